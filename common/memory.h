@@ -1,0 +1,13 @@
+/* common/memory.h: allocation that ends the process rather than fail. Bound any size that comes
+ * from outside before asking for it. */
+#pragma once
+
+#include <stdlib.h>
+
+void *allocate(size_t size);
+void *allocate_zeroed(size_t count, size_t size);
+void *reallocate(void *old, size_t count, size_t size);
+char *text_duplicate(const char *text);
+char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#define NEW(type) ((type *)allocate_zeroed(1, sizeof(type)))

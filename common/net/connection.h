@@ -1,0 +1,50 @@
+/* common/net/connection.h: a TCP connection with its own buffers, written once a loop pass.
+ *
+ * Threads:   the loop's thread only.
+ * Ownership: a connection lives until connection_close, which its owner calls exactly once, from
+ *            a callback or not, also after closed. No callback runs after it, or from inside any
+ *            function here. Output to a broken connection is dropped. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/net/address.h"
+#include "common/net/loop.h"
+#include "common/slice.h"
+
+struct connection;
+
+struct connection_events {
+    /* Gets all unread input, which it may alter, and returns how many bytes it used. */
+    size_t (*received)(void *arg, uint8_t *data, size_t size);
+    /* system_code is 0 for a plain end of stream, ECONNREFUSED for a closed port, and so on. */
+    void (*closed)(void *arg, const struct error *why);
+    void (*connected)(void *arg); /* Optional. */
+    void (*drained)(void *arg);   /* Optional: all output has reached the kernel. */
+};
+
+/* Resolves names off the loop. Output may be queued at once. Any failure arrives as closed. */
+struct connection *connection_dial(struct loop *loop, const char *address, int64_t timeout_ms,
+                                   const struct connection_events *events, void *arg);
+void connection_set_events(struct connection *connection, const struct connection_events *events,
+                           void *arg);
+/* Hands the kernel what output it takes without waiting, then closes. */
+void connection_close(struct connection *connection);
+const struct host *connection_remote(const struct connection *connection);
+
+/* The buffer to append output to, valid until the next call on this connection. */
+struct buffer *connection_output(struct connection *connection);
+/* Takes the slice, and sends it without a copy. */
+void connection_send_slice(struct connection *connection, struct slice slice);
+/* Sends a file's bytes by sendfile. Takes the pin, which keeps fd open. */
+void connection_send_file(struct connection *connection, int fd, uint64_t offset, size_t size,
+                          struct slice pin);
+size_t connection_unsent_bytes(const struct connection *connection);
+/* While paused nothing is read or delivered, so the sender feels it. */
+void connection_pause(struct connection *connection, bool paused);
+
+/* accepted must call connection_set_events or connection_close. */
+struct listener;
+struct listener *listener_open(struct loop *loop, const char *bind_name, uint16_t port,
+                               void (*accepted)(void *arg, struct connection *connection),
+                               void *arg, struct error *err);
+void listener_close(struct listener *listener);

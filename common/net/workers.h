@@ -1,0 +1,13 @@
+/* common/net/workers.h: threads for work that waits, such as disk reads and name look-ups. */
+#pragma once
+
+#include "common/net/loop.h"
+
+struct workers;
+
+/* With one thread, jobs run in order. */
+struct workers *workers_new(struct loop *loop, const char *name, int threads);
+/* Runs work on a worker, then done (which may be NULL) on the loop. */
+void workers_run(struct workers *workers, callback work, callback done, void *arg);
+/* On the loop: finishes every job, done included, before it returns. */
+void workers_free(struct workers *workers);

@@ -1,0 +1,103 @@
+/* common/remoting/server.h: accepts clients and dispatches their requests by a table.
+ *
+ * Threads:   handlers and everything here run on the server's loop.
+ * Ownership: a handler takes its request and finishes it exactly once, by one reply_* call, now or
+ *            later. The frame's bytes last until the handler returns; to finish later it takes
+ *            request_keep or request_defer. A reply to a one-way request or a closed peer only
+ *            cleans up. */
+#pragma once
+
+#include "common/net/address.h"
+#include "common/net/loop.h"
+#include "common/remoting/client.h"
+#include "common/remoting/codes.h"
+#include "common/remoting/frame.h"
+#include "common/slice.h"
+
+struct server;
+struct peer;
+struct request;
+
+enum permission {
+    NEEDS_PUB,
+    NEEDS_SUB,
+    NEEDS_ACCOUNT, /* Any known client. */
+    NEEDS_ADMIN,
+};
+
+enum request_flag {
+    /* The gate refuses or forwards it on a node that is not master. */
+    REQUEST_MASTER_ONLY = 1,
+    /* Appends to the log, so it waits on its socket while the server holds appends. */
+    REQUEST_APPENDS = 2,
+};
+
+struct request_type {
+    int code;
+    const char *name; /* NULL ends a table. */
+    enum permission needs;
+    unsigned flags;
+    void (*handle)(void *module, struct request *request);
+};
+
+/* All that a later reply needs. It pins the peer until that reply. */
+struct reply_to {
+    struct peer *peer;
+    int32_t opaque;
+    bool binary;
+    bool oneway;
+};
+
+struct request {
+    struct frame frame;
+    struct reply_to to;
+    const struct request_type *type;
+    void *module;
+    bool kept;
+};
+
+struct server *server_new(struct loop *loop);
+/* May be called for several ports. */
+bool server_listen(struct server *server, const char *bind_name, uint16_t port, struct error *err);
+/* Closes listeners and peers, calling the close watchers. Late replies stay safe. */
+void server_close(struct server *server);
+void server_free(struct server *server);
+/* A code with no row is answered RES_REQUEST_CODE_NOT_SUPPORTED. */
+void server_add_handlers(struct server *server, const struct request_type *rows, void *module);
+/* Gates run in order before every handler. One that returns false has taken the request. */
+void server_add_gate(struct server *server, bool (*gate)(void *arg, struct request *request),
+                     void *arg);
+void server_watch_closes(struct server *server, void (*closed)(void *arg, struct peer *peer),
+                         void *arg);
+/* Back-pressure: while held, a peer whose next request appends is not read. */
+void server_hold_appends(struct server *server, bool held);
+size_t server_peer_count(const struct server *server);
+
+/* A copy that outlives the handler and is freed by its reply. A kept request returns itself. */
+struct request *request_keep(struct request *request);
+/* Ends the request's bytes, and leaves the duty to reply with the result. */
+struct reply_to request_defer(struct request *request);
+/* Sends a kept request through the gates and its handler again. */
+void request_dispatch_again(struct request *request);
+
+/* fields may be NULL. */
+void reply(struct request *request, int code, const struct fields *fields, struct bytes body);
+void reply_ok(struct request *request);
+void reply_error(struct request *request, int code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* If the reader met a bad field, answers with its name and returns true. */
+bool reply_if_bad_fields(struct request *request, const struct field_reader *reader);
+/* The general form. Takes code, remark, fields and body from response; the slices, which it
+ * releases, follow that body. */
+void reply_frame(struct reply_to to, const struct frame *response, struct slice *slices,
+                 size_t slice_count);
+
+/* A peer is valid until its close watchers return, or while pinned. */
+void peer_pin(struct peer *peer);
+void peer_unpin(struct peer *peer);
+bool peer_is_open(const struct peer *peer);
+const struct host *peer_host(const struct peer *peer);
+/* Requests from the server to a client. */
+void peer_notify(struct peer *peer, int code, const struct fields *fields, struct bytes body);
+void peer_call(struct peer *peer, int code, const struct fields *fields, struct bytes body,
+               int64_t timeout_ms, response_callback done, void *arg);

@@ -1,0 +1,51 @@
+/* common/settings.h: settings as rows. One row drives parsing, bounds, live update and help text.
+ * Each module has a struct of values and a table that describes it; a program binds several. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/error.h"
+
+enum setting_type {
+    SETTING_INT,    /* int64_t, within min and max */
+    SETTING_BOOL,   /* bool */
+    SETTING_TEXT,   /* char *, never NULL */
+    SETTING_CHOICE, /* int, an index into choices */
+};
+
+enum setting_flag {
+    SETTING_LIVE = 1,   /* May change over the wire. Readers on the loop see it at once. */
+    SETTING_SECRET = 2, /* Never shown. */
+};
+
+struct setting {
+    const char *key; /* NULL ends a table. */
+    enum setting_type type;
+    size_t offset;
+    const char *fallback; /* The default, as it would be written in a file. */
+    const char *help;
+    int64_t min;
+    int64_t max;
+    const char *const *choices; /* Ends with NULL. */
+    unsigned flags;
+    /* Optional, for text with a syntax of its own. */
+    bool (*check)(const char *text, struct error *err);
+};
+
+struct settings;
+
+struct settings *settings_new(void);
+/* Frees the bound text values too. */
+void settings_free(struct settings *settings);
+/* Sets the defaults in values, which must outlive settings. */
+void settings_bind(struct settings *settings, const struct setting *rows, void *values);
+/* Java properties syntax. An error names file, line and key; an unknown key is logged. */
+bool settings_read_file(struct settings *settings, const char *path, struct error *err);
+/* origin names the source in errors, such as "command line". */
+bool settings_set(struct settings *settings, struct bytes key, struct bytes value,
+                  const char *origin, struct error *err);
+/* Properties text from the wire: every key is live and valid, or nothing changes. */
+bool settings_update_live(struct settings *settings, struct bytes text, struct error *err);
+/* Whether anything but the default has set it. */
+bool settings_given(const struct settings *settings, const char *key);
+/* Properties text, one key=value a line. */
+void settings_dump(const struct settings *settings, struct buffer *out);

@@ -1,0 +1,57 @@
+/* ha/replica.h: this node's place in its group. It leads or follows, copies the log, and decides
+ * what is confirmed, which it tells the store. A node with no peers has one too.
+ *
+ * Threads: the loop's thread only. Watchers never run from inside a call made here. */
+#pragma once
+
+#include "common/net/loop.h"
+#include "common/remoting/server.h"
+#include "ha/settings.h"
+#include "store/store.h"
+
+struct replica;
+
+/* Who this node is. The texts outlive the replica. */
+struct identity {
+    const char *cluster_name;
+    const char *broker_name;
+    const char *address;    /* host:port for clients. */
+    const char *ha_address; /* host:port for slaves. */
+    const char *bind_name;
+    uint16_t ha_port;
+    const char *nameservers; /* Separated by ";", and may be empty. */
+};
+
+/* Between store_open and store_recover: adds its part to the store, and its requests (status,
+ * promotion) to the server. */
+struct replica *replica_new(struct loop *loop, struct store *store, struct server *server,
+                            const struct identity *identity, const struct ha_settings *settings,
+                            struct error *err);
+/* What to pass to store_recover. */
+bool replica_applies_tail(const struct replica *replica);
+/* After store_recover: opens the HA port and looks for its role. */
+bool replica_start(struct replica *replica, struct error *err);
+/* Refuses appends, lets those under way confirm for a short while, closes its links, then calls
+ * back. The store closes after that, and the replica is freed last. */
+void replica_stop(struct replica *replica, callback stopped, void *arg);
+void replica_free(struct replica *replica);
+
+enum role {
+    ROLE_UNDECIDED, /* Starting, electing, handing over, or failed. */
+    ROLE_SLAVE,
+    /* Its epoch record is applied, and so is everything before that. */
+    ROLE_MASTER,
+};
+enum role replica_role(const struct replica *replica);
+/* 0 for a master only. */
+int64_t replica_broker_id(const struct replica *replica);
+/* The master's address for clients, or NULL while unknown. */
+const char *replica_master_address(const struct replica *replica);
+/* Rises with each change of master. Registrations carry it. */
+int64_t replica_term(const struct replica *replica);
+/* Whether store_append may be called now. Says why not. */
+bool replica_may_append(const struct replica *replica, struct error *why);
+/* Runs after the role, the master or replica_may_append changed. */
+void replica_watch(struct replica *replica, callback changed, void *arg);
+/* One sentence on what an acknowledgement guarantees, for the caller to free. */
+char *replica_describe_guarantee(const struct replica *replica);

@@ -1,0 +1,85 @@
+/* store/read.h: reading applied records.
+ *
+ * Threads:   the loop's. No call waits for the disk: one that would answers READ_COLD, and the
+ *            caller asks store_warm to call back when trying again will get further.
+ * Ownership: a slice pins its segment until released. A queue lives as long as the store. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "common/slice.h"
+#include "store/store.h"
+
+struct queue;
+
+/* NULL where nothing was ever appended or watched, which reads as an empty queue at offset 0. */
+struct queue *store_find_queue(struct store *store, struct bytes topic, int32_t queue_id);
+/* Makes it, in memory only, where needed. */
+struct queue *store_queue(struct store *store, struct bytes topic, int32_t queue_id);
+/* Both take NULL. The max offset is the one that the next applied record gets. */
+uint64_t queue_min_offset(const struct queue *queue);
+uint64_t queue_max_offset(const struct queue *queue);
+
+/* Fires once, after the apply pass in which the queue grew or was emptied. Embed it zeroed. */
+struct queue_watcher {
+    void (*changed)(struct queue_watcher *watcher);
+    bool watching;
+    TAILQ_ENTRY(queue_watcher) link;
+};
+void queue_watch(struct queue *queue, struct queue_watcher *watcher);
+void queue_unwatch(struct queue *queue, struct queue_watcher *watcher);
+
+enum read_status {
+    READ_OK,
+    READ_COLD,
+    READ_GONE,    /* Expired, not applied yet, or no record starts there. */
+    READ_DAMAGED, /* The error names file and offset. */
+};
+
+struct queue_entry {
+    uint64_t offset;
+    uint32_t size;
+    int64_t tags_code;
+};
+
+/* Up to max entries from a queue offset on; none at the queue's end. */
+enum read_status store_read_entries(struct store *store, struct queue *queue, uint64_t from,
+                                    struct queue_entry *entries, size_t max, size_t *count,
+                                    struct error *err);
+/* Checks the CRC. size is 0 when unknown. The record borrows from the slice. */
+enum read_status store_read_record(struct store *store, uint64_t offset, uint32_t size,
+                                   struct record *record, struct slice *slice, struct error *err);
+/* The two above, for one record. */
+enum read_status store_read_at(struct store *store, struct queue *queue, uint64_t queue_offset,
+                               struct record *record, struct slice *slice, struct error *err);
+/* Straight after READ_COLD: loads what that call wanted, and what its queue holds next. ready runs
+ * exactly once, from store_close at the latest, and reads then answer READ_GONE. */
+void store_warm(struct store *store, callback ready, void *arg);
+
+/* The searches below run on a worker. found runs exactly once, with err NULL on success. */
+
+/* The first offset stored at or after time_ms, or the max offset. With upper, the last one stored
+ * at or before it, or the min offset. */
+void store_find_time(struct store *store, struct queue *queue, int64_t time_ms, bool upper,
+                     void (*found)(void *arg, uint64_t queue_offset, const struct error *err),
+                     void *arg);
+
+struct key_query {
+    struct bytes topic;
+    struct bytes key; /* A word of KEYS, or the UNIQ_KEY. */
+    int64_t begin_ms;
+    int64_t end_ms;
+    size_t max_records;
+    size_t max_bytes;
+};
+
+struct key_matches {
+    struct slice *records; /* The newest matches, in log order. found releases each. */
+    size_t count;
+    int64_t indexed_ms; /* The last record that the index holds. */
+    uint64_t indexed_offset;
+};
+/* Copies the query. Sees every record that was applied before the call. */
+void store_find_key(struct store *store, const struct key_query *query,
+                    void (*found)(void *arg, struct key_matches *matches, const struct error *err),
+                    void *arg);

@@ -1,0 +1,64 @@
+/* store/record.h: one commitlog record, in Apache RocketMQ's format. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/error.h"
+#include "common/net/address.h"
+
+#define TOPIC_MAX_BYTES 127
+#define RETRY_TOPIC_MAX_BYTES 255
+#define PROPERTIES_MAX_BYTES 32767
+/* The __CRC32# property that ends every record we write. */
+#define RECORD_CRC_BYTES 20
+#define MESSAGE_ID_MAX_BYTES 56
+
+enum sys_flag {
+    SYS_COMPRESSED = 0x1,
+    SYS_MULTI_TAGS = 0x2,
+    SYS_TRANSACTION_MASK = 0xC,
+    SYS_TRANSACTION_PREPARED = 0x4,
+    SYS_TRANSACTION_COMMIT = 0x8,
+    SYS_TRANSACTION_ROLLBACK = 0xC,
+    SYS_BORN_IPV6 = 0x10,
+    SYS_STORE_IPV6 = 0x20,
+};
+
+/* Borrows every byte it names. */
+struct record {
+    /* The appender's part. */
+    struct bytes topic;
+    int32_t queue_id;
+    int32_t flag;
+    int32_t sys_flag; /* Encoding sets the two IPv6 bits from the hosts. */
+    int32_t reconsume_times;
+    int64_t born_ms;
+    struct host born_host;
+    uint64_t prepared_offset;
+    struct bytes body;
+    /* Without __CRC32#: decoding leaves a final one out, and encoding adds the separator that
+     * the last property may lack, then the CRC. */
+    struct bytes properties;
+
+    /* The store's part. */
+    uint64_t offset;
+    uint32_t size;
+    uint64_t queue_offset;
+    int64_t store_ms;
+    struct host store_host;
+};
+
+/* The size of the properties as stored, to compare with PROPERTIES_MAX_BYTES. */
+size_t record_stored_properties_size(struct bytes properties);
+size_t record_encoded_size(const struct record *record);
+/* Writes record_encoded_size bytes, both CRCs included. */
+void record_encode(const struct record *record, uint8_t *out);
+/* Reads the record at the start of input. Checks its structure, but no CRC. */
+bool record_decode(struct bytes input, struct record *record, struct error *err);
+/* As record_decode, and checks the whole-record CRC (without one, the body's) and the offset. */
+bool record_verify(struct bytes input, uint64_t offset, struct record *record, struct error *err);
+/* Apache's offset message id. Writes no NUL, and returns the length. */
+size_t record_message_id(const struct host *store_host, uint64_t offset,
+                         char out[MESSAGE_ID_MAX_BYTES]);
+
+/* Whether the topic is the broker's own: rmq_sys_*, RMQ_SYS_* or SCHEDULE_TOPIC_XXXX. */
+bool topic_is_system(struct bytes topic);

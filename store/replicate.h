@@ -1,0 +1,41 @@
+/* store/replicate.h: the log as raw bytes, for copying it between nodes. The rules of store/store.h
+ * hold. At most one of truncate and reseed is under way, and nothing is appended meanwhile. */
+#pragma once
+
+#include "common/slice.h"
+#include "store/read.h"
+
+/* Written bytes within one segment. They may end inside a record, and include the end-of-segment
+ * marker with its padding. */
+struct log_range {
+    int fd;
+    uint64_t file_offset;
+    struct slice slice; /* The same bytes, mapped. Keeps fd open. */
+};
+enum read_status store_read_range(struct store *store, uint64_t offset, size_t max_bytes,
+                                  struct log_range *range, struct error *err);
+uint64_t store_segment_bytes(const struct store *store);
+
+/* Takes the bytes that continue the log, cut anywhere. Whole records enter it once their CRC and
+ * offset check, a batch once it is complete; the rest waits for the next call. A failure forgets
+ * that rest, as store_drop_partial does. */
+bool store_append_raw(struct store *store, struct bytes bytes, struct error *err);
+/* The appended end, plus the bytes that wait. */
+uint64_t store_received_end(const struct store *store);
+void store_drop_partial(struct store *store);
+
+typedef void (*store_done)(void *arg, const struct error *err);
+
+/* Syncs all that has been appended, in either flush mode. */
+void store_sync(struct store *store, store_done done, void *arg);
+/* Durably removes the log from end on, after copying it to the quarantine folder if asked. A cut
+ * below the applied end takes queues, index and parts back too. Where no state that old is left it
+ * fails with system_code ERANGE and changes nothing: reseed instead. */
+void store_truncate(struct store *store, uint64_t end, bool quarantine, store_done done, void *arg);
+
+/* What a node needs besides the retained log: the parts' state and each queue's next offset. */
+void store_snapshot(struct store *store, struct buffer *out);
+/* Replaces this store, atomically, with an empty log that starts at first, and the snapshot's
+ * state. Records older than the snapshot then reach queues and index, but not the parts' apply. */
+void store_reseed(struct store *store, uint64_t first, struct bytes snapshot, bool quarantine,
+                  store_done done, void *arg);

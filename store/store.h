@@ -1,0 +1,125 @@
+/* store/store.h: the commitlog and all that derives from it. Offsets count log bytes, and an "end"
+ * is exclusive. store/read.h reads it; store/replicate.h copies it.
+ *
+ * Threads:   call everything on the loop's thread, where every callback runs too, never from inside
+ *            the call that asked for it. Only open, recover and close wait for the disk.
+ * Ownership: append borrows its records until it returns.
+ * Crash:     bytes below the synced end survive power loss, and those below the written end survive
+ *            kill -9. After a failed write or sync neither end moves again. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "common/net/loop.h"
+#include "common/settings.h"
+#include "store/record.h"
+#include "store/settings.h"
+
+struct store;
+
+/* State that derives from the log, such as the topics. The one apply path feeds it, alike on a
+ * master, on a slave and in recovery, and checkpoints carry it. Unused callbacks are NULL. */
+struct store_part {
+    const char *name; /* Its key in checkpoints. */
+    /* Each record once, in order, after its queue entry exists. It must not append. */
+    void (*apply)(void *module, const struct record *record);
+    /* Each system-topic record as it enters the log, or as recovery finds it past the checkpoint,
+     * before it is confirmed. */
+    void (*observe)(void *module, const struct record *record);
+    /* The state as of the applied end. */
+    void (*save)(void *module, struct buffer *out);
+    /* Replaces the state. NO_BYTES means that of an empty log. */
+    bool (*load)(void *module, struct bytes saved, struct error *err);
+    /* At each checkpoint, the content for config/<config_file>. False leaves the file as it is. */
+    const char *config_file;
+    bool (*export_config)(void *module, struct buffer *out);
+    /* Retention keeps the log from this offset on. UINT64_MAX when nothing is needed. */
+    uint64_t (*oldest_needed)(void *module);
+};
+
+/* Locks the folder. settings must outlive the store; store_host goes into new records. */
+struct store *store_open(struct loop *loop, const struct store_settings *settings,
+                         struct host store_host, struct error *err);
+/* Between open and recover. */
+void store_add_part(struct store *store, const struct store_part *part, void *module);
+/* Finds the log's end, loads the checkpoint and mends derived files. With apply_tail it applies the
+ * log to its end; without, records past the checkpoint wait for store_confirm. */
+bool store_recover(struct store *store, bool apply_tail, struct error *err);
+/* Ends the waiters, syncs, checkpoints, removes the abort marker and frees the store. Every slice
+ * must have been released, and the parts must still be alive. */
+bool store_close(struct store *store, struct error *err);
+const char *store_root(const struct store *store);
+/* For the caller to free. */
+char *store_config_path(const struct store *store, const char *name);
+
+struct store_ends {
+    uint64_t first;    /* The oldest byte retained. */
+    uint64_t appended; /* Has its offset, and may still be in memory. */
+    uint64_t written;
+    uint64_t synced;
+    uint64_t durable; /* synced under SYNC_FLUSH, written under ASYNC_FLUSH. */
+    uint64_t applied;
+};
+/* All are record boundaries, and change only between callbacks or by this thread's calls. */
+struct store_ends store_ends(const struct store *store);
+
+enum store_event {
+    STORE_PROGRESS, /* The written, synced or applied end moved. */
+    STORE_PRESSURE, /* store_is_congested changed. */
+    STORE_FAILED,   /* A write or sync failed, for good. */
+};
+void store_watch(struct store *store, void (*changed)(void *arg, enum store_event event),
+                 void *arg);
+/* Too many bytes wait for the disk or for confirmation: stop reading from senders. */
+bool store_is_congested(const struct store *store);
+/* Says why not: failed, or the disk is full. */
+bool store_is_writable(const struct store *store, struct error *why);
+
+enum append_result {
+    APPEND_OK,
+    APPEND_ILLEGAL, /* A topic, the properties or the batch is too large. */
+    APPEND_NOT_WRITABLE,
+    APPEND_OVERLOADED, /* Far past congested. */
+};
+/* Appends all the records, side by side in one segment, or none, also across a crash. Fills in the
+ * store's part of each. The write starts at the end of the loop's pass. */
+enum append_result store_append(struct store *store, struct record *records, size_t count,
+                                struct error *err);
+/* Appends a record that empties the topic's queues when applied. Later appends count from 0. */
+enum append_result store_append_topic_drop(struct store *store, struct bytes topic,
+                                           struct error *err);
+
+enum commit_outcome {
+    COMMIT_CONFIRMED,
+    /* Durable here and applied, but short of copies. Fixed roles only. */
+    COMMIT_NO_SLAVE,
+    COMMIT_SLAVE_TIMEOUT,
+    /* Not applied, and may or may not be kept. */
+    COMMIT_FLUSH_TIMEOUT,
+    COMMIT_ABANDONED, /* The node failed, stopped or lost its role. */
+};
+
+/* Group commit: one list of waiters, ordered by offset. Embed it, and set done. */
+struct commit_waiter {
+    void (*done)(struct commit_waiter *waiter, enum commit_outcome outcome);
+    uint64_t end;
+    int64_t since_ms;
+    STAILQ_ENTRY(commit_waiter) link;
+};
+/* Waits for all that has been appended so far. done runs exactly once, in order of waiting, and may
+ * append. The store itself ends a waiter whose flush takes over syncFlushTimeout, or fails. */
+void store_wait(struct store *store, struct commit_waiter *waiter);
+/* For replication to call, with end at most the written end. Applies the log up to end, then ends
+ * the waiters that covers with this outcome. A long stretch is applied over several passes. */
+void store_confirm(struct store *store, uint64_t end, enum commit_outcome outcome);
+/* Ends, as COMMIT_ABANDONED, every waiter that no store_confirm has covered. */
+void store_abandon_waiters(struct store *store);
+
+struct store_stats {
+    uint64_t messages_applied; /* Since start-up, system topics left out. */
+    uint64_t bytes_applied;
+    uint64_t disk_total_bytes;
+    uint64_t disk_free_bytes;
+    int64_t earliest_store_ms; /* -1 for an empty log. */
+};
+struct store_stats store_stats(const struct store *store);
