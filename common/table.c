@@ -1,0 +1,163 @@
+#include "common/table.h"
+
+#include "common/error.h"
+#include "common/memory.h"
+#include "common/random.h"
+
+#define FIRST_CAPACITY 8
+
+/* Open addressing with linear probing. A slot with no value is free if its hash is 0, and
+ * otherwise marks a removed entry, which a search must step over. */
+struct table_slot {
+    uint64_t hash;
+    void *value;
+    char *key;
+    size_t key_size;
+};
+
+/* Secret, so that clients cannot choose names that collide. */
+static uint64_t seeds[3];
+
+__attribute__((constructor)) static void choose_seeds(void)
+{
+    for (size_t i = 0; i < COUNT_OF(seeds); i++)
+        seeds[i] = random_id() << 1 | 1;
+}
+
+static inline uint64_t fold(uint64_t a, uint64_t b)
+{
+    __uint128_t product = (__uint128_t)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+static inline uint64_t load_word(const uint8_t *at, size_t size)
+{
+    uint64_t word = 0;
+    memcpy(&word, at, size);
+    return word;
+}
+
+static inline uint64_t hash_of(struct bytes key)
+{
+    const uint8_t *at = key.data;
+    size_t left = key.size;
+    uint64_t state = seeds[0];
+    for (; left > 16; at += 16, left -= 16)
+        state = fold(load_word(at, 8) ^ seeds[1], load_word(at + 8, 8) ^ state);
+
+    /* Two loads that may overlap cover the tail. */
+    uint64_t head = 0;
+    uint64_t tail = 0;
+    if (left >= 8) {
+        head = load_word(at, 8);
+        tail = load_word(at + left - 8, 8);
+    } else if (left >= 4) {
+        head = load_word(at, 4);
+        tail = load_word(at + left - 4, 4);
+    } else if (left > 0) {
+        head = (uint64_t)at[0] << 16 | (uint64_t)at[left / 2] << 8 | at[left - 1];
+    }
+    state = fold(head ^ seeds[1], tail ^ state);
+    return fold(state ^ key.size, seeds[2]) | UINT64_C(1) << 63;
+}
+
+static inline struct bytes key_of(const struct table_slot *slot)
+{
+    return (struct bytes){(const uint8_t *)slot->key, slot->key_size};
+}
+
+static inline struct table_slot *find(const struct table *table, struct bytes key, uint64_t hash)
+{
+    if (table->count == 0)
+        return NULL;
+    size_t mask = table->capacity - 1;
+    for (size_t i = hash & mask; table->slots[i].hash; i = (i + 1) & mask) {
+        struct table_slot *slot = &table->slots[i];
+        if (slot->hash == hash && slot->value && bytes_equal(key_of(slot), key))
+            return slot;
+    }
+    return NULL;
+}
+
+static void place(struct table *table, struct table_slot entry)
+{
+    size_t mask = table->capacity - 1;
+    size_t i = entry.hash & mask;
+    while (table->slots[i].value)
+        i = (i + 1) & mask;
+    table->used += table->slots[i].hash == 0;
+    table->count++;
+    table->slots[i] = entry;
+}
+
+static void rebuild(struct table *table)
+{
+    struct table old = *table;
+    size_t capacity = FIRST_CAPACITY;
+    while (capacity < old.count * 2)
+        capacity *= 2;
+    *table = (struct table){allocate_zeroed(capacity, sizeof *old.slots), capacity, 0, 0};
+    for (size_t i = 0; i < old.capacity; i++)
+        if (old.slots[i].value)
+            place(table, old.slots[i]);
+    free(old.slots);
+}
+
+void *table_get(const struct table *table, struct bytes key)
+{
+    const struct table_slot *slot = find(table, key, hash_of(key));
+    return slot ? slot->value : NULL;
+}
+
+void *table_put(struct table *table, struct bytes key, void *value)
+{
+    INVARIANT(value);
+    uint64_t hash = hash_of(key);
+    struct table_slot *slot = find(table, key, hash);
+    if (slot) {
+        void *replaced = slot->value;
+        slot->value = value;
+        return replaced;
+    }
+    if (table->used >= table->capacity / 4 * 3)
+        rebuild(table);
+    place(table, (struct table_slot){hash, value, bytes_duplicate(key), key.size});
+    return NULL;
+}
+
+void *table_remove(struct table *table, struct bytes key)
+{
+    struct table_slot *slot = find(table, key, hash_of(key));
+    if (!slot)
+        return NULL;
+    void *removed = slot->value;
+    free(slot->key);
+    *slot = (struct table_slot){.hash = slot->hash};
+    table->count--;
+    return removed;
+}
+
+void table_clear(struct table *table, void (*free_value)(void *value))
+{
+    struct table old = *table;
+    *table = (struct table){0};
+    for (size_t i = 0; i < old.capacity; i++) {
+        if (old.slots[i].value && free_value)
+            free_value(old.slots[i].value);
+        free(old.slots[i].key);
+    }
+    free(old.slots);
+}
+
+bool table_next(const struct table *table, struct table_cursor *cursor)
+{
+    while (cursor->position < table->capacity) {
+        const struct table_slot *slot = &table->slots[cursor->position++];
+        if (slot->value) {
+            cursor->key = key_of(slot);
+            cursor->value = slot->value;
+            return true;
+        }
+    }
+    return false;
+}
