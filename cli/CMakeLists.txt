@@ -1,0 +1,11 @@
+gantry_library(gantry_cli gantry_common)
+foreach(library gantry_node gantry_nameserver gantry_ha gantry_store)
+  if(TARGET ${library})
+    target_link_libraries(gantry_cli PUBLIC ${library})
+  endif()
+endforeach()
+
+add_executable(gantry main.c)
+target_link_libraries(gantry gantry_cli)
+set_target_properties(gantry PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS gantry)

@@ -1,0 +1,15 @@
+#include <signal.h>
+
+#include "cli/commands.h"
+
+/* In the order of the help text. */
+static const struct command *const commands[] = {
+    NULL,
+};
+
+int main(int argc, char **argv)
+{
+    /* A closed socket or pipe is an error to handle, not a reason to die. */
+    signal(SIGPIPE, SIG_IGN);
+    return (int)command_dispatch(commands, argc, argv);
+}

@@ -1,0 +1,246 @@
+#include "cli/shared/remote.h"
+
+#include <errno.h>
+
+#include "common/memory.h"
+#include "common/table.h"
+
+#define DEFAULT_NAMESERVER "127.0.0.1:9876"
+/* Shorter, since the next nameserver may answer. */
+#define NAMESERVER_TIMEOUT_MS 3000
+#define ROUTE_READABLE 4
+#define ROUTE_WRITABLE 2
+#define ROUTE_MAX_QUEUES 65536
+
+struct remote {
+    struct loop *loop;
+    struct table clients;
+    char **nameservers;
+    size_t nameserver_count;
+    size_t preferred; /* The nameserver that answered last. */
+};
+
+static void add_nameservers(struct remote *remote, const char *list)
+{
+    struct bytes rest = bytes_of(list), part;
+    while (bytes_split(&rest, ';', &part)) {
+        part = bytes_trim(part);
+        if (part.size == 0)
+            continue;
+        remote->nameservers =
+            reallocate(remote->nameservers, remote->nameserver_count + 1, sizeof(char *));
+        remote->nameservers[remote->nameserver_count++] = bytes_duplicate(part);
+    }
+}
+
+struct remote *remote_new(const char *nameservers)
+{
+    struct remote *remote = NEW(struct remote);
+    remote->loop = loop_new();
+    const char *choices[] = {nameservers, getenv("NAMESRV_ADDR"), DEFAULT_NAMESERVER};
+    for (size_t i = 0; i < COUNT_OF(choices) && remote->nameserver_count == 0; i++)
+        add_nameservers(remote, choices[i]);
+    return remote;
+}
+
+void remote_free(struct remote *remote)
+{
+    TABLE_FOREACH (cursor, &remote->clients)
+        client_free(cursor.value);
+    table_clear(&remote->clients, NULL);
+    for (size_t i = 0; i < remote->nameserver_count; i++)
+        free(remote->nameservers[i]);
+    free(remote->nameservers);
+    loop_free(remote->loop);
+    free(remote);
+}
+
+struct loop *remote_loop(struct remote *remote)
+{
+    return remote->loop;
+}
+
+size_t remote_nameserver_count(const struct remote *remote)
+{
+    return remote->nameserver_count;
+}
+
+const char *remote_nameserver(const struct remote *remote, size_t index)
+{
+    return remote->nameservers[index];
+}
+
+struct client *remote_client(struct remote *remote, const char *address)
+{
+    struct client *client = table_get(&remote->clients, bytes_of(address));
+    if (!client) {
+        client = client_new(remote->loop, address);
+        table_put(&remote->clients, bytes_of(address), client);
+    }
+    return client;
+}
+
+bool remote_refusal(const char *address, const struct frame *response, struct error *err)
+{
+    struct bytes remark = response->remark, first_line = BYTES("no reason given");
+    bytes_split(&remark, '\n', &first_line);
+    return error_set(err, "%s refused with code %d: %.*s", address, response->code,
+                     BYTES_ARG(first_line));
+}
+
+struct frame *remote_call(struct remote *remote, const char *address, int code,
+                          const struct fields *fields, struct bytes body, struct error *err)
+{
+    struct frame *response = client_call_and_wait(remote_client(remote, address), code, fields,
+                                                  body, REMOTE_TIMEOUT_MS, err);
+    if (!response || response->code == RES_SUCCESS)
+        return response;
+    remote_refusal(address, response, err);
+    free(response);
+    return NULL;
+}
+
+struct frame *remote_ask_nameserver(struct remote *remote, int code, const struct fields *fields,
+                                    struct bytes body, struct error *err)
+{
+    for (size_t tried = 0; tried < remote->nameserver_count; tried++) {
+        struct client *client = remote_client(remote, remote->nameservers[remote->preferred]);
+        struct frame *response =
+            client_call_and_wait(client, code, fields, body, NAMESERVER_TIMEOUT_MS, err);
+        if (response)
+            return response;
+        remote->preferred = (remote->preferred + 1) % remote->nameserver_count;
+    }
+    error_context(err, "no nameserver answers");
+    error_hint(err, "start one with 'gantry cluster', or name yours with -n HOST:PORT");
+    return NULL;
+}
+
+static int compare_nodes(const void *left, const void *right)
+{
+    const struct listed_node *a = left, *b = right;
+    return (a->broker_id > b->broker_id) - (a->broker_id < b->broker_id);
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+    const struct listed_group *a = left, *b = right;
+    return strcmp(a->broker_name, b->broker_name);
+}
+
+static struct listed_group read_group(const struct json *data)
+{
+    struct listed_group group = {
+        .cluster_name = bytes_duplicate(json_text_field(data, "cluster")),
+        .broker_name = bytes_duplicate(json_text_field(data, "brokerName")),
+    };
+    JSON_FOREACH (member, json_field(data, "brokerAddrs")) {
+        group.nodes = reallocate(group.nodes, group.node_count + 1, sizeof *group.nodes);
+        group.nodes[group.node_count++] =
+            (struct listed_node){json_int(member->key, -1), bytes_duplicate(json_text(member))};
+    }
+    if (group.nodes)
+        qsort(group.nodes, group.node_count, sizeof *group.nodes, compare_nodes);
+    return group;
+}
+
+static struct group_list read_groups(const struct json *parent)
+{
+    struct group_list list = {0};
+    JSON_FOREACH (data, parent) {
+        list.groups = reallocate(list.groups, list.count + 1, sizeof *list.groups);
+        list.groups[list.count++] = read_group(data);
+    }
+    if (list.groups)
+        qsort(list.groups, list.count, sizeof *list.groups, compare_groups);
+    return list;
+}
+
+static int queue_count(const struct json *data, const char *key)
+{
+    return (int)MIN_OF(MAX_OF(json_int_field(data, key, 0), 0), ROUTE_MAX_QUEUES);
+}
+
+static void read_queues(const struct json *queue_datas, struct listed_group *group)
+{
+    JSON_FOREACH (data, queue_datas) {
+        if (!bytes_equal(json_text_field(data, "brokerName"), bytes_of(group->broker_name)))
+            continue;
+        int64_t permissions = json_int_field(data, "perm", 0);
+        group->read_queues = queue_count(data, "readQueueNums");
+        group->write_queues = queue_count(data, "writeQueueNums");
+        group->readable = permissions & ROUTE_READABLE;
+        group->writable = permissions & ROUTE_WRITABLE;
+    }
+}
+
+const struct json *remote_query(struct remote *remote, int code, const struct fields *fields,
+                                struct error *err)
+{
+    struct frame *response = remote_ask_nameserver(remote, code, fields, NO_BYTES, err);
+    if (!response)
+        return NULL;
+    const struct json *body = NULL;
+    if (response->code == RES_SUCCESS) {
+        body = json_parse(response->body, err);
+    } else {
+        remote_refusal(remote->nameservers[remote->preferred], response, err);
+        if (response->code == RES_TOPIC_NOT_EXIST)
+            err->system_code = ENOENT;
+        if (response->code == RES_REQUEST_CODE_NOT_SUPPORTED)
+            error_hint(err, "-n takes the address of a nameserver, not of a node");
+    }
+    free(response);
+    return body;
+}
+
+bool remote_cluster(struct remote *remote, struct group_list *out, struct error *err)
+{
+    const struct json *body = remote_query(remote, REQ_GET_BROKER_CLUSTER_INFO, NULL, err);
+    if (!body)
+        return false;
+    *out = read_groups(json_field(body, "brokerAddrTable"));
+    json_free(body);
+    const char *nameserver = remote->nameservers[remote->preferred];
+    return out->count > 0 ||
+           error_set(err, "the nameserver at %s knows no node; start one with 'gantry node -n %s'",
+                     nameserver, nameserver);
+}
+
+bool remote_route(struct remote *remote, const char *topic, struct group_list *out,
+                  struct error *err)
+{
+    struct fields fields = {0};
+    fields_add(&fields, "topic", bytes_of(topic));
+    const struct json *body = remote_query(remote, REQ_GET_ROUTEINFO_BY_TOPIC, &fields, err);
+    if (!body && err->system_code == ENOENT) {
+        error_set(err, "there is no topic '%s'; 'gantry topic list' shows those that exist", topic);
+        err->system_code = ENOENT;
+    }
+    if (!body)
+        return false;
+    *out = read_groups(json_field(body, "brokerDatas"));
+    for (size_t i = 0; i < out->count; i++)
+        read_queues(json_field(body, "queueDatas"), &out->groups[i]);
+    json_free(body);
+    return true;
+}
+
+void group_list_free(struct group_list *list)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        struct listed_group *group = &list->groups[i];
+        for (size_t n = 0; n < group->node_count; n++)
+            free(group->nodes[n].address);
+        free(group->nodes);
+        free(group->cluster_name);
+        free(group->broker_name);
+    }
+    free(list->groups);
+    *list = (struct group_list){0};
+}
+
+const char *listed_master(const struct listed_group *group)
+{
+    return group->node_count && group->nodes[0].broker_id == 0 ? group->nodes[0].address : NULL;
+}

@@ -1,0 +1,65 @@
+/* cli/shared/remote.h: a command's view of a cluster: a loop, one client an address, and the
+ * nameserver's answers. Calls here run the loop until they are answered, so never make one from a
+ * callback. Returned frames are the caller's to free. */
+#pragma once
+
+#include "common/json.h"
+#include "common/remoting/client.h"
+#include "common/remoting/codes.h"
+
+#define REMOTE_TIMEOUT_MS 10000
+
+struct remote;
+
+/* NULL stands for NAMESRV_ADDR, or else 127.0.0.1:9876. Dials nothing yet. */
+struct remote *remote_new(const char *nameservers);
+void remote_free(struct remote *remote);
+struct loop *remote_loop(struct remote *remote);
+size_t remote_nameserver_count(const struct remote *remote);
+const char *remote_nameserver(const struct remote *remote, size_t index);
+/* Owned by the remote. */
+struct client *remote_client(struct remote *remote, const char *address);
+
+/* Sets err to the response's remark and code, and returns false. */
+bool remote_refusal(const char *address, const struct frame *response, struct error *err);
+/* NULL unless the answer is RES_SUCCESS. */
+struct frame *remote_call(struct remote *remote, const char *address, int code,
+                          const struct fields *fields, struct bytes body, struct error *err);
+/* The answer, whatever its code, of the first nameserver that gives one. */
+struct frame *remote_ask_nameserver(struct remote *remote, int code, const struct fields *fields,
+                                    struct bytes body, struct error *err);
+/* The parsed body of a nameserver's RES_SUCCESS, for json_free. */
+const struct json *remote_query(struct remote *remote, int code, const struct fields *fields,
+                                struct error *err);
+
+struct listed_node {
+    int64_t broker_id;
+    char *address;
+};
+
+/* A replica group, as a nameserver lists it. */
+struct listed_group {
+    char *cluster_name;
+    char *broker_name;
+    struct listed_node *nodes; /* By id, so a master comes first. */
+    size_t node_count;
+    /* From a route only. */
+    int read_queues;
+    int write_queues;
+    bool readable;
+    bool writable;
+};
+
+struct group_list {
+    struct listed_group *groups; /* By name. */
+    size_t count;
+};
+
+/* Every group. Fails where there is none. */
+bool remote_cluster(struct remote *remote, struct group_list *out, struct error *err);
+/* The groups that hold the topic. An unknown topic fails with system_code ENOENT. */
+bool remote_route(struct remote *remote, const char *topic, struct group_list *out,
+                  struct error *err);
+void group_list_free(struct group_list *list);
+/* The address with id 0, or NULL. */
+const char *listed_master(const struct listed_group *group);
