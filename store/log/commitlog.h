@@ -1,0 +1,35 @@
+/* store/log/commitlog.h: the log's bytes, for reading. The log is a run of equal segment files, each
+ * named by the offset of its first byte and mapped read-only.
+ *
+ * Threads:   any thread may call.
+ * Ownership: a slice pins its segment's map and descriptor until released, even past deletion. */
+#pragma once
+
+#include "common/error.h"
+#include "common/slice.h"
+
+/* A segment ends with the count of bytes left in it, then this. No record comes closer to the end
+ * than the marker's size. */
+#define SEGMENT_END_MAGIC 0xCBD43194U
+#define SEGMENT_END_BYTES 8
+
+struct commitlog;
+
+uint64_t commitlog_segment_bytes(const struct commitlog *log);
+uint64_t commitlog_first(const struct commitlog *log);
+uint64_t commitlog_written_end(const struct commitlog *log);
+
+/* Pins up to max_bytes from offset on: fewer where the segment or the written log ends. False when
+ * offset is not in the written log. Touching the bytes may wait for the disk. */
+bool commitlog_slice(struct commitlog *log, uint64_t offset, size_t max_bytes, struct slice *out);
+/* Whether touching these bytes would wait for the disk. Costs no system call near the log's end. */
+bool commitlog_is_cold(struct commitlog *log, uint64_t offset, size_t size);
+/* Waits until they are in memory, so not for the loop. Fails where the disk cannot read them. */
+bool commitlog_warm(struct commitlog *log, uint64_t offset, size_t size, struct error *err);
+/* Puts the segment's path and the position within it in front of the error. Returns false. */
+bool commitlog_error_at(const struct commitlog *log, uint64_t offset, struct error *err);
+
+static inline bool is_segment_end(struct bytes rest)
+{
+    return rest.size >= SEGMENT_END_BYTES && load_be32(rest.data + 4) == SEGMENT_END_MAGIC;
+}
