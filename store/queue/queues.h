@@ -1,0 +1,74 @@
+/* store/queue/queues.h: the consume queues, as the apply loop and recovery drive them. Recent
+ * entries stay in memory and a thread writes them out; no descriptor or mapping is held.
+ *
+ * Threads: the loop's. Only the calls under "These wait for the disk" do.
+ * Crash:   once a queues_sync has succeeded, the files hold all that a queues_save made just before
+ *          it describes. queues_load mends whatever else it finds. */
+#pragma once
+
+#include "common/net/loop.h"
+#include "store/record.h"
+#include "store/settings.h"
+
+struct queue;
+struct queues;
+
+/* Touches no file. folder is <root>/consumequeue. settings must outlive the queues. */
+struct queues *queues_new(struct loop *loop, const char *folder,
+                          const struct store_settings *settings);
+/* Finishes the background work, but writes nothing more: call queues_sync_now first. */
+void queues_free(struct queues *queues);
+
+/* NULL where there is none. A queue lives until queues_free, whatever is dropped or loaded. */
+struct queue *queues_find(struct queues *queues, struct bytes topic, int32_t queue_id);
+/* Makes it, in memory only, where needed. */
+struct queue *queues_get(struct queues *queues, struct bytes topic, int32_t queue_id);
+
+/* Append counters run ahead of the applied entries. */
+
+/* The queue offset for a record being appended. Prepared and rolled-back records get 0. */
+uint64_t queues_take_offset(struct queues *queues, const struct record *record);
+/* For a record that has its queue offset and is not applied yet: its queue counts on after it. */
+void queues_note_appended(struct queues *queues, const struct record *record);
+/* For a topic drop that is not applied yet: the topic's queues count from 0. */
+void queues_note_drop(struct queues *queues, struct bytes topic);
+/* Every counter returns to the applied state, in constant time. */
+void queues_reset_counters(struct queues *queues);
+
+/* Applying, in log order. Both do nothing to a queue that has already seen that log offset, so any
+ * stretch may be replayed. A record whose queue offset goes back starts its queue afresh. */
+void queues_add(struct queues *queues, const struct record *record);
+void queues_drop_topic(struct queues *queues, struct bytes topic, uint64_t log_offset);
+/* After each apply pass: fires the watchers, and starts a background write if enough waits. */
+void queues_wake(struct queues *queues);
+/* Too many entries wait in memory. While serving, count it as congestion; in a replay that does
+ * not return to the loop, call queues_write_now. */
+bool queues_are_congested(const struct queues *queues);
+
+/* Each queue's min and next offset, as of now. Opaque and versioned. */
+void queues_save(struct queues *queues, struct buffer *out);
+/* Makes every entry added so far durable. done runs exactly once, with err NULL on success; after
+ * a failure the entries stay in memory and the next sync tries again. */
+void queues_sync(struct queues *queues, void (*done)(void *arg, const struct error *err),
+                 void *arg);
+/* The log now starts at log_first. Raises the min offsets and deletes files, in the background. */
+void queues_expire(struct queues *queues, uint64_t log_first);
+
+/* These wait for the disk. A pending queues_sync ends inside them. */
+
+bool queues_write_now(struct queues *queues, struct error *err);
+bool queues_sync_now(struct queues *queues, struct error *err);
+/* Replaces the state with a saved one, checks the files against it and trims what they hold beyond
+ * it. With NO_BYTES it adopts what the files hold, as for a store that Apache wrote. Entries
+ * outside [log_first, log_end) go. The caller must then replay the log from *rebuild_from, a record
+ * boundary or log_first, through queues_add and queues_drop_topic. UINT64_MAX means that nothing
+ * is missing up to the point of the save. Resets the counters. */
+bool queues_load(struct queues *queues, struct bytes saved, uint64_t log_first, uint64_t log_end,
+                 uint64_t *rebuild_from, struct error *err);
+/* Removes the entries of records from log_end on. *rebuild_from is as above: undoing a topic drop
+ * needs a replay. Resets the counters. */
+bool queues_cut(struct queues *queues, uint64_t log_first, uint64_t log_end, uint64_t *rebuild_from,
+                struct error *err);
+/* For an empty log: removes every file, and leaves each queue empty at the next offset that another
+ * node's queues_save gave it. Older records may follow. Resets the counters. */
+bool queues_reseed(struct queues *queues, struct bytes saved, struct error *err);

@@ -1,0 +1,11 @@
+/* store/reader.h: the state and threads behind store/read.h, for the store to own. */
+#pragma once
+
+#include "store/read.h"
+
+struct reader;
+
+/* Once the store has its loop, log and queues. */
+struct reader *reader_new(struct store *store);
+/* First thing in store_close: ends the pending calls, and reads answer READ_GONE meanwhile. */
+void reader_free(struct reader *reader);
