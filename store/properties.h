@@ -16,3 +16,5 @@ void properties_copy_without(struct buffer *out, struct bytes properties, const 
 
 /* Java's String.hashCode of UTF-8 text. */
 int32_t java_hash(struct bytes text);
+/* The hash of a longer text, given that of its start. */
+int32_t java_hash_more(int32_t so_far, struct bytes text);

@@ -11,6 +11,13 @@
 /* The __CRC32# property that ends every record we write. */
 #define RECORD_CRC_BYTES 20
 #define MESSAGE_ID_MAX_BYTES 56
+/* With IPv4 hosts, and no body, topic or properties. */
+#define RECORD_MIN_BYTES 91
+#define RECORD_MAGIC_V1 0xDAA320A7u
+#define RECORD_MAGIC_V2 0xDAA320ABu
+/* Follows the count of bytes left, where a segment's records end. */
+#define RECORD_BLANK_MAGIC 0xCBD43194u
+#define SCHEDULE_TOPIC "SCHEDULE_TOPIC_XXXX"
 
 enum sys_flag {
     SYS_COMPRESSED = 0x1,
@@ -56,6 +63,17 @@ void record_encode(const struct record *record, uint8_t *out);
 bool record_decode(struct bytes input, struct record *record, struct error *err);
 /* As record_decode, and checks the whole-record CRC (without one, the body's) and the offset. */
 bool record_verify(struct bytes input, uint64_t offset, struct record *record, struct error *err);
+/* Whether input starts with the end-of-segment marker. */
+static inline bool record_is_blank(struct bytes input)
+{
+    return input.size >= 8 && load_be32(input.data + 4) == RECORD_BLANK_MAGIC;
+}
+/* Prepared and rolled-back records belong to no queue. */
+static inline bool record_is_queued(const struct record *record)
+{
+    int32_t state = record->sys_flag & SYS_TRANSACTION_MASK;
+    return state != SYS_TRANSACTION_PREPARED && state != SYS_TRANSACTION_ROLLBACK;
+}
 /* Apache's offset message id. Writes no NUL, and returns the length. */
 size_t record_message_id(const struct host *store_host, uint64_t offset,
                          char out[MESSAGE_ID_MAX_BYTES]);
