@@ -1,0 +1,101 @@
+/* ha/decide/decider.h: every replication decision of one node, on fixed roles and in controller
+ * mode. It sees no socket, file or clock. docs/failover.md has the rules.
+ *
+ * Use: call decider_step, then carry out all its effects in order before the next step. Never step
+ * from inside an effect: queue the event. */
+#pragma once
+
+#include "ha/decide/step.h"
+
+#define HA_TICK_MS 25
+#define HA_MAX_FOLLOWERS 32
+
+struct decider_settings {
+    char cluster_name[HA_NAME_BYTES];
+    char broker_name[HA_NAME_BYTES];
+    char address[HA_ADDRESS_BYTES];
+    char ha_address[HA_ADDRESS_BYTES];
+    uint64_t segment_bytes;
+    bool sync_flush;
+    bool controller_mode;
+    uint32_t min_in_sync; /* Controller mode. */
+
+    /* Fixed roles. */
+    int64_t broker_id;        /* 0 for the configured master. */
+    uint32_t copies;          /* That SEND_OK needs. A promoted slave prefers saved.copies. */
+    int64_t slave_timeout_ms; /* Then code 12. */
+    uint64_t max_gap_bytes;   /* A slave further behind counts as absent: code 11. */
+
+    /* 0 takes the default. */
+    int64_t ping_ms;       /* 100 */
+    int64_t silence_ms;    /* A master this quiet is lost: 1,000, and 10,000 on fixed roles. */
+    int64_t lag_ms;        /* A member this late leaves the set: 1,000. */
+    int64_t disk_stall_ms; /* A master whose disk is this late resigns: 5,000. */
+};
+
+/* What DO_SAVE keeps in the data directory. All zero if there is no such file. */
+struct saved_state {
+    uint64_t node_id;
+    uint64_t incarnation;
+    uint64_t group_id;
+    struct epoch promised;
+    uint32_t copies;        /* Fixed roles: what the last master it followed needed, or 0. */
+    bool led;               /* This node is the master of the promised epoch. */
+    bool configured_master; /* What the settings said at the last start. */
+    bool acked_unsynced;    /* It has run with ASYNC_FLUSH since its last start. */
+    bool suspect;           /* It may have lost the end of what it acknowledged. */
+};
+
+/* What start-up found. The evidence must survive a crash until the first DO_SAVE is done. */
+struct boot_facts {
+    uint64_t seed;   /* Random. */
+    bool clean_stop; /* No abort marker. */
+    bool rebooted;   /* The kernel's boot id is not that of the last DO_SAVE. */
+    bool lost_bytes; /* Damage below the synced marker, a missing log, or a fault last run. */
+    bool torn_tail;  /* Recovery dropped damaged bytes above the synced marker. */
+};
+
+enum ha_role {
+    HA_STARTING,
+    HA_FOLLOWER, /* With or without a master. */
+    HA_CANDIDATE,
+    HA_ESTABLISHING,
+    HA_MASTER,
+    HA_FAILED, /* Until it is restarted. */
+    HA_STOPPED,
+};
+
+struct follower_status {
+    struct member member;
+    int64_t broker_id;
+    uint64_t acked;
+    bool streaming;
+    bool in_sync;
+};
+
+/* Kept current by every step. */
+struct decider_status {
+    enum ha_role role;
+    bool may_append;
+    bool following;    /* A master has accepted this node, and streams to it. */
+    int64_t broker_id; /* 0 for HA_MASTER only. */
+    uint32_t copies;   /* That SEND_OK needs at least, while this node leads. */
+    uint64_t confirm;  /* Enough copies hold the log up to here, as far as this node knows. */
+    char master_address[HA_ADDRESS_BYTES]; /* For clients. Empty while unknown. */
+    char why[320];                         /* Why may_append is false. */
+    struct saved_state saved;              /* saved.promised.term is the term to register with. */
+    struct group_record record;            /* The newest seen. version is 0 if none was. */
+};
+
+struct decider;
+
+struct decider *decider_new(const struct decider_settings *settings,
+                            const struct saved_state *saved, const struct boot_facts *facts);
+void decider_free(struct decider *decider);
+/* now_ms is monotonic. Returns how many effects *effects points to. */
+size_t decider_step(struct decider *decider, int64_t now_ms, const struct log_view *log,
+                    const struct ha_event *event, const struct ha_effect **effects);
+/* The pointer lasts as long as the decider. */
+const struct decider_status *decider_status(const struct decider *decider);
+size_t decider_followers(const struct decider *decider,
+                         struct follower_status out[HA_MAX_FOLLOWERS]);

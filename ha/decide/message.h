@@ -1,0 +1,78 @@
+/* ha/decide/message.h: what nodes say to each other on the HA port, whatever its encoding.
+ *
+ *   slave                          master
+ *   HELLO (purpose)          ->
+ *                            <-    WELCOME, or REFUSE and a close
+ *   (promises; compares, truncates or reseeds; syncs)
+ *   FOLLOW (offset)          ->
+ *                            <-    DATA, PING, STAND
+ *   ACK (offset)             ->
+ *
+ * PING and ACK may also come between HELLO and FOLLOW, to show life. Either side may REFUSE. */
+#pragma once
+
+#include "ha/decide/group_record.h"
+
+#define HA_NAME_BYTES 128
+
+/* A node's description of itself. */
+struct hello {
+    char cluster_name[HA_NAME_BYTES];
+    char broker_name[HA_NAME_BYTES];
+    uint64_t segment_bytes;
+    bool controller_mode;
+    bool sync_flush;
+    uint32_t copies; /* That SEND_OK needs. */
+    struct member member;
+    uint64_t group_id;
+    uint64_t boot_nonce;
+    struct epoch promised;
+    struct history history;
+};
+
+/* These numbers travel. */
+enum message_kind {
+    MSG_HELLO = 1,   /* hello, purpose, broker_id (the one it would like, or 0) */
+    MSG_WELCOME = 2, /* hello, broker_id (the one it gets) */
+    MSG_REFUSE = 3,  /* hello, verdict, text */
+    MSG_FOLLOW = 4,  /* offset, incarnation */
+    MSG_DATA = 5,    /* offset, size, confirm */
+    MSG_PING = 6,    /* confirm */
+    MSG_ACK = 7,     /* offset, incarnation */
+    MSG_STAND = 8,   /* The master has drained, and asks this slave to take over. */
+};
+
+enum purpose {
+    PURPOSE_FOLLOW = 0,
+    PURPOSE_PROBE = 1, /* Wants only the WELCOME, which any node gives. */
+    PURPOSE_COPY = 2,  /* Is being promoted, and wants the log of a fenced node. */
+};
+
+enum verdict {
+    VERDICT_OK = 0,
+    VERDICT_NOT_MASTER = 1,
+    VERDICT_STALE_EPOCH = 2,
+    VERDICT_CLUSTER_NAME = 3,
+    VERDICT_BROKER_NAME = 4,
+    VERDICT_SEGMENT_SIZE = 5,
+    VERDICT_MODE = 6,
+    VERDICT_GROUP = 7,
+    VERDICT_SAME_NODE = 8,
+    VERDICT_HISTORY = 9,
+    VERDICT_FULL = 10,
+    VERDICT_PROTOCOL = 11,
+};
+
+struct message {
+    enum message_kind kind;
+    struct epoch epoch; /* In every message: the sender's promise. */
+    uint64_t offset;
+    uint64_t size;
+    uint64_t confirm;
+    uint64_t incarnation;
+    int64_t broker_id;
+    enum purpose purpose;
+    enum verdict verdict;
+    const char *text;
+    const struct hello *hello;
+};
