@@ -5,6 +5,9 @@
 #include "common/error.h"
 
 #define JSON_MAX_DEPTH 32
+/* A document holds at most this many keys and values, or one for every so many of its bytes. */
+#define JSON_MAX_VALUES ((size_t)2 << 20)
+#define JSON_BYTES_PER_VALUE 8
 
 enum json_type {
     JSON_NULL,
@@ -17,7 +20,7 @@ enum json_type {
 
 struct json {
     enum json_type type;
-    struct bytes text;        /* A scalar's text, unescaped. */
+    struct bytes text;        /* A scalar's text, unescaped and NUL-terminated. */
     const struct json *key;   /* Set on the members of an object. */
     const struct json *first; /* The first item or member. */
     const struct json *next;

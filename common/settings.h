@@ -31,6 +31,13 @@ struct setting {
     bool (*check)(const char *text, struct error *err);
 };
 
+/* A setting that we do not honour, and that would be dangerous to ignore. */
+struct refused_setting {
+    const char *key;      /* NULL ends a table. In any letter case; may end with "*". */
+    const char *harmless; /* The values that ask for nothing, split by spaces, or NULL. */
+    const char *reason;
+};
+
 struct settings;
 
 struct settings *settings_new(void);
@@ -38,14 +45,23 @@ struct settings *settings_new(void);
 void settings_free(struct settings *settings);
 /* Sets the defaults in values, which must outlive settings. */
 void settings_bind(struct settings *settings, const struct setting *rows, void *values);
+/* Makes it an error to set these keys, unless a row binds them. Apache's security settings and its
+ * other store formats are refused from the start. */
+void settings_refuse(struct settings *settings, const struct refused_setting *rows);
+/* What a program does at start-up: reads the file, if path is not NULL, then each "key=value". */
+bool settings_load(struct settings *settings, const char *path, char *const *overrides,
+                   size_t override_count, struct error *err);
 /* Java properties syntax. An error names file, line and key; an unknown key is logged. */
 bool settings_read_file(struct settings *settings, const char *path, struct error *err);
-/* origin names the source in errors, such as "command line". */
+/* origin names the source in errors, such as "command line". An empty value means the default.
+ * A key that several tables bind is set in all of them. */
 bool settings_set(struct settings *settings, struct bytes key, struct bytes value,
                   const char *origin, struct error *err);
 /* Properties text from the wire: every key is live and valid, or nothing changes. */
 bool settings_update_live(struct settings *settings, struct bytes text, struct error *err);
 /* Whether anything but the default has set it. */
 bool settings_given(const struct settings *settings, const char *key);
-/* Properties text, one key=value a line. */
+/* Properties text, one key=value a line, without secrets. */
 void settings_dump(const struct settings *settings, struct buffer *out);
+/* The bound rows, in order. NULL past the last. */
+const struct setting *settings_row(const struct settings *settings, size_t index);

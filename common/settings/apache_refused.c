@@ -1,0 +1,25 @@
+#include "common/settings/apache.h"
+
+static const char no_access_control[] = "access control is not supported";
+static const char no_tls[] = "TLS is not supported";
+static const char no_rocksdb[] = "RocksDB stores are not supported";
+static const char no_light_queues[] = "light message queues are not supported";
+
+const struct refused_setting apache_refused_settings[] = {
+    {"aclEnable", "false", no_access_control},
+    {"authenticationEnabled", "false", no_access_control},
+    {"authorizationEnabled", "false", no_access_control},
+    {"useTLS", "false", no_tls},
+    {"tls*", "false disabled none", no_tls},
+    {"enableDLegerCommitLog", "false", "DLedger logs are not supported; see enableControllerMode"},
+    {"storeType", "default", no_rocksdb},
+    {"rocksdbCQDoubleWriteEnable", "false", no_rocksdb},
+    {"popConsumerKVServiceEnable", "false", no_rocksdb},
+    {"configManagerVersion", "v1", no_rocksdb},
+    {"messageStorePlugIn", NULL, "store plug-ins, such as tiered storage, are not supported"},
+    {"readOnlyCommitLogStorePaths", NULL, "a commitlog in several folders is not supported"},
+    {"enableLmq", "false", no_light_queues},
+    {"enableMultiDispatch", "false", no_light_queues},
+    {"duplicationEnable", "false", "replication by an outside program is not supported"},
+    {0},
+};

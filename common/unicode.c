@@ -1,0 +1,103 @@
+#include "common/unicode.h"
+
+#define REPLACEMENT_CHARACTER 0xfffd
+#define ESCAPE_BYTES 6
+
+static bool is_surrogate(uint32_t code_point)
+{
+    return code_point >= 0xd800 && code_point <= 0xdfff;
+}
+
+/* The code point that two UTF-16 units stand for together, or 0. */
+static uint32_t join_pair(uint32_t high, uint32_t low)
+{
+    if ((high & 0xfc00) != 0xd800 || (low & 0xfc00) != 0xdc00)
+        return 0;
+    return 0x10000 + ((high & 0x3ff) << 10 | (low & 0x3ff));
+}
+
+bool utf8_is_valid(struct bytes text)
+{
+    static const uint32_t lowest[] = {0, 0x80, 0x800, 0x10000};
+    for (size_t i = 0; i < text.size;) {
+        uint8_t lead = text.data[i++];
+        if (lead < 0x80)
+            continue;
+        size_t more = lead >= 0xf0 ? 3 : lead >= 0xe0 ? 2 : 1;
+        if (lead < 0xc0 || lead >= 0xf8 || more > text.size - i)
+            return false;
+        uint32_t code_point = lead & (0x3fU >> more);
+        for (size_t end = i + more; i < end; i++) {
+            if ((text.data[i] & 0xc0) != 0x80)
+                return false;
+            code_point = code_point << 6 | (text.data[i] & 0x3f);
+        }
+        if (code_point < lowest[more] || code_point > 0x10ffff || is_surrogate(code_point))
+            return false;
+    }
+    return true;
+}
+
+void utf8_add(struct buffer *out, uint32_t code_point)
+{
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    if (is_surrogate(code_point))
+        code_point = REPLACEMENT_CHARACTER;
+    int more = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
+    buffer_add_byte(out, (uint8_t)(leads[more] | code_point >> (6 * more)));
+    while (more--)
+        buffer_add_byte(out, (uint8_t)(0x80 | (code_point >> (6 * more) & 0x3f)));
+}
+
+static bool read_escape(struct bytes text, uint32_t *unit)
+{
+    if (text.size < ESCAPE_BYTES || !bytes_start_with(text, BYTES("\\u")))
+        return false;
+    *unit = 0;
+    for (size_t i = 2; i < ESCAPE_BYTES; i++) {
+        uint32_t digit = (uint32_t)text.data[i] - '0';
+        uint32_t letter = (text.data[i] | 0x20U) - 'a';
+        if (digit > 9 && letter > 5)
+            return false;
+        *unit = *unit << 4 | (digit <= 9 ? digit : letter + 10);
+    }
+    return true;
+}
+
+bool utf8_add_escape(struct buffer *out, struct bytes *rest)
+{
+    uint32_t unit;
+    uint32_t low;
+    if (!read_escape(*rest, &unit))
+        return false;
+    *rest = bytes_after(*rest, ESCAPE_BYTES);
+    if (read_escape(*rest, &low) && join_pair(unit, low)) {
+        unit = join_pair(unit, low);
+        *rest = bytes_after(*rest, ESCAPE_BYTES);
+    }
+    utf8_add(out, unit);
+    return true;
+}
+
+static uint32_t unit_at(struct bytes text, size_t at, bool big_endian)
+{
+    if (at + 2 > text.size)
+        return REPLACEMENT_CHARACTER;
+    uint16_t unit = load_be16(text.data + at);
+    return big_endian ? unit : __builtin_bswap16(unit);
+}
+
+void utf8_add_utf16(struct buffer *out, struct bytes text, bool big_endian)
+{
+    for (size_t at = 0; at < text.size;) {
+        uint32_t unit = unit_at(text, at, big_endian);
+        uint32_t joined = join_pair(unit, unit_at(text, at + 2, big_endian));
+        utf8_add(out, joined ? joined : unit);
+        at += joined ? 4 : 2;
+    }
+}
+
+struct bytes utf8_skip_bom(struct bytes text)
+{
+    return bytes_start_with(text, BYTES("\xef\xbb\xbf")) ? bytes_after(text, 3) : text;
+}

@@ -1,0 +1,12 @@
+/* common/unicode.h: the little of Unicode that JSON and settings files need. */
+#pragma once
+
+#include "common/buffer.h"
+
+bool utf8_is_valid(struct bytes text);
+/* Half a surrogate pair becomes U+FFFD. */
+void utf8_add(struct buffer *out, uint32_t code_point);
+/* Decodes one \uXXXX at the start of *rest, or the two that make a surrogate pair. */
+bool utf8_add_escape(struct buffer *out, struct bytes *rest);
+void utf8_add_utf16(struct buffer *out, struct bytes text, bool big_endian);
+struct bytes utf8_skip_bom(struct bytes text);
