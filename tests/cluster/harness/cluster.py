@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 from .apache import CURRENT, QUICK_JVM, ApacheBroker, ApacheNameserver
+from .drivers import Driver
 from .paths import GANTRY
 from .ports import PortBlock
 from .process import Process, child_environment, crash_in
@@ -86,6 +87,10 @@ class Cluster:
         broker = self._add_node(ApacheBroker, "apache-broker", settings)
         broker.version, broker.jvm_options = version, jvm_options
         return broker.start() if start else broker
+
+    def driver(self, client, **options):
+        """Returns a driver of one of drivers.CLIENTS."""
+        return Driver(self, client, **options)
 
     def cli(self, *words, stdin="", check=True, timeout=60, env=None):
         """Runs `gantry WORDS` with NAMESRV_ADDR set, and returns its CompletedProcess. The

@@ -1,6 +1,7 @@
 """Where the binary, the reference files and the download cache are."""
 
 import fcntl
+import hashlib
 import os
 import shutil
 from pathlib import Path
@@ -23,3 +24,9 @@ def cached(name, build):
             build(folder)
             (folder / ".complete").touch()
     return folder
+
+
+def built_from(name, sources, build):
+    """Like cached(), with a new folder whenever the sources change."""
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return cached(f"{name}-{digest[:16]}", build)

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"context"
+
+	"github.com/apache/rocketmq-client-go/v2"
+	"github.com/apache/rocketmq-client-go/v2/consumer"
+	"github.com/apache/rocketmq-client-go/v2/primitive"
+)
+
+func init() { scenarios["Consume"] = consume }
+
+type listener = func(context.Context, ...*primitive.MessageExt) (consumer.ConsumeResult, error)
+
+// Consumes "topic" in "group", filtered by "tags", until stopped.
+func consume(r *run) error {
+	selector := consumer.MessageSelector{Type: consumer.TAG, Expression: r.text("tags", "*")}
+	return r.consumeUntilStopped(selector, r.receive)
+}
+
+func (r *run) receive(_ context.Context, all ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
+	for _, message := range all {
+		r.emitMessage("received", message)
+	}
+	return consumer.ConsumeSuccess, nil
+}
+
+func (r *run) consumeUntilStopped(selector consumer.MessageSelector, handle listener,
+	more ...consumer.Option) error {
+	client, err := rocketmq.NewPushConsumer(append([]consumer.Option{
+		consumer.WithNsResolver(r.resolver()),
+		consumer.WithGroupName(r.Group),
+		consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset),
+	}, more...)...)
+	if err != nil {
+		return err
+	}
+	if err := client.Subscribe(r.Topic, selector, handle); err != nil {
+		return err
+	}
+	if err := client.Start(); err != nil {
+		return err
+	}
+	r.emit("started", fields{})
+	<-r.stopped
+	return client.Shutdown()
+}

@@ -1,0 +1,147 @@
+package scenarios;
+
+import com.alibaba.fastjson.JSON;
+import com.alibaba.fastjson.JSONObject;
+import java.nio.charset.StandardCharsets;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CountDownLatch;
+import org.apache.rocketmq.client.ClientConfig;
+import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.client.producer.SendResult;
+import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
+import org.apache.rocketmq.common.message.Message;
+import org.apache.rocketmq.common.message.MessageAccessor;
+import org.apache.rocketmq.common.message.MessageExt;
+
+/** One run of a scenario: its arguments, its events, and the clients to shut down after it. */
+public final class Context implements AutoCloseable {
+    private static final Map<String, Context> RUNS = new ConcurrentHashMap<>();
+
+    public final JSONObject args;
+    private final String id;
+    private final CountDownLatch stopped = new CountDownLatch(1);
+    private final Deque<Runnable> cleanups = new ArrayDeque<>();
+
+    public Context(JSONObject args) {
+        this.args = args;
+        this.id = args.getString("run");
+        RUNS.put(id, this);
+    }
+
+    public static void stop(String id) {
+        RUNS.get(id).stopped.countDown();
+    }
+
+    public String text(String name, String fallback) {
+        return args.containsKey(name) ? args.getString(name) : fallback;
+    }
+
+    public int number(String name, int fallback) {
+        return args.containsKey(name) ? args.getIntValue(name) : fallback;
+    }
+
+    public String topic() {
+        return args.getString("topic");
+    }
+
+    /** The argument "messages": objects with a body, and perhaps tags, keys and properties. */
+    public List<Message> messages() {
+        List<Message> messages = new ArrayList<>();
+        for (Object item : args.getJSONArray("messages")) {
+            JSONObject given = (JSONObject) item;
+            byte[] body = given.getString("body").getBytes(StandardCharsets.UTF_8);
+            Message message =
+                new Message(topic(), given.getString("tags"), given.getString("keys"), body);
+            if (given.containsKey("properties")) {
+                given.getJSONObject("properties").forEach(
+                    (name, value) -> MessageAccessor.putProperty(message, name, value.toString()));
+            }
+            messages.add(message);
+        }
+        return messages;
+    }
+
+    /** Gives a client the nameserver, and a client id and connections of its own. */
+    public <T extends ClientConfig> T configure(T client) {
+        client.setNamesrvAddr(args.getString("namesrv"));
+        client.setClientIP("127.0.0.1");
+        client.setInstanceName(ProcessHandle.current().pid() + "-" + id + "-" + cleanups.size());
+        client.setPollNameServerInterval(number("pollMs", client.getPollNameServerInterval()));
+        return client;
+    }
+
+    /** A started producer. */
+    public DefaultMQProducer producer() throws Exception {
+        DefaultMQProducer producer = configure(new DefaultMQProducer("producer_" + id));
+        producer.setSendMsgTimeout(number("timeoutMs", 20_000));
+        producer.start();
+        onClose(producer::shutdown);
+        return producer;
+    }
+
+    /** A consumer of the argument "group", to be subscribed and passed to consumeUntilStopped. */
+    public DefaultMQPushConsumer pushConsumer() {
+        DefaultMQPushConsumer consumer =
+            configure(new DefaultMQPushConsumer(args.getString("group")));
+        consumer.setConsumeFromWhere(
+            ConsumeFromWhere.valueOf(text("start", "CONSUME_FROM_FIRST_OFFSET")));
+        consumer.setConsumeThreadMin(2);
+        consumer.setAwaitTerminationMillisWhenShutdown(5000);
+        return consumer;
+    }
+
+    public void consumeUntilStopped(DefaultMQPushConsumer consumer) throws Exception {
+        consumer.start();
+        onClose(consumer::shutdown);
+        emit("started");
+        awaitStop();
+    }
+
+    public void onClose(Runnable cleanup) {
+        cleanups.push(cleanup);
+    }
+
+    public void awaitStop() throws InterruptedException {
+        stopped.await();
+    }
+
+    public boolean isStopped() {
+        return stopped.getCount() == 0;
+    }
+
+    /** Reports an event, with pairs of a name and a value. Any thread may call it. */
+    public void emit(String event, Object... pairs) {
+        JSONObject line = new JSONObject();
+        line.put("run", id);
+        line.put("event", event);
+        line.put("timeMs", System.currentTimeMillis());
+        for (int i = 0; i < pairs.length; i += 2) {
+            line.put((String) pairs[i], pairs[i + 1]);
+        }
+        System.out.println("@" + JSON.toJSONString(line));
+    }
+
+    public void emitSent(SendResult result) {
+        emit("sent", "status", result.getSendStatus().name(), "id", result.getMsgId(),
+            "queue", result.getMessageQueue().getQueueId(), "offset", result.getQueueOffset(),
+            "offsetId", result.getOffsetMsgId());
+    }
+
+    public void emitMessage(String event, MessageExt message) {
+        emit(event, "body", new String(message.getBody(), StandardCharsets.UTF_8),
+            "topic", message.getTopic(), "id", message.getMsgId(), "queue", message.getQueueId(),
+            "offset", message.getQueueOffset(), "reconsumeTimes", message.getReconsumeTimes(),
+            "properties", message.getProperties());
+    }
+
+    @Override
+    public void close() {
+        cleanups.forEach(Runnable::run);
+    }
+}

@@ -1,0 +1,11 @@
+"""Downloads and compiles what the tests would otherwise get on first use."""
+
+from .drivers import JAVA_4, JAVA_5, go_program, java_classes
+from .maven import ARTIFACTS, classpath
+
+if __name__ == "__main__":
+    for version in ARTIFACTS:
+        classpath(version)
+    java_classes(JAVA_4)
+    java_classes(JAVA_5)
+    go_program()

@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Sourced from the project's root by the scripts that run tests and linters.
+
+cache=${GANTRY_TEST_CACHE:-$HOME/.cache/gantry-tests}
+PATH=$PATH:/usr/sbin:/usr/local/go/bin
+
+# Installs each PACKAGE, and the package of each COMMAND:PACKAGE whose command is missing.
+install_missing() {
+    local packages=() wanted
+    for wanted in "$@"; do
+        if [[ $wanted != *:* ]] || ! command -v "${wanted%%:*}" >/dev/null; then
+            packages+=("${wanted#*:}")
+        fi
+    done
+    sh deploy/install-packages.sh "${packages[@]}"
+}
+
+# Puts the pinned Python tools on PATH, in a virtual environment outside the tree.
+use_python_tools() {
+    local venv=$cache/venv
+    if ! cmp -s tests/requirements.txt "$venv/requirements.txt"; then
+        python3 -c 'import ensurepip' 2>/dev/null || install_missing python3-venv || return
+        python3 -m venv "$venv" || return
+        "$venv/bin/pip" install -q --disable-pip-version-check -r tests/requirements.txt || return
+        cp tests/requirements.txt "$venv/"
+    fi
+    PATH=$venv/bin:$PATH
+}
