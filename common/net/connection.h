@@ -47,4 +47,6 @@ struct listener;
 struct listener *listener_open(struct loop *loop, const char *bind_name, uint16_t port,
                                void (*accepted)(void *arg, struct connection *connection),
                                void *arg, struct error *err);
+/* The port in use, which the system chose if 0 was asked for. */
+uint16_t listener_port(const struct listener *listener);
 void listener_close(struct listener *listener);

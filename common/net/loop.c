@@ -11,6 +11,7 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/memory.h"
+#include "common/net/spares.h"
 
 #define NS_PER_MS 1000000
 /* A year: far enough to mean never, and near enough that nanoseconds cannot overflow. */
@@ -44,6 +45,7 @@ struct loop {
     TAILQ_HEAD(, task) tasks;
     bool stopping;
     struct timer *wait_limit;
+    struct spares spares;
 
     LIST_HEAD(, wakeup) wakeups;
     int bell_fd;
@@ -143,7 +145,13 @@ void loop_free(struct loop *loop)
     close(loop->bell_fd);
     event_base_free(loop->base);
     pthread_mutex_destroy(&loop->posts_lock);
+    spares_free(&loop->spares);
     free(loop);
+}
+
+struct spares *loop_spares(struct loop *loop)
+{
+    return &loop->spares;
 }
 
 struct event_base *loop_base(struct loop *loop)

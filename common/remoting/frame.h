@@ -5,6 +5,8 @@
 #include "common/error.h"
 
 #define FRAME_MAX_BYTES (16u << 20)
+/* The length word, and the word with the header's type and length. */
+#define FRAME_PREFIX_BYTES 8
 #define FRAME_MAX_FIELDS 64
 /* The MQVersion ordinal that we report: 5.3.3. */
 #define REMOTING_VERSION 479
@@ -87,3 +89,9 @@ bool frame_decode(uint8_t *data, size_t size, struct frame *frame,
 void frame_encode(struct buffer *out, const struct frame *frame);
 /* Everything but the body, for a caller that sends body_size bytes next. */
 void frame_encode_header(struct buffer *out, const struct frame *frame, size_t body_size);
+/* As frame_encode, for a caller that sends extra_size more bytes of body next. False, with nothing
+ * written, if the frame would pass FRAME_MAX_BYTES. */
+bool frame_encode_within_limit(struct buffer *out, const struct frame *frame, size_t extra_size);
+/* One allocation that owns every byte, for the caller to free. It starts with struct_size bytes,
+ * the size of a frame or of a struct whose first member is one. */
+struct frame *frame_copy(const struct frame *frame, size_t struct_size);

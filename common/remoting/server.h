@@ -59,6 +59,10 @@ struct request {
 struct server *server_new(struct loop *loop);
 /* May be called for several ports. */
 bool server_listen(struct server *server, const char *bind_name, uint16_t port, struct error *err);
+/* The first listener's port, which the system chose if 0 was asked for. */
+uint16_t server_port(const struct server *server);
+/* A peer that neither sends nor is sent anything for this long is closed. 120 s unless set. */
+void server_set_idle_limit(struct server *server, int64_t limit_ms);
 /* Closes listeners and peers, calling the close watchers. Late replies stay safe. */
 void server_close(struct server *server);
 void server_free(struct server *server);

@@ -1,0 +1,72 @@
+/* common/remoting/peer.h: what the files behind server.h share. Internal to common/remoting. */
+#pragma once
+
+#include "common/remoting/calls.h"
+#include "common/remoting/server.h"
+
+#define SERVER_MAX_HOOKS 16
+/* A power of two, and over twice the number of request types. */
+#define ROUTE_SLOTS 512
+
+struct route {
+    const struct request_type *type;
+    void *module;
+};
+
+struct server {
+    struct loop *loop;
+    struct listener *listeners[SERVER_MAX_HOOKS];
+    size_t listener_count;
+    struct route routes[ROUTE_SLOTS];
+    size_t route_count;
+    struct {
+        bool (*admits)(void *arg, struct request *request);
+        void *arg;
+    } gates[SERVER_MAX_HOOKS];
+    size_t gate_count;
+    struct {
+        void (*closed)(void *arg, struct peer *peer);
+        void *arg;
+    } watchers[SERVER_MAX_HOOKS];
+    size_t watcher_count;
+
+    TAILQ_HEAD(, peer) peers;
+    size_t peer_count;
+    size_t pins; /* The owner's, and one for each peer that is not yet freed. */
+    bool freed;
+
+    bool holds_appends;
+    TAILQ_HEAD(, peer) held_peers; /* The longest waiting first. */
+    struct task release_task;
+
+    struct timer *idle_timer;
+    int64_t idle_limit_ms;
+    int64_t next_warning_ms;
+};
+
+struct peer {
+    struct server *server;
+    struct connection *connection; /* NULL once closed. */
+    struct host host;
+    size_t pins;
+    struct calls calls;
+    /* An append that waits for the server. Decoding altered its bytes, so it waits as a copy. */
+    struct request *held;
+    bool backed_up; /* Too much output is unsent. */
+    bool active;    /* Since the last look for idle peers. */
+    size_t unsent_when_checked;
+    int64_t active_ms;
+    TAILQ_ENTRY(peer) link;
+    TAILQ_ENTRY(peer) held_link;
+};
+
+void server_unpin(struct server *server);
+/* NULL if there is none. Restores a code that a binary header cut to 16 bits. */
+const struct route *server_route(const struct server *server, struct frame *frame);
+void server_dispatch(struct server *server, struct request *request);
+
+void peer_accept(void *server, struct connection *connection);
+void peer_close(struct peer *peer);
+/* Dispatches the held append, and reads on. */
+void peer_release(struct peer *peer);
+bool peer_is_idle(struct peer *peer, int64_t now_ms);
