@@ -95,10 +95,13 @@ class Broker(Connection):
             sent += [Sent.of(self.finish(opaque)) for opaque in started]
         return sent
 
-    def try_batch(self, topic, messages, queue=0, code=Request.SEND_BATCH_MESSAGE, **options):
+    def start_batch(self, topic, messages, queue=0, code=Request.SEND_BATCH_MESSAGE, **options):
         """Each message is a body or a pair (body, properties)."""
         body = encode_batch(messages)
-        return self.try_send(topic, body, queue, "WAIT\x01true\x02", code, batch=True, **options)
+        return self.start_send(topic, body, queue, "WAIT\x01true\x02", code, batch=True, **options)
+
+    def try_batch(self, *args, **options):
+        return self.finish(self.start_batch(*args, **options))
 
     def send_batch(self, *args, **options):
         return Sent.of(self.try_batch(*args, **options))
