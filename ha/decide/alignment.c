@@ -1,0 +1,157 @@
+/* Makes the local log a prefix of the master's before any data flows (rules 7, 8 and 18). */
+#include <inttypes.h>
+
+#include "ha/decide/internal.h"
+
+static void refuse_stranger(struct decider *d)
+{
+    following_refuse(d, VERDICT_HISTORY,
+                     step_text(d,
+                               "the logs of %s and %s have no history in common; to copy the "
+                               "latter's, start the former with an empty store",
+                               d->settings.address, d->upstream.client_address));
+}
+
+/* Only a member of the group has the record's word that the master's log is the one to keep. */
+static bool may_discard_log(const struct decider *d)
+{
+    return d->settings.controller_mode && d->state.group_id;
+}
+
+static void plan_cut(struct decider *d)
+{
+    struct upstream *up = &d->upstream;
+    uint64_t cut = up->common.end;
+    bool controlled = d->settings.controller_mode;
+    bool expired = d->log->appended <= up->peer_first && up->common.kinship != KIN_SHARED;
+    bool empty = d->log->first == d->log->appended;
+    if (controlled && cut < d->status.confirm && !up->common.lossy && !expired && !empty) {
+        const char *text =
+            step_text(d,
+                      "the log of %s lacks records that %s knows were confirmed "
+                      "(%" PRIu64 " to %" PRIu64 "); run gantry recover",
+                      up->client_address, d->settings.address, cut, d->status.confirm);
+        following_refuse(d, VERDICT_HISTORY, text);
+        fail_for_good(d, text);
+        return;
+    }
+    up->quarantine = cut < d->log->appended && !empty && (!controlled || up->common.lossy);
+    if (cut < up->peer_first || cut < d->log->first)
+        up->phase = UP_RESEED;
+    else
+        up->phase = cut < d->log->appended ? UP_TRUNCATE : UP_SYNC;
+}
+
+void alignment_plan(struct decider *d, const struct hello *peer)
+{
+    struct upstream *up = &d->upstream;
+    struct history ours = own_history(d);
+    up->common = history_in_common(&ours, &peer->history);
+    up->peer_first = peer->history.first;
+    up->peer_end = peer->history.end;
+    if (up->purpose == PURPOSE_COPY && history_compare(&ours, &peer->history) >= 0) {
+        up->peer_end = 0;
+        up->phase = UP_STREAMING;
+    } else if (epoch_compare(history_last_epoch(&ours), peer->promised) == 0 &&
+               ours.end > peer->history.end && !WEAKENED(WEAK_REUSE_EPOCH)) {
+        following_refuse(d, VERDICT_HISTORY,
+                         step_text(d, "%s holds more of the current epoch than its master %s",
+                                   d->settings.address, up->client_address));
+    } else if (up->common.kinship == KIN_BY_CONTENT) {
+        up->phase = UP_COMPARE;
+    } else if (up->common.kinship == KIN_NONE && !may_discard_log(d)) {
+        refuse_stranger(d);
+    } else {
+        plan_cut(d);
+    }
+}
+
+static void start_truncation(struct decider *d)
+{
+    struct upstream *up = &d->upstream;
+    emit_note(d, step_text(d,
+                           "cutting the log from %" PRIu64 " back to %" PRIu64
+                           ", where it parts from that of %s%s",
+                           d->log->appended, up->common.end, up->client_address,
+                           up->quarantine ? "; the tail goes to quarantine" : ""));
+    struct ha_effect *job = emit_job(d, JOB_TRUNCATE, up->link);
+    job->offset = up->common.end;
+    job->quarantine = up->quarantine;
+}
+
+/* The old incarnation vouches for bytes that are about to go, so it goes first. */
+static void start_reseed(struct decider *d)
+{
+    struct upstream *up = &d->upstream;
+    if (!up->renewed) {
+        up->renewed = true;
+        renew_incarnation(d);
+        return;
+    }
+    emit_note(d, step_text(d, "starting afresh from %" PRIu64 ", the oldest offset that %s keeps",
+                           up->peer_first, up->client_address));
+    emit_job(d, JOB_RESEED, up->link)->quarantine = up->quarantine;
+}
+
+static void start_stream(struct decider *d)
+{
+    struct upstream *up = &d->upstream;
+    up->phase = UP_STREAMING;
+    up->received_end = up->acked = d->log->appended;
+    emit(d, DO_DROP_PARTIAL, 0);
+    emit_message(d, up->link, MSG_FOLLOW)->offset = up->acked;
+    forget_trouble(d);
+    emit_note(d, step_text(d, "copying from %s at offset %" PRIu64 ", epoch %" PRIu64 ".%" PRIu64,
+                           up->client_address, up->acked, up->epoch.term, up->epoch.starts));
+}
+
+void alignment_advance(struct decider *d)
+{
+    struct upstream *up = &d->upstream;
+    if (up->phase == UP_GREETING || !is_settled(d))
+        return;
+    if (up->phase == UP_COMPARE) {
+        struct ha_effect *job = emit_job(d, JOB_COMPARE, up->link);
+        job->offset = up->common.first;
+        job->end = up->common.end;
+    } else if (d->log->synced < d->log->appended) {
+        emit_job(d, JOB_SYNC, 0);
+    } else if (up->phase == UP_TRUNCATE) {
+        start_truncation(d);
+    } else if (up->phase == UP_RESEED) {
+        start_reseed(d);
+    } else {
+        start_stream(d);
+    }
+}
+
+static void on_compared(struct decider *d, uint64_t equal_end)
+{
+    struct common_history *common = &d->upstream.common;
+    bool related = equal_end > common->first;
+    common->end = related ? MIN_OF(equal_end, common->end) : 0;
+    if (related) {
+        plan_cut(d);
+    } else {
+        refuse_stranger(d);
+    }
+}
+
+void alignment_on_job(struct decider *d, enum job job, const struct ha_event *event)
+{
+    struct upstream *up = &d->upstream;
+    if (event->kind == EV_JOB_DONE && job != JOB_COMPARE) {
+        d->released = MIN_OF(d->released, d->log->applied);
+        d->status.confirm = MIN_OF(d->status.confirm, d->log->appended);
+    }
+    if (!up->link || d->job_link != up->link)
+        return;
+    if (event->kind == EV_JOB_TOO_DEEP)
+        up->phase = UP_RESEED;
+    else if (event->kind == EV_JOB_FAILED)
+        following_on_link_down(d, false, event->text ? event->text : "the logs cannot be aligned");
+    else if (job == JOB_COMPARE)
+        on_compared(d, event->offset);
+    else
+        up->phase = UP_SYNC;
+}

@@ -1,0 +1,185 @@
+/* Reading and swapping the group's record, and obeying what it says (rules 1, 5 and 12). */
+#include <inttypes.h>
+
+#include "ha/decide/internal.h"
+
+#define CALM_READ_MS 500
+#define EAGER_READ_MS 100
+#define RETRY_MS 25
+
+void control_propose(struct decider *d, const struct group_record *next)
+{
+    struct control *control = &d->control;
+    INVARIANT(!control->swapping);
+    control->swapping = control->urgent = true;
+    control->proposed_ms = d->now_ms;
+    control->base_version = control->stored_version;
+    control->proposal = *next;
+    control->proposal.version = control->base_version + 1;
+    control->proposal.op_id = draw_id(d);
+}
+
+static bool is_older(const struct group_record *a, const struct group_record *b)
+{
+    return a->epoch != b->epoch ? a->epoch < b->epoch : a->version < b->version;
+}
+
+/* A store that went back in time may have moved on along another path since, so only the record
+ * that we knew, or a recovery, restores trust in it. */
+static bool mends_rollback(const struct decider *d, const struct group_record *record)
+{
+    const struct group_record *seen = &d->status.record;
+    struct epoch promised = d->state.promised;
+    if (record->lossy_epoch > seen->epoch && record->lossy_epoch >= promised.term)
+        return true;
+    return record->epoch == promised.term && record->boot_nonce == promised.id &&
+           !is_older(record, seen);
+}
+
+static enum record_health judge(const struct decider *d, const struct group_record *record)
+{
+    if (!d->state.group_id)
+        return RECORD_GOOD;
+    if (!record)
+        return RECORD_MISSING;
+    if (record->group_id != d->state.group_id)
+        return RECORD_FOREIGN;
+    if (d->control.health == RECORD_ROLLED_BACK && !mends_rollback(d, record))
+        return RECORD_ROLLED_BACK;
+    if (record->epoch < d->state.promised.term && !d->state.promised.id)
+        return RECORD_FENCED;
+    if (record->epoch < d->control.promised_term && !WEAKENED(WEAK_NO_PROMISE))
+        return RECORD_ROLLED_BACK;
+    return is_older(record, &d->status.record) ? RECORD_ROLLED_BACK : RECORD_GOOD;
+}
+
+static void halt(struct decider *d, enum record_health health)
+{
+    static const char *const reasons[] = {
+        [RECORD_MISSING] = "the nameservers have lost the group's record; bring their store back, "
+                           "or run gantry recover",
+        [RECORD_FOREIGN] = "the nameservers' record is of another group with this brokerName; "
+                           "check namesrvAddr, or start this node with an empty store",
+        [RECORD_FENCED] = "this node is fenced until gantry recover completes",
+        [RECORD_ROLLED_BACK] = "the nameservers' record is older than what this node has seen, as "
+                               "after a restore from a backup; run gantry recover",
+    };
+    if (d->control.health != RECORD_ROLLED_BACK)
+        d->control.health = health;
+    bool swapping = d->control.swapping && d->order.kind == ORDER_RECOVER;
+    withdraw(d);
+    d->control.swapping = swapping;
+    emit_trouble(d, reasons[health]);
+}
+
+static void lead(struct decider *d, const struct group_record *record)
+{
+    struct history history = own_history(d);
+    d->state.group_id = record->group_id;
+    leading_begin(d, (struct epoch){.term = record->epoch, .id = record->boot_nonce},
+                  record->lossy_epoch > history_last_epoch(&history).term);
+}
+
+static void obey(struct decider *d, const struct group_record *record, bool new_epoch)
+{
+    const struct member *master = group_record_member(record, record->master_id);
+    if (is_leading(d) && record->epoch > d->state.promised.term)
+        leading_step_down(
+            d, step_text(d, "%s was elected for epoch %" PRIu64, master->address, record->epoch));
+    if (new_epoch) {
+        election_on_new_epoch(d);
+        if (d->upstream.phase == UP_GREETING || d->upstream.epoch.term < record->epoch)
+            following_close(d);
+        d->retry_at_ms = d->retry_delay_ms = 0;
+    }
+    struct epoch epoch = {.term = record->epoch, .id = record->boot_nonce};
+    if (record->master_id != d->state.node_id || !election_is_member(d) ||
+        d->order.kind == ORDER_STOP || d->order.kind == ORDER_FENCE)
+        return;
+    if (record->boot_nonce == d->boot_nonce && epoch_compare(epoch, d->state.promised) > 0)
+        lead(d, record);
+    else if (WEAKENED(WEAK_REUSE_EPOCH) && new_epoch && !is_leading(d))
+        lead(d, record);
+}
+
+void control_on_record(struct decider *d, const struct ha_event *event)
+{
+    struct control *control = &d->control;
+    const struct group_record *record = event->record;
+    control->fresh = true;
+    control->stored_version = record ? record->version : 0;
+    control->stored_epoch = record ? record->epoch : 0;
+    control->stored_group = record ? record->group_id : 0;
+    /* A read that still shows the base proves nothing: the swap may yet land. */
+    if (control->swapping && control->stored_version != control->base_version)
+        control->swapping = false;
+    if (d->status.role == HA_CANDIDATE && !control->swapping)
+        d->status.role = HA_FOLLOWER;
+
+    enum record_health health = judge(d, record);
+    if (health != RECORD_GOOD) {
+        halt(d, health);
+        return;
+    }
+    if (!record) {
+        d->status.record = (struct group_record){0};
+        bootstrap_consider(d, event->applicants, event->applicant_count);
+        return;
+    }
+    bool new_epoch = record->epoch != d->status.record.epoch || control->health != RECORD_GOOD;
+    control->health = RECORD_GOOD;
+    d->election.master_heard = event->master_heard;
+    if (new_epoch || record->op_id != d->status.record.op_id ||
+        record->version != d->status.record.version)
+        d->status.record = *record;
+    obey(d, record, new_epoch);
+}
+
+void control_on_no_answer(struct decider *d, const char *text)
+{
+    if (WEAKENED(WEAK_UNKNOWN_IS_LOST))
+        d->control.swapping = false;
+    d->control.urgent = false;
+    d->control.called_ms = d->now_ms;
+    const char *warning =
+        step_text(d, "cannot reach the group's record: %s", text ? text : "no answer");
+    if (is_leading(d) || d->upstream.link)
+        emit_warning(d, warning);
+    else
+        emit_trouble(d, warning);
+}
+
+static void call_if_due(struct decider *d)
+{
+    struct control *control = &d->control;
+    bool calm = (is_leading(d) || d->status.following) && d->order.kind == ORDER_NONE;
+    int64_t pause_ms = control->swapping ? RETRY_MS : calm ? CALM_READ_MS : EAGER_READ_MS;
+    if (control->calling || (!control->urgent && d->now_ms - control->called_ms < pause_ms))
+        return;
+    control->calling = true;
+    control->urgent = false;
+    control->called_ms = d->now_ms;
+    control->promised_term = d->state.promised.term;
+    bootstrap_describe(d, &control->applicant);
+    struct ha_effect *call = emit(d, control->swapping ? DO_SWAP_RECORD : DO_READ_RECORD, 0);
+    call->applicant = &control->applicant;
+    if (control->swapping) {
+        call->record = &control->proposal;
+        call->base_version = control->base_version;
+    }
+}
+
+void control_advance(struct decider *d)
+{
+    const struct group_record *record = &d->status.record;
+    if (!is_leading(d) && record->version && d->control.health == RECORD_GOOD) {
+        election_advance(d);
+        if (following_may_connect(d) && record->master_id != d->state.node_id) {
+            const char *address = group_record_member(record, record->master_id)->ha_address;
+            /* A wiped master has a new id, and finds its former self at its own address. */
+            if (strcmp(address, d->settings.ha_address) != 0)
+                following_connect(d, address, PURPOSE_FOLLOW);
+        }
+    }
+    call_if_due(d);
+}

@@ -1,0 +1,184 @@
+/* When a slave gives up on its master and stands (rules 5, 13 and 19). */
+#include <inttypes.h>
+
+#include "ha/decide/internal.h"
+
+#define STAGGER_MS 50
+#define POLL_MS 300
+
+bool election_is_member(const struct decider *d)
+{
+    const struct member *member = group_record_member(&d->status.record, d->state.node_id);
+    return member && member->incarnation == d->state.incarnation;
+}
+
+void election_on_life(struct decider *d)
+{
+    d->election.alive_ms = d->now_ms;
+    d->election.gone = false;
+}
+
+void election_on_new_epoch(struct decider *d)
+{
+    struct election *election = &d->election;
+    election_on_life(d);
+    election_end_poll(d);
+    election->invited = false;
+    election->churn++;
+    election->backoff_ms = 0;
+    if (election->churn > 2) {
+        uint64_t base_ms = (uint64_t)125 << MIN_OF(election->churn - 3, 5);
+        election->backoff_ms = (int64_t)(base_ms + draw_id(d) % base_ms);
+    }
+}
+
+static void note_gone(struct decider *d)
+{
+    if (d->election.gone)
+        return;
+    d->election.gone = true;
+    d->election.gone_ms = d->now_ms;
+}
+
+void election_on_rebuff(struct decider *d, const struct hello *peer)
+{
+    const struct group_record *record = &d->status.record;
+    /* The winner of an election may not have heard of it yet. */
+    bool unaware =
+        peer && peer->boot_nonce == record->boot_nonce && peer->promised.term < record->epoch;
+    if (!unaware)
+        note_gone(d);
+}
+
+static int64_t rank(const struct decider *d)
+{
+    const struct group_record *record = &d->status.record;
+    int64_t ahead = 0;
+    for (size_t i = 0; record->members[i].node_id != d->state.node_id; i++)
+        ahead += record->members[i].node_id != record->master_id;
+    return ahead;
+}
+
+static bool is_time_to_stand(struct decider *d)
+{
+    const struct group_record *record = &d->status.record;
+    struct election *election = &d->election;
+    int64_t silence_ms = d->settings.silence_ms;
+    if (election->invited)
+        return true;
+    if (record->master_id == d->state.node_id) {
+        /* A restarted master stands at once. One that resigned lets the others go first. */
+        note_gone(d);
+        bool resigned = record->boot_nonce == d->boot_nonce;
+        return d->now_ms >= election->gone_ms + election->backoff_ms + (resigned ? silence_ms : 0);
+    }
+    /* A master that the nameservers still hear gets time to drop us instead. */
+    int64_t due_ms = election->gone
+                         ? election->gone_ms
+                         : election->alive_ms + silence_ms * (election->master_heard ? 2 : 1);
+    return d->now_ms >= due_ms + election->backoff_ms + rank(d) * STAGGER_MS;
+}
+
+void election_end_poll(struct decider *d)
+{
+    for (size_t i = 0; i < HA_MAX_MEMBERS; i++)
+        if (d->election.poll.links[i])
+            emit(d, DO_CLOSE, d->election.poll.links[i]);
+    memset(&d->election.poll, 0, sizeof d->election.poll);
+}
+
+void election_on_poll(struct decider *d, link_id link, const struct message *answer)
+{
+    size_t i = 0;
+    while (i < HA_MAX_MEMBERS && d->election.poll.links[i] != link)
+        i++;
+    if (i == HA_MAX_MEMBERS)
+        return;
+    d->election.poll.links[i] = 0;
+    emit(d, DO_CLOSE, link);
+    if (!answer || answer->kind != MSG_WELCOME || !answer->hello ||
+        !same_incarnation(&answer->hello->member, &d->status.record.members[i]))
+        return;
+    struct history ours = own_history(d);
+    if (history_compare(&answer->hello->history, &ours) > 0)
+        d->election.poll.outdone = true;
+    else
+        d->election.poll.matched++;
+}
+
+static void start_poll(struct decider *d)
+{
+    const struct group_record *record = &d->status.record;
+    election_end_poll(d);
+    d->election.poll.version = record->version;
+    d->election.poll.until_ms = d->now_ms + POLL_MS;
+    for (size_t i = 0; i < record->member_count; i++)
+        if (record->members[i].node_id != d->state.node_id)
+            d->election.poll.links[i] =
+                greeting_open(d, record->members[i].ha_address, PURPOSE_PROBE);
+}
+
+/* A suspect may have lost confirmed records, but not if enough other members hold no more. */
+static bool poll_clears_suspect(struct decider *d)
+{
+    const struct group_record *record = &d->status.record;
+    if (d->election.poll.version != record->version)
+        start_poll(d);
+    bool expired = d->now_ms >= d->election.poll.until_ms;
+    for (size_t i = 0; i < HA_MAX_MEMBERS; i++)
+        if (d->election.poll.links[i] && !expired)
+            return false;
+    size_t needed = MIN_OF(record->min_in_sync, record->member_count) - 1;
+    if (!d->election.poll.outdone && d->election.poll.matched >= needed)
+        return true;
+    if (expired) {
+        emit_trouble(d, "the end of this node's log was damaged, so it stands for election only "
+                        "once other in-sync nodes show that they hold no more");
+        start_poll(d);
+    }
+    return false;
+}
+
+static void stand(struct decider *d)
+{
+    struct group_record next = d->status.record;
+    if (!d->election.invited && next.master_id != d->state.node_id &&
+        (next.member_count > next.min_in_sync || WEAKENED(WEAK_NO_FLOOR)))
+        in_sync_remove(&next, next.master_id);
+    for (size_t i = 0; i < next.member_count; i++)
+        if (next.members[i].node_id == d->state.node_id)
+            next.members[i] = own_member(d);
+    next.epoch++;
+    next.master_id = d->state.node_id;
+    next.boot_nonce = d->boot_nonce;
+    emit_note(d, step_text(d, "standing for epoch %" PRIu64, next.epoch));
+    d->status.role = HA_CANDIDATE;
+    control_propose(d, &next);
+}
+
+static void explain_outsider(struct decider *d)
+{
+    if (d->control.fresh && d->now_ms - d->election.alive_ms > 2 * d->settings.silence_ms)
+        emit_trouble(d, "the master is down, and this node is not in the in-sync set, so it may "
+                        "lack acknowledged messages; start a node that is, or run gantry recover");
+}
+
+void election_advance(struct decider *d)
+{
+    struct election *election = &d->election;
+    if (d->control.swapping || d->order.kind != ORDER_NONE)
+        return;
+    if (!election_is_member(d)) {
+        explain_outsider(d);
+        return;
+    }
+    bool ready = is_time_to_stand(d) && is_settled(d) && durable_end(d) == d->log->appended &&
+                 d->status.record.epoch >= d->state.promised.term;
+    if (ready && d->state.suspect && !WEAKENED(WEAK_TRUST_SUSPECT))
+        ready = poll_clears_suspect(d);
+    if (ready && d->control.fresh)
+        stand(d);
+    else if (ready && !election->was_ready)
+        d->control.urgent = true;
+    election->was_ready = ready;
+}

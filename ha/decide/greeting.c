@@ -1,0 +1,161 @@
+/* The first words on a link: who the two nodes are, and whether they belong together. */
+#include <inttypes.h>
+
+#include "ha/decide/internal.h"
+
+struct member own_member(const struct decider *d)
+{
+    struct member member = {.node_id = d->state.node_id, .incarnation = d->state.incarnation};
+    copy_address(member.address, d->settings.address);
+    copy_address(member.ha_address, d->settings.ha_address);
+    return member;
+}
+
+struct message *greeting_send(struct decider *d, link_id link, enum message_kind kind)
+{
+    struct hello *hello = &d->hello;
+    memcpy(hello->cluster_name, d->settings.cluster_name, HA_NAME_BYTES);
+    memcpy(hello->broker_name, d->settings.broker_name, HA_NAME_BYTES);
+    hello->segment_bytes = d->settings.segment_bytes;
+    hello->controller_mode = d->settings.controller_mode;
+    hello->sync_flush = d->settings.sync_flush;
+    hello->copies = copies_needed(d);
+    hello->member = own_member(d);
+    hello->group_id = d->state.group_id;
+    hello->boot_nonce = d->boot_nonce;
+    hello->promised = d->state.promised;
+    hello->history = own_history(d);
+    struct message *message = emit_message(d, link, kind);
+    message->hello = hello;
+    return message;
+}
+
+link_id greeting_open(struct decider *d, const char *address, enum purpose purpose)
+{
+    link_id link = d->last_link += 2;
+    emit(d, DO_CONNECT, link)->address = step_text(d, "%s", address);
+    struct message *hello = greeting_send(d, link, MSG_HELLO);
+    hello->purpose = purpose;
+    hello->broker_id = d->slave_id;
+    return link;
+}
+
+void greeting_refuse(struct decider *d, link_id link, enum verdict verdict, const char *text)
+{
+    struct message *refusal = greeting_send(d, link, MSG_REFUSE);
+    refusal->verdict = verdict;
+    refusal->text = text;
+    emit(d, DO_CLOSE, link);
+}
+
+static const char *mode_name(bool controller_mode)
+{
+    return controller_mode ? "true" : "false";
+}
+
+/* The text reads the same on either side. */
+enum verdict greeting_check(struct decider *d, const struct hello *peer, const char **text)
+{
+    const struct decider_settings *own = &d->settings;
+    const char *here = own->address, *there = peer->member.address;
+    if (strcmp(peer->cluster_name, own->cluster_name) != 0) {
+        *text = step_text(d, "brokerClusterName is %s on %s but %s on %s", own->cluster_name, here,
+                          peer->cluster_name, there);
+        return VERDICT_CLUSTER_NAME;
+    }
+    if (strcmp(peer->broker_name, own->broker_name) != 0) {
+        *text = step_text(d, "brokerName is %s on %s but %s on %s", own->broker_name, here,
+                          peer->broker_name, there);
+        return VERDICT_BROKER_NAME;
+    }
+    if (peer->segment_bytes != own->segment_bytes) {
+        *text = step_text(d,
+                          "the segment size (mappedFileSizeCommitLog) is %" PRIu64
+                          " on %s but %" PRIu64 " on %s",
+                          own->segment_bytes, here, peer->segment_bytes, there);
+        return VERDICT_SEGMENT_SIZE;
+    }
+    if (peer->controller_mode != own->controller_mode) {
+        *text = step_text(d, "enableControllerMode is %s on %s but %s on %s",
+                          mode_name(own->controller_mode), here, mode_name(peer->controller_mode),
+                          there);
+        return VERDICT_MODE;
+    }
+    if (peer->group_id && d->state.group_id && peer->group_id != d->state.group_id) {
+        *text = step_text(d, "%s and %s hold the data of two different groups named %s", here,
+                          there, own->broker_name);
+        return VERDICT_GROUP;
+    }
+    if (peer->member.node_id == d->state.node_id) {
+        *text = step_text(d, "%s and %s have the same node id: one's data folder is a copy", here,
+                          there);
+        return VERDICT_SAME_NODE;
+    }
+    if (!history_is_valid(&peer->history)) {
+        *text = step_text(d, "the epoch table of %s is out of order", there);
+        return VERDICT_PROTOCOL;
+    }
+    return VERDICT_OK;
+}
+
+/* Two masters that drew the same numbers outrank each other: neither may cut the other's log. */
+bool epoch_outranks(struct epoch theirs, struct epoch ours)
+{
+    if (theirs.term == ours.term && theirs.starts == ours.starts)
+        return theirs.id && theirs.id != ours.id;
+    return epoch_compare(theirs, ours) > 0;
+}
+
+/* Rule 4. A node that never joined the group cannot depose its master. */
+static void refuse_newer(struct decider *d, link_id link, const struct hello *peer)
+{
+    const char *text =
+        step_text(d,
+                  "%s has seen epoch %" PRIu64 ".%" PRIu64 ", which supersedes epoch %" PRIu64
+                  ".%" PRIu64 " of %s",
+                  peer->member.address, peer->promised.term, peer->promised.starts,
+                  d->state.promised.term, d->state.promised.starts, d->settings.address);
+    if (peer->group_id == d->state.group_id) {
+        leading_step_down(d, text);
+        if (epoch_compare(peer->promised, d->state.promised) > 0)
+            promise_epoch(d, peer->promised, false);
+    } else {
+        emit_warning(d, text);
+    }
+    greeting_refuse(d, link, VERDICT_STALE_EPOCH, text);
+}
+
+static bool may_serve(const struct decider *d, const struct message *hello)
+{
+    if (hello->purpose == PURPOSE_FOLLOW)
+        return is_leading(d);
+    if (d->status.role == HA_STARTING || d->status.role == HA_FAILED)
+        return false;
+    if (hello->purpose == PURPOSE_PROBE)
+        return true;
+    bool fenced = !d->state.promised.id && epoch_compare(hello->epoch, d->state.promised) == 0;
+    return fenced && is_settled(d) && d->log->written == d->log->appended;
+}
+
+void greeting_answer(struct decider *d, link_id link, const struct message *message)
+{
+    const struct hello *peer = message->hello;
+    const char *text = NULL;
+    enum verdict verdict = greeting_check(d, peer, &text);
+    if (verdict != VERDICT_OK) {
+        emit_warning(d, step_text(d, "refused %s: %s", peer->member.address, text));
+        greeting_refuse(d, link, verdict, text);
+    } else if (is_leading(d) && epoch_outranks(peer->promised, d->state.promised) &&
+               !WEAKENED(WEAK_NO_PROMISE)) {
+        refuse_newer(d, link, peer);
+    } else if (!may_serve(d, message)) {
+        greeting_refuse(d, link, VERDICT_NOT_MASTER,
+                        message->purpose == PURPOSE_COPY ? "it is not fenced for this promotion"
+                                                         : "it is not the master");
+    } else if (message->purpose == PURPOSE_PROBE) {
+        greeting_send(d, link, MSG_WELCOME);
+        emit(d, DO_CLOSE, link);
+    } else {
+        downstream_admit(d, link, message);
+    }
+}

@@ -1,0 +1,85 @@
+/* What the rest of the node may read of the decisions. */
+#include "ha/decide/internal.h"
+
+static const char *leader_obstacle(const struct decider *d)
+{
+    if (d->order.kind == ORDER_FENCE || d->order.kind == ORDER_HAND_OVER)
+        return "this node is handing over to a new master";
+    const char *obstacle = d->settings.controller_mode ? in_sync_obstacle(d) : NULL;
+    if (!obstacle && d->status.role == HA_ESTABLISHING)
+        return "this node is becoming master";
+    return obstacle;
+}
+
+/* NULL if appends are allowed. */
+static const char *append_obstacle(const struct decider *d)
+{
+    if (d->order.kind == ORDER_STOP || d->status.role == HA_STOPPED)
+        return "this node is stopping";
+    if (is_leading(d))
+        return leader_obstacle(d);
+    if (d->status.role == HA_STARTING)
+        return "this node is starting";
+    if (d->status.role == HA_CANDIDATE)
+        return "the group is electing a master";
+    if (d->status.following)
+        return "this node is a slave";
+    return d->trouble[0] ? d->trouble : "this node is looking for the group's master";
+}
+
+static const char *master_address(const struct decider *d)
+{
+    if (is_leading(d))
+        return d->settings.address;
+    const struct upstream *up = &d->upstream;
+    bool accepted = up->link && up->phase != UP_GREETING && up->purpose == PURPOSE_FOLLOW;
+    return accepted ? up->client_address : NULL;
+}
+
+void refresh_status(struct decider *d)
+{
+    struct decider_status *status = &d->status;
+    const char *master = master_address(d);
+    bool following = master && d->upstream.link && d->upstream.phase == UP_STREAMING;
+    bool changed = following != status->following || status->role != d->shown_role;
+    status->following = following;
+    status->copies = copies_needed(d);
+    d->shown_role = status->role;
+
+    const char *why = append_obstacle(d);
+    int64_t broker_id = status->role == HA_MASTER ? 0 : MAX_OF(d->slave_id, 1);
+    changed |= status->may_append != !why || broker_id != status->broker_id;
+    status->may_append = !why;
+    status->broker_id = broker_id;
+    if (why != d->shown_why) {
+        size_t size = why ? strnlen(why, sizeof status->why - 1) : 0;
+        memcpy(status->why, why ? why : "", size);
+        status->why[size] = '\0';
+        d->shown_why = why;
+    }
+    /* The same buffer never names two masters in a row: a greeting lies between them. */
+    if (master != d->shown_master) {
+        copy_address(status->master_address, master);
+        d->shown_master = master;
+        changed = true;
+    }
+    if (changed)
+        emit(d, DO_CHANGED, 0);
+}
+
+size_t decider_followers(const struct decider *d, struct follower_status out[HA_MAX_FOLLOWERS])
+{
+    for (size_t i = 0; i < d->downstream_count; i++) {
+        const struct downstream *down = &d->downstreams[i];
+        bool streaming = down->phase == DOWN_STREAMING;
+        out[i] = (struct follower_status){
+            .member = down->member,
+            .broker_id = down->broker_id,
+            .acked = down->acked,
+            .streaming = streaming,
+            .in_sync = d->settings.controller_mode ? in_sync_holds(&d->status.record, &down->member)
+                                                   : streaming && !downstream_is_late(d, down),
+        };
+    }
+    return d->downstream_count;
+}

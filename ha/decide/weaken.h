@@ -1,0 +1,25 @@
+/* ha/decide/weaken.h: lets the simulator break one rule at a time, to show that it would notice.
+ * Only its own copy of this folder defines GANTRY_WEAKEN; elsewhere the tests are constant. */
+#pragma once
+
+enum weakness {
+    WEAK_NONE,
+    WEAK_KEEP_INCARNATION,    /* Rule 2 */
+    WEAK_NO_PROMISE,          /* Rule 4 */
+    WEAK_REUSE_EPOCH,         /* Rule 5 */
+    WEAK_LAST_EPOCH_ONLY,     /* Rule 7 */
+    WEAK_SKIP_OWN_SYNC,       /* Rule 9 */
+    WEAK_SHRINK_BEFORE_SWAP,  /* Rule 10 */
+    WEAK_NO_FLOOR,            /* Rule 10 */
+    WEAK_WAIT_AFTER_SWAP,     /* Rule 11 */
+    WEAK_EXPAND_BEFORE_EPOCH, /* Rule 11 */
+    WEAK_UNKNOWN_IS_LOST,     /* Rule 12 */
+    WEAK_TRUST_SUSPECT,       /* Rule 19 */
+};
+
+#ifdef GANTRY_WEAKEN
+extern enum weakness weakened_rule;
+#define WEAKENED(weakness) (weakened_rule == (weakness))
+#else
+#define WEAKENED(weakness) false
+#endif
