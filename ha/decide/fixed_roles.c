@@ -44,9 +44,11 @@ void fixed_roles_on_rebuff(struct decider *d, const struct hello *peer)
     }
 }
 
-static void give_way(struct decider *d, struct epoch newer, const char *address)
+static void give_way(struct decider *d, struct epoch newer)
 {
-    leading_step_down(d, step_text(d, "%s has been promoted", address));
+    if (is_leading(d))
+        leading_step_down(d, "another node has been promoted");
+    d->fixed.claiming = false;
     promise_epoch(d, newer, false);
 }
 
@@ -56,18 +58,15 @@ void fixed_roles_on_probe(struct decider *d, const struct message *answer)
     d->fixed.probe = 0;
     if (answer && answer->kind == MSG_WELCOME && answer->hello && is_leading(d) &&
         epoch_compare(answer->hello->promised, d->state.promised) > 0)
-        give_way(d, answer->hello->promised, answer->hello->member.address);
+        give_way(d, answer->hello->promised);
 }
 
 /* Apache's nameserver tells no term, so there the rival is asked itself. */
-static void check_rival(struct decider *d, const char *address, int64_t term)
+static void probe_rival(struct decider *d, const char *address)
 {
     if (d->fixed.probe)
         fixed_roles_on_probe(d, NULL);
-    if (term > (int64_t)d->state.promised.term)
-        give_way(d, (struct epoch){.term = (uint64_t)term}, address);
-    else
-        d->fixed.probe = greeting_open(d, address, PURPOSE_PROBE);
+    d->fixed.probe = greeting_open(d, address, PURPOSE_PROBE);
 }
 
 static void seek_master(struct decider *d, const struct ha_event *event)
@@ -93,13 +92,13 @@ void fixed_roles_on_lookup(struct decider *d, const struct ha_event *event)
     bool found = event->kind == EV_MASTER_SEEN && event->address;
     if (found)
         copy_address(d->fixed.master, event->address);
-    d->fixed.rival_term = found ? event->term : -1;
-    if (is_leading(d)) {
-        if (found)
-            check_rival(d, event->address, event->term);
-        return;
-    }
-    if (found && d->status.following && event->term > (int64_t)d->upstream.epoch.term)
+    int64_t term = d->fixed.rival_term = event->kind == EV_MASTER_SEEN ? event->term : -1;
+    bool superseded = term > (int64_t)d->state.promised.term;
+    if (superseded && (is_leading(d) || (d->fixed.claiming && !d->fixed.promoting)))
+        give_way(d, (struct epoch){.term = (uint64_t)term});
+    else if (found && is_leading(d))
+        probe_rival(d, event->address);
+    else if (found && superseded && d->status.following)
         following_close(d);
     if (following_may_connect(d))
         seek_master(d, event);

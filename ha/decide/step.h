@@ -33,7 +33,9 @@ enum ha_event_kind {
     EV_STORAGE_FAULT, /* text. A write or sync failed, of the log or of the saved state. Final. */
 
     /* Exactly one of these answers each DO_LOOKUP, DO_READ_RECORD and DO_SWAP_RECORD. */
-    EV_MASTER_SEEN, /* address (HA; NULL if no master but this node is registered), term or -1 */
+    /* address (HA; NULL if no master but this node is registered), and term: the highest that any
+     * node of the group has promised, or -1 if unknown. */
+    EV_MASTER_SEEN,
     /* A linearizable read, or the record as it is after a swap, won or lost. record is NULL if
      * there is none, and then applicants are set. master_heard: the nameserver has heard from the
      * record's master in the last second or two. */
