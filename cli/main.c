@@ -4,6 +4,12 @@
 
 /* In the order of the help text. */
 static const struct command *const commands[] = {
+    &cluster_command,
+    &topic_create_command,
+    &topic_list_command,
+    &topic_delete_command,
+    &produce_command,
+    &consume_command,
     NULL,
 };
 

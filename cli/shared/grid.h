@@ -23,3 +23,8 @@ void grid_print(struct grid *grid, FILE *out);
 
 /* One line on stderr. */
 void print_problem(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+static inline const char *plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}

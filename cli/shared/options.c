@@ -116,3 +116,13 @@ void options_print(const struct option_row *rows, FILE *out)
     grid_row(&grid, "\t-h, --help\tShow this text");
     grid_print(&grid, out);
 }
+
+bool arguments_are_settings(struct arguments arguments, struct error *err)
+{
+    for (size_t i = 0; i < arguments.count; i++) {
+        const char *word = arguments.items[i], *equals = strchr(word, '=');
+        if (!equals || equals == word)
+            return error_set(err, "expected a setting as KEY=VALUE, not '%s'", word);
+    }
+    return true;
+}

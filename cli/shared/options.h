@@ -48,3 +48,5 @@ enum parse_result {
 enum parse_result options_parse(const struct option_row *rows, void *values, int argc, char **argv,
                                 struct arguments *arguments, struct error *err);
 void options_print(const struct option_row *rows, FILE *out);
+/* Whether each argument has the form KEY=VALUE. */
+bool arguments_are_settings(struct arguments arguments, struct error *err);

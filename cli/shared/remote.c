@@ -1,15 +1,16 @@
 #include "cli/shared/remote.h"
 
+#include <ctype.h>
 #include <errno.h>
 
+#include "common/clock.h"
 #include "common/memory.h"
 #include "common/table.h"
 
 #define DEFAULT_NAMESERVER "127.0.0.1:9876"
 /* Shorter, since the next nameserver may answer. */
 #define NAMESERVER_TIMEOUT_MS 3000
-#define ROUTE_READABLE 4
-#define ROUTE_WRITABLE 2
+#define TOPIC_NAME_MAX_BYTES 255
 #define ROUTE_MAX_QUEUES 65536
 
 struct remote {
@@ -68,6 +69,13 @@ size_t remote_nameserver_count(const struct remote *remote)
 const char *remote_nameserver(const struct remote *remote, size_t index)
 {
     return remote->nameservers[index];
+}
+
+void remote_pause(struct remote *remote, int64_t duration_ms)
+{
+    int64_t end_ms = steady_ms() + duration_ms;
+    for (int64_t left_ms = duration_ms; left_ms > 0; left_ms = end_ms - steady_ms())
+        loop_run_once(remote->loop, left_ms);
 }
 
 struct client *remote_client(struct remote *remote, const char *address)
@@ -226,6 +234,24 @@ bool remote_route(struct remote *remote, const char *topic, struct group_list *o
     return true;
 }
 
+void remote_refresh_route(struct remote *remote, const char *topic, struct group_list *route)
+{
+    struct group_list fresh;
+    struct error ignored;
+    if (remote_route(remote, topic, &fresh, &ignored)) {
+        group_list_free(route);
+        *route = fresh;
+    }
+}
+
+const struct listed_group *group_list_find(const struct group_list *list, const char *broker_name)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->groups[i].broker_name, broker_name) == 0)
+            return &list->groups[i];
+    return NULL;
+}
+
 void group_list_free(struct group_list *list)
 {
     for (size_t i = 0; i < list->count; i++) {
@@ -243,4 +269,14 @@ void group_list_free(struct group_list *list)
 const char *listed_master(const struct listed_group *group)
 {
     return group->node_count && group->nodes[0].broker_id == 0 ? group->nodes[0].address : NULL;
+}
+
+bool check_topic_name(const char *topic, struct error *err)
+{
+    size_t size = 0;
+    while (isalnum((unsigned char)topic[size]) || (topic[size] && strchr("_-%|", topic[size])))
+        size++;
+    if (size == 0 || topic[size])
+        return error_set(err, "'%s' is no topic name: use letters, digits, '_' and '-'", topic);
+    return size <= TOPIC_NAME_MAX_BYTES || error_set(err, "the topic's name is too long");
 }

@@ -8,6 +8,10 @@
 #include "common/remoting/codes.h"
 
 #define REMOTE_TIMEOUT_MS 10000
+/* Brokers that create topics on the first send list this one. */
+#define TEMPLATE_TOPIC "TBW102"
+#define ROUTE_READABLE 4
+#define ROUTE_WRITABLE 2
 
 struct remote;
 
@@ -17,6 +21,8 @@ void remote_free(struct remote *remote);
 struct loop *remote_loop(struct remote *remote);
 size_t remote_nameserver_count(const struct remote *remote);
 const char *remote_nameserver(const struct remote *remote, size_t index);
+/* Runs the loop for that long. */
+void remote_pause(struct remote *remote, int64_t duration_ms);
 /* Owned by the remote. */
 struct client *remote_client(struct remote *remote, const char *address);
 
@@ -60,6 +66,11 @@ bool remote_cluster(struct remote *remote, struct group_list *out, struct error 
 /* The groups that hold the topic. An unknown topic fails with system_code ENOENT. */
 bool remote_route(struct remote *remote, const char *topic, struct group_list *out,
                   struct error *err);
+/* Keeps the old route where no new one is to be had. */
+void remote_refresh_route(struct remote *remote, const char *topic, struct group_list *route);
+const struct listed_group *group_list_find(const struct group_list *list, const char *broker_name);
 void group_list_free(struct group_list *list);
 /* The address with id 0, or NULL. */
 const char *listed_master(const struct listed_group *group);
+
+bool check_topic_name(const char *topic, struct error *err);

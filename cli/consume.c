@@ -1,0 +1,159 @@
+/* gantry consume: prints a topic's messages. */
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/messages/inflate.h"
+#include "cli/messages/reader.h"
+#include "cli/shared/grid.h"
+#include "store/properties.h"
+
+struct consume_options {
+    const char *nameservers;
+    const char *group;
+    const char *tags;
+    const char *sql;
+    int64_t count;
+    bool follow;
+    bool from_end;
+    bool json;
+};
+
+#define AT(member) offsetof(struct consume_options, member)
+
+static const struct option_row rows[] = {
+    {"follow", 'f', OPTION_FLAG, AT(follow), NULL, "Wait for more messages, until Ctrl-C"},
+    {"group", 'g', OPTION_TEXT, AT(group), "NAME",
+     "Go on from this group's offsets, and save them"},
+    {"from-end", 'e', OPTION_FLAG, AT(from_end), NULL, "Without saved offsets, skip what is there"},
+    {"count", 'c', OPTION_INT, AT(count), "N", "Stop after N messages", NULL, 1, INT64_MAX},
+    {"tag", 't', OPTION_TEXT, AT(tags), "TAGS", "Only these tags, as in 'paid || sent'"},
+    {"sql", 's', OPTION_TEXT, AT(sql), "FILTER", "Only messages whose properties match"},
+    {"json", 'j', OPTION_FLAG, AT(json), NULL,
+     "One object a message, with position and properties"},
+    NAMESERVER_OPTION(struct consume_options, nameservers),
+    {NULL},
+};
+
+struct printer {
+    bool json;
+    struct buffer inflated;
+    struct buffer document;
+    int64_t printed;
+    int64_t unreadable;
+};
+
+static struct bytes describe(struct buffer *out, const char *broker_name,
+                             const struct record *record, struct bytes body)
+{
+    out->size = 0;
+    json_open_object(out);
+    json_put_text_field(out, "broker", bytes_of(broker_name));
+    json_put_int_field(out, "queue", record->queue_id);
+    json_put_int_field(out, "offset", (int64_t)record->queue_offset);
+    json_put_int_field(out, "storedMs", record->store_ms);
+    json_open_object_field(out, "properties");
+    struct bytes rest = record->properties, name, value;
+    while (properties_next(&rest, &name, &value)) {
+        json_put_key(out, name);
+        json_put_text(out, value);
+    }
+    json_close_object(out);
+    json_put_text_field(out, "body", body);
+    json_close_object(out);
+    return buffer_bytes(out);
+}
+
+static bool print_message(void *arg, const char *broker_name, const struct record *record,
+                          struct error *err)
+{
+    struct printer *printer = arg;
+    struct bytes line = record->body;
+    if (record->sys_flag & SYS_COMPRESSED) {
+        /* One bad body must not bar the way to all the later ones. */
+        if (!inflate_body(record->sys_flag, record->body, &printer->inflated, err)) {
+            print_problem("Skipped offset %" PRIu64 " in queue %d of %s: %s.", record->queue_offset,
+                          record->queue_id, broker_name, err->text);
+            printer->unreadable++;
+            return true;
+        }
+        line = buffer_bytes(&printer->inflated);
+    }
+    if (printer->json)
+        line = describe(&printer->document, broker_name, record, line);
+    printer->printed++;
+    if ((line.size && fwrite(line.data, line.size, 1, stdout) != 1) || putchar('\n') == EOF)
+        return error_from_errno(err, errno, "cannot write the output");
+    return true;
+}
+
+static bool flush_output(void *arg, struct error *err)
+{
+    (void)arg;
+    return fflush(stdout) == 0 || error_from_errno(err, errno, "cannot write the output");
+}
+
+static bool check_options(const struct consume_options *options, struct error *err)
+{
+    if (options->tags && options->sql)
+        return error_set(err, "choose either --tag or --sql; a filter can say TAGS = 'paid'");
+    if (options->from_end && !options->follow && !options->group)
+        return error_set(err, "--from-end would print nothing; add --follow");
+    if (options->group && !*options->group)
+        return error_set(err, "--group needs a name");
+    return true;
+}
+
+static enum exit_code run_consume(const void *values, struct arguments arguments, struct error *err)
+{
+    const struct consume_options *options = values;
+    if (!check_topic_name(arguments.items[0], err) || !check_options(options, err))
+        return EXIT_USAGE;
+
+    struct printer printer = {.json = options->json};
+    const char *tags = options->tags ? options->tags : "*";
+    struct reader_options reading = {
+        .topic = arguments.items[0],
+        .group = options->group,
+        .expression = options->sql ? options->sql : tags,
+        .sql = options->sql != NULL,
+        .from_end = options->from_end,
+        .follow = options->follow,
+        .max_messages = options->count,
+        .deliver = print_message,
+        .flush = flush_output,
+        .arg = &printer,
+    };
+    bool ok = read_topic(options->nameservers, &reading, err);
+    buffer_free(&printer.inflated);
+    buffer_free(&printer.document);
+
+    /* A reader such as head has had all it wants. */
+    if (!ok && ferror(stdout) && err->system_code == EPIPE)
+        return EXIT_OK;
+    if (ok && printer.unreadable)
+        ok = error_set(err, "skipped %" PRId64 " unreadable message%s", printer.unreadable,
+                       plural(printer.unreadable));
+    if (ok && printer.printed == 0 && isatty(STDOUT_FILENO) && !options->follow)
+        print_problem("No messages. --follow waits for some.");
+    return ok ? EXIT_OK : exit_code_of(err);
+}
+
+const struct command consume_command = {
+    .name = "consume",
+    .arguments = "TOPIC",
+    .summary = "Print a topic's messages, one a line",
+    .details =
+        "Prints each queue from its start to its present end, then stops. Messages stay in\n"
+        "the topic. It reads every queue, so give it a group that no application is using.\n",
+    .examples = "gantry consume orders\n"
+                "gantry consume orders --follow --from-end --json\n"
+                "gantry consume orders --group billing --count 100\n"
+                "gantry consume orders --sql \"region = 'eu' AND amount > 100\"\n",
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .options = rows,
+    .options_size = sizeof(struct consume_options),
+    .run = run_consume,
+};

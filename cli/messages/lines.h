@@ -1,0 +1,29 @@
+/* cli/messages/lines.h: the lines of a file or pipe, without a UTF-8 BOM and without LF or CRLF.
+ * All other bytes pass unchanged. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/error.h"
+
+/* Set fd and max_bytes, and zero the rest. */
+struct line_reader {
+    int fd;
+    size_t max_bytes;
+    int64_t number; /* Of the line returned last, from 1. */
+    struct buffer input;
+    size_t used;
+    bool ended;
+};
+
+enum line_result {
+    LINE_READ,
+    LINE_WOULD_WAIT,
+    LINE_END,
+    LINE_FAILED
+};
+
+/* The line is valid until the next call. */
+enum line_result line_read(struct line_reader *reader, bool may_wait, struct bytes *line,
+                           struct error *err);
+/* Leaves fd open. */
+void line_reader_free(struct line_reader *reader);

@@ -1,0 +1,26 @@
+/* cli/messages/reader.h: pulls all of a topic's queues. It joins no rebalance: a group here is
+ * only a name that offsets are kept under. */
+#pragma once
+
+#include "cli/shared/remote.h"
+#include "store/record.h"
+
+struct reader_options {
+    const char *topic;
+    const char *group; /* NULL keeps no offsets. */
+    const char *expression;
+    bool sql;      /* Else the expression lists tags. */
+    bool from_end; /* For a queue in which the group has no offset. */
+    bool follow;
+    int64_t max_messages; /* 0 for no limit. */
+
+    /* A failure of either ends the reading. Offsets move only past what has been flushed. */
+    bool (*deliver)(void *arg, const char *broker_name, const struct record *record,
+                    struct error *err);
+    bool (*flush)(void *arg, struct error *err);
+    void *arg;
+};
+
+/* Reads one queue after another up to its present end, then follows them all if asked to. SIGINT
+ * and SIGTERM end it cleanly. */
+bool read_topic(const char *nameservers, const struct reader_options *options, struct error *err);

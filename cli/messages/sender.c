@@ -1,0 +1,319 @@
+#include "cli/messages/sender.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "cli/shared/grid.h"
+#include "common/clock.h"
+#include "common/memory.h"
+#include "common/random.h"
+
+#define BATCH_MAX_MESSAGES 1024
+#define BATCH_MAX_BYTES (256u << 10)
+#define WAITING_MAX_BYTES (4u << 20)
+#define RETRY_PAUSE_MS 50
+#define NEW_TOPIC_QUEUES 4
+/* A batch entry is: total size, two zero words, flag, body size, body, properties size, properties.
+ */
+#define ENTRY_BODY_AT 20
+
+/* One queue, and the messages that it has yet to acknowledge. */
+struct lane {
+    struct sender *sender;
+    char *broker_name;
+    int queue_id;
+    struct buffer entries;
+    struct buffer lines; /* An int64_t for each entry. */
+    size_t sent_count;   /* Of the batch on the wire, or 0. */
+    size_t sent_bytes;
+    int64_t failing_since_ms;
+    bool maybe_stored; /* An attempt went out and got no answer. */
+};
+
+struct sender {
+    struct remote *remote;
+    const struct sender_options *options;
+    struct group_list route;
+    struct lane *lanes;
+    size_t lane_count;
+    size_t batch_limit;
+    size_t waiting_bytes;
+    size_t batches_on_wire;
+    uint64_t run_id;
+    uint64_t added;
+    int64_t acknowledged;
+    bool route_is_stale;
+    bool failed;
+    struct error failure;
+};
+
+/* As the official clients do, lets the first send create a topic that is missing. */
+static bool find_route(struct sender *sender, struct error *err)
+{
+    const char *topic = sender->options->topic;
+    if (remote_route(sender->remote, topic, &sender->route, err))
+        return true;
+    if (err->system_code != ENOENT ||
+        !remote_route(sender->remote, TEMPLATE_TOPIC, &sender->route, err)) {
+        if (err->system_code == ENOENT)
+            error_set(err, "there is no topic '%s'; run 'gantry topic create %s'", topic, topic);
+        return false;
+    }
+    for (size_t i = 0; i < sender->route.count; i++) {
+        int *queues = &sender->route.groups[i].write_queues;
+        *queues = MIN_OF(*queues, NEW_TOPIC_QUEUES);
+    }
+    print_problem("There is no topic %s yet: the first message creates it.", topic);
+    return true;
+}
+
+static bool choose_lanes(struct sender *sender, struct error *err)
+{
+    const struct sender_options *options = sender->options;
+    int64_t number = 0;
+    for (size_t i = 0; i < sender->route.count; i++) {
+        const struct listed_group *group = &sender->route.groups[i];
+        for (int id = 0; group->writable && id < group->write_queues; id++, number++) {
+            if (!options->spread && number != options->queue)
+                continue;
+            sender->lanes = reallocate(sender->lanes, sender->lane_count + 1, sizeof(struct lane));
+            sender->lanes[sender->lane_count++] =
+                (struct lane){sender, text_duplicate(group->broker_name), id};
+        }
+    }
+    if (number == 0)
+        return error_set(err, "%s is read-only", options->topic);
+    return sender->lane_count > 0 || error_set(err, "%s has queues 0 to %" PRId64 ", not %" PRId64,
+                                               options->topic, number - 1, options->queue);
+}
+
+struct sender *sender_new(struct remote *remote, const struct sender_options *options,
+                          struct error *err)
+{
+    struct sender *sender = NEW(struct sender);
+    sender->remote = remote;
+    sender->options = options;
+    sender->batch_limit = BATCH_MAX_MESSAGES;
+    sender->run_id = random_id();
+    if (find_route(sender, err) && choose_lanes(sender, err))
+        return sender;
+    sender_free(sender);
+    return NULL;
+}
+
+void sender_free(struct sender *sender)
+{
+    for (size_t i = 0; i < sender->lane_count; i++) {
+        free(sender->lanes[i].broker_name);
+        buffer_free(&sender->lanes[i].entries);
+        buffer_free(&sender->lanes[i].lines);
+    }
+    free(sender->lanes);
+    group_list_free(&sender->route);
+    free(sender);
+}
+
+void sender_add(struct sender *sender, struct bytes body, int64_t line)
+{
+    struct lane *lane = &sender->lanes[sender->added % sender->lane_count];
+    struct buffer *out = &lane->entries;
+    size_t start = out->size;
+
+    memset(buffer_reserve(out, ENTRY_BODY_AT), 0, ENTRY_BODY_AT);
+    out->size += ENTRY_BODY_AT;
+    buffer_add(out, body);
+    buffer_add(out, BYTES("\0\0"));
+    size_t properties_at = out->size;
+    buffer_add(out, sender->options->properties);
+    buffer_printf(out, "UNIQ_KEY\1%016" PRIX64 "%016" PRIX64 "\2", sender->run_id, sender->added++);
+
+    store_be32(out->data + start, (uint32_t)(out->size - start));
+    store_be32(out->data + start + ENTRY_BODY_AT - 4, (uint32_t)body.size);
+    store_be16(out->data + properties_at - 2, (uint16_t)(out->size - properties_at));
+    buffer_add(&lane->lines, (struct bytes){(const uint8_t *)&line, sizeof line});
+    sender->waiting_bytes += out->size - start;
+}
+
+bool sender_has_room(const struct sender *sender)
+{
+    return sender->waiting_bytes < WAITING_MAX_BYTES;
+}
+
+bool sender_is_idle(const struct sender *sender)
+{
+    return sender->waiting_bytes == 0;
+}
+
+int64_t sender_acknowledged(const struct sender *sender)
+{
+    return sender->acknowledged;
+}
+
+static int64_t line_at(const struct lane *lane, size_t index)
+{
+    int64_t line;
+    memcpy(&line, lane->lines.data + index * sizeof line, sizeof line);
+    return line;
+}
+
+static void give_up(struct lane *lane, const struct error *why)
+{
+    struct sender *sender = lane->sender;
+    if (sender->failed)
+        return;
+    sender->failed = true;
+    sender->failure = *why;
+    error_context(&sender->failure, "stopped at line %" PRId64, line_at(lane, 0));
+    if (lane->maybe_stored)
+        error_hint(&sender->failure, "it and later lines may be stored, unacknowledged");
+}
+
+static void retry_later(struct lane *lane, const struct error *why)
+{
+    int64_t now_ms = steady_ms();
+    if (!lane->failing_since_ms)
+        lane->failing_since_ms = now_ms;
+    lane->sender->route_is_stale = true;
+    if (now_ms - lane->failing_since_ms >= lane->sender->options->retry_ms)
+        give_up(lane, why);
+}
+
+static void take_acknowledgement(struct lane *lane)
+{
+    if (lane->maybe_stored)
+        print_problem("Lines %" PRId64 " to %" PRId64 " were sent again, and may be stored twice.",
+                      line_at(lane, 0), line_at(lane, lane->sent_count - 1));
+    lane->maybe_stored = false;
+    lane->failing_since_ms = 0;
+    lane->sender->acknowledged += (int64_t)lane->sent_count;
+    lane->sender->waiting_bytes -= lane->sent_bytes;
+    buffer_consume(&lane->entries, lane->sent_bytes);
+    buffer_consume(&lane->lines, lane->sent_count * sizeof(int64_t));
+}
+
+static const char *unconfirmed_status(int code)
+{
+    switch (code) {
+    case RES_FLUSH_DISK_TIMEOUT:
+        return "FLUSH_DISK_TIMEOUT";
+    case RES_SLAVE_NOT_AVAILABLE:
+        return "SLAVE_NOT_AVAILABLE";
+    case RES_FLUSH_SLAVE_TIMEOUT:
+        return "FLUSH_SLAVE_TIMEOUT";
+    default:
+        return NULL;
+    }
+}
+
+static void take_refusal(struct lane *lane, const struct frame *response)
+{
+    struct error why;
+    int code = response->code;
+    remote_refusal(lane->broker_name, response, &why);
+    if (unconfirmed_status(code)) {
+        error_set(&why, "%s answered %s, not SEND_OK (see 'gantry status')", lane->broker_name,
+                  unconfirmed_status(code));
+        lane->maybe_stored = true;
+        give_up(lane, &why);
+    } else if (code == RES_SERVICE_NOT_AVAILABLE || code == RES_SYSTEM_BUSY ||
+               code == RES_GO_AWAY) {
+        retry_later(lane, &why);
+    } else if (code == RES_MESSAGE_ILLEGAL && lane->sent_count > 1) {
+        /* The batch is too large for this broker, or one line is: halving finds out which. */
+        lane->sender->batch_limit = lane->sent_count / 2;
+    } else {
+        give_up(lane, &why);
+    }
+}
+
+static void answered(void *arg, const struct frame *response, const struct error *err)
+{
+    struct lane *lane = arg;
+    if (!response) {
+        lane->maybe_stored |= err->system_code != ECONNREFUSED;
+        retry_later(lane, err);
+    } else if (response->code == RES_SUCCESS) {
+        take_acknowledgement(lane);
+    } else {
+        take_refusal(lane, response);
+    }
+    lane->sent_count = 0;
+    lane->sender->batches_on_wire--;
+}
+
+static void measure_batch(struct lane *lane)
+{
+    lane->sent_bytes = 0;
+    while (lane->sent_bytes < lane->entries.size && lane->sent_count < lane->sender->batch_limit) {
+        size_t size = load_be32(lane->entries.data + lane->sent_bytes);
+        if (lane->sent_count > 0 && lane->sent_bytes + size > BATCH_MAX_BYTES)
+            break;
+        lane->sent_bytes += size;
+        lane->sent_count++;
+    }
+}
+
+static void send_batch(struct lane *lane, const char *address)
+{
+    struct sender *sender = lane->sender;
+    measure_batch(lane);
+    struct bytes body = {lane->entries.data, lane->sent_bytes}, properties = BYTES("WAIT\1true\2");
+    bool batch = lane->sent_count > 1;
+    if (!batch) {
+        /* Sent bare, a body may use all of maxMessageSize. */
+        size_t body_size = load_be32(body.data + ENTRY_BODY_AT - 4);
+        properties = bytes_after(body, ENTRY_BODY_AT + body_size + 2);
+        body = (struct bytes){body.data + ENTRY_BODY_AT, body_size};
+    }
+
+    struct fields fields = {0};
+    fields_add(&fields, "a", BYTES("gantry-produce"));
+    fields_add(&fields, "b", bytes_of(sender->options->topic));
+    fields_add(&fields, "c", BYTES(TEMPLATE_TOPIC));
+    fields_add_int(&fields, "d", NEW_TOPIC_QUEUES);
+    fields_add_int(&fields, "e", lane->queue_id);
+    fields_add_int(&fields, "f", 0); /* sysFlag */
+    fields_add_int(&fields, "g", wall_ms());
+    fields_add_int(&fields, "h", 0); /* flag */
+    fields_add(&fields, "i", properties);
+    fields_add(&fields, "m", batch ? BYTES("true") : BYTES("false"));
+    sender->batches_on_wire++;
+    client_call(remote_client(sender->remote, address),
+                batch ? REQ_SEND_BATCH_MESSAGE : REQ_SEND_MESSAGE_V2, &fields, body,
+                REMOTE_TIMEOUT_MS, answered, lane);
+}
+
+static void start_lane(struct lane *lane)
+{
+    const struct listed_group *group = group_list_find(&lane->sender->route, lane->broker_name);
+    if (group && listed_master(group)) {
+        send_batch(lane, listed_master(group));
+        return;
+    }
+    struct error why;
+    error_set(&why, "%s has no master (see 'gantry status')", lane->broker_name);
+    why.system_code = EHOSTUNREACH;
+    retry_later(lane, &why);
+}
+
+bool sender_step(struct sender *sender, struct error *err)
+{
+    if (sender->route_is_stale) {
+        remote_pause(sender->remote, RETRY_PAUSE_MS);
+        remote_refresh_route(sender->remote, sender->options->topic, &sender->route);
+        sender->route_is_stale = false;
+    }
+    for (size_t i = 0; i < sender->lane_count && !sender->failed; i++)
+        if (sender->lanes[i].entries.size && !sender->lanes[i].sent_count)
+            start_lane(&sender->lanes[i]);
+
+    /* After a failure, the answers still to come belong in the count. */
+    while (sender->batches_on_wire) {
+        loop_run_once(remote_loop(sender->remote), REMOTE_TIMEOUT_MS);
+        if (!sender->failed)
+            break;
+    }
+    if (sender->failed)
+        *err = sender->failure;
+    return !sender->failed;
+}
