@@ -2,6 +2,7 @@
 
 import json
 import re
+import select
 import socket
 import struct
 import time
@@ -192,6 +193,10 @@ class Connection:
         except TimeoutError:
             return False
         return True
+
+    def has_input(self):
+        """Says whether bytes wait in the socket, and reads none."""
+        return bool(select.select([self.socket], [], [], 0)[0])
 
     def call(self, code, fields=None, body=b"", timeout=None):
         """Returns the answer, whatever its code."""
