@@ -115,7 +115,6 @@ class Ledger:
 def test_a_store_goes_back_and_forth_between_apache_and_us(cluster, version):
     settings = {
         "storePathRootDir": cluster.folder / "store",
-        "storePathCommitLog": cluster.folder / "store" / "commitlog",
         "mappedFileSizeCommitLog": 64 << 10,
         "mappedFileSizeConsumeQueue": 2000,
         "maxHashSlotNum": 64,

@@ -62,6 +62,8 @@ class Replay:
             helper.send("CapTopic", "wakes the pull")
         elif case == "pull_push_consumer":
             helper.send("CapPush", "pushed")
+            helper.commit("cap_push", "CapPush", 0, 0)
+            request.fields["subVersion"] = 0
         elif case == "view_by_id":
             request.fields["offset"] = helper.pull("CapTopic").records[0].log_offset
         elif case == "send_back":

@@ -53,7 +53,6 @@ class ApacheBroker(ApacheServer, Node):
 
     def default_settings(self):
         return super().default_settings() | {
-            "storePathCommitLog": self.store / "commitlog",
             "haListenPort": self.port + 1,
             # A loaded machine would otherwise see sends refused as "busy".
             "waitTimeMillsInSendQueue": 10_000,
