@@ -1,0 +1,45 @@
+/* ha/nameserver_requests.h: what our nodes say to our nameservers beyond Apache's protocol. */
+#pragma once
+
+/* Fields of REQ_REGISTER_BROKER. Apache's nameserver ignores them.
+ *
+ * A claim to broker id 0 with an old term is answered RES_ILLEGAL_OPERATION. Every answer, and that
+ * of REQ_GET_BROKER_MEMBER_GROUP, has the group's FIELD_TERM if it has one, and masterAddr and
+ * haServerAddr if another node is master. */
+#define FIELD_TERM "gantryTerm" /* In controller mode, the record's epoch. */
+/* "true" if the body lists every topic. From a master, it removes the topics it leaves out. */
+#define FIELD_FULL "gantryFull"
+/* host:port of a balancer that follows the master. Topic routes give it as broker id 0. */
+#define FIELD_GROUP_ADDRESS "groupAddress"
+/* In the answer to REQ_BROKER_HEARTBEAT: "false" asks for a registration. */
+#define FIELD_REGISTERED "gantryRegistered"
+
+/* Both requests take the fields brokerName and, once the node has pinned one, FIELD_STORE_ID.
+ *
+ * Both answer with FIELD_STORE_ID, FIELD_MASTER_HEARD and, as the body, a msgpack map. It has
+ * KEY_RECORD, the record as it now is, or else KEY_APPLICANTS.
+ *
+ * RES_NO_PERMISSION means that this nameserver has another store or none, and that it changed
+ * nothing. After any other failure a swap may still land. */
+enum record_request_code {
+    /* Linearizable. The body is the caller's encoded applicant, or empty for an onlooker. */
+    REQ_READ_GROUP_RECORD = 9001,
+    /* The body is the encoded record, whose version is FIELD_BASE_VERSION + 1. It is stored only
+     * if the stored version is FIELD_BASE_VERSION, where 0 stands for no record. */
+    REQ_SWAP_GROUP_RECORD = 9002,
+};
+
+#define FIELD_BASE_VERSION "baseVersion"
+#define FIELD_STORE_ID "storeId"
+#define STORE_ID_BYTES 37 /* A UUID and its NUL. */
+/* Whether the record's master has read the record or registered here in the last
+ * MASTER_HEARD_MS, on a connection that is still open. */
+#define FIELD_MASTER_HEARD "masterHeard"
+#define MASTER_HEARD_MS 2000
+
+#define KEY_RECORD "record" /* Binary. */
+/* An array of binaries: the nodes that have read here in the last APPLICANT_HEARD_MS, the caller
+ * among them. Nameservers do not share these, so nodes must ask the same one to meet. */
+#define KEY_APPLICANTS "applicants"
+#define APPLICANT_HEARD_MS 3000
+#define MAX_APPLICANTS 16
