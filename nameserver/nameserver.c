@@ -1,0 +1,107 @@
+#include "nameserver/nameserver.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "common/log.h"
+#include "common/memory.h"
+#include "nameserver/kv/kv.h"
+#include "nameserver/records/records.h"
+#include "nameserver/routes/routes.h"
+#include "nameserver/settings.h"
+
+struct nameserver {
+    struct settings *bound;
+    struct nameserver_settings settings;
+    struct loop *loop;
+    struct server *server;
+    struct kv *kv;
+    struct routes routes;
+    struct records *records;
+};
+
+static void handle_get_config(void *module, struct request *request)
+{
+    const struct nameserver *nameserver = module;
+    struct buffer text = {0};
+    settings_dump(nameserver->bound, &text);
+    reply(request, RES_SUCCESS, NULL, buffer_bytes(&text));
+    buffer_free(&text);
+}
+
+static void handle_update_config(void *module, struct request *request)
+{
+    struct nameserver *nameserver = module;
+    struct error err;
+    if (settings_update_live(nameserver->bound, request->frame.body, &err))
+        reply_ok(request);
+    else
+        reply_error(request, RES_NO_PERMISSION, "%s", err.text);
+}
+
+static const struct request_type config_requests[] = {
+    {REQ_GET_NAMESRV_CONFIG, "get_config", NEEDS_ADMIN, 0, handle_get_config},
+    {REQ_UPDATE_NAMESRV_CONFIG, "update_config", NEEDS_ADMIN, 0, handle_update_config},
+    {0},
+};
+
+static bool start(struct nameserver *nameserver, struct error *err)
+{
+    const struct nameserver_settings *settings = &nameserver->settings;
+    struct server *server = nameserver->server;
+    if (!server_listen(server, settings->bind_address, (uint16_t)settings->listen_port, err))
+        return false;
+    server_add_handlers(server, config_requests, nameserver);
+
+    char *kv_path = nameserver_path(settings->kv_path, "kvConfig.json");
+    nameserver->kv = kv_open(nameserver->loop, kv_path, err);
+    free(kv_path);
+    if (!nameserver->kv)
+        return false;
+    server_add_handlers(server, kv_requests, nameserver->kv);
+
+    routes_start(&nameserver->routes, nameserver->loop, server, nameserver->kv, settings);
+    nameserver->records =
+        records_open(nameserver->loop, server, &nameserver->routes.registry, settings, err);
+    return nameserver->records != NULL;
+}
+
+static void on_stop_signal(void *loop)
+{
+    log_info("stopping");
+    loop_stop(loop);
+}
+
+static bool serve(struct nameserver *nameserver, struct error *err)
+{
+    (void)signal(SIGPIPE, SIG_IGN);
+    nameserver->loop = loop_new();
+    nameserver->server = server_new(nameserver->loop);
+    loop_on_stop_signal(nameserver->loop, on_stop_signal, nameserver->loop);
+    bool ok = start(nameserver, err);
+    if (ok) {
+        printf("nameserver ready on %s:%" PRId64 "\n", nameserver->settings.bind_address,
+               nameserver->settings.listen_port);
+        (void)fflush(stdout);
+        loop_run(nameserver->loop);
+    }
+    server_close(nameserver->server);
+    records_close(nameserver->records);
+    routes_stop(&nameserver->routes);
+    kv_close(nameserver->kv);
+    server_free(nameserver->server);
+    loop_free(nameserver->loop);
+    return ok;
+}
+
+bool nameserver_run(const char *config_path, char *const *overrides, size_t override_count,
+                    struct error *err)
+{
+    struct nameserver nameserver = {.bound = settings_new()};
+    settings_bind(nameserver.bound, nameserver_setting_rows, &nameserver.settings);
+    bool ok = settings_load(nameserver.bound, config_path, overrides, override_count, err) &&
+              serve(&nameserver, err);
+    settings_free(nameserver.bound);
+    return ok;
+}

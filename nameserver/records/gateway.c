@@ -1,0 +1,262 @@
+#include "nameserver/records/gateway.h"
+
+#include <arpa/inet.h>
+#include <event2/buffer.h>
+#include <event2/dns.h>
+#include <event2/http.h>
+#include <inttypes.h>
+
+#include "common/clock.h"
+#include "common/memory.h"
+#include "common/net/address.h"
+
+#define MAX_ENDPOINTS 9
+#define MAX_IDLE_CONNECTIONS 4
+#define SHORTEST_DEADLINE_MS 200
+#define LONGEST_DEADLINE_MS 2000
+#define ANSWER_MAX_BYTES (32 << 20)
+#define HEADERS_MAX_BYTES 16384
+
+struct endpoint {
+    char authority[ADDRESS_MAX_BYTES];
+    char name[ADDRESS_MAX_BYTES];
+    uint16_t port;
+    struct evhttp_connection *idle[MAX_IDLE_CONNECTIONS];
+    size_t idle_count;
+};
+
+struct gateway {
+    struct loop *loop;
+    struct evdns_base *resolver; /* NULL if every endpoint is an IP address. */
+    struct endpoint endpoints[MAX_ENDPOINTS];
+    size_t endpoint_count;
+    size_t favourite;
+    int64_t deadline_ms;
+    LIST_HEAD(, post) posts;
+};
+
+struct post {
+    struct gateway *gateway;
+    const char *path;
+    struct buffer body;
+    bool needs_leader;
+    gateway_callback *done;
+    void *arg;
+    LIST_ENTRY(post) link;
+    size_t attempts;
+
+    /* The current attempt. libevent forbids freeing a connection in its callback, so an answer
+     * only notes its result and moves the deadline to now. */
+    size_t endpoint;
+    struct evhttp_connection *connection;
+    struct timer *deadline;
+    int64_t started_ms;
+    bool ended;
+    const struct json *answer;
+    struct error err;
+};
+
+static bool add_endpoint(struct gateway *gateway, struct bytes url, struct error *err)
+{
+    if (gateway->endpoint_count == MAX_ENDPOINTS)
+        return error_set(err, "there can be at most %d endpoints", MAX_ENDPOINTS);
+    struct bytes scheme = BYTES("http://");
+    if (bytes_equal_ignoring_case((struct bytes){url.data, MIN_OF(url.size, scheme.size)}, scheme))
+        url = bytes_after(url, scheme.size);
+    if (url.size && url.data[url.size - 1] == '/')
+        url.size--;
+    struct endpoint *endpoint = &gateway->endpoints[gateway->endpoint_count++];
+    if (url.size < sizeof endpoint->authority)
+        memcpy(endpoint->authority, url.data, url.size);
+    if (!*endpoint->authority || strpbrk(endpoint->authority, "/@ \t\r\n"))
+        return error_set(err, "expected http://host:port; TLS and log-ins are not supported");
+    return address_split(endpoint->authority, endpoint->name, &endpoint->port, err);
+}
+
+static bool add_endpoints(struct gateway *gateway, const char *endpoints, struct error *err)
+{
+    struct bytes run;
+    struct bytes url;
+    for (struct bytes rest = bytes_of(endpoints); bytes_split(&rest, ';', &run);)
+        while (bytes_split(&run, ',', &url))
+            if (bytes_trim(url).size && !add_endpoint(gateway, bytes_trim(url), err))
+                return false;
+    return gateway->endpoint_count > 0 || error_set(err, "expected http://host:port");
+}
+
+bool gateway_check_endpoints(const char *endpoints, struct error *err)
+{
+    struct gateway scratch = {0};
+    return add_endpoints(&scratch, endpoints, err);
+}
+
+static bool needs_resolver(const struct gateway *gateway)
+{
+    struct in6_addr ip;
+    for (size_t i = 0; i < gateway->endpoint_count; i++) {
+        const char *name = gateway->endpoints[i].name;
+        if (inet_pton(AF_INET, name, &ip) != 1 && inet_pton(AF_INET6, name, &ip) != 1)
+            return true;
+    }
+    return false;
+}
+
+struct gateway *gateway_new(struct loop *loop, const char *endpoints, struct error *err)
+{
+    struct gateway *gateway = NEW(struct gateway);
+    gateway->loop = loop;
+    gateway->deadline_ms = SHORTEST_DEADLINE_MS;
+    if (!add_endpoints(gateway, endpoints, err)) {
+        free(gateway);
+        return NULL;
+    }
+    if (needs_resolver(gateway)) {
+        gateway->resolver = evdns_base_new(loop_base(loop), EVDNS_BASE_DISABLE_WHEN_INACTIVE);
+        INVARIANT(gateway->resolver);
+        /* Without that file, /etc/hosts still serves. */
+        (void)evdns_base_resolv_conf_parse(gateway->resolver, DNS_OPTIONS_ALL, "/etc/resolv.conf");
+    }
+    return gateway;
+}
+
+static void finish(struct post *post)
+{
+    LIST_REMOVE(post, link);
+    post->done(post->arg, post->answer, post->answer ? NULL : &post->err);
+    json_free(post->answer);
+    timer_free(post->deadline);
+    buffer_free(&post->body);
+    free(post);
+}
+
+void gateway_free(struct gateway *gateway)
+{
+    for (struct post *post = LIST_FIRST(&gateway->posts), *next; post; post = next) {
+        next = LIST_NEXT(post, link);
+        evhttp_connection_free(post->connection);
+        json_free(post->answer);
+        post->answer = NULL;
+        error_set(&post->err, "the nameserver is stopping");
+        finish(post);
+    }
+    for (size_t i = 0; i < gateway->endpoint_count; i++)
+        for (size_t j = 0; j < gateway->endpoints[i].idle_count; j++)
+            evhttp_connection_free(gateway->endpoints[i].idle[j]);
+    if (gateway->resolver)
+        evdns_base_free(gateway->resolver, 0);
+    free(gateway);
+}
+
+/* Goes by the HTTP status, since etcd 3.6 has no "error" field. */
+static const struct json *read_answer(struct evhttp_request *response, struct error *err)
+{
+    int status = response ? evhttp_request_get_response_code(response) : 0;
+    if (status == 0) {
+        error_set(err, "the connection failed");
+        return NULL;
+    }
+    struct evbuffer *input = evhttp_request_get_input_buffer(response);
+    const struct json *answer =
+        json_parse((struct bytes){evbuffer_pullup(input, -1), evbuffer_get_length(input)}, err);
+    if (status == HTTP_OK && json_field(answer, "header"))
+        return answer;
+    struct bytes message = json_text_field(answer, "message");
+    if (message.size)
+        error_set(err, "HTTP %d: %.*s", status, BYTES_ARG(message));
+    else
+        error_set(err, "HTTP %d without an answer of etcd's; is enable-grpc-gateway true?", status);
+    json_free(answer);
+    return NULL;
+}
+
+static void on_response(struct evhttp_request *response, void *arg)
+{
+    struct post *post = arg;
+    post->answer = read_answer(response, &post->err);
+    post->ended = true;
+    timer_once(post->deadline, 0);
+}
+
+static struct evhttp_connection *take_connection(struct gateway *gateway, struct endpoint *endpoint)
+{
+    if (endpoint->idle_count)
+        return endpoint->idle[--endpoint->idle_count];
+    struct evhttp_connection *connection = evhttp_connection_base_new(
+        loop_base(gateway->loop), gateway->resolver, endpoint->name, endpoint->port);
+    INVARIANT(connection);
+    evhttp_connection_set_max_body_size(connection, ANSWER_MAX_BYTES);
+    evhttp_connection_set_max_headers_size(connection, HEADERS_MAX_BYTES);
+    return connection;
+}
+
+static void attempt(struct post *post)
+{
+    struct gateway *gateway = post->gateway;
+    struct endpoint *endpoint = &gateway->endpoints[gateway->favourite];
+    post->attempts++;
+    post->endpoint = gateway->favourite;
+    post->connection = take_connection(gateway, endpoint);
+    post->started_ms = steady_ms();
+    post->ended = false;
+    timer_once(post->deadline, gateway->deadline_ms);
+
+    struct evhttp_request *request = evhttp_request_new(on_response, post);
+    INVARIANT(request);
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    evhttp_add_header(headers, "Host", endpoint->authority);
+    evhttp_add_header(headers, "Content-Type", "application/json");
+    if (post->needs_leader) /* A member that knows it has none then refuses at once. */
+        evhttp_add_header(headers, "Grpc-Metadata-hasleader", "true");
+    evbuffer_add(evhttp_request_get_output_buffer(request), post->body.data, post->body.size);
+    if (evhttp_make_request(post->connection, request, EVHTTP_REQ_POST, post->path) != 0)
+        on_response(NULL, post);
+}
+
+static void note_success(struct gateway *gateway, const struct post *post)
+{
+    struct endpoint *endpoint = &gateway->endpoints[post->endpoint];
+    if (endpoint->idle_count < MAX_IDLE_CONNECTIONS)
+        endpoint->idle[endpoint->idle_count++] = post->connection;
+    else
+        evhttp_connection_free(post->connection);
+    if (post->needs_leader && (steady_ms() - post->started_ms) * 4 < gateway->deadline_ms)
+        gateway->deadline_ms = MAX_OF(gateway->deadline_ms * 3 / 4, SHORTEST_DEADLINE_MS);
+}
+
+static void note_failure(struct gateway *gateway, struct post *post)
+{
+    evhttp_connection_free(post->connection);
+    if (!post->ended) {
+        error_set(&post->err, "no answer in %" PRId64 " ms", steady_ms() - post->started_ms);
+        gateway->deadline_ms = MIN_OF(gateway->deadline_ms * 5 / 4, LONGEST_DEADLINE_MS);
+    }
+    error_context(&post->err, "etcd at %s", gateway->endpoints[post->endpoint].authority);
+    if (gateway->favourite == post->endpoint)
+        gateway->favourite = (post->endpoint + 1) % gateway->endpoint_count;
+}
+
+static void end_attempt(void *arg)
+{
+    struct post *post = arg;
+    struct gateway *gateway = post->gateway;
+    if (post->answer)
+        note_success(gateway, post);
+    else
+        note_failure(gateway, post);
+    /* One more than there are members, since an idle connection may have gone stale. */
+    if (post->answer || post->attempts > gateway->endpoint_count)
+        finish(post);
+    else
+        attempt(post);
+}
+
+void gateway_post(struct gateway *gateway, const char *path, struct bytes body, bool needs_leader,
+                  gateway_callback *done, void *arg)
+{
+    struct post *post = NEW(struct post);
+    *post = (struct post){gateway, path, .needs_leader = needs_leader, .done = done, .arg = arg};
+    buffer_add(&post->body, body);
+    post->deadline = timer_new(gateway->loop, end_attempt, post);
+    LIST_INSERT_HEAD(&gateway->posts, post, link);
+    attempt(post);
+}

@@ -1,0 +1,15 @@
+/* nameserver/records/records.h: serves the records of groups in controller mode, and keeps the
+ * registry's routes in step with them. The requests are in ha/nameserver_requests.h. */
+#pragma once
+
+#include "common/remoting/server.h"
+#include "nameserver/routes/registry.h"
+#include "nameserver/settings.h"
+
+struct records;
+
+/* With no store in the settings, its requests are refused with the way to set one. */
+struct records *records_open(struct loop *loop, struct server *server, struct registry *registry,
+                             const struct nameserver_settings *settings, struct error *err);
+/* After server_close. Takes NULL. */
+void records_close(struct records *records);

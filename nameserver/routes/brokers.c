@@ -1,0 +1,114 @@
+/* The requests that brokers make. */
+#include "common/clock.h"
+#include "common/log.h"
+#include "ha/nameserver_requests.h"
+#include "nameserver/routes/routes.h"
+
+static void admit(struct routes *routes, struct request *request,
+                  const struct registration *registration)
+{
+    int64_t now_ms = steady_ms();
+    struct error why;
+    enum admission admission =
+        registry_register(&routes->registry, registration, request->to.peer, now_ms, &why);
+    struct fields fields = {0};
+    add_leadership_fields(&fields,
+                          registry_leadership(&routes->registry, registration->group, now_ms),
+                          registration->address);
+    if (admission == ADMITTED) {
+        struct buffer body = {0};
+        if (routes->settings->order_to_brokers)
+            kv_put_namespace(routes->kv, ORDER_TOPICS, &body);
+        reply_with_body(request, &fields, &body);
+        return;
+    }
+    log_warn("%s", why.text);
+    struct frame refusal = {
+        .code = admission == REFUSED_OLD_TERM ? RES_ILLEGAL_OPERATION : RES_SYSTEM_ERROR,
+        .remark = bytes_of(why.text),
+        .field_count = fields.count,
+        .fields = fields.items,
+    };
+    reply_frame(request_defer(request), &refusal, NULL, 0);
+}
+
+static void handle_register(void *routes, struct request *request)
+{
+    struct registration registration;
+    struct error err;
+    if (registration_decode(&request->frame, &registration, &err))
+        admit(routes, request, &registration);
+    else
+        reply_error(request, RES_SYSTEM_ERROR, "bad registration: %s", err.text);
+    registration_free(&registration);
+}
+
+static void handle_unregister(void *module, struct request *request)
+{
+    struct routes *routes = module;
+    struct field_reader reader = {&request->frame};
+    struct bytes group = need_text(&reader, "brokerName");
+    struct bytes address = need_text(&reader, "brokerAddr");
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    registry_unregister(&routes->registry, group, address, steady_ms());
+    reply_ok(request);
+}
+
+/* Counts as a sign of life from the broker that the request names. NULL if it is not registered. */
+static const struct broker *hear(struct routes *routes, struct field_reader *reader)
+{
+    struct group *group = registry_group(&routes->registry, need_text(reader, "brokerName"));
+    struct broker *broker = group_broker(group, need_text(reader, "brokerAddr"));
+    if (broker)
+        broker->heard_ms = steady_ms();
+    return broker;
+}
+
+static void handle_heartbeat(void *routes, struct request *request)
+{
+    struct field_reader reader = {&request->frame};
+    const struct broker *broker = hear(routes, &reader);
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    struct fields fields = {0};
+    fields_add(&fields, FIELD_REGISTERED, bytes_of(broker ? "true" : "false"));
+    reply(request, RES_SUCCESS, &fields, NO_BYTES);
+}
+
+static void handle_query_version(void *routes, struct request *request)
+{
+    struct field_reader reader = {&request->frame};
+    const struct broker *broker = hear(routes, &reader);
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    struct error err;
+    const struct json *theirs = json_parse(request->frame.body, &err);
+    if (!theirs) {
+        reply_error(request, RES_SYSTEM_ERROR, "bad data version: %s", err.text);
+        return;
+    }
+    bool known = broker && broker->has_version;
+    bool same = known && data_version_equal(broker->version, data_version_from_json(theirs));
+    json_free(theirs);
+
+    struct fields fields = {0};
+    fields_add(&fields, "changed", bytes_of(same ? "false" : "true"));
+    struct buffer body = {0};
+    if (known) {
+        json_open_object(&body);
+        json_put_int_field(&body, "counter", broker->version.counter);
+        json_put_int_field(&body, "stateVersion", broker->version.state);
+        json_put_int_field(&body, "timestamp", broker->version.timestamp);
+        json_close_object(&body);
+    }
+    reply_with_body(request, &fields, &body);
+}
+
+const struct request_type registration_requests[] = {
+    {REQ_REGISTER_BROKER, "register", NEEDS_ADMIN, 0, handle_register},
+    {REQ_UNREGISTER_BROKER, "unregister", NEEDS_ADMIN, 0, handle_unregister},
+    {REQ_BROKER_HEARTBEAT, "broker_heartbeat", NEEDS_ADMIN, 0, handle_heartbeat},
+    {REQ_QUERY_DATA_VERSION, "query_data_version", NEEDS_ADMIN, 0, handle_query_version},
+    {0},
+};

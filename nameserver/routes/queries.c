@@ -1,0 +1,176 @@
+/* Routes and cluster listings. */
+#include "common/clock.h"
+#include "nameserver/routes/routes.h"
+
+/* Clients before 4.9.4 expect bare broker ids. Old Go clients read a quoted one as 0, and would
+ * send to a slave. */
+#define FIRST_VERSION_WITH_QUOTED_IDS 401
+
+struct style {
+    bool quoted_ids;
+    bool through_balancer;
+};
+
+static void put_address(struct buffer *out, int64_t id, const char *address, struct style style)
+{
+    char digits[DECIMAL_MAX_BYTES];
+    struct bytes key = {(const uint8_t *)digits, format_decimal(digits, id)};
+    if (style.quoted_ids)
+        json_put_text(out, key);
+    else
+        json_put_raw(out, key);
+    json_end_key(out);
+    json_put_text(out, bytes_of(address));
+}
+
+static void put_addresses(struct buffer *out, const struct registry *registry,
+                          const struct group *group, struct style style)
+{
+    const char *master = registry_leadership(registry, bytes_of(group->name), steady_ms()).address;
+    bool balanced = style.through_balancer && *group->group_address;
+    if (master || balanced)
+        put_address(out, MASTER_ID, balanced ? group->group_address : master, style);
+    const struct broker *broker;
+    LIST_FOREACH (broker, &group->brokers, link)
+        if (broker->id != MASTER_ID && !(master && strcmp(master, broker->address) == 0))
+            put_address(out, broker->id, broker->address, style);
+}
+
+static void put_group(struct buffer *out, const struct registry *registry,
+                      const struct group *group, struct style style)
+{
+    json_open_object(out);
+    json_open_object_field(out, "brokerAddrs");
+    put_addresses(out, registry, group, style);
+    json_close_object(out);
+    json_put_text_field(out, "brokerName", bytes_of(group->name));
+    json_put_text_field(out, "cluster", bytes_of(group->cluster));
+    json_close_object(out);
+}
+
+static void put_queues(struct buffer *out, const struct group *group, const struct topic *topic)
+{
+    json_open_object(out);
+    json_put_text_field(out, "brokerName", bytes_of(group->name));
+    json_put_int_field(out, "perm", topic->perm);
+    json_put_int_field(out, "readQueueNums", topic->registered.read_count);
+    json_put_int_field(out, "topicSysFlag", topic->registered.sys_flag);
+    json_put_int_field(out, "writeQueueNums", topic->registered.write_count);
+    json_close_object(out);
+}
+
+/* False if no group has the topic. */
+static bool put_route(struct buffer *out, const struct routes *routes, struct bytes name,
+                      struct style style)
+{
+    struct buffer queues = {0};
+    json_open_object(out);
+    json_open_array_field(out, "brokerDatas");
+    TABLE_FOREACH (entry, &routes->registry.groups) {
+        const struct group *group = entry.value;
+        const struct topic *topic = table_get(&group->topics, name);
+        if (topic) {
+            put_group(out, &routes->registry, group, style);
+            put_queues(&queues, group, topic);
+        }
+    }
+    json_close_array(out);
+    json_open_object_field(out, "filterServerTable");
+    json_close_object(out);
+    struct bytes order =
+        routes->settings->order_in_routes ? kv_get(routes->kv, ORDER_TOPICS, name) : NO_BYTES;
+    if (order.data)
+        json_put_text_field(out, "orderTopicConf", order);
+    json_open_array_field(out, "queueDatas");
+    json_put_raw(out, buffer_bytes(&queues));
+    json_close_array(out);
+    json_close_object(out);
+    bool found = queues.size > 0;
+    buffer_free(&queues);
+    return found;
+}
+
+static void handle_route(void *module, struct request *request)
+{
+    const struct routes *routes = module;
+    const struct frame *frame = &request->frame;
+    struct field_reader reader = {frame};
+    struct bytes topic = need_text(&reader, "topic");
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    struct style style = {
+        .quoted_ids = frame->version >= FIRST_VERSION_WITH_QUOTED_IDS ||
+                      frame_bool(frame, "acceptStandardJsonOnly", false),
+        .through_balancer = true,
+    };
+    struct buffer body = {0};
+    if (put_route(&body, routes, topic, style))
+        reply(request, RES_SUCCESS, NULL, buffer_bytes(&body));
+    else if (registry_is_filling(&routes->registry, steady_ms()))
+        reply_error(request, RES_SYSTEM_ERROR,
+                    "this nameserver has just started and still awaits registrations");
+    else
+        reply_error(request, RES_TOPIC_NOT_EXIST, "no broker has the topic %.*s", BYTES_ARG(topic));
+    buffer_free(&body);
+}
+
+static void put_clusters(struct buffer *out, const struct registry *registry)
+{
+    struct table done = {0};
+    TABLE_FOREACH (first, &registry->groups) {
+        const char *cluster = ((const struct group *)first.value)->cluster;
+        if (table_put(&done, bytes_of(cluster), first.value))
+            continue;
+        json_open_array_field(out, cluster);
+        TABLE_FOREACH (entry, &registry->groups)
+            if (strcmp(((const struct group *)entry.value)->cluster, cluster) == 0)
+                json_put_text(out, entry.key);
+        json_close_array(out);
+    }
+    table_clear(&done, NULL);
+}
+
+static void handle_cluster_info(void *module, struct request *request)
+{
+    const struct routes *routes = module;
+    struct buffer body = {0};
+    json_open_object(&body);
+    json_open_object_field(&body, "brokerAddrTable");
+    TABLE_FOREACH (entry, &routes->registry.groups) {
+        json_put_key(&body, entry.key);
+        put_group(&body, &routes->registry, entry.value, (struct style){0});
+    }
+    json_close_object(&body);
+    json_open_object_field(&body, "clusterAddrTable");
+    put_clusters(&body, &routes->registry);
+    json_close_object(&body);
+    json_close_object(&body);
+    reply_with_body(request, NULL, &body);
+}
+
+static void handle_members(void *module, struct request *request)
+{
+    const struct routes *routes = module;
+    struct field_reader reader = {&request->frame};
+    struct bytes name = need_text(&reader, "brokerName");
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    const struct group *group = registry_group(&routes->registry, name);
+    struct group empty = {.name = "", .cluster = ""};
+    struct buffer body = {0};
+    json_open_object(&body);
+    json_put_key(&body, BYTES("brokerMemberGroup"));
+    put_group(&body, &routes->registry, group ? group : &empty, (struct style){0});
+    json_close_object(&body);
+    struct fields fields = {0};
+    add_leadership_fields(&fields, registry_leadership(&routes->registry, name, steady_ms()),
+                          NO_BYTES);
+    reply_with_body(request, &fields, &body);
+}
+
+const struct request_type route_requests[] = {
+    {REQ_GET_ROUTEINFO_BY_TOPIC, "route", NEEDS_ACCOUNT, 0, handle_route},
+    {REQ_GET_BROKER_CLUSTER_INFO, "cluster_info", NEEDS_ACCOUNT, 0, handle_cluster_info},
+    {REQ_GET_BROKER_MEMBER_GROUP, "group_members", NEEDS_ACCOUNT, 0, handle_members},
+    {0},
+};

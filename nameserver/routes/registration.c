@@ -1,0 +1,195 @@
+#include "nameserver/routes/registration.h"
+
+#include <libdeflate.h>
+
+#include "common/memory.h"
+#include "common/unicode.h"
+#include "ha/nameserver_requests.h"
+
+#define DEFAULT_TIMEOUT_MS 120000
+#define MAX_TIMEOUT_MS 86400000
+#define INFLATED_MAX_BYTES (64 << 20)
+#define MAX_LISTED_TOPICS 1000000
+
+bool route_text_check(const char *what, struct bytes text, struct error *err)
+{
+    if (text.size == 0 || text.size > NAME_MAX_BYTES || !utf8_is_valid(text))
+        return error_set(err, "%s must be 1 to %d bytes of UTF-8", what, NAME_MAX_BYTES);
+    for (size_t i = 0; i < text.size; i++)
+        if (text.data[i] < ' ' || strchr("\"\\,{}", text.data[i]))
+            return error_set(err, "%s cannot hold a control character or any of \" \\ , { }", what);
+    return true;
+}
+
+struct queues queues_from_json(const struct json *object)
+{
+    return (struct queues){
+        .read_count = json_int_field(object, "readQueueNums", 0),
+        .write_count = json_int_field(object, "writeQueueNums", 0),
+        .perm = json_int_field(object, "perm", 0),
+        .sys_flag = json_int_field(object, "topicSysFlag", 0),
+    };
+}
+
+struct data_version data_version_from_json(const struct json *object)
+{
+    return (struct data_version){
+        .counter = json_int_field(object, "counter", 0),
+        .timestamp = json_int_field(object, "timestamp", 0),
+        .state = json_int_field(object, "stateVersion", 0),
+    };
+}
+
+static bool add_topic(struct registration *out, struct listed_topic topic, struct error *err)
+{
+    size_t count = out->topic_count;
+    if (count == MAX_LISTED_TOPICS)
+        return error_set(err, "more than %d topics are listed", MAX_LISTED_TOPICS);
+    if (topic.name.size == 0)
+        return error_set(err, "a topic has no name");
+    if ((count & (count - 1)) == 0) /* Doubles at each power of two. */
+        out->topics = reallocate(out->topics, MAX_OF(count * 2, 1), sizeof topic);
+    out->topics[out->topic_count++] = topic;
+    return true;
+}
+
+static bool read_plain_body(struct bytes body, struct registration *out, struct error *err)
+{
+    out->document = json_parse(body, err);
+    if (!out->document)
+        return false;
+    const struct json *wrapper = json_field(out->document, "topicConfigSerializeWrapper");
+    if (!wrapper)
+        return error_set(err, "the body has no topicConfigSerializeWrapper");
+    out->version = data_version_from_json(json_field(wrapper, "dataVersion"));
+    out->has_static_topics = json_first(json_field(wrapper, "topicQueueMappingInfoMap")) != NULL;
+    JSON_FOREACH (topic, json_field(wrapper, "topicConfigTable")) {
+        if (!add_topic(out, (struct listed_topic){json_text(topic->key), queues_from_json(topic)},
+                       err))
+            return false;
+    }
+    return true;
+}
+
+static bool inflate_body(struct bytes body, struct buffer *out, struct error *err)
+{
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    if (!inflater)
+        return error_set(err, "no memory to inflate the body");
+    enum libdeflate_result result;
+    size_t room = body.size;
+    size_t size = 0;
+    do {
+        room = MIN_OF(room * 8, INFLATED_MAX_BYTES);
+        result = libdeflate_zlib_decompress(inflater, body.data, body.size,
+                                            buffer_reserve(out, room), room, &size);
+    } while (result == LIBDEFLATE_INSUFFICIENT_SPACE && room < INFLATED_MAX_BYTES);
+    libdeflate_free_decompressor(inflater);
+
+    if (result == LIBDEFLATE_INSUFFICIENT_SPACE)
+        return error_set(err, "the body inflates to more than %d bytes", INFLATED_MAX_BYTES);
+    if (result != LIBDEFLATE_SUCCESS)
+        return error_set(err, "the compressed body is damaged");
+    out->size = size;
+    return true;
+}
+
+static bool take_count(struct bytes *rest, uint32_t *count)
+{
+    if (rest->size < sizeof *count)
+        return false;
+    *count = load_be32(rest->data);
+    *rest = bytes_after(*rest, sizeof *count);
+    return true;
+}
+
+static bool take_part(struct bytes *rest, struct bytes *part)
+{
+    uint32_t size;
+    if (!take_count(rest, &size) || size > rest->size)
+        return false;
+    *part = (struct bytes){rest->data, size};
+    *rest = bytes_after(*rest, size);
+    return true;
+}
+
+static bool take_number(struct bytes *line, int64_t *number)
+{
+    struct bytes word;
+    return bytes_split(line, ' ', &word) && bytes_to_int(word, number);
+}
+
+/* Each part follows its length: the version as JSON, a count of topics, a line for each that starts
+ * "name read write perm", the filter servers, and from 5.x a count of static topics. */
+static bool read_compressed_body(struct bytes body, struct registration *out, struct error *err)
+{
+    if (!inflate_body(body, &out->inflated, err))
+        return false;
+    struct bytes rest = buffer_bytes(&out->inflated);
+    struct bytes part;
+    uint32_t count;
+    if (!take_part(&rest, &part) || !take_count(&rest, &count))
+        return error_set(err, "the compressed body is cut short");
+    out->document = json_parse(part, err);
+    if (!out->document)
+        return false;
+    out->version = data_version_from_json(out->document);
+
+    for (uint32_t i = 0; i < count; i++) {
+        struct listed_topic topic = {0};
+        if (!take_part(&rest, &part) || !bytes_split(&part, ' ', &topic.name) ||
+            !take_number(&part, &topic.queues.read_count) ||
+            !take_number(&part, &topic.queues.write_count) ||
+            !take_number(&part, &topic.queues.perm))
+            return error_set(err, "topic %u of the compressed body cannot be read", i + 1);
+        if (!add_topic(out, topic, err))
+            return false;
+    }
+    out->has_static_topics = take_part(&rest, &part) && take_count(&rest, &count) && count > 0;
+    return true;
+}
+
+static bool read_fields(const struct frame *frame, struct registration *out, struct error *err)
+{
+    struct field_reader reader = {frame};
+    out->cluster = need_text(&reader, "clusterName");
+    out->group = need_text(&reader, "brokerName");
+    out->address = need_text(&reader, "brokerAddr");
+    out->ha_address = frame_field(frame, "haServerAddr");
+    out->group_address = frame_field(frame, FIELD_GROUP_ADDRESS);
+    out->id = need_int(&reader, "brokerId", INT64_MIN, INT64_MAX);
+    out->term = optional_int(&reader, FIELD_TERM, NO_TERM, INT64_MAX, NO_TERM);
+    out->timeout_ms =
+        optional_int(&reader, "heartbeatTimeoutMillis", 1, MAX_TIMEOUT_MS, DEFAULT_TIMEOUT_MS);
+    out->full = frame_bool(frame, FIELD_FULL, false) && frame->body.size > 0;
+    if (reader.bad_key)
+        return error_set(err, "%s %s", reader.bad_key, reader.problem);
+    return route_text_check("clusterName", out->cluster, err) &&
+           route_text_check("brokerName", out->group, err) &&
+           route_text_check("brokerAddr", out->address, err) &&
+           (!out->ha_address.size || route_text_check("haServerAddr", out->ha_address, err)) &&
+           (!out->group_address.size ||
+            route_text_check(FIELD_GROUP_ADDRESS, out->group_address, err));
+}
+
+bool registration_decode(const struct frame *frame, struct registration *out, struct error *err)
+{
+    *out = (struct registration){0};
+    if (!read_fields(frame, out, err))
+        return false;
+    struct bytes body = frame->body;
+    int64_t crc = frame_int(frame, "bodyCrc32", 0);
+    if (crc != 0 && crc != (libdeflate_crc32(0, body.data, body.size) & INT32_MAX))
+        return error_set(err, "the body does not match bodyCrc32");
+    if (body.size == 0)
+        return true;
+    return frame_bool(frame, "compressed", false) ? read_compressed_body(body, out, err)
+                                                  : read_plain_body(body, out, err);
+}
+
+void registration_free(struct registration *registration)
+{
+    free(registration->topics);
+    json_free(registration->document);
+    buffer_free(&registration->inflated);
+}

@@ -1,0 +1,86 @@
+/* nameserver/routes/registry.h: which brokers are alive, which leads each group, and what topics
+ * each group has. It lives in memory only, and does no I/O but logging. A zeroed one is ready. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "common/table.h"
+#include "ha/decide/group_record.h"
+#include "nameserver/routes/registration.h"
+
+#define MASTER_ID 0
+#define MAX_GROUPS 4096
+#define MAX_GROUP_BROKERS 64
+/* How long routes name a record's master that has no registration. Go producers that fetch a route
+ * without a master cannot send until their next poll, so it outlasts an election. */
+#define ABSENT_MASTER_MS 10000
+
+struct broker {
+    int64_t id;
+    int64_t term;
+    char *address;
+    char *ha_address;
+    const void *connection; /* Only ever compared. */
+    int64_t heard_ms;
+    int64_t timeout_ms;
+    bool has_version;
+    struct data_version version;
+    LIST_ENTRY(broker) link;
+};
+
+struct topic {
+    struct queues registered;
+    int64_t perm; /* As routed, which an operator can change. */
+    uint64_t listed_in;
+};
+
+/* It exists while it has a broker. Ids and addresses are unique among those. */
+struct group {
+    char *name;
+    char *cluster;
+    char *group_address; /* Empty without a balancer. */
+    LIST_HEAD(, broker) brokers;
+    struct table topics;
+};
+
+struct registry {
+    struct table groups;
+    struct table elections; /* By group name: what its record says. */
+    uint64_t registration_count;
+    int64_t patient_until_ms; /* See registry_is_filling. */
+    bool records_loaded;
+};
+
+void registry_free(struct registry *registry);
+struct group *registry_group(const struct registry *registry, struct bytes name);
+/* NULL unless that address is registered in that group, which may be NULL. */
+struct broker *group_broker(const struct group *group, struct bytes address);
+/* Adds or updates. With reset, an unchanged topic loses an operator's change of permission too. */
+struct topic *group_put_topic(struct group *group, struct listed_topic listed, bool reset);
+
+enum admission {
+    ADMITTED,
+    REFUSED_OLD_TERM,
+    REFUSED_TOO_MANY,
+};
+enum admission registry_register(struct registry *registry, const struct registration *registration,
+                                 const void *connection, int64_t now_ms, struct error *why);
+void registry_unregister(struct registry *registry, struct bytes group_name, struct bytes address,
+                         int64_t now_ms);
+void registry_drop_connection(struct registry *registry, const void *connection, int64_t now_ms);
+void registry_drop_silent(struct registry *registry, int64_t now_ms);
+
+/* Takes note of a group's record unless it knows a later one. NULL says that there is none. */
+void registry_note_record(struct registry *registry, struct bytes group_name,
+                          const struct group_record *record, int64_t now_ms);
+/* Whether, soon after start-up, a group that has a record may be yet to register its topics. */
+bool registry_is_filling(const struct registry *registry, int64_t now_ms);
+
+struct leadership {
+    const char *address; /* NULL while there is no master to route to. */
+    const char *ha_address;
+    int64_t term; /* The highest known in the group, or NO_TERM. */
+};
+/* Valid until the registry next changes. */
+struct leadership registry_leadership(const struct registry *registry, struct bytes group_name,
+                                      int64_t now_ms);

@@ -1,0 +1,49 @@
+#include "nameserver/routes/routes.h"
+
+#include "common/clock.h"
+#include "ha/nameserver_requests.h"
+
+static void on_scan(void *registry)
+{
+    registry_drop_silent(registry, steady_ms());
+}
+
+static void on_close(void *registry, struct peer *peer)
+{
+    registry_drop_connection(registry, peer, steady_ms());
+}
+
+void routes_start(struct routes *routes, struct loop *loop, struct server *server,
+                  const struct kv *kv, const struct nameserver_settings *settings)
+{
+    *routes = (struct routes){.kv = kv, .settings = settings};
+    routes->scan = timer_new(loop, on_scan, &routes->registry);
+    timer_every(routes->scan, settings->scan_interval_ms);
+    server_watch_closes(server, on_close, &routes->registry);
+    server_add_handlers(server, registration_requests, routes);
+    server_add_handlers(server, route_requests, routes);
+    server_add_handlers(server, route_admin_requests, routes);
+}
+
+void routes_stop(struct routes *routes)
+{
+    if (routes->scan)
+        timer_free(routes->scan);
+    registry_free(&routes->registry);
+}
+
+void add_leadership_fields(struct fields *fields, struct leadership leadership, struct bytes asker)
+{
+    if (leadership.term != NO_TERM)
+        fields_add_int(fields, FIELD_TERM, leadership.term);
+    if (leadership.address && !bytes_equal(bytes_of(leadership.address), asker)) {
+        fields_add(fields, "masterAddr", bytes_of(leadership.address));
+        fields_add(fields, "haServerAddr", bytes_of(leadership.ha_address));
+    }
+}
+
+void reply_with_body(struct request *request, const struct fields *fields, struct buffer *body)
+{
+    reply(request, RES_SUCCESS, fields, buffer_bytes(body));
+    buffer_free(body);
+}

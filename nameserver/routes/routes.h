@@ -1,0 +1,30 @@
+/* nameserver/routes/routes.h: serves the registry, to brokers that register and to clients that
+ * ask. The loop's thread only. */
+#pragma once
+
+#include "common/remoting/server.h"
+#include "nameserver/kv/kv.h"
+#include "nameserver/routes/registry.h"
+#include "nameserver/settings.h"
+
+struct routes {
+    struct registry registry;
+    const struct kv *kv;
+    const struct nameserver_settings *settings;
+    struct timer *scan;
+};
+
+void routes_start(struct routes *routes, struct loop *loop, struct server *server,
+                  const struct kv *kv, const struct nameserver_settings *settings);
+/* After server_close. Takes a zeroed one too. */
+void routes_stop(struct routes *routes);
+
+/* Their module is the routes. */
+extern const struct request_type registration_requests[];
+extern const struct request_type route_requests[];
+extern const struct request_type route_admin_requests[];
+
+/* Adds the group's term, and the master's addresses unless it is the asker. */
+void add_leadership_fields(struct fields *fields, struct leadership leadership, struct bytes asker);
+/* Answers with success, and frees the body. */
+void reply_with_body(struct request *request, const struct fields *fields, struct buffer *body);

@@ -1,0 +1,163 @@
+/* Listing topics, and operators' changes to routes. */
+#include "common/log.h"
+#include "common/memory.h"
+#include "nameserver/routes/routes.h"
+
+#define PERM_WRITE 2
+#define PERM_READ 4
+
+/* Every group is in the cluster with no name. */
+static bool is_in_cluster(const struct group *group, struct bytes cluster)
+{
+    return cluster.size == 0 || bytes_equal(bytes_of(group->cluster), cluster);
+}
+
+/* Empties names. broker_address may be NULL. */
+static void reply_with_names(struct request *request, struct table *names,
+                             const char *broker_address)
+{
+    struct buffer body = {0};
+    json_open_object(&body);
+    if (broker_address)
+        json_put_text_field(&body, "brokerAddr", bytes_of(broker_address));
+    json_open_array_field(&body, "topicList");
+    TABLE_FOREACH (name, names)
+        json_put_text(&body, name.key);
+    json_close_array(&body);
+    json_close_object(&body);
+    table_clear(names, NULL);
+    reply_with_body(request, NULL, &body);
+}
+
+static void reply_with_topics(struct request *request, const struct registry *registry,
+                              struct bytes cluster)
+{
+    struct table names = {0};
+    TABLE_FOREACH (entry, &registry->groups) {
+        const struct group *group = entry.value;
+        if (is_in_cluster(group, cluster))
+            TABLE_FOREACH (topic, &group->topics)
+                table_put(&names, topic.key, topic.value);
+    }
+    reply_with_names(request, &names, NULL);
+}
+
+static void handle_all_topics(void *module, struct request *request)
+{
+    const struct routes *routes = module;
+    if (routes->settings->list_all_topics)
+        reply_with_topics(request, &routes->registry, NO_BYTES);
+    else
+        reply_error(request, RES_SYSTEM_ERROR, "enableAllTopicList is false");
+}
+
+static void handle_cluster_topics(void *module, struct request *request)
+{
+    const struct routes *routes = module;
+    struct field_reader reader = {&request->frame};
+    struct bytes cluster = need_text(&reader, "cluster");
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    if (routes->settings->list_cluster_topics &&
+        (cluster.size || routes->settings->list_all_topics))
+        reply_with_topics(request, &routes->registry, cluster);
+    else
+        reply_error(request, RES_SYSTEM_ERROR, "enableTopicList is false");
+}
+
+/* The topics named after clusters and groups, and a broker to ask for the rest. */
+static void handle_system_topics(void *module, struct request *request)
+{
+    const struct routes *routes = module;
+    struct table names = {0};
+    const char *address = NULL;
+    TABLE_FOREACH (entry, &routes->registry.groups) {
+        struct group *group = entry.value;
+        table_put(&names, entry.key, group);
+        table_put(&names, bytes_of(group->cluster), group);
+        address = LIST_FIRST(&group->brokers)->address;
+    }
+    reply_with_names(request, &names, address);
+}
+
+static void handle_delete_topic(void *module, struct request *request)
+{
+    struct routes *routes = module;
+    struct field_reader reader = {&request->frame};
+    struct bytes topic = need_text(&reader, "topic");
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    TABLE_FOREACH (entry, &routes->registry.groups) {
+        struct group *group = entry.value;
+        if (is_in_cluster(group, frame_field(&request->frame, "clusterName")))
+            free(table_remove(&group->topics, topic));
+    }
+    log_info("the route of %.*s is deleted", BYTES_ARG(topic));
+    reply_ok(request);
+}
+
+/* All of the route's groups must be known, or nothing changes. */
+static bool put_topic(struct registry *registry, struct bytes name, const struct json *route,
+                      struct error *err)
+{
+    const struct json *all_queues = json_field(route, "queueDatas");
+    JSON_FOREACH (queues, all_queues) {
+        struct bytes group = json_text_field(queues, "brokerName");
+        if (!registry_group(registry, group))
+            return error_set(err, "no broker named %.*s has registered", BYTES_ARG(group));
+    }
+    JSON_FOREACH (queues, all_queues)
+        group_put_topic(registry_group(registry, json_text_field(queues, "brokerName")),
+                        (struct listed_topic){name, queues_from_json(queues)}, true);
+    return true;
+}
+
+static void handle_register_topic(void *module, struct request *request)
+{
+    struct routes *routes = module;
+    struct field_reader reader = {&request->frame};
+    struct bytes topic = need_text(&reader, "topic");
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    struct error err;
+    const struct json *route = json_parse(request->frame.body, &err);
+    if (route && put_topic(&routes->registry, topic, route, &err))
+        reply_ok(request);
+    else
+        reply_error(request, RES_SYSTEM_ERROR, "%s", err.text);
+    json_free(route);
+}
+
+/* It lasts until the group's master next changes its topics or registers afresh. */
+static void handle_write_permission(void *module, struct request *request)
+{
+    struct routes *routes = module;
+    struct field_reader reader = {&request->frame};
+    struct bytes name = need_text(&reader, "brokerName");
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    bool wipe = request->frame.code == REQ_WIPE_WRITE_PERM_OF_BROKER;
+    const struct group *group = registry_group(&routes->registry, name);
+    if (group) {
+        TABLE_FOREACH (entry, &group->topics) {
+            struct topic *topic = entry.value;
+            topic->perm = wipe ? topic->perm & ~PERM_WRITE : topic->perm | PERM_READ | PERM_WRITE;
+        }
+        log_info("%s: routes now %s writes", group->name, wipe ? "forbid" : "allow");
+    }
+    struct fields fields = {0};
+    fields_add_int(&fields, wipe ? "wipeTopicCount" : "addTopicCount",
+                   group ? (int64_t)group->topics.count : 0);
+    reply(request, RES_SUCCESS, &fields, NO_BYTES);
+}
+
+const struct request_type route_admin_requests[] = {
+    {REQ_GET_ALL_TOPIC_LIST_FROM_NAMESERVER, "all_topics", NEEDS_ACCOUNT, 0, handle_all_topics},
+    {REQ_GET_TOPICS_BY_CLUSTER, "cluster_topics", NEEDS_ACCOUNT, 0, handle_cluster_topics},
+    {REQ_GET_SYSTEM_TOPIC_LIST_FROM_NS, "system_topics", NEEDS_ACCOUNT, 0, handle_system_topics},
+    {REQ_DELETE_TOPIC_IN_NAMESRV, "delete_topic", NEEDS_ADMIN, 0, handle_delete_topic},
+    {REQ_REGISTER_TOPIC_IN_NAMESRV, "register_topic", NEEDS_ADMIN, 0, handle_register_topic},
+    {REQ_WIPE_WRITE_PERM_OF_BROKER, "wipe_write_perm", NEEDS_ADMIN, 0, handle_write_permission},
+    {REQ_ADD_WRITE_PERM_OF_BROKER, "add_write_perm", NEEDS_ADMIN, 0, handle_write_permission},
+    {0},
+};

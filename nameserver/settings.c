@@ -1,0 +1,51 @@
+#include "nameserver/settings.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include "common/memory.h"
+#include "nameserver/records/gateway.h"
+
+#define AT(member) offsetof(struct nameserver_settings, member)
+
+const struct setting nameserver_setting_rows[] = {
+    {"bindAddress", SETTING_TEXT, AT(bind_address), "0.0.0.0", "The address to listen on."},
+    {"listenPort", SETTING_INT, AT(listen_port), "9876", "The port for clients and brokers.",
+     .min = 1, .max = 65535},
+    {"kvConfigPath", SETTING_TEXT, AT(kv_path), "",
+     "The file of key-value settings. Empty means ~/namesrv/kvConfig.json."},
+    {"scanNotActiveBrokerInterval", SETTING_INT, AT(scan_interval_ms), "5000",
+     "Milliseconds between looks for silent brokers.", .min = 10, .max = 3600000},
+    {"orderMessageEnable", SETTING_BOOL, AT(order_in_routes), "false",
+     "Whether routes carry a topic's ORDER_TOPIC_CONFIG value.", .flags = SETTING_LIVE},
+    {"returnOrderTopicConfigToBroker", SETTING_BOOL, AT(order_to_brokers), "true",
+     "Whether a registration is answered with the ORDER_TOPIC_CONFIG values.",
+     .flags = SETTING_LIVE},
+    {"enableAllTopicList", SETTING_BOOL, AT(list_all_topics), "true",
+     "Whether clients may list all topics."},
+    {"enableTopicList", SETTING_BOOL, AT(list_cluster_topics), "true",
+     "Whether clients may list a cluster's topics."},
+    {"enableControllerInNamesrv", SETTING_BOOL, AT(embedded_store), "false",
+     "Keeps the records of automatic failover in this nameserver's files. For one nameserver "
+     "only."},
+    {"controllerStorePath", SETTING_TEXT, AT(embedded_store_path), "",
+     "The folder for those files. Empty means ~/namesrv/controller."},
+    {"etcdEndpoints", SETTING_TEXT, AT(etcd_endpoints), "",
+     "Keeps the records in etcd instead: its members' client URLs, separated by , or ;.",
+     .check = gateway_check_endpoints},
+    {"etcdKeyPrefix", SETTING_TEXT, AT(etcd_key_prefix), "/gantry/",
+     "Starts every key in etcd, so that several clusters can share one."},
+    {0},
+};
+
+char *nameserver_path(const char *given, const char *name)
+{
+    if (*given)
+        return text_duplicate(given);
+    const char *home = getenv("HOME");
+    if (!home || !*home) {
+        const struct passwd *user = getpwuid(getuid());
+        home = user ? user->pw_dir : ".";
+    }
+    return text_format("%s/namesrv/%s", home, name);
+}

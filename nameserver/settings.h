@@ -1,0 +1,25 @@
+/* nameserver/settings.h: the nameserver's settings, under Apache's keys where it has them. */
+#pragma once
+
+#include "common/settings.h"
+
+struct nameserver_settings {
+    char *bind_address;
+    int64_t listen_port;
+    char *kv_path;
+    int64_t scan_interval_ms;
+    bool order_in_routes;
+    bool order_to_brokers;
+    bool list_all_topics;
+    bool list_cluster_topics;
+
+    bool embedded_store;
+    char *embedded_store_path;
+    char *etcd_endpoints;
+    char *etcd_key_prefix;
+};
+
+extern const struct setting nameserver_setting_rows[];
+
+/* The given path, or if that is empty ~/namesrv/name. The caller frees it. */
+char *nameserver_path(const char *given, const char *name);
