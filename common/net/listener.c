@@ -87,7 +87,7 @@ static int listen_on(const struct host *host)
     return -1;
 }
 
-static int open_socket(const char *bind_name, uint16_t port, struct error *err)
+int listening_socket(const char *bind_name, uint16_t port, struct error *err)
 {
     const char *name = bind_name && bind_name[0] ? bind_name : "0.0.0.0";
     struct host host;
@@ -111,7 +111,7 @@ struct listener *listener_open(struct loop *loop, const char *bind_name, uint16_
                                void (*accepted)(void *arg, struct connection *connection),
                                void *arg, struct error *err)
 {
-    int fd = open_socket(bind_name, port, err);
+    int fd = listening_socket(bind_name, port, err);
     if (fd < 0)
         return NULL;
     union socket_address address = {0};

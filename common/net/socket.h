@@ -18,6 +18,9 @@ bool host_from_literal(const char *name, uint16_t port, struct host *out);
 struct host host_from_socket(const struct sockaddr *address);
 socklen_t host_to_socket(const struct host *host, union socket_address *out);
 
+/* Returns a non-blocking socket, or -1. */
+int listening_socket(const char *bind_name, uint16_t port, struct error *err);
+
 /* Takes a connected, non-blocking socket. */
 struct connection *connection_adopt(struct loop *loop, int fd, const struct host *remote);
 
