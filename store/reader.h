@@ -9,3 +9,7 @@ struct reader;
 struct reader *reader_new(struct store *store);
 /* First thing in store_close: ends the pending calls, and reads answer READ_GONE meanwhile. */
 void reader_free(struct reader *reader);
+
+/* READ_OK if the loop may touch these log bytes. After READ_COLD, store_warm loads them. */
+enum read_status store_want_bytes(struct store *store, uint64_t offset, size_t size,
+                                  struct error *err);

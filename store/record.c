@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <libdeflate.h>
 
+#include "store/properties.h"
+
 #define PAIR_END 0x02
 #define CRC_NAME "__CRC32#\x01"
 #define CRC_NAME_BYTES (sizeof CRC_NAME - 1)
@@ -182,13 +184,31 @@ bool record_decode(struct bytes input, struct record *record, struct error *err)
     return true;
 }
 
-static bool verify_whole(struct bytes stored, struct error *err)
+static bool has_right_crc(struct bytes stored)
 {
     size_t covered = stored.size - RECORD_CRC_BYTES;
     uint8_t expected[RECORD_CRC_BYTES];
     put_crc_property(expected, checksum(stored.data, covered));
-    if (memcmp(expected, stored.data + covered, RECORD_CRC_BYTES) != 0)
-        return error_set(err, "the record fails its CRC");
+    return memcmp(expected, stored.data + covered, RECORD_CRC_BYTES) == 0;
+}
+
+static uint32_t java_map_bucket(struct bytes name)
+{
+    uint32_t hash = (uint32_t)java_hash(name);
+    return (hash ^ hash >> 16) % 128;
+}
+
+/* Apache's broker copies a message's __CRC32# into its dead letter like any other property, and
+ * writes properties in the order of a HashMap of 128 buckets. The stale CRC is last if no name
+ * falls in a later bucket. Its other copies always have such a name, REAL_TOPIC. */
+static bool may_end_with_copied_crc(struct bytes properties)
+{
+    if (!properties_get(properties, BYTES("ORIGIN_MESSAGE_ID")).data)
+        return false;
+    struct bytes name, value;
+    while (properties_next(&properties, &name, &value))
+        if (java_map_bucket(name) > java_map_bucket(BYTES("__CRC32#")))
+            return false;
     return true;
 }
 
@@ -224,7 +244,11 @@ bool record_verify(struct bytes input, uint64_t offset, struct record *record, s
         return error_set(err, "the record belongs at offset %" PRIu64, record->offset);
     struct bytes stored = {input.data, record->size};
     bool has_crc = record->properties.data + record->properties.size != stored.data + stored.size;
-    return has_crc ? verify_whole(stored, err) : verify_body(stored, record, err);
+    if (has_crc && has_right_crc(stored))
+        return true;
+    if (has_crc && !may_end_with_copied_crc(record->properties))
+        return error_set(err, "the record fails its CRC");
+    return verify_body(stored, record, err);
 }
 
 size_t record_message_id(const struct host *store_host, uint64_t offset,

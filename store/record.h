@@ -13,6 +13,7 @@
 #define MESSAGE_ID_MAX_BYTES 56
 /* With IPv4 hosts, and no body, topic or properties. */
 #define RECORD_MIN_BYTES 91
+#define RECORD_OFFSET_AT 28
 #define RECORD_MAGIC_V1 0xDAA320A7u
 #define RECORD_MAGIC_V2 0xDAA320ABu
 /* Follows the count of bytes left, where a segment's records end. */
@@ -67,6 +68,13 @@ bool record_verify(struct bytes input, uint64_t offset, struct record *record, s
 static inline bool record_is_blank(struct bytes input)
 {
     return input.size >= 8 && load_be32(input.data + 4) == RECORD_BLANK_MAGIC;
+}
+/* A first look: whether input starts like a whole record that names this offset as its own. */
+static inline bool record_starts_at(struct bytes input, uint64_t offset)
+{
+    return input.size >= RECORD_MIN_BYTES && load_be64(input.data + RECORD_OFFSET_AT) == offset &&
+           load_be32(input.data) <= input.size &&
+           load_be32(input.data + 4) >> 8 == RECORD_MAGIC_V1 >> 8;
 }
 /* Prepared and rolled-back records belong to no queue. */
 static inline bool record_is_queued(const struct record *record)

@@ -1,5 +1,7 @@
 #include "store/settings.h"
 
+#include "store/delay_levels.h"
+
 #define AT(field) offsetof(struct store_settings, field)
 #define DAY_MS (24 * 3600 * 1000)
 
@@ -24,6 +26,12 @@ static bool check_delete_hours(const char *text, struct error *err)
 {
     uint32_t hours;
     return parse_delete_hours(text, &hours, err);
+}
+
+static bool check_delay_levels(const char *text, struct error *err)
+{
+    struct delay_levels levels;
+    return delay_levels_parse(text, &levels, err);
 }
 
 static const char *const flush_modes[] = {"SYNC_FLUSH", "ASYNC_FLUSH", NULL};
@@ -60,7 +68,8 @@ const struct setting store_setting_rows[] = {
     {"mappedFileSizeConsumeQueue", SETTING_INT, AT(queue_file_bytes), "6000000",
      "Bytes in a consume queue file, rounded up to whole entries", 20, INT32_MAX - 20},
     {"messageDelayLevel", SETTING_TEXT, AT(delay_levels),
-     "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h", "The delay of each level"},
+     "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h", "The delay of each level",
+     .check = check_delay_levels},
     {"messageIndexEnable", SETTING_BOOL, AT(index_enabled), "true", "Keep the key index"},
     {"maxHashSlotNum", SETTING_INT, AT(index_slots), "5000000", "Hash slots in an index file", 1,
      100000000},

@@ -48,7 +48,7 @@ bool queues_are_congested(const struct queues *queues);
 /* Each queue's min and next offset, as of now. Opaque and versioned. */
 void queues_save(struct queues *queues, struct buffer *out);
 /* Makes every entry added so far durable. done runs exactly once, with err NULL on success; after
- * a failure the entries stay in memory and the next sync tries again. */
+ * a failed write the entries stay in memory and the next sync tries again. */
 void queues_sync(struct queues *queues, void (*done)(void *arg, const struct error *err),
                  void *arg);
 /* The log now starts at log_first. Raises the min offsets and deletes files, in the background. */

@@ -1,0 +1,112 @@
+/* store/queue/state.h: the queues in memory, for the files of store/queue/. The loop owns it all.
+ */
+#pragma once
+
+#include "common/net/workers.h"
+#include "store/queue/files.h"
+#include "store/queue/queues.h"
+
+/* A queue with this many unwritten entries is worth a write of its own. */
+#define RIPE_ENTRIES 4096
+/* Unwritten entries of all queues: past the first all are written, past the second senders wait. */
+#define UNWRITTEN_WRITE_ALL ((size_t)1 << 20)
+#define UNWRITTEN_CONGESTED ((size_t)3 << 20)
+
+struct topic {
+    struct bytes name;
+    char *folder;
+    struct queue **by_small_id;
+    size_t small_id_count;
+    struct table by_other_id;
+    SLIST_HEAD(, queue) queues;
+};
+
+/* What a checkpoint keeps of a queue. */
+struct queue_extent {
+    uint64_t min;
+    uint64_t next;
+    uint64_t log_first; /* A record boundary at or before the record of entry min. */
+    uint64_t log_end;   /* Records and drops before it have been seen. */
+    uint64_t log_born;  /* Just past where earlier entries were last discarded, or 0. */
+};
+
+struct queue {
+    struct queue_extent extent;
+    /* Entries [tail_first, next) are here. Those before written are in the files too. */
+    uint8_t *tail;
+    uint64_t tail_first;
+    size_t tail_capacity;
+    uint64_t written;
+
+    uint64_t append_next; /* Counts while counter_round is the current one. */
+    uint64_t counter_round;
+    uint32_t generation; /* Changes when entries are discarded: work under way is then stale. */
+    int32_t id;
+    struct topic *topic;
+
+    bool files_are_stale; /* They must be replaced before the next write. */
+    bool is_dirty;
+    bool is_ripe;
+    bool is_changed;
+    bool had_files; /* When a store was adopted. */
+    TAILQ_HEAD(, queue_watcher) watchers;
+    TAILQ_HEAD(queue_blocks, block) blocks;
+    SLIST_ENTRY(queue) topic_link;
+};
+
+struct queue_list {
+    struct queue **items;
+    size_t count;
+    size_t capacity;
+};
+
+struct sync_waiter {
+    void (*done)(void *arg, const struct error *err);
+    void *arg;
+    STAILQ_ENTRY(sync_waiter) link;
+};
+STAILQ_HEAD(sync_waiters, sync_waiter);
+
+struct queues {
+    struct loop *loop;
+    char *folder;
+    uint64_t entries_per_file;
+    struct delay_levels levels;
+    struct table topics;
+    struct queue_list all;
+    struct queue_list changed;
+    uint64_t counter_round;
+    bool adopting;
+
+    struct workers *writer; /* Started by the first job. */
+    struct queue_list dirty;
+    struct queue_list ripe;
+    size_t unwritten;
+    bool writing;
+    int64_t retry_ms;
+    struct sync_waiters sync_waiters;
+    uint64_t expire_below;
+    bool expiry_is_due;
+    /* These belong to the writer while it has a job. */
+    struct unsynced unsynced;
+    bool sync_failed;
+
+    TAILQ_HEAD(, block) cached_blocks; /* Least recently used first. */
+    size_t cached_bytes;
+};
+
+void queue_list_add(struct queue_list *list, struct queue *queue);
+struct queue_files queue_files_of(const struct queues *queues, const struct queue *queue);
+/* Takes the files' word for this extent: nothing is in memory, and nothing waits to be written. */
+void queue_set_extent(struct queues *queues, struct queue *queue, struct queue_extent extent);
+/* Empties the queue, files included. Its next entry is at start. */
+void queue_restart(struct queues *queues, struct queue *queue, uint64_t start);
+void queue_mark_dirty(struct queues *queues, struct queue *queue);
+void queue_forget_blocks(struct queues *queues, struct queue *queue);
+
+/* Starts the writer on whatever is due, unless it is busy. */
+void queues_schedule(struct queues *queues);
+/* Waits until the writer is idle. */
+void queues_settle(struct queues *queues);
+/* Overwrites entries in the files, in the background. */
+void queues_patch(struct queues *queues, struct queue *queue, uint64_t from, struct bytes entries);

@@ -1,0 +1,128 @@
+/* Queue files carry no checksum, so every entry read from one is compared with its record. */
+#include <inttypes.h>
+
+#include "common/log.h"
+#include "common/memory.h"
+#include "store/fetch.h"
+#include "store/queue/view.h"
+
+enum verdict {
+    ENTRY_RIGHT,
+    ENTRY_WRONG,
+    ENTRY_OR_RECORD_DAMAGED, /* Safe to serve: reading the record fails. */
+};
+
+static bool belongs(const struct queue_view *view, const struct record *record)
+{
+    return record->queue_id == view->files.queue_id && record_is_queued(record) &&
+           bytes_equal(record->topic, view->topic);
+}
+
+static bool describes(const struct queue_view *view, struct queue_entry entry, uint64_t at,
+                      const struct record *record)
+{
+    /* A due time depends on settings that may have changed since. */
+    return record->size == entry.size && record->queue_offset == at && belongs(view, record) &&
+           (bytes_equal(view->topic, BYTES(SCHEDULE_TOPIC)) ||
+            entry_of(record, view->levels).tags_code == entry.tags_code);
+}
+
+static enum verdict judge(const struct queue_view *view, struct commitlog *log,
+                          struct queue_entry entry, uint64_t at)
+{
+    if (entry.size == 0 || entry_is_filler(entry) || entry.offset < view->log_first ||
+        entry.offset >= view->log_end)
+        return ENTRY_WRONG;
+    struct record record;
+    struct slice slice;
+    struct error err;
+    enum read_status status = fetch_record(log, entry.offset, &record, &slice, &err);
+    if (status == READ_GONE || (status == READ_DAMAGED && err.system_code != 0))
+        return ENTRY_RIGHT; /* Just expired, or unreadable: the read itself will say so. */
+    if (status != READ_OK)
+        return ENTRY_OR_RECORD_DAMAGED;
+    enum verdict verdict = describes(view, entry, at, &record) ? ENTRY_RIGHT
+                           : fetched_is_intact(slice.bytes)    ? ENTRY_WRONG
+                                                               : ENTRY_OR_RECORD_DAMAGED;
+    slice_release(&slice);
+    return verdict;
+}
+
+/* A log offset at or before the record of entry at. */
+static uint64_t search_start(const struct queue_view *view, struct commitlog *log, uint64_t at)
+{
+    for (uint64_t back = 1; back <= at - view->min; back *= 2) {
+        struct queue_entry entry;
+        struct error err;
+        if (queue_files_read_one(&view->files, at - back, &entry, &err) &&
+            judge(view, log, entry, at - back) == ENTRY_RIGHT)
+            return entry.offset;
+    }
+    return view->log_first;
+}
+
+struct mending {
+    const struct queue_view *view;
+    uint64_t from;
+    uint64_t end; /* Past the last entry in doubt. */
+    uint8_t *entries;
+    enum verdict *verdicts;
+    size_t in_doubt;
+};
+
+static bool mend_from_record(void *arg, const struct record *record, struct bytes stored)
+{
+    struct mending *mending = arg;
+    if (!belongs(mending->view, record) || record->queue_offset < mending->from ||
+        !fetched_is_intact(stored))
+        return true;
+    if (record->queue_offset >= mending->end)
+        return false;
+    size_t i = record->queue_offset - mending->from;
+    mending->in_doubt -= mending->verdicts[i] != ENTRY_RIGHT;
+    mending->verdicts[i] = ENTRY_RIGHT;
+    entry_store(mending->entries + i * ENTRY_BYTES, entry_of(record, mending->view->levels));
+    return mending->in_doubt > 0;
+}
+
+static bool mend(struct mending *mending, struct commitlog *log, struct error *err)
+{
+    const struct queue_view *view = mending->view;
+    size_t doubted = mending->in_doubt;
+    uint64_t offset = search_start(view, log, mending->from);
+    if (!fetch_each(log, &offset, view->log_end, mend_from_record, mending, err))
+        return false;
+    for (size_t i = 0; i < mending->end - mending->from; i++)
+        if (mending->verdicts[i] == ENTRY_WRONG)
+            entry_store(mending->entries + i * ENTRY_BYTES,
+                        (struct queue_entry){view->log_first, ENTRY_FILLER_SIZE, 0});
+    log_warn("%s/%" PRId32 ": %zu entries from offset %" PRIu64
+             " on did not match the commitlog; %zu of them were rebuilt from it",
+             view->files.topic_folder, view->files.queue_id, doubted, mending->from,
+             doubted - mending->in_doubt);
+    return true;
+}
+
+bool queue_view_read(const struct queue_view *view, struct commitlog *log, uint64_t from,
+                     size_t count, uint8_t *out, bool *mended, struct error *err)
+{
+    *mended = false;
+    if (!queue_files_read(&view->files, from, count, out, err))
+        return false;
+    struct mending mending = {.view = view, .from = from, .entries = out};
+    mending.verdicts = allocate_zeroed(count, sizeof *mending.verdicts);
+    for (size_t i = 0; i < count; i++) {
+        mending.verdicts[i] = judge(view, log, entry_load(out + i * ENTRY_BYTES), from + i);
+        if (mending.verdicts[i] != ENTRY_RIGHT) {
+            mending.in_doubt++;
+            mending.end = from + i + 1;
+        }
+    }
+    bool ok = true;
+    if (mending.in_doubt > 0) {
+        ok = mend(&mending, log, err);
+        *mended = ok && mending.in_doubt == 0;
+    }
+    free(mending.verdicts);
+    return ok;
+}
