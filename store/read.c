@@ -345,6 +345,5 @@ void store_find_key(struct store *store, const struct key_query *query,
                     void (*found)(void *arg, struct key_matches *matches, const struct error *err),
                     void *arg)
 {
-    key_index_advance(store->index, store->ends.applied);
     key_index_find(store->index, query, found, arg);
 }
