@@ -68,7 +68,7 @@ echo '$ gantry consume quickstart | head'
 "$GANTRY" consume quickstart >"$work/received"
 head "$work/received"
 # Line ends and a byte order mark are no part of a message.
-LC_ALL=C sed '1s/^\xEF\xBB\xBF//; s/\r$//; $a\' "$file" | cmp - "$work/received"
+LC_ALL=C sed '1s/^\xEF\xBB\xBF//; s/\r$//' "$file" | LC_ALL=C grep -a '' | cmp - "$work/received"
 echo "..."
 echo "All $(wc -l <"$work/received") lines came back, unchanged and in order."
 

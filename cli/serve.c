@@ -1,0 +1,46 @@
+/* gantry node and gantry nameserver. */
+#include "cli/commands.h"
+#include "common/memory.h"
+#include "nameserver/nameserver.h"
+
+struct serve_options {
+    const char *config_path;
+    const char *nameservers;
+};
+
+#define CONFIG_OPTION(help)                                                                        \
+    {                                                                                              \
+        "config", 'c', OPTION_TEXT, offsetof(struct serve_options, config_path), "FILE", help      \
+    }
+
+static const struct option_row nameserver_rows[] = {
+    CONFIG_OPTION("Settings, as in Apache RocketMQ's namesrv.conf"),
+    {NULL},
+};
+
+static enum exit_code run_nameserver(const void *values, struct arguments settings,
+                                     struct error *err)
+{
+    const struct serve_options *options = values;
+    if (!arguments_are_settings(settings, err))
+        return EXIT_USAGE;
+    bool ok = nameserver_run(options->config_path, settings.items, settings.count, err);
+    return ok ? EXIT_OK : EXIT_FAILED;
+}
+
+#define SERVE_DETAILS                                                                              \
+    "KEY=VALUE overrides the file; docs/settings.md lists the keys.\n"                             \
+    "SIGTERM or Ctrl-C stops it cleanly.\n"
+
+const struct command nameserver_command = {
+    .name = "nameserver",
+    .arguments = "[KEY=VALUE ...]",
+    .summary = "Run a nameserver, which tells clients where topics are",
+    .details = SERVE_DETAILS,
+    .examples = "gantry nameserver\n"
+                "gantry nameserver listenPort=19876 bindAddress=127.0.0.1\n",
+    .max_arguments = SIZE_MAX,
+    .options = nameserver_rows,
+    .options_size = sizeof(struct serve_options),
+    .run = run_nameserver,
+};
