@@ -1,0 +1,87 @@
+#include "node/consume/filter.h"
+
+#include "common/memory.h"
+#include "store/properties.h"
+
+struct tag {
+    struct bytes text;
+    int32_t code;
+};
+
+struct filter {
+    char *expression;
+    struct tag *tags;
+    size_t tag_count;
+};
+
+bool filter_type_is_tags(struct bytes type)
+{
+    return type.size == 0 || bytes_equal(type, BYTES("TAG"));
+}
+
+/* Tags are separated by "||"; a single "|" is part of a tag. */
+static struct filter *parse_tags(struct bytes expression)
+{
+    struct filter *filter = NEW(struct filter);
+    filter->expression = bytes_duplicate(expression);
+    filter->tags = allocate_zeroed(expression.size / 3 + 1, sizeof *filter->tags);
+    struct bytes rest = {(uint8_t *)filter->expression, expression.size};
+    while (rest.size) {
+        const uint8_t *bars = memmem(rest.data, rest.size, "||", 2);
+        size_t size = bars ? (size_t)(bars - rest.data) : rest.size;
+        struct bytes text = bytes_trim((struct bytes){rest.data, size});
+        if (text.size)
+            filter->tags[filter->tag_count++] = (struct tag){text, java_hash(text)};
+        rest = bytes_after(rest, bars ? size + 2 : size);
+    }
+    return filter;
+}
+
+bool filter_parse(const struct node_settings *settings, struct bytes type, struct bytes expression,
+                  struct filter **filter, struct refusal *refusal)
+{
+    (void)settings;
+    *filter = NULL;
+    if (expression.size > FILTER_MAX_BYTES)
+        return refuse(refusal, RES_SUBSCRIPTION_PARSE_FAILED,
+                      "the subscription has %zu bytes, over the limit of %d", expression.size,
+                      FILTER_MAX_BYTES);
+    if (!filter_type_is_tags(type))
+        return refuse(refusal, RES_SUBSCRIPTION_PARSE_FAILED,
+                      "subscriptions of type %.*s are not supported", BYTES_ARG(type));
+    expression = bytes_trim(expression);
+    if (expression.size && !bytes_equal(expression, BYTES("*")))
+        *filter = parse_tags(expression);
+    return true;
+}
+
+void filter_free(struct filter *filter)
+{
+    if (!filter)
+        return;
+    free(filter->expression);
+    free(filter->tags);
+    free(filter);
+}
+
+bool filter_may_match(const struct filter *filter, int64_t tags_code)
+{
+    /* Apache's extended queues keep an address here in place of the hash. */
+    if (!filter || tags_code != (int32_t)tags_code)
+        return true;
+    for (size_t i = 0; i < filter->tag_count; i++)
+        if (filter->tags[i].code == tags_code)
+            return true;
+    return false;
+}
+
+bool filter_matches(const struct filter *filter, const struct record *record)
+{
+    if (!filter)
+        return true;
+    struct bytes tag = properties_get(record->properties, BYTES("TAGS"));
+    for (size_t i = 0; i < filter->tag_count; i++)
+        if (bytes_equal(filter->tags[i].text, tag))
+            return true;
+    return false;
+}

@@ -1,0 +1,170 @@
+#include "node/consume/progress.h"
+
+#include <unistd.h>
+
+#include "common/memory.h"
+#include "node/requests.h"
+#include "store/read.h"
+
+struct progress {
+    const struct metadata *metadata;
+    struct ledger *resets;
+    struct task watcher;
+};
+
+static void resets_changed(void *module, struct bytes key)
+{
+    struct progress *progress = module;
+    if (progress->watcher.run && key.size && ledger_get(progress->resets, key))
+        loop_defer(progress->metadata->journal->loop, &progress->watcher);
+}
+
+static const struct ledger_kind resets_kind = {
+    .name = "resets",
+    .parsed_bytes = sizeof(struct committed),
+    .parse = parse_committed,
+    .changed = resets_changed,
+};
+
+void progress_commit(struct progress *progress, struct position position, int64_t offset)
+{
+    struct position_key room;
+    if (ledger_count(progress->resets) == 0 ||
+        !ledger_latest(progress->resets, position_key(position, &room)))
+        offsets_commit(progress->metadata->offsets, position, offset);
+}
+
+void progress_reset(struct progress *progress, struct position position, int64_t offset)
+{
+    offsets_commit(progress->metadata->offsets, position, offset);
+    stage_committed(progress->resets, position, offset);
+}
+
+bool progress_flush(struct progress *progress, struct refusal *refusal)
+{
+    return ledger_flush(progress->resets, refusal) &&
+           ledger_flush(offsets_ledger(progress->metadata->offsets), refusal);
+}
+
+int64_t progress_take_reset(struct progress *progress, struct position position)
+{
+    if (ledger_count(progress->resets) == 0 || !journal_is_master(progress->metadata->journal))
+        return NO_OFFSET;
+    struct position_key room;
+    struct bytes key = position_key(position, &room);
+    const struct committed *reset = ledger_get(progress->resets, key);
+    const struct committed *latest = ledger_latest(progress->resets, key);
+    if (!reset || latest != reset)
+        return NO_OFFSET;
+    int64_t offset = reset->offset;
+    struct refusal refusal;
+    ledger_remove(progress->resets, key);
+    return ledger_flush(progress->resets, &refusal) ? offset : NO_OFFSET;
+}
+
+void progress_forget(struct progress *progress, struct bytes topic, struct bytes group)
+{
+    forget_positions(offsets_ledger(progress->metadata->offsets), topic, group);
+    forget_positions(progress->resets, topic, group);
+}
+
+static bool check_commit(const struct metadata *metadata, struct position position,
+                         struct refusal *refusal)
+{
+    if (!groups_need(metadata->groups, position.group, refusal) ||
+        !topics_need(metadata->topics, position.topic, refusal))
+        return false;
+    return (position.queue_id >= 0 && position.queue_id < TOPIC_MAX_QUEUES) ||
+           refuse(refusal, RES_INVALID_PARAMETER, "queueId %d is illegal", position.queue_id);
+}
+
+static void handle_commit(void *module, struct request *request)
+{
+    struct progress *progress = module;
+    struct field_reader reader = {&request->frame};
+    struct position position = need_position(&reader);
+    int64_t offset = need_int(&reader, "commitOffset", 0, INT64_MAX);
+    struct refusal refusal;
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    if (!check_commit(progress->metadata, position, &refusal)) {
+        reply_refusal(request, &refusal);
+        return;
+    }
+    progress_commit(progress, position, offset);
+    if (request->to.oneway)
+        reply_ok(request);
+    else
+        ledger_commit(offsets_ledger(progress->metadata->offsets), request);
+}
+
+/* A new group starts a young queue at 0, whatever its consumeFromWhere, so that it misses nothing
+ * on a topic or queue that was just added. Young, as in Apache: it would fit 40% of memory. */
+static enum read_status is_young(struct store *store, struct queue *queue, bool *young)
+{
+    *young = queue_min_offset(queue) == 0;
+    if (!*young || queue_max_offset(queue) == 0)
+        return READ_OK;
+    struct queue_entry first;
+    struct error err;
+    size_t count = 0;
+    enum read_status status = store_read_entries(store, queue, 0, &first, 1, &count, &err);
+    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    if (status == READ_OK && count)
+        *young = store_ends(store).applied - first.offset <= memory / 5 * 2;
+    return status;
+}
+
+static void handle_query(void *module, struct request *request)
+{
+    const struct metadata *metadata = ((struct progress *)module)->metadata;
+    struct store *store = metadata->journal->store;
+    struct field_reader reader = {&request->frame};
+    struct position position = need_position(&reader);
+    if (reply_if_bad_fields(request, &reader))
+        return;
+
+    int64_t offset = offsets_get(metadata->offsets, position);
+    bool young = false;
+    if (offset == NO_OFFSET && frame_bool(&request->frame, "setZeroIfNotFound", true) &&
+        is_young(store, store_find_queue(store, position.topic, position.queue_id), &young) ==
+            READ_COLD)
+        retry_when_warm(store, request);
+    else if (offset != NO_OFFSET || young)
+        reply_number(request, "offset", MAX_OF(offset, 0));
+    else if (journal_is_master(metadata->journal))
+        reply_error(request, RES_QUERY_NOT_FOUND, "group %.*s has no offset for this queue",
+                    BYTES_ARG(position.group));
+    else
+        reply_error(request, RES_SERVICE_NOT_AVAILABLE,
+                    "only the master can tell that group %.*s has no offset for this queue",
+                    BYTES_ARG(position.group));
+}
+
+static const struct request_type requests[] = {
+    {REQ_UPDATE_CONSUMER_OFFSET, "commit offset", NEEDS_SUB, REQUEST_MASTER_ONLY, handle_commit},
+    {REQ_QUERY_CONSUMER_OFFSET, "query offset", NEEDS_SUB, REQUEST_MASTER_FIRST, handle_query},
+    {0},
+};
+
+struct progress *progress_new(const struct metadata *metadata, struct server *server)
+{
+    struct progress *progress = NEW(struct progress);
+    progress->metadata = metadata;
+    progress->resets = ledger_new(metadata->journal, &resets_kind, progress);
+    server_add_handlers(server, requests, progress);
+    return progress;
+}
+
+void progress_free(struct progress *progress)
+{
+    loop_cancel(progress->metadata->journal->loop, &progress->watcher);
+    ledger_free(progress->resets);
+    free(progress);
+}
+
+void progress_watch_resets(struct progress *progress, callback applied, void *arg)
+{
+    progress->watcher.run = applied;
+    progress->watcher.arg = arg;
+}

@@ -1,0 +1,21 @@
+/* node/metadata/metadata.h: what most features consult: the log, the settings, and the three
+ * ledgers that every node has. */
+#pragma once
+
+#include "node/metadata/groups.h"
+#include "node/metadata/offsets.h"
+#include "node/metadata/topics.h"
+
+struct metadata {
+    const struct journal *journal;
+    const struct node_settings *settings;
+    struct topics *topics;
+    struct groups *groups;
+    struct offsets *offsets;
+};
+
+/* The checks before a group may read a topic. A negative queue_id is checked only if exact. Both
+ * results are valid until the next change. */
+bool metadata_check_read(const struct metadata *metadata, struct position position, bool exact,
+                         const struct group **group, const struct topic **topic,
+                         struct refusal *refusal);

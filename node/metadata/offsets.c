@@ -1,0 +1,144 @@
+#include "node/metadata/offsets.h"
+
+#include "common/memory.h"
+
+#define GATHER_MS 100
+
+struct offsets {
+    const struct journal *journal;
+    struct ledger *ledger;
+    struct timer *flush_timer;
+    bool flush_due;
+};
+
+void parse_committed(struct bytes key, struct bytes value, void *parsed)
+{
+    struct committed *committed = parsed;
+    committed->position = position_of_key(key);
+    if (!bytes_to_int(value, &committed->offset))
+        committed->offset = NO_OFFSET;
+}
+
+void stage_committed(struct ledger *ledger, struct position position, int64_t offset)
+{
+    struct position_key room;
+    char digits[DECIMAL_MAX_BYTES];
+    struct bytes value = {(uint8_t *)digits, format_decimal(digits, offset)};
+    ledger_put(ledger, position_key(position, &room), value);
+}
+
+static void import_member(struct ledger *ledger, const struct json *member)
+{
+    struct position position = position_of_key(json_text(member->key));
+    JSON_FOREACH (queue, member) {
+        struct position_key room;
+        position.queue_id = (int32_t)json_int(queue->key, -1);
+        if (position.queue_id >= 0 && json_int(queue, NO_OFFSET) >= 0)
+            ledger_import(ledger, position_key(position, &room), queue->text);
+    }
+}
+
+static void free_buffer(void *buffer)
+{
+    buffer_free(buffer);
+    free(buffer);
+}
+
+static void export_members(void *module, struct buffer *out)
+{
+    struct offsets *offsets = module;
+    struct table members = {0}; /* "topic@group" to its open object. */
+    for (struct table_cursor at = {0}; ledger_next(offsets->ledger, &at);) {
+        const struct committed *committed = at.value;
+        const struct position *position = &committed->position;
+        struct bytes name = {at.key.data, position->topic.size + 1 + position->group.size};
+        struct buffer *member = table_get(&members, name);
+        if (!member) {
+            member = NEW(struct buffer);
+            table_put(&members, name, member);
+            json_open_object(member);
+        }
+        json_put_int(member, position->queue_id);
+        json_end_key(member);
+        json_put_int(member, committed->offset);
+    }
+    TABLE_FOREACH (at, &members) {
+        json_close_object(at.value);
+        json_put_key(out, at.key);
+        json_put_raw(out, buffer_bytes(at.value));
+    }
+    table_clear(&members, free_buffer);
+}
+
+static const struct ledger_kind offsets_kind = {
+    .name = "offsets",
+    .parsed_bytes = sizeof(struct committed),
+    .parse = parse_committed,
+    .retries = true,
+    .config_file = "consumerOffset.json",
+    .config_table = "offsetTable",
+    .import_member = import_member,
+    .export_members = export_members,
+};
+
+static void flush_gathered(void *arg)
+{
+    struct offsets *offsets = arg;
+    struct refusal refusal;
+    offsets->flush_due =
+        journal_is_master(offsets->journal) && !ledger_flush(offsets->ledger, &refusal);
+    if (offsets->flush_due)
+        timer_once(offsets->flush_timer, GATHER_MS);
+}
+
+struct offsets *offsets_new(const struct journal *journal)
+{
+    struct offsets *offsets = NEW(struct offsets);
+    offsets->journal = journal;
+    offsets->ledger = ledger_new(journal, &offsets_kind, offsets);
+    offsets->flush_timer = timer_new(journal->loop, flush_gathered, offsets);
+    return offsets;
+}
+
+void offsets_free(struct offsets *offsets)
+{
+    timer_free(offsets->flush_timer);
+    ledger_free(offsets->ledger);
+    free(offsets);
+}
+
+struct ledger *offsets_ledger(const struct offsets *offsets)
+{
+    return offsets->ledger;
+}
+
+int64_t offsets_get(const struct offsets *offsets, struct position position)
+{
+    struct position_key room;
+    const struct committed *found = ledger_latest(offsets->ledger, position_key(position, &room));
+    return found ? found->offset : NO_OFFSET;
+}
+
+void offsets_commit(struct offsets *offsets, struct position position, int64_t offset)
+{
+    if (offsets_get(offsets, position) == offset)
+        return;
+    stage_committed(offsets->ledger, position, offset);
+    if (!offsets->flush_due)
+        timer_once(offsets->flush_timer, GATHER_MS);
+    offsets->flush_due = true;
+}
+
+static bool matches(struct bytes key, void *arg)
+{
+    const struct position *wanted = arg;
+    struct position position = position_of_key(key);
+    return (!wanted->topic.data || bytes_equal(wanted->topic, position.topic)) &&
+           (!wanted->group.data || bytes_equal(wanted->group, position.group));
+}
+
+void forget_positions(struct ledger *ledger, struct bytes topic, struct bytes group)
+{
+    struct position wanted = {.topic = topic, .group = group};
+    ledger_remove_matching(ledger, matches, &wanted);
+}

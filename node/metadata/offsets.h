@@ -1,0 +1,31 @@
+/* node/metadata/offsets.h: the offsets that consumer groups have committed, kept in a ledger.
+ * Commits that ask for no answer are gathered for a moment, so a failover may replay messages but
+ * never skips one. */
+#pragma once
+
+#include "node/metadata/ledger.h"
+#include "node/metadata/position.h"
+
+#define NO_OFFSET (-1)
+
+struct committed {
+    struct position position;
+    int64_t offset;
+};
+
+struct offsets;
+
+struct offsets *offsets_new(const struct journal *journal);
+void offsets_free(struct offsets *offsets);
+/* Its parsed values are struct committed. */
+struct ledger *offsets_ledger(const struct offsets *offsets);
+
+int64_t offsets_get(const struct offsets *offsets, struct position position);
+/* On a master, with checked names. Staged now, and flushed shortly. */
+void offsets_commit(struct offsets *offsets, struct position position, int64_t offset);
+
+/* For any ledger whose keys are positions. */
+void parse_committed(struct bytes key, struct bytes value, void *parsed);
+void stage_committed(struct ledger *ledger, struct position position, int64_t offset);
+/* Stages the removal of all that match. An absent topic or group matches any. */
+void forget_positions(struct ledger *ledger, struct bytes topic, struct bytes group);

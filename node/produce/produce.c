@@ -1,0 +1,143 @@
+#include "node/produce/produce.h"
+
+#include "common/memory.h"
+#include "node/produce/receipt.h"
+#include "node/requests.h"
+
+struct produce {
+    const struct metadata *metadata;
+    const struct store_settings *store_settings;
+    struct {
+        send_rewriter rewrite;
+        void *module;
+    } rewriters[SEND_TRAIT_COUNT];
+    struct send send;
+    uint32_t next_queue;
+};
+
+static const char *const trait_names[SEND_TRAIT_COUNT] = {
+    [SEND_RETRY] = "retried",
+    [SEND_TRANSACTION] = "transactional",
+    [SEND_DEFERRED] = "delayed",
+};
+
+/* Describes the topic that this send would create. */
+static bool plan_topic(const struct produce *produce, const struct send *send, struct topic *topic,
+                       struct refusal *refusal)
+{
+    const struct metadata *metadata = produce->metadata;
+    *topic = (struct topic){.name = send->topic,
+                            .read_queues = 1,
+                            .write_queues = 1,
+                            .permission = PERM_READ | PERM_WRITE};
+    if (send->traits & 1u << SEND_RETRY)
+        return true;
+    const struct topic *template = topics_find(metadata->topics, send->template_topic);
+    bool closed = bytes_equal(send->template_topic, BYTES("TBW102")) &&
+                  !metadata->settings->auto_create_topics;
+    if (!template || closed || !(template->permission & PERM_INHERIT))
+        return topics_need(metadata->topics, send->topic, refusal) != NULL;
+    topic->write_queues = MAX_OF(1, MIN_OF(send->template_queues, template->write_queues));
+    topic->read_queues = topic->write_queues;
+    topic->permission = template->permission & ~PERM_INHERIT;
+    topic->multi_tag = template->multi_tag;
+    return true;
+}
+
+static bool choose_queue(struct produce *produce, struct send *send, const struct topic *topic,
+                         struct refusal *refusal)
+{
+    if (!(topic->permission & PERM_WRITE) || topic->write_queues == 0)
+        return refuse(refusal, RES_NO_PERMISSION, "no permission: topic %.*s is not writable",
+                      BYTES_ARG(send->topic));
+    if (send->queue_id >= MAX_OF(topic->read_queues, topic->write_queues))
+        return refuse(refusal, RES_INVALID_PARAMETER,
+                      "queueId %d is illegal: topic %.*s has %d queues to write", send->queue_id,
+                      BYTES_ARG(send->topic), topic->write_queues);
+    if (send->queue_id < 0)
+        send->queue_id = (int32_t)(produce->next_queue++ % (uint32_t)topic->write_queues);
+    for (size_t i = 0; i < send->count; i++) {
+        send->records[i].queue_id = send->queue_id;
+        send->records[i].sys_flag |= topic->multi_tag ? SYS_MULTI_TAGS : 0;
+    }
+    return true;
+}
+
+static bool rewrite(const struct produce *produce, struct send *send, struct refusal *refusal)
+{
+    for (unsigned trait = 0; send->traits >> trait; trait++) {
+        if (!(send->traits & 1u << trait))
+            continue;
+        if (!produce->rewriters[trait].rewrite)
+            return refuse(refusal, RES_MESSAGE_ILLEGAL, "%s messages are not supported",
+                          trait_names[trait]);
+        if (!produce->rewriters[trait].rewrite(produce->rewriters[trait].module, send, refusal) ||
+            !check_properties_size(send->records[0].properties, refusal))
+            return false;
+    }
+    return true;
+}
+
+static bool store_send(struct produce *produce, struct send *send, struct refusal *refusal)
+{
+    const struct metadata *metadata = produce->metadata;
+    if (!(metadata->settings->permission & PERM_WRITE))
+        return refuse(refusal, RES_NO_PERMISSION,
+                      "no permission: this node's brokerPermission forbids writing");
+    if (topic_is_closed(send->topic))
+        return refuse(refusal, RES_NO_PERMISSION, "no permission: topic %.*s is the broker's own",
+                      BYTES_ARG(send->topic));
+
+    struct topic planned;
+    const struct topic *topic = topics_find(metadata->topics, send->topic);
+    if (!topic && !plan_topic(produce, send, &planned, refusal))
+        return false;
+    return choose_queue(produce, send, topic ? topic : &planned, refusal) &&
+           rewrite(produce, send, refusal) &&
+           (topic || topics_put(metadata->topics, &planned, refusal)) &&
+           journal_append(metadata->journal, send->records, send->count, refusal);
+}
+
+static void handle_send(void *module, struct request *request)
+{
+    struct produce *produce = module;
+    const struct metadata *metadata = produce->metadata;
+    struct send_limits limits = {metadata->settings->cluster_name,
+                                 (size_t)produce->store_settings->max_message_bytes};
+    struct refusal refusal;
+    if (send_read(&produce->send, request, limits, &refusal) &&
+        store_send(produce, &produce->send, &refusal))
+        receipt_send(metadata->journal->store, metadata->settings, &produce->send);
+    else
+        reply_refusal(request, &refusal);
+}
+
+static const struct request_type requests[] = {
+    {REQ_SEND_MESSAGE, "send", NEEDS_PUB, REQUEST_WRITES, handle_send},
+    {REQ_SEND_MESSAGE_V2, "send", NEEDS_PUB, REQUEST_WRITES, handle_send},
+    {REQ_SEND_BATCH_MESSAGE, "send batch", NEEDS_PUB, REQUEST_WRITES, handle_send},
+    {0},
+};
+
+struct produce *produce_new(const struct metadata *metadata,
+                            const struct store_settings *store_settings, struct server *server)
+{
+    struct produce *produce = NEW(struct produce);
+    produce->metadata = metadata;
+    produce->store_settings = store_settings;
+    server_add_handlers(server, requests, produce);
+    return produce;
+}
+
+void produce_free(struct produce *produce)
+{
+    send_free(&produce->send);
+    free(produce);
+}
+
+void produce_set_rewriter(struct produce *produce, enum send_trait trait, send_rewriter rewriter,
+                          void *module)
+{
+    produce->rewriters[trait].rewrite = rewriter;
+    produce->rewriters[trait].module = module;
+}

@@ -1,0 +1,19 @@
+/* node/produce/produce.h: serves sends. A refused one stores nothing, not even a new topic. */
+#pragma once
+
+#include "node/metadata/metadata.h"
+#include "node/produce/send.h"
+#include "store/settings.h"
+
+struct produce;
+
+struct produce *produce_new(const struct metadata *metadata,
+                            const struct store_settings *store_settings, struct server *server);
+void produce_free(struct produce *produce);
+
+/* Gets each send that has its trait, which is never a batch, after the checks and before the
+ * append. It may point records[0] at memory of its own, change the later traits, or refuse. */
+typedef bool (*send_rewriter)(void *module, struct send *send, struct refusal *refusal);
+/* A send whose trait has no rewriter is refused as unsupported. */
+void produce_set_rewriter(struct produce *produce, enum send_trait trait, send_rewriter rewrite,
+                          void *module);

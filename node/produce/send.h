@@ -1,0 +1,47 @@
+/* node/produce/send.h: a send request, read into the records that it would store. */
+#pragma once
+
+#include "node/journal.h"
+
+#define BATCH_MAX_MESSAGES 65536
+
+/* What a send asks for besides being stored, in the order in which features get to rewrite it. */
+enum send_trait {
+    SEND_RETRY,       /* To a %RETRY% topic. */
+    SEND_TRANSACTION, /* A half message. */
+    SEND_DEFERRED,    /* Has DELAY or a TIMER_ property. */
+    SEND_TRAIT_COUNT
+};
+
+/* Borrows from the request. Reading into it again reuses its memory. */
+struct send {
+    struct request *request;
+    struct bytes topic;
+    struct bytes template_topic;
+    int32_t template_queues;
+    int32_t queue_id;       /* As answered; negative until one is chosen. */
+    int64_t max_reconsumes; /* Negative when not given. */
+    bool batch;
+    unsigned traits; /* One bit for each send_trait. */
+
+    struct record *records;
+    size_t count;
+    size_t capacity;
+    struct buffer properties; /* Behind every record's properties. */
+
+    /* One more field for the answer, which a feature may set. */
+    const char *answer_key;
+    struct bytes answer_value;
+};
+
+struct send_limits {
+    const char *cluster_name;
+    size_t max_body_bytes;
+};
+
+/* Checks all that can be checked without the topic, and adds CLUSTER and a missing UNIQ_KEY. */
+bool send_read(struct send *send, struct request *request, struct send_limits limits,
+               struct refusal *refusal);
+void send_free(struct send *send);
+/* Call after changing a record's properties. */
+bool check_properties_size(struct bytes properties, struct refusal *refusal);

@@ -1,0 +1,24 @@
+/* node/requests.h: what the node's handlers share. */
+#pragma once
+
+#include "common/json.h"
+#include "node/journal.h"
+
+/* A request_flag: goes to the master where requests are forwarded, and is served here otherwise. */
+#define REQUEST_MASTER_FIRST 0x100
+#define REQUEST_WRITES (REQUEST_MASTER_ONLY | REQUEST_APPENDS)
+
+/* Answers with success, and frees the body. */
+void reply_document(struct request *request, struct buffer *body);
+void reply_number(struct request *request, const char *key, int64_t value);
+/* For the caller to free. NULL after it has answered that the body is not a JSON object. */
+const struct json *need_json_body(struct request *request);
+/* Straight after READ_COLD: takes the request, and dispatches it again once the read will work. */
+void retry_when_warm(struct store *store, struct request *request);
+
+/* The field in which a forwarding node names the client: its port, then its IP, both in hex. */
+#define FORWARDED_FOR "gantryFor"
+#define FORWARDED_FOR_MAX_BYTES 36
+struct bytes format_origin(const struct host *host, char room[FORWARDED_FOR_MAX_BYTES]);
+/* Where the client is, also when another node forwarded its request. */
+struct host request_origin(const struct request *request);

@@ -1,0 +1,42 @@
+/* node/settings.h: the node's own settings, under Apache RocketMQ's keys. */
+#pragma once
+
+#include "common/settings.h"
+
+struct node_settings {
+    char *cluster_name;
+    char *broker_name;
+    char *nameservers;
+    char *advertised_host;
+    char *advertised_ha_host;
+    char *bind_name;
+    int64_t port;
+    int64_t ha_port;
+    int64_t register_period_ms;
+    char *log_folder;
+    int log_level; /* An enum log_level. */
+
+    int64_t permission;
+    bool auto_create_topics;
+    bool auto_create_groups;
+    int64_t default_queues;
+    bool cluster_topic_enabled;
+    bool broker_topic_enabled;
+    bool trace_topic_enabled;
+    char *trace_topic;
+    bool trace_on;
+    char *region;
+
+    bool long_polling;
+    int64_t short_polling_ms;
+    int64_t pull_max_messages;
+    int64_t pull_max_bytes;
+    bool slave_reads;
+    bool notify_consumers;
+    int64_t client_silence_ms;
+};
+
+extern const struct setting node_setting_rows[];
+
+/* Fills in the values whose defaults depend on the machine or on other values, and checks them. */
+bool node_settings_complete(struct node_settings *settings, struct error *err);
