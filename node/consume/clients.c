@@ -138,19 +138,11 @@ static void handle_consumer_list(void *module, struct request *request)
     if (reply_if_bad_fields(request, &reader))
         return;
     const struct table *members = roster_members(&clients->consumers, group);
-    if (members->count == 0) {
+    if (members->count)
+        reply_with_keys(request, "consumerIdList", members);
+    else
         reply_error(request, RES_SYSTEM_ERROR, "no consumer of group %.*s is connected",
                     BYTES_ARG(group));
-        return;
-    }
-    struct buffer body = {0};
-    json_open_object(&body);
-    json_open_array_field(&body, "consumerIdList");
-    TABLE_FOREACH (at, members)
-        json_put_text(&body, at.key);
-    json_close_array(&body);
-    json_close_object(&body);
-    reply_document(request, &body);
 }
 
 static void handle_check_subscription(void *module, struct request *request)

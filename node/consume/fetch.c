@@ -65,3 +65,19 @@ enum read_status fetch_messages(struct store *store, struct fetch *fetch, struct
     enum read_status status = scan(store, fetch, err);
     return fetch->count ? READ_OK : status;
 }
+
+enum read_status store_time_at(struct store *store, struct queue *queue, uint64_t queue_offset,
+                               int64_t *store_ms)
+{
+    if (queue_offset < queue_min_offset(queue) || queue_offset >= queue_max_offset(queue))
+        return READ_GONE;
+    struct record record;
+    struct slice slice;
+    struct error err;
+    enum read_status status = store_read_at(store, queue, queue_offset, &record, &slice, &err);
+    if (status == READ_OK) {
+        *store_ms = record.store_ms;
+        slice_release(&slice);
+    }
+    return status;
+}

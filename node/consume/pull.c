@@ -299,8 +299,9 @@ static void handle_pull(void *module, struct request *request)
 
     struct refusal refusal;
     pull.has_filter = flags & PULL_HAS_SUBSCRIPTION;
-    if (pull.has_filter && !filter_parse(settings, frame_field(frame, "expressionType"),
-                                         frame_field(frame, "subscription"), &pull.filter, &refusal))
+    if (pull.has_filter &&
+        !filter_parse(settings, frame_field(frame, "expressionType"),
+                      frame_field(frame, "subscription"), &pull.filter, &refusal))
         fail(&pull, &refusal);
     else
         serve_checked(&pull, flags & PULL_COMMITS ? frame_int(frame, "commitOffset", NO_OFFSET)

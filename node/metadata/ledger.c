@@ -9,6 +9,7 @@
 #include "common/memory.h"
 #include "common/pack.h"
 #include "node/metadata/takeover.h"
+#include "node/requests.h"
 
 #define FORMAT_VERSION 1
 /* Small enough for the smallest segments in use. */
@@ -297,11 +298,13 @@ static void write_members(const struct ledger *ledger, struct buffer *out)
     json_close_object(out);
 }
 
-void ledger_write_document(const struct ledger *ledger, struct buffer *out)
+void ledger_reply_with_document(const struct ledger *ledger, struct request *request)
 {
-    json_open_object(out);
-    write_members(ledger, out);
-    json_close_object(out);
+    struct buffer body = {0};
+    json_open_object(&body);
+    write_members(ledger, &body);
+    json_close_object(&body);
+    reply_document(request, &body);
 }
 
 static bool export_config(void *module, struct buffer *out)

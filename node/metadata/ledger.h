@@ -47,8 +47,8 @@ const void *ledger_latest(const struct ledger *ledger, struct bytes key);
 size_t ledger_count(const struct ledger *ledger);
 /* Walks the applied entries; cursor->value is the parsed value. The walk may stage changes. */
 bool ledger_next(const struct ledger *ledger, struct table_cursor *cursor);
-/* The document in the shape of Apache's file. */
-void ledger_write_document(const struct ledger *ledger, struct buffer *out);
+/* Answers with the map in the shape of Apache's file. */
+void ledger_reply_with_document(const struct ledger *ledger, struct request *request);
 
 void ledger_put(struct ledger *ledger, struct bytes key, struct bytes value);
 void ledger_remove(struct ledger *ledger, struct bytes key);

@@ -20,8 +20,10 @@ static const struct {
 } answers[] = {
     [COMMIT_CONFIRMED] = {RES_SUCCESS, NULL},
     [COMMIT_NO_SLAVE] = {RES_SLAVE_NOT_AVAILABLE, "stored, but too few slaves are connected"},
-    [COMMIT_SLAVE_TIMEOUT] = {RES_FLUSH_SLAVE_TIMEOUT, "stored, but a slave did not answer in time"},
-    [COMMIT_FLUSH_TIMEOUT] = {RES_FLUSH_DISK_TIMEOUT, "appended, but the disk did not sync in time"},
+    [COMMIT_SLAVE_TIMEOUT] = {RES_FLUSH_SLAVE_TIMEOUT,
+                              "stored, but a slave did not answer in time"},
+    [COMMIT_FLUSH_TIMEOUT] = {RES_FLUSH_DISK_TIMEOUT,
+                              "appended, but the disk did not sync in time"},
     [COMMIT_ABANDONED] = {RES_SERVICE_NOT_AVAILABLE,
                           "this node stopped leading before it confirmed the message, which may "
                           "or may not be kept; send it again"},
@@ -38,7 +40,8 @@ static void answer(struct commit_waiter *waiter, enum commit_outcome outcome)
         fields_add_int(&fields, "queueId", receipt->queue_id);
         fields_add_int(&fields, "queueOffset", (int64_t)receipt->queue_offset);
         fields_add(&fields, "MSG_REGION", bytes_of(receipt->settings->region));
-        fields_add(&fields, "TRACE_ON", receipt->settings->trace_on ? BYTES("true") : BYTES("false"));
+        fields_add(&fields, "TRACE_ON",
+                   receipt->settings->trace_on ? BYTES("true") : BYTES("false"));
         if (receipt->answer_key)
             fields_add(&fields, receipt->answer_key,
                        (struct bytes){text + receipt->ids_size, receipt->answer_size});

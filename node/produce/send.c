@@ -38,9 +38,9 @@ enum send_field {
 
 /* The short form names the same fields a to m. */
 static const char *const field_names[SEND_FIELD_COUNT] = {
-    "producerGroup", "topic",          "defaultTopic", "defaultTopicQueueNums",
+    "producerGroup", "topic",          "defaultTopic",  "defaultTopicQueueNums",
     "queueId",       "sysFlag",        "bornTimestamp", "flag",
-    "properties",    "reconsumeTimes", "unitMode",     "maxReconsumeTimes",
+    "properties",    "reconsumeTimes", "unitMode",      "maxReconsumeTimes",
     "batch"};
 
 static void gather_fields(const struct frame *frame, struct bytes values[SEND_FIELD_COUNT])
@@ -60,8 +60,8 @@ static void gather_fields(const struct frame *frame, struct bytes values[SEND_FI
 static bool read_numbers(const struct bytes values[SEND_FIELD_COUNT],
                          int64_t numbers[SEND_FIELD_COUNT], struct refusal *refusal)
 {
-    static const enum send_field numeric[] = {TEMPLATE_QUEUES, QUEUE_ID,        SYS_FLAG,      BORN_MS,
-                                              FLAG,            RECONSUME_TIMES, MAX_RECONSUMES};
+    static const enum send_field numeric[] = {
+        TEMPLATE_QUEUES, QUEUE_ID, SYS_FLAG, BORN_MS, FLAG, RECONSUME_TIMES, MAX_RECONSUMES};
     for (size_t i = 0; i < COUNT_OF(numeric); i++) {
         enum send_field field = numeric[i];
         if (values[field].size == 0)

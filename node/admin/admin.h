@@ -1,0 +1,20 @@
+/* node/admin/admin.h: the tables of administrative requests. Each takes a struct admin as its
+ * module. */
+#pragma once
+
+#include "node/cluster/registration.h"
+#include "node/consume/pull.h"
+
+struct admin {
+    const struct metadata *metadata;
+    const struct clients *clients;
+    struct progress *progress;
+    struct registration *registration;
+};
+
+extern const struct request_type topic_requests[];
+extern const struct request_type group_requests[];
+extern const struct request_type connection_requests[];
+extern const struct request_type statistics_requests[];
+extern const struct request_type message_requests[];
+extern const struct request_type reset_requests[];

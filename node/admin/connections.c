@@ -1,0 +1,127 @@
+/* Showing connected clients, and passing tools' questions on to them. */
+#include <stdlib.h>
+
+#include "node/admin/admin.h"
+#include "node/requests.h"
+
+#define CLIENT_ANSWER_MS 10000
+
+static void write_connections(const struct table *members, struct buffer *out)
+{
+    json_open_array_field(out, "connectionSet");
+    TABLE_FOREACH (at, members) {
+        const struct member *member = at.value;
+        char address[ADDRESS_MAX_BYTES];
+        host_format(peer_host(member->peer), address);
+        json_open_object(out);
+        json_put_text_field(out, "clientAddr", bytes_of(address));
+        json_put_text_field(out, "clientId", at.key);
+        json_put_text_field(out, "language", bytes_of(language_name(member->language)));
+        json_put_int_field(out, "version", member->version);
+        json_close_object(out);
+    }
+    json_close_array(out);
+}
+
+static void write_subscriptions(const struct subscriptions *subscriptions, struct buffer *out)
+{
+    json_put_text_field(out, "consumeFromWhere", bytes_of(subscriptions->consume_from));
+    json_put_text_field(out, "consumeType", bytes_of(subscriptions->consume_type));
+    json_put_text_field(out, "messageModel", bytes_of(subscriptions->message_model));
+    json_open_object_field(out, "subscriptionTable");
+    TABLE_FOREACH (at, &subscriptions->by_topic) {
+        json_put_key(out, at.key);
+        json_put_raw(out, buffer_bytes(&((struct subscription *)at.value)->document));
+    }
+    json_close_object(out);
+}
+
+static void handle_list(void *module, struct request *request)
+{
+    const struct clients *clients = ((const struct admin *)module)->clients;
+    bool consumers = request->type->code == REQ_GET_CONSUMER_CONNECTION_LIST;
+    struct field_reader reader = {&request->frame};
+    struct bytes group = need_text(&reader, consumers ? "consumerGroup" : "producerGroup");
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    const struct table *members =
+        roster_members(consumers ? clients_consumers(clients) : clients_producers(clients), group);
+    if (members->count == 0) {
+        reply_error(request, consumers ? RES_CONSUMER_NOT_ONLINE : RES_SYSTEM_ERROR,
+                    "no client of group %.*s is connected", BYTES_ARG(group));
+        return;
+    }
+    struct buffer body = {0};
+    json_open_object(&body);
+    write_connections(members, &body);
+    if (consumers)
+        write_subscriptions(clients_subscriptions(clients, group), &body);
+    json_close_object(&body);
+    reply_document(request, &body);
+}
+
+static void pass_back(void *arg, const struct frame *response, const struct error *err)
+{
+    if (response)
+        reply_frame(request_defer(arg), response, NULL, 0);
+    else
+        reply_error(arg, RES_SYSTEM_ERROR, "the consumer did not answer: %s", err->text);
+}
+
+static void ask_consumer(const struct admin *admin, struct request *request, struct bytes body)
+{
+    const struct frame *frame = &request->frame;
+    struct field_reader reader = {frame};
+    struct bytes group = need_text(&reader, "consumerGroup");
+    struct bytes id = need_text(&reader, "clientId");
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    const struct member *member =
+        table_get(roster_members(clients_consumers(admin->clients), group), id);
+    if (!member) {
+        reply_error(request, RES_SYSTEM_ERROR, "consumer %.*s of group %.*s is not connected",
+                    BYTES_ARG(id), BYTES_ARG(group));
+        return;
+    }
+    static const char *const passed[] = {"consumerGroup", "clientId", "jstackEnable", "msgId",
+                                         "topic"};
+    struct fields fields = {0};
+    fields_add(&fields, "brokerName", bytes_of(admin->metadata->settings->broker_name));
+    for (size_t i = 0; i < COUNT_OF(passed); i++)
+        if (frame_field(frame, passed[i]).size)
+            fields_add(&fields, passed[i], frame_field(frame, passed[i]));
+    peer_call(member->peer, request->type->code, &fields, body, CLIENT_ANSWER_MS, pass_back,
+              request_keep(request));
+}
+
+static void handle_running_info(void *module, struct request *request)
+{
+    ask_consumer(module, request, NO_BYTES);
+}
+
+static void handle_consume_directly(void *module, struct request *request)
+{
+    const struct admin *admin = module;
+    struct bytes id = frame_field(&request->frame, "msgId");
+    char digits[17] = "";
+    char *end = digits;
+    if (id.size == 32 || id.size == MESSAGE_ID_MAX_BYTES)
+        memcpy(digits, id.data + id.size - 16, 16);
+    uint64_t offset = strtoull(digits, &end, 16);
+    struct record record;
+    struct slice slice;
+    if (end != digits + 16) {
+        reply_error(request, RES_INVALID_PARAMETER, "msgId is not an offset message id");
+    } else if (need_record(admin->metadata->journal->store, request, offset, &record, &slice)) {
+        ask_consumer(admin, request, slice.bytes);
+        slice_release(&slice);
+    }
+}
+
+const struct request_type connection_requests[] = {
+    {REQ_GET_CONSUMER_CONNECTION_LIST, "consumer connections", NEEDS_ADMIN, 0, handle_list},
+    {REQ_GET_PRODUCER_CONNECTION_LIST, "producer connections", NEEDS_ADMIN, 0, handle_list},
+    {REQ_GET_CONSUMER_RUNNING_INFO, "consumer running info", NEEDS_ADMIN, 0, handle_running_info},
+    {REQ_CONSUME_MESSAGE_DIRECTLY, "consume directly", NEEDS_ADMIN, 0, handle_consume_directly},
+    {0},
+};

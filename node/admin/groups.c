@@ -1,0 +1,107 @@
+/* Creating, showing and deleting consumer groups. */
+#include "node/admin/admin.h"
+#include "node/requests.h"
+
+static void handle_put(void *module, struct request *request)
+{
+    struct groups *groups = ((const struct admin *)module)->metadata->groups;
+    const struct json *config = need_json_body(request);
+    if (!config)
+        return;
+    struct refusal refusal;
+    if (groups_stage(groups, config, &refusal))
+        ledger_commit(groups_ledger(groups), request);
+    else
+        reply_refusal(request, &refusal);
+    json_free(config);
+}
+
+static bool forget_offsets(const struct admin *admin, struct bytes group, struct refusal *refusal)
+{
+    if (!journal_admits(admin->metadata->journal, refusal))
+        return false;
+    progress_forget(admin->progress, NO_BYTES, group);
+    return progress_flush(admin->progress, refusal);
+}
+
+static void handle_delete(void *module, struct request *request)
+{
+    const struct admin *admin = module;
+    struct ledger *ledger = groups_ledger(admin->metadata->groups);
+    struct bytes name = frame_field(&request->frame, "groupName");
+    /* 4.9 calls the field removeOffset. */
+    bool with_offsets = frame_bool(&request->frame, "cleanOffset", false) ||
+                        frame_bool(&request->frame, "removeOffset", false);
+    struct refusal refusal;
+    if (!check_group_name(name, &refusal) ||
+        (with_offsets && !forget_offsets(admin, name, &refusal))) {
+        reply_refusal(request, &refusal);
+        return;
+    }
+    ledger_remove(ledger, name);
+    ledger_commit(ledger, request);
+}
+
+static void handle_get(void *module, struct request *request)
+{
+    const struct metadata *metadata = ((const struct admin *)module)->metadata;
+    struct bytes name = frame_field(&request->frame, "group");
+    struct refusal refusal;
+    const struct group *group = groups_need(metadata->groups, name, &refusal);
+    struct buffer body = {0};
+    if (!group) {
+        reply_refusal(request, &refusal);
+        return;
+    }
+    if (group->document.size)
+        buffer_add(&body, group->document);
+    else
+        group_write_default(name, &body);
+    reply_document(request, &body);
+}
+
+static void handle_get_all(void *module, struct request *request)
+{
+    const struct admin *admin = module;
+    ledger_reply_with_document(groups_ledger(admin->metadata->groups), request);
+}
+
+static void handle_get_offsets(void *module, struct request *request)
+{
+    const struct admin *admin = module;
+    ledger_reply_with_document(offsets_ledger(admin->metadata->offsets), request);
+}
+
+/* Lists the groups with offsets or a subscription for a topic. */
+static void handle_groups_of_topic(void *module, struct request *request)
+{
+    const struct admin *admin = module;
+    struct field_reader reader = {&request->frame};
+    struct bytes topic = need_text(&reader, "topic");
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    struct table names = {0};
+    for (struct table_cursor at = {0};
+         ledger_next(offsets_ledger(admin->metadata->offsets), &at);) {
+        const struct committed *committed = at.value;
+        if (bytes_equal(committed->position.topic, topic))
+            table_put(&names, committed->position.group, &names);
+    }
+    TABLE_FOREACH (at, &clients_consumers(admin->clients)->groups) {
+        const struct subscriptions *subscriptions = clients_subscriptions(admin->clients, at.key);
+        if (subscriptions && table_get(&subscriptions->by_topic, topic))
+            table_put(&names, at.key, &names);
+    }
+    reply_with_keys(request, "groupList", &names);
+    table_clear(&names, NULL);
+}
+
+const struct request_type group_requests[] = {
+    {REQ_UPDATE_AND_CREATE_SUBSCRIPTIONGROUP, "put group", NEEDS_ADMIN, REQUEST_WRITES, handle_put},
+    {REQ_DELETE_SUBSCRIPTIONGROUP, "delete group", NEEDS_ADMIN, REQUEST_WRITES, handle_delete},
+    {REQ_GET_SUBSCRIPTIONGROUP_CONFIG, "get group", NEEDS_ACCOUNT, 0, handle_get},
+    {REQ_GET_ALL_SUBSCRIPTIONGROUP_CONFIG, "get all groups", NEEDS_ADMIN, 0, handle_get_all},
+    {REQ_GET_ALL_CONSUMER_OFFSET, "get all offsets", NEEDS_ADMIN, 0, handle_get_offsets},
+    {REQ_QUERY_TOPIC_CONSUME_BY_WHO, "groups of topic", NEEDS_ADMIN, 0, handle_groups_of_topic},
+    {0},
+};

@@ -1,0 +1,124 @@
+/* Finding messages and offsets: by id, by key, by time, and a queue's bounds. */
+#include "node/admin/admin.h"
+#include "node/consume/fetch.h"
+#include "node/requests.h"
+
+static struct store *store_of(void *module)
+{
+    return ((const struct admin *)module)->metadata->journal->store;
+}
+
+/* *queue is NULL for one that is empty. False after it has answered. */
+static bool need_queue(struct store *store, struct request *request, struct field_reader *reader,
+                       struct queue **queue)
+{
+    struct bytes topic = need_text(reader, "topic");
+    int64_t queue_id = need_int(reader, "queueId", INT32_MIN, INT32_MAX);
+    if (reply_if_bad_fields(request, reader))
+        return false;
+    *queue = store_find_queue(store, topic, (int32_t)queue_id);
+    return true;
+}
+
+static void handle_bound(void *module, struct request *request)
+{
+    struct field_reader reader = {&request->frame};
+    struct queue *queue = NULL;
+    if (!need_queue(store_of(module), request, &reader, &queue))
+        return;
+    bool max = request->type->code == REQ_GET_MAX_OFFSET;
+    reply_number(request, "offset",
+                 (int64_t)(max ? queue_max_offset(queue) : queue_min_offset(queue)));
+}
+
+static void handle_earliest_time(void *module, struct request *request)
+{
+    struct store *store = store_of(module);
+    struct field_reader reader = {&request->frame};
+    struct queue *queue = NULL;
+    if (!need_queue(store, request, &reader, &queue))
+        return;
+    int64_t store_ms = -1;
+    if (store_time_at(store, queue, queue_min_offset(queue), &store_ms) == READ_COLD)
+        retry_when_warm(store, request);
+    else
+        reply_number(request, "timestamp", store_ms);
+}
+
+static void answer_offset(void *arg, uint64_t queue_offset, const struct error *err)
+{
+    if (err)
+        reply_error(arg, RES_SYSTEM_ERROR, "%s", err->text);
+    else
+        reply_number(arg, "offset", (int64_t)queue_offset);
+}
+
+static void handle_search_time(void *module, struct request *request)
+{
+    struct store *store = store_of(module);
+    struct field_reader reader = {&request->frame};
+    int64_t time_ms = need_int(&reader, "timestamp", INT64_MIN, INT64_MAX);
+    bool upper =
+        bytes_equal_ignoring_case(frame_field(&request->frame, "boundaryType"), BYTES("upper"));
+    struct queue *queue = NULL;
+    if (!need_queue(store, request, &reader, &queue))
+        return;
+    if (queue)
+        store_find_time(store, queue, time_ms, upper, answer_offset, request_keep(request));
+    else
+        reply_number(request, "offset", 0);
+}
+
+static void handle_view(void *module, struct request *request)
+{
+    struct field_reader reader = {&request->frame};
+    int64_t offset = need_int(&reader, "offset", 0, INT64_MAX);
+    struct record record;
+    struct slice slice;
+    if (!reply_if_bad_fields(request, &reader) &&
+        need_record(store_of(module), request, (uint64_t)offset, &record, &slice))
+        reply_frame(request_defer(request), &(struct frame){.code = RES_SUCCESS}, &slice, 1);
+}
+
+static void answer_matches(void *arg, struct key_matches *matches, const struct error *err)
+{
+    if (err) {
+        reply_error(arg, RES_SYSTEM_ERROR, "%s", err->text);
+        return;
+    }
+    struct fields fields = {0};
+    fields_add_int(&fields, "indexLastUpdateTimestamp", matches->indexed_ms);
+    fields_add_int(&fields, "indexLastUpdatePhyoffset", (int64_t)matches->indexed_offset);
+    struct frame response = {.fields = fields.items, .field_count = fields.count};
+    if (matches->count == 0) {
+        response.code = RES_QUERY_NOT_FOUND;
+        response.remark = BYTES("no message has this key in this range of time");
+    }
+    reply_frame(request_defer(arg), &response, matches->records, matches->count);
+}
+
+static void handle_query(void *module, struct request *request)
+{
+    struct field_reader reader = {&request->frame};
+    struct key_query query = {.max_bytes = FETCH_MAX_BYTES};
+    query.topic = need_text(&reader, "topic");
+    query.key = need_text(&reader, "key");
+    query.begin_ms = optional_int(&reader, "beginTimestamp", INT64_MIN, INT64_MAX, 0);
+    query.end_ms = optional_int(&reader, "endTimestamp", INT64_MIN, INT64_MAX, INT64_MAX);
+    int64_t wanted = optional_int(&reader, "maxNum", 0, INT32_MAX, 32);
+    if (frame_bool(&request->frame, "_UNIQUE_KEY_QUERY", false))
+        wanted = 32;
+    query.max_records = (size_t)MIN_OF(wanted, FETCH_MAX_MESSAGES);
+    if (!reply_if_bad_fields(request, &reader))
+        store_find_key(store_of(module), &query, answer_matches, request_keep(request));
+}
+
+const struct request_type message_requests[] = {
+    {REQ_GET_MAX_OFFSET, "max offset", NEEDS_ACCOUNT, REQUEST_MASTER_FIRST, handle_bound},
+    {REQ_GET_MIN_OFFSET, "min offset", NEEDS_ACCOUNT, 0, handle_bound},
+    {REQ_GET_EARLIEST_MSG_STORETIME, "earliest time", NEEDS_ACCOUNT, 0, handle_earliest_time},
+    {REQ_SEARCH_OFFSET_BY_TIMESTAMP, "search time", NEEDS_ACCOUNT, 0, handle_search_time},
+    {REQ_VIEW_MESSAGE_BY_ID, "view message", NEEDS_ADMIN, 0, handle_view},
+    {REQ_QUERY_MESSAGE, "query key", NEEDS_SUB, 0, handle_query},
+    {0},
+};

@@ -1,0 +1,10 @@
+/* node/admin/runtime.h: serves the requests for this node's settings and its running figures. */
+#pragma once
+
+#include "node/admin/admin.h"
+
+struct runtime;
+
+struct runtime *runtime_new(const struct admin *admin, const struct pulls *pulls,
+                            struct settings *settings, struct server *server);
+void runtime_free(struct runtime *runtime);

@@ -1,0 +1,264 @@
+#include "node/cluster/registration.h"
+
+#include <libdeflate.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/memory.h"
+
+/* Within the 3 s that a tool gives us to create a topic. */
+#define CALL_TIMEOUT_MS 2000
+#define RETRY_MS 200
+
+struct link {
+    struct registration *registration;
+    struct client *client;
+    struct timer *timer;
+    bool wants_all;
+    struct table changed_topics;
+    bool calling;
+    bool failing;
+    bool resting;          /* Between a failure and the next try. */
+    uint64_t sent_version; /* What the call under way, or the last one, covers. */
+    uint64_t done_version; /* What has been answered, or has failed. */
+};
+
+struct wait {
+    uint64_t version;
+    void (*done)(void *arg, bool heard);
+    void *arg;
+    STAILQ_ENTRY(wait) link;
+};
+
+struct registration {
+    const struct metadata *metadata;
+    const struct identity *identity;
+    struct link *links;
+    size_t link_count;
+    bool running;
+    uint64_t version; /* Rises with each change. */
+    int64_t started_ms;
+    int64_t told_id;
+    int64_t told_term;
+    struct task task;
+    STAILQ_HEAD(, wait) waits;
+};
+
+static void write_body(const struct link *link, struct buffer *out)
+{
+    const struct registration *registration = link->registration;
+    const struct metadata *metadata = registration->metadata;
+    int cap = (int)metadata->settings->permission | PERM_INHERIT;
+    json_open_object(out);
+    json_open_array_field(out, "filterServerList");
+    json_close_array(out);
+    json_open_object_field(out, "topicConfigSerializeWrapper");
+    json_open_object_field(out, "dataVersion");
+    json_put_int_field(out, "counter", (int64_t)registration->version);
+    json_put_int_field(out, "timestamp", registration->started_ms);
+    json_close_object(out);
+    json_open_object_field(out, "topicConfigTable");
+    if (link->wants_all) {
+        topics_write_all(metadata->topics, cap, out);
+    } else {
+        TABLE_FOREACH (at, &link->changed_topics) {
+            json_put_key(out, at.key);
+            topic_write(topics_find_applied(metadata->topics, at.key), cap, out);
+        }
+    }
+    json_close_object(out);
+    json_close_object(out);
+    json_close_object(out);
+}
+
+static void schedule(struct registration *registration)
+{
+    loop_defer(registration->metadata->journal->loop, &registration->task);
+}
+
+static void registered(void *arg, const struct frame *response, const struct error *err)
+{
+    struct link *link = arg;
+    if (!link->registration->running)
+        return;
+    bool failed = !response || response->code != RES_SUCCESS;
+    const char *address = client_address(link->client);
+    if (failed && !link->failing)
+        log_warn("cannot register with the nameserver %s, and will keep trying: %.*s", address,
+                 BYTES_ARG(response ? response->remark : bytes_of(err->text)));
+    if (!failed && link->failing)
+        log_info("registered with the nameserver %s", address);
+    link->calling = false;
+    link->failing = link->resting = failed;
+    link->done_version = link->sent_version;
+    if (failed)
+        timer_once(link->timer, RETRY_MS);
+    schedule(link->registration);
+}
+
+static void call(struct link *link)
+{
+    struct registration *registration = link->registration;
+    const struct identity *identity = registration->identity;
+    const struct replica *replica = registration->metadata->journal->replica;
+    struct buffer body = {0};
+    write_body(link, &body);
+
+    struct fields fields = {0};
+    fields_add(&fields, "brokerName", bytes_of(identity->broker_name));
+    fields_add(&fields, "brokerAddr", bytes_of(identity->address));
+    fields_add(&fields, "clusterName", bytes_of(identity->cluster_name));
+    fields_add(&fields, "haServerAddr", bytes_of(identity->ha_address));
+    fields_add_int(&fields, "brokerId", replica_broker_id(replica));
+    fields_add(&fields, "compressed", BYTES("false"));
+    fields_add_int(&fields, "bodyCrc32", libdeflate_crc32(0, body.data, body.size) & INT32_MAX);
+    fields_add_int(&fields, "gantryTerm", replica_term(replica));
+    if (link->wants_all) {
+        fields_add(&fields, "gantryFull", BYTES("true"));
+        timer_once(link->timer, registration->metadata->settings->register_period_ms);
+    }
+    client_call(link->client, REQ_REGISTER_BROKER, &fields, buffer_bytes(&body), CALL_TIMEOUT_MS,
+                registered, link);
+    buffer_free(&body);
+    table_clear(&link->changed_topics, NULL);
+    link->wants_all = false;
+    link->calling = true;
+    link->sent_version = registration->version;
+}
+
+static void finish_waits(struct registration *registration)
+{
+    uint64_t told = UINT64_MAX;
+    bool heard = registration->link_count == 0;
+    for (size_t i = 0; registration->running && i < registration->link_count; i++) {
+        const struct link *link = &registration->links[i];
+        heard |= !link->failing;
+        if (!link->failing)
+            told = MIN_OF(told, link->done_version);
+    }
+    struct wait *wait;
+    while ((wait = STAILQ_FIRST(&registration->waits)) && wait->version <= told) {
+        STAILQ_REMOVE_HEAD(&registration->waits, link);
+        wait->done(wait->arg, heard);
+        free(wait);
+    }
+}
+
+static void advance(void *arg)
+{
+    struct registration *registration = arg;
+    for (size_t i = 0; registration->running && i < registration->link_count; i++) {
+        struct link *link = &registration->links[i];
+        if (!link->calling && !link->resting && (link->wants_all || link->changed_topics.count))
+            call(link);
+    }
+    finish_waits(registration);
+}
+
+static void resend_all(void *arg)
+{
+    struct link *link = arg;
+    link->wants_all = true;
+    link->resting = false;
+    schedule(link->registration);
+}
+
+void registration_refresh(struct registration *registration)
+{
+    if (!registration->running)
+        return;
+    registration->version++;
+    for (size_t i = 0; i < registration->link_count; i++)
+        resend_all(&registration->links[i]);
+}
+
+static void topic_changed(void *arg, struct bytes name)
+{
+    struct registration *registration = arg;
+    if (!registration->running)
+        return;
+    if (!name.data || !topics_find_applied(registration->metadata->topics, name)) {
+        registration_refresh(registration);
+        return;
+    }
+    registration->version++;
+    for (size_t i = 0; i < registration->link_count; i++)
+        table_put(&registration->links[i].changed_topics, name, registration);
+    schedule(registration);
+}
+
+static void role_changed(void *arg)
+{
+    struct registration *registration = arg;
+    const struct replica *replica = registration->metadata->journal->replica;
+    if (replica_broker_id(replica) == registration->told_id &&
+        replica_term(replica) == registration->told_term)
+        return;
+    registration->told_id = replica_broker_id(replica);
+    registration->told_term = replica_term(replica);
+    registration_refresh(registration);
+}
+
+struct registration *registration_new(const struct metadata *metadata,
+                                      const struct identity *identity)
+{
+    struct registration *registration = NEW(struct registration);
+    registration->metadata = metadata;
+    registration->identity = identity;
+    registration->started_ms = wall_ms();
+    registration->told_id = -1;
+    registration->task = (struct task){.run = advance, .arg = registration};
+    STAILQ_INIT(&registration->waits);
+    topics_watch(metadata->topics, topic_changed, registration);
+    replica_watch(metadata->journal->replica, role_changed, registration);
+    return registration;
+}
+
+void registration_start(struct registration *registration)
+{
+    struct loop *loop = registration->metadata->journal->loop;
+    struct bytes rest = bytes_of(registration->identity->nameservers);
+    registration->links = allocate_zeroed(rest.size / 2 + 1, sizeof *registration->links);
+    for (struct bytes part; bytes_split(&rest, ';', &part);) {
+        char *address = bytes_duplicate(bytes_trim(part));
+        if (*address) {
+            struct link *link = &registration->links[registration->link_count++];
+            link->registration = registration;
+            link->client = client_new(loop, address);
+            link->timer = timer_new(loop, resend_all, link);
+            client_watch_disconnect(link->client, resend_all, link);
+        }
+        free(address);
+    }
+    registration->running = true;
+    registration_refresh(registration);
+}
+
+void registration_stop(struct registration *registration)
+{
+    registration->running = false;
+    for (size_t i = 0; i < registration->link_count; i++) {
+        client_free(registration->links[i].client);
+        timer_free(registration->links[i].timer);
+        table_clear(&registration->links[i].changed_topics, NULL);
+    }
+    finish_waits(registration);
+    registration->link_count = 0;
+}
+
+void registration_free(struct registration *registration)
+{
+    registration_stop(registration);
+    loop_cancel(registration->metadata->journal->loop, &registration->task);
+    free(registration->links);
+    free(registration);
+}
+
+void registration_when_told(struct registration *registration, void (*done)(void *arg, bool heard),
+                            void *arg)
+{
+    struct wait *wait = NEW(struct wait);
+    *wait = (struct wait){.version = registration->version, .done = done, .arg = arg};
+    STAILQ_INSERT_TAIL(&registration->waits, wait, link);
+    schedule(registration);
+}

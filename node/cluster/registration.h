@@ -1,0 +1,21 @@
+/* node/cluster/registration.h: keeps every nameserver told of this node's role and topics. Each is
+ * told on its own, so a dead one delays no other. The loop's thread only. */
+#pragma once
+
+#include "node/metadata/metadata.h"
+
+struct registration;
+
+struct registration *registration_new(const struct metadata *metadata,
+                                      const struct identity *identity);
+/* Nothing is sent before this. */
+void registration_start(struct registration *registration);
+/* Closing the connections is what takes this node out of the routes. Ends the waits. */
+void registration_stop(struct registration *registration);
+void registration_free(struct registration *registration);
+/* Sends everything again, after a change that is not to one topic. */
+void registration_refresh(struct registration *registration);
+/* Calls back once each nameserver has heard all that is applied by now, or has failed to answer.
+ * heard is false if there are nameservers and none did. */
+void registration_when_told(struct registration *registration, void (*done)(void *arg, bool heard),
+                            void *arg);

@@ -1,0 +1,257 @@
+#include "node/cluster/relay.h"
+
+#include "common/clock.h"
+#include "common/memory.h"
+#include "node/requests.h"
+
+#define RETRY_MS 20
+/* Longer than any long poll. A change of master ends the call sooner. */
+#define FORWARD_TIMEOUT_MS 65000
+#define OVERHEAD_BYTES 1024
+/* Marks the answer of a node that did nothing with a forwarded request. */
+#define NOT_MASTER "gantryNotMaster"
+
+struct errand {
+    struct relay *relay;
+    struct request *request;
+    uint64_t number;
+    int64_t deadline_ms;
+    size_t bytes;
+    bool appends;
+    TAILQ_ENTRY(errand) link;
+};
+TAILQ_HEAD(errand_list, errand);
+
+struct relay {
+    const struct journal *journal;
+    struct server *server;
+    bool forwards;
+    bool stopped;
+    struct client *master;
+    struct errand_list held; /* In order of arrival, which sends must keep. */
+    struct timer *retry_timer;
+    bool retry_due;
+    uint64_t next_number;
+    size_t bytes;
+    size_t appends;
+};
+
+static void push_back(struct relay *relay)
+{
+    if (!relay->stopped)
+        server_hold_appends(relay->server, store_is_congested(relay->journal->store) ||
+                                               relay->bytes > RELAY_MAX_BYTES / 2);
+}
+
+static struct request *finish(struct errand *errand)
+{
+    struct relay *relay = errand->relay;
+    struct request *request = errand->request;
+    relay->bytes -= errand->bytes;
+    relay->appends -= errand->appends;
+    free(errand);
+    push_back(relay);
+    return request;
+}
+
+static bool was_forwarded(const struct request *request)
+{
+    return frame_field(&request->frame, FORWARDED_FOR).data != NULL;
+}
+
+static void turn_away(const struct relay *relay, struct request *request)
+{
+    struct error why;
+    if (relay->stopped)
+        error_set(&why, "this node is stopping");
+    else if (replica_may_append(relay->journal->replica, &why))
+        error_set(&why, "this node was not the master in time");
+    struct field mark = {BYTES(NOT_MASTER), BYTES("true")};
+    struct frame response = {.code = RES_SERVICE_NOT_AVAILABLE,
+                             .remark = bytes_of(why.text),
+                             .fields = &mark,
+                             .field_count = was_forwarded(request)};
+    reply_frame(request_defer(request), &response, NULL, 0);
+}
+
+static void hold(struct errand *errand)
+{
+    struct relay *relay = errand->relay;
+    struct errand *before = TAILQ_LAST(&relay->held, errand_list);
+    while (before && before->number > errand->number)
+        before = TAILQ_PREV(before, errand_list, link);
+    if (before)
+        TAILQ_INSERT_AFTER(&relay->held, before, errand, link);
+    else
+        TAILQ_INSERT_HEAD(&relay->held, errand, link);
+    if (!relay->retry_due)
+        timer_once(relay->retry_timer, RETRY_MS);
+    relay->retry_due = true;
+}
+
+/* After a lost connection the master may have acted, but the client would try again just the same,
+ * and sooner than an election ends. */
+static void answered(void *arg, const struct frame *response, const struct error *err)
+{
+    struct errand *errand = arg;
+    bool not_served = !response || frame_field(response, NOT_MASTER).data;
+    if (not_served && !errand->relay->stopped && steady_ms() < errand->deadline_ms)
+        hold(errand);
+    else if (response)
+        reply_frame(request_defer(finish(errand)), response, NULL, 0);
+    else
+        reply_error(finish(errand), RES_SERVICE_NOT_AVAILABLE,
+                    "this node is not the master, and could not reach it: %s", err->text);
+}
+
+static void forward(struct errand *errand)
+{
+    const struct request *request = errand->request;
+    struct frame frame = request->frame;
+    struct field fields[FRAME_MAX_FIELDS + 1];
+    char origin[FORWARDED_FOR_MAX_BYTES];
+    for (size_t i = 0; i < frame.field_count; i++)
+        fields[i] = frame.fields[i];
+    fields[frame.field_count++] =
+        (struct field){BYTES(FORWARDED_FOR), format_origin(peer_host(request->to.peer), origin)};
+    frame.fields = fields;
+    /* Always ask for an answer, so that one-way requests are bounded and tried again too. */
+    frame.flags &= ~FRAME_ONEWAY;
+    client_call_frame(errand->relay->master, &frame, FORWARD_TIMEOUT_MS, answered, errand);
+}
+
+static bool is_ready_master(const struct relay *relay, const struct request *request)
+{
+    struct error why;
+    return journal_is_master(relay->journal) && (!(request->type->flags & REQUEST_APPENDS) ||
+                                                 replica_may_append(relay->journal->replica, &why));
+}
+
+static void release_held(void *arg)
+{
+    struct relay *relay = arg;
+    struct errand_list waiting = TAILQ_HEAD_INITIALIZER(waiting);
+    TAILQ_CONCAT(&waiting, &relay->held, link);
+    relay->retry_due = false;
+    int64_t now_ms = steady_ms();
+    struct errand *next = NULL;
+    for (struct errand *errand = TAILQ_FIRST(&waiting); errand; errand = next) {
+        next = TAILQ_NEXT(errand, link);
+        bool passed_on = was_forwarded(errand->request);
+        if (relay->stopped || now_ms >= errand->deadline_ms || (relay->master && passed_on)) {
+            turn_away(relay, finish(errand));
+        } else if (is_ready_master(relay, errand->request)) {
+            struct request *request = finish(errand);
+            request->type->handle(request->module, request);
+        } else if (relay->master) {
+            forward(errand);
+        } else {
+            hold(errand);
+        }
+    }
+}
+
+static void take(struct relay *relay, struct request *request)
+{
+    struct errand *errand = NEW(struct errand);
+    *errand = (struct errand){.relay = relay,
+                              .number = relay->next_number++,
+                              .deadline_ms = steady_ms() + RELAY_HOLD_MS,
+                              .bytes = request->frame.body.size + OVERHEAD_BYTES,
+                              .appends = request->type->flags & REQUEST_APPENDS};
+    for (size_t i = 0; i < request->frame.field_count; i++)
+        errand->bytes += request->frame.fields[i].value.size;
+    errand->request = request_keep(request);
+    relay->bytes += errand->bytes;
+    relay->appends += errand->appends;
+    push_back(relay);
+    if (relay->master && TAILQ_EMPTY(&relay->held))
+        forward(errand);
+    else
+        hold(errand);
+}
+
+static bool gate(void *arg, struct request *request)
+{
+    struct relay *relay = arg;
+    unsigned flags = request->type->flags;
+    bool needs_master = flags & REQUEST_MASTER_ONLY;
+    if (relay->stopped) {
+        turn_away(relay, request);
+        return false;
+    }
+    if (!needs_master && !(flags & REQUEST_MASTER_FIRST && relay->master))
+        return true;
+    if (relay->forwards ? is_ready_master(relay, request) && TAILQ_EMPTY(&relay->held)
+                        : journal_is_master(relay->journal))
+        return true;
+
+    if (!relay->forwards || (relay->master && was_forwarded(request)))
+        turn_away(relay, request);
+    else if (relay->bytes > RELAY_MAX_BYTES)
+        reply_error(request, RES_SERVICE_NOT_AVAILABLE,
+                    "overloaded: too many requests are waiting for the master");
+    else
+        take(relay, request);
+    return false;
+}
+
+static void follow(struct relay *relay, const char *address)
+{
+    struct client *old = relay->master;
+    if (old && address && strcmp(client_address(old), address) == 0)
+        return;
+    relay->master = address ? client_new(relay->journal->loop, address) : NULL;
+    if (old)
+        client_free(old);
+}
+
+static void role_changed(void *arg)
+{
+    struct relay *relay = arg;
+    const struct replica *replica = relay->journal->replica;
+    if (!relay->forwards || relay->stopped)
+        return;
+    follow(relay, replica_role(replica) == ROLE_SLAVE ? replica_master_address(replica) : NULL);
+    if (relay->retry_due)
+        timer_once(relay->retry_timer, 0);
+}
+
+static void store_changed(void *arg, enum store_event event)
+{
+    if (event == STORE_PRESSURE)
+        push_back(arg);
+}
+
+struct relay *relay_new(const struct journal *journal, struct server *server, bool forwards)
+{
+    struct relay *relay = NEW(struct relay);
+    relay->journal = journal;
+    relay->server = server;
+    relay->forwards = forwards;
+    relay->retry_timer = timer_new(journal->loop, release_held, relay);
+    TAILQ_INIT(&relay->held);
+    server_add_gate(server, gate, relay);
+    replica_watch(journal->replica, role_changed, relay);
+    store_watch(journal->store, store_changed, relay);
+    return relay;
+}
+
+bool relay_is_busy(const struct relay *relay)
+{
+    return relay->appends > 0;
+}
+
+void relay_stop(struct relay *relay)
+{
+    relay->stopped = true;
+    follow(relay, NULL);
+    release_held(relay);
+}
+
+void relay_free(struct relay *relay)
+{
+    relay_stop(relay);
+    timer_free(relay->retry_timer);
+    free(relay);
+}

@@ -1,0 +1,24 @@
+/* node/config.h: all of a node's settings, read and checked, and the addresses that follow. */
+#pragma once
+
+#include "ha/replica.h"
+#include "node/settings.h"
+
+struct node_config {
+    struct settings *table;
+    struct node_settings node;
+    struct store_settings store;
+    struct ha_settings ha;
+
+    struct identity identity;
+    struct host store_host; /* The advertised address, resolved for message ids. */
+    char address[ADDRESS_MAX_BYTES];
+    char ha_address[ADDRESS_MAX_BYTES];
+};
+
+/* Binds every table of settings, at its defaults. The config must stay in place. */
+void node_config_init(struct node_config *config);
+/* Also points the log where the settings say. */
+bool node_config_load(struct node_config *config, const char *path, char *const *overrides,
+                      size_t override_count, struct error *err);
+void node_config_free(struct node_config *config);

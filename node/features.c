@@ -1,0 +1,91 @@
+#include "node/features.h"
+
+#include "common/memory.h"
+#include "node/admin/runtime.h"
+#include "node/produce/produce.h"
+
+struct features {
+    struct metadata metadata;
+    struct registration *registration;
+    struct produce *produce;
+    struct clients *clients;
+    struct progress *progress;
+    struct pulls *pulls;
+    struct admin admin;
+    struct runtime *runtime;
+};
+
+static void add_administration(struct features *features, struct node_config *config,
+                               struct server *server)
+{
+    static const struct request_type *const tables[] = {topic_requests,      group_requests,
+                                                        connection_requests, statistics_requests,
+                                                        message_requests,    reset_requests};
+    features->admin = (struct admin){.metadata = &features->metadata,
+                                     .clients = features->clients,
+                                     .progress = features->progress,
+                                     .registration = features->registration};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        server_add_handlers(server, tables[i], &features->admin);
+    features->runtime = runtime_new(&features->admin, features->pulls, config->table, server);
+}
+
+struct features *features_new(const struct journal *journal, struct node_config *config,
+                              struct server *server)
+{
+    struct features *features = NEW(struct features);
+    struct metadata *metadata = &features->metadata;
+    metadata->journal = journal;
+    metadata->settings = &config->node;
+    metadata->topics = topics_new(journal, &config->node);
+    metadata->groups = groups_new(journal, &config->node);
+    metadata->offsets = offsets_new(journal);
+
+    features->registration = registration_new(metadata, &config->identity);
+    features->produce = produce_new(metadata, &config->store, server);
+    features->clients = clients_new(metadata, server);
+    features->progress = progress_new(metadata, server);
+    features->pulls = pulls_new(metadata, features->clients, features->progress, server);
+    add_administration(features, config, server);
+    return features;
+}
+
+bool features_start(struct features *features, struct error *err)
+{
+    const struct metadata *metadata = &features->metadata;
+    return ledger_start(topics_ledger(metadata->topics), err) &&
+           ledger_start(groups_ledger(metadata->groups), err) &&
+           ledger_start(offsets_ledger(metadata->offsets), err);
+}
+
+struct registration *features_registration(const struct features *features)
+{
+    return features->registration;
+}
+
+void features_flush(struct features *features)
+{
+    struct refusal refusal;
+    if (journal_is_master(features->metadata.journal))
+        (void)progress_flush(features->progress, &refusal);
+}
+
+void features_stop(struct features *features)
+{
+    pulls_stop(features->pulls);
+    registration_stop(features->registration);
+}
+
+void features_free(struct features *features)
+{
+    runtime_free(features->runtime);
+    pulls_free(features->pulls);
+    progress_free(features->progress);
+    clients_free(features->clients);
+    produce_free(features->produce);
+    registration_free(features->registration);
+    offsets_free(features->metadata.offsets);
+    groups_free(features->metadata.groups);
+    topics_free(features->metadata.topics);
+    free(features);
+}

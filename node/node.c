@@ -1,0 +1,183 @@
+/* A node's life: start-up, the report that it is ready, and an orderly stop. */
+#include "node/node.h"
+
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "node/cluster/relay.h"
+#include "node/features.h"
+
+/* On fixed roles a role is known in moments, unless a peer is silent. */
+#define ROLE_WAIT_MS 5000
+#define RELAY_DRAIN_MS 1000
+
+struct node {
+    struct node_config config;
+    struct journal journal;
+    struct server *server;
+    struct relay *relay;
+    struct features *features;
+    struct timer *role_timer;
+    bool announcing;
+    bool stopping;
+};
+
+static void report_ready(void *arg, bool heard)
+{
+    struct node *node = arg;
+    if (node->stopping)
+        return;
+    static const char *const roles[] = {[ROLE_UNDECIDED] = "waiting for its role",
+                                        [ROLE_SLAVE] = "a slave",
+                                        [ROLE_MASTER] = "the master"};
+    const struct identity *identity = &node->config.identity;
+    if (!*identity->nameservers)
+        log_warn("namesrvAddr is not set, so clients will not find this node");
+    char *guarantee = replica_describe_guarantee(node->journal.replica);
+    char *line = text_format("GantryMQ node of %s ready on %s, %s%s", identity->broker_name,
+                             identity->address, roles[replica_role(node->journal.replica)],
+                             heard ? "" : ", but no nameserver has answered yet");
+    printf("%s\n%s\n", line, guarantee);
+    fflush(stdout);
+    if (*node->config.node.log_folder)
+        log_info("%s. %s", line, guarantee);
+    free(line);
+    free(guarantee);
+}
+
+static void announce(void *arg)
+{
+    struct node *node = arg;
+    if (node->announcing || node->stopping)
+        return;
+    node->announcing = true;
+    struct registration *registration = features_registration(node->features);
+    registration_start(registration);
+    registration_when_told(registration, report_ready, node);
+}
+
+static void announce_if_decided(void *arg)
+{
+    struct node *node = arg;
+    if (replica_role(node->journal.replica) != ROLE_UNDECIDED)
+        announce(node);
+}
+
+static void stop_loop(void *arg)
+{
+    loop_stop(arg);
+}
+
+static void begin_stop(void *arg)
+{
+    struct node *node = arg;
+    if (node->stopping)
+        return;
+    node->stopping = true;
+    log_info("stopping");
+    features_flush(node->features);
+    replica_stop(node->journal.replica, stop_loop, node->journal.loop);
+}
+
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static bool listen_for_clients(struct node *node, struct error *err)
+{
+    const struct node_settings *settings = &node->config.node;
+    if (!server_listen(node->server, settings->bind_name, (uint16_t)settings->port, err))
+        return error_context(err, "listenPort");
+    return server_listen(node->server, settings->bind_name, (uint16_t)(settings->port - 2), err) ||
+           error_context(err, "listenPort - 2, which some clients use");
+}
+
+static bool start(struct node *node, struct error *err)
+{
+    struct node_config *config = &node->config;
+    struct journal *journal = &node->journal;
+    journal->store = store_open(journal->loop, &config->store, config->store_host, err);
+    if (!journal->store)
+        return false;
+    journal->replica = replica_new(journal->loop, journal->store, node->server, &config->identity,
+                                   &config->ha, err);
+    if (!journal->replica)
+        return false;
+    node->relay = relay_new(journal, node->server, config->ha.controller_mode);
+    node->features = features_new(journal, config, node->server);
+    replica_watch(journal->replica, announce_if_decided, node);
+    /* Ports open last: peers take a refused connection as the sign that this node is down. */
+    if (!store_recover(journal->store, replica_applies_tail(journal->replica), err) ||
+        !features_start(node->features, err) || !listen_for_clients(node, err) ||
+        !replica_start(journal->replica, err))
+        return false;
+    timer_once(node->role_timer, config->ha.controller_mode ? 0 : ROLE_WAIT_MS);
+    announce_if_decided(node);
+    return true;
+}
+
+static void stop_serving(struct node *node)
+{
+    int64_t deadline_ms = steady_ms() + RELAY_DRAIN_MS;
+    while (relay_is_busy(node->relay) && steady_ms() < deadline_ms)
+        loop_run_once(node->journal.loop, 10);
+    relay_stop(node->relay);
+    features_stop(node->features);
+    /* Senders still waiting get their answer before their connections close. */
+    store_abandon_waiters(node->journal.store);
+    loop_run_once(node->journal.loop, 0);
+}
+
+static bool take_down(struct node *node, struct error *err)
+{
+    server_close(node->server);
+    bool ok = !node->journal.store || store_close(node->journal.store, err);
+    if (node->features) {
+        features_free(node->features);
+        relay_free(node->relay);
+    }
+    if (node->journal.replica)
+        replica_free(node->journal.replica);
+    server_free(node->server);
+    return ok;
+}
+
+static bool serve(struct node *node, struct error *err)
+{
+    struct loop *loop = loop_new();
+    node->journal.loop = loop;
+    node->server = server_new(loop);
+    node->role_timer = timer_new(loop, announce, node);
+    loop_on_stop_signal(loop, begin_stop, node);
+    bool started = start(node, err);
+    if (started) {
+        loop_run(loop);
+        stop_serving(node);
+    }
+    node->stopping = true;
+    struct error later;
+    bool closed = take_down(node, started ? err : &later);
+    timer_free(node->role_timer);
+    loop_free(loop);
+    return started && closed;
+}
+
+bool node_run(const char *config_path, char *const *overrides, size_t override_count,
+              struct error *err)
+{
+    struct node node = {0};
+    raise_descriptor_limit();
+    node_config_init(&node.config);
+    bool ok = node_config_load(&node.config, config_path, overrides, override_count, err) &&
+              serve(&node, err);
+    node_config_free(&node.config);
+    return ok;
+}
