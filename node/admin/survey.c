@@ -1,7 +1,6 @@
 #include "node/admin/survey.h"
 
 #include "common/memory.h"
-#include "store/read.h"
 
 struct survey *survey_new(const struct admin *admin, struct request *request,
                           void (*visit)(struct survey *survey))

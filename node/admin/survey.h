@@ -3,6 +3,7 @@
 #pragma once
 
 #include "node/admin/admin.h"
+#include "store/read.h"
 
 struct survey {
     const struct admin *admin;

@@ -28,8 +28,8 @@ struct pull {
     struct filter *filter;
     int64_t suggested_node;
 
-    bool on_heap;
-    struct queue *queue; /* Set while parked. */
+    struct pull *on_heap; /* Itself, once it has outlived the handler. */
+    struct queue *queue;  /* Set while parked. */
     struct queue_watcher watcher;
     struct timer *timer;
     LIST_ENTRY(pull) link;
@@ -54,8 +54,7 @@ static void release(struct pull *pull)
     filter_free(pull->filter);
     if (pull->timer)
         timer_free(pull->timer);
-    if (pull->on_heap)
-        free(pull);
+    free(pull->on_heap);
 }
 
 static void answer(struct pull *pull, int code, const char *status, size_t slice_count)
@@ -94,7 +93,7 @@ static struct pull *keep(struct pull *pull)
         return pull;
     struct pull *kept = NEW(struct pull);
     *kept = *pull;
-    kept->on_heap = true;
+    kept->on_heap = kept;
     kept->request = request_keep(pull->request);
     struct field_reader reader = {&kept->request->frame};
     kept->position = need_position(&reader);
