@@ -202,6 +202,11 @@ void loop_run_once(struct loop *loop, int64_t timeout_ms)
     timer_stop(loop->wait_limit);
 }
 
+void loop_wait(struct loop *loop)
+{
+    run_pass(loop, true);
+}
+
 void loop_stop(struct loop *loop)
 {
     loop->stopping = true;

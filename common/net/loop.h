@@ -20,6 +20,8 @@ struct event_base *loop_base(struct loop *loop);
 void loop_run(struct loop *loop);
 /* One pass, waiting up to timeout_ms for an event. For commands, tests and shutdown. */
 void loop_run_once(struct loop *loop, int64_t timeout_ms);
+/* One pass, however long its first event takes. */
+void loop_wait(struct loop *loop);
 void loop_stop(struct loop *loop);
 /* Calls back on the loop for SIGTERM and SIGINT. */
 void loop_on_stop_signal(struct loop *loop, callback run, void *arg);

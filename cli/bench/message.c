@@ -1,0 +1,126 @@
+#include "cli/bench/message.h"
+
+#include "common/random.h"
+
+#define HEADER_MAX_BYTES 1024
+/* A batched message's lengths and properties. */
+#define ENTRY_MAX_BYTES 128
+#define ENTRY_HEAD_BYTES 20
+
+size_t send_max_bytes(size_t batch, size_t body_size)
+{
+    return HEADER_MAX_BYTES + batch * (ENTRY_MAX_BYTES + body_size);
+}
+
+static void add_quoted(struct buffer *out, const char *text)
+{
+    struct buffer quoted = {0};
+    json_put_text(&quoted, bytes_of(text));
+    buffer_add(out, buffer_bytes(&quoted));
+    buffer_free(&quoted);
+}
+
+void send_template_init(struct send_template *template, const struct bench *bench,
+                        const struct target *target)
+{
+    *template = (struct send_template){
+        .bodies = &bench->bodies, .batch = (size_t)bench->options.batch, .run_id = random_id()};
+    bool batched = template->batch > 1;
+    struct buffer *out = &template->before_queue;
+    buffer_printf(out, "{\"code\":%d,\"extFields\":{\"a\":\"" BENCH_GROUP "\",\"b\":",
+                  batched ? REQ_SEND_BATCH_MESSAGE : REQ_SEND_MESSAGE_V2);
+    add_quoted(out, bench->options.topic);
+    buffer_add(out, BYTES(",\"c\":\"TBW102\",\"d\":\"4\",\"e\":\""));
+
+    out = &template->before_opaque;
+    buffer_printf(out,
+                  "\",\"j\":\"0\",\"k\":\"false\",\"m\":\"%s\",\"n\":", batched ? "true" : "false");
+    add_quoted(out, target->broker_name);
+    buffer_add(out, BYTES("},\"flag\":0,\"language\":\"JAVA\",\"opaque\":"));
+}
+
+void send_template_free(struct send_template *template)
+{
+    buffer_free(&template->before_queue);
+    buffer_free(&template->before_opaque);
+}
+
+static inline uint8_t *paste(uint8_t *to, struct bytes part)
+{
+    return (uint8_t *)memcpy(to, part.data, part.size) + part.size;
+}
+
+static uint8_t *paste_decimal(uint8_t *to, int64_t value)
+{
+    return to + format_decimal((char *)to, value);
+}
+
+/* Eight digits at once: spreads the nibbles over the bytes, then makes characters of them. */
+static uint8_t *paste_hex(uint8_t *to, uint32_t value)
+{
+    uint64_t spread = value;
+    spread = (spread | spread << 16) & UINT64_C(0x0000ffff0000ffff);
+    spread = (spread | spread << 8) & UINT64_C(0x00ff00ff00ff00ff);
+    spread = (spread | spread << 4) & UINT64_C(0x0f0f0f0f0f0f0f0f);
+    uint64_t letters = (spread + UINT64_C(0x0606060606060606)) >> 4 & UINT64_C(0x0101010101010101);
+    store_be64(to, spread + UINT64_C(0x3030303030303030) + letters * ('A' - '9' - 1));
+    return to + 8;
+}
+
+/* is and next are the two separators, raw or escaped. */
+static inline uint8_t *paste_properties(uint8_t *to, uint64_t run_id, uint64_t number,
+                                        struct bytes is, struct bytes next)
+{
+    to = paste(paste(to, BYTES("KEYS")), is);
+    to = paste_hex(paste(to, BYTES("key-")), (uint32_t)number);
+    to = paste(paste(paste(to, next), BYTES("UNIQ_KEY")), is);
+    to = paste_hex(paste_hex(to, (uint32_t)(run_id >> 32)), (uint32_t)run_id);
+    to = paste_hex(paste_hex(to, 0), (uint32_t)number);
+    to = paste(paste(paste(paste(to, next), BYTES("WAIT")), is), BYTES("true"));
+    return paste(paste(paste(paste(to, next), BYTES("TAGS")), is), BYTES("TagA"));
+}
+
+static uint8_t *paste_entry(uint8_t *start, const struct send_template *template, uint64_t number,
+                            int64_t due_ns)
+{
+    size_t body_size = template->bodies->size;
+    memset(start, 0, ENTRY_HEAD_BYTES);
+    store_be32(start + ENTRY_HEAD_BYTES - 4, (uint32_t)body_size);
+    body_write(template->bodies, number, due_ns, start + ENTRY_HEAD_BYTES);
+    uint8_t *properties = start + ENTRY_HEAD_BYTES + body_size + 2;
+    uint8_t *end = paste_properties(properties, template->run_id, number, BYTES("\1"), BYTES("\2"));
+    store_be16(properties - 2, (uint16_t)(end - properties));
+    store_be32(start, (uint32_t)(end - start));
+    return end;
+}
+
+void send_write(const struct send_template *template, const struct send *send, int32_t opaque,
+                int64_t born_ms, struct buffer *out)
+{
+    uint8_t *start =
+        buffer_reserve(out, template->before_queue.size + template->before_opaque.size +
+                                send_max_bytes(template->batch, template->bodies->size));
+    uint8_t *header = start + FRAME_PREFIX_BYTES;
+    uint8_t *to = paste(header, buffer_bytes(&template->before_queue));
+    to = paste(paste_decimal(to, send->queue->id), BYTES("\",\"f\":\"0\",\"g\":\""));
+    to = paste(paste_decimal(to, born_ms), BYTES("\",\"h\":\"0\",\"i\":\""));
+    if (template->batch > 1)
+        to = paste(to, BYTES("WAIT\\u0001true"));
+    else
+        to = paste_properties(to, template->run_id, send->number, BYTES("\\u0001"),
+                              BYTES("\\u0002"));
+    to = paste_decimal(paste(to, buffer_bytes(&template->before_opaque)), opaque);
+    to = paste(to, BYTES(",\"serializeTypeCurrentRPC\":\"JSON\",\"version\":"));
+    to = paste(paste_decimal(to, REMOTING_VERSION), BYTES("}"));
+    store_be32(start + 4, (uint32_t)(to - header));
+
+    if (template->batch > 1) {
+        for (size_t i = 0; i < template->batch; i++)
+            to = paste_entry(to, template, send->number + i, send->due_ns);
+    } else {
+        body_write(template->bodies, send->number, send->due_ns, to);
+        to += template->bodies->size;
+    }
+    store_be32(start, (uint32_t)(to - start - 4));
+    out->size += (size_t)(to - start);
+}

@@ -1,0 +1,223 @@
+/* Pulls: as the load itself, beside the senders, or afterwards as the check. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "cli/bench/bench.h"
+#include "common/clock.h"
+#include "common/memory.h"
+#include "store/record.h"
+
+#define PULL_MAY_SUSPEND 2
+#define PULL_HAS_SUBSCRIPTION 4
+#define PULL_MESSAGES 32
+#define SUSPEND_MS 15000
+#define PULL_TIMEOUT_MS 30000
+
+/* One pull in flight. */
+struct reader {
+    struct readers *readers;
+    struct client *client;
+    struct bench_queue *queue;
+    uint64_t offset;
+    int64_t asked_ns;
+};
+
+struct readers {
+    struct bench *bench;
+    enum read_mode mode;
+    struct client **clients;
+    size_t client_count;
+    struct reader *all;
+    size_t count;
+    size_t unanswered;
+};
+
+static void pulled(void *arg, const struct frame *response, const struct error *failure);
+
+static bool wants_more(struct reader *reader)
+{
+    struct bench *bench = reader->readers->bench;
+    const struct ledger *ledger = &reader->queue->ledger;
+    if (reader->readers->mode == READ_BACK)
+        return reader->offset < ledger_end_offset(ledger);
+    if (reader->readers->mode == READ_AS_SENT)
+        return true;
+    if (reader->offset >= ledger->first_offset)
+        reader->offset = reader->queue->min_offset;
+    uint64_t limit = (uint64_t)bench->options.messages;
+    return !bench->stopping && (limit == 0 || bench->messages < limit);
+}
+
+static void pull(struct reader *reader)
+{
+    struct readers *readers = reader->readers;
+    const struct bench_options *options = &readers->bench->options;
+    if (!wants_more(reader))
+        return;
+    bool circles = readers->mode == READ_IN_CIRCLES;
+    struct fields fields;
+    fields.count = 0;
+    fields_add_int(&fields, "queueId", reader->queue->id);
+    fields_add_int(&fields, "maxMsgNums", circles ? options->batch : PULL_MESSAGES);
+    /* An acknowledged message may take a moment to become readable. */
+    fields_add_int(&fields, "sysFlag", PULL_HAS_SUBSCRIPTION | (circles ? 0 : PULL_MAY_SUSPEND));
+    fields_add(&fields, "commitOffset", BYTES("0"));
+    fields_add(&fields, "subscription", BYTES("*"));
+    fields_add_int(&fields, "suspendTimeoutMillis", SUSPEND_MS);
+    fields_add(&fields, "bname", bytes_of(reader->queue->target->broker_name));
+    fields_add(&fields, "topic", bytes_of(options->topic));
+    fields_add_int(&fields, "queueOffset", (int64_t)reader->offset);
+    fields_add(&fields, "expressionType", BYTES("TAG"));
+    fields_add(&fields, "subVersion", BYTES("0"));
+    fields_add(&fields, "consumerGroup", BYTES(BENCH_GROUP));
+    reader->asked_ns = steady_ns();
+    readers->unanswered++;
+    client_call(reader->client, REQ_PULL_MESSAGE, &fields, NO_BYTES, PULL_TIMEOUT_MS, pulled,
+                reader);
+}
+
+static bool take_record(struct reader *reader, const struct record *record, int64_t now_ns,
+                        struct error *err)
+{
+    struct bench *bench = reader->readers->bench;
+    if (record->queue_offset < reader->offset)
+        return error_set(err, "the answer goes back to offset %" PRIu64, record->queue_offset);
+    reader->offset = record->queue_offset + 1;
+
+    uint64_t number;
+    int64_t due_ns;
+    if (reader->readers->mode == READ_IN_CIRCLES) {
+        bench->messages++;
+        bench->bytes += record->body.size;
+    } else if (reader->readers->mode == READ_AS_SENT) {
+        if (!body_due_ns(&bench->bodies, record->body, &due_ns))
+            return true;
+        bench->consumed++;
+        if (due_ns >= bench->start.ns)
+            histogram_add(&bench->delivery, now_ns - due_ns);
+    } else if (ledger_find(&reader->queue->ledger, record->queue_offset, &number)) {
+        if (!body_matches(&bench->bodies, number, record->body))
+            return error_set(err, "offset %" PRIu64 " is not the message acknowledged there",
+                             record->queue_offset);
+        bench->read_back++;
+    }
+    return true;
+}
+
+static bool take_answer(struct reader *reader, const struct frame *response, struct error *err)
+{
+    struct readers *readers = reader->readers;
+    if (response->code == RES_PULL_NOT_FOUND && readers->mode == READ_AS_SENT)
+        return true;
+    if (response->code != RES_SUCCESS && response->code != RES_PULL_RETRY_IMMEDIATELY)
+        return remote_refusal(reader->queue->target->address, response, err);
+
+    int64_t now_ns = steady_ns();
+    if (readers->mode == READ_IN_CIRCLES && reader->asked_ns >= readers->bench->start.ns)
+        histogram_add(&readers->bench->latency, now_ns - reader->asked_ns);
+    struct record record;
+    for (struct bytes rest = response->body; rest.size > 0; rest = bytes_after(rest, record.size))
+        if (!record_decode(rest, &record, err) || !take_record(reader, &record, now_ns, err))
+            return false;
+    int64_t next = frame_int(response, "nextBeginOffset", 0);
+    if (next > (int64_t)reader->offset)
+        reader->offset = (uint64_t)next;
+    return true;
+}
+
+static void pulled(void *arg, const struct frame *response, const struct error *failure)
+{
+    struct reader *reader = arg;
+    reader->readers->unanswered--;
+    struct error err;
+    if (response && take_answer(reader, response, &err)) {
+        pull(reader);
+        return;
+    }
+    if (!response && failure->system_code == ECANCELED)
+        return;
+    if (!response)
+        err = *failure;
+    error_context(&err, "cannot read queue %d from offset %" PRIu64, reader->queue->id,
+                  reader->offset);
+    bench_fail(reader->readers->bench, &err);
+}
+
+static struct client *add_client(struct readers *readers, const struct target *target)
+{
+    readers->clients =
+        reallocate(readers->clients, readers->client_count + 1, sizeof *readers->clients);
+    return readers->clients[readers->client_count++] =
+               client_new(readers->bench->loop, target->address);
+}
+
+static void add_reader(struct readers *readers, struct client *client, struct bench_queue *queue)
+{
+    readers->all = reallocate(readers->all, readers->count + 1, sizeof *readers->all);
+    readers->all[readers->count++] = (struct reader){
+        .readers = readers, .client = client, .queue = queue, .offset = queue->ledger.first_offset};
+}
+
+static void add_reader_for_each_queue(struct readers *readers)
+{
+    for (size_t i = 0; i < readers->bench->target_count; i++) {
+        struct target *target = &readers->bench->targets[i];
+        struct client *client = add_client(readers, target);
+        for (size_t id = 0; id < target->queue_count; id++)
+            add_reader(readers, client, &target->queues[id]);
+    }
+}
+
+static void add_readers_as_load(struct readers *readers)
+{
+    struct bench *bench = readers->bench;
+    size_t in_flight = (size_t)bench->options.in_flight;
+    for (size_t i = 0; i < (size_t)bench->options.connections; i++) {
+        struct target *target = &bench->targets[i % bench->target_count];
+        struct client *client = add_client(readers, target);
+        for (size_t slot = 0; slot < in_flight; slot++) {
+            size_t turn = i / bench->target_count * in_flight + slot;
+            struct bench_queue *queue = &target->queues[turn % target->queue_count];
+            if (queue->min_offset < queue->ledger.first_offset)
+                add_reader(readers, client, queue);
+        }
+    }
+    if (readers->count == 0) {
+        struct error err;
+        error_set(&err, "topic '%s' is empty; fill it by running without --pull first",
+                  bench->options.topic);
+        bench_fail(bench, &err);
+    }
+}
+
+struct readers *readers_start(struct bench *bench, enum read_mode mode)
+{
+    struct readers *readers = NEW(struct readers);
+    readers->bench = bench;
+    readers->mode = mode;
+    if (mode == READ_IN_CIRCLES)
+        add_readers_as_load(readers);
+    else
+        add_reader_for_each_queue(readers);
+    for (size_t i = 0; i < readers->count; i++)
+        pull(&readers->all[i]);
+    return readers;
+}
+
+bool readers_done(const struct readers *readers)
+{
+    if (readers->mode == READ_AS_SENT)
+        return readers->bench->consumed >= readers->bench->messages;
+    return readers->unanswered == 0;
+}
+
+void readers_free(struct readers *readers)
+{
+    if (!readers)
+        return;
+    for (size_t i = 0; i < readers->client_count; i++)
+        client_free(readers->clients[i]);
+    free(readers->clients);
+    free(readers->all);
+    free(readers);
+}

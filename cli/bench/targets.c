@@ -1,0 +1,100 @@
+/* Finds the masters to load, and where their queues stand. */
+#include <errno.h>
+
+#include "cli/bench/bench.h"
+#include "common/memory.h"
+
+#define READ_AND_WRITE 6
+
+struct target *targets_add(struct bench *bench, const char *address, const char *broker_name,
+                           size_t queue_count)
+{
+    struct target *target = &bench->targets[bench->target_count++];
+    *target = (struct target){.address = text_duplicate(address),
+                              .broker_name = text_duplicate(broker_name),
+                              .queues = allocate_zeroed(queue_count, sizeof *target->queues),
+                              .queue_count = queue_count};
+    for (size_t i = 0; i < queue_count; i++)
+        target->queues[i] = (struct bench_queue){.target = target, .id = (int)i};
+    return target;
+}
+
+void targets_free(struct bench *bench)
+{
+    for (struct target *t = bench->targets; bench->target_count > 0; t++, bench->target_count--) {
+        for (size_t i = 0; i < t->queue_count; i++)
+            buffer_free(&t->queues[i].ledger.entries);
+        free(t->queues);
+        free(t->address);
+        free(t->broker_name);
+    }
+    free(bench->targets);
+}
+
+static bool create_topic(struct bench *bench, struct listed_group *group, struct error *err)
+{
+    struct fields fields = {0};
+    fields_add(&fields, "topic", bytes_of(bench->options.topic));
+    fields_add(&fields, "defaultTopic", BYTES("TBW102"));
+    fields_add_int(&fields, "readQueueNums", bench->options.queues);
+    fields_add_int(&fields, "writeQueueNums", bench->options.queues);
+    fields_add_int(&fields, "perm", READ_AND_WRITE);
+    fields_add(&fields, "topicFilterType", BYTES("SINGLE_TAG"));
+    fields_add(&fields, "order", BYTES("false"));
+    struct frame *response = remote_call(bench->remote, listed_master(group),
+                                         REQ_UPDATE_AND_CREATE_TOPIC, &fields, NO_BYTES, err);
+    bool created = response != NULL;
+    free(response);
+    group->read_queues = group->write_queues = (int)bench->options.queues;
+    return created || error_context(err, "cannot create topic '%s'", bench->options.topic);
+}
+
+static bool ask_offset(struct bench *bench, const struct bench_queue *queue, int code,
+                       uint64_t *offset, struct error *err)
+{
+    struct fields fields = {0};
+    fields_add(&fields, "topic", bytes_of(bench->options.topic));
+    fields_add_int(&fields, "queueId", queue->id);
+    struct frame *response =
+        remote_call(bench->remote, queue->target->address, code, &fields, NO_BYTES, err);
+    if (!response)
+        return false;
+    int64_t answer = frame_int(response, "offset", 0);
+    *offset = (uint64_t)MAX_OF(answer, 0);
+    free(response);
+    return true;
+}
+
+static bool add_group(struct bench *bench, const struct listed_group *group, struct error *err)
+{
+    size_t count = (size_t)MIN_OF(group->read_queues, group->write_queues);
+    if (count == 0)
+        return true;
+    struct target *target = targets_add(bench, listed_master(group), group->broker_name, count);
+    for (struct bench_queue *queue = target->queues; queue < target->queues + count; queue++)
+        if (!ask_offset(bench, queue, REQ_GET_MIN_OFFSET, &queue->min_offset, err) ||
+            !ask_offset(bench, queue, REQ_GET_MAX_OFFSET, &queue->ledger.first_offset, err))
+            return false;
+    return true;
+}
+
+bool targets_find(struct bench *bench, struct error *err)
+{
+    struct group_list list;
+    bool missing = !remote_route(bench->remote, bench->options.topic, &list, err);
+    if (missing && (err->system_code != ENOENT || bench->options.pull ||
+                    !remote_cluster(bench->remote, &list, err)))
+        return false;
+    bench->targets = allocate_zeroed(list.count + 1, sizeof *bench->targets);
+    bool ok = true;
+    for (size_t i = 0; ok && i < list.count; i++) {
+        struct listed_group *group = &list.groups[i];
+        if (listed_master(group))
+            ok = (!missing || create_topic(bench, group, err)) && add_group(bench, group, err);
+    }
+    group_list_free(&list);
+    if (ok && bench->target_count == 0)
+        return error_set(err, "no master serves topic '%s'; see 'gantry status'",
+                         bench->options.topic);
+    return ok;
+}
