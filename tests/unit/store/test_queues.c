@@ -1,0 +1,363 @@
+/* The queues on their own: record n of a test's imagined log is at offset n * 100. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "common/file.h"
+#include "common/memory.h"
+#include "store/queue/view.h"
+
+#define SIZE UINT64_C(100)
+#define PER_FILE 10
+#define NOTHING_MISSING UINT64_MAX
+
+static struct store_settings settings;
+static struct loop *loop;
+static struct queues *queues;
+static struct buffer saved;
+static struct error err;
+static char root[32], *folder;
+
+static int set_up(void **state)
+{
+    (void)state;
+    strcpy(root, "/tmp/gantry-queues-XXXXXX");
+    assert_non_null(mkdtemp(root));
+    folder = text_format("%s/consumequeue", root);
+    settings = (struct store_settings){.queue_file_bytes = (int64_t)PER_FILE * ENTRY_BYTES,
+                                       .delay_levels = "1s 1m"};
+    loop = loop_new();
+    queues = queues_new(loop, folder, &settings);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    queues_free(queues);
+    loop_free(loop);
+    buffer_free(&saved);
+    free(folder);
+    return !folder_remove(root, &err);
+}
+
+static struct record record_at(uint64_t n, const char *topic, uint64_t queue_offset)
+{
+    return (struct record){
+        .topic = bytes_of(topic), .offset = n * SIZE, .size = SIZE, .queue_offset = queue_offset};
+}
+
+/* Records [first, end) of the log, with queue offsets from queue_offset on. */
+static void add(uint64_t first, uint64_t end, uint64_t queue_offset)
+{
+    for (uint64_t n = first; n < end; n++) {
+        struct record record = record_at(n, "T", queue_offset++);
+        queues_add(queues, &record);
+    }
+}
+
+static struct queue *the_queue(void)
+{
+    return queues_find(queues, BYTES("T"), 0);
+}
+
+static void assert_extent(uint64_t min, uint64_t next)
+{
+    assert_int_equal(queue_min_offset(the_queue()), min);
+    assert_int_equal(queue_max_offset(the_queue()), next);
+}
+
+static void checkpoint(void)
+{
+    saved.size = 0;
+    queues_save(queues, &saved);
+    assert_true(queues_sync_now(queues, &err));
+}
+
+/* Returns where the replay must start. */
+static uint64_t reopen(struct bytes from, uint64_t first, uint64_t end)
+{
+    uint64_t rebuild_from;
+    queues_free(queues);
+    queues = queues_new(loop, folder, &settings);
+    assert_true(queues_load(queues, from, first * SIZE, end * SIZE, &rebuild_from, &err));
+    return rebuild_from;
+}
+
+static const char *file_of(const char *topic, int first_entry)
+{
+    static char path[256];
+    (void)snprintf(path, sizeof path, "%s/%s/0/%020d", folder, topic, first_entry * ENTRY_BYTES);
+    return path;
+}
+
+static struct queue_entry entry_on_disk(const char *topic, int at)
+{
+    struct buffer content = {0};
+    assert_true(file_read(file_of(topic, at - at % PER_FILE), 4096, &content, &err));
+    assert_int_equal(content.size, PER_FILE * ENTRY_BYTES);
+    struct queue_entry entry = entry_load(content.data + (size_t)(at % PER_FILE) * ENTRY_BYTES);
+    buffer_free(&content);
+    return entry;
+}
+
+static void files_hold_tag_hashes_due_times_and_padding(void **state)
+{
+    (void)state;
+    struct record tagged = record_at(5, "T", 13), delayed = record_at(6, SCHEDULE_TOPIC, 0);
+    struct record prepared = record_at(7, "T", 0);
+    tagged.properties = BYTES("TAGS\1polygenelubricants\2");
+    delayed.properties = BYTES("DELAY\0017\2");
+    delayed.store_ms = 5000;
+    prepared.sys_flag = SYS_TRANSACTION_PREPARED;
+    queues_add(queues, &tagged);
+    queues_add(queues, &delayed);
+    queues_add(queues, &prepared);
+    checkpoint();
+
+    assert_extent(13, 14);
+    assert_false(file_exists(file_of("T", 0)));
+    assert_int_equal(entry_on_disk("T", 12).size, INT32_MAX);
+    assert_int_equal(entry_on_disk("T", 13).offset, 5 * SIZE);
+    assert_int_equal(entry_on_disk("T", 13).tags_code, INT32_MIN);
+    assert_int_equal(entry_on_disk(SCHEDULE_TOPIC, 0).tags_code, 65000);
+}
+
+static void counters_run_ahead_and_return_to_the_applied_state(void **state)
+{
+    (void)state;
+    struct record record = record_at(0, "T", 0);
+    add(0, 2, 0);
+    assert_int_equal(queues_take_offset(queues, &record), 2);
+    assert_int_equal(queues_take_offset(queues, &record), 3);
+    queues_note_drop(queues, BYTES("T"));
+    add(2, 3, 2);
+    assert_int_equal(queues_take_offset(queues, &record), 0);
+    queues_reset_counters(queues);
+    assert_int_equal(queues_take_offset(queues, &record), 3);
+}
+
+static void a_replay_across_a_topic_drop_changes_nothing(void **state)
+{
+    (void)state;
+    for (int pass = 0; pass < 2; pass++) {
+        add(0, 25, 0);
+        checkpoint();
+        queues_drop_topic(queues, BYTES("T"), 25 * SIZE);
+        add(26, 29, 0);
+        checkpoint();
+        assert_extent(0, 3);
+        assert_int_equal(entry_on_disk("T", 0).offset, 26 * SIZE);
+        assert_int_equal(entry_on_disk("T", 3).size, 0);
+        assert_false(file_exists(file_of("T", 10)));
+    }
+}
+
+static void what_was_written_after_the_checkpoint_is_trimmed(void **state)
+{
+    (void)state;
+    struct record other = record_at(40, "Other", 0);
+    add(0, 15, 0);
+    checkpoint();
+    add(15, 40, 15);
+    queues_add(queues, &other);
+    assert_true(queues_write_now(queues, &err));
+    assert_int_equal(reopen(buffer_bytes(&saved), 0, 15), NOTHING_MISSING);
+    assert_extent(0, 15);
+    assert_int_equal(entry_on_disk("T", 15).size, 0);
+    assert_false(file_exists(file_of("T", 20)));
+    assert_false(file_exists(file_of("Other", 0)));
+}
+
+static void a_missing_or_short_file_asks_for_a_replay(void **state)
+{
+    (void)state;
+    add(7, 32, 0);
+    checkpoint();
+    for (int damage = 0; damage < 6; damage++) {
+        const char *path = file_of("T", damage / 2 * PER_FILE);
+        assert_int_equal(damage % 2 ? truncate(path, 60) : unlink(path), 0);
+        assert_int_equal(reopen(buffer_bytes(&saved), 0, 32), 7 * SIZE);
+        add(7, 32, 0);
+        checkpoint();
+        assert_extent(0, 25);
+        assert_int_equal(entry_on_disk("T", 14).offset, 21 * SIZE);
+    }
+}
+
+static void expiry_raises_the_min_and_keeps_an_idle_queues_next_offset(void **state)
+{
+    (void)state;
+    add(0, 35, 0);
+    checkpoint();
+    reopen(buffer_bytes(&saved), 0, 35);
+    queues_expire(queues, 23 * SIZE);
+    assert_true(queues_write_now(queues, &err));
+    assert_extent(23, 35);
+    assert_false(file_exists(file_of("T", 10)));
+
+    /* The checkpoint is older than the expiry, and the deleted files are no damage. */
+    assert_int_equal(reopen(buffer_bytes(&saved), 23, 35), NOTHING_MISSING);
+    assert_extent(23, 35);
+
+    assert_true(folder_remove(folder, &err));
+    assert_int_equal(reopen(buffer_bytes(&saved), 50, 50), NOTHING_MISSING);
+    assert_extent(35, 35);
+    checkpoint();
+    reopen(NO_BYTES, 50, 50);
+    assert_extent(35, 35);
+}
+
+static void a_cut_removes_entries_and_undoes_a_drop(void **state)
+{
+    (void)state;
+    uint64_t rebuild_from;
+    add(0, 25, 0);
+    assert_true(queues_cut(queues, 0, 12 * SIZE, &rebuild_from, &err));
+    assert_int_equal(rebuild_from, NOTHING_MISSING);
+    assert_extent(0, 12);
+    assert_int_equal(entry_on_disk("T", 12).size, 0);
+
+    add(12, 14, 12);
+    queues_drop_topic(queues, BYTES("T"), 14 * SIZE);
+    add(15, 16, 0);
+    assert_true(queues_cut(queues, 0, 14 * SIZE, &rebuild_from, &err));
+    assert_int_equal(rebuild_from, 0);
+    add(0, 14, 0);
+    assert_extent(0, 14);
+}
+
+static void an_adopted_store_keeps_its_file_size_and_its_deletions(void **state)
+{
+    (void)state;
+    add(6, 8, 0);
+    checkpoint();
+    settings.queue_file_bytes = 6000000;
+    assert_int_equal(reopen(NO_BYTES, 0, 8), 0);
+
+    /* Apache deleted the topic after record 5, and only queue 0 was used again. */
+    struct record other_queue = record_at(5, "T", 0);
+    other_queue.queue_id = 1;
+    add(0, 5, 0);
+    queues_add(queues, &other_queue);
+    add(6, 8, 0);
+    checkpoint();
+    assert_extent(0, 2);
+    assert_int_equal(entry_on_disk("T", 0).offset, 6 * SIZE);
+    assert_int_equal(queue_max_offset(queues_find(queues, BYTES("T"), 1)), 0);
+}
+
+static void a_reseeded_queue_has_its_next_offset_until_older_records_come(void **state)
+{
+    (void)state;
+    add(0, 25, 0);
+    checkpoint();
+    assert_true(queues_reseed(queues, buffer_bytes(&saved), &err));
+    assert_extent(25, 25);
+    add(22, 26, 22);
+    assert_extent(22, 26);
+}
+
+static void names_never_lead_out_of_the_folder(void **state)
+{
+    (void)state;
+    const char *const topics[] = {"..", "../escaped", "a/b", "."};
+    for (size_t i = 0; i < COUNT_OF(topics); i++) {
+        struct record record = record_at(i, topics[i], 0);
+        queues_add(queues, &record);
+    }
+    checkpoint();
+    struct name_list names;
+    assert_true(folder_list(root, &names, &err));
+    assert_int_equal(names.count, 1);
+    name_list_free(&names);
+    assert_int_equal(reopen(buffer_bytes(&saved), 0, 4), NOTHING_MISSING);
+    assert_int_equal(queue_max_offset(queues_find(queues, BYTES("../escaped"), 0)), 1);
+}
+
+static void entries_wait_in_memory_while_they_cannot_be_written(void **state)
+{
+    (void)state;
+    struct queue_entry entries[8];
+    assert_true(file_replace(folder, BYTES("in the way"), &err));
+    add(0, 5, 0);
+    assert_false(queues_sync_now(queues, &err));
+    assert_int_equal(queue_peek(queues, the_queue(), 0, entries, 8), 5);
+    assert_int_equal(unlink(folder), 0);
+    checkpoint();
+    assert_int_equal(entry_on_disk("T", 4).offset, 4 * SIZE);
+}
+
+static int fired;
+
+static void watch_again(struct queue_watcher *watcher)
+{
+    fired++;
+    queue_watch(the_queue(), watcher);
+}
+
+static void a_watcher_fires_once_for_each_pass_with_a_change(void **state)
+{
+    (void)state;
+    struct queue_watcher watcher = {.changed = watch_again};
+    queue_watch(queues_get(queues, BYTES("T"), 0), &watcher);
+    add(0, 3, 0);
+    queues_wake(queues);
+    queues_wake(queues);
+    assert_int_equal(fired, 1);
+    queues_drop_topic(queues, BYTES("T"), 3 * SIZE);
+    queues_wake(queues);
+    assert_int_equal(fired, 2);
+    queue_unwatch(the_queue(), &watcher);
+}
+
+static void many_queues_hold_no_descriptors_and_little_memory(void **state)
+{
+    (void)state;
+    const int count = 2000;
+    size_t heap_before = mallinfo2().uordblks;
+    struct name_list before, after;
+    assert_true(folder_list("/proc/self/fd", &before, &err));
+    for (int i = 0; i < count; i++) {
+        struct record record = record_at((uint64_t)i, "T", 0);
+        record.queue_id = i;
+        queues_add(queues, &record);
+    }
+    checkpoint();
+    assert_true(folder_list("/proc/self/fd", &after, &err));
+    assert_int_equal(after.count, before.count);
+    assert_true(mallinfo2().uordblks <= heap_before + (size_t)count * 1024);
+    name_list_free(&before);
+    name_list_free(&after);
+    assert_int_equal(reopen(buffer_bytes(&saved), 0, (uint64_t)count), NOTHING_MISSING);
+    assert_int_equal(queue_max_offset(queues_find(queues, BYTES("T"), count - 1)), 1);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(files_hold_tag_hashes_due_times_and_padding),
+        TEST(counters_run_ahead_and_return_to_the_applied_state),
+        TEST(a_replay_across_a_topic_drop_changes_nothing),
+        TEST(what_was_written_after_the_checkpoint_is_trimmed),
+        TEST(a_missing_or_short_file_asks_for_a_replay),
+        TEST(expiry_raises_the_min_and_keeps_an_idle_queues_next_offset),
+        TEST(a_cut_removes_entries_and_undoes_a_drop),
+        TEST(an_adopted_store_keeps_its_file_size_and_its_deletions),
+        TEST(a_reseeded_queue_has_its_next_offset_until_older_records_come),
+        TEST(names_never_lead_out_of_the_folder),
+        TEST(entries_wait_in_memory_while_they_cannot_be_written),
+        TEST(a_watcher_fires_once_for_each_pass_with_a_change),
+        TEST(many_queues_hold_no_descriptors_and_little_memory),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
