@@ -91,9 +91,9 @@ bool host_resolve(const char *name, uint16_t port, struct host *out, struct erro
     if (code != 0)
         return error_set(err, "cannot resolve host name \"%s\": %s", name, gai_strerror(code));
     const struct addrinfo *best = found;
-    while (best && best->ai_family != AF_INET)
+    while (best->ai_family != AF_INET && best->ai_next)
         best = best->ai_next;
-    *out = host_from_socket((best ? best : found)->ai_addr);
+    *out = host_from_socket((best->ai_family == AF_INET ? best : found)->ai_addr);
     out->port = port;
     freeaddrinfo(found);
     return true;

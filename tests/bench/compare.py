@@ -21,6 +21,8 @@ from rows import ONE_NODE, ROWS, SMALL, WIDE
 from systems import Apache, Gantry
 
 CHOICES = [*ROWS, "idle", "limits"]
+WARM_UP_STEP = 5
+WARM_UP_MAX_FACTOR = 4
 
 
 def say(text):
@@ -47,6 +49,18 @@ def unpaced_rate(apache, row, results, options):
     return run_once(apache, plain, options)["messages_per_second"]
 
 
+def warm_up(apache, load, least_seconds):
+    """On few cores the JIT compiler can take longer, so this goes on while messages get cheaper."""
+    costs = []
+    while len(costs) * WARM_UP_STEP < WARM_UP_MAX_FACTOR * least_seconds:
+        step = load | {"duration": WARM_UP_STEP, "no-read-back": len(costs) > 0}
+        costs.append(apache.bench(step)["server_cpu_us"])
+        settled = len(costs) > 2 and min(costs[-2:]) > 0.95 * min(costs[:-2])
+        if settled and len(costs) * WARM_UP_STEP >= least_seconds:
+            break
+    say(f"  warmed apache for {len(costs) * WARM_UP_STEP} s")
+
+
 def measure_row(apache, row, results, options):
     """Apache keeps its warm JVMs from run to run. Gantry starts afresh for each."""
     say(row.title)
@@ -55,7 +69,7 @@ def measure_row(apache, row, results, options):
         load = load | {"rate": round(unpaced_rate(apache, row, results, options) / 2)}
     if row.fill:
         apache.bench(row.fill)
-    apache.bench(load | {"duration": options.warm_up})
+    warm_up(apache, load, options.warm_up)
     runs = {"apache": [], "gantry": []}
     for _ in range(options.runs):
         runs["apache"].append(run_once(apache, load, options))
@@ -110,7 +124,7 @@ def parse_options():
     )
     parser.add_argument("--runs", type=int, default=3, help="of each system, alternating (3)")
     parser.add_argument("--seconds", type=int, default=5, help="measured in each run (5)")
-    parser.add_argument("--warm-up", type=int, default=20, help="seconds for the JVMs, a row (20)")
+    parser.add_argument("--warm-up", type=int, default=20, help="least seconds for the JVMs (20)")
     parser.add_argument("--folder", default=tempfile.gettempdir(), help="on the disk to measure")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also save every run's figures")
     options = parser.parse_args()

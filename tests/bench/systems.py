@@ -17,8 +17,8 @@ from harness.servers import SMALL_STORE
 # The collector settings of Apache's runbroker.sh, with a heap that lets three brokers fit.
 BROKER_JVM = [
     "-server",
-    "-Xms3g",
-    "-Xmx3g",
+    "-Xms2g",
+    "-Xmx2g",
     "-XX:+UseG1GC",
     "-XX:G1HeapRegionSize=16m",
     "-XX:G1ReservePercent=25",
@@ -31,7 +31,8 @@ BROKER_JVM = [
 def option_words(load):
     words = []
     for name, value in load.items():
-        words += [f"--{name}"] if value is True else [f"--{name}", value]
+        if value is not False:
+            words += [f"--{name}"] if value is True else [f"--{name}", value]
     return words
 
 
