@@ -1,0 +1,77 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/table.h"
+#include "tests/unit/common/scratch.h"
+
+#define KEYS 3000
+
+/* Lengths from 1 to about 40, to reach every path of the hash. */
+static struct bytes key_of(unsigned number)
+{
+    static char text[64];
+    (void)snprintf(text, sizeof text, "%0*u", (int)(number % 41), number);
+    return bytes_of(text);
+}
+
+static void a_table_agrees_with_an_array(void **state)
+{
+    (void)state;
+    static char values[8];
+    static void *expected[KEYS];
+    struct table table = {0};
+    unsigned seed = 1;
+    size_t count = 0;
+    for (int step = 0; step < 200000; step++) {
+        unsigned number = (unsigned)rand_r(&seed) % KEYS;
+        void *value = rand_r(&seed) % 2 ? &values[step % 8] : NULL;
+        struct bytes key = key_of(number);
+        assert_ptr_equal(table_get(&table, key), expected[number]);
+        assert_ptr_equal(value ? table_put(&table, key, value) : table_remove(&table, key),
+                         expected[number]);
+        count = count + (value != NULL) - (expected[number] != NULL);
+        expected[number] = value;
+        assert_int_equal(table.count, count);
+    }
+    table_clear(&table, NULL);
+}
+
+static void entries_can_be_removed_during_a_walk(void **state)
+{
+    (void)state;
+    struct table table = {0};
+    for (unsigned i = 0; i < KEYS; i++)
+        table_put(&table, key_of(i), &table);
+    table_put(&table, NO_BYTES, &table);
+    size_t seen = 0;
+    TABLE_FOREACH (entry, &table) {
+        assert_int_equal(strlen((const char *)entry.key.data), entry.key.size);
+        assert_ptr_equal(table_remove(&table, entry.key), &table);
+        seen++;
+    }
+    assert_int_equal(seen, KEYS + 1);
+    assert_int_equal(table.count, 0);
+    table_clear(&table, NULL);
+}
+
+static void keys_that_come_and_go_do_not_grow_it(void **state)
+{
+    (void)state;
+    struct table table = {0};
+    for (unsigned i = 0; i < 100000; i++) {
+        table_put(&table, key_of(i + 4), &table);
+        table_remove(&table, key_of(i));
+    }
+    assert_in_range(table.capacity, 4, 16);
+    table_clear(&table, NULL);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_table_agrees_with_an_array),
+        cmocka_unit_test(entries_can_be_removed_during_a_walk),
+        cmocka_unit_test(keys_that_come_and_go_do_not_grow_it),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
