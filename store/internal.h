@@ -2,16 +2,57 @@
 #pragma once
 
 #include "common/net/workers.h"
+#include "store/checkpoint/format.h"
 #include "store/log/commitlog.h"
+#include "store/log/disk.h"
+#include "store/recovery/folder.h"
 #include "store/store.h"
+
+struct part_slot {
+    const struct store_part *part;
+    void *module;
+};
+
+struct store_watcher {
+    void (*changed)(void *arg, enum store_event event);
+    void *arg;
+};
+
+enum store_phase {
+    STORE_OPENED,
+    STORE_SERVING,
+    STORE_CLOSING,
+};
 
 struct store {
     struct loop *loop;
     const struct store_settings *settings;
     struct host host;
-    char *root;
+    struct store_folder folder;
+    enum store_phase phase;
+    struct store_recovery recovery;
+    bool failed;
+    struct error failure;
+
     struct commitlog *log;
     struct store_ends ends;
+    uint64_t parts_end;       /* Records below it are in the parts' state already. */
+    uint64_t last_applied;    /* That record's offset, or NO_RECORD. */
+    int64_t last_applied_ms;  /* Its store time. */
+    int64_t last_appended_ms; /* The newest store time in the log. */
+    struct store_stats stats;
+
+    struct part_slot *parts;
+    size_t part_count;
+    struct store_watcher *watchers;
+    size_t watcher_count;
+
+    struct intake *intake;
+    struct committer *committer;
+    struct checkpointer *checkpointer;
+    struct retention *retention;
+    struct rewind *rewind;  /* The truncation or reseed under way, or NULL. */
+    struct workers *chores; /* One thread, so its jobs run in order. */
 
     struct queues *queues;
     struct key_index *index;

@@ -93,8 +93,5 @@ const struct setting store_setting_rows[] = {
      "Percent of the disk in use above which that happens", 0, 100, .flags = SETTING_LIVE},
     {"diskSpaceWarningLevelRatio", SETTING_INT, AT(disk_full_percent), "100",
      "Percent of the disk in use above which sends are refused", 0, 100, .flags = SETTING_LIVE},
-
-    {"enableDLegerCommitLog", SETTING_BOOL, AT(dledger), "false", "Must be false"},
-    {"storeType", SETTING_TEXT, AT(store_type), "default", "Must be default"},
     {0},
 };

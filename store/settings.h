@@ -36,10 +36,6 @@ struct store_settings {
     bool clean_forcibly;
     int64_t disk_clean_forcibly_percent;
     int64_t disk_full_percent;
-
-    /* Formats that we cannot read. store_open refuses them. */
-    bool dledger;
-    char *store_type;
 };
 
 extern const struct setting store_setting_rows[];

@@ -15,6 +15,9 @@
 #include "store/record.h"
 #include "store/settings.h"
 
+/* The topic of the records that store_append_topic_drop appends. */
+#define TOPIC_DROP_TOPIC "rmq_sys_gantry_drop"
+
 struct store;
 
 /* State that derives from the log, such as the topics. The one apply path feeds it, alike on a
@@ -45,12 +48,29 @@ void store_add_part(struct store *store, const struct store_part *part, void *mo
 /* Finds the log's end, loads the checkpoint and mends derived files. With apply_tail it applies the
  * log to its end; without, records past the checkpoint wait for store_confirm. */
 bool store_recover(struct store *store, bool apply_tail, struct error *err);
+
+struct store_recovery {
+    bool unclean; /* The last run did not close the store. Known from store_open on. */
+    bool
+        tail_dropped; /* Bytes followed the last whole record. They are in the quarantine folder. */
+    /* Synced bytes are gone: "gantry store repair" has cut the log. Other damage below the synced
+     * marker fails store_recover, with system_code EBADMSG. */
+    bool lost_bytes;
+    /* No checkpoint reaches the log's start, so config/ knows more than the parts' saved state.
+     * Known by the time they are loaded. */
+    bool lost_state;
+};
+struct store_recovery store_recovery(const struct store *store);
+/* For a part whose state has changed without a record. */
+void store_checkpoint_soon(struct store *store);
 /* Ends the waiters, syncs, checkpoints, removes the abort marker and frees the store. Every slice
  * must have been released, and the parts must still be alive. */
 bool store_close(struct store *store, struct error *err);
 const char *store_root(const struct store *store);
 /* For the caller to free. */
 char *store_config_path(const struct store *store, const char *name);
+
+bool store_syncs_before_ack(const struct store *store);
 
 struct store_ends {
     uint64_t first;    /* The oldest byte retained. */
@@ -72,7 +92,8 @@ void store_watch(struct store *store, void (*changed)(void *arg, enum store_even
                  void *arg);
 /* Too many bytes wait for the disk or for confirmation: stop reading from senders. */
 bool store_is_congested(const struct store *store);
-/* Says why not: failed, or the disk is full. */
+/* Says why not: failed, or the disk is full. Records of rmq_sys_gantry_* topics are taken even on a
+ * full or overloaded disk, while the log has room for them. */
 bool store_is_writable(const struct store *store, struct error *why);
 
 enum append_result {
@@ -82,7 +103,8 @@ enum append_result {
     APPEND_OVERLOADED, /* Far past congested. */
 };
 /* Appends all the records, side by side in one segment, or none, also across a crash. Fills in the
- * store's part of each. The write starts at the end of the loop's pass. */
+ * store's part of each. The write starts at the end of the loop's pass. The first of several has
+ * its prepared_offset set to the batch's end, so it cannot be a transaction's commit. */
 enum append_result store_append(struct store *store, struct record *records, size_t count,
                                 struct error *err);
 /* Appends a record that empties the topic's queues when applied. Later appends count from 0. */
@@ -104,13 +126,15 @@ struct commit_waiter {
     void (*done)(struct commit_waiter *waiter, enum commit_outcome outcome);
     uint64_t end;
     int64_t since_ms;
+    enum commit_outcome outcome;
     STAILQ_ENTRY(commit_waiter) link;
 };
 /* Waits for all that has been appended so far. done runs exactly once, in order of waiting, and may
  * append. The store itself ends a waiter whose flush takes over syncFlushTimeout, or fails. */
 void store_wait(struct store *store, struct commit_waiter *waiter);
-/* For replication to call, with end at most the written end. Applies the log up to end, then ends
- * the waiters that covers with this outcome. A long stretch is applied over several passes. */
+/* For replication to call, with end at most the written end. At the end of the pass it applies the
+ * log up to end, then ends the waiters that covers with this outcome. A long stretch is applied
+ * over several passes. */
 void store_confirm(struct store *store, uint64_t end, enum commit_outcome outcome);
 /* Ends, as COMMIT_ABANDONED, every waiter that no store_confirm has covered. */
 void store_abandon_waiters(struct store *store);
@@ -120,6 +144,7 @@ struct store_stats {
     uint64_t bytes_applied;
     uint64_t disk_total_bytes;
     uint64_t disk_free_bytes;
-    int64_t earliest_store_ms; /* -1 for an empty log. */
+    uint64_t segments_deleted_early; /* For space, before they expired. */
+    int64_t earliest_store_ms;       /* -1 for an empty log. */
 };
 struct store_stats store_stats(const struct store *store);

@@ -1,0 +1,85 @@
+#include "store/checkpoint/format.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <libdeflate.h>
+
+#include "common/pack.h"
+
+#define MAGIC "GANTRYCP"
+#define VERSION 1
+#define CRC_AT 8
+#define VERSION_AT 12
+#define HEADER_BYTES 16
+
+/* Covers the version too, so that damage to it is not taken for a newer release. */
+static uint32_t checksum(struct bytes encoded)
+{
+    return libdeflate_crc32(0, encoded.data + VERSION_AT, encoded.size - VERSION_AT);
+}
+
+void checkpoint_encode(const struct checkpoint *checkpoint, struct buffer *out)
+{
+    const struct checkpoint_place *place = &checkpoint->place;
+    size_t start = out->size;
+    uint8_t header[HEADER_BYTES] = MAGIC;
+    store_be32(header + VERSION_AT, VERSION);
+    buffer_add(out, (struct bytes){header, sizeof header});
+
+    pack_map(out, 7);
+    pack_int_field(out, "applied", (int64_t)place->applied);
+    pack_int_field(out, "parts_end", (int64_t)place->parts_end);
+    pack_int_field(out, "synced", (int64_t)place->synced);
+    pack_int_field(out, "last_offset", (int64_t)place->last_offset);
+    pack_int_field(out, "last_ms", place->last_ms);
+    pack_binary_field(out, "queues", checkpoint->queues);
+    pack_binary_field(out, "parts", checkpoint->parts);
+    store_be32(out->data + start + CRC_AT, checksum(bytes_after(buffer_bytes(out), start)));
+}
+
+static bool damaged(struct error *err, const char *why)
+{
+    error_set(err, "the checkpoint %s", why);
+    err->system_code = EBADMSG;
+    return false;
+}
+
+static bool read_fields(const msgpack_object *map, struct checkpoint *checkpoint)
+{
+    int64_t applied = packed_int_field(map, "applied", -1);
+    int64_t parts_end = packed_int_field(map, "parts_end", -1);
+    int64_t synced = packed_int_field(map, "synced", -1);
+    *checkpoint = (struct checkpoint){
+        .place = {.applied = (uint64_t)applied,
+                  .parts_end = (uint64_t)parts_end,
+                  .synced = (uint64_t)synced,
+                  .last_offset = (uint64_t)packed_int_field(map, "last_offset", -1),
+                  .last_ms = packed_int_field(map, "last_ms", 0)},
+        .queues = packed_bytes_field(map, "queues"),
+        .parts = packed_bytes_field(map, "parts"),
+    };
+    return applied >= 0 && parts_end >= applied && synced >= applied &&
+           checkpoint->queues.size > 0 && checkpoint->parts.size > 0;
+}
+
+bool checkpoint_decode(struct bytes input, struct checkpoint *checkpoint, struct error *err)
+{
+    if (input.size < HEADER_BYTES || !bytes_start_with(input, BYTES(MAGIC)))
+        return damaged(err, "has no header");
+    if (load_be32(input.data + CRC_AT) != checksum(input))
+        return damaged(err, "fails its CRC");
+    uint32_t version = load_be32(input.data + VERSION_AT);
+    if (version != VERSION) {
+        error_set(err, "the checkpoint has version %" PRIu32 ", and this release reads %d", version,
+                  VERSION);
+        error_hint(err, "use the release that wrote it");
+        err->system_code = ENOTSUP;
+        return false;
+    }
+    msgpack_unpacked unpacked;
+    if (!unpack(bytes_after(input, HEADER_BYTES), &unpacked, err))
+        return damaged(err, "is not msgpack");
+    bool ok = read_fields(&unpacked.data, checkpoint);
+    msgpack_unpacked_destroy(&unpacked);
+    return ok || damaged(err, "lacks a field");
+}

@@ -1,0 +1,29 @@
+/* store/checkpoint/format.h: a checkpoint as bytes, in a file or as a snapshot for another node. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/error.h"
+
+#define NO_RECORD UINT64_MAX
+
+/* Where in the log a checkpoint stands. */
+struct checkpoint_place {
+    uint64_t applied;
+    /* The parts' state covers the log below this, which is past applied only after a reseed. */
+    uint64_t parts_end;
+    uint64_t synced; /* Damage below this is no torn write. */
+    /* The last applied record, by which a checkpoint knows its log. */
+    uint64_t last_offset;
+    int64_t last_ms;
+};
+
+/* Borrows its bytes. */
+struct checkpoint {
+    struct checkpoint_place place;
+    struct bytes queues;
+    struct bytes parts; /* A msgpack map from each part's name to its state. */
+};
+
+void checkpoint_encode(const struct checkpoint *checkpoint, struct buffer *out);
+/* A newer version fails with system_code ENOTSUP, and damage with EBADMSG. */
+bool checkpoint_decode(struct bytes input, struct checkpoint *checkpoint, struct error *err);

@@ -1,0 +1,152 @@
+#include "store/commit/apply.h"
+
+#include <inttypes.h>
+
+#include "common/pack.h"
+#include "store/index/key_index.h"
+#include "store/log/scan.h"
+#include "store/queue/queues.h"
+
+#define TOPIC_DROP_VERSION 1
+
+void topic_drop_encode(struct bytes topic, struct buffer *out)
+{
+    pack_map(out, 2);
+    pack_int_field(out, "version", TOPIC_DROP_VERSION);
+    pack_text_field(out, "topic", topic);
+}
+
+static bool is_topic_drop(const struct record *record)
+{
+    return bytes_equal(record->topic, BYTES(TOPIC_DROP_TOPIC));
+}
+
+/* A body that is no drop, as Apache's broker would take from any client, yields no topic. */
+static bool topic_drop_decode(const struct record *record, struct bytes *topic, struct error *err)
+{
+    msgpack_unpacked unpacked;
+    *topic = NO_BYTES;
+    if (!unpack(record->body, &unpacked, err))
+        return true;
+    int64_t version = packed_int_field(&unpacked.data, "version", 0);
+    if (version == TOPIC_DROP_VERSION)
+        *topic = packed_bytes_field(&unpacked.data, "topic");
+    msgpack_unpacked_destroy(&unpacked);
+    return version <= TOPIC_DROP_VERSION ||
+           error_set(err,
+                     "the topic drop at offset %" PRIu64 " has version %" PRId64
+                     ", and this release reads %d",
+                     record->offset, version, TOPIC_DROP_VERSION);
+}
+
+void observe_record(struct store *store, const struct record *record)
+{
+    if (store->stats.earliest_store_ms < 0)
+        store->stats.earliest_store_ms = record->store_ms;
+    if (!topic_is_system(record->topic))
+        return;
+    struct bytes dropped;
+    struct error reported_when_applied;
+    if (is_topic_drop(record) && topic_drop_decode(record, &dropped, &reported_when_applied) &&
+        dropped.size > 0)
+        queues_note_drop(store->queues, dropped);
+    if (record->offset < store->parts_end)
+        return;
+    for (size_t i = 0; i < store->part_count; i++)
+        if (store->parts[i].part->observe)
+            store->parts[i].part->observe(store->parts[i].module, record);
+}
+
+void enter_record(struct store *store, const struct record *record)
+{
+    store->last_appended_ms = MAX_OF(store->last_appended_ms, record->store_ms);
+    queues_note_appended(store->queues, record);
+    observe_record(store, record);
+}
+
+bool apply_to_queues(void *arg, const struct record *record, struct error *err)
+{
+    struct store *store = arg;
+    struct bytes dropped = NO_BYTES;
+    if (is_topic_drop(record) && !topic_drop_decode(record, &dropped, err))
+        return false;
+    queues_add(store->queues, record);
+    if (dropped.size > 0)
+        queues_drop_topic(store->queues, dropped, record->offset);
+    return true;
+}
+
+static bool apply_record(void *arg, const struct record *record, struct error *err)
+{
+    struct store *store = arg;
+    if (!apply_to_queues(store, record, err))
+        return false;
+    store->ends.applied = record->offset + record->size;
+    store->last_applied = record->offset;
+    store->last_applied_ms = record->store_ms;
+    if (store->phase == STORE_SERVING && !store->rewind && !topic_is_system(record->topic)) {
+        store->stats.messages_applied++;
+        store->stats.bytes_applied += record->size;
+    }
+    if (record->offset < store->parts_end)
+        return true;
+    for (size_t i = 0; i < store->part_count; i++)
+        if (store->parts[i].part->apply)
+            store->parts[i].part->apply(store->parts[i].module, record);
+    return true;
+}
+
+bool apply_until(struct store *store, uint64_t stop, struct error *err)
+{
+    uint64_t offset = store->ends.applied;
+    bool ok = log_walk(store->log, &offset, stop, apply_record, store, err);
+    store->ends.applied = offset;
+    return ok;
+}
+
+void apply_publish(struct store *store)
+{
+    key_index_advance(store->index, store->ends.applied);
+    queues_wake(store->queues);
+}
+
+void parts_save(struct store *store, struct buffer *out)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < store->part_count; i++)
+        count += store->parts[i].part->save != NULL;
+    pack_map(out, count);
+    struct buffer state = {0};
+    for (size_t i = 0; i < store->part_count; i++) {
+        const struct part_slot *slot = &store->parts[i];
+        if (!slot->part->save)
+            continue;
+        state.size = 0;
+        slot->part->save(slot->module, &state);
+        pack_binary_field(out, slot->part->name, buffer_bytes(&state));
+    }
+    buffer_free(&state);
+}
+
+static bool load_each_part(struct store *store, const msgpack_object *states, struct error *err)
+{
+    for (size_t i = 0; i < store->part_count; i++) {
+        const struct part_slot *slot = &store->parts[i];
+        struct bytes state = packed_bytes_field(states, slot->part->name);
+        if (slot->part->load && !slot->part->load(slot->module, state.size ? state : NO_BYTES, err))
+            return error_context(err, "cannot load the saved state of %s", slot->part->name);
+    }
+    return true;
+}
+
+bool parts_load(struct store *store, struct bytes saved, struct error *err)
+{
+    if (!saved.data)
+        return load_each_part(store, NULL, err);
+    msgpack_unpacked unpacked;
+    if (!unpack(saved, &unpacked, err))
+        return error_context(err, "cannot read the saved state");
+    bool ok = load_each_part(store, &unpacked.data, err);
+    msgpack_unpacked_destroy(&unpacked);
+    return ok;
+}

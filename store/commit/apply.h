@@ -1,0 +1,22 @@
+/* store/commit/apply.h: the one path from the log to the queues and the parts, taken alike by a
+ * master, a slave and recovery. A record first enters the log, and is applied once confirmed. */
+#pragma once
+
+#include "store/internal.h"
+
+/* A record that already has its queue offset has entered the log. */
+void enter_record(struct store *store, const struct record *record);
+/* The share of that which also holds for a record that took its queue offset here. */
+void observe_record(struct store *store, const struct record *record);
+/* Applies up to the first end of a unit at or after stop. */
+bool apply_until(struct store *store, uint64_t stop, struct error *err);
+/* Tells the queues' watchers and the index, after applying. */
+void apply_publish(struct store *store);
+
+void parts_save(struct store *store, struct buffer *out);
+/* NO_BYTES is the state of an empty log. */
+bool parts_load(struct store *store, struct bytes saved, struct error *err);
+
+void topic_drop_encode(struct bytes topic, struct buffer *out);
+/* Adds a record to its queue, or carries out the topic drop that it is. */
+bool apply_to_queues(void *store, const struct record *record, struct error *err);

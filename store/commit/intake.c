@@ -1,0 +1,347 @@
+#include "store/commit/intake.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "store/commit/apply.h"
+#include "store/commit/committer.h"
+#include "store/log/scan.h"
+#include "store/queue/queues.h"
+#include "store/replicate.h"
+
+/* A long pass starts the disk on what it has so far. */
+#define EARLY_SUBMIT_BYTES (1U << 20)
+/* On a full disk messages leave this much of the log to our own records, so that a node can still
+ * become master and serve reads. */
+#define HEADROOM_MAX_BYTES (1U << 20)
+#define HEADROOM_SHARE 16
+
+void intake_submit(struct store *store)
+{
+    struct intake *intake = store->intake;
+    log_writer_submit(intake->writer, &intake->batch);
+}
+
+static void submit_at_end_of_pass(void *arg)
+{
+    intake_submit(arg);
+    committer_check_pressure(arg);
+}
+
+void intake_new(struct store *store)
+{
+    store->intake = NEW(struct intake);
+    store->intake->submit = (struct task){.run = submit_at_end_of_pass, .arg = store};
+}
+
+void intake_free(struct store *store)
+{
+    struct intake *intake = store->intake;
+    loop_cancel(store->loop, &intake->submit);
+    log_writer_free(intake->writer);
+    buffer_free(&intake->batch);
+    buffer_free(&intake->partial);
+    free(intake);
+}
+
+void intake_start(struct store *store, struct wakeup *progress)
+{
+    struct intake *intake = store->intake;
+    struct writer_options options = {
+        .sync_every_write = store->settings->flush_mode == SYNC_FLUSH,
+        .warm_segments = store->settings->warm_segments,
+        .progress = progress,
+    };
+    log_writer_free(intake->writer);
+    intake->writer = log_writer_new(store->log, options);
+    intake_refresh(store);
+}
+
+static void log_stall(struct intake *intake, bool stalled)
+{
+    struct error why;
+    log_writer_explain(intake->writer, &why);
+    if (stalled)
+        log_warn("cannot allocate the log ahead: %s", why.text);
+    else
+        log_info("the log is being allocated ahead again");
+}
+
+bool intake_refresh(struct store *store)
+{
+    struct intake *intake = store->intake;
+    struct store_ends *ends = &store->ends;
+    struct writer_status status = log_writer_status(intake->writer);
+    bool moved = status.written != ends->written || status.synced != ends->synced;
+    if (status.stalled != intake->status.stalled)
+        log_stall(intake, status.stalled);
+    intake->status = status;
+    ends->written = status.written;
+    ends->synced = status.synced;
+    ends->durable = store->settings->flush_mode == SYNC_FLUSH ? status.synced : status.written;
+    return moved;
+}
+
+void intake_tick(struct store *store, bool disk_is_full)
+{
+    struct intake *intake = store->intake;
+    if (disk_is_full && !intake->disk_is_full)
+        log_error("the disk is full, with %" PRIu64 " bytes free: refusing appends",
+                  store->stats.disk_free_bytes);
+    else if (!disk_is_full && intake->disk_is_full)
+        log_info("the disk has room again: taking appends");
+    intake->disk_is_full = disk_is_full;
+
+    if (store->ends.appended != store->ends.written || intake->partial.size > 0)
+        return;
+    log_writer_trim(intake->writer);
+    buffer_free(&intake->batch);
+    buffer_free(&intake->partial);
+}
+
+static bool refuse_for_space(const struct store *store, struct error *why)
+{
+    error_set(why, "the disk is full, with %" PRIu64 " bytes free", store->stats.disk_free_bytes);
+    error_hint(why, "free disk space or lower fileReservedTime");
+    why->system_code = ENOSPC;
+    return false;
+}
+
+/* While allocation is merely behind, the writer waits for it. */
+static bool may_grow_to(const struct store *store, uint64_t end, bool is_vital, struct error *why)
+{
+    const struct intake *intake = store->intake;
+    if (store->failed) {
+        *why = store->failure;
+        return error_context(why, "the store has failed");
+    }
+    if (store->phase != STORE_SERVING)
+        return error_set(why, "the store is not open");
+    if (store->rewind)
+        return error_set(why, "the log is being cut");
+    if (intake->disk_is_full && !is_vital)
+        return refuse_for_space(store, why);
+    if (!is_vital)
+        end += MIN_OF(commitlog_segment_bytes(store->log) / HEADROOM_SHARE, HEADROOM_MAX_BYTES);
+    if (!intake->status.stalled || end <= intake->status.reserved)
+        return true;
+    log_writer_explain(intake->writer, why);
+    return why->system_code == ENOSPC || why->system_code == EDQUOT ? refuse_for_space(store, why)
+                                                                    : false;
+}
+
+bool store_is_writable(const struct store *store, struct error *why)
+{
+    return may_grow_to(store, store->ends.appended + RECORD_MIN_BYTES, false, why);
+}
+
+static void note_growth(struct store *store, uint64_t end)
+{
+    store->ends.appended = end;
+    if (store->intake->batch.size >= EARLY_SUBMIT_BYTES)
+        intake_submit(store);
+    loop_defer(store->loop, &store->intake->submit);
+}
+
+static bool check_record(const struct record *record, struct error *err)
+{
+    bool may_be_long = bytes_start_with(record->topic, BYTES("%RETRY%")) ||
+                       bytes_start_with(record->topic, BYTES("%DLQ%"));
+    size_t topic_max = may_be_long ? RETRY_TOPIC_MAX_BYTES : TOPIC_MAX_BYTES;
+    if (record->topic.size == 0 || record->topic.size > topic_max)
+        return error_set(err, "the topic has %zu bytes, and must have 1 to %zu", record->topic.size,
+                         topic_max);
+    size_t properties_size = record_stored_properties_size(record->properties);
+    if (properties_size > PROPERTIES_MAX_BYTES)
+        return error_set(err,
+                         "the properties have %zu bytes with the broker's own, and the limit is %d",
+                         properties_size, PROPERTIES_MAX_BYTES);
+    return true;
+}
+
+static bool measure_batch(const struct store *store, struct record *records, size_t count,
+                          uint64_t *size, struct error *err)
+{
+    *size = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!check_record(&records[i], err))
+            return false;
+        records[i].store_host = store->host;
+        size_t record_size = record_encoded_size(&records[i]);
+        records[i].size = (uint32_t)record_size;
+        *size += record_size;
+    }
+    if (count > 1 && records[0].prepared_offset != 0 &&
+        (records[0].sys_flag & SYS_TRANSACTION_MASK) == SYS_TRANSACTION_COMMIT)
+        return error_set(err, "a batch cannot start with a transaction's commit");
+    uint64_t segment_bytes = commitlog_segment_bytes(store->log);
+    if (*size + SEGMENT_END_BYTES > segment_bytes)
+        return error_set(err, "%" PRIu64 " bytes do not fit in a commitlog segment of %" PRIu64,
+                         *size, segment_bytes);
+    return true;
+}
+
+static void add_end_marker(struct buffer *batch, size_t left)
+{
+    uint8_t *at = buffer_reserve(batch, left);
+    memset(at, 0, left);
+    store_be32(at, (uint32_t)left);
+    store_be32(at + 4, RECORD_BLANK_MAGIC);
+    batch->size += left;
+}
+
+static void encode_batch(struct store *store, struct record *records, size_t count, uint64_t offset,
+                         uint64_t size)
+{
+    struct buffer *batch = &store->intake->batch;
+    uint8_t *at = buffer_reserve(batch, size);
+    int64_t now_ms = wall_ms();
+    store->last_appended_ms = MAX_OF(store->last_appended_ms, now_ms);
+    for (size_t i = 0; i < count; i++) {
+        struct record *record = &records[i];
+        if (i == 0 && count > 1)
+            record->prepared_offset = offset + size;
+        else if (record->prepared_offset > offset)
+            record->prepared_offset = 0; /* It would read as a batch's mark. */
+        record->offset = offset;
+        record->store_ms = store->last_appended_ms;
+        record->queue_offset = queues_take_offset(store->queues, record);
+        record_encode(record, at);
+        at += record->size;
+        offset += record->size;
+    }
+    batch->size += size;
+}
+
+enum append_result store_append(struct store *store, struct record *records, size_t count,
+                                struct error *err)
+{
+    uint64_t size;
+    INVARIANT(count > 0);
+    if (!measure_batch(store, records, count, &size, err))
+        return APPEND_ILLEGAL;
+    uint64_t start = store->ends.appended;
+    uint64_t segment_bytes = commitlog_segment_bytes(store->log);
+    uint64_t left = segment_bytes - start % segment_bytes;
+    uint64_t padding = size + SEGMENT_END_BYTES > left ? left : 0;
+    bool is_vital = bytes_start_with(records[0].topic, BYTES("rmq_sys_gantry_"));
+    if (!may_grow_to(store, start + padding + size, is_vital, err))
+        return APPEND_NOT_WRITABLE;
+    if (!is_vital && committer_is_overloaded(store, err))
+        return APPEND_OVERLOADED;
+
+    store_drop_partial(store);
+    /* After a reseed that never caught up, the parts must not skip what is new. */
+    store->parts_end = MIN_OF(store->parts_end, start);
+    if (padding > 0)
+        add_end_marker(&store->intake->batch, padding);
+    encode_batch(store, records, count, start + padding, size);
+    note_growth(store, start + padding + size);
+    for (size_t i = 0; i < count; i++)
+        observe_record(store, &records[i]);
+    return APPEND_OK;
+}
+
+enum append_result store_append_topic_drop(struct store *store, struct bytes topic,
+                                           struct error *err)
+{
+    struct buffer body = {0};
+    topic_drop_encode(topic, &body);
+    struct record record = {.topic = BYTES(TOPIC_DROP_TOPIC),
+                            .born_ms = wall_ms(),
+                            .born_host = store->host,
+                            .body = buffer_bytes(&body)};
+    enum append_result result = store_append(store, &record, 1, err);
+    buffer_free(&body);
+    return result;
+}
+
+/* Measures the whole units at the start of input, up to one that is short or bad. */
+static bool check_units(struct store *store, struct bytes input, size_t *whole, struct error *err)
+{
+    uint64_t segment_bytes = commitlog_segment_bytes(store->log);
+    for (*whole = 0;;) {
+        uint64_t offset = store->ends.appended + *whole;
+        size_t size;
+        enum unit_status status =
+            unit_check(bytes_after(input, *whole), offset, segment_bytes, &size, err);
+        if (status == UNIT_BAD) {
+            error_context(err, "bad bytes for log offset %" PRIu64, offset);
+            err->system_code = EBADMSG;
+            return false;
+        }
+        if (status == UNIT_SHORT) {
+            store->intake->partial_wanted = size;
+            return true;
+        }
+        *whole += size;
+    }
+}
+
+static void enter_units(struct store *store, struct bytes units)
+{
+    buffer_add(&store->intake->batch, units);
+    note_growth(store, store->ends.appended + units.size);
+    for (; units.size > 0; units = bytes_after(units, load_be32(units.data))) {
+        struct record record;
+        struct error ignored;
+        if (record_is_blank(units))
+            continue;
+        INVARIANT(record_decode(units, &record, &ignored));
+        enter_record(store, &record);
+    }
+}
+
+/* Takes the whole units off the front of *input. */
+static bool take_units(struct store *store, struct bytes *input, struct error *err)
+{
+    size_t whole;
+    bool ok = check_units(store, *input, &whole, err);
+    if (whole > 0)
+        enter_units(store, (struct bytes){input->data, whole});
+    *input = bytes_after(*input, whole);
+    return ok;
+}
+
+/* Copies only as much as the waiting unit lacks, so the rest is checked where it lies. */
+static bool complete_partial(struct store *store, struct bytes *input, struct error *err)
+{
+    struct intake *intake = store->intake;
+    while (intake->partial.size > 0 && input->size > 0) {
+        size_t step = MIN_OF(intake->partial_wanted - intake->partial.size, input->size);
+        buffer_add(&intake->partial, (struct bytes){input->data, step});
+        *input = bytes_after(*input, step);
+        if (intake->partial.size < intake->partial_wanted)
+            break;
+        struct bytes waiting = buffer_bytes(&intake->partial);
+        if (!take_units(store, &waiting, err))
+            return false;
+        buffer_consume(&intake->partial, intake->partial.size - waiting.size);
+    }
+    return true;
+}
+
+bool store_append_raw(struct store *store, struct bytes bytes, struct error *err)
+{
+    bool ok = may_grow_to(store, store_received_end(store) + bytes.size, false, err) &&
+              complete_partial(store, &bytes, err) &&
+              (bytes.size == 0 || take_units(store, &bytes, err));
+    if (ok)
+        buffer_add(&store->intake->partial, bytes);
+    else
+        store_drop_partial(store);
+    return ok;
+}
+
+uint64_t store_received_end(const struct store *store)
+{
+    return store->ends.appended + store->intake->partial.size;
+}
+
+void store_drop_partial(struct store *store)
+{
+    store->intake->partial.size = 0;
+}

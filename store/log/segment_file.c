@@ -1,0 +1,148 @@
+#include "store/log/segment_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "common/file.h"
+#include "common/memory.h"
+
+#define ZEROS_BYTES (256U << 10)
+/* Warming syncs as it goes, so that it never puts much in front of the log's own syncs. */
+#define WARM_SYNC_BYTES (8U << 20)
+
+char *segment_path(const char *folder, uint64_t base)
+{
+    return text_format("%s/%020" PRIu64, folder, base);
+}
+
+void segment_unpin(void *pinned)
+{
+    struct segment *segment = pinned;
+    if (atomic_fetch_sub_explicit(&segment->pins, 1, memory_order_acq_rel) != 1)
+        return;
+    if (segment->map)
+        munmap(segment->map, segment->size);
+    if (segment->fd >= 0)
+        close(segment->fd);
+    free(segment->path);
+    free(segment);
+}
+
+static struct segment *open_and_map(const char *folder, uint64_t base, uint64_t size, int flags,
+                                    struct error *err)
+{
+    struct segment *segment = NEW(struct segment);
+    segment->base = base;
+    segment->size = size;
+    segment->path = segment_path(folder, base);
+    segment->pins = 1;
+    segment->fd = open(segment->path, flags | O_CLOEXEC, 0644);
+    void *map =
+        segment->fd < 0 ? MAP_FAILED : mmap(NULL, size, PROT_READ, MAP_SHARED, segment->fd, 0);
+    if (map == MAP_FAILED) {
+        error_from_errno(err, errno, "cannot %s %s", segment->fd < 0 ? "open" : "map",
+                         segment->path);
+        segment_unpin(segment);
+        return NULL;
+    }
+    segment->map = map;
+    return segment;
+}
+
+struct segment *segment_open(const char *folder, uint64_t base, uint64_t size, bool read_only,
+                             struct error *err)
+{
+    return open_and_map(folder, base, size, read_only ? O_RDONLY : O_RDWR, err);
+}
+
+bool segment_allocate(const struct segment *segment, struct error *err)
+{
+    int code;
+    do
+        code = posix_fallocate(segment->fd, 0, (off_t)segment->size);
+    while (code == EINTR);
+    return code == 0 || error_from_errno(err, code, "cannot reserve %" PRIu64 " bytes for %s",
+                                         segment->size, segment->path);
+}
+
+bool segment_sync(const struct segment *segment, struct error *err)
+{
+    return fdatasync(segment->fd) == 0 ||
+           error_from_errno(err, errno, "cannot sync %s", segment->path);
+}
+
+static bool write_zeros(const struct segment *segment, uint64_t position, const atomic_bool *until,
+                        struct error *err)
+{
+    uint8_t *zeros = allocate_zeroed(1, ZEROS_BYTES);
+    bool ok = true;
+    for (uint64_t unsynced = 0; ok && position < segment->size && !(until && *until);) {
+        size_t size = MIN_OF(ZEROS_BYTES, segment->size - position);
+        ok = file_write_at(segment->fd, segment->path, (struct bytes){zeros, size}, position, err);
+        position += size;
+        unsynced += size;
+        if (ok && unsynced >= WARM_SYNC_BYTES) {
+            ok = segment_sync(segment, err);
+            unsynced = 0;
+        }
+    }
+    free(zeros);
+    return ok;
+}
+
+struct segment *segment_create(const char *folder, uint64_t base, uint64_t size,
+                               const atomic_bool *warm_until, struct error *err)
+{
+    struct segment *segment = open_and_map(folder, base, size, O_RDWR | O_CREAT | O_TRUNC, err);
+    if (!segment)
+        return NULL;
+    /* The size is set in one step, so a crash leaves the file empty or whole. */
+    bool ok = ftruncate(segment->fd, (off_t)size) == 0 ||
+              error_from_errno(err, errno, "cannot set the size of %s", segment->path);
+    ok = ok && segment_allocate(segment, err) &&
+         (!warm_until || write_zeros(segment, 0, warm_until, err)) && segment_sync(segment, err) &&
+         folder_sync(folder, err);
+    if (ok)
+        return segment;
+    unlink(segment->path);
+    segment_unpin(segment);
+    return NULL;
+}
+
+static bool change_blocks(const struct segment *segment, int mode, uint64_t position)
+{
+    return fallocate(segment->fd, mode | FALLOC_FL_KEEP_SIZE, (off_t)position,
+                     (off_t)(segment->size - position)) == 0;
+}
+
+bool segment_zero_from(const struct segment *segment, uint64_t position, struct error *err)
+{
+    if (change_blocks(segment, FALLOC_FL_ZERO_RANGE, position))
+        return segment_sync(segment, err);
+    if (change_blocks(segment, FALLOC_FL_PUNCH_HOLE, position)) {
+        /* Takes the blocks back before others can. The writer allocates again if this fails. */
+        (void)change_blocks(segment, 0, position);
+        return segment_sync(segment, err);
+    }
+    return write_zeros(segment, position, NULL, err) && segment_sync(segment, err);
+}
+
+bool segment_read(const struct segment *segment, uint64_t position, uint8_t *out, size_t size,
+                  struct error *err)
+{
+    while (size > 0) {
+        ssize_t count = pread(segment->fd, out, size, (off_t)position);
+        if (count < 0 && errno == EINTR)
+            continue;
+        if (count <= 0)
+            return error_from_errno(err, count ? errno : EIO, "cannot read %s at byte %" PRIu64,
+                                    segment->path, position);
+        out += count;
+        position += (uint64_t)count;
+        size -= (size_t)count;
+    }
+    return true;
+}

@@ -1,0 +1,34 @@
+/* store/recovery/folder.h: the store's folder: where it is, who holds it, and how it was left. All
+ * of it waits for the disk. */
+#pragma once
+
+#include "store/settings.h"
+
+enum loss {
+    NOTHING_LOST,
+    LOST_TORN_TAIL,
+    LOST_SYNCED_BYTES,
+};
+
+struct store_folder {
+    char *root;
+    char *commitlog;
+    int lock_fd;
+    bool was_open;  /* The abort marker was there. */
+    enum loss loss; /* By a recovery or a repair that no checkpoint has followed. */
+    /* Apache's broker overwrites our stamp in the lock file whenever it starts. */
+    bool apache_ran;
+    bool is_stamped;
+};
+
+/* Refuses a store in a format that we cannot read, before it changes anything. The caller ends with
+ * store_folder_close, after a failure too. */
+bool store_folder_open(struct store_folder *folder, const struct store_settings *settings,
+                       struct error *err);
+void store_folder_close(struct store_folder *folder);
+
+/* The abort marker also remembers a loss, so that a second crash cannot hide it. */
+bool store_folder_mark_open(const struct store_folder *folder, enum loss loss, struct error *err);
+bool store_folder_mark_closed(const struct store_folder *folder, struct error *err);
+bool store_folder_stamp(const struct store_folder *folder, struct error *err);
+bool store_folder_has_config(const struct store_folder *folder);

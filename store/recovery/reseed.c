@@ -1,0 +1,103 @@
+#include "store/recovery/reseed.h"
+
+#include <inttypes.h>
+
+#include "common/file.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "store/checkpoint/files.h"
+#include "store/log/segments.h"
+#include "store/queue/queues.h"
+
+static char *plan_path(const char *root)
+{
+    return text_format("%s/reseed", root);
+}
+
+static bool check_first(const struct store *store, uint64_t first, struct error *err)
+{
+    uint64_t segment_bytes = commitlog_segment_bytes(store->log);
+    return first % segment_bytes == 0 ||
+           error_set(err,
+                     "a log with segments of %" PRIu64 " bytes cannot start at offset %" PRIu64,
+                     segment_bytes, first);
+}
+
+bool reseed_plan(const struct store *store, uint64_t first, struct bytes snapshot,
+                 struct checkpoint *plan, struct error *err)
+{
+    if (!checkpoint_decode(snapshot, plan, err))
+        return error_context(err, "cannot read the snapshot");
+    uint64_t parts_end = plan->place.parts_end;
+    if (parts_end < first)
+        return error_set(err, "the snapshot ends at offset %" PRIu64 ", before %" PRIu64, parts_end,
+                         first);
+    plan->place = (struct checkpoint_place){
+        .applied = first, .parts_end = parts_end, .synced = first, .last_offset = NO_RECORD};
+    return check_first(store, first, err);
+}
+
+static bool remove_old_store(const char *root, struct commitlog *log, uint64_t first,
+                             struct error *err)
+{
+    if (!checkpoints_clear(root, err) || !commitlog_delete_from(log, 0, err))
+        return false;
+    commitlog_set_first(log, first);
+    return true;
+}
+
+bool reseed_clear(const char *root, struct commitlog *log, const struct checkpoint *plan,
+                  struct error *err)
+{
+    struct buffer encoded = {0};
+    checkpoint_encode(plan, &encoded);
+    char *path = plan_path(root);
+    bool ok = file_replace(path, buffer_bytes(&encoded), err) &&
+              remove_old_store(root, log, plan->place.applied, err);
+    free(path);
+    buffer_free(&encoded);
+    return ok;
+}
+
+static bool write_first_checkpoint(struct store *store, struct checkpoint checkpoint,
+                                   struct error *err)
+{
+    struct buffer queues = {0};
+    struct buffer encoded = {0};
+    queues_save(store->queues, &queues);
+    checkpoint.queues = buffer_bytes(&queues);
+    checkpoint_encode(&checkpoint, &encoded);
+    const char *root = store_root(store);
+    bool ok = checkpoints_add(root, checkpoint.place.applied, buffer_bytes(&encoded), err) &&
+              apache_checkpoint_write(root, &checkpoint.place, 0, err);
+    buffer_free(&encoded);
+    buffer_free(&queues);
+    return ok;
+}
+
+bool reseed_install(struct store *store, const struct checkpoint *plan, struct error *err)
+{
+    char *path = plan_path(store_root(store));
+    bool ok = queues_reseed(store->queues, plan->queues, err) &&
+              queues_sync_now(store->queues, err) && write_first_checkpoint(store, *plan, err) &&
+              folder_remove(path, err) && folder_sync(store_root(store), err);
+    free(path);
+    return ok;
+}
+
+bool reseed_resume(struct store *store, struct error *err)
+{
+    char *path = plan_path(store_root(store));
+    struct loaded_checkpoint loaded = {0};
+    const struct checkpoint *plan = &loaded.checkpoint;
+    bool ok = true;
+    if (file_exists(path)) {
+        log_info("finishing a reseed that was cut short");
+        ok = checkpoint_read(path, &loaded, err) && check_first(store, plan->place.applied, err) &&
+             remove_old_store(store_root(store), store->log, plan->place.applied, err) &&
+             reseed_install(store, plan, err);
+    }
+    buffer_free(&loaded.bytes);
+    free(path);
+    return ok;
+}

@@ -1,0 +1,212 @@
+#include "store/retention/retention.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <time.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "store/checkpoint/checkpointer.h"
+#include "store/checkpoint/files.h"
+#include "store/commit/committer.h"
+#include "store/commit/intake.h"
+#include "store/index/key_index.h"
+#include "store/log/scan.h"
+#include "store/log/segments.h"
+#include "store/queue/queues.h"
+#include "store/retention/policy.h"
+
+#define SURVEY_INTERVAL_MS 1000
+#define HOUR_MS INT64_C(3600000)
+
+/* The loop and the worker take turns with it: a survey, then one deletion, then again. */
+struct retention {
+    struct store *store;
+    struct timer *timer;
+    struct expiry_clock clock;
+    int64_t cleaned_ms;
+
+    /* What the survey found. */
+    struct disk_space log_disk;
+    struct disk_space root_disk;
+    int hour;
+    uint64_t first;
+    int64_t first_ms;
+    int64_t second_segment_ms; /* No record of the oldest segment is newer. -1 if unknown. */
+
+    /* The deletion. */
+    uint64_t new_first;
+    uint64_t checkpoint_end;
+    bool ok;
+    struct error err;
+};
+
+static void survey(void *arg)
+{
+    struct retention *retention = arg;
+    const struct store *store = retention->store;
+    struct commitlog *log = store->log;
+    retention->log_disk = disk_measure(commitlog_folder(log));
+    retention->root_disk = disk_measure(store_root(store));
+    struct tm local;
+    time_t now = time(NULL);
+    retention->hour = localtime_r(&now, &local) ? local.tm_hour : 0;
+
+    /* Where a segment's first record is damaged, a later segment's bounds its age. */
+    uint64_t segment_bytes = commitlog_segment_bytes(log);
+    retention->first = commitlog_first(log);
+    retention->first_ms = log_time_at(log, retention->first);
+    retention->second_segment_ms = -1;
+    for (uint64_t base = retention->first + segment_bytes;
+         retention->second_segment_ms < 0 && base < commitlog_written_end(log);
+         base += segment_bytes)
+        retention->second_segment_ms = log_time_at(log, base);
+    commitlog_shed_pages(log);
+}
+
+static void publish_survey(struct retention *retention)
+{
+    struct store *store = retention->store;
+    bool root_is_full = disk_is_full(store->settings, retention->root_disk);
+    struct disk_space shown = root_is_full ? retention->root_disk : retention->log_disk;
+    store->stats.disk_total_bytes = shown.total_bytes;
+    store->stats.disk_free_bytes = shown.free_bytes;
+    if (retention->first_ms >= 0 && retention->first == store->ends.first && !store->rewind)
+        store->stats.earliest_store_ms = retention->first_ms;
+    intake_tick(store, root_is_full || disk_is_full(store->settings, retention->log_disk));
+}
+
+static uint64_t oldest_needed(const struct store *store)
+{
+    uint64_t oldest = UINT64_MAX;
+    for (size_t i = 0; i < store->part_count; i++) {
+        const struct part_slot *slot = &store->parts[i];
+        uint64_t needed =
+            slot->part->oldest_needed ? slot->part->oldest_needed(slot->module) : UINT64_MAX;
+        oldest = MIN_OF(oldest, needed);
+    }
+    return oldest;
+}
+
+static void delete_segments(void *arg)
+{
+    struct retention *retention = arg;
+    const struct store *store = retention->store;
+    struct error *err = &retention->err;
+    /* A disk with no room for the twin needs the deletion all the more. */
+    retention->ok = checkpoints_back_up(store_root(store), retention->checkpoint_end, err) ||
+                    err->system_code == ENOSPC || err->system_code == ENOENT;
+    while (retention->ok && commitlog_first(store->log) < retention->new_first)
+        retention->ok = commitlog_delete_first(store->log, err);
+}
+
+static void survey_later(struct retention *retention)
+{
+    int64_t interval_ms = retention->store->settings->clean_interval_ms;
+    timer_once(retention->timer, MIN_OF(interval_ms, SURVEY_INTERVAL_MS));
+}
+
+static void deletion_done(void *arg)
+{
+    struct retention *retention = arg;
+    if (retention->ok) {
+        timer_once(retention->timer, 0);
+        return;
+    }
+    log_error("cannot delete the oldest segment: %s", retention->err.text);
+    store_checkpoint_soon(retention->store);
+    retention->cleaned_ms = steady_ms();
+    survey_later(retention);
+}
+
+/* Readers and slaves learn of the new start before the file goes. */
+static void move_first(struct store *store, uint64_t new_first, bool is_early)
+{
+    if (is_early) {
+        store->stats.segments_deleted_early++;
+        log_warn("the disk is short of space: deleting the log from offset %" PRIu64 " to %" PRIu64
+                 " before it expires, consumed or not",
+                 store->ends.first, new_first);
+    } else {
+        log_info("deleting the expired log from offset %" PRIu64 " to %" PRIu64, store->ends.first,
+                 new_first);
+    }
+    store->ends.first = new_first;
+    queues_expire(store->queues, new_first);
+    key_index_expire(store->index, new_first);
+}
+
+static void give_up_oldest_segment_if_due(struct retention *retention, int64_t expired_ms)
+{
+    struct store *store = retention->store;
+    const struct store_settings *settings = store->settings;
+    uint64_t new_first = store->ends.first + commitlog_segment_bytes(store->log);
+    if (retention->first != store->ends.first || retention->second_segment_ms < 0)
+        return;
+    bool has_expired = retention->second_segment_ms <= expired_ms;
+    bool is_due =
+        (has_expired && may_delete_expired(settings, retention->log_disk, retention->hour)) ||
+        must_delete_for_space(settings, retention->log_disk,
+                              store->ends.written - store->ends.first);
+    if (!is_due || new_first > store->ends.applied || new_first > oldest_needed(store))
+        return;
+    if (new_first <= checkpointer_durable_end(store))
+        move_first(store, new_first, !has_expired);
+    else
+        store_checkpoint_soon(store);
+}
+
+static void survey_done(void *arg)
+{
+    struct retention *retention = arg;
+    struct store *store = retention->store;
+    if (store->phase != STORE_SERVING)
+        return;
+    publish_survey(retention);
+    committer_check_pressure(store);
+
+    int64_t now_ms = steady_ms();
+    int64_t reserved_ms = store->settings->reserved_hours * HOUR_MS;
+    int64_t expired_ms =
+        expiry_clock_now(&retention->clock, wall_ms(), now_ms, reserved_ms) - reserved_ms;
+    bool is_short_of_room = store->intake->status.stalled || store->intake->disk_is_full;
+    bool is_time = now_ms - retention->cleaned_ms >= store->settings->clean_interval_ms;
+    if ((is_time || is_short_of_room) && !store->rewind && !store->failed) {
+        give_up_oldest_segment_if_due(retention, expired_ms);
+        if (commitlog_first(store->log) < store->ends.first) {
+            retention->new_first = store->ends.first;
+            retention->checkpoint_end = checkpointer_durable_end(store);
+            workers_run(store->chores, delete_segments, deletion_done, retention);
+            return;
+        }
+        retention->cleaned_ms = now_ms;
+    }
+    survey_later(retention);
+}
+
+static void start_survey(void *arg)
+{
+    struct retention *retention = arg;
+    workers_run(retention->store->chores, survey, survey_done, retention);
+}
+
+void retention_start(struct store *store)
+{
+    struct retention *retention = NEW(struct retention);
+    store->retention = retention;
+    retention->store = store;
+    retention->timer = timer_new(store->loop, start_survey, retention);
+    retention->cleaned_ms = steady_ms();
+    survey(retention);
+    publish_survey(retention);
+    survey_later(retention);
+}
+
+void retention_free(struct store *store)
+{
+    if (!store->retention)
+        return;
+    timer_free(store->retention->timer);
+    free(store->retention);
+}

@@ -1,0 +1,10 @@
+/* store/retention/retention.h: watches the disk, and deletes the log's oldest segments on a worker.
+ *
+ * Crash: a segment goes only once a durable checkpoint covers it. */
+#pragma once
+
+#include "store/internal.h"
+
+void retention_start(struct store *store);
+/* After the store's worker has finished. Does nothing where it never started. */
+void retention_free(struct store *store);

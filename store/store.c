@@ -1,0 +1,181 @@
+/* Opening and closing the store, and the small questions that it answers. */
+#include "store/internal.h"
+
+#include <inttypes.h>
+
+#include "common/log.h"
+#include "common/memory.h"
+#include "store/checkpoint/checkpointer.h"
+#include "store/commit/committer.h"
+#include "store/commit/intake.h"
+#include "store/index/key_index.h"
+#include "store/queue/queues.h"
+#include "store/reader.h"
+#include "store/replicate.h"
+#include "store/retention/retention.h"
+
+static bool open_log(struct store *store, struct error *err)
+{
+    uint64_t wanted_bytes = (uint64_t)store->settings->segment_bytes;
+    store->log = commitlog_open(store->folder.commitlog, wanted_bytes, false, err);
+    if (!store->log)
+        return false;
+    if (commitlog_segment_bytes(store->log) != wanted_bytes)
+        log_warn("the commitlog keeps its segments of %" PRIu64
+                 " bytes, although mappedFileSizeCommitLog is %" PRIu64,
+                 commitlog_segment_bytes(store->log), wanted_bytes);
+    return true;
+}
+
+struct store *store_open(struct loop *loop, const struct store_settings *settings,
+                         struct host store_host, struct error *err)
+{
+    struct store *store = NEW(struct store);
+    store->loop = loop;
+    store->settings = settings;
+    store->host = store_host;
+    if (!store_folder_open(&store->folder, settings, err) || !open_log(store, err)) {
+        store_folder_close(&store->folder);
+        free(store);
+        return NULL;
+    }
+    store->recovery.unclean = store->folder.was_open;
+    store->last_applied = NO_RECORD;
+    store->stats.earliest_store_ms = -1;
+
+    char *queues_folder = text_format("%s/consumequeue", store_root(store));
+    store->queues = queues_new(loop, queues_folder, settings);
+    free(queues_folder);
+    store->chores = workers_new(loop, "store-chores", 1);
+    intake_new(store);
+    committer_new(store);
+    checkpointer_new(store);
+    store->reader = reader_new(store);
+    return store;
+}
+
+void store_add_part(struct store *store, const struct store_part *part, void *module)
+{
+    INVARIANT(store->phase == STORE_OPENED);
+    store->parts = reallocate(store->parts, store->part_count + 1, sizeof *store->parts);
+    store->parts[store->part_count++] = (struct part_slot){part, module};
+}
+
+void store_watch(struct store *store, void (*changed)(void *arg, enum store_event event), void *arg)
+{
+    store->watchers =
+        reallocate(store->watchers, store->watcher_count + 1, sizeof *store->watchers);
+    store->watchers[store->watcher_count++] = (struct store_watcher){changed, arg};
+}
+
+/* Callbacks that were pending run in here, so every part of the store is still whole. */
+static bool end_work(struct store *store, bool was_serving, struct error *err)
+{
+    struct error why;
+    if (was_serving) {
+        intake_submit(store);
+        if (!store->rewind && !log_writer_stop(store->intake->writer, &why))
+            committer_fail(store, &why);
+        committer_finish(store);
+    }
+    reader_free(store->reader);
+    store->reader = NULL;
+    bool ok = !was_serving || queues_sync_now(store->queues, err);
+    workers_free(store->chores);
+    if (store->index && !key_index_close(store->index, ok ? err : &why))
+        ok = false;
+    store->index = NULL;
+    if (was_serving)
+        committer_finish(store);
+    return ok;
+}
+
+/* Apache's recovery expects few files past the end, and a stopped store needs none. */
+static bool leave_clean(struct store *store, struct error *err)
+{
+    return checkpoint_now(store, err) &&
+           commitlog_delete_from(store->log, store->ends.written, err) &&
+           store_folder_mark_closed(&store->folder, err);
+}
+
+bool store_close(struct store *store, struct error *err)
+{
+    bool was_serving = store->phase == STORE_SERVING;
+    store->phase = STORE_CLOSING;
+    bool ok = end_work(store, was_serving, err);
+    if (store->failed) {
+        *err = store->failure;
+        ok = error_context(err, "the store had failed");
+    }
+    if (ok && was_serving && !store->rewind)
+        ok = leave_clean(store, err);
+
+    retention_free(store);
+    checkpointer_free(store);
+    committer_free(store);
+    intake_free(store);
+    queues_free(store->queues);
+    commitlog_free(store->log);
+    store_folder_close(&store->folder);
+    free(store->watchers);
+    free(store->parts);
+    free(store);
+    return ok;
+}
+
+const char *store_root(const struct store *store)
+{
+    return store->folder.root;
+}
+
+char *store_config_path(const struct store *store, const char *name)
+{
+    return text_format("%s/config/%s", store_root(store), name);
+}
+
+struct store_recovery store_recovery(const struct store *store)
+{
+    return store->recovery;
+}
+
+bool store_syncs_before_ack(const struct store *store)
+{
+    return store->settings->flush_mode == SYNC_FLUSH;
+}
+
+struct store_ends store_ends(const struct store *store)
+{
+    return store->ends;
+}
+
+struct store_stats store_stats(const struct store *store)
+{
+    return store->stats;
+}
+
+uint64_t store_segment_bytes(const struct store *store)
+{
+    return commitlog_segment_bytes(store->log);
+}
+
+enum read_status store_read_range(struct store *store, uint64_t offset, size_t max_bytes,
+                                  struct log_range *range, struct error *err)
+{
+    const struct store_ends *ends = &store->ends;
+    if (!store->reader || offset < ends->first || offset >= ends->written ||
+        !commitlog_slice(store->log, offset, MIN_OF(max_bytes, ends->written - offset),
+                         &range->slice)) {
+        error_set(err, "offset %" PRIu64 " is not in the log, which holds %" PRIu64 " to %" PRIu64,
+                  offset, ends->first, ends->written);
+        return READ_GONE;
+    }
+    enum read_status status = store_want_bytes(store, offset, range->slice.bytes.size, err);
+    if (status != READ_OK) {
+        slice_release(&range->slice);
+        return status;
+    }
+    const struct segment *segment = slice_segment(&range->slice);
+    range->fd = segment->fd;
+    range->file_offset = offset - segment->base;
+    return READ_OK;
+}
