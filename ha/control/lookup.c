@@ -1,0 +1,238 @@
+#include "ha/control/lookup.h"
+
+#include <errno.h>
+
+#include "common/json.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/table.h"
+#include "ha/control/report.h"
+
+#define CALL_TIMEOUT_MS 1000
+/* Once a master has answered: how long the others have to tell of a newer one. */
+#define GRACE_MS 100
+#define MAX_CONTACTS 128
+#define IDLE_ROUNDS_TO_TELL 2
+
+/* A nameserver or a node. Its connection is kept from one round to the next. */
+struct contact {
+    struct lookup *lookup;
+    struct client *client;
+    int idle_rounds; /* In a row, in which this node neither led nor followed. */
+    bool asked;
+    bool waiting;
+    bool listed_as_master;
+    bool failed;
+    struct error problem;
+};
+
+struct round {
+    bool open;
+    bool as_master;
+    size_t calls;
+    bool listed; /* A nameserver has answered. */
+    struct error unlisted;
+    int64_t highest_term;
+    struct epoch master_epoch;
+    char master_ha_address[HA_ADDRESS_BYTES];
+    bool promoted;
+};
+
+struct lookup {
+    struct loop *loop;
+    const struct identity *identity;
+    lookup_done done;
+    void *arg;
+    struct timer *timer;
+    struct table contacts; /* By address. */
+    struct round round;
+};
+
+static void contact_free(void *value)
+{
+    struct contact *contact = value;
+    client_free(contact->client);
+    free(contact);
+}
+
+/* Asks once a round. NULL past the limit. */
+static struct contact *ask(struct lookup *lookup, struct bytes address, int code,
+                           response_callback done)
+{
+    struct contact *contact = table_get(&lookup->contacts, address);
+    if (!contact && lookup->contacts.count < MAX_CONTACTS) {
+        char *text = bytes_duplicate(address);
+        contact = NEW(struct contact);
+        *contact = (struct contact){lookup, client_new(lookup->loop, text)};
+        table_put(&lookup->contacts, address, contact);
+        free(text);
+    }
+    if (contact && !contact->asked) {
+        contact->asked = contact->waiting = true;
+        lookup->round.calls++;
+        client_call(contact->client, code, NULL, NO_BYTES, CALL_TIMEOUT_MS, done, contact);
+    }
+    return contact;
+}
+
+static void end_call(struct contact *contact)
+{
+    contact->waiting = false;
+    if (--contact->lookup->round.calls == 0)
+        timer_once(contact->lookup->timer, 0);
+}
+
+/* Why it is unknown whether there is a master, or NULL. */
+static const struct error *doubt(const struct lookup *lookup)
+{
+    if (!lookup->round.listed)
+        return &lookup->round.unlisted;
+    TABLE_FOREACH (cursor, &lookup->contacts) {
+        const struct contact *node = cursor.value;
+        if (node->listed_as_master && node->failed && node->problem.system_code != ECONNREFUSED)
+            return &node->problem;
+    }
+    return NULL;
+}
+
+/* A late answer must not count for the next round, so its connection goes. */
+static void close_round(struct lookup *lookup)
+{
+    lookup->round.open = false;
+    TABLE_FOREACH (cursor, &lookup->contacts) {
+        struct contact *contact = cursor.value;
+        if (contact->waiting || !contact->asked)
+            contact_free(table_remove(&lookup->contacts, cursor.key));
+        else
+            *contact = (struct contact){lookup, contact->client, contact->idle_rounds};
+    }
+}
+
+static void finish(void *arg)
+{
+    struct lookup *lookup = arg;
+    struct round round = lookup->round;
+    struct ha_event event = {.kind = EV_MASTER_SEEN, .term = round.highest_term};
+    const struct error *why = doubt(lookup);
+    struct error problem;
+    if (*round.master_ha_address) {
+        event.address = round.master_ha_address;
+    } else if (why) {
+        problem = *why;
+        event = (struct ha_event){.kind = EV_NO_ANSWER, .term = -1, .text = problem.text};
+    }
+    close_round(lookup);
+    lookup->done(lookup->arg, &event, round.promoted);
+}
+
+static void take_report(struct lookup *lookup, const struct replica_report *report)
+{
+    const struct hello *hello = &report->hello;
+    struct round *round = &lookup->round;
+    /* An old registration may name an address that now serves another group. */
+    if (strcmp(hello->broker_name, lookup->identity->broker_name) != 0)
+        return;
+    round->highest_term = MAX_OF(round->highest_term, (int64_t)hello->promised.term);
+    if (!report_leads(report) || epoch_compare(hello->promised, round->master_epoch) < 0)
+        return;
+    round->master_epoch = hello->promised;
+    round->promoted = !report->configured_master;
+    memcpy(round->master_ha_address, hello->member.ha_address, HA_ADDRESS_BYTES);
+    timer_once(lookup->timer, GRACE_MS);
+}
+
+/* A slave that cannot reach the HA port has no other way to tell its master. */
+static void tell_of_idle_slave(struct contact *node, const struct replica_report *report)
+{
+    if (!node->lookup->round.as_master || *report->master_address)
+        node->idle_rounds = 0;
+    else if (++node->idle_rounds == IDLE_ROUNDS_TO_TELL)
+        log_warn("%s is registered but copies nothing: %s", client_address(node->client),
+                 report->why);
+}
+
+static void on_report(void *arg, const struct frame *response, const struct error *err)
+{
+    struct contact *node = arg;
+    struct replica_report *report = NULL;
+    if (!node->lookup->round.open)
+        return;
+    if (err)
+        node->problem = *err;
+    else
+        report = report_of_response(client_address(node->client), response, &node->problem);
+    node->failed = !report;
+    if (report) {
+        take_report(node->lookup, report);
+        tell_of_idle_slave(node, report);
+    } else {
+        error_context(&node->problem, "the registered master gives no report");
+    }
+    report_free(report);
+    end_call(node);
+}
+
+static bool take_cluster(struct lookup *lookup, const struct frame *response, struct error *err)
+{
+    if (response->code != RES_SUCCESS)
+        return error_set(err, "it refused: %.*s", BYTES_ARG(response->remark));
+    const struct json *cluster = json_parse(response->body, err);
+    if (!cluster)
+        return false;
+    const struct json *group =
+        json_field(json_field(cluster, "brokerAddrTable"), lookup->identity->broker_name);
+    JSON_FOREACH (entry, json_field(group, "brokerAddrs")) {
+        struct bytes address = json_text(entry);
+        if (address.size == 0 || bytes_equal(address, bytes_of(lookup->identity->address)))
+            continue;
+        struct contact *node = ask(lookup, address, REQ_REPLICA_REPORT, on_report);
+        if (node && json_int(entry->key, -1) == 0)
+            node->listed_as_master = true;
+    }
+    json_free(cluster);
+    return true;
+}
+
+static void on_cluster(void *arg, const struct frame *response, const struct error *err)
+{
+    struct contact *nameserver = arg;
+    struct round *round = &nameserver->lookup->round;
+    if (!round->open)
+        return;
+    if (err)
+        round->unlisted = *err;
+    else if (take_cluster(nameserver->lookup, response, &round->unlisted))
+        round->listed = true;
+    end_call(nameserver);
+}
+
+void lookup_start(struct lookup *lookup, bool as_master)
+{
+    INVARIANT(!lookup->round.open);
+    lookup->round = (struct round){.open = true, .as_master = as_master, .highest_term = -1};
+    struct bytes rest = bytes_of(lookup->identity->nameservers);
+    struct bytes address;
+    while (bytes_split(&rest, ';', &address))
+        if (bytes_trim(address).size > 0)
+            ask(lookup, bytes_trim(address), REQ_GET_BROKER_CLUSTER_INFO, on_cluster);
+    if (lookup->round.calls > 0)
+        return;
+    lookup->round.listed = true;
+    timer_once(lookup->timer, 0);
+}
+
+struct lookup *lookup_new(struct loop *loop, const struct identity *identity, lookup_done done,
+                          void *arg)
+{
+    struct lookup *lookup = NEW(struct lookup);
+    *lookup = (struct lookup){loop, identity, done, arg, timer_new(loop, finish, lookup)};
+    return lookup;
+}
+
+void lookup_free(struct lookup *lookup)
+{
+    lookup->round.open = false;
+    table_clear(&lookup->contacts, contact_free);
+    timer_free(lookup->timer);
+    free(lookup);
+}

@@ -1,0 +1,21 @@
+/* ha/control/lookup.h: finds the group's master on fixed roles. The nameservers, which may be
+ * Apache's, list the group's nodes, and each node is asked on its client port. So the only HA
+ * addresses it ever yields are those of our own nodes. The loop's thread only. */
+#pragma once
+
+#include "ha/decide/step.h"
+#include "ha/replica.h"
+
+struct lookup;
+
+/* The event is EV_MASTER_SEEN or EV_NO_ANSWER. promoted tells that the master it names does not
+ * lead by its settings. */
+typedef void (*lookup_done)(void *arg, const struct ha_event *event, bool promoted);
+
+struct lookup *lookup_new(struct loop *loop, const struct identity *identity, lookup_done done,
+                          void *arg);
+/* done does not run after this. */
+void lookup_free(struct lookup *lookup);
+/* One at a time. done runs once, never from inside this call, and may start the next. A master
+ * looks for a rival, and logs why a registered slave does not follow it. */
+void lookup_start(struct lookup *lookup, bool as_master);

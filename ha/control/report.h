@@ -1,0 +1,44 @@
+/* ha/control/report.h: the requests with which commands and other nodes inspect and steer a
+ * replica, on its client port, and the report that answers them. */
+#pragma once
+
+#include "common/remoting/frame.h"
+#include "ha/state/roster.h"
+
+/* On success each is answered with a report. All need the field brokerName but the first. */
+enum replica_request {
+    REQ_REPLICA_REPORT = 9101,
+    REQ_REPLICA_FENCE = 9102,     /* term */
+    REQ_REPLICA_PROMOTE = 9103,   /* term, and address if there is a log to copy first */
+    REQ_REPLICA_HAND_OVER = 9104, /* address */
+    REQ_REPLICA_RECOVER = 9105,   /* term */
+};
+
+struct replica_report {
+    struct hello hello; /* Its history ends at the appended end. */
+    enum ha_role role;
+    bool may_append;
+    bool following;
+    bool led; /* It is, or was, the master of the promised epoch. */
+    bool configured_master;
+    bool reaches_record; /* Its last call for the group's record was answered. */
+    int64_t broker_id;
+    uint64_t applied;
+    uint64_t confirm;
+    char master_address[HA_ADDRESS_BYTES];
+    char why[320];
+    struct group_record record; /* version is 0 if it has seen none. */
+    size_t follower_count;
+    struct follower_status followers[HA_MAX_FOLLOWERS];
+    size_t roster_count;
+    struct member roster[ROSTER_MAX];
+};
+
+void report_encode(const struct replica_report *report, struct buffer *out);
+/* The report in a node's response, for report_free. A broker that has none to give fails with
+ * system_code ENOTSUP. */
+struct replica_report *report_of_response(const char *address, const struct frame *response,
+                                          struct error *err);
+void report_free(struct replica_report *report);
+/* Whether it is master, or is about to be. */
+bool report_leads(const struct replica_report *report);

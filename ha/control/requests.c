@@ -1,0 +1,139 @@
+/* The requests of ha/control/report.h. */
+#include <stdio.h>
+
+#include "common/memory.h"
+#include "ha/driver.h"
+
+static struct hello describe_node(const struct replica *replica)
+{
+    const struct decider_settings *settings = &replica->decider_settings;
+    const struct decider_status *status = replica->status;
+    struct log_view log = driver_log_view(replica);
+    struct hello hello = {
+        .segment_bytes = settings->segment_bytes,
+        .controller_mode = settings->controller_mode,
+        .sync_flush = settings->sync_flush,
+        .copies = status->copies,
+        .member = driver_member(replica),
+        .group_id = status->saved.group_id,
+        .promised = status->saved.promised,
+        .history = {log.epochs, log.epoch_count, log.first, log.appended},
+    };
+    memcpy(hello.cluster_name, settings->cluster_name, HA_NAME_BYTES);
+    memcpy(hello.broker_name, settings->broker_name, HA_NAME_BYTES);
+    return hello;
+}
+
+static void reply_with_report(const struct replica *replica, struct request *request)
+{
+    const struct decider_status *status = replica->status;
+    struct replica_report *report = NEW(struct replica_report);
+    report->hello = describe_node(replica);
+    report->role = status->role;
+    report->may_append = status->may_append;
+    report->following = status->following;
+    report->led = status->saved.led;
+    report->configured_master = status->saved.configured_master;
+    report->reaches_record = replica->reaches_record;
+    report->broker_id = status->broker_id;
+    report->applied = store_ends(replica->store).applied;
+    report->confirm = status->confirm;
+    report->record = status->record;
+    snprintf(report->master_address, sizeof report->master_address, "%s", status->master_address);
+    snprintf(report->why, sizeof report->why, "%s", status->why);
+    report->follower_count = decider_followers(replica->decider, report->followers);
+    report->roster_count = replica->roster.count;
+    memcpy(report->roster, replica->roster.members, sizeof report->roster);
+
+    struct buffer body = {0};
+    report_encode(report, &body);
+    reply(request, RES_SUCCESS, NULL, buffer_bytes(&body));
+    buffer_free(&body);
+    free(report);
+}
+
+static bool reply_if_not_running(const struct replica *replica, struct request *request)
+{
+    if (!replica->running)
+        reply_error(request, RES_SERVICE_NOT_AVAILABLE, "the node is starting or stopping");
+    return !replica->running;
+}
+
+static void handle_report(void *module, struct request *request)
+{
+    if (!reply_if_not_running(module, request))
+        reply_with_report(module, request);
+}
+
+void requests_finish_command(struct replica *replica, bool ok, const char *text)
+{
+    struct request *request = replica->command;
+    replica->command = NULL;
+    if (request && ok)
+        reply_with_report(replica, request);
+    else if (request)
+        reply_error(request, RES_SYSTEM_ERROR, "%s", text);
+}
+
+static bool reply_if_unfit(const struct replica *replica, struct request *request,
+                           struct bytes broker_name)
+{
+    const char *own_name = replica->identity.broker_name;
+    if (!bytes_equal(broker_name, bytes_of(own_name)))
+        reply_error(request, RES_INVALID_PARAMETER, "this node belongs to %s, not to %.*s",
+                    own_name, BYTES_ARG(broker_name));
+    else if (replica->command)
+        reply_error(request, RES_SYSTEM_BUSY, "another change of master is under way");
+    else
+        return reply_if_not_running(replica, request);
+    return true;
+}
+
+static void run_command(struct replica *replica, struct request *request, enum ha_event_kind kind)
+{
+    struct field_reader reader = {.frame = &request->frame};
+    struct bytes broker_name = need_text(&reader, "brokerName");
+    struct bytes address = frame_field(&request->frame, "address");
+    struct ha_event event = {.kind = kind};
+    if (kind == EV_HAND_OVER)
+        address = need_text(&reader, "address");
+    else
+        event.term = need_int(&reader, "term", 1, INT64_MAX / 2);
+    if (reply_if_bad_fields(request, &reader) || reply_if_unfit(replica, request, broker_name))
+        return;
+
+    char address_text[HA_ADDRESS_BYTES];
+    snprintf(address_text, sizeof address_text, "%.*s", BYTES_ARG(address));
+    event.address = address.data ? address_text : NULL;
+    replica->command = request_keep(request);
+    driver_feed(replica, event);
+}
+
+static void handle_fence(void *module, struct request *request)
+{
+    run_command(module, request, EV_FENCE);
+}
+
+static void handle_promote(void *module, struct request *request)
+{
+    run_command(module, request, EV_PROMOTE);
+}
+
+static void handle_hand_over(void *module, struct request *request)
+{
+    run_command(module, request, EV_HAND_OVER);
+}
+
+static void handle_recover(void *module, struct request *request)
+{
+    run_command(module, request, EV_RECOVER);
+}
+
+const struct request_type replica_requests[] = {
+    {REQ_REPLICA_REPORT, "replica_report", NEEDS_ADMIN, 0, handle_report},
+    {REQ_REPLICA_FENCE, "replica_fence", NEEDS_ADMIN, 0, handle_fence},
+    {REQ_REPLICA_PROMOTE, "replica_promote", NEEDS_ADMIN, 0, handle_promote},
+    {REQ_REPLICA_HAND_OVER, "replica_hand_over", NEEDS_ADMIN, 0, handle_hand_over},
+    {REQ_REPLICA_RECOVER, "replica_recover", NEEDS_ADMIN, 0, handle_recover},
+    {0},
+};

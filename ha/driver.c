@@ -1,0 +1,267 @@
+#include "ha/driver.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "ha/control/lookup.h"
+#include "ha/control/record_client.h"
+
+#define CHORES_EVERY_MS 200
+#define FRAGILE_CHORES_TO_WARN 10
+
+struct queued_event {
+    struct ha_event event;
+    char *text;
+    STAILQ_ENTRY(queued_event) entry;
+};
+
+struct log_view driver_log_view(const struct replica *replica)
+{
+    struct store_ends ends = store_ends(replica->store);
+    return (struct log_view){
+        .first = ends.first,
+        .appended = ends.appended,
+        .written = ends.written,
+        .synced = ends.synced,
+        .applied = ends.applied,
+        .epochs = replica->epochs.epochs,
+        .epoch_count = epoch_table_count_below(&replica->epochs, ends.appended),
+    };
+}
+
+void driver_fault(struct replica *replica, const struct error *err)
+{
+    driver_feed(replica, (struct ha_event){.kind = EV_STORAGE_FAULT, .text = err->text});
+}
+
+/* haMasterAddress names the configured master, so a promoted one goes before it. */
+static void on_master_seen(void *arg, const struct ha_event *event, bool promoted_master)
+{
+    struct replica *replica = arg;
+    const struct ha_settings *settings = replica->settings;
+    struct ha_event seen = *event;
+    if (*settings->master_ha_address && settings->broker_role == BROKER_SLAVE &&
+        !replica->status->saved.led && !promoted_master) {
+        seen.kind = EV_MASTER_SEEN;
+        seen.address = settings->master_ha_address;
+    }
+    driver_feed(replica, seen);
+}
+
+static void on_record_answer(void *arg, const struct ha_event *event)
+{
+    struct replica *replica = arg;
+    replica->reaches_record = event->kind == EV_RECORD_SEEN;
+    driver_feed(replica, *event);
+}
+
+static void append_epoch(struct replica *replica, const struct ha_effect *effect)
+{
+    struct error err;
+    if (!epoch_table_append(&replica->epochs, effect->epoch, effect->lossy, &err))
+        driver_fault(replica, &err);
+}
+
+static void confirm(struct replica *replica, const struct ha_effect *effect)
+{
+    static const enum commit_outcome outcomes[] = {
+        [OUTCOME_CONFIRMED] = COMMIT_CONFIRMED,
+        [OUTCOME_NO_SLAVE] = COMMIT_NO_SLAVE,
+        [OUTCOME_SLAVE_TIMEOUT] = COMMIT_SLAVE_TIMEOUT,
+    };
+    store_confirm(replica->store, effect->offset, outcomes[effect->outcome]);
+}
+
+static void carry_out(struct replica *replica, const struct ha_effect *effect)
+{
+    switch (effect->kind) {
+    case DO_CONNECT:
+    case DO_SEND:
+    case DO_CLOSE:
+    case DO_STREAM:
+    case DO_APPEND:
+        links_carry_out(replica, effect);
+        break;
+    case DO_DROP_PARTIAL:
+        store_drop_partial(replica->store);
+        break;
+    case DO_APPEND_EPOCH:
+        append_epoch(replica, effect);
+        break;
+    case DO_CONFIRM:
+        confirm(replica, effect);
+        break;
+    case DO_ABANDON:
+        store_abandon_waiters(replica->store);
+        break;
+    case DO_SAVE:
+    case DO_SYNC:
+    case DO_COMPARE:
+    case DO_TRUNCATE:
+    case DO_RESEED:
+        jobs_carry_out(replica, effect);
+        break;
+    case DO_LOOKUP:
+        lookup_start(replica->lookup, replica->status->role == HA_MASTER);
+        break;
+    case DO_READ_RECORD:
+    case DO_SWAP_RECORD:
+        record_client_call(replica->records, effect, on_record_answer, replica);
+        break;
+    case DO_CHANGED:
+        loop_defer(replica->loop, &replica->notify);
+        break;
+    case DO_LOG:
+        log_write(effect->ok ? LEVEL_INFO : LEVEL_WARN, "%s", effect->text);
+        break;
+    case DO_REPORT:
+        requests_finish_command(replica, effect->ok, effect->text);
+        break;
+    case DO_STOPPED:
+        replica->running = false;
+        loop_defer(replica->loop, &replica->finish_stop);
+        break;
+    }
+}
+
+static void step(struct replica *replica, const struct ha_event *event)
+{
+    if (!replica->running)
+        return;
+    struct log_view log = driver_log_view(replica);
+    const struct ha_effect *effects;
+    size_t count = decider_step(replica->decider, steady_ms(), &log, event, &effects);
+    for (size_t i = 0; i < count; i++)
+        carry_out(replica, &effects[i]);
+}
+
+static void enqueue(struct replica *replica, const struct ha_event *event)
+{
+    INVARIANT(!event->message && !event->address && !event->record && !event->applicants);
+    struct queued_event *queued = NEW(struct queued_event);
+    queued->event = *event;
+    queued->text = text_duplicate(event->text ? event->text : "");
+    queued->event.text = queued->text;
+    STAILQ_INSERT_TAIL(&replica->queued, queued, entry);
+}
+
+void driver_feed(struct replica *replica, struct ha_event event)
+{
+    if (replica->stepping) {
+        enqueue(replica, &event);
+        return;
+    }
+    replica->stepping = true;
+    step(replica, &event);
+    while (!STAILQ_EMPTY(&replica->queued)) {
+        struct queued_event *queued = STAILQ_FIRST(&replica->queued);
+        STAILQ_REMOVE_HEAD(&replica->queued, entry);
+        step(replica, &queued->event);
+        free(queued->text);
+        free(queued);
+    }
+    replica->stepping = false;
+}
+
+static void keep_roster(struct replica *replica, int64_t now_ms)
+{
+    const struct decider_status *status = replica->status;
+    if (replica->settings->controller_mode || !status->may_append) {
+        roster_rest(&replica->roster);
+        return;
+    }
+    struct member self = driver_member(replica);
+    roster_maintain(&replica->roster, &self, replica->decider, now_ms);
+}
+
+/* Waits a little, since the last node of a new group may still be joining. */
+static void warn_if_fragile(struct replica *replica)
+{
+    const struct group_record *record = &replica->status->record;
+    if (record->version == 0 || record->member_count > record->min_in_sync)
+        replica->fragile_chores = 0;
+    else if (++replica->fragile_chores == FRAGILE_CHORES_TO_WARN)
+        log_warn("this group cannot lose a node and keep writing: its in-sync set has %zu, and "
+                 "minInSyncReplicas is %u; start another node%s",
+                 record->member_count, record->min_in_sync,
+                 record->min_in_sync > 1 ? ", or lower minInSyncReplicas and accept fewer copies"
+                                         : "");
+}
+
+static void do_chores(struct replica *replica)
+{
+    int64_t now_ms = steady_ms();
+    if (!replica->running || now_ms < replica->chores_due_ms)
+        return;
+    replica->chores_due_ms = now_ms + CHORES_EVERY_MS;
+    links_drop_unintroduced(replica, now_ms);
+    keep_roster(replica, now_ms);
+    warn_if_fragile(replica);
+}
+
+struct member driver_member(const struct replica *replica)
+{
+    struct member self = {.node_id = replica->status->saved.node_id,
+                          .incarnation = replica->status->saved.incarnation};
+    memcpy(self.address, replica->decider_settings.address, HA_ADDRESS_BYTES);
+    memcpy(self.ha_address, replica->decider_settings.ha_address, HA_ADDRESS_BYTES);
+    return self;
+}
+
+static void on_tick(void *arg)
+{
+    driver_feed(arg, (struct ha_event){.kind = EV_TICK});
+    do_chores(arg);
+}
+
+static void on_progress(void *arg)
+{
+    driver_feed(arg, (struct ha_event){.kind = EV_PROGRESS});
+    links_on_progress(arg);
+    do_chores(arg);
+}
+
+static void on_store_event(void *arg, enum store_event event)
+{
+    struct replica *replica = arg;
+    struct error why;
+    if (!replica->running)
+        return;
+    if (event == STORE_PROGRESS)
+        loop_defer(replica->loop, &replica->progress);
+    if (event == STORE_FAILED && !store_is_writable(replica->store, &why)) {
+        state_file_note_fault(replica->state_file);
+        driver_fault(replica, &why);
+    }
+}
+
+void driver_start(struct replica *replica)
+{
+    replica->running = true;
+    replica->progress = (struct task){.run = on_progress, .arg = replica};
+    replica->lookup = lookup_new(replica->loop, &replica->identity, on_master_seen, replica);
+    replica->tick = timer_new(replica->loop, on_tick, replica);
+    timer_every(replica->tick, HA_TICK_MS);
+    store_watch(replica->store, on_store_event, replica);
+    driver_feed(replica, (struct ha_event){.kind = EV_TICK});
+}
+
+void driver_halt(struct replica *replica)
+{
+    replica->running = false;
+    loop_cancel(replica->loop, &replica->progress);
+    links_close_all(replica);
+    requests_finish_command(replica, false, "the node is stopping");
+    if (replica->tick)
+        timer_free(replica->tick);
+    if (replica->lookup)
+        lookup_free(replica->lookup);
+    if (replica->records)
+        record_client_free(replica->records);
+    if (replica->state_file)
+        state_file_close(replica->state_file);
+    replica->tick = NULL;
+    replica->lookup = NULL;
+    replica->records = NULL;
+    replica->state_file = NULL;
+}

@@ -1,0 +1,88 @@
+/* ha/driver.h: the inside of a replica. The decider (ha/decide) chooses, and the files here feed it
+ * events and carry out its effects. Internal to ha/. */
+#pragma once
+
+#include "ha/control/report.h"
+#include "ha/replica.h"
+#include "ha/state/epochs.h"
+#include "ha/state/state_file.h"
+#include "ha/stream/link.h"
+
+struct replica {
+    struct loop *loop;
+    struct store *store;
+    struct identity identity;
+    const struct ha_settings *settings;
+    struct decider_settings decider_settings;
+    struct epoch_table epochs;
+    struct roster roster;
+    struct state_file *state_file;
+
+    struct decider *decider; /* From replica_start on. */
+    const struct decider_status *status;
+    bool running; /* Between replica_start and DO_STOPPED. Events are dropped outside. */
+    bool stepping;
+    STAILQ_HEAD(, queued_event) queued;
+    struct timer *tick;
+    struct task progress;
+    int64_t chores_due_ms;
+    uint64_t fragile_chores; /* In a row, at which the in-sync set had no member to spare. */
+
+    struct listener *listener;
+    TAILQ_HEAD(, link) links;
+    link_id next_accepted_id;
+    struct bytes incoming; /* The bytes of the DATA in this step. */
+    link_id incoming_link;
+    struct link *paused; /* Until the disk has caught up. */
+    int64_t stranger_logged_ms;
+
+    /* A job that waits for answers on a link: a comparison, or else a reseed. */
+    struct link *job_link;
+    struct comparison *comparison;
+    bool job_quarantines;
+    uint64_t truncating_to;
+
+    struct lookup *lookup;
+    struct record_client *records; /* Controller mode. */
+    bool reaches_record;
+    struct request *command; /* Waits for its DO_REPORT. */
+
+    struct buffer watchers; /* An array of struct watcher. */
+    struct task notify;
+    struct task finish_stop;
+    callback stopped;
+    void *stopped_arg;
+};
+
+/* driver.c */
+void driver_start(struct replica *replica);
+/* Steps at once. From inside an effect it steps afterwards, and text must be the only pointer. */
+void driver_feed(struct replica *replica, struct ha_event event);
+void driver_fault(struct replica *replica, const struct error *err);
+/* Lets go of sockets, timers and calls. Safe to repeat. */
+void driver_halt(struct replica *replica);
+struct log_view driver_log_view(const struct replica *replica);
+struct member driver_member(const struct replica *replica);
+
+/* links.c */
+bool links_listen(struct replica *replica, struct error *err);
+/* DO_CONNECT, DO_SEND, DO_CLOSE, DO_STREAM and DO_APPEND. */
+void links_carry_out(struct replica *replica, const struct ha_effect *effect);
+/* NULL once it has closed. */
+struct link *links_find(struct replica *replica, link_id id);
+void links_on_progress(struct replica *replica);
+void links_drop_unintroduced(struct replica *replica, int64_t now_ms);
+void links_close_all(struct replica *replica);
+
+/* jobs.c */
+/* DO_SAVE, DO_SYNC, DO_COMPARE, DO_TRUNCATE and DO_RESEED. */
+void jobs_carry_out(struct replica *replica, const struct ha_effect *effect);
+/* FRAME_DIGEST or FRAME_SNAPSHOT. False if no job waits for it. */
+bool jobs_take_answer(struct replica *replica, struct link *link, const struct wire_header *header,
+                      struct bytes payload);
+/* Gives up the job that waits on this link. True if there was one, which the caller then fails. */
+bool jobs_leave_link(struct replica *replica, struct link *link);
+
+/* control/requests.c */
+extern const struct request_type replica_requests[];
+void requests_finish_command(struct replica *replica, bool ok, const char *text);

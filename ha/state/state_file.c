@@ -1,0 +1,231 @@
+#include "ha/state/state_file.h"
+
+#include <errno.h>
+#include <libdeflate.h>
+#include <stdio.h>
+
+#include "common/file.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/net/workers.h"
+#include "common/random.h"
+#include "ha/codec.h"
+
+#define MAX_FILE_BYTES 65536
+#define CRC_BYTES 4
+#define ID_BYTES 80
+
+/* The file is a msgpack map of this, then its CRC-32. */
+struct content {
+    struct saved_state saved;
+    char boot_id[ID_BYTES];
+    char record_store[ID_BYTES];
+    bool recovering; /* Recovery may have dropped a tail that the saved state does not reflect. */
+    bool lost_bytes;
+};
+
+struct state_file {
+    char *path;
+    struct workers *worker;
+    struct content content;
+    char boot_id[ID_BYTES];
+    bool interrupted; /* The last run ended between its recovery and its first save. */
+    bool faulted;
+};
+
+struct save_job {
+    const char *path;
+    struct content content;
+    bool ok;
+    struct error err;
+    store_done done;
+    void *arg;
+};
+
+static bool write_content(const char *path, const struct content *content, struct error *err)
+{
+    const struct saved_state *saved = &content->saved;
+    struct buffer out = {0};
+    pack_map(&out, 14);
+    pack_format_version(&out);
+    pack_unsigned_field(&out, "node_id", saved->node_id);
+    pack_unsigned_field(&out, "incarnation", saved->incarnation);
+    pack_unsigned_field(&out, "group_id", saved->group_id);
+    pack_epoch_field(&out, "promised", saved->promised);
+    pack_unsigned_field(&out, "copies", saved->copies);
+    pack_bool_field(&out, "led", saved->led);
+    pack_bool_field(&out, "configured_master", saved->configured_master);
+    pack_bool_field(&out, "acked_unsynced", saved->acked_unsynced);
+    pack_bool_field(&out, "suspect", saved->suspect);
+    pack_text_field(&out, "boot_id", bytes_of(content->boot_id));
+    pack_text_field(&out, "record_store", bytes_of(content->record_store));
+    pack_bool_field(&out, "recovering", content->recovering);
+    pack_bool_field(&out, "lost_bytes", content->lost_bytes);
+    uint32_t crc = libdeflate_crc32(0, out.data, out.size);
+    store_be32(buffer_reserve(&out, CRC_BYTES), crc);
+    out.size += CRC_BYTES;
+    bool ok = file_replace(path, buffer_bytes(&out), err);
+    buffer_free(&out);
+    return ok;
+}
+
+static bool decode(struct bytes input, struct content *content, struct error *err)
+{
+    struct bytes body = {input.data, input.size - MIN_OF(input.size, CRC_BYTES)};
+    if (body.size == 0 ||
+        libdeflate_crc32(0, body.data, body.size) != load_be32(input.data + body.size))
+        return error_set(err, "it is damaged; remove it, and this node joins as a new one");
+    msgpack_unpacked unpacked;
+    if (!unpack_versioned(body, &unpacked, err))
+        return false;
+    const msgpack_object *map = &unpacked.data;
+    content->saved = (struct saved_state){
+        .node_id = packed_unsigned_field(map, "node_id"),
+        .incarnation = packed_unsigned_field(map, "incarnation"),
+        .group_id = packed_unsigned_field(map, "group_id"),
+        .promised = packed_epoch_field(map, "promised"),
+        .copies = (uint32_t)packed_unsigned_field(map, "copies"),
+        .led = packed_bool_field(map, "led", false),
+        .configured_master = packed_bool_field(map, "configured_master", false),
+        .acked_unsynced = packed_bool_field(map, "acked_unsynced", false),
+        .suspect = packed_bool_field(map, "suspect", false),
+    };
+    packed_copy_text(map, "boot_id", content->boot_id, ID_BYTES);
+    packed_copy_text(map, "record_store", content->record_store, ID_BYTES);
+    content->recovering = packed_bool_field(map, "recovering", false);
+    content->lost_bytes = packed_bool_field(map, "lost_bytes", false);
+    msgpack_unpacked_destroy(&unpacked);
+    return true;
+}
+
+static bool read_content(const char *path, struct content *content, struct error *err)
+{
+    struct buffer input = {0};
+    bool ok;
+    if (file_read(path, MAX_FILE_BYTES, &input, err))
+        ok = decode(buffer_bytes(&input), content, err) ||
+             error_context(err, "cannot read %s", path);
+    else
+        ok = err->system_code == ENOENT;
+    buffer_free(&input);
+    return ok;
+}
+
+/* Stays empty where the kernel does not tell, which then counts as a reboot. */
+static void read_boot_id(char out[ID_BYTES])
+{
+    struct buffer input = {0};
+    struct error err;
+    if (file_read("/proc/sys/kernel/random/boot_id", ID_BYTES, &input, &err)) {
+        struct bytes id = bytes_trim(buffer_bytes(&input));
+        snprintf(out, ID_BYTES, "%.*s", BYTES_ARG(id));
+    }
+    buffer_free(&input);
+}
+
+/* Only a member of a group in controller mode is elected on the strength of its saved state. */
+static bool mark_recovering(struct state_file *file, struct error *err)
+{
+    file->interrupted = file->content.recovering;
+    if (file->interrupted || file->content.saved.group_id == 0)
+        return true;
+    file->content.recovering = true;
+    return write_content(file->path, &file->content, err);
+}
+
+struct state_file *state_file_open(struct loop *loop, const char *folder, struct error *err)
+{
+    struct state_file *file = NEW(struct state_file);
+    file->path = text_format("%s/replica.state", folder);
+    file->worker = workers_new(loop, "ha-state", 1);
+    read_boot_id(file->boot_id);
+    if (read_content(file->path, &file->content, err) && mark_recovering(file, err))
+        return file;
+    state_file_close(file);
+    return NULL;
+}
+
+void state_file_close(struct state_file *file)
+{
+    workers_free(file->worker);
+    free(file->path);
+    free(file);
+}
+
+const struct saved_state *state_file_saved(const struct state_file *file)
+{
+    return &file->content.saved;
+}
+
+bool state_file_boot_facts(struct state_file *file, struct store *store, struct boot_facts *facts,
+                           struct error *err)
+{
+    struct store_recovery found = store_recovery(store);
+    struct content *content = &file->content;
+    *facts = (struct boot_facts){
+        .seed = random_id(),
+        .clean_stop = !found.unclean,
+        .rebooted = !*file->boot_id || strcmp(file->boot_id, content->boot_id) != 0,
+        .lost_bytes = found.lost_bytes || content->lost_bytes,
+        .torn_tail = found.tail_dropped || file->interrupted,
+    };
+    if (!found.lost_bytes)
+        return true;
+    content->lost_bytes = true;
+    return write_content(file->path, content, err);
+}
+
+static void run_save(void *arg)
+{
+    struct save_job *job = arg;
+    job->ok = write_content(job->path, &job->content, &job->err);
+}
+
+static void finish_save(void *arg)
+{
+    struct save_job *job = arg;
+    job->done(job->arg, job->ok ? NULL : &job->err);
+    free(job);
+}
+
+static void start_save(struct state_file *file, store_done done, void *arg)
+{
+    struct save_job *job = NEW(struct save_job);
+    *job =
+        (struct save_job){.path = file->path, .content = file->content, .done = done, .arg = arg};
+    workers_run(file->worker, run_save, finish_save, job);
+}
+
+void state_file_save(struct state_file *file, const struct saved_state *saved, store_done done,
+                     void *arg)
+{
+    file->content.saved = *saved;
+    file->content.recovering = false;
+    file->content.lost_bytes = file->faulted;
+    memcpy(file->content.boot_id, file->boot_id, ID_BYTES);
+    start_save(file, done, arg);
+}
+
+static void log_failure(void *arg, const struct error *err)
+{
+    (void)arg;
+    if (err)
+        log_warn("the storage fault is not on record for the next start: %s", err->text);
+}
+
+void state_file_note_fault(struct state_file *file)
+{
+    file->faulted = true;
+    file->content.lost_bytes = true;
+    start_save(file, log_failure, NULL);
+}
+
+const char *state_file_record_store(const struct state_file *file)
+{
+    return file->content.record_store;
+}
+
+void state_file_pin_record_store(struct state_file *file, struct bytes name)
+{
+    snprintf(file->content.record_store, ID_BYTES, "%.*s", BYTES_ARG(name));
+}

@@ -1,0 +1,29 @@
+/* ha/state/state_file.h: replica.state in the data directory: who this node is, and what it has
+ * promised.
+ *
+ * Threads: the loop's. Only open, boot_facts and close wait for the disk.
+ * Crash:   the file holds one whole save. What recovery found stays on record until a save. */
+#pragma once
+
+#include "ha/decide/decider.h"
+#include "store/replicate.h"
+
+struct state_file;
+
+/* Before store_recover. A missing file reads as all zero. */
+struct state_file *state_file_open(struct loop *loop, const char *folder, struct error *err);
+/* Finishes the saves under way. */
+void state_file_close(struct state_file *file);
+const struct saved_state *state_file_saved(const struct state_file *file);
+/* After store_recover. */
+bool state_file_boot_facts(struct state_file *file, struct store *store, struct boot_facts *facts,
+                           struct error *err);
+
+void state_file_save(struct state_file *file, const struct saved_state *saved, store_done done,
+                     void *arg);
+/* Tells the next start, if the disk still lets us, that a write or sync failed. */
+void state_file_note_fault(struct state_file *file);
+
+/* The store that holds the group's record, or "". A new one is kept by the next save. */
+const char *state_file_record_store(const struct state_file *file);
+void state_file_pin_record_store(struct state_file *file, struct bytes name);

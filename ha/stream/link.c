@@ -1,0 +1,150 @@
+#include "ha/stream/link.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "common/clock.h"
+#include "common/memory.h"
+
+#define DIAL_TIMEOUT_MS 3000
+
+/* Each take_ function sets *used to 0 while it needs more input. */
+
+static bool take_greeting(struct link *link, struct bytes input, size_t *used, struct error *err)
+{
+    if (input.size < WIRE_GREETING_BYTES)
+        return true;
+    bool ok = wire_check_greeting(input.data, err);
+    /* A release with another version gets our greeting too, so that it can name the mismatch. */
+    if (!link->dialled && (ok || err->system_code == EPROTONOSUPPORT))
+        wire_put_greeting(connection_output(link->connection));
+    if (!ok)
+        return false;
+    link->greeted = true;
+    buffer_add(connection_output(link->connection), buffer_bytes(&link->held));
+    buffer_free(&link->held);
+    *used = WIRE_GREETING_BYTES;
+    return true;
+}
+
+static bool take_data(struct link *link, struct bytes input, size_t *used, struct error *err)
+{
+    struct wire_header piece = link->data;
+    piece.size = (uint32_t)MIN_OF(input.size, piece.size);
+    link->data.size -= piece.size;
+    link->data.offset += piece.size;
+    *used = piece.size;
+    return link->events->frame(link->arg, link, &piece, (struct bytes){input.data, piece.size},
+                               err);
+}
+
+static bool take_frame(struct link *link, struct bytes input, size_t *used, struct error *err)
+{
+    struct wire_header header;
+    if (input.size < WIRE_HEADER_BYTES)
+        return true;
+    if (!wire_get_header(input.data, &header, err))
+        return false;
+    if (!link->dialled && (header.kind == MSG_DATA || header.kind == FRAME_SNAPSHOT))
+        return error_set(err, "it sent log bytes that were not asked for");
+    if (header.kind == MSG_DATA) {
+        link->data = header;
+        *used = WIRE_HEADER_BYTES;
+    } else if (input.size - WIRE_HEADER_BYTES >= header.size) {
+        *used = WIRE_HEADER_BYTES + header.size;
+        struct bytes payload = {input.data + WIRE_HEADER_BYTES, header.size};
+        return link->events->frame(link->arg, link, &header, payload, err);
+    }
+    return true;
+}
+
+static bool take(struct link *link, struct bytes input, size_t *used, struct error *err)
+{
+    *used = 0;
+    if (!link->greeted)
+        return take_greeting(link, input, used, err);
+    if (link->data.size == 0)
+        return take_frame(link, input, used, err);
+    return take_data(link, input, used, err);
+}
+
+static size_t on_received(void *arg, uint8_t *data, size_t size)
+{
+    struct link *link = arg;
+    struct bytes rest = {data, size};
+    size_t used = 1;
+    link->receiving = true;
+    while (rest.size > 0 && used > 0 && !link->closed) {
+        struct error err;
+        if (!take(link, rest, &used, &err)) {
+            link->broke_protocol = true;
+            link->events->down(link->arg, link, &err);
+            break;
+        }
+        rest = bytes_after(rest, used);
+    }
+    link->receiving = false;
+    if (link->closed)
+        free(link);
+    return size - rest.size;
+}
+
+static void on_closed(void *arg, const struct error *why)
+{
+    struct link *link = arg;
+    link->events->down(link->arg, link, why);
+}
+
+static void on_drained(void *arg)
+{
+    struct link *link = arg;
+    link->events->drained(link->arg, link);
+}
+
+static const struct connection_events connection_events = {
+    .received = on_received,
+    .closed = on_closed,
+    .drained = on_drained,
+};
+
+static struct link *link_new(link_id id, const struct link_events *events, void *arg)
+{
+    struct link *link = NEW(struct link);
+    *link = (struct link){.id = id, .opened_ms = steady_ms(), .events = events, .arg = arg};
+    return link;
+}
+
+struct link *link_dial(struct loop *loop, link_id id, const char *address,
+                       const struct link_events *events, void *arg)
+{
+    struct link *link = link_new(id, events, arg);
+    link->dialled = true;
+    snprintf(link->address, sizeof link->address, "%s", address);
+    link->connection = connection_dial(loop, address, DIAL_TIMEOUT_MS, &connection_events, link);
+    wire_put_greeting(connection_output(link->connection));
+    return link;
+}
+
+struct link *link_accept(struct connection *connection, link_id id,
+                         const struct link_events *events, void *arg)
+{
+    struct link *link = link_new(id, events, arg);
+    host_format(connection_remote(connection), link->address);
+    link->connection = connection;
+    connection_set_events(connection, &connection_events, link);
+    return link;
+}
+
+struct buffer *link_output(struct link *link)
+{
+    return link->greeted ? connection_output(link->connection) : &link->held;
+}
+
+void link_close(struct link *link)
+{
+    connection_close(link->connection);
+    buffer_free(&link->held);
+    link->closed = true;
+    if (!link->receiving)
+        free(link);
+}

@@ -1,0 +1,50 @@
+/* ha/stream/link.h: one connection on the HA port, as frames.
+ *
+ * Threads:   the loop's. No callback runs from inside a function here.
+ * Ownership: the owner calls link_close exactly once, also after down, and no callback follows. */
+#pragma once
+
+#include "common/net/connection.h"
+#include "ha/decide/step.h"
+#include "ha/stream/wire.h"
+
+struct link;
+
+struct link_events {
+    /* DATA comes in pieces as it arrives, each with its own offset and size. A failure leads to
+     * down. */
+    bool (*frame)(void *arg, struct link *link, const struct wire_header *header,
+                  struct bytes payload, struct error *err);
+    void (*down)(void *arg, struct link *link, const struct error *why);
+    void (*drained)(void *arg, struct link *link);
+};
+
+struct link {
+    link_id id;
+    char address[ADDRESS_MAX_BYTES]; /* The other side's. */
+    bool dialled;
+    bool greeted;
+    bool broke_protocol;
+    bool closed;
+    int64_t opened_ms;
+
+    /* The owner's. */
+    TAILQ_ENTRY(link) entry;
+    bool introduced;       /* A HELLO has come. */
+    struct sender *sender; /* Set once we have sent a WELCOME. */
+
+    struct connection *connection;
+    const struct link_events *events;
+    void *arg;
+    struct buffer held;      /* Output that waits for the other side's greeting. */
+    struct wire_header data; /* What is still to come of a DATA frame. */
+    bool receiving;
+};
+
+struct link *link_dial(struct loop *loop, link_id id, const char *address,
+                       const struct link_events *events, void *arg);
+struct link *link_accept(struct connection *connection, link_id id,
+                         const struct link_events *events, void *arg);
+/* The buffer to append frames to, valid until the next call on this link. */
+struct buffer *link_output(struct link *link);
+void link_close(struct link *link);

@@ -1,0 +1,71 @@
+#include "ha/stream/reader.h"
+
+#include <inttypes.h>
+#include <libdeflate.h>
+
+#include "common/memory.h"
+
+struct log_reader {
+    struct store *store;
+    callback retry; /* NULL once freed. */
+    void *arg;
+    bool warming;
+};
+
+struct log_reader *log_reader_new(struct store *store, callback retry, void *arg)
+{
+    struct log_reader *reader = NEW(struct log_reader);
+    *reader = (struct log_reader){.store = store, .retry = retry, .arg = arg};
+    return reader;
+}
+
+void log_reader_free(struct log_reader *reader)
+{
+    reader->retry = NULL;
+    if (!reader->warming)
+        free(reader);
+}
+
+static void on_warm(void *arg)
+{
+    struct log_reader *reader = arg;
+    reader->warming = false;
+    if (reader->retry)
+        reader->retry(reader->arg);
+    else
+        free(reader);
+}
+
+enum read_status log_reader_range(struct log_reader *reader, uint64_t offset, size_t max_bytes,
+                                  struct log_range *range, struct error *err)
+{
+    if (reader->warming)
+        return READ_COLD;
+    enum read_status status = store_read_range(reader->store, offset, max_bytes, range, err);
+    if (status == READ_COLD) {
+        reader->warming = true;
+        store_warm(reader->store, on_warm, reader);
+    } else if (status == READ_OK && range->slice.bytes.size == 0) {
+        slice_release(&range->slice);
+        status = READ_GONE;
+    }
+    if (status == READ_GONE)
+        error_set(err, "offset %" PRIu64 " is not in the retained log", offset);
+    return status;
+}
+
+enum read_status log_reader_digest(struct log_reader *reader, uint64_t offset, uint64_t size,
+                                   uint32_t *crc, struct error *err)
+{
+    *crc = 0;
+    for (uint64_t done = 0; done < size;) {
+        struct log_range range;
+        enum read_status status = log_reader_range(reader, offset + done, size - done, &range, err);
+        if (status != READ_OK)
+            return status;
+        *crc = libdeflate_crc32(*crc, range.slice.bytes.data, range.slice.bytes.size);
+        done += range.slice.bytes.size;
+        slice_release(&range.slice);
+    }
+    return READ_OK;
+}

@@ -1,0 +1,148 @@
+#include "ha/stream/sender.h"
+
+#include <inttypes.h>
+
+#include "common/memory.h"
+#include "ha/stream/reader.h"
+
+/* No more than twice this waits for the socket, so a slow slave costs little and delays no ping. */
+#define CHUNK_BYTES (1u << 20)
+/* Up to here one write with the header is cheaper than a write and a sendfile. */
+#define COPY_BYTES (16u << 10)
+#define DIGEST_MAX_BYTES (256u << 20)
+
+struct sender {
+    struct loop *loop;
+    struct store *store;
+    struct link *link;
+    const struct decider_status *status;
+    struct log_reader *reader;
+    struct task task;
+    bool streaming;
+    uint64_t next;
+    struct wire_header digest; /* The request that waits, unless its extra is 0. */
+};
+
+static void put_header(struct sender *sender, struct wire_header header)
+{
+    header.epoch = sender->status->saved.promised;
+    wire_put_header(link_output(sender->link), &header);
+}
+
+static enum read_status send_chunk(struct sender *sender, struct error *err)
+{
+    struct log_range range;
+    enum read_status status =
+        log_reader_range(sender->reader, sender->next, CHUNK_BYTES, &range, err);
+    if (status != READ_OK)
+        return status;
+    size_t size = range.slice.bytes.size;
+    put_header(sender, (struct wire_header){.kind = MSG_DATA,
+                                            .size = (uint32_t)size,
+                                            .offset = sender->next,
+                                            .extra = sender->status->confirm});
+    sender->next += size;
+    if (size > COPY_BYTES) {
+        connection_send_file(sender->link->connection, range.fd, range.file_offset, size,
+                             range.slice);
+    } else {
+        buffer_add(link_output(sender->link), range.slice.bytes);
+        slice_release(&range.slice);
+    }
+    return READ_OK;
+}
+
+static enum read_status send_digest(struct sender *sender, struct error *err)
+{
+    uint32_t crc;
+    uint64_t offset = sender->digest.offset;
+    enum read_status status =
+        log_reader_digest(sender->reader, offset, sender->digest.extra, &crc, err);
+    if (status != READ_OK)
+        return status;
+    put_header(sender, (struct wire_header){.kind = FRAME_DIGEST, .offset = offset, .extra = crc});
+    sender->digest.extra = 0;
+    return READ_OK;
+}
+
+static bool may_send_chunk(const struct sender *sender)
+{
+    return sender->streaming && sender->next < store_ends(sender->store).written &&
+           connection_unsent_bytes(sender->link->connection) < CHUNK_BYTES;
+}
+
+static void serve(void *arg)
+{
+    struct sender *sender = arg;
+    struct error err;
+    enum read_status status = sender->digest.extra ? send_digest(sender, &err) : READ_OK;
+    while (status == READ_OK && may_send_chunk(sender))
+        status = send_chunk(sender, &err);
+    if (status == READ_GONE || status == READ_DAMAGED)
+        sender->link->events->down(sender->link->arg, sender->link, &err);
+}
+
+struct sender *sender_new(struct loop *loop, struct store *store, struct link *link,
+                          const struct decider_status *status)
+{
+    struct sender *sender = NEW(struct sender);
+    *sender = (struct sender){
+        .loop = loop,
+        .store = store,
+        .link = link,
+        .status = status,
+        .reader = log_reader_new(store, serve, sender),
+        .task = {.run = serve, .arg = sender},
+    };
+    return sender;
+}
+
+void sender_free(struct sender *sender)
+{
+    loop_cancel(sender->loop, &sender->task);
+    log_reader_free(sender->reader);
+    free(sender);
+}
+
+void sender_stream_from(struct sender *sender, uint64_t offset)
+{
+    sender->streaming = true;
+    sender->next = offset;
+    sender_wake(sender);
+}
+
+void sender_wake(struct sender *sender)
+{
+    if (may_send_chunk(sender))
+        loop_defer(sender->loop, &sender->task);
+}
+
+static bool send_snapshot(struct sender *sender, struct error *err)
+{
+    struct buffer snapshot = {0};
+    store_snapshot(sender->store, &snapshot);
+    bool fits = snapshot.size <= WIRE_MAX_SNAPSHOT_BYTES;
+    if (fits) {
+        put_header(sender, (struct wire_header){.kind = FRAME_SNAPSHOT,
+                                                .size = (uint32_t)snapshot.size,
+                                                .offset = store_ends(sender->store).first});
+        buffer_add(link_output(sender->link), buffer_bytes(&snapshot));
+    } else {
+        error_set(err, "a snapshot of %zu bytes is too large to send", snapshot.size);
+    }
+    buffer_free(&snapshot);
+    return fits;
+}
+
+bool sender_answer(struct sender *sender, const struct wire_header *request, struct error *err)
+{
+    if (connection_unsent_bytes(sender->link->connection) > CHUNK_BYTES)
+        return error_set(err, "it asks for more before it has read the last answer");
+    if (request->kind == FRAME_WANT_SNAPSHOT)
+        return send_snapshot(sender, err);
+    if (request->extra == 0 || request->extra > DIGEST_MAX_BYTES)
+        return error_set(err, "it asks for the digest of %" PRIu64 " bytes", request->extra);
+    sender->digest = *request;
+    loop_defer(sender->loop, &sender->task);
+    return true;
+}
