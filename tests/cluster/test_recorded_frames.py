@@ -61,7 +61,7 @@ class Replay:
         if case == "pull_longpoll_wakeup":
             helper.send("CapTopic", "wakes the pull")
         elif case == "pull_push_consumer":
-            helper.send("CapPush", "pushed")
+            helper.send("CapPush", "pushed", properties={"TAGS": "TagA"})
             helper.commit("cap_push", "CapPush", 0, 0)
             request.fields["subVersion"] = 0
         elif case == "view_by_id":
