@@ -32,6 +32,13 @@ static bool check_plain_name(const char *text, struct error *err)
     return strlen(text) <= 110 || error_set(err, "a name may have up to 110 bytes");
 }
 
+static bool check_group_address(const char *text, struct error *err)
+{
+    char name[ADDRESS_MAX_BYTES];
+    uint16_t port;
+    return !*text || (address_split(text, name, &port, err) && check_plain_name(text, err));
+}
+
 const struct setting node_setting_rows[] = {
     {"brokerClusterName", SETTING_TEXT, AT(cluster_name), "DefaultCluster",
      "The cluster that this node belongs to.", .check = check_plain_name},
@@ -50,6 +57,12 @@ const struct setting node_setting_rows[] = {
      "The port for clients. The node listens on the port two below it too.", 3, 65533},
     {"haListenPort", SETTING_INT, AT(ha_port), "0", "The port for slaves. 0 for listenPort + 1.", 0,
      65535},
+    {"httpListenPort", SETTING_INT, AT(http_port), "0",
+     "The HTTP port, on bindAddress. 0 for listenPort + 2 on loopback only, -1 for none.", -1,
+     65535},
+    {"groupAddress", SETTING_TEXT, AT(group_address), "",
+     "The host:port of a balancer that follows the master. Clients are sent there.",
+     .check = check_group_address},
     {"registerNameServerPeriod", SETTING_INT, AT(register_period_ms), "30000",
      "Milliseconds between full registrations.", 100, 60000},
     {"brokerLogDir", SETTING_TEXT, AT(log_folder), "",
@@ -90,6 +103,8 @@ const struct setting node_setting_rows[] = {
      INT32_MAX, .flags = SETTING_LIVE},
     {"slaveReadEnable", SETTING_BOOL, AT(slave_reads), "false",
      "Whether a master steers consumers that are far behind to a slave.", .flags = SETTING_LIVE},
+    {"enablePropertyFilter", SETTING_BOOL, AT(sql_filters), "true",
+     "Whether consumers may filter by SQL92 expressions."},
     {"notifyConsumerIdsChangedEnable", SETTING_BOOL, AT(notify_consumers), "true",
      "Whether consumers are told at once when their group changes.", .flags = SETTING_LIVE},
     {"channelExpiredTimeout", SETTING_INT, AT(client_silence_ms), "120000",

@@ -12,6 +12,8 @@ struct node_settings {
     char *bind_name;
     int64_t port;
     int64_t ha_port;
+    int64_t http_port;
+    char *group_address;
     int64_t register_period_ms;
     char *log_folder;
     int log_level; /* An enum log_level. */
@@ -32,6 +34,7 @@ struct node_settings {
     int64_t pull_max_messages;
     int64_t pull_max_bytes;
     bool slave_reads;
+    bool sql_filters;
     bool notify_consumers;
     int64_t client_silence_ms;
 };

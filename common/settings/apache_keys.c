@@ -56,7 +56,7 @@ const char apache_keys[] =
     "enableMixedMessageType enableMultiDispatch enableNetWorkFlowControl "
     "enableNotifyAfterPopOrderLockRelease enableNotifyBeforePopCalculateLag enablePopBatchAck "
     "enablePopBufferMerge enablePopLog enablePopMessageThreshold enablePopMetrics "
-    "enablePropertyFilter enableReconnectForGoAway enableRegisterProducer enableRemoteEscape "
+    "enableReconnectForGoAway enableRegisterProducer enableRemoteEscape "
     "enableRemotingMetrics enableRequestMetrics enableRetryTopicV2 enableRocksDBLog "
     "enableRunningFlagsInFlush enableScheduleAsyncDeliver enableScheduleMessageStats "
     "enableShutdownGracefully enableSingleTopicRegister enableSkipLongAwaitingAck "

@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "ha/nameserver_requests.h"
 
 /* Within the 3 s that a tool gives us to create a topic. */
 #define CALL_TIMEOUT_MS 2000
@@ -113,6 +114,9 @@ static void call(struct link *link)
     fields_add(&fields, "compressed", BYTES("false"));
     fields_add_int(&fields, "bodyCrc32", libdeflate_crc32(0, body.data, body.size) & INT32_MAX);
     fields_add_int(&fields, "gantryTerm", replica_term(replica));
+    const char *group_address = registration->metadata->settings->group_address;
+    if (*group_address)
+        fields_add(&fields, FIELD_GROUP_ADDRESS, bytes_of(group_address));
     if (link->wants_all) {
         fields_add(&fields, "gantryFull", BYTES("true"));
         timer_once(link->timer, registration->metadata->settings->register_period_ms);

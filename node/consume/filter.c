@@ -1,6 +1,7 @@
 #include "node/consume/filter.h"
 
 #include "common/memory.h"
+#include "node/filter/sql.h"
 #include "store/properties.h"
 
 struct tag {
@@ -9,6 +10,7 @@ struct tag {
 };
 
 struct filter {
+    struct sql_filter *sql; /* Or else the tags decide. */
     char *expression;
     struct tag *tags;
     size_t tag_count;
@@ -37,11 +39,27 @@ static struct filter *parse_tags(struct bytes expression)
     return filter;
 }
 
+static bool parse_sql(const struct node_settings *settings, struct bytes expression,
+                      struct filter **filter, struct refusal *refusal)
+{
+    if (!settings->sql_filters)
+        return refuse(refusal, RES_SYSTEM_ERROR,
+                      "SQL92 filters are off on this node; set enablePropertyFilter=true");
+    struct error err;
+    struct sql_filter *sql = sql_filter_compile(expression, &err);
+    if (!sql)
+        return refuse(refusal, RES_SUBSCRIPTION_PARSE_FAILED, "bad SQL92 filter: %s", err.text);
+    *filter = NEW(struct filter);
+    (*filter)->sql = sql;
+    return true;
+}
+
 bool filter_parse(const struct node_settings *settings, struct bytes type, struct bytes expression,
                   struct filter **filter, struct refusal *refusal)
 {
-    (void)settings;
     *filter = NULL;
+    if (bytes_equal(type, BYTES("SQL92")))
+        return parse_sql(settings, expression, filter, refusal);
     if (expression.size > FILTER_MAX_BYTES)
         return refuse(refusal, RES_SUBSCRIPTION_PARSE_FAILED,
                       "the subscription has %zu bytes, over the limit of %d", expression.size,
@@ -59,6 +77,7 @@ void filter_free(struct filter *filter)
 {
     if (!filter)
         return;
+    sql_filter_free(filter->sql);
     free(filter->expression);
     free(filter->tags);
     free(filter);
@@ -67,7 +86,7 @@ void filter_free(struct filter *filter)
 bool filter_may_match(const struct filter *filter, int64_t tags_code)
 {
     /* Apache's extended queues keep an address here in place of the hash. */
-    if (!filter || tags_code != (int32_t)tags_code)
+    if (!filter || filter->sql || tags_code != (int32_t)tags_code)
         return true;
     for (size_t i = 0; i < filter->tag_count; i++)
         if (filter->tags[i].code == tags_code)
@@ -79,6 +98,8 @@ bool filter_matches(const struct filter *filter, const struct record *record)
 {
     if (!filter)
         return true;
+    if (filter->sql)
+        return sql_filter_matches(filter->sql, record->properties);
     struct bytes tag = properties_get(record->properties, BYTES("TAGS"));
     for (size_t i = 0; i < filter->tag_count; i++)
         if (bytes_equal(filter->tags[i].text, tag))

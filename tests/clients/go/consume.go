@@ -12,9 +12,12 @@ func init() { scenarios["Consume"] = consume }
 
 type listener = func(context.Context, ...*primitive.MessageExt) (consumer.ConsumeResult, error)
 
-// Consumes "topic" in "group", filtered by "tags", until stopped.
+// Consumes "topic" in "group", filtered by "tags" or "sql", until stopped.
 func consume(r *run) error {
 	selector := consumer.MessageSelector{Type: consumer.TAG, Expression: r.text("tags", "*")}
+	if sql := r.text("sql", ""); sql != "" {
+		selector = consumer.MessageSelector{Type: consumer.SQL92, Expression: sql}
+	}
 	return r.consumeUntilStopped(selector, r.receive)
 }
 
