@@ -108,7 +108,7 @@ static bool check_options(const struct consume_options *options, struct error *e
 static enum exit_code run_consume(const void *values, struct arguments arguments, struct error *err)
 {
     const struct consume_options *options = values;
-    if (!check_topic_name(arguments.items[0], err) || !check_options(options, err))
+    if (!check_topic_argument(arguments.items[0], err) || !check_options(options, err))
         return EXIT_USAGE;
 
     struct printer printer = {.json = options->json};

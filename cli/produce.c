@@ -165,7 +165,7 @@ static enum exit_code run_produce(const void *values, struct arguments arguments
     enum exit_code code = EXIT_USAGE;
     if (options->spread && options->queue) {
         error_set(err, "choose either --spread or --queue");
-    } else if (check_topic_name(arguments.items[0], err) &&
+    } else if (check_topic_argument(arguments.items[0], err) &&
                make_properties(options, &properties, err)) {
         struct sender_options sending = {
             .topic = arguments.items[0],

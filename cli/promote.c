@@ -189,7 +189,7 @@ static enum exit_code run(const void *values, struct arguments arguments, struct
     struct remote *remote = remote_new(options->nameservers);
     struct survey *survey = survey_around(remote, arguments.items[0], err);
     bool ok = survey && promote(survey, options->force, err);
-    survey_free(survey);
+    survey_release(survey);
     remote_free(remote);
     return ok ? EXIT_OK : exit_code_of(err);
 }

@@ -122,7 +122,7 @@ static enum exit_code run(const void *values, struct arguments arguments, struct
     struct remote *remote = remote_new(options->nameservers);
     struct survey *survey = survey_named(remote, arguments.items[0], err);
     bool ok = survey && recover(survey, options->yes, err);
-    survey_free(survey);
+    survey_release(survey);
     remote_free(remote);
     return ok ? EXIT_OK : exit_code_of(err);
 }

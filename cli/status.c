@@ -220,7 +220,7 @@ static bool show(struct survey *survey, const struct status_options *options)
         print_json(&group);
     else
         print_table(&group);
-    survey_free(survey);
+    survey_release(survey);
     return group.writable;
 }
 

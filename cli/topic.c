@@ -297,7 +297,7 @@ static enum exit_code run_job(bool (*work)(struct topic_job *job, struct error *
                               struct error *err)
 {
     struct topic_job job = {.options = options, .topic = arguments.count ? *arguments.items : NULL};
-    if (job.topic && !check_topic_name(job.topic, err))
+    if (job.topic && !check_topic_argument(job.topic, err))
         return EXIT_USAGE;
     job.remote = remote_new(options->nameservers);
     bool ok = work(&job, err);

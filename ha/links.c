@@ -30,7 +30,7 @@ static void close_link(struct replica *replica, struct link *link, const struct 
     if (replica->paused == link)
         replica->paused = NULL;
     if (link->sender)
-        sender_free(link->sender);
+        log_sender_free(link->sender);
     TAILQ_REMOVE(&replica->links, link, entry);
     link_close(link);
     if (why)
@@ -83,7 +83,7 @@ static bool on_frame(void *arg, struct link *link, const struct wire_header *hea
     case FRAME_WANT_SNAPSHOT:
         if (!link->sender)
             return error_set(err, "it asked for the log before it was welcomed");
-        return sender_answer(link->sender, header, err);
+        return log_sender_answer(link->sender, header, err);
     case FRAME_DIGEST:
     case FRAME_SNAPSHOT:
         return jobs_take_answer(arg, link, header, payload) ||
@@ -97,7 +97,7 @@ static void on_drained(void *arg, struct link *link)
 {
     (void)arg;
     if (link->sender)
-        sender_wake(link->sender);
+        log_sender_wake(link->sender);
 }
 
 static const struct link_events link_events = {on_frame, on_down, on_drained};
@@ -130,7 +130,7 @@ static void send_message(struct replica *replica, struct link *link, const struc
 {
     wire_put_message(link_output(link), message);
     if (message->kind == MSG_WELCOME && !link->sender) {
-        link->sender = sender_new(replica->loop, replica->store, link, replica->status);
+        link->sender = log_sender_new(replica->loop, replica->store, link, replica->status);
         replica->chores_due_ms = 0; /* The roster should name it before its first ack counts. */
     }
 }
@@ -175,7 +175,7 @@ void links_carry_out(struct replica *replica, const struct ha_effect *effect)
     if (effect->kind == DO_SEND)
         send_message(replica, link, &effect->message);
     else if (effect->kind == DO_STREAM)
-        sender_stream_from(link->sender, effect->offset);
+        log_sender_stream_from(link->sender, effect->offset);
     else
         close_link(replica, link, NULL);
 }

@@ -175,7 +175,7 @@ struct survey *survey_around(struct remote *remote, const char *name, struct err
             add_listed(survey, group);
         ask_everyone(survey);
     } else {
-        survey_free(survey);
+        survey_release(survey);
         survey = NULL;
     }
     group_list_free(&list);
@@ -197,7 +197,7 @@ struct survey *survey_named(struct remote *remote, const char *name, struct erro
     return survey;
 }
 
-void survey_free(struct survey *survey)
+void survey_release(struct survey *survey)
 {
     if (!survey)
         return;

@@ -30,7 +30,7 @@ struct survey *survey_listed_group(struct remote *remote, const struct listed_gr
 struct survey *survey_around(struct remote *remote, const char *name, struct error *err);
 /* As survey_around, and the name may also be a group's. Then no node need have a report. */
 struct survey *survey_named(struct remote *remote, const char *name, struct error *err);
-void survey_free(struct survey *survey);
+void survey_release(struct survey *survey);
 
 /* The node that leads the newest epoch that any has promised, or NULL. */
 struct surveyed_node *survey_master(struct survey *survey);

@@ -271,7 +271,7 @@ const char *listed_master(const struct listed_group *group)
     return group->node_count && group->nodes[0].broker_id == 0 ? group->nodes[0].address : NULL;
 }
 
-bool check_topic_name(const char *topic, struct error *err)
+bool check_topic_argument(const char *topic, struct error *err)
 {
     size_t size = 0;
     while (isalnum((unsigned char)topic[size]) || (topic[size] && strchr("_-%|", topic[size])))

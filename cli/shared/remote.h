@@ -73,4 +73,4 @@ void group_list_free(struct group_list *list);
 /* The address with id 0, or NULL. */
 const char *listed_master(const struct listed_group *group);
 
-bool check_topic_name(const char *topic, struct error *err);
+bool check_topic_argument(const char *topic, struct error *err);

@@ -30,8 +30,8 @@ struct link {
 
     /* The owner's. */
     TAILQ_ENTRY(link) entry;
-    bool introduced;       /* A HELLO has come. */
-    struct sender *sender; /* Set once we have sent a WELCOME. */
+    bool introduced;           /* A HELLO has come. */
+    struct log_sender *sender; /* Set once we have sent a WELCOME. */
 
     struct connection *connection;
     const struct link_events *events;

@@ -11,7 +11,7 @@
 #define COPY_BYTES (16u << 10)
 #define DIGEST_MAX_BYTES (256u << 20)
 
-struct sender {
+struct log_sender {
     struct loop *loop;
     struct store *store;
     struct link *link;
@@ -23,13 +23,13 @@ struct sender {
     struct wire_header digest; /* The request that waits, unless its extra is 0. */
 };
 
-static void put_header(struct sender *sender, struct wire_header header)
+static void put_header(struct log_sender *sender, struct wire_header header)
 {
     header.epoch = sender->status->saved.promised;
     wire_put_header(link_output(sender->link), &header);
 }
 
-static enum read_status send_chunk(struct sender *sender, struct error *err)
+static enum read_status send_chunk(struct log_sender *sender, struct error *err)
 {
     struct log_range range;
     enum read_status status =
@@ -52,7 +52,7 @@ static enum read_status send_chunk(struct sender *sender, struct error *err)
     return READ_OK;
 }
 
-static enum read_status send_digest(struct sender *sender, struct error *err)
+static enum read_status send_digest(struct log_sender *sender, struct error *err)
 {
     uint32_t crc;
     uint64_t offset = sender->digest.offset;
@@ -65,7 +65,7 @@ static enum read_status send_digest(struct sender *sender, struct error *err)
     return READ_OK;
 }
 
-static bool may_send_chunk(const struct sender *sender)
+static bool may_send_chunk(const struct log_sender *sender)
 {
     return sender->streaming && sender->next < store_ends(sender->store).written &&
            connection_unsent_bytes(sender->link->connection) < CHUNK_BYTES;
@@ -73,7 +73,7 @@ static bool may_send_chunk(const struct sender *sender)
 
 static void serve(void *arg)
 {
-    struct sender *sender = arg;
+    struct log_sender *sender = arg;
     struct error err;
     enum read_status status = sender->digest.extra ? send_digest(sender, &err) : READ_OK;
     while (status == READ_OK && may_send_chunk(sender))
@@ -82,11 +82,11 @@ static void serve(void *arg)
         sender->link->events->down(sender->link->arg, sender->link, &err);
 }
 
-struct sender *sender_new(struct loop *loop, struct store *store, struct link *link,
-                          const struct decider_status *status)
+struct log_sender *log_sender_new(struct loop *loop, struct store *store, struct link *link,
+                                  const struct decider_status *status)
 {
-    struct sender *sender = NEW(struct sender);
-    *sender = (struct sender){
+    struct log_sender *sender = NEW(struct log_sender);
+    *sender = (struct log_sender){
         .loop = loop,
         .store = store,
         .link = link,
@@ -97,27 +97,27 @@ struct sender *sender_new(struct loop *loop, struct store *store, struct link *l
     return sender;
 }
 
-void sender_free(struct sender *sender)
+void log_sender_free(struct log_sender *sender)
 {
     loop_cancel(sender->loop, &sender->task);
     log_reader_free(sender->reader);
     free(sender);
 }
 
-void sender_stream_from(struct sender *sender, uint64_t offset)
+void log_sender_stream_from(struct log_sender *sender, uint64_t offset)
 {
     sender->streaming = true;
     sender->next = offset;
-    sender_wake(sender);
+    log_sender_wake(sender);
 }
 
-void sender_wake(struct sender *sender)
+void log_sender_wake(struct log_sender *sender)
 {
     if (may_send_chunk(sender))
         loop_defer(sender->loop, &sender->task);
 }
 
-static bool send_snapshot(struct sender *sender, struct error *err)
+static bool send_snapshot(struct log_sender *sender, struct error *err)
 {
     struct buffer snapshot = {0};
     store_snapshot(sender->store, &snapshot);
@@ -134,7 +134,8 @@ static bool send_snapshot(struct sender *sender, struct error *err)
     return fits;
 }
 
-bool sender_answer(struct sender *sender, const struct wire_header *request, struct error *err)
+bool log_sender_answer(struct log_sender *sender, const struct wire_header *request,
+                       struct error *err)
 {
     if (connection_unsent_bytes(sender->link->connection) > CHUNK_BYTES)
         return error_set(err, "it asks for more before it has read the last answer");

@@ -8,11 +8,12 @@
 
 /* Frames carry the promise and the confirm offset that status has when they are sent. If the log
  * cannot be read, the link's down callback runs, from the loop. */
-struct sender *sender_new(struct loop *loop, struct store *store, struct link *link,
-                          const struct decider_status *status);
-void sender_free(struct sender *sender);
-void sender_stream_from(struct sender *sender, uint64_t offset);
+struct log_sender *log_sender_new(struct loop *loop, struct store *store, struct link *link,
+                                  const struct decider_status *status);
+void log_sender_free(struct log_sender *sender);
+void log_sender_stream_from(struct log_sender *sender, uint64_t offset);
 /* The written end has moved, or the link has drained. */
-void sender_wake(struct sender *sender);
+void log_sender_wake(struct log_sender *sender);
 /* Takes FRAME_WANT_DIGEST or FRAME_WANT_SNAPSHOT. */
-bool sender_answer(struct sender *sender, const struct wire_header *request, struct error *err);
+bool log_sender_answer(struct log_sender *sender, const struct wire_header *request,
+                       struct error *err);

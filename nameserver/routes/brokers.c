@@ -40,7 +40,7 @@ static void handle_register(void *routes, struct request *request)
         admit(routes, request, &registration);
     else
         reply_error(request, RES_SYSTEM_ERROR, "bad registration: %s", err.text);
-    registration_free(&registration);
+    registration_clear(&registration);
 }
 
 static void handle_unregister(void *module, struct request *request)

@@ -187,7 +187,7 @@ bool registration_decode(const struct frame *frame, struct registration *out, st
                                                   : read_plain_body(body, out, err);
 }
 
-void registration_free(struct registration *registration)
+void registration_clear(struct registration *registration)
 {
     free(registration->topics);
     json_free(registration->document);

@@ -46,9 +46,9 @@ struct registration {
     struct buffer inflated;
 };
 
-/* Reads the plain body and the compressed one. Call registration_free whatever the result. */
+/* Reads the plain body and the compressed one. Call registration_clear whatever the result. */
 bool registration_decode(const struct frame *frame, struct registration *out, struct error *err);
-void registration_free(struct registration *registration);
+void registration_clear(struct registration *registration);
 
 struct queues queues_from_json(const struct json *object);
 struct data_version data_version_from_json(const struct json *object);
