@@ -5,6 +5,7 @@
 
 #include "cli/cluster/process.h"
 #include "cli/commands.h"
+#include "cli/group/survey.h"
 #include "cli/shared/grid.h"
 #include "cli/shared/remote.h"
 #include "common/clock.h"
@@ -17,6 +18,7 @@
 #define PORT_STEP 10
 #define SEGMENT_BYTES (64 << 20)
 #define START_TIMEOUT_MS 120000
+#define FORM_TIMEOUT_MS 30000
 #define STOP_TIMEOUT_MS 30000
 #define POLL_MS 20
 /* No process starts more often than this, however quickly it dies. */
@@ -29,7 +31,7 @@ struct cluster_options {
     int64_t groups;
 };
 
-#define AT(member) offsetof(struct cluster_options, member)
+#define AT(child) offsetof(struct cluster_options, child)
 
 static const struct option_row rows[] = {
     {"dir", 'd', OPTION_TEXT, AT(folder), "FOLDER", "For the data and logs", "gantry-data"},
@@ -41,7 +43,7 @@ static const struct option_row rows[] = {
     {NULL},
 };
 
-struct member {
+struct child {
     struct process process;
     int64_t port;
     bool end_reported;
@@ -51,17 +53,17 @@ struct cluster {
     const struct cluster_options *options;
     char *nameserver;
     struct remote *remote;
-    struct member members[1 + MAX_GROUPS * NODES_IN_GROUP]; /* The nameserver comes first. */
+    struct child children[1 + MAX_GROUPS * NODES_IN_GROUP]; /* The nameserver comes first. */
     size_t count;
     bool stopping;
 };
 
-static struct process *add_member(struct cluster *cluster, const char *command, const char *name,
-                                  int64_t port)
+static struct process *add_child(struct cluster *cluster, const char *command, const char *name,
+                                 int64_t port)
 {
-    struct member *member = &cluster->members[cluster->count++];
-    struct process *process = &member->process;
-    member->port = port;
+    struct child *child = &cluster->children[cluster->count++];
+    struct process *process = &child->process;
+    child->port = port;
     process->name = text_duplicate(name);
     process->log_path = text_format("%s/%s.log", cluster->options->folder, name);
     process_add_argument(process, "%s", command);
@@ -73,8 +75,10 @@ static struct process *add_member(struct cluster *cluster, const char *command, 
 static void add_nameserver(struct cluster *cluster)
 {
     const struct cluster_options *options = cluster->options;
-    struct process *process = add_member(cluster, "nameserver", "nameserver", options->port);
+    struct process *process = add_child(cluster, "nameserver", "nameserver", options->port);
     process_add_argument(process, "kvConfigPath=%s/nameserver/kvConfig.json", options->folder);
+    process_add_argument(process, "enableControllerInNamesrv=true");
+    process_add_argument(process, "controllerStorePath=%s/nameserver/controller", options->folder);
 }
 
 static void add_node(struct cluster *cluster, int index, struct arguments settings)
@@ -84,12 +88,14 @@ static void add_node(struct cluster *cluster, int index, struct arguments settin
     char name[32];
     snprintf(name, sizeof name, "broker-%c-%d", letter, place + 1);
     struct process *process =
-        add_member(cluster, "node", name, options->node_port + (int64_t)index * PORT_STEP);
+        add_child(cluster, "node", name, options->node_port + (int64_t)index * PORT_STEP);
     process_add_argument(process, "brokerName=broker-%c", letter);
     process_add_argument(process, "brokerIP1=" LOOPBACK);
     process_add_argument(process, "namesrvAddr=%s", cluster->nameserver);
     process_add_argument(process, "storePathRootDir=%s/%s", options->folder, name);
     process_add_argument(process, "mappedFileSizeCommitLog=%d", SEGMENT_BYTES);
+    process_add_argument(process, "enableControllerMode=true");
+    /* These two count only if the user's settings turn controller mode off. */
     process_add_argument(process, "brokerId=%d", place);
     process_add_argument(process, "brokerRole=%s", place ? "SLAVE" : "SYNC_MASTER");
     for (size_t i = 0; i < settings.count; i++)
@@ -99,9 +105,9 @@ static void add_node(struct cluster *cluster, int index, struct arguments settin
 static bool all_running(const struct cluster *cluster, size_t count, struct error *err)
 {
     for (size_t i = 0; i < count; i++) {
-        if (cluster->members[i].process.pid)
+        if (cluster->children[i].process.pid)
             continue;
-        process_explain_end(&cluster->members[i].process, err);
+        process_explain_end(&cluster->children[i].process, err);
         if (strstr(err->text, "in use"))
             error_hint(err, "choose other ports with --port and --node-port");
         return false;
@@ -109,18 +115,18 @@ static bool all_running(const struct cluster *cluster, size_t count, struct erro
     return true;
 }
 
-/* Starts the members below end that do not run yet, and waits until they serve. */
+/* Starts the children below end that do not run yet, and waits until they serve. */
 static bool start_up_to(struct cluster *cluster, size_t end, struct error *err)
 {
     struct loop *loop = remote_loop(cluster->remote);
     for (size_t i = 0; i < end; i++)
-        if (!cluster->members[i].process.pid &&
-            !process_start(&cluster->members[i].process, loop, err))
+        if (!cluster->children[i].process.pid &&
+            !process_start(&cluster->children[i].process, loop, err))
             return false;
 
     int64_t deadline_ms = steady_ms() + START_TIMEOUT_MS;
     for (size_t i = 0; i < end; i++) {
-        const struct process *process = &cluster->members[i].process;
+        const struct process *process = &cluster->children[i].process;
         while (!process->ready && !cluster->stopping) {
             if (!all_running(cluster, end, err))
                 return false;
@@ -132,25 +138,41 @@ static bool start_up_to(struct cluster *cluster, size_t end, struct error *err)
     return true;
 }
 
+static bool has_formed(struct remote *remote, const struct listed_group *group, struct error *why)
+{
+    struct survey *survey = survey_listed_group(remote, group);
+    const struct surveyed_node *master = survey_master(survey);
+    size_t copies = 1;
+    for (size_t i = 0; master && i < master->report->follower_count; i++)
+        copies += master->report->followers[i].in_sync;
+    bool formed =
+        listed_master(group) && master && master->report->may_append && copies >= NODES_IN_GROUP;
+    survey_release(survey);
+    return formed || error_set(why, "%s lacks its master or a slave", group->broker_name);
+}
+
 static bool groups_have_formed(struct cluster *cluster, struct error *why)
 {
     struct group_list list = {0};
     if (!remote_cluster(cluster->remote, &list, why))
         return false;
-    int64_t formed = 0;
-    for (size_t i = 0; i < list.count; i++)
-        formed += listed_master(&list.groups[i]) && list.groups[i].node_count >= NODES_IN_GROUP;
+    bool formed = (int64_t)list.count >= cluster->options->groups ||
+                  error_set(why, "a group has not registered");
+    for (size_t i = 0; formed && i < list.count; i++)
+        formed = has_formed(cluster->remote, &list.groups[i], why);
     group_list_free(&list);
-    return formed >= cluster->options->groups ||
-           error_set(why, "a group lacks its master or a slave");
+    return formed;
 }
 
+/* A group that does not form keeps running, so that it can be examined and repaired. */
 static bool await_groups(struct cluster *cluster, struct error *err)
 {
-    int64_t deadline_ms = steady_ms() + START_TIMEOUT_MS;
+    int64_t deadline_ms = steady_ms() + FORM_TIMEOUT_MS;
     while (!cluster->stopping && !groups_have_formed(cluster, err)) {
-        if (steady_ms() > deadline_ms)
-            return error_hint(err, "see the logs in %s", cluster->options->folder);
+        if (steady_ms() > deadline_ms) {
+            print_problem("Warning: %s; see 'gantry status'.", err->text);
+            break;
+        }
         if (!all_running(cluster, cluster->count, err))
             return false;
         remote_pause(cluster->remote, POLL_MS);
@@ -163,9 +185,9 @@ static void announce(const struct cluster *cluster)
     struct grid grid = {0};
     grid_row(&grid, "PROCESS\tADDRESS\tPID\tLOG");
     for (size_t i = 0; i < cluster->count; i++) {
-        const struct process *process = &cluster->members[i].process;
+        const struct process *process = &cluster->children[i].process;
         grid_row(&grid, "%s\t" LOOPBACK ":%" PRId64 "\t%d\t%s", process->name,
-                 cluster->members[i].port, (int)process->pid, process->log_path);
+                 cluster->children[i].port, (int)process->pid, process->log_path);
     }
     grid_print(&grid, stdout);
     printf("\nIn another terminal, try:\n"
@@ -180,14 +202,14 @@ static void announce(const struct cluster *cluster)
     fflush(stdout);
 }
 
-static void revive(struct cluster *cluster, struct member *member)
+static void revive(struct cluster *cluster, struct child *child)
 {
-    struct process *process = &member->process;
+    struct process *process = &child->process;
     struct error err;
-    if (!member->end_reported) {
+    if (!child->end_reported) {
         process_explain_end(process, &err);
         print_problem("%s", err.text);
-        member->end_reported = true;
+        child->end_reported = true;
     }
     if (steady_ms() - process->started_ms < RESTART_PERIOD_MS)
         return;
@@ -195,7 +217,7 @@ static void revive(struct cluster *cluster, struct member *member)
         print_problem("%s", err.text);
         return;
     }
-    member->end_reported = false;
+    child->end_reported = false;
     printf("Restarted %s as pid %d\n", process->name, (int)process->pid);
     fflush(stdout);
 }
@@ -205,9 +227,9 @@ static void supervise(struct cluster *cluster)
     while (!cluster->stopping) {
         bool some_are_down = false;
         for (size_t i = 0; i < cluster->count; i++) {
-            if (!cluster->members[i].process.pid)
-                revive(cluster, &cluster->members[i]);
-            some_are_down |= !cluster->members[i].process.pid;
+            if (!cluster->children[i].process.pid)
+                revive(cluster, &cluster->children[i]);
+            some_are_down |= !cluster->children[i].process.pid;
         }
         loop_run_once(remote_loop(cluster->remote), some_are_down ? POLL_MS : START_TIMEOUT_MS);
     }
@@ -216,12 +238,12 @@ static void supervise(struct cluster *cluster)
 static void stop_range(struct cluster *cluster, size_t start, size_t end)
 {
     for (size_t i = start; i < end; i++) {
-        process_signal(&cluster->members[i].process, SIGTERM);
-        process_signal(&cluster->members[i].process, SIGCONT);
+        process_signal(&cluster->children[i].process, SIGTERM);
+        process_signal(&cluster->children[i].process, SIGCONT);
     }
     int64_t deadline_ms = steady_ms() + STOP_TIMEOUT_MS;
     for (size_t i = start; i < end; i++) {
-        const struct process *process = &cluster->members[i].process;
+        const struct process *process = &cluster->children[i].process;
         while (process->pid) {
             if (steady_ms() > deadline_ms) {
                 print_problem("%s does not stop, so it is killed.", process->name);
@@ -238,7 +260,7 @@ static void interrupted(void *arg)
     cluster->stopping = true;
 }
 
-static bool run_members(struct cluster *cluster, struct error *err)
+static bool run_children(struct cluster *cluster, struct error *err)
 {
     loop_on_stop_signal(remote_loop(cluster->remote), interrupted, cluster);
     bool ok = start_up_to(cluster, 1, err) && start_up_to(cluster, cluster->count, err) &&
@@ -303,9 +325,9 @@ static enum exit_code run_cluster(const void *values, struct arguments settings,
     for (int i = 0; i < options.groups * NODES_IN_GROUP; i++)
         add_node(&cluster, i, settings);
 
-    bool ok = run_members(&cluster, err);
+    bool ok = run_children(&cluster, err);
     for (size_t i = 0; i < cluster.count; i++)
-        process_free(&cluster.members[i].process);
+        process_free(&cluster.children[i].process);
     remote_free(cluster.remote);
     free(cluster.nameserver);
     close(lock_fd);
@@ -317,7 +339,8 @@ const struct command cluster_command = {
     .arguments = "[KEY=VALUE ...]",
     .summary = "Run a nameserver and three nodes on this machine",
     .details = "Needs no settings, listens on loopback only, and keeps its data between runs.\n"
-               "A process that dies is started again. KEY=VALUE is a setting for every node.\n",
+               "Each group elects its master, and a process that dies is started again.\n"
+               "KEY=VALUE is a setting for every node.\n",
     .examples =
         "gantry cluster\n"
         "gantry cluster --groups 2\n"

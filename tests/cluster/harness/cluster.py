@@ -34,9 +34,9 @@ class Cluster:
             block.release()
         assert not crashes, "\n".join(crashes)
 
-    def port(self):
-        """Returns a port that is ours, as are the two below it and the five above."""
-        self._blocks.append(PortBlock())
+    def port(self, above=5):
+        """Returns a port that is ours, as are the two below it and some above."""
+        self._blocks.append(PortBlock(above))
         return self._blocks[-1].port
 
     @property

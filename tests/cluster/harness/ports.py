@@ -18,20 +18,26 @@ def _is_free(port):
 
 
 class PortBlock:
-    """Holds port - 2 to port + 5. The lock is an abstract socket, so it ends with the process."""
+    """Holds port - 2 to port + above. The locks are abstract sockets, so they end with the
+    process."""
 
-    def __init__(self):
+    def __init__(self, above=5):
+        self._locks = []
         for first in random.SystemRandom().sample(BLOCKS, len(BLOCKS)):
-            self._lock = socket.socket(socket.AF_UNIX)
-            try:
-                self._lock.bind(f"\0gantry-test-ports-{first}")
-                if all(_is_free(first + i) for i in range(BLOCK)):
-                    self.port = first + 2
-                    return
-            except OSError:
-                pass
-            self._lock.close()
+            self.port = first + 2
+            if all(self._take(start) for start in range(first, self.port + above + 1, BLOCK)):
+                return
+            self.release()
         raise RuntimeError("no block of loopback ports is free")
 
+    def _take(self, first):
+        self._locks.append(socket.socket(socket.AF_UNIX))
+        try:
+            self._locks[-1].bind(f"\0gantry-test-ports-{first}")
+        except OSError:
+            return False
+        return all(_is_free(first + i) for i in range(BLOCK))
+
     def release(self):
-        self._lock.close()
+        while self._locks:
+            self._locks.pop().close()

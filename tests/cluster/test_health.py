@@ -1,0 +1,105 @@
+"""A node's HTTP checks, and HAProxy following them."""
+
+import http.client
+import socket
+
+import pytest
+from harness import Broker, wait_until
+from harness.balancer import start_balancer
+
+TOPIC = "Orders"
+
+
+def get(port, path, method="GET", **options):
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+    try:
+        connection.request(method, path, **options)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+    finally:
+        connection.close()
+
+
+def check(node, path):
+    return get(node.port + 2, path)
+
+
+def test_only_the_master_passes_the_master_check(cluster):
+    master, slave = cluster.group()
+    assert check(master, "/health/master?from=test") == (200, "master\n")
+    assert get(master.port + 2, "/health/master", "HEAD") == (200, "")
+    assert check(slave, "/health") == (200, "ok\n")
+    status, text = check(slave, "/health/master")
+    assert status == 503 and master.address in text
+
+    cluster.cli("promote", slave.address)
+    assert [check(node, "/health/master")[0] for node in (master, slave)] == [503, 200]
+
+
+def test_other_requests_are_refused_and_harm_nothing(node):
+    port = node.port + 2
+    status, text = get(port, "/<b>")
+    assert status == 404 and "/health/master" in text and "<b>" not in text
+    assert get(port, "/health", "DELETE")[0] in (405, 501)
+    assert get(port, "/health", headers={"Padding": "x" * 9000})[0] == 400
+    assert get(port, "/health", body="x")[0] == 413
+    assert check(node, "/health")[0] == 200
+
+
+def test_only_a_chosen_port_that_is_taken_stops_start_up(cluster):
+    node = cluster.node(start=False)
+    with socket.create_server(("127.0.0.1", node.port + 2)):
+        assert "no HTTP checks" in node.start().log()
+        node.stop()
+        node.start(wait=False, httpListenPort=node.port + 2)
+        assert node.wait() == 1 and "httpListenPort" in node.log()
+    node.start(httpListenPort=-1)
+    with pytest.raises(ConnectionRefusedError):
+        check(node, "/health")
+
+
+def send_through(address, body):
+    def attempt():
+        with Broker(address, timeout=1) as client:
+            return client.send(TOPIC, body)
+
+    return wait_until(attempt, f"a SEND_OK through {address}")
+
+
+def test_haproxy_follows_the_master_when_its_host_is_lost(cluster):
+    nameserver = cluster.nameserver(
+        enableControllerInNamesrv=True, controllerStorePath=cluster.folder / "controller"
+    )
+    port = cluster.port()
+    address = f"127.0.0.1:{port}"
+    nodes = [cluster.node(enableControllerMode=True, groupAddress=address) for _ in range(3)]
+    start_balancer(cluster, port, nodes)
+    send_through(address, b"before")
+    wait_until(lambda: cluster.cli("status", "--json").stdout.count('"in_sync":true') == 3)
+    route = wait_until(lambda: nameserver.route(TOPIC), "a route")
+    assert {str(k): v for k, v in route["brokerDatas"][0]["brokerAddrs"].items()}["0"] == address
+
+    def leader():
+        return next(n for n in nodes if n.running and check(n, "/health/master")[0] == 200)
+
+    with Broker(address) as held:
+        held.max_offset(TOPIC)
+        lost = leader()
+        lost.freeze()
+        with pytest.raises(ConnectionError):
+            held.max_offset(TOPIC)
+    send_through(address, b"after")
+
+    # With too few copies the master takes no sends, but consumers still reach it.
+    lost.kill()
+    master = leader()
+    for node in nodes:
+        if node is not master:
+            node.kill()
+    wait_until(lambda: check(master, "/health/master")[0] == 503, "the master to refuse sends")
+
+    def read():
+        with Broker(address) as client:
+            return {record.body for record in client.read_queue(TOPIC)}
+
+    assert wait_until(read) == {b"before", b"after"}
