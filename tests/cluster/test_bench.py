@@ -1,0 +1,40 @@
+"""gantry bench counts only what was acknowledged, and reads it back."""
+
+import json
+
+import pytest
+
+SMALL = ("--connections", 4, "--in-flight", 4, "--size", 100, "--queues", 2)
+
+
+def bench(cluster, *words):
+    return json.loads(cluster.cli("bench", "--json", *SMALL, *words).stdout)
+
+
+@pytest.mark.parametrize("batch", [1, 10])
+def test_every_counted_message_is_stored_with_a_key_and_a_tag(cluster, node, client, batch):
+    figures = bench(cluster, "--messages", 2000, "--batch", batch)
+    assert (figures["messages"], figures["read_back"], figures["refused"]) == (2000, 2000, 0)
+    records = client.read_queue("GantryBench", 0) + client.read_queue("GantryBench", 1)
+    assert len({record.body for record in records}) == 2000
+    assert len({record.properties["KEYS"] for record in records}) == 2000
+    assert {record.properties["TAGS"] for record in records} == {"TagA"}
+    assert bench(cluster, "--pull", "--messages", 5000)["messages"] >= 5000
+
+
+def test_a_fixed_rate_is_not_exceeded_and_deliveries_are_timed(cluster, node):
+    figures = bench(cluster, "--rate", 500, "--messages", 251, "--consume")
+    assert figures["seconds"] >= 0.5
+    assert 0 < figures["delivery_ms"]["p50"] <= figures["delivery_ms"]["max"]
+
+
+def test_a_send_stored_without_its_copy_does_not_count(cluster):
+    cluster.node(brokerRole="SYNC_MASTER")
+    done = cluster.cli("bench", *SMALL, "--messages", 50, check=False)
+    assert done.returncode == 1
+    assert "no send was acknowledged" in done.stderr
+    assert "code 11" in done.stderr
+
+
+def test_the_built_in_server_needs_no_cluster(cluster):
+    assert bench(cluster, "--no-store", "--messages", 1000)["messages"] == 1000
