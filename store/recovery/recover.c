@@ -89,8 +89,6 @@ static bool find_start(struct store *store, struct start *start, struct error *e
     start->offset = MAX_OF(checkpoint->place.applied, first);
     start->adopts_queue_files = store->folder.apache_ran || has_gap || is_new_to_us;
     store->recovery.lost_state = has_gap;
-    if (start->adopts_queue_files)
-        checkpoint->queues = NO_BYTES;
     if (has_gap && !store->folder.apache_ran && !is_new_to_us)
         log_warn("no checkpoint reaches the log's start: topics and offsets come from config/");
     return true;
@@ -176,7 +174,7 @@ static bool recover_from(struct store *store, const struct start *start, bool ap
     /* Apache's consumers may have seen any of its records, so none of them waits to be confirmed.
      */
     bool adopts = start->adopts_queue_files;
-    if (!restore_checkpoint(store, checkpoint, adopts ? end : start->offset, err) ||
+    if (!restore_checkpoint(store, checkpoint, adopts, err) ||
         !restore_tail(store, apply_tail || adopts ? end : 0, err) || !open_index(store, err) ||
         !take_over(store, start, err))
         return false;

@@ -42,20 +42,37 @@ static bool rebuild_queues(struct store *store, uint64_t offset, uint64_t end, s
     return true;
 }
 
-bool restore_checkpoint(struct store *store, const struct checkpoint *checkpoint,
-                        uint64_t files_end, struct error *err)
+static bool load_queues(struct store *store, struct bytes saved, bool adopt_files,
+                        uint64_t *rebuild_from, struct error *err)
+{
+    const struct store_ends *ends = &store->ends;
+    if (adopt_files)
+        return queues_load(store->queues, NO_BYTES, ends->first, ends->appended, rebuild_from, err);
+    struct buffer none = {0};
+    if (!saved.data) {
+        struct queues *empty = queues_new(store->loop, "", store->settings);
+        queues_save(empty, &none);
+        queues_free(empty);
+        saved = buffer_bytes(&none);
+    }
+    bool ok = queues_load(store->queues, saved, ends->first, ends->applied, rebuild_from, err);
+    buffer_free(&none);
+    return ok;
+}
+
+bool restore_checkpoint(struct store *store, const struct checkpoint *checkpoint, bool adopt_files,
+                        struct error *err)
 {
     const struct checkpoint_place *place = &checkpoint->place;
     uint64_t first = store->ends.first;
     uint64_t applied = MAX_OF(place->applied, first);
-    uint64_t queues_end = checkpoint->queues.data ? applied : files_end;
     uint64_t rebuild_from;
     store->ends.applied = applied;
     store->parts_end = place->parts_end;
     store->last_applied = place->last_offset;
     store->last_applied_ms = place->last_ms;
     store->last_appended_ms = MAX_OF(store->last_appended_ms, place->last_ms);
-    return queues_load(store->queues, checkpoint->queues, first, queues_end, &rebuild_from, err) &&
+    return load_queues(store, checkpoint->queues, adopt_files, &rebuild_from, err) &&
            rebuild_queues(store, MAX_OF(rebuild_from, first), applied, err) &&
            parts_load(store, checkpoint->parts, err);
 }

@@ -77,7 +77,7 @@ static bool restore_after_cut(struct rewind *rewind, struct error *err)
     uint64_t apply_end = MIN_OF(rewind->before.applied, rewind->end);
     uint64_t durable_end = checkpointer_durable_end(store);
     checkpointer_start(store, rewind->goes_back ? base->place.applied : durable_end);
-    return (rewind->goes_back ? restore_checkpoint(store, base, 0, err)
+    return (rewind->goes_back ? restore_checkpoint(store, base, false, err)
                               : reload_parts(store, err)) &&
            restore_tail(store, apply_end, err);
 }

@@ -266,7 +266,7 @@ static void stores_in_other_formats_are_refused_by_name_and_untouched(void **sta
     }
 }
 
-/* As Apache 4.x writes the records of a batch: no whole-record CRC, and a body CRC of 0. */
+/* As Apache's broker does: with no whole-record CRC, and with its own stamp in the lock. */
 static uint64_t append_as_apache(struct rig *rig, uint64_t offset, int number)
 {
     uint8_t room[RIG_BODY_MAX_BYTES];
@@ -279,14 +279,13 @@ static uint64_t append_as_apache(struct rig *rig, uint64_t offset, int number)
     record_encode(&record, encoded);
     size_t size = record_encoded_size(&record) - RECORD_CRC_BYTES;
     store_be32(encoded, (uint32_t)size);
-    store_be32(encoded + 8, 0);
     store_be16(encoded + size - 2, 0);
     rig_write_log(rig, offset, (struct bytes){encoded, size});
     rig_write_file(rig, "lock", 0, BYTES("lock"));
     return offset + size;
 }
 
-static void what_apache_appended_after_us_is_applied_with_its_crc_of_zero(void **state)
+static void what_apache_appended_after_us_is_applied_at_once(void **state)
 {
     struct rig *rig = *state;
     uint64_t end = send_around_a_checkpoint(rig);
@@ -352,7 +351,7 @@ int main(void)
         RIG_TEST(a_newer_checkpoint_is_refused_by_its_version),
         RIG_TEST(a_second_opener_is_locked_out),
         RIG_TEST(stores_in_other_formats_are_refused_by_name_and_untouched),
-        RIG_TEST(what_apache_appended_after_us_is_applied_with_its_crc_of_zero),
+        RIG_TEST(what_apache_appended_after_us_is_applied_at_once),
         RIG_TEST(a_log_that_apache_cut_and_rewrote_outranks_our_checkpoint),
         RIG_TEST(damage_amid_what_apache_synced_is_an_error),
     };
