@@ -39,6 +39,7 @@ struct ledger {
     struct table foreign;        /* What Apache's file holds. */
     int64_t foreign_fingerprint; /* 0 unless foreign is in force. */
     bool foreign_appended;
+    bool file_read; /* Until then an export, as in recovery, could replace Apache's file. */
     uint64_t end_at_start;
 };
 
@@ -310,7 +311,7 @@ void ledger_reply_with_document(const struct ledger *ledger, struct request *req
 static bool export_config(void *module, struct buffer *out)
 {
     struct ledger *ledger = module;
-    if (ledger->foreign_fingerprint)
+    if (!ledger->file_read || ledger->foreign_fingerprint)
         return false;
     json_open_object(out);
     takeover_mark_ours(out);
@@ -372,6 +373,7 @@ bool ledger_start(struct ledger *ledger, struct error *err)
     if (kind->config_file &&
         !takeover_read(store, kind->config_file, ledger->applied.count == 0, &file, err))
         return false;
+    ledger->file_read = true;
     if (!file.root)
         return true;
     if (file.fingerprint != ledger->imported_fingerprint) {
