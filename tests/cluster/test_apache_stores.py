@@ -81,6 +81,7 @@ class Ledger:
     def add(self, client):
         turn = len(self.commits)
         client.create_topic("Orders", queues=1)
+        client.create_group("everyone")
         client.create_topic(f"Turn{turn}", queues=turn + 1)
         client.create_group(f"group{turn}", retryQueueNums=turn + 2)
         for number in range(70):

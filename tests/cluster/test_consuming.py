@@ -36,7 +36,8 @@ def test_a_pull_that_cannot_be_served_says_why(client):
     assert client.try_pull("WriteOnly").code == Response.NO_PERMISSION
     assert client.try_pull(TOPIC, group="paused").code == Response.NO_PERMISSION
     assert client.try_pull(TOPIC, queue=2).code == Response.INVALID_PARAMETER
-    assert client.try_pull(TOPIC, tags=None).code == Response.SUBSCRIPTION_NOT_EXIST
+    client.heartbeat("c1", GROUP, {"Another": "*"})
+    assert client.try_pull(TOPIC, group=GROUP, tags=None).code == Response.SUBSCRIPTION_NOT_EXIST
 
 
 def test_an_unknown_group_is_refused_when_groups_are_not_created(cluster):

@@ -26,7 +26,7 @@ def assert_refused(node, answer, code, cause):
 def test_a_bad_topic_name(node, topic):
     answer = node.client.try_send(topic, MARK)
     assert topic not in node.client.topics()
-    assert_refused(node, answer, ILLEGAL, "topic.*(character|empty|only)")
+    assert_refused(node, answer, Response.INVALID_PARAMETER, "topic.*(character|empty|only)")
 
 
 def test_a_topic_over_127_bytes(node):
