@@ -22,3 +22,5 @@ foreach(folder common store ha nameserver node cli)
     add_dependencies(unit_tests ${name})
   endforeach()
 endforeach()
+
+add_subdirectory(sim)

@@ -1,0 +1,31 @@
+# sim runs the product's own library. sim_weakened has a copy in which a rule can be broken.
+file(GLOB world CONFIGURE_DEPENDS world/*.c)
+file(GLOB decisions CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/ha/decide/*.c)
+
+add_library(sim_world STATIC ${world})
+target_link_libraries(sim_world PUBLIC gantry_common)
+
+add_executable(sim main.c)
+target_link_libraries(sim sim_world gantry_ha)
+
+add_executable(sim_weakened weakened.c ${decisions})
+target_compile_definitions(sim_weakened PRIVATE GANTRY_WEAKEN)
+target_link_libraries(sim_weakened sim_world)
+
+if(GANTRY_SANITIZE)
+  add_test(NAME sim_seeds COMMAND sim --seeds 400)
+else()
+  add_test(NAME sim_seeds COMMAND sim --seeds 10000)
+  add_test(NAME sim_weakened COMMAND sim_weakened)
+endif()
+add_dependencies(unit_tests sim sim_weakened)
+
+file(GLOB programs CONFIGURE_DEPENDS test_*.c)
+foreach(source ${programs})
+  get_filename_component(name ${source} NAME_WE)
+  string(REGEX REPLACE "^test" sim name ${name})
+  add_executable(${name} ${source} script.c)
+  target_link_libraries(${name} sim_world gantry_ha PkgConfig::CMOCKA)
+  add_test(NAME ${name} COMMAND ${name})
+  add_dependencies(unit_tests ${name})
+endforeach()

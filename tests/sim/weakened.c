@@ -1,0 +1,62 @@
+/* Shows that the simulator can fail: with any one rule weakened, some seed that otherwise passes
+ * must break an invariant, and do so again when replayed. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "ha/decide/weaken.h"
+#include "tests/sim/world/world.h"
+
+#define SEEDS 10000
+
+enum weakness weakened_rule;
+
+static const char *const descriptions[] = {
+    [WEAK_KEEP_INCARNATION] = "rule 2, a node that lost bytes keeps its incarnation",
+    [WEAK_NO_PROMISE] = "rule 4, promises are ignored",
+    [WEAK_REUSE_EPOCH] = "rule 5, a restarted master resumes its epoch",
+    [WEAK_LAST_EPOCH_ONLY] = "rule 7, an epoch counts as shared though the master lacks it",
+    [WEAK_SKIP_OWN_SYNC] = "rule 9, the master does not wait for its own sync",
+    [WEAK_SHRINK_BEFORE_SWAP] = "rule 10, it stops waiting for a member before the swap",
+    [WEAK_NO_FLOOR] = "rule 10, the set shrinks below minInSyncReplicas",
+    [WEAK_WAIT_AFTER_SWAP] = "rule 11, it waits for a joiner only after the swap",
+    [WEAK_EXPAND_BEFORE_EPOCH] = "rule 11, a joiner need not reach the epoch record",
+    [WEAK_UNKNOWN_IS_LOST] = "rule 12, an unanswered swap counts as lost",
+    [WEAK_TRUST_SUSPECT] = "rule 19, a suspect stands unchecked",
+};
+
+static struct world *run(enum weakness weakness, uint64_t seed)
+{
+    weakened_rule = weakness;
+    return storm_run(seed, false);
+}
+
+static bool is_caught_by(enum weakness weakness, uint64_t seed)
+{
+    struct world *weak = run(weakness, seed);
+    bool caught = weak->violation[0];
+    if (caught) {
+        struct world *again = run(weakness, seed), *sound = run(WEAK_NONE, seed);
+        caught = again->digest == weak->digest && !sound->violation[0];
+        world_free(again);
+        world_free(sound);
+    }
+    if (caught)
+        printf("%s: seed %" PRIu64 ", %s\n", descriptions[weakness], seed, weak->violation);
+    world_free(weak);
+    return caught;
+}
+
+int main(void)
+{
+    int missed = 0;
+    for (size_t weakness = WEAK_NONE + 1; weakness < COUNT_OF(descriptions); weakness++) {
+        uint64_t seed = 1;
+        while (seed <= SEEDS && !is_caught_by((enum weakness)weakness, seed))
+            seed++;
+        if (seed > SEEDS) {
+            printf("%s: NOT FOUND in %d seeds\n", descriptions[weakness], SEEDS);
+            missed++;
+        }
+    }
+    return missed > 0;
+}

@@ -1,0 +1,152 @@
+/* The nameservers, as one linearizable store whose requests and replies can be late or lost. */
+#include <inttypes.h>
+
+#include "common/memory.h"
+#include "tests/sim/world/parts.h"
+
+#define DEADLINE_MS 250
+#define HEARD_MS 1500
+
+struct request {
+    enum ha_effect_kind kind;
+    int node;
+    unsigned boot;
+    unsigned call;
+    uint64_t base_version;
+    struct applicant applicant;
+    struct group_record record;
+};
+
+struct reply {
+    struct ha_event event;
+    struct group_record record;
+    struct applicant applicants[MAX_NODES];
+};
+
+static bool answer(struct world *world, const struct happening *happening)
+{
+    struct node *node = &world->nodes[happening->node];
+    const struct reply *reply = happening->data;
+    if (!node->calling || node->call != happening->a)
+        return true;
+    node->calling = false;
+    node_step(world, node, reply ? &reply->event : &(struct ha_event){.kind = EV_NO_ANSWER});
+    return true;
+}
+
+static void swap(struct world *world, const struct request *request)
+{
+    struct group_record *record = &world->nameservers.record;
+    if (record->version != request->base_version)
+        return;
+    struct group_record before = *record;
+    *record = request->record;
+    char set[HA_MAX_MEMBERS + 1] = "";
+    for (size_t i = 0; i < record->member_count; i++)
+        set[i] = record->members[i].address[0];
+    world_trace(world, NOBODY, "record %" PRIu64 " by %c: epoch %" PRIu64 ", set %s",
+                record->version, 'A' + request->node, record->epoch, set);
+    check_swap(world, &before);
+}
+
+static bool was_heard(const struct world *world, int node)
+{
+    return world->now_ms - world->nameservers.heard_ms[node] < HEARD_MS;
+}
+
+static void describe_record(struct world *world, struct reply *reply)
+{
+    const struct nameservers *nameservers = &world->nameservers;
+    const struct group_record *record = &nameservers->record;
+    reply->event = (struct ha_event){.kind = EV_RECORD_SEEN, .applicants = reply->applicants};
+    if (record->version) {
+        reply->record = *record;
+        reply->event.record = &reply->record;
+        const struct member *master = group_record_member(record, record->master_id);
+        reply->event.master_heard = was_heard(world, node_at(world, master->ha_address));
+        return;
+    }
+    for (int i = 0; i < world->settings.nodes; i++)
+        if (was_heard(world, i))
+            reply->applicants[reply->event.applicant_count++] = nameservers->applicants[i];
+}
+
+static void describe_master(struct world *world, int asker, struct reply *reply)
+{
+    const struct nameservers *nameservers = &world->nameservers;
+    reply->event = (struct ha_event){.kind = EV_MASTER_SEEN, .term = -1};
+    if (nameservers->master == NOBODY || nameservers->master == asker)
+        return;
+    reply->event.address = world->nodes[nameservers->master].settings.ha_address;
+    reply->event.term = nameservers->master_term;
+}
+
+static bool serve(struct world *world, const struct happening *happening)
+{
+    const struct request *request = happening->data;
+    struct nameservers *nameservers = &world->nameservers;
+    bool swapping = request->kind == DO_SWAP_RECORD;
+    if (swapping && nameservers->hold_swaps)
+        return false;
+    if (nameservers->down)
+        return true;
+    if (request->kind != DO_LOOKUP) {
+        nameservers->applicants[request->node] = request->applicant;
+        nameservers->heard_ms[request->node] = world->now_ms;
+    }
+    if (swapping)
+        swap(world, request);
+    if (world->nodes[request->node].boot != request->boot ||
+        world->cut[NAMESERVERS][request->node] || (swapping && nameservers->drop_replies) ||
+        world_chance(world, world->settings.unsure_percent))
+        return true;
+    struct reply *reply = allocate(sizeof *reply);
+    if (request->kind == DO_LOOKUP)
+        describe_master(world, request->node, reply);
+    else
+        describe_record(world, reply);
+    world_schedule(
+        world, world_latency(world),
+        (struct happening){answer, request->node, .a = request->call, .data = reply, true});
+    return true;
+}
+
+void nameservers_call(struct world *world, struct node *node, const struct ha_effect *effect)
+{
+    if (node->calling)
+        world_violate(world, "%c makes two nameserver calls at once", 'A' + node->index);
+    node->calling = true;
+    node->call++;
+    world_schedule(world, DEADLINE_MS, (struct happening){answer, node->index, .a = node->call});
+    if (world->cut[node->index][NAMESERVERS])
+        return;
+    struct request *request = allocate(sizeof *request);
+    request->kind = effect->kind;
+    request->node = node->index;
+    request->boot = node->boot;
+    request->call = node->call;
+    request->base_version = effect->base_version;
+    if (effect->applicant)
+        request->applicant = *effect->applicant;
+    if (effect->record)
+        request->record = *effect->record;
+    int64_t delay_ms = world_chance(world, world->settings.unsure_percent)
+                           ? (int64_t)world_draw(world, 3000)
+                           : world_latency(world);
+    world_schedule(world, delay_ms, (struct happening){serve, NOBODY, .data = request, true});
+}
+
+void nameservers_register(struct world *world, const struct node *node)
+{
+    struct nameservers *nameservers = &world->nameservers;
+    if (nameservers->down || world->cut[node->index][NAMESERVERS])
+        return;
+    int64_t term = (int64_t)node->status->saved.promised.term;
+    bool master = node->status->role == HA_MASTER;
+    if (master && (nameservers->master == NOBODY || term >= nameservers->master_term)) {
+        nameservers->master = node->index;
+        nameservers->master_term = term;
+    } else if (!master && nameservers->master == node->index) {
+        nameservers->master = NOBODY;
+    }
+}

@@ -1,0 +1,56 @@
+/* tests/sim/world/parts.h: how the parts of the simulated world call each other. */
+#pragma once
+
+#include "tests/sim/world/world.h"
+
+/* Something that happens later. It is dropped if its node has restarted by then. */
+struct happening {
+    /* False if a fault holds it up: it is tried again when the faults change. */
+    bool (*run)(struct world *world, const struct happening *happening);
+    int node; /* Or NOBODY. */
+    unsigned boot;
+    uint64_t a;
+    uint64_t b;
+    void *data;
+    bool owns_data;
+};
+
+/* world.c */
+void world_schedule(struct world *world, int64_t delay_ms, struct happening happening);
+void world_retry_held(struct world *world);
+int64_t world_latency(struct world *world);
+uint64_t mix(uint64_t x);
+
+/* node.c */
+void node_step(struct world *world, struct node *node, const struct ha_event *event);
+void node_end_process(struct world *world, struct node *node);
+int node_at(const struct world *world, const char *ha_address);
+
+/* disk.c */
+uint64_t disk_value_before(const struct disk *disk, uint64_t end);
+uint64_t disk_durable_end(const struct node *node);
+void disk_append(struct world *world, struct node *node, struct entry entry);
+void disk_append_new(struct world *world, struct node *node, int epoch);
+void disk_cut(struct disk *disk, uint64_t end);
+void disk_start_job(struct world *world, struct node *node, const struct ha_effect *effect);
+/* What a crash leaves of the job under way. */
+void disk_abort_job(struct world *world, struct node *node);
+void disk_flush(struct world *world, struct node *node, bool sync);
+void disk_confirm(struct world *world, struct node *node, uint64_t end);
+
+/* network.c */
+void network_do(struct world *world, struct node *node, const struct ha_effect *effect);
+void network_pump(struct world *world, struct node *node);
+void network_hang_up(struct world *world, struct node *node, bool silently);
+/* The node at the other end, if the link still works. */
+struct node *network_peer(struct world *world, const struct node *node, link_id link);
+void network_free(struct world *world);
+
+/* nameservers.c */
+void nameservers_call(struct world *world, struct node *node, const struct ha_effect *effect);
+void nameservers_register(struct world *world, const struct node *node);
+
+/* checks.c */
+void check_confirm(struct world *world, struct node *node, const struct ha_effect *effect);
+void check_electable(struct world *world);
+void check_swap(struct world *world, const struct group_record *before);

@@ -1,0 +1,161 @@
+/* tests/sim/world/world.h: one replica group on simulated time, disks, links and nameservers, with
+ * the real deciders in it. The same seed and calls give the same run. A record is one offset long.
+ * The first broken invariant is kept in violation, and stops the clock. */
+#pragma once
+
+#include "ha/decide/decider.h"
+
+#define MAX_NODES 4
+#define MAX_LOG 4096
+#define MAX_EPOCHS 256
+#define NOBODY (-1)
+/* Stands for the nameservers in a cut. */
+#define NAMESERVERS MAX_NODES
+
+struct world_settings {
+    int nodes;
+    bool fixed_roles; /* Node 0 is the configured master. */
+    bool async_flush;
+    uint32_t copies;    /* minInSyncReplicas, or inSyncReplicas on fixed roles. */
+    int send_every_ms;  /* The producers' mean pause, or 0 for no producers. */
+    int slow_percent;   /* Of packets, disk operations and nameserver calls. */
+    int unsure_percent; /* Of nameserver calls: lost, or late beyond their deadline. */
+    bool trace;
+};
+
+/* Its value is chained to the one before, so that two logs that agree at an offset agree below. */
+struct entry {
+    uint64_t value;
+    int epoch; /* For an epoch record, its index in the world's epochs. Otherwise 0. */
+};
+
+struct disk {
+    struct entry *entries;
+    struct log_view ends;
+    struct epoch_start epochs[MAX_EPOCHS];
+    struct saved_state saved;
+    struct boot_facts evidence; /* Until the next save. */
+    bool writing;
+    bool syncing;
+    bool stalled;
+    bool failed;
+    unsigned generation; /* Of the log: a cut makes writes and syncs under way stale. */
+};
+
+struct node {
+    int index;
+    struct decider_settings settings;
+    struct decider *decider; /* NULL while it is down. */
+    const struct decider_status *status;
+    enum ha_role role; /* As the current step began. */
+    unsigned boot;
+    bool host_down;
+    bool paused;
+    bool damaged; /* It may have lost acknowledged bytes, and has not rejoined since. */
+    struct disk disk;
+    struct ha_effect job;
+    bool job_running;
+    uint64_t sync_target;
+    uint64_t confirmed;
+    uint64_t answered; /* Sends below this offset have had their outcome. */
+    unsigned call;     /* Counts nameserver calls. */
+    bool calling;
+    link_id last_link;
+    int reports;
+    bool report_ok;
+    unsigned truncations;
+    unsigned reseeds;
+    unsigned quarantines;
+    char warning[320]; /* The last one. */
+};
+
+struct nameservers {
+    bool down;
+    struct group_record record; /* version 0 if there is none. */
+    struct applicant applicants[MAX_NODES];
+    int64_t heard_ms[MAX_NODES];
+    int master; /* Fixed roles: who registered as such last. */
+    int64_t master_term;
+    bool hold_swaps;   /* Swaps wait on their way in, and their callers time out. */
+    bool drop_replies; /* To swaps. */
+};
+
+struct world {
+    struct world_settings settings;
+    uint64_t random;
+    int64_t now_ms;
+    struct node nodes[MAX_NODES];
+    struct nameservers nameservers;
+    bool cut[MAX_NODES + 1][MAX_NODES + 1]; /* From, to. */
+    struct epoch_start epochs[MAX_EPOCHS];
+    int epoch_count;
+
+    /* Everything that was ever confirmed. */
+    uint64_t *ledger;
+    uint64_t ledger_end;
+    uint64_t given_up;   /* Records that recoveries took off the ledger. */
+    bool ledger_void;    /* Fixed roles, after a fault that they do not claim to survive. */
+    uint64_t answers[3]; /* Sends, by enum confirm_outcome. */
+    uint64_t steps;
+    uint64_t digest; /* Of every effect so far. */
+    char violation[400];
+
+    struct agenda *agenda;
+    struct connection *connections;
+};
+
+/* world.c. The nodes are down at first. */
+struct world *world_new(const struct world_settings *settings, uint64_t seed);
+void world_free(struct world *world);
+void world_run(struct world *world, int64_t ms);
+bool world_run_until(struct world *world, bool (*done)(const struct world *), int64_t limit_ms);
+uint64_t world_draw(struct world *world, uint64_t bound);
+bool world_chance(struct world *world, int percent);
+void world_trace(const struct world *world, int node, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* The node in HA_MASTER with the newest epoch, or NOBODY. */
+int world_master(const struct world *world);
+
+/* node.c */
+void node_start(struct world *world, int node);
+/* False if the node refuses. */
+bool node_send(struct world *world, int node);
+void node_order(struct world *world, int node, enum ha_event_kind kind, int64_t term, int peer);
+
+/* faults.c. Those that end a process leave it down. */
+void fault_kill(struct world *world, int node);
+void fault_power_cut(struct world *world, int node, bool torn);
+void fault_wipe(struct world *world, int node);
+/* Loses the last records though they were synced, above the synced marker or below it. */
+void fault_rot(struct world *world, int node, uint64_t records, bool below_marker);
+void fault_disk_error(struct world *world, int node);
+/* Syncs and jobs hang. Writes still reach the page cache. */
+void fault_stall_disk(struct world *world, int node, bool stalled);
+void fault_pause(struct world *world, int node, bool paused);
+void fault_cut(struct world *world, int from, int to, bool cut);
+/* From every other node, both ways, but not from the nameservers. */
+void fault_isolate(struct world *world, int node, bool cut);
+void fault_hold_swaps(struct world *world, bool held);
+/* Retention: drops as much of the log as it may. */
+void fault_expire(struct world *world, int node);
+/* Ends every fault, and starts the nodes that are down or have failed. */
+void fault_heal(struct world *world);
+
+/* disk.c. Gives a node that is down a log that Apache wrote. Logs of one origin agree. */
+void disk_seed(struct world *world, int node, uint64_t records, uint64_t origin);
+
+/* operator.c. Each runs the clock until it is done, and may call meddle between its stages. */
+bool operator_promote(struct world *world, int node, void (*meddle)(struct world *));
+bool operator_hand_over(struct world *world, int successor);
+bool operator_recover(struct world *world);
+
+/* checks.c. A master takes sends, and every other node follows it, in sync. */
+bool world_is_whole(const struct world *world);
+/* Stops the producers, and checks that a send is confirmed and that all logs end up the same. */
+void check_converges(struct world *world);
+bool node_is_in_set(const struct world *world, int node);
+void world_violate(struct world *world, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* storm.c. A whole run, all drawn from the seed. The caller frees the world. */
+struct world *storm_run(uint64_t seed, bool trace);
