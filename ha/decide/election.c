@@ -23,7 +23,7 @@ void election_on_new_epoch(struct decider *d)
     struct election *election = &d->election;
     election_on_life(d);
     election_end_poll(d);
-    election->invited = false;
+    election->invited = election->was_ready = false;
     election->churn++;
     election->backoff_ms = 0;
     if (election->churn > 2) {
@@ -142,7 +142,8 @@ static bool poll_clears_suspect(struct decider *d)
 static void stand(struct decider *d)
 {
     struct group_record next = d->status.record;
-    if (!d->election.invited && next.master_id != d->state.node_id &&
+    /* Also in a handover: the old master may be stopping, and otherwise rejoins at once. */
+    if (next.master_id != d->state.node_id &&
         (next.member_count > next.min_in_sync || WEAKENED(WEAK_NO_FLOOR)))
         in_sync_remove(&next, next.master_id);
     for (size_t i = 0; i < next.member_count; i++)
@@ -156,11 +157,13 @@ static void stand(struct decider *d)
     control_propose(d, &next);
 }
 
-static void explain_outsider(struct decider *d)
+const char *election_obstacle(const struct decider *d)
 {
-    if (d->control.fresh && d->now_ms - d->election.alive_ms > 2 * d->settings.silence_ms)
-        emit_trouble(d, "the master is down, and this node is not in the in-sync set, so it may "
-                        "lack acknowledged messages; start a node that is, or run gantry recover");
+    if (!d->status.record.version || d->control.health != RECORD_GOOD || election_is_member(d) ||
+        d->now_ms - d->election.alive_ms <= 2 * d->settings.silence_ms)
+        return NULL;
+    return "the master is down, and this node is not in the in-sync set, so it may lack "
+           "acknowledged messages; start a node that is, or run gantry recover";
 }
 
 void election_advance(struct decider *d)
@@ -169,7 +172,8 @@ void election_advance(struct decider *d)
     if (d->control.swapping || d->order.kind != ORDER_NONE)
         return;
     if (!election_is_member(d)) {
-        explain_outsider(d);
+        if (d->control.fresh && election_obstacle(d))
+            emit_warning(d, election_obstacle(d));
         return;
     }
     bool ready = is_time_to_stand(d) && is_settled(d) && durable_end(d) == d->log->appended &&

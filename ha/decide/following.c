@@ -157,7 +157,7 @@ static void on_stream(struct decider *d, const struct message *message)
     else if (message->kind == MSG_PING)
         send_ack(d);
     else if (message->kind == MSG_STAND)
-        d->election.invited = true;
+        d->election.invited = d->control.urgent = true;
     else
         following_refuse(d, VERDICT_PROTOCOL, "a message came out of turn");
 }

@@ -326,6 +326,8 @@ void election_on_life(struct decider *d);
 void election_on_rebuff(struct decider *d, const struct hello *peer);
 void election_on_poll(struct decider *d, link_id link, const struct message *answer);
 void election_end_poll(struct decider *d);
+/* NULL unless the group lacks a master and this node may not stand. */
+const char *election_obstacle(const struct decider *d);
 void election_advance(struct decider *d);
 
 /* fixed_roles.c */

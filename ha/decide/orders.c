@@ -110,10 +110,11 @@ void order_accept(struct decider *d, const struct ha_event *event)
     }
 }
 
-/* Every send has its answer, and every slave that keeps up has the whole log. */
+/* Every send has its answer. On fixed roles that may take no copy, so every slave that keeps up
+ * must have the whole log too. */
 static bool is_drained(const struct decider *d)
 {
-    for (size_t i = 0; i < d->downstream_count; i++) {
+    for (size_t i = 0; i < d->downstream_count && !d->settings.controller_mode; i++) {
         const struct downstream *down = &d->downstreams[i];
         if (down->phase == DOWN_STREAMING && down->acked < d->log->appended &&
             !downstream_is_late(d, down))

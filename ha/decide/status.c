@@ -24,6 +24,8 @@ static const char *append_obstacle(const struct decider *d)
         return "the group is electing a master";
     if (d->status.following)
         return "this node is a slave";
+    if (d->status.role != HA_FAILED && election_obstacle(d))
+        return election_obstacle(d);
     return d->trouble[0] ? d->trouble : "this node is looking for the group's master";
 }
 

@@ -53,7 +53,7 @@ static void a_handover_abandons_no_send(void **state)
         assert_true(operator_hand_over(world, C));
         AWAIT(world, 100, status_of(world, C)->may_append);
         assert_in_range(world->now_ms - start_ms, 0, 100);
-        assert_int_equal(world->nameservers.record.member_count, 3);
+        AWAIT(world, 100, world_is_whole(world));
         assert_int_equal(world->nodes[A].truncations, 0);
         script_finish(world);
     }
