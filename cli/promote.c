@@ -26,7 +26,7 @@ static const struct option_row option_rows[] = {
 /* A node that led the newest epoch in any log holds all that was acknowledged in it and before. */
 static bool last_master_answers(struct survey *survey, const struct surveyed_node *known_master)
 {
-    return known_master && known_master->report &&
+    return known_master && known_master->report && !known_master->unrelated &&
            history_compare(&known_master->report->hello.history,
                            &survey_longest(survey)->report->hello.history) >= 0;
 }
@@ -92,11 +92,26 @@ static bool check_can_lead(struct survey *survey, struct error *err)
     return true;
 }
 
+static void set_aside_unrelated(struct survey *survey)
+{
+    const struct history *ours = &survey->nodes[0].report->hello.history;
+    for (size_t i = 1; i < survey->count; i++) {
+        struct surveyed_node *node = &survey->nodes[i];
+        node->unrelated = node->report &&
+                          history_in_common(ours, &node->report->hello.history).kinship == KIN_NONE;
+        if (node->unrelated)
+            print_problem("warning: the log of %s has no history in common with that of %s, so it "
+                          "can follow only from an empty store",
+                          node->address, survey->nodes[0].address);
+    }
+}
+
 static void warn_if_short_of_slaves(const struct survey *survey)
 {
     size_t slaves = 0;
     for (size_t i = 1; i < survey->count; i++)
-        slaves += survey->nodes[i].report && survey->nodes[i].report->role != HA_FAILED;
+        slaves += survey->nodes[i].report && !survey->nodes[i].unrelated &&
+                  survey->nodes[i].report->role != HA_FAILED;
     uint32_t copies = survey->nodes[0].report->hello.copies;
     if (slaves + 1 < copies)
         print_problem("warning: %s, and SEND_OK needs %" PRIu32 " copies: sends are stored but "
@@ -123,6 +138,7 @@ static bool take_over(struct survey *survey, int64_t term, struct error *err)
 static bool promote_on_fixed_roles(struct survey *survey, bool force, struct error *err)
 {
     const struct surveyed_node *master = survey_master(survey);
+    set_aside_unrelated(survey);
     if (!check_can_lead(survey, err) || !may_go_on(survey, master, force, err))
         return false;
     int64_t term = survey_next_term(survey);

@@ -34,18 +34,26 @@ void driver_fault(struct replica *replica, const struct error *err)
     driver_feed(replica, (struct ha_event){.kind = EV_STORAGE_FAULT, .text = err->text});
 }
 
-/* haMasterAddress names the configured master, so a promoted one goes before it. */
-static void on_master_seen(void *arg, const struct ha_event *event, bool promoted_master)
+static void on_master_seen(void *arg, struct lookup_result found)
 {
     struct replica *replica = arg;
     const struct ha_settings *settings = replica->settings;
-    struct ha_event seen = *event;
-    if (*settings->master_ha_address && settings->broker_role == BROKER_SLAVE &&
-        !replica->status->saved.led && !promoted_master) {
-        seen.kind = EV_MASTER_SEEN;
-        seen.address = settings->master_ha_address;
+    const struct saved_state *saved = &replica->status->saved;
+    struct ha_event *seen = &found.event;
+    /* haMasterAddress names the configured master, so a promoted one goes before it. */
+    if (*settings->master_ha_address && settings->broker_role == BROKER_SLAVE && !saved->led &&
+        !found.promoted) {
+        seen->kind = EV_MASTER_SEEN;
+        seen->address = settings->master_ha_address;
     }
-    driver_feed(replica, seen);
+    /* A master that has lost its store would begin a second history, so it counts as deposed. */
+    if (seen->kind == EV_MASTER_SEEN && !seen->address && found.data_exists && saved->led &&
+        replica->status->role == HA_FOLLOWER && store_ends(replica->store).appended == 0) {
+        log_warn("this node's log is empty and a slave's is not, so it will not lead; run gantry "
+                 "promote for either, and both will hold the slave's log");
+        seen->term = MAX_OF(seen->term, (int64_t)saved->promised.term + 1);
+    }
+    driver_feed(replica, *seen);
 }
 
 static void on_record_answer(void *arg, const struct ha_event *event)
@@ -133,6 +141,7 @@ static void step(struct replica *replica, const struct ha_event *event)
     size_t count = decider_step(replica->decider, steady_ms(), &log, event, &effects);
     for (size_t i = 0; i < count; i++)
         carry_out(replica, &effects[i]);
+    replica_refresh_standing(replica);
 }
 
 static void enqueue(struct replica *replica, const struct ha_event *event)

@@ -8,6 +8,13 @@
 #include "ha/state/state_file.h"
 #include "ha/stream/link.h"
 
+/* What the rest of the node is told. */
+struct standing {
+    enum role role;
+    int64_t broker_id;
+    int64_t term;
+};
+
 struct replica {
     struct loop *loop;
     struct store *store;
@@ -47,12 +54,19 @@ struct replica {
     bool reaches_record;
     struct request *command; /* Waits for its DO_REPORT. */
 
+    struct standing standing;
+    bool owns_broker_id; /* No other node of the group has the decider's. */
+    int64_t spare_broker_id;
     struct buffer watchers; /* An array of struct watcher. */
     struct task notify;
     struct task finish_stop;
     callback stopped;
     void *stopped_arg;
 };
+
+/* replica.c */
+/* After each step. */
+void replica_refresh_standing(struct replica *replica);
 
 /* driver.c */
 void driver_start(struct replica *replica);

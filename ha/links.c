@@ -131,7 +131,9 @@ static void send_message(struct replica *replica, struct link *link, const struc
     wire_put_message(link_output(link), message);
     if (message->kind == MSG_WELCOME && !link->sender) {
         link->sender = log_sender_new(replica->loop, replica->store, link, replica->status);
-        replica->chores_due_ms = 0; /* The roster should name it before its first ack counts. */
+        /* The roster should name it before its first ack counts. */
+        replica->chores_due_ms = 0;
+        loop_defer(replica->loop, &replica->progress);
     }
 }
 

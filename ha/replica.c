@@ -1,6 +1,7 @@
 #include "ha/replica.h"
 
 #include <inttypes.h>
+#include <libdeflate.h>
 #include <stdio.h>
 
 #include "common/log.h"
@@ -8,13 +9,16 @@
 #include "ha/control/record_client.h"
 #include "ha/driver.h"
 
+#define FIRST_SPARE_ID 1000000
+#define SPARE_IDS 9000000
+
 struct watcher {
     callback changed;
     void *arg;
 };
 
-static const struct decider_status before_start = {
-    .role = HA_STARTING, .broker_id = 1, .why = "the node is starting"};
+static const struct decider_status before_start = {.role = HA_STARTING,
+                                                   .why = "the node is starting"};
 
 static void notify_watchers(void *arg)
 {
@@ -92,6 +96,13 @@ static void warn_of_unused_settings(const struct ha_settings *settings)
         log_warn("inSyncReplicas is ignored: only a SYNC_MASTER waits for slaves");
 }
 
+/* A nameserver lists one node under each id. So a node to which neither its settings nor a master
+ * have given one takes a number of its own, rather than hide another node. */
+static int64_t spare_broker_id(const char *address)
+{
+    return FIRST_SPARE_ID + libdeflate_crc32(0, address, strlen(address)) % SPARE_IDS;
+}
+
 static bool open_state(struct replica *replica, struct error *err)
 {
     replica->state_file = state_file_open(replica->loop, store_root(replica->store), err);
@@ -112,6 +123,7 @@ struct replica *replica_new(struct loop *loop, struct store *store, struct serve
     replica->identity = *identity;
     replica->settings = settings;
     replica->status = &before_start;
+    replica->standing.broker_id = replica->spare_broker_id = spare_broker_id(identity->address);
     replica->notify = (struct task){.run = notify_watchers, .arg = replica};
     replica->finish_stop = (struct task){.run = finish_stop, .arg = replica};
     STAILQ_INIT(&replica->queued);
@@ -147,6 +159,10 @@ bool replica_start(struct replica *replica, struct error *err)
     replica->decider =
         decider_new(&replica->decider_settings, state_file_saved(replica->state_file), &facts);
     replica->status = decider_status(replica->decider);
+    /* After a promotion the master hands out the ids. */
+    replica->owns_broker_id = !replica->settings->controller_mode &&
+                              replica->decider_settings.broker_id > 0 &&
+                              replica->status->saved.promised.term == 0;
     driver_start(replica);
     return true;
 }
@@ -183,7 +199,7 @@ static bool is_contender(const struct replica *replica)
            (replica->decider_settings.broker_id == 0 && !saved->configured_master);
 }
 
-enum role replica_role(const struct replica *replica)
+static enum role current_role(const struct replica *replica)
 {
     const struct decider_status *status = replica->status;
     if (status->role == HA_MASTER)
@@ -193,9 +209,32 @@ enum role replica_role(const struct replica *replica)
     return ROLE_UNDECIDED;
 }
 
+void replica_refresh_standing(struct replica *replica)
+{
+    const struct decider_status *status = replica->status;
+    bool master = status->role == HA_MASTER;
+    if (master || status->following)
+        replica->owns_broker_id = !master;
+    struct standing now = {
+        .role = current_role(replica),
+        .broker_id =
+            master || replica->owns_broker_id ? status->broker_id : replica->spare_broker_id,
+        .term = (int64_t)status->saved.promised.term,
+    };
+    struct standing *told = &replica->standing;
+    if (now.role != told->role || now.broker_id != told->broker_id || now.term != told->term)
+        loop_defer(replica->loop, &replica->notify);
+    *told = now;
+}
+
+enum role replica_role(const struct replica *replica)
+{
+    return replica->standing.role;
+}
+
 int64_t replica_broker_id(const struct replica *replica)
 {
-    return replica->status->broker_id;
+    return replica->standing.broker_id;
 }
 
 const char *replica_master_address(const struct replica *replica)
@@ -205,7 +244,7 @@ const char *replica_master_address(const struct replica *replica)
 
 int64_t replica_term(const struct replica *replica)
 {
-    return (int64_t)replica->status->saved.promised.term;
+    return replica->standing.term;
 }
 
 bool replica_may_append(const struct replica *replica, struct error *why)

@@ -43,7 +43,7 @@ enum role {
     ROLE_MASTER,
 };
 enum role replica_role(const struct replica *replica);
-/* 0 for a master only. */
+/* 0 for a master only. Seven digits while neither the settings nor a master give it one. */
 int64_t replica_broker_id(const struct replica *replica);
 /* The master's address for clients, or NULL while unknown. */
 const char *replica_master_address(const struct replica *replica);

@@ -231,8 +231,9 @@ struct surveyed_node *survey_longest(struct survey *survey)
     struct surveyed_node *longest = NULL;
     for (size_t i = 0; i < survey->count; i++) {
         const struct replica_report *report = survey->nodes[i].report;
-        if (report && (!longest || history_compare(&report->hello.history,
-                                                   &longest->report->hello.history) > 0))
+        if (report && !survey->nodes[i].unrelated &&
+            (!longest ||
+             history_compare(&report->hello.history, &longest->report->hello.history) > 0))
             longest = &survey->nodes[i];
     }
     return longest;

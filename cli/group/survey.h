@@ -10,6 +10,7 @@
 struct surveyed_node {
     char *address;
     bool asked;
+    bool unrelated;                /* Set it, and survey_longest passes the node over. */
     struct replica_report *report; /* NULL if it gave none, and problem says why. */
     struct error problem;
     int64_t listed_id; /* What a nameserver has, or -1. */

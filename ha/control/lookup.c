@@ -36,6 +36,7 @@ struct round {
     struct epoch master_epoch;
     char master_ha_address[HA_ADDRESS_BYTES];
     bool promoted;
+    bool data_exists;
 };
 
 struct lookup {
@@ -122,7 +123,7 @@ static void finish(void *arg)
         event = (struct ha_event){.kind = EV_NO_ANSWER, .term = -1, .text = problem.text};
     }
     close_round(lookup);
-    lookup->done(lookup->arg, &event, round.promoted);
+    lookup->done(lookup->arg, (struct lookup_result){event, round.promoted, round.data_exists});
 }
 
 static void take_report(struct lookup *lookup, const struct replica_report *report)
@@ -133,6 +134,7 @@ static void take_report(struct lookup *lookup, const struct replica_report *repo
     if (strcmp(hello->broker_name, lookup->identity->broker_name) != 0)
         return;
     round->highest_term = MAX_OF(round->highest_term, (int64_t)hello->promised.term);
+    round->data_exists |= hello->history.end > 0;
     if (!report_leads(report) || epoch_compare(hello->promised, round->master_epoch) < 0)
         return;
     round->master_epoch = hello->promised;

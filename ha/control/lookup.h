@@ -8,9 +8,12 @@
 
 struct lookup;
 
-/* The event is EV_MASTER_SEEN or EV_NO_ANSWER. promoted tells that the master it names does not
- * lead by its settings. */
-typedef void (*lookup_done)(void *arg, const struct ha_event *event, bool promoted);
+struct lookup_result {
+    struct ha_event event; /* EV_MASTER_SEEN or EV_NO_ANSWER. */
+    bool promoted;         /* The master that it names does not lead by its settings. */
+    bool data_exists;      /* Some other node's log is not empty. */
+};
+typedef void (*lookup_done)(void *arg, struct lookup_result result);
 
 struct lookup *lookup_new(struct loop *loop, const struct identity *identity, lookup_done done,
                           void *arg);

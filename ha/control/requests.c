@@ -35,7 +35,7 @@ static void reply_with_report(const struct replica *replica, struct request *req
     report->led = status->saved.led;
     report->configured_master = status->saved.configured_master;
     report->reaches_record = replica->reaches_record;
-    report->broker_id = status->broker_id;
+    report->broker_id = replica_broker_id(replica);
     report->applied = store_ends(replica->store).applied;
     report->confirm = status->confirm;
     report->record = status->record;

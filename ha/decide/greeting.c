@@ -115,6 +115,12 @@ static void refuse_newer(struct decider *d, link_id link, const struct hello *pe
                   ".%" PRIu64 " of %s",
                   peer->member.address, peer->promised.term, peer->promised.starts,
                   d->state.promised.term, d->state.promised.starts, d->settings.address);
+    struct history ours = own_history(d);
+    if (history_in_common(&peer->history, &ours).kinship == KIN_NONE)
+        text = step_text(d,
+                         "the logs of %s and %s have no history in common; empty the store of "
+                         "one, and run gantry promote for the other",
+                         peer->member.address, d->settings.address);
     if (peer->group_id == d->state.group_id) {
         leading_step_down(d, text);
         if (epoch_compare(peer->promised, d->state.promised) > 0)

@@ -149,9 +149,10 @@ def test_a_wiped_master_does_not_erase_its_slave(cluster):
     master.client.send("T", b"acknowledged")
     master.wipe()
     master.start()
-    holds_for(0.5, lambda: bodies(slave, "T") == [b"acknowledged"])
-    cluster.cli("promote", slave.address)
-    assert bodies(slave, "T") == [b"acknowledged"]
+    master.wait_for_log("will not lead")
+    cluster.cli("promote", master.address)
+    assert assert_identical(cluster, [master, slave]) is master
+    assert bodies(master, "T") == [b"acknowledged"]
 
 
 def test_promotion_works_while_the_nameserver_is_down(cluster, nameserver):

@@ -161,10 +161,10 @@ def test_a_slave_with_another_history_refuses_to_follow_and_keeps_its_data(clust
     master = cluster.node()
     master.client.send("T", b"the group's")
     other.start(brokerId=1, brokerRole="SLAVE", namesrvAddr=cluster.namesrv)
-    other.wait_for_log("no history in common|supersedes")
+    other.wait_for_log("no history in common")
     master.wait_for_log("no history in common")
     assert bodies(other, "T") == [b"its own"]
-    master.client.send("T", b"the master goes on")
+    assert bodies(master, "T") == [b"the group's"]
 
 
 def test_a_closed_ha_port_is_named_on_both_sides(cluster):
