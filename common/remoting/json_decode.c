@@ -79,6 +79,11 @@ static uint8_t *unescape_one(uint8_t *at, const uint8_t *end, uint8_t **to)
         ['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
         ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t',
     };
+    /* The separators of a message's properties. */
+    if (end - at >= 6 && memcmp(at + 1, "u000", 4) == 0 && at[5] >= '0' && at[5] <= '9') {
+        *(*to)++ = (uint8_t)(at[5] - '0');
+        return at + 6;
+    }
     if (end - at >= 2 && plain[at[1]]) {
         *(*to)++ = plain[at[1]];
         return at + 2;
@@ -117,7 +122,9 @@ static uint8_t *unescape_rest(uint8_t *at, const uint8_t *end, struct bytes *tex
 /* Starts after the opening quote. */
 static inline uint8_t *read_string(uint8_t *at, const uint8_t *end, struct bytes *text)
 {
-    uint8_t *stop = find_special(at, end);
+    /* Many values are one digit, and a branch that is predicted costs less than the search. */
+    bool one_digit = end - at >= 2 && at[1] == '"' && at[0] >= '0' && at[0] <= '9';
+    uint8_t *stop = one_digit ? at + 1 : find_special(at, end);
     *text = (struct bytes){at, (size_t)(stop - at)};
     return stop < end && *stop == '"' ? stop + 1 : unescape_rest(stop, end, text);
 }
@@ -160,12 +167,17 @@ static uint8_t *read_unquoted(uint8_t *at, const uint8_t *end, struct bytes *tex
 
 static inline uint8_t *read_value(uint8_t *at, const uint8_t *end, struct bytes *text)
 {
-    at = skip_space(at, end);
-    return at < end && *at == '"' ? read_string(at + 1, end, text) : read_unquoted(at, end, text);
+    uint8_t *string = expect(at, end, '"');
+    return string ? read_string(string, end, text) : read_unquoted(skip_space(at, end), end, text);
 }
 
 static inline uint8_t *read_key(uint8_t *at, const uint8_t *end, struct bytes *key)
 {
+    /* A send's keys are single letters. */
+    if (end - at >= 4 && at[0] == '"' && at[1] >= 'a' && at[2] == '"' && at[3] == ':') {
+        *key = (struct bytes){at + 1, 1};
+        return at + 4;
+    }
     at = expect(at, end, '"');
     at = at ? read_string(at, end, key) : NULL;
     return at ? expect(at, end, ':') : NULL;
@@ -176,16 +188,17 @@ static uint8_t *read_fields(uint8_t *at, const uint8_t *end, struct frame *frame
 {
     uint8_t *closed = expect(at, end, '}');
     while (!closed) {
-        struct field field;
-        at = read_key(at, end, &field.key);
-        at = at ? read_value(at, end, &field.value) : NULL;
+        if (frame->field_count == FRAME_MAX_FIELDS) {
+            frame->field_count++;
+            return NULL;
+        }
+        /* Read into its place: copying it there so soon after would stall the processor. */
+        struct field *field = &frame->fields[frame->field_count];
+        at = read_key(at, end, &field->key);
+        at = at ? read_value(at, end, &field->value) : NULL;
         if (!at)
             return NULL;
-        if (field.value.data) {
-            if (frame->field_count++ == FRAME_MAX_FIELDS)
-                return NULL;
-            frame->fields[frame->field_count - 1] = field;
-        }
+        frame->field_count += field->value.data != NULL;
         uint8_t *next = expect(at, end, ',');
         if (!next)
             return expect(at, end, '}');
