@@ -9,6 +9,9 @@
 #include "store/queue/view.h"
 
 #define READER_THREADS 3
+#define CACHE_LINE_BYTES 64
+/* Further into a record, the processor has seen the pattern for itself. */
+#define PREFETCH_MAX_BYTES 512
 #define WARM_MAX_RECORDS 128
 #define WARM_MAX_BYTES ((size_t)4 << 20)
 
@@ -98,6 +101,23 @@ enum read_status store_read_entries(struct store *store, struct queue *queue, ui
     *count = queue_peek(store->queues, queue, from, entries, max);
     store->reader->last_entries = want;
     return *count > 0 ? READ_OK : cold(store->reader, want, err);
+}
+
+void store_prefetch(struct store *store, const struct queue_entry *entries, size_t count)
+{
+    struct slice slice;
+    if (count < 2 || !commitlog_slice(store->log, entries[0].offset, SIZE_MAX, &slice))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t start = entries[i].offset - entries[0].offset;
+        size_t size = MIN_OF(entries[i].size, PREFETCH_MAX_BYTES);
+        if (start >= slice.bytes.size || size > slice.bytes.size - start)
+            break;
+        for (size_t at = 0; at < size; at += CACHE_LINE_BYTES)
+            __builtin_prefetch(slice.bytes.data + start + at);
+        __builtin_prefetch(slice.bytes.data + start + size);
+    }
+    slice_release(&slice);
 }
 
 enum read_status store_want_bytes(struct store *store, uint64_t offset, size_t size,

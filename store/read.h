@@ -46,6 +46,9 @@ struct queue_entry {
 enum read_status store_read_entries(struct store *store, struct queue *queue, uint64_t from,
                                     struct queue_entry *entries, size_t max, size_t *count,
                                     struct error *err);
+/* A hint before reading these entries' records: they lie apart in the log, so the processor had
+ * better fetch them side by side. Never waits for the disk. */
+void store_prefetch(struct store *store, const struct queue_entry *entries, size_t count);
 /* Checks the CRC. size is 0 when unknown. The record borrows from the slice. */
 enum read_status store_read_record(struct store *store, uint64_t offset, uint32_t size,
                                    struct record *record, struct slice *slice, struct error *err);

@@ -44,6 +44,8 @@ static enum read_status scan(struct store *store, struct fetch *fetch, struct er
             store_read_entries(store, fetch->queue, fetch->next, entries, wanted, &count, err);
         if (status != READ_OK || count == 0)
             return status;
+        if (!fetch->filter)
+            store_prefetch(store, entries, count);
         for (size_t i = 0; i < count; i++, fetch->next++) {
             if (!has_room(fetch, 0) || (fetch->filter && bytes_read >= SCAN_MAX_BYTES))
                 return READ_OK;

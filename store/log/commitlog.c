@@ -8,12 +8,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/memory.h"
 #include "store/log/segment_file.h"
 
 /* What this process wrote so recently is taken to be in the page cache. */
 #define HOT_BYTES (UINT64_C(128) << 20)
+/* Asking the kernel costs more than reading a small record, so it is asked about a whole window,
+ * and a yes is trusted for up to a second. */
+#define WINDOW_BYTES (128U << 10)
+#define WINDOWS_REMEMBERED 1024
+#define WINDOW_TRUSTED_MS 1000
 #define WARM_STEP_BYTES (128U << 10)
 #define PAGES_PER_CHECK 256
 #define READER_WAIT_STEPS 50
@@ -25,6 +31,7 @@ struct commitlog {
     _Atomic uint64_t first;
     _Atomic uint64_t written;
     _Atomic uint64_t hot_from;
+    _Atomic uint64_t resident_windows[WINDOWS_REMEMBERED]; /* Each a window and a time. */
 
     pthread_mutex_t lock;
     struct segment **segments; /* Side by side from first on. */
@@ -218,15 +225,39 @@ static bool is_resident(struct bytes mapped)
     return true;
 }
 
-bool commitlog_is_cold(struct commitlog *log, uint64_t offset, size_t size)
+static bool range_is_resident(struct commitlog *log, uint64_t offset, size_t size)
 {
     struct slice slice;
-    if ((offset >= log->hot_from && offset + HOT_BYTES >= log->written) ||
-        !commitlog_slice(log, offset, size, &slice))
-        return false;
-    bool cold = !is_resident(slice.bytes);
+    if (!commitlog_slice(log, offset, size, &slice))
+        return true;
+    bool resident = is_resident(slice.bytes);
     slice_release(&slice);
-    return cold;
+    return resident;
+}
+
+static bool window_is_resident(struct commitlog *log, uint64_t window)
+{
+    _Atomic uint64_t *remembered = &log->resident_windows[window % WINDOWS_REMEMBERED];
+    uint64_t stamp =
+        window / WINDOWS_REMEMBERED << 32 | (uint32_t)(steady_ms() / WINDOW_TRUSTED_MS + 1);
+    if (atomic_load_explicit(remembered, memory_order_relaxed) == stamp)
+        return true;
+    uint64_t start = window * WINDOW_BYTES;
+    bool within_segment = start % log->segment_bytes + WINDOW_BYTES <= log->segment_bytes;
+    if (start < log->first || !within_segment || !range_is_resident(log, start, WINDOW_BYTES))
+        return false;
+    atomic_store_explicit(remembered, stamp, memory_order_relaxed);
+    return true;
+}
+
+bool commitlog_is_cold(struct commitlog *log, uint64_t offset, size_t size)
+{
+    if (offset >= log->hot_from && offset + HOT_BYTES >= log->written)
+        return false;
+    if (offset % WINDOW_BYTES + size <= WINDOW_BYTES &&
+        window_is_resident(log, offset / WINDOW_BYTES))
+        return false;
+    return !range_is_resident(log, offset, size);
 }
 
 /* Reads rather than touches, so that a bad disk gives an error and not SIGBUS. Touching afterwards
