@@ -361,6 +361,53 @@ void store_find_time(struct store *store, struct queue *queue, int64_t time_ms, 
     run_on_worker(store, search_time, finish_time_search, search);
 }
 
+struct lookup_job {
+    struct commitlog *log;
+    struct queue_view view;
+    struct queue_lookup *lookups;
+    size_t count;
+    callback done;
+    void *arg;
+};
+
+static void look_up(void *arg)
+{
+    struct lookup_job *job = arg;
+    for (size_t i = 0; i < job->count; i++) {
+        struct queue_lookup *lookup = &job->lookups[i];
+        uint8_t raw[ENTRY_BYTES];
+        bool mended;
+        struct error ignored; /* Reading the record in the ordinary way will report it. */
+        if (lookup->entry.size > 0 && !entry_is_filler(lookup->entry))
+            (void)commitlog_warm(job->log, lookup->entry.offset, lookup->entry.size, &ignored);
+        else if (lookup->queue_offset >= job->view.min &&
+                 lookup->queue_offset < job->view.files_end &&
+                 queue_view_read(&job->view, job->log, lookup->queue_offset, 1, raw, &mended,
+                                 &ignored))
+            lookup->entry = entry_load(raw);
+    }
+}
+
+static void finish_lookups(void *arg)
+{
+    struct lookup_job *job = arg;
+    job->done(job->arg);
+    free(job);
+}
+
+void store_look_up(struct store *store, struct queue *queue, struct queue_lookup *lookups,
+                   size_t count, callback done, void *arg)
+{
+    struct lookup_job *job = NEW(struct lookup_job);
+    *job = (struct lookup_job){
+        store->log, queue_view_of(store->queues, queue), lookups, count, done, arg};
+    for (size_t i = 0; i < count; i++) {
+        lookups[i].entry.size = 0;
+        queue_peek(store->queues, queue, lookups[i].queue_offset, &lookups[i].entry, 1);
+    }
+    run_on_worker(store, look_up, finish_lookups, job);
+}
+
 void store_find_key(struct store *store, const struct key_query *query,
                     void (*found)(void *arg, struct key_matches *matches, const struct error *err),
                     void *arg)

@@ -67,6 +67,15 @@ void store_find_time(struct store *store, struct queue *queue, int64_t time_ms, 
                      void (*found)(void *arg, uint64_t queue_offset, const struct error *err),
                      void *arg);
 
+struct queue_lookup {
+    uint64_t queue_offset;
+    struct queue_entry entry; /* Its size stays 0 where it could not be read. */
+};
+/* Finds the entries of scattered offsets, and brings their records into memory. The lookups are the
+ * store's until done, which runs exactly once. */
+void store_look_up(struct store *store, struct queue *queue, struct queue_lookup *lookups,
+                   size_t count, callback done, void *arg);
+
 struct key_query {
     struct bytes topic;
     struct bytes key; /* A word of KEYS, or the UNIQ_KEY. */

@@ -231,7 +231,8 @@ static bool verify_body(struct bytes stored, const struct record *record, struct
     if (has_broken_tail(record->properties))
         return error_set(err, "the record's properties are torn");
     uint32_t claimed = load_be32(stored.data + BODY_CRC_AT);
-    if (claimed != checksum(record->body.data, record->body.size))
+    /* Apache 4.x stores the records of a batch with a CRC of 0. */
+    if (claimed != 0 && claimed != checksum(record->body.data, record->body.size))
         return error_set(err, "the record's body fails its CRC");
     return true;
 }

@@ -300,23 +300,6 @@ bool queues_load(struct queues *queues, struct bytes saved, uint64_t log_first, 
     return ok;
 }
 
-bool queues_cut(struct queues *queues, uint64_t log_first, uint64_t log_end, uint64_t *rebuild_from,
-                struct error *err)
-{
-    struct check check = {queues, log_first, log_end, UINT64_MAX};
-    bool ok = queues_write_now(queues, err);
-    queues_reset_counters(queues);
-    for (size_t i = 0; ok && i < queues->all.count; i++) {
-        struct queue *queue = queues->all.items[i];
-        if (queue->extent.log_end <= log_end)
-            continue;
-        queue_set_extent(queues, queue, queue->extent);
-        ok = check_queue(&check, queue, err);
-    }
-    *rebuild_from = check.rebuild_from;
-    return ok;
-}
-
 bool queues_reseed(struct queues *queues, struct bytes saved, struct error *err)
 {
     uint64_t entries_per_file = queues->entries_per_file;

@@ -65,10 +65,6 @@ bool queues_sync_now(struct queues *queues, struct error *err);
  * is missing up to the point of the save. Resets the counters. */
 bool queues_load(struct queues *queues, struct bytes saved, uint64_t log_first, uint64_t log_end,
                  uint64_t *rebuild_from, struct error *err);
-/* Removes the entries of records from log_end on. *rebuild_from is as above: undoing a topic drop
- * needs a replay. Resets the counters. */
-bool queues_cut(struct queues *queues, uint64_t log_first, uint64_t log_end, uint64_t *rebuild_from,
-                struct error *err);
 /* For an empty log: removes every file, and leaves each queue empty at the next offset that another
  * node's queues_save gave it. Older records may follow. Resets the counters. */
 bool queues_reseed(struct queues *queues, struct bytes saved, struct error *err);

@@ -218,18 +218,17 @@ static void expiry_raises_the_min_and_keeps_an_idle_queues_next_offset(void **st
 static void a_cut_removes_entries_and_undoes_a_drop(void **state)
 {
     (void)state;
-    uint64_t rebuild_from;
     add(0, 25, 0);
-    assert_true(queues_cut(queues, 0, 12 * SIZE, &rebuild_from, &err));
-    assert_int_equal(rebuild_from, NOTHING_MISSING);
+    checkpoint();
+    assert_int_equal(reopen(buffer_bytes(&saved), 0, 12), NOTHING_MISSING);
     assert_extent(0, 12);
     assert_int_equal(entry_on_disk("T", 12).size, 0);
 
     add(12, 14, 12);
     queues_drop_topic(queues, BYTES("T"), 14 * SIZE);
     add(15, 16, 0);
-    assert_true(queues_cut(queues, 0, 14 * SIZE, &rebuild_from, &err));
-    assert_int_equal(rebuild_from, 0);
+    checkpoint();
+    assert_int_equal(reopen(buffer_bytes(&saved), 0, 14), 0);
     add(0, 14, 0);
     assert_extent(0, 14);
 }
