@@ -5,7 +5,7 @@
 #include "nameserver/routes/routes.h"
 
 static void admit(struct routes *routes, struct request *request,
-                  const struct registration *registration)
+                  const struct register_request *registration)
 {
     int64_t now_ms = steady_ms();
     struct error why;
@@ -34,13 +34,13 @@ static void admit(struct routes *routes, struct request *request,
 
 static void handle_register(void *routes, struct request *request)
 {
-    struct registration registration;
+    struct register_request registration;
     struct error err;
-    if (registration_decode(&request->frame, &registration, &err))
+    if (register_request_decode(&request->frame, &registration, &err))
         admit(routes, request, &registration);
     else
         reply_error(request, RES_SYSTEM_ERROR, "bad registration: %s", err.text);
-    registration_clear(&registration);
+    register_request_free(&registration);
 }
 
 static void handle_unregister(void *module, struct request *request)

@@ -190,7 +190,7 @@ struct leadership registry_leadership(const struct registry *registry, struct by
     return (struct leadership){.term = term};
 }
 
-static bool may_lead(const struct registry *registry, const struct registration *claim,
+static bool may_lead(const struct registry *registry, const struct register_request *claim,
                      struct error *why)
 {
     const struct election *election = table_get(&registry->elections, claim->group);
@@ -213,7 +213,7 @@ static bool may_lead(const struct registry *registry, const struct registration 
     return true;
 }
 
-static bool has_room(const struct registry *registry, const struct registration *registration)
+static bool has_room(const struct registry *registry, const struct register_request *registration)
 {
     const struct group *group = registry_group(registry, registration->group);
     if (!group)
@@ -232,8 +232,8 @@ static void set_text(char **slot, struct bytes text)
     *slot = bytes_duplicate(text);
 }
 
-static struct group *join_group(struct registry *registry, const struct registration *registration,
-                                int64_t now_ms)
+static struct group *join_group(struct registry *registry,
+                                const struct register_request *registration, int64_t now_ms)
 {
     struct group *group = registry_group(registry, registration->group);
     if (!group_broker(group, registration->address)) {
@@ -257,7 +257,7 @@ static struct group *join_group(struct registry *registry, const struct registra
 }
 
 static struct broker *take_id(struct registry *registry, struct group *group,
-                              const struct registration *registration, int64_t now_ms)
+                              const struct register_request *registration, int64_t now_ms)
 {
     struct broker *holder = broker_with_id(group, registration->id);
     struct broker *broker = group_broker(group, registration->address);
@@ -293,7 +293,7 @@ struct topic *group_put_topic(struct group *group, struct listed_topic listed, b
 }
 
 static void take_master_topics(struct registry *registry, struct group *group,
-                               const struct registration *registration, bool changed)
+                               const struct register_request *registration, bool changed)
 {
     uint64_t mark = ++registry->registration_count;
     for (size_t i = 0; i < registration->topic_count; i++)
@@ -306,7 +306,7 @@ static void take_master_topics(struct registry *registry, struct group *group,
 }
 
 /* A slave may lag, so it only fills gaps, and only while no master speaks for the group. */
-static void take_slave_topics(struct group *group, const struct registration *registration)
+static void take_slave_topics(struct group *group, const struct register_request *registration)
 {
     if (broker_with_id(group, MASTER_ID))
         return;
@@ -315,7 +315,8 @@ static void take_slave_topics(struct group *group, const struct registration *re
             group_put_topic(group, registration->topics[i], true);
 }
 
-enum admission registry_register(struct registry *registry, const struct registration *registration,
+enum admission registry_register(struct registry *registry,
+                                 const struct register_request *registration,
                                  const void *connection, int64_t now_ms, struct error *why)
 {
     if (registration->id == MASTER_ID && !may_lead(registry, registration, why)) {

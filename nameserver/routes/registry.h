@@ -6,7 +6,7 @@
 
 #include "common/table.h"
 #include "ha/decide/group_record.h"
-#include "nameserver/routes/registration.h"
+#include "nameserver/routes/register_request.h"
 
 #define MASTER_ID 0
 #define MAX_GROUPS 4096
@@ -63,7 +63,8 @@ enum admission {
     REFUSED_OLD_TERM,
     REFUSED_TOO_MANY,
 };
-enum admission registry_register(struct registry *registry, const struct registration *registration,
+enum admission registry_register(struct registry *registry,
+                                 const struct register_request *registration,
                                  const void *connection, int64_t now_ms, struct error *why);
 void registry_unregister(struct registry *registry, struct bytes group_name, struct bytes address,
                          int64_t now_ms);

@@ -113,12 +113,12 @@ static void call(struct link *link)
     fields_add_int(&fields, "brokerId", replica_broker_id(replica));
     fields_add(&fields, "compressed", BYTES("false"));
     fields_add_int(&fields, "bodyCrc32", libdeflate_crc32(0, body.data, body.size) & INT32_MAX);
-    fields_add_int(&fields, "gantryTerm", replica_term(replica));
+    fields_add_int(&fields, FIELD_TERM, replica_term(replica));
     const char *group_address = registration->metadata->settings->group_address;
     if (*group_address)
         fields_add(&fields, FIELD_GROUP_ADDRESS, bytes_of(group_address));
     if (link->wants_all) {
-        fields_add(&fields, "gantryFull", BYTES("true"));
+        fields_add(&fields, FIELD_FULL, BYTES("true"));
         timer_once(link->timer, registration->metadata->settings->register_period_ms);
     }
     client_call(link->client, REQ_REGISTER_BROKER, &fields, buffer_bytes(&body), CALL_TIMEOUT_MS,

@@ -1,4 +1,4 @@
-/* nameserver/routes/registration.h: a broker's REGISTER_BROKER request, decoded. */
+/* nameserver/routes/register_request.h: a broker's REGISTER_BROKER request, decoded. */
 #pragma once
 
 #include "common/json.h"
@@ -27,7 +27,7 @@ struct data_version {
 };
 
 /* Borrows from the frame. */
-struct registration {
+struct register_request {
     struct bytes cluster;
     struct bytes group;
     struct bytes address;
@@ -46,9 +46,10 @@ struct registration {
     struct buffer inflated;
 };
 
-/* Reads the plain body and the compressed one. Call registration_clear whatever the result. */
-bool registration_decode(const struct frame *frame, struct registration *out, struct error *err);
-void registration_clear(struct registration *registration);
+/* Reads the plain body and the compressed one. Call register_request_free whatever the result. */
+bool register_request_decode(const struct frame *frame, struct register_request *out,
+                             struct error *err);
+void register_request_free(struct register_request *registration);
 
 struct queues queues_from_json(const struct json *object);
 struct data_version data_version_from_json(const struct json *object);

@@ -1,4 +1,4 @@
-#include "nameserver/routes/registration.h"
+#include "nameserver/routes/register_request.h"
 
 #include <libdeflate.h>
 
@@ -9,6 +9,7 @@
 #define DEFAULT_TIMEOUT_MS 120000
 #define MAX_TIMEOUT_MS 86400000
 #define INFLATED_MAX_BYTES (64 << 20)
+#define ZLIB_FIRST_BYTE 0x78
 #define MAX_LISTED_TOPICS 1000000
 
 bool route_text_check(const char *what, struct bytes text, struct error *err)
@@ -40,7 +41,7 @@ struct data_version data_version_from_json(const struct json *object)
     };
 }
 
-static bool add_topic(struct registration *out, struct listed_topic topic, struct error *err)
+static bool add_topic(struct register_request *out, struct listed_topic topic, struct error *err)
 {
     size_t count = out->topic_count;
     if (count == MAX_LISTED_TOPICS)
@@ -53,7 +54,7 @@ static bool add_topic(struct registration *out, struct listed_topic topic, struc
     return true;
 }
 
-static bool read_plain_body(struct bytes body, struct registration *out, struct error *err)
+static bool read_plain_body(struct bytes body, struct register_request *out, struct error *err)
 {
     out->document = json_parse(body, err);
     if (!out->document)
@@ -121,7 +122,7 @@ static bool take_number(struct bytes *line, int64_t *number)
 
 /* Each part follows its length: the version as JSON, a count of topics, a line for each that starts
  * "name read write perm", the filter servers, and from 5.x a count of static topics. */
-static bool read_compressed_body(struct bytes body, struct registration *out, struct error *err)
+static bool read_compressed_body(struct bytes body, struct register_request *out, struct error *err)
 {
     if (!inflate_body(body, &out->inflated, err))
         return false;
@@ -149,7 +150,7 @@ static bool read_compressed_body(struct bytes body, struct registration *out, st
     return true;
 }
 
-static bool read_fields(const struct frame *frame, struct registration *out, struct error *err)
+static bool read_fields(const struct frame *frame, struct register_request *out, struct error *err)
 {
     struct field_reader reader = {frame};
     out->cluster = need_text(&reader, "clusterName");
@@ -172,9 +173,10 @@ static bool read_fields(const struct frame *frame, struct registration *out, str
             route_text_check(FIELD_GROUP_ADDRESS, out->group_address, err));
 }
 
-bool registration_decode(const struct frame *frame, struct registration *out, struct error *err)
+bool register_request_decode(const struct frame *frame, struct register_request *out,
+                             struct error *err)
 {
-    *out = (struct registration){0};
+    *out = (struct register_request){0};
     if (!read_fields(frame, out, err))
         return false;
     struct bytes body = frame->body;
@@ -183,11 +185,12 @@ bool registration_decode(const struct frame *frame, struct registration *out, st
         return error_set(err, "the body does not match bodyCrc32");
     if (body.size == 0)
         return true;
-    return frame_bool(frame, "compressed", false) ? read_compressed_body(body, out, err)
-                                                  : read_plain_body(body, out, err);
+    /* With compressedRegister, a 5.x broker compresses the body but says that it has not. */
+    bool compressed = frame_bool(frame, "compressed", false) || body.data[0] == ZLIB_FIRST_BYTE;
+    return compressed ? read_compressed_body(body, out, err) : read_plain_body(body, out, err);
 }
 
-void registration_clear(struct registration *registration)
+void register_request_free(struct register_request *registration)
 {
     free(registration->topics);
     json_free(registration->document);
