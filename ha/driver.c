@@ -26,6 +26,8 @@ struct log_view driver_log_view(const struct replica *replica)
         .applied = ends.applied,
         .epochs = replica->epochs.epochs,
         .epoch_count = epoch_table_count_below(&replica->epochs, ends.appended),
+        .state_end = store_state_end(replica->store),
+        .state_epoch_count = replica->epochs.count,
     };
 }
 

@@ -68,6 +68,7 @@ static bool fill_decider_settings(struct replica *replica, struct error *err)
         out->broker_id = settings->broker_role == BROKER_SLAVE ? settings->broker_id : 0;
         out->ping_ms = settings->heartbeat_ms;
         out->silence_ms = settings->silence_ms;
+        out->lag_ms = settings->heartbeat_ms + settings->slave_timeout_ms;
     }
     return copy_name(out->cluster_name, HA_NAME_BYTES, identity->cluster_name, "brokerClusterName",
                      err) &&

@@ -36,6 +36,9 @@ void store_truncate(struct store *store, uint64_t end, bool quarantine, store_do
 
 /* What a node needs besides the retained log: the parts' state and each queue's next offset. */
 void store_snapshot(struct store *store, struct buffer *out);
+/* The offset that the parts' state stands at. After a reseed it is past the log's end until the
+ * records that the snapshot stands for have been copied. */
+uint64_t store_state_end(const struct store *store);
 /* Replaces this store, atomically, with an empty log that starts at first, and the snapshot's
  * state. Records older than the snapshot then reach queues and index, but not the parts' apply. */
 void store_reseed(struct store *store, uint64_t first, struct bytes snapshot, bool quarantine,

@@ -153,6 +153,11 @@ struct store_stats store_stats(const struct store *store)
     return store->stats;
 }
 
+uint64_t store_state_end(const struct store *store)
+{
+    return MAX_OF(store->parts_end, store->ends.applied);
+}
+
 uint64_t store_segment_bytes(const struct store *store)
 {
     return commitlog_segment_bytes(store->log);

@@ -128,7 +128,7 @@ static void try_next(struct record_client *client, const struct error *why)
 static void on_response(void *arg, const struct frame *response, const struct error *err)
 {
     struct record_client *client = arg;
-    struct answer answer;
+    struct answer answer = {0};
     struct error why;
     if (!client->call.done)
         return;

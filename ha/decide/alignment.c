@@ -42,6 +42,16 @@ static void plan_cut(struct decider *d)
         up->phase = cut < d->log->appended ? UP_TRUNCATE : UP_SYNC;
 }
 
+/* A snapshot stands for records that are still to come, which another master may lack. */
+static bool snapshot_is_orphaned(const struct decider *d, const struct hello *peer)
+{
+    const struct log_view *log = d->log;
+    if (log->state_end <= log->appended)
+        return false;
+    struct history state = {log->epochs, log->state_epoch_count, log->first, log->state_end};
+    return history_in_common(&state, &peer->history).end < log->state_end;
+}
+
 void alignment_plan(struct decider *d, const struct hello *peer)
 {
     struct upstream *up = &d->upstream;
@@ -63,6 +73,8 @@ void alignment_plan(struct decider *d, const struct hello *peer)
         refuse_stranger(d);
     } else {
         plan_cut(d);
+        if (up->link && snapshot_is_orphaned(d, peer))
+            up->phase = UP_RESEED;
     }
 }
 

@@ -13,6 +13,9 @@ struct log_view {
     uint64_t applied;
     const struct epoch_start *epochs;
     size_t epoch_count;
+    /* While a reseed is unfinished, the snapshot's state and epochs reach past the log. */
+    uint64_t state_end;
+    size_t state_epoch_count;
 };
 
 /* Links that the decider opens have even ids. The driver gives those it accepts odd ids, and never

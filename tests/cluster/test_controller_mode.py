@@ -88,7 +88,7 @@ def test_at_the_floor_sends_are_refused_until_a_replacement_is_in_sync(cluster):
     wait_for_set(cluster, [master, second])
     master.client.send("T", b"two copies")
     second.kill()
-    wait_for_problem(cluster, master, second.address)
+    wait_for_problem(cluster, master, "fewer nodes are in sync")
     assert master.client.try_send("T", b"refused").code == Response.SERVICE_NOT_AVAILABLE
     assert "nothing to recover" in cluster.cli("recover", "broker-a", check=False).stderr
 

@@ -7,6 +7,7 @@ import struct
 import pytest
 from harness import Response, wait_until
 from harness.cluster import wait_writable
+from harness.faults import Disk
 from harness.groups import (
     EXPIRE_AT_ONCE,
     assert_identical,
@@ -98,6 +99,32 @@ def test_a_slave_behind_retention_starts_afresh_and_can_be_promoted(cluster, emp
     assert follower.client.pull("T", 0, last.queue_offset).bodies == [b"last"]
     assert follower.client.committed("readers", "Idle") == 2
     assert follower.client.send("Idle", b"d").queue_offset == 3
+
+
+def test_a_half_copied_slave_drops_a_snapshot_that_the_next_master_cannot_continue(cluster):
+    master, heir = nodes = cluster.group(role="ASYNC_MASTER")
+    master.client.send_many("T", [bytes(500_000)] * 4)
+    wait_settled(cluster, nodes)
+    master.restart(**EXPIRE_AT_ONCE)
+    wait_until(lambda: status(cluster, master)["nodes"][master.address]["first"])
+    master.restart(fileReservedTime=72)
+    master.client.send_many("T", [bytes(500_000)] * 60)
+    wait_settled(cluster, nodes)
+    heir.stop()
+    master.client.create_topic("Lost")
+    master.client.send("Lost", bytes(100_000))
+
+    late = slave(cluster, brokerId=2, start=False)
+    disk = Disk(late)
+    disk.slow_syncs(0.1)
+    late.start().wait_for_log("copying from")
+    late.kill()
+    master.kill()
+    disk.heal()
+    cluster.cli("promote", "--force", heir.start().address)
+    heir.client.create_topic("Kept")
+    wait_settled(cluster, [heir, late.start()])
+    assert {"Kept", "Lost"} & set(late.client.topics()) == {"Kept"}
 
 
 def test_in_sync_replicas_counts_the_copies(cluster):
