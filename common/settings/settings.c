@@ -173,6 +173,7 @@ bool settings_set(struct settings *settings, struct bytes key, struct bytes valu
 struct file_reading {
     struct settings *settings;
     const char *path;
+    size_t entries;
 };
 
 /* Java's syntax has no comments after a value, and no quotes round one. */
@@ -186,7 +187,8 @@ static bool has_stray_punctuation(struct bytes value)
 static bool set_from_file(void *context, struct bytes key, struct bytes value, size_t line,
                           struct error *err)
 {
-    const struct file_reading *reading = context;
+    struct file_reading *reading = context;
+    reading->entries++;
     char *origin = text_format("%s: line %zu", reading->path, line);
     bool ok = set_or_report(reading->settings, key, value, origin, err);
     struct binding *binding = ok ? find_binding(reading->settings, key, NULL) : NULL;
@@ -212,6 +214,8 @@ bool settings_read_file(struct settings *settings, const char *path, struct erro
     bool ok = file_read(path, SETTINGS_FILE_MAX_BYTES, &text, err) &&
               (properties_file_parse(buffer_bytes(&text), set_from_file, &reading, err) ||
                error_context(err, "%s", path));
+    if (ok && reading.entries == 0)
+        log_warn("%s holds no settings", path);
     buffer_free(&text);
     return ok;
 }

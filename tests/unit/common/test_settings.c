@@ -146,6 +146,9 @@ static void unused_keys_warn_and_change_nothing(void **state)
     assert_contains(log, "line 7: brokerName replaces the value on line 6");
     assert_contains(log, "line 7: quotes");
     assert_null(strstr(log, "hunter2"));
+
+    assert_true(load(NO_BYTES, NULL));
+    assert_contains(scratch_read("log"), "broker.conf holds no settings");
 }
 
 static void security_and_store_settings_are_never_ignored(void **state)

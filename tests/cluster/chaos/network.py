@@ -1,0 +1,74 @@
+"""Hosts as network namespaces on a bridge. The bridge is in this process's own private namespace,
+so the machine's network is never touched, and everything goes when the processes end."""
+
+import os
+import shutil
+import subprocess
+
+from harness import wait_until
+
+SUBNET = "192.0.2"
+CLIENT_IP = f"{SUBNET}.100"
+TOOLS = ("unshare", "nsenter", "ip", "nft")
+# The second needs no root, where the system allows user namespaces.
+WAYS_IN = (["unshare", "--net"], ["unshare", "--net", "--map-root-user"])
+TRIAL = "ip link add name trial type veth peer name other && nft add table inet trial"
+TOOL_PATH = os.environ.get("PATH", "") + ":/usr/sbin:/sbin"
+
+
+class Unavailable(Exception):
+    """This machine cannot make the network."""
+
+
+def private_network_command():
+    """Returns the words that run a command in a new, empty network namespace."""
+    missing = [tool for tool in TOOLS if not shutil.which(tool, path=TOOL_PATH)]
+    if missing:
+        raise Unavailable(f"these commands are missing: {', '.join(missing)}")
+    for words in WAYS_IN:
+        way = [*words, "env", f"PATH={TOOL_PATH}"]
+        trial = subprocess.run([*way, "sh", "-c", TRIAL], capture_output=True, check=False)
+        if trial.returncode == 0:
+            return way
+    raise Unavailable(f"network namespaces need root: {trial.stderr.decode().strip()}")
+
+
+def _run(words, lines):
+    subprocess.run(words, input="\n".join(lines) + "\n", text=True, check=True)
+
+
+def make_bridge():
+    links = subprocess.check_output(["ip", "-oneline", "link", "show", "up"], text=True)
+    assert not links, "refusing to change a network namespace that is in use"
+    lines = ["link set lo up", "link add name switch type bridge"]
+    _run(
+        ["ip", "-batch", "-"],
+        [*lines, f"address add {CLIENT_IP}/24 dev switch", "link set switch up"],
+    )
+
+
+class Namespace:
+    def __init__(self, cluster, number):
+        self.ip = f"{SUBNET}.{number}"
+        holder = cluster.spawn("namespace", ["unshare", "--net", "sleep", "infinity"])
+        path = f"/proc/{holder.pid}/ns/net"
+        wait_until(lambda: os.readlink(path) != os.readlink("/proc/self/ns/net"), "a namespace")
+        self.prefix = ["nsenter", f"--net={path}"]
+        self.is_cut = False
+        cable = f"link add name port{number} type veth peer name eth0 netns {holder.pid}"
+        _run(["ip", "-batch", "-"], [cable, f"link set port{number} master switch up"])
+        inside = ["link set lo up", f"address add {self.ip}/24 dev eth0", "link set eth0 up"]
+        _run([*self.prefix, "ip", "-batch", "-"], inside)
+
+    def drop(self, *matches):
+        """Silently drops arriving packets that fit any of these nftables expressions."""
+        lines = ["add table inet chaos"]
+        lines += ["add chain inet chaos arriving { type filter hook input priority 0; }"]
+        lines += [f"add rule inet chaos arriving {match} drop" for match in matches]
+        _run([*self.prefix, "nft", "-f", "-"], lines)
+        self.is_cut = True
+
+    def heal(self):
+        if self.is_cut:
+            _run([*self.prefix, "nft", "-f", "-"], ["delete table inet chaos"])
+        self.is_cut = False

@@ -1,0 +1,115 @@
+"""One run: faults under load until enough failovers have happened, then the checks."""
+
+import random
+import time
+
+from harness import Broker, wait_until
+
+from .faults import FAULTS
+from .workload import GROUP, QUEUES, TOPIC, Workload
+from .world import PATIENCE, World
+
+
+def schedule(chance, faults):
+    yield from faults
+    while True:
+        yield from chance.sample(faults, len(faults))
+
+
+def say(text):
+    print(time.strftime("%H:%M:%S", time.gmtime()), text, flush=True)
+
+
+def create_topic(client):
+    client.create_topic(TOPIC, QUEUES)
+    for queue in range(QUEUES):
+        client.commit(GROUP, TOPIC, queue, 0)
+
+
+def wait_for_sends(world, workload, since):
+    def acknowledged():
+        world.check_processes()
+        return workload.newest_routed_send > since
+
+    wait_until(acknowledged, "the group to acknowledge a send", PATIENCE)
+
+
+def play(world, workload, fault, chance):
+    """Returns whether the group elected a master."""
+    before = world.wait_until_whole()
+    wait_for_sends(world, workload, time.monotonic())
+    master = world.master_in(before)
+    say(f"{fault.__name__}: {master} leads epoch {before['epoch']}")
+    workload.hurried = True
+    time.sleep(chance.uniform(0.02, 0.1))
+    fault(world, master, chance)
+    workload.hurried = False
+    wait_for_sends(world, workload, time.monotonic())
+    world.heal()
+    after = world.wait_until_whole()
+    assert not workload.violations, "\n".join(workload.violations[:10])
+    return after["epoch"] > before["epoch"]
+
+
+def read_topic(address, ends):
+    """Waits until the node serves each queue to its end."""
+    stored = {}
+    for queue, end in enumerate(ends):
+        records = []
+
+        def read_on(queue=queue, end=end, records=records):
+            with Broker(address) as client:
+                records += client.read_queue(TOPIC, queue, len(records), group=GROUP)
+            return len(records) >= end
+
+        wait_until(read_on, f"{address} to serve queue {queue} up to {end}", PATIENCE)
+        assert [record.queue_offset for record in records[:end]] == list(range(end))
+        stored |= {(queue, record.queue_offset): record for record in records[:end]}
+    return stored
+
+
+def log_bytes(node, size):
+    segments = sorted((node.store / "commitlog").glob("[0-9]" * 20))
+    assert int(segments[0].name) == 0, f"{node} lacks the start of the log"
+    return b"".join(segment.read_bytes() for segment in segments)[:size]
+
+
+def check(world, workload):
+    """Returns how many messages are repeats, as a node forwards a send again if its master dies."""
+
+    def queue_ends(client):
+        client.send("Probe", b"after everything else")
+        return [client.max_offset(TOPIC, queue) for queue in range(QUEUES)]
+
+    ends = world.on_master(queue_ends, "the queues' ends")
+    for host in world.hosts:
+        stored = read_topic(host.node.address, ends)
+        workload.check({place: record.body for place, record in stored.items()})
+    size = max(record.log_offset + len(record.raw) for record in stored.values())
+    logs = {log_bytes(host.node, size) for host in world.hosts}
+    assert len(logs) == 1, "the replicas' commitlogs differ"
+    return len(stored) - len({record.body for record in stored.values()})
+
+
+def run(cluster, failovers, seed, faults=FAULTS):
+    chance = random.Random(seed)
+    world = World(cluster)
+    workload = Workload(world)
+    world.heal()
+    world.wait_until_whole()
+    world.on_master(create_topic, "the topic")
+    done = 0
+    with workload.running():
+        for rounds, fault in enumerate(schedule(chance, faults), 1):
+            done += play(world, workload, fault, chance)
+            if done == failovers:
+                break
+            assert rounds < 2 * failovers + 5, f"only {done} of {rounds} faults led to an election"
+    epochs = world.wait_until_whole()["epoch"]
+    repeats = check(world, workload)
+    world.check_processes()
+    return (
+        f"{done} failovers from {rounds} faults, in {epochs} epochs: {len(workload.acknowledged)} "
+        f"acknowledged and {len(workload.consumed)} consumed messages are in place on all three "
+        f"nodes, whose logs are identical; {repeats} messages were stored again"
+    )
