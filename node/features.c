@@ -2,7 +2,10 @@
 
 #include "common/memory.h"
 #include "node/admin/runtime.h"
-#include "node/produce/produce.h"
+#include "node/pop/assignment.h"
+#include "node/pop/pop.h"
+#include "node/produce/reply.h"
+#include "node/transaction/transactions.h"
 
 struct features {
     struct metadata metadata;
@@ -11,6 +14,12 @@ struct features {
     struct clients *clients;
     struct progress *progress;
     struct pulls *pulls;
+    struct locks *locks;
+    struct retries *retries;
+    struct transactions *transactions;
+    struct replies replies;
+    struct assignments *assignments;
+    struct pops *pops;
     struct admin admin;
     struct runtime *runtime;
 };
@@ -46,6 +55,15 @@ struct features *features_new(const struct journal *journal, struct node_config 
     features->clients = clients_new(metadata, server);
     features->progress = progress_new(metadata, server);
     features->pulls = pulls_new(metadata, features->clients, features->progress, server);
+    features->locks = locks_new(metadata, server);
+    features->retries = retries_new(metadata, features->produce, features->locks, server);
+    features->transactions =
+        transactions_new(metadata, features->produce, features->clients, server);
+    features->replies = (struct replies){config, clients_producers(features->clients)};
+    server_add_handlers(server, reply_requests, &features->replies);
+    features->assignments =
+        assignments_new(metadata, features->clients, features->registration, server);
+    features->pops = pops_new(metadata, features->progress, features->retries, server);
     add_administration(features, config, server);
     return features;
 }
@@ -54,6 +72,7 @@ bool features_start(struct features *features, struct error *err)
 {
     const struct metadata *metadata = &features->metadata;
     return ledger_start(topics_ledger(metadata->topics), err) &&
+           assignments_start(features->assignments, err) &&
            ledger_start(groups_ledger(metadata->groups), err) &&
            ledger_start(offsets_ledger(metadata->offsets), err);
 }
@@ -66,12 +85,16 @@ struct registration *features_registration(const struct features *features)
 void features_flush(struct features *features)
 {
     struct refusal refusal;
-    if (journal_is_master(features->metadata.journal))
-        (void)progress_flush(features->progress, &refusal);
+    if (!journal_is_master(features->metadata.journal))
+        return;
+    transactions_note_progress(features->transactions);
+    pops_note_progress(features->pops);
+    (void)progress_flush(features->progress, &refusal);
 }
 
 void features_stop(struct features *features)
 {
+    pops_stop(features->pops);
     pulls_stop(features->pulls);
     registration_stop(features->registration);
 }
@@ -79,6 +102,11 @@ void features_stop(struct features *features)
 void features_free(struct features *features)
 {
     runtime_free(features->runtime);
+    pops_free(features->pops);
+    assignments_free(features->assignments);
+    transactions_free(features->transactions);
+    retries_free(features->retries);
+    locks_free(features->locks);
     pulls_free(features->pulls);
     progress_free(features->progress);
     clients_free(features->clients);

@@ -7,6 +7,7 @@
 
 #define AT(member) offsetof(struct node_settings, member)
 
+const char *const request_mode_names[] = {"PULL", "POP", NULL};
 static const char *const log_levels[] = {"debug", "info", "warn", "error", NULL};
 
 static bool check_nameservers(const char *text, struct error *err)
@@ -109,6 +110,29 @@ const struct setting node_setting_rows[] = {
      "Whether consumers are told at once when their group changes.", .flags = SETTING_LIVE},
     {"channelExpiredTimeout", SETTING_INT, AT(client_silence_ms), "120000",
      "Milliseconds without a heartbeat before a client leaves its groups.", 100, INT32_MAX,
+     .flags = SETTING_LIVE},
+    {"queueLockTimeout", SETTING_INT, AT(lock_lease_ms), "60000",
+     "Milliseconds that a queue lock lasts without renewal. Clients trust one for 30,000.", 100,
+     INT32_MAX},
+    {"defaultMessageRequestMode", SETTING_CHOICE, AT(default_request_mode), "PULL",
+     "How consumers that ask for an assignment consume, unless set for their topic.",
+     .choices = request_mode_names, .flags = SETTING_LIVE},
+    {"defaultPopShareQueueNum", SETTING_INT, AT(default_pop_share), "-1",
+     "How many other consumers' queues a POP consumer shares. -1 for all.", -1, INT32_MAX,
+     .flags = SETTING_LIVE},
+
+    {"dedupMaxMessages", SETTING_INT, AT(max_remembered_sends), "131072",
+     "The most messages remembered for topics with dedup.window.ms; the oldest go first.", 1,
+     1 << 22},
+    {"rejectTransactionMessage", SETTING_BOOL, AT(reject_transactions), "false",
+     "Whether transactional sends are refused.", .flags = SETTING_LIVE},
+    {"transactionTimeOut", SETTING_INT, AT(transaction_timeout_ms), "6000",
+     "Milliseconds before a producer is first asked about an undecided transaction.", 0, INT32_MAX,
+     .flags = SETTING_LIVE},
+    {"transactionCheckInterval", SETTING_INT, AT(transaction_check_ms), "30000",
+     "Milliseconds between those questions.", 1, INT32_MAX, .flags = SETTING_LIVE},
+    {"transactionCheckMax", SETTING_INT, AT(transaction_max_checks), "15",
+     "How often it is asked before the message moves to TRANS_CHECK_MAX_TIME_TOPIC.", 0, INT32_MAX,
      .flags = SETTING_LIVE},
     {NULL},
 };

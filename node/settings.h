@@ -3,6 +3,12 @@
 
 #include "common/settings.h"
 
+enum request_mode {
+    MODE_PULL,
+    MODE_POP,
+};
+extern const char *const request_mode_names[];
+
 struct node_settings {
     char *cluster_name;
     char *broker_name;
@@ -37,6 +43,15 @@ struct node_settings {
     bool sql_filters;
     bool notify_consumers;
     int64_t client_silence_ms;
+    int64_t lock_lease_ms;
+    int default_request_mode; /* An enum request_mode. */
+    int64_t default_pop_share;
+
+    int64_t max_remembered_sends;
+    bool reject_transactions;
+    int64_t transaction_timeout_ms;
+    int64_t transaction_check_ms;
+    int64_t transaction_max_checks;
 };
 
 extern const struct setting node_setting_rows[];

@@ -270,3 +270,10 @@ bool topic_is_system(struct bytes topic)
     return bytes_start_with(topic, BYTES("rmq_sys_")) ||
            bytes_start_with(topic, BYTES("RMQ_SYS_")) || bytes_equal(topic, BYTES(SCHEDULE_TOPIC));
 }
+
+void record_add_encoded(struct buffer *out, const struct record *record)
+{
+    size_t size = record_encoded_size(record);
+    record_encode(record, buffer_reserve(out, size));
+    out->size += size;
+}

@@ -60,6 +60,8 @@ size_t record_stored_properties_size(struct bytes properties);
 size_t record_encoded_size(const struct record *record);
 /* Writes record_encoded_size bytes, both CRCs included. */
 void record_encode(const struct record *record, uint8_t *out);
+/* The same, at the end of a buffer. */
+void record_add_encoded(struct buffer *out, const struct record *record);
 /* Reads the record at the start of input. Checks its structure, but no CRC. */
 bool record_decode(struct bytes input, struct record *record, struct error *err);
 /* As record_decode, and checks the whole-record CRC (without one, the body's) and the offset. */

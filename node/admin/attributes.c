@@ -2,7 +2,7 @@
 
 #include "common/json.h"
 #include "common/memory.h"
-#include "common/table.h"
+#include "node/metadata/topics.h"
 
 /* Attributes that would ask for another kind of store, with the one value that we honour. */
 static const struct {
@@ -18,6 +18,12 @@ static bool check_attribute(struct bytes key, struct bytes value, struct refusal
 {
     if (bytes_equal(key, BYTES("message.type")))
         return true;
+    int64_t window_ms = 0;
+    if (bytes_equal(key, BYTES(DUPLICATE_WINDOW_ATTRIBUTE)))
+        return (bytes_to_int(value, &window_ms) && window_ms >= 0 &&
+                window_ms <= DUPLICATE_WINDOW_MAX_MS) ||
+               refuse(refusal, RES_INVALID_PARAMETER, "the attribute %s takes 0 to %lld",
+                      DUPLICATE_WINDOW_ATTRIBUTE, DUPLICATE_WINDOW_MAX_MS);
     for (size_t i = 0; i < COUNT_OF(fixed_attributes); i++)
         if (bytes_equal(key, bytes_of(fixed_attributes[i].key)))
             return bytes_equal(value, bytes_of(fixed_attributes[i].value)) ||

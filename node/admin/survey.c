@@ -48,7 +48,8 @@ void survey_next(struct survey *survey)
     survey->running = true;
     while (survey->visited && move_on(survey)) {
         struct position at = survey->position;
-        write_message_queue(&survey->body, metadata->settings->broker_name, at.topic, at.queue_id);
+        write_message_queue(&survey->body, bytes_of(metadata->settings->broker_name), at.topic,
+                            at.queue_id);
         json_end_key(&survey->body);
         survey->queue = store_find_queue(metadata->journal->store, at.topic, at.queue_id);
         survey->visited = false;

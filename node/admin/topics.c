@@ -1,4 +1,5 @@
 /* Creating, showing and deleting topics. */
+#include "common/random.h"
 #include "node/admin/admin.h"
 #include "node/admin/attributes.h"
 #include "node/requests.h"
@@ -62,6 +63,10 @@ static void handle_put(void *module, struct request *request)
               attributes_change(old ? old->attributes : NO_BYTES, frame_field(frame, "attributes"),
                                 &attributes, &refusal);
     topic.attributes = buffer_bytes(&attributes);
+    if (ok && memmem(attributes.data, attributes.size, DUPLICATE_WINDOW_ATTRIBUTE,
+                     sizeof DUPLICATE_WINDOW_ATTRIBUTE - 1))
+        topic.duplicate_window_id =
+            old && old->duplicate_window_id ? old->duplicate_window_id : (int64_t)random_id();
     finish_change(admin, request, ok && topics_put(topics, &topic, &refusal), &refusal);
     buffer_free(&attributes);
 }

@@ -258,6 +258,14 @@ void registration_free(struct registration *registration)
     free(registration);
 }
 
+struct client *registration_nameserver(const struct registration *registration)
+{
+    for (size_t i = 0; registration->running && i < registration->link_count; i++)
+        if (!registration->links[i].failing)
+            return registration->links[i].client;
+    return NULL;
+}
+
 void registration_when_told(struct registration *registration, void (*done)(void *arg, bool heard),
                             void *arg)
 {

@@ -15,6 +15,8 @@ void registration_stop(struct registration *registration);
 void registration_free(struct registration *registration);
 /* Sends everything again, after a change that is not to one topic. */
 void registration_refresh(struct registration *registration);
+/* A nameserver that has been answering, or NULL. */
+struct client *registration_nameserver(const struct registration *registration);
 /* Calls back once each nameserver has heard all that is applied by now, or has failed to answer.
  * heard is false if there are nameservers and none did. */
 void registration_when_told(struct registration *registration, void (*done)(void *arg, bool heard),

@@ -4,19 +4,23 @@
 
 #include "common/memory.h"
 #include "node/requests.h"
-#include "store/read.h"
 
 struct progress {
     const struct metadata *metadata;
     struct ledger *resets;
-    struct task watcher;
+    struct ledger *others[4];
+    size_t other_count;
+    struct task watchers[2];
+    size_t watcher_count;
 };
 
 static void resets_changed(void *module, struct bytes key)
 {
     struct progress *progress = module;
-    if (progress->watcher.run && key.size && ledger_get(progress->resets, key))
-        loop_defer(progress->metadata->journal->loop, &progress->watcher);
+    if (key.size == 0 || !ledger_get(progress->resets, key))
+        return;
+    for (size_t i = 0; i < progress->watcher_count; i++)
+        loop_defer(progress->metadata->journal->loop, &progress->watchers[i]);
 }
 
 static const struct ledger_kind resets_kind = {
@@ -42,6 +46,9 @@ void progress_reset(struct progress *progress, struct position position, int64_t
 
 bool progress_flush(struct progress *progress, struct refusal *refusal)
 {
+    for (size_t i = 0; i < progress->other_count; i++)
+        if (!ledger_flush(progress->others[i], refusal))
+            return false;
     return ledger_flush(progress->resets, refusal) &&
            ledger_flush(offsets_ledger(progress->metadata->offsets), refusal);
 }
@@ -66,6 +73,14 @@ void progress_forget(struct progress *progress, struct bytes topic, struct bytes
 {
     forget_positions(offsets_ledger(progress->metadata->offsets), topic, group);
     forget_positions(progress->resets, topic, group);
+    for (size_t i = 0; i < progress->other_count; i++)
+        forget_positions(progress->others[i], topic, group);
+}
+
+void progress_add_ledger(struct progress *progress, struct ledger *ledger)
+{
+    INVARIANT(progress->other_count < COUNT_OF(progress->others));
+    progress->others[progress->other_count++] = ledger;
 }
 
 static bool check_commit(const struct metadata *metadata, struct position position,
@@ -100,7 +115,7 @@ static void handle_commit(void *module, struct request *request)
 
 /* A new group starts a young queue at 0, whatever its consumeFromWhere, so that it misses nothing
  * on a topic or queue that was just added. Young, as in Apache: it would fit 40% of memory. */
-static enum read_status is_young(struct store *store, struct queue *queue, bool *young)
+enum read_status queue_is_young(struct store *store, struct queue *queue, bool *young)
 {
     *young = queue_min_offset(queue) == 0;
     if (!*young || queue_max_offset(queue) == 0)
@@ -127,7 +142,7 @@ static void handle_query(void *module, struct request *request)
     int64_t offset = offsets_get(metadata->offsets, position);
     bool young = false;
     if (offset == NO_OFFSET && frame_bool(&request->frame, "setZeroIfNotFound", true) &&
-        is_young(store, store_find_queue(store, position.topic, position.queue_id), &young) ==
+        queue_is_young(store, store_find_queue(store, position.topic, position.queue_id), &young) ==
             READ_COLD)
         retry_when_warm(store, request);
     else if (offset != NO_OFFSET || young)
@@ -158,13 +173,14 @@ struct progress *progress_new(const struct metadata *metadata, struct server *se
 
 void progress_free(struct progress *progress)
 {
-    loop_cancel(progress->metadata->journal->loop, &progress->watcher);
+    for (size_t i = 0; i < progress->watcher_count; i++)
+        loop_cancel(progress->metadata->journal->loop, &progress->watchers[i]);
     ledger_free(progress->resets);
     free(progress);
 }
 
 void progress_watch_resets(struct progress *progress, callback applied, void *arg)
 {
-    progress->watcher.run = applied;
-    progress->watcher.arg = arg;
+    INVARIANT(progress->watcher_count < COUNT_OF(progress->watchers));
+    progress->watchers[progress->watcher_count++] = (struct task){.run = applied, .arg = arg};
 }

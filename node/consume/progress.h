@@ -3,6 +3,7 @@
 #pragma once
 
 #include "node/metadata/metadata.h"
+#include "store/read.h"
 
 struct progress;
 
@@ -18,5 +19,9 @@ bool progress_flush(struct progress *progress, struct refusal *refusal);
 int64_t progress_take_reset(struct progress *progress, struct position position);
 /* Stages the removal of offsets and notices, as forget_positions does. */
 void progress_forget(struct progress *progress, struct bytes topic, struct bytes group);
-/* One watcher, told after notices have been applied. */
+/* Another ledger, with keys that begin with a position, for progress_forget and progress_flush. */
+void progress_add_ledger(struct progress *progress, struct ledger *ledger);
+/* Whether a new group starts this queue at 0 whatever it asks for. May answer READ_COLD. */
+enum read_status queue_is_young(struct store *store, struct queue *queue, bool *young);
+/* Told after notices have been applied. */
 void progress_watch_resets(struct progress *progress, callback applied, void *arg);

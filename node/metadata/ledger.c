@@ -234,11 +234,9 @@ static void apply_change(struct ledger *ledger, struct bytes key, struct bytes v
 static bool apply_changes(struct ledger *ledger, struct bytes body, uint64_t end, struct error *err)
 {
     msgpack_unpacked unpacked;
-    if (!unpack(body, &unpacked, err))
+    if (!unpack_versioned(body, FORMAT_VERSION, &unpacked, err))
         return false;
-    int64_t version = packed_int_field(&unpacked.data, "v", 0);
-    const msgpack_object *changes =
-        version == FORMAT_VERSION ? packed_field(&unpacked.data, "changes") : NULL;
+    const msgpack_object *changes = packed_field(&unpacked.data, "changes");
     for (size_t i = 0; i + 1 < packed_count(changes); i += 2) {
         struct bytes key = packed_bytes(packed_item(changes, i));
         if (key.size)
@@ -251,9 +249,7 @@ static bool apply_changes(struct ledger *ledger, struct bytes body, uint64_t end
         ledger->imported_fingerprint = imported;
     if (imported && imported == ledger->foreign_fingerprint)
         drop_foreign(ledger);
-    return version == FORMAT_VERSION ||
-           error_set(err, "format version %lld is not one that this release reads; upgrade it",
-                     (long long)version);
+    return true;
 }
 
 static void apply(void *module, const struct record *record)

@@ -44,30 +44,41 @@ static void free_buffer(void *buffer)
     free(buffer);
 }
 
-static void export_members(void *module, struct buffer *out)
+void write_nested(const struct ledger *ledger, size_t names,
+                  void (*write_member)(const void *parsed, struct buffer *out), struct buffer *out)
 {
-    struct offsets *offsets = module;
-    struct table members = {0}; /* "topic@group" to its open object. */
-    for (struct table_cursor at = {0}; ledger_next(offsets->ledger, &at);) {
-        const struct committed *committed = at.value;
-        const struct position *position = &committed->position;
-        struct bytes name = {at.key.data, position->topic.size + 1 + position->group.size};
-        struct buffer *member = table_get(&members, name);
-        if (!member) {
-            member = NEW(struct buffer);
-            table_put(&members, name, member);
-            json_open_object(member);
+    struct table objects = {0};
+    for (struct table_cursor at = {0}; ledger_next(ledger, &at);) {
+        struct position position = position_of_key(at.key);
+        struct bytes name = {at.key.data,
+                             position.topic.size + (names > 1 ? 1 + position.group.size : 0)};
+        struct buffer *object = table_get(&objects, name);
+        if (!object) {
+            object = NEW(struct buffer);
+            table_put(&objects, name, object);
+            json_open_object(object);
         }
-        json_put_int(member, position->queue_id);
-        json_end_key(member);
-        json_put_int(member, committed->offset);
+        write_member(at.value, object);
     }
-    TABLE_FOREACH (at, &members) {
+    TABLE_FOREACH (at, &objects) {
         json_close_object(at.value);
         json_put_key(out, at.key);
         json_put_raw(out, buffer_bytes(at.value));
     }
-    table_clear(&members, free_buffer);
+    table_clear(&objects, free_buffer);
+}
+
+static void write_committed(const void *parsed, struct buffer *out)
+{
+    const struct committed *committed = parsed;
+    json_put_int(out, committed->position.queue_id);
+    json_end_key(out);
+    json_put_int(out, committed->offset);
+}
+
+static void export_members(void *module, struct buffer *out)
+{
+    write_nested(((struct offsets *)module)->ledger, 2, write_committed, out);
 }
 
 static const struct ledger_kind offsets_kind = {

@@ -29,3 +29,7 @@ void parse_committed(struct bytes key, struct bytes value, void *parsed);
 void stage_committed(struct ledger *ledger, struct position position, int64_t offset);
 /* Stages the removal of all that match. An absent topic or group matches any. */
 void forget_positions(struct ledger *ledger, struct bytes topic, struct bytes group);
+/* Writes one JSON member for each topic (names 1) or each "topic@group" (names 2): an object of
+ * what write_member writes for its entries. */
+void write_nested(const struct ledger *ledger, size_t names,
+                  void (*write_member)(const void *parsed, struct buffer *out), struct buffer *out);

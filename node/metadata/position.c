@@ -36,11 +36,11 @@ struct position need_position(struct field_reader *reader)
     return position;
 }
 
-void write_message_queue(struct buffer *out, const char *broker_name, struct bytes topic,
+void write_message_queue(struct buffer *out, struct bytes broker_name, struct bytes topic,
                          int32_t queue_id)
 {
     json_open_object(out);
-    json_put_text_field(out, "brokerName", bytes_of(broker_name));
+    json_put_text_field(out, "brokerName", broker_name);
     json_put_int_field(out, "queueId", queue_id);
     json_put_text_field(out, "topic", topic);
     json_close_object(out);

@@ -22,5 +22,5 @@ struct position position_of_key(struct bytes key);
 /* Reads the fields topic, consumerGroup and queueId. */
 struct position need_position(struct field_reader *reader);
 /* A MessageQueue document. */
-void write_message_queue(struct buffer *out, const char *broker_name, struct bytes topic,
+void write_message_queue(struct buffer *out, struct bytes broker_name, struct bytes topic,
                          int32_t queue_id);

@@ -6,6 +6,7 @@ struct topics {
     const struct journal *journal;
     struct ledger *ledger;
     struct table built_in;
+    bool may_drop_duplicates;
     void (*changed)(void *arg, struct bytes name);
     void *changed_arg;
 };
@@ -15,6 +16,8 @@ void topic_write(const struct topic *topic, int permission_cap, struct buffer *o
     json_open_object(out);
     json_put_key(out, BYTES("attributes"));
     json_put_raw(out, topic->attributes.size ? topic->attributes : BYTES("{}"));
+    if (topic->duplicate_window_id)
+        json_put_int_field(out, "gantryWindowId", topic->duplicate_window_id);
     json_put_bool_field(out, "order", topic->ordered);
     json_put_int_field(out, "perm", topic->permission & permission_cap);
     json_put_int_field(out, "readQueueNums", topic->read_queues);
@@ -48,6 +51,8 @@ static struct topic read_config(struct bytes name, const struct json *config,
         .ordered = json_bool_field(config, "order", false),
         .multi_tag = bytes_equal(json_text_field(config, "topicFilterType"), BYTES("MULTI_TAG")),
         .attributes = buffer_bytes(attributes),
+        .duplicate_window_ms = json_int_field(given, DUPLICATE_WINDOW_ATTRIBUTE, 0),
+        .duplicate_window_id = json_int_field(config, "gantryWindowId", 0),
     };
 }
 
@@ -100,6 +105,8 @@ static void export_members(void *module, struct buffer *out)
 static void changed(void *module, struct bytes key)
 {
     struct topics *topics = module;
+    const struct topic *topic = key.size ? ledger_get(topics->ledger, key) : NULL;
+    topics->may_drop_duplicates |= topic && topic->duplicate_window_ms;
     if (topics->changed)
         topics->changed(topics->changed_arg, key);
 }
@@ -191,6 +198,11 @@ const struct topic *topics_need(const struct topics *topics, struct bytes name,
         refuse(refusal, RES_TOPIC_NOT_EXIST,
                "topic %.*s does not exist; create it with: gantry topic create", BYTES_ARG(name));
     return topic;
+}
+
+bool topics_may_drop_duplicates(const struct topics *topics)
+{
+    return topics->may_drop_duplicates;
 }
 
 bool topics_is_built_in(const struct topics *topics, struct bytes name)

@@ -7,6 +7,8 @@
 
 #define TOPICS_MAX 65536
 #define TOPIC_MAX_QUEUES 65536
+#define DUPLICATE_WINDOW_ATTRIBUTE "dedup.window.ms"
+#define DUPLICATE_WINDOW_MAX_MS (24 * 3600 * 1000LL)
 
 enum topic_permission {
     PERM_INHERIT = 1,
@@ -22,7 +24,9 @@ struct topic {
     int32_t sys_flag;
     bool ordered;
     bool multi_tag;
-    struct bytes attributes; /* A JSON object of texts, or NO_BYTES. */
+    struct bytes attributes;     /* A JSON object of texts, or NO_BYTES. */
+    int64_t duplicate_window_ms; /* From the attributes; 0 keeps every send. */
+    int64_t duplicate_window_id; /* New each time the topic is given a window. */
 };
 
 struct topics;
@@ -41,6 +45,8 @@ const struct topic *topics_find_applied(const struct topics *topics, struct byte
 /* As topics_find, and refuses with RES_TOPIC_NOT_EXIST. */
 const struct topic *topics_need(const struct topics *topics, struct bytes name,
                                 struct refusal *refusal);
+/* False while no applied topic has had a duplicate window, which spares a look-up a record. */
+bool topics_may_drop_duplicates(const struct topics *topics);
 bool topics_is_built_in(const struct topics *topics, struct bytes name);
 
 /* Each of these appends. */

@@ -1,6 +1,7 @@
 #include "node/produce/produce.h"
 
 #include "common/memory.h"
+#include "node/produce/duplicates.h"
 #include "node/produce/receipt.h"
 #include "node/requests.h"
 
@@ -11,6 +12,7 @@ struct produce {
         send_rewriter rewrite;
         void *module;
     } rewriters[SEND_TRAIT_COUNT];
+    struct duplicates *duplicates;
     struct send send;
     uint32_t next_queue;
 };
@@ -78,6 +80,26 @@ static bool rewrite(const struct produce *produce, struct send *send, struct ref
     return true;
 }
 
+bool produce_append(const struct produce *produce, struct send *send, struct refusal *refusal)
+{
+    return check_properties_size(send->records[0].properties, refusal) &&
+           rewrite(produce, send, refusal) &&
+           journal_append(produce->metadata->journal, send->records, send->count, refusal);
+}
+
+static bool store_once(struct produce *produce, struct send *send, const struct topic *topic,
+                       struct refusal *refusal)
+{
+    /* This record's commit stands for the first send's, which may have been short of copies. */
+    if (duplicates_recall(produce->duplicates, topic, send))
+        return journal_append_own(produce->metadata->journal, BYTES("rmq_sys_gantry_duplicates"),
+                                  NO_BYTES, refusal);
+    if (!produce_append(produce, send, refusal))
+        return false;
+    duplicates_remember(produce->duplicates, topic, send);
+    return true;
+}
+
 static bool store_send(struct produce *produce, struct send *send, struct refusal *refusal)
 {
     const struct metadata *metadata = produce->metadata;
@@ -92,8 +114,11 @@ static bool store_send(struct produce *produce, struct send *send, struct refusa
     const struct topic *topic = topics_find(metadata->topics, send->topic);
     if (!topic && !plan_topic(produce, send, &planned, refusal))
         return false;
-    return choose_queue(produce, send, topic ? topic : &planned, refusal) &&
-           rewrite(produce, send, refusal) &&
+    if (!choose_queue(produce, send, topic ? topic : &planned, refusal))
+        return false;
+    if (topic && topic->duplicate_window_ms)
+        return store_once(produce, send, topic, refusal);
+    return rewrite(produce, send, refusal) &&
            (topic || topics_put(metadata->topics, &planned, refusal)) &&
            journal_append(metadata->journal, send->records, send->count, refusal);
 }
@@ -125,12 +150,14 @@ struct produce *produce_new(const struct metadata *metadata,
     struct produce *produce = NEW(struct produce);
     produce->metadata = metadata;
     produce->store_settings = store_settings;
+    produce->duplicates = duplicates_new(metadata);
     server_add_handlers(server, requests, produce);
     return produce;
 }
 
 void produce_free(struct produce *produce)
 {
+    duplicates_free(produce->duplicates);
     send_free(&produce->send);
     free(produce);
 }

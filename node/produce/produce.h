@@ -14,6 +14,8 @@ void produce_free(struct produce *produce);
 /* Gets each send that has its trait, which is never a batch, after the checks and before the
  * append. It may point records[0] at memory of its own, change the later traits, or refuse. */
 typedef bool (*send_rewriter)(void *module, struct send *send, struct refusal *refusal);
+/* Rewrites and appends a send that the broker itself has made and checked. */
+bool produce_append(const struct produce *produce, struct send *send, struct refusal *refusal);
 /* A send whose trait has no rewriter is refused as unsupported. */
 void produce_set_rewriter(struct produce *produce, enum send_trait trait, send_rewriter rewrite,
                           void *module);

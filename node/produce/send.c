@@ -224,6 +224,7 @@ bool send_read(struct send *send, struct request *request, struct send_limits li
                       frame->body.size, limits.max_body_bytes);
 
     send->request = request;
+    send->producer_group = values[PRODUCER_GROUP];
     send->topic = values[TOPIC];
     send->template_topic = values[TEMPLATE_TOPIC];
     send->template_queues = (int32_t)numbers[TEMPLATE_QUEUES];

@@ -16,6 +16,7 @@ enum send_trait {
 /* Borrows from the request. Reading into it again reuses its memory. */
 struct send {
     struct request *request;
+    struct bytes producer_group;
     struct bytes topic;
     struct bytes template_topic;
     int32_t template_queues;

@@ -1,0 +1,186 @@
+#include "node/consume/locks.h"
+
+#include "common/clock.h"
+#include "common/memory.h"
+#include "node/consume/roster.h"
+#include "node/requests.h"
+
+#define SWEEP_MS 10000
+
+struct lock {
+    struct position position;
+    struct bytes holder;
+    int64_t seen_ms;
+};
+
+struct locks {
+    const struct metadata *metadata;
+    struct ledger *ledger;
+    struct timer *sweep_timer;
+    bool leading;
+    int64_t leading_since_ms;
+};
+
+struct grant {
+    struct request *request;
+    struct buffer body;
+};
+
+/* A lease runs from when this node saw the record, which is never before it was granted. */
+static void parse(struct bytes key, struct bytes value, void *parsed)
+{
+    *(struct lock *)parsed = (struct lock){position_of_key(key), value, steady_ms()};
+}
+
+static const struct ledger_kind locks_kind = {
+    .name = "locks",
+    .parsed_bytes = sizeof(struct lock),
+    .parse = parse,
+};
+
+static bool is_held(const struct locks *locks, const struct lock *lock)
+{
+    return lock && steady_ms() - MAX_OF(lock->seen_ms, locks->leading_since_ms) <
+                       locks->metadata->settings->lock_lease_ms;
+}
+
+bool locks_any_held(const struct locks *locks, struct bytes group)
+{
+    for (struct table_cursor at = {0}; ledger_next(locks->ledger, &at);) {
+        const struct lock *lock = at.value;
+        if (bytes_equal(lock->position.group, group) && is_held(locks, lock))
+            return true;
+    }
+    return false;
+}
+
+static bool try_lock(struct locks *locks, struct position position, struct bytes client)
+{
+    struct position_key room;
+    struct bytes key = position_key(position, &room);
+    const struct lock *lock = ledger_latest(locks->ledger, key);
+    if (is_held(locks, lock) && !bytes_equal(lock->holder, client))
+        return false;
+    if (!lock && ledger_count(locks->ledger) >= LOCKS_MAX)
+        return false;
+    ledger_put(locks->ledger, key, client);
+    return true;
+}
+
+static void unlock(struct locks *locks, struct position position, struct bytes client)
+{
+    struct position_key room;
+    struct bytes key = position_key(position, &room);
+    const struct lock *lock = ledger_latest(locks->ledger, key);
+    if (lock && bytes_equal(lock->holder, client))
+        ledger_remove(locks->ledger, key);
+}
+
+/* Stages the changes, and lists the queues granted. */
+static bool change_locks(struct locks *locks, const struct json *body, bool locking,
+                         struct buffer *granted, struct refusal *refusal)
+{
+    struct bytes group = json_text_field(body, "consumerGroup");
+    struct bytes client = json_text_field(body, "clientId");
+    if (!check_group_name(group, refusal) || !journal_admits(locks->metadata->journal, refusal))
+        return false;
+    if (client.size == 0 || client.size > CLIENT_ID_MAX_BYTES)
+        return refuse(refusal, RES_INVALID_PARAMETER, "clientId must have 1 to %d bytes",
+                      CLIENT_ID_MAX_BYTES);
+    json_open_object(granted);
+    json_open_array_field(granted, "lockOKMQSet");
+    JSON_FOREACH (queue, json_field(body, "mqSet")) {
+        struct position position = {json_text_field(queue, "topic"), group,
+                                    (int32_t)json_int_field(queue, "queueId", 0)};
+        if (!check_topic_name(position.topic, refusal))
+            continue;
+        if (!locking)
+            unlock(locks, position, client);
+        else if (try_lock(locks, position, client))
+            json_put_value(granted, queue);
+    }
+    json_close_array(granted);
+    json_close_object(granted);
+    /* The last holder's offsets go first, so that the next one never starts before them. */
+    (void)ledger_flush(offsets_ledger(locks->metadata->offsets), refusal);
+    return ledger_flush(locks->ledger, refusal);
+}
+
+static void answer(void *arg, const struct refusal *refusal)
+{
+    struct grant *grant = arg;
+    if (refusal)
+        reply_refusal(grant->request, refusal);
+    else if (grant->request->type->code == REQ_LOCK_BATCH_MQ)
+        reply(grant->request, RES_SUCCESS, NULL, buffer_bytes(&grant->body));
+    else
+        reply_ok(grant->request);
+    buffer_free(&grant->body);
+    free(grant);
+}
+
+static void handle_change(void *module, struct request *request)
+{
+    struct locks *locks = module;
+    const struct json *body = need_json_body(request);
+    if (!body)
+        return;
+    struct grant *grant = NEW(struct grant);
+    struct refusal refusal;
+    grant->request = request_keep(request);
+    if (change_locks(locks, body, grant->request->type->code == REQ_LOCK_BATCH_MQ, &grant->body,
+                     &refusal))
+        journal_when_applied(locks->metadata->journal, answer, grant);
+    else
+        answer(grant, &refusal);
+    json_free(body);
+}
+
+static const struct request_type requests[] = {
+    {REQ_LOCK_BATCH_MQ, "lock queues", NEEDS_SUB, REQUEST_MASTER_ONLY, handle_change},
+    {REQ_UNLOCK_BATCH_MQ, "unlock queues", NEEDS_SUB, REQUEST_MASTER_ONLY, handle_change},
+    {0},
+};
+
+static void drop_expired(void *arg)
+{
+    struct locks *locks = arg;
+    struct refusal refusal;
+    if (!journal_admits(locks->metadata->journal, &refusal))
+        return;
+    for (struct table_cursor at = {0}; ledger_next(locks->ledger, &at);) {
+        const struct lock *latest = ledger_latest(locks->ledger, at.key);
+        if (latest && !is_held(locks, latest))
+            ledger_remove(locks->ledger, at.key);
+    }
+    (void)ledger_flush(locks->ledger, &refusal);
+}
+
+/* A holder could renew nothing while the group had no master. */
+static void role_changed(void *arg)
+{
+    struct locks *locks = arg;
+    bool leading = journal_is_master(locks->metadata->journal);
+    if (leading && !locks->leading)
+        locks->leading_since_ms = steady_ms();
+    locks->leading = leading;
+}
+
+struct locks *locks_new(const struct metadata *metadata, struct server *server)
+{
+    struct locks *locks = NEW(struct locks);
+    locks->metadata = metadata;
+    locks->ledger = ledger_new(metadata->journal, &locks_kind, locks);
+    locks->sweep_timer = timer_new(metadata->journal->loop, drop_expired, locks);
+    timer_every(locks->sweep_timer, SWEEP_MS);
+    replica_watch(metadata->journal->replica, role_changed, locks);
+    server_add_handlers(server, requests, locks);
+    return locks;
+}
+
+void locks_free(struct locks *locks)
+{
+    timer_free(locks->sweep_timer);
+    ledger_free(locks->ledger);
+    free(locks);
+}

@@ -1,0 +1,13 @@
+/* node/consume/locks.h: the queue locks of ordered consumers. Each grant and each renewal is a
+ * confirmed record, so a deposed master can give neither, and a new one knows every holder. */
+#pragma once
+
+#include "node/metadata/metadata.h"
+
+#define LOCKS_MAX (1 << 20)
+
+struct locks;
+
+struct locks *locks_new(const struct metadata *metadata, struct server *server);
+void locks_free(struct locks *locks);
+bool locks_any_held(const struct locks *locks, struct bytes group);
