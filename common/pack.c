@@ -198,14 +198,16 @@ struct bytes packed_bytes_field(const msgpack_object *map, const char *key)
     return packed_bytes(packed_field(map, key));
 }
 
-bool unpack_versioned(struct bytes input, int64_t version, msgpack_unpacked *out, struct error *err)
+bool unpack_format(struct bytes input, int64_t version, msgpack_unpacked *out, struct error *err)
 {
     if (!unpack(input, out, err))
         return false;
-    int64_t found = packed_int_field(&out->data, "v", 0);
+    int64_t found = packed_int_field(&out->data, "version", 0);
     if (found == version)
         return true;
     msgpack_unpacked_destroy(out);
-    return error_set(err, "format version %lld is not one that this release reads; upgrade it",
-                     (long long)found);
+    if (found <= 0)
+        return error_set(err, "it has no format version");
+    return error_set(err, "it has format version %lld, and this release reads version %lld",
+                     (long long)found, (long long)version);
 }

@@ -24,9 +24,8 @@ void pack_binary_field(struct buffer *out, const char *key, struct bytes value);
  * claimed sizes are checked before anything is allocated. On success the caller ends with
  * msgpack_unpacked_destroy. */
 bool unpack(struct bytes input, msgpack_unpacked *out, struct error *err);
-/* As unpack, for a map whose member "v" must be this format version. */
-bool unpack_versioned(struct bytes input, int64_t version, msgpack_unpacked *out,
-                      struct error *err);
+/* As unpack, for a map whose member "version" must be this format version. */
+bool unpack_format(struct bytes input, int64_t version, msgpack_unpacked *out, struct error *err);
 
 /* Each of these takes NULL or a value of another type, and answers with the fallback, NULL,
  * NO_BYTES or 0. */

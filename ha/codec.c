@@ -1,6 +1,5 @@
 #include "ha/codec.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "common/memory.h"
@@ -12,16 +11,7 @@ void pack_format_version(struct buffer *out)
 
 bool unpack_versioned(struct bytes input, msgpack_unpacked *out, struct error *err)
 {
-    if (!unpack(input, out, err))
-        return false;
-    int64_t version = packed_int_field(&out->data, "version", 0);
-    if (version == HA_FORMAT_VERSION)
-        return true;
-    msgpack_unpacked_destroy(out);
-    if (version <= 0)
-        return error_set(err, "it has no format version");
-    return error_set(err, "it has format version %" PRId64 ", and this release reads version %d",
-                     version, HA_FORMAT_VERSION);
+    return unpack_format(input, HA_FORMAT_VERSION, out, err);
 }
 
 void pack_unsigned_field(struct buffer *out, const char *key, uint64_t value)

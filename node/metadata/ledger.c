@@ -1,5 +1,5 @@
 /* A record's body, and a saved state, is
- *   {"v": 1, "changes": [key, value or false, ...], "imported": fingerprint, or 0}. */
+ *   {"version": 1, "changes": [key, value or false, ...], "imported": fingerprint, or 0}. */
 #include "node/metadata/ledger.h"
 
 #include <stdalign.h>
@@ -133,7 +133,7 @@ static void pack_change(struct buffer *out, struct bytes key, const struct entry
 static void pack_heading(struct buffer *out, size_t changes, int64_t imported)
 {
     pack_map(out, 3);
-    pack_int_field(out, "v", FORMAT_VERSION);
+    pack_int_field(out, "version", FORMAT_VERSION);
     pack_int_field(out, "imported", imported);
     pack_text(out, BYTES("changes"));
     pack_array(out, changes * 2);
@@ -234,7 +234,7 @@ static void apply_change(struct ledger *ledger, struct bytes key, struct bytes v
 static bool apply_changes(struct ledger *ledger, struct bytes body, uint64_t end, struct error *err)
 {
     msgpack_unpacked unpacked;
-    if (!unpack_versioned(body, FORMAT_VERSION, &unpacked, err))
+    if (!unpack_format(body, FORMAT_VERSION, &unpacked, err))
         return false;
     const msgpack_object *changes = packed_field(&unpacked.data, "changes");
     for (size_t i = 0; i + 1 < packed_count(changes); i += 2) {

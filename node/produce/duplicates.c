@@ -1,4 +1,4 @@
-/* The saved state is {"v": 1, "messages": binary}, a run of struct memory. */
+/* The saved state is {"version": 1, "messages": binary}, a run of struct memory. */
 #include "node/produce/duplicates.h"
 
 #include <openssl/evp.h>
@@ -182,7 +182,7 @@ static void save(void *module, struct buffer *out)
         if (load_be64(remembered->memory.offset) < applied)
             buffer_add(&messages, (struct bytes){remembered->memory.digest, sizeof(struct memory)});
     pack_map(out, 2);
-    pack_int_field(out, "v", FORMAT_VERSION);
+    pack_int_field(out, "version", FORMAT_VERSION);
     pack_binary_field(out, "messages", buffer_bytes(&messages));
     buffer_free(&messages);
 }
@@ -194,7 +194,7 @@ static bool load(void *module, struct bytes saved, struct error *err)
     msgpack_unpacked unpacked;
     if (saved.size == 0)
         return true;
-    if (!unpack_versioned(saved, FORMAT_VERSION, &unpacked, err))
+    if (!unpack_format(saved, FORMAT_VERSION, &unpacked, err))
         return error_context(err, "the saved duplicate window");
     struct bytes rest = packed_bytes_field(&unpacked.data, "messages");
     for (struct memory memory; rest.size >= sizeof memory;

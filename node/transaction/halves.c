@@ -1,4 +1,5 @@
-/* The saved state is {"v": 1, "halves": [seven numbers for each, in the order of struct half]}. */
+/* The saved state is {"version": 1, "halves": [seven numbers for each, in the order of struct
+ * half]}. */
 #include "node/transaction/halves.h"
 
 #include "common/memory.h"
@@ -93,7 +94,7 @@ static void save(void *module, struct buffer *out)
 {
     const struct halves *halves = module;
     pack_map(out, 2);
-    pack_int_field(out, "v", FORMAT_VERSION);
+    pack_int_field(out, "version", FORMAT_VERSION);
     pack_text(out, BYTES("halves"));
     pack_array(out, halves->count * SAVED_NUMBERS);
     const struct half *half = NULL;
@@ -117,7 +118,7 @@ static bool load(void *module, struct bytes saved, struct error *err)
     msgpack_unpacked unpacked;
     if (saved.size == 0)
         return true;
-    if (!unpack_versioned(saved, FORMAT_VERSION, &unpacked, err))
+    if (!unpack_format(saved, FORMAT_VERSION, &unpacked, err))
         return error_context(err, "the saved transactions");
     const msgpack_object *all = packed_field(&unpacked.data, "halves");
     for (size_t at = 0; at + SAVED_NUMBERS <= packed_count(all); at += SAVED_NUMBERS) {
