@@ -1,0 +1,109 @@
+"""Topics that store a retried send once."""
+
+import pytest
+from harness import wait_until
+from harness.codes import Response
+from harness.features import COMMIT, decide, fail_over, send_half
+from harness.groups import bodies, controlled_group
+from harness.remoting import Refused
+
+TOPIC = "Once"
+
+
+def opt_in(client, window_ms=600_000):
+    client.create_topic(TOPIC, attributes=f"+dedup.window.ms={window_ms}")
+
+
+def send(client, key, body="body", queue=0):
+    sent = client.send(TOPIC, body, queue, {"UNIQ_KEY": key})
+    return sent.queue_id, sent.queue_offset, sent.msg_id
+
+
+def test_a_retry_gets_the_first_answer_whichever_queue_it_names(node, client):
+    opt_in(client)
+    first = send(client, "k")
+    assert send(client, "k", queue=1) == first
+    assert send(client, "k", "another body") != first
+    assert send(client, "another key") != first
+    assert bodies(node, TOPIC) == [b"body", b"another body", b"body"]
+    assert bodies(node, TOPIC, 1) == []
+
+
+def test_other_topics_keep_every_send(client):
+    opt_in(client)
+    sent = [client.send("Plain", "body", 0, {"UNIQ_KEY": "k"}) for _ in range(2)]
+    assert [each.queue_offset for each in sent] == [0, 1]
+
+
+def test_a_retry_that_overtakes_the_first_answer_is_stored_once(node, client):
+    opt_in(client)
+    sent = client.send_many(TOPIC, ["body"] * 50, properties={"UNIQ_KEY": "k"})
+    assert len({each.msg_id for each in sent}) == 1
+    assert bodies(node, TOPIC) == [b"body"]
+
+
+def test_a_retried_batch_or_half_message_is_stored_once(node, client):
+    opt_in(client)
+    batch = [(f"body {i}", {"UNIQ_KEY": f"k{i}"}) for i in range(3)]
+    assert client.send_batch(TOPIC, batch).msg_id == client.send_batch(TOPIC, batch).msg_id
+    halves = [send_half(client, TOPIC, "half", {"UNIQ_KEY": "h"}) for _ in range(2)]
+    assert [decide(client, half, COMMIT).code == 0 for half in halves] == [True, False]
+    assert len(bodies(node, TOPIC)) == 4
+
+
+def test_the_window_ends(client):
+    opt_in(client, 200)
+    first = send(client, "k")
+    wait_until(lambda: send(client, "k") != first, "the window to end")
+
+
+def test_memory_is_bounded_and_the_oldest_go_first(cluster):
+    client = cluster.node(dedupMaxMessages=2).client
+    opt_in(client)
+    answers = [send(client, key) for key in "abc"]
+    assert [send(client, key) for key in "bc"] == answers[1:]
+    assert send(client, "a") != answers[0]
+
+
+@pytest.mark.parametrize("kill", [False, True])
+def test_the_window_survives_a_restart(node, kill):
+    opt_in(node.client)
+    first = send(node.client, "k")
+    node.restart(kill=kill)
+    assert send(node.client, "k") == first
+
+
+def test_the_next_master_has_the_attribute_and_the_first_answer(cluster):
+    nodes = controlled_group(cluster)
+    opt_in(nodes[0].client)
+    first = send(nodes[0].client, "k")
+    master = fail_over(cluster, nodes)
+    assert master.client.topics()[TOPIC]["attributes"] == {"dedup.window.ms": "600000"}
+    assert send(master.client, "k") == first
+    assert bodies(master, TOPIC) == [b"body"]
+
+
+def test_a_retry_is_not_acknowledged_while_the_first_lacks_its_copies(cluster):
+    master, slave = cluster.group()
+    opt_in(master.client)
+    slave.kill()
+    for _ in range(2):
+        answer = master.client.try_send(TOPIC, "body", 0, {"UNIQ_KEY": "k"})
+        assert answer.code in (Response.SLAVE_NOT_AVAILABLE, Response.FLUSH_SLAVE_TIMEOUT)
+
+
+def test_a_topic_made_again_knows_no_earlier_message(node, client):
+    opt_in(client)
+    send(client, "k")
+    client.delete_topic(TOPIC)
+    opt_in(client)
+    send(client, "k")
+    assert bodies(node, TOPIC) == [b"body"]
+
+
+@pytest.mark.parametrize(
+    "attributes", ["+dedup.window.ms=soon", "+queue.type=BatchCQ", "+x=1", "x"]
+)
+def test_an_attribute_that_is_not_honoured_is_refused(client, attributes):
+    with pytest.raises(Refused, match="attribute"):
+        client.create_topic(TOPIC, attributes=attributes)
