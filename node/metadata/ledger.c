@@ -273,6 +273,21 @@ static void save(void *module, struct buffer *out)
     buffer_add(out, buffer_bytes(&ledger->saved));
 }
 
+/* With every checkpoint gone, our last export is all that knows what the expired log held. */
+static void restore_from_export(struct ledger *ledger)
+{
+    const struct ledger_kind *kind = ledger->kind;
+    const struct json *root = takeover_read_ours(ledger->journal->store, kind->config_file);
+    if (!root)
+        return;
+    JSON_FOREACH (member, json_field(root, kind->config_table))
+        kind->import_member(ledger, member);
+    TABLE_FOREACH (at, &ledger->foreign)
+        apply_change(ledger, at.key, ((struct entry *)at.value)->value, 0);
+    table_clear(&ledger->foreign, free);
+    json_free(root);
+}
+
 static bool load(void *module, struct bytes saved, struct error *err)
 {
     struct ledger *ledger = module;
@@ -280,6 +295,9 @@ static bool load(void *module, struct bytes saved, struct error *err)
     ledger->saved.size = 0;
     ledger->imported_fingerprint = 0;
     bool ok = saved.size == 0 || apply_changes(ledger, saved, 0, err);
+    if (ledger->kind->config_file && !ledger->file_read &&
+        store_recovery(ledger->journal->store).lost_state)
+        restore_from_export(ledger);
     tell_changed(ledger, NO_BYTES);
     return ok || error_context(err, "the saved %s", ledger->kind->name);
 }

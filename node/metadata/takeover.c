@@ -54,16 +54,30 @@ static bool fall_back(const char *path, bool nothing_known, struct takeover *out
     return restored || missing || err->system_code == 0;
 }
 
-bool takeover_read(const struct store *store, const char *name, bool nothing_known,
-                   struct takeover *out, struct error *err)
+static bool read_config(const struct store *store, const char *name, bool nothing_known, bool ours,
+                        struct takeover *out, struct error *err)
 {
     *out = (struct takeover){0};
     char *path = store_config_path(store, name);
     bool ok = read_document(path, out, err) || fall_back(path, nothing_known, out, err);
     free(path);
-    if (json_field(out->root, MARK)) {
+    if (out->root && (json_field(out->root, MARK) != NULL) != ours) {
         json_free(out->root);
         out->root = NULL;
     }
     return ok;
+}
+
+bool takeover_read(const struct store *store, const char *name, bool nothing_known,
+                   struct takeover *out, struct error *err)
+{
+    return read_config(store, name, nothing_known, false, out, err);
+}
+
+const struct json *takeover_read_ours(const struct store *store, const char *name)
+{
+    struct takeover file;
+    struct error err;
+    (void)read_config(store, name, true, true, &file, &err);
+    return file.root;
 }

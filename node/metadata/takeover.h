@@ -14,5 +14,7 @@ struct takeover {
  * nothing_known, and otherwise to what the log holds. Waits for the disk. */
 bool takeover_read(const struct store *store, const char *name, bool nothing_known,
                    struct takeover *out, struct error *err);
+/* Reads config/<name>, or its backup, only if it is ours. NULL otherwise; the caller frees it. */
+const struct json *takeover_read_ours(const struct store *store, const char *name);
 /* Writes the member that marks an open document as ours. */
 void takeover_mark_ours(struct buffer *out);
