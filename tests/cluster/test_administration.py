@@ -117,3 +117,16 @@ def test_start_up_prints_the_address_and_the_guarantee(cluster):
         sentences.add(node.wait_for_log(r"[^\n:]*(acknowledge|SEND_OK).*")[0])
     assert len(sentences) == 3
     assert all(re.search("disk|sync", sentence) for sentence in sentences)
+
+
+def test_the_log_goes_to_stderr_or_to_a_file_that_is_rotated(cluster, node):
+    assert " INFO " in node.log()
+    folder = cluster.folder / "logs"
+    folder.mkdir()
+    with open(folder / "broker.log", "wb") as full:
+        full.truncate(64 << 20)
+
+    node.restart(brokerLogDir=folder).stop()
+    assert " INFO " not in node.log()
+    assert (folder / "broker.log.1").stat().st_size >= 64 << 20
+    assert f"ready on {node.address}" in (folder / "broker.log").read_text()

@@ -3,9 +3,10 @@
 import contextlib
 import re
 import threading
+from pathlib import Path
 
 import pytest
-from harness import Request, Response, wait_until
+from harness import Frame, Request, Response, wait_until
 from harness.faults import Disk
 
 TOPIC = "Orders"
@@ -153,3 +154,31 @@ def test_overload_slows_senders_down_and_loses_nothing(cluster):
     sender.join()
     assert {client.finish(opaque).code for opaque in started} == {Response.SUCCESS}
     assert client.max_offset(TOPIC) == len(started)
+
+
+def bytes_in_transit(port):
+    """What the kernel holds for the connections to a port, in either direction."""
+    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+    ours = [row for row in rows if f"0100007F:{port:04X}" in row[1:3]]
+    return sum(int(queued, 16) for row in ours for queued in row[4].split(":"))
+
+
+def test_overload_that_comes_too_suddenly_to_be_slowed_down(cluster):
+    large = {"mappedFileSizeCommitLog": 64 << 20, "maxMessageSize": 15 << 20}
+    node, disk = node_with_held_syncs(cluster, **large)
+    senders = [node.connect(timeout=120) for _ in range(19)]
+    frame = Frame(Request.SEND_MESSAGE_V2, {"b": TOPIC, "e": 0}, bytes(15 << 20), opaque=1).encode()
+    for sender in senders:
+        sender.write(frame[:-1])
+    wait_until(lambda: bytes_in_transit(node.port) == 0, "the node to read all but the last bytes")
+    node.freeze()
+    for sender in senders:
+        sender.write(frame[-1:])
+    node.thaw()
+    wait_until(lambda: any(sender.has_input() for sender in senders), "a refusal")
+    disk.heal()
+
+    refusals = [answer for sender in senders if (answer := sender.finish(1)).code]
+    assert refusals
+    assert all(r.code == UNAVAILABLE and "already wait" in r.remark for r in refusals)
+    assert node.client.max_offset(TOPIC) == len(senders) - len(refusals)
