@@ -9,7 +9,6 @@
 #include "common/file.h"
 #include "common/memory.h"
 
-#define ZEROS_BYTES (256U << 10)
 /* Warming syncs as it goes, so that it never puts much in front of the log's own syncs. */
 #define WARM_SYNC_BYTES (8U << 20)
 
@@ -74,14 +73,21 @@ bool segment_sync(const struct segment *segment, struct error *err)
            error_from_errno(err, errno, "cannot sync %s", segment->path);
 }
 
+bool segment_write_zeros(const struct segment *segment, uint64_t position, size_t size,
+                         struct error *err)
+{
+    static uint8_t zeros[SEGMENT_ZEROS_MAX_BYTES]; /* Never written, so it takes no memory. */
+    INVARIANT(size <= sizeof zeros);
+    return file_write_at(segment->fd, segment->path, (struct bytes){zeros, size}, position, err);
+}
+
 static bool write_zeros(const struct segment *segment, uint64_t position, const atomic_bool *until,
                         struct error *err)
 {
-    uint8_t *zeros = allocate_zeroed(1, ZEROS_BYTES);
     bool ok = true;
     for (uint64_t unsynced = 0; ok && position < segment->size && !(until && *until);) {
-        size_t size = MIN_OF(ZEROS_BYTES, segment->size - position);
-        ok = file_write_at(segment->fd, segment->path, (struct bytes){zeros, size}, position, err);
+        size_t size = MIN_OF(SEGMENT_ZEROS_MAX_BYTES, segment->size - position);
+        ok = segment_write_zeros(segment, position, size, err);
         position += size;
         unsynced += size;
         if (ok && unsynced >= WARM_SYNC_BYTES) {
@@ -89,7 +95,6 @@ static bool write_zeros(const struct segment *segment, uint64_t position, const 
             unsynced = 0;
         }
     }
-    free(zeros);
     return ok;
 }
 

@@ -5,6 +5,7 @@
 #include "store/log/segments.h"
 
 #define SEGMENT_NAME_BYTES 20
+#define SEGMENT_ZEROS_MAX_BYTES (256U << 10)
 
 char *segment_path(const char *folder, uint64_t base);
 /* Both return it pinned once. */
@@ -14,6 +15,8 @@ struct segment *segment_create(const char *folder, uint64_t base, uint64_t size,
                                const atomic_bool *warm_until, struct error *err);
 bool segment_allocate(const struct segment *segment, struct error *err);
 bool segment_sync(const struct segment *segment, struct error *err);
+bool segment_write_zeros(const struct segment *segment, uint64_t position, size_t size,
+                         struct error *err);
 /* Durably, from a position in the file to its end. */
 bool segment_zero_from(const struct segment *segment, uint64_t position, struct error *err);
 bool segment_read(const struct segment *segment, uint64_t position, uint8_t *out, size_t size,

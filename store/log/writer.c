@@ -8,10 +8,13 @@
 
 #include "common/memory.h"
 #include "store/log/disk.h"
+#include "store/log/segment_file.h"
 
 #define IO_THREADS 2
 #define SEGMENTS_AHEAD 2
 #define WRITE_MAX_BATCHES 64
+#define SMALL_WRITE_BYTES (32U << 10)
+#define ZERO_AHEAD_BYTES SEGMENT_ZEROS_MAX_BYTES
 #define SPARE_MAX_BATCHES 8
 #define RESERVE_RETRY_NS 250000000
 #define NS_PER_SECOND 1000000000
@@ -39,6 +42,7 @@ struct log_writer {
     size_t spare_count;
     uint64_t submitted;
     uint64_t sync_wanted;
+    uint64_t zeroed_end; /* Belongs to the thread that is writing. */
     bool writing;
     bool syncing;
     bool stopping;
@@ -115,6 +119,23 @@ static bool write_pieces(struct commitlog *log, uint64_t offset, struct iovec *p
     return ok;
 }
 
+/* The first write to an allocated block changes the file's extents, so its sync must write metadata
+ * too. While writes are small, zeros put just ahead of them pay that once for many syncs. */
+static bool zero_ahead(struct log_writer *writer, uint64_t start, uint64_t end, struct error *err)
+{
+    if (!writer->options.sync_every_write || writer->options.warm_segments ||
+        end - start > SMALL_WRITE_BYTES || end + SMALL_WRITE_BYTES < writer->zeroed_end)
+        return true;
+    struct segment *segment = commitlog_pin(writer->log, end - 1);
+    INVARIANT(segment);
+    uint64_t from = MAX_OF(end, writer->zeroed_end) - segment->base;
+    uint64_t to = MIN_OF(from - from % ZERO_AHEAD_BYTES + ZERO_AHEAD_BYTES, segment->size);
+    bool ok = segment_write_zeros(segment, from, to - from, err);
+    writer->zeroed_end = segment->base + to;
+    segment_unpin(segment);
+    return ok;
+}
+
 static void free_batches(struct batch_list *list)
 {
     for (struct batch *batch = STAILQ_FIRST(list), *next; batch; batch = next) {
@@ -157,7 +178,8 @@ static void write_step(struct log_writer *writer)
     writer->writing = true;
     pthread_mutex_unlock(&writer->lock);
     struct error err;
-    bool ok = write_pieces(writer->log, start, pieces, count, &err);
+    bool ok = write_pieces(writer->log, start, pieces, count, &err) &&
+              zero_ahead(writer, start, end, &err);
     pthread_mutex_lock(&writer->lock);
     writer->writing = false;
     recycle(writer, &taken);
