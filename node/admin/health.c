@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 
+#define STATUS_OK 200
 #define STATUS_UNAVAILABLE 503
 
 static void check_alive(void *replica, struct http_response *response)
@@ -10,35 +11,26 @@ static void check_alive(void *replica, struct http_response *response)
     buffer_printf(&response->body, "ok\n");
 }
 
-static void check_leading(void *replica, struct http_response *response)
-{
-    if (replica_role(replica) == ROLE_MASTER) {
-        buffer_printf(&response->body, "master\n");
-        return;
-    }
-    const char *master = replica_master_address(replica);
-    response->status = STATUS_UNAVAILABLE;
-    buffer_printf(&response->body, "not the master; the master is %s\n",
-                  master ? master : "unknown");
-}
-
 /* A master that is cut off from its group may not know yet that it has a successor, but it does
  * know that it cannot take sends. */
 static void check_master(void *replica, struct http_response *response)
 {
     struct error why;
-    if (replica_role(replica) != ROLE_MASTER || replica_may_append(replica, &why)) {
-        check_leading(replica, response);
-        return;
-    }
+    const char *master = replica_master_address(replica);
     response->status = STATUS_UNAVAILABLE;
-    buffer_printf(&response->body, "the master takes no sends: %s\n", why.text);
+    if (replica_role(replica) != ROLE_MASTER) {
+        buffer_printf(&response->body, "not the master; the master is %s\n", master ? master : "unknown");
+    } else if (!replica_may_append(replica, &why)) {
+        buffer_printf(&response->body, "the master takes no sends: %s\n", why.text);
+    } else {
+        response->status = STATUS_OK;
+        buffer_printf(&response->body, "master\n");
+    }
 }
 
 static const struct http_route routes[] = {
     {"/health", check_alive},
     {"/health/master", check_master},
-    {"/health/leading", check_leading},
     {NULL},
 };
 

@@ -3,7 +3,8 @@
 import random
 
 import pytest
-from harness import Refused, Response, wait_until
+from harness import Refused, Request, Response, wait_until
+from harness.client import subscription
 from harness.drivers import GO, JAVA_4, JAVA_5
 
 TOPIC = "Orders"
@@ -108,10 +109,10 @@ def random_filter(rng, depth):
 
 
 def outcome(client, sql):
-    try:
-        return selected(client, sql)
-    except Refused as refusal:
-        return refusal.code
+    """The code that refuses the filter, or else what it selects."""
+    data = subscription(TOPIC, sql, "SQL92")
+    body = {"clientId": "test", "group": "audit", "subscriptionData": data}
+    return client.call(Request.CHECK_CLIENT_CONFIG, body=body).code or selected(client, sql)
 
 
 @pytest.mark.jvm
@@ -146,3 +147,4 @@ def test_filters_select_what_apaches_broker_selects(cluster, client):
         ("word LIKE 'x%'", refused, []),
     ]:
         assert (outcome(client, sql), outcome(apache, sql)) == (ours, theirs), sql
+    assert selected(apache, "word >") == list(messages)

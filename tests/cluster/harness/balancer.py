@@ -16,6 +16,7 @@ def start_balancer(cluster, port, nodes):
     for number, node in enumerate(nodes, 1):
         sample = f"192.0.2.{number}:10911 port 10913"
         text = text.replace(sample, f"{node.address} port {node.port + 2}")
+        text = text.replace(f"192.0.2.{number}:10911", node.address)
     assert "192.0.2." not in text, "the sample has an address that is not replaced"
 
     balancer = cluster.add(Process, "haproxy")
