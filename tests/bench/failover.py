@@ -22,15 +22,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cluster"))
 from harness import Cluster, Connection, wait_until
 from harness.balancer import start_balancer
 from harness.drivers import JAVA_5
+from harness.groups import CONTROLLER_MODE
 
 NODES, QUEUES, GROUP = 3, 4, "broker-a"
 PATIENCE_S = 180
 # How long the client runs before the fault, and after its first SEND_OK since.
 SETTLE_S = 1
-GUARANTEES = {
-    "enableControllerMode": True,
-    "brokerId": -1,
-    "brokerRole": "SLAVE",
+GUARANTEES = CONTROLLER_MODE | {
     "flushDiskType": "SYNC_FLUSH",
     "minInSyncReplicas": 2,
     "mappedFileSizeCommitLog": 64 << 20,
@@ -179,7 +177,8 @@ def measure(system, driver, fault, topic):
     fault.strike(system, master)
     wait_for_send_after(run, now_ms())
     # A handover goes on after its command returns, so see it through.
-    wait_until(lambda: fault.strike is not hand_over or healthy_master(system) is not master)
+    if fault.strike is hand_over:
+        wait_until(lambda: healthy_master(system) is not master, "a new master", PATIENCE_S, 0.2)
     wait_for_send_after(run, now_ms() + SETTLE_S * 1000)
     summary = run.stop().events("summary")[0]
 
@@ -191,6 +190,7 @@ def measure(system, driver, fault, topic):
     return {
         "pause_ms": longest_pause_ms([at for at, *_ in acknowledged], fault_ms),
         "failed_sends": summary["failures"],
+        "last_error": summary["lastError"][:120],
         "lost": count_lost(healthy_master(system), topic, acknowledged),
     }
 
@@ -206,10 +206,10 @@ def create_topic(system, topic):
 def run_system(kind, names, runs, balanced):
     """Yields each fault's name and results."""
     with tempfile.TemporaryDirectory(prefix="gantry-failover-") as folder, Cluster(folder) as c:
-        system = kind(c, balanced)
+        system, driver = kind(c, balanced), c.driver(JAVA_5)
         for name in names:
             create_topic(system, name)
-            driver, results = c.driver(JAVA_5), []
+            results = []
             for _ in range(runs):
                 results.append(measure(system, driver, FAULTS[name], name))
                 print(f"{kind.name} {name}: {results[-1]}", file=sys.stderr, flush=True)

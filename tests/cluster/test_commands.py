@@ -8,6 +8,7 @@ import zlib
 
 import pytest
 from harness import GANTRY, wait_until
+from harness.groups import bodies
 from harness.process import Process
 
 USAGE, UNREACHABLE = 2, 3
@@ -16,10 +17,6 @@ COMPRESSED = 1
 
 def lines(numbers):
     return "".join(f"line {number}\n" for number in numbers)
-
-
-def bodies(node, topic, queue=0):
-    return [record.body for record in node.client.read_queue(topic, queue)]
 
 
 def listed(cluster, *options):
@@ -206,3 +203,17 @@ def test_consume_inflates_bodies_and_gets_past_a_damaged_one(cluster, client):
     done = cluster.cli("consume", "packed", stdin=b"", check=False)
     assert (done.returncode, done.stdout) == (1, body + b"\n")
     assert b"Skipped offset 0" in done.stderr
+
+
+def test_consume_reads_from_a_slave_while_there_is_no_master(cluster, nameserver):
+    master, slave = cluster.group()
+    cluster.cli("produce", "orders", stdin=lines(range(3)))
+    wait_until(lambda: len(bodies(slave, "orders")) == 3, "the slave to apply the lines")
+    master.kill()
+    wait_until(lambda: 0 not in nameserver.members(), "the nameserver to drop the master")
+    assert cluster.cli("consume", "orders").stdout == lines(range(3))
+
+    done = cluster.cli("produce", "orders", "--retry", 0, stdin="x\n", check=False)
+    assert done.returncode == UNREACHABLE and "broker-a has no master" in done.stderr
+    done = cluster.cli("topic", "delete", "orders", check=False)
+    assert done.returncode == 1 and "nothing was changed" in done.stderr

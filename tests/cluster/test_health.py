@@ -6,6 +6,7 @@ import socket
 import pytest
 from harness import Broker, wait_until
 from harness.balancer import start_balancer
+from harness.groups import controlled_group
 
 TOPIC = "Orders"
 
@@ -67,23 +68,26 @@ def send_through(address, body):
 
 
 def test_haproxy_follows_the_master_when_its_host_is_lost(cluster):
-    nameserver = cluster.nameserver(
-        enableControllerInNamesrv=True, controllerStorePath=cluster.folder / "controller"
-    )
     port = cluster.port()
     address = f"127.0.0.1:{port}"
-    nodes = [cluster.node(enableControllerMode=True, groupAddress=address) for _ in range(3)]
+    nodes = controlled_group(cluster, groupAddress=address)
     start_balancer(cluster, port, nodes)
     send_through(address, b"before")
-    wait_until(lambda: cluster.cli("status", "--json").stdout.count('"in_sync":true') == 3)
-    route = wait_until(lambda: nameserver.route(TOPIC), "a route")
+    route = wait_until(lambda: cluster.nameservers[0].route(TOPIC), "a route")
     assert {str(k): v for k, v in route["brokerDatas"][0]["brokerAddrs"].items()}["0"] == address
 
     def leader():
-        return next(n for n in nodes if n.running and check(n, "/health/master")[0] == 200)
+        running = [node for node in nodes if node.running]
+        return wait_until(lambda: [n for n in running if check(n, "/health/master")[0] == 200])[0]
 
-    with Broker(address) as held:
-        held.max_offset(TOPIC)
+    def connect_for_good():
+        """HAProxy takes every node for a master until its first checks, and then cuts them."""
+        client = Broker(address)
+        for _ in range(10):
+            client.pull(TOPIC, 1, wait_ms=50)
+        return client
+
+    with wait_until(connect_for_good) as held:
         lost = leader()
         lost.freeze()
         with pytest.raises(ConnectionError):

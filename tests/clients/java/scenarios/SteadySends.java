@@ -16,6 +16,8 @@ public final class SteadySends implements Scenario {
     private static final int PAUSE_MS = 5;
     private static final int PROGRESS_MS = 200;
 
+    private String lastError = "";
+
     @Override
     public void run(Context context) throws Exception {
         boolean asks = context.args.getBooleanValue("askAfterError");
@@ -47,18 +49,23 @@ public final class SteadySends implements Scenario {
             }
             Thread.sleep(PAUSE_MS);
         }
-        context.emit("summary", "acknowledged", acknowledged, "failures", failures);
+        context.emit("summary", "acknowledged", acknowledged, "failures", failures,
+            "lastError", lastError);
     }
 
     /** Null for anything but SEND_OK. */
-    private static SendResult trySend(DefaultMQProducer producer, String topic, String body) {
+    private SendResult trySend(DefaultMQProducer producer, String topic, String body) {
         try {
             Message message = new Message(topic, body.getBytes(StandardCharsets.UTF_8));
             SendResult result = producer.send(message);
-            return result.getSendStatus() == SendStatus.SEND_OK ? result : null;
+            if (result.getSendStatus() == SendStatus.SEND_OK) {
+                return result;
+            }
+            lastError = result.getSendStatus().name();
         } catch (Exception error) {
-            return null;
+            lastError = String.valueOf(error.getCause() == null ? error : error.getCause());
         }
+        return null;
     }
 
     @SuppressWarnings("deprecation")
