@@ -67,7 +67,7 @@ static bool choose_queue(struct produce *produce, struct send *send, const struc
 
 static bool rewrite(const struct produce *produce, struct send *send, struct refusal *refusal)
 {
-    for (unsigned trait = 0; send->traits >> trait; trait++) {
+    for (unsigned trait = 0; send->traits && trait < SEND_TRAIT_COUNT; trait++) {
         if (!(send->traits & 1u << trait))
             continue;
         if (!produce->rewriters[trait].rewrite)
