@@ -15,3 +15,4 @@ extern const struct command status_command;
 extern const struct command promote_command;
 extern const struct command recover_command;
 extern const struct command bench_command;
+extern const struct command settings_command;
