@@ -15,6 +15,7 @@ void node_config_init(struct node_config *config)
     settings_bind(config->table, node_setting_rows, &config->node);
     settings_bind(config->table, store_setting_rows, &config->store);
     settings_bind(config->table, ha_setting_rows, &config->ha);
+    settings_bind(config->table, delay_setting_rows, &config->delay);
 }
 
 static bool open_log(const struct node_settings *settings, struct error *err)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ha/replica.h"
+#include "node/delay/settings.h"
 #include "node/settings.h"
 
 struct node_config {
@@ -9,6 +10,7 @@ struct node_config {
     struct node_settings node;
     struct store_settings store;
     struct ha_settings ha;
+    struct delay_settings delay;
 
     struct identity identity;
     struct host store_host; /* The advertised address, resolved for message ids. */

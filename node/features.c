@@ -2,6 +2,7 @@
 
 #include "common/memory.h"
 #include "node/admin/runtime.h"
+#include "node/delay/delay.h"
 #include "node/pop/assignment.h"
 #include "node/pop/pop.h"
 #include "node/produce/reply.h"
@@ -11,6 +12,7 @@ struct features {
     struct metadata metadata;
     struct registration *registration;
     struct produce *produce;
+    struct delay *delay;
     struct clients *clients;
     struct progress *progress;
     struct pulls *pulls;
@@ -33,6 +35,7 @@ static void add_administration(struct features *features, struct node_config *co
     features->admin = (struct admin){.metadata = &features->metadata,
                                      .clients = features->clients,
                                      .progress = features->progress,
+                                     .delay = features->delay,
                                      .registration = features->registration};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         server_add_handlers(server, tables[i], &features->admin);
@@ -52,6 +55,8 @@ struct features *features_new(const struct journal *journal, struct node_config 
 
     features->registration = registration_new(metadata, &config->identity);
     features->produce = produce_new(metadata, &config->store, server);
+    features->delay =
+        delay_new(metadata, &config->delay, &config->store, features->produce, server);
     features->clients = clients_new(metadata, server);
     features->progress = progress_new(metadata, server);
     features->pulls = pulls_new(metadata, features->clients, features->progress, server);
@@ -74,7 +79,8 @@ bool features_start(struct features *features, struct error *err)
     return ledger_start(topics_ledger(metadata->topics), err) &&
            assignments_start(features->assignments, err) &&
            ledger_start(groups_ledger(metadata->groups), err) &&
-           ledger_start(offsets_ledger(metadata->offsets), err);
+           ledger_start(offsets_ledger(metadata->offsets), err) &&
+           delay_start(features->delay, err);
 }
 
 struct registration *features_registration(const struct features *features)
@@ -85,6 +91,7 @@ struct registration *features_registration(const struct features *features)
 void features_flush(struct features *features)
 {
     struct refusal refusal;
+    delay_flush(features->delay);
     if (!journal_is_master(features->metadata.journal))
         return;
     transactions_note_progress(features->transactions);
@@ -110,6 +117,7 @@ void features_free(struct features *features)
     pulls_free(features->pulls);
     progress_free(features->progress);
     clients_free(features->clients);
+    delay_free(features->delay);
     produce_free(features->produce);
     registration_free(features->registration);
     offsets_free(features->metadata.offsets);

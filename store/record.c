@@ -231,8 +231,7 @@ static bool verify_body(struct bytes stored, const struct record *record, struct
     if (has_broken_tail(record->properties))
         return error_set(err, "the record's properties are torn");
     uint32_t claimed = load_be32(stored.data + BODY_CRC_AT);
-    /* Apache 4.x stores the records of a batch with a CRC of 0. */
-    if (claimed != 0 && claimed != checksum(record->body.data, record->body.size))
+    if (claimed != checksum(record->body.data, record->body.size))
         return error_set(err, "the record's body fails its CRC");
     return true;
 }
@@ -263,6 +262,13 @@ size_t record_message_id(const struct host *store_host, uint64_t offset,
         out[2 * i + 1] = digits[raw[i] & 0xF];
     }
     return 2 * size;
+}
+
+size_t topic_max_bytes(struct bytes topic)
+{
+    return bytes_start_with(topic, BYTES("%RETRY%")) || bytes_start_with(topic, BYTES("%DLQ%"))
+               ? RETRY_TOPIC_MAX_BYTES
+               : TOPIC_MAX_BYTES;
 }
 
 bool topic_is_system(struct bytes topic)

@@ -88,5 +88,7 @@ static inline bool record_is_queued(const struct record *record)
 size_t record_message_id(const struct host *store_host, uint64_t offset,
                          char out[MESSAGE_ID_MAX_BYTES]);
 
+/* Retry and dead-letter topics hold a group's name, and may be longer than others. */
+size_t topic_max_bytes(struct bytes topic);
 /* Whether the topic is the broker's own: rmq_sys_*, RMQ_SYS_* or SCHEDULE_TOPIC_XXXX. */
 bool topic_is_system(struct bytes topic);

@@ -38,6 +38,8 @@ struct store_part {
     bool (*export_config)(void *module, struct buffer *out);
     /* Retention keeps the log from this offset on. UINT64_MAX when nothing is needed. */
     uint64_t (*oldest_needed)(void *module);
+    /* Retention waits for this part, which might move what it needs from before this end. */
+    void (*release_log)(void *module, uint64_t end);
 };
 
 /* Locks the folder. settings must outlive the store; store_host goes into new records. */

@@ -4,11 +4,13 @@
 
 #include "node/cluster/registration.h"
 #include "node/consume/pull.h"
+#include "node/delay/delay.h"
 
 struct admin {
     const struct metadata *metadata;
     const struct clients *clients;
     struct progress *progress;
+    const struct delay *delay;
     struct registration *registration;
 };
 

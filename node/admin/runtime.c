@@ -118,6 +118,15 @@ static void put_store(const struct store *store, struct buffer *out)
     put_count(out, "putMessageSizeTotal", (int64_t)stats.bytes_applied);
 }
 
+static void put_delays(const struct delay *delay, struct buffer *out)
+{
+    put_count(out, "delayPendingNum", (int64_t)delay_pending_at_levels(delay));
+    put_count(out, "timerCongestNum", (int64_t)delay_pending_timers(delay));
+    const char *warning = delay_hand_back_warning(delay);
+    if (warning)
+        json_put_text_field(out, "timerHandBackWarning", bytes_of(warning));
+}
+
 static void handle_runtime_info(void *module, struct request *request)
 {
     const struct runtime *runtime = module;
@@ -133,6 +142,7 @@ static void handle_runtime_info(void *module, struct request *request)
     put_count(&body, "connections", (int64_t)server_peer_count(runtime->server));
     put_traffic(runtime, &body);
     put_store(journal->store, &body);
+    put_delays(runtime->admin->delay, &body);
     json_close_object(&body);
     json_close_object(&body);
     reply_document(request, &body);

@@ -148,9 +148,7 @@ static void note_growth(struct store *store, uint64_t end)
 
 static bool check_record(const struct record *record, struct error *err)
 {
-    bool may_be_long = bytes_start_with(record->topic, BYTES("%RETRY%")) ||
-                       bytes_start_with(record->topic, BYTES("%DLQ%"));
-    size_t topic_max = may_be_long ? RETRY_TOPIC_MAX_BYTES : TOPIC_MAX_BYTES;
+    size_t topic_max = topic_max_bytes(record->topic);
     if (record->topic.size == 0 || record->topic.size > topic_max)
         return error_set(err, "the topic has %zu bytes, and must have 1 to %zu", record->topic.size,
                          topic_max);

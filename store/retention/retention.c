@@ -18,6 +18,7 @@
 #include "store/retention/policy.h"
 
 #define SURVEY_INTERVAL_MS 1000
+#define RELEASE_AHEAD_BYTES (UINT64_C(4) << 30)
 #define HOUR_MS INT64_C(3600000)
 
 /* The loop and the worker take turns with it: a survey, then one deletion, then again. */
@@ -77,16 +78,21 @@ static void publish_survey(struct retention *retention)
     intake_tick(store, root_is_full || disk_is_full(store->settings, retention->log_disk));
 }
 
-static uint64_t oldest_needed(const struct store *store)
+/* Asks the parts that still need the log before end to let go, and of some more with it, so that
+ * they are not asked again for each segment. */
+static bool is_needed_before(const struct store *store, uint64_t end)
 {
-    uint64_t oldest = UINT64_MAX;
+    bool is_needed = false;
+    uint64_t more = MIN_OF(RELEASE_AHEAD_BYTES, (store->ends.applied - end) / 2);
     for (size_t i = 0; i < store->part_count; i++) {
         const struct part_slot *slot = &store->parts[i];
-        uint64_t needed =
-            slot->part->oldest_needed ? slot->part->oldest_needed(slot->module) : UINT64_MAX;
-        oldest = MIN_OF(oldest, needed);
+        if (!slot->part->oldest_needed || slot->part->oldest_needed(slot->module) >= end)
+            continue;
+        is_needed = true;
+        if (slot->part->release_log)
+            slot->part->release_log(slot->module, end + more);
     }
-    return oldest;
+    return is_needed;
 }
 
 static void delete_segments(void *arg)
@@ -149,7 +155,7 @@ static void give_up_oldest_segment_if_due(struct retention *retention, int64_t e
         (has_expired && may_delete_expired(settings, retention->log_disk, retention->hour)) ||
         must_delete_for_space(settings, retention->log_disk,
                               store->ends.written - store->ends.first);
-    if (!is_due || new_first > store->ends.applied || new_first > oldest_needed(store))
+    if (!is_due || new_first > store->ends.applied || is_needed_before(store, new_first))
         return;
     if (new_first <= checkpointer_durable_end(store))
         move_first(store, new_first, !has_expired);

@@ -1,0 +1,34 @@
+/* node/delay/delay.h: messages for later. Each is parked under a system topic, and the master
+ * appends it to its real topic when it is due, exactly once. The loop's thread only. */
+#pragma once
+
+#include "node/delay/settings.h"
+#include "node/produce/produce.h"
+
+struct delay;
+
+/* Between store_open and store_recover. Takes the deferred sends, and serves recalls. */
+struct delay *delay_new(const struct metadata *metadata, const struct delay_settings *settings,
+                        const struct store_settings *store_settings, struct produce *produce,
+                        struct server *server);
+/* After store_recover: looks for progress that Apache's broker left. */
+bool delay_start(struct delay *delay, struct error *err);
+/* First step of a stop, while the node can still append. Delivers no more. */
+void delay_flush(struct delay *delay);
+/* After store_close. */
+void delay_free(struct delay *delay);
+
+/* These two rewrite a record that is ready for its real topic and queue, for the caller to append.
+ * Its properties are then valid until the next call. */
+
+/* The level counts from 1; one past the last counts as the last. */
+bool delay_park_at_level(struct delay *delay, struct record *record, int64_t level,
+                         struct refusal *refusal);
+/* As its DELAY or TIMER_ property says. Without one, or for a past time, nothing changes. */
+bool delay_park_as_asked(struct delay *delay, struct record *record, struct refusal *refusal);
+
+/* How many messages wait, at a level or for a time. */
+uint64_t delay_pending_at_levels(const struct delay *delay);
+uint64_t delay_pending_timers(const struct delay *delay);
+/* What Apache's broker would get wrong if it took over after a stop now, or NULL. */
+const char *delay_hand_back_warning(const struct delay *delay);

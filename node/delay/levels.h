@@ -1,0 +1,16 @@
+/* node/delay/levels.h: delivers what waits in SCHEDULE_TOPIC_XXXX. Each level is a queue whose
+ * messages fall due in order, so its progress is one offset. */
+#pragma once
+
+#include "node/journal.h"
+#include "store/delay_levels.h"
+
+struct levels;
+
+/* delays must outlive the result. */
+struct levels *levels_new(const struct journal *journal, const struct delay_levels *delays,
+                          struct server *server);
+bool levels_start(struct levels *levels, struct error *err);
+void levels_stop(struct levels *levels);
+void levels_free(struct levels *levels);
+uint64_t levels_pending(const struct levels *levels);

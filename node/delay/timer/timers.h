@@ -1,0 +1,23 @@
+/* node/delay/timer/timers.h: delivers what waits in the timer queue, to the millisecond.
+ *
+ * Only the progress is in the log and in checkpoints. Every node builds the schedule from the
+ * queue, so a new master has it at once. When retention reaches a pending timer, the master parks
+ * it again at the log's end. */
+#pragma once
+
+#include "node/delay/timer/parked.h"
+#include "node/journal.h"
+
+struct timers;
+
+struct timers *timers_new(const struct journal *journal, int64_t apache_precision_ms);
+bool timers_start(struct timers *timers, struct error *err);
+/* While the node can still append: leaves the queue fit for Apache's broker, if that is quick. */
+void timers_stop(struct timers *timers);
+void timers_free(struct timers *timers);
+
+/* Appends a recall record, which takes effect at once. */
+bool timers_recall(struct timers *timers, struct record *recall, struct refusal *refusal);
+/* Recalls and recalled messages count until their time. */
+uint64_t timers_pending(const struct timers *timers);
+const char *timers_hand_back_warning(const struct timers *timers);

@@ -1,0 +1,263 @@
+"""Delay levels, timer messages and recall: never early, and exactly once."""
+
+import base64
+import random
+
+import pytest
+from harness import holds_for, wait_until
+from harness.client import now_ms
+from harness.codes import Response
+from harness.faults import Disk
+from harness.groups import EXPIRE_AT_ONCE, bodies, controlled_group, wait_settled
+from harness.records import read_commitlog
+
+TOPIC, SCHEDULE = "Orders", "SCHEDULE_TOPIC_XXXX"
+LEVELS = {"messageDelayLevel": "1s 2s 1h"}
+YEAR_MS = 365 * 86_400_000
+RECALL, ILLEGAL_OPERATION = 370, 604
+
+
+def arrived(node, count, queue=0, timeout=30):
+    """The queue's records, once it has this many."""
+    what = f"{count} messages to arrive"
+    wait_until(lambda: node.client.max_offset(TOPIC, queue) >= count, what, timeout)
+    return node.client.read_queue(TOPIC, queue)
+
+
+def pending(node):
+    info = node.client.runtime_info()
+    return int(info["delayPendingNum"]) + int(info["timerCongestNum"])
+
+
+def send_at(node, body, due_ms, **options):
+    return node.client.send(TOPIC, body, properties={"TIMER_DELIVER_MS": due_ms}, **options)
+
+
+def recall(node, sent, topic=TOPIC):
+    handle = sent if isinstance(sent, str) else sent.frame.fields["recallHandle"]
+    return node.client.call(RECALL, {"topic": topic, "recallHandle": handle})
+
+
+def send_mixture(node, count, spread_ms):
+    """Half at a level and half at random times. Returns each body's earliest time."""
+    start, dice, due = now_ms(), random.Random(count), {}
+    for first in range(0, count, 100):
+        opaques = []
+        for number in range(first, first + 100):
+            at = now_ms() + 1000 if number % 2 else start + 1000 + dice.randrange(spread_ms)
+            properties = {"DELAY": 1} if number % 2 else {"TIMER_DELIVER_MS": at}
+            opaques.append(node.client.start_send(TOPIC, str(number), properties=properties))
+            due[str(number).encode()] = at
+        for opaque in opaques:
+            node.client.finish(opaque).ok()
+    return due
+
+
+def assert_each_arrives_once(node, due):
+    arrived(node, len(due))
+    wait_until(lambda: pending(node) == 0, "nothing to be pending")
+    records = node.client.read_queue(TOPIC)
+    assert sorted(record.body for record in records) == sorted(due)
+    assert all(record.store_ms >= due[record.body] for record in records)
+
+
+def test_a_level_delays_a_message_and_keeps_all_of_it(cluster):
+    node = cluster.node(**LEVELS)
+    labels = {"TAGS": "paid", "KEYS": "k", "REAL_TOPIC": "Forged"}
+    sent = node.client.send(TOPIC, "second", 2, {"DELAY": 2} | labels, flag=7)
+    node.client.send(TOPIC, "first", 2, {"DELAY": 1})
+    node.client.send(TOPIC, "now", 2, {"DELAY": 0})
+    far = node.client.send(TOPIC, "capped", 2, {"DELAY": 99, "TIMER_DELAY_MS": 1})
+
+    records = arrived(node, 3, queue=2)
+    assert [record.body for record in records] == [b"now", b"first", b"second"]
+    parked, last = node.client.view(sent.log_offset), records[-1]
+    assert (sent.queue_id, parked.topic, parked.queue_id) == (2, SCHEDULE, 1)
+    assert last.store_ms >= parked.store_ms + 2000
+    assert (last.flag, last.born_ms) == (7, parked.born_ms)
+    assert last.properties["UNIQ_KEY"] == parked.properties["UNIQ_KEY"]
+    assert node.client.read_queue(TOPIC, 2, tags="paid") == node.client.query(TOPIC, "k") == [last]
+    assert node.client.view(far.log_offset).properties["DELAY"] == "3"
+    assert pending(node) == 1
+
+
+def test_timers_arrive_in_order_of_their_millisecond(node):
+    start = now_ms()
+    times = [start + 1500 + step for step in random.Random(1).sample(range(60), 60)]
+    for due in times:
+        send_at(node, str(due), due)
+    node.client.send(TOPIC, "seconds", 1, {"TIMER_DELAY_SEC": 1, "TIMER_DELAY_MS": YEAR_MS})
+    node.client.send(TOPIC, "millis", 1, {"TIMER_DELAY_MS": 300})
+    past = node.client.send(TOPIC, "past", 1, {"TIMER_DELIVER_MS": 5})
+
+    assert node.client.view(past.log_offset).topic == TOPIC
+    records = arrived(node, 60)
+    assert [int(record.body) for record in records] == sorted(times)
+    assert all(record.store_ms >= int(record.body) for record in records)
+    waited = {record.body: record.store_ms - record.born_ms for record in arrived(node, 3, queue=1)}
+    assert waited[b"seconds"] >= 1000 and waited[b"millis"] >= 300
+
+
+@pytest.mark.parametrize(
+    ("properties", "cause"),
+    [
+        ({"DELAY": "soon"}, "DELAY is not a whole number"),
+        ({"TIMER_DELAY_MS": "1.5"}, "TIMER_DELAY_MS is not a whole number"),
+        ({"TIMER_DELAY_SEC": 2**63 - 1}, "timerMaxDelaySec"),
+        ({"TIMER_DELAY_MS": 2 * YEAR_MS}, "timerMaxDelaySec"),
+        ({"TIMER_DELAY_MS": 9000, "TIMER_DEL_UNIQKEY": "Other+A"}, "recall"),
+    ],
+)
+def test_a_bad_delay_is_refused_with_its_cause(node, properties, cause):
+    answer = node.client.try_send(TOPIC, "x", properties=properties)
+    assert answer.code == Response.MESSAGE_ILLEGAL and cause in answer.remark
+    assert TOPIC not in node.client.topics() and pending(node) == 0
+
+
+def test_a_recall_takes_back_only_its_message_also_across_a_kill(node):
+    due = now_ms() + 3000
+    kept, *recalled = (send_at(node, body, due) for body in ("kept", "before", "after"))
+    answer = recall(node, recalled[0]).ok()
+    key = node.client.view(recalled[0].log_offset).properties["UNIQ_KEY"]
+    handle = base64.urlsafe_b64decode(recalled[0].frame.fields["recallHandle"]).decode()
+    assert answer.fields["msgId"] == key and handle.split()[-2:] == [str(due), key]
+    node.restart(kill=True)
+    recall(node, recalled[1]).ok()
+    recall(node, recalled[1]).ok()
+
+    node.client.create_topic("Other")
+    for answer, cause in [
+        (recall(node, kept, "Other"), "another topic"),
+        (recall(node, "!!"), "invalid"),
+        (recall(node, "A" * 5000), "invalid"),
+    ]:
+        assert answer.code == ILLEGAL_OPERATION and cause in answer.remark
+    assert_each_arrives_once(node, {b"kept": due})
+    assert "too late" in recall(node, kept).remark
+
+
+def test_timers_outlive_retention_without_holding_the_log(cluster):
+    node = cluster.node(mappedFileSizeCommitLog=65536, **EXPIRE_AT_ONCE | LEVELS)
+    due = now_ms() + 4000
+    next_year = send_at(node, "next year", now_ms() + YEAR_MS)
+    recall(node, send_at(node, "recalled", due)).ok()
+    send_at(node, "timer", due)
+    for _ in range(2):
+        end = node.client.send_many("Filler", ["x" * 4000] * 40)[0].log_offset
+        wait_until(
+            lambda end=end: int(node.client.runtime_info()["commitLogMinOffset"]) > end,
+            "the log to expire",
+        )
+        node.restart(kill=True)
+
+    node.restart(fileReservedTime=72)
+    assert [record.body for record in arrived(node, 1)] == [b"timer"]
+    wait_until(lambda: pending(node) == 1, "next year's timer alone to be pending")
+    assert b"next year" in [record.body for record in read_commitlog(node.store / "commitlog")]
+    recall(node, next_year).ok()
+    assert node.client.max_offset(TOPIC) == 1
+
+
+def test_retention_keeps_a_message_that_waits_at_a_level(cluster):
+    node = cluster.node(mappedFileSizeCommitLog=65536, **EXPIRE_AT_ONCE | LEVELS)
+    sent = node.client.send(TOPIC, "in an hour", properties={"DELAY": 3})
+    node.client.send_many("Filler", ["x" * 4000] * 60)
+    holds_for(0.5, lambda: node.client.view(sent.log_offset).body == b"in an hour")
+
+
+def test_a_restart_while_100000_messages_fall_due_delivers_each_once(cluster):
+    count = 100_000
+    node = cluster.node(messageDelayLevel="1h", flushDiskType="ASYNC_FLUSH", checkpointInterval=30)
+    node.client.send_many(TOPIC, map(str, range(count)), window=500, properties="DELAY\x011\x02")
+    node.stop()
+
+    disk = Disk(node, only="commitlog/")
+    node.start(messageDelayLevel="1s", flushDiskType="SYNC_FLUSH")
+    disk.slow_syncs(0.05)
+    for kill, share in ((True, 0.1), (False, 0.4)):
+        wait_until(lambda n=count * share: node.client.max_offset(TOPIC) > n, interval=0.001)
+        node.restart(kill)
+    disk.heal()
+    wait_until(lambda: pending(node) == 0, "every message to be delivered")
+    assert node.client.max_offset(TOPIC) == count
+    assert bodies(node, TOPIC) == [str(number).encode() for number in range(count)]
+
+
+def test_power_cuts_among_deliveries_neither_lose_nor_repeat(cluster):
+    node = cluster.node(start=False, checkpointInterval=100, **LEVELS)
+    disk = Disk(node, power_cuts=True)
+    due = send_mixture(node.start(), 2000, 1500)
+    for seed, count in enumerate((100, 700, 1300)):
+        wait_until(lambda count=count: node.client.max_offset(TOPIC) >= count, interval=0.002)
+        disk.cut_power(seed)
+        node.start()
+    assert_each_arrives_once(node, due)
+
+
+def test_a_promoted_slave_goes_on_where_the_killed_master_was(cluster):
+    master, slave = cluster.group(**LEVELS)
+    due = send_mixture(master, 2000, 2000)
+    recall(master, send_at(master, "recalled", now_ms() + 2500)).ok()
+    arrived(master, 300)
+    master.kill()
+    cluster.cli("promote", slave.address)
+    assert_each_arrives_once(slave, due)
+    wait_settled(cluster, [slave, master.start()])
+    assert_each_arrives_once(master.restart(slaveReadEnable=True), due)
+
+
+def test_deliveries_that_a_failover_cuts_are_made_again_once(cluster):
+    master, *slaves = nodes = controlled_group(cluster, **LEVELS)
+    due = send_mixture(master, 1000, 2000)
+    arrived(master, 100)
+    for slave in slaves:
+        slave.kill()
+    wait_until(lambda: not master.client.try_send("Probe", "x").code == 0, "a refusal")
+    master.kill()
+    for slave in slaves:
+        slave.start()
+    wait_settled(cluster, slaves)
+    master.start()
+    assert_each_arrives_once(wait_settled(cluster, nodes), due)
+
+
+def test_a_slave_that_joins_behind_retention_takes_over_the_timers(cluster):
+    master = cluster.node(mappedFileSizeCommitLog=65536, **EXPIRE_AT_ONCE)
+    master.client.send_many("Filler", ["x" * 4000] * 40)
+    wait_until(lambda: int(master.client.runtime_info()["commitLogMinOffset"]), "an expiry")
+    master.restart(fileReservedTime=72)
+    due = {b"early": now_ms() + 100, b"late": now_ms() + 3000}
+    for body in (b"late", b"early"):
+        send_at(master, body, due[body])
+    arrived(master, 1)
+    slave = cluster.node(brokerId=1, brokerRole="SLAVE", mappedFileSizeCommitLog=65536)
+    wait_settled(cluster, [master, slave])
+    master.kill()
+    cluster.cli("promote", "--force", slave.address)
+    assert_each_arrives_once(slave, due)
+
+
+def test_saved_progress_past_the_queues_end_is_clamped(cluster):
+    node = cluster.node(**LEVELS)
+    node.client.send(TOPIC, "old", properties={"DELAY": 1})
+    arrived(node, 1)
+    node.stop()
+    path = node.store / "config" / "delayOffset.json"
+    assert '"offsetTable":{1:1}' in path.read_text()
+    path.write_text('{"offsetTable":{1:5000,2:7}}')
+
+    node.start()
+    for level in (1, 2):
+        node.client.send(TOPIC, f"new {level}", properties={"DELAY": level})
+    node.restart(kill=True)
+    assert [record.body for record in arrived(node, 3)] == [b"old", b"new 1", b"new 2"]
+
+
+def test_the_node_says_when_a_hand_back_would_repeat_timers(node):
+    send_at(node, "next year", now_ms() + YEAR_MS)
+    node.client.send(TOPIC, "soon", properties={"TIMER_DELAY_MS": 50})
+    arrived(node, 1)
+    assert "timerHandBackWarning" not in node.client.runtime_info()
+    node.client.send_many(TOPIC, ["x"] * 10_000, window=500, properties="TIMER_DELAY_MS\x011\x02")
+    arrived(node, 10_001)
+    assert "repeat" in node.client.runtime_info()["timerHandBackWarning"]
