@@ -118,6 +118,18 @@ def test_the_old_master_does_not_lead_while_only_a_slave_knows_of_the_promotion(
     assert assert_identical(cluster, nodes) is promoted
 
 
+def test_an_old_master_that_led_alone_gives_way_when_the_promoted_one_returns(cluster):
+    master, promoted = nodes = settled_group(cluster)
+    master.kill()
+    cluster.cli("promote", promoted.address)
+    promoted.kill()
+    master.start()
+    assert master.client.try_send("T", b"unacknowledged").code == Response.SLAVE_NOT_AVAILABLE
+    promoted.start()
+    assert assert_identical(cluster, nodes) is promoted
+    assert bodies(master, "T") == []
+
+
 def test_a_frozen_master_acknowledges_nothing_after_a_promotion(cluster):
     master, slave = nodes = settled_group(cluster)
     client = master.connect()
