@@ -1,6 +1,7 @@
 /* gantry status: each node's role, offsets and lag, and whether each group can write. */
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "cli/commands.h"
 #include "cli/group/survey.h"
@@ -10,6 +11,7 @@ struct status_options {
     const char *nameservers;
     bool json;
     bool check;
+    bool hand_back;
 };
 
 static const struct option_row option_rows[] = {
@@ -18,6 +20,8 @@ static const struct option_row option_rows[] = {
      "Print one JSON object a group"},
     {"check", 0, OPTION_FLAG, offsetof(struct status_options, check), NULL,
      "Exit with 1 unless every group can answer SEND_OK"},
+    {"hand-back", 0, OPTION_FLAG, offsetof(struct status_options, hand_back), NULL,
+     "Say what Apache RocketMQ would get wrong on each master's store; exit with 1 if anything"},
     {NULL},
 };
 
@@ -210,21 +214,55 @@ static void print_json(const struct overview *group)
     buffer_free(&out);
 }
 
-/* Frees the survey. Returns whether the group can write. */
+/* Returns whether nothing stands in the way. */
+static bool print_hand_back(const struct overview *group)
+{
+    struct error err;
+    struct frame *answer = NULL;
+    if (group->master)
+        answer = remote_call(group->survey->remote, group->master->address,
+                             REQ_GET_BROKER_RUNTIME_INFO, NULL, NO_BYTES, &err);
+    else
+        error_set(&err, "it has no master to ask");
+    const struct json *info = answer ? json_parse(answer->body, &err) : NULL;
+    struct grid lines = {0};
+    size_t warnings = 0;
+    JSON_FOREACH (item, json_field(info, "table")) {
+        if (!json_text(item->key).data ||
+            !strstr((const char *)json_text(item->key).data, "HandBackWarning"))
+            continue;
+        grid_row(&lines, "%s: %.*s", group->survey->broker_name, BYTES_ARG(json_text(item)));
+        warnings++;
+    }
+    if (warnings == 0)
+        grid_row(&lines, "%s: %s", group->survey->broker_name,
+                 info ? "Apache RocketMQ can take over the master's store after a clean stop"
+                      : err.text);
+    grid_print(&lines, stdout);
+    if (info)
+        json_free(info);
+    free(answer);
+    return info && warnings == 0;
+}
+
+/* Frees the survey. Returns whether the group can write, or be handed back. */
 static bool show(struct survey *survey, const struct status_options *options)
 {
     struct overview group = {survey, survey_master(survey), survey_longest(survey),
                              survey_record(survey)};
     group.writable = check_writable(&group, &group.why);
-    if (options->json)
+    bool passes = group.writable;
+    if (options->hand_back)
+        passes = print_hand_back(&group);
+    else if (options->json)
         print_json(&group);
     else
         print_table(&group);
     survey_release(survey);
-    return group.writable;
+    return passes;
 }
 
-static bool show_all(struct remote *remote, const struct status_options *options, bool *writable,
+static bool show_all(struct remote *remote, const struct status_options *options, bool *passes,
                      struct error *err)
 {
     struct group_list list = {0};
@@ -233,7 +271,7 @@ static bool show_all(struct remote *remote, const struct status_options *options
     for (size_t i = 0; i < list.count; i++) {
         if (i > 0 && !options->json)
             putchar('\n');
-        *writable &= show(survey_listed_group(remote, &list.groups[i]), options);
+        *passes &= show(survey_listed_group(remote, &list.groups[i]), options);
     }
     group_list_free(&list);
     return true;
@@ -243,21 +281,22 @@ static enum exit_code run(const void *values, struct arguments arguments, struct
 {
     const struct status_options *options = values;
     struct remote *remote = remote_new(options->nameservers);
-    bool writable = true;
+    bool passes = true;
     bool ok;
     if (arguments.count > 0) {
         struct survey *survey = survey_named(remote, arguments.items[0], err);
         ok = survey != NULL;
-        writable = ok && show(survey, options);
+        passes = ok && show(survey, options);
     } else {
-        ok = show_all(remote, options, &writable, err);
+        ok = show_all(remote, options, &passes, err);
     }
     remote_free(remote);
     if (!ok)
         return exit_code_of(err);
-    if (writable || !options->check)
+    if (passes || !(options->check || options->hand_back))
         return EXIT_OK;
-    error_set(err, "a group cannot write");
+    error_set(err,
+              options->hand_back ? "a store is not fit for a hand-back" : "a group cannot write");
     return EXIT_FAILED;
 }
 

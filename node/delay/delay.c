@@ -48,13 +48,13 @@ static bool move_to(struct delay *delay, struct record *record, struct bytes top
            courier_check_size(delay->journal->store, record, refusal);
 }
 
-bool delay_park_at_level(struct delay *delay, struct record *record, int64_t level,
-                         struct refusal *refusal)
+static bool park_at_level(struct delay *delay, struct record *record, int64_t level,
+                          struct refusal *refusal)
 {
     static const char *const replaced[] = {
         "DELAY",          "REAL_TOPIC",       "REAL_QID", "TIMER_DELAY_SEC",
         "TIMER_DELAY_MS", "TIMER_DELIVER_MS", NULL};
-    level = MAX_OF(1, MIN_OF(level, delay->delays.count));
+    level = MIN_OF(level, delay->delays.count);
     properties_add_int(start_properties(delay, record, replaced), BYTES("DELAY"), level);
     return move_to(delay, record, BYTES(SCHEDULE_TOPIC), (int32_t)level - 1, refusal);
 }
@@ -121,15 +121,9 @@ static bool park(struct delay *delay, struct record *record, int64_t *due_ms,
     if (!read_number(record->properties, "DELAY", &level, refusal))
         return false;
     if (level > 0)
-        return delay_park_at_level(delay, record, level, refusal);
+        return park_at_level(delay, record, level, refusal);
     return read_timer(delay, record->properties, due_ms, refusal) &&
            (*due_ms == 0 || park_until(delay, record, *due_ms, refusal));
-}
-
-bool delay_park_as_asked(struct delay *delay, struct record *record, struct refusal *refusal)
-{
-    int64_t due_ms;
-    return park(delay, record, &due_ms, refusal);
 }
 
 static bool rewrite_send(void *module, struct send *send, struct refusal *refusal)

@@ -18,15 +18,6 @@ void delay_flush(struct delay *delay);
 /* After store_close. */
 void delay_free(struct delay *delay);
 
-/* These two rewrite a record that is ready for its real topic and queue, for the caller to append.
- * Its properties are then valid until the next call. */
-
-/* The level counts from 1; one past the last counts as the last. */
-bool delay_park_at_level(struct delay *delay, struct record *record, int64_t level,
-                         struct refusal *refusal);
-/* As its DELAY or TIMER_ property says. Without one, or for a past time, nothing changes. */
-bool delay_park_as_asked(struct delay *delay, struct record *record, struct refusal *refusal);
-
 /* How many messages wait, at a level or for a time. */
 uint64_t delay_pending_at_levels(const struct delay *delay);
 uint64_t delay_pending_timers(const struct delay *delay);

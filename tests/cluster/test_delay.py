@@ -7,8 +7,10 @@ import pytest
 from harness import holds_for, wait_until
 from harness.client import now_ms
 from harness.codes import Response
+from harness.drivers import GO, JAVA_4, JAVA_5
 from harness.faults import Disk
-from harness.groups import EXPIRE_AT_ONCE, bodies, controlled_group, wait_settled
+from harness.flood import flood
+from harness.groups import EXPIRE_AT_ONCE, controlled_group, wait_settled
 from harness.records import read_commitlog
 
 TOPIC, SCHEDULE = "Orders", "SCHEDULE_TOPIC_XXXX"
@@ -167,20 +169,15 @@ def test_retention_keeps_a_message_that_waits_at_a_level(cluster):
 
 def test_a_restart_while_100000_messages_fall_due_delivers_each_once(cluster):
     count = 100_000
-    node = cluster.node(messageDelayLevel="1h", flushDiskType="ASYNC_FLUSH", checkpointInterval=30)
-    node.client.send_many(TOPIC, map(str, range(count)), window=500, properties="DELAY\x011\x02")
-    node.stop()
-
-    disk = Disk(node, only="commitlog/")
-    node.start(messageDelayLevel="1s", flushDiskType="SYNC_FLUSH")
-    disk.slow_syncs(0.05)
-    for kill, share in ((True, 0.1), (False, 0.4)):
+    node = cluster.node(messageDelayLevel="1h", checkpointInterval=30)
+    flood(node.client, TOPIC, range(count), properties="DELAY\x011\x02")
+    wait_until(lambda: pending(node) == count, "every message to be parked")
+    node.restart(messageDelayLevel="1s")
+    for kill, share in ((True, 0.01), (False, 0.3), (True, 0.6)):
         wait_until(lambda n=count * share: node.client.max_offset(TOPIC) > n, interval=0.001)
         node.restart(kill)
-    disk.heal()
     wait_until(lambda: pending(node) == 0, "every message to be delivered")
-    assert node.client.max_offset(TOPIC) == count
-    assert bodies(node, TOPIC) == [str(number).encode() for number in range(count)]
+    assert list(map(int, cluster.cli("consume", TOPIC).stdout.split())) == list(range(count))
 
 
 def test_power_cuts_among_deliveries_neither_lose_nor_repeat(cluster):
@@ -207,13 +204,17 @@ def test_a_promoted_slave_goes_on_where_the_killed_master_was(cluster):
 
 
 def test_deliveries_that_a_failover_cuts_are_made_again_once(cluster):
+    def delivered(node):
+        return sum(record.topic == TOPIC for record in read_commitlog(node.store / "commitlog"))
+
     master, *slaves = nodes = controlled_group(cluster, **LEVELS)
-    due = send_mixture(master, 1000, 2000)
-    arrived(master, 100)
+    due = send_mixture(master, 1000, 3000)
+    arrived(master, 1)
     for slave in slaves:
-        slave.kill()
-    wait_until(lambda: not master.client.try_send("Probe", "x").code == 0, "a refusal")
-    master.kill()
+        slave.freeze()
+    wait_until(lambda: delivered(master) > max(map(delivered, slaves)), "a lone delivery")
+    for node in nodes:
+        node.kill()
     for slave in slaves:
         slave.start()
     wait_settled(cluster, slaves)
@@ -253,11 +254,83 @@ def test_saved_progress_past_the_queues_end_is_clamped(cluster):
     assert [record.body for record in arrived(node, 3)] == [b"old", b"new 1", b"new 2"]
 
 
-def test_the_node_says_when_a_hand_back_would_repeat_timers(node):
+def test_status_says_when_a_hand_back_would_repeat_timers(cluster, node):
     send_at(node, "next year", now_ms() + YEAR_MS)
     node.client.send(TOPIC, "soon", properties={"TIMER_DELAY_MS": 50})
     arrived(node, 1)
-    assert "timerHandBackWarning" not in node.client.runtime_info()
-    node.client.send_many(TOPIC, ["x"] * 10_000, window=500, properties="TIMER_DELAY_MS\x011\x02")
-    arrived(node, 10_001)
-    assert "repeat" in node.client.runtime_info()["timerHandBackWarning"]
+    cluster.cli("status", "--hand-back")
+    flood(node.client, TOPIC, range(10_000), properties="TIMER_DELAY_MS\x011\x02")
+    wait_until(lambda: node.client.max_offset(TOPIC) == 10_001, "the timers to arrive")
+    result = cluster.cli("status", "--hand-back", check=False)
+    assert result.returncode == 1 and "repeat those delivered" in result.stdout
+
+
+@pytest.mark.jvm
+def test_pending_messages_pass_from_apache_to_us_and_back_without_repeats(cluster):
+    settings = {"storePathRootDir": cluster.folder / "store", "recallMessageEnable": True}
+    apache = cluster.apache_broker(start=False, timerRollWindowSlot=2, **settings)
+    ours = cluster.node(start=False, **settings)
+    expected = []
+
+    def expect(broker, *more):
+        expected.extend(body.encode() for body in more)
+        records = arrived(broker, len(expected), timeout=90)
+        assert sorted(record.body for record in records) == sorted(expected)
+
+    def send_some(broker, name):
+        """Leaves pending: one at level 2, a far timer, and a recalled one."""
+        for level in (1, 2):
+            broker.client.send(TOPIC, f"{name} level {level}", properties={"DELAY": level})
+        far = {body: send_at(broker, f"{name} {body}", far_ms) for body in ("far", "recalled")}
+        recall(broker, far["recalled"]).ok()
+        send_at(broker, f"{name} near", now_ms() + near_ms)
+        expect(broker, f"{name} level 1", f"{name} near")
+
+    apache.start(messageDelayLevel="1s 1h")
+    near_ms, far_ms = 4000, now_ms() + 15_000
+    send_some(apache, "theirs")
+    apache.stop(timeout=120)
+    log = read_commitlog(cluster.folder / "store" / "commitlog")
+    assert any(r.body == b"theirs far" and "TIMER_ROLL_TIMES" in r.properties for r in log)
+
+    ours.start(messageDelayLevel="1s 1s")
+    expect(ours, "theirs level 2", "theirs far")
+    wait_until(lambda: pending(ours) == 0, "nothing to be pending")
+    ours.restart(kill=True, messageDelayLevel="1s 1h")
+    near_ms, far_ms = 100, now_ms() + 8000
+    send_some(ours, "ours")
+    ours.stop()
+
+    apache.start(messageDelayLevel="1s 1s", timerRollWindowSlot=None)
+    expect(apache, "ours level 2", "ours far")
+    send_at(apache, "last", max(far_ms, now_ms()) + 2000)
+    expect(apache, "last")
+    apache.stop(timeout=120)
+    ours.start()
+    wait_until(lambda: pending(ours) == 0, "nothing to be pending")
+    expect(ours)
+
+
+@pytest.mark.parametrize("client_name", [pytest.param(JAVA_4, marks=pytest.mark.jvm), GO])
+def test_older_official_clients_defer_through_properties(cluster, node, client_name):
+    node.client.create_topic(TOPIC, 1)
+    driver = cluster.driver(client_name)
+    consumer = driver.start("Consume", topic=TOPIC, group="billing")
+    forms = {"DELAY": "1", "TIMER_DELAY_MS": "1000"}
+    messages = [{"body": name, "properties": {name: value}} for name, value in forms.items()]
+    driver.run("Produce", topic=TOPIC, messages=messages)
+    consumer.wait_for("received", 2, timeout=90)
+    assert sorted(consumer.bodies()) == sorted(forms)
+    assert all(record.store_ms >= record.born_ms + 1000 for record in arrived(node, 2))
+
+
+@pytest.mark.jvm
+def test_the_java_client_defers_in_every_way_and_recalls(cluster, node):
+    node.client.create_topic(TOPIC, 1)
+    driver = cluster.driver(JAVA_5)
+    consumer = driver.start("Consume", topic=TOPIC, group="billing")
+    (recalled,) = driver.run("Timers", topic=TOPIC).events("recalled")
+    assert recalled["id"] == recalled["sentId"]
+    consumer.wait_for("received", 4, timeout=90)
+    assert sorted(consumer.bodies()) == ["last", "level", "millis", "seconds"]
+    assert all(record.store_ms >= record.born_ms + 1000 for record in arrived(node, 4))
