@@ -35,7 +35,8 @@ def run_once(system, load, options):
     say(
         f"  {system.name:6} {figures['messages_per_second']:12,.0f}/s"
         f" {figures['server_cpu_us']:8.2f} µs of CPU a message,"
-        f" p99 {figures['latency_ms']['p99']:.2f} ms, {figures['read_back']:,} read back"
+        f" p99 {figures['latency_ms']['p99']:.2f} ms, {figures['read_back']:,} read back,"
+        f" {figures['others_share']:.0%} of the CPU to other programs"
     )
     return figures | {"rate": load.get("rate")}
 

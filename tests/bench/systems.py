@@ -9,11 +9,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import Cluster, wait_until
+from harness import Cluster, Connection, wait_until
 from harness.cluster import wait_writable
 from harness.faults import Disk
+from harness.groups import wait_settled
 from harness.servers import SMALL_STORE
 
+CONTROLLER_GET_REPLICA_INFO = 1004
 # The collector settings of Apache's runbroker.sh, with a heap that lets three brokers fit.
 BROKER_JVM = [
     "-server",
@@ -94,11 +96,23 @@ class System:
 
         address = wait_until(master_address, f"every {self.name} node to register", 120)
         wait_writable(next(node for node in self.nodes if node.address == address))
+        if self.setup.controller:
+            self.wait_in_sync()
 
     def bench(self, load):
         """Runs `gantry bench`, and returns its figures."""
         load = load | {"json": True, "watch": ",".join(str(node.pid) for node in self.nodes)}
-        return json.loads(self.cluster.cli("bench", *option_words(load), timeout=900).stdout)
+        began, others_before = time.monotonic(), self._others_user_seconds()
+        figures = json.loads(self.cluster.cli("bench", *option_words(load), timeout=900).stdout)
+        others = self._others_user_seconds() - others_before
+        return figures | {"others_share": others / (time.monotonic() - began) / os.cpu_count()}
+
+    def _others_user_seconds(self):
+        """The machine's time in user code, less that of the cluster and the load."""
+        ticks = sum(map(int, Path("/proc/stat").read_text().split()[1:3]))
+        for process in self.cluster.processes:
+            ticks -= int(Path(f"/proc/{process.pid}/stat").read_text().split(")")[-1].split()[11])
+        return ticks / os.sysconf("SC_CLK_TCK") - os.times().children_user
 
     def measure_idle(self):
         """Restarts the first node on its store, and lets it settle."""
@@ -119,7 +133,14 @@ class Gantry(System):
     name = "gantry"
 
     def start_nameserver(self):
-        return self.cluster.nameserver()
+        if not self.setup.controller:
+            return self.cluster.nameserver()
+        return self.cluster.nameserver(
+            enableControllerInNamesrv=True, controllerStorePath=self.folder / "controller"
+        )
+
+    def wait_in_sync(self):
+        wait_settled(self.cluster, self.nodes)
 
     def add_node(self, settings):
         return self.cluster.node(start=False, **settings)
@@ -143,6 +164,14 @@ class Apache(System):
             controllerDLegerSelfId="n0",
             controllerStorePath=self.folder / "controller",
         )
+
+    def wait_in_sync(self):
+        def count():
+            answer = controller.call(CONTROLLER_GET_REPLICA_INFO, {"brokerName": "broker-a"})
+            return len(answer.ok().json()["syncStateSet"])
+
+        with Connection(self.controller_address) as controller:
+            wait_until(lambda: count() == len(self.nodes), "Apache's in-sync set to fill", 120)
 
     def add_node(self, settings):
         if self.setup.controller:

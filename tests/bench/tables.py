@@ -4,6 +4,8 @@ from statistics import median
 
 from rows import ROWS
 
+DISTURBED_SHARE = 0.05
+
 
 def number(value):
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
@@ -39,6 +41,8 @@ def render(results):
         for system, figures in runs.items():
             if refused := sum(run["refused"] for run in figures):
                 notes.append(f"{row.title}: {system} did not acknowledge {refused:,} sends.\n")
+            if (share := max(run["others_share"] for run in figures)) > DISTURBED_SHARE:
+                notes.append(f"{row.title}: other programs took {share:.0%} of a {system} run.\n")
     if idle := results.get("idle"):
         others.append(compared("Idle node, MiB resident", idle, lambda run: run["resident_mib"]))
         others.append(compared("Start to ready, ms", idle, lambda run: run["ready_ms"]))
