@@ -24,3 +24,14 @@ foreach(folder common store ha nameserver node cli)
 endforeach()
 
 add_subdirectory(sim)
+
+# The linker sends the store's changes to files through a disk that the test can crash and fail.
+file(GLOB sources CONFIGURE_DEPENDS unit/store/faults/*.c)
+add_executable(store_faults ${sources})
+target_link_libraries(store_faults store_support)
+foreach(call pwrite64 pwritev64 ftruncate64 fallocate64 posix_fallocate64 rename unlink remove fsync
+             fdatasync syncfs)
+  target_link_options(store_faults PRIVATE -Wl,--wrap=${call})
+endforeach()
+add_test(NAME store_faults COMMAND store_faults)
+add_dependencies(unit_tests store_faults)

@@ -6,6 +6,7 @@
 #include "common/memory.h"
 #include "store/checkpoint/files.h"
 #include "store/commit/apply.h"
+#include "store/commit/committer.h"
 #include "store/commit/intake.h"
 #include "store/index/key_index.h"
 #include "store/queue/queues.h"
@@ -26,6 +27,7 @@ struct checkpointer {
     int64_t rests_until_ms;
     bool is_wanted; /* Even if nothing was applied. */
     bool is_running;
+    bool is_overdue; /* Another was asked for meanwhile. */
     bool is_failing;
     callback idle;
 };
@@ -165,6 +167,8 @@ static void finish_job(void *arg)
     checkpointer->rests_until_ms =
         now_ms + MIN_OF((now_ms - checkpointer->started_ms) * REST_PER_WORK, REST_MAX_MS);
     job_free(job);
+    if (checkpointer->is_overdue)
+        timer_once(checkpointer->timer, 0);
 
     callback idle = checkpointer->idle;
     checkpointer->idle = NULL;
@@ -177,6 +181,9 @@ static void queues_are_synced(void *arg, const struct error *err)
     struct job *job = arg;
     if (err)
         job->err = *err;
+    /* With no more checkpoints there would be no more retention, and a restart mends it. */
+    if (err && queues_sync_is_hopeless(job->store->queues))
+        committer_fail(job->store, err);
     if (err || job->store->phase != STORE_SERVING)
         finish_job(job);
     else
@@ -186,6 +193,7 @@ static void queues_are_synced(void *arg, const struct error *err)
 static void start_job(struct store *store)
 {
     struct checkpointer *checkpointer = store->checkpointer;
+    checkpointer->is_overdue = checkpointer->is_running;
     if (checkpointer->is_running || store->rewind || store->failed)
         return;
     int64_t now_ms = steady_ms();

@@ -7,6 +7,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "store/log/segments.h"
 
 #define NAME_DIGITS 20
 #define NEWEST_KEPT 3
@@ -79,9 +80,28 @@ bool checkpoint_read(const char *path, struct loaded_checkpoint *out, struct err
     return out->found;
 }
 
+bool checkpoint_write(const char *path, const struct checkpoint *checkpoint, struct error *err)
+{
+    struct buffer encoded = {0};
+    checkpoint_encode(checkpoint, &encoded);
+    bool ok = file_replace(path, buffer_bytes(&encoded), err);
+    buffer_free(&encoded);
+    return ok;
+}
+
 static bool is_damage(const struct error *err)
 {
     return err->system_code == EBADMSG || err->system_code == EIO;
+}
+
+bool checkpoints_visit(const char *root, checkpoint_visitor visit, void *arg, struct error *err)
+{
+    struct listing listing;
+    bool ok = list_checkpoints(root, &listing, err);
+    for (size_t i = 0; ok && i < listing.count; i++)
+        ok = visit(arg, listing.entries[i].path, err);
+    listing_free(&listing);
+    return ok;
 }
 
 bool checkpoints_find(const char *root, uint64_t end, struct loaded_checkpoint *out,
@@ -102,6 +122,12 @@ bool checkpoints_find(const char *root, uint64_t end, struct loaded_checkpoint *
     }
     listing_free(&listing);
     return ok;
+}
+
+bool checkpoint_starts_log(const struct checkpoint_place *place, struct commitlog *log)
+{
+    return commitlog_files_end(log) == commitlog_first(log) && place->last_offset == NO_RECORD &&
+           place->applied % commitlog_segment_bytes(log) == 0;
 }
 
 bool checkpoints_add(const char *root, uint64_t applied, struct bytes encoded, struct error *err)
@@ -157,11 +183,8 @@ static bool cut_checkpoint(const struct entry *entry, uint64_t end, struct error
     if (ok ? place->parts_end > end : is_damage(err)) {
         ok = remove_file(entry->path, err);
     } else if (ok && place->synced > end) {
-        struct buffer lowered = {0};
         place->synced = end;
-        checkpoint_encode(&loaded.checkpoint, &lowered);
-        ok = file_replace(entry->path, buffer_bytes(&lowered), err);
-        buffer_free(&lowered);
+        ok = checkpoint_write(entry->path, &loaded.checkpoint, err);
     }
     buffer_free(&loaded.bytes);
     return ok;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "store/checkpoint/format.h"
+#include "store/log/commitlog.h"
 
 /* A checkpoint with the bytes that it borrows. A zeroed one is empty. */
 struct loaded_checkpoint {
@@ -15,10 +16,16 @@ struct loaded_checkpoint {
 };
 
 bool checkpoint_read(const char *path, struct loaded_checkpoint *out, struct error *err);
+bool checkpoint_write(const char *path, const struct checkpoint *checkpoint, struct error *err);
+typedef bool (*checkpoint_visitor)(void *arg, const char *path, struct error *err);
+/* Oldest first. */
+bool checkpoints_visit(const char *root, checkpoint_visitor visit, void *arg, struct error *err);
 /* The newest whole one whose parts' state ends at or before end. Damaged ones are logged and passed
  * over. The caller frees out->bytes. */
 bool checkpoints_find(const char *root, uint64_t end, struct loaded_checkpoint *out,
                       struct error *err);
+/* A log that was reseeded and never written has only its checkpoint to say where it starts. */
+bool checkpoint_starts_log(const struct checkpoint_place *place, struct commitlog *log);
 bool checkpoints_add(const char *root, uint64_t applied, struct bytes encoded, struct error *err);
 /* Gives this one a twin, for when the log that older ones need is about to go. */
 bool checkpoints_back_up(const char *root, uint64_t applied, struct error *err);

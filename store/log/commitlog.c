@@ -105,16 +105,6 @@ struct segment *commitlog_pin(struct commitlog *log, uint64_t offset)
     return segment;
 }
 
-static bool parse_segment_name(const char *name, uint64_t *base)
-{
-    int64_t value = 0;
-    bool ok = strlen(name) == SEGMENT_NAME_BYTES &&
-              strspn(name, "0123456789") == SEGMENT_NAME_BYTES &&
-              bytes_to_int(bytes_after(bytes_of(name), 1), &value) && name[0] == '0';
-    *base = (uint64_t)value;
-    return ok;
-}
-
 static bool check_place(struct commitlog *log, const char *path, uint64_t base, uint64_t size,
                         struct error *err)
 {
@@ -167,7 +157,7 @@ struct commitlog *commitlog_open(const char *folder, uint64_t segment_bytes, boo
     bool ok = folder_list(folder, &list, err);
     for (size_t i = 0; ok && i < list.count; i++) {
         uint64_t base;
-        if (!parse_segment_name(list.names[i], &base))
+        if (!segment_parse_name(list.names[i], &base))
             continue;
         char *path = segment_path(folder, base);
         ok = load_segment(log, path, base, read_only, err);

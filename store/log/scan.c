@@ -160,3 +160,9 @@ uint64_t log_next_good_record(struct commitlog *log, uint64_t offset, uint64_t e
     }
     return end;
 }
+
+uint64_t log_next_record_by(struct commitlog *log, uint64_t offset, uint64_t end, int64_t time_ms)
+{
+    uint64_t next = log_next_good_record(log, offset, end);
+    return next < end && log_time_at(log, next) <= time_ms ? next : 0;
+}

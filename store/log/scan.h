@@ -36,3 +36,6 @@ uint64_t log_check(struct commitlog *log, uint64_t offset, uint64_t stop, struct
 int64_t log_time_at(struct commitlog *log, uint64_t offset);
 /* The first offset after this one, and below end, at which a good record starts, or end. */
 uint64_t log_next_good_record(struct commitlog *log, uint64_t offset, uint64_t end);
+/* That record's offset if it was stored by time_ms, or else 0. Apache's synced marker is a time, so
+ * only such a record shows that the bytes before it were synced. */
+uint64_t log_next_record_by(struct commitlog *log, uint64_t offset, uint64_t end, int64_t time_ms);

@@ -17,6 +17,16 @@ char *segment_path(const char *folder, uint64_t base)
     return text_format("%s/%020" PRIu64, folder, base);
 }
 
+bool segment_parse_name(const char *name, uint64_t *base)
+{
+    int64_t value = 0;
+    bool ok = strlen(name) == SEGMENT_NAME_BYTES &&
+              strspn(name, "0123456789") == SEGMENT_NAME_BYTES &&
+              bytes_to_int(bytes_after(bytes_of(name), 1), &value) && name[0] == '0';
+    *base = (uint64_t)value;
+    return ok;
+}
+
 void segment_unpin(void *pinned)
 {
     struct segment *segment = pinned;

@@ -106,7 +106,7 @@ static bool keep_piece(const struct segment *segment, const char *folder, uint64
     return ok;
 }
 
-static char *unused_quarantine_folder(const char *root, uint64_t from)
+char *quarantine_path(const char *root, uint64_t from)
 {
     for (int64_t time_ms = wall_ms();; time_ms++) {
         char *folder = text_format("%s/quarantine/%" PRId64 "-%" PRIu64, root, time_ms, from);
@@ -121,7 +121,7 @@ bool log_quarantine(struct commitlog *log, const char *root, uint64_t from, uint
 {
     if (from >= end)
         return true;
-    char *folder = unused_quarantine_folder(root, from);
+    char *folder = quarantine_path(root, from);
     bool ok = folder_create(folder, err);
     uint64_t at = from;
     for (struct segment *segment; ok && at < end && (segment = commitlog_pin(log, at));) {

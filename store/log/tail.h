@@ -10,6 +10,8 @@ bool log_find_last_byte(struct commitlog *log, uint64_t offset, uint64_t *end, s
 /* Writes the bytes again and syncs them: after a failed sync the page cache may hold bytes that the
  * disk lacks and that no later sync would write. */
 bool log_rewrite(struct commitlog *log, uint64_t from, uint64_t end, struct error *err);
+/* An unused name under <root>/quarantine, for the caller to free. */
+char *quarantine_path(const char *root, uint64_t from);
 /* Keeps [from, end) in a new folder under <root>/quarantine, one file for each segment, named by
  * the offset of its first byte. Segments from doomed_from on are about to be deleted, so they are
  * linked rather than copied where the disk allows. */

@@ -207,6 +207,11 @@ void queues_sync(struct queues *queues, void (*done)(void *arg, const struct err
     queues_schedule(queues);
 }
 
+bool queues_sync_is_hopeless(const struct queues *queues)
+{
+    return queues->sync_failed;
+}
+
 struct expire_item {
     struct queue *queue;
     uint32_t generation;

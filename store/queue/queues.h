@@ -51,6 +51,8 @@ void queues_save(struct queues *queues, struct buffer *out);
  * a failed write the entries stay in memory and the next sync tries again. */
 void queues_sync(struct queues *queues, void (*done)(void *arg, const struct error *err),
                  void *arg);
+/* In a failed sync's done: whether every later one will fail too. */
+bool queues_sync_is_hopeless(const struct queues *queues);
 /* The log now starts at log_first. Raises the min offsets and deletes files, in the background. */
 void queues_expire(struct queues *queues, uint64_t log_first);
 

@@ -1,6 +1,7 @@
 #include "store/recovery/folder.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pwd.h>
 #include <unistd.h>
 
@@ -100,7 +101,19 @@ static bool marker_starts_with(const char *root, const char *name, struct bytes 
     return matches;
 }
 
-bool store_folder_open(struct store_folder *folder, const struct store_settings *settings,
+static void read_markers(struct store_folder *folder)
+{
+    const char *root = folder->root;
+    folder->loss = NOTHING_LOST;
+    folder->was_open = marker_starts_with(root, "abort", BYTES(""));
+    for (enum loss loss = LOST_TORN_TAIL; loss <= LOST_SYNCED_BYTES; loss++)
+        if (marker_starts_with(root, "abort", bytes_of(loss_texts[loss])))
+            folder->loss = loss;
+    folder->apache_ran = marker_starts_with(root, "lock", BYTES(APACHE_STAMP));
+    folder->is_stamped = marker_starts_with(root, "lock", BYTES(OUR_STAMP));
+}
+
+bool store_folder_find(struct store_folder *folder, const struct store_settings *settings,
                        struct error *err)
 {
     char *root = root_path(settings);
@@ -113,24 +126,38 @@ bool store_folder_open(struct store_folder *folder, const struct store_settings 
     if (strchr(settings->commitlog_path, ','))
         return error_set(err,
                          "storePathCommitLog names several folders, and only one is supported");
-    if (!check_format(root, err) || !folder_create(root, err))
-        return false;
+    read_markers(folder);
+    return check_format(root, err);
+}
 
-    char *lock = text_format("%s/lock", root);
+bool store_folder_open(struct store_folder *folder, const struct store_settings *settings,
+                       struct error *err)
+{
+    if (!store_folder_find(folder, settings, err) || !folder_create(folder->root, err))
+        return false;
+    char *lock = text_format("%s/lock", folder->root);
     folder->lock_fd = file_lock(lock, err);
     free(lock);
     if (folder->lock_fd < 0) {
         if (err->system_code == EAGAIN)
-            error_hint(err, "each node needs a storePathRootDir of its own");
+            error_hint(err, "a node is running on this store");
         return false;
     }
-    folder->was_open = marker_starts_with(root, "abort", BYTES(""));
-    for (enum loss loss = LOST_TORN_TAIL; loss <= LOST_SYNCED_BYTES; loss++)
-        if (marker_starts_with(root, "abort", bytes_of(loss_texts[loss])))
-            folder->loss = loss;
-    folder->apache_ran = marker_starts_with(root, "lock", BYTES(APACHE_STAMP));
-    folder->is_stamped = marker_starts_with(root, "lock", BYTES(OUR_STAMP));
+    read_markers(folder); /* The last holder may have changed them until now. */
     return true;
+}
+
+bool store_folder_is_locked(const struct store_folder *folder)
+{
+    char *path = text_format("%s/lock", folder->root);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    free(path);
+    if (fd < 0)
+        return false;
+    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = 1};
+    bool is_locked = fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    close(fd);
+    return is_locked;
 }
 
 void store_folder_close(struct store_folder *folder)

@@ -21,10 +21,14 @@ struct store_folder {
     bool is_stamped;
 };
 
-/* Refuses a store in a format that we cannot read, before it changes anything. The caller ends with
+/* Changes nothing, and refuses a store in a format that we cannot read. The caller ends with
  * store_folder_close, after a failure too. */
+bool store_folder_find(struct store_folder *folder, const struct store_settings *settings,
+                       struct error *err);
+/* The same, and then creates and locks it. */
 bool store_folder_open(struct store_folder *folder, const struct store_settings *settings,
                        struct error *err);
+bool store_folder_is_locked(const struct store_folder *folder);
 void store_folder_close(struct store_folder *folder);
 
 /* The abort marker also remembers a loss, so that a second crash cannot hide it. */

@@ -60,7 +60,6 @@ static bool find_fitting_checkpoint(struct store *store, struct loaded_checkpoin
     return false;
 }
 
-/* A log that was reseeded and never written has only its checkpoint to say where it starts. */
 static bool place_empty_log(struct store *store, struct error *err)
 {
     struct loaded_checkpoint newest = {0};
@@ -68,8 +67,7 @@ static bool place_empty_log(struct store *store, struct error *err)
         return true;
     bool ok = checkpoints_find(store_root(store), UINT64_MAX, &newest, err);
     const struct checkpoint_place *place = &newest.checkpoint.place;
-    if (newest.found && place->last_offset == NO_RECORD &&
-        place->applied % commitlog_segment_bytes(store->log) == 0)
+    if (newest.found && checkpoint_starts_log(place, store->log))
         commitlog_set_first(store->log, place->applied);
     buffer_free(&newest.bytes);
     return ok;
@@ -92,14 +90,6 @@ static bool find_start(struct store *store, struct start *start, struct error *e
     if (has_gap && !store->folder.apache_ran && !is_new_to_us)
         log_warn("no checkpoint reaches the log's start: topics and offsets come from config/");
     return true;
-}
-
-/* Apache's marker is a time, so it shows damage only by a record beyond it that is no newer. */
-static bool apache_synced_beyond(struct store *store, uint64_t end, uint64_t last_byte)
-{
-    uint64_t next = log_next_good_record(store->log, end, last_byte);
-    return next < last_byte &&
-           log_time_at(store->log, next) <= apache_checkpoint_synced_ms(store_root(store));
 }
 
 static bool drop_tail(struct store *store, uint64_t end, uint64_t last_byte,
@@ -128,7 +118,8 @@ static bool find_end(struct store *store, const struct start *start, struct erro
     if (end < synced)
         return refuse_damage(store, end, "a checkpoint says it was synced", err);
     bool has_own_marker = start->loaded.found && !start->adopts_queue_files;
-    if (!has_own_marker && apache_synced_beyond(store, end, last_byte))
+    if (!has_own_marker &&
+        log_next_record_by(log, end, last_byte, apache_checkpoint_synced_ms(store_root(store))) > 0)
         return refuse_damage(store, end, "later records were synced", err);
 
     bool is_torn = last_byte > end;

@@ -49,13 +49,10 @@ static bool remove_old_store(const char *root, struct commitlog *log, uint64_t f
 bool reseed_clear(const char *root, struct commitlog *log, const struct checkpoint *plan,
                   struct error *err)
 {
-    struct buffer encoded = {0};
-    checkpoint_encode(plan, &encoded);
     char *path = plan_path(root);
-    bool ok = file_replace(path, buffer_bytes(&encoded), err) &&
-              remove_old_store(root, log, plan->place.applied, err);
+    bool ok =
+        checkpoint_write(path, plan, err) && remove_old_store(root, log, plan->place.applied, err);
     free(path);
-    buffer_free(&encoded);
     return ok;
 }
 
