@@ -4,17 +4,23 @@
 
 /* In the order of the help text. */
 static const struct command *const commands[] = {
-    &cluster_command,    &node_command,
-    &nameserver_command, &topic_create_command,
-    &topic_list_command, &topic_delete_command,
-    &produce_command,    &consume_command,
-    &status_command,     &promote_command,
-    &recover_command,    &bench_command,
-    &settings_command,   NULL,
-    &cluster_command,    &node_command,         &nameserver_command, &topic_create_command,
-    &topic_list_command, &topic_delete_command, &produce_command,    &consume_command,
-    &status_command,     &promote_command,      &recover_command,    &store_verify_command,
-    &store_dump_command, &store_repair_command, &bench_command,      NULL,
+    &cluster_command,
+    &node_command,
+    &nameserver_command,
+    &topic_create_command,
+    &topic_list_command,
+    &topic_delete_command,
+    &produce_command,
+    &consume_command,
+    &status_command,
+    &promote_command,
+    &recover_command,
+    &store_verify_command,
+    &store_dump_command,
+    &store_repair_command,
+    &bench_command,
+    &settings_command,
+    NULL,
 };
 
 int main(int argc, char **argv)

@@ -77,7 +77,7 @@ static bool walk_segment(struct walk *walk, struct bytes rest, struct error *err
                 if (walk->stopped)
                     return true;
             }
-        } else if (is_segment_end(rest) &&
+        } else if (record_is_blank(rest) &&
                    load_be32(rest.data) == segment_bytes - walk->offset % segment_bytes) {
             walk->offset += load_be32(rest.data);
             return true;

@@ -42,6 +42,14 @@ struct queue_entry {
     int64_t tags_code;
 };
 
+/* The size in an entry that stands for no record: padding before a queue's start, or a gap that a
+ * repair left. */
+#define ENTRY_FILLER_SIZE INT32_MAX
+static inline bool entry_is_filler(struct queue_entry entry)
+{
+    return entry.size == ENTRY_FILLER_SIZE;
+}
+
 /* Up to max entries from a queue offset on; none at the queue's end. */
 enum read_status store_read_entries(struct store *store, struct queue *queue, uint64_t from,
                                     struct queue_entry *entries, size_t max, size_t *count,

@@ -33,5 +33,7 @@ foreach(call pwrite64 pwritev64 ftruncate64 fallocate64 posix_fallocate64 rename
              fdatasync syncfs)
   target_link_options(store_faults PRIVATE -Wl,--wrap=${call})
 endforeach()
-add_test(NAME store_faults COMMAND store_faults)
+foreach(fault crash io_error full_disk)
+  add_test(NAME store_faults_${fault} COMMAND store_faults *_${fault}_*)
+endforeach()
 add_dependencies(unit_tests store_faults)

@@ -116,6 +116,7 @@ static void put_store(const struct store *store, struct buffer *out)
     put_count(out, "remainHowManyDataToFlush", (int64_t)(ends.appended - ends.synced));
     put_count(out, "earliestMessageTimeStamp", stats.earliest_store_ms);
     put_count(out, "putMessageSizeTotal", (int64_t)stats.bytes_applied);
+    put_count(out, "segmentsDeletedEarly", (int64_t)stats.segments_deleted_early);
 }
 
 static void put_delays(const struct delay *delay, struct buffer *out)

@@ -49,7 +49,8 @@ static enum read_status scan(struct store *store, struct fetch *fetch, struct er
         for (size_t i = 0; i < count; i++, fetch->next++) {
             if (!has_room(fetch, 0) || (fetch->filter && bytes_read >= SCAN_MAX_BYTES))
                 return READ_OK;
-            if (!filter_may_match(fetch->filter, entries[i].tags_code))
+            if (entry_is_filler(entries[i]) ||
+                !filter_may_match(fetch->filter, entries[i].tags_code))
                 continue;
             if (!has_room(fetch, entries[i].size))
                 return READ_OK;

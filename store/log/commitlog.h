@@ -1,5 +1,5 @@
-/* store/log/commitlog.h: the log's bytes, for reading. The log is a run of equal segment files, each
- * named by the offset of its first byte and mapped read-only.
+/* store/log/commitlog.h: the log's bytes, for reading. The log is a run of equal segment files,
+ * each named by the offset of its first byte and mapped read-only.
  *
  * Threads:   any thread may call.
  * Ownership: a slice pins its segment's map and descriptor until released, even past deletion. */
@@ -8,9 +8,7 @@
 #include "common/error.h"
 #include "common/slice.h"
 
-/* A segment ends with the count of bytes left in it, then this. No record comes closer to the end
- * than the marker's size. */
-#define SEGMENT_END_MAGIC 0xCBD43194U
+/* A segment ends with a marker of this size, which no record may come closer to the end than. */
 #define SEGMENT_END_BYTES 8
 
 struct commitlog;
@@ -28,8 +26,3 @@ bool commitlog_is_cold(struct commitlog *log, uint64_t offset, size_t size);
 bool commitlog_warm(struct commitlog *log, uint64_t offset, size_t size, struct error *err);
 /* Puts the segment's path and the position within it in front of the error. Returns false. */
 bool commitlog_error_at(const struct commitlog *log, uint64_t offset, struct error *err);
-
-static inline bool is_segment_end(struct bytes rest)
-{
-    return rest.size >= SEGMENT_END_BYTES && load_be32(rest.data + 4) == SEGMENT_END_MAGIC;
-}

@@ -16,7 +16,8 @@
 #define SMALL_WRITE_BYTES (32U << 10)
 #define ZERO_AHEAD_BYTES SEGMENT_ZEROS_MAX_BYTES
 #define SPARE_MAX_BATCHES 8
-#define RESERVE_RETRY_NS 250000000
+#define RETRY_MIN_NS 2000000
+#define RETRY_MAX_NS 250000000
 #define NS_PER_SECOND 1000000000
 
 struct batch {
@@ -275,11 +276,11 @@ static void reserve_step(struct log_writer *writer)
     announce(writer);
 }
 
-static void pause_before_retry(struct log_writer *writer)
+static void pause_before_retry(struct log_writer *writer, long pause_ns)
 {
     struct timespec until;
     clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_nsec += RESERVE_RETRY_NS;
+    until.tv_nsec += pause_ns;
     until.tv_sec += until.tv_nsec / NS_PER_SECOND;
     until.tv_nsec %= NS_PER_SECOND;
     pthread_cond_timedwait(&writer->room_wanted, &writer->lock, &until);
@@ -288,6 +289,7 @@ static void pause_before_retry(struct log_writer *writer)
 static void *run_allocator(void *arg)
 {
     struct log_writer *writer = arg;
+    long pause_ns = 0;
     pthread_mutex_lock(&writer->lock);
     while (!writer->stopping) {
         if (!wants_room(writer) || writer->status.failed) {
@@ -295,8 +297,9 @@ static void *run_allocator(void *arg)
             continue;
         }
         reserve_step(writer);
+        pause_ns = writer->status.stalled ? MIN_OF(2 * pause_ns + RETRY_MIN_NS, RETRY_MAX_NS) : 0;
         if (writer->status.stalled && !writer->stopping)
-            pause_before_retry(writer);
+            pause_before_retry(writer, pause_ns);
     }
     pthread_mutex_unlock(&writer->lock);
     return NULL;

@@ -6,8 +6,6 @@
 #include "store/read.h"
 
 #define ENTRY_BYTES 20
-/* The size in an entry that stands for no record: padding before a queue's start, or a gap. */
-#define ENTRY_FILLER_SIZE INT32_MAX
 
 static inline struct queue_entry entry_load(const uint8_t *at)
 {
@@ -19,11 +17,6 @@ static inline void entry_store(uint8_t *at, struct queue_entry entry)
     store_be64(at, entry.offset);
     store_be32(at + 8, entry.size);
     store_be64(at + 12, (uint64_t)entry.tags_code);
-}
-
-static inline bool entry_is_filler(struct queue_entry entry)
-{
-    return entry.size == ENTRY_FILLER_SIZE;
 }
 
 /* Padding is before everything. An entry that was never written is before nothing. */
