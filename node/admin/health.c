@@ -19,7 +19,8 @@ static void check_master(void *replica, struct http_response *response)
     const char *master = replica_master_address(replica);
     response->status = STATUS_UNAVAILABLE;
     if (replica_role(replica) != ROLE_MASTER) {
-        buffer_printf(&response->body, "not the master; the master is %s\n", master ? master : "unknown");
+        buffer_printf(&response->body, "not the master; the master is %s\n",
+                      master ? master : "unknown");
     } else if (!replica_may_append(replica, &why)) {
         buffer_printf(&response->body, "the master takes no sends: %s\n", why.text);
     } else {
