@@ -8,6 +8,7 @@ import json
 import random
 import re
 import statistics
+import struct
 import sys
 import tempfile
 import time
@@ -24,6 +25,8 @@ DAY_MS = 86_400_000
 BODY = f"due={SLOT};".ljust(100, "x")
 PROPERTIES = f"TIMER_DELIVER_MS\x01{SLOT}\x02"
 PATIENCE_S = 600
+PULL_COUNT = 1024
+STORE_TIME_BEFORE_BODY = 32
 
 
 def heap_mib(node):
@@ -50,13 +53,21 @@ def park_far_timers(node, count, dice):
 
 
 def consume_lateness(node, count):
-    """Milliseconds from each due time until a long poll has the message."""
-    late, offset = [], node.client.max_offset(TOPIC)
-    while len(late) < count:
-        answer = node.client.try_pull(TOPIC, 0, offset + len(late), count=1024, wait_ms=20_000)
+    """Milliseconds from each due time until the message is appended, and until a poll has it."""
+    appended, consumed, offset = [], [], node.client.max_offset(TOPIC)
+    while len(consumed) < count:
+        body = node.client.try_pull(TOPIC, 0, offset + len(consumed), count=PULL_COUNT, wait_ms=20_000).body
         arrival = time.time() * 1000
-        late += [arrival - int(due) for due in re.findall(rb"due=(\d+);", answer.body)]
-    return sorted(late)
+        for found in re.finditer(rb"due=(\d+);", body):
+            (store_ms,) = struct.unpack_from(">q", body, found.start() - STORE_TIME_BEFORE_BODY)
+            appended.append(store_ms - int(found[1]))
+            consumed.append(arrival - int(found[1]))
+    return appended, consumed
+
+
+def percentiles(values):
+    values, shares = sorted(values), {"least": 0, "median": 0.5, "99%": 0.99, "most": 1}
+    return {name: round(values[int(at * (len(values) - 1))], 1) for name, at in shares.items()}
 
 
 def measure_lateness(node, rate, seconds, dice):
@@ -65,9 +76,8 @@ def measure_lateness(node, rate, seconds, dice):
     park(node, [start + dice.randrange(seconds * 1000) for _ in range(count)])
     if now_ms() >= start:
         sys.exit("timers fell due before all were sent; the machine is too busy to measure")
-    late = consume_lateness(node, count)
-    shares = {"least": 0, "median": 0.5, "99%": 0.99, "most": 1}
-    return {name: round(late[int(share * (count - 1))], 1) for name, share in shares.items()}
+    appended, consumed = consume_lateness(node, count)
+    return {"appended": percentiles(appended), "consumed": percentiles(consumed)}
 
 
 def measure_wake_up(node, rounds=500):
@@ -106,7 +116,7 @@ def main():
     dice = random.Random(1)
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
         defaults = dict.fromkeys(("maxHashSlotNum", "maxIndexNum", "mappedFileSizeConsumeQueue"))
-        node = cluster.node(mappedFileSizeCommitLog=1 << 30, **defaults)
+        node = cluster.node(mappedFileSizeCommitLog=1 << 30, maxTransferCountOnMessageInMemory=PULL_COUNT, **defaults)
         node.client.create_topic(TOPIC, queues=1)
         figures = vars(options) | {"long_poll_wake_ms": measure_wake_up(node)}
         park_far_timers(node, options.pending, dice)
