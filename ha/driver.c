@@ -18,16 +18,17 @@ struct queued_event {
 struct log_view driver_log_view(const struct replica *replica)
 {
     struct store_ends ends = store_ends(replica->store);
+    uint64_t snapshot_end = store_state_end(replica->store);
     return (struct log_view){
         .first = ends.first,
         .appended = ends.appended,
         .written = ends.written,
         .synced = ends.synced,
         .applied = ends.applied,
+        .snapshot_end = snapshot_end,
         .epochs = replica->epochs.epochs,
-        .epoch_count = epoch_table_count_below(&replica->epochs, ends.appended),
-        .state_end = store_state_end(replica->store),
-        .state_epoch_count = replica->epochs.count,
+        .epoch_count =
+            epoch_table_count_below(&replica->epochs, MAX_OF(ends.appended, snapshot_end)),
     };
 }
 

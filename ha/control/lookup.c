@@ -33,6 +33,7 @@ struct round {
     bool listed; /* A nameserver has answered. */
     struct error unlisted;
     int64_t highest_term;
+    struct peers_seen peers;
     struct epoch master_epoch;
     char master_ha_address[HA_ADDRESS_BYTES];
     bool promoted;
@@ -113,7 +114,8 @@ static void finish(void *arg)
 {
     struct lookup *lookup = arg;
     struct round round = lookup->round;
-    struct ha_event event = {.kind = EV_MASTER_SEEN, .term = round.highest_term};
+    struct ha_event event = {
+        .kind = EV_MASTER_SEEN, .term = round.highest_term, .peers = &round.peers};
     const struct error *why = doubt(lookup);
     struct error problem;
     if (*round.master_ha_address) {
@@ -135,6 +137,7 @@ static void take_report(struct lookup *lookup, const struct replica_report *repo
         return;
     round->highest_term = MAX_OF(round->highest_term, (int64_t)hello->promised.term);
     round->data_exists |= hello->history.end > 0;
+    peers_seen_add(&round->peers, hello);
     if (!report_leads(report) || epoch_compare(hello->promised, round->master_epoch) < 0)
         return;
     round->master_epoch = hello->promised;

@@ -7,8 +7,8 @@ static void refuse_stranger(struct decider *d)
 {
     following_refuse(d, VERDICT_HISTORY,
                      step_text(d,
-                               "the logs of %s and %s have no history in common; to copy the "
-                               "latter's, start the former with an empty store",
+                               "the logs of %s and %s have no history in common; decide which to "
+                               "keep, and start the other node with an empty store",
                                d->settings.address, d->upstream.client_address));
 }
 
@@ -36,20 +36,19 @@ static void plan_cut(struct decider *d)
         return;
     }
     up->quarantine = cut < d->log->appended && !empty && (!controlled || up->common.lossy);
-    if (cut < up->peer_first || cut < d->log->first)
+    if (up->snapshot_is_foreign || cut < up->peer_first || cut < d->log->first)
         up->phase = UP_RESEED;
     else
         up->phase = cut < d->log->appended ? UP_TRUNCATE : UP_SYNC;
 }
 
-/* A snapshot stands for records that are still to come, which another master may lack. */
-static bool snapshot_is_orphaned(const struct decider *d, const struct hello *peer)
+/* A reseed that began under another master may have installed state from a tail since given up. */
+static bool snapshot_fits(const struct decider *d, const struct history *theirs)
 {
-    const struct log_view *log = d->log;
-    if (log->state_end <= log->appended)
-        return false;
-    struct history state = {log->epochs, log->state_epoch_count, log->first, log->state_end};
-    return history_in_common(&state, &peer->history).end < log->state_end;
+    struct history promised = own_history(d);
+    promised.end = d->log->snapshot_end;
+    return promised.end <= d->log->appended ||
+           history_in_common(&promised, theirs).end >= promised.end;
 }
 
 void alignment_plan(struct decider *d, const struct hello *peer)
@@ -57,6 +56,7 @@ void alignment_plan(struct decider *d, const struct hello *peer)
     struct upstream *up = &d->upstream;
     struct history ours = own_history(d);
     up->common = history_in_common(&ours, &peer->history);
+    up->snapshot_is_foreign = !snapshot_fits(d, &peer->history);
     up->peer_first = peer->history.first;
     up->peer_end = peer->history.end;
     if (up->purpose == PURPOSE_COPY && history_compare(&ours, &peer->history) >= 0) {
@@ -73,8 +73,6 @@ void alignment_plan(struct decider *d, const struct hello *peer)
         refuse_stranger(d);
     } else {
         plan_cut(d);
-        if (up->link && snapshot_is_orphaned(d, peer))
-            up->phase = UP_RESEED;
     }
 }
 
@@ -154,6 +152,10 @@ void alignment_on_job(struct decider *d, enum job job, const struct ha_event *ev
     struct upstream *up = &d->upstream;
     if (event->kind == EV_JOB_DONE && job != JOB_COMPARE) {
         d->released = MIN_OF(d->released, d->log->applied);
+        if (d->log->appended == 0) {
+            d->state.has_log = false;
+            d->unsaved = true;
+        }
         d->status.confirm = MIN_OF(d->status.confirm, d->log->appended);
     }
     if (!up->link || d->job_link != up->link)

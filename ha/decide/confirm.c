@@ -5,7 +5,8 @@ uint32_t copies_needed(const struct decider *d)
 {
     if (d->settings.controller_mode)
         return d->status.record.version ? d->status.record.min_in_sync : d->settings.min_in_sync;
-    return d->settings.broker_id != 0 && d->state.copies ? d->state.copies : d->settings.copies;
+    bool own_rule = (d->settings.broker_id == 0 && d->state.led) || !d->state.copies;
+    return own_rule ? d->settings.copies : d->state.copies;
 }
 
 /* A member with no link counts as 0: it blocks, and is not skipped. */

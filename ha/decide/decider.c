@@ -88,6 +88,10 @@ static void begin(struct decider *d)
     struct epoch last = history_last_epoch(&history);
     if (epoch_compare(last, d->state.promised) > 0)
         d->state.promised = last;
+    if (d->state.has_log && d->log->appended == 0) {
+        d->state.has_log = false;
+        renew_incarnation(d);
+    }
     d->begun = d->unsaved = d->control.urgent = true;
     d->ticked_ms = d->now_ms;
     d->released = d->log->applied;
@@ -247,6 +251,8 @@ static void advance(struct decider *d)
         control_advance(d);
     else if (is_active(d))
         fixed_roles_advance(d);
+    if (!d->state.has_log && d->log->synced > 0)
+        d->state.has_log = d->unsaved = true;
     if (d->unsaved && d->job == JOB_NONE && (is_active(d) || d->status.role == HA_STARTING)) {
         d->unsaved = false;
         d->status.saved = d->state;

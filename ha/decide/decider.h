@@ -39,10 +39,11 @@ struct saved_state {
     uint64_t incarnation;
     uint64_t group_id;
     struct epoch promised;
-    uint32_t copies;        /* Fixed roles: what the last master it followed needed, or 0. */
+    uint32_t copies;        /* Fixed roles: what the last master it knew needed, or 0. */
     bool led;               /* This node is the master of the promised epoch. */
     bool configured_master; /* What the settings said at the last start. */
     bool acked_unsynced;    /* It has run with ASYNC_FLUSH since its last start. */
+    bool has_log;           /* An empty log now means that someone deleted it. */
     bool suspect;           /* It may have lost the end of what it acknowledged. */
 };
 

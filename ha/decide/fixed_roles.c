@@ -3,6 +3,23 @@
 
 #define LOOKUP_MS 1000
 
+static int compare_with_peers(const struct history *history, const struct peers_seen *peers)
+{
+    int order = epoch_compare(history_last_epoch(history), peers->last_epoch);
+    return order ? order : (history->end > peers->end) - (history->end < peers->end);
+}
+
+void peers_seen_add(struct peers_seen *peers, const struct hello *peer)
+{
+    if (epoch_compare(peer->promised, peers->promised) > 0)
+        peers->promised = peer->promised;
+    if (compare_with_peers(&peer->history, peers) > 0) {
+        copy_address(peers->ha_address, peer->member.ha_address);
+        peers->last_epoch = history_last_epoch(&peer->history);
+        peers->end = peer->history.end;
+    }
+}
+
 void fixed_roles_begin(struct decider *d)
 {
     struct saved_state *state = &d->state;
@@ -33,7 +50,7 @@ static void lead(struct decider *d)
 
 void fixed_roles_on_rebuff(struct decider *d, const struct hello *peer)
 {
-    if (!d->fixed.claiming)
+    if (!d->fixed.claiming || d->upstream.purpose != PURPOSE_FOLLOW)
         return;
     if (peer && epoch_outranks(peer->promised, d->state.promised)) {
         d->fixed.claiming = false;
@@ -48,8 +65,11 @@ static void give_way(struct decider *d, struct epoch newer)
 {
     if (is_leading(d))
         leading_step_down(d, "another node has been promoted");
+    if (d->upstream.purpose == PURPOSE_COPY && d->order.kind == ORDER_NONE)
+        following_close(d);
     d->fixed.claiming = false;
-    promise_epoch(d, newer, false);
+    promise_epoch(d, epoch_compare(newer, d->state.promised) > 0 ? newer : d->state.promised,
+                  false);
 }
 
 void fixed_roles_on_probe(struct decider *d, const struct message *answer)
@@ -69,12 +89,24 @@ static void probe_rival(struct decider *d, const char *address)
     d->fixed.probe = greeting_open(d, address, PURPOSE_PROBE);
 }
 
+/* A crash of its host can leave a master with less of its own log than a slave has. What it
+ * acknowledged may be in that part, so it takes that back before it leads. */
+static bool lacks_own_tail(const struct decider *d, const struct peers_seen *peers)
+{
+    struct history ours = own_history(d);
+    return peers && peers->last_epoch.id && peers->last_epoch.term == d->state.promised.term &&
+           d->state.led && compare_with_peers(&ours, peers) < 0;
+}
+
 static void seek_master(struct decider *d, const struct ha_event *event)
 {
     struct fixed_roles *fixed = &d->fixed;
     bool answered = event->kind == EV_MASTER_SEEN;
     bool stale = fixed->rival_term >= 0 && fixed->rival_term < (int64_t)d->state.promised.term;
-    if (answered && fixed->claiming && (!event->address || stale || fixed->promoting)) {
+    bool unopposed = answered && fixed->claiming && (!event->address || stale || fixed->promoting);
+    if (unopposed && lacks_own_tail(d, event->peers)) {
+        following_connect(d, event->peers->ha_address, PURPOSE_COPY);
+    } else if (unopposed) {
         lead(d);
     } else if (fixed->master[0] && (answered || !fixed->claiming)) {
         following_connect(d, fixed->master, PURPOSE_FOLLOW);
@@ -94,7 +126,10 @@ void fixed_roles_on_lookup(struct decider *d, const struct ha_event *event)
         copy_address(d->fixed.master, event->address);
     int64_t term = d->fixed.rival_term = event->kind == EV_MASTER_SEEN ? event->term : -1;
     bool superseded = term > (int64_t)d->state.promised.term;
-    if (superseded && (is_leading(d) || (d->fixed.claiming && !d->fixed.promoting)))
+    bool contends = is_leading(d) || (d->fixed.claiming && !d->fixed.promoting);
+    if (contends && event->peers && epoch_outranks(event->peers->promised, d->state.promised))
+        give_way(d, event->peers->promised);
+    else if (contends && superseded)
         give_way(d, (struct epoch){.term = (uint64_t)term});
     else if (found && is_leading(d))
         probe_rival(d, event->address);
@@ -107,6 +142,8 @@ void fixed_roles_on_lookup(struct decider *d, const struct ha_event *event)
 void fixed_roles_advance(struct decider *d)
 {
     struct control *control = &d->control;
+    if (d->fixed.claiming && d->order.kind == ORDER_NONE && following_has_copied(d))
+        lead(d);
     if (control->calling ||
         (!following_may_connect(d) && d->now_ms - control->called_ms < LOOKUP_MS))
         return;

@@ -19,6 +19,13 @@ void following_connect(struct decider *d, const char *address, enum purpose purp
     d->upstream.link = greeting_open(d, address, purpose);
 }
 
+bool following_has_copied(const struct decider *d)
+{
+    const struct upstream *up = &d->upstream;
+    return up->link && up->purpose == PURPOSE_COPY && up->phase == UP_STREAMING &&
+           d->log->appended >= up->peer_end;
+}
+
 static void forget_link(struct decider *d)
 {
     if (d->upstream.phase == UP_STREAMING)

@@ -140,7 +140,10 @@ static bool may_serve(const struct decider *d, const struct message *hello)
     if (hello->purpose == PURPOSE_PROBE)
         return true;
     bool fenced = !d->state.promised.id && epoch_compare(hello->epoch, d->state.promised) == 0;
-    return fenced && is_settled(d) && d->log->written == d->log->appended;
+    bool own_master = hello->epoch.id && !is_leading(d) && !d->fixed.claiming &&
+                      !epoch_outranks(d->state.promised, hello->epoch);
+    return (fenced || own_master) && !d->settings.controller_mode && is_settled(d) &&
+           d->log->written == d->log->appended;
 }
 
 void greeting_answer(struct decider *d, link_id link, const struct message *message)
@@ -156,12 +159,14 @@ void greeting_answer(struct decider *d, link_id link, const struct message *mess
         refuse_newer(d, link, peer);
     } else if (!may_serve(d, message)) {
         greeting_refuse(d, link, VERDICT_NOT_MASTER,
-                        message->purpose == PURPOSE_COPY ? "it is not fenced for this promotion"
+                        message->purpose == PURPOSE_COPY ? "its log is not at rest"
                                                          : "it is not the master");
     } else if (message->purpose == PURPOSE_PROBE) {
         greeting_send(d, link, MSG_WELCOME);
         emit(d, DO_CLOSE, link);
     } else {
+        if (message->purpose == PURPOSE_COPY && d->upstream.phase != UP_GREETING)
+            following_close(d);
         downstream_admit(d, link, message);
     }
 }

@@ -36,6 +36,7 @@ struct upstream {
     char client_address[HA_ADDRESS_BYTES];
     struct epoch epoch;
     struct common_history common;
+    bool snapshot_is_foreign;
     bool quarantine;
     bool renewed; /* It took a new incarnation in order to reseed. */
     bool wants_synced_acks;
@@ -264,6 +265,7 @@ bool epoch_outranks(struct epoch theirs, struct epoch ours);
 /* following.c */
 void following_connect(struct decider *d, const char *address, enum purpose purpose);
 bool following_may_connect(const struct decider *d);
+bool following_has_copied(const struct decider *d);
 void following_close(struct decider *d);
 void following_retry_later(struct decider *d);
 void following_refuse(struct decider *d, enum verdict verdict, const char *text);

@@ -7,6 +7,7 @@ void leading_begin(struct decider *d, struct epoch epoch, bool lossy)
 {
     withdraw(d);
     promise_epoch(d, epoch, true);
+    d->state.copies = copies_needed(d);
     d->state.suspect = false;
     d->unsaved = true;
     d->status.role = HA_ESTABLISHING;

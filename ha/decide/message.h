@@ -45,7 +45,7 @@ enum message_kind {
 enum purpose {
     PURPOSE_FOLLOW = 0,
     PURPOSE_PROBE = 1, /* Wants only the WELCOME, which any node gives. */
-    PURPOSE_COPY = 2,  /* Is being promoted, and wants the log of a fenced node. */
+    PURPOSE_COPY = 2,  /* Is about to lead, and wants the log of a node that has more. */
 };
 
 enum verdict {

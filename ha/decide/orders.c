@@ -65,6 +65,7 @@ static const char *objection(const struct decider *d, const struct ha_event *eve
     if (controlled != (event->kind == EV_RECOVER))
         return controlled ? "in controller mode the master hands over"
                           : "on fixed roles, use gantry promote";
+
     return fenced ? NULL : "this node is not fenced for that term; try again";
 }
 
@@ -159,8 +160,7 @@ static void advance_promotion(struct decider *d)
     } else if (order->address[0] && !up->link) {
         if (is_settled(d))
             following_connect(d, order->address, PURPOSE_COPY);
-    } else if (!order->address[0] ||
-               (up->phase == UP_STREAMING && d->log->appended >= up->peer_end)) {
+    } else if (!order->address[0] || following_has_copied(d)) {
         order->begun = true;
         leading_begin(d, (struct epoch){order->term, 1, draw_id(d)}, false);
     }

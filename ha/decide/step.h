@@ -4,19 +4,19 @@
 
 #include "ha/decide/message.h"
 
-/* The local log at the moment of a step: store_ends, and the epoch table up to the appended end. */
+/* The local log at the moment of a step: store_ends, and the epoch table. */
 struct log_view {
     uint64_t first;
     uint64_t appended;
     uint64_t written;
     uint64_t synced;
     uint64_t applied;
+    /* Where the snapshot of a reseed was taken. Until the log gets there, topics, offsets and the
+     * epoch table are ahead of it. */
+    uint64_t snapshot_end;
     const struct epoch_start *epochs;
     size_t epoch_count;
-    /* While a reseed is unfinished, the snapshot's state and epochs reach past the log. */
-    uint64_t state_end;
-    size_t state_epoch_count;
-};
+    };
 
 /* Links that the decider opens have even ids. The driver gives those it accepts odd ids, and never
  * uses one twice. An event for a link that the decider has closed or does not know is harmless. */
@@ -37,7 +37,7 @@ enum ha_event_kind {
 
     /* Exactly one of these answers each DO_LOOKUP, DO_READ_RECORD and DO_SWAP_RECORD. */
     /* address (HA; NULL if no master but this node is registered), and term: the highest that any
-     * node of the group has promised, or -1 if unknown. */
+     * node of the group has promised, or -1 if unknown. peers, if any answered. */
     EV_MASTER_SEEN,
     /* A linearizable read, or the record as it is after a swap, won or lost. record is NULL if
      * there is none, and then applicants are set. master_heard: the nameserver has heard from the
@@ -59,6 +59,16 @@ enum ha_event_kind {
     EV_STOP, /* Drain, hand over in controller mode, close the links, then DO_STOPPED. */
 };
 
+/* What the other nodes of a group on fixed roles said of themselves. */
+struct peers_seen {
+    struct epoch promised; /* The highest. */
+    /* Of the one with the greatest log. */
+    char ha_address[HA_ADDRESS_BYTES];
+    struct epoch last_epoch;
+    uint64_t end;
+};
+void peers_seen_add(struct peers_seen *peers, const struct hello *peer);
+
 struct ha_event {
     enum ha_event_kind kind;
     link_id link;
@@ -69,6 +79,7 @@ struct ha_event {
     int64_t term;
     const char *address;
     const char *text;
+    const struct peers_seen *peers;
     const struct group_record *record;
     const struct applicant *applicants;
     size_t applicant_count;

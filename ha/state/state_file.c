@@ -46,7 +46,7 @@ static bool write_content(const char *path, const struct content *content, struc
 {
     const struct saved_state *saved = &content->saved;
     struct buffer out = {0};
-    pack_map(&out, 14);
+    pack_map(&out, 15);
     pack_format_version(&out);
     pack_unsigned_field(&out, "node_id", saved->node_id);
     pack_unsigned_field(&out, "incarnation", saved->incarnation);
@@ -56,6 +56,7 @@ static bool write_content(const char *path, const struct content *content, struc
     pack_bool_field(&out, "led", saved->led);
     pack_bool_field(&out, "configured_master", saved->configured_master);
     pack_bool_field(&out, "acked_unsynced", saved->acked_unsynced);
+    pack_bool_field(&out, "has_log", saved->has_log);
     pack_bool_field(&out, "suspect", saved->suspect);
     pack_text_field(&out, "boot_id", bytes_of(content->boot_id));
     pack_text_field(&out, "record_store", bytes_of(content->record_store));
@@ -88,6 +89,7 @@ static bool decode(struct bytes input, struct content *content, struct error *er
         .led = packed_bool_field(map, "led", false),
         .configured_master = packed_bool_field(map, "configured_master", false),
         .acked_unsynced = packed_bool_field(map, "acked_unsynced", false),
+        .has_log = packed_bool_field(map, "has_log", false),
         .suspect = packed_bool_field(map, "suspect", false),
     };
     packed_copy_text(map, "boot_id", content->boot_id, ID_BYTES);
@@ -164,7 +166,8 @@ bool state_file_boot_facts(struct state_file *file, struct store *store, struct 
     struct content *content = &file->content;
     *facts = (struct boot_facts){
         .seed = random_id(),
-        .clean_stop = !found.unclean,
+        /* A start that failed after recovery has removed the abort marker. */
+        .clean_stop = !found.unclean && !file->interrupted,
         .rebooted = !*file->boot_id || strcmp(file->boot_id, content->boot_id) != 0,
         .lost_bytes = found.lost_bytes || content->lost_bytes,
         .torn_tail = found.tail_dropped || file->interrupted,

@@ -191,6 +191,44 @@ static void a_wiped_master_does_not_empty_its_slave(void **state)
     }
 }
 
+static void a_master_takes_back_the_tail_that_its_crash_lost(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+        struct world *world = script_group(fixed(3, 2), seed);
+        fault_power_cut(world, A, false);
+        fault_rot(world, A, 5, false);
+        world->ledger_void = false;
+        node_start(world, A);
+        await_send_ok(world, 1000);
+        assert_int_equal(world->nodes[B].truncations + world->nodes[C].truncations, 0);
+        script_finish(world);
+    }
+}
+
+static void a_reseed_starts_again_if_its_snapshot_is_from_a_tail_given_up(void **state)
+{
+    (void)state;
+    struct world *world = script_group(fixed(3, 1), 1);
+    fault_kill(world, C);
+    script_run(world, 300);
+    fault_expire(world, A);
+    script_run(world, 300);
+    fault_kill(world, B);
+    script_run(world, 300);
+    node_start(world, C);
+    AWAIT(world, 1000, world->nodes[C].reseeds == 1);
+    fault_kill(world, A);
+    restart(world, C);
+    world->settings.copies = 3; /* So that the promotion is forced. */
+    node_start(world, B);
+    script_run(world, 100);
+    world->ledger_void = true;
+    assert_true(operator_promote(world, B, NULL));
+    AWAIT(world, 1000, world->nodes[C].reseeds == 2);
+    script_finish(world);
+}
+
 static void assert_both_name(struct world *world, const char *mismatch)
 {
     node_start(world, A);
@@ -266,6 +304,8 @@ int main(void)
         cmocka_unit_test(restarting_a_slave_as_master_promotes_it),
         cmocka_unit_test(a_master_asks_the_nameserver_before_it_leads),
         cmocka_unit_test(a_wiped_master_does_not_empty_its_slave),
+        cmocka_unit_test(a_master_takes_back_the_tail_that_its_crash_lost),
+        cmocka_unit_test(a_reseed_starts_again_if_its_snapshot_is_from_a_tail_given_up),
         cmocka_unit_test(a_mismatch_is_named_on_both_sides),
         cmocka_unit_test(apaches_bytes_are_compared_by_content),
         cmocka_unit_test(a_slave_behind_retention_reseeds),

@@ -8,6 +8,12 @@ uint64_t disk_value_before(const struct disk *disk, uint64_t end)
     return end ? disk->entries[end - 1].value : 0;
 }
 
+struct history disk_history(const struct disk *disk)
+{
+    return (struct history){disk->epochs, disk->ends.epoch_count, disk->ends.first,
+                            disk->ends.appended};
+}
+
 uint64_t disk_durable_end(const struct node *node)
 {
     return node->settings.sync_flush ? node->disk.ends.synced : node->disk.ends.written;
@@ -81,7 +87,9 @@ void disk_append(struct world *world, struct node *node, struct entry entry)
     INVARIANT(disk->ends.appended < MAX_LOG);
     if (node->job_running && (node->job.kind == DO_TRUNCATE || node->job.kind == DO_RESEED))
         world_violate(world, "%c appends while its log is being cut", 'A' + node->index);
-    if (entry.epoch) {
+    if (disk->ends.appended + 1 == disk->ends.snapshot_end && entry.value != disk->snapshot_value)
+        world_violate(world, "%c has state from a log other than its own", 'A' + node->index);
+    if (entry.epoch && disk->ends.appended >= disk->ends.snapshot_end) {
         struct epoch_start *start = &disk->epochs[disk->ends.epoch_count++];
         *start = world->epochs[entry.epoch];
         start->offset = disk->ends.appended;
@@ -92,7 +100,13 @@ void disk_append(struct world *world, struct node *node, struct entry entry)
 
 void disk_append_new(struct world *world, struct node *node, int epoch)
 {
-    uint64_t before = disk_value_before(&node->disk, node->disk.ends.appended);
+    struct log_view *ends = &node->disk.ends;
+    if (ends->snapshot_end > ends->appended) {
+        ends->snapshot_end = ends->appended;
+        while (ends->epoch_count && ends->epochs[ends->epoch_count - 1].offset >= ends->appended)
+            ends->epoch_count--;
+    }
+    uint64_t before = disk_value_before(&node->disk, ends->appended);
     disk_append(world, node, (struct entry){mix(before + world_draw(world, UINT64_MAX)), epoch});
 }
 
@@ -114,7 +128,8 @@ void disk_cut(struct disk *disk, uint64_t end)
     ends->synced = MIN_OF(ends->synced, end);
     ends->applied = MIN_OF(ends->applied, end);
     ends->first = MIN_OF(ends->first, end);
-    while (ends->epoch_count && disk->epochs[ends->epoch_count - 1].offset >= end)
+    while (ends->epoch_count &&
+           disk->epochs[ends->epoch_count - 1].offset >= MAX_OF(end, ends->snapshot_end))
         ends->epoch_count--;
     disk->generation++;
 }
@@ -158,6 +173,10 @@ static void reseed(struct node *node, const struct disk *source)
     memcpy(disk->epochs, source->epochs, source->ends.epoch_count * sizeof *disk->epochs);
     disk->ends = source->ends;
     disk->ends.epochs = disk->epochs;
+    disk->ends.snapshot_end = MAX_OF(source->ends.applied, source->ends.snapshot_end);
+    disk->snapshot_value = source->ends.applied < source->ends.snapshot_end
+                               ? source->snapshot_value
+                               : disk_value_before(source, source->ends.applied);
     disk_cut(disk, first);
     node->confirmed = first;
     node->reseeds++;
@@ -166,7 +185,8 @@ static void reseed(struct node *node, const struct disk *source)
 static enum ha_event_kind truncate_log(struct world *world, struct node *node)
 {
     uint64_t end = node->job.offset;
-    if (end < node->disk.ends.applied && world_chance(world, world->settings.slow_percent))
+    if (end < node->disk.ends.snapshot_end ||
+        (end < node->disk.ends.applied && world_chance(world, world->settings.slow_percent)))
         return EV_JOB_TOO_DEEP;
     disk_cut(&node->disk, end);
     node->confirmed = MIN_OF(node->confirmed, end);
@@ -220,7 +240,7 @@ void disk_abort_job(struct world *world, struct node *node)
         return;
     if (node->job.kind == DO_SAVE && world_chance(world, 50))
         save(node);
-    if (node->job.kind == DO_TRUNCATE) {
+    if (node->job.kind == DO_TRUNCATE && node->job.offset >= node->disk.ends.snapshot_end) {
         uint64_t tail = node->disk.ends.appended - node->job.offset;
         disk_cut(&node->disk, node->job.offset + world_draw(world, tail + 1));
     }

@@ -45,6 +45,7 @@ void fault_wipe(struct world *world, int index)
     struct node *node = &world->nodes[index];
     world_trace(world, index, "FAULT wipe");
     end_abruptly(world, node, false);
+    node->disk.ends.snapshot_end = 0;
     disk_cut(&node->disk, 0);
     node->disk.saved = (struct saved_state){0};
     node->disk.evidence = (struct boot_facts){0};

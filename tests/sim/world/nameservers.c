@@ -19,6 +19,7 @@ struct request {
 
 struct reply {
     struct ha_event event;
+    struct peers_seen peers;
     struct group_record record;
     struct applicant applicants[MAX_NODES];
 };
@@ -74,7 +75,18 @@ static void describe_record(struct world *world, struct reply *reply)
 static void describe_master(struct world *world, int asker, struct reply *reply)
 {
     const struct nameservers *nameservers = &world->nameservers;
-    reply->event = (struct ha_event){.kind = EV_MASTER_SEEN, .term = -1};
+    reply->event = (struct ha_event){.kind = EV_MASTER_SEEN, .term = -1, .peers = &reply->peers};
+    reply->peers = (struct peers_seen){0};
+    for (int i = 0; i < world->settings.nodes; i++) {
+        const struct node *peer = &world->nodes[i];
+        if (i == asker || !peer->decider || peer->paused || world->cut[i][asker] ||
+            world->cut[asker][i])
+            continue;
+        struct hello hello = {.promised = peer->status->saved.promised,
+                              .history = disk_history(&peer->disk)};
+        memcpy(hello.member.ha_address, peer->settings.ha_address, HA_ADDRESS_BYTES);
+        peers_seen_add(&reply->peers, &hello);
+    }
     if (nameservers->master == NOBODY || nameservers->master == asker)
         return;
     reply->event.address = world->nodes[nameservers->master].settings.ha_address;

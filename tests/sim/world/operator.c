@@ -30,12 +30,6 @@ static int64_t next_term(const struct world *world)
     return (int64_t)term + 1;
 }
 
-static struct history history_of(const struct node *node)
-{
-    const struct log_view *ends = &node->disk.ends;
-    return (struct history){ends->epochs, ends->epoch_count, ends->first, ends->appended};
-}
-
 /* Fences whoever answers, the master first. Returns the one with the greatest log, or NOBODY if
  * fewer than needed could be fenced. */
 static int fence(struct world *world, int64_t term, int needed)
@@ -47,8 +41,10 @@ static int fence(struct world *world, int64_t term, int needed)
         int i = (first + turn) % nodes;
         if (!command(world, i, EV_FENCE, term, NOBODY))
             continue;
-        needed--;
-        struct history history = history_of(&world->nodes[i]);
+        /* A node that is reseeding has let go of what it acknowledged. */
+        const struct log_view *ends = &world->nodes[i].disk.ends;
+        needed -= ends->appended >= ends->snapshot_end;
+        struct history history = disk_history(&world->nodes[i].disk);
         int order = epoch_compare(history_last_epoch(&history), best_epoch);
         if (best == NOBODY || order > 0 || (order == 0 && history.end > best_end)) {
             best = i;

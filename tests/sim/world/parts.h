@@ -28,6 +28,7 @@ int node_at(const struct world *world, const char *ha_address);
 
 /* disk.c */
 uint64_t disk_value_before(const struct disk *disk, uint64_t end);
+struct history disk_history(const struct disk *disk);
 uint64_t disk_durable_end(const struct node *node);
 void disk_append(struct world *world, struct node *node, struct entry entry);
 void disk_append_new(struct world *world, struct node *node, int epoch);

@@ -33,6 +33,7 @@ struct disk {
     struct entry *entries;
     struct log_view ends;
     struct epoch_start epochs[MAX_EPOCHS];
+    uint64_t snapshot_value; /* What the log must hold before ends.snapshot_end. */
     struct saved_state saved;
     struct boot_facts evidence; /* Until the next save. */
     bool writing;
