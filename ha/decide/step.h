@@ -16,7 +16,7 @@ struct log_view {
     uint64_t snapshot_end;
     const struct epoch_start *epochs;
     size_t epoch_count;
-    };
+};
 
 /* Links that the decider opens have even ids. The driver gives those it accepts odd ids, and never
  * uses one twice. An event for a link that the decider has closed or does not know is harmless. */

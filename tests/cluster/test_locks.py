@@ -58,7 +58,7 @@ def test_a_deposed_master_grants_nothing_of_its_own(cluster):
     try:
         assert lock(stale, "stale", TOPIC, [0]) == []
     except Refused as refusal:
-        assert refusal.frame.code == 14
+        assert refusal.code == 14
 
 
 def test_a_slave_on_fixed_roles_refuses(cluster):
