@@ -28,13 +28,17 @@ func (r *run) receive(_ context.Context, all ...*primitive.MessageExt) (consumer
 	return consumer.ConsumeSuccess, nil
 }
 
-func (r *run) consumeUntilStopped(selector consumer.MessageSelector, handle listener,
-	more ...consumer.Option) error {
-	client, err := rocketmq.NewPushConsumer(append([]consumer.Option{
+func (r *run) consumerOptions(more ...consumer.Option) []consumer.Option {
+	return append([]consumer.Option{
 		consumer.WithNsResolver(r.resolver()),
 		consumer.WithGroupName(r.Group),
 		consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset),
-	}, more...)...)
+	}, more...)
+}
+
+func (r *run) consumeUntilStopped(selector consumer.MessageSelector, handle listener,
+	more ...consumer.Option) error {
+	client, err := rocketmq.NewPushConsumer(r.consumerOptions(more...)...)
 	if err != nil {
 		return err
 	}

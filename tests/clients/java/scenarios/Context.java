@@ -91,14 +91,19 @@ public final class Context implements AutoCloseable {
             configure(new DefaultMQPushConsumer(args.getString("group")));
         consumer.setConsumeFromWhere(
             ConsumeFromWhere.valueOf(text("start", "CONSUME_FROM_FIRST_OFFSET")));
+        consumer.setConsumeTimestamp(text("startTime", consumer.getConsumeTimestamp()));
         consumer.setConsumeThreadMin(2);
         consumer.setAwaitTerminationMillisWhenShutdown(5000);
         return consumer;
     }
 
-    public void consumeUntilStopped(DefaultMQPushConsumer consumer) throws Exception {
+    public void start(DefaultMQPushConsumer consumer) throws Exception {
         consumer.start();
         onClose(consumer::shutdown);
+    }
+
+    public void consumeUntilStopped(DefaultMQPushConsumer consumer) throws Exception {
+        start(consumer);
         emit("started");
         awaitStop();
     }
@@ -125,6 +130,11 @@ public final class Context implements AutoCloseable {
             line.put((String) pairs[i], pairs[i + 1]);
         }
         System.out.println("@" + JSON.toJSONString(line));
+    }
+
+    /** Reports one thing that the application saw, for comparing brokers. */
+    public void observe(Object value) {
+        emit("observed", "value", value);
     }
 
     public void emitSent(SendResult result) {

@@ -1,0 +1,60 @@
+"""Plays the official clients' stories, each a whole use of one feature, against any broker."""
+
+from .codes import Request
+from .waiting import wait_until
+
+SETTINGS = {
+    "messageDelayLevel": "1s 1s 1s 1s 1s 1s",
+    "transactionTimeOut": 3000,
+    "transactionCheckInterval": 1000,
+    "transactionCheckMax": 1000,
+    "traceTopicEnable": True,
+}
+POP_STORIES = ("Popped", "PoppedInOrder")
+
+
+def prepare(node, name, attributes):
+    topic, group = f"{name}Topic", f"{name}Group"
+    node.client.create_topic(topic, 2, attributes=attributes.get(name, ""))
+    node.client.create_group(group)
+    node.client.create_topic(f"%RETRY%{group}", 1)
+    if name in POP_STORIES:
+        mode = {"topic": topic, "consumerGroup": group, "mode": "POP", "popShareQueueNum": 0}
+        node.client.call(Request.SET_MESSAGE_REQUEST_MODE, body=mode).ok()
+    return {"topic": topic, "group": group, "node": node.address}
+
+
+def dead_letters(node, name):
+    records = wait_until(lambda: node.client.read_queue(f"%DLQ%{name}Group"), "a dead letter")
+    return [f"{record.body.decode()} from {record.properties['RETRY_TOPIC']}" for record in records]
+
+
+def traces(node, name):
+    def found():
+        records = node.client.read_queue("RMQ_SYS_TRACE_TOPIC")
+        fields = [record.body.decode().split("\x01") for record in records]
+        return [f"{each[0]} in {each[2]}" for each in fields if f"{name}Topic" in each]
+
+    return wait_until(found, "a trace")
+
+
+# What a story leaves on the broker, where an operator would look.
+AFTERMATHS = {"dead letters": dead_letters, "traces": traces}
+
+
+def play(cluster, node, client, expected, attributes=None):
+    """Runs the stories named in `expected` side by side. Returns what each observed, and then any
+    aftermath that `expected` has as a dict."""
+    arguments = {name: prepare(node, name, attributes or {}) for name in expected}
+    for given in arguments.values():
+        retry = f"%RETRY%{given['group']}"
+        wait_until(lambda retry=retry: cluster.nameservers[0].route(retry), "the routes")
+    driver = cluster.driver(client)
+    runs = {name: driver.start(name, **arguments[name]) for name in expected}
+    observed = {}
+    for name, run in runs.items():
+        wanted = [key for item in expected[name] if isinstance(item, dict) for key in item]
+        run.wait_for("observed", len(expected[name]) - len(wanted))
+        aftermath = [{key: AFTERMATHS[key](node, name)} for key in wanted]
+        observed[name] = [event["value"] for event in run.events("observed")] + aftermath
+    return observed
