@@ -280,7 +280,7 @@ static void handle_pull(void *module, struct request *request)
     struct field_reader reader = {frame};
     struct pull pull = {.pulls = pulls, .request = request, .position = need_position(&reader)};
     int64_t offset = need_int(&reader, "queueOffset", INT64_MIN, INT64_MAX);
-    int64_t messages = need_int(&reader, "maxMsgNums", 1, INT32_MAX);
+    int64_t messages = need_int(&reader, "maxMsgNums", INT32_MIN, INT32_MAX);
     int64_t flags = optional_int(&reader, "sysFlag", INT32_MIN, INT32_MAX, 0);
     int64_t wait_ms = optional_int(&reader, "suspendTimeoutMillis", INT64_MIN, INT64_MAX, 0);
     int64_t bytes = frame_int(frame, "maxMsgBytes", 0);
@@ -288,6 +288,7 @@ static void handle_pull(void *module, struct request *request)
         return;
 
     pull.asked = pull.next = (uint64_t)MAX_OF(offset, 0);
+    messages = MAX_OF(messages, 1); /* Go's pull consumer asks for 0 by default. */
     pull.max_messages =
         (size_t)MIN_OF(MIN_OF(messages, settings->pull_max_messages), FETCH_MAX_MESSAGES);
     bytes = bytes > 0 ? MIN_OF(bytes, FETCH_MAX_BYTES) : FETCH_MAX_BYTES;

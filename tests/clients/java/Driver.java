@@ -29,9 +29,17 @@ public final class Driver {
         Runtime.getRuntime().halt(0);
     }
 
+    private static Class<?> find(String name) throws ClassNotFoundException {
+        try {
+            return Class.forName("scenarios." + name);
+        } catch (ClassNotFoundException absent) {
+            return Class.forName("scenarios.v5." + name);
+        }
+    }
+
     private static void run(String name, Context context) {
         try (context) {
-            Object scenario = Class.forName("scenarios." + name).getConstructor().newInstance();
+            Object scenario = find(name).getConstructor().newInstance();
             ((Scenario) scenario).run(context);
         } catch (Throwable error) {
             error.printStackTrace();

@@ -73,6 +73,8 @@ public final class Context implements AutoCloseable {
         client.setClientIP("127.0.0.1");
         client.setInstanceName(ProcessHandle.current().pid() + "-" + id + "-" + cleanups.size());
         client.setPollNameServerInterval(number("pollMs", client.getPollNameServerInterval()));
+        client.setHeartbeatBrokerInterval(
+            number("heartbeatMs", client.getHeartbeatBrokerInterval()));
         return client;
     }
 

@@ -1,6 +1,5 @@
 package scenarios.v5;
 
-import java.util.Arrays;
 import java.util.List;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
@@ -13,7 +12,6 @@ import scenarios.Inbox;
 import scenarios.Scenario;
 
 /** A push consumer in POP mode, which fails one message once. */
-@SuppressWarnings("deprecation")
 public final class Popped implements Scenario {
     @Override
     public void run(Context context) throws Exception {
@@ -23,7 +21,6 @@ public final class Popped implements Scenario {
         }
         Inbox inbox = new Inbox();
         DefaultMQPushConsumer consumer = context.pushConsumer();
-        Arrays.fill(consumer.getDefaultMQPushConsumerImpl().getPopDelayLevel(), 1);
         consumer.setClientRebalance(false);
         consumer.subscribe(context.topic(), "*");
         consumer.registerMessageListener((MessageListenerConcurrently) (messages, batch) -> {
