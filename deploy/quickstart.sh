@@ -27,7 +27,7 @@ show() {
 }
 
 if [ -z "${GANTRY:-}" ]; then
-    step "Building"
+    step "Building, which takes about a minute"
     "$root/deploy/install-packages.sh"
     cmake -S "$root" -B "$root/build" --log-level=WARNING
     cmake --build "$root/build" --target gantry --parallel "$(nproc)" >/dev/null

@@ -1,4 +1,5 @@
 /* gantry cluster: a nameserver and replica groups on loopback, each a process of its own. */
+#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <unistd.h>
@@ -190,15 +191,12 @@ static void announce(const struct cluster *cluster)
                  cluster->children[i].port, (int)process->pid, process->log_path);
     }
     grid_print(&grid, stdout);
-    printf("\nIn another terminal, try:\n"
-           "  export NAMESRV_ADDR=%s\n"
-           "  gantry topic create demo\n"
-           "  echo hello | gantry produce demo\n"
-           "  gantry consume demo\n"
-           "  gantry status\n\n"
-           "Ctrl-C stops the cluster; its data stays in %s.\n"
-           "Cluster ready on %s\n",
-           cluster->nameserver, cluster->options->folder, cluster->nameserver);
+    const char *program = program_invocation_name;
+    printf("\nIn another terminal, try:\n  export NAMESRV_ADDR=%s\n", cluster->nameserver);
+    printf("  %s topic create demo\n  echo hello | %s produce demo\n", program, program);
+    printf("  %s consume demo\n  %s status\n\n", program, program);
+    printf("Ctrl-C stops the cluster; its data stays in %s.\n", cluster->options->folder);
+    printf("Cluster ready on %s\n", cluster->nameserver);
     fflush(stdout);
 }
 

@@ -346,6 +346,8 @@ static void follow_all(struct reader *reader)
 static void interrupted(void *arg)
 {
     struct reader *reader = arg;
+    if (!reader->options->follow)
+        fail(reader, &(struct error){.text = "interrupted before the end"});
     reader->stopped = true;
 }
 

@@ -22,5 +22,5 @@ struct reader_options {
 };
 
 /* Reads one queue after another up to its present end, then follows them all if asked to. SIGINT
- * and SIGTERM end it cleanly. */
+ * and SIGTERM save the offsets and end it, which is a failure unless it follows. */
 bool read_topic(const char *nameservers, const struct reader_options *options, struct error *err);

@@ -8,6 +8,7 @@ import zlib
 
 import pytest
 from harness import GANTRY, wait_until
+from harness.drivers import JAVA_5
 from harness.groups import bodies
 from harness.process import Process
 
@@ -217,3 +218,29 @@ def test_consume_reads_from_a_slave_while_there_is_no_master(cluster, nameserver
     assert done.returncode == UNREACHABLE and "broker-a has no master" in done.stderr
     done = cluster.cli("topic", "delete", "orders", check=False)
     assert done.returncode == 1 and "nothing was changed" in done.stderr
+
+
+@pytest.mark.parametrize(("ending", "status"), [("closed pipe", 0), ("signal", 1)])
+def test_consume_cut_short_leaves_the_rest_to_its_group(cluster, node, ending, status):
+    cluster.cli("produce", "orders", stdin=lines(range(50_000)))
+    command = [GANTRY, "consume", "orders", "-g", "billing", "-n", cluster.namesrv]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as consumer:
+        seen = consumer.stdout.readline()
+        if ending == "signal":
+            consumer.terminate()
+            seen += consumer.stdout.read()
+    assert consumer.returncode == status
+    rest = cluster.cli("consume", "orders", "-g", "billing").stdout
+    assert rest.endswith(lines(range(25_000, 50_000)))
+    assert ending != "signal" or seen + rest == lines(range(50_000))
+
+
+@pytest.mark.jvm
+@pytest.mark.parametrize(("codec", "sys_flag"), [("LZ4", 0x101), ("ZSTD", 0x201)])
+def test_consume_reads_the_java_clients_other_codecs(cluster, client, codec, sys_flag):
+    body = "long enough for the client to compress it " * 3000
+    client.create_topic("packed", 1)
+    driver = cluster.driver(JAVA_5, jvm_options=[f"-Drocketmq.message.compressType={codec}"])
+    driver.run("Produce", topic="packed", messages=[body])
+    assert [record.sys_flag for record in client.read_queue("packed")] == [sys_flag]
+    assert cluster.cli("consume", "packed").stdout == body + "\n"

@@ -117,3 +117,28 @@ def test_the_sample_settings_make_a_group(cluster):
         assert "ignored" not in server.log() and "unknown" not in server.log()
     wait_until(lambda: cluster.cli("status", "--check", "-n", address, check=False).returncode == 0)
     assert cluster.cli("produce", "orders", "-n", address, stdin="x\n").stdout.startswith("1 mess")
+
+
+def test_only_missing_packages_are_installed_and_through_sudo_unless_root(cluster):
+    tools, calls = cluster.folder / "bin", cluster.folder / "calls"
+    tools.mkdir()
+    for name, script in {
+        "id": 'echo "$USER_ID"',
+        "dpkg-query": 'case $4 in absent) exit 1 ;; removed) echo "config-files " ;; '
+        '*) echo "installed " ;; esac',
+        "sudo": 'printf "sudo " >>"$CALLS"; "$@"',
+        "apt-get": 'echo "$*" >>"$CALLS"',
+    }.items():
+        (tools / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tools / name).chmod(0o755)
+
+    def install(user_id, *packages):
+        calls.write_text("")
+        env = {"PATH": f"{tools}:{os.environ['PATH']}", "USER_ID": user_id, "CALLS": calls}
+        command = [ROOT / "deploy" / "install-packages.sh", *packages]
+        assert cluster.spawn("install", command, env).wait() == 0
+        return calls.read_text()
+
+    assert install(1000) == ""
+    assert re.fullmatch(r"update.*\ninstall.*=300 absent\n", install(0, "absent", "present"))
+    assert re.fullmatch(r"sudo update.*\nsudo install.*=300 removed\n", install(1000, "removed"))

@@ -8,7 +8,7 @@ from .servers import Nameserver, Node
 CURRENT, OLD = "5.5.0", "4.9.7"
 # Starts quickly and stays small. A benchmark passes its own options.
 QUICK_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx512m"]
-OPENED_PACKAGES = ("java.nio", "sun.nio.ch", "jdk.internal.ref", "jdk.internal.misc")
+OPENED_PACKAGES = ("java.lang", "java.nio", "sun.nio.ch", "jdk.internal.ref", "jdk.internal.misc")
 LOGBACK = """<configuration>
 <appender name="out" class="{package}ch.qos.logback.core.ConsoleAppender">
 <encoder><pattern>%d{{HH:mm:ss.SSS}} %p %c %m%n</pattern></encoder></appender>
