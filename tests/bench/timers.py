@@ -56,7 +56,9 @@ def consume_lateness(node, count):
     """Milliseconds from each due time until the message is appended, and until a poll has it."""
     appended, consumed, offset = [], [], node.client.max_offset(TOPIC)
     while len(consumed) < count:
-        body = node.client.try_pull(TOPIC, 0, offset + len(consumed), count=PULL_COUNT, wait_ms=20_000).body
+        body = node.client.try_pull(
+            TOPIC, 0, offset + len(consumed), count=PULL_COUNT, wait_ms=20_000
+        ).body
         arrival = time.time() * 1000
         for found in re.finditer(rb"due=(\d+);", body):
             (store_ms,) = struct.unpack_from(">q", body, found.start() - STORE_TIME_BEFORE_BODY)
@@ -116,7 +118,11 @@ def main():
     dice = random.Random(1)
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
         defaults = dict.fromkeys(("maxHashSlotNum", "maxIndexNum", "mappedFileSizeConsumeQueue"))
-        node = cluster.node(mappedFileSizeCommitLog=1 << 30, maxTransferCountOnMessageInMemory=PULL_COUNT, **defaults)
+        node = cluster.node(
+            mappedFileSizeCommitLog=1 << 30,
+            maxTransferCountOnMessageInMemory=PULL_COUNT,
+            **defaults,
+        )
         node.client.create_topic(TOPIC, queues=1)
         figures = vars(options) | {"long_poll_wake_ms": measure_wake_up(node)}
         park_far_timers(node, options.pending, dice)

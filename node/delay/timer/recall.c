@@ -133,6 +133,7 @@ static void handle_recall(void *module, struct request *request)
     struct pending_recall *pending = allocate(sizeof *pending + handle.unique_key.size);
     pending->request = request_keep(request);
     pending->key_size = handle.unique_key.size;
+    INVARIANT(handle.unique_key.data);
     memcpy(pending->key, handle.unique_key.data, handle.unique_key.size);
     journal_when_applied(recalls->metadata->journal, answer, pending);
 }

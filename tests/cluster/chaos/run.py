@@ -85,6 +85,8 @@ def check(world, workload):
     for host in world.hosts:
         stored = read_topic(host.node.address, ends)
         workload.check({place: record.body for place, record in stored.items()})
+    for host in world.hosts:
+        workload.deferred.check(host.node)
     size = max(record.log_offset + len(record.raw) for record in stored.values())
     logs = {log_bytes(host.node, size) for host in world.hosts}
     assert len(logs) == 1, "the replicas' commitlogs differ"

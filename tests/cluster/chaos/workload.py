@@ -11,6 +11,8 @@ import uuid
 
 from harness import Broker, Refused, Response, Sent
 
+from .deferred import Deferred
+
 TOPIC, GROUP, QUEUES = "Chaos", "chaos_group", 4
 ROUTED_TIMEOUT, PINNED_TIMEOUT = 1, 10
 
@@ -22,6 +24,7 @@ class Workload:
         self.acknowledged = []  # (queue, offset, body)
         self.consumed = []
         self.violations = []
+        self.deferred = Deferred()
         self.hurried = False  # Senders then do not pause, so that a fault finds sends in flight.
         self.newest_routed_send = 0  # When the latest acknowledged one began.
         self._group_read_to = [0] * QUEUES
@@ -30,6 +33,7 @@ class Workload:
     @contextlib.contextmanager
     def running(self):
         jobs = [(self._send_routed, None), (self._consume_as_group, None)]
+        jobs.append((self.deferred.send, None))
         for host in self.world.hosts:
             jobs += [(self._send, host.node.address), (self._reader(), host.node.address)]
         threads = [threading.Thread(target=self._repeat, args=job, daemon=True) for job in jobs]
