@@ -1,0 +1,37 @@
+/* common/access/access.h: who may do what. A node and a nameserver each have one.
+ *
+ * Threads: the loop's. The files are read again on a thread of its own when they change, and a
+ *          broken one leaves the rules as they were.
+ * While access control is off, and for a NULL access, every check here passes. */
+#pragma once
+
+#include "common/access/settings.h"
+#include "common/remoting/server.h"
+
+struct access;
+
+/* Reads the accounts, and makes the process sign its own calls as the settings say. Fails if
+ * access control is on and there is no account. The settings outlive the result. settings_path,
+ * which may be NULL, is the settings file, beside which the account files are looked for. */
+struct access *access_open(struct loop *loop, const struct access_settings *settings,
+                           const char *settings_path, struct error *err);
+/* Takes NULL too. */
+void access_close(struct access *access);
+bool access_is_on(const struct access *access);
+/* Requests, logins and replicas refused since the start. */
+uint64_t access_refusal_count(const struct access *access);
+/* Logs one warning, if access control is off and others can reach this address. */
+void access_warn_if_exposed(const struct access *access, const char *bind_name);
+
+enum login_result {
+    LOGIN_OK,
+    LOGIN_UNKNOWN,   /* No such name and secret: HTTP's 401. */
+    LOGIN_FORBIDDEN, /* A true account without the right: 403. */
+};
+/* For HTTP. authorization is the value of that header, in the Basic scheme, or NO_BYTES. needs is
+ * NEEDS_ACCOUNT or NEEDS_ADMIN. */
+enum login_result access_check_login(struct access *access, const struct host *from,
+                                     struct bytes authorization, enum permission needs);
+
+/* Apache's classic slaves have no credentials, so they are known by address. */
+bool access_admits_classic_slave(struct access *access, const struct host *from, struct error *err);
