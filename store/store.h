@@ -141,7 +141,18 @@ void store_confirm(struct store *store, uint64_t end, enum commit_outcome outcom
 /* Ends, as COMMIT_ABANDONED, every waiter that no store_confirm has covered. */
 void store_abandon_waiters(struct store *store);
 
+/* Since start-up. A damage is one stretch of the log that holds no good record. */
+struct repair_stats {
+    uint64_t damages_found;
+    uint64_t damages_unmended; /* As of now. */
+    uint64_t repairs;
+    uint64_t bytes_repaired;
+    uint64_t bytes_scrubbed;
+    uint64_t scrub_passes;
+};
+
 struct store_stats {
+    struct repair_stats repair;
     uint64_t messages_applied; /* Since start-up, system topics left out. */
     uint64_t bytes_applied;
     uint64_t disk_total_bytes;
