@@ -1,7 +1,4 @@
-# For bodies that clients have compressed.
-pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET liblz4 libzstd)
-
-gantry_library(gantry_cli gantry_common PkgConfig::CODECS)
+gantry_library(gantry_cli gantry_common)
 foreach(library gantry_node gantry_nameserver gantry_ha gantry_store)
   if(TARGET ${library})
     target_link_libraries(gantry_cli PUBLIC ${library})

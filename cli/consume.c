@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "cli/messages/inflate.h"
 #include "cli/messages/reader.h"
 #include "cli/shared/grid.h"
+#include "nameserver/inquiry/inflate.h"
 #include "store/properties.h"
 
 struct consume_options {

@@ -189,25 +189,6 @@ static bool delete_topic(struct topic_job *job, struct error *err)
     return ok;
 }
 
-static bool is_built_in(struct bytes topic, const struct group_list *cluster)
-{
-    static const char *const names[] = {TEMPLATE_TOPIC, "BenchmarkTest", "SELF_TEST_TOPIC",
-                                        "OFFSET_MOVED_EVENT", "TRANS_CHECK_MAX_TIME_TOPIC"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (bytes_equal(topic, bytes_of(names[i])))
-            return true;
-    for (size_t i = 0; i < cluster->count; i++) {
-        struct bytes name = bytes_of(cluster->groups[i].cluster_name);
-        if (bytes_equal(topic, name) ||
-            bytes_equal(topic, bytes_of(cluster->groups[i].broker_name)))
-            return true;
-        if (bytes_start_with(topic, name) &&
-            bytes_equal(bytes_after(topic, name.size), BYTES("_REPLY_TOPIC")))
-            return true;
-    }
-    return topic_is_system(topic) || bytes_start_with(topic, BYTES("%RETRY%"));
-}
-
 /* Adds the messages that the group retains. */
 static bool count_messages(struct remote *remote, const struct listed_group *group,
                            const char *topic, int64_t *total)
@@ -270,7 +251,7 @@ static bool list_topics(struct topic_job *job, struct error *err)
 
     struct name_list topics = {0};
     JSON_FOREACH (item, json_field(body, "topicList")) {
-        if (!job->options->all && is_built_in(json_text(item), &job->cluster))
+        if (!job->options->all && is_built_in_topic(json_text(item), &job->cluster))
             continue;
         topics.names = reallocate(topics.names, topics.count + 1, sizeof(char *));
         topics.names[topics.count++] = bytes_duplicate(json_text(item));

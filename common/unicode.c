@@ -16,25 +16,35 @@ static uint32_t join_pair(uint32_t high, uint32_t low)
     return 0x10000 + ((high & 0x3ff) << 10 | (low & 0x3ff));
 }
 
-bool utf8_is_valid(struct bytes text)
+bool utf8_next(struct bytes *rest, uint32_t *code_point)
 {
     static const uint32_t lowest[] = {0, 0x80, 0x800, 0x10000};
-    for (size_t i = 0; i < text.size;) {
-        uint8_t lead = text.data[i++];
-        if (lead < 0x80)
-            continue;
-        size_t more = lead >= 0xf0 ? 3 : lead >= 0xe0 ? 2 : 1;
-        if (lead < 0xc0 || lead >= 0xf8 || more > text.size - i)
+    uint8_t lead = rest->data[0];
+    *code_point = lead;
+    *rest = bytes_after(*rest, 1);
+    if (lead < 0x80)
+        return true;
+    size_t more = lead >= 0xf0 ? 3 : lead >= 0xe0 ? 2 : 1;
+    if (lead < 0xc0 || lead >= 0xf8 || more > rest->size)
+        return false;
+    uint32_t value = lead & (0x3fU >> more);
+    for (size_t i = 0; i < more; i++) {
+        if ((rest->data[i] & 0xc0) != 0x80)
             return false;
-        uint32_t code_point = lead & (0x3fU >> more);
-        for (size_t end = i + more; i < end; i++) {
-            if ((text.data[i] & 0xc0) != 0x80)
-                return false;
-            code_point = code_point << 6 | (text.data[i] & 0x3f);
-        }
-        if (code_point < lowest[more] || code_point > 0x10ffff || is_surrogate(code_point))
-            return false;
+        value = value << 6 | (rest->data[i] & 0x3f);
     }
+    if (value < lowest[more] || value > 0x10ffff || is_surrogate(value))
+        return false;
+    *code_point = value;
+    *rest = bytes_after(*rest, more);
+    return true;
+}
+
+bool utf8_is_valid(struct bytes text)
+{
+    for (uint32_t code_point; text.size;)
+        if (!utf8_next(&text, &code_point))
+            return false;
     return true;
 }
 

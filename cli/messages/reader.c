@@ -5,14 +5,10 @@
 #include "cli/shared/grid.h"
 #include "common/clock.h"
 #include "common/memory.h"
+#include "nameserver/inquiry/search.h"
 #include "store/properties.h"
 
-/* Every broker has this group, even one that creates none by itself. */
-#define ANONYMOUS_GROUP "TOOLS_CONSUMER"
 #define PULL_MESSAGES 1024
-#define PULL_BYTES (1 << 20)
-#define PULL_MAY_SUSPEND 2
-#define PULL_HAS_SUBSCRIPTION 4
 #define SUSPEND_MS 5000
 #define RETRY_PAUSE_MS 100
 #define COMMIT_PERIOD_MS 1000
@@ -260,15 +256,8 @@ static void start_pull(struct queue *queue)
     bool waits = queue->end == NO_END;
     struct fields fields = {0};
     name_queue(queue, &fields);
-    fields_add_int(&fields, "queueOffset", queue->next);
-    fields_add_int(&fields, "maxMsgNums", PULL_MESSAGES);
-    fields_add_int(&fields, "maxMsgBytes", PULL_BYTES);
-    fields_add_int(&fields, "sysFlag", PULL_HAS_SUBSCRIPTION | (waits ? PULL_MAY_SUSPEND : 0));
-    fields_add_int(&fields, "commitOffset", 0);
-    fields_add_int(&fields, "suspendTimeoutMillis", waits ? SUSPEND_MS : 0);
-    fields_add_int(&fields, "subVersion", 0);
-    fields_add(&fields, "subscription", bytes_of(reader->options->expression));
-    fields_add(&fields, "expressionType", reader->options->sql ? BYTES("SQL92") : BYTES("TAG"));
+    add_pull_fields(&fields, queue->next, PULL_MESSAGES, waits ? SUSPEND_MS : 0,
+                    reader->options->expression, reader->options->sql);
     queue->pulling = true;
     client_call(remote_client(reader->remote, address), REQ_PULL_MESSAGE, &fields, NO_BYTES,
                 SUSPEND_MS + REMOTE_TIMEOUT_MS, pulled, queue);

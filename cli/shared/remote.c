@@ -11,7 +11,6 @@
 /* Shorter, since the next nameserver may answer. */
 #define NAMESERVER_TIMEOUT_MS 3000
 #define TOPIC_NAME_MAX_BYTES 255
-#define ROUTE_MAX_QUEUES 65536
 
 struct remote {
     struct loop *loop;
@@ -88,24 +87,23 @@ struct client *remote_client(struct remote *remote, const char *address)
     return client;
 }
 
-bool remote_refusal(const char *address, const struct frame *response, struct error *err)
+static struct frame *call_and_wait(void *remote, const char *address, int code,
+                                   const struct fields *fields, struct bytes body,
+                                   struct error *err)
 {
-    struct bytes remark = response->remark, first_line = BYTES("no reason given");
-    bytes_split(&remark, '\n', &first_line);
-    return error_set(err, "%s refused with code %d: %.*s", address, response->code,
-                     BYTES_ARG(first_line));
+    return client_call_and_wait(remote_client(remote, address), code, fields, body,
+                                REMOTE_TIMEOUT_MS, err);
+}
+
+struct asker remote_asker(struct remote *remote)
+{
+    return (struct asker){call_and_wait, remote};
 }
 
 struct frame *remote_call(struct remote *remote, const char *address, int code,
                           const struct fields *fields, struct bytes body, struct error *err)
 {
-    struct frame *response = client_call_and_wait(remote_client(remote, address), code, fields,
-                                                  body, REMOTE_TIMEOUT_MS, err);
-    if (!response || response->code == RES_SUCCESS)
-        return response;
-    remote_refusal(address, response, err);
-    free(response);
-    return NULL;
+    return ask(remote_asker(remote), address, code, fields, body, err);
 }
 
 struct frame *remote_ask_nameserver(struct remote *remote, int code, const struct fields *fields,
@@ -122,64 +120,6 @@ struct frame *remote_ask_nameserver(struct remote *remote, int code, const struc
     error_context(err, "no nameserver answers");
     error_hint(err, "start one with 'gantry cluster', or name yours with -n HOST:PORT");
     return NULL;
-}
-
-static int compare_nodes(const void *left, const void *right)
-{
-    const struct listed_node *a = left, *b = right;
-    return (a->broker_id > b->broker_id) - (a->broker_id < b->broker_id);
-}
-
-static int compare_groups(const void *left, const void *right)
-{
-    const struct listed_group *a = left, *b = right;
-    return strcmp(a->broker_name, b->broker_name);
-}
-
-static struct listed_group read_group(const struct json *data)
-{
-    struct listed_group group = {
-        .cluster_name = bytes_duplicate(json_text_field(data, "cluster")),
-        .broker_name = bytes_duplicate(json_text_field(data, "brokerName")),
-    };
-    JSON_FOREACH (member, json_field(data, "brokerAddrs")) {
-        group.nodes = reallocate(group.nodes, group.node_count + 1, sizeof *group.nodes);
-        group.nodes[group.node_count++] =
-            (struct listed_node){json_int(member->key, -1), bytes_duplicate(json_text(member))};
-    }
-    if (group.nodes)
-        qsort(group.nodes, group.node_count, sizeof *group.nodes, compare_nodes);
-    return group;
-}
-
-static struct group_list read_groups(const struct json *parent)
-{
-    struct group_list list = {0};
-    JSON_FOREACH (data, parent) {
-        list.groups = reallocate(list.groups, list.count + 1, sizeof *list.groups);
-        list.groups[list.count++] = read_group(data);
-    }
-    if (list.groups)
-        qsort(list.groups, list.count, sizeof *list.groups, compare_groups);
-    return list;
-}
-
-static int queue_count(const struct json *data, const char *key)
-{
-    return (int)MIN_OF(MAX_OF(json_int_field(data, key, 0), 0), ROUTE_MAX_QUEUES);
-}
-
-static void read_queues(const struct json *queue_datas, struct listed_group *group)
-{
-    JSON_FOREACH (data, queue_datas) {
-        if (!bytes_equal(json_text_field(data, "brokerName"), bytes_of(group->broker_name)))
-            continue;
-        int64_t permissions = json_int_field(data, "perm", 0);
-        group->read_queues = queue_count(data, "readQueueNums");
-        group->write_queues = queue_count(data, "writeQueueNums");
-        group->readable = permissions & ROUTE_READABLE;
-        group->writable = permissions & ROUTE_WRITABLE;
-    }
 }
 
 const struct json *remote_query(struct remote *remote, int code, const struct fields *fields,
@@ -207,7 +147,7 @@ bool remote_cluster(struct remote *remote, struct group_list *out, struct error 
     const struct json *body = remote_query(remote, REQ_GET_BROKER_CLUSTER_INFO, NULL, err);
     if (!body)
         return false;
-    *out = read_groups(json_field(body, "brokerAddrTable"));
+    *out = group_list_of_cluster(body);
     json_free(body);
     const char *nameserver = remote->nameservers[remote->preferred];
     return out->count > 0 ||
@@ -227,9 +167,7 @@ bool remote_route(struct remote *remote, const char *topic, struct group_list *o
     }
     if (!body)
         return false;
-    *out = read_groups(json_field(body, "brokerDatas"));
-    for (size_t i = 0; i < out->count; i++)
-        read_queues(json_field(body, "queueDatas"), &out->groups[i]);
+    *out = group_list_of_route(body);
     json_free(body);
     return true;
 }
@@ -242,33 +180,6 @@ void remote_refresh_route(struct remote *remote, const char *topic, struct group
         group_list_free(route);
         *route = fresh;
     }
-}
-
-const struct listed_group *group_list_find(const struct group_list *list, const char *broker_name)
-{
-    for (size_t i = 0; i < list->count; i++)
-        if (strcmp(list->groups[i].broker_name, broker_name) == 0)
-            return &list->groups[i];
-    return NULL;
-}
-
-void group_list_free(struct group_list *list)
-{
-    for (size_t i = 0; i < list->count; i++) {
-        struct listed_group *group = &list->groups[i];
-        for (size_t n = 0; n < group->node_count; n++)
-            free(group->nodes[n].address);
-        free(group->nodes);
-        free(group->cluster_name);
-        free(group->broker_name);
-    }
-    free(list->groups);
-    *list = (struct group_list){0};
-}
-
-const char *listed_master(const struct listed_group *group)
-{
-    return group->node_count && group->nodes[0].broker_id == 0 ? group->nodes[0].address : NULL;
 }
 
 bool check_topic_argument(const char *topic, struct error *err)

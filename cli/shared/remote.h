@@ -6,12 +6,9 @@
 #include "common/json.h"
 #include "common/remoting/client.h"
 #include "common/remoting/codes.h"
+#include "nameserver/inquiry/asker.h"
 
 #define REMOTE_TIMEOUT_MS 10000
-/* Brokers that create topics on the first send list this one. */
-#define TEMPLATE_TOPIC "TBW102"
-#define ROUTE_READABLE 4
-#define ROUTE_WRITABLE 2
 
 struct remote;
 
@@ -26,8 +23,8 @@ void remote_pause(struct remote *remote, int64_t duration_ms);
 /* Owned by the remote. */
 struct client *remote_client(struct remote *remote, const char *address);
 
-/* Sets err to the response's remark and code, and returns false. */
-bool remote_refusal(const char *address, const struct frame *response, struct error *err);
+/* For the inquiries in nameserver/inquiry. */
+struct asker remote_asker(struct remote *remote);
 /* NULL unless the answer is RES_SUCCESS. */
 struct frame *remote_call(struct remote *remote, const char *address, int code,
                           const struct fields *fields, struct bytes body, struct error *err);
@@ -38,29 +35,6 @@ struct frame *remote_ask_nameserver(struct remote *remote, int code, const struc
 const struct json *remote_query(struct remote *remote, int code, const struct fields *fields,
                                 struct error *err);
 
-struct listed_node {
-    int64_t broker_id;
-    char *address;
-};
-
-/* A replica group, as a nameserver lists it. */
-struct listed_group {
-    char *cluster_name;
-    char *broker_name;
-    struct listed_node *nodes; /* By id, so a master comes first. */
-    size_t node_count;
-    /* From a route only. */
-    int read_queues;
-    int write_queues;
-    bool readable;
-    bool writable;
-};
-
-struct group_list {
-    struct listed_group *groups; /* By name. */
-    size_t count;
-};
-
 /* Every group. Fails where there is none. */
 bool remote_cluster(struct remote *remote, struct group_list *out, struct error *err);
 /* The groups that hold the topic. An unknown topic fails with system_code ENOENT. */
@@ -68,9 +42,5 @@ bool remote_route(struct remote *remote, const char *topic, struct group_list *o
                   struct error *err);
 /* Keeps the old route where no new one is to be had. */
 void remote_refresh_route(struct remote *remote, const char *topic, struct group_list *route);
-const struct listed_group *group_list_find(const struct group_list *list, const char *broker_name);
-void group_list_free(struct group_list *list);
-/* The address with id 0, or NULL. */
-const char *listed_master(const struct listed_group *group);
 
 bool check_topic_argument(const char *topic, struct error *err);

@@ -7,8 +7,8 @@
 #include <lz4frame.h>
 #include <zstd.h>
 
-#include "cli/messages/inflate.h"
 #include "common/memory.h"
+#include "nameserver/inquiry/inflate.h"
 
 #define ROOM_BYTES (1 << 20)
 

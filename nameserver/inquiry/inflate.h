@@ -1,4 +1,4 @@
-/* cli/messages/inflate.h: undoes the compression that clients apply to large bodies. */
+/* nameserver/inquiry/inflate.h: undoes the compression that clients apply to large bodies. */
 #pragma once
 
 #include "common/buffer.h"

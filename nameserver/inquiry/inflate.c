@@ -1,4 +1,4 @@
-#include "cli/messages/inflate.h"
+#include "nameserver/inquiry/inflate.h"
 
 #include <libdeflate.h>
 #include <lz4frame.h>

@@ -1,0 +1,24 @@
+/* nameserver/inquiry/consumers.h: a cluster's consumer groups, and their connected clients.
+ * Threads and ownership as in asker.h. */
+#pragma once
+
+#include "common/file.h"
+#include "nameserver/inquiry/asker.h"
+
+/* Sorted, each name once. With topic NULL all groups, else those that read the topic. The caller
+ * frees out even after a failure. */
+bool inquire_consumer_groups(struct asker asker, const struct group_list *cluster,
+                             const char *topic, struct name_list *out, struct error *err);
+/* Whether it is one that Apache's brokers and tools keep for themselves. */
+bool is_built_in_group(const char *name);
+
+/* Gives Apache's ConsumerConnection document, or NULL where no consumer is connected. */
+bool inquire_consumers(struct asker asker, const struct group_list *cluster, const char *group,
+                       const struct json **out, struct error *err);
+/* The document may be NULL. */
+int64_t count_consumers(const struct json *connections);
+
+/* Appends a copy. */
+void name_list_add(struct name_list *list, struct bytes name);
+/* Sorts, and drops repeats. */
+void name_list_sort(struct name_list *list);
