@@ -41,7 +41,7 @@ def code_of(action):
     try:
         action()
     except Refused as refusal:
-        return refusal.frame.code
+        return refusal.code
     return 0
 
 

@@ -170,8 +170,10 @@ func requested(r *run) error {
 		return err
 	}
 	_, err = r.listen(func(request *primitive.MessageExt) consumer.ConsumeResult {
-		reply, err := consumer.CreateReplyMessage(request, []byte("pong"))
+		reply, err := consumer.CreateReplyMessage(request, nil)
 		if err == nil {
+			// CreateReplyMessage drops the body that it is given.
+			reply.Body = []byte("pong")
 			_, err = client.SendSync(context.Background(), reply)
 		}
 		if err != nil {
