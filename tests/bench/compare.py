@@ -1,141 +1,86 @@
 #!/usr/bin/env python3
-"""Measures Gantry and Apache RocketMQ in one run, from the same settings, and prints medians with
-their spread. Needs build/gantry (or GANTRY), Java and Maven, and a machine with nothing else to do.
+"""Measures Gantry beside Apache RocketMQ, Kafka and NATS JetStream, at equal guarantees.
+
+Each row goes into OUTPUT/results.json as it ends, beside those of earlier runs. The tables are then
+printed, and the charts drawn in OUTPUT. Needs build/gantry (or GANTRY), Java, Maven, Go, 60 GB of
+disk, and a machine with nothing else to do. All the rows take about half an hour.
 """
 
 import argparse
+import datetime
 import json
 import os
+import platform
+import re
 import signal
 import sys
 import tempfile
 from pathlib import Path
-from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cluster"))
 
-import limits
+import charts
 import tables
-from harness import GANTRY
-from rows import ONE_NODE, ROWS, SMALL, WIDE
-from systems import Apache, Gantry
+from harness import GANTRY, ROOT
+from measure import NAMES, measure
 
-CHOICES = [*ROWS, "idle", "limits"]
-WARM_UP_STEP = 5
-WARM_UP_MAX_FACTOR = 4
+RESULTS_VERSION = 2
 
 
-def say(text):
-    print(text, file=sys.stderr, flush=True)
-
-
-def run_once(system, load, options):
-    os.sync()  # The last run's dirty pages are not this one's work.
-    figures = system.bench(load | {"warm-up": 1, "duration": options.seconds})
-    say(
-        f"  {system.name:6} {figures['messages_per_second']:12,.0f}/s"
-        f" {figures['server_cpu_us']:8.2f} µs of CPU a message,"
-        f" p99 {figures['latency_ms']['p99']:.2f} ms, {figures['read_back']:,} read back,"
-        f" {figures['others_share']:.0%} of the CPU to other programs"
+def describe_machine():
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    gibibytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    return (
+        f"{os.cpu_count()} cores of {model[1] if model else platform.machine()},"
+        f" {gibibytes:.0f} GiB, Linux {platform.release().split('-')[0]}"
     )
-    return figures | {"rate": load.get("rate")}
 
 
-def unpaced_rate(apache, row, results, options):
-    """From the plain row of this run, or else from one run of its load."""
-    plain = {name: value for name, value in row.load.items() if name != "consume"}
-    for name, runs in results.items():
-        if (ROWS[name].setup, ROWS[name].load) == (row.setup, plain):
-            return median(run["messages_per_second"] for run in runs["apache"])
-    return run_once(apache, plain, options)["messages_per_second"]
+def load_results(path):
+    if not path.exists():
+        return {}
+    try:
+        saved = json.loads(path.read_text())
+    except ValueError as error:
+        sys.exit(f"{path} is not JSON: {error}")
+    if saved.get("version") != RESULTS_VERSION:
+        sys.exit(f"{path} is of another version; delete it, or choose another --output")
+    return saved["results"]
 
 
-def warm_up(apache, load, least_seconds):
-    """On few cores the JIT compiler can take longer, so this goes on while messages get cheaper."""
-    costs = []
-    while len(costs) * WARM_UP_STEP < WARM_UP_MAX_FACTOR * least_seconds:
-        step = load | {"duration": WARM_UP_STEP, "no-read-back": len(costs) > 0}
-        costs.append(apache.bench(step)["server_cpu_us"])
-        settled = len(costs) > 2 and min(costs[-2:]) > 0.95 * min(costs[:-2])
-        if settled and len(costs) * WARM_UP_STEP >= least_seconds:
-            break
-    say(f"  warmed apache for {len(costs) * WARM_UP_STEP} s")
-
-
-def measure_row(apache, row, results, options):
-    """Apache keeps its warm JVMs from run to run. Gantry starts afresh for each."""
-    say(row.title)
-    load = row.load
-    if row.half_of_peak:
-        load = load | {"rate": round(unpaced_rate(apache, row, results, options) / 2)}
-    if row.fill:
-        apache.bench(row.fill)
-    warm_up(apache, load, options.warm_up)
-    runs = {"apache": [], "gantry": []}
-    for _ in range(options.runs):
-        runs["apache"].append(run_once(apache, load, options))
-        with apache.set_aside(), Gantry(row.setup, options.folder) as gantry:
-            if row.fill:
-                gantry.bench(row.fill)
-            runs["gantry"].append(run_once(gantry, load, options))
-    return runs
-
-
-def measure_rows(options):
-    results = {}
-    chosen = {name: row for name, row in ROWS.items() if name in options.rows}
-    for setup in dict.fromkeys(row.setup for row in chosen.values()):
-        with Apache(setup, options.folder) as apache:
-            for name, row in chosen.items():
-                if row.setup == setup:
-                    results[name] = measure_row(apache, row, results, options)
-    return results
-
-
-def measure_idle(options):
-    say("Idle memory and time to ready")
-    # With the JVM's own heap sizing, as a heap touched in advance would inflate both figures.
-    systems = [Apache(ONE_NODE, options.folder, jvm_options=[]), Gantry(ONE_NODE, options.folder)]
-    results = {}
-    for system in systems:
-        with system:
-            results[system.name] = [system.measure_idle() for _ in range(options.runs)]
-    return results
-
-
-def measure_limits(options):
-    say("The machine's limits")
-    probes = {
-        "Write and sync one file, 256 records of 1 KiB a sync": (
-            lambda: limits.write_and_sync(options.folder, 256, 2)
-        ),
-        "Write and sync one file, one record a sync": (
-            lambda: limits.write_and_sync(options.folder, 1, 1)
-        ),
-        "A server that only answers, 1 KiB, 64 x 4": lambda: limits.answer_only(WIDE, 1),
-        "A server that only answers, 128 B, 8 x 64": lambda: limits.answer_only(SMALL, 1),
-    }
-    return {title: [probe() for _ in range(options.runs)] for title, probe in probes.items()}
+def save_results(path, results):
+    """One line for each row, with five significant digits."""
+    rounded = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.5g}"))
+    lines = ",\n".join(f'"{name}": {json.dumps(result)}' for name, result in rounded.items())
+    draft = path.with_suffix(".new")
+    draft.write_text(f'{{"version": {RESULTS_VERSION}, "results": {{\n{lines}\n}}}}\n')
+    draft.replace(path)
 
 
 def parse_options():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "rows", nargs="*", metavar="ROW", help=f"{', '.join(CHOICES)} (default all)"
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(NAMES)} (default all)")
     parser.add_argument("--runs", type=int, default=3, help="of each system, alternating (3)")
     parser.add_argument("--seconds", type=int, default=5, help="measured in each run (5)")
     parser.add_argument("--warm-up", type=int, default=20, help="least seconds for the JVMs (20)")
     parser.add_argument("--folder", default=tempfile.gettempdir(), help="on the disk to measure")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also save every run's figures")
+    parser.add_argument("--output", type=Path, default=ROOT / "build/bench", help="(build/bench)")
+    parser.add_argument("--page", type=Path, help="a Markdown file whose marked tables to replace")
+    parser.add_argument("--redraw", action="store_true", help="measure nothing")
     options = parser.parse_args()
-    if unknown := [name for name in options.rows if name not in CHOICES]:
-        parser.error(f"there is no row {unknown[0]}; choose from {', '.join(CHOICES)}")
+    if unknown := [name for name in options.rows if name not in NAMES]:
+        parser.error(f"there is no row {unknown[0]}; choose from {', '.join(NAMES)}")
     if min(options.runs, options.seconds, options.warm_up) < 1:
         parser.error("--runs, --seconds and --warm-up must be at least 1")
-    if not GANTRY.exists():
+    if options.redraw and options.rows:
+        parser.error("--redraw measures nothing, so it takes no ROW")
+    if options.page and not options.page.is_file():
+        parser.error(f"there is no file {options.page}")
+    if not options.redraw and not GANTRY.exists():
         parser.error(f"{GANTRY} is missing; build it, or set GANTRY to its path")
-    options.rows = options.rows or CHOICES
+    options.rows = [] if options.redraw else options.rows or NAMES
     return options
 
 
@@ -143,14 +88,22 @@ def main():
     options = parse_options()
     # Exit in order, so that gigabytes of stores are not left behind.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
-    results = {"version": 1, "rows": measure_rows(options)}
-    if "idle" in options.rows:
-        results["idle"] = measure_idle(options)
-    if "limits" in options.rows:
-        results["limits"] = measure_limits(options)
-    if options.json:
-        options.json.write_text(json.dumps(results, indent=1))
-    print(tables.render(results), end="")
+    options.output.mkdir(parents=True, exist_ok=True)
+    path = options.output / "results.json"
+    results = load_results(path)
+    for name, runs in measure(results, options):
+        today = datetime.date.today().isoformat()
+        results[name] = {"date": today, "machine": describe_machine(), "runs": runs}
+        save_results(path, results)
+    if not results:
+        sys.exit(f"{path} has no results yet")
+
+    runs = {name: result["runs"] for name, result in results.items()}
+    charts.draw(runs, options.output)
+    rendered = tables.render(runs)
+    if options.page:
+        options.page.write_text(tables.fill_page(options.page.read_text(), rendered))
+    print("\n".join(text for text in rendered.values() if text), end="")
 
 
 if __name__ == "__main__":

@@ -1,16 +1,18 @@
 """What the comparison measures: clusters, and the loads put on them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
 class Setup:
-    """A cluster, which both systems build from the same settings."""
+    """A cluster, which every system builds to the same guarantees."""
 
     nodes: int
     flush: str
     sync_delay_seconds: float = 0
     controller: bool = False
+    tls: bool = False
+    acl: bool = False
 
 
 @dataclass(frozen=True)
@@ -18,52 +20,82 @@ class Row:
     title: str
     setup: Setup
     load: dict = field(default_factory=dict)  # Options of `gantry bench`.
+    target: float | None = None  # How many times better than Apache it is meant to be.
+    peers: tuple = ("apache",)
     fill: dict | None = None  # A load that runs first, unmeasured.
     half_of_peak: bool = False  # At a fixed rate: half of what Apache takes unpaced.
+    java_tools: bool = False  # The load is Apache's benchmark producer and consumer.
 
 
 SYNC_PAIR = Setup(2, "SYNC_FLUSH")
 ONE_NODE = Setup(1, "ASYNC_FLUSH")
-WIDE = {"size": 1024, "connections": 64, "in-flight": 4}
-SMALL = {"size": 128, "connections": 8, "in-flight": 64}
+SYNCED_THREE = Setup(3, "SYNC_FLUSH", controller=True)
+CACHED_THREE = Setup(3, "ASYNC_FLUSH", controller=True)
 
-ROWS = {
-    "pair": Row("Sync pair, SYNC_FLUSH, 1 KiB, 64 x 4", SYNC_PAIR, WIDE),
-    "single": Row(
-        "Sync pair, SYNC_FLUSH, one send at a time",
-        SYNC_PAIR,
-        WIDE | {"connections": 1, "in-flight": 1},
-    ),
+WIDE = {"size": 1024, "connections": 64, "in-flight": 4}
+SINGLE = {"size": 1024, "connections": 1, "in-flight": 1}
+SMALL = {"size": 128, "connections": 8, "in-flight": 64}
+UNBATCHED = {"size": 1024, "connections": 8, "in-flight": 32, "batch": 1}
+BATCHED = {"size": 1024, "connections": 8, "in-flight": 4, "batch": 32}
+BULK = {"size": 128, "connections": 8, "in-flight": 4, "batch": 512}
+
+APACHE_ROWS = {
+    "pair": Row("Sync pair, SYNC_FLUSH, 1 KiB, 64 x 4", SYNC_PAIR, WIDE, 5),
+    "single": Row("Sync pair, SYNC_FLUSH, one send at a time", SYNC_PAIR, SINGLE, 2.5),
     "delivery": Row(
         "Sync pair, SYNC_FLUSH, send to consume at half Apache's peak",
         SYNC_PAIR,
         WIDE | {"consume": True},
+        5,
         half_of_peak=True,
     ),
-    "batch": Row(
-        "Sync pair, SYNC_FLUSH, batches of 32 x 128 B, 8 x 4",
+    "java": Row(
+        "Sync pair, SYNC_FLUSH, Apache's Java producer and consumer",
         SYNC_PAIR,
-        SMALL | {"in-flight": 4, "batch": 32},
+        {"size": 1024, "threads": 64},
+        java_tools=True,
+    ),
+    "batch": Row(
+        "Sync pair, SYNC_FLUSH, batches of 32 x 128 B, 8 x 4", SYNC_PAIR, BATCHED | {"size": 128}
     ),
     "large": Row(
         "Sync pair, SYNC_FLUSH, 64 KiB, 16 x 4",
         SYNC_PAIR,
         WIDE | {"size": 65536, "connections": 16},
     ),
-    "async": Row("Sync pair, ASYNC_FLUSH, 1 KiB, 64 x 4", Setup(2, "ASYNC_FLUSH"), WIDE),
-    "node": Row("One node, ASYNC_FLUSH, 128 B, 8 x 64", ONE_NODE, SMALL),
+    "async": Row("Sync pair, ASYNC_FLUSH, 1 KiB, 64 x 4", Setup(2, "ASYNC_FLUSH"), WIDE, 4),
+    "node": Row("One node, ASYNC_FLUSH, 128 B, 8 x 64", ONE_NODE, SMALL, 5),
     "pull": Row(
         "Pull, 128 B, 32 a request, 8 queues",
         ONE_NODE,
         {"pull": True, "connections": 8, "in-flight": 1, "topic": "Pulled"},
+        2.5,
         fill=SMALL | {"messages": 200_000, "topic": "Pulled"},
     ),
     "slow-disk": Row(
         "Sync pair, syncs slowed by 2 ms, 1 KiB, 64 x 4", Setup(2, "SYNC_FLUSH", 0.002), WIDE
     ),
     "controller": Row(
-        "Three nodes in controller mode, SYNC_FLUSH, 1 KiB, 64 x 4",
-        Setup(3, "SYNC_FLUSH", controller=True),
-        WIDE,
+        "Three nodes in controller mode, SYNC_FLUSH, 1 KiB, 64 x 4", SYNCED_THREE, WIDE, 5
     ),
+}
+CPU_TARGET = 5  # For the rows of sends that have a target.
+
+RIVALS = ("kafka", "nats")
+RIVAL_ROWS = {
+    "synced-1": Row("Synced, 1 KiB, unbatched", SYNCED_THREE, UNBATCHED, peers=RIVALS),
+    "synced-32": Row("Synced, 1 KiB, batches of 32", SYNCED_THREE, BATCHED, peers=RIVALS),
+    "cached-1": Row("Not synced, 1 KiB, unbatched", CACHED_THREE, UNBATCHED, peers=RIVALS),
+    "cached-32": Row("Not synced, 1 KiB, batches of 32", CACHED_THREE, BATCHED, peers=RIVALS),
+    "cached-512": Row("Not synced, 128 B, batches of 512", CACHED_THREE, BULK, peers=RIVALS),
+}
+
+ROWS = APACHE_ROWS | RIVAL_ROWS
+
+# Gantry against itself, under the load of the row "pair".
+SECURITY = {
+    "Plain": SYNC_PAIR,
+    "ACL": replace(SYNC_PAIR, acl=True),
+    "TLS": replace(SYNC_PAIR, tls=True),
+    "TLS and ACL": replace(SYNC_PAIR, tls=True, acl=True),
 }

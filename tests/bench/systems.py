@@ -9,12 +9,13 @@ import tempfile
 import time
 from pathlib import Path
 
+import java_tools
 from harness import Cluster, Connection, wait_until
-from harness.cluster import wait_writable
 from harness.faults import Disk
 from harness.groups import wait_settled
 from harness.servers import SMALL_STORE
 
+TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 CONTROLLER_GET_REPLICA_INFO = 1004
 # The collector settings of Apache's runbroker.sh, with a heap that lets three brokers fit.
 BROKER_JVM = [
@@ -27,7 +28,20 @@ BROKER_JVM = [
     "-XX:InitiatingHeapOccupancyPercent=30",
     "-XX:SoftRefLRUPolicyMSPerMB=0",
     "-XX:+AlwaysPreTouch",
+    "-XX:MaxDirectMemorySize=15g",
 ]
+# The advice of Apache's docs, but for transientStorePoolEnable, with which kill -9 loses
+# acknowledged messages. Its timer wheel is off too, as it takes CPU even when it is empty.
+APACHE_TUNING = {
+    "SYNC_FLUSH": {"useReentrantLockWhenPutMessage": True, "timerWheelEnable": False},
+    "ASYNC_FLUSH": {"useReentrantLockWhenPutMessage": False, "timerWheelEnable": False},
+}
+# So that nothing takes the time set aside for a failure.
+PATIENCE_MS = 600_000
+APACHE_PATIENCE = dict.fromkeys(
+    ("controllerHeartBeatTimeoutMills", "haMaxTimeSlaveNotCatchup", "haHousekeepingInterval"),
+    PATIENCE_MS,
+)
 
 
 def option_words(load):
@@ -56,10 +70,40 @@ def node_settings(setup, index):
     }
 
 
+def cpu_seconds(process):
+    """In user code, and in the kernel."""
+    fields = Path(f"/proc/{process.pid}/stat").read_text().split(")")[-1].split()
+    return int(fields[11]) / TICKS_A_SECOND, int(fields[12]) / TICKS_A_SECOND
+
+
+class Meter:
+    """Where the processors' time has gone since it was made."""
+
+    def __init__(self, system):
+        self._system = system
+        self._start = self._read()
+
+    def _read(self):
+        machine = sum(map(int, Path("/proc/stat").read_text().split()[1:3])) / TICKS_A_SECOND
+        running = [process for process in self._system.cluster.processes if process.running]
+        ours = sum(cpu_seconds(process)[0] for process in running) + os.times().children_user
+        nodes = sum(sum(cpu_seconds(node)) for node in self._system.nodes)
+        return time.monotonic(), machine - ours, nodes
+
+    def figures(self, messages_per_second=None):
+        seconds, others, nodes = (b - a for a, b in zip(self._start, self._read(), strict=True))
+        figures = {"others_share": max(others, 0) / seconds / os.cpu_count()}
+        if messages_per_second:
+            figures["messages_per_second"] = messages_per_second
+            figures["server_cpu_us"] = nodes / seconds / messages_per_second * 1e6
+        return figures
+
+
 class System:
-    """A nameserver and one replica group, with default file sizes, deleted on exit."""
+    """A cluster with default file sizes, which is deleted on exit."""
 
     name = None
+    needs_warming = False  # Then it lives from run to run. Others start afresh for each.
 
     def __init__(self, setup, parent_folder):
         self.setup = setup
@@ -70,10 +114,7 @@ class System:
     def __enter__(self):
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.__exit__)
-            self.nameserver = self.start_nameserver()
-            for index in range(self.setup.nodes):
-                self._start_node(index)
-            self.wait_until_whole()
+            self.start()
             on_failure.pop_all()
         return self
 
@@ -83,36 +124,72 @@ class System:
         finally:
             shutil.rmtree(self.folder)
 
-    def _start_node(self, index):
-        node = self.add_node(node_settings(self.setup, index))
-        if self.setup.sync_delay_seconds:
-            Disk(node).slow_syncs(self.setup.sync_delay_seconds)
-        self.nodes.append(node.start())
+    def start(self):
+        raise NotImplementedError
+
+    def prepare(self, row):
+        """Comes before a row's first run."""
+
+    def run(self, row, seconds, read_back=True):
+        """Returns the figures of that many seconds under the row's load."""
+        raise NotImplementedError
 
     def wait_until_whole(self):
-        def master_address():
-            members = self.nameserver.members()
-            return len(members) == len(self.nodes) and members.get(0)
+        """Comes after a time set aside."""
 
-        address = wait_until(master_address, f"every {self.name} node to register", 120)
-        wait_writable(next(node for node in self.nodes if node.address == address))
+    @contextlib.contextmanager
+    def set_aside(self):
+        """Keeps warm JVMs off the processors."""
+        for node in self.nodes:
+            node.freeze()
+        yield
+        for node in self.nodes:
+            node.thaw()
+        self.wait_until_whole()
+
+
+class RemotingSystem(System):
+    """A nameserver and one replica group."""
+
+    client_options = ()
+
+    def start(self):
+        self.nameserver = self.start_nameserver()
+        for index in range(self.setup.nodes):
+            node = self.add_node(node_settings(self.setup, index))
+            if self.setup.sync_delay_seconds:
+                Disk(node).slow_syncs(self.setup.sync_delay_seconds)
+            self.nodes.append(node.start())
+        self.wait_until_whole()
+
+    def wait_until_whole(self):
+        def acknowledges():
+            words = ("--topic", "Probe", "--connections", 1, "--messages", 1, "--no-read-back")
+            return self.cli("bench", *words, check=False).returncode == 0
+
+        wait_until(acknowledges, f"{self.name} to acknowledge a send", 120)
         if self.setup.controller:
             self.wait_in_sync()
+
+    def cli(self, *words, **options):
+        return self.cluster.cli(*words, *self.client_options, **options)
 
     def bench(self, load):
         """Runs `gantry bench`, and returns its figures."""
         load = load | {"json": True, "watch": ",".join(str(node.pid) for node in self.nodes)}
-        began, others_before = time.monotonic(), self._others_user_seconds()
-        figures = json.loads(self.cluster.cli("bench", *option_words(load), timeout=900).stdout)
-        others = self._others_user_seconds() - others_before
-        return figures | {"others_share": others / (time.monotonic() - began) / os.cpu_count()}
+        meter = Meter(self)
+        output = self.cli("bench", *option_words(load), timeout=900).stdout
+        return json.loads(output) | meter.figures()
 
-    def _others_user_seconds(self):
-        """The machine's time in user code, less that of the cluster and the load."""
-        ticks = sum(map(int, Path("/proc/stat").read_text().split()[1:3]))
-        for process in self.cluster.processes:
-            ticks -= int(Path(f"/proc/{process.pid}/stat").read_text().split(")")[-1].split()[11])
-        return ticks / os.sysconf("SC_CLK_TCK") - os.times().children_user
+    def prepare(self, row):
+        if row.fill:
+            self.bench(row.fill)
+
+    def run(self, row, seconds, read_back=True):
+        if row.java_tools:
+            return java_tools.run(self, row.load, lambda: Meter(self))
+        timing = {"warm-up": 1, "duration": seconds, "no-read-back": not read_back}
+        return self.bench(row.load | timing) | {"rate": row.load.get("rate")}
 
     def measure_idle(self):
         """Restarts the first node on its store, and lets it settle."""
@@ -129,7 +206,7 @@ class System:
         return {"ready_ms": ready_ms, "resident_mib": resident_kib / 1024}
 
 
-class Gantry(System):
+class Gantry(RemotingSystem):
     name = "gantry"
 
     def start_nameserver(self):
@@ -146,8 +223,9 @@ class Gantry(System):
         return self.cluster.node(start=False, **settings)
 
 
-class Apache(System):
+class Apache(RemotingSystem):
     name = "apache"
+    needs_warming = True
 
     def __init__(self, setup, parent_folder, jvm_options=BROKER_JVM):
         super().__init__(setup, parent_folder)
@@ -174,17 +252,7 @@ class Apache(System):
             wait_until(lambda: count() == len(self.nodes), "Apache's in-sync set to fill", 120)
 
     def add_node(self, settings):
+        settings |= APACHE_TUNING[self.setup.flush] | APACHE_PATIENCE
         if self.setup.controller:
             settings["controllerAddr"] = self.controller_address
         return self.cluster.apache_broker(start=False, jvm_options=self.jvm_options, **settings)
-
-    @contextlib.contextmanager
-    def set_aside(self):
-        """Keeps the warm JVMs off the processors. A controller would take that for a failure."""
-        stopped = [] if self.setup.controller else self.nodes
-        for node in stopped:
-            node.freeze()
-        yield
-        for node in stopped:
-            node.thaw()
-        self.wait_until_whole()

@@ -1,58 +1,135 @@
-"""The comparison's results as Markdown tables."""
+"""The results as Markdown tables."""
 
+import re
 from statistics import median
 
-from rows import ROWS
+from figures import CPU, RATE, number, ratio, times, values
+from rows import APACHE_ROWS, CPU_TARGET, RIVAL_ROWS, RIVALS, ROWS
 
 DISTURBED_SHARE = 0.05
+COLUMNS = ["Apache", "Gantry", "Better by", "Target"]
 
 
-def number(value):
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def with_spread(values):
-    return f"{number(median(values))} ({number(min(values))} to {number(max(values))})"
+def spread(runs, path):
+    found = values(runs, path)
+    return f"{number(median(found))} ({number(min(found))}–{number(max(found))})"
 
 
 def table(header, lines):
-    if not lines:
+    rows = [header, ["---"] * len(header), *lines] if lines else []
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def compared(title, runs, path, target=None):
+    factor = ratio(runs, path)
+    verdict = f"{target:g}×{'' if factor >= target else ', **missed**'}" if target else ""
+    return [
+        title,
+        spread(runs["apache"], path),
+        spread(runs["gantry"], path),
+        times(factor),
+        verdict,
+    ]
+
+
+def measured(rows, results):
+    return [(row, results[name]) for name, row in rows.items() if name in results]
+
+
+def throughput(results):
+    lines = []
+    for row, runs in measured(APACHE_ROWS, results):
+        if not row.half_of_peak:
+            lines.append(compared(row.title, runs, RATE, row.target))
+        if row.java_tools:
+            lines.append(compared("The same run, consumed", runs, ("consumed_per_second",)))
+    return table(["Messages a second", *COLUMNS], lines)
+
+
+def cpu(results):
+    lines = [
+        compared(row.title, runs, CPU, row.target and not row.load.get("pull") and CPU_TARGET)
+        for row, runs in measured(APACHE_ROWS, results)
+        if not row.half_of_peak
+    ]
+    return table(["CPU of all nodes, µs a message", *COLUMNS], lines)
+
+
+def latency(results):
+    if not (runs := results.get("delivery")):
         return ""
-    rows = [header, ["---"] * len(header), *lines]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows) + "\n"
+    lines = [
+        compared("Send to consume, p50", runs, ("delivery_ms", "p50")),
+        compared("Send to consume, p99", runs, ("delivery_ms", "p99"), ROWS["delivery"].target),
+        compared("Send to consume, p99.9", runs, ("delivery_ms", "p99.9")),
+        compared("Send to SEND_OK, p99", runs, ("latency_ms", "p99")),
+    ]
+    return table([f"Milliseconds, at {runs['gantry'][0]['rate']:,} a second", *COLUMNS], lines)
 
 
-def compared(title, runs, figure, more_is_better=False):
-    apache, gantry = ([figure(run) for run in runs[name]] for name in ("apache", "gantry"))
-    ratio = median(gantry) / median(apache) if more_is_better else median(apache) / median(gantry)
-    return [title, with_spread(apache), with_spread(gantry), f"{ratio:.1f}x"]
+def idle(results):
+    if not (runs := results.get("idle")):
+        return ""
+    lines = [
+        compared("Resident, MiB", runs, ("resident_mib",)),
+        compared("Start to ready, ms", runs, ("ready_ms",)),
+    ]
+    return table(["An idle node", *COLUMNS[:-1]], [line[:-1] for line in lines])
+
+
+def rivals(results):
+    lines = [
+        [
+            row.title,
+            *(spread(runs[name], RATE) for name in (*RIVALS, "gantry")),
+            *(times(ratio(runs, RATE, name)) for name in RIVALS),
+        ]
+        for row, runs in measured(RIVAL_ROWS, results)
+    ]
+    return table(["Messages a second", "Kafka", "NATS", "Gantry", "To Kafka", "To NATS"], lines)
+
+
+def security(results):
+    variants = results.get("security", {})
+    lines = [
+        [
+            label,
+            spread(runs, RATE),
+            f"{median(values(runs, RATE)) / median(values(variants['Plain'], RATE)):.0%}",
+            spread(runs, CPU),
+            spread(runs, ("load_cpu_us",)),
+        ]
+        for label, runs in variants.items()
+    ]
+    header = ["Security", "Messages a second", "Of plain", "Nodes' CPU, µs", "Load's CPU, µs"]
+    return table(header, lines)
+
+
+def limits(results):
+    lines = [[title, spread(runs, RATE)] for title, runs in results.get("limits", {}).items()]
+    return table(["With no broker", "Messages a second"], lines)
+
+
+def notes(results):
+    """What a reader must know before trusting a row."""
+    lines = []
+    for name, systems in results.items():
+        for system, runs in systems.items():
+            if refused := sum(run.get("refused", 0) for run in runs):
+                lines.append(f"- Row `{name}`: {system} did not acknowledge {refused:,} sends.\n")
+            if (share := max(run.get("others_share", 0) for run in runs)) > DISTURBED_SHARE:
+                lines.append(
+                    f"- Row `{name}`: other programs took {share:.0%} of a {system} run.\n"
+                )
+    return "".join(lines)
 
 
 def render(results):
-    rates, cpu, others, notes = [], [], [], []
-    for name, runs in results["rows"].items():
-        row = ROWS[name]
-        if row.half_of_peak:
-            title = f"{row.title} ({runs['gantry'][0]['rate']:,}/s), p99 in ms"
-            others.append(compared(title, runs, lambda run: run["delivery_ms"]["p99"]))
-        else:
-            rates.append(compared(row.title, runs, lambda run: run["messages_per_second"], True))
-        cpu.append(compared(row.title, runs, lambda run: run["server_cpu_us"]))
-        for system, figures in runs.items():
-            if refused := sum(run["refused"] for run in figures):
-                notes.append(f"{row.title}: {system} did not acknowledge {refused:,} sends.\n")
-            if (share := max(run["others_share"] for run in figures)) > DISTURBED_SHARE:
-                notes.append(f"{row.title}: other programs took {share:.0%} of a {system} run.\n")
-    if idle := results.get("idle"):
-        others.append(compared("Idle node, MiB resident", idle, lambda run: run["resident_mib"]))
-        others.append(compared("Start to ready, ms", idle, lambda run: run["ready_ms"]))
-    limits = [[title, with_spread(values)] for title, values in results.get("limits", {}).items()]
+    parts = (throughput, cpu, latency, idle, rivals, security, limits, notes)
+    return {part.__name__: part(results) for part in parts}
 
-    columns = ["Apache", "Gantry", "Better by"]
-    return (
-        table(["Messages a second", *columns], rates)
-        + table(["CPU of all nodes, µs a message", *columns], cpu)
-        + table(["Other figures", *columns], others)
-        + table(["The machine's limits", "Messages a second"], limits)
-        + "".join(notes)
-    )
+
+def fill_page(page, rendered):
+    """Replaces what stands between <!-- NAME --> and <!-- end --> with that table."""
+    marked = re.compile(rf"(<!-- ({'|'.join(rendered)}) -->\n).*?(<!-- end -->)", re.DOTALL)
+    return marked.sub(lambda match: f"{match[1]}\n{rendered[match[2]]}\n{match[3]}", page)

@@ -15,8 +15,8 @@ POM = """<project><modelVersion>4.0.0</modelVersion>
 <groupId>gantry</groupId><artifactId>peers</artifactId><version>1</version>
 <dependencies>{}</dependencies></project>
 """
-DEPENDENCY = """<dependency><groupId>org.apache.rocketmq</groupId>
-<artifactId>rocketmq-{}</artifactId><version>{}</version></dependency>
+DEPENDENCY = """<dependency><groupId>{}</groupId>
+<artifactId>{}</artifactId><version>{}</version></dependency>
 """
 
 
@@ -26,12 +26,18 @@ def run_tool(command, **options):
     assert done.returncode == 0, f"{command[0]} failed:\n{done.stdout[-4000:]}{done.stderr[-4000:]}"
 
 
-def classpath(version):
-    """Returns the class path of one version, which is downloaded the first time."""
+def jars(name, artifacts):
+    """Returns a class path of (group, artifact, version)s, which are downloaded the first time."""
 
     def download(folder):
-        wanted = "".join(DEPENDENCY.format(name, version) for name in ARTIFACTS[version])
+        wanted = "".join(DEPENDENCY.format(*artifact) for artifact in artifacts)
         (folder / "pom.xml").write_text(POM.format(wanted))
         run_tool(["mvn", "-q", "-B", COPY_DEPENDENCIES, "-DoutputDirectory=lib"], cwd=folder)
 
-    return str(cached(f"rocketmq-{version}", download) / "lib" / "*")
+    return str(cached(name, download) / "lib" / "*")
+
+
+def classpath(version):
+    """Returns the class path of one version of RocketMQ."""
+    wanted = [("org.apache.rocketmq", f"rocketmq-{name}", version) for name in ARTIFACTS[version]]
+    return jars(f"rocketmq-{version}", wanted)
