@@ -1,29 +1,19 @@
 #include "nameserver/records/etcd_json.h"
 
-#include <openssl/evp.h>
-
+#include "common/base64.h"
 #include "common/memory.h"
 
 static void put_base64_field(struct buffer *out, const char *field, struct bytes value)
 {
-    uint8_t *text = allocate(value.size / 3 * 4 + 5);
-    int size = EVP_EncodeBlock(text, value.data, (int)value.size);
-    json_put_text_field(out, field, (struct bytes){text, (size_t)size});
-    free(text);
+    struct buffer text = {0};
+    base64_encode(value, &text);
+    json_put_text_field(out, field, buffer_bytes(&text));
+    buffer_free(&text);
 }
 
 bool etcd_entry_field(const struct json *entry, const char *field, struct buffer *out)
 {
-    struct bytes text = json_text_field(entry, field);
-    uint8_t *room = buffer_reserve(out, text.size);
-    if (text.size == 0)
-        return true;
-    int size = text.size % 4 ? -1 : EVP_DecodeBlock(room, text.data, (int)text.size);
-    /* OpenSSL counts the padding as bytes. */
-    for (size_t i = 1; size > 0 && i <= 2 && text.data[text.size - i] == '='; i++)
-        size--;
-    out->size += (size_t)MAX_OF(size, 0);
-    return size >= 0;
+    return base64_decode(json_text_field(entry, field), out);
 }
 
 static void put_operation(struct buffer *out, const char *key, struct bytes value)

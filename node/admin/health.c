@@ -2,36 +2,30 @@
 
 #include "common/log.h"
 
-#define STATUS_OK 200
-#define STATUS_UNAVAILABLE 503
-
-static void check_alive(void *replica, struct http_response *response)
+static void check_alive(void *replica, struct http_request *request)
 {
     (void)replica;
-    buffer_printf(&response->body, "ok\n");
+    http_reply_text(request, STATUS_OK, "ok");
 }
 
 /* A master that is cut off from its group may not know yet that it has a successor, but it does
  * know that it cannot take sends. */
-static void check_master(void *replica, struct http_response *response)
+static void check_master(void *replica, struct http_request *request)
 {
     struct error why;
     const char *master = replica_master_address(replica);
-    response->status = STATUS_UNAVAILABLE;
-    if (replica_role(replica) != ROLE_MASTER) {
-        buffer_printf(&response->body, "not the master; the master is %s\n",
-                      master ? master : "unknown");
-    } else if (!replica_may_append(replica, &why)) {
-        buffer_printf(&response->body, "the master takes no sends: %s\n", why.text);
-    } else {
-        response->status = STATUS_OK;
-        buffer_printf(&response->body, "master\n");
-    }
+    if (replica_role(replica) != ROLE_MASTER)
+        http_reply_text(request, STATUS_UNAVAILABLE, "not the master; the master is %s",
+                        master ? master : "unknown");
+    else if (!replica_may_append(replica, &why))
+        http_reply_text(request, STATUS_UNAVAILABLE, "the master takes no sends: %s", why.text);
+    else
+        http_reply_text(request, STATUS_OK, "master");
 }
 
 static const struct http_route routes[] = {
-    {"/health", check_alive},
-    {"/health/master", check_master},
+    {"/health", ROUTE_WATCHES, check_alive},
+    {"/health/master", ROUTE_WATCHES, check_master},
     {NULL},
 };
 

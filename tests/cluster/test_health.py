@@ -43,7 +43,8 @@ def test_other_requests_are_refused_and_harm_nothing(node):
     assert status == 404 and "/health/master" in text and "<b>" not in text
     assert get(port, "/health", "DELETE")[0] in (405, 501)
     assert get(port, "/health", headers={"Padding": "x" * 9000})[0] == 400
-    assert get(port, "/health", body="x")[0] == 413
+    assert get(port, "/health", body="x" * 17000)[0] == 413
+    assert get(port, "/health", "POST", body="x")[0] == 405
     assert check(node, "/health")[0] == 200
 
 

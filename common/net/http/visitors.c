@@ -1,0 +1,104 @@
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <sys/socket.h>
+
+#include "common/memory.h"
+#include "common/net/http/internal.h"
+
+#define VISITORS_MAX 256
+#define BUFFERED_MAX_BYTES (4 * (HTTP_HEADERS_MAX_BYTES + HTTP_BODY_MAX_BYTES))
+
+struct visitor {
+    struct http_visitors *all;
+    struct bufferevent *socket;
+    struct evhttp_connection *connection; /* NULL until the end of the pass that accepted it. */
+    struct task introduction;
+    bool cut;
+    TAILQ_ENTRY(visitor) link;
+};
+
+struct http_visitors {
+    struct loop *loop;
+    TAILQ_HEAD(, visitor) quietest_first;
+    size_t count;
+};
+
+static void forget(struct evhttp_connection *connection, void *arg)
+{
+    (void)connection;
+    struct visitor *visitor = arg;
+    loop_cancel(visitor->all->loop, &visitor->introduction);
+    TAILQ_REMOVE(&visitor->all->quietest_first, visitor, link);
+    visitor->all->count--;
+    free(visitor);
+}
+
+/* evhttp buffers a chunk's size line for as long as it grows. */
+static void cut_if_swollen(struct evbuffer *input, const struct evbuffer_cb_info *change, void *arg)
+{
+    if (change->n_added && evbuffer_get_length(input) > BUFFERED_MAX_BYTES)
+        shutdown(bufferevent_getfd(arg), SHUT_RDWR);
+}
+
+/* evhttp shows a connection only with its first request, but has by now made it the socket's
+ * callback argument. */
+static void introduce(void *arg)
+{
+    struct visitor *visitor = arg;
+    struct http_visitors *all = visitor->all;
+    void *connection;
+    bufferevent_getcb(visitor->socket, NULL, NULL, NULL, &connection);
+    visitor->connection = connection;
+    evhttp_connection_set_closecb(connection, forget, visitor);
+    /* The end of file makes evhttp close it, and keep a request that waits for its reply. */
+    struct visitor *other = TAILQ_FIRST(&all->quietest_first);
+    for (size_t count = all->count; count > VISITORS_MAX; count--) {
+        if (!other->cut)
+            shutdown(bufferevent_getfd(other->socket), SHUT_RDWR);
+        other->cut = true;
+        other = TAILQ_NEXT(other, link);
+    }
+}
+
+static struct bufferevent *admit(struct event_base *base, void *arg)
+{
+    struct http_visitors *all = arg;
+    struct visitor *visitor = NEW(struct visitor);
+    visitor->all = all;
+    visitor->socket = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+    INVARIANT(visitor->socket);
+    evbuffer_add_cb(bufferevent_get_input(visitor->socket), cut_if_swollen, visitor->socket);
+    visitor->introduction = (struct task){.run = introduce, .arg = visitor};
+    loop_defer(all->loop, &visitor->introduction);
+    TAILQ_INSERT_TAIL(&all->quietest_first, visitor, link);
+    all->count++;
+    return visitor->socket;
+}
+
+struct http_visitors *http_visitors_new(struct loop *loop, struct evhttp *http)
+{
+    struct http_visitors *all = NEW(struct http_visitors);
+    all->loop = loop;
+    TAILQ_INIT(&all->quietest_first);
+    evhttp_set_bevcb(http, admit, all);
+    return all;
+}
+
+void http_visitors_heard(struct http_visitors *visitors, struct evhttp_connection *connection)
+{
+    struct visitor *visitor;
+    TAILQ_FOREACH (visitor, &visitors->quietest_first, link) {
+        if (visitor->connection != connection)
+            continue;
+        TAILQ_REMOVE(&visitors->quietest_first, visitor, link);
+        TAILQ_INSERT_TAIL(&visitors->quietest_first, visitor, link);
+        return;
+    }
+}
+
+void http_visitors_free(struct http_visitors *visitors)
+{
+    while (!TAILQ_EMPTY(&visitors->quietest_first))
+        forget(NULL, TAILQ_FIRST(&visitors->quietest_first));
+    free(visitors);
+}
