@@ -7,8 +7,5 @@ cd "$(dirname "$0")/.."
 
 install_missing python3:python3 etcd:etcd-server ip:iproute2 nft:nftables
 use_python_tools
-if [[ -z ${GANTRY:-} ]]; then
-    cmake -B build >/dev/null
-    cmake --build build --target gantry -j "$(nproc)" >/dev/null
-fi
+build_gantry
 PYTHONPATH=tests/cluster exec python3 -m chaos "$@"

@@ -26,3 +26,9 @@ use_python_tools() {
     fi
     PATH=$venv/bin:$PATH
 }
+
+# Builds build/gantry, unless GANTRY names another binary.
+build_gantry() {
+    [[ -z ${GANTRY:-} ]] || return 0
+    cmake -B build >/dev/null && cmake --build build --target gantry -j "$(nproc)" >/dev/null
+}

@@ -1,0 +1,1 @@
+"""A long, light load that shows whether the servers leak. tests/soak.sh runs it."""
