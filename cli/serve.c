@@ -55,7 +55,8 @@ static enum exit_code run_nameserver(const void *values, struct arguments settin
 }
 
 #define SERVE_DETAILS                                                                              \
-    "KEY=VALUE overrides the file; docs/settings.md lists the keys.\n"                             \
+    "KEY=VALUE overrides variables such as GANTRY_LISTEN_PORT, which override the file.\n"         \
+    "'gantry settings' lists the keys.\n"                                                          \
     "SIGTERM or Ctrl-C stops it cleanly.\n"
 
 const struct command node_command = {

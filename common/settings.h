@@ -48,7 +48,8 @@ void settings_bind(struct settings *settings, const struct setting *rows, void *
 /* Makes it an error to set these keys, unless a row binds them. Apache's security settings and its
  * other store formats are refused from the start. */
 void settings_refuse(struct settings *settings, const struct refused_setting *rows);
-/* What a program does at start-up: reads the file, if path is not NULL, then each "key=value". */
+/* What a program does at start-up: reads the file, if path is not NULL, then the GANTRY_ variables,
+ * then each "key=value". */
 bool settings_load(struct settings *settings, const char *path, char *const *overrides,
                    size_t override_count, struct error *err);
 /* Java properties syntax. An error names file, line and key; an unknown key is logged. */

@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/settings/apache.h"
+#include "common/settings/environment.h"
 #include "common/settings/properties.h"
 #include "common/settings/spelling.h"
 #include "common/settings/value.h"
@@ -220,10 +221,36 @@ bool settings_read_file(struct settings *settings, const char *path, struct erro
     return ok;
 }
 
+/* The caller frees it. */
+static char *key_of_variable(const struct settings *settings, struct bytes name)
+{
+    for (size_t i = 0; i < settings->count; i++)
+        if (variable_names(name, bytes_of(settings->bindings[i].row->key)))
+            return text_duplicate(settings->bindings[i].row->key);
+    struct bytes known;
+    for (struct bytes rest = bytes_of(apache_keys); bytes_split(&rest, ' ', &known);)
+        if (variable_names(name, known))
+            return bytes_duplicate(known);
+    return variable_in_camel_case(name);
+}
+
+static bool read_environment(struct settings *settings, struct error *err)
+{
+    bool ok = true;
+    struct bytes name, value;
+    for (size_t at = 0; ok && variable_next(&at, &name, &value);) {
+        char *key = key_of_variable(settings, name), *origin = bytes_duplicate(name);
+        ok = settings_set(settings, bytes_of(key), value, origin, err);
+        free(key);
+        free(origin);
+    }
+    return ok;
+}
+
 bool settings_load(struct settings *settings, const char *path, char *const *overrides,
                    size_t override_count, struct error *err)
 {
-    if (path && !settings_read_file(settings, path, err))
+    if ((path && !settings_read_file(settings, path, err)) || !read_environment(settings, err))
         return false;
     for (size_t i = 0; i < override_count; i++) {
         const char *equals = strchr(overrides[i], '=');

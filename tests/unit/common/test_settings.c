@@ -1,5 +1,7 @@
 #include "common/settings.h"
 
+#include <stdlib.h>
+
 #include "common/log.h"
 #include "tests/unit/common/scratch.h"
 
@@ -196,8 +198,41 @@ static void a_dump_reads_back_and_has_no_secret(void **state)
     buffer_free(&dump);
 }
 
+static void the_environment_beats_the_file_and_loses_to_the_command_line(void **state)
+{
+    (void)state;
+    setenv("GANTRY_LISTEN_PORT", " 7\r", true);
+    setenv("GANTRY_brokerName", "from the environment", true);
+    setenv("GANTRY_FLUSHDISKTYPE", "async_flush", true);
+    setenv("GANTRY_WARM_MAPED_FILE_ENABLE", "", true);
+    assert_true(load(BYTES("listenPort=1\nwarmMapedFileEnable=true"), "brokerName=typed"));
+    assert_int_equal(values.port, 7);
+    assert_int_equal(values.flush, 0);
+    assert_true(values.warm);
+    assert_string_equal(values.name, "typed");
+    assert_string_equal(scratch_read("log"), "");
+    clearenv();
+}
+
+static void a_variable_is_checked_like_a_line_of_the_file(void **state)
+{
+    (void)state;
+    setenv("GANTRY_PASWORD", "hunter2", true);
+    assert_true(load(BYTES("listenPort=1"), NULL));
+    assert_contains(scratch_read("log"), "GANTRY_PASWORD: unknown setting pasword is ignored; did "
+                                         "you mean password?");
+    assert_null(strstr(scratch_read("log"), "hunter2"));
+    setenv("GANTRY_LISTEN_PORT", "tcp://x", true);
+    assert_stops(BYTES("listenPort=1"), "GANTRY_LISTEN_PORT: listenPort cannot be \"tcp://x\"");
+    clearenv();
+    setenv("GANTRY_ENABLE_DLEGER_COMMIT_LOG", "true", true);
+    assert_stops(BYTES("listenPort=1"), "cannot be honoured");
+    clearenv();
+}
+
 int main(void)
 {
+    clearenv();
     const struct CMUnitTest tests[] = {
         IN_SCRATCH(files_as_people_save_them_read_as_clean_ones),
         IN_SCRATCH(utf16_reads_in_both_byte_orders_with_or_without_a_mark),
@@ -208,6 +243,8 @@ int main(void)
         IN_SCRATCH(security_and_store_settings_are_never_ignored),
         IN_SCRATCH(a_live_update_is_all_or_nothing),
         IN_SCRATCH(a_dump_reads_back_and_has_no_secret),
+        IN_SCRATCH(the_environment_beats_the_file_and_loses_to_the_command_line),
+        IN_SCRATCH(a_variable_is_checked_like_a_line_of_the_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
