@@ -40,7 +40,7 @@ function(gantry_library name)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
-foreach(folder common store ha nameserver node cli)
+foreach(folder common store ha nameserver node cli deploy)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -1,6 +1,7 @@
 #include <signal.h>
 
 #include "cli/commands.h"
+#include "cli/describe/describe.h"
 
 /* In the order of the help text. */
 static const struct command *const commands[] = {
@@ -27,5 +28,11 @@ int main(int argc, char **argv)
 {
     /* A closed socket or pipe is an error to handle, not a reason to die. */
     signal(SIGPIPE, SIG_IGN);
-    return (int)command_dispatch(commands, argc, argv);
+    if (argc == 2 && strcmp(argv[1], "--man") == 0)
+        print_manual(commands);
+    else if (argc > 2 && strcmp(argv[1], "--complete") == 0)
+        print_completions(commands, (struct arguments){argv + 2, (size_t)argc - 2});
+    else
+        return (int)command_dispatch(commands, argc, argv);
+    return fflush(stdout) == 0 ? EXIT_OK : EXIT_FAILED;
 }

@@ -6,6 +6,7 @@
 
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/service.h"
 #include "nameserver/kv/kv.h"
 #include "nameserver/records/records.h"
 #include "nameserver/routes/routes.h"
@@ -70,6 +71,7 @@ static bool start(struct nameserver *nameserver, struct error *err)
 static void on_stop_signal(void *loop)
 {
     log_info("stopping");
+    service_notify(SERVICE_STOPPING);
     loop_stop(loop);
 }
 
@@ -84,6 +86,7 @@ static bool serve(struct nameserver *nameserver, struct error *err)
         printf("nameserver ready on %s:%" PRId64 "\n", nameserver->settings.bind_address,
                nameserver->settings.listen_port);
         (void)fflush(stdout);
+        service_notify(SERVICE_READY);
         loop_run(nameserver->loop);
     }
     server_close(nameserver->server);

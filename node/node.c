@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/service.h"
 #include "node/admin/health.h"
 #include "node/cluster/relay.h"
 #include "node/features.h"
@@ -44,6 +45,7 @@ static void report_ready(void *arg, bool heard)
                              heard ? "" : ", but no nameserver has answered yet");
     printf("%s\n%s\n", line, guarantee);
     fflush(stdout);
+    service_notify(SERVICE_READY);
     if (*node->config.node.log_folder)
         log_info("%s. %s", line, guarantee);
     free(line);
@@ -80,6 +82,7 @@ static void begin_stop(void *arg)
         return;
     node->stopping = true;
     log_info("stopping");
+    service_notify(SERVICE_STOPPING);
     features_flush(node->features);
     replica_stop(node->journal.replica, stop_loop, node->journal.loop);
 }

@@ -30,12 +30,16 @@ class Workload:
         self._group_read_to = [0] * QUEUES
         self._stopping = threading.Event()
 
-    @contextlib.contextmanager
-    def running(self):
+    def jobs(self):
         jobs = [(self._send_routed, None), (self._consume_as_group, None)]
         jobs.append((self.deferred.send, None))
         for host in self.world.hosts:
             jobs += [(self._send, host.node.address), (self._reader(), host.node.address)]
+        return jobs
+
+    @contextlib.contextmanager
+    def running(self):
+        jobs = self.jobs()
         threads = [threading.Thread(target=self._repeat, args=job, daemon=True) for job in jobs]
         for thread in threads:
             thread.start()
