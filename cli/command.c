@@ -3,7 +3,10 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "cli/shared/connecting.h"
 #include "cli/shared/grid.h"
+#include "common/access/access.h"
+#include "common/buffer.h"
 #include "common/memory.h"
 
 enum exit_code exit_code_of(const struct error *err)
@@ -18,6 +21,32 @@ enum exit_code exit_code_of(const struct error *err)
     default:
         return EXIT_FAILED;
     }
+}
+
+/* Where the connecting_options follow a command's own. */
+static size_t connecting_offset(const struct command *command)
+{
+    size_t unit = _Alignof(struct connecting_options);
+    return (command->options_size + unit - 1) / unit * unit;
+}
+
+static void add_rows(struct buffer *all, const struct option_row *rows, size_t offset)
+{
+    for (; rows && rows->name; rows++) {
+        struct option_row row = *rows;
+        row.offset += offset;
+        buffer_add(all, (struct bytes){(const uint8_t *)&row, sizeof row});
+    }
+}
+
+struct option_row *command_options(const struct command *command)
+{
+    static const struct option_row end;
+    struct buffer all = {0};
+    add_rows(&all, command->options, 0);
+    add_rows(&all, command->local ? NULL : connecting_rows, connecting_offset(command));
+    buffer_add(&all, (struct bytes){(const uint8_t *)&end, sizeof end});
+    return (struct option_row *)all.data;
 }
 
 static bool asks_for_help(const char *word)
@@ -68,7 +97,9 @@ static void print_help(const struct command *command)
     if (command->details)
         printf("\n%s", command->details);
     printf("\nOptions:\n");
-    options_print(command->options, stdout);
+    struct option_row *rows = command_options(command);
+    options_print(rows, stdout);
+    free(rows);
     if (!command->examples)
         return;
     printf("\nExamples:\n");
@@ -91,23 +122,29 @@ static enum exit_code run_command(const struct command *command, int argc, char 
 {
     struct error err = {0};
     struct arguments arguments = {0};
-    void *options = allocate_zeroed(1, MAX_OF(command->options_size, 1));
+    uint8_t *options =
+        allocate_zeroed(1, connecting_offset(command) + sizeof(struct connecting_options));
+    const void *connecting = options + connecting_offset(command);
+    struct option_row *rows = command_options(command);
     enum exit_code code = EXIT_USAGE;
 
-    enum parse_result parsed =
-        options_parse(command->options, options, argc, argv, &arguments, &err);
+    enum parse_result parsed = options_parse(rows, options, argc, argv, &arguments, &err);
     if (parsed == PARSE_HELP) {
         print_help(command);
         code = EXIT_OK;
-    } else if (parsed == PARSE_OK && check_count(command, arguments, &err)) {
+    } else if (parsed == PARSE_OK && check_count(command, arguments, &err) &&
+               (command->local || connecting_apply(connecting, &err))) {
         code = command->run(options, arguments, &err);
     }
+    free(rows);
     free(options);
 
     if (fflush(stdout) != 0 && errno != EPIPE && code == EXIT_OK) {
         error_from_errno(&err, errno, "cannot write the output");
         code = EXIT_FAILED;
     }
+    if (code != EXIT_OK && strstr(err.text, UNSIGNED_REFUSAL))
+        error_hint(&err, "set GANTRY_ACCESS_KEY and GANTRY_SECRET_KEY");
     if (code != EXIT_OK && err.text[0])
         print_problem("gantry %s: %s", command->name, err.text);
     if (code == EXIT_USAGE)

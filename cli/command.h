@@ -20,9 +20,13 @@ struct command {
     size_t max_arguments;
     const struct option_row *options; /* May be NULL. */
     size_t options_size;              /* Of the struct that the rows point into. */
+    bool local;                       /* It calls no server, or its settings say how to. */
     /* Unless it returns EXIT_OK, main prints err, if that has a text. */
     enum exit_code (*run)(const void *options, struct arguments arguments, struct error *err);
 };
+
+/* Its own rows and then those for calling a server, for the caller to free. */
+struct option_row *command_options(const struct command *command);
 
 /* EXIT_UNREACHABLE for an error of the network, else EXIT_FAILED. */
 enum exit_code exit_code_of(const struct error *err);

@@ -69,6 +69,7 @@ const struct command node_command = {
     .max_arguments = SIZE_MAX,
     .options = node_rows,
     .options_size = sizeof(struct serve_options),
+    .local = true,
     .run = run_node,
 };
 
@@ -82,5 +83,6 @@ const struct command nameserver_command = {
     .max_arguments = SIZE_MAX,
     .options = nameserver_rows,
     .options_size = sizeof(struct serve_options),
+    .local = true,
     .run = run_nameserver,
 };

@@ -71,7 +71,7 @@ static enum exit_code run(const void *values, struct arguments words, struct err
 
     struct nameserver_settings nameserver = {0};
     struct settings *table = settings_new();
-    settings_bind(table, nameserver_setting_rows, &nameserver);
+    nameserver_settings_bind(table, &nameserver);
     shown += print_table("Nameserver", table, options->markdown, words);
     settings_free(table);
     if (shown)
@@ -88,5 +88,6 @@ const struct command settings_command = {
     .max_arguments = 1,
     .options = rows,
     .options_size = sizeof(struct settings_options),
+    .local = true,
     .run = run,
 };

@@ -223,6 +223,7 @@ const struct command store_verify_command = {
     .max_arguments = 1,
     .options = verify_rows,
     .options_size = sizeof(struct store_options),
+    .local = true,
     .run = run_verify,
 };
 
@@ -235,6 +236,7 @@ const struct command store_dump_command = {
     .max_arguments = 1,
     .options = dump_rows,
     .options_size = sizeof(struct store_options),
+    .local = true,
     .run = run_dump,
 };
 
@@ -250,5 +252,6 @@ const struct command store_repair_command = {
     .max_arguments = 1,
     .options = repair_rows,
     .options_size = sizeof(struct store_options),
+    .local = true,
     .run = run_repair,
 };

@@ -114,6 +114,7 @@ static void on_accepted(void *arg, struct connection *connection)
         return;
     }
     link = link_accept(connection, replica->next_accepted_id, &link_events, replica);
+    link->access = replica->identity.access;
     replica->next_accepted_id += 2;
     TAILQ_INSERT_TAIL(&replica->links, link, entry);
 }
@@ -168,6 +169,7 @@ void links_carry_out(struct replica *replica, const struct ha_effect *effect)
     if (effect->kind == DO_CONNECT) {
         struct link *dialled =
             link_dial(replica->loop, effect->link, effect->address, &link_events, replica);
+        dialled->access = replica->identity.access;
         TAILQ_INSERT_TAIL(&replica->links, dialled, entry);
         return;
     }
@@ -198,7 +200,7 @@ void links_drop_unintroduced(struct replica *replica, int64_t now_ms)
     struct link *link;
     struct error why;
     TAILQ_FOREACH (link, &replica->links, entry) {
-        if ((link->dialled ? link->greeted : link->introduced) ||
+        if ((link->dialled ? link->admission.step == ADMITTED : link->introduced) ||
             now_ms - link->opened_ms < INTRODUCTION_MS)
             continue;
         error_set(&why, "no GantryMQ node answered there within %d ms", INTRODUCTION_MS);

@@ -4,6 +4,7 @@
  * Threads: the loop's thread only. Watchers never run from inside a call made here. */
 #pragma once
 
+#include "common/access/access.h"
 #include "common/net/loop.h"
 #include "common/remoting/server.h"
 #include "ha/settings.h"
@@ -20,6 +21,7 @@ struct identity {
     const char *bind_name;
     uint16_t ha_port;
     const char *nameservers; /* Separated by ";", and may be empty. */
+    struct access *access;   /* Whom it replicates with. May be NULL. */
 };
 
 /* Between store_open and store_recover: adds its part to the store, and its requests (status,

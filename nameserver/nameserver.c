@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "common/access/gate.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/service.h"
@@ -15,7 +16,9 @@
 struct nameserver {
     struct settings *bound;
     struct nameserver_settings settings;
+    const char *settings_path;
     struct loop *loop;
+    struct access *access;
     struct server *server;
     struct kv *kv;
     struct routes routes;
@@ -51,6 +54,12 @@ static bool start(struct nameserver *nameserver, struct error *err)
 {
     const struct nameserver_settings *settings = &nameserver->settings;
     struct server *server = nameserver->server;
+    nameserver->access =
+        access_open(nameserver->loop, &settings->access, nameserver->settings_path, err);
+    if (!nameserver->access)
+        return false;
+    access_guard(nameserver->access, server, NULL);
+    access_warn_if_exposed(nameserver->access, settings->bind_address);
     if (!server_listen(server, settings->bind_address, (uint16_t)settings->listen_port, err))
         return false;
     server_add_handlers(server, config_requests, nameserver);
@@ -94,6 +103,7 @@ static bool serve(struct nameserver *nameserver, struct error *err)
     routes_stop(&nameserver->routes);
     kv_close(nameserver->kv);
     server_free(nameserver->server);
+    access_close(nameserver->access);
     loop_free(nameserver->loop);
     return ok;
 }
@@ -101,8 +111,8 @@ static bool serve(struct nameserver *nameserver, struct error *err)
 bool nameserver_run(const char *config_path, char *const *overrides, size_t override_count,
                     struct error *err)
 {
-    struct nameserver nameserver = {.bound = settings_new()};
-    settings_bind(nameserver.bound, nameserver_setting_rows, &nameserver.settings);
+    struct nameserver nameserver = {.bound = settings_new(), .settings_path = config_path};
+    nameserver_settings_bind(nameserver.bound, &nameserver.settings);
     bool ok = settings_load(nameserver.bound, config_path, overrides, override_count, err) &&
               serve(&nameserver, err);
     settings_free(nameserver.bound);

@@ -8,7 +8,7 @@
 
 #define AT(member) offsetof(struct nameserver_settings, member)
 
-const struct setting nameserver_setting_rows[] = {
+static const struct setting rows[] = {
     {"bindAddress", SETTING_TEXT, AT(bind_address), "0.0.0.0", "The address to listen on."},
     {"listenPort", SETTING_INT, AT(listen_port), "9876", "The port for clients and brokers.",
      .min = 1, .max = 65535},
@@ -37,6 +37,13 @@ const struct setting nameserver_setting_rows[] = {
      "Starts every key in etcd, so that several clusters can share one."},
     {0},
 };
+
+void nameserver_settings_bind(struct settings *table, struct nameserver_settings *values)
+{
+    settings_bind(table, rows, values);
+    settings_bind(table, access_setting_rows, &values->access);
+    settings_bind(table, nameserver_access_setting_rows, &values->access);
+}
 
 char *nameserver_path(const char *given, const char *name)
 {

@@ -1,7 +1,7 @@
 /* nameserver/settings.h: the nameserver's settings, under Apache's keys where it has them. */
 #pragma once
 
-#include "common/settings.h"
+#include "common/access/settings.h"
 
 struct nameserver_settings {
     char *bind_address;
@@ -17,9 +17,11 @@ struct nameserver_settings {
     char *embedded_store_path;
     char *etcd_endpoints;
     char *etcd_key_prefix;
+    struct access_settings access;
 };
 
-extern const struct setting nameserver_setting_rows[];
+/* Binds every table of a nameserver's settings. */
+void nameserver_settings_bind(struct settings *table, struct nameserver_settings *values);
 
 /* The given path, or if that is empty ~/namesrv/name. The caller frees it. */
 char *nameserver_path(const char *given, const char *name);

@@ -16,6 +16,8 @@ void node_config_init(struct node_config *config)
     settings_bind(config->table, store_setting_rows, &config->store);
     settings_bind(config->table, ha_setting_rows, &config->ha);
     settings_bind(config->table, delay_setting_rows, &config->delay);
+    settings_bind(config->table, access_setting_rows, &config->access);
+    settings_bind(config->table, node_access_setting_rows, &config->access);
 }
 
 static bool open_log(const struct node_settings *settings, struct error *err)
@@ -52,6 +54,7 @@ static bool describe_identity(struct node_config *config, struct error *err)
 bool node_config_load(struct node_config *config, const char *path, char *const *overrides,
                       size_t override_count, struct error *err)
 {
+    config->path = path;
     return settings_load(config->table, path, overrides, override_count, err) &&
            node_settings_complete(&config->node, err) && ha_settings_check(&config->ha, err) &&
            describe_identity(config, err) && open_log(&config->node, err);

@@ -1,6 +1,7 @@
 /* node/config.h: all of a node's settings, read and checked, and the addresses that follow. */
 #pragma once
 
+#include "common/access/settings.h"
 #include "ha/replica.h"
 #include "node/delay/settings.h"
 #include "node/settings.h"
@@ -11,6 +12,8 @@ struct node_config {
     struct store_settings store;
     struct ha_settings ha;
     struct delay_settings delay;
+    struct access_settings access;
+    const char *path; /* Of the settings file, or NULL. */
 
     struct identity identity;
     struct host store_host; /* The advertised address, resolved for message ids. */

@@ -10,6 +10,7 @@ struct journal {
     struct loop *loop;
     struct store *store;
     struct replica *replica;
+    struct access *access;
 };
 
 /* A response code with its cause. */

@@ -8,6 +8,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/service.h"
+#include "node/access/claims.h"
 #include "node/admin/health.h"
 #include "node/cluster/relay.h"
 #include "node/features.h"
@@ -105,6 +106,18 @@ static bool listen_for_clients(struct node *node, struct error *err)
            error_context(err, "listenPort - 2, which some clients use");
 }
 
+static bool control_access(struct node *node, struct error *err)
+{
+    struct node_config *config = &node->config;
+    struct access *access = access_open(node->journal.loop, &config->access, config->path, err);
+    if (!access)
+        return false;
+    node->journal.access = config->identity.access = access;
+    access_guard(access, node->server, judge_claims);
+    access_warn_if_exposed(access, config->node.bind_name);
+    return true;
+}
+
 static bool start(struct node *node, struct error *err)
 {
     struct node_config *config = &node->config;
@@ -154,6 +167,7 @@ static bool take_down(struct node *node, struct error *err)
     if (node->journal.replica)
         replica_free(node->journal.replica);
     server_free(node->server);
+    access_close(node->journal.access);
     return ok;
 }
 
@@ -164,7 +178,7 @@ static bool serve(struct node *node, struct error *err)
     node->server = server_new(loop);
     node->role_timer = timer_new(loop, announce, node);
     loop_on_stop_signal(loop, begin_stop, node);
-    bool started = start(node, err);
+    bool started = control_access(node, err) && start(node, err);
     if (started) {
         loop_run(loop);
         stop_serving(node);

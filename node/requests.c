@@ -64,33 +64,3 @@ bool need_record(struct store *store, struct request *request, uint64_t offset,
                     (unsigned long long)offset);
     return status == READ_OK;
 }
-
-static const char hex_digits[] = "0123456789abcdef";
-
-struct bytes format_origin(const struct host *host, char room[FORWARDED_FOR_MAX_BYTES])
-{
-    uint8_t raw[FORWARDED_FOR_MAX_BYTES / 2];
-    size_t size = 2 + (host->ipv6 ? 16 : 4);
-    store_be16(raw, host->port);
-    memcpy(raw + 2, host->ip, sizeof host->ip);
-    for (size_t i = 0; i < size; i++) {
-        room[2 * i] = hex_digits[raw[i] >> 4];
-        room[2 * i + 1] = hex_digits[raw[i] & 15];
-    }
-    return (struct bytes){(uint8_t *)room, 2 * size};
-}
-
-struct host request_origin(const struct request *request)
-{
-    struct bytes text = frame_field(&request->frame, FORWARDED_FOR);
-    if (text.size != 12 && text.size != FORWARDED_FOR_MAX_BYTES)
-        return *peer_host(request->to.peer);
-    uint8_t raw[FORWARDED_FOR_MAX_BYTES / 2] = {0};
-    for (size_t i = 0; i < text.size; i++) {
-        const char *digit = memchr(hex_digits, text.data[i], 16);
-        raw[i / 2] = (uint8_t)(raw[i / 2] << 4 | (digit ? digit - hex_digits : 0));
-    }
-    struct host host = {.ipv6 = text.size == FORWARDED_FOR_MAX_BYTES, .port = load_be16(raw)};
-    memcpy(host.ip, raw + 2, sizeof host.ip);
-    return host;
-}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/json.h"
+#include "common/remoting/origin.h"
 #include "common/table.h"
 #include "node/journal.h"
 
@@ -22,10 +23,3 @@ void retry_when_warm(struct store *store, struct request *request);
  * none or to try again once the disk has been read. */
 bool need_record(struct store *store, struct request *request, uint64_t offset,
                  struct record *record, struct slice *slice);
-
-/* The field in which a forwarding node names the client: its port, then its IP, both in hex. */
-#define FORWARDED_FOR "gantryFor"
-#define FORWARDED_FOR_MAX_BYTES 36
-struct bytes format_origin(const struct host *host, char room[FORWARDED_FOR_MAX_BYTES]);
-/* Where the client is, also when another node forwarded its request. */
-struct host request_origin(const struct request *request);

@@ -346,5 +346,6 @@ const struct command cluster_command = {
     .max_arguments = SIZE_MAX,
     .options = rows,
     .options_size = sizeof(struct cluster_options),
+    .local = true,
     .run = run_cluster,
 };

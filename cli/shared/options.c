@@ -75,7 +75,7 @@ static void explain_refusal(const struct option_row *rows, const char *word, str
     else if (optopt)
         error_set(err, "unknown option '-%c'", optopt);
     else
-        error_set(err, "unknown option '%s'", word);
+        error_set(err, "unknown option '%.*s'", (int)strcspn(word, "="), word);
 }
 
 enum parse_result options_parse(const struct option_row *rows, void *values, int argc, char **argv,

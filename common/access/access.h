@@ -8,6 +8,8 @@
 #include "common/access/settings.h"
 #include "common/remoting/server.h"
 
+#define UNSIGNED_REFUSAL "access control is on, and the request has no access key and signature"
+
 struct access;
 
 /* Reads the accounts, and makes the process sign its own calls as the settings say. Fails if
@@ -35,3 +37,6 @@ enum login_result access_check_login(struct access *access, const struct host *f
 
 /* Apache's classic slaves have no credentials, so they are known by address. */
 bool access_admits_classic_slave(struct access *access, const struct host *from, struct error *err);
+/* Whether the proof is signer_prove's, by an admin account of that name. */
+bool access_accepts_proof(struct access *access, struct bytes name, const char *purpose,
+                          struct bytes facts, struct bytes proof);

@@ -6,6 +6,7 @@
 #include "common/memory.h"
 #include "common/remoting/calls.h"
 #include "common/remoting/codes.h"
+#include "common/remoting/credentials.h"
 
 #define DIAL_TIMEOUT_MS 5000
 /* A time-out after this much silence drops the connection: across a broken network a fresh one
@@ -16,6 +17,7 @@ struct client {
     struct loop *loop;
     char *address;
     struct calls calls;
+    struct credentials credentials;
     struct connection *connection;
     bool established;
     int64_t unanswered_since_ms; /* 0 if something has arrived since the last call. */
@@ -29,6 +31,7 @@ struct client {
 
 static void destroy(struct client *client)
 {
+    credentials_free(&client->credentials);
     free(client->address);
     free(client);
 }
@@ -157,6 +160,8 @@ void client_call_frame(struct client *client, const struct frame *request, int64
             connection_dial(client->loop, client->address, DIAL_TIMEOUT_MS, &events, client);
     if (done && !client->unanswered_since_ms)
         client->unanswered_since_ms = steady_ms();
+    struct signed_frame room;
+    request = credentials_sign(&client->credentials, request, &room);
     calls_send(&client->calls, client->connection, request, timeout_ms, done, arg);
 }
 

@@ -19,6 +19,7 @@ struct peer;
 struct request;
 
 enum permission {
+    NEEDS_UNSTATED, /* A row that leaves it out: access control refuses everyone. */
     NEEDS_PUB,
     NEEDS_SUB,
     NEEDS_ACCOUNT, /* Any known client. */

@@ -1,14 +1,15 @@
 #include "common/settings/apache.h"
 
-static const char no_access_control[] = "access control is not supported";
 static const char no_tls[] = "TLS is not supported";
 static const char no_rocksdb[] = "RocksDB stores are not supported";
 static const char no_light_queues[] = "light message queues are not supported";
 
 const struct refused_setting apache_refused_settings[] = {
-    {"aclEnable", "false", no_access_control},
-    {"authenticationEnabled", "false", no_access_control},
-    {"authorizationEnabled", "false", no_access_control},
+    {"aclEnable*", "false", "it is spelt aclEnable"},
+    {"authenticationEnable*", "false", "it is spelt authenticationEnabled"},
+    {"authorizationEnable*", "false", "it is spelt authorizationEnabled"},
+    {"initAuthenticationUser", NULL, "put the account in usersFile"},
+    {"innerClientAuthenticationCredentials", NULL, "use accessKey and secretKey"},
     {"useTLS", "false", no_tls},
     {"tls*", "false disabled none", no_tls},
     {"enableDLegerCommitLog", "false", "DLedger logs are not supported; see enableControllerMode"},

@@ -8,6 +8,14 @@
 
 #define DIAL_TIMEOUT_MS 3000
 
+static void release_if_admitted(struct link *link)
+{
+    if (link->admission.step != ADMITTED || link->held.size == 0)
+        return;
+    buffer_add(connection_output(link->connection), buffer_bytes(&link->held));
+    buffer_free(&link->held);
+}
+
 /* Each take_ function sets *used to 0 while it needs more input. */
 
 static bool take_greeting(struct link *link, struct bytes input, size_t *used, struct error *err)
@@ -21,8 +29,9 @@ static bool take_greeting(struct link *link, struct bytes input, size_t *used, s
     if (!ok)
         return false;
     link->greeted = true;
-    buffer_add(connection_output(link->connection), buffer_bytes(&link->held));
-    buffer_free(&link->held);
+    link->admission = (struct admission){.access = link->access, .dialled = link->dialled};
+    admission_begin(&link->admission, connection_output(link->connection));
+    release_if_admitted(link);
     *used = WIRE_GREETING_BYTES;
     return true;
 }
@@ -38,12 +47,23 @@ static bool take_data(struct link *link, struct bytes input, size_t *used, struc
                                err);
 }
 
+static bool take_credentials(struct link *link, uint32_t kind, struct bytes payload,
+                             struct error *err)
+{
+    if (!admission_take(&link->admission, kind, payload, connection_output(link->connection), err))
+        return false;
+    release_if_admitted(link);
+    return true;
+}
+
 static bool take_frame(struct link *link, struct bytes input, size_t *used, struct error *err)
 {
     struct wire_header header;
     if (input.size < WIRE_HEADER_BYTES)
         return true;
     if (!wire_get_header(input.data, &header, err))
+        return false;
+    if (!admission_screen(&link->admission, header.kind, connection_output(link->connection), err))
         return false;
     if (!link->dialled && (header.kind == MSG_DATA || header.kind == FRAME_SNAPSHOT))
         return error_set(err, "it sent log bytes that were not asked for");
@@ -53,6 +73,8 @@ static bool take_frame(struct link *link, struct bytes input, size_t *used, stru
     } else if (input.size - WIRE_HEADER_BYTES >= header.size) {
         *used = WIRE_HEADER_BYTES + header.size;
         struct bytes payload = {input.data + WIRE_HEADER_BYTES, header.size};
+        if (admission_takes(header.kind))
+            return take_credentials(link, header.kind, payload, err);
         return link->events->frame(link->arg, link, &header, payload, err);
     }
     return true;
@@ -137,7 +159,7 @@ struct link *link_accept(struct connection *connection, link_id id,
 
 struct buffer *link_output(struct link *link)
 {
-    return link->greeted ? connection_output(link->connection) : &link->held;
+    return link->admission.step == ADMITTED ? connection_output(link->connection) : &link->held;
 }
 
 void link_close(struct link *link)

@@ -6,6 +6,7 @@
 
 #include "common/net/connection.h"
 #include "ha/decide/step.h"
+#include "ha/stream/admission.h"
 #include "ha/stream/wire.h"
 
 struct link;
@@ -30,13 +31,15 @@ struct link {
 
     /* The owner's. */
     TAILQ_ENTRY(link) entry;
+    struct access *access;     /* Whom it admits. Set before the loop runs again. */
     bool introduced;           /* A HELLO has come. */
     struct log_sender *sender; /* Set once we have sent a WELCOME. */
 
     struct connection *connection;
     const struct link_events *events;
     void *arg;
-    struct buffer held;      /* Output that waits for the other side's greeting. */
+    struct admission admission;
+    struct buffer held;      /* Output that waits for the other side's greeting and proof. */
     struct wire_header data; /* What is still to come of a DATA frame. */
     bool receiving;
 };

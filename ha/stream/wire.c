@@ -55,6 +55,8 @@ static uint32_t max_payload(uint32_t kind)
         return WIRE_MAX_MAP_BYTES;
     if (kind == FRAME_SNAPSHOT)
         return WIRE_MAX_SNAPSHOT_BYTES;
+    if (kind == FRAME_CHALLENGE || kind == FRAME_PROOF)
+        return WIRE_MAX_ADMISSION_BYTES;
     return kind == MSG_DATA ? UINT32_MAX : 0;
 }
 
@@ -69,6 +71,7 @@ bool wire_get_header(const uint8_t *data, struct wire_header *header, struct err
     };
     uint32_t kind = header->kind;
     if (!(kind >= MSG_HELLO && kind <= MSG_STAND) &&
+        !(kind >= FRAME_CHALLENGE && kind <= FRAME_TURNED_AWAY) &&
         !(kind >= FRAME_WANT_DIGEST && kind <= FRAME_SNAPSHOT))
         return error_set(err, "it sent a frame of the unknown kind %" PRIu32, kind);
     if (header->size > max_payload(kind))

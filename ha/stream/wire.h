@@ -15,6 +15,7 @@
 #define WIRE_VERSION 1
 #define WIRE_GREETING_BYTES 7
 #define WIRE_HEADER_BYTES 48
+#define WIRE_MAX_ADMISSION_BYTES 512
 #define WIRE_MAX_MAP_BYTES (8u << 20)
 #define WIRE_MAX_SNAPSHOT_BYTES (1u << 30)
 
@@ -24,6 +25,10 @@ enum exchange_kind {
     FRAME_DIGEST = 33,      /* extra is their CRC-32. */
     FRAME_WANT_SNAPSHOT = 34,
     FRAME_SNAPSHOT = 35, /* offset is the first that the sender retains. */
+    /* See admission.h. */
+    FRAME_CHALLENGE = 48,
+    FRAME_PROOF = 49,
+    FRAME_TURNED_AWAY = 50,
 };
 
 struct wire_header {

@@ -188,6 +188,10 @@ static bool gate(void *arg, struct request *request)
 
     if (!relay->forwards || (relay->master && was_forwarded(request)))
         turn_away(relay, request);
+    else if (request->frame.field_count > FRAME_MAX_FIELDS - FORWARDING_FIELDS)
+        reply_error(request, RES_INVALID_PARAMETER,
+                    "a request with over %d fields is not forwarded",
+                    FRAME_MAX_FIELDS - FORWARDING_FIELDS);
     else if (relay->bytes > RELAY_MAX_BYTES)
         reply_error(request, RES_SERVICE_NOT_AVAILABLE,
                     "overloaded: too many requests are waiting for the master");

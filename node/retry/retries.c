@@ -1,6 +1,7 @@
 #include "node/retry/retries.h"
 
 #include "common/memory.h"
+#include "node/access/claims.h"
 #include "node/requests.h"
 #include "store/properties.h"
 
@@ -131,7 +132,8 @@ static void handle_send_back(void *module, struct request *request)
     if (reply_if_bad_fields(request, &reader) ||
         !need_record(journal->store, request, (uint64_t)offset, &failed, &slice))
         return;
-    if (send_back(retries, &request->frame, &failed, &refusal))
+    if (need_topic_right(journal, request, failed.topic, RIGHT_SUB, &refusal) &&
+        send_back(retries, &request->frame, &failed, &refusal))
         journal_reply_when_applied(journal, request);
     else
         reply_refusal(request, &refusal);

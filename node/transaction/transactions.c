@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "node/access/claims.h"
 #include "node/requests.h"
 #include "node/transaction/halves.h"
 #include "store/properties.h"
@@ -128,7 +129,9 @@ static void handle_end(void *module, struct request *request)
         reply_error(request, RES_ILLEGAL_OPERATION,
                     "no undecided transaction is at that offset, so nothing was changed");
     } else if (need_record(journal->store, request, half->offset, &parked, &slice)) {
-        if (end_transaction(transactions, half, &parked, &request->frame, &refusal))
+        struct bytes topic = properties_get(parked.properties, BYTES("REAL_TOPIC"));
+        if (need_topic_right(journal, request, topic, RIGHT_PUB, &refusal) &&
+            end_transaction(transactions, half, &parked, &request->frame, &refusal))
             journal_reply_when_applied(journal, request);
         else
             reply_refusal(request, &refusal);

@@ -31,6 +31,7 @@ func (r *run) receive(_ context.Context, all ...*primitive.MessageExt) (consumer
 func (r *run) consumerOptions(more ...consumer.Option) []consumer.Option {
 	return append([]consumer.Option{
 		consumer.WithNsResolver(r.resolver()),
+		consumer.WithCredentials(r.credentials()),
 		consumer.WithGroupName(r.Group),
 		consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset),
 	}, more...)

@@ -39,6 +39,12 @@ func (r *run) text(name, fallback string) string {
 	return fallback
 }
 
+// Empty without the arguments "accessKey" and "secretKey".
+func (r *run) credentials() primitive.Credentials {
+	return primitive.Credentials{AccessKey: r.text("accessKey", ""),
+		SecretKey: r.text("secretKey", ""), SecurityToken: r.text("token", "")}
+}
+
 func (r *run) messages() []*primitive.Message {
 	var messages []*primitive.Message
 	for _, given := range r.Messages {

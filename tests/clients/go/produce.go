@@ -19,6 +19,7 @@ func (r *run) resolver() primitive.NsResolver {
 func (r *run) producerOptions(more ...producer.Option) []producer.Option {
 	return append([]producer.Option{
 		producer.WithNsResolver(r.resolver()),
+		producer.WithCredentials(r.credentials()),
 		producer.WithGroupName("producer_" + r.ID),
 		producer.WithSendMsgTimeout(20 * time.Second),
 	}, more...)

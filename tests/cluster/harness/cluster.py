@@ -3,6 +3,7 @@
 import subprocess
 from pathlib import Path
 
+from .access import environment
 from .apache import CURRENT, QUICK_JVM, ApacheBroker, ApacheNameserver
 from .drivers import Driver
 from .paths import GANTRY
@@ -92,16 +93,22 @@ class Cluster:
         """Returns a driver of one of drivers.CLIENTS."""
         return Driver(self, client, **options)
 
+    def _credentials(self):
+        """Commands act as the first server that has an account."""
+        accounts = (getattr(process, "account", None) for process in self.processes)
+        return next((environment(account) for account in accounts if account), {})
+
     def cli(self, *words, stdin="", check=True, timeout=60, env=None):
         """Runs `gantry WORDS` with NAMESRV_ADDR set, and returns its CompletedProcess. The
         output is text unless `stdin` is bytes."""
+        env = {"NAMESRV_ADDR": self.namesrv} | self._credentials() | (env or {})
         done = subprocess.run(
             [GANTRY, *map(str, words)],
             input=stdin,
             text=isinstance(stdin, str),
             capture_output=True,
             cwd=self.folder,
-            env=child_environment({"NAMESRV_ADDR": self.namesrv, **(env or {})}),
+            env=child_environment(env),
             timeout=timeout,
             check=False,
         )
@@ -114,4 +121,5 @@ class Cluster:
 def wait_writable(node):
     """Waits for a SEND_OK, on a topic kept for that."""
     with node.connection_type(node.address) as client:
+        client.account = node.account
         wait_until(lambda: client.send("Probe", b"probe"), f"{node} to acknowledge a send")

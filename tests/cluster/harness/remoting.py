@@ -1,5 +1,7 @@
 """Frames and one connection of the remoting protocol."""
 
+import base64
+import hmac
 import json
 import re
 import select
@@ -95,6 +97,15 @@ class Frame:
     def json(self):
         return parse_fastjson(self.body)
 
+    def sign(self, account):
+        """Signs as the Java client does. `account` is (access key, secret key)."""
+        fields = {key: as_text(value) for key, value in self.fields.items() if value is not None}
+        fields["AccessKey"] = account[0]
+        content = "".join(fields[key] for key in sorted(fields)).encode() + self.body
+        digest = hmac.digest(account[1].encode(), content, "sha1")
+        self.fields = fields | {"Signature": base64.b64encode(digest).decode()}
+        return self
+
     def encode(self):
         fields = {key: as_text(value) for key, value in self.fields.items() if value is not None}
         header = self._binary_header(fields) if self.binary else self._json_header(fields)
@@ -148,11 +159,17 @@ class Connection:
     """A blocking connection for one thread. A time-out raises TimeoutError and a close raises
     ConnectionError. Requests may be pipelined: start() several, then finish() each."""
 
-    def __init__(self, address, binary=False, version=JAVA_5_3_3, language="JAVA", timeout=30):
+    account = None  # Set it to (access key, secret key) to sign requests.
+
+    def __init__(
+        self, address, binary=False, version=JAVA_5_3_3, language="JAVA", timeout=30, source=None
+    ):
         host, port = address.rsplit(":", 1)
         self.address, self.timeout = address, timeout
         self.style = {"binary": binary, "version": version, "language": language}
-        self.socket = socket.create_connection((host.strip("[]"), int(port)), timeout)
+        self.socket = socket.create_connection(
+            (host.strip("[]"), int(port)), timeout, source and (source, 0)
+        )
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.requests = []  # From the server, not yet taken by next_request().
         self._answers = {}
@@ -179,6 +196,8 @@ class Connection:
         self._opaque += 1
         frame = Frame(code, fields or {}, as_bytes(body), self._opaque, **self.style)
         frame.flag = ONEWAY if oneway else 0
+        if self.account:
+            frame.sign(self.account)
         self.write(frame.encode())
         return self._opaque
 

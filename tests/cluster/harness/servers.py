@@ -74,9 +74,17 @@ class Server(Process):
         self.kill()
         shutil.rmtree(self.store, ignore_errors=True)
 
-    def connect(self, **options):
-        """Returns a new connection, which is closed when the test ends."""
+    @property
+    def account(self):
+        """The server's own credentials, if its settings have them."""
+        key, secret = self.settings.get("accessKey"), self.settings.get("secretKey")
+        return (key, secret) if key and secret else None
+
+    def connect(self, account=None, **options):
+        """Returns a new connection, which is closed when the test ends. It signs as `account`,
+        or else as the server itself; account=() leaves it unsigned."""
         self._connections.append(self.connection_type(self.address, **options))
+        self._connections[-1].account = self.account if account is None else account
         return self._connections[-1]
 
     @property

@@ -156,8 +156,8 @@ static void unused_keys_warn_and_change_nothing(void **state)
 static void security_and_store_settings_are_never_ignored(void **state)
 {
     (void)state;
-    assert_stops(BYTES("aclEnable=TRUE"), "line 1: aclEnable cannot be honoured");
-    assert_stops(BYTES("AclEnable=1"), "access control");
+    assert_stops(BYTES("aclEnabled=TRUE"), "line 1: aclEnabled cannot be honoured");
+    assert_stops(BYTES("AclEnable=1"), "spelt aclEnable");
     assert_stops(BYTES("tls.server.mode=enforcing"), "TLS");
     assert_stops(BYTES("storeType=defaultRocksDB"), "RocksDB");
     assert_true(load(BYTES("aclEnable=False\ntls.server.mode=disabled\nstoreType="), NULL));

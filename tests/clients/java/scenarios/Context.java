@@ -10,14 +10,18 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CountDownLatch;
+import org.apache.rocketmq.acl.common.AclClientRPCHook;
+import org.apache.rocketmq.acl.common.SessionCredentials;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageAccessor;
 import org.apache.rocketmq.common.message.MessageExt;
+import org.apache.rocketmq.remoting.RPCHook;
 
 /** One run of a scenario: its arguments, its events, and the clients to shut down after it. */
 public final class Context implements AutoCloseable {
@@ -78,9 +82,18 @@ public final class Context implements AutoCloseable {
         return client;
     }
 
+    /** Signs with the arguments "accessKey" and "secretKey". Null without them. */
+    public RPCHook signer() {
+        if (!args.containsKey("accessKey")) {
+            return null;
+        }
+        return new AclClientRPCHook(new SessionCredentials(
+            args.getString("accessKey"), args.getString("secretKey"), text("token", null)));
+    }
+
     /** A started producer. */
     public DefaultMQProducer producer() throws Exception {
-        DefaultMQProducer producer = configure(new DefaultMQProducer("producer_" + id));
+        DefaultMQProducer producer = configure(new DefaultMQProducer("producer_" + id, signer()));
         producer.setSendMsgTimeout(number("timeoutMs", 20_000));
         producer.start();
         onClose(producer::shutdown);
@@ -89,8 +102,8 @@ public final class Context implements AutoCloseable {
 
     /** A consumer of the argument "group", to be subscribed and passed to consumeUntilStopped. */
     public DefaultMQPushConsumer pushConsumer() {
-        DefaultMQPushConsumer consumer =
-            configure(new DefaultMQPushConsumer(args.getString("group")));
+        DefaultMQPushConsumer consumer = configure(new DefaultMQPushConsumer(
+            args.getString("group"), signer(), new AllocateMessageQueueAveragely()));
         consumer.setConsumeFromWhere(
             ConsumeFromWhere.valueOf(text("start", "CONSUME_FROM_FIRST_OFFSET")));
         consumer.setConsumeTimestamp(text("startTime", consumer.getConsumeTimestamp()));

@@ -1,0 +1,14 @@
+/* cli/shared/connecting.h: the options of every command that calls a server. */
+#pragma once
+
+#include "cli/shared/options.h"
+
+struct connecting_options {
+    const char *access_key;
+    const char *secret_key;
+};
+
+extern const struct option_row connecting_rows[];
+
+/* For the whole process. What the options leave out comes from the environment. */
+bool connecting_apply(const struct connecting_options *options, struct error *err);

@@ -1,0 +1,168 @@
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+
+#include "common/access/state.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/remoting/credentials.h"
+
+#define WARN_EVERY_MS 1000
+#define LOGIN_MAX_BYTES (ACCOUNT_NAME_MAX_BYTES + 1 + SECRET_MAX_BYTES + 2)
+
+static bool take_rules(void *arg, struct rules *rules, struct error *err)
+{
+    struct access *access = arg;
+    const struct access_settings *settings = access->settings;
+    if (!*settings->secret_key) {
+        const struct account *own =
+            *settings->access_key ? table_get(&rules->accounts, bytes_of(settings->access_key))
+                                  : rules->first_admin;
+        if (!own && *settings->access_key)
+            return error_set(err,
+                             "accessKey names no account in the files, and secretKey is empty");
+        if (!own)
+            log_warn("no account is an admin, so nodes cannot replicate or register; see "
+                     "adminUsers");
+        credentials_set(own ? bytes_of(own->name) : NO_BYTES,
+                        own ? signer_secret(own->signer) : NO_BYTES);
+    }
+    rules_free(&access->rules);
+    access->rules = *rules;
+    *rules = (struct rules){0};
+    return true;
+}
+
+static bool start(struct access *access, struct loop *loop, const char *settings_path,
+                  struct error *err)
+{
+    const struct access_settings *settings = access->settings;
+    bool on = settings->acl || settings->authentication || settings->authorization;
+    if (*settings->secret_key && !*settings->access_key)
+        return error_set(err, "secretKey is set without accessKey");
+    credentials_set(bytes_of(settings->access_key), bytes_of(settings->secret_key));
+    if (on) {
+        access->files = account_files_watch(loop, settings, settings_path, take_rules, access, err);
+        return access->files &&
+               address_list_add(&access->classic_slaves, bytes_of(settings->classic_slaves), err);
+    }
+    if (*settings->acl_path || *settings->users_path)
+        log_warn("the account files are not used, since aclEnable is not set");
+    return !*settings->access_key || *settings->secret_key ||
+           error_set(err, "accessKey is set without secretKey");
+}
+
+struct access *access_open(struct loop *loop, const struct access_settings *settings,
+                           const char *settings_path, struct error *err)
+{
+    struct access *access = NEW(struct access);
+    access->settings = settings;
+    if (start(access, loop, settings_path, err))
+        return access;
+    access_close(access);
+    return NULL;
+}
+
+void access_close(struct access *access)
+{
+    if (!access)
+        return;
+    account_files_close(access->files);
+    rules_free(&access->rules);
+    address_list_free(&access->classic_slaves);
+    free(access);
+}
+
+bool access_is_on(const struct access *access)
+{
+    return access && access->files;
+}
+
+uint64_t access_refusal_count(const struct access *access)
+{
+    return access ? access->refusals : 0;
+}
+
+void access_note_refusal(struct access *access, const char *what, const struct host *from,
+                         const char *why)
+{
+    access->refusals++;
+    int64_t now_ms = steady_ms();
+    if (now_ms < access->next_warning_ms)
+        return;
+    access->next_warning_ms = now_ms + WARN_EVERY_MS;
+    char address[ADDRESS_MAX_BYTES];
+    host_format(from, address);
+    log_warn("refused \"%s\" from %s: %s", what, address, why);
+}
+
+void access_warn_if_exposed(const struct access *access, const char *bind_name)
+{
+    struct host host;
+    struct error unused;
+    if (access_is_on(access) ||
+        (*bind_name && host_resolve(bind_name, 0, &host, &unused) && host_is_loopback(&host)))
+        return;
+    log_warn("listening on %s without access control, so whoever reaches this machine may read, "
+             "send and delete; set aclEnable=true, or bindAddress=127.0.0.1",
+             *bind_name ? bind_name : "every address");
+}
+
+/* "Basic " and then base64 of "name:secret". */
+static const struct account *log_in(const struct access *access, struct bytes authorization)
+{
+    struct bytes text = bytes_trim(authorization);
+    struct bytes scheme = NO_BYTES;
+    uint8_t decoded[LOGIN_MAX_BYTES];
+    bytes_split(&text, ' ', &scheme);
+    text = bytes_trim(text);
+    if (!bytes_equal_ignoring_case(scheme, BYTES("Basic")) || text.size < 4 || text.size % 4 != 0 ||
+        text.size / 4 * 3 > sizeof decoded)
+        return NULL;
+    int size = EVP_DecodeBlock(decoded, text.data, (int)text.size);
+    size -= (text.data[text.size - 1] == '=') + (text.data[text.size - 2] == '=');
+    struct bytes secret = {decoded, (size_t)MAX_OF(size, 0)};
+    struct bytes name;
+    const struct account *account =
+        bytes_split(&secret, ':', &name) ? table_get(&access->rules.accounts, name) : NULL;
+    bool right = account && secrets_equal(secret, signer_secret(account->signer));
+    OPENSSL_cleanse(decoded, sizeof decoded);
+    return right ? account : NULL;
+}
+
+enum login_result access_check_login(struct access *access, const struct host *from,
+                                     struct bytes authorization, enum permission needs)
+{
+    if (!access_is_on(access) || address_list_has(&access->rules.trusted, from))
+        return LOGIN_OK;
+    const struct account *account = log_in(access, authorization);
+    struct error why;
+    if (account && (needs == NEEDS_ACCOUNT || account_need_admin(account, &why)))
+        return LOGIN_OK;
+    access_note_refusal(access, "HTTP", from,
+                        account ? why.text : "it has no account's name and secret");
+    return account ? LOGIN_FORBIDDEN : LOGIN_UNKNOWN;
+}
+
+bool access_admits_classic_slave(struct access *access, const struct host *from, struct error *err)
+{
+    if (!access_is_on(access) || address_list_has(&access->classic_slaves, from))
+        return true;
+    access->refusals++;
+    return error_set(err, "access control is on, and its address is not in classicSlaveAddresses");
+}
+
+bool access_accepts_proof(struct access *access, struct bytes name, const char *purpose,
+                          struct bytes facts, struct bytes proof)
+{
+    if (!access_is_on(access))
+        return true;
+    const struct account *account = name.size ? table_get(&access->rules.accounts, name) : NULL;
+    if (account && account->admin) {
+        struct seal expected = signer_prove(account->signer, purpose, facts);
+        if (secrets_equal(seal_bytes(&expected), proof))
+            return true;
+    }
+    access->refusals++;
+    return false;
+}

@@ -1,0 +1,114 @@
+#include "common/access/state.h"
+#include "common/remoting/origin.h"
+
+static const struct account anyone = {
+    .name = "", .admin = true, .topics.otherwise = ALL_RIGHTS, .groups.otherwise = ALL_RIGHTS};
+static const struct account nobody = {.name = ""};
+
+static const struct account *account_in(const struct access *access, const struct frame *frame,
+                                        const char *field)
+{
+    struct bytes name = frame_field(frame, field);
+    return name.size > 0 ? table_get(&access->rules.accounts, name) : NULL;
+}
+
+/* Only a node may say that a request comes from another address. */
+static bool check_forwarder(const struct access *access, const struct request *request,
+                            struct error *why)
+{
+    const struct frame *frame = &request->frame;
+    if (address_list_has(&access->rules.trusted, peer_host(request->to.peer)))
+        return true;
+    const struct account *node = account_in(access, frame, FORWARDER_FIELD);
+    if (node && node->admin) {
+        struct seal proof = frame_forwarding_proof(node->signer, frame);
+        if (secrets_equal(seal_bytes(&proof), frame_field(frame, FORWARDER_PROOF_FIELD)))
+            return true;
+    }
+    return error_set(why, "the node that forwarded it has no admin's accessKey and secretKey");
+}
+
+/* One answer for a wrong name and a wrong secret, and it quotes neither: they get swapped. */
+static const struct account *authenticate(const struct access *access,
+                                          const struct request *request, struct error *why)
+{
+    const struct frame *frame = &request->frame;
+    struct host from = *peer_host(request->to.peer);
+    if (frame_field(frame, FORWARDED_FOR).data) {
+        if (!check_forwarder(access, request, why))
+            return NULL;
+        from = request_origin(request);
+    }
+    if (address_list_has(&access->rules.trusted, &from))
+        return &anyone;
+    const struct account *account = account_in(access, frame, ACCESS_KEY_FIELD);
+    if (account &&
+        (address_list_has(&account->trusted, &from) ? !frame_is_ambiguous(frame)
+                                                    : frame_is_signed_by(account->signer, frame)))
+        return account;
+    if (frame_is_ambiguous(frame))
+        error_set(why, "the request gives one field two values");
+    else if (frame_field(frame, ACCESS_KEY_FIELD).size > 0)
+        error_set(why, "the access key is unknown, or the secret key is wrong");
+    else
+        error_set(why, UNSIGNED_REFUSAL);
+    return NULL;
+}
+
+bool account_need_admin(const struct account *account, struct error *why)
+{
+    return account->admin || error_set(why, "account %s is not an admin", account->name);
+}
+
+static bool authorize(const struct access *access, const struct account *account,
+                      const struct request *request, struct error *why)
+{
+    switch (request->type->needs) {
+    case NEEDS_ACCOUNT:
+        return !access->judge || access->judge(account, request, why);
+    case NEEDS_PUB:
+    case NEEDS_SUB:
+        return access->judge ? access->judge(account, request, why)
+                             : account_need_admin(account, why);
+    case NEEDS_ADMIN:
+        return account_need_admin(account, why);
+    default:
+        return error_set(why, "no rule allows this request");
+    }
+}
+
+static bool is_open_to_all(const struct access *access, int code)
+{
+    return access->settings->anonymous_routes &&
+           (code == REQ_GET_ROUTEINFO_BY_TOPIC || code == REQ_GET_BROKER_CLUSTER_INFO);
+}
+
+static bool gate(void *arg, struct request *request)
+{
+    struct access *access = arg;
+    if (is_open_to_all(access, request->type->code))
+        return true;
+    struct error why;
+    const struct account *account = authenticate(access, request, &why);
+    if (account && authorize(access, account, request, &why))
+        return true;
+    access_note_refusal(access, request->type->name, peer_host(request->to.peer), why.text);
+    reply_error(request, RES_NO_PERMISSION, "no permission: %s", why.text);
+    return false;
+}
+
+void access_guard(struct access *access, struct server *server, claims_judge *judge)
+{
+    access->judge = judge;
+    if (access_is_on(access))
+        server_add_gate(server, gate, access);
+}
+
+const struct account *access_caller(const struct access *access, const struct request *request)
+{
+    if (!access_is_on(access))
+        return &anyone;
+    struct error unused;
+    const struct account *account = authenticate(access, request, &unused);
+    return account ? account : &nobody;
+}

@@ -1,0 +1,91 @@
+#include "common/access/rules.h"
+
+#include "common/memory.h"
+#include "common/settings/properties.h"
+
+static void account_free(void *value)
+{
+    struct account *account = value;
+    free(account->name);
+    signer_free(account->signer);
+    address_list_free(&account->trusted);
+    table_clear(&account->topics.by_name, NULL);
+    table_clear(&account->groups.by_name, NULL);
+    free(account);
+}
+
+void rules_free(struct rules *rules)
+{
+    table_clear(&rules->accounts, account_free);
+    address_list_free(&rules->trusted);
+    rules->first_admin = NULL;
+}
+
+struct account *rules_add_account(struct rules *rules, struct bytes name, struct bytes secret,
+                                  bool admin, struct error *err)
+{
+    if (name.size == 0 || name.size > ACCOUNT_NAME_MAX_BYTES || memchr(name.data, 0, name.size)) {
+        error_set(err, "an account needs a name of 1 to %d bytes", ACCOUNT_NAME_MAX_BYTES);
+    } else if (secret.size == 0 || secret.size > SECRET_MAX_BYTES) {
+        error_set(err, "an account needs a secret of 1 to %d bytes", SECRET_MAX_BYTES);
+    } else if (table_get(&rules->accounts, name)) {
+        error_set(err, "an earlier account has the same name");
+    } else {
+        struct account *account = NEW(struct account);
+        account->name = bytes_duplicate(name);
+        account->signer = signer_new(secret);
+        account->admin = admin;
+        table_put(&rules->accounts, name, account);
+        if (admin && !rules->first_admin)
+            rules->first_admin = account;
+        return account;
+    }
+    return NULL;
+}
+
+bool grants_add(struct grants *grants, struct bytes name, unsigned rights)
+{
+    static unsigned values[ALL_RIGHTS + 1] = {0, RIGHT_PUB, RIGHT_SUB, ALL_RIGHTS};
+    return !table_put(&grants->by_name, name, &values[rights]);
+}
+
+bool grants_allow(const struct grants *grants, struct bytes name, enum right right)
+{
+    const unsigned *listed = grants->by_name.count ? table_get(&grants->by_name, name) : NULL;
+    return (listed ? *listed : grants->otherwise) & right;
+}
+
+struct users_reading {
+    struct rules *rules;
+    struct bytes admins;
+};
+
+static bool is_listed(struct bytes list, struct bytes name)
+{
+    struct bytes item;
+    while (bytes_split(&list, ',', &item))
+        if (bytes_equal(bytes_trim(item), name) || bytes_equal(bytes_trim(item), BYTES("*")))
+            return true;
+    return false;
+}
+
+static bool add_user(void *context, struct bytes name, struct bytes secret, size_t line,
+                     struct error *err)
+{
+    (void)line;
+    const struct users_reading *reading = context;
+    struct account *account = rules_add_account(reading->rules, name, properties_file_trim(secret),
+                                                is_listed(reading->admins, name), err);
+    if (!account)
+        return false;
+    account->topics.otherwise = ALL_RIGHTS;
+    account->groups.otherwise = ALL_RIGHTS;
+    return true;
+}
+
+bool rules_add_users(struct rules *rules, struct bytes properties, struct bytes admins,
+                     struct error *err)
+{
+    struct users_reading reading = {rules, admins};
+    return properties_file_parse(properties, add_user, &reading, err);
+}

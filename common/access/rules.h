@@ -1,0 +1,55 @@
+/* common/access/rules.h: accounts and their rights, and the two kinds of file that hold them.
+ * Errors name a line and never quote it, as any text in these files may be a secret. */
+#pragma once
+
+#include "common/access/addresses.h"
+#include "common/remoting/signature.h"
+#include "common/table.h"
+
+#define ACCOUNT_NAME_MAX_BYTES 255
+#define SECRET_MAX_BYTES 1024
+#define RULES_FILE_MAX_BYTES (8u << 20)
+/* Accounts, permissions and addresses together. */
+#define RULES_MAX_ENTRIES 500000
+
+enum right {
+    RIGHT_PUB = 1,
+    RIGHT_SUB = 2
+};
+#define ALL_RIGHTS (RIGHT_PUB | RIGHT_SUB)
+
+/* The rights on topics, or on groups. */
+struct grants {
+    struct table by_name; /* Of unsigned. */
+    unsigned otherwise;
+};
+
+struct account {
+    char *name;
+    struct signer *signer;
+    bool admin;
+    struct address_list trusted; /* From these it needs no signature. */
+    struct grants topics;
+    struct grants groups;
+};
+
+/* A zeroed one is empty. */
+struct rules {
+    struct table accounts;
+    struct address_list trusted; /* These may do anything, without an account. */
+    const struct account *first_admin;
+};
+
+/* Each adds a file's accounts. After a failure the rules are good only for rules_free. */
+bool rules_add_plain_acl(struct rules *rules, struct bytes yaml, struct error *err);
+/* admins lists names, split by commas, or is "*". */
+bool rules_add_users(struct rules *rules, struct bytes properties, struct bytes admins,
+                     struct error *err);
+void rules_free(struct rules *rules);
+
+/* A new account that may do nothing yet. */
+struct account *rules_add_account(struct rules *rules, struct bytes name, struct bytes secret,
+                                  bool admin, struct error *err);
+/* False if the name has its rights already. */
+bool grants_add(struct grants *grants, struct bytes name, unsigned rights);
+bool grants_allow(const struct grants *grants, struct bytes name, enum right right);

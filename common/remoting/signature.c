@@ -1,0 +1,238 @@
+#include "common/remoting/signature.h"
+
+#include <openssl/core_names.h>
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+
+#include "common/memory.h"
+#include "common/remoting/origin.h"
+
+/* A call into OpenSSL costs more than copying a field, so small pieces go in together. */
+#define GATHER_BYTES 1024
+
+struct signer {
+    struct buffer secret;
+    EVP_MAC_CTX *for_signatures; /* Both are made on first use, and keep the prepared key. */
+    EVP_MAC_CTX *for_proofs;
+};
+
+/* Fields that a seal may leave out. */
+enum field_kind {
+    FIELD_SIGNATURE = 1,
+    FIELD_PROOF = 2,
+    FIELD_FORWARDING = 4,
+    FIELD_ZONE = 8,     /* Java adds these after it has signed. */
+    FIELD_OPTIONAL = 16 /* Some clients sign these, and some do not. */
+};
+#define NEVER_SIGNED (FIELD_SIGNATURE | FIELD_PROOF | FIELD_FORWARDING)
+
+struct ordered_fields {
+    const struct field *items[SIGNED_MAX_FIELDS];
+    size_t count;
+    unsigned kinds_seen;
+    bool ambiguous;
+};
+
+struct signer *signer_new(struct bytes secret)
+{
+    INVARIANT(secret.size > 0);
+    struct signer *signer = NEW(struct signer);
+    buffer_add(&signer->secret, secret);
+    return signer;
+}
+
+void signer_free(struct signer *signer)
+{
+    if (!signer)
+        return;
+    EVP_MAC_CTX_free(signer->for_signatures);
+    EVP_MAC_CTX_free(signer->for_proofs);
+    OPENSSL_cleanse(signer->secret.data, signer->secret.size);
+    buffer_free(&signer->secret);
+    free(signer);
+}
+
+struct bytes signer_secret(const struct signer *signer)
+{
+    return buffer_bytes(&signer->secret);
+}
+
+static EVP_MAC_CTX *begin(const struct signer *signer, EVP_MAC_CTX **kept, const char *digest)
+{
+    if (*kept) {
+        INVARIANT(EVP_MAC_init(*kept, NULL, 0, NULL));
+        return *kept;
+    }
+    EVP_MAC *hmac = EVP_MAC_fetch(NULL, "HMAC", NULL);
+    INVARIANT(hmac);
+    *kept = EVP_MAC_CTX_new(hmac);
+    EVP_MAC_free(hmac);
+    OSSL_PARAM parameters[] = {
+        OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, (char *)digest, 0),
+        OSSL_PARAM_construct_end()};
+    INVARIANT(*kept && EVP_MAC_init(*kept, signer->secret.data, signer->secret.size, parameters));
+    return *kept;
+}
+
+static void absorb(EVP_MAC_CTX *mac, struct bytes piece)
+{
+    INVARIANT(piece.size == 0 || EVP_MAC_update(mac, piece.data, piece.size));
+}
+
+static struct seal end(EVP_MAC_CTX *mac, struct bytes last)
+{
+    uint8_t digest[32];
+    size_t size = 0;
+    absorb(mac, last);
+    INVARIANT(EVP_MAC_final(mac, digest, &size, sizeof digest));
+    struct seal seal;
+    seal.size = (size_t)EVP_EncodeBlock(seal.text, digest, (int)size);
+    return seal;
+}
+
+static unsigned kind_of(struct bytes key)
+{
+    if (key.size < BYTES(FORWARDER_FIELD).size)
+        return 0;
+    if (bytes_equal(key, BYTES(SIGNATURE_FIELD)))
+        return FIELD_SIGNATURE;
+    if (bytes_equal(key, BYTES(FORWARDER_PROOF_FIELD)))
+        return FIELD_PROOF;
+    if (bytes_equal(key, BYTES(FORWARDED_FOR)) || bytes_equal(key, BYTES(FORWARDER_FIELD)))
+        return FIELD_FORWARDING;
+    if (bytes_equal(key, BYTES("__ZONE_NAME")) || bytes_equal(key, BYTES("__ZONE_MODE")))
+        return FIELD_ZONE;
+    if (bytes_equal(key, BYTES("SecurityToken")) || bytes_equal(key, BYTES("_UNIQUE_KEY_QUERY")))
+        return FIELD_OPTIONAL;
+    return 0;
+}
+
+static int compare_keys(struct bytes a, struct bytes b)
+{
+    for (size_t i = 0; i < a.size && i < b.size; i++)
+        if (a.data[i] != b.data[i])
+            return a.data[i] - b.data[i];
+    return (a.size > b.size) - (a.size < b.size);
+}
+
+/* Java's binary header has every field twice once it is signed. A repeat counts once. */
+static void order_fields(const struct frame *frame, struct ordered_fields *out)
+{
+    INVARIANT(frame->field_count <= SIGNED_MAX_FIELDS);
+    out->count = 0;
+    out->kinds_seen = 0;
+    out->ambiguous = false;
+    for (size_t i = 0; i < frame->field_count; i++) {
+        const struct field *field = &frame->fields[i];
+        size_t at = out->count;
+        int order = -1;
+        while (at > 0 && (order = compare_keys(out->items[at - 1]->key, field->key)) > 0)
+            at--;
+        if (order == 0) {
+            out->ambiguous |= !bytes_equal(out->items[at - 1]->value, field->value);
+            continue;
+        }
+        for (size_t to = out->count++; to > at; to--)
+            out->items[to] = out->items[to - 1];
+        out->items[at] = field;
+        out->kinds_seen |= kind_of(field->key);
+    }
+}
+
+static struct seal sign(struct signer *signer, const struct ordered_fields *fields,
+                        unsigned left_out, struct bytes body)
+{
+    EVP_MAC_CTX *mac = begin(signer, &signer->for_signatures, "SHA1");
+    uint8_t gathered[GATHER_BYTES];
+    size_t size = 0;
+    for (size_t i = 0; i < fields->count; i++) {
+        struct bytes value = fields->items[i]->value;
+        if (value.size == 0 || kind_of(fields->items[i]->key) & left_out)
+            continue;
+        if (value.size <= sizeof gathered - size) {
+            memcpy(gathered + size, value.data, value.size);
+            size += value.size;
+        } else {
+            absorb(mac, (struct bytes){gathered, size});
+            absorb(mac, value);
+            size = 0;
+        }
+    }
+    absorb(mac, (struct bytes){gathered, size});
+    return end(mac, body);
+}
+
+struct seal frame_signature(struct signer *signer, const struct frame *frame)
+{
+    struct ordered_fields fields;
+    order_fields(frame, &fields);
+    return sign(signer, &fields, NEVER_SIGNED, frame->body);
+}
+
+bool frame_is_signed_by(struct signer *signer, const struct frame *frame)
+{
+    static const unsigned ways[] = {0, FIELD_ZONE, FIELD_OPTIONAL};
+    struct bytes given = frame_field(frame, SIGNATURE_FIELD);
+    struct ordered_fields fields;
+    order_fields(frame, &fields);
+    for (size_t i = 0; i < COUNT_OF(ways) && given.size > 0 && !fields.ambiguous; i++) {
+        if (ways[i] && !(fields.kinds_seen & ways[i]))
+            continue;
+        struct seal seal = sign(signer, &fields, NEVER_SIGNED | ways[i], frame->body);
+        if (secrets_equal(seal_bytes(&seal), given))
+            return true;
+    }
+    return false;
+}
+
+bool frame_is_ambiguous(const struct frame *frame)
+{
+    struct ordered_fields fields;
+    order_fields(frame, &fields);
+    return fields.ambiguous;
+}
+
+static void absorb_counted(EVP_MAC_CTX *mac, struct bytes piece)
+{
+    uint8_t count[4];
+    store_be32(count, (uint32_t)piece.size);
+    absorb(mac, (struct bytes){count, sizeof count});
+    absorb(mac, piece);
+}
+
+static EVP_MAC_CTX *begin_proof(struct signer *signer, const char *purpose)
+{
+    EVP_MAC_CTX *mac = begin(signer, &signer->for_proofs, "SHA256");
+    absorb_counted(mac, bytes_of(purpose));
+    return mac;
+}
+
+struct seal frame_forwarding_proof(struct signer *signer, const struct frame *frame)
+{
+    struct ordered_fields fields;
+    order_fields(frame, &fields);
+    EVP_MAC_CTX *mac = begin_proof(signer, "forwarding");
+    uint8_t code[4];
+    store_be32(code, (uint32_t)frame->code);
+    absorb(mac, (struct bytes){code, sizeof code});
+    absorb_counted(mac, frame->body);
+    for (size_t i = 0; i < fields.count; i++) {
+        const struct field *field = fields.items[i];
+        /* A binary header cannot carry what is empty. */
+        if (field->key.size == 0 || field->value.size == 0 || kind_of(field->key) == FIELD_PROOF)
+            continue;
+        absorb_counted(mac, field->key);
+        absorb_counted(mac, field->value);
+    }
+    return end(mac, NO_BYTES);
+}
+
+struct seal signer_prove(struct signer *signer, const char *purpose, struct bytes facts)
+{
+    return end(begin_proof(signer, purpose), facts);
+}
+
+bool secrets_equal(struct bytes a, struct bytes b)
+{
+    return a.size == b.size && CRYPTO_memcmp(a.data, b.data, a.size) == 0;
+}
