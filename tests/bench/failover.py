@@ -26,6 +26,8 @@ from harness.groups import CONTROLLER_MODE
 
 NODES, QUEUES, GROUP = 3, 4, "broker-a"
 PATIENCE_S = 180
+# A run with no SEND_OK this long after the fault counts as that long, and as given up.
+GIVE_UP_S = 70
 # How long the client runs before the fault, and after its first SEND_OK since.
 SETTLE_S = 1
 GUARANTEES = CONTROLLER_MODE | {
@@ -75,7 +77,8 @@ class Apache:
             controllerStorePath=cluster.folder / "controller",
         )
         settings = GUARANTEES | {"controllerAddr": self.controller, "allAckInSyncStateSet": True}
-        settings |= {"totalReplicas": NODES, "inSyncReplicas": 2}
+        # Its idle timer threads take a share of a core, and play no part in a failover.
+        settings |= {"totalReplicas": NODES, "inSyncReplicas": 2, "timerWheelEnable": False}
         self.nodes = [cluster.apache_broker(**settings) for _ in range(NODES)]
 
     def ask_controller(self, code, fields=None, body=b""):
@@ -146,11 +149,24 @@ def healthy_master(system):
     return wait_until(whole, "a master with every node in sync", PATIENCE_S, interval=0.2)
 
 
-def wait_for_send_after(run, time_ms):
+def wait_for_send_after(run, time_ms, timeout=PATIENCE_S):
     def sent():
         return any(event["startedMs"] > time_ms for event in run.events("progress"))
 
-    wait_until(sent, "a SEND_OK", PATIENCE_S, interval=0.25)
+    wait_until(sent, "a SEND_OK", timeout, interval=0.25)
+
+
+def see_through(system, run, fault, master):
+    """Returns whether the client got to send again."""
+    try:
+        wait_for_send_after(run, now_ms(), GIVE_UP_S)
+    except AssertionError:
+        return False
+    # A handover goes on after its command returns.
+    if fault.strike is hand_over:
+        wait_until(lambda: healthy_master(system) is not master, "a new master", PATIENCE_S, 0.2)
+    wait_for_send_after(run, now_ms() + SETTLE_S * 1000)
+    return True
 
 
 def longest_pause_ms(times_ms, fault_ms):
@@ -175,11 +191,7 @@ def measure(system, driver, fault, topic):
 
     fault_ms = now_ms()
     fault.strike(system, master)
-    wait_for_send_after(run, now_ms())
-    # A handover goes on after its command returns, so see it through.
-    if fault.strike is hand_over:
-        wait_until(lambda: healthy_master(system) is not master, "a new master", PATIENCE_S, 0.2)
-    wait_for_send_after(run, now_ms() + SETTLE_S * 1000)
+    given_up_ms = [] if see_through(system, run, fault, master) else [now_ms()]
     summary = run.stop().events("summary")[0]
 
     if master.running:
@@ -188,7 +200,8 @@ def measure(system, driver, fault, topic):
         master.start()
     acknowledged = summary["acknowledged"]
     return {
-        "pause_ms": longest_pause_ms([at for at, *_ in acknowledged], fault_ms),
+        "pause_ms": longest_pause_ms([at for at, *_ in acknowledged] + given_up_ms, fault_ms),
+        "given_up": len(given_up_ms),
         "failed_sends": summary["failures"],
         "last_error": summary["lastError"][:120],
         "lost": count_lost(healthy_master(system), topic, acknowledged),
@@ -218,7 +231,9 @@ def run_system(kind, names, runs, balanced):
 
 def print_row(system, fault, results):
     pauses = [result["pause_ms"] for result in results]
-    totals = [sum(result[key] for result in results) for key in ("failed_sends", "lost")]
+    totals = [
+        sum(result[key] for result in results) for key in ("given_up", "failed_sends", "lost")
+    ]
     cells = [system, fault, len(results), round(statistics.median(pauses)), max(pauses), *totals]
     print("|", " | ".join(map(str, [*cells, f"{os.getloadavg()[0]:.1f}"])), "|", flush=True)
 
@@ -231,8 +246,10 @@ def main():
     parser.add_argument("--apache-runs", type=int, help="if they differ; each takes a minute")
     options = parser.parse_args()
 
-    print("| System | Fault | Runs | Median ms | Worst ms | Failed sends | Lost | Load |")
-    print("|---|---|---|---|---|---|---|---|", flush=True)
+    print(
+        "| System | Fault | Runs | Median ms | Worst ms | Given up | Failed sends | Lost | Load |"
+    )
+    print("|---|---|---|---|---|---|---|---|---|", flush=True)
     lost = 0
     for system, balanced in itertools.product(options.systems, (False, True)):
         names = [name for name in options.faults if FAULTS[name].balanced == balanced]
