@@ -29,3 +29,18 @@ foreach(source ${programs})
   add_test(NAME ${name} COMMAND ${name})
   add_dependencies(unit_tests ${name})
 endforeach()
+
+# The real store and features, with the linker giving them simulated time and roles.
+file(GLOB sources CONFIGURE_DEPENDS features/*.c)
+add_executable(sim_features ${sources})
+target_link_libraries(sim_features gantry_node store_support)
+foreach(call wall_ms steady_ms timer_new timer_once timer_every timer_stop timer_free replica_role
+             replica_term replica_may_append replica_watch registration_when_told store_warm
+             store_look_up fsync fdatasync syncfs)
+  target_link_options(sim_features PRIVATE -Wl,--wrap=${call})
+endforeach()
+add_test(NAME sim_features COMMAND sim_features)
+if(GANTRY_SANITIZE)
+  set_tests_properties(sim_features PROPERTIES ENVIRONMENT SIM_SEEDS=10)
+endif()
+add_dependencies(unit_tests sim_features)

@@ -1,0 +1,84 @@
+/* A delayed message arrives once and never early, unless it was recalled. */
+#include <stdio.h>
+
+#include "tests/sim/features/model.h"
+
+#define TOPIC "Delayed"
+#define LONGEST_MS 3000
+
+static struct delayed {
+    int64_t not_before_ms;
+    bool acknowledged;
+    bool recall_asked;
+    bool recalled;
+    char handle[256];
+} messages[STEPS];
+static int count;
+
+static void reset(void)
+{
+    memset(messages, 0, sizeof messages);
+    count = 0;
+}
+
+static void sent(struct pair *pair, int number, int code, const struct frame *response)
+{
+    (void)pair;
+    struct delayed *message = &messages[number];
+    message->acknowledged = code == RES_SUCCESS;
+    struct bytes handle = message->acknowledged ? frame_field(response, "recallHandle") : NO_BYTES;
+    if (handle.size)
+        (void)snprintf(message->handle, sizeof message->handle, "%.*s", BYTES_ARG(handle));
+}
+
+static void recalled(struct pair *pair, int number, int code, const struct frame *response)
+{
+    (void)pair, (void)response;
+    messages[number].recalled |= code == RES_SUCCESS;
+}
+
+static void recall(struct pair *pair, int number)
+{
+    struct fields fields = {0};
+    fields_add(&fields, "topic", BYTES(TOPIC));
+    fields_add(&fields, "recallHandle", bytes_of(messages[number].handle));
+    messages[number].recall_asked = true;
+    ask(pair, REQ_RECALL_MESSAGE, &fields, "", number, recalled);
+}
+
+static void act(struct pair *pair)
+{
+    int recent = count - 1 - pair_draw(pair, 6);
+    if (recent >= 0 && messages[recent].handle[0] && pair_draw(pair, 2)) {
+        recall(pair, recent);
+        return;
+    }
+    int level = pair_draw(pair, 5) - 2;
+    int delay_ms = level > 0 ? 1000 * level : 1 + pair_draw(pair, LONGEST_MS);
+    char properties[64];
+    (void)snprintf(properties, sizeof properties, "%s\001%d\002",
+                   level > 0 ? "DELAY" : "TIMER_DELAY_MS", level > 0 ? level : delay_ms);
+    messages[count].not_before_ms = wall_ms() + delay_ms;
+    send_numbered(pair, TOPIC, count++, properties, sent);
+}
+
+static int finish(struct pair *pair)
+{
+    struct stored stored[STEPS];
+    int acknowledged = 0;
+    run_healthy(pair, LONGEST_MS + 1000);
+    read_stored(pair, TOPIC, stored);
+    for (int i = 0; i < count; i++) {
+        const struct delayed *message = &messages[i];
+        int copies = stored[i].copies;
+        EXPECT(pair, copies <= 1, "a delayed message arrived twice");
+        EXPECT(pair, !copies || stored[i].store_ms >= message->not_before_ms, "one came early");
+        EXPECT(pair, !copies || !message->recalled, "a recalled message arrived");
+        EXPECT(pair, copies || !message->acknowledged || message->recall_asked,
+               "a delayed message was lost");
+        acknowledged += message->acknowledged;
+    }
+    return acknowledged;
+}
+
+const struct model delay_model = {TOPIC, "", reset, act, finish};

@@ -1,0 +1,91 @@
+/* Runs the messaging features through crashes and failovers. SIM_SEEDS says how many seeds, and
+ * SIM_SEED the first. */
+#include <stdio.h>
+
+#include "tests/sim/features/model.h"
+
+static const struct model *const models[] = {&delay_model, &transaction_model, &lock_model,
+                                             &pop_model, &duplicate_model};
+
+static void succeeded(struct pair *pair, int number, int code, const struct frame *response)
+{
+    (void)number, (void)response;
+    EXPECT(pair, code == RES_SUCCESS, "a topic or group could not be made");
+}
+
+static void prepare(struct pair *pair)
+{
+    for (size_t i = 0; i < COUNT_OF(models); i++) {
+        struct fields fields = {0};
+        fields_add(&fields, "topic", bytes_of(models[i]->topic));
+        fields_add_int(&fields, "readQueueNums", 1);
+        fields_add_int(&fields, "writeQueueNums", 1);
+        fields_add_int(&fields, "perm", 6);
+        fields_add(&fields, "attributes", bytes_of(models[i]->attributes));
+        ask(pair, REQ_UPDATE_AND_CREATE_TOPIC, &fields, "", 0, succeeded);
+        models[i]->reset();
+    }
+    ask(pair, REQ_UPDATE_AND_CREATE_SUBSCRIPTIONGROUP, NULL,
+        "{\"groupName\":\"" GROUP "\",\"retryMaxTimes\":1000}", 0, succeeded);
+    pair_replicate(pair, true);
+}
+
+/* Each seed dwells on one feature, so that its requests meet each other and the faults. */
+static void step(struct pair *pair)
+{
+    int dice = pair_draw(pair, 100);
+    if (dice < 40)
+        models[pair->seed % COUNT_OF(models)]->act(pair);
+    else if (dice < 55)
+        models[pair_draw(pair, COUNT_OF(models))]->act(pair);
+    else if (dice < 75)
+        pair_replicate(pair, false);
+    else if (dice < 92)
+        pair_pass_time(pair, pair_draw(pair, 500));
+    else if (dice < 95)
+        store_checkpoint_soon(pair->hosts[pair_draw(pair, 2)].journal.store);
+    else if (dice < 96)
+        sim_host_crash(pair->slave);
+    else
+        pair_fail_over(pair);
+    pair_settle(pair);
+}
+
+static int64_t from_environment(const char *name, int64_t fallback)
+{
+    const char *text = getenv(name);
+    assert_true(!text || bytes_to_int(bytes_of(text), &fallback));
+    return fallback;
+}
+
+static void guarantees_hold_through_crashes_and_failovers(void **state)
+{
+    (void)state;
+    int64_t first = from_environment("SIM_SEED", 1);
+    int64_t seeds = from_environment("SIM_SEEDS", getenv("SIM_SEED") ? 1 : 50);
+    int64_t failovers = 0, cut_tails = 0, trials[COUNT_OF(models)] = {0};
+    for (int64_t seed = first; seed < first + seeds; seed++) {
+        static struct pair pair;
+        pair_create(&pair, (uint64_t)seed);
+        prepare(&pair);
+        for (int i = 0; i < STEPS; i++)
+            step(&pair);
+        for (size_t i = 0; i < COUNT_OF(models); i++)
+            trials[i] += models[i]->finish(&pair);
+        failovers += pair.term - 1;
+        cut_tails += pair.cut_tails;
+        pair_destroy(&pair);
+    }
+    printf("%d seeds, %d failovers, %d tails cut\n", (int)seeds, (int)failovers, (int)cut_tails);
+    for (size_t i = 0; i < COUNT_OF(models); i++) {
+        printf("%s: %d trials\n", models[i]->topic, (int)trials[i]);
+        assert_true(trials[i] > 0 || seeds < (int64_t)COUNT_OF(models));
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(guarantees_hold_through_crashes_and_failovers)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,29 @@
+/* A master and a slave. The simulator copies their log, confirms it and changes their roles, as
+ * replication may: nothing confirmed is lost, and anything else can be. */
+#pragma once
+
+#include "tests/sim/features/host.h"
+
+struct pair {
+    struct loop *loop;
+    struct sim_host hosts[2];
+    struct sim_host *master;
+    struct sim_host *slave;
+    uint64_t seed;
+    uint64_t random;
+    int64_t term;
+    int cut_tails;
+};
+
+void pair_create(struct pair *pair, uint64_t seed);
+void pair_destroy(struct pair *pair);
+/* From 0 to below the limit. */
+int pair_draw(struct pair *pair, int limit);
+
+/* Runs the nodes until they have done all that they can without time or replication. */
+void pair_settle(struct pair *pair);
+void pair_pass_time(struct pair *pair, int64_t ms);
+/* Copies and confirms some of the log, or with all set everything. */
+void pair_replicate(struct pair *pair, bool all);
+/* Ends the master's term, perhaps by a crash. Either node leads next. */
+void pair_fail_over(struct pair *pair);

@@ -1,0 +1,115 @@
+/* A popped message stays invisible for its time, and comes back unless it was acknowledged. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "tests/sim/features/model.h"
+
+#define TOPIC "Popped"
+#define LONGEST_MS 3000
+
+static struct job {
+    bool stored;
+    int64_t queue_offset;
+    int64_t pop_ms;
+    int64_t visible_ms;
+    bool ack_asked;
+    bool done;
+} jobs[STEPS];
+static int count, deliveries, redeliveries;
+
+static void reset(void)
+{
+    memset(jobs, 0, sizeof jobs);
+    count = deliveries = redeliveries = 0;
+}
+
+static void sent(struct pair *pair, int number, int code, const struct frame *response)
+{
+    (void)pair, (void)response;
+    jobs[number].stored |= code == RES_SUCCESS;
+}
+
+static void popped(struct pair *pair, int number, int code, const struct frame *response)
+{
+    (void)number;
+    struct record record;
+    struct error err;
+    for (struct bytes rest = code == RES_SUCCESS ? response->body : NO_BYTES; rest.size;
+         rest = bytes_after(rest, record.size)) {
+        assert_true(record_decode(rest, &record, &err));
+        struct job *job = &jobs[number_of(&record)];
+        int64_t pop_ms = frame_int(response, "popTime", 0);
+        EXPECT(pair, !job->done, "an acknowledged message came back");
+        EXPECT(pair, pop_ms >= job->visible_ms, "an invisible message was popped");
+        deliveries++;
+        redeliveries += job->pop_ms != 0;
+        *job = (struct job){true, (int64_t)record.queue_offset, pop_ms,
+                            pop_ms + frame_int(response, "invisibleTime", 0)};
+    }
+}
+
+static void add_position(struct fields *fields)
+{
+    fields_add(fields, "consumerGroup", BYTES(GROUP));
+    fields_add(fields, "topic", BYTES(TOPIC));
+    fields_add_int(fields, "queueId", 0);
+}
+
+static void pop(struct pair *pair, int most, int64_t invisible_ms)
+{
+    struct fields fields = {0};
+    add_position(&fields);
+    fields_add_int(&fields, "maxMsgNums", most);
+    fields_add_int(&fields, "invisibleTime", invisible_ms);
+    fields_add_int(&fields, "initMode", 0);
+    ask(pair, REQ_POP_MESSAGE, &fields, "", 0, popped);
+}
+
+static void acknowledged(struct pair *pair, int number, int code, const struct frame *response)
+{
+    (void)pair, (void)response;
+    jobs[number].done |= code == RES_SUCCESS;
+}
+
+static void acknowledge(struct pair *pair, int number)
+{
+    struct job *job = &jobs[number];
+    char handle[64];
+    (void)snprintf(handle, sizeof handle, "0 %" PRId64 " 0 0 0 broker-a 0", job->pop_ms);
+    struct fields fields = {0};
+    add_position(&fields);
+    fields_add_int(&fields, "offset", job->queue_offset);
+    fields_add(&fields, "extraInfo", bytes_of(handle));
+    job->ack_asked = true;
+    /* Once the message is visible, another pop may have replaced the handle. */
+    ask(pair, REQ_ACK_MESSAGE, &fields, "", number,
+        wall_ms() < job->visible_ms ? acknowledged : NULL);
+}
+
+static void act(struct pair *pair)
+{
+    int some = pair_draw(pair, count + 1);
+    if (some < count && jobs[some].pop_ms && !jobs[some].done && pair_draw(pair, 3))
+        acknowledge(pair, some);
+    else if (pair_draw(pair, 2))
+        pop(pair, 1 + pair_draw(pair, 3), 1 + pair_draw(pair, LONGEST_MS));
+    else
+        send_numbered(pair, TOPIC, count++, "", sent);
+}
+
+static int finish(struct pair *pair)
+{
+    run_healthy(pair, LONGEST_MS + 250);
+    int64_t drained_ms = wall_ms();
+    for (int before = -1; before != deliveries;) {
+        before = deliveries;
+        pop(pair, 32, 600000);
+        run_healthy(pair, 1);
+    }
+    for (int i = 0; i < count; i++)
+        EXPECT(pair, !jobs[i].stored || jobs[i].ack_asked || jobs[i].pop_ms >= drained_ms,
+               "an unacknowledged message never came back");
+    return redeliveries;
+}
+
+const struct model pop_model = {TOPIC, "", reset, act, finish};
