@@ -81,6 +81,9 @@ def check(world, workload):
         client.send("Probe", b"after everything else")
         return [client.max_offset(TOPIC, queue) for queue in range(QUEUES)]
 
+    for feature in workload.features:
+        fault = world.on_master(feature.finish, "the features' last requests")
+        assert not fault, fault
     ends = world.on_master(queue_ends, "the queues' ends")
     for host in world.hosts:
         stored = read_topic(host.node.address, ends)

@@ -12,6 +12,9 @@ import uuid
 from harness import Broker, Refused, Response, Sent
 
 from .deferred import Deferred
+from .locked import Locked
+from .popped import Popped
+from .transacted import Transacted
 
 TOPIC, GROUP, QUEUES = "Chaos", "chaos_group", 4
 ROUTED_TIMEOUT, PINNED_TIMEOUT = 1, 10
@@ -25,6 +28,8 @@ class Workload:
         self.consumed = []
         self.violations = []
         self.deferred = Deferred()
+        self.locked = Locked()
+        self.features = [Transacted(), self.locked, Popped()]
         self.hurried = False  # Senders then do not pause, so that a fault finds sends in flight.
         self.newest_routed_send = 0  # When the latest acknowledged one began.
         self._group_read_to = [0] * QUEUES
@@ -33,8 +38,10 @@ class Workload:
     def jobs(self):
         jobs = [(self._send_routed, None), (self._consume_as_group, None)]
         jobs.append((self.deferred.send, None))
+        jobs += [(feature.step, None) for feature in self.features]
         for host in self.world.hosts:
             jobs += [(self._send, host.node.address), (self._reader(), host.node.address)]
+            jobs.append((self.locked.step, host.node.address))
         return jobs
 
     @contextlib.contextmanager

@@ -12,6 +12,7 @@ from .network import Namespace, make_bridge
 
 NODE_PORT, HA_PORT, NAMESERVER_PORT, ETCD_PORT = 10911, 10912, 9876, 2379
 PATIENCE = 60
+LOCK_LEASE_MS = 2000
 
 
 class Host:
@@ -24,6 +25,7 @@ class Host:
         self.nameserver.address = f"{self.ip}:{NAMESERVER_PORT}"
         here = here | {"brokerIP1": self.ip, "brokerIP2": self.ip, "enableControllerMode": True}
         here |= {"mappedFileSizeCommitLog": 4 << 20, "mappedFileSizeConsumeQueue": 200_000}
+        here |= {"queueLockTimeout": LOCK_LEASE_MS}
         self.node = cluster.add(Node, f"host{number}-node", NODE_PORT, here)
         self.processes = [self.node, self.nameserver, self.etcd]
         for process in self.processes:

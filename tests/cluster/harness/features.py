@@ -47,7 +47,7 @@ def decide(client, half, decision, **given):
 
 def send_back(client, record, group=GROUP, level=0, **given):
     fields = {"offset": record.log_offset, "group": group, "delayLevel": level}
-    client.call(Request.CONSUMER_SEND_MSG_BACK, fields | given).ok()
+    client.call(Request.CONSUMER_SEND_MSG_BACK, fields | {"originTopic": record.topic} | given).ok()
 
 
 def reset_offsets(client, topic, time_ms, group=GROUP, **given):
