@@ -87,9 +87,9 @@ const struct setting node_setting_rows[] = {
      "Whether this group holds the topic for clients' traces."},
     {"msgTraceTopicName", SETTING_TEXT, AT(trace_topic), "RMQ_SYS_TRACE_TOPIC",
      "That topic's name.", .check = check_plain_name},
-    {"traceOn", SETTING_BOOL, AT(trace_on), "true", "Whether producers are told to send traces.",
+    {"traceOn", SETTING_BOOL, AT(trace_on), "true", "Whether clients are told to send traces.",
      .flags = SETTING_LIVE},
-    {"regionId", SETTING_TEXT, AT(region), "DefaultRegion", "The region that producers are told."},
+    {"regionId", SETTING_TEXT, AT(region), "DefaultRegion", "The region that traces name."},
 
     {"longPollingEnable", SETTING_BOOL, AT(long_polling), "true",
      "Whether an empty pull waits as long as the client asks, up to a minute.",

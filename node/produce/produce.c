@@ -127,7 +127,7 @@ static void handle_send(void *module, struct request *request)
 {
     struct produce *produce = module;
     const struct metadata *metadata = produce->metadata;
-    struct send_limits limits = {metadata->settings->cluster_name,
+    struct send_limits limits = {metadata->settings,
                                  (size_t)produce->store_settings->max_message_bytes};
     struct refusal refusal;
     if (send_read(&produce->send, request, limits, &refusal) &&

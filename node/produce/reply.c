@@ -65,7 +65,7 @@ static const struct member *find_requester(const struct replies *replies, const 
 static void handle_reply(void *module, struct request *request)
 {
     const struct replies *replies = module;
-    struct send_limits limits = {replies->config->node.cluster_name,
+    struct send_limits limits = {&replies->config->node,
                                  (size_t)replies->config->store.max_message_bytes};
     struct send send = {0};
     struct refusal refusal;

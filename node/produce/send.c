@@ -100,6 +100,7 @@ static unsigned trait_of(struct bytes name, struct bytes value)
 static bool is_not_stored(struct bytes name)
 {
     return bytes_equal(name, BYTES("WAIT")) || bytes_equal(name, BYTES("CLUSTER")) ||
+           bytes_equal(name, BYTES("MSG_REGION")) || bytes_equal(name, BYTES("TRACE_ON")) ||
            bytes_equal(name, BYTES("POP_CK")) || bytes_equal(name, BYTES("__CRC32#"));
 }
 
@@ -122,7 +123,8 @@ static void add_unique_key(struct buffer *out)
     add_pair(out, BYTES("UNIQ_KEY"), bytes_of(key));
 }
 
-static void copy_properties(struct send *send, struct bytes given, const char *cluster_name)
+static void copy_properties(struct send *send, struct bytes given,
+                            const struct node_settings *settings)
 {
     bool has_key = false;
     struct bytes name;
@@ -136,7 +138,12 @@ static void copy_properties(struct send *send, struct bytes given, const char *c
     }
     if (!has_key)
         add_unique_key(&send->properties);
-    add_pair(&send->properties, BYTES("CLUSTER"), bytes_of(cluster_name));
+    add_pair(&send->properties, BYTES("CLUSTER"), bytes_of(settings->cluster_name));
+    /* Java 5.x consumers trace only messages that name a region. */
+    if (settings->trace_on)
+        add_pair(&send->properties, BYTES("MSG_REGION"), bytes_of(settings->region));
+    else
+        add_pair(&send->properties, BYTES("TRACE_ON"), BYTES("false"));
 }
 
 static bool add_record(struct send *send, const struct record *given, struct send_limits limits,
@@ -150,7 +157,7 @@ static bool add_record(struct send *send, const struct record *given, struct sen
         send->records = reallocate(send->records, send->capacity, sizeof *send->records);
     }
     size_t start = send->properties.size;
-    copy_properties(send, given->properties, limits.cluster_name);
+    copy_properties(send, given->properties, limits.settings);
     struct record *record = &send->records[send->count++];
     *record = *given;
     record->properties = bytes_after(buffer_bytes(&send->properties), start);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "node/journal.h"
+#include "node/settings.h"
 
 #define BATCH_MAX_MESSAGES 65536
 
@@ -36,11 +37,11 @@ struct send {
 };
 
 struct send_limits {
-    const char *cluster_name;
+    const struct node_settings *settings;
     size_t max_body_bytes;
 };
 
-/* Checks all that can be checked without the topic, and adds CLUSTER and a missing UNIQ_KEY. */
+/* Checks all that can be checked without the topic, and adds the broker's properties. */
 bool send_read(struct send *send, struct request *request, struct send_limits limits,
                struct refusal *refusal);
 void send_free(struct send *send);

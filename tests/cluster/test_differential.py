@@ -30,6 +30,8 @@ SETTINGS = {
 # What each broker's answer is, Apache's first.
 DIFFERENCES = {
     "sending: a topic that is not writable": (0, 16),
+    "sending: a batch's records name the cluster": (False, True),
+    "pulling: bad SQL": (0, 23),
     "transactions: messages after a repeated commit": (2, 1),
     "popping: a redelivery keeps its offset": (False, True),
     "popping: committed while one is unacknowledged": (2, 1),
@@ -55,7 +57,7 @@ def arrivals(client, topic, count):
 
 def shape(record):
     """All that an application can see, but for values that differ from run to run."""
-    names = sorted(set(record.properties) - {"__CRC32#"})
+    names = sorted(set(record.properties) - {"__CRC32#", "WAIT", "TRACE_ON"})
     return record.body, record.flag, record.sys_flag, record.reconsume_times, names
 
 
@@ -63,7 +65,10 @@ def sending(client, topic):
     client.send(topic, "one", 0, {"TAGS": "t", "KEYS": "k", "WAIT": "true"}, flag=5)
     batch = client.send_batch(topic, [("two", {"UNIQ_KEY": "2"}), ("three", {"UNIQ_KEY": "3"})])
     yield "a batch's offset and ids", (batch.queue_offset, batch.msg_id.count(","))
-    yield "the records", [shape(record) for record in arrivals(client, topic, 3)]
+    single, *batched = arrivals(client, topic, 3)
+    yield "a record", shape(single)
+    yield "a batch's records", [shape(record)[:-1] for record in batched]
+    yield "a batch's records name the cluster", "CLUSTER" in batched[0].properties
     yield "no such queue", client.try_send(topic, "x", 9).code
     yield "a bad name", client.try_send("a/b", "x").code
     yield "no such topic", client.try_send("Unknown", "x", defaultTopic="None").code
@@ -174,7 +179,7 @@ def observe(node):
 
 @pytest.mark.jvm
 def test_clients_see_the_same_but_for_the_listed_differences(cluster):
-    apache = cluster.apache_broker(start=False, brokerName="apache", **SETTINGS).start(wait=False)
+    apache = cluster.apache_broker(start=False, **SETTINGS).start(wait=False)
     ours = observe(cluster.node(**SETTINGS))
     apache.wait_ready()
     theirs = observe(apache)

@@ -22,6 +22,7 @@ EVERY_CLIENT = {
     "SentTwice": [True],
 }
 JAVA = EVERY_CLIENT | {
+    "Traced": ["SEND_OK", {"traces": ["Pub in DefaultRegion", "SubBefore in DefaultRegion"]}],
     "Ordered": [
         ["created/0", "paid/0", "paid/1", "poison/0", "poison/1", "sent/0"],
         {"dead letters": ["poison from OrderedTopic"]},

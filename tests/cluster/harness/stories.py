@@ -24,18 +24,20 @@ def prepare(node, name, attributes):
     return {"topic": topic, "group": group, "node": node.address, "heartbeatMs": 1000}
 
 
-def dead_letters(node, name):
+def dead_letters(node, name, _count):
     records = wait_until(lambda: node.client.read_queue(f"%DLQ%{name}Group"), "a dead letter")
     return [f"{record.body.decode()} from {record.properties['RETRY_TOPIC']}" for record in records]
 
 
-def traces(node, name):
+def traces(node, name, count):
     def found():
         records = node.client.read_queue("RMQ_SYS_TRACE_TOPIC")
-        fields = [record.body.decode().split("\x01") for record in records]
-        return [f"{each[0]} in {each[2]}" for each in fields if f"{name}Topic" in each]
+        entries = [entry for record in records for entry in record.body.decode().split("\x02")]
+        fields = [entry.split("\x01") for entry in entries if name in entry]
+        kinds = {f"{each[0]} in {each[2]}" for each in fields if each[0] != "SubAfter"}
+        return len(kinds) >= count and sorted(kinds)
 
-    return wait_until(found, "a trace")
+    return wait_until(found, "the traces", 90)
 
 
 # What a story leaves on the broker, where an operator would look.
@@ -53,8 +55,10 @@ def play(cluster, node, client, expected, attributes=None):
     runs = {name: driver.start(name, **arguments[name]) for name in expected}
     observed = {}
     for name, run in runs.items():
-        wanted = [key for item in expected[name] if isinstance(item, dict) for key in item]
+        wanted = [
+            pair for item in expected[name] if isinstance(item, dict) for pair in item.items()
+        ]
         run.wait_for("observed", len(expected[name]) - len(wanted))
-        aftermath = [{key: AFTERMATHS[key](node, name)} for key in wanted]
+        aftermath = [{key: AFTERMATHS[key](node, name, len(lines))} for key, lines in wanted]
         observed[name] = [event["value"] for event in run.events("observed")] + aftermath
     return observed

@@ -1,9 +1,12 @@
 package scenarios;
 
+import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
+import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.common.message.Message;
 
-/** A send with tracing on. Runs until stopped, as traces leave in the background. */
+/** A traced send and its consumer. Runs until stopped, as traces leave in the background. */
 public final class Traced implements Scenario {
     @Override
     public void run(Context context) throws Exception {
@@ -12,6 +15,11 @@ public final class Traced implements Scenario {
         context.onClose(producer::shutdown);
         Message message = new Message(context.topic(), Inbox.bytes("traced"));
         context.observe(producer.send(message, 20_000).getSendStatus().name());
-        context.awaitStop();
+        DefaultMQPushConsumer consumer =
+            context.configure(new DefaultMQPushConsumer(context.text("group", null), true, null));
+        consumer.subscribe(context.topic(), "*");
+        consumer.registerMessageListener((MessageListenerConcurrently) (messages, batch) ->
+            ConsumeConcurrentlyStatus.CONSUME_SUCCESS);
+        context.consumeUntilStopped(consumer);
     }
 }
