@@ -2,8 +2,9 @@
 #include <inttypes.h>
 
 #include "cli/commands.h"
-#include "cli/group/survey.h"
+#include "cli/group/notice.h"
 #include "cli/shared/grid.h"
+#include "nameserver/inquiry/survey.h"
 
 #define RECOVER_TIMEOUT_MS 30000
 
@@ -121,6 +122,8 @@ static enum exit_code run(const void *values, struct arguments arguments, struct
     const struct recover_options *options = values;
     struct remote *remote = remote_new(options->nameservers);
     struct survey *survey = survey_named(remote, arguments.items[0], err);
+    if (survey)
+        survey->tell = print_notice;
     bool ok = survey && recover(survey, options->yes, err);
     survey_release(survey);
     remote_free(remote);

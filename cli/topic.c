@@ -4,10 +4,10 @@
 
 #include "cli/commands.h"
 #include "cli/shared/grid.h"
-#include "cli/shared/remote.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/memory.h"
+#include "nameserver/inquiry/remote.h"
 #include "store/record.h"
 
 #define DEFAULT_QUEUES 8

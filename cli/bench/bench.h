@@ -3,7 +3,7 @@
 
 #include "cli/bench/histogram.h"
 #include "cli/bench/ledger.h"
-#include "cli/shared/remote.h"
+#include "nameserver/inquiry/remote.h"
 
 #define BENCH_GROUP "gantry_bench"
 #define BENCH_MAX_WATCHED 16

@@ -6,11 +6,11 @@
 
 #include "cli/cluster/process.h"
 #include "cli/commands.h"
-#include "cli/group/survey.h"
 #include "cli/shared/grid.h"
-#include "cli/shared/remote.h"
 #include "common/clock.h"
 #include "common/memory.h"
+#include "nameserver/inquiry/remote.h"
+#include "nameserver/inquiry/survey.h"
 
 #define LOOPBACK "127.0.0.1"
 #define NODES_IN_GROUP 3
@@ -143,11 +143,8 @@ static bool has_formed(struct remote *remote, const struct listed_group *group, 
 {
     struct survey *survey = survey_listed_group(remote, group);
     const struct surveyed_node *master = survey_master(survey);
-    size_t copies = 1;
-    for (size_t i = 0; master && i < master->report->follower_count; i++)
-        copies += master->report->followers[i].in_sync;
-    bool formed =
-        listed_master(group) && master && master->report->may_append && copies >= NODES_IN_GROUP;
+    bool formed = listed_master(group) && master && master->report->may_append &&
+                  report_copies(master->report) >= NODES_IN_GROUP;
     survey_release(survey);
     return formed || error_set(why, "%s lacks its master or a slave", group->broker_name);
 }

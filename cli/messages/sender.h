@@ -5,7 +5,7 @@
  * the second. */
 #pragma once
 
-#include "cli/shared/remote.h"
+#include "nameserver/inquiry/remote.h"
 
 struct sender_options {
     const char *topic;

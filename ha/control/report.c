@@ -1,6 +1,7 @@
 #include "ha/control/report.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 #include "common/memory.h"
 #include "common/remoting/codes.h"
@@ -144,4 +145,25 @@ void report_free(struct replica_report *report)
 bool report_leads(const struct replica_report *report)
 {
     return report->role == HA_MASTER || report->role == HA_ESTABLISHING;
+}
+
+uint32_t report_copies(const struct replica_report *report)
+{
+    uint32_t copies = 1;
+    for (size_t i = 0; i < report->follower_count; i++)
+        copies += report->followers[i].in_sync;
+    return copies;
+}
+
+bool report_can_acknowledge(const struct replica_report *report, struct error *why)
+{
+    if (!report->may_append)
+        return error_set(why, "%s", report->why);
+    uint32_t copies = report_copies(report);
+    if (!report->hello.controller_mode && copies < report->hello.copies)
+        return error_set(why,
+                         "SEND_OK needs %" PRIu32 " copies and there can be only %" PRIu32
+                         ", so sends are stored but answered SLAVE_NOT_AVAILABLE",
+                         report->hello.copies, copies);
+    return true;
 }

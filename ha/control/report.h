@@ -42,3 +42,10 @@ struct replica_report *report_of_response(const char *address, const struct fram
 void report_free(struct replica_report *report);
 /* Whether it is master, or is about to be. */
 bool report_leads(const struct replica_report *report);
+/* A master's connected nodes in sync, itself among them. */
+uint32_t report_copies(const struct replica_report *report);
+/* Whether it can answer SEND_OK. Says why not. */
+bool report_can_acknowledge(const struct replica_report *report, struct error *why);
+
+#define RECORD_UNREACHABLE                                                                         \
+    "it cannot reach the group's record, which elections and changes of the set need"

@@ -1,6 +1,8 @@
-#include "cli/group/survey.h"
+#include "nameserver/inquiry/survey.h"
 
-#include "cli/shared/grid.h"
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "common/clock.h"
 #include "common/memory.h"
 
@@ -83,7 +85,8 @@ static void ask_new_nodes(struct survey *survey)
         node->asked = true;
         questions[open] = (struct question){node, &open};
         client_call(remote_client(survey->remote, node->address), REQ_REPLICA_REPORT, NULL,
-                    NO_BYTES, REPORT_TIMEOUT_MS, on_report, &questions[open]);
+                    NO_BYTES, MIN_OF(REPORT_TIMEOUT_MS, remote_patience_ms(survey->remote)),
+                    on_report, &questions[open]);
         open++;
     }
     while (open > 0)
@@ -162,22 +165,38 @@ static bool ask_first(struct survey *survey, const char *address, struct error *
     return true;
 }
 
+/* Frees the survey if it fails. */
+static struct survey *spread_from(struct survey *survey, const struct group_list *list,
+                                  const char *name, struct error *err)
+{
+    const char *address = address_of(survey, list, name, err);
+    if (!address || !ask_first(survey, address, err)) {
+        survey_release(survey);
+        return NULL;
+    }
+    const struct listed_group *group = find_group(list, bytes_of(survey->broker_name));
+    if (group)
+        add_listed(survey, group);
+    ask_everyone(survey);
+    return survey;
+}
+
+struct survey *survey_around_listed(struct remote *remote, const struct group_list *list,
+                                    const char *name, struct error *err)
+{
+    struct survey *survey = NEW(struct survey);
+    survey->remote = remote;
+    survey->listed = true;
+    return spread_from(survey, list, name, err);
+}
+
 struct survey *survey_around(struct remote *remote, const char *name, struct error *err)
 {
     struct survey *survey = NEW(struct survey);
     struct group_list list = {0};
     survey->remote = remote;
     survey->listed = remote_cluster(remote, &list, &survey->unlisted);
-    const char *address = address_of(survey, &list, name, err);
-    if (address && ask_first(survey, address, err)) {
-        const struct listed_group *group = find_group(&list, bytes_of(survey->broker_name));
-        if (group)
-            add_listed(survey, group);
-        ask_everyone(survey);
-    } else {
-        survey_release(survey);
-        survey = NULL;
-    }
+    survey = spread_from(survey, &list, name, err);
     group_list_free(&list);
     return survey;
 }
@@ -207,6 +226,17 @@ void survey_release(struct survey *survey)
     }
     free(survey->broker_name);
     free(survey);
+}
+
+void survey_tell(const struct survey *survey, enum notice_kind kind, const char *format, ...)
+{
+    char text[1024];
+    va_list values;
+    va_start(values, format);
+    (void)vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    if (survey->tell)
+        survey->tell(survey->tell_arg, kind, text);
 }
 
 struct surveyed_node *survey_master(struct survey *survey)
@@ -309,7 +339,7 @@ static void fence_node(struct survey *survey, struct surveyed_node *node, int64_
 {
     struct error err;
     if (!survey_command(survey, node, REQ_REPLICA_FENCE, term, NULL, FENCE_TIMEOUT_MS, &err))
-        print_problem("warning: cannot fence %s: %s", node->address, err.text);
+        survey_tell(survey, NOTICE_WARNING, "cannot fence %s: %s", node->address, err.text);
 }
 
 void survey_fence(struct survey *survey, int64_t term)
@@ -340,8 +370,8 @@ void survey_await_route(struct survey *survey, const struct surveyed_node *maste
     int64_t deadline_ms = steady_ms() + ROUTE_WAIT_MS;
     while (survey->listed && !is_routed(survey, master->report->hello.member.address)) {
         if (steady_ms() >= deadline_ms) {
-            print_problem("warning: the nameserver does not list %s as master yet",
-                          master->address);
+            survey_tell(survey, NOTICE_WARNING, "the nameserver does not list %s as master yet",
+                        master->address);
             return;
         }
         loop_run_once(remote_loop(survey->remote), ROUTE_POLL_MS);

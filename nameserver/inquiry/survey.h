@@ -1,9 +1,10 @@
-/* cli/group/survey.h: what each node of one replica group says of itself. Nameservers forget dead
- * nodes, so the survey also asks every node that another one names. Calls run the loop. */
+/* nameserver/inquiry/survey.h: what each node of one replica group says of itself. Nameservers
+ * forget dead nodes, so the survey also asks every node that another one names. Calls run the loop.
+ */
 #pragma once
 
-#include "cli/shared/remote.h"
 #include "ha/control/report.h"
+#include "nameserver/inquiry/remote.h"
 
 #define SURVEY_MAX_NODES 128
 
@@ -16,6 +17,11 @@ struct surveyed_node {
     int64_t listed_id; /* What a nameserver has, or -1. */
 };
 
+enum notice_kind {
+    NOTICE_PROGRESS,
+    NOTICE_WARNING
+};
+
 struct survey {
     struct remote *remote;
     char *broker_name;
@@ -23,15 +29,23 @@ struct survey {
     size_t count;
     bool listed;           /* A nameserver answered. */
     struct error unlisted; /* Why none did. */
+    /* Optional. Hears what happens during a change of master. */
+    void (*tell)(void *arg, enum notice_kind kind, const char *text);
+    void *tell_arg;
 };
 
 struct survey *survey_listed_group(struct remote *remote, const struct listed_group *group);
 /* Surveys the group of a node, which becomes nodes[0] and has a report. The name is host:port, or
  * GROUP/ID as the nameservers list it. */
 struct survey *survey_around(struct remote *remote, const char *name, struct error *err);
+/* The same, for a caller that has the nameserver's list. */
+struct survey *survey_around_listed(struct remote *remote, const struct group_list *list,
+                                    const char *name, struct error *err);
 /* As survey_around, and the name may also be a group's. Then no node need have a report. */
 struct survey *survey_named(struct remote *remote, const char *name, struct error *err);
 void survey_release(struct survey *survey);
+void survey_tell(const struct survey *survey, enum notice_kind kind, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 
 /* The node that leads the newest epoch that any has promised, or NULL. */
 struct surveyed_node *survey_master(struct survey *survey);

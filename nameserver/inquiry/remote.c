@@ -1,4 +1,4 @@
-#include "cli/shared/remote.h"
+#include "nameserver/inquiry/remote.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -17,6 +17,7 @@ struct remote {
     struct table clients;
     char **nameservers;
     size_t nameserver_count;
+    int64_t patience_ms;
     size_t preferred; /* The nameserver that answered last. */
 };
 
@@ -37,6 +38,7 @@ struct remote *remote_new(const char *nameservers)
 {
     struct remote *remote = NEW(struct remote);
     remote->loop = loop_new();
+    remote->patience_ms = REMOTE_TIMEOUT_MS;
     const char *choices[] = {nameservers, getenv("NAMESRV_ADDR"), DEFAULT_NAMESERVER};
     for (size_t i = 0; i < COUNT_OF(choices) && remote->nameserver_count == 0; i++)
         add_nameservers(remote, choices[i]);
@@ -70,6 +72,16 @@ const char *remote_nameserver(const struct remote *remote, size_t index)
     return remote->nameservers[index];
 }
 
+void remote_set_patience(struct remote *remote, int64_t patience_ms)
+{
+    remote->patience_ms = patience_ms;
+}
+
+int64_t remote_patience_ms(const struct remote *remote)
+{
+    return remote->patience_ms;
+}
+
 void remote_pause(struct remote *remote, int64_t duration_ms)
 {
     int64_t end_ms = steady_ms() + duration_ms;
@@ -92,7 +104,7 @@ static struct frame *call_and_wait(void *remote, const char *address, int code,
                                    struct error *err)
 {
     return client_call_and_wait(remote_client(remote, address), code, fields, body,
-                                REMOTE_TIMEOUT_MS, err);
+                                remote_patience_ms(remote), err);
 }
 
 struct asker remote_asker(struct remote *remote)

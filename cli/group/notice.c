@@ -1,0 +1,13 @@
+#include "cli/group/notice.h"
+
+#include "cli/shared/grid.h"
+
+void print_notice(void *arg, enum notice_kind kind, const char *text)
+{
+    (void)arg;
+    if (kind == NOTICE_WARNING)
+        print_problem("warning: %s", text);
+    else
+        printf("%s\n", text);
+    fflush(stdout);
+}

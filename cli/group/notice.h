@@ -1,0 +1,6 @@
+/* cli/group/notice.h: prints what a survey tells during a change of master. */
+#pragma once
+
+#include "nameserver/inquiry/survey.h"
+
+void print_notice(void *arg, enum notice_kind kind, const char *text);
