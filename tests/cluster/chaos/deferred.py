@@ -1,6 +1,5 @@
 """Messages at a delay level and on timers, which fall due in the middle of every fault."""
 
-import collections
 import random
 import time
 import uuid
@@ -20,6 +19,11 @@ class Deferred:
         self.not_before = {}
         self.acknowledged = set()
 
+    @staticmethod
+    def create_topic(client):
+        """With a window, a send that a node forwards again is still one message."""
+        client.create_topic(TOPIC, 1, attributes="+dedup.window.ms=600000")
+
     def send(self, client):
         body = uuid.uuid4().hex.encode()
         at_level = random.random() < 0.3
@@ -30,16 +34,13 @@ class Deferred:
         time.sleep(0.01)
 
     def check(self, node):
-        """A send that a node forwarded again is stored twice, so each stored copy counts."""
-
         def delivered_once():
             log = [r for r in read_commitlog(node.store / "commitlog") if r.body in self.not_before]
-            parked = collections.Counter(r.body for r in log if r.topic != TOPIC)
             arrived = [r for r in log if r.topic == TOPIC]
-            again = collections.Counter(r.body for r in arrived if "REAL_TOPIC" in r.properties)
-            assert not again - parked, "a deferred message was delivered twice"
+            bodies = {r.body for r in arrived}
+            assert len(bodies) == len(arrived), "a deferred message was delivered twice"
             assert all(r.store_ms >= self.not_before[r.body] for r in arrived), "one came early"
-            return again == parked and self.acknowledged <= {r.body for r in arrived}
+            return bodies >= self.acknowledged | {r.body for r in log}
 
         assert self.acknowledged, "no deferred message was acknowledged"
         wait_until(delivered_once, "every deferred message to be delivered", PATIENCE, 0.5)

@@ -5,6 +5,7 @@ import time
 
 from harness import Broker, wait_until
 
+from .deferred import Deferred
 from .faults import FAULTS
 from .workload import GROUP, QUEUES, TOPIC, Workload
 from .world import PATIENCE, World
@@ -22,6 +23,7 @@ def say(text):
 
 def create_topic(client):
     client.create_topic(TOPIC, QUEUES)
+    Deferred.create_topic(client)
     for queue in range(QUEUES):
         client.commit(GROUP, TOPIC, queue, 0)
 
