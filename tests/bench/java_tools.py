@@ -4,7 +4,7 @@ import re
 import uuid
 
 from harness import wait_until
-from harness.apache import CURRENT, java_command
+from harness.apache import CURRENT, LOGBACK, java_command
 
 PACKAGE = "org.apache.rocketmq.example.benchmark"
 # The quick compiler alone: on few cores the optimising one would take most of a run.
@@ -19,9 +19,12 @@ MEASURED_REPORT = 7
 def run(system, load, start_meter):
     topic = f"Java{uuid.uuid4().hex[:8]}"
     system.cli("topic", "create", topic, "--queues", 8)
+    logback = system.folder / "tools-logback.xml"
+    logback.write_text(LOGBACK.format(package="org.apache.rocketmq.logging."))
+    options = [*JVM, f"-Drmq.logback.configurationFile={logback}"]
 
     def spawn(tool, *words):
-        java = java_command(CURRENT, system.folder, JVM)
+        java = java_command(CURRENT, system.folder, options)
         common = ("-n", system.cluster.namesrv, "-t", topic, "-ri", 1000)
         return system.cluster.spawn(tool.lower(), [*java, f"{PACKAGE}.{tool}", *common, *words])
 
@@ -38,6 +41,7 @@ def run(system, load, start_meter):
     meter = start_meter()
     sent, *failed = map(int, report(producer, SENT, MEASURED_REPORT))
     consumed, delivery_ms = report(consumer, CONSUMED, 1)
+    assert sent and int(consumed), f"no messages flow:\n{producer.log()[-3000:]}"
     figures = meter.figures(sent)
     producer.kill()
     consumer.kill()
