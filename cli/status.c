@@ -28,9 +28,8 @@ static void print_heading(const struct overview *group)
 {
     struct grid line = {0};
     grid_add(&line, "%s:", group->survey->broker_name);
-    if (group->longest) {
-        const struct hello *hello =
-            &(group->master ? group->master : group->longest)->report->hello;
+    if (group->leader || group->longest) {
+        const struct hello *hello = overview_hello(group->leader ? group->leader : group->longest);
         if (!hello->controller_mode)
             grid_add(&line, " fixed roles, SEND_OK needs %" PRIu32 " %s,", hello->copies,
                      hello->copies == 1 ? "copy" : "copies");
@@ -54,6 +53,13 @@ static void add_node_row(struct grid *table, const struct overview *group,
 {
     const struct replica_report *report = node->report;
     const char *in_sync = overview_in_sync(group, node) ? "yes" : "no";
+    if (node->apache) {
+        const struct history *log = &node->apache->hello.history;
+        grid_row(table, "  %s\t%" PRId64 "\t%s\t%s\t-\t%" PRIu64 "\t%" PRIu64 "\t-\t%" PRIu64,
+                 node->address, node->apache->broker_id, overview_role(group, node), in_sync,
+                 log->first, log->end, overview_lag(group, node));
+        return;
+    }
     if (!report) {
         grid_row(table, "  %s\t-\t%s\t%s\t-\t-\t-\t-\t-", node->address, overview_role(group, node),
                  in_sync);
@@ -81,6 +87,8 @@ static void print_table(const struct overview *group)
         if (*overview_problem(node))
             grid_row(&notes, "  %s: %s", node->address, overview_problem(node));
     }
+    if (*group->take_over.text)
+        grid_row(&notes, "  %s", group->take_over.text);
     grid_print(&table, stdout);
     grid_print(&notes, stdout);
 }

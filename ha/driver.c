@@ -43,9 +43,13 @@ static void on_master_seen(void *arg, struct lookup_result found)
     const struct ha_settings *settings = replica->settings;
     const struct saved_state *saved = &replica->status->saved;
     struct ha_event *seen = &found.event;
-    /* haMasterAddress names the configured master, so a promoted one goes before it. */
+    classic_master_on_lookup(replica, &found);
+    /* haMasterAddress names the configured master, so a promoted one goes before it. It gets our
+     * greeting only while nothing suggests that it is Apache's. */
+    bool may_be_apache =
+        seen->apache || found.master_unknown || (replica->status->under_apache && !seen->address);
     if (*settings->master_ha_address && settings->broker_role == BROKER_SLAVE && !saved->led &&
-        !found.promoted) {
+        !found.promoted && !may_be_apache) {
         seen->kind = EV_MASTER_SEEN;
         seen->address = settings->master_ha_address;
     }
@@ -85,6 +89,9 @@ static void confirm(struct replica *replica, const struct ha_effect *effect)
 
 static void carry_out(struct replica *replica, const struct ha_effect *effect)
 {
+    if (effect->link &&
+        (classic_master_carry_out(replica, effect) || classic_slaves_carry_out(replica, effect)))
+        return;
     switch (effect->kind) {
     case DO_CONNECT:
     case DO_SEND:
@@ -211,6 +218,12 @@ static void do_chores(struct replica *replica)
     warn_if_fragile(replica);
 }
 
+void driver_note_new_follower(struct replica *replica)
+{
+    replica->chores_due_ms = 0;
+    loop_defer(replica->loop, &replica->progress);
+}
+
 struct member driver_member(const struct replica *replica)
 {
     struct member self = {.node_id = replica->status->saved.node_id,
@@ -230,6 +243,8 @@ static void on_progress(void *arg)
 {
     driver_feed(arg, (struct ha_event){.kind = EV_PROGRESS});
     links_on_progress(arg);
+    classic_master_on_progress(arg);
+    classic_slaves_on_progress(arg);
     do_chores(arg);
 }
 
@@ -263,6 +278,8 @@ void driver_halt(struct replica *replica)
     replica->running = false;
     loop_cancel(replica->loop, &replica->progress);
     links_close_all(replica);
+    classic_master_close(replica);
+    classic_slaves_close(replica);
     requests_finish_command(replica, false, "the node is stopping");
     if (replica->tick)
         timer_free(replica->tick);

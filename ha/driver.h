@@ -2,6 +2,7 @@
  * events and carry out its effects. Internal to ha/. */
 #pragma once
 
+#include "ha/classic/classic.h"
 #include "ha/control/report.h"
 #include "ha/replica.h"
 #include "ha/state/epochs.h"
@@ -42,6 +43,7 @@ struct replica {
     link_id incoming_link;
     struct link *paused; /* Until the disk has caught up. */
     int64_t stranger_logged_ms;
+    struct classic classic;
 
     /* A job that waits for answers on a link: a comparison, or else a reseed. */
     struct link *job_link;
@@ -75,6 +77,8 @@ void driver_feed(struct replica *replica, struct ha_event event);
 void driver_fault(struct replica *replica, const struct error *err);
 /* Lets go of sockets, timers and calls. Safe to repeat. */
 void driver_halt(struct replica *replica);
+/* The roster should name it before its first acknowledgement counts. */
+void driver_note_new_follower(struct replica *replica);
 struct log_view driver_log_view(const struct replica *replica);
 struct member driver_member(const struct replica *replica);
 
@@ -84,6 +88,10 @@ bool links_listen(struct replica *replica, struct error *err);
 void links_carry_out(struct replica *replica, const struct ha_effect *effect);
 /* NULL once it has closed. */
 struct link *links_find(struct replica *replica, link_id id);
+/* Takes bytes of a master's log. After a failure the caller drops the link. */
+bool links_append(struct replica *replica, struct bytes data, struct error *err);
+/* Whether to stop reading from the master for now. */
+bool links_disk_is_behind(const struct replica *replica);
 void links_on_progress(struct replica *replica);
 void links_drop_unintroduced(struct replica *replica, int64_t now_ms);
 void links_close_all(struct replica *replica);
@@ -91,6 +99,8 @@ void links_close_all(struct replica *replica);
 /* jobs.c */
 /* DO_SAVE, DO_SYNC, DO_COMPARE, DO_TRUNCATE and DO_RESEED. */
 void jobs_carry_out(struct replica *replica, const struct ha_effect *effect);
+/* The rest of a DO_RESEED, once its snapshot has come. */
+void jobs_reseed(struct replica *replica, uint64_t first, struct bytes snapshot, bool quarantine);
 /* FRAME_DIGEST or FRAME_SNAPSHOT. False if no job waits for it. */
 bool jobs_take_answer(struct replica *replica, struct link *link, const struct wire_header *header,
                       struct bytes payload);

@@ -32,6 +32,11 @@ static void on_reseeded(void *arg, const struct error *err)
     answer(arg, err ? EV_JOB_FAILED : EV_JOB_DONE, err);
 }
 
+void jobs_reseed(struct replica *replica, uint64_t first, struct bytes snapshot, bool quarantine)
+{
+    store_reseed(replica->store, first, snapshot, quarantine, on_reseeded, replica);
+}
+
 bool jobs_leave_link(struct replica *replica, struct link *link)
 {
     if (replica->job_link != link)
@@ -79,8 +84,7 @@ bool jobs_take_answer(struct replica *replica, struct link *link, const struct w
         return true;
     }
     replica->job_link = NULL;
-    store_reseed(replica->store, header->offset, payload, replica->job_quarantines, on_reseeded,
-                 replica);
+    jobs_reseed(replica, header->offset, payload, replica->job_quarantines);
     return true;
 }
 

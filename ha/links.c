@@ -100,7 +100,16 @@ static void on_drained(void *arg, struct link *link)
         log_sender_wake(link->sender);
 }
 
-static const struct link_events link_events = {on_frame, on_down, on_drained};
+static void on_classic(void *arg, struct link *link, uint64_t reported_end)
+{
+    struct connection *connection = link->connection;
+    link_id id = link->id;
+    link->connection = NULL;
+    close_link(arg, link, NULL);
+    classic_slaves_accept(arg, connection, id, reported_end);
+}
+
+static const struct link_events link_events = {on_frame, on_down, on_drained, on_classic};
 
 static void on_accepted(void *arg, struct connection *connection)
 {
@@ -132,29 +141,33 @@ static void send_message(struct replica *replica, struct link *link, const struc
     wire_put_message(link_output(link), message);
     if (message->kind == MSG_WELCOME && !link->sender) {
         link->sender = log_sender_new(replica->loop, replica->store, link, replica->status);
-        /* The roster should name it before its first ack counts. */
-        replica->chores_due_ms = 0;
-        loop_defer(replica->loop, &replica->progress);
+        driver_note_new_follower(replica);
     }
 }
 
-static bool disk_is_behind(const struct replica *replica)
+bool links_disk_is_behind(const struct replica *replica)
 {
     struct store_ends ends = store_ends(replica->store);
     return ends.appended - ends.durable > MAX_UNWRITTEN_BYTES;
+}
+
+bool links_append(struct replica *replica, struct bytes data, struct error *err)
+{
+    if (!store_append_raw(replica->store, data, err))
+        return error_context(err, "cannot take its log");
+    if (replica->epochs.problem.text[0])
+        driver_fault(replica, &replica->epochs.problem);
+    return true;
 }
 
 static void append_incoming(struct replica *replica)
 {
     struct link *link = links_find(replica, replica->incoming_link);
     struct error err;
-    if (!store_append_raw(replica->store, replica->incoming, &err)) {
-        error_context(&err, "cannot take its log");
+    if (!links_append(replica, replica->incoming, &err)) {
         if (link)
             close_link(replica, link, &err);
-    } else if (replica->epochs.problem.text[0]) {
-        driver_fault(replica, &replica->epochs.problem);
-    } else if (link && !replica->paused && disk_is_behind(replica)) {
+    } else if (link && !replica->paused && links_disk_is_behind(replica)) {
         replica->paused = link;
         connection_pause(link->connection, true);
     }
@@ -189,7 +202,7 @@ void links_on_progress(struct replica *replica)
     struct link *link;
     TAILQ_FOREACH (link, &replica->links, entry)
         on_drained(replica, link);
-    if (replica->paused && !disk_is_behind(replica)) {
+    if (replica->paused && !links_disk_is_behind(replica)) {
         connection_pause(replica->paused->connection, false);
         replica->paused = NULL;
     }

@@ -259,6 +259,17 @@ void replica_watch(struct replica *replica, callback changed, void *arg)
     buffer_add(&replica->watchers, (struct bytes){(const uint8_t *)&watcher, sizeof watcher});
 }
 
+bool replica_is_under_apache(const struct replica *replica)
+{
+    return replica->status->under_apache;
+}
+
+void replica_watch_apache(struct replica *replica, apache_document_watcher polled, void *arg)
+{
+    replica->classic.polled = polled;
+    replica->classic.polled_arg = arg;
+}
+
 char *replica_describe_guarantee(const struct replica *replica)
 {
     const struct decider_settings *settings = &replica->decider_settings;

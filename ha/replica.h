@@ -55,5 +55,10 @@ int64_t replica_term(const struct replica *replica);
 bool replica_may_append(const struct replica *replica, struct error *why);
 /* Runs after the role, the master or replica_may_append changed. */
 void replica_watch(struct replica *replica, callback changed, void *arg);
+/* Whether the master that it follows, or last followed, is Apache RocketMQ's. */
+bool replica_is_under_apache(const struct replica *replica);
+/* Gets each answer to a request for what that master keeps outside its log. One watcher at most. */
+typedef void (*apache_document_watcher)(void *arg, int request_code, struct bytes body);
+void replica_watch_apache(struct replica *replica, apache_document_watcher polled, void *arg);
 /* One sentence on what an acknowledgement guarantees, for the caller to free. */
 char *replica_describe_guarantee(const struct replica *replica);

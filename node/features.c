@@ -2,6 +2,7 @@
 
 #include "common/memory.h"
 #include "node/admin/runtime.h"
+#include "node/cluster/mirror.h"
 #include "node/delay/delay.h"
 #include "node/pop/assignment.h"
 #include "node/pop/pop.h"
@@ -22,6 +23,7 @@ struct features {
     struct replies replies;
     struct assignments *assignments;
     struct pops *pops;
+    struct mirror *mirror;
     struct admin admin;
     struct runtime *runtime;
 };
@@ -69,6 +71,8 @@ struct features *features_new(const struct journal *journal, struct node_config 
     features->assignments =
         assignments_new(metadata, features->clients, features->registration, server);
     features->pops = pops_new(metadata, features->progress, features->retries, server);
+    features->mirror =
+        mirror_new(metadata, assignments_modes(features->assignments), features->delay);
     add_administration(features, config, server);
     return features;
 }
@@ -101,6 +105,7 @@ void features_flush(struct features *features)
 
 void features_stop(struct features *features)
 {
+    mirror_stop(features->mirror);
     pops_stop(features->pops);
     pulls_stop(features->pulls);
     registration_stop(features->registration);
@@ -109,6 +114,7 @@ void features_stop(struct features *features)
 void features_free(struct features *features)
 {
     runtime_free(features->runtime);
+    mirror_free(features->mirror);
     pops_free(features->pops);
     assignments_free(features->assignments);
     transactions_free(features->transactions);

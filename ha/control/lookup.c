@@ -1,6 +1,7 @@
 #include "ha/control/lookup.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #include "common/json.h"
 #include "common/log.h"
@@ -38,6 +39,9 @@ struct round {
     char master_ha_address[HA_ADDRESS_BYTES];
     bool promoted;
     bool data_exists;
+    char apache_master[HA_ADDRESS_BYTES];
+    struct node_set nodes;
+    struct node_set foreign;
 };
 
 struct lookup {
@@ -49,6 +53,15 @@ struct lookup {
     struct table contacts; /* By address. */
     struct round round;
 };
+
+void node_set_add(struct node_set *list, const char *address)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i], address) == 0)
+            return;
+    if (list->count < COUNT_OF(list->items))
+        snprintf(list->items[list->count++], HA_ADDRESS_BYTES, "%s", address);
+}
 
 static void contact_free(void *value)
 {
@@ -120,12 +133,21 @@ static void finish(void *arg)
     struct error problem;
     if (*round.master_ha_address) {
         event.address = round.master_ha_address;
+    } else if (*round.apache_master) {
+        event.address = round.apache_master;
+        event.apache = true;
     } else if (why) {
         problem = *why;
         event = (struct ha_event){.kind = EV_NO_ANSWER, .term = -1, .text = problem.text};
     }
     close_round(lookup);
-    lookup->done(lookup->arg, (struct lookup_result){event, round.promoted, round.data_exists});
+    lookup->done(lookup->arg,
+                 (struct lookup_result){.event = event,
+                                        .promoted = round.promoted,
+                                        .data_exists = round.data_exists,
+                                        .master_unknown = round.listed && !event.address && why,
+                                        .listed = &round.nodes,
+                                        .foreign = &round.foreign});
 }
 
 static void take_report(struct lookup *lookup, const struct replica_report *report)
@@ -156,6 +178,14 @@ static void tell_of_idle_slave(struct contact *node, const struct replica_report
                  report->why);
 }
 
+static void take_foreigner(const struct contact *node)
+{
+    struct round *round = &node->lookup->round;
+    node_set_add(&round->foreign, client_address(node->client));
+    if (node->listed_as_master)
+        snprintf(round->apache_master, HA_ADDRESS_BYTES, "%s", client_address(node->client));
+}
+
 static void on_report(void *arg, const struct frame *response, const struct error *err)
 {
     struct contact *node = arg;
@@ -170,6 +200,8 @@ static void on_report(void *arg, const struct frame *response, const struct erro
     if (report) {
         take_report(node->lookup, report);
         tell_of_idle_slave(node, report);
+    } else if (!err && response->code == RES_REQUEST_CODE_NOT_SUPPORTED) {
+        take_foreigner(node);
     } else {
         error_context(&node->problem, "the registered master gives no report");
     }
@@ -191,8 +223,10 @@ static bool take_cluster(struct lookup *lookup, const struct frame *response, st
         if (address.size == 0 || bytes_equal(address, bytes_of(lookup->identity->address)))
             continue;
         struct contact *node = ask(lookup, address, REQ_REPLICA_REPORT, on_report);
-        if (node && json_int(entry->key, -1) == 0)
-            node->listed_as_master = true;
+        if (!node)
+            continue;
+        node_set_add(&lookup->round.nodes, client_address(node->client));
+        node->listed_as_master |= json_int(entry->key, -1) == 0;
     }
     json_free(cluster);
     return true;

@@ -1,17 +1,28 @@
 /* ha/control/lookup.h: finds the group's master on fixed roles. The nameservers, which may be
  * Apache's, list the group's nodes, and each node is asked on its client port. So the only HA
- * addresses it ever yields are those of our own nodes. The loop's thread only. */
+ * addresses it ever yields are those of our own nodes: an Apache master goes by its client port.
+ * The loop's thread only. */
 #pragma once
 
-#include "ha/decide/step.h"
+#include "ha/decide/decider.h"
 #include "ha/replica.h"
 
 struct lookup;
 
+/* A set, which ignores what is added past its limit. */
+struct node_set {
+    size_t count;
+    char items[HA_MAX_FOLLOWERS + 1][HA_ADDRESS_BYTES];
+};
+void node_set_add(struct node_set *list, const char *address);
+
 struct lookup_result {
-    struct ha_event event; /* EV_MASTER_SEEN or EV_NO_ANSWER. */
-    bool promoted;         /* The master that it names does not lead by its settings. */
-    bool data_exists;      /* Some other node's log is not empty. */
+    struct ha_event event;          /* EV_MASTER_SEEN or EV_NO_ANSWER. */
+    bool promoted;                  /* The master that it names does not lead by its settings. */
+    bool data_exists;               /* Some other node's log is not empty. */
+    bool master_unknown;            /* One is registered that may be anyone's. */
+    const struct node_set *listed;  /* The group's other nodes. */
+    const struct node_set *foreign; /* Those that are not GantryMQ's. */
 };
 typedef void (*lookup_done)(void *arg, struct lookup_result result);
 

@@ -27,6 +27,11 @@ struct replica_report {
     uint64_t confirm;
     char master_address[HA_ADDRESS_BYTES];
     char why[320];
+    /* The Apache master that it follows or last followed, or empty. If set, the roster has only the
+     * addresses of the others that may hold what that master acknowledged and this node lacks, and
+     * each such message has apache_copies holders. That is 0 until it has caught up. */
+    char apache_master[HA_ADDRESS_BYTES];
+    uint32_t apache_copies;
     struct group_record record; /* version is 0 if it has seen none. */
     size_t follower_count;
     struct follower_status followers[HA_MAX_FOLLOWERS];

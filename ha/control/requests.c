@@ -24,6 +24,17 @@ static struct hello describe_node(const struct replica *replica)
     return hello;
 }
 
+static void describe_apache_group(const struct apache_group *group, struct replica_report *report)
+{
+    memcpy(report->apache_master, group->master, HA_ADDRESS_BYTES);
+    report->apache_copies = group->copies;
+    report->roster_count = group->others.count;
+    for (size_t i = 0; i < group->others.count; i++) {
+        report->roster[i] = (struct member){0};
+        memcpy(report->roster[i].address, group->others.items[i], HA_ADDRESS_BYTES);
+    }
+}
+
 static void reply_with_report(const struct replica *replica, struct request *request)
 {
     const struct decider_status *status = replica->status;
@@ -44,6 +55,8 @@ static void reply_with_report(const struct replica *replica, struct request *req
     report->follower_count = decider_followers(replica->decider, report->followers);
     report->roster_count = replica->roster.count;
     memcpy(report->roster, replica->roster.members, sizeof report->roster);
+    if (status->under_apache)
+        describe_apache_group(&replica->classic.group, report);
 
     struct buffer body = {0};
     report_encode(report, &body);

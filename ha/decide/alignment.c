@@ -164,6 +164,8 @@ void alignment_on_job(struct decider *d, enum job job, const struct ha_event *ev
         up->phase = UP_RESEED;
     else if (event->kind == EV_JOB_FAILED)
         following_on_link_down(d, false, event->text ? event->text : "the logs cannot be aligned");
+    else if (job == JOB_COMPARE && up->apache)
+        apache_master_on_compared(d, event->offset);
     else if (job == JOB_COMPARE)
         on_compared(d, event->offset);
     else

@@ -79,6 +79,7 @@ struct decider_status {
     enum ha_role role;
     bool may_append;
     bool following;    /* A master has accepted this node, and streams to it. */
+    bool under_apache; /* The last master that it accepted is Apache RocketMQ's. */
     int64_t broker_id; /* 0 for HA_MASTER only. */
     uint32_t copies;   /* That SEND_OK needs at least, while this node leads. */
     uint64_t confirm;  /* Enough copies hold the log up to here, as far as this node knows. */

@@ -23,7 +23,9 @@ const struct downstream *downstream_of(const struct decider *d, const struct mem
 
 bool downstream_is_late(const struct decider *d, const struct downstream *down)
 {
-    return d->now_ms - MIN_OF(down->heard_ms, down->owed_ms) > d->settings.lag_ms;
+    /* Apache's slave answers no ping. */
+    int64_t since_ms = down->apache ? down->owed_ms : MIN_OF(down->heard_ms, down->owed_ms);
+    return d->now_ms - since_ms > d->settings.lag_ms;
 }
 
 void downstream_forget(struct decider *d, struct downstream *down, const char *why)
@@ -114,6 +116,7 @@ void downstream_admit(struct decider *d, link_id link, const struct message *hel
     *down = (struct downstream){
         .link = link,
         .member = hello->hello->member,
+        .apache = hello->hello->apache,
         .broker_id = broker_id,
         .heard_ms = d->now_ms,
         .owed_ms = d->now_ms,

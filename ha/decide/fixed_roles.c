@@ -103,12 +103,16 @@ static void seek_master(struct decider *d, const struct ha_event *event)
     struct fixed_roles *fixed = &d->fixed;
     bool answered = event->kind == EV_MASTER_SEEN;
     bool stale = fixed->rival_term >= 0 && fixed->rival_term < (int64_t)d->state.promised.term;
-    bool unopposed = answered && fixed->claiming && (!event->address || stale || fixed->promoting);
+    bool outranks = !event->apache && (stale || fixed->promoting);
+    bool unopposed = answered && fixed->claiming && (!event->address || outranks);
+    bool has_master = fixed->master[0] && (answered || !fixed->claiming);
     if (unopposed && lacks_own_tail(d, event->peers)) {
         following_connect(d, event->peers->ha_address, PURPOSE_COPY);
     } else if (unopposed) {
         lead(d);
-    } else if (fixed->master[0] && (answered || !fixed->claiming)) {
+    } else if (has_master && fixed->master_is_apache) {
+        following_connect_to_apache(d, fixed->master);
+    } else if (has_master) {
         following_connect(d, fixed->master, PURPOSE_FOLLOW);
     } else {
         emit_trouble(d, answered ? "no master is registered for this group; start it, or run "
@@ -122,8 +126,10 @@ static void seek_master(struct decider *d, const struct ha_event *event)
 void fixed_roles_on_lookup(struct decider *d, const struct ha_event *event)
 {
     bool found = event->kind == EV_MASTER_SEEN && event->address;
-    if (found)
+    if (found) {
         copy_address(d->fixed.master, event->address);
+        d->fixed.master_is_apache = event->apache;
+    }
     int64_t term = d->fixed.rival_term = event->kind == EV_MASTER_SEEN ? event->term : -1;
     bool superseded = term > (int64_t)d->state.promised.term;
     bool contends = is_leading(d) || (d->fixed.claiming && !d->fixed.promoting);
@@ -131,9 +137,14 @@ void fixed_roles_on_lookup(struct decider *d, const struct ha_event *event)
         give_way(d, event->peers->promised);
     else if (contends && superseded)
         give_way(d, (struct epoch){.term = (uint64_t)term});
+    else if (found && is_leading(d) && event->apache)
+        emit_warning(d, step_text(d,
+                                  "Apache RocketMQ at %s has registered as this group's master "
+                                  "too, and clients may be sent there; stop it",
+                                  event->address));
     else if (found && is_leading(d))
         probe_rival(d, event->address);
-    else if (found && superseded && d->status.following)
+    else if (found && superseded && !event->apache && d->status.following)
         following_close(d);
     if (following_may_connect(d))
         seek_master(d, event);

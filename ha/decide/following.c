@@ -19,6 +19,13 @@ void following_connect(struct decider *d, const char *address, enum purpose purp
     d->upstream.link = greeting_open(d, address, purpose);
 }
 
+void following_connect_to_apache(struct decider *d, const char *address)
+{
+    d->upstream = (struct upstream){.apache = true, .heard_ms = d->now_ms};
+    copy_address(d->upstream.address, address);
+    d->upstream.link = greeting_dial(d, address, true);
+}
+
 bool following_has_copied(const struct decider *d)
 {
     const struct upstream *up = &d->upstream;
@@ -52,8 +59,9 @@ void following_retry_later(struct decider *d)
 static void report_loss(struct decider *d, const char *why)
 {
     bool copying = d->upstream.purpose == PURPOSE_COPY;
-    const char *text = step_text(d, "cannot %s the HA port %s: %s",
-                                 copying ? "catch up from" : "follow", d->upstream.address, why);
+    const char *text = step_text(d, "cannot %s %s %s: %s", copying ? "catch up from" : "follow",
+                                 d->upstream.apache ? "the Apache RocketMQ master" : "the HA port",
+                                 d->upstream.address, why);
     emit_trouble(d, text);
     following_retry_later(d);
     if (copying && d->order.kind == ORDER_PROMOTE)
@@ -73,7 +81,7 @@ void following_on_link_down(struct decider *d, bool refused, const char *text)
     bool greeting = d->upstream.phase == UP_GREETING;
     following_close(d);
     report_loss(d, text);
-    if (!d->settings.controller_mode && greeting)
+    if (!d->settings.controller_mode && greeting && !d->upstream.apache)
         fixed_roles_on_rebuff(d, NULL);
     else if (d->settings.controller_mode && refused)
         election_on_rebuff(d, NULL);
@@ -105,7 +113,7 @@ static void adopt_master(struct decider *d, const struct hello *master)
         d->state.copies = master->copies;
         d->unsaved = true;
     }
-    d->fixed.claiming = false;
+    d->fixed.claiming = d->status.under_apache = false;
     downstreams_close(d);
 }
 
@@ -115,7 +123,7 @@ static void on_welcome(struct decider *d, const struct message *welcome)
     const struct hello *peer = welcome->hello;
     const char *text = NULL;
     enum verdict verdict = greeting_check(d, peer, &text);
-    if (verdict == VERDICT_OK && epoch_outranks(d->state.promised, peer->promised) &&
+    if (verdict == VERDICT_OK && !up->apache && epoch_outranks(d->state.promised, peer->promised) &&
         !WEAKENED(WEAK_NO_PROMISE)) {
         verdict = VERDICT_STALE_EPOCH;
         text = step_text(d, "the epoch of %s has been superseded", peer->member.address);
@@ -128,6 +136,10 @@ static void on_welcome(struct decider *d, const struct message *welcome)
     copy_address(up->client_address, peer->member.address);
     up->epoch = peer->promised;
     up->wants_synced_acks = d->settings.sync_flush || (peer->controller_mode && peer->sync_flush);
+    if (up->apache) {
+        apache_master_on_welcome(d, peer);
+        return;
+    }
     alignment_plan(d, peer);
     if (!up->link || up->purpose != PURPOSE_FOLLOW)
         return;
@@ -161,6 +173,8 @@ static void on_stream(struct decider *d, const struct message *message)
     up->peer_confirm = MAX_OF(up->peer_confirm, message->confirm);
     if (message->kind == MSG_DATA)
         on_data(d, message);
+    else if (message->kind == MSG_PING && message->hello && up->apache)
+        apache_master_on_news(d, message->hello);
     else if (message->kind == MSG_PING)
         send_ack(d);
     else if (message->kind == MSG_STAND)
@@ -208,6 +222,8 @@ void following_advance(struct decider *d)
         alignment_advance(d);
         return;
     }
+    if (up->apache)
+        apache_master_advance(d);
     uint64_t held = up->wants_synced_acks ? d->log->synced : d->log->written;
     if (held > up->acked) {
         up->acked = held;

@@ -30,10 +30,17 @@ struct message *greeting_send(struct decider *d, link_id link, enum message_kind
     return message;
 }
 
+link_id greeting_dial(struct decider *d, const char *address, bool apache)
+{
+    struct ha_effect *dial = emit(d, DO_CONNECT, d->last_link += 2);
+    dial->address = step_text(d, "%s", address);
+    dial->apache = apache;
+    return dial->link;
+}
+
 link_id greeting_open(struct decider *d, const char *address, enum purpose purpose)
 {
-    link_id link = d->last_link += 2;
-    emit(d, DO_CONNECT, link)->address = step_text(d, "%s", address);
+    link_id link = greeting_dial(d, address, false);
     struct message *hello = greeting_send(d, link, MSG_HELLO);
     hello->purpose = purpose;
     hello->broker_id = d->slave_id;

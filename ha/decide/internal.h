@@ -32,6 +32,8 @@ struct upstream {
         UP_STREAMING,
     } phase;
     enum purpose purpose;
+    bool apache;
+    uint32_t apache_copies;
     char address[HA_ADDRESS_BYTES];
     char client_address[HA_ADDRESS_BYTES];
     struct epoch epoch;
@@ -57,6 +59,7 @@ struct downstream {
         DOWN_STREAMING,
     } phase;
     struct member member;
+    bool apache;
     int64_t broker_id;
     uint64_t acked;
     int64_t heard_ms;
@@ -140,6 +143,7 @@ struct fixed_roles {
     int64_t rival_term;
     link_id probe;
     char master[HA_ADDRESS_BYTES]; /* The last one that a nameserver named. */
+    bool master_is_apache;
 };
 
 /* An operator's command, or the stop. */
@@ -255,6 +259,7 @@ void refresh_status(struct decider *d);
 
 /* greeting.c */
 struct member own_member(const struct decider *d);
+link_id greeting_dial(struct decider *d, const char *address, bool apache);
 link_id greeting_open(struct decider *d, const char *address, enum purpose purpose);
 struct message *greeting_send(struct decider *d, link_id link, enum message_kind kind);
 void greeting_refuse(struct decider *d, link_id link, enum verdict verdict, const char *text);
@@ -264,6 +269,7 @@ bool epoch_outranks(struct epoch theirs, struct epoch ours);
 
 /* following.c */
 void following_connect(struct decider *d, const char *address, enum purpose purpose);
+void following_connect_to_apache(struct decider *d, const char *address);
 bool following_may_connect(const struct decider *d);
 bool following_has_copied(const struct decider *d);
 void following_close(struct decider *d);
@@ -277,6 +283,13 @@ void following_advance(struct decider *d);
 void alignment_plan(struct decider *d, const struct hello *peer);
 void alignment_advance(struct decider *d);
 void alignment_on_job(struct decider *d, enum job job, const struct ha_event *event);
+
+/* apache_master.c */
+void apache_master_on_welcome(struct decider *d, const struct hello *master);
+void apache_master_on_compared(struct decider *d, uint64_t equal_end);
+/* Its settings can change while it runs. */
+void apache_master_on_news(struct decider *d, const struct hello *master);
+void apache_master_advance(struct decider *d);
 
 /* leading.c */
 void leading_begin(struct decider *d, struct epoch epoch, bool lossy);

@@ -8,7 +8,7 @@ void leading_begin(struct decider *d, struct epoch epoch, bool lossy)
     withdraw(d);
     promise_epoch(d, epoch, true);
     d->state.copies = copies_needed(d);
-    d->state.suspect = false;
+    d->state.suspect = d->status.under_apache = false;
     d->unsaved = true;
     d->status.role = HA_ESTABLISHING;
     d->lead = (struct leadership){.lossy = lossy, .disk.at_ms = d->now_ms};

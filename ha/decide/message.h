@@ -28,6 +28,7 @@ struct hello {
     uint64_t boot_nonce;
     struct epoch promised;
     struct history history;
+    bool apache; /* The driver speaks for one of Apache RocketMQ's brokers. It does not travel. */
 };
 
 /* These numbers travel. */

@@ -37,7 +37,8 @@ enum ha_event_kind {
 
     /* Exactly one of these answers each DO_LOOKUP, DO_READ_RECORD and DO_SWAP_RECORD. */
     /* address (HA; NULL if no master but this node is registered), and term: the highest that any
-     * node of the group has promised, or -1 if unknown. peers, if any answered. */
+     * node of the group has promised, or -1 if unknown. peers, if any answered. With apache, the
+     * master is Apache RocketMQ's, and address is its client port. */
     EV_MASTER_SEEN,
     /* A linearizable read, or the record as it is after a swap, won or lost. record is NULL if
      * there is none, and then applicants are set. master_heard: the nameserver has heard from the
@@ -75,6 +76,7 @@ struct ha_event {
     const struct message *message;
     bool refused;
     bool master_heard;
+    bool apache;
     uint64_t offset;
     int64_t term;
     const char *address;
@@ -86,7 +88,7 @@ struct ha_event {
 };
 
 enum ha_effect_kind {
-    DO_CONNECT, /* link, address. Messages sent before it is open wait for that. */
+    DO_CONNECT, /* link, address, apache. Messages sent before it is open wait for that. */
     DO_SEND,    /* link, message */
     DO_CLOSE,   /* link, after a best effort to send what is queued. */
     /* link, offset. Until the link closes, send the written log from there as DATA, each frame with
@@ -103,7 +105,8 @@ enum ha_effect_kind {
     DO_SAVE, /* Make the decider's saved state durable. It does not change meanwhile. */
     DO_SYNC, /* store_sync */
     /* link, offset, end. Both logs hold epoch 0 bytes there, and offset starts a record in both.
-     * Answer with the end of the last whole record up to which they are equal, or offset. */
+     * Answer with the end of the last whole record up to which they are equal, or offset. On a link
+     * to Apache RocketMQ, any difference yields an answer below end. */
     DO_COMPARE,
     DO_TRUNCATE, /* offset, quarantine. Then trim the epoch table. */
     DO_RESEED,   /* link, quarantine. Fetch the peer's snapshot and first offset, and install it. */
@@ -135,6 +138,7 @@ struct ha_effect {
     bool quarantine;
     bool lossy;
     bool ok;
+    bool apache;
     struct epoch epoch;
     const char *address;
     const char *text;

@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
+#include "ha/classic/wire.h"
 
 #define DIAL_TIMEOUT_MS 3000
 
@@ -33,6 +34,15 @@ static bool take_greeting(struct link *link, struct bytes input, size_t *used, s
     admission_begin(&link->admission, connection_output(link->connection));
     release_if_admitted(link);
     *used = WIRE_GREETING_BYTES;
+    return true;
+}
+
+static bool take_classic_report(struct link *link, struct bytes input, size_t *used)
+{
+    if (input.size >= CLASSIC_REPORT_BYTES) {
+        *used = CLASSIC_REPORT_BYTES;
+        link->events->classic(link->arg, link, load_be64(input.data));
+    }
     return true;
 }
 
@@ -83,6 +93,8 @@ static bool take_frame(struct link *link, struct bytes input, size_t *used, stru
 static bool take(struct link *link, struct bytes input, size_t *used, struct error *err)
 {
     *used = 0;
+    if (!link->greeted && !link->dialled && input.data[0] == 0)
+        return take_classic_report(link, input, used);
     if (!link->greeted)
         return take_greeting(link, input, used, err);
     if (link->data.size == 0)
@@ -164,7 +176,8 @@ struct buffer *link_output(struct link *link)
 
 void link_close(struct link *link)
 {
-    connection_close(link->connection);
+    if (link->connection)
+        connection_close(link->connection);
     buffer_free(&link->held);
     link->closed = true;
     if (!link->receiving)

@@ -18,6 +18,8 @@ struct link_events {
                   struct bytes payload, struct error *err);
     void (*down)(void *arg, struct link *link, const struct error *why);
     void (*drained)(void *arg, struct link *link);
+    /* The dialler is one of Apache's slaves. The owner may take the connection, leaving NULL. */
+    void (*classic)(void *arg, struct link *link, uint64_t reported_end);
 };
 
 struct link {

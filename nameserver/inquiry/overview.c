@@ -2,6 +2,13 @@
 
 #include <errno.h>
 
+#include "nameserver/inquiry/apache.h"
+
+const struct hello *overview_hello(const struct surveyed_node *node)
+{
+    return node->report ? &node->report->hello : node->apache ? &node->apache->hello : NULL;
+}
+
 const char *overview_role(const struct overview *group, const struct surveyed_node *node)
 {
     static const char *const names[] = {
@@ -9,6 +16,8 @@ const char *overview_role(const struct overview *group, const struct surveyed_no
         [HA_ESTABLISHING] = "establishing", [HA_MASTER] = "master",  [HA_FAILED] = "failed",
         [HA_STOPPED] = "stopped",
     };
+    if (node->apache)
+        return node->apache->is_master ? "apache-master" : "apache-slave";
     if (!node->report)
         return node->problem.system_code == ENOTSUP ? "foreign" : "down";
     if (report_leads(node->report) && node != group->master)
@@ -24,11 +33,14 @@ bool overview_in_sync(const struct overview *group, const struct surveyed_node *
                          : strcmp(member->address, node->address) == 0)
             return true;
     }
-    if (group->record || !group->master || !node->report)
+    if (!group->master && group->apache_master)
+        return node == group->apache_master ||
+               (node->report && node->report->following && node->report->apache_copies > 0);
+    if (group->record || !group->master || !overview_hello(node))
         return false;
     const struct replica_report *master = group->master->report;
     for (size_t i = 0; i < master->follower_count; i++)
-        if (master->followers[i].member.node_id == node->report->hello.member.node_id)
+        if (master->followers[i].member.node_id == overview_hello(node)->member.node_id)
             return master->followers[i].in_sync;
     return node == group->master;
 }
@@ -36,9 +48,9 @@ bool overview_in_sync(const struct overview *group, const struct surveyed_node *
 /* Nodes answer at slightly different times, so a slave may seem ahead. */
 uint64_t overview_lag(const struct overview *group, const struct surveyed_node *node)
 {
-    const struct surveyed_node *front = group->master ? group->master : group->longest;
-    uint64_t end = front->report->hello.history.end;
-    return end - MIN_OF(end, node->report->hello.history.end);
+    const struct surveyed_node *front = group->leader ? group->leader : group->longest;
+    uint64_t end = front ? overview_hello(front)->history.end : 0;
+    return end - MIN_OF(end, overview_hello(node)->history.end);
 }
 
 const char *overview_problem(const struct surveyed_node *node)
@@ -54,6 +66,10 @@ const char *overview_problem(const struct surveyed_node *node)
 
 static bool check_writable(const struct overview *group, struct error *why)
 {
+    if (group->apache_master)
+        return !group->master ||
+               error_set(why, "Apache RocketMQ at %s runs as its master too; stop that broker",
+                         group->apache_master->address);
     if (!group->longest)
         return error_set(why, "no node gives a report");
     const struct replica_report *report = (group->master ? group->master : group->longest)->report;
@@ -65,10 +81,24 @@ static bool check_writable(const struct overview *group, struct error *why)
     return report_can_acknowledge(report, why);
 }
 
+static bool check_take_over(const struct overview *group, struct error *note)
+{
+    if (group->master || !group->longest || !*group->longest->report->apache_master)
+        return false;
+    if (!survey_holds_all_of_apache(group->survey, note))
+        return error_context(note, "not ready to take over");
+    error_set(note, "ready to take over: %srun `gantry promote %s`",
+              group->apache_master ? "stop the Apache RocketMQ master, then " : "",
+              group->longest->address);
+    return true;
+}
+
 struct overview overview_of(struct survey *survey)
 {
     struct overview group = {survey, survey_master(survey), survey_longest(survey),
-                             survey_record(survey)};
+                             survey_record(survey), survey_apache_master(survey)};
+    group.leader = group.master ? group.master : group.apache_master;
+    group.may_take_over = check_take_over(&group, &group.take_over);
     group.writable = check_writable(&group, &group.why);
     return group;
 }
@@ -82,15 +112,17 @@ static void put_node(struct buffer *out, const struct overview *group,
     json_put_text_field(out, "role", bytes_of(overview_role(group, node)));
     json_put_bool_field(out, "in_sync", overview_in_sync(group, node));
     json_put_text_field(out, "problem", bytes_of(overview_problem(node)));
+    if (overview_hello(node)) {
+        json_put_int_field(out, "id", report ? report->broker_id : node->apache->broker_id);
+        json_put_int_field(out, "first", (int64_t)overview_hello(node)->history.first);
+        json_put_int_field(out, "end", (int64_t)overview_hello(node)->history.end);
+        json_put_int_field(out, "lag", (int64_t)overview_lag(group, node));
+    }
     if (report) {
-        json_put_int_field(out, "id", report->broker_id);
         json_put_bool_field(out, "following", report->following);
         json_put_int_field(out, "epoch", (int64_t)report->hello.promised.term);
-        json_put_int_field(out, "first", (int64_t)report->hello.history.first);
-        json_put_int_field(out, "end", (int64_t)report->hello.history.end);
         json_put_int_field(out, "confirmed", (int64_t)report->confirm);
         json_put_int_field(out, "applied", (int64_t)report->applied);
-        json_put_int_field(out, "lag", (int64_t)overview_lag(group, node));
     }
     json_close_object(out);
 }
@@ -103,9 +135,11 @@ void overview_put_json(const struct overview *group, struct buffer *out)
     json_put_text_field(out, "problem", bytes_of(group->writable ? "" : group->why.text));
     if (group->longest)
         json_put_bool_field(out, "controller_mode", group->longest->report->hello.controller_mode);
-    if (group->master) {
-        const struct hello *hello = &group->master->report->hello;
-        json_put_text_field(out, "master", bytes_of(group->master->address));
+    if (*group->take_over.text)
+        json_put_bool_field(out, "ready_to_take_over", group->may_take_over);
+    if (group->leader) {
+        const struct hello *hello = overview_hello(group->leader);
+        json_put_text_field(out, "master", bytes_of(group->leader->address));
         json_put_int_field(out, "epoch", (int64_t)hello->promised.term);
         json_put_int_field(out, "copies", hello->copies);
     }

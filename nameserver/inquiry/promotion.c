@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "common/clock.h"
+#include "nameserver/inquiry/apache.h"
 
 #define CATCH_UP_TIMEOUT_MS (6 * 3600 * 1000)
 #define HAND_OVER_TIMEOUT_MS 30000
@@ -24,6 +25,8 @@ static bool check_nothing_is_lost(struct survey *survey, const struct surveyed_n
     if (last_master_answers(survey, known_master))
         return true;
     const struct replica_report *longest = survey_longest(survey)->report;
+    if (*longest->apache_master)
+        return survey_holds_all_of_apache(survey, err);
     if (longest->roster_count == 0)
         return error_set(err, "no master answers, and no node that does has ever caught up with "
                               "one, so acknowledged messages may be missing");
@@ -63,9 +66,14 @@ static bool check_can_lead(struct survey *survey, struct error *err)
     const struct hello *theirs = &longest->report->hello;
     if (target->report->role == HA_FAILED)
         return error_set(err, "%s has failed: %s", target->address, target->report->why);
+    if (survey_apache_master(survey))
+        return error_set(err,
+                         "the master %s is Apache RocketMQ, which cannot be asked to step down; "
+                         "stop it first",
+                         survey_apache_master(survey)->address);
     for (size_t i = 0; i < survey->count; i++)
-        if (!survey->nodes[i].report && survey->nodes[i].problem.system_code == ENOTSUP &&
-            survey->nodes[i].listed_id == 0)
+        if (!survey->nodes[i].report && !survey->nodes[i].apache &&
+            survey->nodes[i].problem.system_code == ENOTSUP && survey->nodes[i].listed_id == 0)
             return error_set(err, "the master %s is not a GantryMQ node; stop it first",
                              survey->nodes[i].address);
     if (ours->segment_bytes != theirs->segment_bytes ||
@@ -97,8 +105,9 @@ static void warn_if_short_of_slaves(const struct survey *survey)
 {
     size_t slaves = 0;
     for (size_t i = 1; i < survey->count; i++)
-        slaves += survey->nodes[i].report && !survey->nodes[i].unrelated &&
-                  survey->nodes[i].report->role != HA_FAILED;
+        slaves +=
+            survey->nodes[i].apache || (survey->nodes[i].report && !survey->nodes[i].unrelated &&
+                                        survey->nodes[i].report->role != HA_FAILED);
     uint32_t copies = survey->nodes[0].report->hello.copies;
     if (slaves + 1 < copies)
         survey_tell(survey, NOTICE_WARNING,
@@ -177,6 +186,11 @@ bool is_promoted(struct survey *survey)
 
 bool promote_first_node(struct survey *survey, bool force, struct error *err)
 {
+    if (survey->nodes[0].apache)
+        return error_set(err,
+                         "%s is Apache RocketMQ; to make it the master, stop the present one and "
+                         "restart it with brokerId=0 and a master's brokerRole",
+                         survey->nodes[0].address);
     return survey->nodes[0].report->hello.controller_mode
                ? hand_over(survey, err)
                : promote_on_fixed_roles(survey, force, err);

@@ -3,8 +3,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include <errno.h>
+
 #include "common/clock.h"
 #include "common/memory.h"
+#include "nameserver/inquiry/apache.h"
 
 #define REPORT_TIMEOUT_MS 3000
 #define FENCE_TIMEOUT_MS 20000
@@ -89,8 +92,12 @@ static void ask_new_nodes(struct survey *survey)
                     on_report, &questions[open]);
         open++;
     }
+    size_t asked = open;
     while (open > 0)
         loop_run_once(remote_loop(survey->remote), REPORT_TIMEOUT_MS);
+    for (size_t i = 0; i < asked; i++)
+        if (!questions[i].node->report && questions[i].node->problem.system_code == ENOTSUP)
+            survey_ask_apache(survey, questions[i].node);
 }
 
 static void ask_everyone(struct survey *survey)
@@ -157,11 +164,12 @@ static bool ask_first(struct survey *survey, const char *address, struct error *
     if (!first)
         return error_set(err, "the node has no address");
     ask_new_nodes(survey);
-    if (!first->report) {
+    if (!first->report && !first->apache) {
         *err = first->problem;
         return false;
     }
-    survey->broker_name = text_duplicate(first->report->hello.broker_name);
+    const struct hello *hello = first->report ? &first->report->hello : &first->apache->hello;
+    survey->broker_name = text_duplicate(hello->broker_name);
     return true;
 }
 
@@ -222,6 +230,7 @@ void survey_release(struct survey *survey)
         return;
     for (size_t i = 0; i < survey->count; i++) {
         free(survey->nodes[i].address);
+        free(survey->nodes[i].apache);
         report_free(survey->nodes[i].report);
     }
     free(survey->broker_name);

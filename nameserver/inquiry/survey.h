@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "ha/classic/broker.h"
 #include "ha/control/report.h"
 #include "nameserver/inquiry/remote.h"
 
@@ -13,6 +14,7 @@ struct surveyed_node {
     bool asked;
     bool unrelated;                /* Set it, and survey_longest passes the node over. */
     struct replica_report *report; /* NULL if it gave none, and problem says why. */
+    struct apache_broker *apache;  /* Set in place of a report, if it is Apache's. */
     struct error problem;
     int64_t listed_id; /* What a nameserver has, or -1. */
 };
@@ -35,7 +37,8 @@ struct survey {
 };
 
 struct survey *survey_listed_group(struct remote *remote, const struct listed_group *group);
-/* Surveys the group of a node, which becomes nodes[0] and has a report. The name is host:port, or
+/* Surveys the group of a node, which becomes nodes[0] and has a report or is Apache's.
+ * The name is host:port, or
  * GROUP/ID as the nameservers list it. */
 struct survey *survey_around(struct remote *remote, const char *name, struct error *err);
 /* The same, for a caller that has the nameserver's list. */

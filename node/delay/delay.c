@@ -9,6 +9,7 @@
 #include "node/delay/timer/recall.h"
 #include "node/delay/timer/timers.h"
 #include "node/metadata/names.h"
+#include "node/requests.h"
 #include "store/delay_levels.h"
 #include "store/properties.h"
 
@@ -144,6 +145,21 @@ static bool rewrite_send(void *module, struct send *send, struct refusal *refusa
     return true;
 }
 
+static void handle_timer_progress(void *module, struct request *request)
+{
+    struct buffer body = {0};
+    if (timers_describe_for_apache(((struct delay *)module)->timers, &body))
+        reply_document(request, &body);
+    else
+        reply_error(request, RES_SERVICE_NOT_AVAILABLE,
+                    "only a master that has loaded its timers knows their progress");
+}
+
+static const struct request_type requests[] = {
+    {REQ_GET_TIMER_CHECK_POINT, "timer progress", NEEDS_ADMIN, 0, handle_timer_progress},
+    {0},
+};
+
 struct delay *delay_new(const struct metadata *metadata, const struct delay_settings *settings,
                         const struct store_settings *store_settings, struct produce *produce,
                         struct server *server)
@@ -157,6 +173,7 @@ struct delay *delay_new(const struct metadata *metadata, const struct delay_sett
     delay->timers = timers_new(metadata->journal, settings->apache_precision_ms);
     delay->recalls = (struct recalls){metadata, settings, delay->timers};
     server_add_handlers(server, recall_requests, &delay->recalls);
+    server_add_handlers(server, requests, delay);
     produce_set_rewriter(produce, SEND_DEFERRED, rewrite_send, delay);
     return delay;
 }
@@ -164,6 +181,16 @@ struct delay *delay_new(const struct metadata *metadata, const struct delay_sett
 bool delay_start(struct delay *delay, struct error *err)
 {
     return levels_start(delay->levels, err) && timers_start(delay->timers, err);
+}
+
+void delay_take_over_levels(struct delay *delay, const struct takeover *file)
+{
+    levels_take_over(delay->levels, file);
+}
+
+void delay_take_over_timers(struct delay *delay, const struct timer_progress *foreign)
+{
+    timers_take_over(delay->timers, foreign);
 }
 
 void delay_flush(struct delay *delay)

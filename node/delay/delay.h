@@ -3,6 +3,7 @@
 #pragma once
 
 #include "node/delay/settings.h"
+#include "node/delay/timer/progress.h"
 #include "node/produce/produce.h"
 
 struct delay;
@@ -13,6 +14,9 @@ struct delay *delay_new(const struct metadata *metadata, const struct delay_sett
                         struct server *server);
 /* After store_recover: looks for progress that Apache's broker left. */
 bool delay_start(struct delay *delay, struct error *err);
+/* Newer progress, polled from an Apache master. */
+void delay_take_over_levels(struct delay *delay, const struct takeover *file);
+void delay_take_over_timers(struct delay *delay, const struct timer_progress *foreign);
 /* First step of a stop, while the node can still append. Delivers no more. */
 void delay_flush(struct delay *delay);
 /* After store_close. */

@@ -9,12 +9,10 @@
 #include "common/memory.h"
 #include "common/pack.h"
 #include "node/delay/courier.h"
-#include "node/metadata/takeover.h"
 #include "node/requests.h"
 
 #define FORMAT_VERSION 1
 #define PROGRESS_TOPIC "rmq_sys_gantry_delay"
-#define CONFIG_FILE "delayOffset.json"
 /* The wall clock may be set meanwhile, and a refusal may end without a word. */
 #define MAX_SLEEP_MS 1000
 #define NEVER INT64_MAX
@@ -98,7 +96,7 @@ static bool append_foreign(struct levels *levels)
         const struct level *level = &levels->levels[i];
         uint64_t end = queue_max_offset(level->queue);
         if (level->foreign_next > end)
-            log_warn("config/" CONFIG_FILE " puts level %d at %" PRIu64
+            log_warn("config/" LEVELS_FILE " puts level %d at %" PRIu64
                      ", past its queue's end; going on from %" PRIu64,
                      i + 1, level->foreign_next, end);
         next[i] = MAX_OF(level->appended_next, MIN_OF(level->foreign_next, end));
@@ -347,7 +345,7 @@ static const struct store_part part = {.name = "delay",
                                        .apply = apply,
                                        .save = save,
                                        .load = load,
-                                       .config_file = CONFIG_FILE,
+                                       .config_file = LEVELS_FILE,
                                        .export_config = export_config,
                                        .oldest_needed = oldest_needed};
 
@@ -373,25 +371,36 @@ struct levels *levels_new(const struct journal *journal, const struct delay_leve
     return levels;
 }
 
+void levels_take_over(struct levels *levels, const struct takeover *file)
+{
+    levels->end_at_start = store_ends(levels->journal->store).appended;
+    if (file->fingerprint == levels->imported_fingerprint)
+        return;
+    FOREACH_LEVEL(level, levels->levels)
+    level->foreign_next = 0;
+    JSON_FOREACH (member, json_field(file->root, "offsetTable")) {
+        int64_t number = json_int(member->key, 0);
+        if (number >= 1 && number <= DELAY_LEVELS_MAX)
+            levels->levels[number - 1].foreign_next = (uint64_t)MAX_OF(0, json_int(member, 0));
+    }
+    levels->foreign_fingerprint = file->fingerprint;
+    levels->foreign_appended = false;
+    wake(levels);
+}
+
 bool levels_start(struct levels *levels, struct error *err)
 {
     struct store *store = levels->journal->store;
     struct takeover file;
-    if (!takeover_read(store, CONFIG_FILE, levels->imported_fingerprint == 0, &file, err))
+    if (!takeover_read(store, LEVELS_FILE, levels->imported_fingerprint == 0, &file, err))
         return false;
-    if (file.root && file.fingerprint != levels->imported_fingerprint) {
-        JSON_FOREACH (member, json_field(file.root, "offsetTable")) {
-            int64_t number = json_int(member->key, 0);
-            if (number >= 1 && number <= DELAY_LEVELS_MAX)
-                levels->levels[number - 1].foreign_next = (uint64_t)MAX_OF(0, json_int(member, 0));
-        }
-        levels->foreign_fingerprint = file.fingerprint;
-        log_info("taking over config/" CONFIG_FILE ", which Apache RocketMQ wrote");
-    }
-    if (file.root)
+    if (file.root) {
+        levels_take_over(levels, &file);
         json_free(file.root);
+    }
+    if (levels->foreign_fingerprint)
+        log_info("taking over config/" LEVELS_FILE ", which Apache RocketMQ wrote");
     find_queues(levels);
-    levels->end_at_start = store_ends(store).appended;
     levels->has_started = levels->is_running = true;
     wake(levels);
     return true;

@@ -3,7 +3,10 @@
 #pragma once
 
 #include "node/journal.h"
+#include "node/metadata/takeover.h"
 #include "store/delay_levels.h"
+
+#define LEVELS_FILE "delayOffset.json"
 
 struct levels;
 
@@ -11,6 +14,8 @@ struct levels;
 struct levels *levels_new(const struct journal *journal, const struct delay_levels *delays,
                           struct server *server);
 bool levels_start(struct levels *levels, struct error *err);
+/* Goes on from this writing of Apache's file, once this node is master. */
+void levels_take_over(struct levels *levels, const struct takeover *file);
 void levels_stop(struct levels *levels);
 void levels_free(struct levels *levels);
 uint64_t levels_pending(const struct levels *levels);

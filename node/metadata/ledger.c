@@ -8,7 +8,6 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/pack.h"
-#include "node/metadata/takeover.h"
 #include "node/requests.h"
 
 #define FORMAT_VERSION 1
@@ -302,10 +301,10 @@ static bool load(void *module, struct bytes saved, struct error *err)
     return ok || error_context(err, "the saved %s", ledger->kind->name);
 }
 
-static void write_members(const struct ledger *ledger, struct buffer *out)
+static void write_members(const struct ledger *ledger, uint64_t version, struct buffer *out)
 {
     json_open_object_field(out, "dataVersion");
-    json_put_int_field(out, "counter", 0);
+    json_put_int_field(out, "counter", (int64_t)version);
     json_put_int_field(out, "timestamp", 0);
     json_close_object(out);
     json_open_object_field(out, ledger->kind->config_table);
@@ -317,7 +316,8 @@ void ledger_reply_with_document(const struct ledger *ledger, struct request *req
 {
     struct buffer body = {0};
     json_open_object(&body);
-    write_members(ledger, &body);
+    /* Apache's slaves take a document only if its version has changed. */
+    write_members(ledger, store_ends(ledger->journal->store).applied, &body);
     json_close_object(&body);
     reply_document(request, &body);
 }
@@ -329,7 +329,7 @@ static bool export_config(void *module, struct buffer *out)
         return false;
     json_open_object(out);
     takeover_mark_ours(out);
-    write_members(ledger, out);
+    write_members(ledger, 0, out);
     json_close_object(out);
     return true;
 }
@@ -354,7 +354,8 @@ static void store_changed(void *arg, enum store_event event)
     struct ledger *ledger = arg;
     if (event != STORE_PROGRESS || !ledger->foreign_fingerprint)
         return;
-    if (replica_role(ledger->journal->replica) == ROLE_SLAVE &&
+    const struct replica *replica = ledger->journal->replica;
+    if (replica_role(replica) == ROLE_SLAVE && !replica_is_under_apache(replica) &&
         store_ends(ledger->journal->store).applied > ledger->end_at_start)
         yield_to_master(ledger);
 }
@@ -379,6 +380,26 @@ void ledger_import(struct ledger *ledger, struct bytes key, struct bytes value)
         free(table_put(&ledger->foreign, key, entry_new(ledger, key, value)));
 }
 
+void ledger_take_over(struct ledger *ledger, const struct takeover *file)
+{
+    if (file->fingerprint == ledger->imported_fingerprint ||
+        file->fingerprint == ledger->foreign_fingerprint)
+        return;
+    table_clear(&ledger->foreign, free);
+    JSON_FOREACH (member, json_field(file->root, ledger->kind->config_table))
+        ledger->kind->import_member(ledger, member);
+    ledger->foreign_fingerprint = file->fingerprint;
+    ledger->foreign_appended = false;
+    ledger->end_at_start = store_ends(ledger->journal->store).appended;
+    tell_changed(ledger, NO_BYTES);
+    role_changed(ledger);
+}
+
+const char *ledger_config_file(const struct ledger *ledger)
+{
+    return ledger->kind->config_file;
+}
+
 bool ledger_start(struct ledger *ledger, struct error *err)
 {
     const struct ledger_kind *kind = ledger->kind;
@@ -388,17 +409,14 @@ bool ledger_start(struct ledger *ledger, struct error *err)
         !takeover_read(store, kind->config_file, ledger->applied.count == 0, &file, err))
         return false;
     ledger->file_read = true;
+    if (kind->config_file)
+        store_watch(store, store_changed, ledger);
     if (!file.root)
         return true;
-    if (file.fingerprint != ledger->imported_fingerprint) {
-        JSON_FOREACH (member, json_field(file.root, kind->config_table))
-            kind->import_member(ledger, member);
-        ledger->foreign_fingerprint = file.fingerprint;
-        ledger->end_at_start = store_ends(store).appended;
-        store_watch(store, store_changed, ledger);
+    ledger_take_over(ledger, &file);
+    if (ledger->foreign_fingerprint)
         log_info("taking over config/%s, which Apache RocketMQ wrote: %zu entries",
                  kind->config_file, ledger->foreign.count);
-    }
     json_free(file.root);
     return true;
 }

@@ -10,6 +10,7 @@
 #include "common/json.h"
 #include "common/table.h"
 #include "node/journal.h"
+#include "node/metadata/takeover.h"
 
 struct ledger;
 
@@ -37,6 +38,9 @@ struct ledger *ledger_new(const struct journal *journal, const struct ledger_kin
                           void *module);
 /* After store_recover: looks for Apache's file. */
 bool ledger_start(struct ledger *ledger, struct error *err);
+/* Serves this writing of Apache's file in place of the map, and of any earlier one. */
+void ledger_take_over(struct ledger *ledger, const struct takeover *file);
+const char *ledger_config_file(const struct ledger *ledger);
 void ledger_free(struct ledger *ledger);
 void ledger_import(struct ledger *ledger, struct bytes key, struct bytes value);
 

@@ -201,6 +201,11 @@ bool assignments_start(struct assignments *assignments, struct error *err)
     return ledger_start(assignments->modes.ledger, err);
 }
 
+struct ledger *assignments_modes(const struct assignments *assignments)
+{
+    return assignments->modes.ledger;
+}
+
 void assignments_free(struct assignments *assignments)
 {
     ledger_free(assignments->modes.ledger);

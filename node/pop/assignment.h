@@ -10,4 +10,5 @@ struct assignments;
 struct assignments *assignments_new(const struct metadata *metadata, const struct clients *clients,
                                     const struct registration *registration, struct server *server);
 bool assignments_start(struct assignments *assignments, struct error *err);
+struct ledger *assignments_modes(const struct assignments *assignments);
 void assignments_free(struct assignments *assignments);

@@ -186,3 +186,14 @@ void timers_raise_floor(struct timers *timers)
     if (floor > timers->appended.floor)
         (void)timers_append(timers, &(struct timer_progress){.floor = floor});
 }
+
+int64_t timers_done_before(const struct timers *timers, int64_t now_ms)
+{
+    struct timer_key key;
+    int64_t due_ms = now_ms;
+    if (schedule_peek(&timers->schedule, &key))
+        due_ms = MIN_OF(due_ms, key.due_ms);
+    if (timers->lookup.count > 0)
+        due_ms = MIN_OF(due_ms, timers->lookup.keys[0].due_ms);
+    return first_ready(timers) ? MIN_OF(due_ms, first_ready(timers)->key.due_ms) : due_ms;
+}

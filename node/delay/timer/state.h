@@ -66,5 +66,7 @@ int64_t timers_deliver(struct timers *timers, int64_t now_ms);
 int64_t timers_roll(struct timers *timers, uint64_t log_end, uint64_t queue_end, int64_t now_ms);
 /* Records that the floor has risen, so that a restart and retention need less of the queue. */
 void timers_raise_floor(struct timers *timers);
+/* Every timer that is due before the result has been appended to its topic. */
+int64_t timers_done_before(const struct timers *timers, int64_t now_ms);
 /* Appends the courier's messages with this progress. */
 bool timers_append(struct timers *timers, const struct timer_progress *progress);

@@ -10,12 +10,10 @@
 #define READ_TIME_AT 0
 #define QUEUE_OFFSET_AT 16
 #define MASTER_QUEUE_OFFSET_AT 24
-#define APACHE_BYTES 56
-#define FILE_BYTES 4096
 
 static uint64_t fingerprint_of(const uint8_t *content)
 {
-    return UINT64_C(1) << 32 | libdeflate_crc32(0, content, APACHE_BYTES);
+    return UINT64_C(1) << 32 | libdeflate_crc32(0, content, TIMERCHECK_APACHE_BYTES);
 }
 
 bool timercheck_read(const struct store *store, struct timer_progress *foreign, struct error *err)
@@ -23,8 +21,8 @@ bool timercheck_read(const struct store *store, struct timer_progress *foreign, 
     struct buffer content = {0};
     char *path = store_config_path(store, TIMERCHECK_FILE);
     bool ok = file_read(path, (size_t)1 << 20, &content, err) || err->system_code == ENOENT;
-    if (ok && content.size >= APACHE_BYTES + 8 &&
-        load_be64(content.data + APACHE_BYTES) != fingerprint_of(content.data)) {
+    if (ok && content.size >= TIMERCHECK_APACHE_BYTES + 8 &&
+        load_be64(content.data + TIMERCHECK_APACHE_BYTES) != fingerprint_of(content.data)) {
         /* Its slots before the read time are delivered, as far as it had read the queue. */
         struct timer_mark mark = {{(int64_t)load_be64(content.data + READ_TIME_AT), INT64_MAX},
                                   load_be64(content.data + MASTER_QUEUE_OFFSET_AT)};
@@ -39,13 +37,13 @@ bool timercheck_read(const struct store *store, struct timer_progress *foreign, 
 
 void timercheck_write(uint64_t queue_offset, int64_t read_ms, struct buffer *out)
 {
-    uint8_t *content = buffer_reserve(out, FILE_BYTES);
-    memset(content, 0, FILE_BYTES);
+    uint8_t *content = buffer_reserve(out, TIMERCHECK_FILE_BYTES);
+    memset(content, 0, TIMERCHECK_FILE_BYTES);
     store_be64(content + READ_TIME_AT, (uint64_t)read_ms);
     store_be64(content + QUEUE_OFFSET_AT, queue_offset);
     store_be64(content + MASTER_QUEUE_OFFSET_AT, queue_offset);
-    store_be64(content + APACHE_BYTES, fingerprint_of(content));
-    out->size += FILE_BYTES;
+    store_be64(content + TIMERCHECK_APACHE_BYTES, fingerprint_of(content));
+    out->size += TIMERCHECK_FILE_BYTES;
 }
 
 void timercheck_remove_wheel(const char *store_root)

@@ -6,6 +6,9 @@
 #include "store/store.h"
 
 #define TIMERCHECK_FILE "timercheck"
+#define TIMERCHECK_FILE_BYTES 4096
+/* The start of the file, which is also what its slaves ask for. */
+#define TIMERCHECK_APACHE_BYTES 56
 
 /* Waits for the disk. *foreign gets what Apache had delivered; it stays zeroed where the file is
  * missing or ours. */

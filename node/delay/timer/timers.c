@@ -277,17 +277,26 @@ struct timers *timers_new(const struct journal *journal, int64_t apache_precisio
 bool timers_start(struct timers *timers, struct error *err)
 {
     struct store *store = timers->journal->store;
-    if (!timercheck_read(store, &timers->foreign, err))
+    struct timer_progress foreign = {0};
+    if (!timercheck_read(store, &foreign, err))
         return false;
-    if (timers->foreign.imported == timers->applied.imported)
-        timer_progress_clear(&timers->foreign);
-    else if (timers->foreign.imported)
+    timers_take_over(timers, &foreign);
+    timer_progress_clear(&foreign);
+    if (timers->foreign.imported)
         log_info("taking over config/" TIMERCHECK_FILE ", which Apache RocketMQ wrote");
     timers->queue = store_queue(store, BYTES(TIMER_TOPIC), 0);
-    timers->end_at_start = store_ends(store).appended;
     timers->is_running = true;
     timers_wake(timers);
     return true;
+}
+
+void timers_take_over(struct timers *timers, const struct timer_progress *foreign)
+{
+    timer_progress_clear(&timers->foreign);
+    if (foreign->imported != timers->applied.imported)
+        timer_progress_merge(&timers->foreign, foreign);
+    timers->end_at_start = store_ends(timers->journal->store).appended;
+    timers_wake(timers);
 }
 
 /* Apache's broker can only be told where to start reading the queue, and then delivers all of it.
@@ -366,6 +375,18 @@ bool timers_recall(struct timers *timers, struct record *recall, struct refusal 
         return false;
     cancellations_note(&timers->cancellations, recall,
                        parked_timer_of(recall, timers->apache_precision_ms));
+    return true;
+}
+
+bool timers_describe_for_apache(const struct timers *timers, struct buffer *out)
+{
+    if (timers->led_term < 0 || timers->loaded < queue_max_offset(timers->queue))
+        return false;
+    /* A step and a second back: it files a timer under the step before its time, and the latest
+     * deliveries may not have reached it. */
+    int64_t read_ms = timers_done_before(timers, wall_ms()) - timers->apache_precision_ms - 1000;
+    timercheck_write(timers->loaded, read_ms - read_ms % timers->apache_precision_ms, out);
+    out->size -= TIMERCHECK_FILE_BYTES - TIMERCHECK_APACHE_BYTES;
     return true;
 }
 

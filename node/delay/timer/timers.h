@@ -6,12 +6,17 @@
 #pragma once
 
 #include "node/delay/timer/parked.h"
+#include "node/delay/timer/progress.h"
 #include "node/journal.h"
 
 struct timers;
 
 struct timers *timers_new(const struct journal *journal, int64_t apache_precision_ms);
 bool timers_start(struct timers *timers, struct error *err);
+/* Goes on from what timercheck_read found, once this node is master. */
+void timers_take_over(struct timers *timers, const struct timer_progress *foreign);
+/* The progress, as Apache's slaves poll it. False unless this node leads and knows every timer. */
+bool timers_describe_for_apache(const struct timers *timers, struct buffer *out);
 /* While the node can still append: leaves the queue fit for Apache's broker, if that is quick. */
 void timers_stop(struct timers *timers);
 void timers_free(struct timers *timers);

@@ -17,8 +17,9 @@ class Load:
 
     GROUP, BATCH, IN_FLIGHT = "load_group", 3, 8
 
-    def __init__(self, topic, queues=4):
-        self.topic, self.queues = topic, queues
+    def __init__(self, topic, queues=4, pause=0):
+        """`pause` is the seconds between a queue's sends."""
+        self.topic, self.queues, self.pause = topic, queues, pause
         self.attempted = set()
         self.acknowledged = []  # (queue, offset, body)
         self.consumed = []
@@ -72,7 +73,7 @@ class Load:
             in_flight.append((opaque, bodies))
             if len(in_flight) >= self.IN_FLIGHT:
                 self._finish_send(client, *in_flight.popleft())
-            if self._stopping.is_set():
+            if self._stopping.wait(self.pause):
                 return
 
     def _finish_send(self, client, opaque, bodies):

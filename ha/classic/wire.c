@@ -1,0 +1,72 @@
+#include "ha/classic/wire.h"
+
+#include "store/log/scan.h"
+
+void classic_put_report(struct buffer *out, uint64_t end)
+{
+    store_be64(buffer_reserve(out, CLASSIC_REPORT_BYTES), end);
+    out->size += CLASSIC_REPORT_BYTES;
+}
+
+void classic_put_header(struct buffer *out, uint64_t offset, uint32_t size)
+{
+    uint8_t *at = buffer_reserve(out, CLASSIC_HEADER_BYTES);
+    store_be64(at, offset);
+    store_be32(at + 8, size);
+    out->size += CLASSIC_HEADER_BYTES;
+}
+
+bool classic_take(struct classic_stream *stream, struct bytes *input, uint64_t *offset,
+                  struct bytes *data, struct error *err)
+{
+    *offset = stream->offset;
+    *data = (struct bytes){input->data, MIN_OF(input->size, stream->left)};
+    if (stream->left > 0) {
+        stream->offset += data->size;
+        stream->left -= (uint32_t)data->size;
+        *input = bytes_after(*input, data->size);
+    } else if (input->size >= CLASSIC_HEADER_BYTES) {
+        *stream = (struct classic_stream){load_be64(input->data), load_be32(input->data + 8)};
+        *input = bytes_after(*input, CLASSIC_HEADER_BYTES);
+        if (stream->offset > INT64_MAX || stream->left > INT32_MAX)
+            return error_set(err, "it sent a frame with a negative offset or size");
+    }
+    return true;
+}
+
+/* 0 if not even its first record is all there. */
+static uint64_t unit_size(struct bytes log, uint64_t offset)
+{
+    struct record first;
+    struct error ignored;
+    if (record_is_blank(log))
+        return load_be32(log.data);
+    return record_starts_at(log, offset) && record_decode(log, &first, &ignored)
+               ? unit_end(&first) - offset
+               : 0;
+}
+
+uint64_t classic_frame_end(struct bytes log, uint64_t offset)
+{
+    uint64_t whole = 0, size;
+    while ((size = unit_size(bytes_after(log, whole), offset + whole)) > 0 &&
+           size <= log.size - whole)
+        whole += size;
+    if (whole == 0 && log.size >= 4)
+        whole = size ? size : load_be32(log.data);
+    return offset + (whole ? whole : log.size);
+}
+
+struct bytes classic_last_record(struct bytes log, uint64_t offset)
+{
+    for (size_t at = log.size; at-- > 0;) {
+        struct bytes rest = bytes_after(log, at);
+        if (!record_starts_at(rest, offset + at))
+            continue;
+        struct bytes after = bytes_after(rest, load_be32(rest.data));
+        if (after.size == 0 || (record_is_blank(after) && load_be32(after.data) == after.size))
+            return (struct bytes){rest.data, rest.size - after.size};
+        break;
+    }
+    return NO_BYTES;
+}

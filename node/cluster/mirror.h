@@ -1,0 +1,16 @@
+/* node/cluster/mirror.h: keeps what a slave polls from an Apache master. Only a master appends, so
+ * each document waits in config/, as Apache's own file would, and is taken over at a promotion.
+ *
+ * Threads: the loop's. The files are written on a thread of its own.
+ * Crash:   each file holds one whole poll, and is durable before it is served. */
+#pragma once
+
+#include "node/delay/delay.h"
+
+struct mirror;
+
+struct mirror *mirror_new(const struct metadata *metadata, struct ledger *modes,
+                          struct delay *delay);
+/* Finishes the writes under way, while the store is still open. */
+void mirror_stop(struct mirror *mirror);
+void mirror_free(struct mirror *mirror);
