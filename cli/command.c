@@ -136,6 +136,7 @@ static enum exit_code run_command(const struct command *command, int argc, char 
                (command->local || connecting_apply(connecting, &err))) {
         code = command->run(options, arguments, &err);
     }
+    connecting_end();
     free(rows);
     free(options);
 

@@ -54,7 +54,7 @@ static void log_stranger(struct replica *replica, const struct link *link, const
 
 static void on_down(void *arg, struct link *link, const struct error *why)
 {
-    if (link->broke_protocol && !link->dialled && !link->introduced)
+    if ((link->broke_protocol || why->system_code == EPROTO) && !link->dialled && !link->introduced)
         log_stranger(arg, link, why);
     close_link(arg, link, why);
 }
@@ -122,6 +122,7 @@ static void on_accepted(void *arg, struct connection *connection)
         connection_close(connection);
         return;
     }
+    connection_accept_tls(connection, true);
     link = link_accept(connection, replica->next_accepted_id, &link_events, replica);
     link->access = replica->identity.access;
     replica->next_accepted_id += 2;

@@ -7,6 +7,7 @@
 #include "common/access/gate.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/net/tls/tls.h"
 #include "common/service.h"
 #include "nameserver/kv/kv.h"
 #include "nameserver/records/records.h"
@@ -89,6 +90,7 @@ static bool serve(struct nameserver *nameserver, struct error *err)
     (void)signal(SIGPIPE, SIG_IGN);
     nameserver->loop = loop_new();
     nameserver->server = server_new(nameserver->loop);
+    server_configure(nameserver->server, &nameserver->settings.server);
     loop_on_stop_signal(nameserver->loop, on_stop_signal, nameserver->loop);
     bool ok = start(nameserver, err);
     if (ok) {
@@ -114,7 +116,9 @@ bool nameserver_run(const char *config_path, char *const *overrides, size_t over
     struct nameserver nameserver = {.bound = settings_new(), .settings_path = config_path};
     nameserver_settings_bind(nameserver.bound, &nameserver.settings);
     bool ok = settings_load(nameserver.bound, config_path, overrides, override_count, err) &&
-              serve(&nameserver, err);
+              nameserver_settings_complete(&nameserver.settings, nameserver.bound, err) &&
+              tls_start(&nameserver.settings.server.tls, err) && serve(&nameserver, err);
+    tls_stop();
     settings_free(nameserver.bound);
     return ok;
 }

@@ -38,11 +38,27 @@ static const struct setting rows[] = {
     {0},
 };
 
-void nameserver_settings_bind(struct settings *table, struct nameserver_settings *values)
+void nameserver_settings_bind(struct settings *table, struct nameserver_settings *settings)
 {
-    settings_bind(table, rows, values);
-    settings_bind(table, access_setting_rows, &values->access);
-    settings_bind(table, nameserver_access_setting_rows, &values->access);
+    settings_bind(table, rows, settings);
+    settings_bind(table, access_setting_rows, &settings->access);
+    settings_bind(table, nameserver_access_setting_rows, &settings->access);
+    server_settings_bind(table, &settings->server);
+    settings_bind(table, tls_etcd_setting_rows, &settings->server.tls);
+}
+
+bool nameserver_settings_complete(struct nameserver_settings *settings, struct settings *table,
+                                  struct error *err)
+{
+    struct tls_settings *tls = &settings->server.tls;
+    if (!tls_settings_complete(tls, table, err))
+        return false;
+    tls->dials_etcd = strcasestr(settings->etcd_endpoints, "https://") != NULL;
+    bool has_etcd_files = settings_given(table, "tls.etcd.certPath") ||
+                          settings_given(table, "tls.etcd.trustCertPath");
+    return tls->dials_etcd || !has_etcd_files ||
+           error_set(err,
+                     "tls.etcd.* is set, but no address in etcdEndpoints starts with https://");
 }
 
 char *nameserver_path(const char *given, const char *name)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/access/settings.h"
+#include "common/remoting/settings.h"
 
 struct nameserver_settings {
     char *bind_address;
@@ -18,10 +19,14 @@ struct nameserver_settings {
     char *etcd_endpoints;
     char *etcd_key_prefix;
     struct access_settings access;
+    struct server_settings server;
 };
 
 /* Binds every table of a nameserver's settings. */
-void nameserver_settings_bind(struct settings *table, struct nameserver_settings *values);
+void nameserver_settings_bind(struct settings *table, struct nameserver_settings *settings);
+/* After settings_load: fills in the values that follow from others, and checks them. */
+bool nameserver_settings_complete(struct nameserver_settings *settings, struct settings *table,
+                                  struct error *err);
 
 /* The given path, or if that is empty ~/namesrv/name. The caller frees it. */
 char *nameserver_path(const char *given, const char *name);

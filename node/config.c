@@ -18,6 +18,7 @@ void node_config_init(struct node_config *config)
     settings_bind(config->table, delay_setting_rows, &config->delay);
     settings_bind(config->table, access_setting_rows, &config->access);
     settings_bind(config->table, node_access_setting_rows, &config->access);
+    server_settings_bind(config->table, &config->server);
 }
 
 static bool open_log(const struct node_settings *settings, struct error *err)
@@ -56,6 +57,7 @@ bool node_config_load(struct node_config *config, const char *path, char *const 
 {
     config->path = path;
     return settings_load(config->table, path, overrides, override_count, err) &&
+           tls_settings_complete(&config->server.tls, config->table, err) &&
            node_settings_complete(&config->node, err) && ha_settings_check(&config->ha, err) &&
            describe_identity(config, err) && open_log(&config->node, err);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/access/settings.h"
+#include "common/remoting/settings.h"
 #include "ha/replica.h"
 #include "node/delay/settings.h"
 #include "node/settings.h"
@@ -14,6 +15,7 @@ struct node_config {
     struct delay_settings delay;
     struct access_settings access;
     const char *path; /* Of the settings file, or NULL. */
+    struct server_settings server;
 
     struct identity identity;
     struct host store_host; /* The advertised address, resolved for message ids. */

@@ -2,11 +2,11 @@
 #include "node/node.h"
 
 #include <stdio.h>
-#include <sys/resource.h>
 
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/net/tls/tls.h"
 #include "common/service.h"
 #include "node/access/claims.h"
 #include "node/admin/health.h"
@@ -88,15 +88,6 @@ static void begin_stop(void *arg)
     replica_stop(node->journal.replica, stop_loop, node->journal.loop);
 }
 
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
-        return;
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 static bool listen_for_clients(struct node *node, struct error *err)
 {
     const struct node_settings *settings = &node->config.node;
@@ -176,6 +167,7 @@ static bool serve(struct node *node, struct error *err)
     struct loop *loop = loop_new();
     node->journal.loop = loop;
     node->server = server_new(loop);
+    server_configure(node->server, &node->config.server);
     node->role_timer = timer_new(loop, announce, node);
     loop_on_stop_signal(loop, begin_stop, node);
     bool started = control_access(node, err) && start(node, err);
@@ -195,10 +187,10 @@ bool node_run(const char *config_path, char *const *overrides, size_t override_c
               struct error *err)
 {
     struct node node = {0};
-    raise_descriptor_limit();
     node_config_init(&node.config);
     bool ok = node_config_load(&node.config, config_path, overrides, override_count, err) &&
-              serve(&node, err);
+              tls_start(&node.config.server.tls, err) && serve(&node, err);
+    tls_stop();
     node_config_free(&node.config);
     return ok;
 }

@@ -1,3 +1,4 @@
+/* A connection's life, and its output. The folder beside this file has the rest. */
 #include "common/net/connection.h"
 
 #include <errno.h>
@@ -6,36 +7,21 @@
 #include <unistd.h>
 
 #include "common/memory.h"
-#include "common/net/output.h"
+#include "common/net/connection/state.h"
 #include "common/net/socket.h"
 
-/* Unread input up to this size is copied to the shared read room; more grows where it is. */
-#define CARRY_MAX_BYTES (32u << 10)
+/* Past this, a client's requests wait until it has read our answers. */
+#define BACKED_UP_BYTES (4u << 20)
 
-struct connection {
-    struct loop *loop;
-    struct spares *spares;
-    struct connection_events events;
-    void *arg;
-    struct host remote;
-
-    struct dial *dial;
-    int fd; /* -1 while dialling, and once broken. */
-    struct event *readable;
-    struct event *writable;
-    bool awaits_room;
-    bool paused;
-    bool broken;
-    int write_error;
-
-    struct buffer input;
-    struct task deliver_task;
-    struct output output;
-    struct task flush_task;
-
-    bool delivering;
-    bool released; /* Closed by its owner while delivering. */
-};
+int connection_detach(struct connection *connection)
+{
+    int fd = connection->fd;
+    event_free(connection->readable);
+    event_free(connection->writable);
+    connection->fd = -1;
+    connection->awaits_room = false;
+    return fd;
+}
 
 static void shut(struct connection *connection)
 {
@@ -43,26 +29,34 @@ static void shut(struct connection *connection)
     if (connection->dial)
         dial_cancel(connection->dial);
     connection->dial = NULL;
-    if (connection->fd >= 0) {
-        event_free(connection->readable);
-        event_free(connection->writable);
-        close(connection->fd);
-    }
-    connection->fd = -1;
-    connection->awaits_room = false;
+    if (connection->bridge)
+        bridge_close(connection->bridge);
+    connection->bridge = NULL;
+    if (connection->fd >= 0)
+        close(connection_detach(connection));
     loop_cancel(connection->loop, &connection->deliver_task);
     loop_cancel(connection->loop, &connection->flush_task);
     output_clear(&connection->output, connection->spares);
+    security_release(connection);
+    holdings_release(connection);
+    if (!connection->delivering)
+        buffer_free(&connection->input);
 }
 
 static void destroy(struct connection *connection)
 {
-    spares_take_back(connection->spares, &connection->input);
+    buffer_free(&connection->input);
     free(connection);
 }
 
-/* The owner may free the connection in here, so callers return straight after. */
-static void fail(struct connection *connection, int code)
+bool connection_fail(struct connection *connection, const struct error *why)
+{
+    shut(connection);
+    connection->events.closed(connection->arg, why);
+    return false;
+}
+
+bool connection_fail_by_code(struct connection *connection, int code)
 {
     char address[ADDRESS_MAX_BYTES];
     host_format(&connection->remote, address);
@@ -71,12 +65,41 @@ static void fail(struct connection *connection, int code)
         error_set(&why, "%s closed the connection", address);
     else
         error_from_errno(&why, code, "lost the connection with %s", address);
-    shut(connection);
-    connection->events.closed(connection->arg, &why);
+    if (connection->unanswered)
+        error_hint(&why, "if it enforces TLS, turn TLS on here");
+    else if (connection->security.stage == STAGE_HANDSHAKE && connection->security.dialled_name)
+        error_hint(&why, "is TLS disabled there?");
+    return connection_fail(connection, &why);
+}
+
+static bool survives_callback(struct connection *connection)
+{
+    connection->delivering = false;
+    if (!connection->released)
+        return true;
+    destroy(connection);
+    return false;
+}
+
+bool connection_announce(struct connection *connection)
+{
+    connection->delivering = true;
+    if (connection->events.connected)
+        connection->events.connected(connection->arg);
+    return survives_callback(connection);
+}
+
+bool connection_hand_in(struct connection *connection, uint8_t *data, size_t size, size_t *used)
+{
+    connection->delivering = true;
+    *used = connection->events.received(connection->arg, data, size);
+    INVARIANT(*used <= size);
+    return survives_callback(connection);
 }
 
 static void await_room(struct connection *connection, bool awaits)
 {
+    connection->has_room = false;
     if (connection->awaits_room == awaits)
         return;
     connection->awaits_room = awaits;
@@ -86,86 +109,76 @@ static void await_room(struct connection *connection, bool awaits)
         event_del(connection->writable);
 }
 
-static void flush(void *arg)
+static int send_output(struct connection *connection)
 {
-    struct connection *connection = arg;
-    if (connection->dial)
-        return;
-    if (connection->broken || connection->write_error) {
-        output_clear(&connection->output, connection->spares);
+    if (connection->security.session)
+        return security_send(connection);
+    return output_send(&connection->output, connection->fd);
+}
+
+static void write_to_socket(struct connection *connection)
+{
+    size_t unsent = connection_unsent_bytes(connection);
+    int code = send_output(connection);
+    await_room(connection, code == EAGAIN);
+    if (code == EAGAIN) {
+        connection->holdings.out.moved +=
+            unsent - MIN_OF(unsent, connection_unsent_bytes(connection));
+        (void)holdings_note_output(connection);
         return;
     }
-    int code = output_send(&connection->output, connection->fd);
-    await_room(connection, code == EAGAIN);
-    if (code == EAGAIN)
+    if (code == 0 && connection->security.stage != STAGE_OPEN)
         return;
     output_clear(&connection->output, connection->spares);
+    if (!holdings_note_output(connection))
+        return;
     if (code == 0) {
         if (connection->events.drained)
             connection->events.drained(connection->arg);
-    } else if ((code == EPIPE || code == ECONNRESET) && !connection->paused) {
+    } else if ((code == EPIPE || code == ECONNRESET) && connection->reading) {
         /* The other side's last words may say why it left, so the reader reports this. */
         connection->write_error = code;
     } else {
-        fail(connection, code);
+        connection_fail_by_code(connection, code);
     }
+}
+
+void connection_flush(void *arg)
+{
+    struct connection *connection = arg;
+    loop_cancel(connection->loop, &connection->flush_task);
+    if (connection->dial || connection->security.stage == STAGE_FIRST_BYTE)
+        return;
+    if (connection->write_error && connection->paused)
+        connection_fail_by_code(connection, connection->write_error);
+    else if (connection->broken || connection->write_error)
+        output_clear(&connection->output, connection->spares);
+    else if (connection->bridge)
+        bridge_flush(connection->bridge);
+    else if (connection->awaits_room && !connection->has_room)
+        (void)holdings_note_output(connection);
+    else
+        write_to_socket(connection);
+}
+
+void connection_defer_flush(struct connection *connection)
+{
+    if (!connection->flush_task.waiting)
+        loop_defer(connection->loop, &connection->flush_task);
 }
 
 static void on_writable(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
     struct connection *connection = arg;
-    loop_defer(connection->loop, &connection->flush_task);
-}
-
-/* data is the connection's own input, or the read room while that input is empty. */
-static void deliver(struct connection *connection, uint8_t *data, size_t size)
-{
-    connection->delivering = true;
-    size_t used = connection->events.received(connection->arg, data, size);
-    connection->delivering = false;
-    if (connection->released) {
-        destroy(connection);
-        return;
-    }
-    INVARIANT(used <= size);
-    if (used == size)
-        spares_take_back(connection->spares, &connection->input);
-    else if (data != connection->input.data)
-        buffer_add(&connection->input, (struct bytes){data + used, size - used});
-    else if (used > 0)
-        buffer_consume(&connection->input, used);
-}
-
-static void deliver_unread(void *arg)
-{
-    struct connection *connection = arg;
-    if (!connection->paused && connection->input.size > 0)
-        deliver(connection, connection->input.data, connection->input.size);
+    connection->has_room = true;
+    connection_defer_flush(connection);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
-    (void)what;
-    struct connection *connection = arg;
-    struct buffer *input = &connection->input;
-    /* Input held back by a pause comes first, or an end of stream would overtake it. */
-    if (connection->deliver_task.waiting)
-        return;
-    size_t carried = input->size;
-    bool shared = carried <= CARRY_MAX_BYTES;
-    uint8_t *room = shared ? spares_read_room(connection->spares) + carried
-                           : buffer_reserve(input, READ_ROOM_BYTES);
-    ssize_t got = recv(fd, room, shared ? READ_ROOM_BYTES - carried : input->capacity - carried, 0);
-    if (got <= 0) {
-        if (got == 0 || (errno != EAGAIN && errno != EINTR))
-            fail(connection, got == 0 ? connection->write_error : errno);
-        return;
-    }
-    if (shared && carried > 0)
-        memcpy(room - carried, input->data, carried);
-    input->size = shared ? 0 : carried + (size_t)got;
-    deliver(connection, room - carried, carried + (size_t)got);
+    (void)fd, (void)what;
+    reading_on_readable(arg);
 }
 
 static void attach(struct connection *connection, int fd, const struct host *remote)
@@ -177,8 +190,7 @@ static void attach(struct connection *connection, int fd, const struct host *rem
     connection->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, connection);
     connection->writable = event_new(base, fd, EV_WRITE | EV_PERSIST, on_writable, connection);
     INVARIANT(connection->readable && connection->writable);
-    if (!connection->paused)
-        event_add(connection->readable, NULL);
+    reading_update(connection);
 }
 
 static struct connection *new_connection(struct loop *loop)
@@ -187,8 +199,8 @@ static struct connection *new_connection(struct loop *loop)
     connection->loop = loop;
     connection->spares = loop_spares(loop);
     connection->fd = -1;
-    connection->deliver_task = (struct task){.run = deliver_unread, .arg = connection};
-    connection->flush_task = (struct task){.run = flush, .arg = connection};
+    connection->deliver_task = (struct task){.run = reading_deliver_unread, .arg = connection};
+    connection->flush_task = (struct task){.run = connection_flush, .arg = connection};
     return connection;
 }
 
@@ -204,15 +216,18 @@ static void dialled(void *arg, int fd, const struct host *remote, const struct e
     struct connection *connection = arg;
     connection->dial = NULL;
     if (fd < 0) {
-        shut(connection);
-        connection->events.closed(connection->arg, err);
+        connection_fail(connection, err);
         return;
     }
     attach(connection, fd, remote);
+    if (connection->security.stage == STAGE_HANDSHAKE) {
+        security_greet(connection);
+        return;
+    }
+    connection->unanswered = true;
     if (connection_unsent_bytes(connection) > 0)
-        loop_defer(connection->loop, &connection->flush_task);
-    if (connection->events.connected)
-        connection->events.connected(connection->arg);
+        connection_defer_flush(connection);
+    (void)connection_announce(connection);
 }
 
 struct connection *connection_dial(struct loop *loop, const char *address, int64_t timeout_ms,
@@ -221,6 +236,8 @@ struct connection *connection_dial(struct loop *loop, const char *address, int64
     struct connection *connection = new_connection(loop);
     connection_set_events(connection, events, arg);
     connection->dial = dial_start(loop, address, timeout_ms, dialled, connection);
+    if (tls_dials())
+        security_dial(connection, address, timeout_ms);
     return connection;
 }
 
@@ -238,8 +255,11 @@ void connection_close(struct connection *connection)
 {
     if (!connection)
         return;
-    if (connection->fd >= 0 && !connection->write_error)
-        (void)output_send(&connection->output, connection->fd);
+    if (connection->bridge)
+        bridge_flush(connection->bridge);
+    if (connection->fd >= 0 && !connection->write_error &&
+        connection->security.stage == STAGE_OPEN && send_output(connection) == 0)
+        security_say_goodbye(connection);
     shut(connection);
     if (connection->delivering)
         connection->released = true;
@@ -252,16 +272,15 @@ const struct host *connection_remote(const struct connection *connection)
     return &connection->remote;
 }
 
-static struct output *prepare_output(struct connection *connection)
+int connection_descriptor(const struct connection *connection)
 {
-    if (!connection->flush_task.waiting && !connection->awaits_room)
-        loop_defer(connection->loop, &connection->flush_task);
-    return &connection->output;
+    return connection->fd;
 }
 
 struct buffer *connection_output(struct connection *connection)
 {
-    struct buffer *own = &prepare_output(connection)->own;
+    connection_defer_flush(connection);
+    struct buffer *own = &connection->output.own;
     if (!own->data)
         spares_lend(connection->spares, own);
     return own;
@@ -269,18 +288,29 @@ struct buffer *connection_output(struct connection *connection)
 
 void connection_send_slice(struct connection *connection, struct slice slice)
 {
-    output_add_slice(prepare_output(connection), connection->spares, slice);
+    connection_defer_flush(connection);
+    output_add_slice(&connection->output, connection->spares, slice);
 }
 
 void connection_send_file(struct connection *connection, int fd, uint64_t offset, size_t size,
                           struct slice pin)
 {
-    output_add_file(prepare_output(connection), connection->spares, fd, offset, size, pin);
+    connection_defer_flush(connection);
+    output_add_file(&connection->output, connection->spares, fd, offset, size, pin);
 }
 
 size_t connection_unsent_bytes(const struct connection *connection)
 {
-    return output_unsent_bytes(&connection->output);
+    return output_unsent_bytes(&connection->output) + connection->security.sealed.size +
+           (connection->bridge ? bridge_unsent_bytes(connection->bridge) : 0);
+}
+
+bool connection_is_backed_up(const struct connection *connection)
+{
+    size_t unsent = connection_unsent_bytes(connection);
+    if (unsent <= PROMPT_OUTPUT_BYTES || connection->broken)
+        return false;
+    return unsent > BACKED_UP_BYTES || budget_output_is_tight(connection->holdings.budget);
 }
 
 void connection_pause(struct connection *connection, bool paused)
@@ -288,12 +318,10 @@ void connection_pause(struct connection *connection, bool paused)
     if (connection->paused == paused)
         return;
     connection->paused = paused;
-    if (connection->fd < 0)
-        return;
-    if (paused) {
-        event_del(connection->readable);
-    } else {
-        event_add(connection->readable, NULL);
+    if (connection->bridge && paused)
+        bridge_pause(connection->bridge);
+    else if (connection->fd >= 0)
+        reading_update(connection);
+    if (!paused && (connection->bridge || connection->fd >= 0))
         loop_defer(connection->loop, &connection->deliver_task);
-    }
 }

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 struct piece {
     size_t position; /* It goes out once this many of the output's own bytes have. */
@@ -55,6 +56,23 @@ void output_add_file(struct output *output, struct spares *spares, int fd, uint6
               (struct piece){.size = size, .offset = offset, .fd = fd, .slice = pin});
 }
 
+void output_append(struct output *output, struct spares *spares, struct output *more)
+{
+    if (output_unsent_bytes(output) == 0) {
+        output_clear(output, spares);
+        *output = *more;
+        *more = (struct output){0};
+        return;
+    }
+    for (size_t i = 0; i < piece_count(more); i++)
+        first_piece(more)[i].position += output->own.size;
+    buffer_add(&output->pieces, buffer_bytes(&more->pieces));
+    buffer_add(&output->own, buffer_bytes(&more->own));
+    output->piece_bytes += more->piece_bytes;
+    more->pieces.size = 0;
+    output_clear(more, spares);
+}
+
 static void gather_range(struct gathered *gathered, const uint8_t *data, size_t start, size_t end)
 {
     if (start == end)
@@ -67,8 +85,8 @@ static void gather_range(struct gathered *gathered, const uint8_t *data, size_t 
         gathered->parts[gathered->count++] = (struct iovec){(void *)(data + start), end - start};
 }
 
-/* Everything in memory up to the next file range. */
-static void gather(const struct output *output, struct gathered *gathered)
+/* What is in memory before the next file range, stopping once it has enough. */
+static void gather(const struct output *output, size_t enough, struct gathered *gathered)
 {
     gathered->count = 0;
     gathered->size = 0;
@@ -78,7 +96,8 @@ static void gather(const struct output *output, struct gathered *gathered)
     for (size_t left = piece_count(output); left > 0; left--, piece++) {
         gather_range(gathered, output->own.data, position, piece->position);
         position = piece->position;
-        if (piece->fd >= 0 || gathered->count + 2 > COUNT_OF(gathered->parts))
+        if (piece->fd >= 0 || gathered->count + 2 > COUNT_OF(gathered->parts) ||
+            gathered->size >= enough)
             return;
         gather_range(gathered, piece->slice.bytes.data, piece->offset, piece->offset + piece->size);
     }
@@ -86,7 +105,30 @@ static void gather(const struct output *output, struct gathered *gathered)
     gathered->more = false;
 }
 
-static void mark_sent(struct output *output, size_t sent)
+int output_peek(const struct output *output, uint8_t *room, size_t size, struct bytes *out)
+{
+    struct gathered gathered;
+    gather(output, size, &gathered);
+    if (gathered.count == 0) {
+        const struct piece *piece = first_piece(output);
+        ssize_t got = pread(piece->fd, room, MIN_OF(size, piece->size), (off_t)piece->offset);
+        *out = (struct bytes){room, got > 0 ? (size_t)got : 0};
+        return got > 0 ? 0 : got == 0 ? ENODATA : errno;
+    }
+    if (gathered.count == 1 || gathered.parts[0].iov_len >= size) {
+        *out = (struct bytes){gathered.parts[0].iov_base, MIN_OF(size, gathered.parts[0].iov_len)};
+        return 0;
+    }
+    *out = (struct bytes){room, 0};
+    for (size_t i = 0; i < gathered.count; i++) {
+        size_t part = MIN_OF(gathered.parts[i].iov_len, size - out->size);
+        memcpy(room + out->size, gathered.parts[i].iov_base, part);
+        out->size += part;
+    }
+    return 0;
+}
+
+void output_mark_sent(struct output *output, size_t sent)
 {
     while (sent > 0) {
         struct piece *piece = piece_count(output) > 0 ? first_piece(output) : NULL;
@@ -107,8 +149,7 @@ static void mark_sent(struct output *output, size_t sent)
     }
 }
 
-/* Keeps a connection that never quite drains from growing for ever. */
-static void compact(struct output *output)
+void output_compact(struct output *output)
 {
     if (output->pieces_sent > piece_count(output)) {
         buffer_consume(&output->pieces, output->pieces_sent * sizeof(struct piece));
@@ -135,7 +176,7 @@ static ssize_t send_file_range(const struct piece *piece, int socket_fd)
 static int send_once(struct output *output, int socket_fd)
 {
     struct gathered gathered;
-    gather(output, &gathered);
+    gather(output, SIZE_MAX, &gathered);
     int flags = MSG_NOSIGNAL | (gathered.more ? MSG_MORE : 0);
     ssize_t sent;
     if (gathered.count == 0)
@@ -148,7 +189,7 @@ static int send_once(struct output *output, int socket_fd)
                        flags);
     if (sent < 0)
         return errno == EINTR ? 0 : errno;
-    mark_sent(output, (size_t)sent);
+    output_mark_sent(output, (size_t)sent);
     return (size_t)sent < gathered.size ? EAGAIN : 0;
 }
 
@@ -158,7 +199,7 @@ int output_send(struct output *output, int socket_fd)
     while (code == 0 && output_unsent_bytes(output) > 0)
         code = send_once(output, socket_fd);
     if (code == EAGAIN)
-        compact(output);
+        output_compact(output);
     return code;
 }
 

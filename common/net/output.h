@@ -18,9 +18,22 @@ static inline size_t output_unsent_bytes(const struct output *output)
     return output->own.size - output->own_sent + output->piece_bytes;
 }
 
+static inline size_t output_heap_bytes(const struct output *output)
+{
+    return output->own.size + output->pieces.size;
+}
+
 void output_add_slice(struct output *output, struct spares *spares, struct slice slice);
 void output_add_file(struct output *output, struct spares *spares, int fd, uint64_t offset,
                      size_t size, struct slice pin);
+/* Moves all of more to the end, and leaves it zeroed. */
+void output_append(struct output *output, struct spares *spares, struct output *more);
+/* The first unsent bytes, up to size: in place if they lie together, else copied to room.
+ * Returns 0 or an errno value. */
+int output_peek(const struct output *output, uint8_t *room, size_t size, struct bytes *out);
+void output_mark_sent(struct output *output, size_t sent);
+/* Keeps a connection that never quite drains from growing for ever. */
+void output_compact(struct output *output);
 /* Returns 0 once all is sent, EAGAIN if the socket is full, or another errno value. */
 int output_send(struct output *output, int socket_fd);
 /* Drops what is unsent, and gives the memory back. */

@@ -8,6 +8,8 @@
 
 struct spares {
     uint8_t *read_room;
+    uint8_t *sealed_room;
+    size_t bytes;
     size_t count;
     struct buffer buffers[256];
 };
@@ -17,6 +19,8 @@ struct spares *loop_spares(struct loop *loop);
 
 /* READ_ROOM_BYTES, for the length of one read event. */
 uint8_t *spares_read_room(struct spares *spares);
+/* As large, for what TLS has yet to open or to seal. */
+uint8_t *spares_sealed_room(struct spares *spares);
 /* Gives memory to a buffer that has none, if any is spare. */
 void spares_lend(struct spares *spares, struct buffer *buffer);
 /* Leaves the buffer zeroed. */

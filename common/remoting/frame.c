@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "common/memory.h"
+#include "common/net/tls/tls.h"
 #include "common/remoting/header.h"
 
 #define HEADER_SIZE_MASK 0xffffffU
-#define TLS_HANDSHAKE_BYTE 0x16
 
 enum header_type {
     HEADER_JSON,
@@ -91,7 +91,7 @@ static bool check_prefix(const uint8_t *data, size_t size, struct error *err)
 {
     uint32_t length = load_be32(data);
     if (data[0] == TLS_HANDSHAKE_BYTE)
-        return error_set(err, "the other side began a TLS handshake, which is not supported");
+        return error_set(err, "the other side began a TLS handshake, but TLS is disabled here");
     if (length > FRAME_MAX_BYTES)
         return error_set(err, "a frame claims %" PRIu32 " bytes, and the limit is %u", length,
                          FRAME_MAX_BYTES);
@@ -101,8 +101,12 @@ static bool check_prefix(const uint8_t *data, size_t size, struct error *err)
         return true;
     if (data[4] > HEADER_BINARY)
         return error_set(err, "a frame has the unknown header type %u", data[4]);
-    if ((load_be32(data + 4) & HEADER_SIZE_MASK) > length - 4)
+    uint32_t header_size = load_be32(data + 4) & HEADER_SIZE_MASK;
+    if (header_size > length - 4)
         return error_set(err, "a frame's header is longer than the frame");
+    if (header_size > FRAME_HEADER_MAX_BYTES)
+        return error_set(err, "a frame's header claims %" PRIu32 " bytes, and the limit is %u",
+                         header_size, FRAME_HEADER_MAX_BYTES);
     return true;
 }
 
@@ -167,7 +171,7 @@ bool frame_encode_within_limit(struct buffer *out, const struct frame *frame, si
     return true;
 }
 
-static size_t frame_copy_size(const struct frame *frame)
+size_t frame_copy_size(const struct frame *frame)
 {
     size_t size = frame->remark.size + frame->body.size;
     for (size_t i = 0; i < frame->field_count; i++)
@@ -184,12 +188,10 @@ static struct bytes copy_text(uint8_t **to, struct bytes text)
     return copy;
 }
 
-struct frame *frame_copy(const struct frame *frame, size_t struct_size)
+void frame_copy_to(const struct frame *frame, struct frame *copy, void *room)
 {
-    INVARIANT(struct_size >= sizeof *frame && struct_size % _Alignof(struct field) == 0);
-    struct frame *copy = allocate(struct_size + frame_copy_size(frame));
     *copy = *frame;
-    copy->fields = (struct field *)(void *)((uint8_t *)copy + struct_size);
+    copy->fields = room;
     uint8_t *to = (uint8_t *)(copy->fields + frame->field_count);
     for (size_t i = 0; i < frame->field_count; i++) {
         copy->fields[i].key = copy_text(&to, frame->fields[i].key);
@@ -197,5 +199,12 @@ struct frame *frame_copy(const struct frame *frame, size_t struct_size)
     }
     copy->remark = copy_text(&to, frame->remark);
     copy->body = copy_text(&to, frame->body);
+}
+
+struct frame *frame_copy(const struct frame *frame, size_t struct_size)
+{
+    INVARIANT(struct_size >= sizeof *frame && struct_size % _Alignof(struct field) == 0);
+    struct frame *copy = allocate(struct_size + frame_copy_size(frame));
+    frame_copy_to(frame, copy, (uint8_t *)copy + struct_size);
     return copy;
 }

@@ -5,6 +5,7 @@
 #include "common/error.h"
 
 #define FRAME_MAX_BYTES (16u << 20)
+#define FRAME_HEADER_MAX_BYTES (1u << 20)
 /* The length word, and the word with the header's type and length. */
 #define FRAME_PREFIX_BYTES 8
 #define FRAME_MAX_FIELDS 64
@@ -95,3 +96,6 @@ bool frame_encode_within_limit(struct buffer *out, const struct frame *frame, si
 /* One allocation that owns every byte, for the caller to free. It starts with struct_size bytes,
  * the size of a frame or of a struct whose first member is one. */
 struct frame *frame_copy(const struct frame *frame, size_t struct_size);
+/* The same, into the caller's room of frame_copy_size bytes, aligned for a field. */
+size_t frame_copy_size(const struct frame *frame);
+void frame_copy_to(const struct frame *frame, struct frame *copy, void *room);

@@ -6,10 +6,9 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
-
-/* Past this, a peer's requests wait until it has read our answers. */
-#define BACKED_UP_BYTES (4u << 20)
-#define WARN_EVERY_MS 1000
+#include "common/net/budget.h"
+#include "common/net/tls/tls.h"
+#include "common/remoting/framing.h"
 
 void peer_pin(struct peer *peer)
 {
@@ -40,10 +39,32 @@ const struct host *peer_host(const struct peer *peer)
     return &peer->host;
 }
 
+bool peer_is_certified(const struct peer *peer)
+{
+    return peer->certified;
+}
+
+bool reply_unless_member(struct request *request)
+{
+    if (request->to.peer->certified || !tls_demands_members())
+        return false;
+    reply_error(request, RES_NO_PERMISSION,
+                "this %s needs the TLS certificate of a member of the cluster",
+                request->type->name);
+    return true;
+}
+
+static void end_silence(struct peer *peer)
+{
+    peer->has_spoken = true;
+    TAILQ_REMOVE(&peer->server->silent_peers, peer, silent_link);
+}
+
 static struct request *take_held(struct peer *peer)
 {
     struct request *request = peer->held;
     peer->held = NULL;
+    budget_count_input(peer->server->budget, peer->held_bytes, 0);
     TAILQ_REMOVE(&peer->server->held_peers, peer, held_link);
     return request;
 }
@@ -57,6 +78,8 @@ void peer_close(struct peer *peer)
     peer->connection = NULL;
     TAILQ_REMOVE(&server->peers, peer, link);
     server->peer_count--;
+    if (!peer->has_spoken)
+        end_silence(peer);
 
     for (size_t i = 0; i < server->watcher_count; i++)
         server->watchers[i].closed(server->watchers[i].arg, peer);
@@ -94,9 +117,13 @@ static void take_request(struct peer *peer, struct request *request)
     }
     request->type = route->type;
     request->module = route->module;
+    if ((route->type->flags & REQUEST_MEMBERS_ONLY) && reply_unless_member(request))
+        return;
     /* Behind those that already wait, so that a busy peer cannot starve them. */
     bool must_wait = server->holds_appends || !TAILQ_EMPTY(&server->held_peers);
     if (must_wait && (route->type->flags & REQUEST_APPENDS)) {
+        peer->held_bytes = frame_copy_size(frame);
+        budget_count_input(server->budget, 0, peer->held_bytes);
         peer->held = request_keep(request);
         TAILQ_INSERT_TAIL(&server->held_peers, peer, held_link);
     } else {
@@ -104,42 +131,68 @@ static void take_request(struct peer *peer, struct request *request)
     }
 }
 
-static void close_for_bad_frame(struct peer *peer, const struct error *why)
+void peer_close_for(struct peer *peer, const char *reason)
 {
-    if (steady_ms() >= peer->server->next_warning_ms) {
-        peer->server->next_warning_ms = steady_ms() + WARN_EVERY_MS;
+    if (server_may_warn(peer->server)) {
         char address[ADDRESS_MAX_BYTES];
         host_format(&peer->host, address);
-        log_warn("closing the connection from %s: %s", address, why->text);
+        log_warn("closing the connection from %s: %s", address, reason);
     }
     peer_close(peer);
 }
 
+static void take_frame(struct peer *peer, struct request *request)
+{
+    if (!peer->has_spoken) {
+        end_silence(peer);
+        peer->certified = connection_is_certified(peer->connection);
+    }
+    if (request->frame.flags & FRAME_RESPONSE)
+        calls_answer(&peer->calls, &request->frame);
+    else
+        take_request(peer, request);
+}
+
 /* Returns the frame's size, or 0 if there is no good and whole one. */
-static size_t take_frame(struct peer *peer, uint8_t *data, size_t size)
+static size_t take_bytes(struct peer *peer, uint8_t *data, size_t size)
 {
     struct request request;
     struct field room[FRAME_MAX_FIELDS];
     size_t used;
     struct error err;
     if (!frame_decode(data, size, &request.frame, room, &used, &err))
-        close_for_bad_frame(peer, &err);
-    else if (used > 0 && (request.frame.flags & FRAME_RESPONSE))
-        calls_answer(&peer->calls, &request.frame);
+        peer_close_for(peer, err.text);
     else if (used > 0)
-        take_request(peer, &request);
+        take_frame(peer, &request);
     return used;
+}
+
+static size_t take_decoded(struct peer *peer, void *data)
+{
+    struct decoded *item = data;
+    if (item->bad) {
+        char *reason = bytes_duplicate(item->request.frame.remark);
+        peer_close_for(peer, reason);
+        free(reason);
+    } else {
+        take_frame(peer, &item->request);
+    }
+    return item->size;
 }
 
 static size_t received(void *arg, uint8_t *data, size_t size)
 {
     struct peer *peer = arg;
+    bool decoded = peer->server->network_loops != NULL;
     peer->active = true;
     peer_pin(peer);
     size_t total = 0;
     for (size_t used = 1; used > 0 && total < size && peer->connection; total += used) {
-        peer->backed_up = connection_unsent_bytes(peer->connection) > BACKED_UP_BYTES;
-        used = is_waiting(peer) ? 0 : take_frame(peer, data + total, size - total);
+        peer->backed_up = connection_is_backed_up(peer->connection);
+        if (is_waiting(peer))
+            break;
+        used = decoded ? take_decoded(peer, data + total)
+                       : take_bytes(peer, data + total, size - total);
     }
     if (peer->connection && is_waiting(peer))
         connection_pause(peer->connection, true);
@@ -157,11 +210,13 @@ static void drained(void *arg)
 
 static void closed(void *arg, const struct error *why)
 {
-    (void)why;
-    peer_close(arg);
+    if (why->system_code == EPROTO || why->system_code == ENOBUFS)
+        peer_close_for(arg, why->text);
+    else
+        peer_close(arg);
 }
 
-void peer_accept(void *server, struct connection *connection)
+void peer_accept(struct server *server, struct connection *connection)
 {
     static const struct connection_events events = {
         .received = received, .closed = closed, .drained = drained};
@@ -175,7 +230,13 @@ void peer_accept(void *server, struct connection *connection)
     TAILQ_INSERT_TAIL(&peer->server->peers, peer, link);
     peer->server->peer_count++;
     peer->server->pins++;
+    peer->accepted_ms = steady_ms();
+    TAILQ_INSERT_TAIL(&server->silent_peers, peer, silent_link);
     connection_set_events(connection, &events, peer);
+    connection_accept_tls(connection, false);
+    connection_limit(connection, server->budget, &remoting_framing);
+    if (server->network_loops)
+        connection_move(connection, server->network_loops);
 }
 
 bool peer_is_idle(struct peer *peer, int64_t now_ms)

@@ -31,7 +31,11 @@ struct server {
     size_t watcher_count;
 
     TAILQ_HEAD(, peer) peers;
+    TAILQ_HEAD(, peer) silent_peers; /* Those yet to send a frame, the oldest first. */
     size_t peer_count;
+    size_t max_connections;
+    struct budget *budget;
+    struct network_loops *network_loops; /* NULL if this loop has the sockets. */
     size_t pins; /* The owner's, and one for each peer that is not yet freed. */
     bool freed;
 
@@ -52,21 +56,31 @@ struct peer {
     struct calls calls;
     /* An append that waits for the server. Decoding altered its bytes, so it waits as a copy. */
     struct request *held;
+    size_t held_bytes;
+    bool has_spoken;
+    bool certified;
+    int64_t accepted_ms;
     bool backed_up; /* Too much output is unsent. */
     bool active;    /* Since the last look for idle peers. */
     size_t unsent_when_checked;
     int64_t active_ms;
     TAILQ_ENTRY(peer) link;
     TAILQ_ENTRY(peer) held_link;
+    TAILQ_ENTRY(peer) silent_link;
 };
 
 void server_unpin(struct server *server);
 /* NULL if there is none. Restores a code that a binary header cut to 16 bits. */
 const struct route *server_route(const struct server *server, struct frame *frame);
 void server_dispatch(struct server *server, struct request *request);
+void server_admit(void *server, struct connection *connection);
+/* True about once a second, so that clients cannot fill the log. */
+bool server_may_warn(struct server *server);
 
-void peer_accept(void *server, struct connection *connection);
+void peer_accept(struct server *server, struct connection *connection);
 void peer_close(struct peer *peer);
+/* Logs the reason too. */
+void peer_close_for(struct peer *peer, const char *reason);
 /* Dispatches the held append, and reads on. */
 void peer_release(struct peer *peer);
 bool peer_is_idle(struct peer *peer, int64_t now_ms);

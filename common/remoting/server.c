@@ -2,9 +2,12 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
+#include "common/net/budget.h"
+#include "common/net/descriptors.h"
+#include "common/net/network_loops.h"
 #include "common/remoting/peer.h"
+#include "common/remoting/settings.h"
 
-#define DEFAULT_IDLE_LIMIT_MS 120000
 #define IDLE_CHECKS_PER_LIMIT 12
 
 static void close_idle_peers(void *arg)
@@ -40,21 +43,41 @@ struct server *server_new(struct loop *loop)
     TAILQ_INIT(&server->held_peers);
     server->release_task = (struct task){.run = release_held_peers, .arg = server};
     server->idle_timer = timer_new(loop, close_idle_peers, server);
-    server_set_idle_limit(server, DEFAULT_IDLE_LIMIT_MS);
+    server_set_idle_limit(server, DEFAULT_IDLE_SECONDS * INT64_C(1000));
+    TAILQ_INIT(&server->silent_peers);
+    server->max_connections = DEFAULT_MAX_CONNECTIONS;
+    server->budget = budget_new(DEFAULT_MAX_BUFFERED_BYTES);
     return server;
+}
+
+void server_configure(struct server *server, const struct server_settings *settings)
+{
+    INVARIANT(server->listener_count == 0 && !server->network_loops);
+    descriptors_raise_limit();
+    server->max_connections = (size_t)settings->max_connections;
+    budget_free(server->budget);
+    server->budget = budget_new((size_t)settings->max_buffered_bytes);
+    server_set_idle_limit(server, settings->idle_seconds * 1000);
+    size_t loops =
+        settings->network_loops < 0 ? network_loops_advised() : (size_t)settings->network_loops;
+    if (loops > 0)
+        server->network_loops = network_loops_new(server->loop, loops);
 }
 
 void server_set_idle_limit(struct server *server, int64_t limit_ms)
 {
     server->idle_limit_ms = limit_ms;
-    timer_every(server->idle_timer, limit_ms / IDLE_CHECKS_PER_LIMIT);
+    if (limit_ms > 0)
+        timer_every(server->idle_timer, limit_ms / IDLE_CHECKS_PER_LIMIT);
+    else
+        timer_stop(server->idle_timer);
 }
 
 bool server_listen(struct server *server, const char *bind_name, uint16_t port, struct error *err)
 {
     INVARIANT(server->listener_count < COUNT_OF(server->listeners));
     struct listener *listener =
-        listener_open(server->loop, bind_name, port, peer_accept, server, err);
+        listener_open(server->loop, bind_name, port, server_admit, server, err);
     if (listener)
         server->listeners[server->listener_count++] = listener;
     return listener != NULL;
@@ -71,6 +94,7 @@ void server_close(struct server *server)
         listener_close(server->listeners[--server->listener_count]);
     while (!TAILQ_EMPTY(&server->peers))
         peer_close(TAILQ_FIRST(&server->peers));
+    network_loops_hurry(server->network_loops);
 }
 
 void server_unpin(struct server *server)
@@ -86,6 +110,9 @@ void server_free(struct server *server)
     server_close(server);
     loop_cancel(server->loop, &server->release_task);
     timer_free(server->idle_timer);
+    network_loops_free(server->network_loops);
+    server->network_loops = NULL;
+    budget_free(server->budget);
     server->freed = true;
     server_unpin(server);
 }

@@ -15,6 +15,7 @@
 #include "common/slice.h"
 
 struct server;
+struct server_settings;
 struct peer;
 struct request;
 
@@ -31,6 +32,8 @@ enum request_flag {
     REQUEST_MASTER_ONLY = 1,
     /* Appends to the log, so it waits on its socket while the server holds appends. */
     REQUEST_APPENDS = 2,
+    /* Acts as part of the cluster, so it needs a certificate wherever TLS demands members. */
+    REQUEST_MEMBERS_ONLY = 0x80,
 };
 
 struct request_type {
@@ -58,6 +61,8 @@ struct request {
 };
 
 struct server *server_new(struct loop *loop);
+/* Before it listens. Without this it has the default limits and no network loops. */
+void server_configure(struct server *server, const struct server_settings *settings);
 /* May be called for several ports. */
 bool server_listen(struct server *server, const char *bind_name, uint16_t port, struct error *err);
 /* The first listener's port, which the system chose if 0 was asked for. */
@@ -66,6 +71,7 @@ uint16_t server_port(const struct server *server);
 void server_set_idle_limit(struct server *server, int64_t limit_ms);
 /* Closes listeners and peers, calling the close watchers. Late replies stay safe. */
 void server_close(struct server *server);
+/* Not from a handler. */
 void server_free(struct server *server);
 /* A code with no row is answered RES_REQUEST_CODE_NOT_SUPPORTED. */
 void server_add_handlers(struct server *server, const struct request_type *rows, void *module);
@@ -92,6 +98,8 @@ void reply_error(struct request *request, int code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 /* If the reader met a bad field, answers with its name and returns true. */
 bool reply_if_bad_fields(struct request *request, const struct field_reader *reader);
+/* Likewise, if TLS demands members and the sender has not shown that it is one. */
+bool reply_unless_member(struct request *request);
 /* The general form. Takes code, remark, fields and body from response; the slices, which it
  * releases, follow that body. */
 void reply_frame(struct reply_to to, const struct frame *response, struct slice *slices,
@@ -102,6 +110,8 @@ void peer_pin(struct peer *peer);
 void peer_unpin(struct peer *peer);
 bool peer_is_open(const struct peer *peer);
 const struct host *peer_host(const struct peer *peer);
+/* Whether it showed a member's TLS certificate. */
+bool peer_is_certified(const struct peer *peer);
 /* Requests from the server to a client. */
 void peer_notify(struct peer *peer, int code, const struct fields *fields, struct bytes body);
 void peer_call(struct peer *peer, int code, const struct fields *fields, struct bytes body,

@@ -1,6 +1,6 @@
 #include "common/settings/apache.h"
 
-static const char no_tls[] = "TLS is not supported";
+static const char no_tls[] = "no TLS setting has this name; see gantry settings tls";
 static const char no_rocksdb[] = "RocksDB stores are not supported";
 static const char no_light_queues[] = "light message queues are not supported";
 
@@ -10,7 +10,6 @@ const struct refused_setting apache_refused_settings[] = {
     {"authorizationEnable*", "false", "it is spelt authorizationEnabled"},
     {"initAuthenticationUser", NULL, "put the account in usersFile"},
     {"innerClientAuthenticationCredentials", NULL, "use accessKey and secretKey"},
-    {"useTLS", "false", no_tls},
     {"tls*", "false disabled none", no_tls},
     {"enableDLegerCommitLog", "false", "DLedger logs are not supported; see enableControllerMode"},
     {"storeType", "default", no_rocksdb},

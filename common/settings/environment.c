@@ -8,12 +8,23 @@
 
 #define PREFIX BYTES("GANTRY_")
 
+/* The commands' own, which a shell that also starts a server may well have exported. */
+static bool is_for_commands(struct bytes name)
+{
+    static const char *const names[] = {"GANTRY_TLS", "GANTRY_TLS_CA", "GANTRY_TLS_CERT",
+                                        "GANTRY_TLS_KEY", "GANTRY_TLS_KEY_PASSWORD"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (bytes_equal(name, bytes_of(names[i])))
+            return true;
+    return false;
+}
+
 bool variable_next(size_t *position, struct bytes *name, struct bytes *value)
 {
     while (environ && environ[*position]) {
         *value = bytes_of(environ[(*position)++]);
         if (bytes_split(value, '=', name) && bytes_start_with(*name, PREFIX) &&
-            properties_file_trim(*value).size)
+            !is_for_commands(*name) && properties_file_trim(*value).size)
             return true;
     }
     return false;

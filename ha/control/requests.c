@@ -144,9 +144,10 @@ static void handle_recover(void *module, struct request *request)
 
 const struct request_type replica_requests[] = {
     {REQ_REPLICA_REPORT, "replica_report", NEEDS_ADMIN, 0, handle_report},
-    {REQ_REPLICA_FENCE, "replica_fence", NEEDS_ADMIN, 0, handle_fence},
-    {REQ_REPLICA_PROMOTE, "replica_promote", NEEDS_ADMIN, 0, handle_promote},
-    {REQ_REPLICA_HAND_OVER, "replica_hand_over", NEEDS_ADMIN, 0, handle_hand_over},
-    {REQ_REPLICA_RECOVER, "replica_recover", NEEDS_ADMIN, 0, handle_recover},
+    {REQ_REPLICA_FENCE, "replica_fence", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_fence},
+    {REQ_REPLICA_PROMOTE, "replica_promote", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_promote},
+    {REQ_REPLICA_HAND_OVER, "replica_hand_over", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY,
+     handle_hand_over},
+    {REQ_REPLICA_RECOVER, "replica_recover", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_recover},
     {0},
 };

@@ -2,13 +2,17 @@
 
 #include <arpa/inet.h>
 #include <event2/buffer.h>
+#include <event2/bufferevent_ssl.h>
 #include <event2/dns.h>
 #include <event2/http.h>
 #include <inttypes.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
 
 #include "common/clock.h"
 #include "common/memory.h"
 #include "common/net/address.h"
+#include "common/net/tls/tls.h"
 
 #define MAX_ENDPOINTS 9
 #define MAX_IDLE_CONNECTIONS 4
@@ -21,6 +25,7 @@ struct endpoint {
     char authority[ADDRESS_MAX_BYTES];
     char name[ADDRESS_MAX_BYTES];
     uint16_t port;
+    bool https;
     struct evhttp_connection *idle[MAX_IDLE_CONNECTIONS];
     size_t idle_count;
 };
@@ -56,20 +61,28 @@ struct post {
     struct error err;
 };
 
+static bool take_scheme(struct bytes *url, struct bytes scheme)
+{
+    if (!bytes_equal_ignoring_case((struct bytes){url->data, MIN_OF(url->size, scheme.size)},
+                                   scheme))
+        return false;
+    *url = bytes_after(*url, scheme.size);
+    return true;
+}
+
 static bool add_endpoint(struct gateway *gateway, struct bytes url, struct error *err)
 {
     if (gateway->endpoint_count == MAX_ENDPOINTS)
         return error_set(err, "there can be at most %d endpoints", MAX_ENDPOINTS);
-    struct bytes scheme = BYTES("http://");
-    if (bytes_equal_ignoring_case((struct bytes){url.data, MIN_OF(url.size, scheme.size)}, scheme))
-        url = bytes_after(url, scheme.size);
+    bool https = !take_scheme(&url, BYTES("http://")) && take_scheme(&url, BYTES("https://"));
     if (url.size && url.data[url.size - 1] == '/')
         url.size--;
     struct endpoint *endpoint = &gateway->endpoints[gateway->endpoint_count++];
+    endpoint->https = https;
     if (url.size < sizeof endpoint->authority)
         memcpy(endpoint->authority, url.data, url.size);
     if (!*endpoint->authority || strpbrk(endpoint->authority, "/@ \t\r\n"))
-        return error_set(err, "expected http://host:port; TLS and log-ins are not supported");
+        return error_set(err, "expected http://host:port or https://host:port, with no log-in");
     return address_split(endpoint->authority, endpoint->name, &endpoint->port, err);
 }
 
@@ -169,10 +182,22 @@ static const struct json *read_answer(struct evhttp_request *response, struct er
     return NULL;
 }
 
+static void explain_tls_failure(struct post *post)
+{
+    struct bufferevent *channel = evhttp_connection_get_bufferevent(post->connection);
+    unsigned long code = bufferevent_get_openssl_error(channel);
+    if (ERR_GET_LIB(code) != ERR_LIB_SSL)
+        return;
+    tls_explain(bufferevent_openssl_get_ssl(channel), code, &post->err);
+    error_context(&post->err, "TLS failed");
+}
+
 static void on_response(struct evhttp_request *response, void *arg)
 {
     struct post *post = arg;
     post->answer = read_answer(response, &post->err);
+    if (!post->answer && post->gateway->endpoints[post->endpoint].https)
+        explain_tls_failure(post);
     post->ended = true;
     timer_once(post->deadline, 0);
 }
@@ -181,8 +206,17 @@ static struct evhttp_connection *take_connection(struct gateway *gateway, struct
 {
     if (endpoint->idle_count)
         return endpoint->idle[--endpoint->idle_count];
-    struct evhttp_connection *connection = evhttp_connection_base_new(
-        loop_base(gateway->loop), gateway->resolver, endpoint->name, endpoint->port);
+    struct event_base *base = loop_base(gateway->loop);
+    struct bufferevent *channel = NULL;
+    if (endpoint->https) {
+        channel = bufferevent_openssl_socket_new(base, -1, tls_new_etcd_client(endpoint->name),
+                                                 BUFFEREVENT_SSL_CONNECTING,
+                                                 BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS);
+        INVARIANT(channel);
+        bufferevent_openssl_set_allow_dirty_shutdown(channel, 1);
+    }
+    struct evhttp_connection *connection = evhttp_connection_base_bufferevent_new(
+        base, gateway->resolver, channel, endpoint->name, endpoint->port);
     INVARIANT(connection);
     evhttp_connection_set_max_body_size(connection, ANSWER_MAX_BYTES);
     evhttp_connection_set_max_headers_size(connection, HEADERS_MAX_BYTES);
@@ -210,6 +244,10 @@ static void attempt(struct post *post)
     evbuffer_add(evhttp_request_get_output_buffer(request), post->body.data, post->body.size);
     if (evhttp_make_request(post->connection, request, EVHTTP_REQ_POST, post->path) != 0)
         on_response(NULL, post);
+    /* TLS writes a request in several pieces, which must not wait for each other's acks. */
+    int fd = bufferevent_getfd(evhttp_connection_get_bufferevent(post->connection));
+    if (fd >= 0)
+        (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }
 
 static void note_success(struct gateway *gateway, const struct post *post)

@@ -14,7 +14,7 @@ struct gateway;
  * err is NULL. */
 typedef void gateway_callback(void *arg, const struct json *answer, const struct error *err);
 
-/* "http://host:port" or "host:port", separated by "," or ";". */
+/* "http://host:port", "https://host:port" or "host:port", separated by "," or ";". */
 bool gateway_check_endpoints(const char *endpoints, struct error *err);
 struct gateway *gateway_new(struct loop *loop, const char *endpoints, struct error *err);
 /* Fails the calls under way first. Their callbacks must not post again. */

@@ -106,9 +106,10 @@ static void handle_query_version(void *routes, struct request *request)
 }
 
 const struct request_type registration_requests[] = {
-    {REQ_REGISTER_BROKER, "register", NEEDS_ADMIN, 0, handle_register},
-    {REQ_UNREGISTER_BROKER, "unregister", NEEDS_ADMIN, 0, handle_unregister},
-    {REQ_BROKER_HEARTBEAT, "broker_heartbeat", NEEDS_ADMIN, 0, handle_heartbeat},
-    {REQ_QUERY_DATA_VERSION, "query_data_version", NEEDS_ADMIN, 0, handle_query_version},
+    {REQ_REGISTER_BROKER, "register", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_register},
+    {REQ_UNREGISTER_BROKER, "unregister", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_unregister},
+    {REQ_BROKER_HEARTBEAT, "broker_heartbeat", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_heartbeat},
+    {REQ_QUERY_DATA_VERSION, "query_data_version", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY,
+     handle_query_version},
     {0},
 };

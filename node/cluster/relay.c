@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
+#include "common/net/tls/tls.h"
 #include "node/requests.h"
 
 #define RETRY_MS 20
@@ -180,6 +181,8 @@ static bool gate(void *arg, struct request *request)
         turn_away(relay, request);
         return false;
     }
+    if (tls_demands_members() && was_forwarded(request) && reply_unless_member(request))
+        return false;
     if (!needs_master && !(flags & REQUEST_MASTER_FIRST && relay->master))
         return true;
     if (relay->forwards ? is_ready_master(relay, request) && TAILQ_EMPTY(&relay->held)

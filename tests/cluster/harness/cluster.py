@@ -1,5 +1,6 @@
 """The processes of one test or benchmark."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -10,7 +11,10 @@ from .paths import GANTRY
 from .ports import PortBlock
 from .process import Process, child_environment, crash_in
 from .servers import Nameserver, Node
+from .tls import Authority
 from .waiting import wait_until
+
+EXTRA_SETTINGS = os.environ.get("GANTRY_SETTINGS", "")
 
 
 class Cluster:
@@ -21,6 +25,8 @@ class Cluster:
         self.folder = Path(folder)
         self.processes = []
         self.nameservers = []
+        self.defaults = dict(pair.split("=", 1) for pair in EXTRA_SETTINGS.split())
+        self._authority = None
         self._blocks = []
 
     def __enter__(self):
@@ -57,8 +63,21 @@ class Cluster:
         """Starts any program in the background."""
         return self.add(Process, label, list(command), env).spawn()
 
+    def use_tls(self, mode="enforcing"):
+        """From now on, servers, connections and commands are members under a new Authority."""
+        self._authority = Authority(self.folder)
+        self.defaults |= self._authority.settings(mode)
+        return self._authority
+
+    def _add_server(self, kind, label, settings, env):
+        ours = kind in (Node, Nameserver)
+        server = self.add(kind, label, self.port(), (self.defaults if ours else {}) | settings, env)
+        if ours and self._authority:
+            server.tls = self._authority.context(self._authority.member)
+        return server
+
     def nameserver(self, start=True, env=None, **settings):
-        server = self.add(Nameserver, "nameserver", self.port(), settings, env)
+        server = self._add_server(Nameserver, "nameserver", settings, env)
         self.nameservers.append(server)
         return server.start() if start else server
 
@@ -69,7 +88,7 @@ class Cluster:
     def _add_node(self, kind, label, settings, env=None):
         if "namesrvAddr" not in settings:
             settings["namesrvAddr"] = self.namesrv
-        return self.add(kind, label, self.port(), settings, env)
+        return self._add_server(kind, label, settings, env)
 
     def group(self, slaves=1, role="SYNC_MASTER", **settings):
         """Returns [master, slave, ...] on fixed roles, once the master acknowledges sends."""
@@ -101,7 +120,8 @@ class Cluster:
     def cli(self, *words, stdin="", check=True, timeout=60, env=None):
         """Runs `gantry WORDS` with NAMESRV_ADDR set, and returns its CompletedProcess. The
         output is text unless `stdin` is bytes."""
-        env = {"NAMESRV_ADDR": self.namesrv} | self._credentials() | (env or {})
+        tls = self._authority.environment() if self._authority else {}
+        env = {"NAMESRV_ADDR": self.namesrv} | self._credentials() | tls | (env or {})
         done = subprocess.run(
             [GANTRY, *map(str, words)],
             input=stdin,
@@ -120,6 +140,5 @@ class Cluster:
 
 def wait_writable(node):
     """Waits for a SEND_OK, on a topic kept for that."""
-    with node.connection_type(node.address) as client:
-        client.account = node.account
+    with node.connect() as client:
         wait_until(lambda: client.send("Probe", b"probe"), f"{node} to acknowledge a send")

@@ -33,6 +33,18 @@ class Etcd(Process):
         ]
         return self
 
+    def require_tls(self, authority):
+        """After join(): its clients must show a certificate from the authority."""
+        plain, self.url = self.url, self.url.replace("http:", "https:")
+        self.command = [word.replace(plain, self.url) for word in self.command]
+        self.command += [
+            f"--cert-file={authority.member.certificate}",
+            f"--key-file={authority.member.key}",
+            f"--trusted-ca-file={authority.certificate}",
+            "--client-cert-auth",
+        ]
+        return self
+
     def post_bytes(self, path, body):
         with WITHOUT_PROXY.open(self.url + path, body, timeout=5) as answer:
             return answer.read()

@@ -6,7 +6,7 @@ import itertools
 import threading
 import uuid
 
-from .client import Broker, Sent
+from .client import Sent
 from .remoting import Refused
 from .waiting import wait_until
 
@@ -30,7 +30,7 @@ class Load:
     def against(self, node):
         """Runs until the block ends, or until the node closes the connections."""
         self._stopping.clear()
-        clients = [Broker(node.address) for _ in range(self.queues + 1)]
+        clients = [node.connect() for _ in range(self.queues + 1)]
         jobs = [(self._send, clients[queue], queue) for queue in range(self.queues)]
         jobs.append((self._consume, clients[-1]))
         threads = [threading.Thread(target=self._until_closed, args=job) for job in jobs]

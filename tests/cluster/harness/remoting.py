@@ -162,7 +162,14 @@ class Connection:
     account = None  # Set it to (access key, secret key) to sign requests.
 
     def __init__(
-        self, address, binary=False, version=JAVA_5_3_3, language="JAVA", timeout=30, source=None
+        self,
+        address,
+        binary=False,
+        version=JAVA_5_3_3,
+        language="JAVA",
+        timeout=30,
+        source=None,
+        tls=None,
     ):
         host, port = address.rsplit(":", 1)
         self.address, self.timeout = address, timeout
@@ -171,6 +178,8 @@ class Connection:
             (host.strip("[]"), int(port)), timeout, source and (source, 0)
         )
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if tls:  # An ssl.SSLContext.
+            self.socket = tls.wrap_socket(self.socket, server_hostname=host.strip("[]"))
         self.requests = []  # From the server, not yet taken by next_request().
         self._answers = {}
         self._input = bytearray()

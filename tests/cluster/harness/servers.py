@@ -25,6 +25,7 @@ class Server(Process):
     ready_timeout = TIMEOUT
     clean_status = 0
     connection_type = Connection
+    tls = None  # The ssl.SSLContext of connect(), unless that is given another.
 
     def __init__(self, name, folder, port, settings, env=None):
         super().__init__(name, folder, env=env)
@@ -83,6 +84,7 @@ class Server(Process):
     def connect(self, account=None, **options):
         """Returns a new connection, which is closed when the test ends. It signs as `account`,
         or else as the server itself; account=() leaves it unsigned."""
+        options.setdefault("tls", self.tls)
         self._connections.append(self.connection_type(self.address, **options))
         self._connections[-1].account = self.account if account is None else account
         return self._connections[-1]

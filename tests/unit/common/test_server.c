@@ -4,6 +4,7 @@
 #include "common/memory.h"
 #include "common/net/connection.h"
 #include "common/remoting/server.h"
+#include "common/remoting/settings.h"
 #include "testing_net.h"
 
 enum {
@@ -22,6 +23,8 @@ static struct {
     int handled;
     int closes;
 } the;
+
+static int network_loops;
 
 struct result {
     int count;
@@ -75,6 +78,9 @@ static int set_up(void **state)
     memset(&the, 0, sizeof the);
     the.loop = loop_new();
     the.server = server_new(the.loop);
+    server_configure(the.server, &(struct server_settings){.max_connections = 100,
+                                                           .max_buffered_bytes = 96 << 20,
+                                                           .network_loops = network_loops});
     server_add_handlers(the.server, rows, NULL);
     server_watch_closes(the.server, peer_closed, NULL);
     struct error err;
@@ -311,5 +317,7 @@ int main(void)
         TEST(a_server_can_call_its_client),
         TEST(a_client_freed_in_a_callback_cancels_its_other_calls),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = cmocka_run_group_tests_name("on one loop", tests, NULL, NULL);
+    network_loops = 2;
+    return failures + cmocka_run_group_tests_name("with network loops", tests, NULL, NULL);
 }

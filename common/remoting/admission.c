@@ -1,0 +1,55 @@
+/* Whether a server has room for one more client. */
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/net/descriptors.h"
+#include "common/remoting/peer.h"
+
+#define WARN_EVERY_MS 1000
+/* Long enough for a handshake and a first request. */
+#define SILENCE_ALLOWED_MS 1000
+
+bool server_may_warn(struct server *server)
+{
+    int64_t now_ms = steady_ms();
+    if (now_ms < server->next_warning_ms)
+        return false;
+    server->next_warning_ms = now_ms + WARN_EVERY_MS;
+    return true;
+}
+
+/* Connections that never send a frame must not keep real clients out. */
+static bool close_a_silent_peer(struct server *server)
+{
+    struct peer *oldest = TAILQ_FIRST(&server->silent_peers);
+    if (!oldest || steady_ms() - oldest->accepted_ms < SILENCE_ALLOWED_MS)
+        return false;
+    peer_close_for(oldest, "it has sent no request, and its place is needed");
+    return true;
+}
+
+static void turn_away(struct server *server, struct connection *connection, const char *remedy)
+{
+    if (server_may_warn(server)) {
+        char address[ADDRESS_MAX_BYTES];
+        host_format(connection_remote(connection), address);
+        log_warn("refusing a connection from %s: %zu are open; %s", address, server->peer_count,
+                 remedy);
+    }
+    connection_close(connection);
+}
+
+void server_admit(void *arg, struct connection *connection)
+{
+    static const char more_files[] = "raise the limit on open files (ulimit -n)";
+    struct server *server = arg;
+    bool at_setting = server->peer_count >= server->max_connections;
+    if (descriptor_is_scarce(connection_descriptor(connection))) {
+        turn_away(server, connection, more_files);
+        (void)close_a_silent_peer(server);
+    } else if ((at_setting || server->peer_count >= descriptors_for_clients()) &&
+               !close_a_silent_peer(server)) {
+        turn_away(server, connection, at_setting ? "that is maxConnections" : more_files);
+    } else {
+        peer_accept(server, connection);
+    }
+}
