@@ -1,4 +1,5 @@
 #include "cli/describe/describe.h"
+#include "common/memory.h"
 
 static void offer(const char *dashes, struct bytes word, const char *typed)
 {
@@ -8,10 +9,13 @@ static void offer(const char *dashes, struct bytes word, const char *typed)
         puts(candidate);
 }
 
-static void offer_options(const struct option_row *rows, const char *typed)
+static void offer_options(const struct command *command, const char *typed)
 {
-    for (; rows && rows->name; rows++)
-        offer("--", bytes_of(rows->name), typed);
+    struct option_row *rows = command_options(command);
+    for (const struct option_row *row = rows; row->name; row++)
+        offer("--", bytes_of(row->name), typed);
+    offer("--", BYTES("help"), typed);
+    free(rows);
 }
 
 /* Takes the words from the front of the name. False if one differs. */
@@ -43,8 +47,7 @@ void print_completions(const struct command *const *commands, struct arguments w
                 offer("", next, typed);
             offered = next;
         } else if (*typed == '-') {
-            offer_options((*commands)->options, typed);
-            offer("--", BYTES("help"), typed);
+            offer_options(*commands, typed);
         }
     }
 }

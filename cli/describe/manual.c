@@ -1,4 +1,5 @@
 #include "cli/describe/describe.h"
+#include "common/memory.h"
 
 static const char opening[] =
     ".TH GANTRY 1 \"\" \"GantryMQ " GANTRY_VERSION "\"\n"
@@ -24,6 +25,8 @@ static const char closing[] =
     ".TP\n.BI GANTRY_ KEY\n"
     "A server's setting: GANTRY_LISTEN_PORT sets listenPort.\n"
     "\\fBgantry settings\\fR lists the keys.\n"
+    ".TP\n.BR GANTRY_ACCESS_KEY \", \" GANTRY_SECRET_KEY\n"
+    "The account with which a command signs its requests.\n"
     ".TP\n.B NOTIFY_SOCKET\n"
     "Where a server tells systemd that it is ready.\n"
     ".SH FILES\n"
@@ -63,7 +66,7 @@ static void put_between(const char *before, const char *text, const char *after)
 
 static void put_options(const struct option_row *row)
 {
-    for (; row && row->name; row++) {
+    for (; row->name; row++) {
         printf(".TP\n");
         if (row->letter)
             printf("\\fB\\-%c\\fR, ", row->letter);
@@ -84,7 +87,9 @@ void print_manual(const struct command *const *commands)
         put_between(" ", command->arguments, "");
         put_between("\n", command->summary, ".\n");
         put_between(".PP\n", command->details, "");
-        put_options(command->options);
+        struct option_row *rows = command_options(command);
+        put_options(rows);
+        free(rows);
         put_between(".PP\nExamples:\n.RS 4\n.nf\n", command->examples, ".fi\n.RE\n");
     }
     printf("%s", closing);
