@@ -48,6 +48,16 @@ void reader_free(struct reader *reader)
     free(reader);
 }
 
+void reader_release_queues(struct store *store)
+{
+    struct reader *reader = store->reader;
+    if (!reader || !workers_are_idle(reader->workers))
+        return;
+    reader->want = reader->last_entries = (struct want){0};
+    reader->has_failure = false;
+    queues_forget_dropped(store->queues);
+}
+
 static void run_on_worker(struct store *store, callback work, callback done, void *job)
 {
     if (!store->reader->workers)

@@ -13,3 +13,5 @@ void reader_free(struct reader *reader);
 /* READ_OK if the loop may touch these log bytes. After READ_COLD, store_warm loads them. */
 enum read_status store_want_bytes(struct store *store, uint64_t offset, size_t size,
                                   struct error *err);
+/* Frees the queues of deleted topics, unless a read is under way. */
+void reader_release_queues(struct store *store);

@@ -26,6 +26,8 @@ struct workers {
     struct job_list worked;
     size_t unworked_count;
     bool stopping;
+
+    _Atomic size_t unfinished_count;
 };
 
 static void *work_until_stopped(void *arg)
@@ -64,6 +66,7 @@ static void finish_worked_jobs(void *arg)
         if (job->done)
             job->done(job->arg);
         free(job);
+        workers->unfinished_count--;
     }
 }
 
@@ -93,11 +96,17 @@ void workers_run(struct workers *workers, callback work, callback done, void *ar
 {
     struct job *job = allocate(sizeof *job);
     *job = (struct job){.work = work, .done = done, .arg = arg};
+    workers->unfinished_count++;
     pthread_mutex_lock(&workers->lock);
     STAILQ_INSERT_TAIL(&workers->waiting, job, link);
     workers->unworked_count++;
     pthread_cond_signal(&workers->job_added);
     pthread_mutex_unlock(&workers->lock);
+}
+
+bool workers_are_idle(const struct workers *workers)
+{
+    return !workers || workers->unfinished_count == 0;
 }
 
 void workers_free(struct workers *workers)

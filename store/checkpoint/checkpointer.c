@@ -10,6 +10,7 @@
 #include "store/commit/intake.h"
 #include "store/index/key_index.h"
 #include "store/queue/queues.h"
+#include "store/reader.h"
 #include "store/replicate.h"
 
 /* Bounds what recovery checks and replays. */
@@ -167,6 +168,8 @@ static void finish_job(void *arg)
     checkpointer->rests_until_ms =
         now_ms + MIN_OF((now_ms - checkpointer->started_ms) * REST_PER_WORK, REST_MAX_MS);
     job_free(job);
+    if (store->phase == STORE_SERVING && !store->rewind)
+        reader_release_queues(store);
     if (checkpointer->is_overdue)
         timer_once(checkpointer->timer, 0);
 

@@ -21,7 +21,7 @@ struct queues *queues_new(struct loop *loop, const char *folder,
     return queues;
 }
 
-static void free_topic(void *value)
+void topic_free(void *value)
 {
     struct topic *topic = value;
     table_clear(&topic->by_other_id, NULL);
@@ -30,17 +30,21 @@ static void free_topic(void *value)
     free(topic);
 }
 
+void queue_free(struct queues *queues, struct queue *queue)
+{
+    queue_forget_blocks(queues, queue);
+    free(queue->tail);
+    free(queue);
+}
+
 void queues_free(struct queues *queues)
 {
     if (!queues)
         return;
     queues_settle(queues);
-    for (size_t i = 0; i < queues->all.count; i++) {
-        queue_forget_blocks(queues, queues->all.items[i]);
-        free(queues->all.items[i]->tail);
-        free(queues->all.items[i]);
-    }
-    table_clear(&queues->topics, free_topic);
+    for (size_t i = 0; i < queues->all.count; i++)
+        queue_free(queues, queues->all.items[i]);
+    table_clear(&queues->topics, topic_free);
     table_clear(&queues->unsynced.paths, NULL);
     free(queues->all.items);
     free(queues->changed.items);
@@ -164,6 +168,7 @@ void queues_note_drop(struct queues *queues, struct bytes topic)
 {
     struct topic *found = table_get(&queues->topics, topic);
     struct queue *queue;
+    queues->drops_ahead++;
     if (found)
         SLIST_FOREACH (queue, &found->queues, topic_link)
             count_from(queues, queue, 0);
@@ -172,6 +177,7 @@ void queues_note_drop(struct queues *queues, struct bytes topic)
 void queues_reset_counters(struct queues *queues)
 {
     queues->counter_round++;
+    queues->drops_ahead = 0;
 }
 
 static inline void mark_changed(struct queues *queues, struct queue *queue)
@@ -225,9 +231,12 @@ void queues_drop_topic(struct queues *queues, struct bytes topic, uint64_t log_o
 {
     struct topic *found = table_get(&queues->topics, topic);
     struct queue *queue;
-    if (found)
-        SLIST_FOREACH (queue, &found->queues, topic_link)
-            drop(queues, queue, log_offset);
+    queues->drops_ahead -= queues->drops_ahead > 0;
+    if (!found)
+        return;
+    found->was_dropped = !topic_is_system(topic);
+    SLIST_FOREACH (queue, &found->queues, topic_link)
+        drop(queues, queue, log_offset);
 }
 
 static inline void push(struct queues *queues, struct queue *queue, struct queue_entry entry)

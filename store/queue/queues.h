@@ -19,7 +19,7 @@ struct queues *queues_new(struct loop *loop, const char *folder,
 /* Finishes the background work, but writes nothing more: call queues_sync_now first. */
 void queues_free(struct queues *queues);
 
-/* NULL where there is none. A queue lives until queues_free, whatever is dropped or loaded. */
+/* NULL where there is none. A queue outlives drops and loads, but not queues_forget_dropped. */
 struct queue *queues_find(struct queues *queues, struct bytes topic, int32_t queue_id);
 /* Makes it, in memory only, where needed. */
 struct queue *queues_get(struct queues *queues, struct bytes topic, int32_t queue_id);
@@ -39,6 +39,9 @@ void queues_reset_counters(struct queues *queues);
  * stretch may be replayed. A record whose queue offset goes back starts its queue afresh. */
 void queues_add(struct queues *queues, const struct record *record);
 void queues_drop_topic(struct queues *queues, struct bytes topic, uint64_t log_offset);
+/* Frees the dropped topics whose queues are empty and unwatched, system topics aside. No read of
+ * any queue may be under way. */
+void queues_forget_dropped(struct queues *queues);
 /* After each apply pass: fires the watchers, and starts a background write if enough waits. */
 void queues_wake(struct queues *queues);
 /* Too many entries wait in memory. While serving, count it as congestion; in a replay that does

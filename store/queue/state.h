@@ -19,6 +19,8 @@ struct topic {
     size_t small_id_count;
     struct table by_other_id;
     SLIST_HEAD(, queue) queues;
+    bool was_dropped;
+    bool is_forgotten;
 };
 
 /* What a checkpoint keeps of a queue. */
@@ -76,6 +78,7 @@ struct queues {
     struct queue_list all;
     struct queue_list changed;
     uint64_t counter_round;
+    size_t drops_ahead; /* Appended, and not applied yet. */
     bool adopting;
 
     struct workers *writer; /* Started by the first job. */
@@ -95,6 +98,8 @@ struct queues {
     size_t cached_bytes;
 };
 
+void topic_free(void *value);
+void queue_free(struct queues *queues, struct queue *queue);
 void queue_list_add(struct queue_list *list, struct queue *queue);
 struct queue_files queue_files_of(const struct queues *queues, const struct queue *queue);
 /* Takes the files' word for this extent: nothing is in memory, and nothing waits to be written. */

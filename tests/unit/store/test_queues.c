@@ -160,6 +160,39 @@ static void a_replay_across_a_topic_drop_changes_nothing(void **state)
     }
 }
 
+static bool is_forgotten(void)
+{
+    checkpoint();
+    queues_forget_dropped(queues);
+    return !queues_find(queues, BYTES("T"), 0);
+}
+
+static void a_dropped_topic_is_forgotten_once_nothing_needs_it(void **state)
+{
+    (void)state;
+    struct record record = record_at(0, "T", 0);
+    add(0, 3, 0);
+    assert_false(is_forgotten());
+    queues_note_drop(queues, BYTES("T"));
+    assert_int_equal(queues_take_offset(queues, &record), 0);
+    queues_drop_topic(queues, BYTES("T"), 3 * SIZE);
+    assert_false(is_forgotten());
+    queues_note_drop(queues, BYTES("T"));
+    assert_false(is_forgotten());
+    add(4, 5, 0);
+    queues_drop_topic(queues, BYTES("T"), 5 * SIZE);
+
+    struct queue_watcher watcher = {0};
+    queue_watch(the_queue(), &watcher);
+    assert_false(is_forgotten());
+    queue_unwatch(the_queue(), &watcher);
+    assert_true(is_forgotten());
+    assert_false(file_exists(file_of("T", 0)));
+    assert_int_equal(queues_take_offset(queues, &record), 0);
+    add(6, 8, 0);
+    assert_extent(0, 2);
+}
+
 static void what_was_written_after_the_checkpoint_is_trimmed(void **state)
 {
     (void)state;
@@ -347,6 +380,7 @@ int main(void)
         TEST(files_hold_tag_hashes_due_times_and_padding),
         TEST(counters_run_ahead_and_return_to_the_applied_state),
         TEST(a_replay_across_a_topic_drop_changes_nothing),
+        TEST(a_dropped_topic_is_forgotten_once_nothing_needs_it),
         TEST(what_was_written_after_the_checkpoint_is_trimmed),
         TEST(a_missing_or_short_file_asks_for_a_replay),
         TEST(expiry_raises_the_min_and_keeps_an_idle_queues_next_offset),
