@@ -21,7 +21,8 @@ def prepare(node, name, attributes):
     if name in POP_STORIES:
         mode = {"topic": topic, "consumerGroup": group, "mode": "POP", "popShareQueueNum": 0}
         node.client.call(Request.SET_MESSAGE_REQUEST_MODE, body=mode).ok()
-    return {"topic": topic, "group": group, "node": node.address, "heartbeatMs": 1000}
+    patience = {"heartbeatMs": 1000, "apiTimeoutMs": 30_000}
+    return {"topic": topic, "group": group, "node": node.address} | patience
 
 
 def dead_letters(node, name, _count):

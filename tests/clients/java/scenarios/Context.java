@@ -79,6 +79,7 @@ public final class Context implements AutoCloseable {
         client.setPollNameServerInterval(number("pollMs", client.getPollNameServerInterval()));
         client.setHeartbeatBrokerInterval(
             number("heartbeatMs", client.getHeartbeatBrokerInterval()));
+        client.setMqClientApiTimeout(number("apiTimeoutMs", client.getMqClientApiTimeout()));
         return client;
     }
 
