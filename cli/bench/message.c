@@ -23,8 +23,12 @@ static void add_quoted(struct buffer *out, const char *text)
 void send_template_init(struct send_template *template, const struct bench *bench,
                         const struct target *target)
 {
-    *template = (struct send_template){
-        .bodies = &bench->bodies, .batch = (size_t)bench->options.batch, .run_id = random_id()};
+    *template = (struct send_template){.bodies = &bench->bodies,
+                                       .batch = (size_t)bench->options.batch,
+                                       .run_id = random_id(),
+                                       .topic = bench->options.topic,
+                                       .broker_name = target->broker_name};
+    credentials_refresh(&template->credentials);
     bool batched = template->batch > 1;
     struct buffer *out = &template->before_queue;
     buffer_printf(out, "{\"code\":%d,\"extFields\":{\"a\":\"" BENCH_GROUP "\",\"b\":",
@@ -43,6 +47,8 @@ void send_template_free(struct send_template *template)
 {
     buffer_free(&template->before_queue);
     buffer_free(&template->before_opaque);
+    buffer_free(&template->body);
+    credentials_free(&template->credentials);
 }
 
 static inline uint8_t *paste(uint8_t *to, struct bytes part)
@@ -94,9 +100,61 @@ static uint8_t *paste_entry(uint8_t *start, const struct send_template *template
     return end;
 }
 
-void send_write(const struct send_template *template, const struct send *send, int32_t opaque,
+static uint8_t *paste_body(uint8_t *to, const struct send_template *template,
+                           const struct send *send)
+{
+    if (template->batch == 1) {
+        body_write(template->bodies, send->number, send->due_ns, to);
+        return to + template->bodies->size;
+    }
+    for (size_t i = 0; i < template->batch; i++)
+        to = paste_entry(to, template, send->number + i, send->due_ns);
+    return to;
+}
+
+static void write_signed(struct send_template *template, const struct send *send, int32_t opaque,
+                         int64_t born_ms, struct buffer *out)
+{
+    bool batched = template->batch > 1;
+    uint8_t properties[ENTRY_MAX_BYTES];
+    uint8_t *end = batched ? paste(properties, BYTES("WAIT\1true"))
+                           : paste_properties(properties, template->run_id, send->number,
+                                              BYTES("\1"), BYTES("\2"));
+    struct fields fields;
+    fields.count = 0;
+    fields_add(&fields, "a", BYTES(BENCH_GROUP));
+    fields_add(&fields, "b", bytes_of(template->topic));
+    fields_add(&fields, "c", BYTES("TBW102"));
+    fields_add(&fields, "d", BYTES("4"));
+    fields_add_int(&fields, "e", send->queue->id);
+    fields_add(&fields, "f", BYTES("0"));
+    fields_add_int(&fields, "g", born_ms);
+    fields_add(&fields, "h", BYTES("0"));
+    fields_add(&fields, "i", (struct bytes){properties, (size_t)(end - properties)});
+    fields_add(&fields, "j", BYTES("0"));
+    fields_add(&fields, "k", BYTES("false"));
+    fields_add(&fields, "m", batched ? BYTES("true") : BYTES("false"));
+    fields_add(&fields, "n", bytes_of(template->broker_name));
+
+    uint8_t *body =
+        buffer_reserve(&template->body, send_max_bytes(template->batch, template->bodies->size));
+    struct frame frame = {.code = batched ? REQ_SEND_BATCH_MESSAGE : REQ_SEND_MESSAGE_V2,
+                          .version = REMOTING_VERSION,
+                          .opaque = opaque,
+                          .fields = fields.items,
+                          .field_count = fields.count,
+                          .body = {body, (size_t)(paste_body(body, template, send) - body)}};
+    struct signed_frame room;
+    frame_encode(out, credentials_sign(&template->credentials, &frame, &room));
+}
+
+void send_write(struct send_template *template, const struct send *send, int32_t opaque,
                 int64_t born_ms, struct buffer *out)
 {
+    if (template->credentials.signer) {
+        write_signed(template, send, opaque, born_ms, out);
+        return;
+    }
     uint8_t *start =
         buffer_reserve(out, template->before_queue.size + template->before_opaque.size +
                                 send_max_bytes(template->batch, template->bodies->size));
@@ -114,13 +172,7 @@ void send_write(const struct send_template *template, const struct send *send, i
     to = paste(paste_decimal(to, REMOTING_VERSION), BYTES("}"));
     store_be32(start + 4, (uint32_t)(to - header));
 
-    if (template->batch > 1) {
-        for (size_t i = 0; i < template->batch; i++)
-            to = paste_entry(to, template, send->number + i, send->due_ns);
-    } else {
-        body_write(template->bodies, send->number, send->due_ns, to);
-        to += template->bodies->size;
-    }
+    to = paste_body(to, template, send);
     store_be32(start, (uint32_t)(to - start - 4));
     out->size += (size_t)(to - start);
 }

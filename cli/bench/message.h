@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cli/bench/bench.h"
+#include "common/remoting/credentials.h"
 
 /* The parts that stay the same for one master. */
 struct send_template {
@@ -11,6 +12,12 @@ struct send_template {
     uint64_t run_id;
     struct buffer before_queue;
     struct buffer before_opaque;
+
+    /* For signed sends, which cost too much for pasting to matter. */
+    struct credentials credentials;
+    const char *topic;
+    const char *broker_name;
+    struct buffer body;
 };
 
 struct send {
@@ -22,7 +29,7 @@ struct send {
 void send_template_init(struct send_template *template, const struct bench *bench,
                         const struct target *target);
 void send_template_free(struct send_template *template);
-void send_write(const struct send_template *template, const struct send *send, int32_t opaque,
+void send_write(struct send_template *template, const struct send *send, int32_t opaque,
                 int64_t born_ms, struct buffer *out);
 /* No send is longer. */
 size_t send_max_bytes(size_t batch, size_t body_size);

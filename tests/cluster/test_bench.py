@@ -38,3 +38,15 @@ def test_a_send_stored_without_its_copy_does_not_count(cluster):
 
 def test_the_built_in_server_needs_no_cluster(cluster):
     assert bench(cluster, "--no-store", "--messages", 1000)["messages"] == 1000
+
+
+def test_sends_are_signed_where_access_control_is_on(cluster):
+    users = cluster.folder / "users.properties"
+    users.write_text("bench=the-secret\n")
+    settings = {"authenticationEnabled": True, "usersFile": users}
+    cluster.nameserver(**settings)
+    cluster.node(**settings)
+    account = ("--access-key", "bench", "--secret-key", "the-secret")
+    for batch in (1, 10):
+        figures = bench(cluster, *account, "--messages", 200, "--batch", batch)
+        assert (figures["read_back"], figures["refused"]) == (200, 0)
