@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import secrets
 import shutil
 import tempfile
 import time
@@ -14,6 +15,7 @@ from harness import Cluster, Connection, wait_until
 from harness.faults import Disk
 from harness.groups import wait_settled
 from harness.servers import SMALL_STORE
+from harness.tls import Authority
 
 TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 CONTROLLER_GET_REPLICA_INFO = 1004
@@ -151,9 +153,8 @@ class System:
 class RemotingSystem(System):
     """A nameserver and one replica group."""
 
-    client_options = ()
-
     def start(self):
+        self.client_environment = {}
         self.nameserver = self.start_nameserver()
         for index in range(self.setup.nodes):
             node = self.add_node(node_settings(self.setup, index))
@@ -172,7 +173,7 @@ class RemotingSystem(System):
             self.wait_in_sync()
 
     def cli(self, *words, **options):
-        return self.cluster.cli(*words, *self.client_options, **options)
+        return self.cluster.cli(*words, env=self.client_environment, **options)
 
     def bench(self, load):
         """Runs `gantry bench`, and returns its figures."""
@@ -209,18 +210,35 @@ class RemotingSystem(System):
 class Gantry(RemotingSystem):
     name = "gantry"
 
+    def _secure(self):
+        """Returns the settings for every server. TLS covers replication too."""
+        settings = {}
+        if self.setup.tls:
+            authority = Authority(self.folder)
+            settings |= authority.settings()
+            self.client_environment |= authority.environment()
+        if self.setup.acl:
+            secret, users = secrets.token_hex(16), self.folder / "users.properties"
+            users.write_text(f"bench={secret}\n")
+            settings |= {"aclEnable": True, "usersFile": users, "adminUsers": "bench"}
+            self.client_environment |= {"GANTRY_ACCESS_KEY": "bench", "GANTRY_SECRET_KEY": secret}
+        return settings
+
     def start_nameserver(self):
+        self.security = self._secure()
         if not self.setup.controller:
-            return self.cluster.nameserver()
+            return self.cluster.nameserver(**self.security)
         return self.cluster.nameserver(
-            enableControllerInNamesrv=True, controllerStorePath=self.folder / "controller"
+            enableControllerInNamesrv=True,
+            controllerStorePath=self.folder / "controller",
+            **self.security,
         )
 
     def wait_in_sync(self):
         wait_settled(self.cluster, self.nodes)
 
     def add_node(self, settings):
-        return self.cluster.node(start=False, **settings)
+        return self.cluster.node(start=False, **settings, **self.security)
 
 
 class Apache(RemotingSystem):
