@@ -8,6 +8,7 @@ enum exit_code {
     EXIT_FAILED = 1,
     EXIT_USAGE = 2,       /* The command line is wrong. */
     EXIT_UNREACHABLE = 3, /* A nameserver or node did not answer, so trying again may help. */
+    EXIT_NOT_FOUND = 4,   /* A search ran, and found nothing. */
 };
 
 struct command {

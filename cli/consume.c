@@ -4,10 +4,9 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/messages/printer.h"
 #include "cli/messages/reader.h"
 #include "cli/shared/grid.h"
-#include "nameserver/inquiry/inflate.h"
-#include "store/properties.h"
 
 struct consume_options {
     const char *nameservers;
@@ -36,64 +35,6 @@ static const struct option_row rows[] = {
     {NULL},
 };
 
-struct printer {
-    bool json;
-    struct buffer inflated;
-    struct buffer document;
-    int64_t printed;
-    int64_t unreadable;
-};
-
-static struct bytes describe(struct buffer *out, const char *broker_name,
-                             const struct record *record, struct bytes body)
-{
-    out->size = 0;
-    json_open_object(out);
-    json_put_text_field(out, "broker", bytes_of(broker_name));
-    json_put_int_field(out, "queue", record->queue_id);
-    json_put_int_field(out, "offset", (int64_t)record->queue_offset);
-    json_put_int_field(out, "storedMs", record->store_ms);
-    json_open_object_field(out, "properties");
-    struct bytes rest = record->properties, name, value;
-    while (properties_next(&rest, &name, &value)) {
-        json_put_key(out, name);
-        json_put_text(out, value);
-    }
-    json_close_object(out);
-    json_put_text_field(out, "body", body);
-    json_close_object(out);
-    return buffer_bytes(out);
-}
-
-static bool print_message(void *arg, const char *broker_name, const struct record *record,
-                          struct error *err)
-{
-    struct printer *printer = arg;
-    struct bytes line = record->body;
-    if (record->sys_flag & SYS_COMPRESSED) {
-        /* One bad body must not bar the way to all the later ones. */
-        if (!inflate_body(record->sys_flag, record->body, &printer->inflated, err)) {
-            print_problem("Skipped offset %" PRIu64 " in queue %d of %s: %s.", record->queue_offset,
-                          record->queue_id, broker_name, err->text);
-            printer->unreadable++;
-            return true;
-        }
-        line = buffer_bytes(&printer->inflated);
-    }
-    if (printer->json)
-        line = describe(&printer->document, broker_name, record, line);
-    printer->printed++;
-    if ((line.size && fwrite(line.data, line.size, 1, stdout) != 1) || putchar('\n') == EOF)
-        return error_from_errno(err, errno, "cannot write the output");
-    return true;
-}
-
-static bool flush_output(void *arg, struct error *err)
-{
-    (void)arg;
-    return fflush(stdout) == 0 || error_from_errno(err, errno, "cannot write the output");
-}
-
 static bool check_options(const struct consume_options *options, struct error *err)
 {
     if (options->tags && options->sql)
@@ -111,7 +52,7 @@ static enum exit_code run_consume(const void *values, struct arguments arguments
     if (!check_topic_argument(arguments.items[0], err) || !check_options(options, err))
         return EXIT_USAGE;
 
-    struct printer printer = {.json = options->json};
+    struct printer printer = {.style = options->json ? STYLE_JSON : STYLE_BODY};
     const char *tags = options->tags ? options->tags : "*";
     struct reader_options reading = {
         .topic = arguments.items[0],
@@ -126,8 +67,7 @@ static enum exit_code run_consume(const void *values, struct arguments arguments
         .arg = &printer,
     };
     bool ok = read_topic(options->nameservers, &reading, err);
-    buffer_free(&printer.inflated);
-    buffer_free(&printer.document);
+    printer_free(&printer);
 
     /* A reader such as head has had all it wants. */
     if (!ok && ferror(stdout) && err->system_code == EPIPE)

@@ -86,21 +86,14 @@ static void name_queue(const struct queue *queue, struct fields *fields)
 /* -1 where the group has none. */
 static bool ask_offset(struct queue *queue, int code, int64_t *offset, struct error *err)
 {
-    const char *address = address_of(queue, err);
-    if (!address)
+    if (!address_of(queue, err))
         return false;
     struct fields fields = {0};
     name_queue(queue, &fields);
     fields_add(&fields, "setZeroIfNotFound", BYTES("false"));
-    struct frame *response = client_call_and_wait(remote_client(queue->reader->remote, address),
-                                                  code, &fields, NO_BYTES, REMOTE_TIMEOUT_MS, err);
-    if (!response)
-        return false;
-    bool ok = response->code == RES_SUCCESS || response->code == RES_QUERY_NOT_FOUND ||
-              remote_refusal(address, response, err);
-    *offset = response->code == RES_SUCCESS ? frame_int(response, "offset", -1) : -1;
-    free(response);
-    return ok;
+    return ask_group_offset(remote_asker(queue->reader->remote),
+                            group_list_find(&queue->reader->route, queue->broker_name), code,
+                            &fields, offset, err);
 }
 
 static bool find_range(struct queue *queue, bool from_end, struct error *err)
@@ -111,8 +104,13 @@ static bool find_range(struct queue *queue, bool from_end, struct error *err)
         !ask_offset(queue, REQ_QUERY_CONSUMER_OFFSET, &queue->committed, err))
         return false;
     queue->next = queue->committed >= 0 ? queue->committed : queue->end;
-    return queue->committed >= 0 || from_end ||
-           ask_offset(queue, REQ_GET_MIN_OFFSET, &queue->next, err);
+    int64_t back = queue->reader->options->back, first = 0;
+    if (queue->committed >= 0 || (from_end && !back))
+        return true;
+    if (!ask_offset(queue, REQ_GET_MIN_OFFSET, &first, err))
+        return false;
+    queue->next = from_end ? MAX_OF(first, queue->end - back) : first;
+    return true;
 }
 
 static int queues_known_in(const struct reader *reader, const char *broker_name)
@@ -346,7 +344,10 @@ static bool read_queues(struct reader *reader, struct error *err)
     reader->route_due_ms = steady_ms() + ROUTE_PERIOD_MS;
     for (size_t i = 0; i < reader->queue_count; i++)
         read_to_end(reader->queues[i]);
-    if (reader->options->follow)
+    const struct reader_options *options = reader->options;
+    if (!reader->stopped && options->caught_up && !options->caught_up(options->arg, err))
+        fail(reader, err);
+    if (options->follow)
         follow_all(reader);
 
     bool committed = commit_offsets(reader, err);

@@ -11,6 +11,7 @@ struct reader_options {
     const char *expression;
     bool sql;      /* Else the expression lists tags. */
     bool from_end; /* For a queue in which the group has no offset. */
+    int64_t back;  /* With from_end, starts this many messages before the end. */
     bool follow;
     int64_t max_messages; /* 0 for no limit. */
 
@@ -18,6 +19,8 @@ struct reader_options {
     bool (*deliver)(void *arg, const char *broker_name, const struct record *record,
                     struct error *err);
     bool (*flush)(void *arg, struct error *err);
+    /* Optional. Told once every queue is read up to where it ended at the start. */
+    bool (*caught_up)(void *arg, struct error *err);
     void *arg;
 };
 

@@ -3,6 +3,9 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "cli/shared/text.h"
+#include "common/unicode.h"
+
 #define GAP 2
 
 __attribute__((format(printf, 2, 0))) static void add_printable(struct grid *grid,
@@ -11,10 +14,10 @@ __attribute__((format(printf, 2, 0))) static void add_printable(struct grid *gri
     char *text;
     if (vasprintf(&text, format, values) < 0)
         abort();
-    for (const char *at = text; *at; at++) {
-        uint8_t byte = (uint8_t)*at;
-        bool control = (byte < ' ' && byte != '\t') || byte == 0x7F;
-        buffer_add_byte(&grid->text, control ? '?' : byte);
+    for (struct bytes rest = bytes_of(text); rest.size;) {
+        uint32_t code_point;
+        bool safe = utf8_next(&rest, &code_point) && is_safe_to_show(code_point);
+        utf8_add(&grid->text, safe || code_point == '\t' ? code_point : '?');
     }
     free(text);
 }
@@ -25,6 +28,12 @@ void grid_add(struct grid *grid, const char *format, ...)
     va_start(values, format);
     add_printable(grid, format, values);
     va_end(values);
+}
+
+void grid_add_cell(struct grid *grid, struct bytes text, size_t max_characters)
+{
+    buffer_add_byte(&grid->text, '\t');
+    add_escaped(&grid->text, text.size ? text : BYTES("-"), max_characters);
 }
 
 void grid_end_row(struct grid *grid)
@@ -41,21 +50,13 @@ void grid_row(struct grid *grid, const char *format, ...)
     grid_end_row(grid);
 }
 
-static int characters_in(struct bytes utf8)
-{
-    int count = 0;
-    for (size_t i = 0; i < utf8.size; i++)
-        count += (utf8.data[i] & 0xC0) != 0x80;
-    return count;
-}
-
 /* A row's last cell needs no padding, so it does not widen its column. */
 static void measure(struct bytes rows, int widths[GRID_MAX_COLUMNS])
 {
     struct bytes row, cell;
     while (bytes_split(&rows, '\n', &row))
         for (int i = 0; i < GRID_MAX_COLUMNS && bytes_split(&row, '\t', &cell) && row.size; i++)
-            widths[i] = MAX_OF(widths[i], characters_in(cell));
+            widths[i] = MAX_OF(widths[i], display_width(cell));
 }
 
 void grid_print(struct grid *grid, FILE *out)
@@ -65,7 +66,7 @@ void grid_print(struct grid *grid, FILE *out)
     measure(rows, widths);
     while (bytes_split(&rows, '\n', &row)) {
         for (int i = 0; bytes_split(&row, '\t', &cell); i++) {
-            int padding = i < GRID_MAX_COLUMNS ? widths[i] - characters_in(cell) : 0;
+            int padding = i < GRID_MAX_COLUMNS ? widths[i] - display_width(cell) : 0;
             fprintf(out, "%.*s%*s", BYTES_ARG(cell), row.size ? padding + GAP : 0, "");
         }
         fputc('\n', out);

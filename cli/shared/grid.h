@@ -17,6 +17,8 @@ struct grid {
 void grid_row(struct grid *grid, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* For a row made in parts. */
 void grid_add(struct grid *grid, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* One more cell, with any bytes, as add_escaped shows them. "-" stands for none. */
+void grid_add_cell(struct grid *grid, struct bytes text, size_t max_characters);
 void grid_end_row(struct grid *grid);
 /* Leaves the grid empty. */
 void grid_print(struct grid *grid, FILE *out);

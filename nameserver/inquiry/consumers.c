@@ -47,6 +47,21 @@ bool inquire_consumer_groups(struct asker asker, const struct group_list *cluste
     return true;
 }
 
+bool check_consumer_group(struct asker asker, const struct group_list *cluster, const char *group,
+                          struct error *err)
+{
+    struct name_list names = {0};
+    bool ok = inquire_consumer_groups(asker, cluster, NULL, &names, err);
+    bool known = names.count &&
+                 bsearch(&group, names.names, names.count, sizeof(char *), compare_names) != NULL;
+    name_list_free(&names);
+    if (ok && !known)
+        error_set(err,
+                  "there is no consumer group '%s'; 'gantry group list' shows those that exist",
+                  group);
+    return ok && known;
+}
+
 bool is_built_in_group(const char *name)
 {
     static const char *const starts[] = {"CID_RMQ_SYS_",       "CID_ONS",

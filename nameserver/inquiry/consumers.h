@@ -9,6 +9,9 @@
  * frees out even after a failure. */
 bool inquire_consumer_groups(struct asker asker, const struct group_list *cluster,
                              const char *topic, struct name_list *out, struct error *err);
+/* Fails unless one of these replica groups knows the consumer group. */
+bool check_consumer_group(struct asker asker, const struct group_list *cluster, const char *group,
+                          struct error *err);
 /* Whether it is one that Apache's brokers and tools keep for themselves. */
 bool is_built_in_group(const char *name);
 

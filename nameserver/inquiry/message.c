@@ -1,7 +1,6 @@
 #include "nameserver/inquiry/message.h"
 
-#include <openssl/evp.h>
-
+#include "common/base64.h"
 #include "common/json.h"
 #include "common/memory.h"
 #include "common/unicode.h"
@@ -110,10 +109,10 @@ static void put_body(struct buffer *out, struct bytes body, size_t max_bytes)
         json_put_text_field(out, "body", body);
         return;
     }
-    uint8_t *text = allocate(body.size / 3 * 4 + 5);
-    size_t size = (size_t)EVP_EncodeBlock(text, body.data, (int)body.size);
-    json_put_text_field(out, "bodyBase64", (struct bytes){text, size});
-    free(text);
+    struct buffer text = {0};
+    base64_encode(body, &text);
+    json_put_text_field(out, "bodyBase64", buffer_bytes(&text));
+    buffer_free(&text);
 }
 
 void message_put_json(struct buffer *out, const char *broker_name, const struct record *record,

@@ -1,6 +1,7 @@
 #include "nameserver/inquiry/queues.h"
 
 #include "common/memory.h"
+#include "nameserver/inquiry/consumers.h"
 
 void queue_list_free(struct queue_list *list)
 {
@@ -209,6 +210,8 @@ static bool reset_in_group(struct asker asker, const struct listed_group *group,
 {
     struct fields fields = {0};
     fields_add(&fields, "group", bytes_of(reset->group));
+    /* Asking for its settings creates the consumer group where no consumer has been yet. */
+    free(ask_group(asker, group, REQ_GET_SUBSCRIPTIONGROUP_CONFIG, &fields, err));
     fields_add(&fields, "topic", bytes_of(reset->topic));
     fields_add_int(&fields, "timestamp", reset->time_ms);
     fields_add(&fields, "isForce", BYTES("true"));
@@ -263,7 +266,8 @@ static bool plan_reset(struct asker asker, const struct group_list *route,
 bool reset_offsets(struct asker asker, const struct group_list *route, const struct reset *reset,
                    struct queue_list *out, struct error *err)
 {
-    if (!plan_reset(asker, route, reset, out, err))
+    if (!check_consumer_group(asker, route, reset->group, err) ||
+        !plan_reset(asker, route, reset, out, err))
         return false;
     for (size_t i = 0; !reset->dry_run && i < out->count; i++) {
         const char *name = out->queues[i].broker_name;

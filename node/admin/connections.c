@@ -1,23 +1,26 @@
 /* Showing connected clients, and passing tools' questions on to them. */
 #include <stdlib.h>
 
+#include "common/clock.h"
 #include "node/admin/admin.h"
 #include "node/requests.h"
 
 #define CLIENT_ANSWER_MS 10000
 
-static void write_connections(const struct table *members, struct buffer *out)
+static void write_members(const struct table *members, const char *address_key, struct buffer *out)
 {
-    json_open_array_field(out, "connectionSet");
+    json_open_array(out);
     TABLE_FOREACH (at, members) {
         const struct member *member = at.value;
         char address[ADDRESS_MAX_BYTES];
         host_format(peer_host(member->peer), address);
         json_open_object(out);
-        json_put_text_field(out, "clientAddr", bytes_of(address));
+        json_put_text_field(out, address_key, bytes_of(address));
         json_put_text_field(out, "clientId", at.key);
         json_put_text_field(out, "language", bytes_of(language_name(member->language)));
         json_put_int_field(out, "version", member->version);
+        json_put_int_field(out, "lastUpdateTimestamp",
+                           wall_ms() - (steady_ms() - member->heard_ms));
         json_close_object(out);
     }
     json_close_array(out);
@@ -53,9 +56,25 @@ static void handle_list(void *module, struct request *request)
     }
     struct buffer body = {0};
     json_open_object(&body);
-    write_connections(members, &body);
+    json_put_key(&body, BYTES("connectionSet"));
+    write_members(members, "clientAddr", &body);
     if (consumers)
         write_subscriptions(clients_subscriptions(clients, group), &body);
+    json_close_object(&body);
+    reply_document(request, &body);
+}
+
+static void handle_all_producers(void *module, struct request *request)
+{
+    const struct roster *producers = clients_producers(((const struct admin *)module)->clients);
+    struct buffer body = {0};
+    json_open_object(&body);
+    json_open_object_field(&body, "data");
+    TABLE_FOREACH (at, &producers->groups) {
+        json_put_key(&body, at.key);
+        write_members(roster_members(producers, at.key), "remoteIP", &body);
+    }
+    json_close_object(&body);
     json_close_object(&body);
     reply_document(request, &body);
 }
@@ -121,6 +140,7 @@ static void handle_consume_directly(void *module, struct request *request)
 const struct request_type connection_requests[] = {
     {REQ_GET_CONSUMER_CONNECTION_LIST, "consumer connections", NEEDS_ADMIN, 0, handle_list},
     {REQ_GET_PRODUCER_CONNECTION_LIST, "producer connections", NEEDS_ADMIN, 0, handle_list},
+    {REQ_GET_ALL_PRODUCER_INFO, "all producers", NEEDS_ADMIN, 0, handle_all_producers},
     {REQ_GET_CONSUMER_RUNNING_INFO, "consumer running info", NEEDS_ADMIN, 0, handle_running_info},
     {REQ_CONSUME_MESSAGE_DIRECTLY, "consume directly", NEEDS_ADMIN, 0, handle_consume_directly},
     {0},

@@ -48,7 +48,10 @@ static void visit_for_group(struct survey *survey)
     struct buffer *out = &survey->body;
     int64_t offset = MAX_OF(0, offsets_get(survey->admin->metadata->offsets, survey->position));
     int64_t last_ms = 0;
-    if (!time_before(survey, (uint64_t)offset, &last_ms))
+    int64_t waiting_since_ms = 0;
+    uint64_t first = queue_min_offset(survey->queue);
+    if (!time_before(survey, (uint64_t)offset, &last_ms) ||
+        !time_before(survey, MAX_OF((uint64_t)offset, first) + 1, &waiting_since_ms))
         return;
     json_open_object(out);
     json_put_int_field(out, "brokerOffset", (int64_t)queue_max_offset(survey->queue));
@@ -56,6 +59,9 @@ static void visit_for_group(struct survey *survey)
     json_put_int_field(out, "lastTimestamp", last_ms);
     /* We keep no note of pulls, so all that is not committed counts as lag, none as in flight. */
     json_put_int_field(out, "pullOffset", offset);
+    /* These two are ours, and Apache's tools pass over them. */
+    json_put_int_field(out, "minOffset", (int64_t)first);
+    json_put_int_field(out, "waitingSinceTimestamp", waiting_since_ms);
     json_close_object(out);
     survey_next(survey);
 }

@@ -151,7 +151,8 @@ static bool rewrite_retry(void *module, struct send *send, struct refusal *refus
     if (!group)
         return false;
     int64_t max_retries = send->max_reconsumes >= 0 ? send->max_reconsumes : group->max_retries;
-    if (record->reconsume_times <= max_retries && !locks_any_held(retries->locks, name))
+    if (frame_bool(&send->request->frame, RESENT_FIELD, false) ||
+        (record->reconsume_times <= max_retries && !locks_any_held(retries->locks, name)))
         return true;
 
     retries->properties.size = 0;

@@ -5,6 +5,9 @@
 #include "node/consume/locks.h"
 #include "node/produce/produce.h"
 
+/* A field of a send to a retry topic: it is a dead letter that an operator brings back. */
+#define RESENT_FIELD "gantryResent"
+
 struct retries;
 
 struct retries *retries_new(const struct metadata *metadata, struct produce *produce,

@@ -2,6 +2,7 @@ package scenarios;
 
 import com.alibaba.fastjson.JSON;
 import com.alibaba.fastjson.JSONObject;
+import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -26,6 +27,8 @@ import org.apache.rocketmq.remoting.RPCHook;
 /** One run of a scenario: its arguments, its events, and the clients to shut down after it. */
 public final class Context implements AutoCloseable {
     private static final Map<String, Context> RUNS = new ConcurrentHashMap<>();
+    /** Taken early, as Mqadmin replaces System.out. */
+    private static final PrintStream EVENTS = System.out;
 
     public final JSONObject args;
     private final String id;
@@ -145,7 +148,7 @@ public final class Context implements AutoCloseable {
         for (int i = 0; i < pairs.length; i += 2) {
             line.put((String) pairs[i], pairs[i + 1]);
         }
-        System.out.println("@" + JSON.toJSONString(line));
+        EVENTS.println("@" + JSON.toJSONString(line));
     }
 
     /** Reports one thing that the application saw, for comparing brokers. */

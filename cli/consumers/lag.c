@@ -1,0 +1,237 @@
+/* gantry group list and show. */
+#include <inttypes.h>
+
+#include "cli/commands.h"
+#include "cli/consumers/groups.h"
+#include "cli/consumers/letters.h"
+#include "cli/shared/grid.h"
+#include "cli/shared/meter.h"
+#include "cli/shared/text.h"
+#include "cli/shared/times.h"
+#include "nameserver/inquiry/consumers.h"
+#include "node/metadata/names.h"
+
+struct lag_options {
+    struct session_options session;
+    const char *topic;
+    int64_t max_lag;
+};
+
+#define AT(member) offsetof(struct lag_options, member)
+
+static const struct option_row rows[] = {
+    {"topic", 't', OPTION_TEXT, AT(topic), "TOPIC", "Only for this topic"},
+    {"max-lag", 'm', OPTION_INT, AT(max_lag), "N",
+     "Exit with 1 if more than N messages wait for a group; -1 for no limit", "-1", -1, INT64_MAX},
+    JSON_OPTION("One object a group, with its queues and consumers"),
+    SESSION_OPTION,
+    {NULL},
+};
+
+struct standing {
+    const char *name;
+    struct queue_list queues;
+    const struct json *connections; /* NULL if there are none. */
+    int64_t lag;
+    int64_t dead_letters;
+};
+
+static void standing_free(struct standing *group)
+{
+    queue_list_free(&group->queues);
+    if (group->connections)
+        json_free(group->connections);
+}
+
+static bool inquire(struct session *session, struct standing *group, struct error *err)
+{
+    const struct lag_options *options = session->options;
+    struct letters letters;
+    bool ok =
+        letters_open(session, group->name, &letters, err) &&
+        inquire_lag(session->asker, options->topic ? &session->route : &session->cluster,
+                    group->name, options->topic, &group->queues, err) &&
+        inquire_consumers(session->asker, &session->cluster, group->name, &group->connections, err);
+    group->lag = queue_list_lag(&group->queues);
+    group->dead_letters = queue_list_lag(&letters.queues);
+    letters_free(&letters);
+    return ok;
+}
+
+static bool is_broadcast(const struct standing *group)
+{
+    return bytes_equal(json_text_field(group->connections, "messageModel"), BYTES("BROADCASTING"));
+}
+
+static void print_json(const struct standing *group)
+{
+    struct buffer out = {0};
+    json_open_object(&out);
+    json_put_text_field(&out, "group", bytes_of(group->name));
+    json_put_int_field(&out, "lag", group->lag);
+    json_put_bool_field(&out, "broadcast", is_broadcast(group));
+    json_put_int_field(&out, "waitingSinceMs", queue_list_waiting_since_ms(&group->queues));
+    json_put_int_field(&out, "deadLetters", group->dead_letters);
+    json_open_array_field(&out, "consumers");
+    JSON_FOREACH (connection, json_field(group->connections, "connectionSet")) {
+        json_open_object(&out);
+        json_put_text_field(&out, "id", json_text_field(connection, "clientId"));
+        json_put_text_field(&out, "address", json_text_field(connection, "clientAddr"));
+        json_put_text_field(&out, "language", json_text_field(connection, "language"));
+        json_close_object(&out);
+    }
+    json_close_array(&out);
+    json_put_key(&out, BYTES("queues"));
+    queue_list_put_lag(&group->queues, &out);
+    json_close_object(&out);
+    print_document(&out);
+}
+
+static void add_summary(struct grid *grid, const struct standing *group)
+{
+    grid_add(grid, "%s\t%" PRId64, group->name, count_consumers(group->connections));
+    if (is_broadcast(group))
+        grid_add(grid, "\tbroadcast\t-");
+    else
+        grid_add(grid, "\t%" PRId64 "\t%s", group->lag,
+                 format_age(queue_list_waiting_since_ms(&group->queues)).text);
+    grid_add(grid, "\t%" PRId64 "\t", group->dead_letters);
+    const char *last = "";
+    for (size_t i = 0; i < group->queues.count; i++) {
+        const char *topic = group->queues.queues[i].topic;
+        if (strcmp(topic, last) == 0 || bytes_start_with(bytes_of(topic), BYTES(RETRY_PREFIX)))
+            continue;
+        grid_add(grid, "%s%s", *last ? ", " : "", topic);
+        last = topic;
+    }
+    grid_row(grid, "%s", *last ? "" : "-");
+}
+
+static void print_details(const struct standing *group)
+{
+    struct grid grid = {0};
+    grid_row(&grid, "TOPIC\tBROKER\tQUEUE\tCOMMITTED\tEND\tLAG\tOLDEST");
+    for (size_t i = 0; i < group->queues.count; i++) {
+        const struct queue_state *queue = &group->queues.queues[i];
+        grid_row(&grid, "%s\t%s\t%d\t%" PRId64 "\t%" PRId64 "\t%" PRId64 "\t%s", queue->topic,
+                 queue->broker_name, queue->id, queue->committed, queue->end, queue->lag,
+                 format_age(queue->waiting_since_ms).text);
+    }
+    grid_print(&grid, stdout);
+    if (is_broadcast(group))
+        printf(
+            "\nBroadcasting consumers keep their own offsets, so the lag above is not theirs.\n");
+    printf("\nLag %" PRId64 ", %" PRId64 " dead letter%s, %s\n", group->lag, group->dead_letters,
+           plural(group->dead_letters),
+           group->connections ? "consumers:" : "no consumer connected");
+    JSON_FOREACH (connection, json_field(group->connections, "connectionSet")) {
+        grid_add_cell(&grid, json_text_field(connection, "clientId"), SIZE_MAX);
+        grid_add_cell(&grid, json_text_field(connection, "clientAddr"), SIZE_MAX);
+        grid_add_cell(&grid, json_text_field(connection, "language"), SIZE_MAX);
+        grid_end_row(&grid);
+    }
+    grid_print(&grid, stdout);
+    JSON_FOREACH (subscription, json_field(group->connections, "subscriptionTable")) {
+        grid_add(&grid, "Subscribed to");
+        grid_add_cell(&grid, json_text(subscription->key), SIZE_MAX);
+        grid_add_cell(&grid, json_text_field(subscription, "subString"), SIZE_MAX);
+        grid_end_row(&grid);
+    }
+    grid_print(&grid, stdout);
+}
+
+static bool check_lag(const struct session *session, const struct standing *group,
+                      struct error *err)
+{
+    const struct lag_options *options = session->options;
+    return options->max_lag < 0 || group->lag <= options->max_lag || is_broadcast(group) ||
+           error_set(err, "%s lags by %" PRId64 " messages", group->name, group->lag);
+}
+
+static bool need_topic(struct session *session, struct error *err)
+{
+    const struct lag_options *options = session->options;
+    return !options->topic || session_need_route(session, options->topic, err);
+}
+
+static bool list(struct session *session, struct error *err)
+{
+    const struct lag_options *options = session->options;
+    struct name_list names = {0};
+    struct grid grid = {0};
+    struct meter meter = {"groups"};
+    struct error too_far = {0};
+    bool ok = need_topic(session, err) && session_need_cluster(session, err) &&
+              inquire_consumer_groups(session->asker,
+                                      options->topic ? &session->route : &session->cluster,
+                                      options->topic, &names, err);
+    size_t shown = 0;
+    for (size_t i = 0; ok && i < names.count; i++) {
+        struct standing group = {names.names[i]};
+        if (is_built_in_group(group.name))
+            continue;
+        meter_show(&meter, (int64_t)i, (int64_t)names.count);
+        ok = inquire(session, &group, err);
+        if (ok && session->json) {
+            meter_clear(&meter);
+            print_json(&group);
+        } else if (ok) {
+            if (shown++ == 0)
+                grid_row(&grid, "GROUP\tCONSUMERS\tLAG\tOLDEST\tDEAD LETTERS\tTOPICS");
+            add_summary(&grid, &group);
+        }
+        check_lag(session, &group, &too_far);
+        standing_free(&group);
+    }
+    meter_clear(&meter);
+    grid_print(&grid, stdout);
+    name_list_free(&names);
+    if (ok && shown == 0 && !session->json)
+        print_problem("No consumer groups yet.");
+    if (ok && *too_far.text)
+        *err = too_far;
+    return ok && !*too_far.text;
+}
+
+static bool show(struct session *session, struct error *err)
+{
+    struct standing group = {session->arguments.items[0]};
+    bool ok = need_consumer_group(session, group.name, err) && need_topic(session, err) &&
+              inquire(session, &group, err);
+    if (ok)
+        (session->json ? print_json : print_details)(&group);
+    ok = ok && check_lag(session, &group, err);
+    standing_free(&group);
+    return ok;
+}
+
+SESSION_RUNNER(run_list, list)
+SESSION_RUNNER(run_show, show)
+
+#define LAG_DETAILS                                                                                \
+    "LAG counts the retained messages past the committed offset, before any filter.\n"             \
+    "OLDEST is how long the first of them has waited.\n"
+
+const struct command group_list_command = {
+    .name = "group list",
+    .summary = "List the consumer groups, with their lag and dead letters",
+    .details = LAG_DETAILS,
+    .examples = "gantry group list\n"
+                "gantry group list --topic orders --max-lag 10000\n",
+    .options = rows,
+    .options_size = sizeof(struct lag_options),
+    .run = run_list,
+};
+
+const struct command group_show_command = {
+    .name = "group show",
+    .arguments = "GROUP",
+    .summary = "Show a consumer group's lag in each queue, and its consumers",
+    .details = LAG_DETAILS,
+    .examples = "gantry group show billing\n",
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .options = rows,
+    .options_size = sizeof(struct lag_options),
+    .run = run_show,
+};

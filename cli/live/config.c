@@ -1,0 +1,130 @@
+/* gantry config show and set. */
+#include <stdlib.h>
+
+#include "cli/commands.h"
+#include "cli/live/readings.h"
+#include "cli/shared/grid.h"
+#include "common/memory.h"
+#include "common/settings/properties.h"
+#include "node/config.h"
+
+struct config_options {
+    struct server_choice choice;
+    bool all;
+};
+
+#define NAMESERVERS_OPTION                                                                         \
+    {                                                                                              \
+        "nameservers", 0, OPTION_FLAG, offsetof(struct server_choice, nameservers), NULL,          \
+            "The nameservers, in place of the nodes"                                               \
+    }
+
+static const struct option_row show_rows[] = {
+    {"all", 'a', OPTION_FLAG, offsetof(struct config_options, all), NULL,
+     "Those at their default too"},
+    ONLY_OPTION,
+    NAMESERVERS_OPTION,
+    JSON_OPTION("One object a server"),
+    SESSION_OPTION,
+    {NULL},
+};
+
+static const struct option_row set_rows[] = {
+    ONLY_OPTION,
+    NAMESERVERS_OPTION,
+    SESSION_OPTION,
+    {NULL},
+};
+
+static bool read_defaults(struct table *defaults, struct error *err)
+{
+    struct node_config config;
+    struct buffer text = {0};
+    node_config_init(&config);
+    settings_dump(config.table, &text);
+    bool ok = take_properties(buffer_bytes(&text), defaults, err);
+    buffer_free(&text);
+    node_config_free(&config);
+    return ok;
+}
+
+static bool show(struct session *session, struct error *err)
+{
+    const struct config_options *options = session->options;
+    bool of_nodes = !options->choice.nameservers;
+    struct table defaults = {0};
+    struct comparison comparison = {
+        read_settings, of_nodes ? REQ_GET_BROKER_CONFIG : REQ_GET_NAMESRV_CONFIG,
+        session->arguments.count ? session->arguments.items[0] : NULL, &defaults};
+    bool ok = (!of_nodes || options->all || comparison.word || read_defaults(&defaults, err)) &&
+              print_comparison(session, &comparison, err);
+    table_clear(&defaults, free);
+    return ok;
+}
+
+static void write_changes(struct arguments changes, struct buffer *out)
+{
+    for (size_t i = 0; i < changes.count; i++) {
+        struct bytes value = bytes_of(changes.items[i]), key;
+        bytes_split(&value, '=', &key);
+        char *name = bytes_duplicate(key);
+        properties_file_add(out, name, value);
+        free(name);
+    }
+}
+
+static bool set(struct session *session, struct error *err)
+{
+    const struct config_options *options = session->options;
+    if (!arguments_are_settings(session->arguments, err))
+        return session_misused(session);
+    int code = options->choice.nameservers ? REQ_UPDATE_NAMESRV_CONFIG : REQ_UPDATE_BROKER_CONFIG;
+    struct name_list servers = {0};
+    struct buffer changes = {0};
+    write_changes(session->arguments, &changes);
+    bool ok = choose_servers(session, &servers, err);
+    for (size_t i = 0; ok && i < servers.count; i++) {
+        struct frame *response =
+            ask(session->asker, servers.names[i], code, NULL, buffer_bytes(&changes), err);
+        ok = response != NULL;
+        if (ok)
+            printf("Changed on %s, until its next start\n", servers.names[i]);
+        else if (i > 0)
+            error_hint(err, "only %zu of %zu have the change", i, servers.count);
+        free(response);
+    }
+    buffer_free(&changes);
+    name_list_free(&servers);
+    return ok;
+}
+
+SESSION_RUNNER(run_show, show)
+SESSION_RUNNER(run_set, set)
+
+const struct command config_show_command = {
+    .name = "config show",
+    .arguments = "[WORD]",
+    .summary = "Show the settings that running nodes have",
+    .details = "Without a WORD to look for in the keys, it leaves out what is at its default.\n",
+    .examples = "gantry config show\n"
+                "gantry config show flush --only broker-a\n",
+    .max_arguments = 1,
+    .options = show_rows,
+    .options_size = sizeof(struct config_options),
+    .run = run_show,
+};
+
+const struct command config_set_command = {
+    .name = "config set",
+    .arguments = "KEY=VALUE ...",
+    .summary = "Change settings in running nodes",
+    .details = "Only the keys that 'gantry settings' marks as live can change. The change lasts\n"
+               "until the next start, so edit the settings file too.\n",
+    .examples = "gantry config set fileReservedTime=24\n"
+                "gantry config set brokerPermission=4 --only broker-a\n",
+    .min_arguments = 1,
+    .max_arguments = SIZE_MAX,
+    .options = set_rows,
+    .options_size = sizeof(struct config_options),
+    .run = run_set,
+};

@@ -1,0 +1,184 @@
+#include "cli/live/readings.h"
+
+#include "cli/shared/grid.h"
+#include "cli/shared/text.h"
+#include "common/memory.h"
+#include "common/settings/properties.h"
+#include "nameserver/inquiry/consumers.h"
+
+struct reading {
+    const char *address;
+    struct table values;
+};
+
+bool choose_servers(struct session *session, struct name_list *out, struct error *err)
+{
+    const struct server_choice *choice = session->options;
+    if (choice->only && strchr(choice->only, ':')) {
+        name_list_add(out, bytes_of(choice->only));
+        return true;
+    }
+    for (size_t i = 0; choice->nameservers && i < remote_nameserver_count(session->remote); i++)
+        name_list_add(out, bytes_of(remote_nameserver(session->remote, i)));
+    if (choice->nameservers)
+        return !choice->only || error_set(err, "--only takes a nameserver as HOST:PORT");
+    if (!session_need_cluster(session, err))
+        return false;
+    for (size_t i = 0; i < session->cluster.count; i++) {
+        const struct listed_group *group = &session->cluster.groups[i];
+        if (choice->only && strcmp(choice->only, group->broker_name) != 0)
+            continue;
+        for (size_t n = 0; n < group->node_count; n++)
+            name_list_add(out, bytes_of(group->nodes[n].address));
+    }
+    name_list_sort(out);
+    return out->count || error_set(err, "no node of that name is up; see 'gantry status'");
+}
+
+static bool take_property(void *values, struct bytes key, struct bytes value, size_t line,
+                          struct error *err)
+{
+    (void)line;
+    (void)err;
+    free(table_put(values, key, bytes_duplicate(value)));
+    return true;
+}
+
+bool take_properties(struct bytes text, struct table *values, struct error *err)
+{
+    return properties_file_parse(text, take_property, values, err);
+}
+
+bool read_settings(struct asker asker, const char *address, int code, struct table *values,
+                   struct error *err)
+{
+    struct frame *response = ask(asker, address, code, NULL, NO_BYTES, err);
+    bool ok = response && take_properties(response->body, values, err);
+    free(response);
+    return ok;
+}
+
+bool read_figures(struct asker asker, const char *address, int code, struct table *values,
+                  struct error *err)
+{
+    const struct json *body =
+        json_of_answer(address, ask(asker, address, code, NULL, NO_BYTES, err), err);
+    if (!body)
+        return false;
+    JSON_FOREACH (member, json_field(body, "table"))
+        take_property(values, json_text(member->key), json_text(member), 0, err);
+    json_free(body);
+    return true;
+}
+
+static bool has_value(const struct table *values, const char *key, const char *value)
+{
+    const char *found = table_get(values, bytes_of(key));
+    return found && strcmp(found, value) == 0;
+}
+
+static void choose_keys(const struct reading *readings, size_t count,
+                        const struct comparison *comparison, struct name_list *keys)
+{
+    for (size_t i = 0; i < count; i++) {
+        TABLE_FOREACH (at, &readings[i].values) {
+            const char *key = (const char *)at.key.data;
+            if ((!comparison->word || strcasestr(key, comparison->word)) &&
+                !(comparison->hidden && has_value(comparison->hidden, key, at.value)))
+                name_list_add(keys, at.key);
+        }
+    }
+    name_list_sort(keys);
+}
+
+/* One row for each value that the key has. */
+static void add_rows(struct grid *grid, const struct reading *readings, size_t count,
+                     const char *key)
+{
+    const char *label = key;
+    for (size_t i = 0; i < count; i++) {
+        const char *value = table_get(&readings[i].values, bytes_of(key));
+        size_t sharing = 0, earlier = 0;
+        for (size_t other = 0; value && other < count; other++) {
+            bool same = has_value(&readings[other].values, key, value);
+            sharing += same;
+            earlier += same && other < i;
+        }
+        if (!value || earlier)
+            continue;
+        grid_add(grid, "%s\t%s", label,
+                 sharing == count && count > 1 ? "all" : readings[i].address);
+        if (sharing > 1 && sharing < count)
+            grid_add(grid, " and %zu more", sharing - 1);
+        grid_add_cell(grid, bytes_of(value), SIZE_MAX);
+        grid_end_row(grid);
+        label = "";
+    }
+}
+
+static void print_json(const struct reading *reading, const struct name_list *keys)
+{
+    struct buffer out = {0};
+    json_open_object(&out);
+    json_put_text_field(&out, "address", bytes_of(reading->address));
+    json_open_object_field(&out, "values");
+    for (size_t i = 0; i < keys->count; i++) {
+        const char *value = table_get(&reading->values, bytes_of(keys->names[i]));
+        if (value)
+            json_put_text_field(&out, keys->names[i], bytes_of(value));
+    }
+    json_close_object(&out);
+    json_close_object(&out);
+    print_document(&out);
+}
+
+static bool print_readings(struct session *session, const struct reading *readings, size_t count,
+                           const struct comparison *comparison)
+{
+    struct name_list keys = {0};
+    struct grid grid = {0};
+    choose_keys(readings, count, comparison, &keys);
+    for (size_t i = 0; session->json && i < count; i++)
+        print_json(&readings[i], &keys);
+    for (size_t i = 0; !session->json && i < keys.count; i++) {
+        if (i == 0)
+            grid_row(&grid, "KEY\tON\tVALUE");
+        add_rows(&grid, readings, count, keys.names[i]);
+    }
+    grid_print(&grid, stdout);
+    bool found = keys.count > 0;
+    name_list_free(&keys);
+    return found;
+}
+
+bool print_comparison(struct session *session, const struct comparison *comparison,
+                      struct error *err)
+{
+    struct name_list servers = {0};
+    bool ok = choose_servers(session, &servers, err);
+    struct reading *readings = allocate_zeroed(servers.count + 1, sizeof *readings);
+    size_t count = 0;
+    for (size_t i = 0, chosen = ok ? servers.count : 0; i < chosen; i++) {
+        struct error why;
+        readings[count].address = servers.names[i];
+        if (comparison->read(session->asker, servers.names[i], comparison->code,
+                             &readings[count].values, &why)) {
+            count++;
+            continue;
+        }
+        table_clear(&readings[count].values, free);
+        if (!ok)
+            print_problem("%s", err->text);
+        *err = why;
+        ok = false;
+    }
+    if (!print_readings(session, readings, count, comparison) && ok && comparison->word) {
+        session->failure = EXIT_NOT_FOUND;
+        ok = error_set(err, "no key contains \"%s\"", comparison->word);
+    }
+    for (size_t i = 0; i < count; i++)
+        table_clear(&readings[i].values, free);
+    free(readings);
+    name_list_free(&servers);
+    return ok;
+}

@@ -1,0 +1,33 @@
+/* cli/messages/printer.h: messages on stdout. Nothing in one can act on a terminal. */
+#pragma once
+
+#include "nameserver/inquiry/message.h"
+
+enum print_style {
+    STYLE_BODY, /* Only the body: its very bytes, unless stdout is a terminal. */
+    STYLE_LINE, /* Time, place, tags, keys and body, for a stream that no table can align. */
+    STYLE_JSON,
+};
+
+/* Set the style, and leave the rest zero. */
+struct printer {
+    enum print_style style;
+    int64_t printed;
+    int64_t unreadable; /* Bodies that STYLE_BODY and STYLE_JSON reported and skipped. */
+    bool to_terminal;
+    struct buffer inflated;
+    struct buffer line;
+};
+
+/* These two fit reader_options, with a printer as arg. */
+bool print_message(void *arg, const char *broker_name, const struct record *record,
+                   struct error *err);
+bool flush_output(void *arg, struct error *err);
+void printer_free(struct printer *printer);
+
+/* One row each, with the start of the body. Dead letters also show where they came from. */
+void print_message_table(const struct message_list *list, bool dead_letters);
+/* Every field and property, and the whole body. */
+void print_message_details(const struct message_list *list);
+/* One object a line. */
+void print_messages_as_json(const struct message_list *list);

@@ -1,0 +1,112 @@
+/* gantry topic create. */
+#include "cli/commands.h"
+#include "cli/shared/grid.h"
+#include "cli/shared/session.h"
+#include "common/clock.h"
+#include "nameserver/inquiry/topics.h"
+
+#include <errno.h>
+
+#define ROUTE_POLL_MS 20
+
+struct create_options {
+    struct session_options session;
+    const char *broker_name;
+    const char *attributes;
+    const char *allow;
+    int64_t queues;
+};
+
+#define AT(member) offsetof(struct create_options, member)
+
+static const struct option_row rows[] = {
+    {"queues", 'q', OPTION_INT, AT(queues), "N", "Queues in each group (default: 8, or as it is)",
+     NULL, 1, 1024},
+    {"broker", 'b', OPTION_TEXT, AT(broker_name), "NAME", "Only in this group, not in all"},
+    {"attributes", 'a', OPTION_TEXT, AT(attributes), "LIST", "Changes, as in '+key=value,-key'"},
+    {"allow", 0, OPTION_TEXT, AT(allow), "WHAT",
+     "'read', 'write' or 'both' (default: both, or as it is)"},
+    SESSION_OPTION,
+    {NULL},
+};
+
+static bool read_permissions(const char *word, int *permissions, struct error *err)
+{
+    if (!word)
+        return true;
+    bool both = strcmp(word, "both") == 0;
+    *permissions = (both || strcmp(word, "read") == 0 ? ROUTE_READABLE : 0) |
+                   (both || strcmp(word, "write") == 0 ? ROUTE_WRITABLE : 0);
+    return *permissions ||
+           error_set(err, "--allow takes 'read', 'write' or 'both', not '%s'", word);
+}
+
+/* Apache's broker may answer before it has told the nameserver. */
+static bool await_route(struct remote *remote, const char *topic, const char *broker_name,
+                        int queues, struct error *err)
+{
+    for (int64_t deadline_ms = steady_ms() + REMOTE_TIMEOUT_MS; steady_ms() < deadline_ms;) {
+        struct group_list route = {0};
+        if (!remote_route(remote, topic, &route, err) && err->system_code != ENOENT)
+            return false;
+        const struct listed_group *group = group_list_find(&route, broker_name);
+        bool listed = group && group->write_queues == queues;
+        group_list_free(&route);
+        if (listed)
+            return true;
+        remote_pause(remote, ROUTE_POLL_MS);
+    }
+    return error_set(err, "%s made the topic, but the nameserver does not list it", broker_name);
+}
+
+static bool create_in_group(struct session *session, const struct topic_wish *wish,
+                            const struct listed_group *group, struct error *err)
+{
+    const struct listed_group *old = group_list_find(&session->route, group->broker_name);
+    int queues = wished_queues(wish, group, &session->route);
+    if (old && old->read_queues == queues && old->write_queues == queues && !wish->attributes &&
+        !wish->permissions) {
+        printf("%s already has %d queues in %s\n", wish->topic, queues, group->broker_name);
+        return true;
+    }
+    if (!put_topic(session->asker, wish, group, &session->route, err) ||
+        !await_route(session->remote, wish->topic, group->broker_name, queues, err))
+        return false;
+    printf("%s %s with %d queue%s in %s\n", old ? "Updated" : "Created", wish->topic, queues,
+           plural(queues), group->broker_name);
+    return true;
+}
+
+static bool create(struct session *session, struct error *err)
+{
+    const struct create_options *options = session->options;
+    struct topic_wish wish = {session->arguments.items[0], options->broker_name,
+                              (int)options->queues, .attributes = options->attributes};
+    if (!read_permissions(options->allow, &wish.permissions, err))
+        return session_misused(session);
+    if (!session_need_route(session, wish.topic, err) && err->system_code != ENOENT)
+        return false;
+    bool ok = session_need_cluster(session, err) &&
+              check_topic_wish(&wish, &session->cluster, &session->route, err);
+    for (size_t i = 0; ok && i < session->cluster.count; i++)
+        if (topic_wish_covers(&wish, &session->cluster.groups[i]))
+            ok = create_in_group(session, &wish, &session->cluster.groups[i], err);
+    return ok;
+}
+
+SESSION_RUNNER(run, create)
+
+const struct command topic_create_command = {
+    .name = "topic create",
+    .arguments = "TOPIC",
+    .summary = "Create a topic, or change one",
+    .details = "Clients can use the topic once this returns. Running it twice does no harm.\n",
+    .examples = "gantry topic create orders\n"
+                "gantry topic create audit --queues 1 --broker broker-a\n"
+                "gantry topic create orders --allow read\n",
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .options = rows,
+    .options_size = sizeof(struct create_options),
+    .run = run,
+};

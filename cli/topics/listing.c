@@ -1,0 +1,209 @@
+/* gantry topic list and show. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "cli/commands.h"
+#include "cli/shared/grid.h"
+#include "cli/shared/meter.h"
+#include "cli/shared/session.h"
+#include "cli/shared/text.h"
+#include "cli/shared/times.h"
+#include "nameserver/inquiry/consumers.h"
+#include "nameserver/inquiry/queues.h"
+
+struct list_options {
+    struct session_options session;
+    bool all;
+};
+
+static const struct option_row list_rows[] = {
+    {"all", 'a', OPTION_FLAG, offsetof(struct list_options, all), NULL,
+     "Built-in and retry topics too"},
+    JSON_OPTION("One object a topic"),
+    SESSION_OPTION,
+    {NULL},
+};
+
+static const struct option_row show_rows[] = {
+    JSON_OPTION("One object, with the queues"),
+    SESSION_OPTION,
+    {NULL},
+};
+
+static const char *allowed_in(const struct listed_group *group)
+{
+    static const char *const words[] = {"nothing", "write", "read", "both"};
+    return words[2 * group->readable + group->writable];
+}
+
+/* Leaves the object open. queues is NULL where a replica group did not answer. */
+static void put_topic_head(struct buffer *out, const char *topic, const struct group_list *route,
+                           const struct queue_list *queues)
+{
+    json_open_object(out);
+    json_put_text_field(out, "topic", bytes_of(topic));
+    if (queues)
+        json_put_int_field(out, "messages", queue_list_messages(queues));
+    json_open_array_field(out, "brokers");
+    for (size_t i = 0; i < route->count; i++) {
+        const struct listed_group *group = &route->groups[i];
+        json_open_object(out);
+        json_put_text_field(out, "broker", bytes_of(group->broker_name));
+        json_put_text_field(out, "master", bytes_of(listed_master(group)));
+        json_put_int_field(out, "readQueues", group->read_queues);
+        json_put_int_field(out, "writeQueues", group->write_queues);
+        json_put_text_field(out, "allow", bytes_of(allowed_in(group)));
+        json_close_object(out);
+    }
+    json_close_array(out);
+}
+
+static void add_row(struct grid *grid, const char *topic, const struct group_list *route,
+                    const struct queue_list *queues)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < route->count; i++)
+        count += route->groups[i].read_queues;
+    grid_add(grid, "%s\t%" PRId64 "\t", topic, count);
+    if (queues)
+        grid_add(grid, "%" PRId64, queue_list_messages(queues));
+    else
+        grid_add(grid, "unknown");
+    for (size_t i = 0; i < route->count; i++)
+        grid_add(grid, "%s%s", i ? ", " : "\t", route->groups[i].broker_name);
+    grid_end_row(grid);
+}
+
+static bool list_one(struct session *session, const char *topic, struct grid *grid,
+                     struct error *err)
+{
+    struct group_list route;
+    if (!remote_route(session->remote, topic, &route, err))
+        return err->system_code == ENOENT; /* Deleted since it was listed. */
+    struct queue_list queues = {0};
+    bool counted = inquire_topic(session->asker, &route, topic, &queues, err);
+    if (session->json) {
+        struct buffer out = {0};
+        put_topic_head(&out, topic, &route, counted ? &queues : NULL);
+        json_close_object(&out);
+        print_document(&out);
+    } else {
+        add_row(grid, topic, &route, counted ? &queues : NULL);
+    }
+    queue_list_free(&queues);
+    group_list_free(&route);
+    return true;
+}
+
+static bool list(struct session *session, struct error *err)
+{
+    const struct list_options *options = session->options;
+    if (!session_need_cluster(session, err))
+        return false;
+    const struct json *body =
+        remote_query(session->remote, REQ_GET_ALL_TOPIC_LIST_FROM_NAMESERVER, NULL, err);
+    if (!body)
+        return false;
+    struct name_list topics = {0};
+    JSON_FOREACH (item, json_field(body, "topicList"))
+        if (options->all || !is_built_in_topic(json_text(item), &session->cluster))
+            name_list_add(&topics, json_text(item));
+    json_free(body);
+    name_list_sort(&topics);
+
+    struct grid grid = {0};
+    struct meter meter = {"topics"};
+    if (!session->json && topics.count == 0)
+        print_problem("No topics yet. Make one with 'gantry topic create NAME'.");
+    else if (!session->json)
+        grid_row(&grid, "TOPIC\tQUEUES\tMESSAGES\tBROKERS");
+    bool ok = true;
+    for (size_t i = 0; ok && i < topics.count; i++) {
+        if (!session->json)
+            meter_show(&meter, (int64_t)i, (int64_t)topics.count);
+        ok = list_one(session, topics.names[i], &grid, err);
+    }
+    meter_clear(&meter);
+    grid_print(&grid, stdout);
+    name_list_free(&topics);
+    return ok;
+}
+
+static void print_details(const struct group_list *route, const struct queue_list *queues,
+                          const struct name_list *readers)
+{
+    struct grid grid = {0};
+    grid_row(&grid, "BROKER\tMASTER\tALLOWS\tREAD QUEUES\tWRITE QUEUES");
+    for (size_t i = 0; i < route->count; i++) {
+        const struct listed_group *group = &route->groups[i];
+        grid_row(&grid, "%s\t%s\t%s\t%d\t%d", group->broker_name,
+                 listed_master(group) ? listed_master(group) : "none", allowed_in(group),
+                 group->read_queues, group->write_queues);
+    }
+    grid_end_row(&grid);
+    grid_print(&grid, stdout);
+    grid_row(&grid, "BROKER\tQUEUE\tFIRST\tEND\tMESSAGES\tLAST STORED");
+    for (size_t i = 0; i < queues->count; i++) {
+        const struct queue_state *queue = &queues->queues[i];
+        grid_row(&grid, "%s\t%d\t%" PRId64 "\t%" PRId64 "\t%" PRId64 "\t%s", queue->broker_name,
+                 queue->id, queue->first, queue->end, queue->end - queue->first,
+                 format_time(queue->last_stored_ms).text);
+    }
+    grid_end_row(&grid);
+    grid_add(&grid, "Read by%s", readers->count ? "" : " no consumer group");
+    for (size_t i = 0; i < readers->count; i++)
+        grid_add(&grid, "%s %s", i ? "," : "", readers->names[i]);
+    grid_end_row(&grid);
+    grid_print(&grid, stdout);
+}
+
+static bool show(struct session *session, struct error *err)
+{
+    const char *topic = session->arguments.items[0];
+    struct queue_list queues = {0};
+    struct name_list readers = {0};
+    bool ok = session_need_route(session, topic, err) &&
+              inquire_topic(session->asker, &session->route, topic, &queues, err) &&
+              inquire_consumer_groups(session->asker, &session->route, topic, &readers, err);
+    if (ok && session->json) {
+        struct buffer out = {0};
+        put_topic_head(&out, topic, &session->route, &queues);
+        json_put_key(&out, BYTES("queues"));
+        queue_list_put_bounds(&queues, &out);
+        json_open_array_field(&out, "groups");
+        for (size_t i = 0; i < readers.count; i++)
+            json_put_text(&out, bytes_of(readers.names[i]));
+        json_close_array(&out);
+        json_close_object(&out);
+        print_document(&out);
+    } else if (ok) {
+        print_details(&session->route, &queues, &readers);
+    }
+    queue_list_free(&queues);
+    name_list_free(&readers);
+    return ok;
+}
+
+SESSION_RUNNER(run_list, list)
+SESSION_RUNNER(run_show, show)
+
+const struct command topic_list_command = {
+    .name = "topic list",
+    .summary = "List the topics, with their queues and message counts",
+    .examples = "gantry topic list\n",
+    .options = list_rows,
+    .options_size = sizeof(struct list_options),
+    .run = run_list,
+};
+
+const struct command topic_show_command = {
+    .name = "topic show",
+    .arguments = "TOPIC",
+    .summary = "Show a topic's route, its queues, and who reads it",
+    .examples = "gantry topic show orders\n",
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .options = show_rows,
+    .options_size = sizeof(struct session_options),
+    .run = run_show,
+};
