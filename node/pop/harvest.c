@@ -53,9 +53,13 @@ static void redeliver(struct harvest *harvest, struct position position, struct 
 {
     const struct pop_sources *sources = harvest->sources;
     struct flight flight = *flights_find(sources->flights, position, record.queue_offset);
-    /* A failover may have kept a flight, and cut off the move of the cursor that came with it. */
-    if (flights_cursor(sources->flights, position) <= (int64_t)record.queue_offset)
-        flights_move_cursor(sources->flights, position, record.queue_offset + 1);
+    /* A crash may have kept some flights of a pop, and cut off the others with the cursor's move.
+     * That pop was never answered, so all its messages are still new. */
+    if (flights_cursor(sources->flights, position) <= (int64_t)record.queue_offset) {
+        flights_remove(sources->flights, position, record.queue_offset);
+        harvest->next_visible_ms = harvest->pop_ms;
+        return;
+    }
     /* A pop that is tried again, its answer lost, is no new delivery. */
     flight.deliveries += !harvest->attempt || flight.attempt != harvest->attempt;
     record.reconsume_times =

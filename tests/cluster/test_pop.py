@@ -4,6 +4,7 @@ import pytest
 from harness import wait_until
 from harness.client import GROUP, now_ms
 from harness.codes import Request
+from harness.faults import Disk
 from harness.features import (
     ack,
     ack_together,
@@ -145,6 +146,34 @@ def assigned(client, consumer, strategy="AVG"):
     answer = client.call(Request.QUERY_ASSIGNMENT, body=body).ok().json()
     found = answer["messageQueueAssignments"]
     return sorted((each["messageQueue"]["queueId"], each["mode"]) for each in found)
+
+
+def test_a_crash_that_keeps_part_of_a_pop_skips_nothing(cluster):
+    # With names this long, one pop's flights take two records.
+    topic, group = "t" * 127, "g" * 248
+    node = cluster.node(start=False)
+    disk = Disk(node)
+    node.start().client.create_topic(topic, 1)
+    pop(node.client, topic, group)
+    wait_until(lambda: node.client.committed(group, topic) == 0)
+    node.client.send_many(topic, map(str, range(32)))
+
+    def flights():
+        return [r for r in node.commitlog() if r.topic == "rmq_sys_gantry_pop_flights"]
+
+    disk.hold_syncs()
+    start_pop(node.client, topic, group, hide_ms=0)
+    wait_until(lambda: len(flights()) == 2)
+    node.kill()
+    disk.heal()
+    with open(node.store / "commitlog" / ("0" * 20), "r+b") as segment:
+        segment.seek(flights()[1].log_offset)
+        segment.write(bytes(65536))
+
+    client, seen = node.start().client, []
+    while batch := pop(client, topic, group, wait_ms=500):
+        seen += texts(batch)
+    assert sorted(map(int, seen)) == list(range(32))
 
 
 def test_assignment_follows_the_strategy_and_the_mode(node, client):
