@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/memory.h"
 #include "common/pack.h"
+#include "node/metadata/names.h"
 #include "store/properties.h"
 
 #define FORMAT_VERSION 1
@@ -109,6 +110,12 @@ static void remember(struct duplicates *duplicates, const struct topic *topic, i
     store_be32(memory.queue_id, (uint32_t)queue_id);
     store_be16(memory.store_port, record->store_host.port);
     memcpy(memory.store_ip, record->store_host.ip, sizeof memory.store_ip);
+    /* A second half is stored only once the first is decided, and so takes its place. */
+    struct remembered *known =
+        table_get(&duplicates->by_digest, (struct bytes){digest, DIGEST_BYTES});
+    if (known && load_be64(known->memory.offset) < record->offset &&
+        bytes_equal(record->topic, BYTES(HALF_TOPIC)))
+        forget(duplicates, known);
     add(duplicates, &memory, record->store_ms);
 }
 

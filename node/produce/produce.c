@@ -13,6 +13,7 @@ struct produce {
         void *module;
     } rewriters[SEND_TRAIT_COUNT];
     struct duplicates *duplicates;
+    undecided_check is_undecided;
     struct send send;
     uint32_t next_queue;
 };
@@ -87,11 +88,25 @@ bool produce_append(const struct produce *produce, struct send *send, struct ref
            journal_append(produce->metadata->journal, send->records, send->count, refusal);
 }
 
+/* A half that has had its decision can take no other. Answering with it would lose the message of
+ * an application that rolls back and tries again. */
+static bool is_repeat(struct produce *produce, struct send *send, const struct topic *topic)
+{
+    int32_t queue_id = send->queue_id;
+    if (!duplicates_recall(produce->duplicates, topic, send))
+        return false;
+    if (!(send->traits & 1u << SEND_TRANSACTION) ||
+        produce->is_undecided(produce->rewriters[SEND_TRANSACTION].module, send->records))
+        return true;
+    send->queue_id = queue_id;
+    return false;
+}
+
 static bool store_once(struct produce *produce, struct send *send, const struct topic *topic,
                        struct refusal *refusal)
 {
     /* This record's commit stands for the first send's, which may have been short of copies. */
-    if (duplicates_recall(produce->duplicates, topic, send))
+    if (is_repeat(produce, send, topic))
         return journal_append_own(produce->metadata->journal, BYTES("rmq_sys_gantry_duplicates"),
                                   NO_BYTES, refusal);
     if (!produce_append(produce, send, refusal))
@@ -167,4 +182,9 @@ void produce_set_rewriter(struct produce *produce, enum send_trait trait, send_r
 {
     produce->rewriters[trait].rewrite = rewriter;
     produce->rewriters[trait].module = module;
+}
+
+void produce_set_undecided_check(struct produce *produce, undecided_check is_undecided)
+{
+    produce->is_undecided = is_undecided;
 }

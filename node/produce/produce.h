@@ -19,3 +19,7 @@ bool produce_append(const struct produce *produce, struct send *send, struct ref
 /* A send whose trait has no rewriter is refused as unsupported. */
 void produce_set_rewriter(struct produce *produce, enum send_trait trait, send_rewriter rewrite,
                           void *module);
+/* Goes with the rewriter of transactions, and gets its module: whether the half at the record's two
+ * offsets still waits for a decision. */
+typedef bool (*undecided_check)(void *module, const struct record *half);
+void produce_set_undecided_check(struct produce *produce, undecided_check is_undecided);

@@ -4,7 +4,6 @@
 
 #include "node/metadata/metadata.h"
 
-#define HALF_TOPIC "RMQ_SYS_TRANS_HALF_TOPIC"
 #define DECISION_TOPIC "RMQ_SYS_TRANS_OP_HALF_TOPIC"
 
 struct half {

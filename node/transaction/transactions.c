@@ -63,6 +63,14 @@ static bool park(void *module, struct send *send, struct refusal *refusal)
     return true;
 }
 
+static bool is_undecided(void *module, const struct record *record)
+{
+    const struct transactions *transactions = module;
+    const struct half *half = halves_find(&transactions->halves, record->queue_offset);
+    return record->offset >= store_ends(transactions->metadata->journal->store).applied ||
+           (half && half->offset == record->offset && !half->decided);
+}
+
 static struct record unparked(struct transactions *transactions, const struct record *parked)
 {
     struct record real = *parked;
@@ -289,6 +297,7 @@ struct transactions *transactions_new(const struct metadata *metadata, struct pr
     transactions->sweep_timer = timer_new(metadata->journal->loop, sweep, transactions);
     timer_every(transactions->sweep_timer, SWEEP_MS);
     produce_set_rewriter(produce, SEND_TRANSACTION, park, transactions);
+    produce_set_undecided_check(produce, is_undecided);
     replica_watch(metadata->journal->replica, role_changed, transactions);
     server_add_handlers(server, requests, transactions);
     return transactions;

@@ -3,7 +3,7 @@
 import pytest
 from harness import wait_until
 from harness.codes import Response
-from harness.features import COMMIT, decide, fail_over, send_half
+from harness.features import COMMIT, ROLLBACK, decide, fail_over, send_half
 from harness.groups import bodies, controlled_group
 from harness.remoting import Refused
 
@@ -49,6 +49,19 @@ def test_a_retried_batch_or_half_message_is_stored_once(node, client):
     halves = [send_half(client, TOPIC, "half", {"UNIQ_KEY": "h"}) for _ in range(2)]
     assert [decide(client, half, COMMIT).code == 0 for half in halves] == [True, False]
     assert len(bodies(node, TOPIC)) == 4
+
+
+def test_a_transaction_that_was_rolled_back_can_be_tried_again(node, client):
+    def half(connection):
+        return send_half(connection, TOPIC, "half", {"UNIQ_KEY": "h"})
+
+    opt_in(client)
+    decide(client, half(client), ROLLBACK).ok()
+    second = half(client)
+    node.restart(kill=True)
+    assert half(node.client).msg_id == second.msg_id
+    decide(node.client, second, COMMIT).ok()
+    assert bodies(node, TOPIC) == [b"half"]
 
 
 def test_the_window_ends(client):
