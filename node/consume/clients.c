@@ -82,7 +82,8 @@ static bool add_consumer(struct clients *clients, const struct json *consumer,
         subscriptions = NEW(struct subscriptions);
         table_put(&clients->subscriptions, name, subscriptions);
     }
-    if (subscriptions_update(subscriptions, consumer, clients->metadata->settings))
+    bool alone = roster_members(&clients->consumers, name)->count == 1;
+    if (subscriptions_update(subscriptions, consumer, alone, clients->metadata->settings))
         group_changed(clients, name);
     return true;
 }

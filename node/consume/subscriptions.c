@@ -47,7 +47,7 @@ static struct subscription *subscription_new(const struct json *data,
 }
 
 bool subscriptions_update(struct subscriptions *subscriptions, const struct json *consumer,
-                          const struct node_settings *settings)
+                          bool alone, const struct node_settings *settings)
 {
     subscriptions->consume_type =
         read_enum(json_field(consumer, "consumeType"), consume_types, COUNT_OF(consume_types), 1);
@@ -67,7 +67,9 @@ bool subscriptions_update(struct subscriptions *subscriptions, const struct json
             continue;
         struct subscription *kept = table_remove(&before, topic);
         changed |= !kept;
-        if (!kept || kept->problem || kept->version < json_int_field(data, "subVersion", 0)) {
+        int64_t version = json_int_field(data, "subVersion", 0);
+        if (!kept || kept->problem || kept->version < version ||
+            (alone && kept->version > version)) {
             subscription_free(kept);
             kept = subscription_new(data, settings);
         }

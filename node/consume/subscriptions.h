@@ -22,8 +22,9 @@ struct subscriptions {
     int64_t used_ms;
 };
 
-/* Takes one ConsumerData. True if the set of topics changed. */
+/* Takes one ConsumerData. Among several members the newest version wins; one that is alone speaks
+ * for the group, whatever the clocks of earlier ones said. True if the set of topics changed. */
 bool subscriptions_update(struct subscriptions *subscriptions, const struct json *consumer,
-                          const struct node_settings *settings);
+                          bool alone, const struct node_settings *settings);
 /* Frees the struct too. */
 void subscriptions_free(void *subscriptions);

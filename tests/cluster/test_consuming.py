@@ -103,6 +103,16 @@ def test_a_pull_newer_than_the_heartbeat_waits_for_the_next_heartbeat(client):
     assert client.pull(TOPIC, **newer).bodies == [b"blue"]
 
 
+def test_a_new_consumer_is_not_filtered_by_the_tags_of_one_that_has_gone(node, client):
+    send_tagged(client, ["old", "new"])
+    with node.connect() as before:
+        # Go counts versions in nanoseconds, so its own outrank those of any later Java consumer.
+        before.heartbeat("go", GROUP, {TOPIC: subscription(TOPIC, "old", version=time.time_ns())})
+    wait_until(lambda: not client.consumers(GROUP))
+    client.heartbeat("java", GROUP, {TOPIC: subscription(TOPIC, "new", version=1000)})
+    assert client.pull(TOPIC, group=GROUP, tags=None, subVersion=1000).bodies == [b"new"]
+
+
 def test_unread_answers_to_pulls_take_no_heap(cluster):
     def heap_kib():
         return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{node.pid}/status").read_text())[1])
