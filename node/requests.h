@@ -8,6 +8,8 @@
 
 /* A request_flag: goes to the master where requests are forwarded, and is served here otherwise. */
 #define REQUEST_MASTER_FIRST 0x100
+/* A request_flag: a slave passes it to the master on fixed roles too. */
+#define REQUEST_ALWAYS_FORWARDED 0x200
 #define REQUEST_WRITES (REQUEST_MASTER_ONLY | REQUEST_APPENDS)
 
 /* Answers with success, and frees the body. */

@@ -115,7 +115,9 @@ static void handle_get_all(void *module, struct request *request)
 
 const struct request_type topic_requests[] = {
     {REQ_UPDATE_AND_CREATE_TOPIC, "put topic", NEEDS_ADMIN, REQUEST_WRITES, handle_put},
-    {REQ_DELETE_TOPIC_IN_BROKER, "delete topic", NEEDS_ADMIN, REQUEST_WRITES, handle_delete},
+    /* mqadmin 5.x sends this to slaves too, and gives up at the first refusal. */
+    {REQ_DELETE_TOPIC_IN_BROKER, "delete topic", NEEDS_ADMIN,
+     REQUEST_WRITES | REQUEST_ALWAYS_FORWARDED, handle_delete},
     {REQ_GET_TOPIC_CONFIG, "get topic", NEEDS_ACCOUNT, 0, handle_get},
     {REQ_GET_ALL_TOPIC_CONFIG, "get all topics", NEEDS_ADMIN, 0, handle_get_all},
     {0},

@@ -177,19 +177,20 @@ static bool gate(void *arg, struct request *request)
     struct relay *relay = arg;
     unsigned flags = request->type->flags;
     bool needs_master = flags & REQUEST_MASTER_ONLY;
+    bool forwards = relay->forwards || flags & REQUEST_ALWAYS_FORWARDED;
     if (relay->stopped) {
         turn_away(relay, request);
         return false;
     }
     if (tls_demands_members() && was_forwarded(request) && reply_unless_member(request))
         return false;
-    if (!needs_master && !(flags & REQUEST_MASTER_FIRST && relay->master))
+    if (!needs_master && !(flags & REQUEST_MASTER_FIRST && forwards && relay->master))
         return true;
     if (relay->forwards ? is_ready_master(relay, request) && TAILQ_EMPTY(&relay->held)
                         : journal_is_master(relay->journal))
         return true;
 
-    if (!relay->forwards || (relay->master && was_forwarded(request)))
+    if (!forwards || (relay->master && was_forwarded(request)))
         turn_away(relay, request);
     else if (request->frame.field_count > FRAME_MAX_FIELDS - FORWARDING_FIELDS)
         reply_error(request, RES_INVALID_PARAMETER,
@@ -217,7 +218,7 @@ static void role_changed(void *arg)
 {
     struct relay *relay = arg;
     const struct replica *replica = relay->journal->replica;
-    if (!relay->forwards || relay->stopped)
+    if (relay->stopped)
         return;
     follow(relay, replica_role(replica) == ROLE_SLAVE ? replica_master_address(replica) : NULL);
     if (relay->retry_due)
