@@ -24,6 +24,7 @@ extern const struct command dead_letters_resend_command;
 extern const struct command dead_letters_drop_command;
 extern const struct command producers_command;
 extern const struct command status_command;
+extern const struct command doctor_command;
 extern const struct command stats_command;
 extern const struct command config_show_command;
 extern const struct command config_set_command;

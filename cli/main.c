@@ -26,6 +26,7 @@ static const struct command *const commands[] = {
     &dead_letters_drop_command,
     &producers_command,
     &status_command,
+    &doctor_command,
     &stats_command,
     &config_show_command,
     &config_set_command,

@@ -219,6 +219,7 @@ const struct command store_verify_command = {
     .arguments = "FOLDER",
     .summary = "Check a stopped store's log and checkpoints",
     .details = "FOLDER is the node's storePathRootDir. Nothing in it is changed.\n",
+    .examples = "gantry store verify ~/store\n",
     .min_arguments = 1,
     .max_arguments = 1,
     .options = verify_rows,

@@ -27,6 +27,8 @@ static struct {
     uint64_t size;
     uint64_t max_bytes;
     int kept_files;
+    void (*take)(void *arg, const char *message);
+    void *take_arg;
 } sink = {.lock = PTHREAD_MUTEX_INITIALIZER, .fd = STDERR_FILENO};
 
 void log_set_level(enum log_level level)
@@ -110,6 +112,12 @@ static size_t put_prefix(char *line, enum log_level level)
                                    (int)(now_ms % 1000), names[level]);
 }
 
+void log_divert(void (*take)(void *arg, const char *message), void *arg)
+{
+    sink.take = take;
+    sink.take_arg = arg;
+}
+
 void log_write(enum log_level level, const char *format, ...)
 {
     if ((int)level < lowest_level)
@@ -120,6 +128,11 @@ void log_write(enum log_level level, const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    if (sink.take) {
+        sink.take(sink.take_arg, message);
+        errno = saved_errno;
+        return;
+    }
 
     char line[PREFIX_MAX_BYTES + MESSAGE_MAX_BYTES * ESCAPE_BYTES];
     size_t size = put_prefix(line, level);

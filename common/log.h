@@ -16,6 +16,8 @@ enum log_level {
 void log_set_level(enum log_level level);
 /* Past max_bytes the file becomes path.1, and so on up to path.kept_files. */
 bool log_to_file(const char *path, uint64_t max_bytes, int kept_files, struct error *err);
+/* For a program with one thread: messages go to take in place of the log, until it is NULL. */
+void log_divert(void (*take)(void *arg, const char *message), void *arg);
 void log_write(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 #define log_debug(...) log_write(LEVEL_DEBUG, __VA_ARGS__)

@@ -52,14 +52,21 @@ static bool describe_identity(struct node_config *config, struct error *err)
     return true;
 }
 
-bool node_config_load(struct node_config *config, const char *path, char *const *overrides,
+bool node_config_read(struct node_config *config, const char *path, char *const *overrides,
                       size_t override_count, struct error *err)
 {
     config->path = path;
     return settings_load(config->table, path, overrides, override_count, err) &&
            tls_settings_complete(&config->server.tls, config->table, err) &&
            node_settings_complete(&config->node, err) && ha_settings_check(&config->ha, err) &&
-           describe_identity(config, err) && open_log(&config->node, err);
+           describe_identity(config, err);
+}
+
+bool node_config_load(struct node_config *config, const char *path, char *const *overrides,
+                      size_t override_count, struct error *err)
+{
+    return node_config_read(config, path, overrides, override_count, err) &&
+           open_log(&config->node, err);
 }
 
 void node_config_free(struct node_config *config)

@@ -25,6 +25,9 @@ struct node_config {
 
 /* Binds every table of settings, at its defaults. The config must stay in place. */
 void node_config_init(struct node_config *config);
+/* Reads and checks, and changes nothing outside config. */
+bool node_config_read(struct node_config *config, const char *path, char *const *overrides,
+                      size_t override_count, struct error *err);
 /* Also points the log where the settings say. */
 bool node_config_load(struct node_config *config, const char *path, char *const *overrides,
                       size_t override_count, struct error *err);

@@ -1,5 +1,7 @@
 """Fixtures for tests of real processes. docs/testing.md describes the harness."""
 
+import subprocess
+
 import pytest
 from harness import Cluster
 
@@ -28,6 +30,17 @@ def node(cluster):
 @pytest.fixture
 def client(node):
     return node.connect()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    folder = tmp_path / "disk"
+    folder.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder]
+    if subprocess.run(mount, capture_output=True, check=False).returncode:
+        pytest.skip("cannot mount a small file system")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -5,17 +5,18 @@ import json
 import os
 import pty
 import re
+import shlex
 import subprocess
 import zlib
 from datetime import UTC, datetime
 
 import pytest
-from harness import GANTRY, wait_until
+from harness import GANTRY, ROOT, wait_until
 from harness.client import now_ms
 from harness.drivers import JAVA_5
 from harness.faults import Disk
 from harness.features import lock, send_back
-from harness.groups import EXPIRE_AT_ONCE, bodies, wait_settled
+from harness.groups import EXPIRE_AT_ONCE, bodies, controlled_group, wait_settled
 from harness.process import Process
 
 FAILED, USAGE, UNREACHABLE, NOT_FOUND = 1, 2, 3, 4
@@ -355,3 +356,19 @@ def test_live_settings_and_figures(cluster):
     stored = master.client.runtime_info()["msgPutTotalTodayNow"]
     assert figures["values"]["msgPutTotalTodayNow"] == stored
     fails(cluster, UNREACHABLE, "refused", "stats", "--only", f"127.0.0.1:{cluster.port()}")
+
+
+def test_the_commands_of_the_operations_page_run_as_written(cluster):
+    client = controlled_group(cluster)[0].client
+    bury(client, "abc")
+    client.send("orders", "paid", properties={"KEYS": "order-1042"})
+    (cluster.folder / "deploy").symlink_to(ROOT / "deploy")
+    blocks = re.findall(
+        r"```sh\n(.*?)```", (ROOT / "docs" / "operations.md").read_text(), re.DOTALL
+    )
+    lines = [shlex.split(line, comments=True) for line in "".join(blocks).splitlines()]
+    assert len(lines) > 20
+    for program, *words in lines:
+        assert program == "gantry"
+        # The machine's own disk may be full, or in memory.
+        cluster.cli(*words, *["--ignore", "disk,no-sync"] * (words[0] == "doctor"))

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -33,17 +32,6 @@ def test_a_store_of_format_1_opens(cluster, removed):
     assert [record.body for record in client.query(TOPIC, "key-41")] == [b"order 41"]
     assert client.max_offset("Dropped") == 0
     assert client.send("Idle", b"next").queue_offset == 5
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    folder = tmp_path / "disk"
-    folder.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder]
-    if subprocess.run(mount, capture_output=True, check=False).returncode:
-        pytest.skip("cannot mount a small file system")
-    yield folder
-    subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def test_a_full_disk_refuses_sends_serves_reads_and_resumes(cluster, small_disk):

@@ -1,0 +1,195 @@
+/* Troubles in settings files, each alone and all together. */
+#include <libgen.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include "cli/doctor/checks.h"
+#include "cli/live/readings.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "nameserver/settings.h"
+#include "store/log/disk.h"
+
+#define FILE_MAX_BYTES (1 << 20)
+
+struct patient {
+    struct findings *findings;
+    const char *path;
+    struct node_config config;
+    bool is_node; /* And its settings were read. */
+};
+
+/* Apache's keys that mean nothing here are in every broker.conf, and do no harm. */
+static void note_warning(void *arg, const char *text)
+{
+    struct patient *patient = arg;
+    if (strstr(text, "has no effect here"))
+        return;
+    note_cause(patient->findings, TROUBLE_SETTINGS, patient->path, "%s", text);
+    note_cure(patient->findings, "correct or remove that line; 'gantry settings' lists the keys");
+}
+
+static void note_refusal(struct patient *patient, const struct error *why)
+{
+    note_cause(patient->findings, TROUBLE_SETTINGS, patient->path, "it would not start: %s",
+               why->text);
+    note_cure(patient->findings, "correct that; 'gantry settings KEY' says what a key takes");
+}
+
+static bool has_key(const struct settings *table, struct bytes key)
+{
+    const struct setting *row;
+    for (size_t i = 0; (row = settings_row(table, i)); i++)
+        if (bytes_equal(bytes_of(row->key), key))
+            return true;
+    return false;
+}
+
+/* By its keys, or where both kinds of server have all of them, by its name. */
+static bool is_for_nameserver(const struct patient *patient, const struct table *values,
+                              const struct settings *nameserver)
+{
+    int votes = 0;
+    TABLE_FOREACH (at, values)
+        votes += has_key(nameserver, at.key) - has_key(patient->config.table, at.key);
+    const char *slash = strrchr(patient->path, '/');
+    return votes ? votes > 0 : strstr(slash ? slash : patient->path, "names") != NULL;
+}
+
+static bool read_patient(struct patient *patient, struct error *err)
+{
+    struct buffer text = {0};
+    struct table values = {0};
+    struct nameserver_settings bound = {0};
+    struct settings *nameserver = settings_new();
+    struct error why;
+    bool ok = file_read(patient->path, FILE_MAX_BYTES, &text, err);
+    nameserver_settings_bind(nameserver, &bound);
+    log_divert(note_warning, patient);
+    take_properties(buffer_bytes(&text), &values, &why); /* Loading names any fault again. */
+    if (ok && is_for_nameserver(patient, &values, nameserver)) {
+        if (!settings_load(nameserver, patient->path, NULL, 0, &why))
+            note_refusal(patient, &why);
+    } else if (ok) {
+        patient->is_node = node_config_read(&patient->config, patient->path, NULL, 0, &why);
+        if (!patient->is_node)
+            note_refusal(patient, &why);
+    }
+    log_divert(NULL, NULL);
+    settings_free(nameserver);
+    table_clear(&values, free);
+    buffer_free(&text);
+    return ok;
+}
+
+/* The folder may not exist yet, and will then be on the disk of its nearest parent. */
+static void check_disk(const struct patient *patient)
+{
+    const struct store_settings *store = &patient->config.store;
+    const char *given = *store->commitlog_path ? store->commitlog_path : store->root_path;
+    const char *home = getenv("HOME");
+    char *path = text_duplicate(*given ? given : home ? home : "."), *folder = path;
+    while (!file_exists(folder) && strlen(folder) > 1)
+        folder = dirname(folder);
+    struct statfs system;
+    if (statfs(folder, &system) == 0 &&
+        (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC)) {
+        note_cause(patient->findings, TROUBLE_NO_SYNC, patient->path,
+                   "%s is kept in memory, so a reboot loses every message", folder);
+        note_cure(patient->findings, "move storePathRootDir and storePathCommitLog to a disk");
+    }
+    check_disk_use(patient->findings, patient->path, store,
+                   disk_used_percent(disk_measure(folder)));
+    free(path);
+}
+
+static bool is_master(const struct patient *patient)
+{
+    const struct ha_settings *ha = &patient->config.ha;
+    return patient->is_node && !ha->controller_mode && ha->broker_role != BROKER_SLAVE;
+}
+
+static void check_alone(const struct patient *patient)
+{
+    const struct ha_settings *ha = &patient->config.ha;
+    check_settings(patient->findings, patient->path, &patient->config);
+    check_disk(patient);
+    if (ha->controller_mode
+            ? ha->min_in_sync_replicas < 2
+            : ha->broker_role == BROKER_ASYNC_MASTER ||
+                  (ha->broker_role == BROKER_SYNC_MASTER && ha->in_sync_replicas == 1))
+        note_one_copy(patient->findings, patient->path, ha->controller_mode);
+    if (!is_master(patient) && !settings_given(patient->config.table, "brokerName")) {
+        note_cause(patient->findings, TROUBLE_BROKER_NAME, patient->path,
+                   "without brokerName each node takes its host's name, and is a group by itself");
+        note_cure(patient->findings, "set the same brokerName on every node of the group");
+    }
+}
+
+static bool share_name(const struct patient *a, const struct patient *b)
+{
+    return strcmp(a->config.node.broker_name, b->config.node.broker_name) == 0;
+}
+
+static void check_pair(const struct patient *patient, const struct patient *earlier)
+{
+    if (share_name(patient, earlier))
+        check_agreement(patient->findings, patient->path, &patient->config, earlier->path,
+                        &earlier->config);
+    if (share_name(patient, earlier) && is_master(patient) && is_master(earlier)) {
+        note_cause(patient->findings, TROUBLE_BROKER_NAME, patient->path,
+                   "both it and %s are masters of %s", earlier->path,
+                   patient->config.node.broker_name);
+        note_cure(patient->findings,
+                  "make one a slave with brokerRole=SLAVE and brokerId=1, or give it another "
+                  "brokerName");
+    }
+    if (strcmp(patient->config.address, earlier->config.address) == 0 &&
+        settings_given(patient->config.table, "brokerIP1")) {
+        note_cause(patient->findings, TROUBLE_ADDRESS, patient->path,
+                   "both it and %s send clients to %s", earlier->path, patient->config.address);
+        note_cure(patient->findings, "give each node its own brokerIP1 or listenPort");
+    }
+}
+
+/* A slave's file alone says nothing, as its master's may just not be among these. */
+static void check_has_master(const struct patient *slave, const struct patient *all, size_t count)
+{
+    const struct patient *other = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (is_master(&all[i]) && share_name(slave, &all[i]))
+            return;
+        other = is_master(&all[i]) ? &all[i] : other;
+    }
+    if (!other)
+        return;
+    note_cause(slave->findings, TROUBLE_BROKER_NAME, slave->path,
+               "it is a slave of %s, but no master has that name; %s has %s",
+               slave->config.node.broker_name, other->path, other->config.node.broker_name);
+    note_cure(slave->findings, "give a slave the very brokerName of its master");
+}
+
+bool examine_files(struct findings *findings, struct arguments paths, struct error *err)
+{
+    struct patient *patients = allocate_zeroed(paths.count, sizeof *patients);
+    size_t count = 0;
+    bool ok = true;
+    for (; ok && count < paths.count; count++) {
+        struct patient *patient = &patients[count];
+        *patient = (struct patient){findings, paths.items[count]};
+        node_config_init(&patient->config);
+        ok = read_patient(patient, err);
+        if (patient->is_node)
+            check_alone(patient);
+        for (size_t i = 0; patient->is_node && i < count; i++)
+            if (patients[i].is_node)
+                check_pair(patient, &patients[i]);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (patients[i].is_node && !patients[i].config.ha.controller_mode)
+            check_has_master(&patients[i], patients, count);
+    for (size_t i = 0; i < count; i++)
+        node_config_free(&patients[i].config);
+    free(patients);
+    return ok;
+}
