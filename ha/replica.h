@@ -62,3 +62,6 @@ typedef void (*apache_document_watcher)(void *arg, int request_code, struct byte
 void replica_watch_apache(struct replica *replica, apache_document_watcher polled, void *arg);
 /* One sentence on what an acknowledgement guarantees, for the caller to free. */
 char *replica_describe_guarantee(const struct replica *replica);
+/* After replica_start: the report of ha/control/report.h. It borrows from the replica until the
+ * next callback, so it is for free, not for report_free. */
+struct replica_report *replica_report_now(const struct replica *replica);

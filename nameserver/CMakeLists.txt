@@ -2,3 +2,10 @@
 pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET liblz4 libzstd)
 
 gantry_library(gantry_nameserver gantry_ha PkgConfig::CODECS)
+
+# The console's files are compiled in.
+file(GLOB pages CONFIGURE_DEPENDS console/pages/*)
+add_custom_command(OUTPUT console_files.c DEPENDS ${pages} console/embed.cmake VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/console/pages
+          -DOUTPUT=console_files.c -P ${CMAKE_CURRENT_SOURCE_DIR}/console/embed.cmake)
+target_sources(gantry_nameserver PRIVATE console_files.c)

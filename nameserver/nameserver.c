@@ -13,6 +13,7 @@
 #include "nameserver/records/records.h"
 #include "nameserver/routes/routes.h"
 #include "nameserver/settings.h"
+#include "nameserver/web/web.h"
 
 struct nameserver {
     struct settings *bound;
@@ -24,6 +25,7 @@ struct nameserver {
     struct kv *kv;
     struct routes routes;
     struct records *records;
+    struct web web;
 };
 
 static void handle_get_config(void *module, struct request *request)
@@ -75,7 +77,9 @@ static bool start(struct nameserver *nameserver, struct error *err)
     routes_start(&nameserver->routes, nameserver->loop, server, nameserver->kv, settings);
     nameserver->records =
         records_open(nameserver->loop, server, &nameserver->routes.registry, settings, err);
-    return nameserver->records != NULL;
+    nameserver->web =
+        (struct web){&nameserver->routes, nameserver->records, server, nameserver->access};
+    return nameserver->records && web_start(&nameserver->web, nameserver->loop, err);
 }
 
 static void on_stop_signal(void *loop)
@@ -101,6 +105,7 @@ static bool serve(struct nameserver *nameserver, struct error *err)
         loop_run(nameserver->loop);
     }
     server_close(nameserver->server);
+    web_stop(&nameserver->web);
     records_close(nameserver->records);
     routes_stop(&nameserver->routes);
     kv_close(nameserver->kv);

@@ -5,6 +5,9 @@
 
 #include "common/error.h"
 
+/* Printed before the console's address. */
+#define CONSOLE_WORDS "console at "
+
 /* Serves until SIGTERM or SIGINT. config_path may be NULL; each override is "key=value". */
 bool nameserver_run(const char *config_path, char *const *overrides, size_t override_count,
                     struct error *err);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "common/memory.h"
+#include "nameserver/console/origin.h"
 #include "nameserver/records/gateway.h"
 
 #define AT(member) offsetof(struct nameserver_settings, member)
@@ -25,6 +26,14 @@ static const struct setting rows[] = {
      "Whether clients may list all topics."},
     {"enableTopicList", SETTING_BOOL, AT(list_cluster_topics), "true",
      "Whether clients may list a cluster's topics."},
+    {"httpListenPort", SETTING_INT, AT(http_port), "0",
+     "The port of the console, /metrics and /health. 0 for 8876 or else any free one, -1 for none.",
+     .min = -1, .max = 65535},
+    {"httpBindAddress", SETTING_TEXT, AT(http_bind_address), "127.0.0.1",
+     "The address of that port."},
+    {"consoleHosts", SETTING_TEXT, AT(console_hosts), "",
+     "The host names by which other machines may open the console, separated by commas.",
+     .check = console_check_hosts},
     {"enableControllerInNamesrv", SETTING_BOOL, AT(embedded_store), "false",
      "Keeps the records of automatic failover in this nameserver's files. For one nameserver "
      "only."},

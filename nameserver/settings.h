@@ -14,6 +14,10 @@ struct nameserver_settings {
     bool list_all_topics;
     bool list_cluster_topics;
 
+    char *http_bind_address;
+    int64_t http_port;
+    char *console_hosts;
+
     bool embedded_store;
     char *embedded_store_path;
     char *etcd_endpoints;

@@ -4,6 +4,7 @@
 #include "node/admin/runtime.h"
 #include "node/cluster/mirror.h"
 #include "node/delay/delay.h"
+#include "node/monitor/monitor.h"
 #include "node/pop/assignment.h"
 #include "node/pop/pop.h"
 #include "node/produce/reply.h"
@@ -26,6 +27,7 @@ struct features {
     struct mirror *mirror;
     struct admin admin;
     struct runtime *runtime;
+    struct monitor monitor;
 };
 
 static void add_administration(struct features *features, struct node_config *config,
@@ -54,6 +56,7 @@ struct features *features_new(const struct journal *journal, struct node_config 
     metadata->topics = topics_new(journal, &config->node);
     metadata->groups = groups_new(journal, &config->node);
     metadata->offsets = offsets_new(journal);
+    metadata->traffic = traffic_new(metadata);
 
     features->registration = registration_new(metadata, &config->identity);
     features->produce = produce_new(metadata, &config->store, server);
@@ -74,6 +77,9 @@ struct features *features_new(const struct journal *journal, struct node_config 
     features->mirror =
         mirror_new(metadata, assignments_modes(features->assignments), features->delay);
     add_administration(features, config, server);
+    features->monitor =
+        (struct monitor){metadata, &config->identity, features->clients, features->delay, server};
+    monitor_init(&features->monitor);
     return features;
 }
 
@@ -85,6 +91,11 @@ bool features_start(struct features *features, struct error *err)
            ledger_start(groups_ledger(metadata->groups), err) &&
            ledger_start(offsets_ledger(metadata->offsets), err) &&
            delay_start(features->delay, err);
+}
+
+bool features_serve_http(struct features *features, struct error *err)
+{
+    return monitor_listen(&features->monitor, err);
 }
 
 struct registration *features_registration(const struct features *features)
@@ -106,6 +117,7 @@ void features_flush(struct features *features)
 void features_stop(struct features *features)
 {
     mirror_stop(features->mirror);
+    monitor_stop(&features->monitor);
     pops_stop(features->pops);
     pulls_stop(features->pulls);
     registration_stop(features->registration);
@@ -113,6 +125,7 @@ void features_stop(struct features *features)
 
 void features_free(struct features *features)
 {
+    monitor_release(&features->monitor);
     runtime_free(features->runtime);
     mirror_free(features->mirror);
     pops_free(features->pops);
@@ -126,6 +139,7 @@ void features_free(struct features *features)
     delay_free(features->delay);
     produce_free(features->produce);
     registration_free(features->registration);
+    traffic_free(features->metadata.traffic);
     offsets_free(features->metadata.offsets);
     groups_free(features->metadata.groups);
     topics_free(features->metadata.topics);

@@ -11,6 +11,8 @@ struct features *features_new(const struct journal *journal, struct node_config 
                               struct server *server);
 /* After store_recover. */
 bool features_start(struct features *features, struct error *err);
+/* After replica_start. */
+bool features_serve_http(struct features *features, struct error *err);
 struct registration *features_registration(const struct features *features);
 /* First step of a stop, while the node can still append: saves what is only staged. */
 void features_flush(struct features *features);

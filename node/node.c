@@ -9,7 +9,6 @@
 #include "common/net/tls/tls.h"
 #include "common/service.h"
 #include "node/access/claims.h"
-#include "node/admin/health.h"
 #include "node/cluster/relay.h"
 #include "node/features.h"
 
@@ -21,7 +20,6 @@ struct node {
     struct node_config config;
     struct journal journal;
     struct server *server;
-    struct http_server *http;
     struct relay *relay;
     struct features *features;
     struct timer *role_timer;
@@ -126,8 +124,7 @@ static bool start(struct node *node, struct error *err)
     /* Ports open last: peers take a refused connection as the sign that this node is down. */
     if (!store_recover(journal->store, replica_applies_tail(journal->replica), err) ||
         !features_start(node->features, err) || !listen_for_clients(node, err) ||
-        !replica_start(journal->replica, err) ||
-        !health_serve(journal->loop, &config->node, journal->replica, &node->http, err))
+        !replica_start(journal->replica, err) || !features_serve_http(node->features, err))
         return false;
     timer_once(node->role_timer, config->ha.controller_mode ? 0 : ROLE_WAIT_MS);
     announce_if_decided(node);
@@ -148,7 +145,6 @@ static void stop_serving(struct node *node)
 
 static bool take_down(struct node *node, struct error *err)
 {
-    http_server_free(node->http);
     server_close(node->server);
     bool ok = !node->journal.store || store_close(node->journal.store, err);
     if (node->features) {

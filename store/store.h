@@ -10,6 +10,7 @@
 
 #include <sys/queue.h>
 
+#include "common/metrics/durations.h"
 #include "common/net/loop.h"
 #include "common/settings.h"
 #include "store/record.h"
@@ -161,3 +162,5 @@ struct store_stats {
     int64_t earliest_store_ms;       /* -1 for an empty log. */
 };
 struct store_stats store_stats(const struct store *store);
+/* Of the commitlog. */
+struct durations store_sync_times(const struct store *store);

@@ -32,3 +32,15 @@ build_gantry() {
     [[ -z ${GANTRY:-} ]] || return 0
     cmake -B build >/dev/null && cmake --build build --target gantry -j "$(nproc)" >/dev/null
 }
+
+# Puts the pinned linters of the console's pages on PATH, likewise.
+use_web_tools() {
+    local folder=$cache/web
+    mkdir -p "$folder" && cp .ci/web/* "$folder/" || return
+    if ! cmp -s "$folder/package-lock.json" "$folder/installed"; then
+        install_missing npm:npm || return
+        npm ci --prefix "$folder" --silent --ignore-scripts --no-audit || return
+        cp "$folder/package-lock.json" "$folder/installed"
+    fi
+    PATH=$folder/node_modules/.bin:$PATH
+}

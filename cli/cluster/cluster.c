@@ -11,6 +11,7 @@
 #include "common/memory.h"
 #include "nameserver/inquiry/remote.h"
 #include "nameserver/inquiry/survey.h"
+#include "nameserver/nameserver.h"
 
 #define LOOPBACK "127.0.0.1"
 #define NODES_IN_GROUP 3
@@ -178,6 +179,15 @@ static bool await_groups(struct cluster *cluster, struct error *err)
     return true;
 }
 
+/* The nameserver chooses the port. */
+static void announce_console(const struct process *nameserver)
+{
+    struct bytes rest = buffer_bytes(&nameserver->first_output), line;
+    while (bytes_split(&rest, '\n', &line))
+        if (bytes_start_with(line, BYTES(CONSOLE_WORDS)))
+            printf("Watch it in the %.*s\n", BYTES_ARG(line));
+}
+
 static void announce(const struct cluster *cluster)
 {
     struct grid grid = {0};
@@ -192,6 +202,7 @@ static void announce(const struct cluster *cluster)
     printf("\nIn another terminal, try:\n  export NAMESRV_ADDR=%s\n", cluster->nameserver);
     printf("  %s topic create demo\n  echo hello | %s produce demo\n", program, program);
     printf("  %s consume demo\n  %s status\n\n", program, program);
+    announce_console(&cluster->children[0].process);
     printf("Ctrl-C stops the cluster; its data stays in %s.\n", cluster->options->folder);
     printf("Cluster ready on %s\n", cluster->nameserver);
     fflush(stdout);

@@ -44,6 +44,8 @@ struct http_server *http_server_new(struct loop *loop, const char *bind_name, ui
                                     struct error *err);
 /* Closes its connections. Takes NULL too. */
 void http_server_free(struct http_server *server);
+/* The system chose it if 0 was asked for. */
+uint16_t http_server_port(const struct http_server *server);
 /* The rows and the module outlive the server. A path with no row is answered 404. */
 void http_add_routes(struct http_server *server, const struct http_route *rows, void *module);
 /* Gates run in order before anything is answered, a 404 too. One that returns false has taken the
@@ -67,3 +69,5 @@ void http_reply(struct http_request *request, enum http_status status, const cha
 /* One line of plain text. A 401 asks the browser for a name and a secret. */
 void http_reply_text(struct http_request *request, enum http_status status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+/* A handler that answers "ok". */
+void http_reply_alive(void *module, struct http_request *request);

@@ -35,7 +35,7 @@ static void describe_apache_group(const struct apache_group *group, struct repli
     }
 }
 
-static void reply_with_report(const struct replica *replica, struct request *request)
+struct replica_report *replica_report_now(const struct replica *replica)
 {
     const struct decider_status *status = replica->status;
     struct replica_report *report = NEW(struct replica_report);
@@ -57,7 +57,12 @@ static void reply_with_report(const struct replica *replica, struct request *req
     memcpy(report->roster, replica->roster.members, sizeof report->roster);
     if (status->under_apache)
         describe_apache_group(&replica->classic.group, report);
+    return report;
+}
 
+static void reply_with_report(const struct replica *replica, struct request *request)
+{
+    struct replica_report *report = replica_report_now(replica);
     struct buffer body = {0};
     report_encode(report, &body);
     reply(request, RES_SUCCESS, NULL, buffer_bytes(&body));

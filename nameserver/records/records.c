@@ -16,6 +16,7 @@ struct records {
     struct record_store *store; /* NULL if none is set. */
     struct presence presence;
     size_t calls_under_way;
+    struct error trouble; /* Of the last call to the store. */
 };
 
 struct pending {
@@ -65,6 +66,7 @@ static void on_done(struct record_call *call, const struct error *err)
     struct pending *pending = CONTAINER_OF(call, struct pending, call);
     struct records *records = pending->records;
     records->calls_under_way--;
+    records->trouble = err ? *err : (struct error){0};
     if (err) {
         reply_error(pending->request, RES_SYSTEM_ERROR, "%s", err->text);
     } else if (!record_call_is_for(call, call->store_id)) {
@@ -191,6 +193,11 @@ struct records *records_open(struct loop *loop, struct server *server, struct re
     server_add_handlers(server, record_requests, records);
     server_watch_closes(server, on_close, &records->presence);
     return records;
+}
+
+const char *records_trouble(const struct records *records)
+{
+    return records->trouble.text[0] ? records->trouble.text : NULL;
 }
 
 void records_close(struct records *records)

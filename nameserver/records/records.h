@@ -11,5 +11,7 @@ struct records;
 /* With no store in the settings, its requests are refused with the way to set one. */
 struct records *records_open(struct loop *loop, struct server *server, struct registry *registry,
                              const struct nameserver_settings *settings, struct error *err);
+/* Why the last call to the store failed, or NULL. */
+const char *records_trouble(const struct records *records);
 /* After server_close. Takes NULL. */
 void records_close(struct records *records);

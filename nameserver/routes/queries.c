@@ -90,6 +90,11 @@ static bool put_route(struct buffer *out, const struct routes *routes, struct by
     return found;
 }
 
+void routes_put_direct_route(const struct routes *routes, struct bytes topic, struct buffer *out)
+{
+    put_route(out, routes, topic, (struct style){0});
+}
+
 static void handle_route(void *module, struct request *request)
 {
     const struct routes *routes = module;
@@ -130,21 +135,25 @@ static void put_clusters(struct buffer *out, const struct registry *registry)
     table_clear(&done, NULL);
 }
 
+void routes_put_cluster(const struct routes *routes, struct buffer *out)
+{
+    json_open_object(out);
+    json_open_object_field(out, "brokerAddrTable");
+    TABLE_FOREACH (entry, &routes->registry.groups) {
+        json_put_key(out, entry.key);
+        put_group(out, &routes->registry, entry.value, (struct style){0});
+    }
+    json_close_object(out);
+    json_open_object_field(out, "clusterAddrTable");
+    put_clusters(out, &routes->registry);
+    json_close_object(out);
+    json_close_object(out);
+}
+
 static void handle_cluster_info(void *module, struct request *request)
 {
-    const struct routes *routes = module;
     struct buffer body = {0};
-    json_open_object(&body);
-    json_open_object_field(&body, "brokerAddrTable");
-    TABLE_FOREACH (entry, &routes->registry.groups) {
-        json_put_key(&body, entry.key);
-        put_group(&body, &routes->registry, entry.value, (struct style){0});
-    }
-    json_close_object(&body);
-    json_open_object_field(&body, "clusterAddrTable");
-    put_clusters(&body, &routes->registry);
-    json_close_object(&body);
-    json_close_object(&body);
+    routes_put_cluster(module, &body);
     reply_with_body(request, NULL, &body);
 }
 

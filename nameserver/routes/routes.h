@@ -24,6 +24,9 @@ extern const struct request_type registration_requests[];
 extern const struct request_type route_requests[];
 extern const struct request_type route_admin_requests[];
 
+/* The bodies of a cluster listing, and of a route that names the nodes and no balancer. */
+void routes_put_cluster(const struct routes *routes, struct buffer *out);
+void routes_put_direct_route(const struct routes *routes, struct bytes topic, struct buffer *out);
 /* Adds the group's term, and the master's addresses unless it is the asker. */
 void add_leadership_fields(struct fields *fields, struct leadership leadership, struct bytes asker);
 /* Answers with success, and frees the body. */

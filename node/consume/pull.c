@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "node/consume/fetch.h"
+#include "node/monitor/traffic.h"
 #include "node/requests.h"
 
 /* With slaveReadEnable, a consumer this many bytes behind is steered to a slave. */
@@ -27,6 +28,7 @@ struct pull {
     bool has_filter;
     struct filter *filter;
     int64_t suggested_node;
+    int64_t began_ns;
 
     struct pull *on_heap; /* Itself, once it has outlived the handler. */
     struct queue *queue;  /* Set while parked. */
@@ -57,6 +59,12 @@ static void release(struct pull *pull)
     free(pull->on_heap);
 }
 
+static void note_answer(const struct pull *pull, int code)
+{
+    traffic_pull_ends(pull->pulls->metadata->traffic, pull->request->frame.code, code,
+                      pull->timer != NULL, pull->began_ns);
+}
+
 static void answer(struct pull *pull, int code, const char *status, size_t slice_count)
 {
     struct queue *queue =
@@ -71,6 +79,7 @@ static void answer(struct pull *pull, int code, const char *status, size_t slice
                              .remark = bytes_of(status),
                              .fields = fields.items,
                              .field_count = fields.count};
+    note_answer(pull, code);
     reply_frame(request_defer(pull->request), &response, pull->pulls->slices, slice_count);
     release(pull);
 }
@@ -83,6 +92,7 @@ static void answer_moved(struct pull *pull, uint64_t offset, const char *status)
 
 static void fail(struct pull *pull, const struct refusal *refusal)
 {
+    note_answer(pull, refusal->code);
     reply_refusal(pull->request, refusal);
     release(pull);
 }
@@ -207,6 +217,8 @@ static void read_queue(struct pull *pull, struct queue *queue, const struct grou
     pull->next = fetch.next;
     if (fetch.count) {
         pulls->messages_sent += fetch.count;
+        traffic_note_out(pulls->metadata->traffic, pull->position,
+                         (struct flow){fetch.count, fetch.bytes});
         steer(pull, group, &fetch);
         answer(pull, RES_SUCCESS, "FOUND", fetch.count);
     } else if (status == READ_COLD) {
@@ -287,6 +299,7 @@ static void handle_pull(void *module, struct request *request)
     if (reply_if_bad_fields(request, &reader))
         return;
 
+    pull.began_ns = steady_ns();
     pull.asked = pull.next = (uint64_t)MAX_OF(offset, 0);
     messages = MAX_OF(messages, 1); /* Go's pull consumer asks for 0 by default. */
     pull.max_messages =

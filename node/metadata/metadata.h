@@ -6,12 +6,15 @@
 #include "node/metadata/offsets.h"
 #include "node/metadata/topics.h"
 
+struct traffic;
+
 struct metadata {
     const struct journal *journal;
     const struct node_settings *settings;
     struct topics *topics;
     struct groups *groups;
     struct offsets *offsets;
+    struct traffic *traffic; /* Where features count what they take and give. */
 };
 
 /* The checks before a group may read a topic. A negative queue_id is checked only if exact. Both

@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "node/consume/pull.h"
+#include "node/monitor/traffic.h"
 #include "node/pop/receipts.h"
 #include "node/requests.h"
 #include "store/properties.h"
@@ -56,6 +57,8 @@ static void finish(struct pop *pop, int code, const char *remark)
         fields_add(&fields, "startOffsetInfo", buffer_bytes(&harvest->start_offsets));
         fields_add(&fields, "msgOffsetInfo", buffer_bytes(&harvest->message_offsets));
         response.body = buffer_bytes(&harvest->body);
+        traffic_note_out(pop->pops->sources.metadata->traffic, pop->position,
+                         (struct flow){harvest->count, harvest->body.size});
     }
     response.field_count = fields.count;
     reply_frame(request_defer(pop->request), &response, NULL, 0);

@@ -1,6 +1,7 @@
 #include "node/produce/produce.h"
 
 #include "common/memory.h"
+#include "node/monitor/traffic.h"
 #include "node/produce/duplicates.h"
 #include "node/produce/receipt.h"
 #include "node/requests.h"
@@ -145,11 +146,15 @@ static void handle_send(void *module, struct request *request)
     struct send_limits limits = {metadata->settings,
                                  (size_t)produce->store_settings->max_message_bytes};
     struct refusal refusal;
-    if (send_read(&produce->send, request, limits, &refusal) &&
-        store_send(produce, &produce->send, &refusal))
-        receipt_send(metadata->journal->store, metadata->settings, &produce->send);
-    else
+    struct send *send = &produce->send;
+    int64_t began_ns = traffic_send_begins(metadata->traffic);
+    if (send_read(send, request, limits, &refusal) && store_send(produce, send, &refusal)) {
+        traffic_note_in(metadata->traffic, send->topic, send->records, send->count);
+        receipt_send(metadata, send, began_ns);
+    } else {
+        traffic_send_ends(metadata->traffic, request->frame.code, refusal.code, began_ns);
         reply_refusal(request, &refusal);
+    }
 }
 
 static const struct request_type requests[] = {

@@ -1,13 +1,16 @@
 #include "node/produce/receipt.h"
 
 #include "common/memory.h"
+#include "node/monitor/traffic.h"
 
 struct receipt {
     struct commit_waiter waiter;
     struct reply_to to;
-    const struct node_settings *settings;
+    const struct metadata *metadata;
+    int64_t began_ns;
     uint64_t queue_offset;
     int32_t queue_id;
+    int request_code;
     const char *answer_key;
     size_t ids_size;
     size_t answer_size;
@@ -33,15 +36,15 @@ static void answer(struct commit_waiter *waiter, enum commit_outcome outcome)
 {
     struct receipt *receipt = CONTAINER_OF(waiter, struct receipt, waiter);
     const uint8_t *text = (const uint8_t *)receipt->text;
+    const struct node_settings *settings = receipt->metadata->settings;
     struct fields fields;
     fields.count = 0; /* Zeroing all of it would show in a profile. */
     if (outcome != COMMIT_ABANDONED) {
         fields_add(&fields, "msgId", (struct bytes){text, receipt->ids_size});
         fields_add_int(&fields, "queueId", receipt->queue_id);
         fields_add_int(&fields, "queueOffset", (int64_t)receipt->queue_offset);
-        fields_add(&fields, "MSG_REGION", bytes_of(receipt->settings->region));
-        fields_add(&fields, "TRACE_ON",
-                   receipt->settings->trace_on ? BYTES("true") : BYTES("false"));
+        fields_add(&fields, "MSG_REGION", bytes_of(settings->region));
+        fields_add(&fields, "TRACE_ON", settings->trace_on ? BYTES("true") : BYTES("false"));
         if (receipt->answer_key)
             fields_add(&fields, receipt->answer_key,
                        (struct bytes){text + receipt->ids_size, receipt->answer_size});
@@ -50,12 +53,13 @@ static void answer(struct commit_waiter *waiter, enum commit_outcome outcome)
                              .remark = bytes_of(answers[outcome].remark),
                              .fields = fields.items,
                              .field_count = fields.count};
+    traffic_send_ends(receipt->metadata->traffic, receipt->request_code, response.code,
+                      receipt->began_ns);
     reply_frame(receipt->to, &response, NULL, 0);
     free(receipt);
 }
 
-void receipt_send(struct store *store, const struct node_settings *settings,
-                  const struct send *send)
+void receipt_send(const struct metadata *metadata, const struct send *send, int64_t began_ns)
 {
     if (send->request->to.oneway) {
         reply_ok(send->request);
@@ -65,7 +69,9 @@ void receipt_send(struct store *store, const struct node_settings *settings,
     struct receipt *receipt =
         allocate(sizeof *receipt + send->count * (MESSAGE_ID_MAX_BYTES + 1) + answer_size);
     *receipt = (struct receipt){.waiter.done = answer,
-                                .settings = settings,
+                                .metadata = metadata,
+                                .began_ns = began_ns,
+                                .request_code = send->request->frame.code,
                                 .queue_offset = send->records[0].queue_offset,
                                 .queue_id = send->queue_id,
                                 .answer_key = send->answer_key,
@@ -80,5 +86,5 @@ void receipt_send(struct store *store, const struct node_settings *settings,
     if (answer_size)
         memcpy(end, send->answer_value.data, answer_size);
     receipt->to = request_defer(send->request);
-    store_wait(store, &receipt->waiter);
+    store_wait(metadata->journal->store, &receipt->waiter);
 }

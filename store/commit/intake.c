@@ -138,6 +138,11 @@ bool store_is_writable(const struct store *store, struct error *why)
     return may_grow_to(store, store->ends.appended + RECORD_MIN_BYTES, false, why);
 }
 
+struct durations store_sync_times(const struct store *store)
+{
+    return log_writer_sync_times(store->intake->writer);
+}
+
 static void note_growth(struct store *store, uint64_t end)
 {
     store->ends.appended = end;

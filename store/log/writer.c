@@ -6,6 +6,7 @@
 #include <sys/uio.h>
 #include <time.h>
 
+#include "common/clock.h"
 #include "common/memory.h"
 #include "store/log/disk.h"
 #include "store/log/segment_file.h"
@@ -44,6 +45,7 @@ struct log_writer {
     uint64_t submitted;
     uint64_t sync_wanted;
     uint64_t zeroed_end; /* Belongs to the thread that is writing. */
+    struct durations sync_times;
     bool writing;
     bool syncing;
     bool stopping;
@@ -202,8 +204,11 @@ static void sync_step(struct log_writer *writer)
     if (work_for_other)
         pthread_cond_signal(&writer->io_wanted);
     struct error err;
+    int64_t began_ns = steady_ns();
     bool ok = commitlog_sync(writer->log, from, end, &err);
+    int64_t took_ns = steady_ns() - began_ns;
     pthread_mutex_lock(&writer->lock);
+    durations_add(&writer->sync_times, took_ns);
     writer->syncing = false;
     if (!ok)
         fail(writer, &err);
@@ -445,6 +450,14 @@ struct writer_status log_writer_status(struct log_writer *writer)
     struct writer_status status = writer->status;
     pthread_mutex_unlock(&writer->lock);
     return status;
+}
+
+struct durations log_writer_sync_times(struct log_writer *writer)
+{
+    pthread_mutex_lock(&writer->lock);
+    struct durations times = writer->sync_times;
+    pthread_mutex_unlock(&writer->lock);
+    return times;
 }
 
 void log_writer_explain(struct log_writer *writer, struct error *why)

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "common/buffer.h"
+#include "common/metrics/durations.h"
 #include "common/net/loop.h"
 #include "store/log/segments.h"
 
@@ -41,6 +42,7 @@ void log_writer_request_sync(struct log_writer *writer, uint64_t end);
 /* The same, and waits for it. */
 bool log_writer_await_sync(struct log_writer *writer, uint64_t end, struct error *err);
 struct writer_status log_writer_status(struct log_writer *writer);
+struct durations log_writer_sync_times(struct log_writer *writer);
 /* Why it failed, or else why it stalled. */
 void log_writer_explain(struct log_writer *writer, struct error *why);
 /* Frees the buffers kept for reuse. */

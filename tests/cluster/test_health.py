@@ -1,24 +1,19 @@
 """A node's HTTP checks, and HAProxy following them."""
 
-import http.client
+import contextlib
 import socket
 
 import pytest
 from harness import Broker, wait_until
 from harness.balancer import start_balancer
 from harness.groups import controlled_group
+from harness.web import request
 
 TOPIC = "Orders"
 
 
 def get(port, path, method="GET", **options):
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
-    try:
-        connection.request(method, path, **options)
-        response = connection.getresponse()
-        return response.status, response.read().decode()
-    finally:
-        connection.close()
+    return request(port, path, method, **options)[:2]
 
 
 def check(node, path):
@@ -45,6 +40,22 @@ def test_other_requests_are_refused_and_harm_nothing(node):
     assert get(port, "/health", headers={"Padding": "x" * 9000})[0] == 400
     assert get(port, "/health", body="x" * 17000)[0] == 413
     assert get(port, "/health", "POST", body="x")[0] == 405
+    assert check(node, "/health")[0] == 200
+
+
+def test_half_sent_and_endless_requests_harm_only_their_senders(node):
+    address = ("127.0.0.1", node.port + 2)
+    with contextlib.ExitStack() as stack:
+        idle = [stack.enter_context(socket.create_connection(address, 30)) for _ in range(300)]
+        idle[-1].sendall(b"GET /health HTTP/1.1\r\n")
+        assert check(node, "/health")[0] == 200
+        idle[0].settimeout(5)
+        assert idle[0].recv(1) == b""
+        idle[-1].sendall(b"\r\n")
+        assert idle[-1].recv(100).startswith(b"HTTP/1.1 200")
+    with socket.create_connection(address, 30) as endless, pytest.raises(ConnectionError):
+        endless.sendall(b"POST /health HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n")
+        endless.sendall(b"0" * (32 << 20))
     assert check(node, "/health")[0] == 200
 
 

@@ -121,3 +121,9 @@ void http_reply_text(struct http_request *request, enum http_status status, cons
     buffer_printf(&body, "%s\n", line);
     http_reply(request, status, "text/plain; charset=utf-8", &body);
 }
+
+void http_reply_alive(void *module, struct http_request *request)
+{
+    (void)module;
+    http_reply_text(request, STATUS_OK, "ok");
+}

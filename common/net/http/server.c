@@ -135,6 +135,14 @@ void http_server_free(struct http_server *server)
     free(server);
 }
 
+uint16_t http_server_port(const struct http_server *server)
+{
+    union socket_address address = {0};
+    getsockname(evconnlistener_get_fd(server->listener), &address.any,
+                &(socklen_t){sizeof address});
+    return host_from_socket(&address.any).port;
+}
+
 void http_add_routes(struct http_server *server, const struct http_route *rows, void *module)
 {
     for (; rows->path; rows++) {

@@ -36,8 +36,12 @@ static void forget(struct evhttp_connection *connection, void *arg)
 /* evhttp buffers a chunk's size line for as long as it grows. */
 static void cut_if_swollen(struct evbuffer *input, const struct evbuffer_cb_info *change, void *arg)
 {
-    if (change->n_added && evbuffer_get_length(input) > BUFFERED_MAX_BYTES)
-        shutdown(bufferevent_getfd(arg), SHUT_RDWR);
+    if (!change->n_added || evbuffer_get_length(input) <= BUFFERED_MAX_BYTES)
+        return;
+    /* Only a reset tells a sender that waits for room. */
+    int fd = bufferevent_getfd(arg);
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    shutdown(fd, SHUT_RDWR);
 }
 
 /* evhttp shows a connection only with its first request, but has by now made it the socket's

@@ -1,0 +1,8 @@
+/* common/access/http_guard.h: puts an HTTP server behind the accounts. */
+#pragma once
+
+#include "common/access/access.h"
+#include "common/net/http.h"
+
+/* Any account may use a route with ROUTE_WATCHES, and only an admin the others. */
+void http_guard(struct http_server *server, struct access *access);

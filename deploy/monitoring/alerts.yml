@@ -1,0 +1,112 @@
+# Prometheus alert rules for GantryMQ. node_id is a replica group's name, as in Apache's metrics.
+groups:
+  - name: gantry
+    rules:
+      - alert: GantryDown
+        expr: up{job="gantry"} == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+          description: "Check the process and its log. With access control on, check the scrape's account."
+
+      - alert: GantryGroupCannotWrite
+        expr: max by (cluster, node_id) (gantry_writable) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.node_id }} acknowledges no sends"
+          description: "gantry status names the cause."
+
+      - alert: GantryUnhealthy
+        expr: gantry_healthy == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} fails its health check"
+          description: "Its /health names the cause."
+
+      - alert: GantryReplicaOutOfSync
+        expr: >
+          gantry_in_sync_replicas < on (cluster, node_id) group_left max by (cluster, node_id)
+          (max_over_time(gantry_in_sync_replicas[6h]))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node_id }} has only {{ $value }} in sync, fewer than it had lately"
+          description: "gantry status shows which node is missing."
+
+      - alert: GantryReplicaLagging
+        expr: gantry_replica_lag_bytes > 256 * 1024 * 1024
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.replica }} is {{ $value | humanize1024 }}B behind its master"
+          description: "Check that slave's disk and network."
+
+      - alert: GantryFrequentElections
+        expr: sum by (cluster, node_id) (increase(gantry_elections_total[15m])) > 3.5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node_id }} keeps changing its master"
+          description: "Look for a stalling host or an unsteady network."
+
+      - alert: GantrySendsFailing
+        expr: >
+          sum by (cluster, node_id)
+          (rate(rocketmq_rpc_latency_milliseconds_count{request_code=~"send_.*",
+          response_code!="success"}[5m])) / sum by (cluster, node_id)
+          (rate(rocketmq_rpc_latency_milliseconds_count{request_code=~"send_.*"}[5m])) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the sends to {{ $labels.node_id }} fail"
+          description: "The label response_code says how."
+
+      - alert: GantrySlowSyncs
+        expr: histogram_quantile(0.99, rate(gantry_sync_duration_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} syncs slowly"
+          description: "Every send waits for it. Look for other users of that disk."
+
+      - alert: GantryDiskFilling
+        expr: gantry_disk_free_bytes / gantry_disk_size_bytes < 0.2
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} is over 80% full"
+          description: "Add space or lower fileReservedTime, before messages are deleted early."
+
+      - alert: GantryMessagesDeletedEarly
+        expr: increase(gantry_segments_deleted_early_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} deleted messages before they expired"
+          description: "It ran short of disk. Consumers that were behind have missed them."
+
+      - alert: GantryLogDamaged
+        expr: gantry_damages_unmended > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The log of {{ $labels.instance }} has damage that no replica has mended"
+          description: "Start the group's other nodes. The node's log names file and offset."
+
+      - alert: GantryLogRepaired
+        expr: increase(gantry_repairs_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} mended its log from a replica"
+          description: "Nothing is lost, but the disk may be failing."
+
+      - alert: GantryConsumerStalled
+        expr: >
+          max by (cluster, consumer_group, topic) (rocketmq_consumer_lag_latency_milliseconds) > 15
+          * 60 * 1000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.consumer_group }} is over 15 minutes behind on {{ $labels.topic }}"
+          description: "Check its consumers, or delete the group if it is no longer used."

@@ -1,0 +1,137 @@
+#include "nameserver/console/console.h"
+
+#include "common/memory.h"
+#include "nameserver/console/api.h"
+#include "nameserver/console/directory.h"
+#include "nameserver/console/files.h"
+#include "nameserver/console/origin.h"
+
+#define POLICY                                                                                     \
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "                    \
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "            \
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+
+enum console_route_flag {
+    CONSOLE_FILE = 0x100,
+    CONSOLE_API = 0x200,
+};
+
+struct console {
+    const struct routes *routes;
+    struct errands *errands;
+    struct http_route *file_routes; /* Alongside console_files. */
+};
+
+/* Each row is a table of one route. */
+struct errand_route {
+    struct http_route table[2];
+    const struct errand_type *type;
+};
+
+static void run_errand(void *module, struct http_request *request)
+{
+    const struct console *console = module;
+    const struct errand_route *row = (const struct errand_route *)http_route_of(request);
+    errands_run(console->errands, row->type, request);
+}
+
+#define WATCHES (CONSOLE_API | ROUTE_WATCHES)
+#define CHANGES (CONSOLE_API | ROUTE_POST)
+
+static const struct errand_route errand_routes[] = {
+    {{{"/api/groups", WATCHES, run_errand}}, &groups_errand},
+    {{{"/api/traffic", WATCHES, run_errand}}, &traffic_errand},
+    {{{"/api/queues", WATCHES, run_errand}}, &queues_errand},
+    {{{"/api/progress", WATCHES, run_errand}}, &progress_errand},
+    {{{"/api/messages", CONSOLE_API, run_errand}}, &messages_errand},
+    {{{"/api/create-topic", CHANGES, run_errand}}, &create_topic_errand},
+    {{{"/api/reset", CHANGES, run_errand}}, &reset_errand},
+    {{{"/api/hand-over", CHANGES, run_errand}}, &hand_over_errand},
+};
+
+static void list_topics(void *module, struct http_request *request)
+{
+    struct buffer body = {0};
+    directory_put_topics(((const struct console *)module)->routes, &body);
+    http_reply(request, STATUS_OK, "application/json", &body);
+}
+
+static const struct http_route local_routes[] = {
+    {"/api/topics", WATCHES, list_topics},
+    {NULL},
+};
+
+static const char *content_type_of(const char *path)
+{
+    const char *ending = strrchr(path, '.');
+    if (!ending)
+        return "text/html; charset=utf-8";
+    if (strcmp(ending, ".js") == 0)
+        return "text/javascript; charset=utf-8";
+    return strcmp(ending, ".css") == 0 ? "text/css; charset=utf-8" : "image/svg+xml";
+}
+
+static void serve_file(void *module, struct http_request *request)
+{
+    const struct console *console = module;
+    const struct console_file *file = &console_files[http_route_of(request) - console->file_routes];
+    struct buffer body = {0};
+    buffer_add(&body, file->content);
+    http_reply(request, STATUS_OK, content_type_of(file->path), &body);
+}
+
+static bool is_own_request(void *module, struct http_request *request)
+{
+    const struct console *console = module;
+    const struct http_route *route = http_route_of(request);
+    if (!route || !(route->flags & (CONSOLE_FILE | CONSOLE_API)))
+        return true;
+    http_add_header(request, "Content-Security-Policy", POLICY);
+    http_add_header(request, "Cross-Origin-Resource-Policy", "same-origin");
+    http_add_header(request, "Referrer-Policy", "same-origin");
+    struct visit visit = {
+        .host = http_header(request, "Host"),
+        .origin = http_header(request, "Origin"),
+        .fetch_site = http_header(request, "Sec-Fetch-Site"),
+        .content_type = http_header(request, "Content-Type"),
+        .from_loopback = host_is_loopback(http_client(request)),
+        .for_file = route->flags & CONSOLE_FILE,
+        .changes = route->flags & ROUTE_POST,
+    };
+    struct error why;
+    if (console_admits(&visit, console->routes->settings->console_hosts, &why))
+        return true;
+    http_reply_text(request, STATUS_FORBIDDEN, "%s", why.text);
+    return false;
+}
+
+struct console *console_new(struct loop *loop, struct http_server *server,
+                            const struct routes *routes)
+{
+    struct console *console = NEW(struct console);
+    console->routes = routes;
+    console->errands = errands_new(loop, routes);
+    size_t count = 0;
+    while (console_files[count].path)
+        count++;
+    console->file_routes = allocate_zeroed(count + 1, sizeof *console->file_routes);
+    for (size_t i = 0; i < count; i++)
+        console->file_routes[i] =
+            (struct http_route){console_files[i].path, CONSOLE_FILE | ROUTE_WATCHES, serve_file};
+
+    http_add_gate(server, is_own_request, console);
+    http_add_routes(server, console->file_routes, console);
+    http_add_routes(server, local_routes, console);
+    for (size_t i = 0; i < COUNT_OF(errand_routes); i++)
+        http_add_routes(server, errand_routes[i].table, console);
+    return console;
+}
+
+void console_free(struct console *console)
+{
+    if (!console)
+        return;
+    errands_free(console->errands);
+    free(console->file_routes);
+    free(console);
+}

@@ -1,0 +1,11 @@
+/* nameserver/console/directory.h: what the console learns from this nameserver's own routes. The
+ * loop's thread only. */
+#pragma once
+
+#include "nameserver/inquiry/listing.h"
+#include "nameserver/routes/routes.h"
+
+/* The groups that hold the topic, or with NULL all. For group_list_free. */
+struct group_list directory_groups(const struct routes *routes, const char *topic);
+/* A JSON array. */
+void directory_put_topics(const struct routes *routes, struct buffer *out);

@@ -1,0 +1,12 @@
+# Writes OUTPUT, the table of files.h, from the files in FOLDER. Run with cmake -P.
+file(GLOB paths "${FOLDER}/*.html" "${FOLDER}/*.css" "${FOLDER}/*.js" "${FOLDER}/*.svg")
+set(text "#include \"nameserver/console/files.h\"\n\nconst struct console_file console_files[] = {\n")
+foreach(path ${paths})
+  get_filename_component(name "${path}" NAME)
+  string(REPLACE "index.html" "" name "${name}")
+  file(READ "${path}" hex HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
+  file(SIZE "${path}" size)
+  string(APPEND text "    {\"/${name}\", {(const uint8_t *)\"${escaped}\", ${size}}},\n")
+endforeach()
+file(WRITE "${OUTPUT}" "${text}    {NULL},\n};\n")

@@ -1,0 +1,107 @@
+// The nameserver's answers, and the two ways to ask for them.
+
+/**
+ * @typedef {object} Member a node, as `gantry status --json` tells it
+ * @property {string} address
+ * @property {string} role
+ * @property {boolean} in_sync
+ * @property {string} problem
+ * @property {number} [end]
+ * @property {number} [lag]
+ * @property {boolean} [following]
+ *
+ * @typedef {object} Group
+ * @property {string} group
+ * @property {boolean} writable
+ * @property {string} problem
+ * @property {boolean} [controller_mode]
+ * @property {string} [master]
+ * @property {number} [epoch]
+ * @property {number} [copies]
+ * @property {Member[]} nodes
+ *
+ * @typedef {object} Summary a node's counts since it started
+ * @property {number} started
+ * @property {number} clock
+ * @property {[topic: string, messages: number, bytes: number][]} in
+ * @property {[topic: string, group: string, messages: number][]} out
+ * @property {[topic: string, group: string, messages: number, ageMs: number][]} lag
+ * @property {[group: string, clients: number][]} consumers
+ *
+ * @typedef {{name: string, queues: number, groups: string[], builtIn: boolean}} Topic
+ * @typedef {{topic: string, broker: string, queue: number, first: number, end: number}} Queue
+ * @typedef {Queue & {lastStoredMs: number}} TopicQueue
+ * @typedef {Queue & {committed: number, lag: number, waitingSinceMs: number}} ReadQueue
+ * @typedef {Queue & {from: number, to: number}} MovedQueue
+ *
+ * @typedef {object} Message
+ * @property {string} id
+ * @property {string} offsetId
+ * @property {string} topic
+ * @property {string} broker
+ * @property {number} queue
+ * @property {number} offset
+ * @property {number} storedMs
+ * @property {number} bornMs
+ * @property {string} bornHost
+ * @property {number} retries
+ * @property {Record<string, string>} properties
+ * @property {number} [size]
+ * @property {string} [body]
+ * @property {string} [bodyBase64]
+ * @property {string} [bodyError]
+ *
+ * @typedef {object} Answers
+ * @property {Group[]} groups
+ * @property {Record<string, Summary>} traffic by node
+ * @property {Topic[]} topics
+ * @property {TopicQueue[]} queues
+ * @property {ReadQueue[]} progress
+ * @property {Message[]} messages
+ * @property {{groups: number}} create-topic
+ * @property {MovedQueue[]} reset
+ * @property {{warnings: string[]}} hand-over
+ */
+
+const READ_TIMEOUT_MS = 60000;
+
+/**
+ * @param {string} path
+ * @param {RequestInit} options
+ */
+async function call(path, options) {
+  // An address that was opened with a name and secret in it is no base for fetch.
+  const url = new URL(`api/${path}`, location.origin + location.pathname);
+  const response = await fetch(url, options).catch(() => {
+    throw new Error("the nameserver does not answer");
+  });
+  if (!response.ok) throw new Error((await response.text()).trim() || response.statusText);
+  return response.json();
+}
+
+/**
+ * @template {keyof Answers} Name
+ * @param {Name} name
+ * @param {Record<string, string>} query
+ * @returns {Promise<Answers[Name]>}
+ */
+export const get = (name, query = {}) =>
+  call(`${name}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
+
+/**
+ * @template {keyof Answers} Name
+ * @param {Name} name
+ * @param {Record<string, string>} values
+ * @returns {Promise<Answers[Name]>}
+ */
+export const post = (name, values) =>
+  call(name, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(values),
+  });
+
+/**
+ * @param {unknown} error
+ */
+export const textOf = (error) => (error instanceof Error ? error.message : String(error));

@@ -1,0 +1,90 @@
+// Follows the replica groups, and notes what changes in them.
+
+import { get } from "./api.js";
+import { Feed } from "./feed.js";
+import { History } from "./history.js";
+
+/** @typedef {import("./api.js").Group} Group */
+/** @typedef {import("./api.js").Member} Member */
+
+const EVENTS_KEPT = 50;
+// Nameservers forget a dead node at once, but those who watch need to see it for a while.
+const REMEMBER_MS = 600000;
+
+/** @type {{at: number, tone: string, text: string}[]} Newest first. */
+export const events = [];
+/** In bytes, by address. */
+export const replicaLag = new History();
+
+/** @type {Group[]} */
+let known = [];
+/** @type {Map<string, number>} */
+const lastSeen = new Map();
+
+/**
+ * @param {string} tone
+ * @param {string} text
+ */
+function note(tone, text) {
+  events.unshift({ at: Date.now(), tone, text });
+  events.splice(EVENTS_KEPT);
+}
+
+/**
+ * @param {Group} old
+ * @param {Group} group
+ */
+function noteChanges(old, group) {
+  const name = group.group;
+  if (old.writable && !group.writable) note("bad", `${name} cannot write: ${group.problem}`);
+  for (const node of group.nodes) {
+    const before = old.nodes.find((other) => other.address === node.address);
+    const who = `${name}: ${node.address}`;
+    if (node.role === "down" && before?.role !== "down") note("bad", `${who} is down`);
+    else if (node.role === "master" && before?.role !== "master") note("good", `${who} is master`);
+    else if (node.role === "slave" && node.in_sync !== before?.in_sync) {
+      note(node.in_sync ? "good" : "warn", `${who} is ${node.in_sync ? "in" : "out of"} sync`);
+    }
+  }
+  if (!old.writable && group.writable) note("good", `${name} can write again`);
+}
+
+/**
+ * @param {Group} old
+ * @param {Group[]} groups
+ */
+function keepTheMissing(old, groups) {
+  const present = new Set(groups.flatMap((group) => group.nodes.map((node) => node.address)));
+  const missing = old.nodes
+    .filter(({ address }) => !present.has(address))
+    .filter(({ address }) => Date.now() - (lastSeen.get(address) ?? 0) < REMEMBER_MS)
+    .map(({ address }) => ({
+      address,
+      role: "down",
+      in_sync: false,
+      problem: "it has left the group",
+    }));
+  const group = groups.find((other) => other.group === old.group);
+  if (group) group.nodes.push(...missing);
+  else if (missing.length) {
+    const problem = "none of its nodes is registered";
+    groups.push({ group: old.group, writable: false, problem, nodes: missing });
+  }
+}
+
+async function ask() {
+  const fresh = await get("groups");
+  const nodes = fresh.flatMap((group) => group.nodes);
+  for (const node of nodes) lastSeen.set(node.address, Date.now());
+  replicaLag.add(new Map(nodes.map((node) => [node.address, node.lag ?? 0])));
+  for (const old of known) {
+    keepTheMissing(old, fresh);
+    const group = fresh.find((other) => other.group === old.group);
+    if (group) noteChanges(old, group);
+  }
+  for (const group of fresh) group.nodes.sort((a, b) => a.address.localeCompare(b.address));
+  known = fresh.sort((a, b) => a.group.localeCompare(b.group));
+  return known;
+}
+
+export const groups = new Feed(ask, 1000);

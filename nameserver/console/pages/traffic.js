@@ -1,0 +1,98 @@
+// Turns the nodes' counts into rates, and adds up the consumer groups' lag.
+
+import { get } from "./api.js";
+import { Feed } from "./feed.js";
+import { History } from "./history.js";
+
+/** @typedef {import("./api.js").Summary} Summary */
+/** @typedef {{topic: string, lag: number, ageMs: number}} Reading */
+/** @typedef {{name: string, clients: number, readings: Reading[]}} Consumer */
+
+/** The name under which a history holds the sum of all its series. No topic or group has it. */
+export const ALL = "*";
+
+/** Each second, by topic. */
+export const messagesIn = new History();
+export const bytesIn = new History();
+export const messagesOut = new History();
+/** By consumer group. */
+export const messagesRead = new History();
+export const backlog = new History();
+
+/** @type {Map<string, Summary>} */
+const previous = new Map();
+
+/**
+ * @param {Map<string, number>} sums
+ * @param {string} name
+ * @param {number} amount
+ */
+function addTo(sums, name, amount) {
+  for (const key of [name, ALL]) sums.set(key, (sums.get(key) ?? 0) + amount);
+}
+
+/** @type {[History, (summary: Summary) => [key: string, name: string, count: number][]][]} */
+const COUNTERS = [
+  [messagesIn, (summary) => summary.in.map(([topic, messages]) => [topic, topic, messages])],
+  [bytesIn, (summary) => summary.in.map(([topic, , bytes]) => [topic, topic, bytes])],
+  [messagesOut, (summary) => summary.out.map(([t, group, count]) => [`${t}@${group}`, t, count])],
+  [
+    messagesRead,
+    (summary) => summary.out.map(([t, group, count]) => [`${t}@${group}`, group, count]),
+  ],
+];
+
+/** @param {[string, Summary][]} nodes */
+function recordRates(nodes) {
+  for (const [history, countsOf] of COUNTERS) {
+    const rates = new Map();
+    for (const [address, now] of nodes) {
+      const then = previous.get(address);
+      if (then?.started !== now.started || then.clock === now.clock) continue;
+      const before = new Map(countsOf(then).map(([key, , count]) => [key, count]));
+      for (const [key, name, count] of countsOf(now)) {
+        const growth = Math.max(count - (before.get(key) ?? 0), 0);
+        addTo(rates, name, (growth * 1000) / (now.clock - then.clock));
+      }
+    }
+    history.add(rates);
+  }
+}
+
+/** @param {Summary[]} summaries */
+function consumersOf(summaries) {
+  /** @type {Map<string, Consumer>} */
+  const consumers = new Map();
+  /** @param {string} name */
+  const named = (name) => {
+    const consumer = consumers.get(name) ?? { name, clients: 0, readings: [] };
+    consumers.set(name, consumer);
+    return consumer;
+  };
+  const lags = new Map();
+  for (const summary of summaries) {
+    // A client talks to every node, so the counts are not added.
+    for (const [group, clients] of summary.consumers) {
+      named(group).clients = Math.max(named(group).clients, clients);
+    }
+    for (const [topic, group, lag, ageMs] of summary.lag) {
+      const { readings } = named(group);
+      const reading = readings.find((other) => other.topic === topic);
+      if (reading)
+        Object.assign(reading, { lag: reading.lag + lag, ageMs: Math.max(reading.ageMs, ageMs) });
+      else readings.push({ topic, lag, ageMs });
+      addTo(lags, group, lag);
+    }
+  }
+  backlog.add(lags);
+  return [...consumers.values()];
+}
+
+async function ask() {
+  const nodes = Object.entries(await get("traffic"));
+  if (previous.size) recordRates(nodes);
+  for (const [address, summary] of nodes) previous.set(address, summary);
+  return consumersOf(nodes.map(([, summary]) => summary));
+}
+
+export const consumers = new Feed(ask, 2000);

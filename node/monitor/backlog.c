@@ -1,0 +1,173 @@
+#include "node/monitor/backlog.h"
+
+#include "common/memory.h"
+#include "node/consume/fetch.h"
+
+#define FIRST_SLICE 512
+/* A count waits for the disk this often at most, and later counts learn the rest. */
+#define COLD_READS_MAX 64
+
+struct waiter {
+    backlog_callback done;
+    void *arg;
+    SLIST_ENTRY(waiter) link;
+};
+
+/* Remembered between counts, so that a group that stands still costs no more reads. */
+struct head {
+    uint64_t offset;
+    int64_t store_ms;
+    uint64_t round;
+};
+
+struct backlog {
+    const struct metadata *metadata;
+    struct timer *next_slice;
+    SLIST_HEAD(, waiter) waiters;
+    bool stopped;
+    struct table heads;
+
+    struct table lags;
+    struct table_cursor cursor;
+    uint64_t round;
+    size_t positions;
+    size_t slice;
+    size_t heads_seen;
+    size_t cold_reads;
+};
+
+static void count_slice(void *arg);
+
+static void start_round(struct backlog *backlog, size_t slice)
+{
+    table_clear(&backlog->lags, free);
+    backlog->cursor = (struct table_cursor){0};
+    backlog->round++;
+    backlog->positions = ledger_count(offsets_ledger(backlog->metadata->offsets));
+    backlog->slice = slice;
+    backlog->heads_seen = 0;
+}
+
+static void finish(struct backlog *backlog)
+{
+    if (backlog->heads_seen < backlog->heads.count)
+        TABLE_FOREACH (at, &backlog->heads)
+            if (((const struct head *)at.value)->round != backlog->round)
+                free(table_remove(&backlog->heads, at.key));
+    for (struct waiter *waiter; (waiter = SLIST_FIRST(&backlog->waiters));) {
+        SLIST_REMOVE_HEAD(&backlog->waiters, link);
+        waiter->done(waiter->arg, &backlog->lags);
+        free(waiter);
+    }
+    table_clear(&backlog->lags, free);
+}
+
+/* False if it has asked for the disk, which then resumes the count. */
+static bool find_head_time(struct backlog *backlog, struct bytes key, struct queue *queue,
+                           uint64_t offset, int64_t *store_ms)
+{
+    struct store *store = backlog->metadata->journal->store;
+    struct head *head = table_get(&backlog->heads, key);
+    if (!head) {
+        head = NEW(struct head);
+        table_put(&backlog->heads, key, head);
+    }
+    if (!head->store_ms || head->offset != offset) {
+        *head = (struct head){offset};
+        if (store_time_at(store, queue, offset, &head->store_ms) == READ_COLD &&
+            backlog->cold_reads++ < COLD_READS_MAX) {
+            store_warm(store, count_slice, backlog);
+            return false;
+        }
+    }
+    head->round = backlog->round;
+    backlog->heads_seen++;
+    *store_ms = head->store_ms;
+    return true;
+}
+
+static bool count_position(struct backlog *backlog, struct bytes key,
+                           const struct committed *committed)
+{
+    struct position position = committed->position;
+    struct queue *queue =
+        store_find_queue(backlog->metadata->journal->store, position.topic, position.queue_id);
+    uint64_t next = MAX_OF((uint64_t)MAX_OF(committed->offset, 0), queue_min_offset(queue));
+    uint64_t waiting = queue_max_offset(queue) - MIN_OF(next, queue_max_offset(queue));
+    int64_t store_ms = 0;
+    if (waiting && !find_head_time(backlog, key, queue, next, &store_ms))
+        return false;
+
+    struct position_key room;
+    position.queue_id = 0;
+    struct bytes pair = position_key(position, &room);
+    struct lag *lag = table_get(&backlog->lags, pair);
+    if (!lag) {
+        lag = NEW(struct lag);
+        table_put(&backlog->lags, pair, lag);
+    }
+    lag->messages += waiting;
+    if (store_ms && (!lag->oldest_ms || store_ms < lag->oldest_ms))
+        lag->oldest_ms = store_ms;
+    return true;
+}
+
+static void count_slice(void *arg)
+{
+    struct backlog *backlog = arg;
+    const struct ledger *ledger = offsets_ledger(backlog->metadata->offsets);
+    if (backlog->stopped || !journal_is_master(backlog->metadata->journal)) {
+        table_clear(&backlog->lags, free);
+        finish(backlog);
+        return;
+    }
+    /* A new entry may have moved the others. Longer slices make sure of an end. */
+    if (ledger_count(ledger) != backlog->positions)
+        start_round(backlog, MIN_OF(2 * backlog->slice, ledger_count(ledger) + 1));
+    for (size_t i = 0; i < backlog->slice; i++) {
+        struct table_cursor next = backlog->cursor;
+        if (!ledger_next(ledger, &next)) {
+            finish(backlog);
+            return;
+        }
+        if (!count_position(backlog, next.key, next.value))
+            return;
+        backlog->cursor = next;
+    }
+    timer_once(backlog->next_slice, 0);
+}
+
+struct backlog *backlog_new(const struct metadata *metadata)
+{
+    struct backlog *backlog = NEW(struct backlog);
+    backlog->metadata = metadata;
+    backlog->next_slice = timer_new(metadata->journal->loop, count_slice, backlog);
+    return backlog;
+}
+
+void backlog_count(struct backlog *backlog, backlog_callback done, void *arg)
+{
+    bool under_way = !SLIST_EMPTY(&backlog->waiters);
+    struct waiter *waiter = NEW(struct waiter);
+    *waiter = (struct waiter){done, arg};
+    SLIST_INSERT_HEAD(&backlog->waiters, waiter, link);
+    if (under_way)
+        return;
+    backlog->cold_reads = 0;
+    start_round(backlog, FIRST_SLICE);
+    count_slice(backlog);
+}
+
+void backlog_stop(struct backlog *backlog)
+{
+    backlog->stopped = true;
+    timer_stop(backlog->next_slice);
+    count_slice(backlog);
+}
+
+void backlog_free(struct backlog *backlog)
+{
+    timer_free(backlog->next_slice);
+    table_clear(&backlog->heads, free);
+    free(backlog);
+}

@@ -1,0 +1,61 @@
+#include "node/monitor/health.h"
+
+#include <inttypes.h>
+
+#include "common/memory.h"
+
+void health_list_causes(const struct journal *journal, const struct replica_report *report,
+                        struct buffer *out)
+{
+    struct error why;
+    if (!store_is_writable(journal->store, &why))
+        buffer_printf(out, "the store takes no messages: %s\n", why.text);
+    if (!report_leads(report) && !report->following)
+        buffer_printf(out, "it follows no master: %s\n", report->why);
+    if (report_leads(report) && !report_can_acknowledge(report, &why))
+        buffer_printf(out, "the master acknowledges no sends: %s\n", why.text);
+    if (report->hello.controller_mode && !report->reaches_record)
+        buffer_printf(out, "%s\n", RECORD_UNREACHABLE);
+    uint64_t damages = store_stats(journal->store).repair.damages_unmended;
+    if (damages)
+        buffer_printf(out,
+                      "the commitlog is damaged in %" PRIu64
+                      " %s that no replica has mended yet; the log names file and offset\n",
+                      damages, damages == 1 ? "place" : "places");
+}
+
+static void check_health(void *module, struct http_request *request)
+{
+    const struct journal *journal = ((const struct monitor *)module)->metadata->journal;
+    struct replica_report *report = replica_report_now(journal->replica);
+    struct buffer causes = {0};
+    health_list_causes(journal, report, &causes);
+    free(report);
+    if (causes.size)
+        http_reply(request, STATUS_UNAVAILABLE, "text/plain; charset=utf-8", &causes);
+    else
+        http_reply_text(request, STATUS_OK, "ok");
+}
+
+/* A master that is cut off from its group may not know yet that it has a successor, but it does
+ * know that it cannot take sends. */
+static void check_master(void *module, struct http_request *request)
+{
+    const struct replica *replica = ((const struct monitor *)module)->metadata->journal->replica;
+    struct error why;
+    const char *master = replica_master_address(replica);
+    if (replica_role(replica) != ROLE_MASTER)
+        http_reply_text(request, STATUS_UNAVAILABLE, "not the master; the master is %s",
+                        master ? master : "unknown");
+    else if (!replica_may_append(replica, &why))
+        http_reply_text(request, STATUS_UNAVAILABLE, "the master takes no sends: %s", why.text);
+    else
+        http_reply_text(request, STATUS_OK, "master");
+}
+
+const struct http_route health_routes[] = {
+    {"/health", ROUTE_WATCHES, check_health},
+    {"/health/live", ROUTE_WATCHES, http_reply_alive},
+    {"/health/master", ROUTE_WATCHES, check_master},
+    {NULL},
+};

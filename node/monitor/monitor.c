@@ -1,0 +1,60 @@
+#include "node/monitor/monitor.h"
+
+#include "common/access/http_guard.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "node/monitor/health.h"
+#include "node/monitor/metrics.h"
+#include "node/monitor/summary.h"
+
+static void note_role(void *arg)
+{
+    struct monitor *monitor = arg;
+    bool is_master = journal_is_master(monitor->metadata->journal);
+    monitor->times_elected += is_master && !monitor->was_master;
+    monitor->was_master = is_master;
+}
+
+void monitor_init(struct monitor *monitor)
+{
+    monitor->backlog = backlog_new(monitor->metadata);
+    monitor->started_ms = wall_ms();
+    replica_watch(monitor->metadata->journal->replica, note_role, monitor);
+    server_add_handlers(monitor->server, summary_requests, monitor);
+}
+
+bool monitor_listen(struct monitor *monitor, struct error *err)
+{
+    const struct journal *journal = monitor->metadata->journal;
+    const struct node_settings *settings = monitor->metadata->settings;
+    if (settings->http_port < 0)
+        return true;
+    bool chosen = settings->http_port > 0;
+    monitor->http =
+        http_server_new(journal->loop, chosen ? settings->bind_name : "127.0.0.1",
+                        (uint16_t)(chosen ? settings->http_port : settings->port + 2), err);
+    if (monitor->http) {
+        http_guard(monitor->http, journal->access);
+        http_add_routes(monitor->http, health_routes, monitor);
+        http_add_routes(monitor->http, node_metrics_routes, monitor);
+        return true;
+    }
+    if (chosen)
+        return error_context(err, "httpListenPort");
+    /* A broker.conf that works for Apache's broker, which has no such port, must start. */
+    log_warn("no HTTP checks or metrics until httpListenPort is set: %s", err->text);
+    return true;
+}
+
+void monitor_stop(struct monitor *monitor)
+{
+    http_server_free(monitor->http);
+    monitor->http = NULL;
+    backlog_stop(monitor->backlog);
+}
+
+void monitor_release(struct monitor *monitor)
+{
+    http_server_free(monitor->http);
+    backlog_free(monitor->backlog);
+}

@@ -1,0 +1,31 @@
+/* node/monitor/monitor.h: shows a node to those who watch it: /metrics and /health over HTTP, and a
+ * summary for the console. The loop's thread only. */
+#pragma once
+
+#include "node/monitor/backlog.h"
+#include "node/monitor/traffic.h"
+
+struct clients;
+struct delay;
+
+/* The owner fills the first part, and leaves the rest zeroed. */
+struct monitor {
+    const struct metadata *metadata;
+    const struct identity *identity;
+    const struct clients *clients;
+    const struct delay *delay;
+    struct server *server;
+
+    struct backlog *backlog;
+    struct http_server *http;
+    int64_t started_ms;
+    bool was_master;
+    uint64_t times_elected;
+};
+
+void monitor_init(struct monitor *monitor);
+/* After replica_start. Only a port that the settings chose has to be free. */
+bool monitor_listen(struct monitor *monitor, struct error *err);
+/* Before the server and the store close. */
+void monitor_stop(struct monitor *monitor);
+void monitor_release(struct monitor *monitor);

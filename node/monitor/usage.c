@@ -1,0 +1,92 @@
+#include "node/monitor/usage.h"
+
+#include "common/access/access.h"
+#include "common/clock.h"
+#include "node/consume/clients.h"
+#include "node/delay/delay.h"
+
+static void add_clients(struct metrics_page *page, const struct monitor *monitor)
+{
+    const struct metadata *metadata = monitor->metadata;
+    metric_gauge(page, "rocketmq_topic_number", "Topics, without the built-in ones.",
+                 ledger_count(topics_ledger(metadata->topics)));
+    metric_gauge(page, "rocketmq_consumer_group_number", "Consumer groups, likewise.",
+                 ledger_count(groups_ledger(metadata->groups)));
+    metric_gauge(page, "rocketmq_broker_permission", "brokerPermission: 4 to read, 2 to write.",
+                 (uint64_t)metadata->settings->permission);
+    metric_gauge(page, "gantry_delayed_messages", "Messages that wait at a delay level.",
+                 delay_pending_at_levels(monitor->delay));
+    metric_gauge(page, "rocketmq_timing_messages", "Messages that wait for their time.",
+                 delay_pending_timers(monitor->delay));
+    metric_gauge(page, "gantry_connections", "Open connections on the client ports.",
+                 server_peer_count(monitor->server));
+    metric_counter(page, "gantry_access_refusals_total", "Refusals by access control.",
+                   access_refusal_count(metadata->journal->access));
+    metric_gauge(page, "rocketmq_producer_connections", "Clients, once for each producer group.",
+                 clients_producers(monitor->clients)->count);
+    metric_begin_gauge(page, "rocketmq_consumer_connections", "Clients of a consumer group.");
+    TABLE_FOREACH (at, &clients_consumers(monitor->clients)->groups) {
+        metric_label(page, "consumer_group", at.key);
+        metric_value(page, ((const struct table *)at.value)->count);
+    }
+}
+
+/* key is a topic, or a position's key. */
+static void label_names(struct metrics_page *page, struct bytes key, bool has_group)
+{
+    struct position names = has_group ? position_of_key(key) : (struct position){key};
+    metric_label(page, "topic", names.topic);
+    if (has_group)
+        metric_label(page, "consumer_group", names.group);
+}
+
+static void add_flows(struct metrics_page *page, const struct table *flows, bool has_group,
+                      bool in_bytes)
+{
+    TABLE_FOREACH (at, flows) {
+        const struct flow *flow = at.value;
+        label_names(page, at.key, has_group);
+        metric_value(page, in_bytes ? flow->bytes : flow->messages);
+    }
+}
+
+static void add_traffic(struct metrics_page *page, struct traffic *traffic)
+{
+    const struct table *in = traffic_in(traffic), *out = traffic_out(traffic);
+    metric_begin_counter(page, "rocketmq_messages_in_total", "Messages taken from producers.");
+    add_flows(page, in, false, false);
+    metric_begin_counter(page, "rocketmq_throughput_in_total", "Their bytes, as stored.");
+    add_flows(page, in, false, true);
+    metric_begin_counter(page, "rocketmq_messages_out_total", "Messages given to consumers.");
+    add_flows(page, out, true, false);
+    metric_begin_counter(page, "rocketmq_throughput_out_total", "Their bytes, as stored.");
+    add_flows(page, out, true, true);
+    traffic_add_latency(traffic, page);
+}
+
+static void add_lags(struct metrics_page *page, const struct table *lags)
+{
+    int64_t now_ms = wall_ms();
+    metric_begin_gauge(page, "rocketmq_consumer_lag_messages",
+                       "Retained messages past the group's committed offsets.");
+    TABLE_FOREACH (at, lags) {
+        label_names(page, at.key, true);
+        metric_value(page, ((const struct lag *)at.value)->messages);
+    }
+    metric_begin_gauge(page, "rocketmq_consumer_lag_latency_milliseconds", "Age of the oldest.");
+    TABLE_FOREACH (at, lags) {
+        const struct lag *lag = at.value;
+        if (lag->messages && !lag->oldest_ms)
+            continue;
+        label_names(page, at.key, true);
+        metric_value(page, lag->messages ? (uint64_t)MAX_OF(now_ms - lag->oldest_ms, 0) : 0);
+    }
+}
+
+void metrics_add_usage(struct metrics_page *page, const struct monitor *monitor,
+                       const struct table *lags)
+{
+    add_clients(page, monitor);
+    add_traffic(page, monitor->metadata->traffic);
+    add_lags(page, lags);
+}
