@@ -247,10 +247,32 @@ static const struct listed_group *other_group(const struct ward *ward)
     return NULL;
 }
 
+/* Promoting the longest log would then be a guess. */
+static bool has_strangers(const struct ward *ward, const struct surveyed_node *longest)
+{
+    for (size_t i = 0; i < ward->survey->count; i++) {
+        const struct surveyed_node *node = &ward->survey->nodes[i];
+        if (!node->report || node->report->hello.history.end == 0 ||
+            history_in_common(&node->report->hello.history, &longest->report->hello.history)
+                    .kinship != KIN_NONE)
+            continue;
+        note_cause(ward->findings, TROUBLE_MISMATCH, ward->survey->broker_name,
+                   "the group has no master, as the logs of %s and %s have nothing in common",
+                   node->address, longest->address);
+        note_cure(ward->findings,
+                  "stop the node whose store came from elsewhere and move that store "
+                  "away, then run 'gantry promote' for one of the others");
+        return true;
+    }
+    return false;
+}
+
 static void check_leaderless(const struct ward *ward, const struct surveyed_node *longest)
 {
     const char *name = ward->survey->broker_name;
     const struct hello *hello = &longest->report->hello;
+    if (has_strangers(ward, longest))
+        return;
     if (hello->history.end == 0 && other_group(ward)) {
         note_cause(ward->findings, TROUBLE_BROKER_NAME, longest->address,
                    "it has never met a master named %s, though the cluster has a group %s", name,
