@@ -9,9 +9,14 @@
 
 /* A claim gives way to smaller ones for a while, so large frames delay small ones little. */
 #define BYTES_PER_MS_OF_GIVING_WAY (4u << 10)
+/* A sender that stalls holds a claim for seconds, so those who have finished a frame go first. */
+#define UNPROVEN_GIVING_WAY_MS 60000
+/* Frames up to this size have a pool of their own, which no large frame can hold up. */
+#define SMALL_CLAIM_BYTES (128u << 10)
 
 struct claim {
     struct budget *budget;
+    struct pool *pool;
     size_t size;
     int64_t turn_ms;
     atomic_bool granted;
@@ -20,9 +25,14 @@ struct claim {
 };
 TAILQ_HEAD(claim_list, claim);
 
+struct pool {
+    size_t share;
+    size_t claimed;
+    struct claim_list waiting; /* By turn. */
+};
+
 struct budget {
     size_t input_share;
-    size_t claims_share;
     size_t output_share;
     atomic_bool input_is_tight;
     atomic_bool has_waiting_claims;
@@ -34,18 +44,20 @@ struct budget {
     atomic_size_t output_holders;
 
     pthread_mutex_t lock;
-    size_t claimed;
-    struct claim_list waiting; /* By turn. */
+    struct pool small;
+    struct pool large;
 };
 
 struct budget *budget_new(size_t limit_bytes)
 {
     struct budget *budget = NEW(struct budget);
     budget->input_share = limit_bytes / 4;
-    budget->claims_share = limit_bytes / 8 * 3;
+    budget->small.share = limit_bytes / 8;
+    budget->large.share = limit_bytes / 4;
     budget->output_share = limit_bytes / 8 * 3;
     pthread_mutex_init(&budget->lock, NULL);
-    TAILQ_INIT(&budget->waiting);
+    TAILQ_INIT(&budget->small.waiting);
+    TAILQ_INIT(&budget->large.waiting);
     return budget;
 }
 
@@ -95,38 +107,41 @@ bool budget_evicts_output(const struct budget *budget, size_t held_bytes, bool g
 }
 
 /* With the lock held. The caller sees for itself what became of `asking`. */
-static void grant_in_turn(struct budget *budget, const struct claim *asking)
+static void grant_in_turn(struct budget *budget, struct pool *pool, const struct claim *asking)
 {
-    for (struct claim *claim; (claim = TAILQ_FIRST(&budget->waiting));) {
-        if (budget->claimed > 0 && budget->claimed + claim->size > budget->claims_share)
+    for (struct claim *claim; (claim = TAILQ_FIRST(&pool->waiting));) {
+        if (pool->claimed > 0 && pool->claimed + claim->size > pool->share)
             break;
-        TAILQ_REMOVE(&budget->waiting, claim, link);
-        budget->claimed += claim->size;
+        TAILQ_REMOVE(&pool->waiting, claim, link);
+        pool->claimed += claim->size;
         claim->granted = true;
         if (claim != asking)
             wakeup_signal(claim->wakeup);
     }
-    budget->has_waiting_claims = !TAILQ_EMPTY(&budget->waiting);
+    budget->has_waiting_claims =
+        !TAILQ_EMPTY(&budget->small.waiting) || !TAILQ_EMPTY(&budget->large.waiting);
 }
 
-struct claim *claim_new(struct budget *budget, size_t size, struct loop *loop, callback granted,
+struct claim *claim_new(struct budget *budget, size_t size, bool proven, struct loop *loop, callback granted,
                         void *arg)
 {
     struct claim *claim = NEW(struct claim);
+    struct pool *pool = size <= SMALL_CLAIM_BYTES ? &budget->small : &budget->large;
     claim->budget = budget;
+    claim->pool = pool;
     claim->size = size;
-    claim->turn_ms = steady_ms() + (int64_t)(size / BYTES_PER_MS_OF_GIVING_WAY);
+    claim->turn_ms = steady_ms() + (int64_t)(size / BYTES_PER_MS_OF_GIVING_WAY) + (proven ? 0 : UNPROVEN_GIVING_WAY_MS);
     claim->wakeup = wakeup_new(loop, granted, arg);
 
     pthread_mutex_lock(&budget->lock);
-    struct claim *before = TAILQ_LAST(&budget->waiting, claim_list);
+    struct claim *before = TAILQ_LAST(&pool->waiting, claim_list);
     while (before && before->turn_ms > claim->turn_ms)
         before = TAILQ_PREV(before, claim_list, link);
     if (before)
-        TAILQ_INSERT_AFTER(&budget->waiting, before, claim, link);
+        TAILQ_INSERT_AFTER(&pool->waiting, before, claim, link);
     else
-        TAILQ_INSERT_HEAD(&budget->waiting, claim, link);
-    grant_in_turn(budget, claim);
+        TAILQ_INSERT_HEAD(&pool->waiting, claim, link);
+    grant_in_turn(budget, pool, claim);
     pthread_mutex_unlock(&budget->lock);
     return claim;
 }
@@ -141,12 +156,13 @@ void claim_free(struct claim *claim)
     if (!claim)
         return;
     struct budget *budget = claim->budget;
+    struct pool *pool = claim->pool;
     pthread_mutex_lock(&budget->lock);
     if (claim->granted)
-        budget->claimed -= claim->size;
+        pool->claimed -= claim->size;
     else
-        TAILQ_REMOVE(&budget->waiting, claim, link);
-    grant_in_turn(budget, NULL);
+        TAILQ_REMOVE(&pool->waiting, claim, link);
+    grant_in_turn(budget, pool, NULL);
     pthread_mutex_unlock(&budget->lock);
     wakeup_free(claim->wakeup);
     free(claim);

@@ -30,8 +30,9 @@ bool budget_output_is_tight(const struct budget *budget);
 /* Whether a connection with so much output has to go: all hold too much, and it more than most. */
 bool budget_evicts_output(const struct budget *budget, size_t held_bytes, bool growing);
 
-/* Unless the claim is granted on return, granted runs on the loop once it is. */
-struct claim *claim_new(struct budget *budget, size_t size, struct loop *loop, callback granted,
+/* Unless the claim is granted on return, granted runs on the loop once it is. proven says that the
+ * sender has finished a frame before. */
+struct claim *claim_new(struct budget *budget, size_t size, bool proven, struct loop *loop, callback granted,
                         void *arg);
 /* 0 while it waits. */
 size_t claim_granted_bytes(const struct claim *claim);

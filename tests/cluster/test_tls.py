@@ -15,6 +15,7 @@ from harness.nameserving import PlayedBroker, group_record, read_record, swap_re
 from harness.tls import Authority, Identity
 
 TOPIC = "Orders"
+GET_NAMESRV_CONFIG = 319
 CONTROL_CALLS = range(9102, 9106)  # Fence, promote, hand over and recover.
 
 
@@ -198,7 +199,7 @@ def test_apache_s_file_of_tls_settings_and_files_saved_on_windows(cluster):
     server = cluster.nameserver(env=authority.environment(), **{"tls.config.file": path})
     client = server.connect(tls=authority.context())
     assert client.socket.cipher()[:2] == ("ECDHE-ECDSA-AES128-GCM-SHA256", "TLSv1.2")
-    dump = client.call(Request.GET_NAMESRV_CONFIG).ok().body.decode()
+    dump = client.call(GET_NAMESRV_CONFIG).ok().body.decode()
     assert "tls.server.keyPath" in dump
     assert "sesame" not in dump + server.log()
 

@@ -84,6 +84,7 @@ void holdings_note_input(struct connection *connection, size_t used)
         return;
     if (used > 0) {
         holdings->in.stalled_seconds = 0;
+        holdings->has_finished_a_frame = true;
         holdings->claim_is_spent = holdings->claim != NULL;
     }
     /* An owner that has paused still holds the frame, so the claim lasts until it reads on. */
@@ -121,7 +122,7 @@ size_t holdings_allowance(struct connection *connection)
     if (!holdings->claim) {
         holdings->claim =
             claim_new(holdings->budget, holdings->framing->measure(connection->input.data),
-                      connection->loop, claim_came, connection);
+                      holdings->has_finished_a_frame, connection->loop, claim_came, connection);
         watch(connection);
     }
     size_t granted = claim_granted_bytes(holdings->claim);

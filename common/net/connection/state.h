@@ -25,6 +25,7 @@ struct holdings {
     struct flow out;
     struct claim *claim;
     bool claim_is_spent;
+    bool has_finished_a_frame;
     struct timer *watch;
     bool watching;
 };
