@@ -42,6 +42,7 @@ struct budget {
     atomic_size_t input;
     atomic_size_t output;
     atomic_size_t output_holders;
+    atomic_size_t mailed_output;
 
     pthread_mutex_t lock;
     struct pool small;
@@ -81,6 +82,11 @@ void budget_count_output(struct budget *budget, size_t before, size_t after)
     atomic_fetch_add(&budget->output_holders, (size_t)(after > 0) - (size_t)(before > 0));
 }
 
+void budget_count_mailed_output(struct budget *budget, size_t before, size_t after)
+{
+    atomic_fetch_add(&budget->mailed_output, after - before);
+}
+
 bool budget_input_is_tight(const struct budget *budget)
 {
     return budget->input_is_tight;
@@ -93,7 +99,7 @@ bool budget_has_waiting_claims(const struct budget *budget)
 
 bool budget_output_is_tight(const struct budget *budget)
 {
-    return budget->output > budget->output_share / 3;
+    return budget->output + budget->mailed_output > budget->output_share / 3;
 }
 
 bool budget_evicts_output(const struct budget *budget, size_t held_bytes, bool growing)

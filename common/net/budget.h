@@ -23,6 +23,8 @@ void budget_free(struct budget *budget);
 /* Each says that something which held `before` bytes now holds `after`. */
 void budget_count_input(struct budget *budget, size_t before, size_t after);
 void budget_count_output(struct budget *budget, size_t before, size_t after);
+/* Output on its way to a network loop makes the budget tight, but no client is to blame for it. */
+void budget_count_mailed_output(struct budget *budget, size_t before, size_t after);
 
 bool budget_input_is_tight(const struct budget *budget);
 bool budget_has_waiting_claims(const struct budget *budget);

@@ -66,6 +66,13 @@ static void post_home(struct bridge *bridge, void (*open)(struct letter *), void
                  &(struct letter){.open = open, .about = bridge, .item = item});
 }
 
+/* Small answers are left out, as counting each would cost more than they hold. */
+static void count_mailed(const struct bridge *bridge, size_t before, size_t after)
+{
+    if (before + after > PROMPT_OUTPUT_BYTES)
+        budget_count_mailed_output(bridge->budget, before, after);
+}
+
 /* Letters that the home loop opens. */
 
 static void discard(struct bridge *bridge, struct parcel *parcel, struct spares *spares)
@@ -216,6 +223,7 @@ static void output_came(struct letter *letter)
     struct bridge *bridge = letter->about;
     struct connection *far = bridge->far;
     bridge->taken += output_unsent_bytes(&letter->output);
+    count_mailed(bridge, output_heap_bytes(&letter->output), 0);
     output_append(&far->output, far->spares, &letter->output);
     if (output_heap_bytes(&far->output) > PROMPT_OUTPUT_BYTES)
         connection_flush(far);
@@ -272,6 +280,7 @@ void bridge_flush(struct bridge *bridge)
         return;
     bool large = output_heap_bytes(output) > WINDOW_BYTES;
     atomic_fetch_add(&bridge->unsent, size);
+    count_mailed(bridge, 0, output_heap_bytes(output));
     mailbox_post(bridge->lane->outward,
                  &(struct letter){.open = output_came, .about = bridge, .output = *output});
     *output = (struct output){0};

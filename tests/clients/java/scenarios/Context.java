@@ -78,6 +78,7 @@ public final class Context implements AutoCloseable {
     public <T extends ClientConfig> T configure(T client) {
         client.setNamesrvAddr(args.getString("namesrv"));
         client.setClientIP("127.0.0.1");
+        client.setMqClientApiTimeout(20_000); // A first TLS handshake is slow on a busy machine.
         client.setInstanceName(ProcessHandle.current().pid() + "-" + id + "-" + cleanups.size());
         client.setPollNameServerInterval(number("pollMs", client.getPollNameServerInterval()));
         client.setHeartbeatBrokerInterval(

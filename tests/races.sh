@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Builds with ThreadSanitizer and puts real nodes under load. Arguments go to pytest, and name
+# other cluster tests to run so, as in: tests/races.sh cluster/test_delay.py
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=tests/tools.sh
+. tests/tools.sh
+
+install_missing python3:python3 openssl:openssl
+use_python_tools
+cmake -B build-thread -DGANTRY_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug \
+    -DCMAKE_C_FLAGS_DEBUG="-O1 -g1" >/dev/null
+cmake --build build-thread --target gantry -j "$(nproc)" >/dev/null
+
+export GANTRY=$PWD/build-thread/gantry GANTRY_SETTINGS=${GANTRY_SETTINGS:-networkLoops=2}
+(($# > 0)) || set -- -m long cluster/test_races.py
+cd tests
+# Some kernels randomise more address bits than ThreadSanitizer allows for.
+exec setarch -R pytest -q --timeout 600 "$@"
