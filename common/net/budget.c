@@ -128,15 +128,16 @@ static void grant_in_turn(struct budget *budget, struct pool *pool, const struct
         !TAILQ_EMPTY(&budget->small.waiting) || !TAILQ_EMPTY(&budget->large.waiting);
 }
 
-struct claim *claim_new(struct budget *budget, size_t size, bool proven, struct loop *loop, callback granted,
-                        void *arg)
+struct claim *claim_new(struct budget *budget, size_t size, bool proven, struct loop *loop,
+                        callback granted, void *arg)
 {
     struct claim *claim = NEW(struct claim);
     struct pool *pool = size <= SMALL_CLAIM_BYTES ? &budget->small : &budget->large;
     claim->budget = budget;
     claim->pool = pool;
     claim->size = size;
-    claim->turn_ms = steady_ms() + (int64_t)(size / BYTES_PER_MS_OF_GIVING_WAY) + (proven ? 0 : UNPROVEN_GIVING_WAY_MS);
+    claim->turn_ms = steady_ms() + (int64_t)(size / BYTES_PER_MS_OF_GIVING_WAY) +
+                     (proven ? 0 : UNPROVEN_GIVING_WAY_MS);
     claim->wakeup = wakeup_new(loop, granted, arg);
 
     pthread_mutex_lock(&budget->lock);

@@ -34,8 +34,8 @@ bool budget_evicts_output(const struct budget *budget, size_t held_bytes, bool g
 
 /* Unless the claim is granted on return, granted runs on the loop once it is. proven says that the
  * sender has finished a frame before. */
-struct claim *claim_new(struct budget *budget, size_t size, bool proven, struct loop *loop, callback granted,
-                        void *arg);
+struct claim *claim_new(struct budget *budget, size_t size, bool proven, struct loop *loop,
+                        callback granted, void *arg);
 /* 0 while it waits. */
 size_t claim_granted_bytes(const struct claim *claim);
 void claim_free(struct claim *claim);

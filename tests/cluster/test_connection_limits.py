@@ -94,7 +94,16 @@ def test_a_frame_is_refused_by_its_first_eight_bytes(start):
 
 def test_every_code_is_answered_whatever_it_lacks(start):
     client = start().connect()
-    codes = {*range(500), *range(900, 910), *range(1000, 1020), *range(2000, 2010), *range(3000, 3020), *range(9000, 9500), *range(200_000, 200_200), *Request}
+    codes = {
+        *range(500),
+        *range(900, 910),
+        *range(1000, 1020),
+        *range(2000, 2010),
+        *range(3000, 3020),
+        *range(9000, 9500),
+        *range(200_000, 200_200),
+        *Request,
+    }
     for body in b"", b"{}":
         for opaque in [client.start(code, body=body) for code in sorted(codes)]:
             client.finish(opaque)

@@ -254,7 +254,11 @@ def test_etcd_over_mutual_tls(cluster):
 
 @pytest.mark.parametrize(
     "client_name",
-    [pytest.param(JAVA_4, marks=pytest.mark.jvm), pytest.param(JAVA_5, marks=pytest.mark.jvm), GO],
+    [
+        pytest.param(JAVA_4, marks=[pytest.mark.jvm, pytest.mark.long]),
+        pytest.param(JAVA_5, marks=pytest.mark.jvm),
+        GO,
+    ],
 )
 def test_official_clients_with_tls_and_access_control(cluster, client_name):
     """The Go client has no TLS, so it is served in permissive mode beside the members' TLS."""
