@@ -198,16 +198,24 @@ struct bytes packed_bytes_field(const msgpack_object *map, const char *key)
     return packed_bytes(packed_field(map, key));
 }
 
-bool unpack_format(struct bytes input, int64_t version, msgpack_unpacked *out, struct error *err)
+bool packed_check_format(const msgpack_object *map, const char *key, int64_t version,
+                         struct error *err)
 {
-    if (!unpack(input, out, err))
-        return false;
-    int64_t found = packed_int_field(&out->data, "version", 0);
-    if (found == version)
+    int64_t found = packed_int_field(map, key, 0);
+    if (found >= version && packed_int_field(map, "oldest", found) <= version)
         return true;
-    msgpack_unpacked_destroy(out);
     if (found <= 0)
         return error_set(err, "it has no format version");
     return error_set(err, "it has format version %lld, and this release reads version %lld",
                      (long long)found, (long long)version);
+}
+
+bool unpack_format(struct bytes input, int64_t version, msgpack_unpacked *out, struct error *err)
+{
+    if (!unpack(input, out, err))
+        return false;
+    if (packed_check_format(&out->data, "version", version, err))
+        return true;
+    msgpack_unpacked_destroy(out);
+    return false;
 }

@@ -24,7 +24,11 @@ void pack_binary_field(struct buffer *out, const char *key, struct bytes value);
  * claimed sizes are checked before anything is allocated. On success the caller ends with
  * msgpack_unpacked_destroy. */
 bool unpack(struct bytes input, msgpack_unpacked *out, struct error *err);
-/* As unpack, for a map whose member "version" must be this format version. */
+/* Whether a reader of this version can read the map: its member key says this version, or a later
+ * one whose member "oldest" says that readers from this version on may skip what is new. */
+bool packed_check_format(const msgpack_object *map, const char *key, int64_t version,
+                         struct error *err);
+/* As unpack, and then that check of the member "version". */
 bool unpack_format(struct bytes input, int64_t version, msgpack_unpacked *out, struct error *err);
 
 /* Each of these takes NULL or a value of another type, and answers with the fallback, NULL,

@@ -115,7 +115,9 @@ struct member packed_member(const msgpack_object *map)
 void pack_hello_field(struct buffer *out, const char *key, const struct hello *hello)
 {
     pack_text(out, bytes_of(key));
-    pack_map(out, 13);
+    pack_map(out, 15);
+    pack_unsigned_field(out, "writes_format", hello->formats.written);
+    pack_unsigned_field(out, "reads_format", hello->formats.newest);
     pack_text_field(out, "cluster_name", bytes_of(hello->cluster_name));
     pack_text_field(out, "broker_name", bytes_of(hello->broker_name));
     pack_unsigned_field(out, "segment_bytes", hello->segment_bytes);
@@ -138,6 +140,7 @@ bool packed_hello(const msgpack_object *map, struct hello *hello, struct error *
         return error_set(err, "it does not describe the node");
     *hello = (struct hello){
         .segment_bytes = packed_unsigned_field(map, "segment_bytes"),
+        .formats = {MAX_OF(1, packed_unsigned_field(map, "writes_format")), MAX_OF(1, packed_unsigned_field(map, "reads_format"))},
         .controller_mode = packed_bool_field(map, "controller_mode", false),
         .sync_flush = packed_bool_field(map, "sync_flush", false),
         .copies = (uint32_t)packed_unsigned_field(map, "copies"),

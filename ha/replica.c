@@ -6,6 +6,7 @@
 
 #include "common/log.h"
 #include "common/memory.h"
+#include "ha/codec.h"
 #include "ha/control/record_client.h"
 #include "ha/driver.h"
 
@@ -59,6 +60,7 @@ static bool fill_decider_settings(struct replica *replica, struct error *err)
         .sync_flush = store_syncs_before_ack(replica->store),
         .controller_mode = settings->controller_mode,
         .min_in_sync = (uint32_t)settings->min_in_sync_replicas,
+        .formats = {HA_FORMAT_VERSION, HA_FORMAT_VERSION},
         .broker_id = settings->broker_id,
         .copies = configured_copies(settings),
         .slave_timeout_ms = settings->slave_timeout_ms,
@@ -251,6 +253,18 @@ int64_t replica_term(const struct replica *replica)
 bool replica_may_append(const struct replica *replica, struct error *why)
 {
     return replica->status->may_append || error_set(why, "%s", replica->status->why);
+}
+
+void replica_hand_over(struct replica *replica)
+{
+    const struct group_record *record = &replica->status->record;
+    if (!replica->command && record->member_count > record->min_in_sync)
+        driver_feed(replica, (struct ha_event){.kind = EV_HAND_OVER});
+}
+
+int64_t replica_handed_over_ms(const struct replica *replica)
+{
+    return replica->status->handed_over_ms;
 }
 
 void replica_watch(struct replica *replica, callback changed, void *arg)

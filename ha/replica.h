@@ -53,6 +53,10 @@ const char *replica_master_address(const struct replica *replica);
 int64_t replica_term(const struct replica *replica);
 /* Whether store_append may be called now. Says why not. */
 bool replica_may_append(const struct replica *replica, struct error *why);
+/* On a master in controller mode whose group can spare it: asks a member to take over. */
+void replica_hand_over(struct replica *replica);
+/* By steady_ms, when this node as master was last asked to make way. 0 for never. */
+int64_t replica_handed_over_ms(const struct replica *replica);
 /* Runs after the role, the master or replica_may_append changed. */
 void replica_watch(struct replica *replica, callback changed, void *arg);
 /* Whether the master that it follows, or last followed, is Apache RocketMQ's. */

@@ -18,6 +18,7 @@ struct ha_settings {
     int64_t max_gap_bytes;
     int64_t heartbeat_ms;
     int64_t silence_ms;
+    int64_t drain_ms;
 
     bool controller_mode;
     char *controller_address;

@@ -103,15 +103,20 @@ struct registration *features_registration(const struct features *features)
     return features->registration;
 }
 
-void features_flush(struct features *features)
+void features_save_progress(struct features *features)
 {
     struct refusal refusal;
-    delay_flush(features->delay);
     if (!journal_is_master(features->metadata.journal))
         return;
     transactions_note_progress(features->transactions);
     pops_note_progress(features->pops);
     (void)progress_flush(features->progress, &refusal);
+}
+
+void features_flush(struct features *features)
+{
+    delay_flush(features->delay);
+    features_save_progress(features);
 }
 
 void features_stop(struct features *features)

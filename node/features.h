@@ -14,6 +14,8 @@ bool features_start(struct features *features, struct error *err);
 /* After replica_start. */
 bool features_serve_http(struct features *features, struct error *err);
 struct registration *features_registration(const struct features *features);
+/* Before a handover: appends the progress that is only staged. */
+void features_save_progress(struct features *features);
 /* First step of a stop, while the node can still append: saves what is only staged. */
 void features_flush(struct features *features);
 /* Answers what is parked, and starts no more work. The server and the store close after this. */

@@ -9,7 +9,7 @@
 #include "common/net/tls/tls.h"
 #include "common/service.h"
 #include "node/access/claims.h"
-#include "node/cluster/relay.h"
+#include "node/cluster/drain.h"
 #include "node/features.h"
 
 /* On fixed roles a role is known in moments, unless a peer is silent. */
@@ -21,6 +21,7 @@ struct node {
     struct journal journal;
     struct server *server;
     struct relay *relay;
+    struct drain *drain;
     struct features *features;
     struct timer *role_timer;
     bool announcing;
@@ -86,6 +87,18 @@ static void begin_stop(void *arg)
     replica_stop(node->journal.replica, stop_loop, node->journal.loop);
 }
 
+static void on_stop_signal(void *arg)
+{
+    struct node *node = arg;
+    if (!node->drain && !node->stopping) {
+        features_save_progress(node->features);
+        node->drain = drain_start(&node->journal, node->relay, begin_stop, node);
+        if (node->drain)
+            return;
+    }
+    begin_stop(node);
+}
+
 static bool listen_for_clients(struct node *node, struct error *err)
 {
     const struct node_settings *settings = &node->config.node;
@@ -118,7 +131,7 @@ static bool start(struct node *node, struct error *err)
                                    &config->ha, err);
     if (!journal->replica)
         return false;
-    node->relay = relay_new(journal, node->server, config->ha.controller_mode);
+    node->relay = relay_new(journal, node->server, config->ha.controller_mode, config->ha.drain_ms);
     node->features = features_new(journal, config, node->server);
     replica_watch(journal->replica, announce_if_decided, node);
     /* Ports open last: peers take a refused connection as the sign that this node is down. */
@@ -145,6 +158,7 @@ static void stop_serving(struct node *node)
 
 static bool take_down(struct node *node, struct error *err)
 {
+    drain_free(node->drain);
     server_close(node->server);
     bool ok = !node->journal.store || store_close(node->journal.store, err);
     if (node->features) {
@@ -165,7 +179,7 @@ static bool serve(struct node *node, struct error *err)
     node->server = server_new(loop);
     server_configure(node->server, &node->config.server);
     node->role_timer = timer_new(loop, announce, node);
-    loop_on_stop_signal(loop, begin_stop, node);
+    loop_on_stop_signal(loop, on_stop_signal, node);
     bool started = control_access(node, err) && start(node, err);
     if (started) {
         loop_run(loop);

@@ -97,6 +97,7 @@ static void add_node(struct cluster *cluster, int index, struct arguments settin
     process_add_argument(process, "storePathRootDir=%s/%s", options->folder, name);
     process_add_argument(process, "mappedFileSizeCommitLog=%d", SEGMENT_BYTES);
     process_add_argument(process, "enableControllerMode=true");
+    process_add_argument(process, "drainTimeout=0"); /* They all stop together. */
     /* These two count only if the user's settings turn controller mode off. */
     process_add_argument(process, "brokerId=%d", place);
     process_add_argument(process, "brokerRole=%s", place ? "SLAVE" : "SYNC_MASTER");

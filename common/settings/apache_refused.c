@@ -15,6 +15,8 @@ const struct refused_setting apache_refused_settings[] = {
     {"storeType", "default", no_rocksdb},
     {"rocksdbCQDoubleWriteEnable", "false", no_rocksdb},
     {"popConsumerKVServiceEnable", "false", no_rocksdb},
+    {"timerRocksDBEnable", "false", no_rocksdb},
+    {"transRocksDBEnable", "false", no_rocksdb},
     {"configManagerVersion", "v1", no_rocksdb},
     {"messageStorePlugIn", NULL, "store plug-ins, such as tiered storage, are not supported"},
     {"readOnlyCommitLogStorePaths", NULL, "a commitlog in several folders is not supported"},

@@ -48,6 +48,10 @@ static const char *unsupported_mode(const struct apache_broker *broker, struct b
         return "a DLedger log (enableDLegerCommitLog)";
     if (says(settings, "duplicationEnable", "true"))
         return "replication by an outside program (duplicationEnable)";
+    if (says(settings, "timerRocksDBEnable", "true"))
+        return "timers in RocksDB (timerRocksDBEnable)";
+    if (says(settings, "transRocksDBEnable", "true"))
+        return "transactions in RocksDB (transRocksDBEnable)";
     if (!apache_broker_is_4x(broker) && says(settings, "enableControllerMode", "true"))
         return "its controller mode (enableControllerMode)";
     return NULL;

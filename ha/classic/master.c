@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "common/memory.h"
+#include "common/net/tls/tls.h"
 #include "ha/classic/poller.h"
 #include "ha/classic/seed.h"
 #include "ha/classic/wire.h"
@@ -87,7 +88,13 @@ static void open_link(struct replica *replica, const struct ha_effect *effect)
     struct classic_master *master = replica->classic.master = NEW(struct classic_master);
     *master = (struct classic_master){replica, effect->link,
                                       apache_peer_new(replica->loop, effect->address)};
-    apache_peer_look(master->peer, on_first_look, master);
+    struct error why;
+    if (tls_dials()) {
+        error_set(&why, "its HA port has no TLS, and tls.enable=true forbids plain connections");
+        close_link(master, &why);
+    } else {
+        apache_peer_look(master->peer, on_first_look, master);
+    }
 }
 
 /* Nothing is known of what it has acknowledged until our log has caught up. */

@@ -14,6 +14,9 @@ enum replica_request {
     REQ_REPLICA_RECOVER = 9105,   /* term */
 };
 
+/* In any of them: the oldest version that may serve it. 1 if absent. */
+#define FIELD_OLDEST_VERSION "oldestVersion"
+
 struct replica_report {
     struct hello hello; /* Its history ends at the appended end. */
     enum ha_role role;

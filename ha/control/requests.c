@@ -1,7 +1,9 @@
 /* The requests of ha/control/report.h. */
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "common/memory.h"
+#include "ha/codec.h"
 #include "ha/driver.h"
 
 static struct hello describe_node(const struct replica *replica)
@@ -11,6 +13,7 @@ static struct hello describe_node(const struct replica *replica)
     struct log_view log = driver_log_view(replica);
     struct hello hello = {
         .segment_bytes = settings->segment_bytes,
+        .formats = settings->formats,
         .controller_mode = settings->controller_mode,
         .sync_flush = settings->sync_flush,
         .copies = status->copies,
@@ -77,9 +80,20 @@ static bool reply_if_not_running(const struct replica *replica, struct request *
     return !replica->running;
 }
 
+static bool reply_if_too_new(struct request *request)
+{
+    int64_t oldest = frame_int(&request->frame, FIELD_OLDEST_VERSION, 1);
+    if (oldest > HA_FORMAT_VERSION)
+        reply_error(request, RES_VERSION_NOT_SUPPORTED,
+                    "the request needs version %" PRId64 " of the control protocol, and this node "
+                    "speaks up to version %d",
+                    oldest, HA_FORMAT_VERSION);
+    return oldest > HA_FORMAT_VERSION;
+}
+
 static void handle_report(void *module, struct request *request)
 {
-    if (!reply_if_not_running(module, request))
+    if (!reply_if_too_new(request) && !reply_if_not_running(module, request))
         reply_with_report(module, request);
 }
 
@@ -117,7 +131,7 @@ static void run_command(struct replica *replica, struct request *request, enum h
         address = need_text(&reader, "address");
     else
         event.term = need_int(&reader, "term", 1, INT64_MAX / 2);
-    if (reply_if_bad_fields(request, &reader) || reply_if_unfit(replica, request, broker_name))
+    if (reply_if_too_new(request) || reply_if_bad_fields(request, &reader) || reply_if_unfit(replica, request, broker_name))
         return;
 
     char address_text[HA_ADDRESS_BYTES];

@@ -79,7 +79,7 @@ static void confirm_by_count(struct decider *d)
     uint64_t end = MIN_OF(own, copied);
     d->status.confirm = MAX_OF(d->status.confirm, end);
     emit_confirm(d, end, OUTCOME_CONFIRMED);
-    if (slaves_within_reach(d) < slaves)
+    if (slaves_within_reach(d) < slaves && d->now_ms >= d->lead.patient_until_ms)
         emit_confirm(d, own, OUTCOME_NO_SLAVE);
     else
         emit_confirm(d, d->lead.epoch_end, OUTCOME_NO_SLAVE);

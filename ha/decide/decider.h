@@ -19,6 +19,7 @@ struct decider_settings {
     bool sync_flush;
     bool controller_mode;
     uint32_t min_in_sync; /* Controller mode. */
+    struct record_formats formats;
 
     /* Fixed roles. */
     int64_t broker_id;        /* 0 for the configured master. */
@@ -81,6 +82,7 @@ struct decider_status {
     bool following;    /* A master has accepted this node, and streams to it. */
     bool under_apache; /* The last master that it accepted is Apache RocketMQ's. */
     int64_t broker_id; /* 0 for HA_MASTER only. */
+    int64_t handed_over_ms; /* When, as master, it was last asked to make way. 0 for never. */
     uint32_t copies;   /* That SEND_OK needs at least, while this node leads. */
     uint64_t confirm;  /* Enough copies hold the log up to here, as far as this node knows. */
     char master_address[HA_ADDRESS_BYTES]; /* For clients. Empty while unknown. */

@@ -17,6 +17,7 @@ struct message *greeting_send(struct decider *d, link_id link, enum message_kind
     memcpy(hello->cluster_name, d->settings.cluster_name, HA_NAME_BYTES);
     memcpy(hello->broker_name, d->settings.broker_name, HA_NAME_BYTES);
     hello->segment_bytes = d->settings.segment_bytes;
+    hello->formats = d->settings.formats;
     hello->controller_mode = d->settings.controller_mode;
     hello->sync_flush = d->settings.sync_flush;
     hello->copies = copies_needed(d);
@@ -58,6 +59,17 @@ void greeting_refuse(struct decider *d, link_id link, enum verdict verdict, cons
 static const char *mode_name(bool controller_mode)
 {
     return controller_mode ? "true" : "false";
+}
+
+static const char *format_mismatch(struct decider *d, const char *writer, uint64_t written,
+                                   const char *reader, uint64_t newest)
+{
+    if (written <= newest)
+        return NULL;
+    return step_text(d,
+                     "%s writes records of format %" PRIu64 ", and %s reads up to format %" PRIu64
+                     "; upgrade one release at a time",
+                     writer, written, reader, newest);
 }
 
 /* The text reads the same on either side. */
@@ -102,7 +114,10 @@ enum verdict greeting_check(struct decider *d, const struct hello *peer, const c
         *text = step_text(d, "the epoch table of %s is out of order", there);
         return VERDICT_PROTOCOL;
     }
-    return VERDICT_OK;
+    *text = format_mismatch(d, there, peer->formats.written, here, own->formats.newest);
+    if (!*text && !peer->apache)
+        *text = format_mismatch(d, here, own->formats.written, there, peer->formats.newest);
+    return *text ? VERDICT_PROTOCOL : VERDICT_OK;
 }
 
 /* Two masters that drew the same numbers outrank each other: neither may cut the other's log. */

@@ -95,7 +95,7 @@ static bool read_format(const msgpack_object *map, struct error *err)
     uint64_t format = 0;
     if (!read_number(map, "format", 1, &format, err))
         return false;
-    return format <= FORMAT_VERSION ||
+    return packed_check_format(map, "format", FORMAT_VERSION, err) ||
            error_set(err, "its format is %" PRIu64 ", and this release reads up to %d", format,
                      FORMAT_VERSION);
 }

@@ -82,6 +82,7 @@ struct leadership {
     bool lossy;
     uint64_t epoch_end;
     int64_t opened_ms;
+    int64_t patient_until_ms; /* Fixed roles: until then sends wait for slaves that are absent. */
     uint64_t awaited[HA_MAX_MEMBERS];   /* Members that have not yet connected in this epoch. */
     struct wait_mark disk;              /* Appended then, and the next thing to become durable. */
     struct wait_mark marks[WAIT_MARKS]; /* Fixed roles: when the log reached each end. */

@@ -15,11 +15,19 @@
 
 #define HA_NAME_BYTES 128
 
+/* Of our own records in the log. A release reads every format up to its newest, and writes one that
+ * the release before it reads. */
+struct record_formats {
+    uint64_t written;
+    uint64_t newest;
+};
+
 /* A node's description of itself. */
 struct hello {
     char cluster_name[HA_NAME_BYTES];
     char broker_name[HA_NAME_BYTES];
     uint64_t segment_bytes;
+    struct record_formats formats;
     bool controller_mode;
     bool sync_flush;
     uint32_t copies; /* That SEND_OK needs. */

@@ -5,6 +5,8 @@
 #define DRAIN_MS 1000
 #define HAND_OVER_MS 2000
 #define RECOVER_MS 10000
+/* For the fenced replicas to find the promoted one. */
+#define REJOIN_MS 1500
 
 static void report(struct decider *d, bool ok, const char *text)
 {
@@ -92,6 +94,8 @@ void order_accept(struct decider *d, const struct ha_event *event)
         report(d, false, why);
         return;
     }
+    if (d->status.role == HA_MASTER)
+        d->status.handed_over_ms = d->now_ms;
     struct order *order = &d->order;
     *order = (struct order){.term = (uint64_t)event->term};
     copy_address(order->address, event->address);
@@ -163,6 +167,7 @@ static void advance_promotion(struct decider *d)
     } else if (!order->address[0] || following_has_copied(d)) {
         order->begun = true;
         leading_begin(d, (struct epoch){order->term, 1, draw_id(d)}, false);
+        d->lead.patient_until_ms = d->now_ms + REJOIN_MS;
     }
 }
 

@@ -23,10 +23,11 @@ static bool take_greeting(struct link *link, struct bytes input, size_t *used, s
 {
     if (input.size < WIRE_GREETING_BYTES)
         return true;
-    bool ok = wire_check_greeting(input.data, err);
+    int version = 0;
+    bool ok = wire_check_greeting(input.data, link->dialled, &version, err);
     /* A release with another version gets our greeting too, so that it can name the mismatch. */
     if (!link->dialled && (ok || err->system_code == EPROTONOSUPPORT))
-        wire_put_greeting(connection_output(link->connection));
+        wire_put_greeting(connection_output(link->connection), version);
     if (!ok)
         return false;
     link->greeted = true;
@@ -155,7 +156,7 @@ struct link *link_dial(struct loop *loop, link_id id, const char *address,
     link->dialled = true;
     snprintf(link->address, sizeof link->address, "%s", address);
     link->connection = connection_dial(loop, address, DIAL_TIMEOUT_MS, &connection_events, link);
-    wire_put_greeting(connection_output(link->connection));
+    wire_put_greeting(connection_output(link->connection), WIRE_NEWEST_VERSION);
     return link;
 }
 

@@ -7,21 +7,24 @@
 
 #define GREETING BYTES("GANTRY")
 
-void wire_put_greeting(struct buffer *out)
+void wire_put_greeting(struct buffer *out, int version)
 {
     buffer_add(out, GREETING);
-    buffer_add_byte(out, WIRE_VERSION);
+    buffer_add_byte(out, (uint8_t)version);
 }
 
-bool wire_check_greeting(const uint8_t *data, struct error *err)
+bool wire_check_greeting(const uint8_t *data, bool is_answer, int *version, struct error *err)
 {
     if (!bytes_start_with((struct bytes){data, WIRE_GREETING_BYTES}, GREETING))
         return error_set(err, "it does not speak GantryMQ's replication protocol");
-    int version = data[GREETING.size];
-    if (version == WIRE_VERSION)
+    int theirs = data[GREETING.size];
+    *version = theirs < WIRE_OLDEST_VERSION ? WIRE_OLDEST_VERSION : MIN_OF(theirs, WIRE_NEWEST_VERSION);
+    if (*version == theirs || (*version < theirs && !is_answer))
         return true;
-    error_set(err, "it speaks version %d of the replication protocol, and this node version %d",
-              version, WIRE_VERSION);
+    error_set(err,
+              "it speaks version %d of the replication protocol and none %s, and this node %d to %d",
+              theirs, theirs < *version ? "newer" : "older", WIRE_OLDEST_VERSION,
+              WIRE_NEWEST_VERSION);
     err->system_code = EPROTONOSUPPORT;
     return false;
 }

@@ -1,7 +1,8 @@
 /* ha/stream/wire.h: the bytes on the HA port.
  *
  * The dialler sends the greeting and nothing more until the other side has sent its own. Apache
- * RocketMQ's HA port takes any 8 bytes for an acknowledgement, and the greeting has only 7.
+ * RocketMQ's HA port takes any 8 bytes for an acknowledgement, and the greeting has only 7. Its last
+ * byte is the dialler's newest version, and in the answer the newest that both speak.
  *
  * Then come frames, big-endian:
  *   u32 kind | u32 payload size | u64 term | u64 starts | u64 epoch id | u64 offset | u64 extra
@@ -12,7 +13,8 @@
 #include "common/pack.h"
 #include "ha/decide/message.h"
 
-#define WIRE_VERSION 1
+#define WIRE_OLDEST_VERSION 1
+#define WIRE_NEWEST_VERSION 1
 #define WIRE_GREETING_BYTES 7
 #define WIRE_HEADER_BYTES 48
 #define WIRE_MAX_ADMISSION_BYTES 512
@@ -39,9 +41,10 @@ struct wire_header {
     uint64_t extra;
 };
 
-void wire_put_greeting(struct buffer *out);
-/* data holds WIRE_GREETING_BYTES. Fails with system_code EPROTONOSUPPORT for another version. */
-bool wire_check_greeting(const uint8_t *data, struct error *err);
+void wire_put_greeting(struct buffer *out, int version);
+/* data holds the other side's WIRE_GREETING_BYTES. Sets the version to speak. If there is none it
+ * fails with system_code EPROTONOSUPPORT, and sets the nearest of ours. */
+bool wire_check_greeting(const uint8_t *data, bool is_answer, int *version, struct error *err);
 
 void wire_put_header(struct buffer *out, const struct wire_header *header);
 /* data holds WIRE_HEADER_BYTES. Refuses an unknown kind, and a size that the kind cannot have. */

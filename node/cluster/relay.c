@@ -27,6 +27,8 @@ struct relay {
     const struct journal *journal;
     struct server *server;
     bool forwards;
+    int64_t courtesy_ms;
+    bool has_taken_sends;
     bool stopped;
     struct client *master;
     struct errand_list held; /* In order of arrival, which sends must keep. */
@@ -172,25 +174,43 @@ static void take(struct relay *relay, struct request *request)
         hold(errand);
 }
 
+bool relay_owes_producers(const struct relay *relay)
+{
+    return relay->has_taken_sends && relay->courtesy_ms > 0;
+}
+
+int64_t relay_courtesy_left_ms(const struct relay *relay)
+{
+    int64_t since_ms = replica_handed_over_ms(relay->journal->replica);
+    return since_ms ? since_ms + relay->courtesy_ms - steady_ms() : 0;
+}
+
+static bool may_forward(const struct relay *relay, unsigned flags)
+{
+    return relay->forwards || flags & REQUEST_ALWAYS_FORWARDED || relay_courtesy_left_ms(relay) > 0;
+}
+
 static bool gate(void *arg, struct request *request)
 {
     struct relay *relay = arg;
     unsigned flags = request->type->flags;
     bool needs_master = flags & REQUEST_MASTER_ONLY;
-    bool forwards = relay->forwards || flags & REQUEST_ALWAYS_FORWARDED;
     if (relay->stopped) {
         turn_away(relay, request);
         return false;
     }
     if (tls_demands_members() && was_forwarded(request) && reply_unless_member(request))
         return false;
-    if (!needs_master && !(flags & REQUEST_MASTER_FIRST && forwards && relay->master))
+    if (!needs_master && !(flags & REQUEST_MASTER_FIRST && relay->master && may_forward(relay, flags)))
         return true;
-    if (relay->forwards ? is_ready_master(relay, request) && TAILQ_EMPTY(&relay->held)
-                        : journal_is_master(relay->journal))
+    if (is_ready_master(relay, request) && TAILQ_EMPTY(&relay->held)) {
+        relay->has_taken_sends |= request->type->needs == NEEDS_PUB;
+        return true;
+    }
+    if (!may_forward(relay, 0) && journal_is_master(relay->journal))
         return true;
 
-    if (!forwards || (relay->master && was_forwarded(request)))
+    if (!may_forward(relay, flags) || (relay->master && was_forwarded(request)))
         turn_away(relay, request);
     else if (request->frame.field_count > FRAME_MAX_FIELDS - FORWARDING_FIELDS)
         reply_error(request, RES_INVALID_PARAMETER,
@@ -231,12 +251,13 @@ static void store_changed(void *arg, enum store_event event)
         push_back(arg);
 }
 
-struct relay *relay_new(const struct journal *journal, struct server *server, bool forwards)
+struct relay *relay_new(const struct journal *journal, struct server *server, bool forwards, int64_t courtesy_ms)
 {
     struct relay *relay = NEW(struct relay);
     relay->journal = journal;
     relay->server = server;
     relay->forwards = forwards;
+    relay->courtesy_ms = courtesy_ms;
     relay->retry_timer = timer_new(journal->loop, release_held, relay);
     TAILQ_INIT(&relay->held);
     server_add_gate(server, gate, relay);

@@ -1,8 +1,9 @@
 /* node/cluster/relay.h: the gate for requests that only a master may serve.
  *
  * Stock clients learn of a new master only every 30 s. So with forwarding on, any other node passes
- * such a request to the master, one hop, and holds it through a short election. With it off, or
- * once the hold runs out, the answer is RES_SERVICE_NOT_AVAILABLE. The relay also pushes back on
+ * such a request to the master, one hop, and holds it through a short election. With it off it does
+ * so only for courtesy_ms after it has handed over. Otherwise, or once the hold runs out, the answer
+ * is RES_SERVICE_NOT_AVAILABLE. The relay also pushes back on
  * senders while the store or the relay itself is full. */
 #pragma once
 
@@ -14,7 +15,12 @@
 
 struct relay;
 
-struct relay *relay_new(const struct journal *journal, struct server *server, bool forwards);
+struct relay *relay_new(const struct journal *journal, struct server *server, bool forwards,
+                        int64_t courtesy_ms);
+/* Whether this node has taken sends as master, and has a courtesy to extend to their senders. */
+bool relay_owes_producers(const struct relay *relay);
+/* What is left of courtesy_ms since this node last handed over. */
+int64_t relay_courtesy_left_ms(const struct relay *relay);
 /* Whether some forwarded or held request has no answer yet, long polls aside. */
 bool relay_is_busy(const struct relay *relay);
 /* Refuses what is held, and every request from now on. */

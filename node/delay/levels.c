@@ -215,9 +215,8 @@ static bool take_progress(struct levels *levels, struct bytes body, struct error
     msgpack_unpacked unpacked;
     if (!unpack(body, &unpacked, err))
         return false;
-    int64_t version = packed_int_field(&unpacked.data, "v", 0);
-    const msgpack_object *next =
-        version == FORMAT_VERSION ? packed_field(&unpacked.data, "next") : NULL;
+    bool readable = packed_check_format(&unpacked.data, "v", FORMAT_VERSION, err);
+    const msgpack_object *next = readable ? packed_field(&unpacked.data, "next") : NULL;
     for (size_t i = 0; i + 1 < packed_count(next); i += 2) {
         int64_t number = packed_int(packed_item(next, i), 0);
         if (number < 1 || number > DELAY_LEVELS_MAX)
@@ -229,8 +228,7 @@ static bool take_progress(struct levels *levels, struct bytes body, struct error
     int64_t imported = packed_int_field(&unpacked.data, "imported", 0);
     levels->imported_fingerprint = imported ? imported : levels->imported_fingerprint;
     msgpack_unpacked_destroy(&unpacked);
-    return version == FORMAT_VERSION ||
-           error_set(err, "format version %" PRId64 " is not one that this release reads", version);
+    return readable;
 }
 
 static void apply(void *module, const struct record *record)

@@ -29,10 +29,11 @@ static bool topic_drop_decode(const struct record *record, struct bytes *topic, 
     if (!unpack(record->body, &unpacked, err))
         return true;
     int64_t version = packed_int_field(&unpacked.data, "version", 0);
-    if (version == TOPIC_DROP_VERSION)
+    bool readable = packed_check_format(&unpacked.data, "version", TOPIC_DROP_VERSION, err);
+    if (readable)
         *topic = packed_bytes_field(&unpacked.data, "topic");
     msgpack_unpacked_destroy(&unpacked);
-    return version <= TOPIC_DROP_VERSION ||
+    return readable || version <= TOPIC_DROP_VERSION ||
            error_set(err,
                      "the topic drop at offset %" PRIu64 " has version %" PRId64
                      ", and this release reads %d",

@@ -26,7 +26,11 @@ static const struct {
 } unreadable_formats[] = {
     {".", "dledger-", "a DLedger log"},
     {"consumequeue", "MANIFEST-0", "consume queues in RocksDB"},
+    {"consumequeue_rocksdb", "MANIFEST-0", "consume queues in RocksDB"},
     {"batchconsumequeue", "", "batch consume queues"},
+    {"consumequeue/RMQ_SYS_ROCKSDB_TRANS_HALF_TOPIC", "", "transactions in RocksDB"},
+    {"compaction/compactionLog", "", "compacted topics"},
+    {"config", "tieredStoreMetadata", "messages in tiered storage"},
     {"kvStore", "MANIFEST-0", "POP state in RocksDB"},
     {"config/rdb", "MANIFEST-0", "metadata in RocksDB"},
     {"config/metadata", "MANIFEST-0", "metadata in RocksDB"},

@@ -131,3 +131,32 @@ def test_a_store_goes_back_and_forth_between_apache_and_us(cluster, version):
         ledger.add(client)
         ledger.check(client)
         broker.stop(timeout=120)
+
+
+def fingerprint(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path: (path.stat().st_mtime_ns, zlib.crc32(path.read_bytes())) for path in files}
+
+
+@pytest.mark.long
+@pytest.mark.jvm
+@pytest.mark.parametrize("named", ["DLedger", "RocksDB"])
+def test_a_real_store_of_another_kind_is_refused_by_name_and_untouched(cluster, named):
+    settings = {"storeType": "defaultRocksDB"}
+    if named == "DLedger":
+        settings = {"enableDLegerCommitLog": True, "dLegerGroup": "g", "dLegerSelfId": "n0"}
+        settings["dLegerPeers"] = f"n0-127.0.0.1:{cluster.port()}"
+    apache = cluster.apache_broker(maxMessageSize=65536, **settings)
+    wait_until(lambda: apache.client.send("T", b"theirs"), "a send", timeout=90, interval=0.5)
+    follower = cluster.node(brokerRole="SLAVE", brokerId=5)
+    if named == "DLedger":
+        follower.wait_for_log("it uses a DLedger log", timeout=90)
+    else:  # Only its queues are in RocksDB, and a slave builds its own.
+        wait_until(lambda: follower.client.pull("T").bodies == [b"theirs"], "the copy")
+    apache.stop(timeout=120)
+
+    before = fingerprint(apache.store)
+    ours = cluster.node(start=False, storePathRootDir=apache.store).start(wait=False)
+    assert ours.wait() == 1
+    assert named in ours.log() and "nothing was changed" in ours.log()
+    assert fingerprint(apache.store) == before

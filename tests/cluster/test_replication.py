@@ -219,7 +219,6 @@ def test_a_port_that_does_not_greet_gets_too_few_bytes_for_an_apache_acknowledge
     [
         (b"GET / HTTP", "does not speak"),
         (bytes(8), "refused a classic slave .* list no Apache RocketMQ slave"),
-        (b"GANTRY\x02", "version 2 of the replication protocol"),
         (b"GANTRY\x01" + b"\xff" * 48, "unknown kind"),
     ],
 )

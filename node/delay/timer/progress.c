@@ -1,7 +1,5 @@
 #include "node/delay/timer/progress.h"
 
-#include <inttypes.h>
-
 #include "common/memory.h"
 #include "common/pack.h"
 
@@ -93,10 +91,9 @@ bool timer_progress_merge_written(struct timer_progress *progress, struct bytes 
     msgpack_unpacked unpacked;
     if (!unpack(written, &unpacked, err))
         return false;
-    int64_t version = packed_int_field(&unpacked.data, "v", 0);
-    if (version == FORMAT_VERSION)
+    bool readable = packed_check_format(&unpacked.data, "v", FORMAT_VERSION, err);
+    if (readable)
         merge_map(progress, &unpacked.data);
     msgpack_unpacked_destroy(&unpacked);
-    return version == FORMAT_VERSION ||
-           error_set(err, "format version %" PRId64 " is not one that this release reads", version);
+    return readable;
 }

@@ -132,6 +132,7 @@ class Node(Server):
             "brokerName": "broker-a",
             "brokerIP1": "127.0.0.1",
             "brokerIP2": "127.0.0.1",
+            "drainTimeout": 0,
             "storePathRootDir": self.store,
         }
 

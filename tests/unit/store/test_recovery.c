@@ -248,6 +248,12 @@ static void stores_in_other_formats_are_refused_by_name_and_untouched(void **sta
     static const char *const cases[][2] = {
         {"dledger-n0", "DLedger"},
         {"consumequeue", "consume queues in RocksDB"},
+        {"consumequeue_rocksdb", "consume queues in RocksDB"},
+        {"consumequeue/RMQ_SYS_ROCKSDB_TRANS_HALF_TOPIC", "transactions in RocksDB"},
+        {"batchconsumequeue", "batch consume queues"},
+        {"compaction/compactionLog", "compacted topics"},
+        {"config/tieredStoreMetadata.json", "tiered storage"},
+        {"kvStore", "POP state in RocksDB"},
         {"config/rdb", "metadata in RocksDB"},
     };
     struct loop *loop = ((struct rig *)*state)->loop;
