@@ -4,6 +4,7 @@
 #include <libdeflate.h>
 #include <stdio.h>
 
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "ha/codec.h"
@@ -12,6 +13,7 @@
 
 #define FIRST_SPARE_ID 1000000
 #define SPARE_IDS 9000000
+#define ROUTE_GRACE_MS 2500
 
 struct watcher {
     callback changed;
@@ -265,6 +267,16 @@ void replica_hand_over(struct replica *replica)
 int64_t replica_handed_over_ms(const struct replica *replica)
 {
     return replica->status->handed_over_ms;
+}
+
+/* On fixed roles a route would have no master until the successor registers, and a client that
+ * asked just then would fail its send. This node holds and forwards sends meanwhile. */
+int64_t replica_route_grace_ms(const struct replica *replica)
+{
+    int64_t since_ms = replica->status->handed_over_ms;
+    if (!since_ms || replica->settings->controller_mode || replica_role(replica) == ROLE_MASTER)
+        return 0;
+    return since_ms + MIN_OF(replica->settings->drain_ms, ROUTE_GRACE_MS) - steady_ms();
 }
 
 void replica_watch(struct replica *replica, callback changed, void *arg)

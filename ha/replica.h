@@ -57,6 +57,8 @@ bool replica_may_append(const struct replica *replica, struct error *why);
 void replica_hand_over(struct replica *replica);
 /* By steady_ms, when this node as master was last asked to make way. 0 for never. */
 int64_t replica_handed_over_ms(const struct replica *replica);
+/* How much longer the nameservers should not be told that it has made way. */
+int64_t replica_route_grace_ms(const struct replica *replica);
 /* Runs after the role, the master or replica_may_append changed. */
 void replica_watch(struct replica *replica, callback changed, void *arg);
 /* Whether the master that it follows, or last followed, is Apache RocketMQ's. */

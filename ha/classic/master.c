@@ -50,7 +50,9 @@ static void close_link(struct classic_master *master, const struct error *why)
 
 static void on_failed(void *arg, const struct error *why)
 {
-    close_link(arg, why);
+    struct classic_master *master = arg;
+    master->replica->classic.group.copies = 0;
+    close_link(master, why);
 }
 
 /* False if the link has closed meanwhile. */
@@ -97,12 +99,15 @@ static void open_link(struct replica *replica, const struct ha_effect *effect)
     }
 }
 
-/* Nothing is known of what it has acknowledged until our log has caught up. */
-static void note_master(const struct classic_master *master)
+/* Nothing is known of what a master has acknowledged until our log has caught up with it. */
+static void note_master(struct classic_master *master, bool keeps_log)
 {
+    const struct hello *hello = &apache_peer_broker(master->peer)->hello;
     struct apache_group *group = &master->replica->classic.group;
-    *group = (struct apache_group){0};
-    memcpy(group->master, apache_peer_broker(master->peer)->hello.member.address, HA_ADDRESS_BYTES);
+    if (!keeps_log || strcmp(group->master, hello->member.address) != 0)
+        *group = (struct apache_group){0};
+    master->earlier_copies = group->copies = MIN_OF(group->copies, hello->copies);
+    memcpy(group->master, hello->member.address, HA_ADDRESS_BYTES);
 }
 
 static void on_matched(void *arg, const struct error *err)
@@ -138,7 +143,7 @@ static void start_job(struct classic_master *master, const struct ha_effect *eff
 {
     static const struct seed_events seed_events = {on_life, on_seed};
     struct store *store = master->replica->store;
-    note_master(master);
+    note_master(master, effect->kind == DO_COMPARE);
     master->owes_job = true;
     master->quarantines = effect->quarantine;
     if (effect->kind == DO_COMPARE)
@@ -186,7 +191,7 @@ static bool take_data(struct classic_master *master, uint64_t offset, struct byt
 static bool take_piece(struct classic_master *master, uint64_t offset, struct bytes data)
 {
     if (data.size == 0)
-        return true;
+        return master->stream.left > 0 || tell_decider(master, (struct message){.kind = MSG_PING});
     bool lacked_first_byte = master->lacks_first_byte;
     master->lacks_first_byte = false;
     return (!lacked_first_byte || take_data(master, 0, BYTES("\0"))) &&
@@ -205,7 +210,7 @@ static size_t on_received(void *arg, uint8_t *bytes, size_t size)
             close_link(master, &err);
             break;
         }
-        if (!take_piece(master, offset, data))
+        if (rest.size != before && !take_piece(master, offset, data))
             break;
     }
     return size - rest.size;
@@ -232,7 +237,7 @@ static void start_stream(struct classic_master *master, uint64_t offset)
     struct replica *replica = master->replica;
     const struct apache_broker *broker = apache_peer_broker(master->peer);
     const char *given = replica->settings->master_ha_address;
-    note_master(master);
+    note_master(master, true);
     master->connection =
         connection_dial(replica->loop, *given ? given : broker->hello.member.ha_address,
                         DIAL_TIMEOUT_MS, &connection_events, master);

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "common/clock.h"
+#include "common/log.h"
 #include "common/memory.h"
 #include "common/remoting/codes.h"
 
@@ -10,6 +11,7 @@
 /* However large the documents are, the master spends a fifth of its time on them at most. */
 #define REST_FACTOR 4
 #define WAIT_MS 20
+#define MAX_FAILURES 60
 
 static const struct document {
     int code;
@@ -34,6 +36,7 @@ struct poller {
     struct timer *timer;
     size_t next; /* In documents. */
     int64_t began_ms;
+    int failures; /* In a row. */
 
     /* The oldest round that waits for the log. Later ones fetch no progress meanwhile. */
     bool is_holding;
@@ -59,13 +62,27 @@ static void release_if_caught_up(void *arg)
     poller->events->caught_up(poller->arg, &poller->held_master);
 }
 
+/* The master may be waiting for our copy, so the stream outlasts a few bad rounds. */
+static void fail_round(struct poller *poller, const struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(documents) && !poller->is_holding; i++)
+        buffer_free(&poller->held[i]);
+    if (poller->failures++ == 0)
+        log_warn("cannot poll the Apache RocketMQ master: %s", err->text);
+    if (poller->failures < MAX_FAILURES)
+        timer_once(poller->timer, PERIOD_MS);
+    else
+        poller->events->failed(poller->arg, err);
+}
+
 static void on_looked(void *arg, const struct error *err)
 {
     struct poller *poller = arg;
     if (err) {
-        poller->events->failed(poller->arg, err);
+        fail_round(poller, err);
         return;
     }
+    poller->failures = 0;
     struct apache_broker master = *apache_peer_broker(poller->peer);
     if (!poller->is_holding) {
         poller->is_holding = true;
@@ -87,7 +104,7 @@ static void on_document(void *arg, struct bytes body, const struct error *err)
     if (err && !(document->is_optional && err->system_code == EPROTO)) {
         struct error why = *err;
         error_context(&why, "cannot fetch its %s", document->name);
-        poller->events->failed(poller->arg, &why);
+        fail_round(poller, &why);
         return;
     }
     if (document->is_progress)

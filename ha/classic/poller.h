@@ -16,7 +16,7 @@ struct poller_events {
     /* Our log holds all that the master's did when it said this. */
     void (*caught_up)(void *arg, const struct apache_broker *master);
     void (*looked)(void *arg, const struct apache_broker *master);
-    store_done failed;
+    store_done failed; /* For a minute on end. */
 };
 
 struct poller *poller_start(struct loop *loop, struct store *store,

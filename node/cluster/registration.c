@@ -41,6 +41,7 @@ struct registration {
     int64_t started_ms;
     int64_t told_id;
     int64_t told_term;
+    struct timer *grace_timer;
     struct task task;
     STAILQ_HEAD(, wait) waits;
 };
@@ -198,6 +199,11 @@ static void role_changed(void *arg)
     if (replica_broker_id(replica) == registration->told_id &&
         replica_term(replica) == registration->told_term)
         return;
+    int64_t grace_ms = replica_route_grace_ms(replica);
+    if (grace_ms > 0) {
+        timer_once(registration->grace_timer, grace_ms);
+        return;
+    }
     registration->told_id = replica_broker_id(replica);
     registration->told_term = replica_term(replica);
     registration_refresh(registration);
@@ -212,6 +218,7 @@ struct registration *registration_new(const struct metadata *metadata,
     registration->started_ms = wall_ms();
     registration->told_id = -1;
     registration->task = (struct task){.run = advance, .arg = registration};
+    registration->grace_timer = timer_new(metadata->journal->loop, role_changed, registration);
     STAILQ_INIT(&registration->waits);
     topics_watch(metadata->topics, topic_changed, registration);
     replica_watch(metadata->journal->replica, role_changed, registration);
@@ -254,6 +261,7 @@ void registration_free(struct registration *registration)
 {
     registration_stop(registration);
     loop_cancel(registration->metadata->journal->loop, &registration->task);
+    timer_free(registration->grace_timer);
     free(registration->links);
     free(registration);
 }

@@ -3,30 +3,16 @@
 import signal
 import socket
 import struct
-from concurrent.futures import ThreadPoolExecutor
 
 import msgpack
 import pytest
-from harness import Response, holds_for, wait_until
+from harness import GANTRY, Response, holds_for, wait_until
 from harness.drivers import JAVA_5
 from harness.groups import bodies, controlled_group, wait_settled
 
 DEFAULT_DRAIN = {"drainTimeout": None}
 REPORT, HELLO, WELCOME, REFUSE = 9101, 1, 2, 3
 HEADER = struct.Struct(">IIQQQQQ")
-
-
-def roll(cluster, nodes, promotes):
-    """The slaves first, then the master."""
-    master, *slaves = nodes
-    for slave in slaves:
-        slave.restart()
-        wait_settled(cluster, nodes)
-    if promotes:
-        cluster.cli("promote", slaves[0].address)
-    master.stop(timeout=90)
-    master.start()
-    return wait_settled(cluster, nodes)
 
 
 @pytest.mark.jvm
@@ -40,16 +26,25 @@ def test_a_rolling_restart_fails_no_send_of_a_default_java_client(cluster):
         nodes[0].client.create_topic(topic)
         wait_settled(cluster, nodes)
         runs[topic] = driver.start("SteadySends", topic=topic)
-        runs[topic].wait_for("progress", 2)
+    # On a loaded machine the first sends can time out while the JVM warms up.
+    before = {topic: run.wait_for("progress", 5)[-1]["failures"] for topic, run in runs.items()}
 
-    with ThreadPoolExecutor() as pool:
-        rolls = {t: pool.submit(roll, cluster, nodes, t == "Fixed") for t, nodes in groups.items()}
+    for nodes in groups.values():
+        for slave in nodes[1:]:
+            slave.restart()
+            wait_settled(cluster, nodes)
+    cluster.cli("promote", groups["Fixed"][1].address)
+    for nodes in groups.values():  # Both at once, as each takes 35 s.
+        nodes[0].popen.send_signal(signal.SIGTERM)
+    for nodes in groups.values():
+        assert nodes[0].wait(timeout=90) == 0
     for topic, run in runs.items():
-        master = rolls[topic].result()
+        groups[topic][0].start()
+        master = wait_settled(cluster, groups[topic])
         assert master is not groups[topic][0]
         run.wait_for("progress", len(run.events("progress")) + 2)
         [summary] = run.stop().events("summary")
-        assert (summary["failures"], summary["lastError"]) == (0, "")
+        assert summary["failures"] == before[topic], summary["lastError"]
         stored = [bodies(master, topic, queue) for queue in range(4)]
         for _, queue, offset, body in summary["acknowledged"]:
             assert stored[queue][offset] == body.encode()
@@ -81,13 +76,17 @@ def test_a_master_with_nobody_to_forward_to_stops_at_once(cluster):
 
 def test_on_fixed_roles_a_former_master_forwards_only_for_a_while(cluster):
     old, new = cluster.group(drainTimeout=4000)
-    cluster.cli("promote", new.address)
+    promotion = cluster.spawn("promote", [GANTRY, "promote", "-n", cluster.namesrv, new.address])
+    while promotion.running:
+        assert 0 in cluster.nameservers[0].members()
+    assert promotion.wait() == 0
     assert old.client.send("T", b"forwarded").queue_offset == 0
     wait_until(
         lambda: old.client.try_send("T", b"late").code == Response.SERVICE_NOT_AVAILABLE,
         "the forwarding to end",
         interval=0.2,
     )
+    wait_until(lambda: cluster.nameservers[0].members() == {0: new.address, 1: old.address})
 
 
 def read_exactly(link, size):

@@ -38,7 +38,7 @@ public final class SteadySends implements Scenario {
                 int queue = result.getMessageQueue().getQueueId();
                 acknowledged.add(List.of(endedMs, queue, result.getQueueOffset(), body));
                 if (endedMs - reportedMs >= PROGRESS_MS) {
-                    context.emit("progress", "startedMs", startedMs);
+                    context.emit("progress", "startedMs", startedMs, "failures", failures);
                     reportedMs = endedMs;
                 }
             } else {
