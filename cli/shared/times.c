@@ -12,7 +12,7 @@
 #define LEAST_UNIX_MS 100000000000
 
 static const struct {
-    char letter;
+    uint8_t letter;
     int64_t ms;
 } units[] = {{'d', 86400000}, {'h', 3600000}, {'m', 60000}, {'s', 1000}};
 

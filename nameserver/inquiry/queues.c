@@ -266,6 +266,7 @@ static bool plan_reset(struct asker asker, const struct group_list *route,
 bool reset_offsets(struct asker asker, const struct group_list *route, const struct reset *reset,
                    struct queue_list *out, struct error *err)
 {
+    INVARIANT(reset->topic);
     if (!check_consumer_group(asker, route, reset->group, err) ||
         !plan_reset(asker, route, reset, out, err))
         return false;
