@@ -140,7 +140,8 @@ bool packed_hello(const msgpack_object *map, struct hello *hello, struct error *
         return error_set(err, "it does not describe the node");
     *hello = (struct hello){
         .segment_bytes = packed_unsigned_field(map, "segment_bytes"),
-        .formats = {MAX_OF(1, packed_unsigned_field(map, "writes_format")), MAX_OF(1, packed_unsigned_field(map, "reads_format"))},
+        .formats = {MAX_OF(1, packed_unsigned_field(map, "writes_format")),
+                    MAX_OF(1, packed_unsigned_field(map, "reads_format"))},
         .controller_mode = packed_bool_field(map, "controller_mode", false),
         .sync_flush = packed_bool_field(map, "sync_flush", false),
         .copies = (uint32_t)packed_unsigned_field(map, "copies"),

@@ -131,7 +131,8 @@ static void run_command(struct replica *replica, struct request *request, enum h
         address = need_text(&reader, "address");
     else
         event.term = need_int(&reader, "term", 1, INT64_MAX / 2);
-    if (reply_if_too_new(request) || reply_if_bad_fields(request, &reader) || reply_if_unfit(replica, request, broker_name))
+    if (reply_if_too_new(request) || reply_if_bad_fields(request, &reader) ||
+        reply_if_unfit(replica, request, broker_name))
         return;
 
     char address_text[HA_ADDRESS_BYTES];

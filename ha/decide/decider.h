@@ -79,12 +79,12 @@ struct follower_status {
 struct decider_status {
     enum ha_role role;
     bool may_append;
-    bool following;    /* A master has accepted this node, and streams to it. */
-    bool under_apache; /* The last master that it accepted is Apache RocketMQ's. */
-    int64_t broker_id; /* 0 for HA_MASTER only. */
+    bool following;         /* A master has accepted this node, and streams to it. */
+    bool under_apache;      /* The last master that it accepted is Apache RocketMQ's. */
+    int64_t broker_id;      /* 0 for HA_MASTER only. */
     int64_t handed_over_ms; /* When, as master, it was last asked to make way. 0 for never. */
-    uint32_t copies;   /* That SEND_OK needs at least, while this node leads. */
-    uint64_t confirm;  /* Enough copies hold the log up to here, as far as this node knows. */
+    uint32_t copies;        /* That SEND_OK needs at least, while this node leads. */
+    uint64_t confirm;       /* Enough copies hold the log up to here, as far as this node knows. */
     char master_address[HA_ADDRESS_BYTES]; /* For clients. Empty while unknown. */
     char why[320];                         /* Why may_append is false. */
     struct saved_state saved;              /* saved.promised.term is the term to register with. */

@@ -18,13 +18,13 @@ bool wire_check_greeting(const uint8_t *data, bool is_answer, int *version, stru
     if (!bytes_start_with((struct bytes){data, WIRE_GREETING_BYTES}, GREETING))
         return error_set(err, "it does not speak GantryMQ's replication protocol");
     int theirs = data[GREETING.size];
-    *version = theirs < WIRE_OLDEST_VERSION ? WIRE_OLDEST_VERSION : MIN_OF(theirs, WIRE_NEWEST_VERSION);
+    *version =
+        theirs < WIRE_OLDEST_VERSION ? WIRE_OLDEST_VERSION : MIN_OF(theirs, WIRE_NEWEST_VERSION);
     if (*version == theirs || (*version < theirs && !is_answer))
         return true;
-    error_set(err,
-              "it speaks version %d of the replication protocol and none %s, and this node %d to %d",
-              theirs, theirs < *version ? "newer" : "older", WIRE_OLDEST_VERSION,
-              WIRE_NEWEST_VERSION);
+    error_set(
+        err, "it speaks version %d of the replication protocol and none %s, and this node %d to %d",
+        theirs, theirs < *version ? "newer" : "older", WIRE_OLDEST_VERSION, WIRE_NEWEST_VERSION);
     err->system_code = EPROTONOSUPPORT;
     return false;
 }

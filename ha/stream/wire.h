@@ -1,8 +1,8 @@
 /* ha/stream/wire.h: the bytes on the HA port.
  *
  * The dialler sends the greeting and nothing more until the other side has sent its own. Apache
- * RocketMQ's HA port takes any 8 bytes for an acknowledgement, and the greeting has only 7. Its last
- * byte is the dialler's newest version, and in the answer the newest that both speak.
+ * RocketMQ's HA port takes any 8 bytes for an acknowledgement, and the greeting has only 7. Its
+ * last byte is the dialler's newest version, and in the answer the newest that both speak.
  *
  * Then come frames, big-endian:
  *   u32 kind | u32 payload size | u64 term | u64 starts | u64 epoch id | u64 offset | u64 extra

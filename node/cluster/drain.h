@@ -7,7 +7,8 @@
 
 struct drain;
 
-/* NULL if no producer can depend on this node. Otherwise done runs once, unless it is freed first. */
+/* NULL if no producer can depend on this node. Otherwise done runs once, unless it is freed first.
+ */
 struct drain *drain_start(const struct journal *journal, const struct relay *relay, callback done,
                           void *arg);
 /* Takes NULL too. */

@@ -201,7 +201,8 @@ static bool gate(void *arg, struct request *request)
     }
     if (tls_demands_members() && was_forwarded(request) && reply_unless_member(request))
         return false;
-    if (!needs_master && !(flags & REQUEST_MASTER_FIRST && relay->master && may_forward(relay, flags)))
+    if (!needs_master &&
+        !(flags & REQUEST_MASTER_FIRST && relay->master && may_forward(relay, flags)))
         return true;
     if (is_ready_master(relay, request) && TAILQ_EMPTY(&relay->held)) {
         relay->has_taken_sends |= request->type->needs == NEEDS_PUB;
@@ -251,7 +252,8 @@ static void store_changed(void *arg, enum store_event event)
         push_back(arg);
 }
 
-struct relay *relay_new(const struct journal *journal, struct server *server, bool forwards, int64_t courtesy_ms)
+struct relay *relay_new(const struct journal *journal, struct server *server, bool forwards,
+                        int64_t courtesy_ms)
 {
     struct relay *relay = NEW(struct relay);
     relay->journal = journal;
