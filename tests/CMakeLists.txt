@@ -24,6 +24,7 @@ foreach(folder common store ha nameserver node cli)
 endforeach()
 
 add_subdirectory(sim)
+add_subdirectory(fuzz)
 
 # The linker sends the store's changes to files through a disk that the test can crash and fail.
 file(GLOB sources CONFIGURE_DEPENDS unit/store/faults/*.c)

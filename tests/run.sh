@@ -51,6 +51,9 @@ unit_tests build || status=1
 step "Unit tests under ASan and UBSan"
 unit_tests build-sanitized || status=1
 
+step "Fuzz targets, briefly"
+tests/fuzz/run.sh 5 || status=1
+
 step "Cluster tests"
 # These mostly wait, so there are more workers than cores.
 (cd tests && pytest -q -n $((cores < 6 ? cores + 2 : 8)) --dist worksteal --timeout 400 \

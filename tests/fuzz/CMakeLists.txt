@@ -1,0 +1,51 @@
+# gantry-fuzz: the targets and the parsers are compiled by clang, with coverage and the sanitizers.
+# Whatever else they call comes from the ordinary libraries, so nothing more is compiled.
+find_program(FUZZ_CLANG clang)
+if(NOT FUZZ_CLANG OR GANTRY_SANITIZE OR NOT CMAKE_GENERATOR STREQUAL Ninja)
+  return()
+endif()
+
+if(POLICY CMP0116)
+  cmake_policy(SET CMP0116 NEW)
+endif()
+
+set(parsers
+    common/access/access.c common/access/addresses.c common/access/plain_acl.c
+    common/access/rules.c common/base64.c common/bytes.c common/json/*.c common/net/http/*.c
+    common/pack.c common/remoting/*_header.c common/remoting/frame.c common/remoting/json_*.c
+    common/remoting/signature.c common/settings/properties.c common/settings/settings.c
+    common/settings/spelling.c common/settings/value.c common/unicode.c
+    store/checkpoint/format.c store/delay_levels.c store/log/scan.c store/properties.c
+    store/record.c
+    ha/classic/wire.c ha/codec.c ha/control/report.c ha/decide/group_record.c ha/decide/history.c
+    ha/stream/admission.c ha/stream/wire.c
+    nameserver/inquiry/inflate.c nameserver/inquiry/listing.c nameserver/inquiry/message.c
+    nameserver/records/etcd_json.c nameserver/routes/register_request.c
+    node/access/claims.c node/filter/*.c node/metadata/names.c node/produce/send.c
+    tests/fuzz/*.c tests/fuzz/targets/*.c)
+list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${parsers})
+
+set(sanitize -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+get_directory_property(definitions COMPILE_DEFINITIONS)
+list(TRANSFORM definitions PREPEND -D)
+set(objects)
+foreach(source ${sources})
+  string(REPLACE / _ name ${source})
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
+  add_custom_command(
+    OUTPUT ${object}
+    COMMAND ${CMAKE_C_COMPILER_LAUNCHER} ${FUZZ_CLANG} -std=gnu11 -O1 -gline-tables-only ${sanitize}
+            ${definitions} -I${PROJECT_SOURCE_DIR} -MD -MF ${object}.d -o ${object}
+            -c ${PROJECT_SOURCE_DIR}/${source}
+    DEPENDS ${PROJECT_SOURCE_DIR}/${source}
+    DEPFILE ${object}.d
+    VERBATIM)
+  list(APPEND objects ${object})
+endforeach()
+
+set(CMAKE_C_LINK_EXECUTABLE "${FUZZ_CLANG} <LINK_FLAGS> <OBJECTS> -o <TARGET> <LINK_LIBRARIES>")
+add_executable(gantry-fuzz EXCLUDE_FROM_ALL ${objects})
+set_target_properties(gantry-fuzz PROPERTIES LINKER_LANGUAGE C)
+target_link_options(gantry-fuzz PRIVATE ${sanitize})
+target_link_libraries(gantry-fuzz gantry_node gantry_nameserver)

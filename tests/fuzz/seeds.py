@@ -1,0 +1,164 @@
+"""Writes each fuzz target's first inputs, from the other tests' literals, stores and builders.
+
+usage: seeds.py FOLDER
+"""
+
+import base64
+import codecs
+import hashlib
+import json
+import re
+import struct
+import sys
+import zlib
+from pathlib import Path
+
+import msgpack
+
+from harness import ROOT, Broker, Frame, Request, encode_batch, encode_properties, features
+from harness.access import ADMIN, RULES
+from harness.nameserving import PlayedBroker, group_record, member
+from harness.records import read_commitlog
+
+STORE = ROOT / "tests/cluster/stores/format-1"
+PROPERTIES = encode_properties({"TAGS": "red", "KEYS": "k", "a": 5, "b": "text"}).encode()
+HELLO = {"cluster_name": "c", "broker_name": "b", "segment_bytes": 8192, "member": member(1)}
+HELLO |= {"promised": [1, 1, 9], "epochs": [[1, 1, 9, 0, False]], "first": 0, "end": 9000}
+STRING = r'"((?:[^"\\\n]|\\.)*)"'
+
+
+def literals(*unit_tests):
+    """The strings in unit tests, with neighbours joined as the compiler joins them."""
+    for name in unit_tests:
+        source = (ROOT / "tests/unit" / name).read_text()
+        for run in re.finditer(rf"(?:{STRING}\s*)+", source):
+            parts = re.findall(STRING, run[0])
+            yield b"".join(codecs.escape_decode(part.encode())[0] for part in parts)
+
+
+def files(folder, pattern):
+    return [path.read_bytes() for path in sorted(folder.glob(pattern))]
+
+
+class Recorder(Broker):
+    """Keeps the frames that the harness's client would send, and answers each with success."""
+
+    def __init__(self):
+        self.frames = []
+
+    def connect(self):
+        return self
+
+    def start(self, code, fields=None, body=b"", oneway=False):
+        body = json.dumps(body) if isinstance(body, dict) else body
+        body = body.encode() if isinstance(body, str) else body
+        self.frames.append(Frame(code, fields or {}, body, len(self.frames)))
+
+    def finish(self, *_):
+        return Frame(0)
+
+
+def frames():
+    client = Recorder()
+    client.start_send("Orders", "é", properties={"TAGS": "red"})
+    client.start_batch("Orders", ["a", "b"])
+    client.start_pull("%RETRY%g")
+    client.heartbeat("id", "group", {"Orders": "a || b"}, "producers")
+    features.lock(client, "id", "Orders", [0, 1])
+    client.start(Request.BATCH_ACK_MESSAGE, body={"acks": [{"c": "g", "t": "Orders"}]})
+    for frame in client.frames:
+        yield frame.sign(ADMIN).encode()
+        frame.binary = True
+        yield frame.encode() * 2
+    for header in literals("common/test_frame.c"):
+        yield struct.pack(">II", 4 + len(header), len(header)) + header
+
+
+def registrations():
+    client = Recorder()
+    for compressed in (False, True):
+        PlayedBroker(client, 1).register(compressed=compressed)
+    for frame in client.frames:
+        stored = zlib.compress(zlib.decompress(frame.body), 0) if frame.body[:1] == b"x" else b""
+        for body in (frame.body, stored):
+            yield b"cluster\0broker\x00127.0.0.1:1\x000\0" + body
+
+
+def batches():
+    yield b"Orders\x000\0true\0\0" + encode_batch(["a", ("b", {"TAGS": "t", "DELAY": 0})])
+    yield b"%RETRY%g\x004\0false\0TRAN_MSG\1true\2" + PROPERTIES + b"\0body"
+
+
+def records():
+    for record in read_commitlog(STORE / "commitlog"):
+        yield record.raw
+    text = zlib.compress(b"compressed " * 20)
+    raw = record.raw
+    start = raw[:36] + struct.pack(">I", 1) + raw[40:84] + struct.pack(">I", len(text))
+    whole = start + text + raw[88 + len(record.body) :]
+    yield struct.pack(">I", len(whole)) + whole[4:]
+
+
+def ha_streams():
+    def frame(kind, payload=b""):
+        return struct.pack(">II5Q", kind, len(payload), 1, 1, 9, 4096, 1) + payload
+
+    hello = msgpack.packb({"version": 1, "purpose": 0, "text": "why", "hello": HELLO})
+    proving = frame(48, bytes(32)) + frame(49, b"A" * 43 + b"= operator")
+    for start in (b"", proving):
+        for kind in (1, 2, 3):
+            yield b"GANTRY\1" + start + frame(kind, hello) + frame(4) + frame(5, b"log") + frame(7)
+
+
+def packed():
+    yield msgpack.packb(group_record(3))
+    yield msgpack.packb({"format": 1, "member": member(1), "groupId": 1, "logEnd": 5})
+    report = {"version": 1, "hello": HELLO, "record": msgpack.packb(group_record(1))}
+    yield msgpack.packb(report | {"followers": [{"member": member(2)}], "roster": [member(2)]})
+    yield from files(STORE, "checkpoints/*")
+
+
+def etcd_answers():
+    value = base64.b64encode(msgpack.packb(group_record(1))).decode()
+    entries = {"kvs": [{"key": "L2c=", "value": value, "mod_revision": "7"}]}
+    ranges = [{"response_put": {}}, {"response_range": entries}, {"response_range": {}}]
+    for answer in (entries, {"succeeded": True, "responses": ranges}):
+        yield json.dumps(answer).encode()
+
+
+def http_requests():
+    login = b"Basic " + base64.b64encode(":".join(ADMIN).encode())
+    headers = b" HTTP/1.1\r\nHost: localhost\r\nAuthorization: " + login + b"\r\n"
+    yield from (login, b"a=1&topic=%25RETRY%25+g")
+    yield b"GET /health?topic=a%20b" + headers + b"\r\nHEAD /health" + headers + b"\r\n"
+    yield b"POST /change" + headers + b"Content-Length: 2\r\n\r\n{}"
+    yield b"POST /change" + headers + b"Transfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n"
+
+
+def seeds():
+    route = {"queueDatas": [{"brokerName": "b", "readQueueNums": 4, "perm": 6}]}
+    route["brokerDatas"] = [{"brokerName": "b", "cluster": "c", "brokerAddrs": {0: "a:1"}}]
+    route["brokerAddrTable"] = {"b": route["brokerDatas"][0]}
+    documents = [*files(STORE, "config/*.json"), json.dumps(route).encode()]
+    return {
+        "accounts": [RULES.encode(), *literals("common/test_access.c")],
+        "batch": batches(),
+        "etcd": etcd_answers(),
+        "frame": frames(),
+        "ha_stream": ha_streams(),
+        "http": http_requests(),
+        "json": [*documents, *literals("common/test_json.c")],
+        "msgpack": packed(),
+        "record": records(),
+        "registration": registrations(),
+        "settings": [*files(ROOT, "deploy/**/*.conf"), *literals("common/test_settings.c")],
+        "sql": [text + b"\0" + PROPERTIES for text in literals("node/test_sql_filter.c")],
+    }
+
+
+if __name__ == "__main__":
+    for target, inputs in seeds().items():
+        folder = Path(sys.argv[1]) / target
+        folder.mkdir(parents=True, exist_ok=True)
+        for data in inputs:
+            (folder / hashlib.sha1(data).hexdigest()).write_bytes(data)

@@ -1,0 +1,39 @@
+/* What operators write: settings and account files. */
+#include "common/access/rules.h"
+#include "common/settings/properties.h"
+#include "node/config.h"
+#include "tests/fuzz/fuzz.h"
+
+static bool set(void *table, struct bytes key, struct bytes value, size_t line, struct error *err)
+{
+    (void)line;
+    (void)settings_set(table, key, value, "fuzz", err);
+    return true;
+}
+
+void fuzz_settings(struct bytes input)
+{
+    struct node_config config;
+    struct error err;
+    struct buffer dump = {0};
+    node_config_init(&config);
+    (void)settings_update_live(config.table, input, &err);
+    (void)properties_file_parse(input, set, config.table, &err);
+    settings_dump(config.table, &dump);
+    INVARIANT(properties_file_parse(buffer_bytes(&dump), set, config.table, &err));
+    buffer_free(&dump);
+    node_config_free(&config);
+}
+
+void fuzz_accounts(struct bytes input)
+{
+    struct rules rules = {0};
+    struct error err;
+    if (!rules_add_plain_acl(&rules, input, &err))
+        INVARIANT(!strstr(err.text, "s3cret"));
+    rules_free(&rules);
+    (void)rules_add_users(&rules, input, BYTES("operator"), &err);
+    if (address_list_add(&rules.trusted, input, &err))
+        (void)address_list_has(&rules.trusted, &(struct host){.ip = {10, 0, 0, 1}});
+    rules_free(&rules);
+}

@@ -1,0 +1,86 @@
+/* The HA port, and the msgpack that nodes exchange and save. */
+#include "common/remoting/codes.h"
+#include "ha/codec.h"
+#include "ha/control/report.h"
+#include "ha/stream/admission.h"
+#include "store/checkpoint/format.h"
+#include "tests/fuzz/fuzz.h"
+
+static bool take_message(const struct wire_header *header, struct bytes payload)
+{
+    struct received_message received;
+    struct error err;
+    if (!wire_get_message(header, payload, &received, &err))
+        return false;
+    if (header->kind != MSG_DATA) {
+        struct buffer out = {0};
+        struct wire_header written;
+        struct received_message again;
+        wire_put_message(&out, &received.message);
+        INVARIANT(wire_get_header(out.data, &written, &err) && written.offset == header->offset);
+        INVARIANT(wire_get_message(&written, bytes_after(buffer_bytes(&out), WIRE_HEADER_BYTES),
+                                   &again, &err));
+        hello_free(&again.hello);
+        buffer_free(&out);
+    }
+    hello_free(&received.hello);
+    return true;
+}
+
+static bool take_frame(struct admission *admission, struct bytes *input, struct buffer *out)
+{
+    struct wire_header header;
+    struct error err;
+    if (input->size < WIRE_HEADER_BYTES || !wire_get_header(input->data, &header, &err) ||
+        !admission_screen(admission, header.kind, out, &err) ||
+        header.size > input->size - WIRE_HEADER_BYTES)
+        return false;
+    struct bytes payload = {input->data + WIRE_HEADER_BYTES, header.size};
+    *input = bytes_after(*input, WIRE_HEADER_BYTES + header.size);
+    if (admission_takes(header.kind))
+        return admission_take(admission, header.kind, payload, out, &err);
+    return header.kind > MSG_STAND || take_message(&header, payload);
+}
+
+static enum admission_step take_stream(struct bytes input, struct access *access, bool dialled)
+{
+    struct admission admission = {.access = access, .dialled = dialled};
+    struct buffer out = {0};
+    admission_begin(&admission, &out);
+    while (take_frame(&admission, &input, &out))
+        continue;
+    buffer_free(&out);
+    return admission.step;
+}
+
+void fuzz_ha_stream(struct bytes input)
+{
+    struct error err;
+    if (input.size < WIRE_GREETING_BYTES || !wire_check_greeting(input.data, &err))
+        return;
+    input = bytes_after(input, WIRE_GREETING_BYTES);
+    take_stream(input, NULL, false);
+    /* No recorded stream answers a fresh challenge. */
+    INVARIANT(take_stream(input, sample_access(), false) != ADMITTED);
+    INVARIANT(take_stream(input, sample_access(), true) != ADMITTED);
+}
+
+void fuzz_msgpack(struct bytes input)
+{
+    struct error err;
+    struct buffer out = {0};
+    struct group_record record;
+    if (group_record_decode(input, &record, &err)) {
+        group_record_encode(&record, &out);
+        INVARIANT(group_record_decode(buffer_bytes(&out), &record, &err));
+    }
+    buffer_free(&out);
+    struct applicant applicant;
+    (void)applicant_decode(input, &applicant, &err);
+    struct checkpoint checkpoint;
+    (void)checkpoint_decode(input, &checkpoint, &err);
+    struct replica_report *report =
+        report_of_response("fuzz", &(struct frame){.code = RES_SUCCESS, .body = input}, &err);
+    if (report)
+        report_free(report);
+}
