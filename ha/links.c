@@ -116,13 +116,20 @@ static void on_accepted(void *arg, struct connection *connection)
     struct replica *replica = arg;
     size_t count = 0;
     struct link *link;
-    TAILQ_FOREACH (link, &replica->links, entry)
+    struct link *oldest_stranger = NULL;
+    TAILQ_FOREACH (link, &replica->links, entry) {
         count++;
-    if (count >= MAX_LINKS) {
+        if (!oldest_stranger && !link->dialled && !link->introduced)
+            oldest_stranger = link;
+    }
+    if (count >= MAX_LINKS && !oldest_stranger) {
         connection_close(connection);
         return;
     }
     connection_accept_tls(connection, true);
+    /* Connections that say nothing must not keep slaves out. */
+    if (count >= MAX_LINKS)
+        close_link(replica, oldest_stranger, NULL);
     link = link_accept(connection, replica->next_accepted_id, &link_events, replica);
     link->access = replica->identity.access;
     replica->next_accepted_id += 2;

@@ -121,6 +121,9 @@ const struct setting node_setting_rows[] = {
      "How many other consumers' queues a POP consumer shares. -1 for all.", -1, INT32_MAX,
      .flags = SETTING_LIVE},
 
+    {"maxConsumerOffsets", SETTING_INT, AT(max_offsets), "2000000",
+     "The most consumer offsets kept, one for each queue that each group reads.", 1, INT32_MAX,
+     .flags = SETTING_LIVE},
     {"dedupMaxMessages", SETTING_INT, AT(max_remembered_sends), "131072",
      "The most messages remembered for topics with dedup.window.ms; the oldest go first.", 1,
      1 << 22},

@@ -47,6 +47,7 @@ struct node_settings {
     int default_request_mode; /* An enum request_mode. */
     int64_t default_pop_share;
 
+    int64_t max_offsets;
     int64_t max_remembered_sends;
     bool reject_transactions;
     int64_t transaction_timeout_ms;

@@ -1,14 +1,11 @@
-#include <openssl/crypto.h>
-#include <openssl/evp.h>
-
 #include "common/access/state.h"
+#include "common/base64.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/remoting/credentials.h"
 
 #define WARN_EVERY_MS 1000
-#define LOGIN_MAX_BYTES (ACCOUNT_NAME_MAX_BYTES + 1 + SECRET_MAX_BYTES + 2)
 
 static bool take_rules(void *arg, struct rules *rules, struct error *err)
 {
@@ -113,20 +110,16 @@ static const struct account *log_in(const struct access *access, struct bytes au
 {
     struct bytes text = bytes_trim(authorization);
     struct bytes scheme = NO_BYTES;
-    uint8_t decoded[LOGIN_MAX_BYTES];
+    struct buffer decoded = {0};
     bytes_split(&text, ' ', &scheme);
-    text = bytes_trim(text);
-    if (!bytes_equal_ignoring_case(scheme, BYTES("Basic")) || text.size < 4 || text.size % 4 != 0 ||
-        text.size / 4 * 3 > sizeof decoded)
-        return NULL;
-    int size = EVP_DecodeBlock(decoded, text.data, (int)text.size);
-    size -= (text.data[text.size - 1] == '=') + (text.data[text.size - 2] == '=');
-    struct bytes secret = {decoded, (size_t)MAX_OF(size, 0)};
+    bool readable = bytes_equal_ignoring_case(scheme, BYTES("Basic")) &&
+                    base64_decode(bytes_trim(text), &decoded);
+    struct bytes secret = readable ? buffer_bytes(&decoded) : NO_BYTES;
     struct bytes name;
     const struct account *account =
         bytes_split(&secret, ':', &name) ? table_get(&access->rules.accounts, name) : NULL;
     bool right = account && secrets_equal(secret, signer_secret(account->signer));
-    OPENSSL_cleanse(decoded, sizeof decoded);
+    buffer_free(&decoded);
     return right ? account : NULL;
 }
 

@@ -77,16 +77,28 @@ static bool authorize(const struct access *access, const struct account *account
     }
 }
 
-static bool is_open_to_all(const struct access *access, int code)
+static bool needs_no_account(const struct access *access, const struct request *request)
 {
-    return access->settings->anonymous_routes &&
-           (code == REQ_GET_ROUTEINFO_BY_TOPIC || code == REQ_GET_BROKER_CLUSTER_INFO);
+    switch (request->type->code) {
+    case REQ_GET_ROUTEINFO_BY_TOPIC:
+    case REQ_GET_BROKER_CLUSTER_INFO:
+        return access->settings->anonymous_routes;
+    /* What Apache's slaves poll. */
+    case REQ_GET_ALL_TOPIC_CONFIG:
+    case REQ_GET_ALL_CONSUMER_OFFSET:
+    case REQ_GET_ALL_DELAY_OFFSET:
+    case REQ_GET_ALL_SUBSCRIPTIONGROUP_CONFIG:
+    case REQ_GET_ALL_MESSAGE_REQUEST_MODE:
+        return address_list_has(&access->classic_slaves, peer_host(request->to.peer));
+    default:
+        return false;
+    }
 }
 
 static bool gate(void *arg, struct request *request)
 {
     struct access *access = arg;
-    if (is_open_to_all(access, request->type->code))
+    if (needs_no_account(access, request))
         return true;
     struct error why;
     const struct account *account = authenticate(access, request, &why);
@@ -110,5 +122,14 @@ const struct account *access_caller(const struct access *access, const struct re
         return &anyone;
     struct error unused;
     const struct account *account = authenticate(access, request, &unused);
+    return account ? account : &nobody;
+}
+
+const struct account *access_client(const struct access *access, const struct host *host,
+                                    const char *access_key)
+{
+    if (!access_is_on(access) || address_list_has(&access->rules.trusted, host))
+        return &anyone;
+    const struct account *account = table_get(&access->rules.accounts, bytes_of(access_key));
     return account ? account : &nobody;
 }

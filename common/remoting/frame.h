@@ -93,6 +93,8 @@ void frame_encode_header(struct buffer *out, const struct frame *frame, size_t b
 /* As frame_encode, for a caller that sends extra_size more bytes of body next. False, with nothing
  * written, if the frame would pass FRAME_MAX_BYTES. */
 bool frame_encode_within_limit(struct buffer *out, const struct frame *frame, size_t extra_size);
+/* What frame_copy allocates besides the struct. */
+size_t frame_copy_size(const struct frame *frame);
 /* One allocation that owns every byte, for the caller to free. It starts with struct_size bytes,
  * the size of a frame or of a struct whose first member is one. */
 struct frame *frame_copy(const struct frame *frame, size_t struct_size);

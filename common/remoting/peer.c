@@ -9,6 +9,7 @@
 #include "common/net/budget.h"
 #include "common/net/tls/tls.h"
 #include "common/remoting/framing.h"
+#include "common/remoting/waiting.h"
 
 void peer_pin(struct peer *peer)
 {
@@ -118,6 +119,8 @@ static void take_request(struct peer *peer, struct request *request)
     request->type = route->type;
     request->module = route->module;
     if ((route->type->flags & REQUEST_MEMBERS_ONLY) && reply_unless_member(request))
+        return;
+    if (reply_if_too_much_waits(request))
         return;
     /* Behind those that already wait, so that a busy peer cannot starve them. */
     bool must_wait = server->holds_appends || !TAILQ_EMPTY(&server->held_peers);

@@ -36,6 +36,7 @@ struct server {
     size_t max_connections;
     struct budget *budget;
     struct network_loops *network_loops; /* NULL if this loop has the sockets. */
+    size_t waiting_bytes;
     size_t pins; /* The owner's, and one for each peer that is not yet freed. */
     bool freed;
 
@@ -54,6 +55,7 @@ struct peer {
     struct host host;
     size_t pins;
     struct calls calls;
+    size_t waiting_bytes;
     /* An append that waits for the server. Decoding altered its bytes, so it waits as a copy. */
     struct request *held;
     size_t held_bytes;

@@ -4,6 +4,7 @@
 
 #include "common/memory.h"
 #include "common/remoting/peer.h"
+#include "common/remoting/waiting.h"
 
 #define REMARK_MAX_BYTES 1024
 
@@ -17,12 +18,14 @@ struct request *request_keep(struct request *request)
     kept->type = request->type;
     kept->module = request->module;
     kept->kept = true;
+    waiting_begin(kept);
     return kept;
 }
 
 struct reply_to request_defer(struct request *request)
 {
     struct reply_to to = request->to;
+    waiting_end(request);
     if (request->kept)
         free(request);
     return to;
@@ -73,6 +76,7 @@ void reply_frame(struct reply_to to, const struct frame *response, struct slice 
 /* The response may borrow from the request, which therefore goes last. */
 static void finish(struct request *request, const struct frame *response)
 {
+    waiting_end(request);
     reply_frame(request->to, response, NULL, 0);
     if (request->kept)
         free(request);

@@ -58,6 +58,7 @@ struct request {
     const struct request_type *type;
     void *module;
     bool kept;
+    size_t charged_bytes; /* Set once kept. */
 };
 
 struct server *server_new(struct loop *loop);
@@ -86,6 +87,8 @@ size_t server_peer_count(const struct server *server);
 
 /* A copy that outlives the handler and is freed by its reply. A kept request returns itself. */
 struct request *request_keep(struct request *request);
+/* Counts what a kept request holds besides its copy against the limits of waiting.h. */
+void request_charge(struct request *request, size_t bytes);
 /* Ends the request's bytes, and leaves the duty to reply with the result. */
 struct reply_to request_defer(struct request *request);
 /* Sends a kept request through the gates and its handler again. */

@@ -46,8 +46,8 @@ static bool add_topic(struct register_request *out, struct listed_topic topic, s
     size_t count = out->topic_count;
     if (count == MAX_LISTED_TOPICS)
         return error_set(err, "more than %d topics are listed", MAX_LISTED_TOPICS);
-    if (topic.name.size == 0)
-        return error_set(err, "a topic has no name");
+    if (topic.name.size == 0 || topic.name.size > NAME_MAX_BYTES)
+        return error_set(err, "a topic needs a name of 1 to %d bytes", NAME_MAX_BYTES);
     if ((count & (count - 1)) == 0) /* Doubles at each power of two. */
         out->topics = reallocate(out->topics, MAX_OF(count * 2, 1), sizeof topic);
     out->topics[out->topic_count++] = topic;

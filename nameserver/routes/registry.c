@@ -226,6 +226,27 @@ static bool has_room(const struct registry *registry, const struct register_requ
     return others < MAX_GROUP_BROKERS;
 }
 
+bool registry_has_room_for(const struct registry *registry, size_t topics, struct error *why)
+{
+    if (topics == 0)
+        return true;
+    TABLE_FOREACH (entry, &registry->groups)
+        topics += ((const struct group *)entry.value)->topics.count;
+    return topics <= MAX_ROUTED_TOPICS ||
+           error_set(why, "a nameserver holds at most %d topics over all groups",
+                     MAX_ROUTED_TOPICS);
+}
+
+static size_t count_new_topics(const struct registry *registry,
+                               const struct register_request *registration)
+{
+    const struct group *group = registry_group(registry, registration->group);
+    size_t count = 0;
+    for (size_t i = 0; i < registration->topic_count; i++)
+        count += !group || !table_get(&group->topics, registration->topics[i].name);
+    return count;
+}
+
 static void set_text(char **slot, struct bytes text)
 {
     free(*slot);
@@ -329,6 +350,8 @@ enum admission registry_register(struct registry *registry,
                   MAX_GROUP_BROKERS);
         return REFUSED_TOO_MANY;
     }
+    if (!registry_has_room_for(registry, count_new_topics(registry, registration), why))
+        return REFUSED_TOO_MANY;
     struct group *group = join_group(registry, registration, now_ms);
     struct broker *broker = take_id(registry, group, registration, now_ms);
     bool changed =

@@ -11,6 +11,8 @@
 #define MASTER_ID 0
 #define MAX_GROUPS 4096
 #define MAX_GROUP_BROKERS 64
+/* A topic counts once for each group that has it. */
+#define MAX_ROUTED_TOPICS 2000000
 /* How long routes name a record's master that has no registration. Go producers that fetch a route
  * without a master cannot send until their next poll, so it outlasts an election. */
 #define ABSENT_MASTER_MS 10000
@@ -85,3 +87,5 @@ struct leadership {
 /* Valid until the registry next changes. */
 struct leadership registry_leadership(const struct registry *registry, struct bytes group_name,
                                       int64_t now_ms);
+/* Whether so many more topics fit. */
+bool registry_has_room_for(const struct registry *registry, size_t topics, struct error *why);

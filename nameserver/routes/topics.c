@@ -101,6 +101,10 @@ static bool put_topic(struct registry *registry, struct bytes name, const struct
                       struct error *err)
 {
     const struct json *all_queues = json_field(route, "queueDatas");
+    if (name.size == 0 || name.size > NAME_MAX_BYTES)
+        return error_set(err, "a topic needs a name of 1 to %d bytes", NAME_MAX_BYTES);
+    if (!registry_has_room_for(registry, 1, err))
+        return false;
     JSON_FOREACH (queues, all_queues) {
         struct bytes group = json_text_field(queues, "brokerName");
         if (!registry_group(registry, group))

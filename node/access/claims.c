@@ -147,3 +147,12 @@ bool need_topic_right(const struct journal *journal, const struct request *reque
            may_use_topic(access_caller(journal->access, request), topic, right, &why) ||
            refuse(refusal, RES_NO_PERMISSION, "no permission: %s", why.text);
 }
+
+bool member_may_publish(const struct journal *journal, const struct member *member,
+                        struct bytes topic)
+{
+    struct error unused;
+    const struct account *account =
+        access_client(journal->access, peer_host(member->peer), member->access_key);
+    return may_use_topic(account, topic, RIGHT_PUB, &unused);
+}

@@ -5,6 +5,8 @@
 #include "node/requests.h"
 
 #define SWEEP_MS 1000
+/* Subscriptions outlast their members for a while, so the roster's limit does not bound them. */
+#define SUBSCRIBED_GROUPS_MAX 262144
 /* Clients send a heartbeat every 30 s. */
 #define ALL_HEARD_MS 45000
 
@@ -13,6 +15,7 @@ struct clients {
     struct roster producers;
     struct roster consumers;
     struct table subscriptions;
+    size_t subscription_bytes;
     struct table groups_to_notify;
     struct task notify_task;
     struct timer *sweep_timer;
@@ -79,13 +82,22 @@ static bool add_consumer(struct clients *clients, const struct json *consumer,
     create_group(clients->metadata, name);
     struct subscriptions *subscriptions = table_get(&clients->subscriptions, name);
     if (!subscriptions) {
+        if (clients->subscriptions.count >= SUBSCRIBED_GROUPS_MAX)
+            return refuse(refusal, RES_SYSTEM_ERROR,
+                          "this node has its limit of %d consuming groups", SUBSCRIBED_GROUPS_MAX);
         subscriptions = NEW(struct subscriptions);
+        subscriptions->total_bytes = &clients->subscription_bytes;
         table_put(&clients->subscriptions, name, subscriptions);
     }
     bool alone = roster_members(&clients->consumers, name)->count == 1;
-    if (subscriptions_update(subscriptions, consumer, alone, clients->metadata->settings))
+    bool changed;
+    bool complete =
+        subscriptions_update(subscriptions, consumer, alone, clients->metadata->settings, &changed);
+    if (changed)
         group_changed(clients, name);
-    return true;
+    return complete ||
+           refuse(refusal, RES_SYSTEM_ERROR, "this node has its limit of %zu MiB of subscriptions",
+                  SUBSCRIPTIONS_MAX_BYTES >> 20);
 }
 
 /* One client may serve many groups, so a bad one does not keep the others out. */

@@ -4,6 +4,9 @@
 #include "node/filter/sql.h"
 #include "store/properties.h"
 
+/* A generous guess: a term for every few bytes of text. */
+#define SQL_COMPILED_BYTES_A_BYTE 24
+
 struct tag {
     struct bytes text;
     int32_t code;
@@ -14,6 +17,7 @@ struct filter {
     char *expression;
     struct tag *tags;
     size_t tag_count;
+    size_t bytes;
 };
 
 bool filter_type_is_tags(struct bytes type)
@@ -27,6 +31,7 @@ static struct filter *parse_tags(struct bytes expression)
     struct filter *filter = NEW(struct filter);
     filter->expression = bytes_duplicate(expression);
     filter->tags = allocate_zeroed(expression.size / 3 + 1, sizeof *filter->tags);
+    filter->bytes = expression.size + (expression.size / 3 + 1) * sizeof *filter->tags;
     struct bytes rest = {(uint8_t *)filter->expression, expression.size};
     while (rest.size) {
         const uint8_t *bars = memmem(rest.data, rest.size, "||", 2);
@@ -51,6 +56,7 @@ static bool parse_sql(const struct node_settings *settings, struct bytes express
         return refuse(refusal, RES_SUBSCRIPTION_PARSE_FAILED, "bad SQL92 filter: %s", err.text);
     *filter = NEW(struct filter);
     (*filter)->sql = sql;
+    (*filter)->bytes = expression.size * SQL_COMPILED_BYTES_A_BYTE;
     return true;
 }
 
@@ -81,6 +87,11 @@ void filter_free(struct filter *filter)
     free(filter->expression);
     free(filter->tags);
     free(filter);
+}
+
+size_t filter_memory(const struct filter *filter)
+{
+    return filter ? sizeof *filter + filter->bytes : 0;
 }
 
 bool filter_may_match(const struct filter *filter, int64_t tags_code)

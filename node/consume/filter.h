@@ -12,6 +12,8 @@ struct filter;
 bool filter_parse(const struct node_settings *settings, struct bytes type, struct bytes expression,
                   struct filter **filter, struct refusal *refusal);
 void filter_free(struct filter *filter);
+/* About how many bytes it holds. */
+size_t filter_memory(const struct filter *filter);
 bool filter_type_is_tags(struct bytes type);
 /* False only if the queue entry alone rules the message out. */
 bool filter_may_match(const struct filter *filter, int64_t tags_code);

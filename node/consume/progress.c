@@ -30,6 +30,19 @@ static const struct ledger_kind resets_kind = {
     .changed = resets_changed,
 };
 
+bool need_room_for_offset(const struct metadata *metadata, struct position position,
+                          struct refusal *refusal)
+{
+    int64_t limit = metadata->settings->max_offsets;
+    position.queue_id = MAX_OF(position.queue_id, 0); /* A pop from all queues has -1. */
+    return (int64_t)ledger_count(offsets_ledger(metadata->offsets)) < limit ||
+           offsets_get(metadata->offsets, position) != NO_OFFSET ||
+           refuse(refusal, RES_SYSTEM_ERROR,
+                  "this group of nodes has its limit of %lld consumer offsets; delete consumer "
+                  "groups or raise maxConsumerOffsets",
+                  (long long)limit);
+}
+
 void progress_commit(struct progress *progress, struct position position, int64_t offset)
 {
     struct position_key room;
@@ -87,7 +100,8 @@ static bool check_commit(const struct metadata *metadata, struct position positi
                          struct refusal *refusal)
 {
     if (!groups_need(metadata->groups, position.group, refusal) ||
-        !topics_need(metadata->topics, position.topic, refusal))
+        !topics_need(metadata->topics, position.topic, refusal) ||
+        !need_room_for_offset(metadata, position, refusal))
         return false;
     return (position.queue_id >= 0 && position.queue_id < TOPIC_MAX_QUEUES) ||
            refuse(refusal, RES_INVALID_PARAMETER, "queueId %d is illegal", position.queue_id);

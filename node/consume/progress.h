@@ -10,6 +10,9 @@ struct progress;
 struct progress *progress_new(const struct metadata *metadata, struct server *server);
 void progress_free(struct progress *progress);
 
+/* Refuses a position that has no offset yet, once there are maxConsumerOffsets. */
+bool need_room_for_offset(const struct metadata *metadata, struct position position,
+                          struct refusal *refusal);
 /* A consumer's commit, on a master and with checked names. It is dropped while a reset waits. */
 void progress_commit(struct progress *progress, struct position position, int64_t offset);
 /* Stages the offset, and a notice for the queue's next pull. */

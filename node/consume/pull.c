@@ -105,6 +105,7 @@ static struct pull *keep(struct pull *pull)
     *kept = *pull;
     kept->on_heap = kept;
     kept->request = request_keep(pull->request);
+    request_charge(kept->request, filter_memory(pull->filter));
     struct field_reader reader = {&kept->request->frame};
     kept->position = need_position(&reader);
     return kept;
@@ -267,6 +268,7 @@ static void serve_checked(struct pull *pull, int64_t commit_offset)
     const struct filter *filter = pull->filter;
     struct refusal refusal;
     if (!metadata_check_read(pulls->metadata, pull->position, true, &group, &topic, &refusal) ||
+        (commit_offset >= 0 && !need_room_for_offset(pulls->metadata, pull->position, &refusal)) ||
         (!pull->has_filter && !find_filter(pull, group, &filter, &refusal))) {
         fail(pull, &refusal);
         return;

@@ -1,5 +1,6 @@
 #include "node/consume/roster.h"
 
+#include "common/access/rules.h"
 #include "common/clock.h"
 #include "common/memory.h"
 
@@ -81,6 +82,10 @@ bool roster_join(struct roster *roster, struct bytes group, struct bytes client_
     else
         detach(roster, member);
     attach(roster, member, heartbeat->to.peer);
+    struct bytes access_key = frame_field(&heartbeat->frame, ACCESS_KEY_FIELD);
+    access_key.size = MIN_OF(access_key.size, ACCOUNT_NAME_MAX_BYTES);
+    free(member->access_key);
+    member->access_key = bytes_duplicate(access_key);
     member->language = heartbeat->frame.language;
     member->version = heartbeat->frame.version;
     member->heard_ms = steady_ms();
@@ -103,6 +108,7 @@ static void remove_member(struct roster *roster, struct member *member)
     tell_changed(roster, group);
     free(member->group);
     free(member->client_id);
+    free(member->access_key);
     free(member);
 }
 

@@ -11,6 +11,7 @@
 struct member {
     char *group;
     char *client_id;
+    char *access_key; /* As in its last heartbeat, and empty without one. */
     struct peer *peer;
     int language;
     int version;

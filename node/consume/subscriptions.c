@@ -3,6 +3,8 @@
 #include "common/clock.h"
 #include "common/memory.h"
 
+#define OVERHEAD_BYTES 256
+
 static const char *const consume_types[] = {"CONSUME_ACTIVELY", "CONSUME_PASSIVELY", "CONSUME_POP"};
 static const char *const message_models[] = {"BROADCASTING", "CLUSTERING"};
 static const char *const starting_points[] = {
@@ -25,13 +27,14 @@ static void subscription_free(void *value)
     struct subscription *subscription = value;
     if (!subscription)
         return;
+    *subscription->total_bytes -= subscription->bytes;
     filter_free(subscription->filter);
     free(subscription->problem);
     buffer_free(&subscription->document);
     free(subscription);
 }
 
-static struct subscription *subscription_new(const struct json *data,
+static struct subscription *subscription_new(const struct json *data, size_t *total_bytes,
                                              const struct node_settings *settings)
 {
     struct subscription *subscription = NEW(struct subscription);
@@ -43,11 +46,17 @@ static struct subscription *subscription_new(const struct json *data,
         subscription->problem = NEW(struct refusal);
         *subscription->problem = refusal;
     }
+    /* The topic's name is in the document, and is a key too. */
+    subscription->bytes = OVERHEAD_BYTES + 2 * subscription->document.capacity +
+                          filter_memory(subscription->filter) +
+                          (subscription->problem ? sizeof refusal : 0);
+    subscription->total_bytes = total_bytes;
+    *total_bytes += subscription->bytes;
     return subscription;
 }
 
 bool subscriptions_update(struct subscriptions *subscriptions, const struct json *consumer,
-                          bool alone, const struct node_settings *settings)
+                          bool alone, const struct node_settings *settings, bool *changed)
 {
     subscriptions->consume_type =
         read_enum(json_field(consumer, "consumeType"), consume_types, COUNT_OF(consume_types), 1);
@@ -58,7 +67,8 @@ bool subscriptions_update(struct subscriptions *subscriptions, const struct json
     subscriptions->broadcast = subscriptions->message_model == message_models[0];
     subscriptions->used_ms = steady_ms();
 
-    bool changed = false;
+    bool complete = true;
+    *changed = false;
     struct table before = subscriptions->by_topic;
     subscriptions->by_topic = (struct table){0};
     JSON_FOREACH (data, json_field(consumer, "subscriptionDataSet")) {
@@ -66,18 +76,23 @@ bool subscriptions_update(struct subscriptions *subscriptions, const struct json
         if (topic.size == 0 || table_get(&subscriptions->by_topic, topic))
             continue;
         struct subscription *kept = table_remove(&before, topic);
-        changed |= !kept;
+        size_t room = SUBSCRIPTIONS_MAX_BYTES + (kept ? kept->bytes : 0);
         int64_t version = json_int_field(data, "subVersion", 0);
-        if (!kept || kept->problem || kept->version < version ||
-            (alone && kept->version > version)) {
+        bool outdated =
+            !kept || kept->problem || kept->version < version || (alone && kept->version > version);
+        if (outdated && *subscriptions->total_bytes >= room) {
+            complete = false;
+        } else if (outdated) {
+            *changed |= !kept;
             subscription_free(kept);
-            kept = subscription_new(data, settings);
+            kept = subscription_new(data, subscriptions->total_bytes, settings);
         }
-        table_put(&subscriptions->by_topic, topic, kept);
+        if (kept)
+            table_put(&subscriptions->by_topic, topic, kept);
     }
-    changed |= before.count > 0;
+    *changed |= before.count > 0;
     table_clear(&before, subscription_free);
-    return changed;
+    return complete;
 }
 
 void subscriptions_free(void *value)

@@ -169,7 +169,8 @@ static void serve(void *arg)
     if (flights_count(sources->flights) >= FLIGHTS_MAX)
         pop->harvest.only_again = true;
     if (!journal_admits(journal, &refusal) ||
-        !metadata_check_read(sources->metadata, pop->position, false, &group, &topic, &refusal)) {
+        !metadata_check_read(sources->metadata, pop->position, false, &group, &topic, &refusal) ||
+        !need_room_for_offset(sources->metadata, pop->position, &refusal)) {
         deliver(pop, &refusal);
         return;
     }
@@ -220,6 +221,7 @@ static void handle_pop(void *module, struct request *request)
         reply_refusal(request, &refusal);
         return;
     }
+    request_charge(request, filter_memory(asked.filter));
     harvest->filter = asked.filter;
     struct pop *pop = NEW(struct pop);
     *pop = asked;

@@ -196,10 +196,17 @@ static struct peer *choose_producer(const struct transactions *transactions,
                        properties_get(parked->properties, BYTES("PGROUP")));
     uint64_t skip =
         members->count ? (half->queue_offset + (uint64_t)half->checks) % members->count : 0;
-    TABLE_FOREACH (at, members)
+    struct bytes topic = properties_get(parked->properties, BYTES("REAL_TOPIC"));
+    struct peer *chosen = NULL;
+    TABLE_FOREACH (at, members) {
+        const struct member *member = at.value;
+        if (!member_may_publish(transactions->metadata->journal, member, topic))
+            continue;
+        chosen = member->peer;
         if (skip-- == 0)
-            return ((struct member *)at.value)->peer;
-    return NULL;
+            break;
+    }
+    return chosen;
 }
 
 static void check(struct transactions *transactions, struct half *half, const struct record *parked)

@@ -8,7 +8,17 @@ import pytest
 from harness import Frame, Refused, Request, Response, wait_until
 from harness.access import ADMIN, GUEST, RULES, SHOP, acl_settings, environment
 from harness.client import subscription
-from harness.features import COMMIT, ack, ack_together, decide, lock, pop, send_back, send_half
+from harness.features import (
+    COMMIT,
+    PRODUCERS,
+    ack,
+    ack_together,
+    decide,
+    lock,
+    pop,
+    send_back,
+    send_half,
+)
 
 GET_NAMESRV_CONFIG = 319
 WRONG = (ADMIN[0], "guessed-s3cret")
@@ -139,6 +149,18 @@ def test_an_account_has_its_own_topics_and_groups_and_no_others(guarded):
     assert admin.pull("Salaries").bodies == [b"secret"]
 
 
+def test_an_undecided_message_is_shown_only_to_a_producer_of_its_topic(guarded):
+    guarded.restart(transactionTimeOut=50, transactionCheckInterval=50, transactionCheckMax=1000)
+    guest, shop = guarded.connect(GUEST), guarded.connect(SHOP)
+    guest.heartbeat("guest", producer_group=PRODUCERS)
+    shop.heartbeat("shop", producer_group=PRODUCERS)
+    send_half(shop, "Orders", "undecided")
+    for _ in range(4):
+        assert b"undecided" in shop.next_request(Request.CHECK_TRANSACTION_STATE).body
+    guest.heartbeat("guest")
+    assert guest.requests == []
+
+
 def test_a_signature_covers_the_body_and_every_field_that_is_read(guarded):
     guarded.client.send("Salaries", "secret")
     connection = guarded.connect(())
@@ -171,8 +193,12 @@ def test_listed_addresses_need_no_signature(cluster):
     rules = RULES.replace("    topicPerms", "    whiteRemoteAddress: 127.0.0.1-9\n    topicPerms")
     rules += "    whiteRemoteAddress: 127.0.1.*\n"
     settings = acl_settings(cluster.folder, rules)
-    node = cluster.node(**settings)
-    client = node.connect(())
+    node = cluster.node(classicSlaveAddresses="127.0.0.7", **settings)
+    client, slave = node.connect(()), node.connect((), source="127.0.0.7")
+    assert "TBW102" in slave.topics()
+    for attempt in (client.topics, slave.settings):
+        with refused("no access key"):
+            attempt()
     client.send("Orders", "named, not signed", AccessKey=SHOP[0])
     with refused("no PUB"):
         client.send("Salaries", "x", AccessKey=SHOP[0])

@@ -1,5 +1,8 @@
 """Access control between nodes: joining, registering, electing and forwarding."""
 
+import socket
+from contextlib import ExitStack
+
 import pytest
 
 from harness import Refused, Response, wait_until
@@ -21,6 +24,15 @@ def test_only_an_admin_joins_as_a_slave(cluster):
     assert "access control is on" in master.log()
     slave.start(**keys(ADMIN))
     wait_until(lambda: bodies(slave, "Orders") == [b"private"], "the slave to follow")
+
+
+def test_silent_strangers_on_the_ha_port_give_way(cluster):
+    master = cluster.node(**acl_settings(cluster.folder))
+    with ExitStack() as stack:
+        for _ in range(200):
+            last = stack.enter_context(socket.create_connection(("127.0.0.1", master.port + 1), 30))
+        last.sendall(b"GANTRY\1")
+        assert last.recv(6) == b"GANTRY"
 
 
 def test_a_guarded_slave_follows_no_master_without_credentials(cluster):
