@@ -5,6 +5,7 @@ import time
 
 import pytest
 from harness import wait_until
+from harness.access import RULES, acl_settings, keys
 from harness.drivers import GO, JAVA_4, JAVA_5
 from harness.features import reset_offsets
 from harness.groups import EXPIRE_AT_ONCE
@@ -58,6 +59,22 @@ def test_each_story_goes_as_expected(cluster, client_name):
     window = {"SentTwice": "+dedup.window.ms=600000"}
     expected = EXPECTED[client_name]
     assert play(cluster, master, client_name, expected, window) == expected
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("client_name", [*CLIENTS, GO])
+def test_the_stories_need_only_their_own_topics_and_groups(cluster, client_name):
+    expected = {name: told for name, told in EXPECTED[client_name].items() if name != "Traced"}
+    topics = [f"{name}Topic=PUB|SUB" for name in expected] + ["DefaultCluster_REPLY_TOPIC=PUB"]
+    groups = [f"{name}Group=SUB" for name in expected]
+    account = keys(("teller", "teller-s3cret"))
+    rules = account | {"topicPerms": topics, "groupPerms": groups}
+    cluster.defaults |= acl_settings(cluster.folder, f"{RULES}  - {rules}\n")
+    cluster.nameserver(anonymousRoutes=client_name == GO)
+    node = cluster.node(**SETTINGS)
+    window = {"SentTwice": "+dedup.window.ms=600000"}
+    told = play(cluster, node, client_name, expected, window, signEveryClient=True, **account)
+    assert told == expected
 
 
 @pytest.mark.jvm

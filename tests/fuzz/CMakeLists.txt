@@ -14,13 +14,13 @@ set(parsers
     common/access/rules.c common/base64.c common/bytes.c common/json/*.c common/net/http/*.c
     common/pack.c common/remoting/*_header.c common/remoting/frame.c common/remoting/json_*.c
     common/remoting/signature.c common/settings/properties.c common/settings/settings.c
-    common/settings/spelling.c common/settings/value.c common/unicode.c
+    common/settings/value.c common/unicode.c
     store/checkpoint/format.c store/delay_levels.c store/log/scan.c store/properties.c
     store/record.c
-    ha/classic/wire.c ha/codec.c ha/control/report.c ha/decide/group_record.c ha/decide/history.c
-    ha/stream/admission.c ha/stream/wire.c
+    ha/classic/broker.c ha/classic/wire.c ha/codec.c ha/control/report.c ha/decide/group_record.c
+    ha/decide/history.c ha/stream/admission.c ha/stream/wire.c
     nameserver/inquiry/inflate.c nameserver/inquiry/listing.c nameserver/inquiry/message.c
-    nameserver/records/etcd_json.c nameserver/routes/register_request.c
+    nameserver/console/origin.c nameserver/records/etcd_json.c nameserver/routes/register_request.c
     node/access/claims.c node/filter/*.c node/metadata/names.c node/produce/send.c
     tests/fuzz/*.c tests/fuzz/targets/*.c)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
@@ -35,7 +35,7 @@ foreach(source ${sources})
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
   add_custom_command(
     OUTPUT ${object}
-    COMMAND ${CMAKE_C_COMPILER_LAUNCHER} ${FUZZ_CLANG} -std=gnu11 -O1 -gline-tables-only ${sanitize}
+    COMMAND ${CMAKE_C_COMPILER_LAUNCHER} ${FUZZ_CLANG} -std=gnu11 -Werror -O1 -gline-tables-only ${sanitize}
             ${definitions} -I${PROJECT_SOURCE_DIR} -MD -MF ${object}.d -o ${object}
             -c ${PROJECT_SOURCE_DIR}/${source}
     DEPENDS ${PROJECT_SOURCE_DIR}/${source}

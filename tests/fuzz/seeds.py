@@ -110,6 +110,16 @@ def ha_streams():
             yield b"GANTRY\1" + start + frame(kind, hello) + frame(4) + frame(5, b"log") + frame(7)
 
 
+def classic_streams():
+    records = read_commitlog(STORE / "commitlog")
+    for first, second in zip(records[::8], records[1::8], strict=False):
+        log = first.raw + second.raw
+        yield struct.pack(">QI", first.log_offset, len(log)) + log + struct.pack(">QI", 9, 0)
+    table = {"brokerVersionDesc": "V5_5_0", "commitLogMinOffset": "0", "commitLogMaxOffset": "9"}
+    for settings in files(ROOT, "deploy/*.conf"):
+        yield settings + b"mappedFileSizeCommitLog=8192\n\0" + json.dumps({"table": table}).encode()
+
+
 def packed():
     yield msgpack.packb(group_record(3))
     yield msgpack.packb({"format": 1, "member": member(1), "groupId": 1, "logEnd": 5})
@@ -128,7 +138,8 @@ def etcd_answers():
 
 def http_requests():
     login = b"Basic " + base64.b64encode(":".join(ADMIN).encode())
-    headers = b" HTTP/1.1\r\nHost: localhost\r\nAuthorization: " + login + b"\r\n"
+    headers = b" HTTP/1.1\r\nHost: localhost:1\r\nAuthorization: " + login + b"\r\n"
+    headers += b"Origin: http://localhost:1\r\nContent-Type: application/json\r\n"
     yield from (login, b"a=1&topic=%25RETRY%25+g")
     yield b"GET /health?topic=a%20b" + headers + b"\r\nHEAD /health" + headers + b"\r\n"
     yield b"POST /change" + headers + b"Content-Length: 2\r\n\r\n{}"
@@ -143,6 +154,7 @@ def seeds():
     return {
         "accounts": [RULES.encode(), *literals("common/test_access.c")],
         "batch": batches(),
+        "classic": classic_streams(),
         "etcd": etcd_answers(),
         "frame": frames(),
         "ha_stream": ha_streams(),

@@ -1,9 +1,11 @@
-/* HTTP requests, through a real server on loopback that the target starts. */
+/* HTTP requests, through a real server on loopback that the target starts. Its handlers stand in
+ * for the console's, which would call nodes. */
 #include <arpa/inet.h>
 #include <unistd.h>
 
-#include "common/net/http.h"
+#include "common/access/http_guard.h"
 #include "common/net/http/fields.h"
+#include "nameserver/console/origin.h"
 #include "tests/fuzz/fuzz.h"
 
 static void echo(void *module, struct http_request *request)
@@ -12,8 +14,14 @@ static void echo(void *module, struct http_request *request)
     struct buffer body = {0};
     buffer_add(&body, http_query(request, "topic"));
     buffer_add(&body, http_body(request));
-    (void)access_check_login(sample_access(), http_client(request),
-                             http_header(request, "Authorization"), NEEDS_ADMIN);
+    struct visit visit = {.host = http_header(request, "Host"),
+                          .origin = http_header(request, "Origin"),
+                          .fetch_site = http_header(request, "Sec-Fetch-Site"),
+                          .content_type = http_header(request, "Content-Type"),
+                          .from_loopback = true,
+                          .changes = http_route_of(request)->flags & ROUTE_POST};
+    struct error why;
+    (void)console_admits(&visit, "console.example, other.example", &why);
     http_reply(request, STATUS_OK, "text/plain", &body);
 }
 
@@ -32,6 +40,7 @@ static struct sockaddr_in start_server(void)
     struct error err;
     server = http_server_new(sample_loop(), "127.0.0.1", ntohs(address.sin_port), &err);
     INVARIANT(server);
+    http_guard(server, sample_access());
     http_add_routes(server, routes, NULL);
     return address;
 }

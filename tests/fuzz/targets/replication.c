@@ -1,5 +1,7 @@
 /* The HA port, and the msgpack that nodes exchange and save. */
 #include "common/remoting/codes.h"
+#include "ha/classic/broker.h"
+#include "ha/classic/wire.h"
 #include "ha/codec.h"
 #include "ha/control/report.h"
 #include "ha/stream/admission.h"
@@ -63,6 +65,29 @@ void fuzz_ha_stream(struct bytes input)
     /* No recorded stream answers a fresh challenge. */
     INVARIANT(take_stream(input, sample_access(), false) != ADMITTED);
     INVARIANT(take_stream(input, sample_access(), true) != ADMITTED);
+}
+
+/* The input is read as a master's stream, and as its settings and figures with a NUL between. */
+void fuzz_classic(struct bytes input)
+{
+    struct classic_stream stream = {0};
+    struct error err;
+    struct bytes rest = input;
+    struct bytes data;
+    uint64_t offset;
+    for (size_t before = SIZE_MAX; rest.size < before;) {
+        before = rest.size;
+        if (!classic_take(&stream, &rest, &offset, &data, &err))
+            break;
+        if (data.size == 0)
+            continue;
+        INVARIANT(classic_frame_end(data, offset) != offset);
+        INVARIANT(classic_last_record(data, offset).size <= data.size);
+    }
+    struct bytes settings = take_part(&input);
+    struct apache_broker broker;
+    if (apache_broker_read("127.0.0.1:1", settings, input, &broker, &err))
+        (void)apache_broker_is_4x(&broker);
 }
 
 void fuzz_msgpack(struct bytes input)

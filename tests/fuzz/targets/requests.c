@@ -3,6 +3,7 @@
 #include "common/remoting/origin.h"
 #include "nameserver/routes/register_request.h"
 #include "node/access/claims.h"
+#include "node/config.h"
 #include "node/produce/send.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -78,9 +79,13 @@ void fuzz_batch(struct bytes input)
                                         .body = input,
                                         .fields = fields.items,
                                         .field_count = fields.count}};
+    static struct node_config config;
+    if (!config.table)
+        node_config_init(&config);
+    struct send_limits limits = {.settings = &config.node, .max_body_bytes = 1 << 20};
     struct send send = {0};
     struct refusal refusal;
-    if (send_read(&send, &request, (struct send_limits){"cluster", 1 << 20}, &refusal))
+    if (send_read(&send, &request, limits, &refusal))
         for (size_t i = 0; i < send.count; i++)
             check_can_be_stored(&send.records[i]);
     send_free(&send);

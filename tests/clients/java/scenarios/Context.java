@@ -16,6 +16,7 @@ import org.apache.rocketmq.acl.common.SessionCredentials;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
+import org.apache.rocketmq.client.impl.MQClientManager;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
@@ -84,6 +85,10 @@ public final class Context implements AutoCloseable {
         client.setHeartbeatBrokerInterval(
             number("heartbeatMs", client.getHeartbeatBrokerInterval()));
         client.setMqClientApiTimeout(number("apiTimeoutMs", client.getMqClientApiTimeout()));
+        if (args.containsKey("signEveryClient")) {
+            // A client takes the connections, and with them the signer, that its id already has.
+            MQClientManager.getInstance().getOrCreateMQClientInstance(client, signer());
+        }
         return client;
     }
 
