@@ -82,7 +82,7 @@ def test_every_request_in_the_tables_is_refused_without_credentials(cluster, gua
 
 def test_an_account_has_its_own_topics_and_groups_and_no_others(guarded):
     admin, shop = guarded.client, guarded.connect(SHOP)
-    secret = admin.send("Salaries", "secret")
+    secret = admin.view(admin.send("Salaries", "secret").log_offset)
     half = send_half(admin, "Salaries", "undecided")
     admin.create_group("payroll")
 
