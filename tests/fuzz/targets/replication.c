@@ -58,7 +58,8 @@ static enum admission_step take_stream(struct bytes input, struct access *access
 void fuzz_ha_stream(struct bytes input)
 {
     struct error err;
-    if (input.size < WIRE_GREETING_BYTES || !wire_check_greeting(input.data, &err))
+    int version;
+    if (input.size < WIRE_GREETING_BYTES || !wire_check_greeting(input.data, false, &version, &err))
         return;
     input = bytes_after(input, WIRE_GREETING_BYTES);
     take_stream(input, NULL, false);
