@@ -70,9 +70,7 @@ static bool walk_segment(struct walk *walk, struct bytes rest, struct error *err
                 return false;
             if (record_decode(rest, &record, err)) {
                 step = record.size;
-                /* The next header is a cache miss that this record's work can hide. */
-                __builtin_prefetch(rest.data + 2 * step - 64);
-                __builtin_prefetch(rest.data + 2 * step);
+                record_prefetch_next(rest.data, step);
                 walk->stopped = !walk->visit(walk->arg, &record, (struct bytes){rest.data, step});
                 if (walk->stopped)
                     return true;

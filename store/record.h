@@ -92,3 +92,12 @@ size_t record_message_id(const struct host *store_host, uint64_t offset,
 size_t topic_max_bytes(struct bytes topic);
 /* Whether the topic is the broker's own: rmq_sys_*, RMQ_SYS_* or SCHEDULE_TOPIC_XXXX. */
 bool topic_is_system(struct bytes topic);
+
+/* For a walk that reads each record's head and tail but not its body, which the processor cannot
+ * foresee. Guesses that the records to come are as long as this one. */
+static inline void record_prefetch_next(const uint8_t *record, size_t size)
+{
+    const uint8_t *boundary = record + 3 * size;
+    for (int at = -192; at <= 64; at += 64)
+        __builtin_prefetch(boundary + at);
+}

@@ -13,6 +13,7 @@
 struct appender {
     struct index_file *file;
     int fd;
+    bool file_is_new;
     /* The file's header and slots, so that its pages are the file's pages. */
     uint8_t *image;
     size_t image_bytes;
@@ -20,7 +21,7 @@ struct appender {
     struct buffer entries; /* The last ones, not written yet. */
 };
 
-struct appender *appender_new(struct index_file *file, int fd, struct error *err)
+struct appender *appender_new(struct index_file *file, int fd, bool is_new, struct error *err)
 {
     size_t size = index_slot_position(file->slot_count);
     uint8_t *image = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -31,7 +32,8 @@ struct appender *appender_new(struct index_file *file, int fd, struct error *err
     }
     (void)madvise(image, size, MADV_NOHUGEPAGE); /* One key must not cost 2 MiB. */
     struct appender *appender = NEW(struct appender);
-    *appender = (struct appender){.file = file, .fd = fd, .image = image, .image_bytes = size};
+    *appender = (struct appender){
+        .file = file, .fd = fd, .file_is_new = is_new, .image = image, .image_bytes = size};
     appender->page_is_loaded = allocate_zeroed(size / PAGE_BYTES + 1, sizeof(bool));
     return appender;
 }
@@ -52,8 +54,11 @@ static inline uint8_t *load_slot(struct appender *appender, uint32_t slot, struc
     size_t position = index_slot_position(slot), page = position / PAGE_BYTES;
     if (!appender->page_is_loaded[page]) {
         size_t start = page * PAGE_BYTES, size = MIN_OF(PAGE_BYTES, appender->image_bytes - start);
-        if (!index_file_read(appender->file, appender->fd, start, size, appender->image + start,
-                             err))
+        if (appender->file_is_new)
+            appender->image[start] =
+                0; /* A write faults once, where a read and a write fault twice. */
+        else if (!index_file_read(appender->file, appender->fd, start, size,
+                                  appender->image + start, err))
             return NULL;
         appender->page_is_loaded[page] = true;
     }

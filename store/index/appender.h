@@ -12,8 +12,8 @@ struct index_key {
 
 struct appender;
 
-/* Takes the descriptor. The file must be checked or new. */
-struct appender *appender_new(struct index_file *file, int fd, struct error *err);
+/* Takes the descriptor. The file must be checked, or else new, and then its slots are not read. */
+struct appender *appender_new(struct index_file *file, int fd, bool is_new, struct error *err);
 /* Without appender_commit, the file's header in memory is then ahead of the disk. */
 void appender_free(struct appender *appender);
 /* The file must have room for them. */

@@ -281,7 +281,8 @@ static bool start_appending(struct catalog *catalog, struct error *err)
 {
     struct index_file *file = last_file(catalog);
     int fd;
-    if (file && file->header.next_entry < file->entry_count) {
+    bool has_room = file && file->header.next_entry < file->entry_count;
+    if (has_room) {
         fd = index_file_check(file, err) ? index_file_open(file, err) : -1;
     } else {
         if (!folder_create(catalog->folder, err))
@@ -293,7 +294,7 @@ static bool start_appending(struct catalog *catalog, struct error *err)
         file->is_checked = true;
         fd = index_file_create(file, err);
     }
-    catalog->appender = fd >= 0 ? appender_new(file, fd, err) : NULL;
+    catalog->appender = fd >= 0 ? appender_new(file, fd, !has_room, err) : NULL;
     return catalog->appender != NULL;
 }
 

@@ -77,6 +77,7 @@ static bool walk_slice(struct commitlog *log, struct bytes rest, uint64_t *offse
             err->system_code = EBADMSG;
             return false;
         }
+        record_prefetch_next(rest.data, record.size);
         if (!visit(arg, &record, err))
             return false;
         stop = MAX_OF(stop, unit_end(&record));
