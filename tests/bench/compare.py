@@ -63,7 +63,7 @@ def parse_options():
     )
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(NAMES)} (default all)")
     parser.add_argument("--runs", type=int, default=3, help="of each system, alternating (3)")
-    parser.add_argument("--seconds", type=int, default=5, help="measured in each run (5)")
+    parser.add_argument("--seconds", type=int, default=4, help="measured in each run (4)")
     parser.add_argument("--warm-up", type=int, default=20, help="least seconds for the JVMs (20)")
     parser.add_argument("--folder", default=tempfile.gettempdir(), help="on the disk to measure")
     parser.add_argument("--output", type=Path, default=ROOT / "build/bench", help="(build/bench)")

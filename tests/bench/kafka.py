@@ -3,11 +3,10 @@
 import base64
 import os
 import re
-import subprocess
 import time
 
 from harness import wait_until
-from harness.maven import jars
+from harness.maven import jars, run_tool
 from systems import PATIENCE_MS, Meter, System
 
 VERSION = "4.4.0"
@@ -54,7 +53,7 @@ class Kafka(System):
         ]
         for path in paths:
             command = java("kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", path)
-            subprocess.run(command, capture_output=True, check=True, cwd=self.folder)
+            run_tool(command, cwd=self.folder)
         self.nodes = [self.cluster.spawn("broker", java("kafka.Kafka", path)) for path in paths]
 
     def _settings(self, index):

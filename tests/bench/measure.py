@@ -49,6 +49,7 @@ def warm_up(system, row, least_seconds):
             break
         # The first step reads back, which warms the pulls too.
         costs.append(system.run(row, WARM_UP_STEP, read_back=not costs)["server_cpu_us"])
+    system.is_warm = True
     say(f"  warmed {system.name} for {seconds:.0f} s")
 
 
@@ -67,7 +68,7 @@ def at_half_of_peak(apache, row, results, options):
 
 def measure_row(jvms, row, options):
     jvms.prepare(row)
-    warm_up(jvms, row, options.warm_up)
+    warm_up(jvms, row, options.warm_up / 2 if jvms.is_warm else options.warm_up)
     afresh = [SYSTEMS[name] for name in (*row.peers, "gantry") if name != jvms.name]
     runs = {system.name: [] for system in (jvms, *afresh)}
     for _ in range(options.runs):

@@ -112,6 +112,7 @@ class System:
         self.folder = Path(tempfile.mkdtemp(prefix=f"bench-{self.name}-", dir=parent_folder))
         self.cluster = Cluster(self.folder)
         self.nodes = []
+        self.is_warm = False
 
     def __enter__(self):
         with contextlib.ExitStack() as on_failure:
