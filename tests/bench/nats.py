@@ -44,8 +44,8 @@ class Nats(System):
 
         def is_whole():
             groups = [self._state(port).get("meta_cluster", {}) for port in self.ports]
-            followers = [peer for group in groups for peer in group.get("replicas", ())]
-            return sum(peer["current"] for peer in followers) == len(self.nodes) - 1
+            current = [sum(peer["current"] for peer in g.get("replicas", ())) for g in groups]
+            return all(group.get("leader") for group in groups) and len(groups) - 1 in current
 
         wait_until(is_whole, "JetStream to choose a leader", 60, interval=0.1)
 
