@@ -4,7 +4,6 @@ import os
 from contextlib import contextmanager
 
 import pytest
-
 from harness import Frame, Refused, Request, Response, wait_until
 from harness.access import ADMIN, GUEST, RULES, SHOP, acl_settings, environment
 from harness.client import subscription

@@ -4,7 +4,6 @@ import socket
 from contextlib import ExitStack
 
 import pytest
-
 from harness import Refused, Response, wait_until
 from harness.access import ADMIN, RULES, SHOP, acl_settings, keys
 from harness.groups import bodies, controlled_group, wait_settled

@@ -3,7 +3,6 @@
 import re
 
 import pytest
-
 from harness import Refused, Request, Response, wait_until
 from harness.client import subscription
 from harness.features import lock, pop

@@ -14,7 +14,6 @@ import zlib
 from pathlib import Path
 
 import msgpack
-
 from harness import ROOT, Broker, Frame, Request, encode_batch, encode_properties, features
 from harness.access import ADMIN, RULES
 from harness.nameserving import PlayedBroker, group_record, member
