@@ -178,11 +178,12 @@ struct file_reading {
 };
 
 /* Java's syntax has no comments after a value, and no quotes round one. */
-static bool has_stray_punctuation(struct bytes value)
+static void warn_of_stray_punctuation(const char *key, struct bytes value, const char *origin)
 {
-    return value.size &&
-           (value.data[0] == '"' || value.data[0] == '\'' ||
-            memmem(value.data, value.size, " #", 2) || memmem(value.data, value.size, "\t#", 2));
+    if (value.size &&
+        (value.data[0] == '"' || value.data[0] == '\'' || memmem(value.data, value.size, " #", 2) ||
+         memmem(value.data, value.size, "\t#", 2)))
+        log_warn("%s: quotes and # count as part of the value of %s", origin, key);
 }
 
 static bool set_from_file(void *context, struct bytes key, struct bytes value, size_t line,
@@ -197,9 +198,7 @@ static bool set_from_file(void *context, struct bytes key, struct bytes value, s
         if (binding->file_line)
             log_warn("%s: %s replaces the value on line %zu", origin, binding->row->key,
                      binding->file_line);
-        if (has_stray_punctuation(value))
-            log_warn("%s: quotes and # count as part of the value of %s", origin,
-                     binding->row->key);
+        warn_of_stray_punctuation(binding->row->key, value, origin);
         binding->file_line = line;
     }
     free(origin);
@@ -241,6 +240,7 @@ static bool read_environment(struct settings *settings, struct error *err)
     for (size_t at = 0; ok && variable_next(&at, &name, &value);) {
         char *key = key_of_variable(settings, name), *origin = bytes_duplicate(name);
         ok = settings_set(settings, bytes_of(key), value, origin, err);
+        warn_of_stray_punctuation(key, value, origin);
         free(key);
         free(origin);
     }

@@ -218,7 +218,9 @@ static void a_variable_is_checked_like_a_line_of_the_file(void **state)
 {
     (void)state;
     setenv("GANTRY_PASWORD", "hunter2", true);
+    setenv("GANTRY_BROKER_NAME", "\"as docker --env-file leaves it\"", true);
     assert_true(load(BYTES("listenPort=1"), NULL));
+    assert_contains(scratch_read("log"), "GANTRY_BROKER_NAME: quotes and # count as part");
     assert_contains(scratch_read("log"), "GANTRY_PASWORD: unknown setting pasword is ignored; did "
                                          "you mean password?");
     assert_null(strstr(scratch_read("log"), "hunter2"));
