@@ -73,7 +73,11 @@ static inline struct table_slot *find(const struct table *table, struct bytes ke
     size_t mask = table->capacity - 1;
     for (size_t i = hash & mask; table->slots[i].hash; i = (i + 1) & mask) {
         struct table_slot *slot = &table->slots[i];
-        if (slot->hash == hash && slot->value && bytes_equal(key_of(slot), key))
+        if (slot->hash != hash || !slot->value)
+            continue;
+        /* In a large table the key and the value both miss the cache, so fetch them together. */
+        __builtin_prefetch(slot->value);
+        if (bytes_equal(key_of(slot), key))
             return slot;
     }
     return NULL;

@@ -289,9 +289,11 @@ bool queues_load(struct queues *queues, struct bytes saved, uint64_t log_first, 
     if (!queues_write_now(queues, err))
         return false;
     forget_all(queues);
-    bool ok = saved.data ? restore(queues, saved, err) &&
-                               visit_queue_folders(&check, remove_if_unknown, err)
-                         : adopt_all(&check, err);
+    bool ok = saved.data ? restore(queues, saved, err) : adopt_all(&check, err);
+    if (ok && saved.data) {
+        queues_preload(queues);
+        ok = visit_queue_folders(&check, remove_if_unknown, err);
+    }
     for (size_t i = 0; ok && i < queues->all.count; i++)
         ok = check_queue(&check, queues->all.items[i], err);
     if (check.rebuilt_count > MAX_LOGGED_REBUILDS)

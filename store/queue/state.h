@@ -109,6 +109,9 @@ void queue_restart(struct queues *queues, struct queue *queue, uint64_t start);
 void queue_mark_dirty(struct queues *queues, struct queue *queue);
 void queue_forget_blocks(struct queues *queues, struct queue *queue);
 
+/* Waits for the disk, and changes nothing. */
+void queues_preload(const struct queues *queues);
+
 /* Starts the writer on whatever is due, unless it is busy. */
 void queues_schedule(struct queues *queues);
 /* Waits until the writer is idle. */
