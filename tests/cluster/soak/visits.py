@@ -125,7 +125,7 @@ class Visits:
             client.runtime_info()
             client.query(TOPIC, new_name())
             client.offset_at(TOPIC, self._queue(), now_ms() - 1000)
-        with WITHOUT_PROXY.open(f"http://127.0.0.1:{node.port + 2}/health", timeout=30) as page:
+        with WITHOUT_PROXY.open(f"http://127.0.0.1:{node.port + 2}/metrics", timeout=30) as page:
             page.read()
 
     def visit_route_seeker(self):

@@ -1,0 +1,1 @@
+"""The parts of scale.py. Each measure function returns a column: figures by their titles."""

@@ -1,0 +1,130 @@
+"""Producers' p99 while something else goes on, against their p99 just before."""
+
+import collections
+import contextlib
+import json
+import time
+from statistics import median
+
+from figures import number
+from harness import Request
+from harness.groups import EVERY_HOUR
+from rows import WIDE
+
+from .logs import GIB, log_end, long_log
+from .probes import evict, with_spread
+
+RATE, SECONDS = 10_000, 2
+PRODUCERS = WIDE | {"rate": RATE, "duration": SECONDS, "topic": "Timed", "no-read-back": True}
+WINDOW_BYTES = RATE * SECONDS * WIDE["size"]
+
+
+def set_live(node, text):
+    node.client.call(Request.UPDATE_BROKER_CONFIG, body=text).ok()
+
+
+@contextlib.contextmanager
+def cold_reader(system, speeds):
+    load = {"pull": True, "connections": 8, "in-flight": 1, "duration": SECONDS, "json": True}
+    with system.background_bench(load) as reader:
+        yield
+        assert reader.wait() == 0, reader.log()
+        speeds.append(json.loads(reader.log())["megabytes_per_second"])
+
+
+@contextlib.contextmanager
+def catching_up_slave(system, speeds):
+    """Its store is in memory, in place of a disk of its own."""
+    with system.new_slave("/dev/shm") as slave:
+        before = log_end(slave.start())
+        yield
+        speeds.append((log_end(slave) - before) / 1e6 / SECONDS)
+
+
+@contextlib.contextmanager
+def roll(system):
+    segment = log_end(system.master) // GIB
+    yield
+    assert log_end(system.master) // GIB > segment, "no segment was rolled"
+
+
+@contextlib.contextmanager
+def deletion(system):
+    oldest = min((system.store / "commitlog").iterdir())
+    set_live(
+        system.master, f"fileReservedTime=0\ndeleteWhen={EVERY_HOUR}\ncleanResourceInterval=200"
+    )
+    yield
+    assert not oldest.exists(), "no segment was deleted"
+    set_live(system.master, "fileReservedTime=72")
+
+
+@contextlib.contextmanager
+def other_program(system, command):
+    with system.running(system.cluster.spawn("other", command)) as program:
+        yield
+        assert program.running, program.log()
+
+
+class Comparisons:
+    def __init__(self, system):
+        self.system = system
+        self.pairs = collections.defaultdict(list)
+
+    def p99(self):
+        figures = self.system.bench(PRODUCERS)
+        assert figures["refused"] == 0, figures
+        return figures["latency_ms"]["p99"]
+
+    def compare(self, title, disturbance):
+        time.sleep(1)  # For the disk to finish with whatever came before.
+        before = self.p99()
+        with disturbance:
+            self.pairs[title].append((before, self.p99()))
+
+    def column(self):
+        column = {"Producers' p99, ms: before, during, ratio": f"{self.system.gib} GiB"}
+        for title, pairs in self.pairs.items():
+            before, during = (number(median(values)) for values in zip(*pairs, strict=True))
+            column[title] = f"{before}, {during}, {with_spread([b / a for a, b in pairs])}"
+        return column
+
+
+def measure_readers(folder, gib, rounds):
+    with long_log(folder, gib) as system:
+        comparisons, read, copied = Comparisons(system), [], []
+        for _ in range(rounds):
+            evict(system.store)
+            comparisons.compare("A consumer reads cold data", cold_reader(system, read))
+            evict(system.store)
+            comparisons.compare("A slave catches up", catching_up_slave(system, copied))
+        speeds = f"{number(median(read))}, {number(median(copied))}"
+        return comparisons.column() | {"MB/s to that consumer, and to that slave": speeds}
+
+
+def measure_controls(folder, gib, rounds):
+    """What sharing the disk or the processors costs when the node has no part in it."""
+    with long_log(folder, gib) as system:
+        comparisons = Comparisons(system)
+        segments = sorted((system.store / "commitlog").iterdir())
+        read = ["sh", "-c", 'while :; do dd if="$0" of=/dev/null bs=1M iflag=direct; done']
+        programs = {
+            "Another program reads the disk": [*read, segments[0]],
+            "Another program uses a core": ["sh", "-c", "while :; do :; done"],
+        }
+        for _ in range(rounds):
+            for title, command in programs.items():
+                comparisons.compare(title, other_program(system, command))
+        return comparisons.column()
+
+
+def measure_segments(folder, gib, rounds):
+    with long_log(folder, gib) as system:
+        comparisons = Comparisons(system)
+        for _ in range(rounds):
+            # So that the segment ends in the middle of the second measurement.
+            end = (log_end(system.master) + 2 * WINDOW_BYTES) // GIB * GIB + GIB
+            system.fill_to(end - WINDOW_BYTES * 7 // 4, size=16 << 10)
+            comparisons.compare("A segment is rolled", roll(system))
+            comparisons.compare("Segments are deleted", deletion(system))
+        return comparisons.column()
