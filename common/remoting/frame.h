@@ -99,5 +99,4 @@ size_t frame_copy_size(const struct frame *frame);
  * the size of a frame or of a struct whose first member is one. */
 struct frame *frame_copy(const struct frame *frame, size_t struct_size);
 /* The same, into the caller's room of frame_copy_size bytes, aligned for a field. */
-size_t frame_copy_size(const struct frame *frame);
 void frame_copy_to(const struct frame *frame, struct frame *copy, void *room);
