@@ -208,8 +208,13 @@ static void send_frames(void *arg)
             return;
         }
         struct bytes *frame = &range.slice.bytes;
-        if (slave->frame_end <= slave->next)
-            slave->frame_end = classic_frame_end(*frame, slave->next);
+        if (slave->frame_end <= slave->next &&
+            !classic_frame_end(*frame, slave->next, store_segment_bytes(slave->replica->store),
+                               &slave->frame_end, &err)) {
+            slice_release(&range.slice);
+            refuse(slave, &err);
+            return;
+        }
         frame->size = MIN_OF(frame->size, slave->frame_end - slave->next);
         classic_put_header(connection_output(slave->connection), slave->next,
                            (uint32_t)frame->size);

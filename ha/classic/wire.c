@@ -1,5 +1,7 @@
 #include "ha/classic/wire.h"
 
+#include <inttypes.h>
+
 #include "store/log/scan.h"
 
 void classic_put_report(struct buffer *out, uint64_t end)
@@ -34,27 +36,17 @@ bool classic_take(struct classic_stream *stream, struct bytes *input, uint64_t *
     return true;
 }
 
-/* 0 if not even its first record is all there. */
-static uint64_t unit_size(struct bytes log, uint64_t offset)
+bool classic_frame_end(struct bytes log, uint64_t offset, uint64_t segment_bytes, uint64_t *end,
+                       struct error *err)
 {
-    struct record first;
-    struct error ignored;
-    if (record_is_blank(log))
-        return load_be32(log.data);
-    return record_starts_at(log, offset) && record_decode(log, &first, &ignored)
-               ? unit_end(&first) - offset
-               : 0;
-}
-
-uint64_t classic_frame_end(struct bytes log, uint64_t offset)
-{
-    uint64_t whole = 0, size;
-    while ((size = unit_size(bytes_after(log, whole), offset + whole)) > 0 &&
-           size <= log.size - whole)
+    size_t whole = 0, size;
+    enum unit_status status;
+    while ((status = unit_check(bytes_after(log, whole), offset + whole, segment_bytes, &size,
+                                err)) == UNIT_WHOLE)
         whole += size;
-    if (whole == 0 && log.size >= 4)
-        whole = size ? size : load_be32(log.data);
-    return offset + (whole ? whole : log.size);
+    *end = offset + (whole ? whole : size);
+    return whole > 0 || status == UNIT_SHORT ||
+           error_context(err, "the log is damaged at offset %" PRIu64, offset);
 }
 
 struct bytes classic_last_record(struct bytes log, uint64_t offset)

@@ -28,9 +28,11 @@ struct classic_stream {
 bool classic_take(struct classic_stream *stream, struct bytes *input, uint64_t *offset,
                   struct bytes *data, struct error *err);
 
-/* log starts with a record or an end marker at offset. Returns the end of the last batch, record
- * or marker that it holds whole, or else of the first. */
-uint64_t classic_frame_end(struct bytes log, uint64_t offset);
+/* log starts with a record or an end marker at offset. Finds the end of the last batch, record or
+ * marker that it holds whole and undamaged, or else of the first if that is longer than log.
+ * Apache's slave checks no CRC until it restarts, and then drops all that follows a bad one. */
+bool classic_frame_end(struct bytes log, uint64_t offset, uint64_t segment_bytes, uint64_t *end,
+                       struct error *err);
 /* The record with which these log bytes end, an end marker aside. NO_BYTES if they end inside one,
  * or start too late to hold it. */
 struct bytes classic_last_record(struct bytes log, uint64_t offset);

@@ -4,7 +4,7 @@ import shutil
 import time
 
 import pytest
-from harness import Refused, Request, Response, holds_for, wait_until
+from harness import Refused, Request, Response, holds_for, parse_fastjson, wait_until
 from harness.apache import CURRENT, OLD
 from harness.drivers import JAVA_4
 from harness.groups import bodies, segments, status
@@ -199,7 +199,11 @@ def test_a_live_apache_master_moves_to_us_and_back(cluster):
 @pytest.mark.long
 def test_the_same_with_4_9_and_its_nameserver(cluster):
     cluster.apache_nameserver(OLD)
-    migrate_and_return(cluster, OLD, cluster.driver(JAVA_4))
+    mqadmin = cluster.driver(JAVA_4)
+    conf = cluster.processes[-1].folder / "conf"
+    conf.mkdir(exist_ok=True)
+    (conf / "logback_tools.xml").write_text("<configuration/>")
+    migrate_and_return(cluster, OLD, mqadmin)
 
 
 @pytest.mark.long
@@ -219,7 +223,9 @@ def test_an_apache_slave_polls_what_is_not_in_messages(cluster, version):
         def has_polled(turn=turn):
             client = apache.connect()
             with client:
-                delays = client.call(Request.GET_ALL_DELAY_OFFSET).ok().json()["offsetTable"]
+                # 4.9 only saves it, for its next start.
+                saved = (apache.store / "config" / "delayOffset.json").read_bytes()
+                delays = parse_fastjson(saved)["offsetTable"]
                 return (
                     client.topics().get("T", {}).get("readQueueNums") == turn
                     and client.groups().get("g", {}).get("retryQueueNums") == turn

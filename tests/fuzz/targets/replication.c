@@ -82,7 +82,8 @@ void fuzz_classic(struct bytes input)
             break;
         if (data.size == 0)
             continue;
-        INVARIANT(classic_frame_end(data, offset) != offset);
+        uint64_t end;
+        INVARIANT(!classic_frame_end(data, offset, 1 << 20, &end, &err) || end != offset);
         INVARIANT(classic_last_record(data, offset).size <= data.size);
     }
     struct bytes settings = take_part(&input);

@@ -32,6 +32,14 @@ static struct bytes up_to(const struct buffer *log, uint64_t end)
     return (struct bytes){log->data, end - START};
 }
 
+/* 0 for damage. */
+static uint64_t frame_end(struct bytes log, uint64_t offset)
+{
+    uint64_t end;
+    struct error err;
+    return classic_frame_end(log, offset, 1 << 20, &end, &err) ? end : 0;
+}
+
 static void frames_read_the_same_wherever_they_are_cut(void **state)
 {
     (void)state;
@@ -69,16 +77,19 @@ static void a_negative_size_is_refused(void **state)
     assert_false(classic_take(&stream, &input, &offset, &data, &err));
 }
 
-static void a_frame_never_ends_inside_a_batch(void **state)
+static void a_frame_ends_before_half_a_batch_and_before_damage(void **state)
 {
     (void)state;
     struct buffer log = {0};
     uint64_t single = add_record(&log, 0), size = single - START;
     uint64_t half = add_record(&log, single + 2 * size), batch = add_record(&log, 0);
-    assert_int_equal(classic_frame_end(up_to(&log, batch), START), batch);
-    assert_int_equal(classic_frame_end(up_to(&log, half), START), single);
-    assert_int_equal(classic_frame_end(up_to(&log, single - 1), START), single);
-    assert_int_equal(classic_frame_end(bytes_after(up_to(&log, half), size), single), batch);
+    assert_int_equal(frame_end(up_to(&log, batch), START), batch);
+    assert_int_equal(frame_end(up_to(&log, half), START), single);
+    assert_int_equal(frame_end(up_to(&log, single - 1), START), single);
+    assert_int_equal(frame_end(bytes_after(up_to(&log, half), size), single), batch);
+    log.data[batch - START - 1] ^= 1;
+    assert_int_equal(frame_end(up_to(&log, batch), START), single);
+    assert_int_equal(frame_end(bytes_after(up_to(&log, batch), size), single), 0);
     buffer_free(&log);
 }
 
@@ -143,7 +154,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(frames_read_the_same_wherever_they_are_cut),
         cmocka_unit_test(a_negative_size_is_refused),
-        cmocka_unit_test(a_frame_never_ends_inside_a_batch),
+        cmocka_unit_test(a_frame_ends_before_half_a_batch_and_before_damage),
         cmocka_unit_test(the_last_record_is_found_behind_padding_and_only_at_its_end),
         cmocka_unit_test(sync_master_means_two_copies_only_in_4x),
         cmocka_unit_test(other_kinds_of_replication_are_named),
