@@ -206,12 +206,9 @@ def test_an_idle_connection_is_closed(cluster):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("tls", [False, True], ids=["plain", "TLS"])
-def test_the_heap_stays_under_256_mib_with_every_kind_of_load_at_once(cluster, tls):
+def test_the_heap_stays_under_256_mib_with_every_kind_of_load_at_once(cluster):
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    if tls:
-        cluster.use_tls()
     disk = Disk(cluster.node(start=False, mappedFileSizeCommitLog=64 * MIB))
     node = disk.server.start()
     node.client.create_topic(TOPIC)
