@@ -1,7 +1,7 @@
 // Line charts of the last minutes.
 
 import { el } from "./dom.js";
-import { age, rate } from "./format.js";
+import { age, bytes, rate } from "./format.js";
 import { WINDOW_MS } from "./history.js";
 import { messagesIn, messagesOut } from "./traffic.js";
 
@@ -19,10 +19,12 @@ function spanOf(points) {
 /**
  * A round number at or above the highest point.
  * @param {Line[]} lines
+ * @param {number} kilo 1024 where the labels count in that
  */
-function ceilingOf(lines) {
+function ceilingOf(lines, kilo = 1000) {
   const highest = Math.max(2, ...lines.flatMap((line) => line.points.map((point) => point.value)));
-  const unit = 10 ** Math.floor(Math.log10(highest));
+  const prefix = kilo ** Math.floor(Math.log(highest) / Math.log(kilo));
+  const unit = prefix * 10 ** Math.floor(Math.log10(highest / prefix));
   return unit * ([1, 2, 3, 4, 6, 8].find((step) => step * unit >= highest) ?? 10);
 }
 
@@ -61,7 +63,7 @@ export function sparkline(tone, points) {
  * @param {Line[]} lines
  */
 export function chart(title, format, lines) {
-  const ceiling = ceilingOf(lines);
+  const ceiling = ceilingOf(lines, format === bytes ? 1024 : 1000);
   const legend = lines.map(({ label, tone, points }) =>
     el(`span.key.${tone}`, {}, `${label} `, el("b", {}, format(points.at(-1)?.value ?? 0))),
   );

@@ -36,17 +36,20 @@ function note(tone, text) {
  */
 function noteChanges(old, group) {
   const name = group.group;
+  /** @param {Member} node */
+  const before = (node) => old.nodes.find((other) => other.address === node.address);
+  /** @param {string} role */
+  const became = (role) =>
+    group.nodes.filter((node) => node.role === role && before(node)?.role !== role);
+  for (const node of became("down")) note("bad", `${name}: ${node.address} is down`);
   if (old.writable && !group.writable) note("bad", `${name} cannot write: ${group.problem}`);
+  for (const node of became("master")) note("good", `${name}: ${node.address} is master`);
   for (const node of group.nodes) {
-    const before = old.nodes.find((other) => other.address === node.address);
-    const who = `${name}: ${node.address}`;
-    if (node.role === "down" && before?.role !== "down") note("bad", `${who} is down`);
-    else if (node.role === "master" && before?.role !== "master") note("good", `${who} is master`);
-    else if (node.role === "slave" && node.in_sync !== before?.in_sync) {
-      note(node.in_sync ? "good" : "warn", `${who} is ${node.in_sync ? "in" : "out of"} sync`);
-    }
+    if (node.role !== "slave" || node.in_sync === before(node)?.in_sync) continue;
+    if (node.in_sync) note("good", `${name}: ${node.address} is in sync`);
+    else note("warn", `${name}: ${node.address} is out of sync`);
   }
-  if (!old.writable && group.writable) note("good", `${name} can write again`);
+  if (!old.writable && group.writable) note("good", `${name} can write`);
 }
 
 /**
@@ -75,6 +78,9 @@ function keepTheMissing(old, groups) {
 async function ask() {
   const fresh = await get("groups");
   const nodes = fresh.flatMap((group) => group.nodes);
+  for (const group of fresh) {
+    if (group.master) group.problem = group.problem.replace(/^this node/, group.master);
+  }
   for (const node of nodes) lastSeen.set(node.address, Date.now());
   replicaLag.add(new Map(nodes.map((node) => [node.address, node.lag ?? 0])));
   for (const old of known) {

@@ -84,7 +84,7 @@ function drawNode(group, node) {
 function factsOf(group) {
   if (group.controller_mode === undefined) return "";
   const facts = [group.controller_mode ? "automatic failover" : "fixed roles"];
-  const inSync = group.nodes.filter((node) => node.in_sync).length;
+  const inSync = group.nodes.filter((node) => node.in_sync && node.role !== "down").length;
   if (group.master) facts.push(`epoch ${group.epoch}`, `${inSync} in sync, ${group.copies} needed`);
   return facts.join(" · ");
 }
@@ -131,7 +131,11 @@ function drawTiles(all) {
     ["Messages in", `${rate(messagesIn.last(ALL))}/s`, "plain"],
     ["Messages out", `${rate(messagesOut.last(ALL))}/s`, "plain"],
     ["Bytes in", `${bytes(bytesIn.last(ALL))}/s`, "plain"],
-    ["Waiting for consumers", count(backlog.last(ALL)), "plain"],
+    [
+      "Waiting for consumers",
+      all.every((group) => group.master) ? count(backlog.last(ALL)) : "unknown",
+      "plain",
+    ],
   ];
   return el(
     "div.tiles",
