@@ -88,7 +88,8 @@ void metric_durations(struct metrics_page *page, const struct durations *duratio
     for (size_t i = 0; i <= DURATION_BOUNDS; i++) {
         char bound[32] = "+Inf";
         if (i < DURATION_BOUNDS)
-            snprintf(bound, sizeof bound, "%.15g", (double)duration_bounds_us[i] / unit);
+            snprintf(bound, sizeof bound, duration_bounds_us[i] % unit ? "%.15g" : "%.1f",
+                     (double)duration_bounds_us[i] / unit);
         count += durations->counts[i];
         metric_label(page, "le", bytes_of(bound));
         put_count(page, BYTES("_bucket"), count);

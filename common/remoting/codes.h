@@ -100,9 +100,10 @@ enum request_code {
 
     /* Our own requests are 9001 and up, and fit the 16 bits of a binary header. */
 
-    /* A node's counts since it started, as JSON: "started" and "clock" in milliseconds, and arrays
-     * of rows: "in" [topic, messages, bytes], "out" [topic, group, messages], "consumers" [group,
-     * clients] and, from a master, "lag" [topic, group, messages, age of the oldest]. */
+    /* A node's counts since it started, as JSON: "group", "master", "started" and "clock" in
+     * milliseconds, and arrays of rows: "in" [topic, messages, bytes], "out" [topic, group,
+     * messages], "consumers" [group, clients] and, from a master, "lag" [topic, group, messages,
+     * age of the oldest]. */
     REQ_TRAFFIC_SUMMARY = 9401,
 };
 

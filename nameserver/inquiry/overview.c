@@ -76,6 +76,9 @@ static bool check_writable(const struct overview *group, struct error *why)
     if (!group->master && !report->hello.controller_mode)
         return error_set(why, "it has no master; start the master, or run `gantry promote %s`",
                          group->longest->address);
+    if (!group->master && report->following)
+        return error_set(why, "it has no master that answers; the slaves still follow %s",
+                         report->master_address);
     if (!group->master)
         return error_set(why, "it has no master: %s", report->why);
     return report_can_acknowledge(report, why);

@@ -29,6 +29,9 @@ struct backlog {
 
     struct table lags;
     struct table_cursor cursor;
+    struct buffer pair; /* The key of the lag that is being added up. */
+    struct lag *lag;
+    int32_t queues_left;
     uint64_t round;
     size_t positions;
     size_t slice;
@@ -38,14 +41,11 @@ struct backlog {
 
 static void count_slice(void *arg);
 
-static void start_round(struct backlog *backlog, size_t slice)
+static void walk_from_start(struct backlog *backlog, size_t slice)
 {
-    table_clear(&backlog->lags, free);
     backlog->cursor = (struct table_cursor){0};
-    backlog->round++;
     backlog->positions = ledger_count(offsets_ledger(backlog->metadata->offsets));
     backlog->slice = slice;
-    backlog->heads_seen = 0;
 }
 
 static void finish(struct backlog *backlog)
@@ -86,30 +86,45 @@ static bool find_head_time(struct backlog *backlog, struct bytes key, struct que
     return true;
 }
 
-static bool count_position(struct backlog *backlog, struct bytes key,
-                           const struct committed *committed)
+/* A queue in which the group has committed nothing waits whole. */
+static bool count_queue(struct backlog *backlog)
 {
-    struct position position = committed->position;
+    const struct metadata *metadata = backlog->metadata;
+    struct position position = position_of_key(buffer_bytes(&backlog->pair));
+    position.queue_id = backlog->queues_left - 1;
     struct queue *queue =
-        store_find_queue(backlog->metadata->journal->store, position.topic, position.queue_id);
-    uint64_t next = MAX_OF((uint64_t)MAX_OF(committed->offset, 0), queue_min_offset(queue));
+        store_find_queue(metadata->journal->store, position.topic, position.queue_id);
+    int64_t committed = offsets_get(metadata->offsets, position);
+    uint64_t next = MAX_OF((uint64_t)MAX_OF(committed, 0), queue_min_offset(queue));
     uint64_t waiting = queue_max_offset(queue) - MIN_OF(next, queue_max_offset(queue));
     int64_t store_ms = 0;
-    if (waiting && !find_head_time(backlog, key, queue, next, &store_ms))
-        return false;
-
     struct position_key room;
-    position.queue_id = 0;
-    struct bytes pair = position_key(position, &room);
-    struct lag *lag = table_get(&backlog->lags, pair);
-    if (!lag) {
-        lag = NEW(struct lag);
-        table_put(&backlog->lags, pair, lag);
-    }
+    if (waiting && !find_head_time(backlog, position_key(position, &room), queue, next, &store_ms))
+        return false;
+    struct lag *lag = backlog->lag;
     lag->messages += waiting;
     if (store_ms && (!lag->oldest_ms || store_ms < lag->oldest_ms))
         lag->oldest_ms = store_ms;
+    backlog->queues_left--;
     return true;
+}
+
+/* Begins on the position's topic and group, unless they have been counted. */
+static void meet(struct backlog *backlog, struct position position)
+{
+    struct position_key room;
+    position.queue_id = 0;
+    struct bytes pair = position_key(position, &room);
+    if (table_get(&backlog->lags, pair))
+        return;
+    const struct topic *topic = topics_find(backlog->metadata->topics, position.topic);
+    if (!topic)
+        return;
+    backlog->lag = NEW(struct lag);
+    table_put(&backlog->lags, pair, backlog->lag);
+    backlog->pair.size = 0;
+    buffer_add(&backlog->pair, pair);
+    backlog->queues_left = MAX_OF(topic->read_queues, topic->write_queues);
 }
 
 static void count_slice(void *arg)
@@ -123,16 +138,17 @@ static void count_slice(void *arg)
     }
     /* A new entry may have moved the others. Longer slices make sure of an end. */
     if (ledger_count(ledger) != backlog->positions)
-        start_round(backlog, MIN_OF(2 * backlog->slice, ledger_count(ledger) + 1));
+        walk_from_start(backlog, MIN_OF(2 * backlog->slice, SIZE_MAX / 2));
     for (size_t i = 0; i < backlog->slice; i++) {
-        struct table_cursor next = backlog->cursor;
-        if (!ledger_next(ledger, &next)) {
+        if (backlog->queues_left > 0) {
+            if (!count_queue(backlog))
+                return;
+        } else if (ledger_next(ledger, &backlog->cursor)) {
+            meet(backlog, ((const struct committed *)backlog->cursor.value)->position);
+        } else {
             finish(backlog);
             return;
         }
-        if (!count_position(backlog, next.key, next.value))
-            return;
-        backlog->cursor = next;
     }
     timer_once(backlog->next_slice, 0);
 }
@@ -153,8 +169,10 @@ void backlog_count(struct backlog *backlog, backlog_callback done, void *arg)
     SLIST_INSERT_HEAD(&backlog->waiters, waiter, link);
     if (under_way)
         return;
-    backlog->cold_reads = 0;
-    start_round(backlog, FIRST_SLICE);
+    backlog->round++;
+    backlog->heads_seen = backlog->cold_reads = 0;
+    backlog->queues_left = 0;
+    walk_from_start(backlog, FIRST_SLICE);
     count_slice(backlog);
 }
 
@@ -169,5 +187,6 @@ void backlog_free(struct backlog *backlog)
 {
     timer_free(backlog->next_slice);
     table_clear(&backlog->heads, free);
+    buffer_free(&backlog->pair);
     free(backlog);
 }

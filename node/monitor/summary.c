@@ -42,6 +42,8 @@ static void answer(void *arg, const struct table *lags)
     int64_t now_ms = wall_ms();
     struct buffer body = {0};
     json_open_object(&body);
+    json_put_text_field(&body, "group", bytes_of(monitor->identity->broker_name));
+    json_put_bool_field(&body, "master", journal_is_master(monitor->metadata->journal));
     json_put_int_field(&body, "started", monitor->started_ms);
     json_put_int_field(&body, "clock", steady_ms());
     put_traffic(&body, monitor->metadata->traffic);

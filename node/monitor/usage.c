@@ -36,6 +36,7 @@ static void label_names(struct metrics_page *page, struct bytes key, bool has_gr
 {
     struct position names = has_group ? position_of_key(key) : (struct position){key};
     metric_label(page, "topic", names.topic);
+    metric_label(page, "is_system", topic_is_system(names.topic) ? BYTES("true") : BYTES("false"));
     if (has_group)
         metric_label(page, "consumer_group", names.group);
 }

@@ -115,7 +115,11 @@ def test_a_reset_moves_to_a_time_or_the_end_and_a_preview_moves_nothing(nameserv
     wait_until(lambda: time.time() * 1000 > later and nameserver.route("Orders"))
     node.client.send_many("Orders", [b"new"] * 2)
     node.client.commit("billing", "Orders", 0, 1)
-    for values, committed in (({"to": "end", "dryRun": True}, 1), ({"to": later}, 3), ({"to": "end"}, 5)):
+    for values, committed in (
+        ({"to": "end", "dryRun": True}, 1),
+        ({"to": later}, 3),
+        ({"to": "end"}, 5),
+    ):
         post(nameserver, CHANGES[1], {"group": "billing", "topic": "Orders"} | values).json()
         assert node.client.committed("billing", "Orders") == committed
 

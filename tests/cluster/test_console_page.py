@@ -83,7 +83,8 @@ def reset_offsets(browser, master):
     master.client.commit("billing", "Orders", 0, 4)
     browser.click("nav a", "Consumers")
     browser.wait_for("tbody tr", "billing")
-    assert browser.texts("tbody td")[4] == "3"
+    lag = sum(master.client.max_offset("Orders", queue) for queue in range(3)) - 4
+    wait_until(lambda: browser.texts("tbody td")[4] == f"{lag:,}", f"a lag of {lag}")
     shoot(browser, "consumers")
     browser.click("td a", "billing")
     browser.click("button", "Reset offsets")

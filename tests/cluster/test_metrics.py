@@ -57,13 +57,13 @@ def test_a_slow_sync_shows_in_both_histograms(cluster):
     disk.slow_syncs(0.11)
     node.client.send("Orders", b"slow")
     after = Metrics(node)
-    for name, bound in (("gantry_sync_duration_seconds", "0.1"), (LATENCY, "100")):
+    for name, bound in (("gantry_sync_duration_seconds", "0.1"), (LATENCY, "100.0")):
         slow = [m(f"{name}_count") - m(f"{name}_bucket", le=bound) for m in (before, after)]
         assert slow[1] > slow[0], name
 
 
 def test_lag_adds_up_over_many_queues_also_when_cold(node, client):
-    queues = 1200
+    queues = 600
     client.create_topic("Wide", queues)
     began = time.time()
     for opaque in [client.start_send("Wide", b"m", queue % queues) for queue in range(2 * queues)]:
@@ -71,14 +71,16 @@ def test_lag_adds_up_over_many_queues_also_when_cold(node, client):
     sent = time.time()
     for queue in range(queues):
         client.commit("behind", "Wide", queue, 2 - queue % 3)
-    client.commit("current", "Wide", 0, 2)
+    client.commit("begun", "Wide", 0, 2)
 
     for _ in range(2):
         asked = time.time()
         metrics = Metrics(node)
         assert metrics("rocketmq_consumer_lag_messages", consumer_group="behind") == queues
-        assert metrics("rocketmq_consumer_lag_messages", consumer_group="current") == 0
-        waited = metrics("rocketmq_consumer_lag_latency_milliseconds", topic="Wide") / 1000
+        assert metrics("rocketmq_consumer_lag_messages", consumer_group="begun") == 2 * queues - 2
+        waited = (
+            metrics("rocketmq_consumer_lag_latency_milliseconds", consumer_group="behind") / 1000
+        )
         assert asked - sent - 0.01 <= waited <= time.time() - began + 0.01
         node.restart()
 

@@ -21,6 +21,8 @@
  * @property {Member[]} nodes
  *
  * @typedef {object} Summary a node's counts since it started
+ * @property {string} group
+ * @property {boolean} master
  * @property {number} started
  * @property {number} clock
  * @property {[topic: string, messages: number, bytes: number][]} in

@@ -21,6 +21,8 @@ export const backlog = new History();
 
 /** @type {Map<string, Summary>} */
 const previous = new Map();
+/** @type {Map<string, Summary["lag"]>} By replica group. It stands while a group has no master. */
+const mastersLag = new Map();
 
 /**
  * @param {Map<string, number>} sums
@@ -75,7 +77,10 @@ function consumersOf(summaries) {
     for (const [group, clients] of summary.consumers) {
       named(group).clients = Math.max(named(group).clients, clients);
     }
-    for (const [topic, group, lag, ageMs] of summary.lag) {
+    if (summary.master) mastersLag.set(summary.group, summary.lag);
+  }
+  for (const name of new Set(summaries.map((summary) => summary.group))) {
+    for (const [topic, group, lag, ageMs] of mastersLag.get(name) ?? []) {
       const { readings } = named(group);
       const reading = readings.find((other) => other.topic === topic);
       if (reading)
