@@ -31,7 +31,7 @@ def start(cluster, *words, stdin=subprocess.DEVNULL):
 
 
 def test_every_command_has_help_with_examples(cluster):
-    names = re.findall(r"^  (\w+(?: \w+)?)  ", cluster.cli("--help").stdout, re.MULTILINE)
+    names = re.findall(r"^  ([\w-]+(?: \w+)?)  ", cluster.cli("--help").stdout, re.MULTILINE)
     assert {"cluster", "node", "nameserver", "topic create", "produce", "consume"} <= set(names)
     for name in names:
         text = cluster.cli(*name.split(), "--help").stdout
