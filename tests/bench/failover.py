@@ -54,10 +54,10 @@ class Gantry:
             start_balancer(cluster, port, self.nodes)
 
     def state(self):
-        """Returns the master's address and the size of the in-sync set."""
+        """Returns the master's address and those of the in-sync set."""
         group = json.loads(self.cluster.cli("status", "--json", check=False).stdout or "{}")
         nodes = [node for node in group.get("nodes", ()) if node["role"] in ("master", "slave")]
-        return group.get("master"), sum(node["in_sync"] for node in nodes)
+        return group.get("master"), [node["address"] for node in nodes if node["in_sync"]]
 
     def hand_over(self, successor):
         self.cluster.cli("promote", successor.address)
@@ -91,7 +91,7 @@ class Apache:
 
     def state(self):
         group = self.replicas()
-        alive = sum(node["alive"] for node in group.get("inSyncReplicas", ()))
+        alive = [node["brokerAddress"] for node in group.get("inSyncReplicas", ()) if node["alive"]]
         return group.get("masterAddress"), alive
 
     def hand_over(self, successor):
@@ -114,7 +114,8 @@ def kill_and_restart(_system, master):
 
 
 def hand_over(system, master):
-    system.hand_over(system.nodes[(system.nodes.index(master) + 1) % NODES])
+    others = set(system.state()[1]) - {master.address}
+    system.hand_over(next(node for node in system.nodes if node.address in others))
 
 
 @dataclass
@@ -122,13 +123,15 @@ class Fault:
     strike: Callable
     client: dict
     balanced: bool = False
+    in_sync: int = NODES
 
 
 # A frozen process stands for a lost host: it answers nothing and closes nothing.
 FAULTS = {
     "kill": Fault(kill, ASKING_CLIENT),
     "freeze": Fault(freeze, ASKING_CLIENT),
-    "handover": Fault(hand_over, {}),
+    # After a handover, Apache's third node can stay out of the set for minutes.
+    "handover": Fault(hand_over, {}, in_sync=2),
     "restart": Fault(kill_and_restart, {}),
     "gone-balanced": Fault(freeze, {}, balanced=True),
     "gone": Fault(freeze, {}),
@@ -140,13 +143,13 @@ def now_ms():
     return time.time_ns() // 1_000_000
 
 
-def healthy_master(system):
+def healthy_master(system, least=NODES):
     def whole():
         address, in_sync = system.state()
-        listed = in_sync == NODES and system.nameserver.members(GROUP).get(0) == address
+        listed = len(in_sync) >= least and system.nameserver.members(GROUP).get(0) == address
         return listed and next(node for node in system.nodes if node.address == address)
 
-    return wait_until(whole, "a master with every node in sync", PATIENCE_S, interval=0.2)
+    return wait_until(whole, f"a master with {least} nodes in sync", PATIENCE_S, interval=0.2)
 
 
 def wait_for_send_after(run, time_ms, timeout=PATIENCE_S):
@@ -164,7 +167,12 @@ def see_through(system, run, fault, master):
         return False
     # A handover goes on after its command returns.
     if fault.strike is hand_over:
-        wait_until(lambda: healthy_master(system) is not master, "a new master", PATIENCE_S, 0.2)
+        wait_until(
+            lambda: healthy_master(system, fault.in_sync) is not master,
+            "a new master",
+            PATIENCE_S,
+            0.2,
+        )
     wait_for_send_after(run, now_ms() + SETTLE_S * 1000)
     return True
 
@@ -183,7 +191,7 @@ def count_lost(master, topic, acknowledged):
 
 
 def measure(system, driver, fault, topic):
-    master = healthy_master(system)
+    master = healthy_master(system, fault.in_sync)
     # A new client has just fetched its route, so it is as far as can be from its next poll.
     run = driver.start("SteadySends", topic=topic, **fault.client)
     wait_for_send_after(run, 0)
@@ -204,7 +212,7 @@ def measure(system, driver, fault, topic):
         "given_up": len(given_up_ms),
         "failed_sends": summary["failures"],
         "last_error": summary["lastError"][:120],
-        "lost": count_lost(healthy_master(system), topic, acknowledged),
+        "lost": count_lost(healthy_master(system, fault.in_sync), topic, acknowledged),
     }
 
 
