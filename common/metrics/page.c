@@ -118,11 +118,11 @@ static void add_memory(struct metrics_page *page)
     FILE *file = fopen("/proc/self/statm", "re");
     if (!file)
         return;
-    struct bytes rest = bytes_of(fgets(line, sizeof line, file)), word;
+    struct bytes rest = bytes_of(fgets(line, sizeof line, file)), mapped, resident;
     fclose(file);
     int64_t pages;
-    if (bytes_split(&rest, ' ', &word) && bytes_split(&rest, ' ', &word) &&
-        bytes_to_int(word, &pages))
+    if (bytes_split(&rest, ' ', &mapped) && bytes_split(&rest, ' ', &resident) &&
+        bytes_to_int(resident, &pages))
         metric_gauge(page, "process_resident_memory_bytes",
                      "Memory in use, with the mapped pages of files.",
                      (uint64_t)(pages * sysconf(_SC_PAGESIZE)));
