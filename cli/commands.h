@@ -35,3 +35,4 @@ extern const struct command settings_command;
 extern const struct command store_verify_command;
 extern const struct command store_dump_command;
 extern const struct command store_repair_command;
+extern const struct command store_backup_command;

@@ -35,6 +35,7 @@ static const struct command *const commands[] = {
     &store_verify_command,
     &store_dump_command,
     &store_repair_command,
+    &store_backup_command,
     &bench_command,
     &settings_command,
     NULL,

@@ -5,6 +5,8 @@
 #include "common/memory.h"
 #include "ha/control/lookup.h"
 #include "ha/control/record_client.h"
+#include "ha/repair/addresses.h"
+#include "ha/repair/repair.h"
 
 #define CHORES_EVERY_MS 200
 #define FRAGILE_CHORES_TO_WARN 10
@@ -87,6 +89,15 @@ static void confirm(struct replica *replica, const struct ha_effect *effect)
     store_confirm(replica->store, effect->offset, outcomes[effect->outcome]);
 }
 
+/* A master whose log may have lost its end must not lead before it has seen every other's. */
+static void look_up_master(struct replica *replica)
+{
+    const struct state_file *file = replica->state_file;
+    bool needs_all = state_file_doubts_tail(file) && replica->settings->repair_waits;
+    lookup_start(replica->lookup, replica->status->role == HA_MASTER,
+                 needs_all ? state_file_peers(file) : "");
+}
+
 static void carry_out(struct replica *replica, const struct ha_effect *effect)
 {
     if (effect->link &&
@@ -120,7 +131,7 @@ static void carry_out(struct replica *replica, const struct ha_effect *effect)
         jobs_carry_out(replica, effect);
         break;
     case DO_LOOKUP:
-        lookup_start(replica->lookup, replica->status->role == HA_MASTER);
+        look_up_master(replica);
         break;
     case DO_READ_RECORD:
     case DO_SWAP_RECORD:
@@ -193,6 +204,25 @@ static void keep_roster(struct replica *replica, int64_t now_ms)
     roster_maintain(&replica->roster, &self, replica->decider, now_ms);
 }
 
+static void note_peers(struct replica *replica)
+{
+    const struct decider_status *status = replica->status;
+    if (status->role != HA_MASTER && !status->following)
+        return;
+    const char *self = replica->identity.address;
+    struct buffer peers = {0};
+    addresses_add(&peers, bytes_of(status->master_address), self);
+    for (size_t i = 0; i < status->record.member_count; i++)
+        addresses_add(&peers, bytes_of(status->record.members[i].address), self);
+    for (size_t i = 0; !replica->settings->controller_mode && i < replica->roster.count; i++)
+        addresses_add(&peers, bytes_of(replica->roster.members[i].address), self);
+    struct follower_status followers[HA_MAX_FOLLOWERS];
+    for (size_t i = 0, count = decider_followers(replica->decider, followers); i < count; i++)
+        addresses_add(&peers, bytes_of(followers[i].member.address), self);
+    state_file_note_peers(replica->state_file, buffer_bytes(&peers));
+    buffer_free(&peers);
+}
+
 /* Waits a little, since the last node of a new group may still be joining. */
 static void warn_if_fragile(struct replica *replica)
 {
@@ -215,6 +245,7 @@ static void do_chores(struct replica *replica)
     replica->chores_due_ms = now_ms + CHORES_EVERY_MS;
     links_drop_unintroduced(replica, now_ms);
     keep_roster(replica, now_ms);
+    note_peers(replica);
     warn_if_fragile(replica);
 }
 
@@ -280,6 +311,8 @@ void driver_halt(struct replica *replica)
     links_close_all(replica);
     classic_master_close(replica);
     classic_slaves_close(replica);
+    if (replica->repair)
+        repair_stop(replica->repair);
     requests_finish_command(replica, false, "the node is stopping");
     if (replica->tick)
         timer_free(replica->tick);

@@ -51,6 +51,7 @@ struct replica {
     bool job_quarantines;
     uint64_t truncating_to;
 
+    struct repair *repair;
     struct lookup *lookup;
     struct record_client *records; /* Controller mode. */
     bool reaches_record;

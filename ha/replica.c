@@ -10,6 +10,7 @@
 #include "ha/codec.h"
 #include "ha/control/record_client.h"
 #include "ha/driver.h"
+#include "ha/repair/repair.h"
 
 #define FIRST_SPARE_ID 1000000
 #define SPARE_IDS 9000000
@@ -142,6 +143,8 @@ struct replica *replica_new(struct loop *loop, struct store *store, struct serve
     epoch_table_attach(&replica->epochs, store);
     roster_attach(&replica->roster, store);
     server_add_handlers(server, replica_requests, replica);
+    replica->repair = repair_new(loop, server, &replica->identity, replica->state_file,
+                                 store_mender(store), NULL, NULL);
     return replica;
 }
 
@@ -160,6 +163,9 @@ bool replica_start(struct replica *replica, struct error *err)
     if (!state_file_boot_facts(replica->state_file, replica->store, &facts, err) ||
         !links_listen(replica, err))
         return false;
+    /* Fixed roles have no suspects, and a promotion must not count on this node's copy. */
+    facts.lost_bytes |=
+        !replica->settings->controller_mode && state_file_doubts_tail(replica->state_file);
     replica->decider_settings.segment_bytes = store_segment_bytes(replica->store);
     replica->decider =
         decider_new(&replica->decider_settings, state_file_saved(replica->state_file), &facts);
@@ -191,6 +197,8 @@ void replica_free(struct replica *replica)
     loop_cancel(replica->loop, &replica->finish_stop);
     if (replica->decider)
         decider_free(replica->decider);
+    if (replica->repair)
+        repair_free(replica->repair);
     epoch_table_free(&replica->epochs);
     buffer_free(&replica->watchers);
     free(replica);

@@ -42,6 +42,8 @@ const struct setting ha_setting_rows[] = {
      "Not used: the group's record is reached through namesrvAddr."},
     {"minInSyncReplicas", SETTING_INT, AT(min_in_sync_replicas), "2",
      "In controller mode, the fewest copies with which the group accepts a send.", 1, 7},
+    {"repairWaitsForReplicas", SETTING_BOOL, AT(repair_waits), "true",
+     "A node that starts with a damaged log waits for replicas that may have what it lacks."},
     {NULL},
 };
 

@@ -23,6 +23,8 @@ struct ha_settings {
     bool controller_mode;
     char *controller_address;
     int64_t min_in_sync_replicas;
+
+    bool repair_waits;
 };
 
 extern const struct setting ha_setting_rows[];

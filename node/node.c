@@ -1,6 +1,7 @@
 /* A node's life: start-up, the report that it is ready, and an orderly stop. */
 #include "node/node.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 #include "common/clock.h"
@@ -8,13 +9,17 @@
 #include "common/memory.h"
 #include "common/net/tls/tls.h"
 #include "common/service.h"
+#include "ha/repair/rescue.h"
 #include "node/access/claims.h"
 #include "node/cluster/drain.h"
 #include "node/features.h"
+#include "store/mend/mender.h"
 
 /* On fixed roles a role is known in moments, unless a peer is silent. */
 #define ROLE_WAIT_MS 5000
 #define RELAY_DRAIN_MS 1000
+/* Each may uncover damage that recovery had not reached yet. */
+#define RESCUES_MAX 4
 
 struct node {
     struct node_config config;
@@ -24,6 +29,8 @@ struct node {
     struct drain *drain;
     struct features *features;
     struct timer *role_timer;
+    struct repair_stats rescued;
+    bool has_served;
     bool announcing;
     bool stopping;
 };
@@ -127,6 +134,7 @@ static bool start(struct node *node, struct error *err)
     journal->store = store_open(journal->loop, &config->store, config->store_host, err);
     if (!journal->store)
         return false;
+    repair_stats_add(mender_stats(store_mender(journal->store)), &node->rescued);
     journal->replica = replica_new(journal->loop, journal->store, node->server, &config->identity,
                                    &config->ha, err);
     if (!journal->replica)
@@ -181,6 +189,7 @@ static bool serve(struct node *node, struct error *err)
     node->role_timer = timer_new(loop, announce, node);
     loop_on_stop_signal(loop, on_stop_signal, node);
     bool started = control_access(node, err) && start(node, err);
+    node->has_served = started;
     if (started) {
         loop_run(loop);
         stop_serving(node);
@@ -193,13 +202,56 @@ static bool serve(struct node *node, struct error *err)
     return started && closed;
 }
 
+static bool run_rescue(struct node *node, bool *has_changed, struct error *err)
+{
+    struct node_config *config = &node->config;
+    struct loop *loop = node->journal.loop;
+    struct rescue *rescue =
+        rescue_start(loop, node->server, &config->identity, &config->store, &config->ha, err);
+    if (!rescue)
+        return false;
+    bool listens = listen_for_clients(node, err);
+    if (listens)
+        loop_run(loop);
+    server_close(node->server);
+    return rescue_end(rescue, &node->rescued, has_changed, err) && listens;
+}
+
+/* Says whether starting is worth another try. */
+static bool rescue_store(struct node *node, const struct error *damage)
+{
+    log_warn("trying to repair the store: %s", damage->text);
+    *node = (struct node){.config = node->config, .rescued = node->rescued};
+    struct loop *loop = node->journal.loop = loop_new();
+    node->server = server_new(loop);
+    server_configure(node->server, &node->config.server);
+    loop_on_stop_signal(loop, stop_loop, loop);
+    struct error err;
+    bool has_changed = false;
+    bool ok = control_access(node, &err) && run_rescue(node, &has_changed, &err);
+    if (!ok)
+        log_error("cannot repair the store: %s", err.text);
+    (void)take_down(node, &err);
+    loop_free(loop);
+    return ok && has_changed;
+}
+
+static bool serve_or_rescue(struct node *node, struct error *err)
+{
+    for (int rescues = 0; !serve(node, err); rescues++)
+        if (node->has_served || err->system_code != EBADMSG || rescues == RESCUES_MAX ||
+            !rescue_store(node, err))
+            return false;
+    return true;
+}
+
 bool node_run(const char *config_path, char *const *overrides, size_t override_count,
               struct error *err)
 {
     struct node node = {0};
     node_config_init(&node.config);
     bool ok = node_config_load(&node.config, config_path, overrides, override_count, err) &&
-              tls_start(&node.config.server.tls, err) && serve(&node, err);
+              tls_start(&node.config.server.tls, err) && serve_or_rescue(&node, err);
     tls_stop();
     node_config_free(&node.config);
     return ok;

@@ -1,5 +1,7 @@
 #include "store/fetch.h"
 
+#include "store/log/damage.h"
+
 #define WINDOW_BYTES ((size_t)1 << 20)
 
 static bool make_resident(struct commitlog *log, uint64_t offset, size_t size, struct error *err)
@@ -32,53 +34,77 @@ enum read_status fetch_record(struct commitlog *log, uint64_t offset, struct rec
     return READ_OK;
 }
 
-bool fetched_is_intact(struct bytes stored)
+bool fetched_is_intact(const struct commitlog *log, struct bytes stored)
 {
     struct record record;
     struct error ignored;
-    return record_verify(stored, load_be64(stored.data + RECORD_OFFSET_AT), &record, &ignored);
+    return log_verify(log, stored, load_be64(stored.data + RECORD_OFFSET_AT), &record, &ignored);
 }
 
-struct walk {
+enum read_status fetch_intact(struct commitlog *log, uint64_t offset, struct record *record,
+                              struct slice *slice, struct error *err)
+{
+    enum read_status status = fetch_record(log, offset, record, slice, err);
+    if (status == READ_OK && !fetched_is_intact(log, slice->bytes)) {
+        slice_release(slice);
+        log_damage_error(log, offset, err);
+        status = READ_DAMAGED;
+    }
+    if (status == READ_DAMAGED)
+        commitlog_suspect(log, offset);
+    return status;
+}
+
+struct cursor {
     struct commitlog *log;
-    uint64_t offset;
+    struct fetch_walk *walk;
     uint64_t resident_end;
-    record_visitor visit;
-    void *arg;
     bool stopped;
 };
 
-static bool reach(struct walk *walk, struct bytes rest, size_t size, struct error *err)
+static bool reach(struct cursor *cursor, struct bytes rest, size_t size, struct error *err)
 {
-    if (walk->offset + MIN_OF(size, rest.size) <= walk->resident_end)
+    uint64_t offset = cursor->walk->offset;
+    if (offset + MIN_OF(size, rest.size) <= cursor->resident_end)
         return true;
     size = MIN_OF(rest.size, MAX_OF(size, WINDOW_BYTES));
-    walk->resident_end = walk->offset + size;
-    return make_resident(walk->log, walk->offset, size, err);
+    cursor->resident_end = offset + size;
+    return make_resident(cursor->log, offset, size, err);
 }
 
-static bool walk_segment(struct walk *walk, struct bytes rest, struct error *err)
+static bool take_record(const struct cursor *cursor, struct bytes rest, struct record *record)
 {
-    uint64_t segment_bytes = commitlog_segment_bytes(walk->log);
+    struct error ignored;
+    uint64_t offset = cursor->walk->offset;
+    return offset < cursor->walk->checked_end
+               ? log_verify(cursor->log, rest, offset, record, &ignored)
+               : record_decode(rest, record, &ignored);
+}
+
+static bool walk_segment(struct cursor *cursor, struct bytes rest, struct error *err)
+{
+    struct fetch_walk *walk = cursor->walk;
     while (rest.size > 0) {
-        if (!reach(walk, rest, RECORD_MIN_BYTES, err))
+        if (!reach(cursor, rest, RECORD_MIN_BYTES, err))
+            return false;
+        struct record record;
+        bool starts = record_starts_at(rest, walk->offset);
+        if (starts && !reach(cursor, rest, load_be32(rest.data), err))
             return false;
         size_t step = 1; /* Through damage, until a record names its own offset. */
-        if (record_starts_at(rest, walk->offset)) {
-            struct record record;
-            if (!reach(walk, rest, load_be32(rest.data), err))
-                return false;
-            if (record_decode(rest, &record, err)) {
-                step = record.size;
-                record_prefetch_next(rest.data, step);
-                walk->stopped = !walk->visit(walk->arg, &record, (struct bytes){rest.data, step});
-                if (walk->stopped)
-                    return true;
-            }
-        } else if (record_is_blank(rest) &&
-                   load_be32(rest.data) == segment_bytes - walk->offset % segment_bytes) {
+        if (starts && take_record(cursor, rest, &record)) {
+            step = record.size;
+            record_prefetch_next(rest.data, step);
+            cursor->stopped = !walk->visit(walk->arg, &record);
+            if (cursor->stopped)
+                return true;
+        } else if (record_is_blank(rest) && walk->offset + load_be32(rest.data) ==
+                                                commitlog_segment_end(cursor->log, walk->offset)) {
             walk->offset += load_be32(rest.data);
             return true;
+        } else if (walk->damaged_at == NO_DAMAGE) {
+            walk->damaged_at = walk->offset;
+            commitlog_suspect(cursor->log, walk->offset);
         }
         walk->offset += step;
         rest = bytes_after(rest, step);
@@ -86,23 +112,22 @@ static bool walk_segment(struct walk *walk, struct bytes rest, struct error *err
     return true;
 }
 
-bool fetch_each(struct commitlog *log, uint64_t *offset, uint64_t end, record_visitor visit,
-                void *arg, struct error *err)
+bool fetch_each(struct commitlog *log, struct fetch_walk *walk, struct error *err)
 {
-    struct walk walk = {.log = log, .offset = *offset, .visit = visit, .arg = arg};
+    struct cursor cursor = {log, walk};
     bool ok = true;
-    while (ok && !walk.stopped && walk.offset < end) {
+    walk->damaged_at = NO_DAMAGE;
+    while (ok && !cursor.stopped && walk->offset < walk->end) {
         struct slice slice;
-        if (commitlog_slice(log, walk.offset, end - walk.offset, &slice)) {
-            ok = walk_segment(&walk, slice.bytes, err);
+        if (commitlog_slice(log, walk->offset, walk->end - walk->offset, &slice)) {
+            ok = walk_segment(&cursor, slice.bytes, err);
             slice_release(&slice);
             continue;
         }
         uint64_t first = commitlog_first(log);
-        if (first <= walk.offset)
+        if (first <= walk->offset)
             break;
-        walk.offset = first;
+        walk->offset = first;
     }
-    *offset = walk.offset;
     return ok;
 }

@@ -36,9 +36,10 @@ struct store {
 
     struct commitlog *log;
     struct store_ends ends;
-    uint64_t parts_end;       /* Records below it are in the parts' state already. */
-    uint64_t last_applied;    /* That record's offset, or NO_RECORD. */
-    int64_t last_applied_ms;  /* Its store time. */
+    uint64_t parts_end;      /* Records below it are in the parts' state already. */
+    uint64_t last_applied;   /* That record's offset, or NO_RECORD. */
+    int64_t last_applied_ms; /* Its store time. */
+    uint32_t last_fingerprint;
     int64_t last_appended_ms; /* The newest store time in the log. */
     struct store_stats stats;
 
@@ -51,6 +52,8 @@ struct store {
     struct committer *committer;
     struct checkpointer *checkpointer;
     struct retention *retention;
+    struct mender *mender;
+    struct scrub *scrub;
     struct rewind *rewind;  /* The truncation or reseed under way, or NULL. */
     struct workers *chores; /* One thread, so its jobs run in order. */
 

@@ -1,11 +1,13 @@
 #include "store/reader.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #include "common/memory.h"
 #include "store/fetch.h"
 #include "store/index/key_index.h"
 #include "store/internal.h"
+#include "store/mend/mender.h"
 #include "store/queue/view.h"
 
 #define READER_THREADS 3
@@ -20,6 +22,7 @@ struct want {
     struct queue *queue;
     uint64_t from;
     size_t count;
+    bool is_repair;
 };
 
 struct reader {
@@ -51,7 +54,7 @@ void reader_free(struct reader *reader)
 void reader_release_queues(struct store *store)
 {
     struct reader *reader = store->reader;
-    if (!reader || !workers_are_idle(reader->workers))
+    if (!reader || !workers_are_idle(reader->workers) || mender_has_waiters(store->mender))
         return;
     reader->want = reader->last_entries = (struct want){0};
     reader->has_failure = false;
@@ -140,7 +143,22 @@ enum read_status store_want_bytes(struct store *store, uint64_t offset, size_t s
     return cold(store->reader, (struct want){NULL, offset, size}, err);
 }
 
-/* For an offset from outside, where anything but a record's start is the caller's mistake. */
+static enum suspicion suspect(struct store *store, uint64_t offset)
+{
+    enum suspicion suspicion = mender_suspect(store->mender, offset);
+    if (suspicion == SUSPICION_PENDING)
+        store->reader->want = (struct want){.from = offset, .is_repair = true};
+    return suspicion;
+}
+
+enum read_status store_met_damage(struct store *store, uint64_t offset, struct error *err)
+{
+    err->system_code = EBADMSG;
+    return suspect(store, offset) == SUSPICION_PENDING ? READ_COLD : READ_DAMAGED;
+}
+
+/* For an offset from outside, where anything but a record's start is the caller's mistake, or
+ * else damage. */
 static enum read_status find_size(struct store *store, uint64_t offset, struct bytes rest,
                                   uint32_t *size, struct error *err)
 {
@@ -150,7 +168,12 @@ static enum read_status find_size(struct store *store, uint64_t offset, struct b
     if (status != READ_OK)
         return status;
     *size = load_be32(rest.data);
-    return record_starts_at(rest, offset) ? READ_OK : gone(err, "commitlog", offset);
+    if (record_starts_at(rest, offset))
+        return READ_OK;
+    if (suspect(store, offset) == SUSPICION_UNFOUNDED)
+        return gone(err, "commitlog", offset);
+    log_damage_error(store->log, offset, err);
+    return store_met_damage(store, offset, err);
 }
 
 static enum read_status read_pinned(struct store *store, uint64_t offset, uint32_t size,
@@ -163,11 +186,11 @@ static enum read_status read_pinned(struct store *store, uint64_t offset, uint32
     status = store_want_bytes(store, offset, bytes->size, err);
     if (status != READ_OK)
         return status;
-    if (record_verify(*bytes, offset, record, err) &&
+    if (log_verify(store->log, *bytes, offset, record, err) &&
         (record->size == size || error_set(err, "the record is not of the expected size")))
         return READ_OK;
     commitlog_error_at(store->log, offset, err);
-    return READ_DAMAGED;
+    return store_met_damage(store, offset, err);
 }
 
 enum read_status store_read_record(struct store *store, uint64_t offset, uint32_t size,
@@ -268,9 +291,13 @@ static void list_following(struct warm_job *job, struct want last)
 
 void store_warm(struct store *store, callback ready, void *arg)
 {
-    struct warm_job *job = NEW(struct warm_job);
     struct want want = store->reader->want;
     store->reader->want = (struct want){0};
+    if (want.is_repair) {
+        mender_wait(store->mender, want.from, ready, arg);
+        return;
+    }
+    struct warm_job *job = NEW(struct warm_job);
     job->store = store;
     job->want = want;
     job->ready = ready;
@@ -321,7 +348,7 @@ static bool store_time_at(struct time_search *search, uint64_t at, int64_t *stor
     if (!entry_at(search, at, &entry))
         return false;
     enum read_status status =
-        fetch_record(search->log, entry.offset, &record, &slice, &search->err);
+        fetch_intact(search->log, entry.offset, &record, &slice, &search->err);
     *store_ms = status == READ_OK ? record.store_ms : INT64_MIN;
     if (status == READ_OK)
         slice_release(&slice);

@@ -1,7 +1,8 @@
 /* store/read.h: reading applied records.
  *
  * Threads:   the loop's. No call waits for the disk: one that would answers READ_COLD, and the
- *            caller asks store_warm to call back when trying again will get further.
+ *            caller asks store_warm to call back when trying again will get further. So does one
+ *            that meets damage, until the repair has succeeded or failed.
  * Ownership: a slice pins its segment until released. A queue lives as long as the store. */
 #pragma once
 
@@ -33,7 +34,7 @@ enum read_status {
     READ_OK,
     READ_COLD,
     READ_GONE,    /* Expired, not applied yet, or no record starts there. */
-    READ_DAMAGED, /* The error names file and offset. */
+    READ_DAMAGED, /* The error names file and offset. A later repair may still mend it. */
 };
 
 struct queue_entry {

@@ -15,3 +15,6 @@ enum read_status store_want_bytes(struct store *store, uint64_t offset, size_t s
                                   struct error *err);
 /* Frees the queues of deleted topics, unless a read is under way. */
 void reader_release_queues(struct store *store);
+/* For a record that failed its check, with err set. READ_COLD while a repair may yet succeed, and
+ * store_warm then waits for it. */
+enum read_status store_met_damage(struct store *store, uint64_t offset, struct error *err);

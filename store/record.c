@@ -179,7 +179,8 @@ bool record_decode(struct bytes input, struct record *record, struct error *err)
         !take_counted(&rest, magic == RECORD_MAGIC_V2 ? 2 : 1, &record->topic) ||
         !take_counted(&rest, 2, &record->properties) || rest.size != 0 || record->topic.size == 0)
         return error_set(err, "a record's lengths do not add up to its %" PRIu32 " bytes", size);
-    if (ends_with_crc(record->properties))
+    record->has_crc = ends_with_crc(record->properties);
+    if (record->has_crc)
         record->properties.size -= RECORD_CRC_BYTES;
     return true;
 }
@@ -243,10 +244,9 @@ bool record_verify(struct bytes input, uint64_t offset, struct record *record, s
     if (record->offset != offset)
         return error_set(err, "the record belongs at offset %" PRIu64, record->offset);
     struct bytes stored = {input.data, record->size};
-    bool has_crc = record->properties.data + record->properties.size != stored.data + stored.size;
-    if (has_crc && has_right_crc(stored))
+    if (record->has_crc && has_right_crc(stored))
         return true;
-    if (has_crc && !may_end_with_copied_crc(record->properties))
+    if (record->has_crc && !may_end_with_copied_crc(record->properties))
         return error_set(err, "the record fails its CRC");
     return verify_body(stored, record, err);
 }

@@ -53,6 +53,7 @@ struct record {
     uint64_t queue_offset;
     int64_t store_ms;
     struct host store_host;
+    bool has_crc; /* Set by decoding. Ours all end with __CRC32#, and Apache's need not. */
 };
 
 /* The size of the properties as stored, to compare with PROPERTIES_MAX_BYTES. */
@@ -83,6 +84,15 @@ static inline bool record_is_queued(const struct record *record)
 {
     int32_t state = record->sys_flag & SYS_TRANSACTION_MASK;
     return state != SYS_TRANSACTION_PREPARED && state != SYS_TRANSACTION_ROLLBACK;
+}
+/* Tells apart two records that different masters wrote at one offset. Never 0. */
+static inline uint32_t record_fingerprint(const struct record *record)
+{
+    const uint64_t odd = 0x9E3779B97F4A7C15;
+    const struct host *host = &record->store_host;
+    uint64_t writer = (uint64_t)load_be32(host->ip + (host->ipv6 ? 12 : 0)) << 16 | host->port;
+    uint64_t mixed = ((uint64_t)record->born_ms * odd + writer) * odd + record->queue_offset;
+    return (uint32_t)((mixed * odd + record->size) * odd >> 32) | 1;
 }
 /* Apache's offset message id. Writes no NUL, and returns the length. */
 size_t record_message_id(const struct host *store_host, uint64_t offset,

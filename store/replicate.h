@@ -14,6 +14,10 @@ struct log_range {
 };
 enum read_status store_read_range(struct store *store, uint64_t offset, size_t max_bytes,
                                   struct log_range *range, struct error *err);
+/* Checks some of the records from offset on, and gives the end of the good ones. It is slow where
+ * offset is inside a record. */
+enum read_status store_check_range(struct store *store, uint64_t offset, uint64_t *end,
+                                   struct error *err);
 uint64_t store_segment_bytes(const struct store *store);
 
 /* Takes the bytes that continue the log, cut anywhere. Whole records enter it once their CRC and

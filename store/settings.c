@@ -93,5 +93,12 @@ const struct setting store_setting_rows[] = {
      "Percent of the disk in use above which that happens", 0, 100, .flags = SETTING_LIVE},
     {"diskSpaceWarningLevelRatio", SETTING_INT, AT(disk_full_percent), "100",
      "Percent of the disk in use above which sends are refused", 0, 100, .flags = SETTING_LIVE},
+
+    {"scrubBytesPerSecond", SETTING_INT, AT(scrub_bytes_a_second), "8388608",
+     "How fast the log is read in search of damage; 0 turns that off", 0, INT64_C(1) << 40,
+     .flags = SETTING_LIVE},
+    {"scrubInterval", SETTING_INT, AT(scrub_interval_ms), "86400000",
+     "Least milliseconds from the start of one pass over the log to the next", 10,
+     INT64_C(365) * DAY_MS, .flags = SETTING_LIVE},
     {0},
 };

@@ -36,6 +36,9 @@ struct store_settings {
     bool clean_forcibly;
     int64_t disk_clean_forcibly_percent;
     int64_t disk_full_percent;
+
+    int64_t scrub_bytes_a_second;
+    int64_t scrub_interval_ms;
 };
 
 extern const struct setting store_setting_rows[];

@@ -9,6 +9,9 @@
 #include "store/commit/committer.h"
 #include "store/commit/intake.h"
 #include "store/index/key_index.h"
+#include "store/mend/layout.h"
+#include "store/mend/mender.h"
+#include "store/mend/scrub.h"
 #include "store/queue/queues.h"
 #include "store/reader.h"
 #include "store/replicate.h"
@@ -18,13 +21,32 @@ static bool open_log(struct store *store, struct error *err)
 {
     uint64_t wanted_bytes = (uint64_t)store->settings->segment_bytes;
     store->log = commitlog_open(store->folder.commitlog, wanted_bytes, false, err);
-    if (!store->log)
+    if (!store->log || !layout_check(&store->folder, store->log, err))
         return false;
     if (commitlog_segment_bytes(store->log) != wanted_bytes)
         log_warn("the commitlog keeps its segments of %" PRIu64
                  " bytes, although mappedFileSizeCommitLog is %" PRIu64,
                  commitlog_segment_bytes(store->log), wanted_bytes);
     return true;
+}
+
+static struct mender_view view_for_mender(void *arg)
+{
+    const struct store *store = arg;
+    struct mender_view view = {store->ends.first, store->ends.written,
+                               .is_being_cut = store->rewind != NULL};
+    if (store->last_applied != NO_RECORD)
+        view.last = (struct log_anchor){store->last_applied, store->ends.applied,
+                                        store->last_applied_ms, store->last_fingerprint};
+    return view;
+}
+
+/* What was derived from the damaged bytes, or without them, is derived again. */
+static void derive_again(void *arg, uint64_t mended_end)
+{
+    struct store *store = arg;
+    queues_forget_cache(store->queues);
+    key_index_note_repair(store->index, mended_end);
 }
 
 struct store *store_open(struct loop *loop, const struct store_settings *settings,
@@ -35,6 +57,7 @@ struct store *store_open(struct loop *loop, const struct store_settings *setting
     store->settings = settings;
     store->host = store_host;
     if (!store_folder_open(&store->folder, settings, err) || !open_log(store, err)) {
+        commitlog_free(store->log);
         store_folder_close(&store->folder);
         free(store);
         return NULL;
@@ -47,6 +70,9 @@ struct store *store_open(struct loop *loop, const struct store_settings *setting
     store->queues = queues_new(loop, queues_folder, settings);
     free(queues_folder);
     store->chores = workers_new(loop, "store-chores", 1);
+    store->mender =
+        mender_new(loop, (struct mender_owner){store->log, store_root(store), store->chores,
+                                               view_for_mender, derive_again, store});
     intake_new(store);
     committer_new(store);
     checkpointer_new(store);
@@ -80,6 +106,7 @@ static bool end_work(struct store *store, bool was_serving, struct error *err)
     }
     reader_free(store->reader);
     store->reader = NULL;
+    mender_stop(store->mender);
     bool ok = !was_serving || queues_sync_now(store->queues, err);
     workers_free(store->chores);
     if (store->index && !key_index_close(store->index, ok ? err : &why))
@@ -110,6 +137,8 @@ bool store_close(struct store *store, struct error *err)
     if (ok && was_serving && !store->rewind)
         ok = leave_clean(store, err);
 
+    scrub_free(store);
+    mender_free(store->mender);
     retention_free(store);
     checkpointer_free(store);
     committer_free(store);
@@ -150,7 +179,14 @@ struct store_ends store_ends(const struct store *store)
 
 struct store_stats store_stats(const struct store *store)
 {
-    return store->stats;
+    struct store_stats stats = store->stats;
+    stats.repair = *mender_stats(store->mender);
+    return stats;
+}
+
+struct mender *store_mender(const struct store *store)
+{
+    return store->mender;
 }
 
 uint64_t store_state_end(const struct store *store)
@@ -161,26 +197,4 @@ uint64_t store_state_end(const struct store *store)
 uint64_t store_segment_bytes(const struct store *store)
 {
     return commitlog_segment_bytes(store->log);
-}
-
-enum read_status store_read_range(struct store *store, uint64_t offset, size_t max_bytes,
-                                  struct log_range *range, struct error *err)
-{
-    const struct store_ends *ends = &store->ends;
-    if (!store->reader || offset < ends->first || offset >= ends->written ||
-        !commitlog_slice(store->log, offset, MIN_OF(max_bytes, ends->written - offset),
-                         &range->slice)) {
-        error_set(err, "offset %" PRIu64 " is not in the log, which holds %" PRIu64 " to %" PRIu64,
-                  offset, ends->first, ends->written);
-        return READ_GONE;
-    }
-    enum read_status status = store_want_bytes(store, offset, range->slice.bytes.size, err);
-    if (status != READ_OK) {
-        slice_release(&range->slice);
-        return status;
-    }
-    const struct segment *segment = slice_segment(&range->slice);
-    range->fd = segment->fd;
-    range->file_offset = offset - segment->base;
-    return READ_OK;
 }

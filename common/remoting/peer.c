@@ -111,6 +111,10 @@ static void take_request(struct peer *peer, struct request *request)
         (struct reply_to){peer, frame->opaque, frame->binary, (frame->flags & FRAME_ONEWAY) != 0};
     request->kept = false;
     const struct route *route = server_route(server, &request->frame);
+    if (!route && server->refusal) {
+        reply_error(request, RES_SERVICE_NOT_AVAILABLE, "%s", server->refusal);
+        return;
+    }
     if (!route) {
         reply_error(request, RES_REQUEST_CODE_NOT_SUPPORTED, "request type %d not supported",
                     frame->code);

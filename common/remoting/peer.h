@@ -19,6 +19,7 @@ struct server {
     size_t listener_count;
     struct route routes[ROUTE_SLOTS];
     size_t route_count;
+    const char *refusal; /* For codes with no row, or NULL. */
     struct {
         bool (*admits)(void *arg, struct request *request);
         void *arg;

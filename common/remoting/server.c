@@ -157,6 +157,11 @@ void server_dispatch(struct server *server, struct request *request)
     request->type->handle(request->module, request);
 }
 
+void server_refuse_others(struct server *server, const char *why)
+{
+    server->refusal = why;
+}
+
 void server_add_gate(struct server *server, bool (*gate)(void *arg, struct request *request),
                      void *arg)
 {

@@ -76,6 +76,8 @@ void server_close(struct server *server);
 void server_free(struct server *server);
 /* A code with no row is answered RES_REQUEST_CODE_NOT_SUPPORTED. */
 void server_add_handlers(struct server *server, const struct request_type *rows, void *module);
+/* From now on such a code is answered RES_SERVICE_NOT_AVAILABLE. why outlives the server. */
+void server_refuse_others(struct server *server, const char *why);
 /* Gates run in order before every handler. One that returns false has taken the request. */
 void server_add_gate(struct server *server, bool (*gate)(void *arg, struct request *request),
                      void *arg);

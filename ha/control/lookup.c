@@ -23,6 +23,7 @@ struct contact {
     bool asked;
     bool waiting;
     bool listed_as_master;
+    bool required;
     bool failed;
     struct error problem;
 };
@@ -105,6 +106,8 @@ static const struct error *doubt(const struct lookup *lookup)
     TABLE_FOREACH (cursor, &lookup->contacts) {
         const struct contact *node = cursor.value;
         if (node->listed_as_master && node->failed && node->problem.system_code != ECONNREFUSED)
+            return &node->problem;
+        if (node->required && node->failed && node->problem.system_code != ENOTSUP)
             return &node->problem;
     }
     return NULL;
@@ -203,7 +206,10 @@ static void on_report(void *arg, const struct frame *response, const struct erro
     } else if (!err && response->code == RES_REQUEST_CODE_NOT_SUPPORTED) {
         take_foreigner(node);
     } else {
-        error_context(&node->problem, "the registered master gives no report");
+        error_context(&node->problem, "%s gives no report",
+                      node->required ? "the log may have lost its end, and a replica that may "
+                                       "have it (see repairWaitsForReplicas)"
+                                     : "the registered master");
     }
     report_free(report);
     end_call(node);
@@ -245,7 +251,7 @@ static void on_cluster(void *arg, const struct frame *response, const struct err
     end_call(nameserver);
 }
 
-void lookup_start(struct lookup *lookup, bool as_master)
+void lookup_start(struct lookup *lookup, bool as_master, const char *required)
 {
     INVARIANT(!lookup->round.open);
     lookup->round = (struct round){.open = true, .as_master = as_master, .highest_term = -1};
@@ -254,10 +260,15 @@ void lookup_start(struct lookup *lookup, bool as_master)
     while (bytes_split(&rest, ';', &address))
         if (bytes_trim(address).size > 0)
             ask(lookup, bytes_trim(address), REQ_GET_BROKER_CLUSTER_INFO, on_cluster);
-    if (lookup->round.calls > 0)
-        return;
-    lookup->round.listed = true;
-    timer_once(lookup->timer, 0);
+    lookup->round.listed = lookup->round.calls == 0;
+    for (rest = bytes_of(required); bytes_split(&rest, ';', &address);) {
+        struct contact *node =
+            address.size > 0 ? ask(lookup, address, REQ_REPLICA_REPORT, on_report) : NULL;
+        if (node)
+            node->required = true;
+    }
+    if (lookup->round.calls == 0)
+        timer_once(lookup->timer, 0);
 }
 
 struct lookup *lookup_new(struct loop *loop, const struct identity *identity, lookup_done done,

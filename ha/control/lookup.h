@@ -31,5 +31,6 @@ struct lookup *lookup_new(struct loop *loop, const struct identity *identity, lo
 /* done does not run after this. */
 void lookup_free(struct lookup *lookup);
 /* One at a time. done runs once, never from inside this call, and may start the next. A master
- * looks for a rival, and logs why a registered slave does not follow it. */
-void lookup_start(struct lookup *lookup, bool as_master);
+ * looks for a rival, and logs why a registered slave does not follow it. It never says that
+ * there is no master unless all the required nodes, separated by ";", have answered. */
+void lookup_start(struct lookup *lookup, bool as_master, const char *required);

@@ -1,8 +1,10 @@
 #include "ha/state/state_file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libdeflate.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "common/file.h"
 #include "common/log.h"
@@ -14,6 +16,7 @@
 #define MAX_FILE_BYTES 65536
 #define CRC_BYTES 4
 #define ID_BYTES 80
+#define PEERS_BYTES 4096
 
 /* The file is a msgpack map of this, then its CRC-32. */
 struct content {
@@ -22,6 +25,8 @@ struct content {
     char record_store[ID_BYTES];
     bool recovering; /* Recovery may have dropped a tail that the saved state does not reflect. */
     bool lost_bytes;
+    bool doubts_tail;
+    char peers[PEERS_BYTES];
 };
 
 struct state_file {
@@ -42,11 +47,32 @@ struct save_job {
     void *arg;
 };
 
+/* Written second, and a save counts only after both. So either holds all that was promised. */
+static char *twin_path(const char *path)
+{
+    return text_format("%s.bak", path);
+}
+
+/* A full disk has no room for a new file, and while one copy is torn the other is whole. */
+static bool write_copy(const char *path, struct bytes bytes, struct error *err)
+{
+    if (file_replace(path, bytes, err))
+        return true;
+    int fd = err->system_code == ENOSPC ? open(path, O_WRONLY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return false;
+    bool ok = file_write_at(fd, path, bytes, 0, err) &&
+              ((ftruncate(fd, (off_t)bytes.size) == 0 && fsync(fd) == 0) ||
+               error_from_errno(err, errno, "cannot write %s", path));
+    close(fd);
+    return ok;
+}
+
 static bool write_content(const char *path, const struct content *content, struct error *err)
 {
     const struct saved_state *saved = &content->saved;
     struct buffer out = {0};
-    pack_map(&out, 15);
+    pack_map(&out, 17);
     pack_format_version(&out);
     pack_unsigned_field(&out, "node_id", saved->node_id);
     pack_unsigned_field(&out, "incarnation", saved->incarnation);
@@ -62,10 +88,15 @@ static bool write_content(const char *path, const struct content *content, struc
     pack_text_field(&out, "record_store", bytes_of(content->record_store));
     pack_bool_field(&out, "recovering", content->recovering);
     pack_bool_field(&out, "lost_bytes", content->lost_bytes);
+    pack_bool_field(&out, "doubts_tail", content->doubts_tail);
+    pack_text_field(&out, "peers", bytes_of(content->peers));
     uint32_t crc = libdeflate_crc32(0, out.data, out.size);
     store_be32(buffer_reserve(&out, CRC_BYTES), crc);
     out.size += CRC_BYTES;
-    bool ok = file_replace(path, buffer_bytes(&out), err);
+    char *twin = twin_path(path);
+    bool ok =
+        write_copy(path, buffer_bytes(&out), err) && write_copy(twin, buffer_bytes(&out), err);
+    free(twin);
     buffer_free(&out);
     return ok;
 }
@@ -74,8 +105,11 @@ static bool decode(struct bytes input, struct content *content, struct error *er
 {
     struct bytes body = {input.data, input.size - MIN_OF(input.size, CRC_BYTES)};
     if (body.size == 0 ||
-        libdeflate_crc32(0, body.data, body.size) != load_be32(input.data + body.size))
-        return error_set(err, "it is damaged; remove it, and this node joins as a new one");
+        libdeflate_crc32(0, body.data, body.size) != load_be32(input.data + body.size)) {
+        error_set(err, "it is damaged");
+        err->system_code = EBADMSG;
+        return false;
+    }
     msgpack_unpacked unpacked;
     if (!unpack_versioned(body, &unpacked, err))
         return false;
@@ -96,21 +130,42 @@ static bool decode(struct bytes input, struct content *content, struct error *er
     packed_copy_text(map, "record_store", content->record_store, ID_BYTES);
     content->recovering = packed_bool_field(map, "recovering", false);
     content->lost_bytes = packed_bool_field(map, "lost_bytes", false);
+    content->doubts_tail = packed_bool_field(map, "doubts_tail", false);
+    packed_copy_text(map, "peers", content->peers, PEERS_BYTES);
     msgpack_unpacked_destroy(&unpacked);
     return true;
 }
 
-static bool read_content(const char *path, struct content *content, struct error *err)
+static bool read_copy(const char *path, struct content *content, struct error *err)
 {
     struct buffer input = {0};
-    bool ok;
-    if (file_read(path, MAX_FILE_BYTES, &input, err))
-        ok = decode(buffer_bytes(&input), content, err) ||
-             error_context(err, "cannot read %s", path);
-    else
-        ok = err->system_code == ENOENT;
+    bool ok =
+        file_read(path, MAX_FILE_BYTES, &input, err) &&
+        (decode(buffer_bytes(&input), content, err) || error_context(err, "cannot read %s", path));
     buffer_free(&input);
     return ok;
+}
+
+static bool is_damage(const struct error *err)
+{
+    return err->system_code == EBADMSG || err->system_code == EIO || err->system_code == EFBIG;
+}
+
+/* Removing the file is how an operator makes a node join as a new one, so its twin stays unread. */
+static bool read_content(const char *path, struct content *content, struct error *err)
+{
+    if (read_copy(path, content, err) || err->system_code == ENOENT)
+        return true;
+    if (!is_damage(err))
+        return false;
+    char *twin = twin_path(path);
+    log_warn("%s; trying %s", err->text, twin);
+    bool ok = read_copy(twin, content, err);
+    free(twin);
+    if (ok || (!is_damage(err) && err->system_code != ENOENT))
+        return ok;
+    log_warn("%s; this node joins its group as a new one", err->text);
+    return true;
 }
 
 /* Stays empty where the kernel does not tell, which then counts as a reboot. */
@@ -172,6 +227,9 @@ bool state_file_boot_facts(struct state_file *file, struct store *store, struct 
         .lost_bytes = found.lost_bytes || content->lost_bytes,
         .torn_tail = found.tail_dropped || file->interrupted,
     };
+    /* Without a reboot, no torn write leaves good records behind it. */
+    if (found.tail_had_records && !facts->rebooted && !state_file_doubt_tail(file, err))
+        return false;
     if (!found.lost_bytes)
         return true;
     content->lost_bytes = true;
@@ -231,4 +289,42 @@ const char *state_file_record_store(const struct state_file *file)
 void state_file_pin_record_store(struct state_file *file, struct bytes name)
 {
     snprintf(file->content.record_store, ID_BYTES, "%.*s", BYTES_ARG(name));
+}
+
+const char *state_file_peers(const struct state_file *file)
+{
+    return file->content.peers;
+}
+
+static void log_unsaved_peers(void *arg, const struct error *err)
+{
+    (void)arg;
+    if (err)
+        log_warn("the list of replicas is not on record for the next start: %s", err->text);
+}
+
+void state_file_note_peers(struct state_file *file, struct bytes peers)
+{
+    struct content *content = &file->content;
+    while (peers.size >= PEERS_BYTES || (peers.size > 0 && peers.data[peers.size - 1] != ';'))
+        peers.size--;
+    if (!content->doubts_tail && bytes_equal(peers, bytes_of(content->peers)))
+        return;
+    content->doubts_tail = false;
+    snprintf(content->peers, PEERS_BYTES, "%.*s", (int)peers.size,
+             peers.size ? (const char *)peers.data : "");
+    start_save(file, log_unsaved_peers, NULL);
+}
+
+bool state_file_doubt_tail(struct state_file *file, struct error *err)
+{
+    if (!*file->content.peers)
+        return true;
+    file->content.doubts_tail = true;
+    return write_content(file->path, &file->content, err);
+}
+
+bool state_file_doubts_tail(const struct state_file *file)
+{
+    return file->content.doubts_tail;
 }

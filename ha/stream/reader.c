@@ -5,17 +5,25 @@
 
 #include "common/memory.h"
 
+/* Up to here, what was written since the reader was made goes out unchecked, straight from the page
+ * cache. A slave that refuses such bytes comes back to a new reader. */
+#define FRESH_BYTES (64u << 20)
+
 struct log_reader {
     struct store *store;
     callback retry; /* NULL once freed. */
     void *arg;
     bool warming;
+    uint64_t fresh_from;
+    uint64_t checked_from;
+    uint64_t checked_end;
 };
 
 struct log_reader *log_reader_new(struct store *store, callback retry, void *arg)
 {
     struct log_reader *reader = NEW(struct log_reader);
     *reader = (struct log_reader){.store = store, .retry = retry, .arg = arg};
+    reader->fresh_from = store_ends(store).written;
     return reader;
 }
 
@@ -36,12 +44,34 @@ static void on_warm(void *arg)
         free(reader);
 }
 
+/* Lowers *max_bytes to the good records before any damage. */
+static enum read_status check(struct log_reader *reader, uint64_t offset, size_t *max_bytes,
+                              struct error *err)
+{
+    uint64_t written = store_ends(reader->store).written;
+    if (offset >= reader->fresh_from && offset + FRESH_BYTES >= written)
+        return READ_OK;
+    if (offset < reader->checked_from || offset > reader->checked_end)
+        reader->checked_from = reader->checked_end = offset;
+    uint64_t segment_bytes = store_segment_bytes(reader->store);
+    uint64_t size = MIN_OF(*max_bytes, segment_bytes - offset % segment_bytes);
+    enum read_status status = READ_OK;
+    while (status == READ_OK && reader->checked_end < MIN_OF(offset + size, written))
+        status = store_check_range(reader->store, reader->checked_end, &reader->checked_end, err);
+    if (status != READ_DAMAGED || reader->checked_end == offset)
+        return status;
+    *max_bytes = reader->checked_end - offset;
+    return READ_OK;
+}
+
 enum read_status log_reader_range(struct log_reader *reader, uint64_t offset, size_t max_bytes,
                                   struct log_range *range, struct error *err)
 {
     if (reader->warming)
         return READ_COLD;
-    enum read_status status = store_read_range(reader->store, offset, max_bytes, range, err);
+    enum read_status status = check(reader, offset, &max_bytes, err);
+    if (status == READ_OK)
+        status = store_read_range(reader->store, offset, max_bytes, range, err);
     if (status == READ_COLD) {
         reader->warming = true;
         store_warm(reader->store, on_warm, reader);

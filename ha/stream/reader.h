@@ -1,5 +1,5 @@
 /* ha/stream/reader.h: reads of raw log bytes for work that may be given up while the disk is busy.
- * The loop's thread only. */
+ * Damaged records are repaired first, or refused. The loop's thread only. */
 #pragma once
 
 #include "store/replicate.h"

@@ -122,9 +122,8 @@ enum parked_status parked_read(struct parked_reader *reader, struct queue *queue
         wait_for_disk(reader);
         return PARKED_LATER;
     case READ_DAMAGED:
-        log_error("%s: %s", err.system_code ? "delayed messages wait" : "a delayed message is lost",
-                  err.text);
-        return err.system_code ? PARKED_LATER : PARKED_LOST;
+        log_error("delayed messages wait: %s", err.text);
+        return PARKED_LATER;
     case READ_GONE:
         break;
     }

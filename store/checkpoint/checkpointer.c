@@ -62,6 +62,8 @@ struct checkpoint_place checkpoint_place_now(const struct store *store)
         .synced = MAX_OF(store->ends.synced, store->ends.applied),
         .last_offset = store->last_applied,
         .last_ms = store->last_applied_ms,
+        .last_fingerprint = store->last_fingerprint,
+        .crc_from = commitlog_crc_from(store->log),
     };
 }
 

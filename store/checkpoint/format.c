@@ -26,12 +26,14 @@ void checkpoint_encode(const struct checkpoint *checkpoint, struct buffer *out)
     store_be32(header + VERSION_AT, VERSION);
     buffer_add(out, (struct bytes){header, sizeof header});
 
-    pack_map(out, 7);
+    pack_map(out, 9);
     pack_int_field(out, "applied", (int64_t)place->applied);
     pack_int_field(out, "parts_end", (int64_t)place->parts_end);
     pack_int_field(out, "synced", (int64_t)place->synced);
     pack_int_field(out, "last_offset", (int64_t)place->last_offset);
     pack_int_field(out, "last_ms", place->last_ms);
+    pack_int_field(out, "last_fingerprint", place->last_fingerprint);
+    pack_int_field(out, "crc_from", (int64_t)place->crc_from);
     pack_binary_field(out, "queues", checkpoint->queues);
     pack_binary_field(out, "parts", checkpoint->parts);
     store_be32(out->data + start + CRC_AT, checksum(bytes_after(buffer_bytes(out), start)));
@@ -54,7 +56,9 @@ static bool read_fields(const msgpack_object *map, struct checkpoint *checkpoint
                   .parts_end = (uint64_t)parts_end,
                   .synced = (uint64_t)synced,
                   .last_offset = (uint64_t)packed_int_field(map, "last_offset", -1),
-                  .last_ms = packed_int_field(map, "last_ms", 0)},
+                  .last_ms = packed_int_field(map, "last_ms", 0),
+                  .last_fingerprint = (uint32_t)packed_int_field(map, "last_fingerprint", 0),
+                  .crc_from = (uint64_t)packed_int_field(map, "crc_from", synced)},
         .queues = packed_bytes_field(map, "queues"),
         .parts = packed_bytes_field(map, "parts"),
     };

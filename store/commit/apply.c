@@ -58,8 +58,19 @@ void observe_record(struct store *store, const struct record *record)
             store->parts[i].part->observe(store->parts[i].module, record);
 }
 
+/* Until a checkpoint says that such records have begun, a recovery would take them for damage. */
+static void admit_without_crc(struct store *store, const struct record *record)
+{
+    uint64_t crc_from = commitlog_crc_from(store->log);
+    if (crc_from < store->ends.applied)
+        store_checkpoint_soon(store);
+    commitlog_set_crc_from(store->log, MAX_OF(crc_from, record->offset + record->size));
+}
+
 void enter_record(struct store *store, const struct record *record)
 {
+    if (!record->has_crc)
+        admit_without_crc(store, record);
     store->last_appended_ms = MAX_OF(store->last_appended_ms, record->store_ms);
     queues_note_appended(store->queues, record);
     observe_record(store, record);
@@ -85,6 +96,7 @@ static bool apply_record(void *arg, const struct record *record, struct error *e
     store->ends.applied = record->offset + record->size;
     store->last_applied = record->offset;
     store->last_applied_ms = record->store_ms;
+    store->last_fingerprint = record_fingerprint(record);
     if (store->phase == STORE_SERVING && !store->rewind && !topic_is_system(record->topic)) {
         store->stats.messages_applied++;
         store->stats.bytes_applied += record->size;

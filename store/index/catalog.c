@@ -114,7 +114,10 @@ bool catalog_cut(struct catalog *catalog, uint64_t log_end, struct error *err)
     if (!finish_appending(catalog, err) ||
         (last && last->header.last_offset >= log_end && !index_file_cut(last, log_end, err)))
         return false;
+    catalog->checked_end = MAX_OF(catalog->checked_end, catalog->indexed_end);
     catalog->indexed_end = MIN_OF(catalog->indexed_end, log_end);
+    if (catalog->damaged_at >= log_end)
+        catalog->damaged_at = NO_DAMAGE;
     return write_checkpoint(catalog, err);
 }
 

@@ -3,6 +3,7 @@
  * and come from one thread at a time. */
 #pragma once
 
+#include "store/fetch.h"
 #include "store/index/appender.h"
 #include "store/log/commitlog.h"
 #include "store/read.h"
@@ -18,6 +19,8 @@ struct catalog {
     size_t file_count;
     uint64_t indexed_end; /* Every key before it has its entry. */
     uint64_t saved_end;
+    uint64_t checked_end;      /* The log below it was not just written, so its CRCs are checked. */
+    uint64_t damaged_at;       /* The first damage that indexing stepped over, or NO_DAMAGE. */
     struct appender *appender; /* On the last file, while it has keys that are not durable. */
 };
 

@@ -40,7 +40,7 @@ struct index_file {
 };
 
 /* Sets system_code to this where a file's content is wrong. */
-#define INDEX_DAMAGED EBADMSG
+#define INDEX_DAMAGED EUCLEAN
 bool index_file_damaged(const struct index_file *file, struct error *err);
 
 static inline uint64_t index_slot_position(uint32_t slot)

@@ -30,7 +30,8 @@ struct key_index {
 
     /* The thread's own. */
     struct catalog catalog;
-    bool must_reload; /* After a failure, memory may be ahead of the files. */
+    bool must_reload;    /* After a failure, memory may be ahead of the files. */
+    uint64_t reload_end; /* The log's end at start-up, until a load has cut the files there. */
     int64_t last_key_ms;
     int64_t last_save_ms;
 };
@@ -44,6 +45,8 @@ struct job {
     uint64_t indexed_end;
     bool has_unsaved_keys;
 
+    uint64_t audited_bytes;
+    void (*audited)(void *arg, uint64_t bytes);
     void (*cut)(void *arg, const struct error *err);
     void (*found)(void *arg, struct key_matches *matches, const struct error *err);
     void *arg;
@@ -77,8 +80,11 @@ static bool settle(struct key_index *index, bool ok)
 
 static bool reload_if_needed(struct key_index *index, struct error *err)
 {
-    return !index->must_reload ||
-           settle(index, catalog_load(&index->catalog, UINT64_MAX, true, err));
+    if (index->must_reload &&
+        !settle(index, catalog_load(&index->catalog, index->reload_end, true, err)))
+        return false;
+    index->reload_end = UINT64_MAX;
+    return true;
 }
 
 static bool discard_damaged(struct key_index *index, size_t position, struct error *err)
@@ -184,9 +190,14 @@ struct key_index *key_index_open(struct loop *loop, const char *root,
     index->catalog = (struct catalog){.folder = text_format("%s/index", root),
                                       .checkpoint_path = text_format("%s/indexCheckpoint", root),
                                       .log = log,
+                                      .checked_end = log_end,
+                                      .damaged_at = NO_DAMAGE,
                                       .slot_count = (uint32_t)settings->index_slots,
                                       .entry_count = (uint32_t)settings->index_entries};
-    if (settle(index, catalog_load(&index->catalog, log_end, crashed, err)))
+    bool ok = settle(index, catalog_load(&index->catalog, log_end, crashed, err));
+    index->reload_end = ok ? UINT64_MAX : log_end;
+    /* A full disk must not keep the node from serving reads. */
+    if (ok || err->system_code == ENOSPC)
         return index;
     free_index(index);
     return NULL;
@@ -199,6 +210,9 @@ bool key_index_close(struct key_index *index, struct error *err)
     workers_free(index->thread);
     struct catalog *catalog = &index->catalog;
     bool ok = !index->is_enabled || catch_up(index, index->applied_end, UINT64_MAX, err);
+    /* The next run must meet that damage again, to know what the index lacks. */
+    if (ok && catalog->damaged_at != NO_DAMAGE)
+        ok = catalog_cut(catalog, catalog->damaged_at, err);
     if (ok && (catalog->appender || catalog->indexed_end != catalog->saved_end))
         ok = catalog_save(catalog, err);
     free_index(index);
@@ -216,6 +230,61 @@ static void expire(void *arg)
 void key_index_expire(struct key_index *index, uint64_t log_first)
 {
     start_job(new_job(index, log_first, 0), expire, free);
+}
+
+static void return_to_damage(void *arg)
+{
+    struct job *job = arg;
+    struct key_index *index = job->index;
+    struct catalog *catalog = &index->catalog;
+    if (catalog->damaged_at < job->offset &&
+        (!reload_if_needed(index, &job->err) ||
+         !settle(index, catalog_cut(catalog, catalog->damaged_at, &job->err))))
+        log_warn("cannot index the repaired records: %s", job->err.text);
+}
+
+/* After a job that may have taken the index back. */
+static void index_again(void *arg)
+{
+    struct job *job = arg;
+    job->index->is_due = true;
+    timer_once(job->index->timer, BATCH_WAIT_MS);
+    if (job->audited)
+        job->audited(job->arg, job->audited_bytes);
+    free(job);
+}
+
+void key_index_note_repair(struct key_index *index, uint64_t end)
+{
+    if (index->is_enabled)
+        start_job(new_job(index, end, 0), return_to_damage, index_again);
+}
+
+static void audit(void *arg)
+{
+    struct job *job = arg;
+    struct key_index *index = job->index;
+    struct catalog *catalog = &index->catalog;
+    size_t position = job->offset;
+    if (index->must_reload || position >= catalog->file_count)
+        return;
+    struct index_file *file = catalog->files[position];
+    job->audited_bytes = index_entry_position(file, file->header.next_entry);
+    bool ok = !catalog->appender || catalog_save(catalog, &job->err);
+    file->slots_are_suspect = true;
+    file->is_checked = false;
+    ok = ok && (index_file_check(file, &job->err) || discard_damaged(index, position, &job->err));
+    if (!settle(index, ok))
+        log_warn("cannot check the key index: %s", job->err.text);
+}
+
+void key_index_audit(struct key_index *index, size_t position,
+                     void (*done)(void *arg, uint64_t bytes), void *arg)
+{
+    struct job *job = new_job(index, position, 0);
+    job->audited = done;
+    job->arg = arg;
+    start_job(job, audit, index_again);
 }
 
 static void cut(void *arg)

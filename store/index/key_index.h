@@ -24,6 +24,12 @@ bool key_index_close(struct key_index *index, struct error *err);
 void key_index_advance(struct key_index *index, uint64_t applied_end);
 /* Deletes, in the background, the files that lie wholly below log_first. */
 void key_index_expire(struct key_index *index, uint64_t log_first);
+/* Damage that ended here is mended. If indexing stepped over it, it goes back there. */
+void key_index_note_repair(struct key_index *index, uint64_t end);
+/* Checks one file's slots and entries against each other, and rebuilds what is wrong. done runs
+ * exactly once, with the bytes that were read: 0 past the last file. */
+void key_index_audit(struct key_index *index, size_t position,
+                     void (*done)(void *arg, uint64_t bytes), void *arg);
 /* Durably forgets the records from log_end on; 0 empties the index, for a reseed. Cut the log only
  * after done, which runs exactly once: the thread then reads no further until the next advance. */
 void key_index_cut(struct key_index *index, uint64_t log_end,

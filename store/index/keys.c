@@ -5,6 +5,7 @@
 #include "common/memory.h"
 #include "store/fetch.h"
 #include "store/index/catalog.h"
+#include "store/log/damage.h"
 #include "store/properties.h"
 
 #define BATCH_KEYS 1024
@@ -69,9 +70,8 @@ static bool add_batch(struct batch *batch)
     return batch->ok;
 }
 
-static bool collect_keys(void *arg, const struct record *record, struct bytes stored)
+static bool collect_keys(void *arg, const struct record *record)
 {
-    (void)stored;
     struct batch *batch = arg;
     if (record->offset >= batch->stop_offset)
         return false;
@@ -95,11 +95,13 @@ bool catalog_catch_up(struct catalog *catalog, uint64_t end, uint64_t max_bytes,
     batch->stop_offset = offset + MIN_OF(max_bytes, UINT64_MAX - offset);
     batch->ok = true;
     batch->count = 0;
-    bool ok = fetch_each(catalog->log, &offset, end, collect_keys, batch, err) && add_batch(batch);
+    struct fetch_walk walk = {collect_keys, batch, offset, end, catalog->checked_end};
+    bool ok = fetch_each(catalog->log, &walk, err) && add_batch(batch);
+    catalog->damaged_at = MIN_OF(catalog->damaged_at, walk.damaged_at);
     if (!batch->ok)
         *err = batch->err;
     if (ok)
-        catalog->indexed_end = offset;
+        catalog->indexed_end = walk.offset;
     free(batch);
     return ok;
 }
@@ -155,20 +157,21 @@ static bool try_record(struct search *search, const struct index_file *file, uin
     if (offset == search->last_offset)
         return true;
     search->last_offset = offset;
-    enum read_status status = fetch_record(search->catalog->log, offset, &record, &slice, err);
+    struct commitlog *log = search->catalog->log;
+    struct log_damage damage;
+    enum read_status status = fetch_intact(log, offset, &record, &slice, err);
     if (status == READ_GONE)
         return true;
+    if (status != READ_OK && err->system_code != 0)
+        return false;
     if (status != READ_OK)
-        return err->system_code == 0 && index_file_damaged(file, err);
-    if (!is_match(search->query, &record)) {
-        slice_release(&slice);
-    } else if (fetched_is_intact(slice.bytes)) {
+        return log_damage_at(log, offset, search->catalog->indexed_end, &damage)
+                   ? log_damage_error(log, offset, err)
+                   : index_file_damaged(file, err);
+    if (is_match(search->query, &record))
         keep(search, slice);
-    } else {
+    else
         slice_release(&slice);
-        error_set(err, "a record with this key fails its CRC");
-        return commitlog_error_at(search->catalog->log, offset, err);
-    }
     return true;
 }
 
@@ -260,6 +263,11 @@ bool catalog_find(struct catalog *catalog, const struct key_query *query,
         while (matches->count > 0)
             slice_release(&matches->records[--matches->count]);
         return false;
+    }
+    if (matches->count == 0 && catalog->damaged_at != NO_DAMAGE &&
+        catalog->damaged_at >= commitlog_first(catalog->log)) {
+        log_damage_error(catalog->log, catalog->damaged_at, err);
+        return error_context(err, "the key may be among records that cannot be read");
     }
     for (size_t low = 0, high = matches->count; low + 1 < high; low++) {
         struct slice swapped = matches->records[low];

@@ -31,6 +31,9 @@ struct commitlog {
     _Atomic uint64_t first;
     _Atomic uint64_t written;
     _Atomic uint64_t hot_from;
+    _Atomic uint64_t crc_from;
+    void (*heard)(void *arg, uint64_t offset);
+    void *heard_arg;
     _Atomic uint64_t resident_windows[WINDOWS_REMEMBERED]; /* Each a window and a time. */
 
     pthread_mutex_t lock;
@@ -51,6 +54,34 @@ uint64_t commitlog_first(const struct commitlog *log)
 uint64_t commitlog_written_end(const struct commitlog *log)
 {
     return log->written;
+}
+
+uint64_t commitlog_segment_end(const struct commitlog *log, uint64_t offset)
+{
+    return offset - offset % log->segment_bytes + log->segment_bytes;
+}
+
+uint64_t commitlog_crc_from(const struct commitlog *log)
+{
+    return log->crc_from;
+}
+
+void commitlog_set_crc_from(struct commitlog *log, uint64_t offset)
+{
+    log->crc_from = offset;
+}
+
+void commitlog_suspect(struct commitlog *log, uint64_t offset)
+{
+    if (log->heard)
+        log->heard(log->heard_arg, offset);
+}
+
+void commitlog_on_suspicion(struct commitlog *log, void (*heard)(void *arg, uint64_t offset),
+                            void *arg)
+{
+    log->heard = heard;
+    log->heard_arg = arg;
 }
 
 const char *commitlog_folder(const struct commitlog *log)
@@ -151,6 +182,7 @@ struct commitlog *commitlog_open(const char *folder, uint64_t segment_bytes, boo
     struct commitlog *log = NEW(struct commitlog);
     log->folder = text_duplicate(folder);
     log->segment_bytes = segment_bytes;
+    log->crc_from = UINT64_MAX;
     pthread_mutex_init(&log->lock, NULL);
 
     struct name_list list;
@@ -250,8 +282,9 @@ bool commitlog_is_cold(struct commitlog *log, uint64_t offset, size_t size)
     return !range_is_resident(log, offset, size);
 }
 
-/* Reads rather than touches, so that a bad disk gives an error and not SIGBUS. Touching afterwards
- * covers the file systems whose reads of a hole leave no page behind. */
+/* Reads rather than touches, as a fault reads far ahead. Touching afterwards covers the file
+ * systems whose reads of a hole leave no page behind, and turns what the disk has lost into zeros.
+ */
 bool commitlog_warm(struct commitlog *log, uint64_t offset, size_t size, struct error *err)
 {
     uint8_t *scratch = allocate(WARM_STEP_BYTES);
@@ -260,7 +293,8 @@ bool commitlog_warm(struct commitlog *log, uint64_t offset, size_t size, struct 
     struct slice slice;
     while (ok && size > 0 && commitlog_slice(log, offset, MIN_OF(size, WARM_STEP_BYTES), &slice)) {
         const struct segment *segment = slice_segment(&slice);
-        ok = segment_read(segment, offset - segment->base, scratch, slice.bytes.size, err);
+        ok = segment_read(segment, offset - segment->base, scratch, slice.bytes.size, err) ||
+             err->system_code == EIO;
         if (ok && !is_resident(slice.bytes))
             for (size_t i = 0; i < slice.bytes.size + page_bytes; i += page_bytes)
                 (void)*(const volatile uint8_t *)&slice.bytes.data[MIN_OF(i, slice.bytes.size - 1)];

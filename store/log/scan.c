@@ -15,12 +15,25 @@ static enum unit_status bad_size(const char *what, uint64_t size, uint64_t left,
     return UNIT_BAD;
 }
 
+static bool verify(struct bytes input, uint64_t offset, uint64_t crc_from, struct record *record,
+                   struct error *err)
+{
+    return record_verify(input, offset, record, err) &&
+           (record->has_crc || offset < crc_from || error_set(err, "the record has lost its CRC"));
+}
+
+bool log_verify(const struct commitlog *log, struct bytes input, uint64_t offset,
+                struct record *record, struct error *err)
+{
+    return verify(input, offset, commitlog_crc_from(log), record, err);
+}
+
 static enum unit_status check_batch_rest(struct bytes batch, const struct record *first,
-                                         struct error *err)
+                                         uint64_t crc_from, struct error *err)
 {
     struct record record;
     for (size_t at = first->size; at < batch.size; at += record.size) {
-        if (!record_verify(bytes_after(batch, at), first->offset + at, &record, err)) {
+        if (!verify(bytes_after(batch, at), first->offset + at, crc_from, &record, err)) {
             error_context(err, "%zu bytes into a batch", at);
             return UNIT_BAD;
         }
@@ -28,8 +41,8 @@ static enum unit_status check_batch_rest(struct bytes batch, const struct record
     return UNIT_WHOLE;
 }
 
-enum unit_status unit_check(struct bytes input, uint64_t offset, uint64_t segment_bytes,
-                            size_t *size, struct error *err)
+static enum unit_status check_unit(struct bytes input, uint64_t offset, uint64_t segment_bytes,
+                                   uint64_t crc_from, size_t *size, struct error *err)
 {
     uint64_t left = segment_bytes - offset % segment_bytes;
     *size = SEGMENT_END_BYTES;
@@ -52,14 +65,20 @@ enum unit_status unit_check(struct bytes input, uint64_t offset, uint64_t segmen
         return UNIT_SHORT;
 
     struct record first;
-    if (!record_verify(input, offset, &first, err))
+    if (!verify(input, offset, crc_from, &first, err))
         return UNIT_BAD;
     *size = unit_end(&first) - offset;
     if (*size + SEGMENT_END_BYTES > left)
         return bad_size("a batch", *size, left, err);
     if (input.size < *size)
         return UNIT_SHORT;
-    return check_batch_rest((struct bytes){input.data, *size}, &first, err);
+    return check_batch_rest((struct bytes){input.data, *size}, &first, crc_from, err);
+}
+
+enum unit_status unit_check(struct bytes input, uint64_t offset, uint64_t segment_bytes,
+                            size_t *size, struct error *err)
+{
+    return check_unit(input, offset, segment_bytes, UINT64_MAX, size, err);
 }
 
 static bool walk_slice(struct commitlog *log, struct bytes rest, uint64_t *offset, uint64_t stop,
@@ -106,8 +125,8 @@ static bool check_slice(struct commitlog *log, struct bytes rest, uint64_t *offs
 {
     while (rest.size > 0 && *offset < stop) {
         size_t size;
-        enum unit_status status =
-            unit_check(rest, *offset, commitlog_segment_bytes(log), &size, why);
+        enum unit_status status = check_unit(rest, *offset, commitlog_segment_bytes(log),
+                                             commitlog_crc_from(log), &size, why);
         if (status == UNIT_SHORT)
             error_set(why, "the log ends inside a record");
         if (status != UNIT_WHOLE)
@@ -138,7 +157,7 @@ int64_t log_time_at(struct commitlog *log, uint64_t offset)
         return -1;
     struct record record;
     struct error ignored;
-    bool good = record_verify(slice.bytes, offset, &record, &ignored);
+    bool good = log_verify(log, slice.bytes, offset, &record, &ignored);
     slice_release(&slice);
     return good ? record.store_ms : -1;
 }

@@ -14,6 +14,10 @@ static inline uint64_t unit_end(const struct record *first)
     return is_marked ? first->prepared_offset : first->offset + first->size;
 }
 
+/* As record_verify, and refuses a record that has lost its CRC. */
+bool log_verify(const struct commitlog *log, struct bytes input, uint64_t offset,
+                struct record *record, struct error *err);
+
 enum unit_status {
     UNIT_WHOLE,
     UNIT_SHORT, /* *size is how many bytes it takes to say more. */

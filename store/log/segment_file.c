@@ -8,6 +8,7 @@
 
 #include "common/file.h"
 #include "common/memory.h"
+#include "store/log/guard.h"
 
 /* Warming syncs as it goes, so that it never puts much in front of the log's own syncs. */
 #define WARM_SYNC_BYTES (8U << 20)
@@ -32,8 +33,10 @@ void segment_unpin(void *pinned)
     struct segment *segment = pinned;
     if (atomic_fetch_sub_explicit(&segment->pins, 1, memory_order_acq_rel) != 1)
         return;
-    if (segment->map)
+    if (segment->map) {
+        guard_remove(segment);
         munmap(segment->map, segment->size);
+    }
     if (segment->fd >= 0)
         close(segment->fd);
     free(segment->path);
@@ -58,7 +61,16 @@ static struct segment *open_and_map(const char *folder, uint64_t base, uint64_t 
         return NULL;
     }
     segment->map = map;
+    guard_add(segment);
     return segment;
+}
+
+bool segment_uncover(struct segment *segment, struct error *err)
+{
+    return !atomic_exchange(&segment->has_covered_pages, false) ||
+           mmap(segment->map, segment->size, PROT_READ, MAP_SHARED | MAP_FIXED, segment->fd, 0) !=
+               MAP_FAILED ||
+           error_from_errno(err, errno, "cannot map %s", segment->path);
 }
 
 struct segment *segment_open(const char *folder, uint64_t base, uint64_t size, bool read_only,

@@ -1,5 +1,4 @@
-/* store/log/segment_file.h: one segment's file, for store/log/ only. All of it waits for the disk.
- */
+/* store/log/segment_file.h: one segment's file, for store/ only. All of it waits for the disk. */
 #pragma once
 
 #include "store/log/segments.h"
@@ -14,6 +13,8 @@ struct segment *segment_open(const char *folder, uint64_t base, uint64_t size, b
                              struct error *err);
 struct segment *segment_create(const char *folder, uint64_t base, uint64_t size,
                                const atomic_bool *warm_until, struct error *err);
+/* Maps the file again where it has covered pages. */
+bool segment_uncover(struct segment *segment, struct error *err);
 bool segment_allocate(const struct segment *segment, struct error *err);
 bool segment_sync(const struct segment *segment, struct error *err);
 bool segment_write_zeros(const struct segment *segment, uint64_t position, size_t size,

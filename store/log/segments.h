@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 #include "store/log/commitlog.h"
 
@@ -15,7 +16,9 @@ struct segment {
     int fd;
     uint8_t *map;
     atomic_uint pins;
-    atomic_bool touched; /* Has been read through the map since commitlog_shed_pages. */
+    atomic_bool touched;           /* Has been read through the map since commitlog_shed_pages. */
+    atomic_bool has_covered_pages; /* The map shows zeros where the disk could not be read. */
+    LIST_ENTRY(segment) guard_link;
 };
 
 /* Existing files give their own size, so segment_bytes is for an empty folder. Until

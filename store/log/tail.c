@@ -57,6 +57,18 @@ bool log_find_last_byte(struct commitlog *log, uint64_t offset, uint64_t *end, s
     return ok;
 }
 
+bool log_segment_is_empty(struct commitlog *log, uint64_t base)
+{
+    uint8_t *scratch = allocate(STEP_BYTES);
+    struct segment *segment = commitlog_pin(log, base);
+    uint64_t end = base;
+    struct error ignored;
+    bool ok = find_last_byte(segment, 0, scratch, &end, &ignored);
+    segment_unpin(segment);
+    free(scratch);
+    return ok && end == base;
+}
+
 struct destination {
     int fd;
     const char *path;
@@ -75,6 +87,12 @@ static bool copy_and_sync(const struct segment *segment, uint64_t from, uint64_t
     }
     free(scratch);
     return ok && (fdatasync(to.fd) == 0 || error_from_errno(err, errno, "cannot sync %s", to.path));
+}
+
+bool log_copy_segment(const struct segment *segment, int fd, const char *path, struct error *err)
+{
+    return copy_and_sync(segment, segment->base, segment->base + segment->size,
+                         (struct destination){fd, path}, err);
 }
 
 bool log_rewrite(struct commitlog *log, uint64_t from, uint64_t end, struct error *err)

@@ -7,6 +7,10 @@
 /* The end of the last byte from offset on that is not zero, or offset. Within a segment it looks no
  * further than a run of zeros longer than the largest usual message. */
 bool log_find_last_byte(struct commitlog *log, uint64_t offset, uint64_t *end, struct error *err);
+/* False also where it cannot be read. */
+bool log_segment_is_empty(struct commitlog *log, uint64_t base);
+/* Writes the whole segment to another file, and syncs that. */
+bool log_copy_segment(const struct segment *segment, int fd, const char *path, struct error *err);
 /* Writes the bytes again and syncs them: after a failed sync the page cache may hold bytes that the
  * disk lacks and that no later sync would write. */
 bool log_rewrite(struct commitlog *log, uint64_t from, uint64_t end, struct error *err);

@@ -38,6 +38,8 @@ bool stopped_store_open_log(struct stopped_store *store, struct error *err)
         store->synced = newest.checkpoint.place.synced;
     else
         store->apache_synced_ms = apache_checkpoint_synced_ms(folder->root);
+    if (ok && newest.found && !folder->apache_ran)
+        commitlog_set_crc_from(store->log, checkpoint_crc_from(&newest.checkpoint.place));
     if (ok && newest.found && checkpoint_starts_log(&newest.checkpoint.place, store->log))
         commitlog_set_first(store->log, newest.checkpoint.place.applied);
     buffer_free(&newest.bytes);

@@ -10,10 +10,10 @@
 #include "common/file.h"
 #include "common/memory.h"
 #include "store/checkpoint/files.h"
+#include "store/log/damage.h"
 #include "store/log/segment_file.h"
 #include "store/log/tail.h"
 
-#define FILLER_TOPIC "rmq_sys_"
 #define FILLER_MIN_BYTES (RECORD_MIN_BYTES + sizeof FILLER_TOPIC - 1 + RECORD_CRC_BYTES)
 /* How far on either side of the damage a replica must agree. */
 #define AGREEMENT_BYTES 4096

@@ -32,6 +32,14 @@ void queue_forget_blocks(struct queues *queues, struct queue *queue)
     }
 }
 
+void queues_forget_cache(struct queues *queues)
+{
+    for (struct block *block = TAILQ_FIRST(&queues->cached_blocks), *next; block; block = next) {
+        next = TAILQ_NEXT(block, cache_link);
+        free_block(queues, block);
+    }
+}
+
 static struct block *find_block(const struct queue *queue, uint64_t offset)
 {
     struct block *block;

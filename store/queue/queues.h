@@ -56,6 +56,8 @@ void queues_sync(struct queues *queues, void (*done)(void *arg, const struct err
                  void *arg);
 /* In a failed sync's done: whether every later one will fail too. */
 bool queues_sync_is_hopeless(const struct queues *queues);
+/* After a repair: entries that were checked against damaged records are checked again. */
+void queues_forget_cache(struct queues *queues);
 /* The log now starts at log_first. Raises the min offsets and deletes files, in the background. */
 void queues_expire(struct queues *queues, uint64_t log_first);
 

@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "store/fetch.h"
+#include "store/log/damage.h"
 #include "store/queue/view.h"
 
 enum verdict {
@@ -41,9 +42,9 @@ static enum verdict judge(const struct queue_view *view, struct commitlog *log,
         return ENTRY_RIGHT; /* Just expired, or unreadable: the read itself will say so. */
     if (status != READ_OK)
         return ENTRY_OR_RECORD_DAMAGED;
-    enum verdict verdict = describes(view, entry, at, &record) ? ENTRY_RIGHT
-                           : fetched_is_intact(slice.bytes)    ? ENTRY_WRONG
-                                                               : ENTRY_OR_RECORD_DAMAGED;
+    enum verdict verdict = describes(view, entry, at, &record)   ? ENTRY_RIGHT
+                           : fetched_is_intact(log, slice.bytes) ? ENTRY_WRONG
+                                                                 : ENTRY_OR_RECORD_DAMAGED;
     slice_release(&slice);
     return verdict;
 }
@@ -70,11 +71,10 @@ struct mending {
     size_t in_doubt;
 };
 
-static bool mend_from_record(void *arg, const struct record *record, struct bytes stored)
+static bool mend_from_record(void *arg, const struct record *record)
 {
     struct mending *mending = arg;
-    if (!belongs(mending->view, record) || record->queue_offset < mending->from ||
-        !fetched_is_intact(stored))
+    if (!belongs(mending->view, record) || record->queue_offset < mending->from)
         return true;
     if (record->queue_offset >= mending->end)
         return false;
@@ -89,13 +89,19 @@ static bool mend(struct mending *mending, struct commitlog *log, struct error *e
 {
     const struct queue_view *view = mending->view;
     size_t doubted = mending->in_doubt;
-    uint64_t offset = search_start(view, log, mending->from);
-    if (!fetch_each(log, &offset, view->log_end, mend_from_record, mending, err))
+    struct fetch_walk walk = {mend_from_record, mending, search_start(view, log, mending->from),
+                              view->log_end, UINT64_MAX};
+    if (!fetch_each(log, &walk, err))
         return false;
-    for (size_t i = 0; i < mending->end - mending->from; i++)
-        if (mending->verdicts[i] == ENTRY_WRONG)
-            entry_store(mending->entries + i * ENTRY_BYTES,
-                        (struct queue_entry){view->log_first, ENTRY_FILLER_SIZE, 0});
+    for (size_t i = 0; i < mending->end - mending->from; i++) {
+        if (mending->verdicts[i] != ENTRY_WRONG)
+            continue;
+        /* Its record may lie in the damage, and a filler would skip it. */
+        if (walk.damaged_at != NO_DAMAGE)
+            return log_damage_error(log, walk.damaged_at, err);
+        entry_store(mending->entries + i * ENTRY_BYTES,
+                    (struct queue_entry){view->log_first, ENTRY_FILLER_SIZE, 0});
+    }
     log_warn("%s/%" PRId32 ": %zu entries from offset %" PRIu64
              " on did not match the commitlog; %zu of them were rebuilt from it",
              view->files.topic_folder, view->files.queue_id, doubted, mending->from,

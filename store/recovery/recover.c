@@ -11,6 +11,8 @@
 #include "store/index/key_index.h"
 #include "store/log/scan.h"
 #include "store/log/tail.h"
+#include "store/mend/layout.h"
+#include "store/mend/scrub.h"
 #include "store/recovery/reseed.h"
 #include "store/recovery/restore.h"
 #include "store/retention/retention.h"
@@ -126,6 +128,7 @@ static bool find_end(struct store *store, const struct start *start, struct erro
     if (is_torn && store->folder.loss == NOTHING_LOST)
         store->folder.loss = LOST_TORN_TAIL;
     store->recovery.tail_dropped = store->folder.loss != NOTHING_LOST;
+    store->recovery.tail_had_records = log_next_good_record(log, end, last_byte) < last_byte;
     store->recovery.lost_bytes = store->folder.loss == LOST_SYNCED_BYTES;
     if (!store_folder_mark_open(&store->folder, store->folder.loss, err) ||
         (is_torn && !drop_tail(store, end, last_byte, &why, err)) || !commitlog_cut(log, end, err))
@@ -144,7 +147,10 @@ static bool take_over(struct store *store, const struct start *start, struct err
 {
     if (start->adopts_queue_files && !checkpoint_now(store, err))
         return false;
-    return store->folder.is_stamped || store_folder_stamp(&store->folder, err);
+    const char *root = store_root(store);
+    return layout_note(root, store->ends.first, commitlog_segment_bytes(store->log), err) &&
+           layout_end_filling(root, err) &&
+           (store->folder.is_stamped || store_folder_stamp(&store->folder, err));
 }
 
 static bool open_index(struct store *store, struct error *err)
@@ -158,10 +164,13 @@ static bool recover_from(struct store *store, const struct start *start, bool ap
                          struct error *err)
 {
     const struct checkpoint *checkpoint = &start->loaded.checkpoint;
+    if (!start->adopts_queue_files)
+        commitlog_set_crc_from(store->log, checkpoint_crc_from(&checkpoint->place));
     if (!find_end(store, start, err))
         return false;
     uint64_t end = store->ends.appended;
     store->stats.earliest_store_ms = log_time_at(store->log, store->ends.first);
+    commitlog_set_crc_from(store->log, checkpoint->place.crc_from);
     /* Apache's consumers may have seen any of its records, so none of them waits to be confirmed.
      */
     bool adopts = start->adopts_queue_files;
@@ -187,6 +196,7 @@ bool store_recover(struct store *store, bool apply_tail, struct error *err)
     store->phase = STORE_SERVING;
     committer_start(store);
     retention_start(store);
+    scrub_start(store);
     apply_publish(store);
     return true;
 }

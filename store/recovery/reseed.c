@@ -1,5 +1,6 @@
 #include "store/recovery/reseed.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #include "common/file.h"
@@ -7,6 +8,7 @@
 #include "common/memory.h"
 #include "store/checkpoint/files.h"
 #include "store/log/segments.h"
+#include "store/mend/layout.h"
 #include "store/queue/queues.h"
 
 static char *plan_path(const char *root)
@@ -32,15 +34,19 @@ bool reseed_plan(const struct store *store, uint64_t first, struct bytes snapsho
     if (parts_end < first)
         return error_set(err, "the snapshot ends at offset %" PRIu64 ", before %" PRIu64, parts_end,
                          first);
-    plan->place = (struct checkpoint_place){
-        .applied = first, .parts_end = parts_end, .synced = first, .last_offset = NO_RECORD};
+    plan->place = (struct checkpoint_place){.applied = first,
+                                            .parts_end = parts_end,
+                                            .synced = first,
+                                            .last_offset = NO_RECORD,
+                                            .crc_from = first};
     return check_first(store, first, err);
 }
 
 static bool remove_old_store(const char *root, struct commitlog *log, uint64_t first,
                              struct error *err)
 {
-    if (!checkpoints_clear(root, err) || !commitlog_delete_from(log, 0, err))
+    if (!layout_forget(root, err) || !checkpoints_clear(root, err) ||
+        !commitlog_delete_from(log, 0, err))
         return false;
     commitlog_set_first(log, first);
     return true;
@@ -77,9 +83,21 @@ bool reseed_install(struct store *store, const struct checkpoint *plan, struct e
     char *path = plan_path(store_root(store));
     bool ok = queues_reseed(store->queues, plan->queues, err) &&
               queues_sync_now(store->queues, err) && write_first_checkpoint(store, *plan, err) &&
+              layout_note(store_root(store), plan->place.applied,
+                          commitlog_segment_bytes(store->log), err) &&
               folder_remove(path, err) && folder_sync(store_root(store), err);
     free(path);
     return ok;
+}
+
+/* The old store was given up already, so an empty one is as good, and is reseeded again. */
+static bool start_empty(struct store *store, const char *path, struct error *err)
+{
+    if (err->system_code != EBADMSG)
+        return false;
+    log_warn("%s; starting with an empty log", err->text);
+    return remove_old_store(store_root(store), store->log, 0, err) && folder_remove(path, err) &&
+           folder_sync(store_root(store), err);
 }
 
 bool reseed_resume(struct store *store, struct error *err)
@@ -90,9 +108,12 @@ bool reseed_resume(struct store *store, struct error *err)
     bool ok = true;
     if (file_exists(path)) {
         log_info("finishing a reseed that was cut short");
-        ok = checkpoint_read(path, &loaded, err) && check_first(store, plan->place.applied, err) &&
-             remove_old_store(store_root(store), store->log, plan->place.applied, err) &&
-             reseed_install(store, plan, err);
+        if (checkpoint_read(path, &loaded, err))
+            ok = check_first(store, plan->place.applied, err) &&
+                 remove_old_store(store_root(store), store->log, plan->place.applied, err) &&
+                 reseed_install(store, plan, err);
+        else
+            ok = start_empty(store, path, err);
     }
     buffer_free(&loaded.bytes);
     free(path);

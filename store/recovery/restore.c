@@ -71,6 +71,7 @@ bool restore_checkpoint(struct store *store, const struct checkpoint *checkpoint
     store->parts_end = place->parts_end;
     store->last_applied = place->last_offset;
     store->last_applied_ms = place->last_ms;
+    store->last_fingerprint = place->last_fingerprint;
     store->last_appended_ms = MAX_OF(store->last_appended_ms, place->last_ms);
     return load_queues(store, checkpoint->queues, adopt_files, &rebuild_from, err) &&
            rebuild_queues(store, MAX_OF(rebuild_from, first), applied, err) &&

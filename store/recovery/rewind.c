@@ -13,6 +13,7 @@
 #include "store/index/key_index.h"
 #include "store/log/scan.h"
 #include "store/log/tail.h"
+#include "store/mend/mender.h"
 #include "store/recovery/reseed.h"
 #include "store/recovery/restore.h"
 #include "store/replicate.h"
@@ -28,6 +29,8 @@ struct rewind {
     struct store_ends before;
     bool goes_back; /* The state in memory knows of records past the cut. */
     struct loaded_checkpoint base;
+    bool met_damage; /* In the log that stays, which must be mended first. */
+    uint64_t damaged_at;
     bool ok;
     struct error err;
 };
@@ -38,6 +41,8 @@ static void finish(struct rewind *rewind)
     /* A store that closes in the middle of this is left to recovery. */
     if (store->phase == STORE_SERVING) {
         store->rewind = NULL;
+        if (rewind->met_damage)
+            (void)mender_suspect(store->mender, rewind->damaged_at);
         if (!store->failed) {
             committer_start(store);
             apply_publish(store);
@@ -192,8 +197,16 @@ static bool check_boundary(struct rewind *rewind, struct error *err)
     uint64_t from =
         rewind->goes_back ? rewind->base.checkpoint.place.applied : rewind->before.applied;
     uint64_t reached = log_check(log, from, rewind->end, err);
-    if (reached < rewind->end)
+    if (reached < rewind->end) {
+        struct log_damage damage;
+        uint64_t at = reached;
+        rewind->met_damage = log_pass_damage(log, &at, rewind->end, rewind->end, &damage);
+        rewind->damaged_at = rewind->met_damage ? damage.offset : 0;
+        /* No replica shares the record after the cut, so none can show that its copy is ours. */
+        if (rewind->met_damage && damage.end == rewind->end)
+            err->system_code = ERANGE;
         return commitlog_error_at(log, reached, err);
+    }
     return reached == rewind->end ||
            error_set(err, "log offset %" PRIu64 " is inside a record or a batch", rewind->end);
 }
@@ -241,6 +254,7 @@ static struct rewind *rewind_new(struct store *store, uint64_t end, bool quarant
                               .ok = !store->failed,
                               .err = store->failure};
     store->rewind = rewind;
+    mender_forget(store->mender);
     store_drop_partial(store);
     store_abandon_waiters(store);
     intake_submit(store);

@@ -14,6 +14,7 @@
 #include "store/index/key_index.h"
 #include "store/log/scan.h"
 #include "store/log/segments.h"
+#include "store/mend/layout.h"
 #include "store/queue/queues.h"
 #include "store/retention/policy.h"
 
@@ -103,6 +104,8 @@ static void delete_segments(void *arg)
     /* A disk with no room for the twin needs the deletion all the more. */
     retention->ok = checkpoints_back_up(store_root(store), retention->checkpoint_end, err) ||
                     err->system_code == ENOSPC || err->system_code == ENOENT;
+    retention->ok = retention->ok && layout_note(store_root(store), retention->new_first,
+                                                 commitlog_segment_bytes(store->log), err);
     while (retention->ok && commitlog_first(store->log) < retention->new_first)
         retention->ok = commitlog_delete_first(store->log, err);
 }

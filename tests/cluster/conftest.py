@@ -1,9 +1,8 @@
 """Fixtures for tests of real processes. docs/testing.md describes the harness."""
 
-import subprocess
-
 import pytest
 from harness import Cluster
+from harness.damage import small_file_system
 
 LOG_TAIL = 5000
 CLUSTER = pytest.StashKey()
@@ -34,13 +33,8 @@ def client(node):
 
 @pytest.fixture
 def small_disk(tmp_path):
-    folder = tmp_path / "disk"
-    folder.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder]
-    if subprocess.run(mount, capture_output=True, check=False).returncode:
-        pytest.skip("cannot mount a small file system")
-    yield folder
-    subprocess.run(["umount", "--lazy", folder], check=True)
+    with small_file_system(tmp_path / "disk") as folder:
+        yield folder
 
 
 @pytest.hookimpl(hookwrapper=True)

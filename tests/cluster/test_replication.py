@@ -231,15 +231,12 @@ def test_a_stranger_on_the_ha_port_is_turned_away(node, sent, named):
     node.client.send("T", b"still serving")
 
 
-def test_a_damaged_state_file_stops_start_up_and_says_what_to_do(node):
+def test_a_node_whose_state_file_and_its_twin_are_damaged_starts_as_a_new_one(node):
     node.stop()
-    path = node.store / "replica.state"
-    path.write_bytes(path.read_bytes()[:-1])
-    node.start(wait=False)
-    assert node.wait() == 1
-    assert "replica.state: it is damaged; remove it" in node.log()
-    path.unlink()
+    for path in node.store.glob("replica.state*"):
+        path.write_bytes(path.read_bytes()[:-1])
     node.start().client.send("T", b"x")
+    assert "replica.state.bak: it is damaged; this node joins its group as a new" in node.log()
 
 
 def write_apache_log(node, contents):

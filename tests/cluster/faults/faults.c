@@ -1,6 +1,6 @@
 /* tests/cluster/faults/faults.c: a library for LD_PRELOAD that holds back, slows or fails a
- * process's writes and syncs under the folder DISK_FAULTS_ROOT. harness/faults.py steers it
- * through the file DISK_FAULTS_CONTROL, which both sides map. */
+ * process's writes and syncs under the folder DISK_FAULTS_ROOT, or shifts its clock.
+ * harness/faults.py steers it through the file DISK_FAULTS_CONTROL, which both sides map. */
 #include "durable.h"
 
 #include <dlfcn.h>
@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
+#include <time.h>
 #include <unistd.h>
 
 #define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
@@ -24,6 +25,7 @@ struct control {
     _Atomic int sync_delay_us;
     _Atomic int syncs_held;
     _Atomic int syncs_done;
+    _Atomic int clock_shift_s;
     char path_part[128]; /* Faults apply only to paths that contain it, after the root. */
 };
 
@@ -167,4 +169,15 @@ ssize_t pwritev64(int fd, const struct iovec *parts, int count, off64_t offset)
 int posix_fallocate64(int fd, off64_t offset, off64_t size)
 {
     return write_fails(fd) ? errno : REAL(posix_fallocate64)(fd, offset, size);
+}
+
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    static __typeof__(clock_gettime) *_Atomic real;
+    if (!real)
+        real = REAL(clock_gettime);
+    int result = real(clock, now);
+    if (control && clock == CLOCK_REALTIME)
+        now->tv_sec += control->clock_shift_s;
+    return result;
 }

@@ -23,6 +23,7 @@ class Control(ctypes.Structure):
         ("sync_delay_us", ctypes.c_int),
         ("syncs_held", ctypes.c_int),
         ("syncs_done", ctypes.c_int),
+        ("clock_shift_s", ctypes.c_int),
         ("path_part", ctypes.c_char * 128),
     ]
 
@@ -79,6 +80,10 @@ class Disk:
 
     def fail_writes(self, code=errno.EIO):
         self._control.write_errno = code
+
+    def shift_clock(self, seconds):
+        """Sets the server's wall clock this far from the true time."""
+        self._control.clock_shift_s = seconds
 
     def heal(self):
         """Ends every fault and lets held syncs go on."""

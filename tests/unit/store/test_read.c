@@ -149,7 +149,8 @@ static void a_damaged_record_is_named_and_its_neighbours_are_served(void **state
     for (uint64_t at = 4; at <= 8; at++)
         assert_int_equal(read_at(rig, at, &record), at % 2 ? READ_DAMAGED : READ_OK);
     assert_int_equal(read_at(rig, 200, &record), READ_GONE);
-    assert_int_equal(store_read_record(rig->store, in_body, 0, &record, &slice, &err), READ_GONE);
+    assert_int_equal(store_read_record(rig->store, in_body, 0, &record, &slice, &err),
+                     READ_DAMAGED);
 }
 
 struct hits {

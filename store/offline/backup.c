@@ -1,0 +1,257 @@
+#include "store/offline/backup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/file.h"
+#include "common/memory.h"
+#include "store/checkpoint/files.h"
+#include "store/log/damage.h"
+#include "store/log/segment_file.h"
+#include "store/log/tail.h"
+#include "store/mend/layout.h"
+
+#define STEP_BYTES (4U << 20)
+#define OPEN_TRIES 5
+#define CONFIG_MAX_BYTES ((size_t)1 << 30)
+
+struct copy {
+    struct backup *backup;
+    struct stopped_store source;
+    struct loaded_checkpoint newest;
+    struct log_anchor last;
+    struct store_folder target;
+    struct buffer step;
+};
+
+static bool changed_meanwhile(struct error *err)
+{
+    error_set(err, "the log was cut or replaced meanwhile");
+    return error_hint(err, "try again");
+}
+
+/* Open segments outlive their deletion, so from then on retention takes nothing from the copy. */
+static bool open_source(struct copy *copy, struct error *err)
+{
+    struct stopped_store *source = &copy->source;
+    const struct checkpoint_place *place = &copy->newest.checkpoint.place;
+    if (source->folder.apache_ran)
+        return error_set(err, "Apache's broker ran last on %s; stop it and copy the folder",
+                         source->folder.root);
+    for (int i = 0; i < OPEN_TRIES; i++) {
+        commitlog_free(source->log);
+        source->log = NULL;
+        if (!checkpoints_find(source->folder.root, UINT64_MAX, &copy->newest, err) ||
+            !stopped_store_open_log(source, err))
+            continue;
+        if (!copy->newest.found)
+            copy->newest.checkpoint.place = (struct checkpoint_place){.last_offset = NO_RECORD};
+        if (place->applied >= commitlog_first(source->log))
+            return true;
+        error_set(err, "no checkpoint reaches the log's start");
+    }
+    return false;
+}
+
+static bool refuse_damage(struct commitlog *log, uint64_t offset, struct error *err)
+{
+    log_damage_error(log, offset, err);
+    return error_hint(err, "back up another replica, or wait until the node has repaired it");
+}
+
+static bool note_last(void *arg, const struct record *record, struct error *err)
+{
+    (void)err;
+    struct copy *copy = arg;
+    copy->last = (struct log_anchor){record->offset, record->offset + record->size,
+                                     record->store_ms, record_fingerprint(record)};
+    return true;
+}
+
+/* A write under way ends the good records too, but has none behind it until it is finished. */
+static bool find_end(struct copy *copy, struct error *err)
+{
+    struct commitlog *log = copy->source.log;
+    const struct checkpoint_place *place = &copy->newest.checkpoint.place;
+    uint64_t offset = place->applied;
+    uint64_t end = log_check(log, offset, UINT64_MAX, err);
+    uint64_t last_byte;
+    if (!log_find_last_byte(log, end, &last_byte, err))
+        return false;
+    struct log_damage damage;
+    uint64_t at = end;
+    if (end < place->synced)
+        return refuse_damage(log, end, err);
+    if (log_pass_damage(log, &at, last_byte, last_byte, &damage) && damage.next.end > 0 &&
+        log_check(log, end, end + 1, err) == end)
+        return refuse_damage(log, damage.offset, err);
+    if (place->last_offset != NO_RECORD && place->last_offset >= commitlog_first(log) &&
+        log_time_at(log, place->last_offset) != place->last_ms)
+        return refuse_damage(log, place->last_offset, err);
+    copy->last = log_anchor_at(log, place->last_offset);
+    copy->backup->first = commitlog_first(log);
+    copy->backup->end = end;
+    return log_walk(log, &offset, end, note_last, copy, err);
+}
+
+/* Checks the very bytes that it writes, which the node cannot change in between. */
+static bool copy_step(struct copy *copy, const struct segment *target, uint64_t *offset,
+                      struct error *err)
+{
+    struct commitlog *log = copy->source.log;
+    struct slice slice;
+    if (!commitlog_slice(log, *offset, copy->backup->end - *offset, &slice))
+        return changed_meanwhile(err);
+    uint64_t end = log_good_end(log, slice.bytes, *offset, *offset + STEP_BYTES);
+    copy->step.size = 0;
+    buffer_add(&copy->step,
+               (struct bytes){slice.bytes.data, MIN_OF(end - *offset, slice.bytes.size)});
+    slice_release(&slice);
+    commitlog_shed_pages(log);
+    struct bytes bytes = buffer_bytes(&copy->step);
+    if (end == *offset || log_good_end(log, bytes, *offset, UINT64_MAX) != end)
+        return refuse_damage(log, *offset, err);
+    uint64_t position = *offset - target->base;
+    *offset = end;
+    return file_write_at(target->fd, target->path, bytes, position, err);
+}
+
+/* The last segment is sparse past the log's end, and the node allocates that when it starts. */
+static bool copy_segment(struct copy *copy, uint64_t *offset, struct error *err)
+{
+    const struct backup *backup = copy->backup;
+    struct segment target = {.base = *offset,
+                             .size = commitlog_segment_bytes(copy->source.log),
+                             .path = segment_path(copy->target.commitlog, *offset)};
+    target.fd = open(target.path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    bool ok = (target.fd >= 0 && ftruncate(target.fd, (off_t)target.size) == 0) ||
+              error_from_errno(err, errno, "cannot create %s", target.path);
+    while (ok && *offset < MIN_OF(backup->end, target.base + target.size)) {
+        ok = copy_step(copy, &target, offset, err);
+        backup->progress(backup->arg, *offset - backup->first, backup->end - backup->first);
+    }
+    ok = ok && segment_sync(&target, err);
+    if (target.fd >= 0)
+        close(target.fd);
+    free(target.path);
+    return ok;
+}
+
+static bool copy_log(struct copy *copy, struct error *err)
+{
+    struct commitlog *log = copy->source.log;
+    bool ok = folder_create(copy->target.commitlog, err);
+    for (uint64_t offset = copy->backup->first; ok && offset < copy->backup->end;)
+        ok = copy_segment(copy, &offset, err);
+    /* With the same last record as at the start, the log has had the same history throughout. */
+    struct log_anchor last = log_anchor_at(log, copy->last.offset);
+    if (copy->last.end > 0 &&
+        (last.store_ms != copy->last.store_ms || last.fingerprint != copy->last.fingerprint))
+        return changed_meanwhile(err);
+    return ok && folder_sync(copy->target.commitlog, err) &&
+           layout_note(copy->target.root, copy->backup->first, commitlog_segment_bytes(log), err);
+}
+
+static bool copy_checkpoint(struct copy *copy, struct error *err)
+{
+    struct checkpoint *checkpoint = &copy->newest.checkpoint;
+    if (!copy->newest.found)
+        return true;
+    struct buffer encoded = {0};
+    checkpoint->place.synced = copy->backup->end;
+    checkpoint_encode(checkpoint, &encoded);
+    uint64_t applied = checkpoint->place.applied;
+    bool ok = checkpoints_add(copy->target.root, applied, buffer_bytes(&encoded), err) &&
+              checkpoints_back_up(copy->target.root, applied, err);
+    buffer_free(&encoded);
+    return ok;
+}
+
+/* With its time, by which a node knows a file of Apache's that it has taken over already. */
+static bool copy_file(const char *from, const char *to, struct error *err)
+{
+    struct stat status;
+    if (stat(from, &status) != 0 || !S_ISREG(status.st_mode))
+        return true;
+    struct buffer content = {0};
+    bool is_read = file_read(from, CONFIG_MAX_BYTES, &content, err);
+    bool ok = is_read ? file_replace(to, buffer_bytes(&content), err) : err->system_code == ENOENT;
+    buffer_free(&content);
+    struct timespec times[] = {status.st_atim, status.st_mtim};
+    return ok &&
+           (!is_read ||
+            (chmod(to, status.st_mode & 0777) == 0 && utimensat(AT_FDCWD, to, times, 0) == 0) ||
+            error_from_errno(err, errno, "cannot set the mode and time of %s", to));
+}
+
+static bool copy_config(const struct copy *copy, struct error *err)
+{
+    char *from = text_format("%s/config", copy->source.folder.root);
+    char *to = text_format("%s/config", copy->target.root);
+    struct name_list list;
+    bool ok = folder_list(from, &list, err) && folder_create(to, err);
+    for (size_t i = 0; ok && i < list.count; i++) {
+        char *old = text_format("%s/%s", from, list.names[i]);
+        char *new = text_format("%s/%s", to, list.names[i]);
+        ok = copy_file(old, new, err);
+        free(new);
+        free(old);
+    }
+    name_list_free(&list);
+    free(to);
+    free(from);
+    return ok;
+}
+
+static bool publish(const char *draft, const char *target, struct error *err)
+{
+    if (!folder_sync(draft, err))
+        return false;
+    if (rename(draft, target) != 0)
+        return error_from_errno(err, errno, "cannot rename %s to %s", draft, target);
+    char *parent = text_format("%s/..", target);
+    bool ok = folder_sync(parent, err);
+    free(parent);
+    return ok;
+}
+
+static bool write_copy(struct copy *copy, const char *target, char *draft, struct error *err)
+{
+    if (file_exists(target) || file_exists(draft)) {
+        error_set(err, "%s exists already", file_exists(target) ? target : draft);
+        return error_hint(err, "a backup goes to a new folder");
+    }
+    struct store_settings where = {.root_path = draft, .commitlog_path = ""};
+    bool ok = store_folder_open(&copy->target, &where, err) && copy_config(copy, err) &&
+              copy_log(copy, err) && copy_checkpoint(copy, err) &&
+              store_folder_stamp(&copy->target, err) && publish(draft, target, err);
+    store_folder_close(&copy->target);
+    struct error ignored;
+    if (!ok)
+        (void)folder_remove(draft, &ignored);
+    return ok;
+}
+
+bool backup_store(struct backup *backup, struct error *err)
+{
+    struct copy copy = {.backup = backup};
+    char *target = text_duplicate(backup->target);
+    for (size_t size = strlen(target); size > 1 && target[size - 1] == '/';)
+        target[--size] = '\0';
+    char *draft = text_format("%s.partial", target);
+    bool ok = (*target || error_set(err, "the backup's folder needs a name")) &&
+              stopped_store_find(&copy.source, backup->root, backup->commitlog, false, err) &&
+              open_source(&copy, err) && find_end(&copy, err) &&
+              write_copy(&copy, target, draft, err);
+    if (*target)
+        stopped_store_close(&copy.source);
+    buffer_free(&copy.newest.bytes);
+    buffer_free(&copy.step);
+    free(draft);
+    free(target);
+    return ok;
+}
