@@ -14,7 +14,8 @@ NO_KEYS = {"accessKey": None, "secretKey": None}
 def test_only_an_admin_joins_as_a_slave(cluster):
     master = cluster.node(brokerRole="ASYNC_MASTER", **acl_settings(cluster.folder))
     master.client.send("Orders", "private")
-    slave = cluster.node(start=False, brokerId=1, brokerRole="SLAVE")
+    # With a nameserver it would be refused earlier, on the master's client port.
+    slave = cluster.node(start=False, brokerId=1, brokerRole="SLAVE", namesrvAddr=None)
     slave.settings["haMasterAddress"] = f"127.0.0.1:{master.port + 1}"
     for credentials in (NO_KEYS, keys(SHOP), keys((ADMIN[0], "guessed"))):
         slave.start(wait=False, **credentials).wait_for_log("refused this node's credentials")

@@ -70,6 +70,9 @@ struct access *sample_access(void)
 }
 
 /* NOLINTBEGIN(readability-identifier-naming,readability-non-const-parameter): libFuzzer's. */
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     log_set_level(LEVEL_ERROR);
