@@ -44,7 +44,7 @@ def package(tmp_path_factory):
 def test_three_machines_lose_nothing_when_the_masters_is_cut_off(package, tmp_path):
     linked = re.findall(r"NEEDED +(\S+)", output_of("objdump", "-p", ROOT / "build/gantry"))
     owners = output_of("dpkg", "--search", *(f"*/{library}" for library in linked))
-    depends = output_of("dpkg-deb", "--field", package, "Depends").split()
+    depends = output_of("dpkg-deb", "--field", package, "Depends").replace(",", " ").split()
     for library in linked:
         assert set(re.findall(rf"(?m)^([^:]+):.*/{re.escape(library)}$", owners)) & set(depends)
     follow_manual("three-machines", package, tmp_path)
