@@ -25,10 +25,7 @@ class Site:
         conf.mkdir()
         logging = conf / "logback_tools.xml"
         logging.write_text('<configuration><root level="OFF"/></configuration>')
-        options = [
-            f"-Drocketmq.home.dir={conf.parent}",
-            f"-Drmq.logback.configurationFile={logging}",
-        ]
+        options = [f"-Drocketmq.home.dir={conf.parent}"]
         self.driver = cluster.driver(version, jvm_options=options)
         self.master, self.slave = cluster.group()
         self.client, self.nameserver = self.master.client, cluster.nameservers[0]

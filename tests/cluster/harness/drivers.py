@@ -78,6 +78,10 @@ class Driver:
         if client != GO:
             self._jvm = cluster.add(Process, f"java-{client}")
             java = java_command(client, self._jvm.folder, more_classes=[java_classes(client)])
+            # The 5.x client would otherwise set up the broker's many log files.
+            logging = self._jvm.folder / "logback.xml"
+            logging.write_text('<configuration><root level="OFF"/></configuration>')
+            java.append(f"-Drmq.logback.configurationFile={logging}")
             self._jvm.command = [*java, *jvm_options, "Driver"]
             self._jvm.spawn(stdin=subprocess.PIPE)
 
