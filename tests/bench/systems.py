@@ -156,13 +156,16 @@ class RemotingSystem(System):
 
     def start(self):
         self.client_environment = {}
+        self.slowed_disks = []
         self.nameserver = self.start_nameserver()
         for index in range(self.setup.nodes):
             node = self.add_node(node_settings(self.setup, index))
             if self.setup.sync_delay_seconds:
-                Disk(node).slow_syncs(self.setup.sync_delay_seconds)
+                self.slowed_disks.append(Disk(node))
+                self.slowed_disks[-1].slow_syncs(self.setup.sync_delay_seconds)
             self.nodes.append(node.start())
         self.wait_until_whole()
+        assert not self.slowed_disks or self.slowed_disks[0].syncs, "its syncs escape the delay"
 
     def wait_until_whole(self):
         def acknowledges():

@@ -1,8 +1,12 @@
 """gantry bench counts only what was acknowledged, and reads it back."""
 
 import json
+import shutil
+import subprocess
+import sys
 
 import pytest
+from harness import ROOT
 
 SMALL = ("--connections", 4, "--in-flight", 4, "--size", 100, "--queues", 2)
 
@@ -50,3 +54,13 @@ def test_sends_are_signed_where_access_control_is_on(cluster):
     for batch in (1, 10):
         figures = bench(cluster, *account, "--messages", 200, "--batch", batch)
         assert (figures["read_back"], figures["refused"]) == (200, 0)
+
+
+def test_the_performance_page_and_its_charts_show_the_saved_results(tmp_path):
+    docs = ROOT / "docs"
+    page = shutil.copy(docs / "performance.md", tmp_path)
+    shutil.copy(docs / "performance" / "results.json", tmp_path)
+    command = [sys.executable, ROOT / "tests" / "bench" / "compare.py", "--redraw"]
+    subprocess.run([*command, "--output", tmp_path, "--page", page], check=True)
+    for saved in (docs / "performance.md", *(docs / "performance").iterdir()):
+        assert (tmp_path / saved.name).read_text() == saved.read_text()

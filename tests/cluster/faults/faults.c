@@ -137,8 +137,17 @@ int syncfs(int fd)
 
 int msync(void *address, size_t size, int flags)
 {
-    char path[PATH_MAX];
-    off_t offset = path_of_mapping((uintptr_t)address, path);
+    /* Reading a JVM's list of mappings takes longer than a sync, so a thread that repeats itself
+     * reads it once a second. */
+    static _Thread_local char path[PATH_MAX];
+    static _Thread_local off_t offset;
+    static _Thread_local void *known_address;
+    static _Thread_local time_t known_at;
+    time_t now = time(NULL);
+    if (address != known_address || now != known_at)
+        offset = path_of_mapping((uintptr_t)address, path);
+    known_address = address;
+    known_at = now;
     if ((flags & MS_SYNC) && !before_sync(path, offset, size))
         return -1;
     return REAL(msync)(address, size, flags);
