@@ -1,15 +1,11 @@
 /* gantry store backup. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "cli/commands.h"
-#include "common/clock.h"
+#include "cli/shared/meter.h"
 #include "common/log.h"
 #include "store/offline/backup.h"
-
-#define TERMINAL_PROGRESS_MS 200
-#define FILE_PROGRESS_MS 5000
 
 struct backup_options {
     const char *commitlog;
@@ -23,26 +19,23 @@ static const struct option_row rows[] = {
 
 static void show_progress(void *arg, uint64_t done_bytes, uint64_t total_bytes)
 {
-    int64_t *shown_ms = arg;
-    bool is_terminal = isatty(STDERR_FILENO);
-    bool is_last = done_bytes == total_bytes;
-    if (!is_last &&
-        steady_ms() - *shown_ms < (is_terminal ? TERMINAL_PROGRESS_MS : FILE_PROGRESS_MS))
+    meter_show(arg, (int64_t)(done_bytes >> 20), (int64_t)(total_bytes >> 20));
+    if (done_bytes < total_bytes)
         return;
-    *shown_ms = steady_ms();
-    fprintf(stderr, "Copied %" PRIu64 " of %" PRIu64 " MiB (%" PRIu64 "%%)%c", done_bytes >> 20,
-            total_bytes >> 20, done_bytes * 100 / total_bytes,
-            is_terminal && !is_last ? '\r' : '\n');
+    meter_clear(arg);
+    fprintf(stderr, "%" PRIu64 " MiB copied (100%%)\n", total_bytes >> 20);
 }
 
 static enum exit_code run(const void *values, struct arguments arguments, struct error *err)
 {
     const struct backup_options *options = values;
-    int64_t shown_ms = steady_ms();
+    struct meter meter = {.what = "MiB copied"};
     struct backup backup = {arguments.items[0], options->commitlog, arguments.items[1],
-                            show_progress, &shown_ms};
+                            show_progress, &meter};
     log_set_level(LEVEL_ERROR);
-    if (!backup_store(&backup, err))
+    bool ok = backup_store(&backup, err);
+    meter_clear(&meter);
+    if (!ok)
         return EXIT_FAILED;
     printf("Backed up log offsets %" PRIu64 " to %" PRIu64 " in %s\n", backup.first, backup.end,
            backup.target);
