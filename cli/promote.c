@@ -1,7 +1,7 @@
 /* gantry promote: makes a slave the master of its group. */
 #include "cli/commands.h"
-#include "cli/group/notice.h"
 #include "cli/shared/grid.h"
+#include "cli/shared/notice.h"
 #include "nameserver/inquiry/promotion.h"
 
 struct promote_options {

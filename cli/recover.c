@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "cli/commands.h"
-#include "cli/group/notice.h"
 #include "cli/shared/grid.h"
+#include "cli/shared/notice.h"
 #include "nameserver/inquiry/survey.h"
 
 #define RECOVER_TIMEOUT_MS 30000

@@ -1,4 +1,4 @@
-#include "cli/group/notice.h"
+#include "cli/shared/notice.h"
 
 #include "cli/shared/grid.h"
 

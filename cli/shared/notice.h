@@ -1,4 +1,4 @@
-/* cli/group/notice.h: prints what a survey tells during a change of master. */
+/* cli/shared/notice.h: prints what a survey tells during a change of master. */
 #pragma once
 
 #include "nameserver/inquiry/survey.h"
