@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/file.h"
@@ -26,6 +27,15 @@ bool segment_parse_name(const char *name, uint64_t *base)
               bytes_to_int(bytes_after(bytes_of(name), 1), &value) && name[0] == '0';
     *base = (uint64_t)value;
     return ok;
+}
+
+uint64_t segment_file_size(const char *folder, uint64_t base)
+{
+    struct stat status;
+    char *path = segment_path(folder, base);
+    uint64_t size = stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
+    free(path);
+    return size;
 }
 
 void segment_unpin(void *pinned)

@@ -8,6 +8,8 @@
 
 char *segment_path(const char *folder, uint64_t base);
 bool segment_parse_name(const char *name, uint64_t *base);
+/* 0 for a missing file. */
+uint64_t segment_file_size(const char *folder, uint64_t base);
 /* Both return it pinned once. */
 struct segment *segment_open(const char *folder, uint64_t base, uint64_t size, bool read_only,
                              struct error *err);

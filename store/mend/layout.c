@@ -82,15 +82,6 @@ bool layout_note(const char *root, uint64_t first, uint64_t segment_bytes, struc
     return ok || layout_forget(root, err);
 }
 
-static uint64_t file_size(const char *folder, uint64_t base)
-{
-    struct stat status;
-    char *path = segment_path(folder, base);
-    uint64_t size = stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
-    free(path);
-    return size;
-}
-
 /* What the files and the note say together. A note that the files contradict is another log's. */
 static bool survey(const struct store_folder *folder, struct layout *layout, struct error *err)
 {
@@ -106,7 +97,8 @@ static bool survey(const struct store_folder *folder, struct layout *layout, str
         if (layout->file_count++ == 0)
             layout->first = base;
         layout->last = base;
-        layout->segment_bytes = MAX_OF(layout->segment_bytes, file_size(folder->commitlog, base));
+        layout->segment_bytes =
+            MAX_OF(layout->segment_bytes, segment_file_size(folder->commitlog, base));
         note_fits = note_fits && base % noted.segment_bytes == 0;
     }
     name_list_free(&list);
@@ -164,7 +156,7 @@ bool layout_fill(const struct store_folder *folder, uint64_t segment_bytes, uint
     char *filled = filled_path(folder->root);
     bool ok = true;
     for (uint64_t base = layout.first; ok && base < end; base += size) {
-        uint64_t old_size = file_size(folder->commitlog, base);
+        uint64_t old_size = segment_file_size(folder->commitlog, base);
         if (old_size == size)
             continue;
         log_warn("the segment %s/%020" PRIu64 " has %" PRIu64 " of its %" PRIu64 " bytes",

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/file.h"
@@ -72,19 +71,10 @@ static bool set_aside_if_damaged(void *arg, const char *path, struct error *err)
     return true;
 }
 
-static uint64_t file_size(const char *folder, uint64_t base)
-{
-    struct stat status;
-    char *path = segment_path(folder, base);
-    uint64_t size = stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
-    free(path);
-    return size;
-}
-
 static bool fill_out(struct session *session, uint64_t base, uint64_t size, struct error *err)
 {
     const char *folder = session->store.folder.commitlog;
-    uint64_t old_size = file_size(folder, base);
+    uint64_t old_size = segment_file_size(folder, base);
     if (old_size >= size)
         return true;
     char *path = segment_path(folder, base);
@@ -112,7 +102,7 @@ static bool fill_out_segments(struct session *session, struct error *err)
         uint64_t base;
         if (!segment_parse_name(list.names[i], &base))
             continue;
-        own_size = MAX_OF(own_size, file_size(folder, base));
+        own_size = MAX_OF(own_size, segment_file_size(folder, base));
         first = MIN_OF(first, base);
         last = base;
         ok = ok && (size == 0 || (base % size == 0 && own_size <= size) ||
