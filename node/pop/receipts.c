@@ -1,7 +1,6 @@
 #include "node/pop/receipts.h"
 
-#include <openssl/evp.h>
-
+#include "common/base64.h"
 #include "common/clock.h"
 #include "common/memory.h"
 #include "node/requests.h"
@@ -91,18 +90,16 @@ static bool acknowledge_set(const struct receipts *receipts, const struct json *
     if (!check_topic_name(handle.position.topic, refusal) ||
         !check_group_name(handle.position.group, refusal))
         return false;
-    uint8_t *bits = allocate(MIN_OF(text.size, BITS_MAX_BYTES) + 1);
-    int size = text.size && text.size <= BITS_MAX_BYTES
-                   ? EVP_DecodeBlock(bits, text.data, (int)text.size)
-                   : -1;
-    for (int bit = 0; bit < size * 8; bit++) {
-        handle.offset = start + (uint64_t)bit;
-        if (bits[bit / 8] >> bit % 8 & 1)
+    struct buffer bits = {0};
+    bool ok = text.size > 0 && text.size <= BITS_MAX_BYTES && base64_decode(text, &bits);
+    for (size_t bit = 0; bit < bits.size * 8; bit++) {
+        handle.offset = start + bit;
+        if (bits.data[bit / 8] >> bit % 8 & 1)
             acknowledge(receipts, &handle);
     }
-    free(bits);
-    return size >= 0 || refuse(refusal, RES_INVALID_PARAMETER,
-                               "a set of offsets is not base64 of up to %d bytes", BITS_MAX_BYTES);
+    buffer_free(&bits);
+    return ok || refuse(refusal, RES_INVALID_PARAMETER,
+                        "a set of offsets is not base64 of up to %d bytes", BITS_MAX_BYTES);
 }
 
 static void handle_batch_ack(void *module, struct request *request)

@@ -1,7 +1,6 @@
 #include "node/delay/timer/recall.h"
 
-#include <openssl/evp.h>
-
+#include "common/base64.h"
 #include "common/clock.h"
 #include "common/memory.h"
 #include "node/requests.h"
@@ -15,16 +14,15 @@ void recall_handle_write(const struct recall_handle *handle, struct buffer *out)
     buffer_printf(&text, "v1 %.*s %.*s %lld %.*s", BYTES_ARG(handle->topic),
                   BYTES_ARG(handle->broker_name), (long long)handle->due_ms,
                   BYTES_ARG(handle->unique_key));
-    uint8_t *encoded = buffer_reserve(out, text.size / 3 * 4 + 5);
-    size_t size = (size_t)EVP_EncodeBlock(encoded, text.data, (int)text.size);
-    for (size_t i = 0; i < size; i++)
-        encoded[i] = encoded[i] == '+' ? '-' : encoded[i] == '/' ? '_' : encoded[i];
-    out->size += size;
+    size_t start = out->size;
+    base64_encode(buffer_bytes(&text), out);
+    for (uint8_t *at = out->data + start; at < out->data + out->size; at++)
+        *at = *at == '+' ? '-' : *at == '/' ? '_' : *at;
     buffer_free(&text);
 }
 
 /* Base64 for URLs, with or without its padding. */
-static struct bytes decode(struct bytes encoded, uint8_t room[HANDLE_MAX_BYTES])
+static struct bytes decode(struct bytes encoded, struct buffer *room)
 {
     uint8_t standard[HANDLE_MAX_BYTES];
     while (encoded.size > 0 && encoded.data[encoded.size - 1] == '=')
@@ -36,9 +34,7 @@ static struct bytes decode(struct bytes encoded, uint8_t room[HANDLE_MAX_BYTES])
         uint8_t digit = i < encoded.size ? encoded.data[i] : '=';
         standard[i] = digit == '-' ? '+' : digit == '_' ? '/' : digit;
     }
-    if (EVP_DecodeBlock(room, standard, (int)padded) != (int)(padded / 4 * 3))
-        return NO_BYTES;
-    return (struct bytes){room, encoded.size * 3 / 4};
+    return base64_decode((struct bytes){standard, padded}, room) ? buffer_bytes(room) : NO_BYTES;
 }
 
 static bool read_handle(struct bytes text, struct recall_handle *handle)
@@ -118,11 +114,8 @@ static void answer(void *arg, const struct refusal *refusal)
     free(pending);
 }
 
-static void handle_recall(void *module, struct request *request)
+static void recall(const struct recalls *recalls, struct request *request, struct bytes text)
 {
-    const struct recalls *recalls = module;
-    uint8_t room[HANDLE_MAX_BYTES];
-    struct bytes text = decode(frame_field(&request->frame, "recallHandle"), room);
     struct recall_handle handle = {0};
     struct refusal refusal;
     if (!check_handle(recalls, frame_field(&request->frame, "topic"), text, &handle, &refusal) ||
@@ -136,6 +129,13 @@ static void handle_recall(void *module, struct request *request)
     INVARIANT(handle.unique_key.data);
     memcpy(pending->key, handle.unique_key.data, handle.unique_key.size);
     journal_when_applied(recalls->metadata->journal, answer, pending);
+}
+
+static void handle_recall(void *module, struct request *request)
+{
+    struct buffer room = {0};
+    recall(module, request, decode(frame_field(&request->frame, "recallHandle"), &room));
+    buffer_free(&room);
 }
 
 const struct request_type recall_requests[] = {
