@@ -4,8 +4,8 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "node/consume/fetch.h"
-#include "node/monitor/traffic.h"
 #include "node/requests.h"
+#include "node/traffic/traffic.h"
 
 /* With slaveReadEnable, a consumer this many bytes behind is steered to a slave. */
 #define FAR_BEHIND_BYTES (1ull << 30)

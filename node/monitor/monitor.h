@@ -3,7 +3,7 @@
 #pragma once
 
 #include "node/monitor/backlog.h"
-#include "node/monitor/traffic.h"
+#include "node/traffic/traffic.h"
 
 struct clients;
 struct delay;

@@ -4,9 +4,9 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "node/consume/pull.h"
-#include "node/monitor/traffic.h"
 #include "node/pop/receipts.h"
 #include "node/requests.h"
+#include "node/traffic/traffic.h"
 #include "store/properties.h"
 
 /* A pop over more queues than this looks again now and then in place of watching each. */

@@ -1,10 +1,10 @@
 #include "node/produce/produce.h"
 
 #include "common/memory.h"
-#include "node/monitor/traffic.h"
 #include "node/produce/duplicates.h"
 #include "node/produce/receipt.h"
 #include "node/requests.h"
+#include "node/traffic/traffic.h"
 
 struct produce {
     const struct metadata *metadata;

@@ -1,7 +1,7 @@
 #include "node/produce/receipt.h"
 
 #include "common/memory.h"
-#include "node/monitor/traffic.h"
+#include "node/traffic/traffic.h"
 
 struct receipt {
     struct commit_waiter waiter;

@@ -1,4 +1,4 @@
-#include "node/monitor/traffic.h"
+#include "node/traffic/traffic.h"
 
 #include "common/clock.h"
 #include "common/memory.h"

@@ -1,4 +1,4 @@
-/* node/monitor/traffic.h: counts the messages that come and go, and times the answers, since this
+/* node/traffic/traffic.h: counts the messages that come and go, and times the answers, since this
  * node started. The loop's thread only. */
 #pragma once
 
