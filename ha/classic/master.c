@@ -6,8 +6,8 @@
 #include "common/net/tls/tls.h"
 #include "ha/classic/poller.h"
 #include "ha/classic/seed.h"
-#include "ha/classic/wire.h"
 #include "ha/driver.h"
+#include "ha/stream/classic_wire.h"
 
 #define DIAL_TIMEOUT_MS 3000
 

@@ -5,8 +5,8 @@
 
 #include "common/memory.h"
 #include "common/remoting/codes.h"
-#include "ha/classic/wire.h"
 #include "ha/control/report.h"
+#include "ha/stream/classic_wire.h"
 #include "ha/stream/reader.h"
 
 #define CALL_TIMEOUT_MS 10000

@@ -9,8 +9,8 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "ha/classic/peer.h"
-#include "ha/classic/wire.h"
 #include "ha/driver.h"
+#include "ha/stream/classic_wire.h"
 #include "ha/stream/reader.h"
 
 /* Long enough for a look-up to have seen it. */

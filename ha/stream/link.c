@@ -5,7 +5,7 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
-#include "ha/classic/wire.h"
+#include "ha/stream/classic_wire.h"
 
 #define DIAL_TIMEOUT_MS 3000
 

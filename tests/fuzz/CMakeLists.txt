@@ -17,8 +17,8 @@ set(parsers
     common/settings/value.c common/unicode.c
     store/checkpoint/format.c store/delay_levels.c store/log/scan.c store/properties.c
     store/record.c
-    ha/classic/broker.c ha/classic/wire.c ha/codec.c ha/control/report.c ha/decide/group_record.c
-    ha/decide/history.c ha/stream/admission.c ha/stream/wire.c
+    ha/classic/broker.c ha/codec.c ha/control/report.c ha/decide/group_record.c
+    ha/decide/history.c ha/stream/admission.c ha/stream/classic_wire.c ha/stream/wire.c
     nameserver/inquiry/inflate.c nameserver/inquiry/listing.c nameserver/inquiry/message.c
     nameserver/console/origin.c nameserver/records/etcd_json.c nameserver/routes/register_request.c
     node/access/claims.c node/filter/*.c node/metadata/names.c node/produce/send.c

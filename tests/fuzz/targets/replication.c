@@ -1,10 +1,10 @@
 /* The HA port, and the msgpack that nodes exchange and save. */
 #include "common/remoting/codes.h"
 #include "ha/classic/broker.h"
-#include "ha/classic/wire.h"
 #include "ha/codec.h"
 #include "ha/control/report.h"
 #include "ha/stream/admission.h"
+#include "ha/stream/classic_wire.h"
 #include "store/checkpoint/format.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "ha/classic/broker.h"
-#include "ha/classic/wire.h"
+#include "ha/stream/classic_wire.h"
 #include "store/record.h"
 
 #include <cmocka.h>

@@ -1,4 +1,4 @@
-#include "ha/classic/wire.h"
+#include "ha/stream/classic_wire.h"
 
 #include <inttypes.h>
 
