@@ -1,0 +1,70 @@
+"""The product's includes: they point one way and form no cycle."""
+
+import graphlib
+import re
+from collections import defaultdict
+
+from harness.paths import ROOT
+
+# A folder may include those of a lower layer.
+LAYERS = {"common": 0, "store": 1, "ha": 2, "nameserver": 3, "node": 3, "cli": 4}
+
+# Each of these closes a cycle between sub-folders. Add none.
+BACK_EDGES = {
+    ("store/commit/committer.c", "store/checkpoint/checkpointer.h"),
+    ("store/mend/layout.h", "store/recovery/folder.h"),
+}
+
+INCLUDES = {
+    (path.relative_to(ROOT).as_posix(), header)
+    for folder in LAYERS
+    for path in (ROOT / folder).rglob("*.[ch]")
+    for header in re.findall(r'^\s*#\s*include\s*"(.+?)"', path.read_text(), re.MULTILINE)
+}
+
+
+def find_cycle(edges):
+    graph = defaultdict(set)
+    for source, target in edges:
+        graph[target].add(source)
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return " -> ".join(error.args[1])
+    return None
+
+
+def between_folders(includes):
+    """Yields the sibling folders at which two paths part.
+
+    The files above sub-folders both wire them together and serve them, so they do not count.
+    """
+    for source, header in includes:
+        parent = ""
+        for ours, theirs in zip(source.split("/")[:-1], header.split("/")[:-1], strict=False):
+            if ours != theirs:
+                yield parent + ours, parent + theirs
+                break
+            parent += ours + "/"
+
+
+def test_includes_name_a_header_from_the_root():
+    assert {source.split("/")[0] for source, _ in INCLUDES} == set(LAYERS)
+    assert [edge for edge in INCLUDES if ".." in edge[1] or not (ROOT / edge[1]).is_file()] == []
+
+
+def test_dependencies_point_one_way():
+    def is_allowed(source, header):
+        ours, theirs = source.split("/")[0], header.split("/")[0]
+        return ours == theirs or (theirs in LAYERS and LAYERS[theirs] < LAYERS[ours])
+
+    assert [edge for edge in INCLUDES if not is_allowed(*edge)] == []
+
+
+def test_headers_form_no_cycle():
+    assert find_cycle(INCLUDES) is None
+
+
+def test_sibling_folders_form_no_cycle():
+    assert BACK_EDGES <= INCLUDES
+    assert find_cycle(between_folders(INCLUDES - BACK_EDGES)) is None
