@@ -1,11 +1,11 @@
 /* gantry bench: its options, and the set-up of a run. */
 #include <inttypes.h>
-#include <sys/resource.h>
 
 #include "cli/bench/bench.h"
 #include "cli/bench/message.h"
 #include "cli/commands.h"
 #include "common/memory.h"
+#include "common/net/descriptors.h"
 
 #define IN_FLIGHT_MAX_BYTES (INT64_C(2) << 30)
 #define DEFAULT_SECONDS 10
@@ -73,21 +73,12 @@ static bool settle_options(struct bench_options *options, struct error *err)
     return true;
 }
 
-static void allow_many_connections(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
-        return;
-    limit.rlim_cur = limit.rlim_max;
-    (void)setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 static bool measure(struct bench *bench, struct error *err)
 {
     bench->remote = remote_new(bench->options.nameservers);
     bench->loop = remote_loop(bench->remote);
     bodies_init(&bench->bodies, (size_t)bench->options.size);
-    allow_many_connections();
+    descriptors_raise_limit();
     struct answerer *answerer = bench->options.no_store ? answerer_start(bench, err) : NULL;
     bool ok = (bench->options.no_store ? answerer != NULL : targets_find(bench, err)) &&
               bench_run(bench, err);
