@@ -111,6 +111,13 @@ static void claim_came(void *arg)
     holdings_note_input(connection, 0);
 }
 
+/* TLS yields nothing before a record ends, so a small remainder would not shrink as we read, and a
+ * record would take thousands of passes. */
+static size_t worth_a_read(const struct connection *connection, size_t missing)
+{
+    return connection->security.session ? MAX_OF(missing, BUDGET_FREE_BYTES) : missing;
+}
+
 size_t holdings_allowance(struct connection *connection)
 {
     struct holdings *holdings = &connection->holdings;
@@ -118,7 +125,7 @@ size_t holdings_allowance(struct connection *connection)
         return SIZE_MAX;
     size_t carried = connection->input.size;
     if (!holdings->claim && carried < BUDGET_FREE_BYTES)
-        return BUDGET_FREE_BYTES - carried;
+        return worth_a_read(connection, BUDGET_FREE_BYTES - carried);
     if (!holdings->claim) {
         holdings->claim =
             claim_new(holdings->budget, holdings->framing->measure(connection->input.data),
@@ -129,7 +136,7 @@ size_t holdings_allowance(struct connection *connection)
     INVARIANT(granted == 0 || granted > carried);
     connection->starved = granted == 0;
     reading_update(connection);
-    return granted > 0 ? granted - carried : 0;
+    return granted > 0 ? worth_a_read(connection, granted - carried) : 0;
 }
 
 /* Memory that a large buffer has yet to touch costs nothing. */
