@@ -3,7 +3,9 @@
  * Threads:   the loop's. No call waits for the disk: one that would answers READ_COLD, and the
  *            caller asks store_warm to call back when trying again will get further. So does one
  *            that meets damage, until the repair has succeeded or failed.
- * Ownership: a slice pins its segment until released. A queue lives as long as the store. */
+ * Ownership: a slice pins its segment until released. A deleted topic's queues are freed later, so
+ *            keep a queue past a callback only while watching it or waiting for a call below.
+ *            Those of system topics live as long as the store. */
 #pragma once
 
 #include <sys/queue.h>
