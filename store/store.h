@@ -56,7 +56,6 @@ struct store_recovery {
     bool unclean; /* The last run did not close the store. Known from store_open on. */
     bool
         tail_dropped; /* Bytes followed the last whole record. They are in the quarantine folder. */
-    bool tail_had_records; /* Good ones were among those bytes. */
     /* Synced bytes are gone: "gantry store repair" has cut the log. Other damage below the synced
      * marker fails store_recover, with system_code EBADMSG. */
     bool lost_bytes;

@@ -27,7 +27,7 @@ step() {
 build() {
     local generator=()
     [[ -f $1/CMakeCache.txt ]] || generator=(-G Ninja)
-    cmake -B "$@" "${generator[@]}" -DGANTRY_TESTS=ON -DGANTRY_WERROR="${GANTRY_WERROR:-OFF}" \
+    cmake -B "$@" "${generator[@]}" -DGANTRY_TESTS=ON -DGANTRY_WERROR="${WERROR:-OFF}" \
         >/dev/null || return
     cmake --build "$1" -j "$cores" | sed -E '/^\[[ 0-9/%]+\] /d'
 }

@@ -227,8 +227,8 @@ bool state_file_boot_facts(struct state_file *file, struct store *store, struct 
         .lost_bytes = found.lost_bytes || content->lost_bytes,
         .torn_tail = found.tail_dropped || file->interrupted,
     };
-    /* Without a reboot, no torn write leaves good records behind it. */
-    if (found.tail_had_records && !facts->rebooted && !state_file_doubt_tail(file, err))
+    /* A torn write and damage to an acknowledged record look alike. */
+    if (facts->torn_tail && !state_file_doubt_tail(file, err))
         return false;
     if (!found.lost_bytes)
         return true;

@@ -9,6 +9,7 @@
 #define CHUNK_BYTES (1u << 20)
 /* Up to here one write with the header is cheaper than a write and a sendfile. */
 #define COPY_BYTES (16u << 10)
+#define FAR_BEHIND_BYTES (4 * CHUNK_BYTES)
 #define DIGEST_MAX_BYTES (256u << 20)
 
 struct log_sender {
@@ -18,6 +19,7 @@ struct log_sender {
     const struct decider_status *status;
     struct log_reader *reader;
     struct task task;
+    struct timer *next_pass;
     bool streaming;
     uint64_t next;
     struct wire_header digest; /* The request that waits, unless its extra is 0. */
@@ -93,6 +95,7 @@ struct log_sender *log_sender_new(struct loop *loop, struct store *store, struct
         .status = status,
         .reader = log_reader_new(store, serve, sender),
         .task = {.run = serve, .arg = sender},
+        .next_pass = timer_new(loop, serve, sender),
     };
     return sender;
 }
@@ -100,6 +103,7 @@ struct log_sender *log_sender_new(struct loop *loop, struct store *store, struct
 void log_sender_free(struct log_sender *sender)
 {
     loop_cancel(sender->loop, &sender->task);
+    timer_free(sender->next_pass);
     log_reader_free(sender->reader);
     free(sender);
 }
@@ -113,7 +117,12 @@ void log_sender_stream_from(struct log_sender *sender, uint64_t offset)
 
 void log_sender_wake(struct log_sender *sender)
 {
-    if (may_send_chunk(sender))
+    if (!may_send_chunk(sender))
+        return;
+    /* A slave that is far behind and reads fast would otherwise keep this pass from ending. */
+    if (store_ends(sender->store).written - sender->next > FAR_BEHIND_BYTES)
+        timer_once(sender->next_pass, 0);
+    else
         loop_defer(sender->loop, &sender->task);
 }
 

@@ -32,6 +32,15 @@ void queue_forget_blocks(struct queues *queues, struct queue *queue)
     }
 }
 
+void queue_forget_expired_blocks(struct queues *queues, struct queue *queue)
+{
+    for (struct block *block = TAILQ_FIRST(&queue->blocks), *next; block; block = next) {
+        next = TAILQ_NEXT(block, queue_link);
+        if (block->first + block->count <= queue->extent.min)
+            free_block(queues, block);
+    }
+}
+
 void queues_forget_cache(struct queues *queues)
 {
     for (struct block *block = TAILQ_FIRST(&queues->cached_blocks), *next; block; block = next) {

@@ -122,6 +122,7 @@ static void write_out(void *arg)
 static void shorten_tail(const struct queues *queues, struct queue *queue)
 {
     size_t kept = MIN_OF(KEPT_ENTRIES_EACH, KEPT_ENTRIES / queues->all.count);
+    kept = MIN_OF(kept, queue->written - MIN_OF(queue->extent.min, queue->written));
     if (queue->written - queue->tail_first <= kept)
         return;
     size_t dropped = queue->written - kept - queue->tail_first;
@@ -274,6 +275,7 @@ static void finish_expiry(void *arg)
         const struct expire_item *item = &job->items[i];
         if (item->min_is_known && item->queue->generation == item->generation)
             raise_min(item->queue, item->min, job->log_first);
+        queue_forget_expired_blocks(job->queues, item->queue);
     }
     job->queues->writing = false;
     queues_schedule(job->queues);

@@ -108,6 +108,7 @@ void queue_set_extent(struct queues *queues, struct queue *queue, struct queue_e
 void queue_restart(struct queues *queues, struct queue *queue, uint64_t start);
 void queue_mark_dirty(struct queues *queues, struct queue *queue);
 void queue_forget_blocks(struct queues *queues, struct queue *queue);
+void queue_forget_expired_blocks(struct queues *queues, struct queue *queue);
 
 /* Waits for the disk, and changes nothing. */
 void queues_preload(const struct queues *queues);

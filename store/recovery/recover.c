@@ -128,7 +128,6 @@ static bool find_end(struct store *store, const struct start *start, struct erro
     if (is_torn && store->folder.loss == NOTHING_LOST)
         store->folder.loss = LOST_TORN_TAIL;
     store->recovery.tail_dropped = store->folder.loss != NOTHING_LOST;
-    store->recovery.tail_had_records = log_next_good_record(log, end, last_byte) < last_byte;
     store->recovery.lost_bytes = store->folder.loss == LOST_SYNCED_BYTES;
     if (!store_folder_mark_open(&store->folder, store->folder.loss, err) ||
         (is_torn && !drop_tail(store, end, last_byte, &why, err)) || !commitlog_cut(log, end, err))

@@ -178,12 +178,13 @@ def test_a_node_with_no_replica_starts_and_names_what_is_missing(cluster):
     assert place(node, last) in node.log()
 
 
-def test_a_master_whose_tail_is_damaged_does_not_lead_until_its_slave_has_answered(cluster):
+@pytest.mark.parametrize("record", [-10, -1])
+def test_a_master_with_a_damaged_tail_does_not_lead_until_its_slave_has_answered(cluster, record):
     master, slave = nodes = cluster.group(**QUIET, checkpointInterval=3_600_000)
     offsets = fill(nodes)
     slave.kill()
     master.kill()
-    damage_log(master, offsets[-10] + IN_BODY)
+    damage_log(master, offsets[record] + IN_BODY)
     master.start(wait=False).wait_for_log("may have lost its end")
     holds_for(0.3, lambda: master.client.try_send(TOPIC, "too soon").code, "the refusal")
     slave.start()

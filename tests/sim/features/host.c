@@ -31,6 +31,18 @@ REPLACE(void, replica_watch, (struct replica * replica, callback changed, void *
     replica->watchers[replica->watcher_count++] = (struct task){changed, arg};
 }
 
+REPLACE(bool, replica_is_under_apache, (const struct replica *replica))
+{
+    (void)replica;
+    return false;
+}
+
+REPLACE(int64_t, replica_route_grace_ms, (const struct replica *replica))
+{
+    (void)replica;
+    return 0;
+}
+
 /* There is no nameserver to tell. */
 REPLACE(void, registration_when_told,
         (struct registration * registration, void (*told)(void *arg, bool heard), void *arg))
