@@ -29,7 +29,7 @@ set(CPACK_PACKAGE_CONTACT "GantryMQ" CACHE STRING "The package's maintainer, as 
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "replicated message broker for Apache RocketMQ's clients")
 set(CPACK_PACKAGE_DESCRIPTION
     "GantryMQ replaces Apache RocketMQ's broker and nameserver with one program.
-Stock clients, settings files and stores work unchanged.")
+Stock clients, settings files and file-based stores work unchanged.")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
     OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)

@@ -1,5 +1,6 @@
 """HAProxy, on the configuration that ships in deploy/."""
 
+import base64
 import shutil
 import socket
 
@@ -10,7 +11,7 @@ from .waiting import wait_until
 SAMPLE = ROOT / "deploy" / "haproxy.cfg"
 
 
-def start_balancer(cluster, port, nodes):
+def start_balancer(cluster, port, nodes, login=""):
     """Changes nothing in the sample but its addresses."""
     text = SAMPLE.read_text().replace("192.0.2.10:10911", f"127.0.0.1:{port}")
     for number, node in enumerate(nodes, 1):
@@ -23,6 +24,7 @@ def start_balancer(cluster, port, nodes):
     (balancer.folder / "haproxy.cfg").write_text(text)
     program = shutil.which("haproxy") or "/usr/sbin/haproxy"
     balancer.command = [program, "-db", "-f", "haproxy.cfg"]
+    balancer.env["CHECK_LOGIN"] = base64.b64encode(login.encode()).decode()
     balancer.spawn()
     wait_until(lambda: not socket.create_connection(("127.0.0.1", port)).close(), "HAProxy")
     return balancer
