@@ -17,7 +17,8 @@ static const struct option_row rows[] = {
 
 static void describe(const struct setting *row, struct buffer *out)
 {
-    buffer_printf(out, "%s", row->help);
+    bool has_stop = row->help[strlen(row->help) - 1] == '.';
+    buffer_printf(out, "%s%s", row->help, has_stop ? "" : ".");
     for (size_t i = 0; row->type == SETTING_CHOICE && row->choices[i]; i++)
         buffer_printf(out, "%s%s%s", i ? ", " : " One of ", row->choices[i],
                       row->choices[i + 1] ? "" : ".");

@@ -3,9 +3,9 @@
 
 #include "common/net/workers.h"
 #include "store/checkpoint/format.h"
+#include "store/folder.h"
 #include "store/log/commitlog.h"
 #include "store/log/disk.h"
-#include "store/recovery/folder.h"
 #include "store/store.h"
 
 struct part_slot {

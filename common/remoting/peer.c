@@ -40,11 +40,6 @@ const struct host *peer_host(const struct peer *peer)
     return &peer->host;
 }
 
-bool peer_is_certified(const struct peer *peer)
-{
-    return peer->certified;
-}
-
 bool reply_unless_member(struct request *request)
 {
     if (request->to.peer->certified || !tls_demands_members())

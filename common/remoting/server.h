@@ -115,8 +115,6 @@ void peer_pin(struct peer *peer);
 void peer_unpin(struct peer *peer);
 bool peer_is_open(const struct peer *peer);
 const struct host *peer_host(const struct peer *peer);
-/* Whether it showed a member's TLS certificate. */
-bool peer_is_certified(const struct peer *peer);
 /* Requests from the server to a client. */
 void peer_notify(struct peer *peer, int code, const struct fields *fields, struct bytes body);
 void peer_call(struct peer *peer, int code, const struct fields *fields, struct bytes body,

@@ -4,7 +4,7 @@
 #include "common/json.h"
 #include "common/memory.h"
 #include "common/unicode.h"
-#include "nameserver/inquiry/inflate.h"
+#include "nameserver/inflate.h"
 #include "store/properties.h"
 
 static struct bytes copy_to(uint8_t **at, struct bytes bytes)

@@ -5,10 +5,10 @@
 #include "common/memory.h"
 #include "common/unicode.h"
 #include "ha/nameserver_requests.h"
+#include "nameserver/inflate.h"
 
 #define DEFAULT_TIMEOUT_MS 120000
 #define MAX_TIMEOUT_MS 86400000
-#define INFLATED_MAX_BYTES (64 << 20)
 #define ZLIB_FIRST_BYTE 0x78
 #define MAX_LISTED_TOPICS 1000000
 
@@ -72,29 +72,6 @@ static bool read_plain_body(struct bytes body, struct register_request *out, str
     return true;
 }
 
-static bool inflate_body(struct bytes body, struct buffer *out, struct error *err)
-{
-    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
-    if (!inflater)
-        return error_set(err, "no memory to inflate the body");
-    enum libdeflate_result result;
-    size_t room = body.size;
-    size_t size = 0;
-    do {
-        room = MIN_OF(room * 8, INFLATED_MAX_BYTES);
-        result = libdeflate_zlib_decompress(inflater, body.data, body.size,
-                                            buffer_reserve(out, room), room, &size);
-    } while (result == LIBDEFLATE_INSUFFICIENT_SPACE && room < INFLATED_MAX_BYTES);
-    libdeflate_free_decompressor(inflater);
-
-    if (result == LIBDEFLATE_INSUFFICIENT_SPACE)
-        return error_set(err, "the body inflates to more than %d bytes", INFLATED_MAX_BYTES);
-    if (result != LIBDEFLATE_SUCCESS)
-        return error_set(err, "the compressed body is damaged");
-    out->size = size;
-    return true;
-}
-
 static bool take_count(struct bytes *rest, uint32_t *count)
 {
     if (rest->size < sizeof *count)
@@ -124,7 +101,7 @@ static bool take_number(struct bytes *line, int64_t *number)
  * "name read write perm", the filter servers, and from 5.x a count of static topics. */
 static bool read_compressed_body(struct bytes body, struct register_request *out, struct error *err)
 {
-    if (!inflate_body(body, &out->inflated, err))
+    if (!inflate_body(CODEC_ZLIB, body, &out->inflated, err))
         return false;
     struct bytes rest = buffer_bytes(&out->inflated);
     struct bytes part;

@@ -225,9 +225,11 @@ static void checkpoint_if_changed(void *arg)
         start_job(store);
 }
 
-void checkpointer_note_progress(struct store *store)
+static void bound_the_replay(void *arg, enum store_event event)
 {
-    if (store->ends.applied - store->checkpointer->started_end >= REPLAY_MAX_BYTES)
+    struct store *store = arg;
+    if (event == STORE_PROGRESS &&
+        store->ends.applied >= store->checkpointer->started_end + REPLAY_MAX_BYTES)
         start_job(store);
 }
 
@@ -272,6 +274,7 @@ void checkpointer_new(struct store *store)
 {
     store->checkpointer = NEW(struct checkpointer);
     store->checkpointer->timer = timer_new(store->loop, checkpoint_if_changed, store);
+    store_watch(store, bound_the_replay, store);
 }
 
 /* The first one is always taken, as it also restores what config/ has lost. */

@@ -10,7 +10,6 @@ void checkpointer_free(struct store *store);
 /* After recovery or a cut, with the applied end of the newest checkpoint on disk. */
 void checkpointer_start(struct store *store, uint64_t durable_end);
 uint64_t checkpointer_durable_end(const struct store *store);
-void checkpointer_note_progress(struct store *store);
 /* Runs idle, at once if no checkpoint is under way and otherwise when it ends. */
 void checkpointer_when_idle(struct store *store, callback idle);
 /* Waits for the disk. The log must be synced, and no checkpoint under way. */

@@ -6,7 +6,6 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
-#include "store/checkpoint/checkpointer.h"
 #include "store/commit/apply.h"
 #include "store/commit/intake.h"
 #include "store/queue/queues.h"
@@ -262,7 +261,6 @@ static bool apply_a_share(struct store *store)
     apply_up_to(store, stop);
     if (store->ends.applied < confirmed)
         wakeup_signal(store->committer->progress);
-    checkpointer_note_progress(store);
     return true;
 }
 

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "common/file.h"
+#include "store/folder.h"
 #include "store/log/commitlog.h"
-#include "store/recovery/folder.h"
 
 /* Before the log's start moves. A note that cannot be written is removed. */
 bool layout_note(const char *root, uint64_t first, uint64_t segment_bytes, struct error *err);

@@ -2,8 +2,8 @@
  * of it waits for the disk. */
 #pragma once
 
+#include "store/folder.h"
 #include "store/log/scan.h"
-#include "store/recovery/folder.h"
 
 struct stopped_store {
     struct store_folder folder;

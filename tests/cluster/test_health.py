@@ -5,6 +5,7 @@ import socket
 
 import pytest
 from harness import Broker, wait_until
+from harness.access import GUEST, acl_settings
 from harness.balancer import start_balancer
 from harness.groups import controlled_group
 from harness.web import request
@@ -77,6 +78,17 @@ def send_through(address, body):
             return client.send(TOPIC, body)
 
     return wait_until(attempt, f"a SEND_OK through {address}")
+
+
+def test_haproxy_s_checks_log_in(cluster):
+    node, port = cluster.node(**acl_settings(cluster.folder)), cluster.port()
+    balancer = start_balancer(cluster, port, [node] * 3, login=":".join(GUEST))
+    stranger = start_balancer(cluster, cluster.port(), [node] * 3)
+    stranger.wait_for_log("has no server available")
+    assert "code: 401" in stranger.log() and "code: 401" not in balancer.log()
+    with Broker(f"127.0.0.1:{port}") as client:
+        client.account = node.account
+        client.send(TOPIC, "through")
 
 
 def test_haproxy_follows_the_master_when_its_host_is_lost(cluster):

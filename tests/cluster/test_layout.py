@@ -9,12 +9,6 @@ from harness.paths import ROOT
 # A folder may include those of a lower layer.
 LAYERS = {"common": 0, "store": 1, "ha": 2, "nameserver": 3, "node": 3, "cli": 4}
 
-# Each of these closes a cycle between sub-folders. Add none.
-BACK_EDGES = {
-    ("store/commit/committer.c", "store/checkpoint/checkpointer.h"),
-    ("store/mend/layout.h", "store/recovery/folder.h"),
-}
-
 INCLUDES = {
     (path.relative_to(ROOT).as_posix(), header)
     for folder in LAYERS
@@ -66,5 +60,4 @@ def test_headers_form_no_cycle():
 
 
 def test_sibling_folders_form_no_cycle():
-    assert BACK_EDGES <= INCLUDES
-    assert find_cycle(between_folders(INCLUDES - BACK_EDGES)) is None
+    assert find_cycle(between_folders(INCLUDES)) is None

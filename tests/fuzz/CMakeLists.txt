@@ -19,7 +19,7 @@ set(parsers
     store/record.c
     ha/classic/broker.c ha/codec.c ha/control/report.c ha/decide/group_record.c
     ha/decide/history.c ha/stream/admission.c ha/stream/classic_wire.c ha/stream/wire.c
-    nameserver/inquiry/inflate.c nameserver/inquiry/listing.c nameserver/inquiry/message.c
+    nameserver/inflate.c nameserver/inquiry/listing.c nameserver/inquiry/message.c
     nameserver/console/origin.c nameserver/records/etcd_json.c nameserver/routes/register_request.c
     node/access/claims.c node/filter/*.c node/metadata/names.c node/produce/send.c
     tests/fuzz/*.c tests/fuzz/targets/*.c)

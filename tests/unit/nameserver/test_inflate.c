@@ -8,7 +8,7 @@
 #include <zstd.h>
 
 #include "common/memory.h"
-#include "nameserver/inquiry/inflate.h"
+#include "nameserver/inflate.h"
 
 #define ROOM_BYTES (1 << 20)
 

@@ -1,4 +1,4 @@
-#include "nameserver/inquiry/inflate.h"
+#include "nameserver/inflate.h"
 
 #include <libdeflate.h>
 #include <lz4frame.h>

@@ -1,4 +1,4 @@
-#include "store/recovery/folder.h"
+#include "store/folder.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-/* store/recovery/folder.h: the store's folder: where it is, who holds it, and how it was left. All
+/* store/folder.h: the store's folder: where it is, who holds it, and how it was left. All
  * of it waits for the disk. */
 #pragma once
 
