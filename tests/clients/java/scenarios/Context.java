@@ -16,6 +16,7 @@ import org.apache.rocketmq.acl.common.SessionCredentials;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
+import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.client.impl.MQClientManager;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.SendResult;
@@ -24,9 +25,11 @@ import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageAccessor;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.remoting.RPCHook;
+import org.apache.rocketmq.remoting.exception.RemotingTimeoutException;
 
 /** One run of a scenario: its arguments, its events, and the clients to shut down after it. */
 public final class Context implements AutoCloseable {
+    private static final int WARM_UP_TRIES = 10;
     private static final Map<String, Context> RUNS = new ConcurrentHashMap<>();
     /** Taken early, as Mqadmin replaces System.out. */
     private static final PrintStream EVENTS = System.out;
@@ -105,9 +108,27 @@ public final class Context implements AutoCloseable {
     public DefaultMQProducer producer() throws Exception {
         DefaultMQProducer producer = configure(new DefaultMQProducer("producer_" + id, signer()));
         producer.setSendMsgTimeout(number("timeoutMs", 20_000));
+        launch(producer);
+        return producer;
+    }
+
+    /**
+     * Starts it, and waits for a nameserver's answer. A cold JVM can take seconds over its first
+     * call, and a producer that gives up on the route then guesses the topic's queues.
+     */
+    public void launch(DefaultMQProducer producer) throws MQClientException {
         producer.start();
         onClose(producer::shutdown);
-        return producer;
+        for (int tries = 0; tries < WARM_UP_TRIES; tries++) {
+            try {
+                producer.fetchPublishMessageQueues(text("topic", "TBW102"));
+                return;
+            } catch (MQClientException error) {
+                if (!(error.getCause() instanceof RemotingTimeoutException)) {
+                    return;
+                }
+            }
+        }
     }
 
     /** A consumer of the argument "group", to be subscribed and passed to consumeUntilStopped. */

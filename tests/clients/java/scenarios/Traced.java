@@ -11,8 +11,7 @@ public final class Traced implements Scenario {
     @Override
     public void run(Context context) throws Exception {
         DefaultMQProducer producer = new DefaultMQProducer("traced", true, null);
-        context.configure(producer).start();
-        context.onClose(producer::shutdown);
+        context.launch(context.configure(producer));
         Message message = new Message(context.topic(), Inbox.bytes("traced"));
         context.observe(producer.send(message, 20_000).getSendStatus().name());
         DefaultMQPushConsumer consumer =

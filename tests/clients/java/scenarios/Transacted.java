@@ -34,8 +34,7 @@ public final class Transacted implements Scenario {
                 return lookUp(message);
             }
         });
-        producer.start();
-        context.onClose(producer::shutdown);
+        context.launch(producer);
         for (String outcome : List.of("ROLLBACK_MESSAGE", "COMMIT_MESSAGE", "UNKNOW")) {
             producer.sendMessageInTransaction(
                 new Message(context.topic(), Inbox.bytes(outcome)), null);

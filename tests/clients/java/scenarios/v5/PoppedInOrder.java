@@ -83,9 +83,9 @@ public final class PoppedInOrder implements Scenario {
         while (producer.maxOffset(queue) < 3) {
             Thread.sleep(20); // Apache's queues lag its answers.
         }
-        pop(1, 0);
+        pop(1, 20_000);
         Thread.sleep(2); // Their invisible time.
-        List<MessageExt> again = pop(60_000, 0);
+        List<MessageExt> again = pop(60_000, 20_000);
         pop(60_000, 0);
         acknowledge(again);
         pop(60_000, 20_000);
