@@ -38,8 +38,14 @@ def run(system, load, start_meter):
     consumer = spawn("Consumer", "-g", f"group{topic}")
     producer = spawn("Producer", "-w", load["threads"], "-s", load["size"], "-k", "true", "-l", 1)
     report(producer, SENT, 1)
+    try:
+        # A consumer can be left waiting for its next rebalance, 20 s on.
+        wait_until(lambda: int(report(consumer, CONSUMED, 1)[0]), "a delivery", 30, interval=0.2)
+    except AssertionError as error:
+        raise AssertionError(f"{error}:\n{consumer.log()[:5000]}") from None
     meter = start_meter()
-    sent, *failed = map(int, report(producer, SENT, MEASURED_REPORT))
+    measured = len(SENT.findall(producer.log())) - 1 + MEASURED_REPORT
+    sent, *failed = map(int, report(producer, SENT, measured))
     consumed, delivery_ms = report(consumer, CONSUMED, 1)
     assert sent and int(consumed), f"no messages flow:\n{producer.log()[-3000:]}"
     figures = meter.figures(sent)

@@ -1,6 +1,7 @@
 """Takes the measurements. Each is yielded as (name, {label: [the figures of each run]})."""
 
 import contextlib
+import mmap
 import os
 import sys
 import time
@@ -16,14 +17,24 @@ from systems import Apache, Gantry
 SYSTEMS = {system.name: system for system in (Apache, Kafka, Nats, Gantry)}
 WARM_UP_STEP = 4
 WARM_UP_MAX_FACTOR = 3
+TOUCHED_BYTES = 3 << 29
 
 
 def say(text):
     print(text, file=sys.stderr, flush=True)
 
 
+def touch_memory():
+    """A virtual machine that hands free memory to its host pays to get each page back. Pages freed
+    just now are still its own, and the page cache takes those first."""
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE
+    mmap.mmap(-1, TOUCHED_BYTES, flags).close()
+
+
 def run_once(system, row, options, label=None):
     os.sync()  # The last run's dirty pages are not this one's work.
+    if row.touch_memory:
+        touch_memory()
     figures = system.run(row, options.seconds)
     say(
         f"  {label or system.name:11} {figures['messages_per_second']:12,.0f}/s"

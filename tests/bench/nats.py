@@ -75,19 +75,25 @@ class Nats(System):
         """The tool cannot run for a given time, so the stream's leader does the counting."""
         return max(self._state(port)["messages"] for port in self.ports)
 
+    def _publish(self, mode, *words):
+        server = ("--no-context", "--server", f"127.0.0.1:{self.ports[0]}")
+        command = [program("nats"), *server, "--timeout", "60s", "bench", "js", "pub", mode, "bench", "--no-progress"]
+        return self.cluster.spawn("tool", [*command, *words], env={"HOME": self.folder})
+
+    def prepare(self, row):
+        """A new stream can drop its first message, which would end the load."""
+        stream = ("--create", "--replicas", len(self.nodes), "--maxbytes", "32GB")
+        wait_until(lambda: self._publish("sync", *stream, "--msgs", 1).wait() == 0, "a stream", 60)
+
     def run(self, row, seconds, read_back=True):
         load = row.load
         mode = ["async", "--batch", load["in-flight"]]
         if load["batch"] > 1:
             mode = ["fast", "--batch", load["batch"], "--max-outstanding-acks", load["in-flight"]]
-        command = [
-            *(program("nats"), "--no-context", "--server", f"127.0.0.1:{self.ports[0]}"),
-            *("--timeout", "60s", "bench", "js", "pub", *mode, "bench", "--no-progress"),
-            *("--create", "--replicas", len(self.nodes), "--maxbytes", "32GB"),
-            *("--clients", load["connections"], "--size", load["size"], "--msgs", MAX_MESSAGES),
-        ]
-        tool = self.cluster.spawn("tool", command, env={"HOME": self.folder})
-        wait_until(lambda: not tool.running or self._committed(), "a message", 60, interval=0.1)
+        sizes = ("--clients", load["connections"], "--size", load["size"], "--msgs", MAX_MESSAGES)
+        before = self._committed()
+        tool = self._publish(*mode, *sizes)
+        wait_until(lambda: not tool.running or self._committed() > before, "a message", 60, interval=0.1)
         time.sleep(1)
         before, began, meter = self._committed(), time.monotonic(), Meter(self)
         time.sleep(seconds)

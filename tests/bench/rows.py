@@ -24,6 +24,7 @@ class Row:
     peers: tuple = ("apache",)
     fill: dict | None = None  # A load that runs first, unmeasured.
     half_of_peak: bool = False  # At a fixed rate: half of what Apache takes unpaced.
+    touch_memory: bool = False  # Each run gets memory that was used a moment ago.
     java_tools: bool = False  # The load is Apache's benchmark producer and consumer.
 
 
@@ -41,6 +42,9 @@ BULK = {"size": 128, "connections": 8, "in-flight": 4, "batch": 512}
 
 APACHE_ROWS = {
     "pair": Row("Sync pair, SYNC_FLUSH, 1 KiB, 64 x 4", SYNC_PAIR, WIDE, 5),
+    "pair-touched": Row(
+        "Sync pair, SYNC_FLUSH, 1 KiB, 64 x 4, on touched memory", SYNC_PAIR, WIDE, touch_memory=True
+    ),
     "single": Row("Sync pair, SYNC_FLUSH, one send at a time", SYNC_PAIR, SINGLE, 2.5),
     "delivery": Row(
         "Sync pair, SYNC_FLUSH, send to consume at half Apache's peak",
