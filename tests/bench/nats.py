@@ -77,7 +77,18 @@ class Nats(System):
 
     def _publish(self, mode, *words):
         server = ("--no-context", "--server", f"127.0.0.1:{self.ports[0]}")
-        command = [program("nats"), *server, "--timeout", "60s", "bench", "js", "pub", mode, "bench", "--no-progress"]
+        command = [
+            program("nats"),
+            *server,
+            "--timeout",
+            "60s",
+            "bench",
+            "js",
+            "pub",
+            mode,
+            "bench",
+            "--no-progress",
+        ]
         return self.cluster.spawn("tool", [*command, *words], env={"HOME": self.folder})
 
     def prepare(self, row):
@@ -93,7 +104,9 @@ class Nats(System):
         sizes = ("--clients", load["connections"], "--size", load["size"], "--msgs", MAX_MESSAGES)
         before = self._committed()
         tool = self._publish(*mode, *sizes)
-        wait_until(lambda: not tool.running or self._committed() > before, "a message", 60, interval=0.1)
+        wait_until(
+            lambda: not tool.running or self._committed() > before, "a message", 60, interval=0.1
+        )
         time.sleep(1)
         before, began, meter = self._committed(), time.monotonic(), Meter(self)
         time.sleep(seconds)

@@ -43,7 +43,10 @@ BULK = {"size": 128, "connections": 8, "in-flight": 4, "batch": 512}
 APACHE_ROWS = {
     "pair": Row("Sync pair, SYNC_FLUSH, 1 KiB, 64 x 4", SYNC_PAIR, WIDE, 5),
     "pair-touched": Row(
-        "Sync pair, SYNC_FLUSH, 1 KiB, 64 x 4, on touched memory", SYNC_PAIR, WIDE, touch_memory=True
+        "Sync pair, SYNC_FLUSH, 1 KiB, 64 x 4, on touched memory",
+        SYNC_PAIR,
+        WIDE,
+        touch_memory=True,
     ),
     "single": Row("Sync pair, SYNC_FLUSH, one send at a time", SYNC_PAIR, SINGLE, 2.5),
     "delivery": Row(
