@@ -101,10 +101,12 @@ static int finish(struct pair *pair)
 {
     run_healthy(pair, LONGEST_MS + 250);
     int64_t drained_ms = wall_ms();
-    for (int before = -1; before != deliveries;) {
-        before = deliveries;
+    /* A pop that may not wait comes back empty if it only clears what a failover cut in two. */
+    for (int empty_in_a_row = 0; empty_in_a_row < 2;) {
+        int before = deliveries;
         pop(pair, 32, 600000);
         run_healthy(pair, 1);
+        empty_in_a_row = before == deliveries ? empty_in_a_row + 1 : 0;
     }
     for (int i = 0; i < count; i++)
         EXPECT(pair, !jobs[i].stored || jobs[i].ack_asked || jobs[i].pop_ms >= drained_ms,
