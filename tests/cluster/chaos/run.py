@@ -4,6 +4,7 @@ import random
 import time
 
 from harness import Broker, wait_until
+from harness.damage import log_bytes
 
 from .deferred import Deferred
 from .faults import FAULTS
@@ -68,12 +69,6 @@ def read_topic(address, ends):
         assert [record.queue_offset for record in records[:end]] == list(range(end))
         stored |= {(queue, record.queue_offset): record for record in records[:end]}
     return stored
-
-
-def log_bytes(node, size):
-    segments = sorted((node.store / "commitlog").glob("[0-9]" * 20))
-    assert int(segments[0].name) == 0, f"{node} lacks the start of the log"
-    return b"".join(segment.read_bytes() for segment in segments)[:size]
 
 
 def check(world, workload):
