@@ -150,7 +150,15 @@ def move_back(cluster, apache, ours, load):
     for name in sorted(segments(apache))[:2]:  # As its retention would.
         (apache.store / "commitlog" / name).unlink()
     apache.start(brokerRole="ASYNC_MASTER", brokerId=0)
+    wait_until(apache.client.runtime_info, "its first statistics, without which 4.9 fails")
+    wait_for_registration(cluster, apache)
     assert status(cluster, apache)["master"] == apache.address
+
+
+def wait_for_registration(cluster, master):
+    """Apache's broker can report that it is ready some seconds before it registers."""
+    members = cluster.nameservers[0].members
+    wait_until(lambda: members("broker-a").get(0) == master.address, "its registration", 60)
 
 
 def migrate_and_return(cluster, version, mqadmin=None):
@@ -260,6 +268,7 @@ def test_an_apache_broker_with_a_tail_of_its_own_is_neither_followed_nor_fed(clu
     )
     ours.stop()
     apache.restart()
+    wait_for_registration(cluster, apache)
     ours.start(wait=False).wait_for_log("this node holds more of the log than it does")
     with pytest.raises(Refused):
         ours.client.send("T", b"no second master")
