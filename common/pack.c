@@ -49,6 +49,11 @@ void pack_int_field(struct buffer *out, const char *key, int64_t value)
     pack_int(out, value);
 }
 
+void pack_unsigned_field(struct buffer *out, const char *key, uint64_t value)
+{
+    pack_int_field(out, key, (int64_t)value);
+}
+
 void pack_bool_field(struct buffer *out, const char *key, bool value)
 {
     pack_text(out, bytes_of(key));

@@ -16,6 +16,7 @@ void pack_bool(struct buffer *out, bool value);
 void pack_text(struct buffer *out, struct bytes value);
 void pack_binary(struct buffer *out, struct bytes value);
 void pack_int_field(struct buffer *out, const char *key, int64_t value);
+void pack_unsigned_field(struct buffer *out, const char *key, uint64_t value);
 void pack_bool_field(struct buffer *out, const char *key, bool value);
 void pack_text_field(struct buffer *out, const char *key, struct bytes value);
 void pack_binary_field(struct buffer *out, const char *key, struct bytes value);

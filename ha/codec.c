@@ -14,11 +14,6 @@ bool unpack_versioned(struct bytes input, msgpack_unpacked *out, struct error *e
     return unpack_format(input, HA_FORMAT_VERSION, out, err);
 }
 
-void pack_unsigned_field(struct buffer *out, const char *key, uint64_t value)
-{
-    pack_int_field(out, key, (int64_t)value);
-}
-
 static uint64_t packed_unsigned(const msgpack_object *value)
 {
     int64_t number = packed_int(value, 0);

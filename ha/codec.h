@@ -11,7 +11,6 @@ void pack_format_version(struct buffer *out);
 /* As unpack, and refuses anything but a map of a version that this release reads. */
 bool unpack_versioned(struct bytes input, msgpack_unpacked *out, struct error *err);
 
-void pack_unsigned_field(struct buffer *out, const char *key, uint64_t value);
 /* 0 when absent or negative. */
 uint64_t packed_unsigned_field(const msgpack_object *map, const char *key);
 /* Cuts the text to fit. */

@@ -14,16 +14,11 @@ const struct member *group_record_member(const struct group_record *record, uint
     return NULL;
 }
 
-static void pack_number(struct buffer *out, const char *key, uint64_t value)
-{
-    pack_int_field(out, key, (int64_t)value);
-}
-
 static void pack_member(struct buffer *out, const struct member *member)
 {
     pack_map(out, 4);
-    pack_number(out, "nodeId", member->node_id);
-    pack_number(out, "incarnation", member->incarnation);
+    pack_unsigned_field(out, "nodeId", member->node_id);
+    pack_unsigned_field(out, "incarnation", member->incarnation);
     pack_text_field(out, "address", bytes_of(member->address));
     pack_text_field(out, "haAddress", bytes_of(member->ha_address));
 }
@@ -31,15 +26,15 @@ static void pack_member(struct buffer *out, const struct member *member)
 void group_record_encode(const struct group_record *record, struct buffer *out)
 {
     pack_map(out, 11);
-    pack_number(out, "format", FORMAT_VERSION);
-    pack_number(out, "version", record->version);
-    pack_number(out, "opId", record->op_id);
-    pack_number(out, "groupId", record->group_id);
-    pack_number(out, "epoch", record->epoch);
-    pack_number(out, "lossyEpoch", record->lossy_epoch);
-    pack_number(out, "masterId", record->master_id);
-    pack_number(out, "bootNonce", record->boot_nonce);
-    pack_number(out, "minInSync", record->min_in_sync);
+    pack_unsigned_field(out, "format", FORMAT_VERSION);
+    pack_unsigned_field(out, "version", record->version);
+    pack_unsigned_field(out, "opId", record->op_id);
+    pack_unsigned_field(out, "groupId", record->group_id);
+    pack_unsigned_field(out, "epoch", record->epoch);
+    pack_unsigned_field(out, "lossyEpoch", record->lossy_epoch);
+    pack_unsigned_field(out, "masterId", record->master_id);
+    pack_unsigned_field(out, "bootNonce", record->boot_nonce);
+    pack_unsigned_field(out, "minInSync", record->min_in_sync);
     pack_bool_field(out, "syncFlush", record->sync_flush);
     pack_text(out, BYTES("members"));
     pack_array(out, record->member_count);
@@ -50,15 +45,15 @@ void group_record_encode(const struct group_record *record, struct buffer *out)
 void applicant_encode(const struct applicant *applicant, struct buffer *out)
 {
     pack_map(out, 8);
-    pack_number(out, "format", FORMAT_VERSION);
+    pack_unsigned_field(out, "format", FORMAT_VERSION);
     pack_text(out, BYTES("member"));
     pack_member(out, &applicant->member);
-    pack_number(out, "groupId", applicant->group_id);
-    pack_number(out, "term", applicant->promised.term);
-    pack_number(out, "starts", applicant->promised.starts);
-    pack_number(out, "epochId", applicant->promised.id);
+    pack_unsigned_field(out, "groupId", applicant->group_id);
+    pack_unsigned_field(out, "term", applicant->promised.term);
+    pack_unsigned_field(out, "starts", applicant->promised.starts);
+    pack_unsigned_field(out, "epochId", applicant->promised.id);
     pack_bool_field(out, "led", applicant->led);
-    pack_number(out, "logEnd", applicant->log_end);
+    pack_unsigned_field(out, "logEnd", applicant->log_end);
 }
 
 static bool read_number(const msgpack_object *map, const char *key, int64_t least, uint64_t *out,

@@ -12,7 +12,6 @@ import os
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +20,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cluster"))
 
 from harness import Cluster, Connection, wait_until
 from harness.balancer import start_balancer
+from harness.client import now_ms
 from harness.drivers import JAVA_5
 from harness.groups import CONTROLLER_MODE
 
@@ -137,10 +137,6 @@ FAULTS = {
     "gone": Fault(freeze, {}),
 }
 SYSTEMS = {system.name: system for system in (Gantry, Apache)}
-
-
-def now_ms():
-    return time.time_ns() // 1_000_000
 
 
 def healthy_master(system, least=NODES):
