@@ -1,5 +1,7 @@
 /* Records in etcd, under PREFIX/groups/NAME. The store's id is a key too, read with each record:
  * etcd's own cluster id stays the same when its data is wiped. */
+#include <errno.h>
+
 #include "common/log.h"
 #include "common/memory.h"
 #include "nameserver/records/etcd_json.h"
@@ -20,6 +22,7 @@ struct etcd {
     char *group_prefix;
     struct timer *poll;
     bool answering;
+    bool has_named_tls_fault; /* In this outage. */
 
     /* No call goes out until a right swap has won and a stale one has lost. */
     bool checked;
@@ -48,10 +51,13 @@ static void transact(struct etcd *etcd, const char *key, struct bytes value, int
     buffer_free(&body);
 }
 
-/* Logs each change between answering and not. */
+/* Logs each change between answering and not. A TLS fault is named even if a vaguer failure came
+ * first: etcd may have been down, or its reset may have overtaken its alert. */
 static void note_health(struct etcd *etcd, const struct error *err)
 {
-    if (err && etcd->answering)
+    bool names_tls_fault = err && err->system_code == EPROTO && !etcd->has_named_tls_fault;
+    etcd->has_named_tls_fault = err && (etcd->has_named_tls_fault || names_tls_fault);
+    if (err && (etcd->answering || names_tls_fault))
         log_warn("groups cannot elect or change their in-sync sets: %s", err->text);
     else if (!err && !etcd->answering)
         log_info("etcd answers again");

@@ -241,12 +241,16 @@ def test_etcd_over_mutual_tls(cluster):
     good = nameserver(authority, authority.member)
     wait_until(lambda: swap_record(good.client, group_record(1)), "etcd to take a record")
     etcd.kill()
+    # They first find etcd down, which must not hide the cause that comes later.
+    refused = {
+        "its certificate is refused": nameserver(other, authority.member),
+        "it refused this side": nameserver(authority, other.member),
+    }
+    for server in refused.values():
+        server.wait_for_log("the connection failed")
     etcd.spawn()
     assert wait_until(lambda: read_record(good.client), "etcd again").record == group_record(1)
-    for server, cause in (
-        (nameserver(other, authority.member), "its certificate is refused"),
-        (nameserver(authority, other.member), "it refused this side"),
-    ):
+    for cause, server in refused.items():
         server.wait_for_log(cause)
         with pytest.raises(Refused):
             read_record(server.client)
