@@ -162,6 +162,7 @@ static void step(struct replica *replica, const struct ha_event *event)
     size_t count = decider_step(replica->decider, steady_ms(), &log, event, &effects);
     for (size_t i = 0; i < count; i++)
         carry_out(replica, &effects[i]);
+    store_tell_only_syncs(replica->store, replica->status->following);
     replica_refresh_standing(replica);
 }
 

@@ -19,6 +19,9 @@ enum read_status store_read_range(struct store *store, uint64_t offset, size_t m
 enum read_status store_check_range(struct store *store, uint64_t offset, uint64_t *end,
                                    struct error *err);
 uint64_t store_segment_bytes(const struct store *store);
+/* For a node that passes no bytes on: under SYNC_FLUSH the written end may then wait for the sync
+ * before it moves, which saves a wake-up a batch. */
+void store_tell_only_syncs(struct store *store, bool only_syncs);
 
 /* Takes the bytes that continue the log, cut anywhere. Whole records enter it once their CRC and
  * offset check, a batch once it is complete; the rest waits for the next call. A failure forgets

@@ -54,6 +54,7 @@ void intake_start(struct store *store, struct wakeup *progress)
         .sync_every_write = store->settings->flush_mode == SYNC_FLUSH,
         .warm_segments = store->settings->warm_segments,
         .progress = progress,
+        .only_syncs_matter = &intake->only_syncs_matter,
     };
     log_writer_free(intake->writer);
     intake->writer = log_writer_new(store->log, options);
@@ -136,6 +137,12 @@ static bool may_grow_to(const struct store *store, uint64_t end, bool is_vital, 
 bool store_is_writable(const struct store *store, struct error *why)
 {
     return may_grow_to(store, store->ends.appended + RECORD_MIN_BYTES, false, why);
+}
+
+void store_tell_only_syncs(struct store *store, bool only_syncs)
+{
+    if (store->intake->only_syncs_matter != only_syncs)
+        store->intake->only_syncs_matter = only_syncs;
 }
 
 struct durations store_sync_times(const struct store *store)

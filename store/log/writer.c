@@ -14,7 +14,8 @@
 #define IO_THREADS 2
 #define SEGMENTS_AHEAD 2
 #define WRITE_MAX_BATCHES 64
-#define SMALL_WRITE_BYTES (32U << 10)
+#define SMALL_WRITE_BYTES (UINT64_C(8) << 10)
+#define WRITES_AVERAGED 16
 #define ZERO_AHEAD_BYTES SEGMENT_ZEROS_MAX_BYTES
 #define SPARE_MAX_BATCHES 8
 #define RETRY_MIN_NS 2000000
@@ -44,7 +45,8 @@ struct log_writer {
     size_t spare_count;
     uint64_t submitted;
     uint64_t sync_wanted;
-    uint64_t zeroed_end; /* Belongs to the thread that is writing. */
+    uint64_t zeroed_end; /* These two belong to the thread that is writing. */
+    uint64_t usual_write_bytes;
     struct durations sync_times;
     bool writing;
     bool syncing;
@@ -123,11 +125,15 @@ static bool write_pieces(struct commitlog *log, uint64_t offset, struct iovec *p
 }
 
 /* The first write to an allocated block changes the file's extents, so its sync must write metadata
- * too. While writes are small, zeros put just ahead of them pay that once for many syncs. */
+ * too. While writes are small, zeros put just ahead of them pay that once for many syncs. They
+ * double what the disk takes, so one small write among large ones gets none. */
 static bool zero_ahead(struct log_writer *writer, uint64_t start, uint64_t end, struct error *err)
 {
+    writer->usual_write_bytes =
+        (writer->usual_write_bytes * (WRITES_AVERAGED - 1) + (end - start)) / WRITES_AVERAGED;
     if (!writer->options.sync_every_write || writer->options.warm_segments ||
-        end - start > SMALL_WRITE_BYTES || end + SMALL_WRITE_BYTES < writer->zeroed_end)
+        writer->usual_write_bytes > SMALL_WRITE_BYTES ||
+        end + 2 * SMALL_WRITE_BYTES < writer->zeroed_end)
         return true;
     struct segment *segment = commitlog_pin(writer->log, end - 1);
     INVARIANT(segment);
@@ -232,6 +238,9 @@ static void *run_io(void *arg)
             pthread_cond_wait(&writer->io_wanted, &writer->lock);
             continue;
         }
+        if (wrote && !writer->status.failed && writer->options.sync_every_write &&
+            *writer->options.only_syncs_matter)
+            continue;
         /* Unlocked, as the loop may take this core at once and ask for the status. */
         pthread_mutex_unlock(&writer->lock);
         announce(writer);

@@ -19,6 +19,8 @@ struct writer_options {
     bool sync_every_write;
     bool warm_segments;
     struct wakeup *progress; /* Signalled when the status has changed. */
+    /* While true, a write that a sync follows is only signalled with that sync. */
+    const atomic_bool *only_syncs_matter;
 };
 
 struct writer_status {
