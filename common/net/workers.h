@@ -7,7 +7,7 @@ struct workers;
 
 /* With one thread, jobs run in order. */
 struct workers *workers_new(struct loop *loop, const char *name, int threads);
-/* Runs work on a worker, then done (which may be NULL) on the loop. */
+/* From any thread: runs work on a worker, then done (which may be NULL) on the loop. */
 void workers_run(struct workers *workers, callback work, callback done, void *arg);
 /* On the loop: whether every job is over, done included. True for NULL. */
 bool workers_are_idle(const struct workers *workers);

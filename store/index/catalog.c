@@ -135,11 +135,14 @@ bool catalog_discard_from(struct catalog *catalog, size_t position, struct error
     return catalog_cut(catalog, last_indexed_offset(catalog), err);
 }
 
-bool catalog_expire(struct catalog *catalog, uint64_t log_first, struct error *err)
+bool catalog_expire(struct catalog *catalog, uint64_t log_first, struct reclaimer *reclaimer,
+                    struct error *err)
 {
-    while (catalog->file_count > 1 && catalog->files[0]->header.last_offset < log_first)
+    while (catalog->file_count > 1 && catalog->files[0]->header.last_offset < log_first) {
+        reclaimer_expect(reclaimer, catalog->files[0]->path);
         if (!remove_file(catalog, 0, err))
             return false;
+    }
     return true;
 }
 

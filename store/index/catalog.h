@@ -6,6 +6,7 @@
 #include "store/fetch.h"
 #include "store/index/appender.h"
 #include "store/log/commitlog.h"
+#include "store/log/reclaimer.h"
 #include "store/read.h"
 
 struct catalog {
@@ -35,7 +36,8 @@ bool catalog_save(struct catalog *catalog, struct error *err);
 bool catalog_cut(struct catalog *catalog, uint64_t log_end, struct error *err);
 /* Gives up this file and those after it, so that their records are indexed again. */
 bool catalog_discard_from(struct catalog *catalog, size_t position, struct error *err);
-bool catalog_expire(struct catalog *catalog, uint64_t log_first, struct error *err);
+bool catalog_expire(struct catalog *catalog, uint64_t log_first, struct reclaimer *reclaimer,
+                    struct error *err);
 
 /* In keys.c: indexes the log up to end, or about max_bytes of it. */
 bool catalog_catch_up(struct catalog *catalog, uint64_t end, uint64_t max_bytes, struct error *err);

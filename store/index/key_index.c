@@ -45,6 +45,7 @@ struct job {
     uint64_t indexed_end;
     bool has_unsaved_keys;
 
+    struct reclaimer *reclaimer;
     uint64_t audited_bytes;
     void (*audited)(void *arg, uint64_t bytes);
     void (*cut)(void *arg, const struct error *err);
@@ -223,13 +224,15 @@ static void expire(void *arg)
 {
     struct job *job = arg;
     if (!reload_if_needed(job->index, &job->err) ||
-        !catalog_expire(&job->index->catalog, job->offset, &job->err))
+        !catalog_expire(&job->index->catalog, job->offset, job->reclaimer, &job->err))
         log_warn("cannot expire the key index: %s", job->err.text);
 }
 
-void key_index_expire(struct key_index *index, uint64_t log_first)
+void key_index_expire(struct key_index *index, uint64_t log_first, struct reclaimer *reclaimer)
 {
-    start_job(new_job(index, log_first, 0), expire, free);
+    struct job *job = new_job(index, log_first, 0);
+    job->reclaimer = reclaimer;
+    start_job(job, expire, free);
 }
 
 static void return_to_damage(void *arg)

@@ -12,13 +12,15 @@
 #include "store/commit/committer.h"
 #include "store/commit/intake.h"
 #include "store/index/key_index.h"
+#include "store/log/reclaimer.h"
 #include "store/log/scan.h"
-#include "store/log/segments.h"
+#include "store/log/segment_file.h"
 #include "store/mend/layout.h"
 #include "store/queue/queues.h"
 #include "store/retention/policy.h"
 
 #define SURVEY_INTERVAL_MS 1000
+#define SURVEY_WHILE_FREEING_MS 200
 #define RELEASE_AHEAD_BYTES (UINT64_C(4) << 30)
 #define HOUR_MS INT64_C(3600000)
 
@@ -26,10 +28,12 @@
 struct retention {
     struct store *store;
     struct timer *timer;
+    struct reclaimer *reclaimer;
     struct expiry_clock clock;
     int64_t cleaned_ms;
 
     /* What the survey found. */
+    bool was_freeing; /* Then the disk has more room than it shows. */
     struct disk_space log_disk;
     struct disk_space root_disk;
     int hour;
@@ -106,8 +110,12 @@ static void delete_segments(void *arg)
                     err->system_code == ENOSPC || err->system_code == ENOENT;
     retention->ok = retention->ok && layout_note(store_root(store), retention->new_first,
                                                  commitlog_segment_bytes(store->log), err);
-    while (retention->ok && commitlog_first(store->log) < retention->new_first)
+    while (retention->ok && commitlog_first(store->log) < retention->new_first) {
+        char *path = segment_path(commitlog_folder(store->log), commitlog_first(store->log));
+        reclaimer_expect(retention->reclaimer, path);
+        free(path);
         retention->ok = commitlog_delete_first(store->log, err);
+    }
 }
 
 static void survey_later(struct retention *retention)
@@ -143,7 +151,7 @@ static void move_first(struct store *store, uint64_t new_first, bool is_early)
     }
     store->ends.first = new_first;
     queues_expire(store->queues, new_first);
-    key_index_expire(store->index, new_first);
+    key_index_expire(store->index, new_first, store->retention->reclaimer);
 }
 
 static void give_up_oldest_segment_if_due(struct retention *retention, int64_t expired_ms)
@@ -181,6 +189,11 @@ static void survey_done(void *arg)
         expiry_clock_now(&retention->clock, wall_ms(), now_ms, reserved_ms) - reserved_ms;
     bool is_short_of_room = store->intake->status.stalled || store->intake->disk_is_full;
     bool is_time = now_ms - retention->cleaned_ms >= store->settings->clean_interval_ms;
+    reclaimer_set_urgent(retention->reclaimer, is_short_of_room);
+    if (retention->was_freeing) {
+        timer_once(retention->timer, SURVEY_WHILE_FREEING_MS);
+        return;
+    }
     if ((is_time || is_short_of_room) && !store->rewind && !store->failed) {
         give_up_oldest_segment_if_due(retention, expired_ms);
         if (commitlog_first(store->log) < store->ends.first) {
@@ -197,6 +210,7 @@ static void survey_done(void *arg)
 static void start_survey(void *arg)
 {
     struct retention *retention = arg;
+    retention->was_freeing = reclaimer_is_busy(retention->reclaimer);
     workers_run(retention->store->chores, survey, survey_done, retention);
 }
 
@@ -206,6 +220,7 @@ void retention_start(struct store *store)
     store->retention = retention;
     retention->store = store;
     retention->timer = timer_new(store->loop, start_survey, retention);
+    retention->reclaimer = reclaimer_new(store->loop, store->log);
     retention->cleaned_ms = steady_ms();
     survey(retention);
     publish_survey(retention);
@@ -216,6 +231,7 @@ void retention_free(struct store *store)
 {
     if (!store->retention)
         return;
+    reclaimer_free(store->retention->reclaimer);
     timer_free(store->retention->timer);
     free(store->retention);
 }

@@ -6,5 +6,5 @@
 #include "store/internal.h"
 
 void retention_start(struct store *store);
-/* After the store's worker has finished. Does nothing where it never started. */
+/* After the store's worker and the index have finished. Does nothing where it never started. */
 void retention_free(struct store *store);
