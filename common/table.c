@@ -5,6 +5,8 @@
 #include "common/random.h"
 
 #define FIRST_CAPACITY 8
+#define CACHED_ENTRIES 256
+#define CACHE_LINE_BYTES 64
 
 /* Open addressing with linear probing. A slot with no value is free if its hash is 0, and
  * otherwise marks a removed entry, which a search must step over. */
@@ -111,6 +113,21 @@ void *table_get(const struct table *table, struct bytes key)
 {
     const struct table_slot *slot = find(table, key, hash_of(key));
     return slot ? slot->value : NULL;
+}
+
+/* No branch depends on a slot, so the processor runs on while they load. */
+void table_prefetch(const struct table *table, struct bytes key)
+{
+    if (table->count <= CACHED_ENTRIES)
+        return;
+    size_t mask = table->capacity - 1;
+    uint64_t hash = hash_of(key);
+    size_t home = hash & mask;
+    const struct table_slot *slot =
+        &table->slots[(home + (table->slots[home].hash != hash)) & mask];
+    __builtin_prefetch(slot->key);
+    __builtin_prefetch(slot->value);
+    __builtin_prefetch((const void *)((uintptr_t)slot->value + CACHE_LINE_BYTES));
 }
 
 void *table_put(struct table *table, struct bytes key, void *value)

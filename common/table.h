@@ -12,6 +12,9 @@ struct table {
 };
 
 void *table_get(const struct table *table, struct bytes key);
+/* Starts to load what table_get will need, so that look-ups in several large tables wait for memory
+ * together and not in turn. Costs next to nothing in a small table. */
+void table_prefetch(const struct table *table, struct bytes key);
 /* Returns the value it replaced, or NULL. */
 void *table_put(struct table *table, struct bytes key, void *value);
 /* Returns the value it removed, or NULL. */

@@ -78,6 +78,11 @@ struct queue *store_queue(struct store *store, struct bytes topic, int32_t queue
     return queues_get(store->queues, topic, queue_id);
 }
 
+void store_prefetch_topic(const struct store *store, struct bytes topic)
+{
+    queues_prefetch(store->queues, topic);
+}
+
 static enum read_status cold(struct reader *reader, struct want want, struct error *err)
 {
     if (reader->has_failure && reader->failed.queue == want.queue &&

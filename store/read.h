@@ -19,6 +19,8 @@ struct queue;
 struct queue *store_find_queue(struct store *store, struct bytes topic, int32_t queue_id);
 /* Makes it, in memory only, where needed. */
 struct queue *store_queue(struct store *store, struct bytes topic, int32_t queue_id);
+/* A hint that this topic is about to be appended to. */
+void store_prefetch_topic(const struct store *store, struct bytes topic);
 /* Both take NULL. The max offset is the one that the next applied record gets. */
 uint64_t queue_min_offset(const struct queue *queue);
 uint64_t queue_max_offset(const struct queue *queue);

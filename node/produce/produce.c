@@ -5,6 +5,7 @@
 #include "node/produce/receipt.h"
 #include "node/requests.h"
 #include "node/traffic/traffic.h"
+#include "store/read.h"
 
 struct produce {
     const struct metadata *metadata;
@@ -126,6 +127,8 @@ static bool store_send(struct produce *produce, struct send *send, struct refusa
         return refuse(refusal, RES_NO_PERMISSION, "no permission: topic %.*s is the broker's own",
                       BYTES_ARG(send->topic));
 
+    store_prefetch_topic(metadata->journal->store, send->topic);
+    traffic_prefetch_in(metadata->traffic, send->topic);
     struct topic planned;
     const struct topic *topic = topics_find(metadata->topics, send->topic);
     if (!topic && !plan_topic(produce, send, &planned, refusal))

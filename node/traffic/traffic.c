@@ -131,6 +131,11 @@ static struct flow *flow_of(struct traffic *traffic, struct flows *flows, struct
     return flow;
 }
 
+void traffic_prefetch_in(const struct traffic *traffic, struct bytes topic)
+{
+    table_prefetch(&traffic->in.by_key, topic);
+}
+
 void traffic_note_in(struct traffic *traffic, struct bytes topic, const struct record *records,
                      size_t count)
 {

@@ -17,6 +17,8 @@ struct flow {
 struct traffic *traffic_new(const struct metadata *metadata);
 void traffic_free(struct traffic *traffic);
 
+/* A hint that traffic_note_in is about to follow. */
+void traffic_prefetch_in(const struct traffic *traffic, struct bytes topic);
 void traffic_note_in(struct traffic *traffic, struct bytes topic, const struct record *records,
                      size_t count);
 void traffic_note_out(struct traffic *traffic, struct position position, struct flow flow);

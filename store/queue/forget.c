@@ -34,6 +34,7 @@ void queues_forget_dropped(struct queues *queues)
     }
     if (forgotten.count == 0)
         return;
+    upcoming_clear(&queues->upcoming);
     size_t kept = 0;
     for (size_t i = 0; i < queues->all.count; i++) {
         struct queue *queue = queues->all.items[i];

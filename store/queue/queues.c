@@ -75,6 +75,8 @@ static struct bytes id_key(const int32_t *queue_id)
 
 static inline struct queue *find_in_topic(const struct topic *topic, int32_t queue_id)
 {
+    if ((uint32_t)queue_id < INLINE_QUEUES)
+        return topic->first_queues[queue_id];
     if ((uint32_t)queue_id < topic->small_id_count)
         return topic->by_small_id[queue_id];
     return table_get(&topic->by_other_id, id_key(&queue_id));
@@ -84,6 +86,11 @@ struct queue *queues_find(struct queues *queues, struct bytes topic, int32_t que
 {
     struct topic *found = table_get(&queues->topics, topic);
     return found ? find_in_topic(found, queue_id) : NULL;
+}
+
+void queues_prefetch(const struct queues *queues, struct bytes topic)
+{
+    table_prefetch(&queues->topics, topic);
 }
 
 static struct topic *add_topic(struct queues *queues, struct bytes name)
@@ -108,6 +115,10 @@ static struct queue *add_queue(struct queues *queues, struct topic *topic, int32
     SLIST_INSERT_HEAD(&topic->queues, queue, topic_link);
     queue_list_add(&queues->all, queue);
 
+    if ((uint32_t)queue_id < INLINE_QUEUES) {
+        topic->first_queues[queue_id] = queue;
+        return queue;
+    }
     if ((uint32_t)queue_id >= SMALL_IDS) {
         table_put(&topic->by_other_id, id_key(&queue_id), queue);
         return queue;
@@ -147,11 +158,18 @@ static void count_from(struct queues *queues, struct queue *queue, uint64_t next
     queue->counter_round = queues->counter_round;
 }
 
+static struct queue *queue_of_appended(struct queues *queues, const struct record *record)
+{
+    struct queue *queue = queues_get(queues, record->topic, record->queue_id);
+    upcoming_add(&queues->upcoming, record->offset, queue);
+    return queue;
+}
+
 uint64_t queues_take_offset(struct queues *queues, const struct record *record)
 {
     if (!record_is_queued(record))
         return 0;
-    struct queue *queue = queues_get(queues, record->topic, record->queue_id);
+    struct queue *queue = queue_of_appended(queues, record);
     if (queue->counter_round != queues->counter_round)
         count_from(queues, queue, queue->extent.next);
     return queue->append_next++;
@@ -160,8 +178,7 @@ uint64_t queues_take_offset(struct queues *queues, const struct record *record)
 void queues_note_appended(struct queues *queues, const struct record *record)
 {
     if (record_is_queued(record))
-        count_from(queues, queues_get(queues, record->topic, record->queue_id),
-                   record->queue_offset + 1);
+        count_from(queues, queue_of_appended(queues, record), record->queue_offset + 1);
 }
 
 void queues_note_drop(struct queues *queues, struct bytes topic)
@@ -178,6 +195,7 @@ void queues_reset_counters(struct queues *queues)
 {
     queues->counter_round++;
     queues->drops_ahead = 0;
+    upcoming_clear(&queues->upcoming);
 }
 
 static inline void mark_changed(struct queues *queues, struct queue *queue)
@@ -284,7 +302,9 @@ void queues_add(struct queues *queues, const struct record *record)
 {
     if (!record_is_queued(record) || record->queue_offset > MAX_QUEUE_OFFSET)
         return;
-    struct queue *queue = queues_get(queues, record->topic, record->queue_id);
+    struct queue *queue = upcoming_take(&queues->upcoming, record->offset);
+    if (!queue || queue->id != record->queue_id || queue->extent.next != record->queue_offset)
+        queue = queues_get(queues, record->topic, record->queue_id);
     struct queue_extent *extent = &queue->extent;
     if (record->offset < extent->log_end)
         return;

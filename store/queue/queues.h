@@ -24,6 +24,9 @@ struct queue *queues_find(struct queues *queues, struct bytes topic, int32_t que
 /* Makes it, in memory only, where needed. */
 struct queue *queues_get(struct queues *queues, struct bytes topic, int32_t queue_id);
 
+/* As table_prefetch, for a queue of this topic. */
+void queues_prefetch(const struct queues *queues, struct bytes topic);
+
 /* Append counters run ahead of the applied entries. */
 
 /* The queue offset for a record being appended. Prepared and rolled-back records get 0. */

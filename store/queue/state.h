@@ -5,6 +5,7 @@
 #include "common/net/workers.h"
 #include "store/queue/files.h"
 #include "store/queue/queues.h"
+#include "store/queue/upcoming.h"
 
 /* A queue with this many unwritten entries is worth a write of its own. */
 #define RIPE_ENTRIES 4096
@@ -12,7 +13,11 @@
 #define UNWRITTEN_WRITE_ALL ((size_t)1 << 20)
 #define UNWRITTEN_CONGESTED ((size_t)3 << 20)
 
+#define INLINE_QUEUES 8
+
 struct topic {
+    struct queue
+        *first_queues[INLINE_QUEUES]; /* By id. Kept here, they cost one cache miss less. */
     struct bytes name;
     char *folder;
     struct queue **by_small_id;
@@ -80,6 +85,7 @@ struct queues {
     uint64_t counter_round;
     size_t drops_ahead; /* Appended, and not applied yet. */
     bool adopting;
+    struct upcoming upcoming;
 
     struct workers *writer; /* Started by the first job. */
     struct queue_list dirty;

@@ -26,6 +26,7 @@ static void a_table_agrees_with_an_array(void **state)
         unsigned number = (unsigned)rand_r(&seed) % KEYS;
         void *value = rand_r(&seed) % 2 ? &values[step % 8] : NULL;
         struct bytes key = key_of(number);
+        table_prefetch(&table, key);
         assert_ptr_equal(table_get(&table, key), expected[number]);
         assert_ptr_equal(value ? table_put(&table, key, value) : table_remove(&table, key),
                          expected[number]);

@@ -144,6 +144,27 @@ static void counters_run_ahead_and_return_to_the_applied_state(void **state)
     assert_int_equal(queues_take_offset(queues, &record), 3);
 }
 
+static void records_reach_their_own_queues_however_many_wait_and_after_a_cut(void **state)
+{
+    (void)state;
+    static const char *const topics[] = {"A", "B", "C"};
+    const uint64_t each = 1000;
+    for (uint64_t n = 0; n < 3; n++) {
+        struct record cut_off = record_at(n, topics[(n + 1) % 3], 0);
+        queues_note_appended(queues, &cut_off);
+    }
+    queues_reset_counters(queues);
+    for (int applies = 0; applies < 2; applies++) {
+        for (uint64_t n = 0; n < 3 * each; n++) {
+            struct record record = record_at(n, topics[n % 3], n / 3);
+            (applies ? queues_add : queues_note_appended)(queues, &record);
+        }
+    }
+    checkpoint();
+    for (uint64_t n = 0; n < 3 * each; n++)
+        assert_int_equal(entry_on_disk(topics[n % 3], n / 3).offset, n * SIZE);
+}
+
 static void a_replay_across_a_topic_drop_changes_nothing(void **state)
 {
     (void)state;
@@ -379,6 +400,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(files_hold_tag_hashes_due_times_and_padding),
         TEST(counters_run_ahead_and_return_to_the_applied_state),
+        TEST(records_reach_their_own_queues_however_many_wait_and_after_a_cut),
         TEST(a_replay_across_a_topic_drop_changes_nothing),
         TEST(a_dropped_topic_is_forgotten_once_nothing_needs_it),
         TEST(what_was_written_after_the_checkpoint_is_trimmed),
