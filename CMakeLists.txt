@@ -3,6 +3,7 @@ project(gantry VERSION 0.1.0 LANGUAGES C)
 
 option(GANTRY_WERROR "Treat compiler warnings as errors" OFF)
 option(GANTRY_TESTS "Define the test programs (needs cmocka)" OFF)
+option(GANTRY_LTO "Optimize across files, with gcc" ON)
 set(GANTRY_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -22,6 +23,15 @@ endif()
 if(GANTRY_SANITIZE)
   add_compile_options(-fsanitize=${GANTRY_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${GANTRY_SANITIZE})
+endif()
+
+if(GANTRY_LTO AND NOT GANTRY_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+endif()
+if(CMAKE_INTERPROCEDURAL_OPTIMIZATION AND GANTRY_TESTS)
+  # The test programs replace functions as they are linked, so they need ordinary code too.
+  add_compile_options(-ffat-lto-objects)
 endif()
 
 find_package(Threads REQUIRED)

@@ -37,7 +37,7 @@ bool bytes_split(struct bytes *rest, char separator, struct bytes *part)
         return false;
     const uint8_t *found = memchr(rest->data, separator, rest->size);
     *part = (struct bytes){rest->data, found ? (size_t)(found - rest->data) : rest->size};
-    *rest = bytes_after(*rest, part->size + (found ? 1 : 0));
+    *rest = bytes_after(*rest, MIN_OF(part->size + 1, rest->size));
     return true;
 }
 

@@ -1,4 +1,8 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+if(CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+  add_link_options(-fno-lto)
+endif()
 
 # unit/FOLDER/test_NAME.c is the program FOLDER_NAME, linked with FOLDER's library and with the
 # other C files beside it.
