@@ -6,6 +6,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+/* The kernel takes longer over each piece of a write than copying this much does. Only the start
+ * of an output is copied, so that a slow reader holds little memory. */
+#define COPIED_SLICE_BYTES 512
+#define COPIED_OUTPUT_BYTES (16u << 10)
+
 struct piece {
     size_t position; /* It goes out once this many of the output's own bytes have. */
     size_t size;     /* Unsent. */
@@ -46,6 +51,12 @@ static void add_piece(struct output *output, struct spares *spares, struct piece
 
 void output_add_slice(struct output *output, struct spares *spares, struct slice slice)
 {
+    if (slice.bytes.size <= COPIED_SLICE_BYTES && output->own.size < COPIED_OUTPUT_BYTES) {
+        spares_lend(spares, &output->own);
+        buffer_add(&output->own, slice.bytes);
+        slice_release(&slice);
+        return;
+    }
     add_piece(output, spares, (struct piece){.size = slice.bytes.size, .fd = -1, .slice = slice});
 }
 
