@@ -1,5 +1,6 @@
 #include "store/index/appender.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -9,6 +10,8 @@
 #define PAGE_BYTES 4096
 #define ENTRY_BUFFER_BYTES ((size_t)64 << 10)
 #define PREFETCH_DISTANCE 16
+/* The log's syncs wait behind what the index gives the disk, so it gives this much at a time. */
+#define DISK_STEP_BYTES ((size_t)1 << 20)
 
 struct appender {
     struct index_file *file;
@@ -73,6 +76,11 @@ static bool write_entries(struct appender *appender, struct error *err)
     if (!file_write_at(appender->fd, file->path, entries, position, err))
         return false;
     appender->entries.size = 0;
+    uint64_t end = position + entries.size;
+    uint64_t from = position - position % DISK_STEP_BYTES, to = end - end % DISK_STEP_BYTES;
+    /* This only starts the writing. A failure shows in the commit's sync. */
+    if (to > from)
+        (void)sync_file_range(appender->fd, (off_t)from, (off_t)(to - from), SYNC_FILE_RANGE_WRITE);
     return true;
 }
 
@@ -131,15 +139,21 @@ bool appender_commit(struct appender *appender, struct error *err)
     if (!write_entries(appender, err))
         return false;
     size_t pages = (appender->image_bytes + PAGE_BYTES - 1) / PAGE_BYTES;
-    for (size_t page = 0; page < pages; page++) {
-        size_t start = MAX_OF(page * PAGE_BYTES, INDEX_HEADER_BYTES);
-        while (page < pages && appender->page_is_loaded[page])
+    for (size_t page = 0, unsynced = 0; page < pages;) {
+        if (!appender->page_is_loaded[page]) {
             page++;
+            continue;
+        }
+        size_t start = MAX_OF(page * PAGE_BYTES, INDEX_HEADER_BYTES);
+        for (; page < pages && appender->page_is_loaded[page] && unsynced < DISK_STEP_BYTES; page++)
+            unsynced += PAGE_BYTES;
         size_t end = MIN_OF(page * PAGE_BYTES, appender->image_bytes);
-        if (end > start &&
-            !file_write_at(appender->fd, appender->file->path,
+        if (!file_write_at(appender->fd, appender->file->path,
                            (struct bytes){appender->image + start, end - start}, start, err))
             return false;
+        if (unsynced >= DISK_STEP_BYTES && !index_file_sync(appender->file, appender->fd, err))
+            return false;
+        unsynced %= DISK_STEP_BYTES;
     }
     return index_file_commit(appender->file, appender->fd, err);
 }

@@ -92,7 +92,7 @@ bool index_file_read_header(struct index_file *file, struct error *err)
     return ok;
 }
 
-static bool sync_file(const struct index_file *file, int fd, struct error *err)
+bool index_file_sync(const struct index_file *file, int fd, struct error *err)
 {
     return fdatasync(fd) == 0 || error_from_errno(err, errno, "cannot sync %s", file->path);
 }
@@ -106,9 +106,9 @@ bool index_file_commit(const struct index_file *file, int fd, struct error *err)
     store_be64(raw + 24, file->header.last_offset);
     store_be32(raw + 32, file->header.slots_used);
     store_be32(raw + 36, file->header.next_entry);
-    return sync_file(file, fd, err) &&
+    return index_file_sync(file, fd, err) &&
            file_write_at(fd, file->path, (struct bytes){raw, sizeof raw}, 0, err) &&
-           sync_file(file, fd, err);
+           index_file_sync(file, fd, err);
 }
 
 static bool survey_slots(const struct index_file *file, int fd, int64_t *sum, uint32_t *highest,

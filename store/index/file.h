@@ -66,6 +66,7 @@ bool index_file_read(const struct index_file *file, int fd, uint64_t position, s
                      uint8_t *out, struct error *err);
 /* Fails unless the size fits the two counts, and the header fits the entries. */
 bool index_file_read_header(struct index_file *file, struct error *err);
+bool index_file_sync(const struct index_file *file, int fd, struct error *err);
 /* Syncs what was written, then writes and syncs the header. */
 bool index_file_commit(const struct index_file *file, int fd, struct error *err);
 /* Before a file's first use: makes the slots agree with the entries. */

@@ -7,12 +7,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/memory.h"
 #include "store/log/guard.h"
 
-/* Warming syncs as it goes, so that it never puts much in front of the log's own syncs. */
-#define WARM_SYNC_BYTES (8U << 20)
+/* Warming syncs and rests as it goes, so that it never puts much in front of the log's own syncs.
+ */
+#define WARM_SYNC_BYTES (1U << 20)
+#define WARM_REST_PER_SYNC 3
+#define WARM_REST_MAX_US 50000
 
 char *segment_path(const char *folder, uint64_t base)
 {
@@ -123,7 +127,11 @@ static bool write_zeros(const struct segment *segment, uint64_t position, const 
         position += size;
         unsynced += size;
         if (ok && unsynced >= WARM_SYNC_BYTES) {
+            int64_t began_ns = steady_ns();
             ok = segment_sync(segment, err);
+            int64_t rest_us = (steady_ns() - began_ns) / 1000 * WARM_REST_PER_SYNC;
+            if (until)
+                usleep((useconds_t)MIN_OF(rest_us, WARM_REST_MAX_US));
             unsynced = 0;
         }
     }
