@@ -2,8 +2,8 @@
 """Measures Gantry beside Apache RocketMQ, Kafka and NATS JetStream, at equal guarantees.
 
 Each row goes into OUTPUT/results.json as it ends, beside those of earlier runs. The tables are then
-printed, and the charts drawn in OUTPUT. Needs build/gantry (or GANTRY), Java, Maven, Go, 60 GB of
-disk, and a machine with nothing else to do. All the rows take about half an hour.
+printed, and the charts drawn in OUTPUT. Needs build/gantry (or GANTRY), Java, Maven, Go, perf,
+60 GB of disk, and a machine with nothing else to do. All the rows take about an hour.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import signal
 import sys
 import tempfile
@@ -81,6 +82,8 @@ def parse_options():
     if not options.redraw and not GANTRY.exists():
         parser.error(f"{GANTRY} is missing; build it, or set GANTRY to its path")
     options.rows = [] if options.redraw else options.rows or NAMES
+    if "profiles" in options.rows and not shutil.which("perf"):
+        parser.error("the row profiles needs perf, which Debian has in linux-perf")
     return options
 
 

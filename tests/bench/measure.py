@@ -1,40 +1,31 @@
 """Takes the measurements. Each is yielded as (name, {label: [the figures of each run]})."""
 
 import contextlib
-import mmap
-import os
 import sys
 import time
 from dataclasses import replace
 from statistics import median
 
 import limits
+import profiles
+from calm import wait_for_calm
 from kafka import Kafka
 from nats import Nats
-from rows import ONE_NODE, ROWS, SECURITY
-from systems import Apache, Gantry
+from rows import ONE_NODE, PROFILED, ROWS, SECURITY
+from systems import Apache, Gantry, compiler_seconds
 
 SYSTEMS = {system.name: system for system in (Apache, Kafka, Nats, Gantry)}
 WARM_UP_STEP = 4
-WARM_UP_MAX_FACTOR = 3
-TOUCHED_BYTES = 3 << 29
+WARM_UP_MAX_FACTOR = 4
+WARM_COMPILER_SHARE = 0.05
 
 
 def say(text):
     print(text, file=sys.stderr, flush=True)
 
 
-def touch_memory():
-    """A virtual machine that hands free memory to its host pays to get each page back. Pages freed
-    just now are still its own, and the page cache takes those first."""
-    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE
-    mmap.mmap(-1, TOUCHED_BYTES, flags).close()
-
-
 def run_once(system, row, options, label=None):
-    os.sync()  # The last run's dirty pages are not this one's work.
-    if row.touch_memory:
-        touch_memory()
+    wait_for_calm(options.folder)
     figures = system.run(row, options.seconds)
     say(
         f"  {label or system.name:11} {figures['messages_per_second']:12,.0f}/s"
@@ -50,18 +41,31 @@ def run_afresh(kind, row, options, label=None):
         return run_once(system, row, options, label)
 
 
+def let_compilers_finish(system):
+    """Under load they get a small share of few cores, so they are given the machine."""
+    jvms = [process for process in system.cluster.processes if process.running]
+    for _ in range(40):
+        before = compiler_seconds(jvms)
+        time.sleep(0.25)
+        if compiler_seconds(jvms) - before < 0.05:
+            return
+
+
 def warm_up(system, row, least_seconds):
-    """On few cores the JIT compiler can take longer, so this goes on while messages get cheaper."""
-    costs, began = [], time.monotonic()
-    while (seconds := time.monotonic() - began) < WARM_UP_MAX_FACTOR * least_seconds:
-        settled = len(costs) > 2 and min(costs[-2:]) > 0.95 * min(costs[:-2])
-        # A run of the Java tools is too long to wait for three.
-        if seconds >= least_seconds and (settled or row.java_tools):
-            break
+    """Loads the JVMs for that long, and then until their JIT compilers have little left to do."""
+    loaded, share = 0, 1
+    while loaded < least_seconds or (
+        share > WARM_COMPILER_SHARE and loaded < WARM_UP_MAX_FACTOR * least_seconds
+    ):
+        began = time.monotonic()
         # The first step reads back, which warms the pulls too.
-        costs.append(system.run(row, WARM_UP_STEP, read_back=not costs)["server_cpu_us"])
+        share = system.run(row, WARM_UP_STEP, read_back=not loaded)["compiler_share"]
+        loaded += time.monotonic() - began
+        let_compilers_finish(system)
     system.is_warm = True
-    say(f"  warmed {system.name} for {seconds:.0f} s")
+    say(
+        f"  warmed {system.name} with {loaded:.0f} s of load; compilers took {share:.0%} at the end"
+    )
 
 
 def at_half_of_peak(apache, row, results, options):
@@ -127,14 +131,25 @@ def measure_idle(options):
 
 def measure_limits(options):
     say("The machine's limits")
-    os.sync()
+    wait_for_calm(options.folder)
     return {
         title: [{"messages_per_second": probe()} for _ in range(options.runs)]
         for title, probe in limits.probes(options.folder).items()
     }
 
 
+def measure_profiles(options):
+    say("Profiles")
+    runs = {}
+    for name, title in PROFILED.items():
+        with Gantry(ROWS[name].setup, options.folder) as system:
+            wait_for_calm(options.folder)
+            runs[title] = [profiles.profile(system, ROWS[name])]
+    return runs
+
+
 OTHERS = {"security": measure_security, "idle": measure_idle, "limits": measure_limits}
+OTHERS |= {"profiles": measure_profiles}
 NAMES = [*ROWS, *OTHERS]
 
 

@@ -13,6 +13,7 @@ class Setup:
     controller: bool = False
     tls: bool = False
     acl: bool = False
+    slave_flush: str | None = None  # Where it differs from the master's.
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,6 @@ class Row:
     peers: tuple = ("apache",)
     fill: dict | None = None  # A load that runs first, unmeasured.
     half_of_peak: bool = False  # At a fixed rate: half of what Apache takes unpaced.
-    touch_memory: bool = False  # Each run gets memory that was used a moment ago.
     java_tools: bool = False  # The load is Apache's benchmark producer and consumer.
 
 
@@ -42,11 +42,10 @@ BULK = {"size": 128, "connections": 8, "in-flight": 4, "batch": 512}
 
 APACHE_ROWS = {
     "pair": Row("Sync pair, SYNC_FLUSH, 1 KiB, 64 x 4", SYNC_PAIR, WIDE, 5),
-    "pair-touched": Row(
-        "Sync pair, SYNC_FLUSH, 1 KiB, 64 x 4, on touched memory",
-        SYNC_PAIR,
+    "pair-equal": Row(
+        "Sync pair, SYNC_FLUSH on the master only, 1 KiB, 64 x 4",
+        replace(SYNC_PAIR, slave_flush="ASYNC_FLUSH"),
         WIDE,
-        touch_memory=True,
     ),
     "single": Row("Sync pair, SYNC_FLUSH, one send at a time", SYNC_PAIR, SINGLE, 2.5),
     "delivery": Row(
@@ -86,6 +85,8 @@ APACHE_ROWS = {
         "Three nodes in controller mode, SYNC_FLUSH, 1 KiB, 64 x 4", SYNCED_THREE, WIDE, 5
     ),
 }
+PROFILED = {"pair": "Sync pair", "single": "One at a time", "async": "ASYNC_FLUSH pair"}
+PROFILED |= {"controller": "Controller mode"}
 CPU_TARGET = 5  # For the rows of sends that have a target.
 
 RIVALS = ("kafka", "nats")

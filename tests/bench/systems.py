@@ -41,7 +41,12 @@ APACHE_TUNING = {
 # So that nothing takes the time set aside for a failure.
 PATIENCE_MS = 600_000
 APACHE_PATIENCE = dict.fromkeys(
-    ("controllerHeartBeatTimeoutMills", "haMaxTimeSlaveNotCatchup", "haHousekeepingInterval"),
+    (
+        "controllerHeartBeatTimeoutMills",
+        "brokerNotActiveTimeoutMillis",
+        "haMaxTimeSlaveNotCatchup",
+        "haHousekeepingInterval",
+    ),
     PATIENCE_MS,
 )
 
@@ -56,6 +61,8 @@ def option_words(load):
 
 def node_settings(setup, index):
     settings = dict.fromkeys(SMALL_STORE) | {"flushDiskType": setup.flush}
+    if index and setup.slave_flush:
+        settings["flushDiskType"] = setup.slave_flush
     if setup.controller:
         return settings | {
             "enableControllerMode": True,
@@ -72,10 +79,24 @@ def node_settings(setup, index):
     }
 
 
+def seconds_in(stat):
+    fields = stat.split(")")[-1].split()
+    return int(fields[11]) / TICKS_A_SECOND, int(fields[12]) / TICKS_A_SECOND
+
+
 def cpu_seconds(process):
     """In user code, and in the kernel."""
-    fields = Path(f"/proc/{process.pid}/stat").read_text().split(")")[-1].split()
-    return int(fields[11]) / TICKS_A_SECOND, int(fields[12]) / TICKS_A_SECOND
+    return seconds_in(Path(f"/proc/{process.pid}/stat").read_text())
+
+
+def compiler_seconds(processes):
+    """What the JIT compilers of the JVMs among them have used."""
+    seconds = 0
+    for path in (path for p in processes for path in Path(f"/proc/{p.pid}/task").glob("*/stat")):
+        with contextlib.suppress(OSError):  # The thread has ended.
+            stat = path.read_text()
+            seconds += sum(seconds_in(stat)) if " CompilerThre)" in stat else 0
+    return seconds
 
 
 class Meter:
@@ -90,11 +111,13 @@ class Meter:
         running = [process for process in self._system.cluster.processes if process.running]
         ours = sum(cpu_seconds(process)[0] for process in running) + os.times().children_user
         nodes = sum(sum(cpu_seconds(node)) for node in self._system.nodes)
-        return time.monotonic(), machine - ours, nodes
+        return time.monotonic(), machine - ours, nodes, compiler_seconds(running)
 
     def figures(self, messages_per_second=None):
-        seconds, others, nodes = (b - a for a, b in zip(self._start, self._read(), strict=True))
+        spent = (b - a for a, b in zip(self._start, self._read(), strict=True))
+        seconds, others, nodes, compilers = spent
         figures = {"others_share": max(others, 0) / seconds / os.cpu_count()}
+        figures["compiler_share"] = max(compilers, 0) / seconds / os.cpu_count()
         if messages_per_second:
             figures["messages_per_second"] = messages_per_second
             figures["server_cpu_us"] = nodes / seconds / messages_per_second * 1e6
@@ -169,12 +192,12 @@ class RemotingSystem(System):
 
     def wait_until_whole(self):
         def acknowledges():
-            words = ("--topic", "Probe", "--connections", 1, "--messages", 1, "--no-read-back")
+            words = ("--connections", 1, "--messages", 1, "--no-read-back")
             return self.cli("bench", *words, check=False).returncode == 0
 
-        wait_until(acknowledges, f"{self.name} to acknowledge a send", 120)
         if self.setup.controller:
             self.wait_in_sync()
+        wait_until(acknowledges, f"{self.name} to acknowledge a send", 120)
 
     def cli(self, *words, **options):
         return self.cluster.cli(*words, env=self.client_environment, **options)
@@ -267,14 +290,14 @@ class Apache(RemotingSystem):
 
     def wait_in_sync(self):
         def count():
-            answer = controller.call(CONTROLLER_GET_REPLICA_INFO, {"brokerName": "broker-a"})
+            with Connection(self.controller_address) as controller:
+                answer = controller.call(CONTROLLER_GET_REPLICA_INFO, {"brokerName": "broker-a"})
             return len(answer.ok().json()["syncStateSet"])
 
-        with Connection(self.controller_address) as controller:
-            wait_until(lambda: count() == len(self.nodes), "Apache's in-sync set to fill", 120)
+        wait_until(lambda: count() == len(self.nodes), "Apache's in-sync set to fill", 120)
 
     def add_node(self, settings):
-        settings |= APACHE_TUNING[self.setup.flush] | APACHE_PATIENCE
+        settings |= APACHE_TUNING[settings["flushDiskType"]] | APACHE_PATIENCE
         if self.setup.controller:
             settings["controllerAddr"] = self.controller_address
         return self.cluster.apache_broker(start=False, jvm_options=self.jvm_options, **settings)

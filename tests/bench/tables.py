@@ -4,6 +4,7 @@ import re
 from statistics import median
 
 from figures import CPU, RATE, number, ratio, times, values
+from profiles import SHARES
 from rows import APACHE_ROWS, CPU_TARGET, RIVAL_ROWS, RIVALS, ROWS
 
 DISTURBED_SHARE = 0.05
@@ -110,6 +111,12 @@ def limits(results):
     return table(["With no broker", "Messages a second"], lines)
 
 
+def profiles(results):
+    columns = results.get("profiles", {})
+    lines = [[kind, *(f"{run[kind]:.0%}" for (run,) in columns.values())] for kind in SHARES]
+    return table(["Share of the time", *columns], lines if columns else [])
+
+
 def notes(results):
     """What a reader must know before trusting a row."""
     lines = []
@@ -121,11 +128,13 @@ def notes(results):
                 lines.append(
                     f"- Row `{name}`: other programs took {share:.0%} of a {system} run.\n"
                 )
+            if (share := median(run.get("compiler_share", 0) for run in runs)) > DISTURBED_SHARE:
+                lines.append(f"- Row `{name}`: {system}'s JIT compilers still took {share:.0%}.\n")
     return "".join(lines)
 
 
 def render(results):
-    parts = (throughput, cpu, latency, idle, rivals, security, limits, notes)
+    parts = (throughput, cpu, latency, idle, rivals, security, limits, profiles, notes)
     return {part.__name__: part(results) for part in parts}
 
 

@@ -3,20 +3,20 @@
 import collections
 import contextlib
 import json
-import time
 from statistics import median
 
+from calm import wait_for_calm
 from figures import number
-from harness import Request
+from harness import Request, wait_until
 from harness.groups import EVERY_HOUR
 from rows import WIDE
 
 from .logs import GIB, log_end, long_log
 from .probes import evict, with_spread
 
-RATE, SECONDS = 10_000, 2
-PRODUCERS = WIDE | {"rate": RATE, "duration": SECONDS, "topic": "Timed", "no-read-back": True}
-WINDOW_BYTES = RATE * SECONDS * WIDE["size"]
+# At the lower rate the machine is nearly idle, so the least disturbance shows.
+RATES, SECONDS = (2_000, 10_000), 2
+PRODUCERS = WIDE | {"duration": SECONDS, "topic": "Timed", "no-read-back": True}
 
 
 def set_live(node, text):
@@ -33,12 +33,31 @@ def cold_reader(system, speeds):
 
 
 @contextlib.contextmanager
-def catching_up_slave(system, speeds):
-    """Its store is in memory, in place of a disk of its own."""
+def waiting_slave(system):
+    """Frozen before it has copied anything. Its store is in memory, in place of a disk of its own,
+    and is allocated by now, as that takes seconds of CPU."""
+
+    def is_allocated():
+        files = (slave.settings["storePathRootDir"] / "commitlog").iterdir()
+        return sum(path.stat().st_blocks for path in files) * 512 >= 3 * GIB
+
     with system.new_slave("/dev/shm") as slave:
-        before = log_end(slave.start())
-        yield
-        speeds.append((log_end(slave) - before) / 1e6 / SECONDS)
+        system.master.freeze()
+        slave.start()
+        wait_until(is_allocated, "the slave's segments", 120)
+        slave.freeze()
+        system.master.thaw()
+        yield slave
+
+
+@contextlib.contextmanager
+def catching_up(system, slave, speeds):
+    slave.thaw()
+    wait_until(lambda: log_end(slave), "the slave to start copying")
+    before = log_end(slave)
+    yield
+    assert before < log_end(slave) < log_end(system.master) - (1 << 20), "it was not catching up"
+    speeds.append((log_end(slave) - before) / 1e6 / SECONDS)
 
 
 @contextlib.contextmanager
@@ -71,20 +90,20 @@ class Comparisons:
         self.system = system
         self.pairs = collections.defaultdict(list)
 
-    def p99(self):
-        figures = self.system.bench(PRODUCERS)
+    def p99(self, rate):
+        figures = self.system.bench(PRODUCERS | {"rate": rate})
         assert figures["refused"] == 0, figures
         return figures["latency_ms"]["p99"]
 
-    def compare(self, title, disturbance):
-        time.sleep(1)  # For the disk to finish with whatever came before.
-        before = self.p99()
+    def compare(self, title, rate, disturbance):
+        wait_for_calm(self.system.folder)
+        before = self.p99(rate)
         with disturbance:
-            self.pairs[title].append((before, self.p99()))
+            self.pairs[f"{title}, at {rate:,}/s"].append((before, self.p99(rate)))
 
     def column(self):
         column = {"Producers' p99, ms: before, during, ratio": f"{self.system.gib} GiB"}
-        for title, pairs in self.pairs.items():
+        for title, pairs in sorted(self.pairs.items()):
             before, during = (number(median(values)) for values in zip(*pairs, strict=True))
             column[title] = f"{before}, {during}, {with_spread([b / a for a, b in pairs])}"
         return column
@@ -93,11 +112,12 @@ class Comparisons:
 def measure_readers(folder, gib, rounds):
     with long_log(folder, gib) as system:
         comparisons, read, copied = Comparisons(system), [], []
-        for _ in range(rounds):
-            evict(system.store)
-            comparisons.compare("A consumer reads cold data", cold_reader(system, read))
-            evict(system.store)
-            comparisons.compare("A slave catches up", catching_up_slave(system, copied))
+        for rate in RATES * rounds:
+            evict(system.store / "commitlog")
+            comparisons.compare("A consumer reads cold data", rate, cold_reader(system, read))
+            evict(system.store / "commitlog")
+            with waiting_slave(system) as slave:
+                comparisons.compare("A slave catches up", rate, catching_up(system, slave, copied))
         speeds = f"{number(median(read))}, {number(median(copied))}"
         return comparisons.column() | {"MB/s to that consumer, and to that slave": speeds}
 
@@ -112,19 +132,20 @@ def measure_controls(folder, gib, rounds):
             "Another program reads the disk": [*read, segments[0]],
             "Another program uses a core": ["sh", "-c", "while :; do :; done"],
         }
-        for _ in range(rounds):
+        for rate in RATES * rounds:
             for title, command in programs.items():
-                comparisons.compare(title, other_program(system, command))
+                comparisons.compare(title, rate, other_program(system, command))
         return comparisons.column()
 
 
 def measure_segments(folder, gib, rounds):
     with long_log(folder, gib) as system:
         comparisons = Comparisons(system)
-        for _ in range(rounds):
+        for rate in RATES * rounds:
+            window_bytes = rate * SECONDS * WIDE["size"]
             # So that the segment ends in the middle of the second measurement.
-            end = (log_end(system.master) + 2 * WINDOW_BYTES) // GIB * GIB + GIB
-            system.fill_to(end - WINDOW_BYTES * 7 // 4, size=16 << 10)
-            comparisons.compare("A segment is rolled", roll(system))
-            comparisons.compare("Segments are deleted", deletion(system))
+            end = (log_end(system.master) + 2 * window_bytes) // GIB * GIB + GIB
+            system.fill_to(end - window_bytes * 7 // 4, size=16 << 10)
+            comparisons.compare("A segment is rolled", rate, roll(system))
+            comparisons.compare("Segments are deleted", rate, deletion(system))
         return comparisons.column()

@@ -3,11 +3,13 @@
 import contextlib
 import os
 import random
-import shutil
+import subprocess
 import tempfile
 import time
+from pathlib import Path
 from statistics import median
 
+from calm import wait_for_calm
 from figures import number
 from harness import GANTRY, wait_until
 from rows import WIDE, Setup
@@ -48,7 +50,7 @@ class LongLog(KeptNode):
     @contextlib.contextmanager
     def new_slave(self, parent):
         with tempfile.TemporaryDirectory(dir=parent) as store:
-            settings = node_settings(Setup(2, ALONE.flush), 1) | {"storePathRootDir": store}
+            settings = node_settings(Setup(2, ALONE.flush), 1) | {"storePathRootDir": Path(store)}
             with self.running(self.add_node(settings)) as slave:
                 yield slave
 
@@ -88,30 +90,37 @@ def measure_restart(folder, gib, rounds):
 
 
 def plain_copy_speed(store, folder):
-    """MB a second of copying and syncing a cold segment, which is a slave's work at the least."""
+    """MB a second of copying and syncing a segment, past the page cache. A slave's disk has at
+    least that to do."""
     segment = min((store / "commitlog").iterdir())
-    with open(segment, "rb") as source, tempfile.TemporaryFile(dir=folder) as copy:
+    with tempfile.NamedTemporaryFile(dir=folder) as copy:
+        os.posix_fallocate(copy.fileno(), 0, GIB)
+        wait_for_calm(folder)
         began = time.perf_counter()
-        shutil.copyfileobj(source, copy, 1 << 20)
-        copy.flush()
-        os.fdatasync(copy.fileno())
-        return copy.tell() / 1e6 / (time.perf_counter() - began)
+        options = [
+            "bs=16M",
+            "iflag=direct",
+            "oflag=direct",
+            "conv=notrunc,fdatasync",
+            "status=none",
+        ]
+        subprocess.run(["dd", f"if={segment}", f"of={copy.name}", *options], check=True)
+        return GIB / 1e6 / (time.perf_counter() - began)
 
 
 def measure_copy(folder, gib, rounds):
     with long_log(folder, gib) as system:
-        plain = []
-        for _ in range(rounds):
-            evict(system.store)
-            plain.append(plain_copy_speed(system.store, folder))
         evict(system.store)
-        end = log_end(system.master)
+        plain = [plain_copy_speed(system.store, folder) for _ in range(rounds)]
+        wait_for_calm(folder)
+        end, spent = log_end(system.master), sum(cpu_seconds(system.master))
         with system.new_slave(folder) as slave:
             began = time.perf_counter()
             with peaks([system.master, slave.start()]) as most:
                 wait_until(lambda: log_end(slave) >= end, "the copy", 3600, interval=0.05)
             speed = end / 1e6 / (time.perf_counter() - began)
-            cpu = [sum(cpu_seconds(node)) * 1e9 / end for node in (system.master, slave)]
+            seconds = (sum(cpu_seconds(system.master)) - spent, sum(cpu_seconds(slave)))
+            cpu = [value * 1e9 / end for value in seconds]
     return {
         "A new slave's copy": f"{end / GIB:.1f} GiB",
         "A plain copy and sync, MB/s": with_spread(plain),

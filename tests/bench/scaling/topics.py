@@ -5,18 +5,19 @@ import os
 import random
 import select
 import time
+from statistics import median
 
-from figures import number
+from calm import wait_for_calm
 from harness import Broker, Frame, Request, encode_properties
 from rows import ONE_NODE
 from systems import Gantry
 
-from .probes import KeptNode, holdings, peaks, start_ms
+from .probes import KeptNode, holdings, peaks, start_ms, with_spread
 
 USUAL_TOPICS, QUEUES = 1000, 8
 CONNECTIONS, BURST, BODY_BYTES = 16, 32, 128
 # Long enough to pay for the checkpoints that it causes.
-SECONDS = 20
+SECONDS = 15
 SEND_OK = b'"code":0,'
 
 
@@ -81,22 +82,31 @@ def fill(folder, times):
     return store
 
 
-def measure(folder, times, _):
+def send_to_one_topic(folder, name, count):
+    with Gantry(ONE_NODE, folder) as system, peaks(system.nodes):
+        create_topics(system.nodes[0].client, [name])
+        bursts = encode_bursts([name], count)
+        wait_for_calm(folder)
+        return send(system.nodes[0], bursts, SECONDS / 3)
+
+
+def measure(folder, times, rounds):
     names = topic_names(times)
     count = len(names) * QUEUES
-    with Gantry(ONE_NODE, folder) as system, peaks(system.nodes):
-        create_topics(system.nodes[0].client, names[:1])
-        alone = send(system.nodes[0], encode_bursts(names[:1], count), SECONDS / 2)
-    with KeptNode(ONE_NODE, fill(folder, times)) as system:
-        with peaks(system.nodes) as most:
-            spread = send(system.master, encode_bursts(names, count), SECONDS)
-        system.master.kill()
-        ready_ms = start_ms(system.master)
-        system.master.stop(timeout=1200)
+    bursts, alone, spread, ready_ms = encode_bursts(names, count), [], [], []
+    for _ in range(rounds):
+        alone.append(send_to_one_topic(folder, names[0], count))
+        with KeptNode(ONE_NODE, fill(folder, times)) as system:
+            wait_for_calm(folder)
+            with peaks(system.nodes) as most:
+                spread.append(send(system.master, bursts, SECONDS))
+            system.master.kill()
+            ready_ms.append(start_ms(system.master))
+            system.master.stop(timeout=1200)
     return {
         "Topics of 8 queues": f"{len(names):,}",
-        "Sends a second to one topic": number(alone),
-        "Sends a second to all": number(spread),
-        "Share kept": f"{spread / alone:.0%}",
-        "Ready after kill -9, ms": number(ready_ms),
+        "Sends a second to one topic": with_spread(alone),
+        "Sends a second to all": with_spread(spread),
+        "Share kept": f"{median(spread) / median(alone):.0%}",
+        "Ready after kill -9, ms": with_spread(ready_ms),
     } | holdings(most)
