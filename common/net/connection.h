@@ -37,7 +37,7 @@ bool connection_is_certified(const struct connection *connection);
 
 /* The buffer to append output to, valid until the next call on this connection. */
 struct buffer *connection_output(struct connection *connection);
-/* Takes the slice, and sends it without a copy. */
+/* Takes the slice. A small one may be copied, and released before this returns. */
 void connection_send_slice(struct connection *connection, struct slice slice);
 /* Sends a file's bytes by sendfile. Takes the pin, which keeps fd open. */
 void connection_send_file(struct connection *connection, int fd, uint64_t offset, size_t size,

@@ -13,7 +13,7 @@ struct intake {
     struct buffer partial; /* Raw bytes that are no whole unit yet. */
     size_t partial_wanted; /* They are not worth another look below this size. */
     bool disk_is_full;
-    atomic_bool only_syncs_matter;
+    atomic_bool only_syncs_matter; /* The writer's threads read it. */
 };
 
 void intake_new(struct store *store);

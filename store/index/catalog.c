@@ -139,8 +139,10 @@ bool catalog_expire(struct catalog *catalog, uint64_t log_first, struct reclaime
                     struct error *err)
 {
     while (catalog->file_count > 1 && catalog->files[0]->header.last_offset < log_first) {
-        reclaimer_expect(reclaimer, catalog->files[0]->path);
-        if (!remove_file(catalog, 0, err))
+        int held = reclaimer_hold(catalog->files[0]->path);
+        bool ok = remove_file(catalog, 0, err);
+        reclaimer_take(reclaimer, held);
+        if (!ok)
             return false;
     }
     return true;

@@ -23,7 +23,8 @@ bool key_index_close(struct key_index *index, struct error *err);
 
 /* The log is applied up to this end. Cheap: call it after recovery and after every apply pass. */
 void key_index_advance(struct key_index *index, uint64_t applied_end);
-/* Deletes, in the background, the files that lie wholly below log_first. */
+/* Deletes, in the background, the files that lie wholly below log_first. The reclaimer must
+ * outlive the index. */
 void key_index_expire(struct key_index *index, uint64_t log_first, struct reclaimer *reclaimer);
 /* Damage that ended here is mended. If indexing stepped over it, it goes back there. */
 void key_index_note_repair(struct key_index *index, uint64_t end);

@@ -1,6 +1,5 @@
 #include "store/log/reclaimer.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -11,12 +10,12 @@
 #include "common/memory.h"
 #include "common/net/workers.h"
 
-#define STEP_BYTES (UINT64_C(1) << 20)
+/* A cut inside one of the page cache's largest pages would zero bytes that a socket may still hold.
+ */
+#define STEP_BYTES (UINT64_C(2) << 20)
 #define REST_PER_WORK 4
 #define REST_MAX_US 100000
 #define FREED_PER_WRITTEN 2
-#define OTHERS_WAIT_MS 2000
-#define OTHERS_POLL_US 5000
 
 struct reclaimer {
     const struct commitlog *log;
@@ -46,22 +45,11 @@ void reclaimer_free(struct reclaimer *reclaimer)
 }
 
 /* The kernel grants a write lease only to a file's sole user. */
-static bool becomes_ours_alone(const struct doomed_file *file)
+static bool is_ours_alone(int fd)
 {
     /* An open through /proc during the lease sends this signal, which unlike SIGIO is harmless. */
-    if (fcntl(file->fd, F_SETSIG, SIGURG) != 0)
-        return false;
-    for (int64_t until_ms = steady_ms() + OTHERS_WAIT_MS;
-         !file->reclaimer->is_urgent && steady_ms() < until_ms; usleep(OTHERS_POLL_US)) {
-        struct stat status;
-        if (fstat(file->fd, &status) != 0 || status.st_nlink > 0)
-            continue;
-        if (fcntl(file->fd, F_SETLEASE, F_WRLCK) == 0)
-            return fcntl(file->fd, F_SETLEASE, F_UNLCK) == 0;
-        if (errno != EAGAIN)
-            return false;
-    }
-    return false;
+    return fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_WRLCK) == 0 &&
+           fcntl(fd, F_SETLEASE, F_UNLCK) == 0;
 }
 
 static void shrink(const struct doomed_file *file)
@@ -83,20 +71,25 @@ static void shrink(const struct doomed_file *file)
 static void reclaim(void *arg)
 {
     struct doomed_file *file = arg;
-    if (becomes_ours_alone(file))
-        shrink(file);
+    shrink(file);
     close(file->fd);
     free(file);
 }
 
-void reclaimer_expect(struct reclaimer *reclaimer, const char *path)
+int reclaimer_hold(const char *path)
 {
-    int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    struct stat status;
+    if (stat(path, &status) != 0 || (uint64_t)status.st_blocks * S_BLKSIZE <= STEP_BYTES)
+        return -1;
+    return open(path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+}
+
+void reclaimer_take(struct reclaimer *reclaimer, int fd)
+{
+    struct stat status;
     if (fd < 0)
         return;
-    struct stat status;
-    if (fstat(fd, &status) != 0 || status.st_nlink > 1 ||
-        (uint64_t)status.st_blocks * S_BLKSIZE <= 2 * STEP_BYTES) {
+    if (fstat(fd, &status) != 0 || status.st_nlink > 0 || !is_ours_alone(fd)) {
         close(fd);
         return;
     }

@@ -1,7 +1,7 @@
 /* store/log/reclaimer.h: frees the blocks of large deleted files a little at a time. Freeing
  * a gigabyte at once can keep the disk from the log's syncs for half a second.
  *
- * Threads: reclaimer_expect is for any thread, the rest for the loop's.
+ * Threads: hold and take wait for the disk, on any thread. The rest is for the loop's.
  * Crash:   the files have no names, so the kernel frees what is left of them. */
 #pragma once
 
@@ -10,14 +10,17 @@
 
 struct reclaimer;
 
-/* It frees at least twice as fast as this log grows. */
+/* It rests only while it is freeing a file twice as fast as this log grows. */
 struct reclaimer *reclaimer_new(struct loop *loop, const struct commitlog *log);
 /* Frees the rest at once. No other thread may still call. */
 void reclaimer_free(struct reclaimer *reclaimer);
 
-/* Call it just before deleting the file. One that has another name, or that anyone keeps open,
- * stays whole. May wait for the disk. */
-void reclaimer_expect(struct reclaimer *reclaimer, const char *path);
+/* Call it before deleting the file. Returns a descriptor that keeps its blocks, or -1 where it is
+ * small or cannot be opened. */
+int reclaimer_hold(const char *path);
+/* Takes that result, whether or not the deletion worked. A file that still has a name, or that
+ * anyone else has open, stays whole. */
+void reclaimer_take(struct reclaimer *reclaimer, int fd);
 /* Whether some of the space is still to come back. */
 bool reclaimer_is_busy(const struct reclaimer *reclaimer);
 /* While urgent, it frees whole files at once. */

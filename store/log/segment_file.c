@@ -130,7 +130,7 @@ static bool write_zeros(const struct segment *segment, uint64_t position, const 
             int64_t began_ns = steady_ns();
             ok = segment_sync(segment, err);
             int64_t rest_us = (steady_ns() - began_ns) / 1000 * WARM_REST_PER_SYNC;
-            if (until)
+            if (until && !*until)
                 usleep((useconds_t)MIN_OF(rest_us, WARM_REST_MAX_US));
             unsynced = 0;
         }

@@ -270,11 +270,16 @@ static bool reserve_segment(struct log_writer *writer, uint64_t base, bool warm,
     return commitlog_reserve(writer->log, base, warm ? &writer->stop_warming : NULL, err);
 }
 
+/* Warming must end well before an append could wait for it. */
+static bool needs_segment_soon(const struct log_writer *writer)
+{
+    return writer->submitted + writer->segment_bytes / 2 >= writer->status.reserved;
+}
+
 static void reserve_step(struct log_writer *writer)
 {
     uint64_t base = writer->status.reserved;
-    /* Warming ends as soon as an append waits for this segment. */
-    writer->stop_warming = writer->submitted >= base;
+    writer->stop_warming = needs_segment_soon(writer);
     bool warm = writer->options.warm_segments;
     pthread_mutex_unlock(&writer->lock);
     struct error err;
@@ -370,7 +375,7 @@ void log_writer_submit(struct log_writer *writer, struct buffer *bytes)
     *bytes = empty;
     STAILQ_INSERT_TAIL(&writer->queued, batch, link);
     writer->submitted += batch->bytes.size;
-    if (writer->submitted > writer->status.reserved)
+    if (needs_segment_soon(writer))
         writer->stop_warming = true;
     bool wake_io = can_write(writer);
     bool wake_allocator = wants_room(writer) && !writer->status.stalled;

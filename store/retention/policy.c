@@ -3,6 +3,7 @@
 #define JUMP_MIN_MS 60000
 /* A log that holds less of the disk than one part in this many is not what filled it. */
 #define LOG_SHARE_WORTH_DELETING 20
+#define BEHIND_PERCENT 2
 
 int64_t expiry_clock_now(struct expiry_clock *clock, int64_t wall_now_ms, int64_t steady_now_ms,
                          int64_t reserved_ms)
@@ -35,6 +36,11 @@ bool must_delete_for_space(const struct store_settings *settings, struct disk_sp
     return settings->clean_forcibly &&
            disk_used_percent(disk) > settings->disk_clean_forcibly_percent &&
            log_bytes >= disk.total_bytes / LOG_SHARE_WORTH_DELETING;
+}
+
+bool deleting_falls_behind(const struct store_settings *settings, struct disk_space disk)
+{
+    return disk_used_percent(disk) > settings->disk_clean_forcibly_percent + BEHIND_PERCENT;
 }
 
 bool disk_is_full(const struct store_settings *settings, struct disk_space disk)

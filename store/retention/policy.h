@@ -20,4 +20,6 @@ bool may_delete_expired(const struct store_settings *settings, struct disk_space
 /* For the oldest segment, though it has not expired. */
 bool must_delete_for_space(const struct store_settings *settings, struct disk_space disk,
                            uint64_t log_bytes);
+/* Then space must come back at once, whatever that costs senders. */
+bool deleting_falls_behind(const struct store_settings *settings, struct disk_space disk);
 bool disk_is_full(const struct store_settings *settings, struct disk_space disk);

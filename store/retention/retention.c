@@ -20,7 +20,7 @@
 #include "store/retention/policy.h"
 
 #define SURVEY_INTERVAL_MS 1000
-#define SURVEY_WHILE_FREEING_MS 200
+#define FREEING_POLL_MS 5
 #define RELEASE_AHEAD_BYTES (UINT64_C(4) << 30)
 #define HOUR_MS INT64_C(3600000)
 
@@ -31,6 +31,7 @@ struct retention {
     struct reclaimer *reclaimer;
     struct expiry_clock clock;
     int64_t cleaned_ms;
+    int64_t surveyed_ms;
 
     /* What the survey found. */
     bool was_freeing; /* Then the disk has more room than it shows. */
@@ -112,9 +113,10 @@ static void delete_segments(void *arg)
                                                  commitlog_segment_bytes(store->log), err);
     while (retention->ok && commitlog_first(store->log) < retention->new_first) {
         char *path = segment_path(commitlog_folder(store->log), commitlog_first(store->log));
-        reclaimer_expect(retention->reclaimer, path);
+        int held = reclaimer_hold(path);
         free(path);
         retention->ok = commitlog_delete_first(store->log, err);
+        reclaimer_take(retention->reclaimer, held);
     }
 }
 
@@ -189,9 +191,11 @@ static void survey_done(void *arg)
         expiry_clock_now(&retention->clock, wall_ms(), now_ms, reserved_ms) - reserved_ms;
     bool is_short_of_room = store->intake->status.stalled || store->intake->disk_is_full;
     bool is_time = now_ms - retention->cleaned_ms >= store->settings->clean_interval_ms;
-    reclaimer_set_urgent(retention->reclaimer, is_short_of_room);
+    reclaimer_set_urgent(retention->reclaimer,
+                         is_short_of_room ||
+                             deleting_falls_behind(store->settings, retention->log_disk));
     if (retention->was_freeing) {
-        timer_once(retention->timer, SURVEY_WHILE_FREEING_MS);
+        timer_once(retention->timer, FREEING_POLL_MS);
         return;
     }
     if ((is_time || is_short_of_room) && !store->rewind && !store->failed) {
@@ -211,6 +215,11 @@ static void start_survey(void *arg)
 {
     struct retention *retention = arg;
     retention->was_freeing = reclaimer_is_busy(retention->reclaimer);
+    if (retention->was_freeing && steady_ms() - retention->surveyed_ms < SURVEY_INTERVAL_MS) {
+        timer_once(retention->timer, FREEING_POLL_MS);
+        return;
+    }
+    retention->surveyed_ms = steady_ms();
     workers_run(retention->store->chores, survey, survey_done, retention);
 }
 

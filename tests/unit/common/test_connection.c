@@ -161,7 +161,10 @@ static void a_paused_connection_gets_its_input_and_then_the_close_once_resumed(v
     assert_int_equal(far.why.system_code, 0);
 
     int released = 0;
-    connection_send_slice(far.connection, (struct slice){BYTES("late"), count_up, &released});
+    static const uint8_t too_large_to_copy[4096];
+    struct bytes late = {too_large_to_copy, sizeof too_large_to_copy};
+    connection_send_slice(far.connection, (struct slice){late, count_up, &released});
+    assert_int_equal(released, 0);
     RUN_UNTIL(loop, released == 1);
     assert_int_equal(far.closes, 1);
 }

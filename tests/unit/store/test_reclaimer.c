@@ -21,8 +21,9 @@ static struct reclaimer *open_with_large_file(struct rig *rig)
 
 static void delete_large_file(struct rig *rig, struct reclaimer *reclaimer)
 {
-    reclaimer_expect(reclaimer, rig_path(rig, "large"));
+    int held = reclaimer_hold(rig_path(rig, "large"));
     assert_int_equal(unlink(rig_path(rig, "large")), 0);
+    reclaimer_take(reclaimer, held);
     RUN_UNTIL(rig, !reclaimer_is_busy(reclaimer));
     reclaimer_free(reclaimer);
 }
@@ -62,11 +63,19 @@ static void another_name_keeps_it_whole(void **state)
     struct reclaimer *reclaimer = open_with_large_file(*state);
     int watcher = watch_large_file(*state);
     char *other = text_duplicate(rig_path(*state, "other"));
-    reclaimer_expect(reclaimer, rig_path(*state, "large"));
     assert_int_equal(link(rig_path(*state, "large"), other), 0);
     delete_large_file(*state, reclaimer);
     assert_int_equal(size_and_close(watcher), FILE_BYTES);
     free(other);
+}
+
+static void an_urgent_one_only_lets_go(void **state)
+{
+    struct reclaimer *reclaimer = open_with_large_file(*state);
+    int watcher = watch_large_file(*state);
+    reclaimer_set_urgent(reclaimer, true);
+    delete_large_file(*state, reclaimer);
+    assert_int_equal(size_and_close(watcher), FILE_BYTES);
 }
 
 static void retention_cuts_down_the_segments_that_it_deletes(void **state)
@@ -75,6 +84,7 @@ static void retention_cuts_down_the_segments_that_it_deletes(void **state)
     rig_set(rig, "mappedFileSizeCommitLog", "3145728");
     rig_set(rig, "cleanResourceInterval", "2");
     rig_set(rig, "diskMaxUsedSpaceRatio", "0");
+    rig_set(rig, "diskSpaceCleanForciblyRatio", "100"); /* However full this disk is. */
     rig_open(rig);
     uint64_t two_segments = 2 * store_segment_bytes(rig->store);
     for (int first = 0; store_ends(rig->store).appended <= two_segments; first += 30)
@@ -92,6 +102,7 @@ int main(void)
         RIG_TEST(a_deleted_file_is_cut_down),
         RIG_TEST(whoever_has_it_open_keeps_it_whole),
         RIG_TEST(another_name_keeps_it_whole),
+        RIG_TEST(an_urgent_one_only_lets_go),
         RIG_TEST(retention_cuts_down_the_segments_that_it_deletes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

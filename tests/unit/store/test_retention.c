@@ -122,6 +122,8 @@ static void the_hour_and_the_disk_decide_when_to_delete(void **state)
     rig_set(rig, "cleanFileForciblyEnable", "false");
     assert_false(must_delete_for_space(settings, short_of_space, 50 * GIB));
 
+    assert_false(deleting_falls_behind(settings, (struct disk_space){100 * GIB, 13 * GIB}));
+    assert_true(deleting_falls_behind(settings, (struct disk_space){100 * GIB, 12 * GIB}));
     assert_false(disk_is_full(settings, (struct disk_space){100 * GIB, GIB}));
     assert_true(disk_is_full(settings, (struct disk_space){100 * GIB, GIB / 100}));
     assert_false(disk_is_full(settings, (struct disk_space){0}));
