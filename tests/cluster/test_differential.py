@@ -155,7 +155,12 @@ def popping(client, topic):
     a, b = pop(client, topic, topic, hide_ms=5000)
     ack(client, a)
     yield "while invisible", pop(client, topic, topic)
-    (again,) = wait_until(lambda: pop(client, topic, topic, wait_ms=1000), "a redelivery", 60)
+
+    def redelivered():
+        # A busy Apache broker can overlook the acknowledgement, and deliver "a" again too.
+        return [got for got in pop(client, topic, topic, wait_ms=1000) if got.body == b.body]
+
+    (again,) = wait_until(redelivered, "a redelivery", 60)
     yield "the redelivery", (again.body, again.record.reconsume_times)
     yield "a redelivery keeps its offset", again.record.queue_offset == b.record.queue_offset
     yield "committed while one is unacknowledged", client.committed(topic, topic)
