@@ -1,6 +1,7 @@
 """Keeps one measurement from paying for the one before."""
 
 import os
+import sys
 import tempfile
 import time
 
@@ -19,3 +20,5 @@ def wait_for_calm(folder):
             if time.monotonic() - now > STALL_SECONDS:
                 stalled = time.monotonic()
             time.sleep(0.005)
+    if now < stalled + CALM_SECONDS:
+        print("  the disk still stalls, so the next run may suffer", file=sys.stderr)

@@ -7,7 +7,7 @@ import time
 
 from harness import wait_until
 from harness.maven import jars, run_tool
-from systems import PATIENCE_MS, Meter, System
+from systems import LASTING_COMPILERS, PATIENCE_MS, Meter, System
 
 VERSION = "4.4.0"
 # Those of kafka-server-start.sh and kafka-run-class.sh.
@@ -19,6 +19,7 @@ JVM = [
     "-XX:MaxGCPauseMillis=20",
     "-XX:InitiatingHeapOccupancyPercent=35",
     "-XX:MaxInlineLevel=15",
+    LASTING_COMPILERS,
 ]
 CLUSTER_ID = "Z2FudHJ5LWJlbmNobWFyaw"
 BATCH_HEADER_BYTES = 61
@@ -76,6 +77,9 @@ class Kafka(System):
         if self.setup.flush == "SYNC_FLUSH":
             settings["log.flush.interval.messages"] = 1
         return settings
+
+    def jvms(self):
+        return [*self.nodes, self.producer]
 
     def prepare(self, row):
         """Starts the row's producer, which stays as warm as the brokers, frozen between runs."""

@@ -43,7 +43,7 @@ def run_afresh(kind, row, options, label=None):
 
 def let_compilers_finish(system):
     """Under load they get a small share of few cores, so they are given the machine."""
-    jvms = [process for process in system.cluster.processes if process.running]
+    jvms = system.jvms()
     for _ in range(40):
         before = compiler_seconds(jvms)
         time.sleep(0.25)

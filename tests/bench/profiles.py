@@ -12,7 +12,7 @@ OWN, SOCKETS, WRITES, SYNCS, OTHER, LOAD, IDLE, DISK = SHARES = (
     "The nodes' code and libraries",
     "Their sockets",
     "Their writes to files",
-    "Their syncs, with the kernel's workers",
+    "Their syncs, with the kernel's disk workers",
     "Other kernel work",
     "The load",
     "Idle",
@@ -28,7 +28,7 @@ SYSTEM_CALLS = {
 def disk_busy_seconds(folder):
     device = os.stat(folder).st_dev
     path = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}/stat")
-    return int(path.read_text().split()[9]) / 1000 if path.exists() else 0
+    return int(path.read_text().split()[9]) / 1000
 
 
 def classify(sample, node_pids):
@@ -37,7 +37,9 @@ def classify(sample, node_pids):
     if pid == "0":
         return IDLE
     if int(pid) not in node_pids:
-        return {"gantry": LOAD, "kworker": SYNCS}.get(name[0].split("/")[0], OTHER)
+        if name[0].startswith("kworker") and ("ext4_" in sample or "blk_" in sample):
+            return SYNCS
+        return LOAD if name == ["gantry"] else OTHER
     if not frames or "kernel" not in frames[0]:
         return OWN
     found = (kind for kind, calls in SYSTEM_CALLS.items() if any(c in sample for c in calls))

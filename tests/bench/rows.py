@@ -93,7 +93,6 @@ RIVALS = ("kafka", "nats")
 RIVAL_ROWS = {
     "synced-1": Row("Synced, 1 KiB, unbatched", SYNCED_THREE, UNBATCHED, peers=RIVALS),
     "synced-32": Row("Synced, 1 KiB, batches of 32", SYNCED_THREE, BATCHED, peers=RIVALS),
-    "cached-1": Row("Not synced, 1 KiB, unbatched", CACHED_THREE, UNBATCHED, peers=RIVALS),
     "cached-32": Row("Not synced, 1 KiB, batches of 32", CACHED_THREE, BATCHED, peers=RIVALS),
     "cached-512": Row("Not synced, 128 B, batches of 512", CACHED_THREE, BULK, peers=RIVALS),
 }

@@ -19,6 +19,8 @@ from harness.tls import Authority
 
 TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 CONTROLLER_GET_REPLICA_INFO = 1004
+# The warm-up watches these threads, so they must not come and go.
+LASTING_COMPILERS = "-XX:-UseDynamicNumberOfCompilerThreads"
 # The collector settings of Apache's runbroker.sh, with a heap that lets three brokers fit.
 BROKER_JVM = [
     "-server",
@@ -30,6 +32,7 @@ BROKER_JVM = [
     "-XX:InitiatingHeapOccupancyPercent=30",
     "-XX:SoftRefLRUPolicyMSPerMB=0",
     "-XX:+AlwaysPreTouch",
+    LASTING_COMPILERS,
     "-XX:MaxDirectMemorySize=15g",
 ]
 # The advice of Apache's docs, but for transientStorePoolEnable, with which kill -9 loses
@@ -111,7 +114,7 @@ class Meter:
         running = [process for process in self._system.cluster.processes if process.running]
         ours = sum(cpu_seconds(process)[0] for process in running) + os.times().children_user
         nodes = sum(sum(cpu_seconds(node)) for node in self._system.nodes)
-        return time.monotonic(), machine - ours, nodes, compiler_seconds(running)
+        return time.monotonic(), machine - ours, nodes, compiler_seconds(self._system.jvms())
 
     def figures(self, messages_per_second=None):
         spent = (b - a for a, b in zip(self._start, self._read(), strict=True))
@@ -152,6 +155,10 @@ class System:
 
     def start(self):
         raise NotImplementedError
+
+    def jvms(self):
+        """The processes that stay warm from run to run."""
+        return self.nodes
 
     def prepare(self, row):
         """Comes before a row's first run."""

@@ -3,6 +3,9 @@
 import collections
 import contextlib
 import json
+import shutil
+import time
+from pathlib import Path
 from statistics import median
 
 from calm import wait_for_calm
@@ -54,10 +57,10 @@ def waiting_slave(system):
 def catching_up(system, slave, speeds):
     slave.thaw()
     wait_until(lambda: log_end(slave), "the slave to start copying")
-    before = log_end(slave)
+    before, began = log_end(slave), time.monotonic()
     yield
     assert before < log_end(slave) < log_end(system.master) - (1 << 20), "it was not catching up"
-    speeds.append((log_end(slave) - before) / 1e6 / SECONDS)
+    speeds.append((log_end(slave) - before) / 1e6 / (time.monotonic() - began))
 
 
 @contextlib.contextmanager
@@ -68,14 +71,18 @@ def roll(system):
 
 
 @contextlib.contextmanager
-def deletion(system):
+def deletion(system, speeds):
     oldest = min((system.store / "commitlog").iterdir())
+    free_bytes = shutil.disk_usage(system.store).free
     set_live(
         system.master, f"fileReservedTime=0\ndeleteWhen={EVERY_HOUR}\ncleanResourceInterval=200"
     )
     yield
     assert not oldest.exists(), "no segment was deleted"
     set_live(system.master, "fileReservedTime=72")
+    speeds.append((shutil.disk_usage(system.store).free - free_bytes) / 1e6 / SECONDS)
+    descriptors = Path(f"/proc/{system.master.pid}/fd")
+    wait_until(lambda: all(fd.stat().st_nlink for fd in descriptors.iterdir()), "the space", 120)
 
 
 @contextlib.contextmanager
@@ -140,12 +147,12 @@ def measure_controls(folder, gib, rounds):
 
 def measure_segments(folder, gib, rounds):
     with long_log(folder, gib) as system:
-        comparisons = Comparisons(system)
+        comparisons, freed = Comparisons(system), []
         for rate in RATES * rounds:
             window_bytes = rate * SECONDS * WIDE["size"]
             # So that the segment ends in the middle of the second measurement.
             end = (log_end(system.master) + 2 * window_bytes) // GIB * GIB + GIB
             system.fill_to(end - window_bytes * 7 // 4, size=16 << 10)
             comparisons.compare("A segment is rolled", rate, roll(system))
-            comparisons.compare("Segments are deleted", rate, deletion(system))
-        return comparisons.column()
+            comparisons.compare("Segments are deleted", rate, deletion(system, freed))
+        return comparisons.column() | {"MB/s freed meanwhile": with_spread(freed)}

@@ -97,14 +97,11 @@ def plain_copy_speed(store, folder):
         os.posix_fallocate(copy.fileno(), 0, GIB)
         wait_for_calm(folder)
         began = time.perf_counter()
-        options = [
-            "bs=16M",
-            "iflag=direct",
-            "oflag=direct",
-            "conv=notrunc,fdatasync",
-            "status=none",
-        ]
-        subprocess.run(["dd", f"if={segment}", f"of={copy.name}", *options], check=True)
+        # In two halves at once, so that reads overlap writes as a slave's do its master's.
+        common = ["dd", f"if={segment}", f"of={copy.name}", "bs=16M", "count=32", "status=none"]
+        common += ["iflag=direct", "oflag=direct", "conv=notrunc,fdatasync"]
+        halves = [subprocess.Popen([*common, f"skip={at}", f"seek={at}"]) for at in (0, 32)]
+        assert [half.wait() for half in halves] == [0, 0]
         return GIB / 1e6 / (time.perf_counter() - began)
 
 
