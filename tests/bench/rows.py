@@ -36,7 +36,6 @@ CACHED_THREE = Setup(3, "ASYNC_FLUSH", controller=True)
 WIDE = {"size": 1024, "connections": 64, "in-flight": 4}
 SINGLE = {"size": 1024, "connections": 1, "in-flight": 1}
 SMALL = {"size": 128, "connections": 8, "in-flight": 64}
-UNBATCHED = {"size": 1024, "connections": 8, "in-flight": 32, "batch": 1}
 BATCHED = {"size": 1024, "connections": 8, "in-flight": 4, "batch": 32}
 BULK = {"size": 128, "connections": 8, "in-flight": 4, "batch": 512}
 
@@ -91,7 +90,6 @@ CPU_TARGET = 5  # For the rows of sends that have a target.
 
 RIVALS = ("kafka", "nats")
 RIVAL_ROWS = {
-    "synced-1": Row("Synced, 1 KiB, unbatched", SYNCED_THREE, UNBATCHED, peers=RIVALS),
     "synced-32": Row("Synced, 1 KiB, batches of 32", SYNCED_THREE, BATCHED, peers=RIVALS),
     "cached-32": Row("Not synced, 1 KiB, batches of 32", CACHED_THREE, BATCHED, peers=RIVALS),
     "cached-512": Row("Not synced, 128 B, batches of 512", CACHED_THREE, BULK, peers=RIVALS),
