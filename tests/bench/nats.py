@@ -98,9 +98,7 @@ class Nats(System):
 
     def run(self, row, seconds, read_back=True):
         load = row.load
-        mode = ["async", "--batch", load["in-flight"]]
-        if load["batch"] > 1:
-            mode = ["fast", "--batch", load["batch"], "--max-outstanding-acks", load["in-flight"]]
+        mode = ["fast", "--batch", load["batch"], "--max-outstanding-acks", load["in-flight"]]
         sizes = ("--clients", load["connections"], "--size", load["size"], "--msgs", MAX_MESSAGES)
         before = self._committed()
         tool = self._publish(*mode, *sizes)

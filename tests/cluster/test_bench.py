@@ -1,12 +1,16 @@
 """gantry bench counts only what was acknowledged, and reads it back."""
 
 import json
+import os
+import pty
+import re
+import select
 import shutil
 import subprocess
 import sys
 
 import pytest
-from harness import ROOT
+from harness import GANTRY, ROOT, wait_until
 
 SMALL = ("--connections", 4, "--in-flight", 4, "--size", 100, "--queues", 2)
 
@@ -24,6 +28,26 @@ def test_every_counted_message_is_stored_with_a_key_and_a_tag(cluster, node, cli
     assert len({record.properties["KEYS"] for record in records}) == 2000
     assert {record.properties["TAGS"] for record in records} == {"TagA"}
     assert bench(cluster, "--pull", "--messages", 5000)["messages"] >= 5000
+
+
+def test_a_terminal_sees_the_rate_and_p99_while_it_runs(cluster, node):
+    leader, follower = pty.openpty()
+    words = [GANTRY, "bench", "-n", cluster.namesrv, "--rate", 200, "--duration", 600, *SMALL]
+    running = subprocess.Popen(map(str, words), stdout=subprocess.DEVNULL, stderr=follower)
+    shown = bytearray()
+
+    def progress():
+        if select.select([leader], [], [], 0.1)[0]:
+            shown.extend(os.read(leader, 4096))
+        return re.search(rb"\d s: [1-9]\d* messages/s, p99 [\d.]+ ms, 0 refused", shown)
+
+    try:
+        wait_until(progress, "a line of progress")
+    finally:
+        running.kill()
+        running.wait()
+        os.close(leader)
+        os.close(follower)
 
 
 def test_a_fixed_rate_is_not_exceeded_and_deliveries_are_timed(cluster, node):
