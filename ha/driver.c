@@ -31,6 +31,7 @@ struct log_view driver_log_view(const struct replica *replica)
         .epochs = replica->epochs.epochs,
         .epoch_count =
             epoch_table_count_below(&replica->epochs, MAX_OF(ends.appended, snapshot_end)),
+        .format = (uint64_t)store_format(replica->store),
     };
 }
 
@@ -159,9 +160,11 @@ static void step(struct replica *replica, const struct ha_event *event)
         return;
     struct log_view log = driver_log_view(replica);
     const struct ha_effect *effects;
-    size_t count = decider_step(replica->decider, steady_ms(), &log, event, &effects);
+    int64_t now_ms = steady_ms();
+    size_t count = decider_step(replica->decider, now_ms, &log, event, &effects);
     for (size_t i = 0; i < count; i++)
         carry_out(replica, &effects[i]);
+    upgrade_consider(replica, now_ms);
     store_tell_only_syncs(replica->store, replica->status->following);
     replica_refresh_standing(replica);
 }
@@ -247,6 +250,8 @@ static void do_chores(struct replica *replica)
     links_drop_unintroduced(replica, now_ms);
     keep_roster(replica, now_ms);
     note_peers(replica);
+    clock_keeper_update(replica);
+    peers_send_vitals(replica, now_ms);
     warn_if_fragile(replica);
 }
 
@@ -297,6 +302,7 @@ static void on_store_event(void *arg, enum store_event event)
 void driver_start(struct replica *replica)
 {
     replica->running = true;
+    clock_keeper_update(replica);
     replica->progress = (struct task){.run = on_progress, .arg = replica};
     replica->lookup = lookup_new(replica->loop, &replica->identity, on_master_seen, replica);
     replica->tick = timer_new(replica->loop, on_tick, replica);

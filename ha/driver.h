@@ -4,6 +4,7 @@
 
 #include "ha/classic/classic.h"
 #include "ha/control/report.h"
+#include "ha/decide/clocks.h"
 #include "ha/replica.h"
 #include "ha/state/epochs.h"
 #include "ha/state/state_file.h"
@@ -14,6 +15,21 @@ struct standing {
     enum role role;
     int64_t broker_id;
     int64_t term;
+};
+
+/* The nodes that must read the newest record format before this one, as master, writes it. */
+struct upgrade {
+    struct {
+        char address[HA_ADDRESS_BYTES];
+        int64_t known_ms; /* When it was last listed or linked. */
+    } awaited[ROSTER_MAX];
+    size_t count;
+};
+
+struct clock_keeper {
+    struct clock_verdict verdict;
+    int64_t odd_since_ms; /* 0 while all clocks agree. */
+    int64_t warned_ms;
 };
 
 struct replica {
@@ -44,6 +60,8 @@ struct replica {
     struct link *paused; /* Until the disk has caught up. */
     int64_t stranger_logged_ms;
     struct classic classic;
+    struct upgrade upgrade;
+    struct clock_keeper clock;
 
     /* A job that waits for answers on a link: a comparison, or else a reseed. */
     struct link *job_link;
@@ -96,6 +114,25 @@ bool links_disk_is_behind(const struct replica *replica);
 void links_on_progress(struct replica *replica);
 void links_drop_unintroduced(struct replica *replica, int64_t now_ms);
 void links_close_all(struct replica *replica);
+
+/* peers.c */
+/* For a HELLO or a WELCOME that has come. */
+void peers_note_hello(struct link *link, const struct message *message);
+/* For a WELCOME that was sent, or that came and was accepted. */
+void peers_note_welcome(struct replica *replica, struct link *link);
+bool peers_take_vitals(struct replica *replica, struct link *link, struct bytes payload,
+                       struct error *err);
+void peers_send_vitals(struct replica *replica, int64_t now_ms);
+/* The link on which this node replicates with the one at that client address, or NULL. */
+const struct link *peers_link_to(const struct replica *replica, const char *address);
+/* The other nodes of the in-sync set or, on fixed roles, of the roster. Apache's are left out. */
+size_t peers_listed(const struct replica *replica, const char *addresses[ROSTER_MAX]);
+
+/* upgrade.c */
+void upgrade_consider(struct replica *replica, int64_t now_ms);
+
+/* clock_keeper.c */
+void clock_keeper_update(struct replica *replica);
 
 /* jobs.c */
 /* DO_SAVE, DO_SYNC, DO_COMPARE, DO_TRUNCATE and DO_RESEED. */

@@ -66,11 +66,15 @@ static bool take_message(struct replica *replica, struct link *link,
     if (!wire_get_message(header, payload, &received, err))
         return false;
     link->introduced |= header->kind == MSG_HELLO;
+    if (header->kind == MSG_HELLO || header->kind == MSG_WELCOME)
+        peers_note_hello(link, &received.message);
     replica->incoming = payload;
     replica->incoming_link = link->id;
     driver_feed(replica, (struct ha_event){
                              .kind = EV_MESSAGE, .link = link->id, .message = &received.message});
     replica->incoming = NO_BYTES;
+    if (header->kind == MSG_WELCOME && link->dialled && !link->closed)
+        peers_note_welcome(replica, link);
     hello_free(&received.hello);
     return true;
 }
@@ -88,6 +92,8 @@ static bool on_frame(void *arg, struct link *link, const struct wire_header *hea
     case FRAME_SNAPSHOT:
         return jobs_take_answer(arg, link, header, payload) ||
                error_set(err, "it sent an answer that was not asked for");
+    case FRAME_VITALS:
+        return peers_take_vitals(arg, link, payload, err);
     default:
         return take_message(arg, link, header, payload, err);
     }
@@ -147,7 +153,10 @@ bool links_listen(struct replica *replica, struct error *err)
 static void send_message(struct replica *replica, struct link *link, const struct message *message)
 {
     wire_put_message(link_output(link), message);
+    if (message->kind == MSG_HELLO)
+        link->peer.purpose = message->purpose;
     if (message->kind == MSG_WELCOME && !link->sender) {
+        peers_note_welcome(replica, link);
         link->sender = log_sender_new(replica->loop, replica->store, link, replica->status);
         driver_note_new_follower(replica);
     }

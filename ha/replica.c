@@ -7,7 +7,6 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
-#include "ha/codec.h"
 #include "ha/control/record_client.h"
 #include "ha/driver.h"
 #include "ha/repair/repair.h"
@@ -63,7 +62,7 @@ static bool fill_decider_settings(struct replica *replica, struct error *err)
         .sync_flush = store_syncs_before_ack(replica->store),
         .controller_mode = settings->controller_mode,
         .min_in_sync = (uint32_t)settings->min_in_sync_replicas,
-        .formats = {HA_FORMAT_VERSION, HA_FORMAT_VERSION},
+        .newest_format = STORE_NEWEST_FORMAT,
         .broker_id = settings->broker_id,
         .copies = configured_copies(settings),
         .slave_timeout_ms = settings->slave_timeout_ms,

@@ -8,6 +8,7 @@
 #include "common/net/loop.h"
 #include "common/remoting/server.h"
 #include "ha/settings.h"
+#include "ha/stream/vitals.h"
 #include "store/store.h"
 
 struct replica;
@@ -66,6 +67,22 @@ bool replica_is_under_apache(const struct replica *replica);
 /* Gets each answer to a request for what that master keeps outside its log. One watcher at most. */
 typedef void (*apache_document_watcher)(void *arg, int request_code, struct bytes body);
 void replica_watch_apache(struct replica *replica, apache_document_watcher polled, void *arg);
+
+#define REPLICA_PEERS_MAX 32
+/* A linked node that reports its vitals: each slave of a master, or a slave's master. Apache's
+ * brokers and nodes of release 0.1 report none. */
+struct replica_peer {
+    const char *address; /* For clients. Valid until the next callback. */
+    bool is_master;
+    struct vitals vitals;
+    int64_t age_ms;         /* Of the vitals. */
+    int64_t clock_ahead_ms; /* Of this machine's. */
+};
+size_t replica_peers(const struct replica *replica, struct replica_peer out[REPLICA_PEERS_MAX]);
+/* Whether anything may expire by this node's clock: it has no replicas, or has heard from one and
+ * agrees with most. */
+bool replica_trusts_clock(const struct replica *replica);
+
 /* One sentence on what an acknowledgement guarantees, for the caller to free. */
 char *replica_describe_guarantee(const struct replica *replica);
 /* After replica_start: the report of ha/control/report.h. It borrows from the replica until the

@@ -41,6 +41,8 @@ struct store {
     int64_t last_applied_ms; /* Its store time. */
     uint32_t last_fingerprint;
     int64_t last_appended_ms; /* The newest store time in the log. */
+    int applied_format;
+    int appended_format;
     struct store_stats stats;
 
     struct part_slot *parts;

@@ -3,11 +3,13 @@
 
 #include <inttypes.h>
 
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "store/checkpoint/checkpointer.h"
 #include "store/commit/committer.h"
 #include "store/commit/intake.h"
+#include "store/commit/record_format.h"
 #include "store/index/key_index.h"
 #include "store/mend/layout.h"
 #include "store/mend/mender.h"
@@ -77,6 +79,7 @@ struct store *store_open(struct loop *loop, const struct store_settings *setting
     committer_new(store);
     checkpointer_new(store);
     store->reader = reader_new(store);
+    record_format_attach(store);
     return store;
 }
 
@@ -187,6 +190,12 @@ struct store_stats store_stats(const struct store *store)
 struct mender *store_mender(const struct store *store)
 {
     return store->mender;
+}
+
+void store_set_time_back(struct store *store, int64_t now_ms)
+{
+    if (store->last_appended_ms - now_ms > CLOCK_TOLERANCE_MS)
+        store->last_appended_ms = now_ms;
 }
 
 uint64_t store_state_end(const struct store *store)

@@ -19,6 +19,8 @@
 /* The topic of the records that store_append_topic_drop appends. */
 #define TOPIC_DROP_TOPIC "rmq_sys_gantry_drop"
 
+#define STORE_NEWEST_FORMAT 2
+
 struct store;
 
 /* State that derives from the log, such as the topics. The one apply path feeds it, alike on a
@@ -113,6 +115,15 @@ enum append_result store_append(struct store *store, struct record *records, siz
 /* Appends a record that empties the topic's queues when applied. Later appends count from 0. */
 enum append_result store_append_topic_drop(struct store *store, struct bytes topic,
                                            struct error *err);
+
+/* The format of our own records that the log may hold by its appended end. A kind of record that
+ * format N brought may be appended only while this is at least N. */
+int store_format(const struct store *store);
+/* For a master, once every node of its group reads STORE_NEWEST_FORMAT. */
+enum append_result store_raise_format(struct store *store, struct error *err);
+/* Store times keep up with the newest in the log, whatever the clock says. This lets them go back
+ * to a time that is known to be right, if they are far ahead of it. */
+void store_set_time_back(struct store *store, int64_t now_ms);
 
 enum commit_outcome {
     COMMIT_CONFIRMED,

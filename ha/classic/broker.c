@@ -95,8 +95,7 @@ bool apache_broker_read(const char *address, struct bytes settings, struct bytes
                         struct apache_broker *broker, struct error *err)
 {
     /* It has no id of its own, so its address stands for one. */
-    struct member member = {.node_id = 1 + (uint64_t)libdeflate_crc32(0, address, strlen(address)),
-                            .incarnation = 1};
+    struct member member = {.node_id = apache_node_id(address), .incarnation = 1};
     snprintf(member.address, HA_ADDRESS_BYTES, "%s", address);
     *broker = (struct apache_broker){.hello = {.apache = true, .member = member}};
     const struct json *root = json_parse(runtime, err);
@@ -106,4 +105,9 @@ bool apache_broker_read(const char *address, struct bytes settings, struct bytes
               read_settings(settings, broker, err);
     json_free(root);
     return ok;
+}
+
+uint64_t apache_node_id(const char *address)
+{
+    return 1 + (uint64_t)libdeflate_crc32(0, address, strlen(address));
 }

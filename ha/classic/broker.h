@@ -17,3 +17,5 @@ struct apache_broker {
 bool apache_broker_read(const char *address, struct bytes settings, struct bytes runtime,
                         struct apache_broker *broker, struct error *err);
 bool apache_broker_is_4x(const struct apache_broker *broker);
+/* Apache's brokers have no id of their own, so each goes by one made from its address. */
+uint64_t apache_node_id(const char *address);

@@ -13,7 +13,7 @@ static struct hello describe_node(const struct replica *replica)
     struct log_view log = driver_log_view(replica);
     struct hello hello = {
         .segment_bytes = settings->segment_bytes,
-        .formats = settings->formats,
+        .formats = {log.format, settings->newest_format},
         .controller_mode = settings->controller_mode,
         .sync_flush = settings->sync_flush,
         .copies = status->copies,

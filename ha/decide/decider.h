@@ -18,8 +18,8 @@ struct decider_settings {
     uint64_t segment_bytes;
     bool sync_flush;
     bool controller_mode;
-    uint32_t min_in_sync; /* Controller mode. */
-    struct record_formats formats;
+    uint32_t min_in_sync;   /* Controller mode. */
+    uint64_t newest_format; /* Of our own records, that this release reads. */
 
     /* Fixed roles. */
     int64_t broker_id;        /* 0 for the configured master. */

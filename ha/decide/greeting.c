@@ -17,7 +17,7 @@ struct message *greeting_send(struct decider *d, link_id link, enum message_kind
     memcpy(hello->cluster_name, d->settings.cluster_name, HA_NAME_BYTES);
     memcpy(hello->broker_name, d->settings.broker_name, HA_NAME_BYTES);
     hello->segment_bytes = d->settings.segment_bytes;
-    hello->formats = d->settings.formats;
+    hello->formats = (struct record_formats){d->log->format, d->settings.newest_format};
     hello->controller_mode = d->settings.controller_mode;
     hello->sync_flush = d->settings.sync_flush;
     hello->copies = copies_needed(d);
@@ -68,8 +68,8 @@ static const char *format_mismatch(struct decider *d, const char *writer, uint64
         return NULL;
     return step_text(d,
                      "%s writes records of format %" PRIu64 ", and %s reads up to format %" PRIu64
-                     "; upgrade one release at a time",
-                     writer, written, reader, newest);
+                     "; upgrade %s, one release at a time",
+                     writer, written, reader, newest, reader);
 }
 
 /* The text reads the same on either side. */
@@ -114,9 +114,9 @@ enum verdict greeting_check(struct decider *d, const struct hello *peer, const c
         *text = step_text(d, "the epoch table of %s is out of order", there);
         return VERDICT_PROTOCOL;
     }
-    *text = format_mismatch(d, there, peer->formats.written, here, own->formats.newest);
+    *text = format_mismatch(d, there, peer->formats.written, here, own->newest_format);
     if (!*text && !peer->apache)
-        *text = format_mismatch(d, here, own->formats.written, there, peer->formats.newest);
+        *text = format_mismatch(d, here, d->log->format, there, peer->formats.newest);
     return *text ? VERDICT_PROTOCOL : VERDICT_OK;
 }
 

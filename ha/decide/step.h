@@ -16,6 +16,7 @@ struct log_view {
     uint64_t snapshot_end;
     const struct epoch_start *epochs;
     size_t epoch_count;
+    uint64_t format; /* Of our own records in it. */
 };
 
 /* Links that the decider opens have even ids. The driver gives those it accepts odd ids, and never

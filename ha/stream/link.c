@@ -31,6 +31,7 @@ static bool take_greeting(struct link *link, struct bytes input, size_t *used, s
     if (!ok)
         return false;
     link->greeted = true;
+    link->version = version;
     link->admission = (struct admission){.access = link->access, .dialled = link->dialled};
     admission_begin(&link->admission, connection_output(link->connection));
     release_if_admitted(link);

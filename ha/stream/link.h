@@ -7,6 +7,7 @@
 #include "common/net/connection.h"
 #include "ha/decide/step.h"
 #include "ha/stream/admission.h"
+#include "ha/stream/vitals.h"
 #include "ha/stream/wire.h"
 
 struct link;
@@ -22,11 +23,23 @@ struct link_events {
     void (*classic)(void *arg, struct link *link, uint64_t reported_end);
 };
 
+/* What the node at the other end has said of itself. */
+struct link_peer {
+    char address[HA_ADDRESS_BYTES]; /* For clients. */
+    uint64_t newest_format;
+    enum purpose purpose;
+    bool replicates; /* One side has welcomed the other as its slave. */
+    struct vitals vitals;
+    int64_t vitals_at_ms;  /* By uptime_ms. 0 until some have come. */
+    int64_t vitals_due_ms; /* When to send ours next. 0 for never. */
+};
+
 struct link {
     link_id id;
     char address[ADDRESS_MAX_BYTES]; /* The other side's. */
     bool dialled;
     bool greeted;
+    int version; /* Of the protocol, once greeted. */
     bool broke_protocol;
     bool closed;
     int64_t opened_ms;
@@ -36,6 +49,7 @@ struct link {
     struct access *access;     /* Whom it admits. Set before the loop runs again. */
     bool introduced;           /* A HELLO has come. */
     struct log_sender *sender; /* Set once we have sent a WELCOME. */
+    struct link_peer peer;
 
     struct connection *connection;
     const struct link_events *events;

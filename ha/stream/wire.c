@@ -56,6 +56,8 @@ static uint32_t max_payload(uint32_t kind)
 {
     if (carries_map(kind))
         return WIRE_MAX_MAP_BYTES;
+    if (kind == FRAME_VITALS)
+        return WIRE_MAX_VITALS_BYTES;
     if (kind == FRAME_SNAPSHOT)
         return WIRE_MAX_SNAPSHOT_BYTES;
     if (kind == FRAME_CHALLENGE || kind == FRAME_PROOF)
@@ -75,7 +77,7 @@ bool wire_get_header(const uint8_t *data, struct wire_header *header, struct err
     uint32_t kind = header->kind;
     if (!(kind >= MSG_HELLO && kind <= MSG_STAND) &&
         !(kind >= FRAME_CHALLENGE && kind <= FRAME_TURNED_AWAY) &&
-        !(kind >= FRAME_WANT_DIGEST && kind <= FRAME_SNAPSHOT))
+        !(kind >= FRAME_WANT_DIGEST && kind <= FRAME_VITALS))
         return error_set(err, "it sent a frame of the unknown kind %" PRIu32, kind);
     if (header->size > max_payload(kind))
         return error_set(err, "it sent %" PRIu32 " bytes in a frame of kind %" PRIu32, header->size,

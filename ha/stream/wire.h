@@ -14,10 +14,12 @@
 #include "ha/decide/message.h"
 
 #define WIRE_OLDEST_VERSION 1
-#define WIRE_NEWEST_VERSION 1
+#define WIRE_VITALS_VERSION 2
+#define WIRE_NEWEST_VERSION 2
 #define WIRE_GREETING_BYTES 7
 #define WIRE_HEADER_BYTES 48
 #define WIRE_MAX_ADMISSION_BYTES 512
+#define WIRE_MAX_VITALS_BYTES 4096
 #define WIRE_MAX_MAP_BYTES (8u << 20)
 #define WIRE_MAX_SNAPSHOT_BYTES (1u << 30)
 
@@ -27,6 +29,7 @@ enum exchange_kind {
     FRAME_DIGEST = 33,      /* extra is their CRC-32. */
     FRAME_WANT_SNAPSHOT = 34,
     FRAME_SNAPSHOT = 35, /* offset is the first that the sender retains. */
+    FRAME_VITALS = 36,   /* A msgpack map, both ways, from the WELCOME on. */
     /* See admission.h. */
     FRAME_CHALLENGE = 48,
     FRAME_PROOF = 49,

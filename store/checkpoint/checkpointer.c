@@ -74,6 +74,7 @@ void store_snapshot(struct store *store, struct buffer *out)
     queues_save(store->queues, &queues);
     parts_save(store, &parts);
     struct checkpoint checkpoint = {.place = checkpoint_place_now(store),
+                                    .record_format = store_format(store),
                                     .queues = buffer_bytes(&queues),
                                     .parts = buffer_bytes(&parts)};
     checkpoint_encode(&checkpoint, out);

@@ -5,9 +5,9 @@
 #include <libdeflate.h>
 
 #include "common/pack.h"
+#include "store/store.h"
 
 #define MAGIC "GANTRYCP"
-#define VERSION 1
 #define CRC_AT 8
 #define VERSION_AT 12
 #define HEADER_BYTES 16
@@ -23,7 +23,7 @@ void checkpoint_encode(const struct checkpoint *checkpoint, struct buffer *out)
     const struct checkpoint_place *place = &checkpoint->place;
     size_t start = out->size;
     uint8_t header[HEADER_BYTES] = MAGIC;
-    store_be32(header + VERSION_AT, VERSION);
+    store_be32(header + VERSION_AT, (uint32_t)MAX_OF(checkpoint->record_format, 1));
     buffer_add(out, (struct bytes){header, sizeof header});
 
     pack_map(out, 9);
@@ -73,9 +73,9 @@ bool checkpoint_decode(struct bytes input, struct checkpoint *checkpoint, struct
     if (load_be32(input.data + CRC_AT) != checksum(input))
         return damaged(err, "fails its CRC");
     uint32_t version = load_be32(input.data + VERSION_AT);
-    if (version != VERSION) {
-        error_set(err, "the checkpoint has version %" PRIu32 ", and this release reads %d", version,
-                  VERSION);
+    if (version == 0 || version > STORE_NEWEST_FORMAT) {
+        error_set(err, "the checkpoint has version %" PRIu32 ", and this release reads up to %d",
+                  version, STORE_NEWEST_FORMAT);
         error_hint(err, "use the release that wrote it");
         err->system_code = ENOTSUP;
         return false;
@@ -84,6 +84,7 @@ bool checkpoint_decode(struct bytes input, struct checkpoint *checkpoint, struct
     if (!unpack(bytes_after(input, HEADER_BYTES), &unpacked, err))
         return damaged(err, "is not msgpack");
     bool ok = read_fields(&unpacked.data, checkpoint);
+    checkpoint->record_format = (int)version;
     msgpack_unpacked_destroy(&unpacked);
     return ok || damaged(err, "lacks a field");
 }

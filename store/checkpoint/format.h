@@ -28,6 +28,7 @@ static inline uint64_t checkpoint_crc_from(const struct checkpoint_place *place)
 /* Borrows its bytes. */
 struct checkpoint {
     struct checkpoint_place place;
+    int record_format; /* Its version, so that a release which cannot read the log refuses it. */
     struct bytes queues;
     struct bytes parts; /* A msgpack map from each part's name to its state. */
 };

@@ -208,7 +208,7 @@ def test_a_port_that_does_not_greet_gets_too_few_bytes_for_an_apache_acknowledge
         silent.settimeout(30)
         with silent.accept()[0] as link:
             link.settimeout(30)
-            assert link.recv(100) == b"GANTRY\x01"
+            assert link.recv(100) == b"GANTRY\x02"
             link.settimeout(0.5)
             with pytest.raises(TimeoutError):
                 link.recv(100)

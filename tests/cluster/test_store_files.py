@@ -150,15 +150,17 @@ def test_a_clock_that_jumps_expires_nothing_and_hides_nothing_from_a_search(clus
     disk = Disk(node)
     client = node.start().client
     sent_ms = []
-    for shift_s in (0, -30 * day_s, 0, 30 * day_s, 0):
+    for step, shift_s in enumerate((0, -30 * day_s, 0, 30 * day_s, 0)):
         disk.shift_clock(shift_s)
+        wait_until(lambda goal=step: node.log().count("time has jumped") == goal, "the jump")
         sent_ms.append(now_ms() + shift_s * 1000)
         client.send_many(TOPIC, [bytes(200_000)] * 3)
         passes = count(node, "scrubPasses") + 5  # They share retention's thread, and its pace.
         wait_until(lambda goal=passes: count(node, "scrubPasses") > goal, "time for retention")
     assert client.min_offset(TOPIC) == 0
     times = [record.store_ms for record in client.read_queue(TOPIC)]
-    assert times == sorted(times) and times[9] >= sent_ms[3]
+    assert times[:12] == sorted(times[:12]) and times[9] >= sent_ms[3]
+    assert sent_ms[4] <= times[12] <= now_ms()
     for step, time_ms in enumerate(sent_ms):
         found = client.offset_at(TOPIC, 0, time_ms)
-        assert found == sum(stored < time_ms for stored in times) <= 3 * step
+        assert found == next(i for i, stored in enumerate(times) if stored >= time_ms) <= 3 * step

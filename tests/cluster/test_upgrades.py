@@ -117,25 +117,28 @@ def shake_hands(node, version, handshake=None, **hello):
 
 def test_a_newer_slave_is_served_in_what_both_speak(node):
     newer = {"version": 2, "oldest": 1, "novelty": [1, 2]}
-    assert shake_hands(node, 3, newer, writes_format=1, reads_format=2) == (1, (WELCOME, ""))
+    assert shake_hands(node, 3, newer, writes_format=2, reads_format=3) == (2, (WELCOME, ""))
 
 
 def test_a_slave_with_nothing_in_common_is_refused_with_both_versions(node):
     assert shake_hands(node, 0) == (1, b"")
-    node.wait_for_log("version 0 of the replication protocol and none newer, and this node 1 to 1")
+    node.wait_for_log("version 0 of the replication protocol and none newer, and this node 1 to 2")
     assert shake_hands(node, 1, {"version": 3, "oldest": 2}) == (1, b"")
-    _, (kind, text) = shake_hands(node, 1, writes_format=2, reads_format=3)
+    _, (kind, text) = shake_hands(node, 1, writes_format=3, reads_format=4)
     assert kind == REFUSE
-    assert f"played writes records of format 2, and {node.address} reads up to format 1" in text
+    assert f"played writes records of format 3, and {node.address} reads up to format 2" in text
+    _, (kind, text) = shake_hands(node, 1, writes_format=1, reads_format=1)
+    assert kind == REFUSE
+    assert "writes records of format 2, and played reads up to format 1; upgrade played" in text
 
 
-@pytest.mark.parametrize(("answer", "goes_on"), [(1, True), (2, False), (0, False)])
+@pytest.mark.parametrize(("answer", "goes_on"), [(1, True), (2, True), (3, False), (0, False)])
 def test_a_slave_goes_on_only_in_a_version_that_it_speaks(cluster, answer, goes_on):
     with socket.create_server(("127.0.0.1", 0)) as played:
         address = f"127.0.0.1:{played.getsockname()[1]}"
         slave = cluster.node(brokerRole="SLAVE", brokerId=1, haMasterAddress=address)
         with played.accept()[0] as link:
-            assert read_exactly(link, 7) == b"GANTRY\x01"
+            assert read_exactly(link, 7) == b"GANTRY\x02"
             link.sendall(b"GANTRY" + bytes([answer]))
             assert bool(link.recv(1)) == goes_on
     if not goes_on:

@@ -1,0 +1,115 @@
+/* What a replica knows of the others: who they are, and the vitals that they send on their links.
+ */
+#include "common/clock.h"
+#include "ha/classic/broker.h"
+#include "ha/driver.h"
+
+#define VITALS_EVERY_MS 500
+
+static struct vitals own_vitals(const struct replica *replica)
+{
+    struct store_stats stats = store_stats(replica->store);
+    struct error why;
+    return (struct vitals){
+        .machine_ms = machine_ms(),
+        .group_ms = wall_ms(),
+        .time_is_agreed = replica->clock.verdict.is_agreed,
+        .disk_total_bytes = stats.disk_total_bytes,
+        .disk_free_bytes = stats.disk_free_bytes,
+        .has_room = store_is_writable(replica->store, &why),
+        .first = store_ends(replica->store).first,
+        .unrepaired_damages = stats.repair.damages_unmended,
+    };
+}
+
+static void send_vitals(struct replica *replica, struct link *link)
+{
+    struct vitals vitals = own_vitals(replica);
+    struct buffer payload = {0};
+    vitals_encode(&vitals, &payload);
+    struct wire_header header = {.kind = FRAME_VITALS, .size = (uint32_t)payload.size};
+    wire_put_header(link_output(link), &header);
+    buffer_add(link_output(link), buffer_bytes(&payload));
+    buffer_free(&payload);
+    link->peer.vitals_due_ms = steady_ms() + VITALS_EVERY_MS;
+}
+
+void peers_note_hello(struct link *link, const struct message *message)
+{
+    memcpy(link->peer.address, message->hello->member.address, HA_ADDRESS_BYTES);
+    link->peer.newest_format = message->hello->formats.newest;
+    if (message->kind == MSG_HELLO)
+        link->peer.purpose = message->purpose;
+}
+
+void peers_note_welcome(struct replica *replica, struct link *link)
+{
+    link->peer.replicates = link->peer.purpose == PURPOSE_FOLLOW;
+    if (link->peer.replicates && link->version >= WIRE_VITALS_VERSION)
+        send_vitals(replica, link);
+}
+
+bool peers_take_vitals(struct replica *replica, struct link *link, struct bytes payload,
+                       struct error *err)
+{
+    if (!link->peer.replicates)
+        return true; /* This node has refused it, and is about to close the link. */
+    if (!vitals_decode(payload, &link->peer.vitals, err))
+        return false;
+    link->peer.vitals_at_ms = uptime_ms();
+    clock_keeper_update(replica);
+    return true;
+}
+
+void peers_send_vitals(struct replica *replica, int64_t now_ms)
+{
+    struct link *link;
+    TAILQ_FOREACH (link, &replica->links, entry)
+        if (link->peer.vitals_due_ms && now_ms >= link->peer.vitals_due_ms)
+            send_vitals(replica, link);
+}
+
+const struct link *peers_link_to(const struct replica *replica, const char *address)
+{
+    const struct link *link;
+    TAILQ_FOREACH (link, &replica->links, entry)
+        if (link->peer.replicates && strcmp(link->peer.address, address) == 0)
+            return link;
+    return NULL;
+}
+
+size_t peers_listed(const struct replica *replica, const char *addresses[ROSTER_MAX])
+{
+    const struct group_record *record = &replica->status->record;
+    bool by_record = replica->settings->controller_mode;
+    const struct member *members = by_record ? record->members : replica->roster.members;
+    size_t listed = by_record ? record->member_count : replica->roster.count;
+    size_t count = 0;
+    for (size_t i = 0; i < listed; i++) {
+        const struct member *member = &members[i];
+        bool is_self = member->node_id == replica->status->saved.node_id ||
+                       strcmp(member->address, replica->identity.address) == 0;
+        if (!is_self && member->node_id != apache_node_id(member->address))
+            addresses[count++] = member->address;
+    }
+    return count;
+}
+
+size_t replica_peers(const struct replica *replica, struct replica_peer out[REPLICA_PEERS_MAX])
+{
+    size_t count = 0;
+    const struct link *link;
+    TAILQ_FOREACH (link, &replica->links, entry) {
+        if (!link->peer.vitals_at_ms || count == REPLICA_PEERS_MAX)
+            continue;
+        int64_t age_ms = uptime_ms() - link->peer.vitals_at_ms;
+        out[count++] = (struct replica_peer){
+            .address = link->peer.address,
+            .is_master = link->dialled,
+            .vitals = link->peer.vitals,
+            .age_ms = age_ms,
+            .clock_ahead_ms = link->peer.vitals.machine_ms + age_ms - machine_ms(),
+        };
+    }
+    return count;
+}

@@ -1,0 +1,19 @@
+/* ha/stream/vitals.h: what a master and its slaves keep telling each other of their machines. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/error.h"
+
+struct vitals {
+    int64_t machine_ms; /* Its machine's own clock. */
+    int64_t group_ms;   /* The time that it goes by, which its group may have corrected. */
+    bool time_is_agreed;
+    uint64_t disk_total_bytes;
+    uint64_t disk_free_bytes;
+    bool has_room; /* For messages. */
+    uint64_t first;
+    uint64_t unrepaired_damages;
+};
+
+void vitals_encode(const struct vitals *vitals, struct buffer *out);
+bool vitals_decode(struct bytes input, struct vitals *vitals, struct error *err);
