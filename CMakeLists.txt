@@ -41,6 +41,10 @@ pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET openssl>=3)
 pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(DEFLATE REQUIRED IMPORTED_TARGET libdeflate)
 pkg_search_module(MSGPACK REQUIRED IMPORTED_TARGET msgpack-c msgpack)
+# Debian 13's msgpack-c.pc names a relative include folder, which CMake refuses.
+list(FILTER MSGPACK_INCLUDE_DIRS INCLUDE REGEX "^/")
+set_target_properties(PkgConfig::MSGPACK PROPERTIES
+                      INTERFACE_INCLUDE_DIRECTORIES "${MSGPACK_INCLUDE_DIRS}")
 
 # Every C file under the calling folder belongs to that folder's library.
 function(gantry_library name)
