@@ -1,10 +1,10 @@
 #include "common/net/network_loops.h"
 
 #include <pthread.h>
-#include <sched.h>
-#include <stdio.h>
 
-#include "common/file.h"
+#include "common/buffer.h"
+#include "common/cgroup.h"
+#include "common/error.h"
 #include "common/memory.h"
 
 /* The home loop, the writer and the syncer come first. */
@@ -97,28 +97,9 @@ void mailbox_hurry(struct mailbox *mailbox)
     send_letters(mailbox);
 }
 
-/* A container is often given a share of the time of many cores, rather than some of them. */
-static size_t cores_by_quota(void)
-{
-    struct buffer text = {0};
-    struct error ignored;
-    int64_t quota = 0, period = 0;
-    struct bytes first;
-    bool known = file_read("/sys/fs/cgroup/cpu.max", 64, &text, &ignored);
-    struct bytes rest = bytes_trim(buffer_bytes(&text));
-    known = known && bytes_split(&rest, ' ', &first) && bytes_to_int(first, &quota) &&
-            bytes_to_int(rest, &period) && quota > 0 && period > 0;
-    buffer_free(&text);
-    return known ? (size_t)(quota / period) : SIZE_MAX;
-}
-
 size_t network_loops_advised(void)
 {
-    cpu_set_t allowed;
-    size_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (size_t)CPU_COUNT(&allowed)
-                                                                       : CPU_SETSIZE;
-    size_t quota = cores_by_quota();
-    cores = MIN_OF(cores, quota);
+    size_t cores = (size_t)process_limits().cores;
     return cores < FEWEST_CORES ? 0 : MIN_OF(cores / 2 - 1, MOST_ADVISED);
 }
 

@@ -1,7 +1,6 @@
 #include "node/consume/progress.h"
 
-#include <unistd.h>
-
+#include "common/cgroup.h"
 #include "common/memory.h"
 #include "node/requests.h"
 
@@ -138,7 +137,7 @@ enum read_status queue_is_young(struct store *store, struct queue *queue, bool *
     struct error err;
     size_t count = 0;
     enum read_status status = store_read_entries(store, queue, 0, &first, 1, &count, &err);
-    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t memory = process_limits().memory_bytes;
     if (status == READ_OK && count)
         *young = store_ends(store).applied - first.offset <= memory / 5 * 2;
     return status;
