@@ -89,24 +89,6 @@ bool utf8_add_escape(struct buffer *out, struct bytes *rest)
     return true;
 }
 
-static uint32_t unit_at(struct bytes text, size_t at, bool big_endian)
-{
-    if (at + 2 > text.size)
-        return REPLACEMENT_CHARACTER;
-    uint16_t unit = load_be16(text.data + at);
-    return big_endian ? unit : __builtin_bswap16(unit);
-}
-
-void utf8_add_utf16(struct buffer *out, struct bytes text, bool big_endian)
-{
-    for (size_t at = 0; at < text.size;) {
-        uint32_t unit = unit_at(text, at, big_endian);
-        uint32_t joined = join_pair(unit, unit_at(text, at + 2, big_endian));
-        utf8_add(out, joined ? joined : unit);
-        at += joined ? 4 : 2;
-    }
-}
-
 struct bytes utf8_skip_bom(struct bytes text)
 {
     return bytes_start_with(text, BYTES("\xef\xbb\xbf")) ? bytes_after(text, 3) : text;

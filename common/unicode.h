@@ -11,5 +11,4 @@ bool utf8_is_valid(struct bytes text);
 void utf8_add(struct buffer *out, uint32_t code_point);
 /* Decodes one \uXXXX at the start of *rest, or the two that make a surrogate pair. */
 bool utf8_add_escape(struct buffer *out, struct bytes *rest);
-void utf8_add_utf16(struct buffer *out, struct bytes text, bool big_endian);
 struct bytes utf8_skip_bom(struct bytes text);

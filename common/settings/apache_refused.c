@@ -1,6 +1,11 @@
 #include "common/settings/apache.h"
 
 static const char no_tls[] = "no TLS setting has this name; see gantry settings tls";
+static const char no_dledger[] =
+    "DLedger is not supported. For automatic failover, put enableControllerMode=true in place of "
+    "this line and the dLeger* lines, and start with an empty storePathRootDir. Give one "
+    "nameserver enableControllerInNamesrv=true, or several of them the same "
+    "etcdEndpoints=https://HOST:2379,...";
 static const char no_rocksdb[] = "RocksDB stores are not supported";
 static const char no_light_queues[] = "light message queues are not supported";
 
@@ -11,7 +16,7 @@ const struct refused_setting apache_refused_settings[] = {
     {"initAuthenticationUser", NULL, "put the account in usersFile"},
     {"innerClientAuthenticationCredentials", NULL, "use accessKey and secretKey"},
     {"tls*", "false disabled none", no_tls},
-    {"enableDLegerCommitLog", "false", "DLedger logs are not supported; see enableControllerMode"},
+    {"enableDLegerCommitLog", "false", no_dledger},
     {"storeType", "default", no_rocksdb},
     {"rocksdbCQDoubleWriteEnable", "false", no_rocksdb},
     {"popConsumerKVServiceEnable", "false", no_rocksdb},

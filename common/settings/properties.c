@@ -8,7 +8,7 @@ static const char escape_meanings[] = "\t\n\r\f";
 struct reader {
     struct bytes rest;
     size_t line;
-    struct buffer entry; /* One logical line, in UTF-8 and still escaped. */
+    struct buffer entry; /* One logical line, still escaped. */
     struct buffer key;
     struct buffer value;
 };
@@ -69,21 +69,29 @@ static bool continues(struct bytes line)
     return count % 2;
 }
 
-static void add_as_utf8(struct buffer *out, struct bytes text)
+/* The line is left out of the error, as it may hold a secret. */
+static bool check_encoding(const struct reader *reader, struct bytes line, struct error *err)
 {
-    if (utf8_is_valid(text))
-        buffer_add(out, text);
-    else
-        for (size_t i = 0; i < text.size; i++)
-            utf8_add(out, text.data[i]);
+    if (line.size && memchr(line.data, '\0', line.size))
+        return error_set(err, "line %zu: it has a NUL byte, as UTF-16 does; save the file as UTF-8",
+                         reader->line);
+    for (uint32_t code_point; line.size;)
+        if (!utf8_next(&line, &code_point))
+            return error_set(err, "line %zu: the byte 0x%02X is not UTF-8; save the file as UTF-8",
+                             reader->line, code_point);
+    return true;
 }
 
-static void join_lines(struct reader *reader, struct bytes line)
+static bool join_lines(struct reader *reader, struct bytes line, struct error *err)
 {
     reader->entry.size = 0;
-    for (; continues(line); line = next_line(reader))
-        add_as_utf8(&reader->entry, (struct bytes){line.data, line.size - 1});
-    add_as_utf8(&reader->entry, line);
+    for (; check_encoding(reader, line, err); line = next_line(reader)) {
+        bool more = continues(line);
+        buffer_add(&reader->entry, (struct bytes){line.data, line.size - more});
+        if (!more)
+            return true;
+    }
+    return false;
 }
 
 static bool unescape(struct bytes text, struct buffer *out, struct error *err)
@@ -102,7 +110,7 @@ static bool unescape(struct bytes text, struct buffer *out, struct error *err)
         text = bytes_after(text, 1 + (size_t)escaped);
     }
     if (out->size && memchr(out->data, '\0', out->size))
-        return error_set(err, "a NUL character cannot be in a setting; is this a text file?");
+        return error_set(err, "a NUL character cannot be in a setting");
     return true;
 }
 
@@ -134,7 +142,8 @@ static bool read_entries(struct reader *reader, properties_visitor *visit, void 
         if (line.size == 0 || line.data[0] == '#' || line.data[0] == '!')
             continue;
         size_t first_line = reader->line;
-        join_lines(reader, line);
+        if (!join_lines(reader, line, err))
+            return false;
         if (reader->entry.size == 0)
             continue;
         if (!split_entry(reader, err) || !visit(context, buffer_bytes(&reader->key),
@@ -147,20 +156,11 @@ static bool read_entries(struct reader *reader, properties_visitor *visit, void 
 bool properties_file_parse(struct bytes text, properties_visitor *visit, void *context,
                            struct error *err)
 {
-    /* UTF-16 shows by its mark, or else by the zero half of its first character. */
-    struct buffer converted = {0};
-    uint16_t start = text.size >= 2 ? load_be16(text.data) : 0xffff;
-    bool big_endian = start == 0xfeff || start >> 8 == 0;
-    if (big_endian || start == 0xfffe || (start & 0xff) == 0) {
-        utf8_add_utf16(&converted, text, big_endian);
-        text = buffer_bytes(&converted);
-    }
     struct reader reader = {.rest = text};
     bool ok = read_entries(&reader, visit, context, err);
     buffer_free(&reader.entry);
     buffer_free(&reader.key);
     buffer_free(&reader.value);
-    buffer_free(&converted);
     return ok;
 }
 

@@ -1,5 +1,5 @@
-/* common/settings/properties.h: the syntax of Java's properties files, as people save them: UTF-8,
- * UTF-16 or Latin-1, with any line ends. */
+/* common/settings/properties.h: the syntax of Java's properties files, in UTF-8 with or without a
+ * byte order mark, and with any line ends. Comments are skipped undecoded. */
 #pragma once
 
 #include "common/buffer.h"

@@ -72,7 +72,7 @@ static void files_as_people_save_them_read_as_clean_ones(void **state)
         "listenPort +4\xc2\xa0\n" REST,
         "listen\\\n   Port=\\\r\n  4\n" REST,
         "# GBK \xd6\xd0\xce\xc4, Shift-JIS \x95\\\nlistenPort=4\n! \\u is no escape here\n" REST,
-        "listenPort=4\nwarmMapedFileEnable=TRUE\nflushDiskType=async_Flush\nbrokerName=caf\xe9",
+        "listenPort=4\nwarmMapedFileEnable=TRUE\nflushDiskType=async_Flush\nbrokerName=caf\xc3\xa9",
         "listenPort=4\nwarmMapedFileEnable=True\nflushDiskType=ASYNC_FLUSH\nbrokerName=caf\xc3\xa9 "
         "\\",
     };
@@ -80,7 +80,7 @@ static void files_as_people_save_them_read_as_clean_ones(void **state)
         assert_reads_as_clean(bytes_of(files[i]));
 }
 
-static void utf16_reads_in_both_byte_orders_with_or_without_a_mark(void **state)
+static void other_encodings_are_refused_with_line_and_cause(void **state)
 {
     (void)state;
     for (int variant = 0; variant < 4; variant++) {
@@ -92,9 +92,12 @@ static void utf16_reads_in_both_byte_orders_with_or_without_a_mark(void **state)
             buffer_add_byte(&text, big_endian ? 0 : (uint8_t)*at);
             buffer_add_byte(&text, big_endian ? (uint8_t)*at : 0);
         }
-        assert_reads_as_clean(buffer_bytes(&text));
+        assert_stops(buffer_bytes(&text), "broker.conf: line 1: it has a NUL byte, as UTF-16 does");
         buffer_free(&text);
     }
+    assert_stops(BYTES("#\0 \0a\0\n\0b\0=\0"), "line 2: it has a NUL byte");
+    assert_stops(BYTES("# caf\xe9\nbrokerName=caf\xe9"), "line 2: the byte 0xE9 is not UTF-8");
+    assert_stops(BYTES("brokerName=a\\\n\xd6\xd0"), "line 2: the byte 0xD6 is not UTF-8");
 }
 
 static void an_empty_value_means_the_default(void **state)
@@ -237,7 +240,7 @@ int main(void)
     clearenv();
     const struct CMUnitTest tests[] = {
         IN_SCRATCH(files_as_people_save_them_read_as_clean_ones),
-        IN_SCRATCH(utf16_reads_in_both_byte_orders_with_or_without_a_mark),
+        IN_SCRATCH(other_encodings_are_refused_with_line_and_cause),
         IN_SCRATCH(an_empty_value_means_the_default),
         IN_SCRATCH(the_command_line_wins_and_is_not_unescaped),
         IN_SCRATCH(a_bad_value_names_file_line_and_key),
