@@ -119,6 +119,10 @@ static void report(const struct production *run, const char *topic)
         printf(" (%" PRId64 " empty line%s skipped; see --keep-empty)", run->skipped,
                plural(run->skipped));
     printf("\n");
+    if (run->reader.inner_crs)
+        print_problem("%" PRId64 " line%s kept a CR inside. If CR should end a line, pipe the "
+                      "input through: tr '\\r' '\\n'",
+                      run->reader.inner_crs, plural(run->reader.inner_crs));
 }
 
 static bool produce(const struct produce_options *options, const struct sender_options *sending,

@@ -32,6 +32,13 @@ static enum line_result finish_line(struct line_reader *reader, struct bytes *li
         line->size--;
     if (line->size > reader->max_bytes)
         return too_long(reader, err);
+    if (reader->cr_ends_lines && line->size && memchr(line->data, '\n', line->size)) {
+        error_set(err, "line %" PRId64 " holds an LF, though the lines before it end in CR alone",
+                  reader->number + 1);
+        error_hint(err, "give all lines the same ending");
+        return LINE_FAILED;
+    }
+    reader->inner_crs += line->size && memchr(line->data, '\r', line->size);
     reader->number++;
     return LINE_READ;
 }
@@ -50,12 +57,23 @@ static bool read_more(struct line_reader *reader, struct error *err)
     return true;
 }
 
+static const uint8_t *find_line_end(struct line_reader *reader, struct bytes rest, bool is_all)
+{
+    if (rest.size == 0)
+        return NULL;
+    const uint8_t *end = reader->cr_ends_lines ? NULL : memchr(rest.data, '\n', rest.size);
+    /* No LF has come, and none can come in time to end the first line. */
+    reader->cr_ends_lines |= !end && is_all && reader->number == 0;
+    return reader->cr_ends_lines ? memchr(rest.data, '\r', rest.size) : end;
+}
+
 enum line_result line_read(struct line_reader *reader, bool may_wait, struct bytes *line,
                            struct error *err)
 {
     for (;;) {
         struct bytes rest = bytes_after(buffer_bytes(&reader->input), reader->used);
-        const uint8_t *newline = rest.size ? memchr(rest.data, '\n', rest.size) : NULL;
+        bool is_too_long = rest.size > reader->max_bytes + UTF8_BOM.size + strlen("\r");
+        const uint8_t *newline = find_line_end(reader, rest, reader->ended || is_too_long);
         if (newline || (reader->ended && rest.size)) {
             *line = (struct bytes){rest.data, newline ? (size_t)(newline - rest.data) : rest.size};
             reader->used += line->size + (newline != NULL);
@@ -63,7 +81,7 @@ enum line_result line_read(struct line_reader *reader, bool may_wait, struct byt
         }
         if (reader->ended)
             return LINE_END;
-        if (rest.size > reader->max_bytes + UTF8_BOM.size + strlen("\r"))
+        if (is_too_long)
             return too_long(reader, err);
 
         struct pollfd input = {.fd = reader->fd, .events = POLLIN};

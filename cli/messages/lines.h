@@ -1,5 +1,5 @@
 /* cli/messages/lines.h: the lines of a file or pipe, without a UTF-8 BOM and without LF or CRLF.
- * All other bytes pass unchanged. */
+ * In input that has no LF at all, CR ends a line. All other bytes pass unchanged. */
 #pragma once
 
 #include "common/buffer.h"
@@ -10,6 +10,8 @@ struct line_reader {
     int fd;
     size_t max_bytes;
     int64_t number; /* Of the line returned last, from 1. */
+    int64_t inner_crs; /* How many of those lines hold a CR. */
+    bool cr_ends_lines;
     struct buffer input;
     size_t used;
     bool ended;
