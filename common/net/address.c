@@ -3,7 +3,6 @@
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <net/if.h>
-#include <netdb.h>
 #include <stdio.h>
 
 #include "common/net/socket.h"
@@ -15,8 +14,8 @@ static struct bytes without_brackets(struct bytes name)
     return name;
 }
 
-bool address_split(const char *address, char name[ADDRESS_MAX_BYTES], uint16_t *port,
-                   struct error *err)
+static bool split_port(const char *address, char name[ADDRESS_MAX_BYTES], uint16_t *port,
+                       struct error *err)
 {
     const char *colon = strrchr(address, ':');
     if (!colon)
@@ -34,6 +33,27 @@ bool address_split(const char *address, char name[ADDRESS_MAX_BYTES], uint16_t *
     memcpy(name, host.data, host.size);
     name[host.size] = '\0';
     *port = (uint16_t)number;
+    return true;
+}
+
+bool address_pinned_host(const char *address, struct host *out)
+{
+    const char *slash = strchr(address, '/');
+    char ip[ADDRESS_MAX_BYTES];
+    uint16_t port = 0;
+    struct error unused;
+    return slash && slash != address && split_port(slash + 1, ip, &port, &unused) &&
+           host_from_literal(ip, port, out);
+}
+
+bool address_split(const char *address, char name[ADDRESS_MAX_BYTES], uint16_t *port,
+                   struct error *err)
+{
+    if (!split_port(address, name, port, err))
+        return false;
+    struct host pinned;
+    if (address_pinned_host(address, &pinned))
+        name[strcspn(name, "/")] = '\0';
     return true;
 }
 
@@ -83,20 +103,10 @@ bool host_from_literal(const char *name, uint16_t port, struct host *out)
 
 bool host_resolve(const char *name, uint16_t port, struct host *out, struct error *err)
 {
-    if (host_from_literal(name, port, out))
-        return true;
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
-    struct addrinfo *found;
-    int code = getaddrinfo(name, NULL, &hints, &found);
-    if (code != 0)
-        return error_set(err, "cannot resolve host name \"%s\": %s", name, gai_strerror(code));
-    const struct addrinfo *best = found;
-    while (best->ai_family != AF_INET && best->ai_next)
-        best = best->ai_next;
-    *out = host_from_socket((best->ai_family == AF_INET ? best : found)->ai_addr);
-    out->port = port;
-    freeaddrinfo(found);
-    return true;
+    struct hosts hosts;
+    bool ok = hosts_resolve(name, port, &hosts, err);
+    *out = hosts.of[0];
+    return ok;
 }
 
 void host_format(const struct host *host, char out[ADDRESS_MAX_BYTES])

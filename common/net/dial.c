@@ -1,86 +1,56 @@
 /* Turns an address into a connected socket without making the loop wait. */
 #include <errno.h>
 #include <event2/event.h>
-#include <pthread.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "common/memory.h"
 #include "common/net/socket.h"
-
-/* Shared with a detached thread, as getaddrinfo cannot be interrupted and nobody should wait for
- * it. Whichever side finishes last frees it. */
-struct lookup {
-    pthread_mutex_t lock;
-    struct wakeup *wakeup; /* NULL once the dial has let go. */
-    bool finished;
-    char name[ADDRESS_MAX_BYTES];
-    uint16_t port;
-    bool found;
-    struct host host;
-    struct error error;
-};
 
 struct dial {
     struct loop *loop;
     char *address;
     dial_callback done;
     void *arg;
-    struct timer *deadline;
-    struct lookup *lookup;
+    int64_t deadline_ms;
+    struct timer *timer; /* Ends the present attempt. */
+    struct resolution *resolution;
+    struct hosts hosts;
+    size_t tried;
     struct host host;
     int fd;
     struct event *writable;
     struct error error;
 };
 
-static void free_lookup(struct lookup *lookup)
+static void close_socket(struct dial *dial)
 {
-    pthread_mutex_destroy(&lookup->lock);
-    free(lookup);
-}
-
-static void *look_up(void *arg)
-{
-    struct lookup *lookup = arg;
-    lookup->found = host_resolve(lookup->name, lookup->port, &lookup->host, &lookup->error);
-    pthread_mutex_lock(&lookup->lock);
-    lookup->finished = true;
-    bool abandoned = !lookup->wakeup;
-    if (!abandoned)
-        wakeup_signal(lookup->wakeup);
-    pthread_mutex_unlock(&lookup->lock);
-    if (abandoned)
-        free_lookup(lookup);
-    return NULL;
-}
-
-static void let_go_of_lookup(struct lookup *lookup)
-{
-    pthread_mutex_lock(&lookup->lock);
-    wakeup_free(lookup->wakeup);
-    lookup->wakeup = NULL;
-    bool finished = lookup->finished;
-    pthread_mutex_unlock(&lookup->lock);
-    if (finished)
-        free_lookup(lookup);
-}
-
-void dial_cancel(struct dial *dial)
-{
-    if (dial->lookup)
-        let_go_of_lookup(dial->lookup);
     if (dial->writable)
         event_free(dial->writable);
     if (dial->fd >= 0)
         close(dial->fd);
-    timer_free(dial->deadline);
+    dial->writable = NULL;
+    dial->fd = -1;
+}
+
+void dial_cancel(struct dial *dial)
+{
+    resolution_cancel(dial->resolution);
+    close_socket(dial);
+    timer_free(dial->timer);
     free(dial->address);
     free(dial);
 }
 
-static void report_failure(void *arg)
+static void try_next_host(struct dial *dial);
+
+static void attempt_failed(void *arg)
 {
     struct dial *dial = arg;
+    if (dial->tried < dial->hosts.count) {
+        try_next_host(dial);
+        return;
+    }
     struct dial ended = *dial;
     dial_cancel(dial);
     ended.done(ended.arg, -1, &ended.host, &ended.error);
@@ -94,7 +64,7 @@ static void describe_failure(struct dial *dial, int code)
 static void fail_soon(struct dial *dial, int code)
 {
     describe_failure(dial, code);
-    timer_once(dial->deadline, 0);
+    timer_once(dial->timer, 0);
 }
 
 /* Dialling a closed local port can pick that very port as the source, and then succeeds. */
@@ -120,7 +90,7 @@ static void connect_ended(evutil_socket_t fd, short what, void *arg)
         code = ECONNREFUSED;
     if (code != 0) {
         describe_failure(dial, code);
-        report_failure(dial);
+        attempt_failed(dial);
         return;
     }
     struct dial ended = *dial;
@@ -129,8 +99,14 @@ static void connect_ended(evutil_socket_t fd, short what, void *arg)
     ended.done(ended.arg, fd, &ended.host, NULL);
 }
 
-static void start_connect(struct dial *dial)
+/* Each address gets its share of the time, so that a silent one cannot use it all. */
+static void try_next_host(struct dial *dial)
 {
+    close_socket(dial);
+    describe_failure(dial, ETIMEDOUT);
+    int64_t left_ms = MAX_OF(dial->deadline_ms - steady_ms(), 0);
+    timer_once(dial->timer, left_ms / (int64_t)(dial->hosts.count - dial->tried));
+    dial->host = dial->hosts.of[dial->tried++];
     union socket_address address;
     socklen_t size = host_to_socket(&dial->host, &address);
     dial->fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -143,34 +119,16 @@ static void start_connect(struct dial *dial)
     event_add(dial->writable, NULL);
 }
 
-static void lookup_ended(void *arg)
+static void resolved(void *arg, const struct hosts *hosts, const struct error *err)
 {
     struct dial *dial = arg;
-    if (dial->lookup->found) {
-        dial->host = dial->lookup->host;
-        start_connect(dial);
+    dial->resolution = NULL;
+    if (hosts) {
+        dial->hosts = *hosts;
+        try_next_host(dial);
     } else {
-        dial->error = dial->lookup->error;
-        report_failure(dial);
-    }
-}
-
-static void start_lookup(struct dial *dial, const char name[ADDRESS_MAX_BYTES], uint16_t port)
-{
-    struct lookup *lookup = NEW(struct lookup);
-    pthread_mutex_init(&lookup->lock, NULL);
-    memcpy(lookup->name, name, sizeof lookup->name);
-    lookup->port = port;
-    lookup->wakeup = wakeup_new(dial->loop, lookup_ended, dial);
-    dial->lookup = lookup;
-
-    pthread_t thread;
-    int code = pthread_create(&thread, NULL, look_up, lookup);
-    if (code == 0) {
-        pthread_detach(thread);
-    } else {
-        lookup->finished = true;
-        fail_soon(dial, code);
+        dial->error = *err;
+        attempt_failed(dial);
     }
 }
 
@@ -180,17 +138,21 @@ struct dial *dial_start(struct loop *loop, const char *address, int64_t timeout_
     struct dial *dial = allocate(sizeof *dial);
     *dial = (struct dial){
         .loop = loop, .address = text_duplicate(address), .done = done, .arg = arg, .fd = -1};
-    dial->deadline = timer_new(loop, report_failure, dial);
+    dial->deadline_ms = steady_ms() + timeout_ms;
+    dial->timer = timer_new(loop, attempt_failed, dial);
     describe_failure(dial, ETIMEDOUT);
-    timer_once(dial->deadline, timeout_ms);
+    timer_once(dial->timer, timeout_ms);
 
     char name[ADDRESS_MAX_BYTES] = "";
     uint16_t port;
-    if (!address_split(address, name, &port, &dial->error))
-        timer_once(dial->deadline, 0);
-    else if (host_from_literal(name, port, &dial->host))
-        start_connect(dial);
-    else
-        start_lookup(dial, name, port);
+    if (!address_split(address, name, &port, &dial->error)) {
+        timer_once(dial->timer, 0);
+    } else if (address_pinned_host(address, dial->hosts.of) ||
+               host_from_literal(name, port, dial->hosts.of)) {
+        dial->hosts.count = 1;
+        try_next_host(dial);
+    } else {
+        dial->resolution = resolution_start(loop, name, port, resolved, dial);
+    }
     return dial;
 }

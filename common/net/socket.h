@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "common/net/connection.h"
+#include "common/net/resolver.h"
 
 union socket_address {
     struct sockaddr any;
@@ -12,8 +13,6 @@ union socket_address {
     struct sockaddr_in6 v6;
 };
 
-/* False if the name needs the resolver. */
-bool host_from_literal(const char *name, uint16_t port, struct host *out);
 /* An IPv4 address that a dual-stack socket shows as IPv6 comes back as IPv4. */
 struct host host_from_socket(const struct sockaddr *address);
 socklen_t host_to_socket(const struct host *host, union socket_address *out);
@@ -24,8 +23,8 @@ int listening_socket(const char *bind_name, uint16_t port, struct error *err);
 /* Takes a connected, non-blocking socket. */
 struct connection *connection_adopt(struct loop *loop, int fd, const struct host *remote);
 
-/* Resolves and connects. done runs once, from the loop, with a socket or with -1 and err; the dial
- * is gone by then. */
+/* Resolves and connects, trying each address of a name in turn. done runs once, from the loop, with
+ * a socket or with -1 and err; the dial is gone by then. */
 struct dial;
 typedef void (*dial_callback)(void *arg, int fd, const struct host *remote,
                               const struct error *err);

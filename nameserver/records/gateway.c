@@ -1,9 +1,7 @@
 #include "nameserver/records/gateway.h"
 
-#include <arpa/inet.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>
-#include <event2/dns.h>
 #include <event2/http.h>
 #include <inttypes.h>
 #include <netinet/tcp.h>
@@ -11,7 +9,7 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
-#include "common/net/address.h"
+#include "common/net/resolver.h"
 #include "common/net/tls/tls.h"
 
 #define MAX_ENDPOINTS 9
@@ -26,13 +24,14 @@ struct endpoint {
     char name[ADDRESS_MAX_BYTES];
     uint16_t port;
     bool https;
+    size_t host_count; /* How many addresses the name had last. */
+    size_t failures;   /* Which picks one of them. */
     struct evhttp_connection *idle[MAX_IDLE_CONNECTIONS];
     size_t idle_count;
 };
 
 struct gateway {
     struct loop *loop;
-    struct evdns_base *resolver; /* NULL if every endpoint is an IP address. */
     struct endpoint endpoints[MAX_ENDPOINTS];
     size_t endpoint_count;
     size_t favourite;
@@ -53,6 +52,8 @@ struct post {
     /* The current attempt. libevent forbids freeing a connection in its callback, so an answer
      * only notes its result and moves the deadline to now. */
     size_t endpoint;
+    size_t failures_before; /* The endpoint's. */
+    struct resolution *resolution;
     struct evhttp_connection *connection;
     struct timer *deadline;
     int64_t started_ms;
@@ -103,17 +104,6 @@ bool gateway_check_endpoints(const char *endpoints, struct error *err)
     return add_endpoints(&scratch, endpoints, err);
 }
 
-static bool needs_resolver(const struct gateway *gateway)
-{
-    struct in6_addr ip;
-    for (size_t i = 0; i < gateway->endpoint_count; i++) {
-        const char *name = gateway->endpoints[i].name;
-        if (inet_pton(AF_INET, name, &ip) != 1 && inet_pton(AF_INET6, name, &ip) != 1)
-            return true;
-    }
-    return false;
-}
-
 struct gateway *gateway_new(struct loop *loop, const char *endpoints, struct error *err)
 {
     struct gateway *gateway = NEW(struct gateway);
@@ -123,13 +113,16 @@ struct gateway *gateway_new(struct loop *loop, const char *endpoints, struct err
         free(gateway);
         return NULL;
     }
-    if (needs_resolver(gateway)) {
-        gateway->resolver = evdns_base_new(loop_base(loop), EVDNS_BASE_DISABLE_WHEN_INACTIVE);
-        INVARIANT(gateway->resolver);
-        /* Without that file, /etc/hosts still serves. */
-        (void)evdns_base_resolv_conf_parse(gateway->resolver, DNS_OPTIONS_ALL, "/etc/resolv.conf");
-    }
     return gateway;
+}
+
+static void abandon_attempt(struct post *post)
+{
+    resolution_cancel(post->resolution);
+    if (post->connection)
+        evhttp_connection_free(post->connection);
+    post->resolution = NULL;
+    post->connection = NULL;
 }
 
 static void finish(struct post *post)
@@ -146,7 +139,7 @@ void gateway_free(struct gateway *gateway)
 {
     for (struct post *post = LIST_FIRST(&gateway->posts), *next; post; post = next) {
         next = LIST_NEXT(post, link);
-        evhttp_connection_free(post->connection);
+        abandon_attempt(post);
         json_free(post->answer);
         post->answer = NULL;
         error_set(&post->err, "the nameserver is stopping");
@@ -155,8 +148,6 @@ void gateway_free(struct gateway *gateway)
     for (size_t i = 0; i < gateway->endpoint_count; i++)
         for (size_t j = 0; j < gateway->endpoints[i].idle_count; j++)
             evhttp_connection_free(gateway->endpoints[i].idle[j]);
-    if (gateway->resolver)
-        evdns_base_free(gateway->resolver, 0);
     free(gateway);
 }
 
@@ -202,10 +193,11 @@ static void on_response(struct evhttp_request *response, void *arg)
     timer_once(post->deadline, 0);
 }
 
-static struct evhttp_connection *take_connection(struct gateway *gateway, struct endpoint *endpoint)
+static struct evhttp_connection *
+new_connection(struct gateway *gateway, const struct endpoint *endpoint, const struct host *host)
 {
-    if (endpoint->idle_count)
-        return endpoint->idle[--endpoint->idle_count];
+    char ip[ADDRESS_MAX_BYTES];
+    host_format_ip(host, ip);
     struct event_base *base = loop_base(gateway->loop);
     struct bufferevent *channel = NULL;
     if (endpoint->https) {
@@ -215,25 +207,18 @@ static struct evhttp_connection *take_connection(struct gateway *gateway, struct
         INVARIANT(channel);
         bufferevent_openssl_set_allow_dirty_shutdown(channel, 1);
     }
-    struct evhttp_connection *connection = evhttp_connection_base_bufferevent_new(
-        base, gateway->resolver, channel, endpoint->name, endpoint->port);
+    struct evhttp_connection *connection =
+        evhttp_connection_base_bufferevent_new(base, NULL, channel, ip, endpoint->port);
     INVARIANT(connection);
     evhttp_connection_set_max_body_size(connection, ANSWER_MAX_BYTES);
     evhttp_connection_set_max_headers_size(connection, HEADERS_MAX_BYTES);
     return connection;
 }
 
-static void attempt(struct post *post)
+static void send_request(struct post *post, struct evhttp_connection *connection)
 {
-    struct gateway *gateway = post->gateway;
-    struct endpoint *endpoint = &gateway->endpoints[gateway->favourite];
-    post->attempts++;
-    post->endpoint = gateway->favourite;
-    post->connection = take_connection(gateway, endpoint);
-    post->started_ms = steady_ms();
-    post->ended = false;
-    timer_once(post->deadline, gateway->deadline_ms);
-
+    const struct endpoint *endpoint = &post->gateway->endpoints[post->endpoint];
+    post->connection = connection;
     struct evhttp_request *request = evhttp_request_new(on_response, post);
     INVARIANT(request);
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
@@ -250,20 +235,66 @@ static void attempt(struct post *post)
         (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }
 
-static void note_success(struct gateway *gateway, const struct post *post)
+static void on_resolved(void *arg, const struct hosts *hosts, const struct error *err)
+{
+    struct post *post = arg;
+    struct endpoint *endpoint = &post->gateway->endpoints[post->endpoint];
+    post->resolution = NULL;
+    if (err) {
+        post->err = *err;
+        post->ended = true;
+        timer_once(post->deadline, 0);
+        return;
+    }
+    endpoint->host_count = hosts->count;
+    const struct host *host = &hosts->of[post->failures_before % hosts->count];
+    send_request(post, new_connection(post->gateway, endpoint, host));
+}
+
+static void attempt(struct post *post)
+{
+    struct gateway *gateway = post->gateway;
+    struct endpoint *endpoint = &gateway->endpoints[gateway->favourite];
+    post->attempts++;
+    post->endpoint = gateway->favourite;
+    post->failures_before = endpoint->failures;
+    post->started_ms = steady_ms();
+    post->ended = false;
+    timer_once(post->deadline, gateway->deadline_ms);
+    struct host host;
+    if (endpoint->idle_count)
+        send_request(post, endpoint->idle[--endpoint->idle_count]);
+    else if (host_from_literal(endpoint->name, endpoint->port, &host))
+        send_request(post, new_connection(gateway, endpoint, &host));
+    else
+        post->resolution =
+            resolution_start(gateway->loop, endpoint->name, endpoint->port, on_resolved, post);
+}
+
+static size_t member_count(const struct gateway *gateway)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < gateway->endpoint_count; i++)
+        count += MAX_OF(gateway->endpoints[i].host_count, 1);
+    return count;
+}
+
+static void note_success(struct gateway *gateway, struct post *post)
 {
     struct endpoint *endpoint = &gateway->endpoints[post->endpoint];
     if (endpoint->idle_count < MAX_IDLE_CONNECTIONS)
         endpoint->idle[endpoint->idle_count++] = post->connection;
     else
         evhttp_connection_free(post->connection);
+    post->connection = NULL;
     if (post->needs_leader && (steady_ms() - post->started_ms) * 4 < gateway->deadline_ms)
         gateway->deadline_ms = MAX_OF(gateway->deadline_ms * 3 / 4, SHORTEST_DEADLINE_MS);
 }
 
 static void note_failure(struct gateway *gateway, struct post *post)
 {
-    evhttp_connection_free(post->connection);
+    abandon_attempt(post);
+    gateway->endpoints[post->endpoint].failures = post->failures_before + 1;
     if (!post->ended) {
         error_set(&post->err, "no answer in %" PRId64 " ms", steady_ms() - post->started_ms);
         gateway->deadline_ms = MIN_OF(gateway->deadline_ms * 5 / 4, LONGEST_DEADLINE_MS);
@@ -282,7 +313,7 @@ static void end_attempt(void *arg)
     else
         note_failure(gateway, post);
     /* One more than there are members, since an idle connection may have gone stale. */
-    if (post->answer || post->attempts > gateway->endpoint_count)
+    if (post->answer || post->attempts > member_count(gateway))
         finish(post);
     else
         attempt(post);
