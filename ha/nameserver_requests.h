@@ -11,8 +11,23 @@
 #define FIELD_FULL "gantryFull"
 /* host:port of a balancer that follows the master. Topic routes give it as broker id 0. */
 #define FIELD_GROUP_ADDRESS "groupAddress"
+/* The id in the node's store, by which a node that changed its address is recognized. */
+#define FIELD_NODE_ID "gantryNodeId"
 /* In the answer to REQ_BROKER_HEARTBEAT: "false" asks for a registration. */
 #define FIELD_REGISTERED "gantryRegistered"
+
+/* "true" in a request for a route, the cluster or all topics: the answer also has what is known and
+ * not registered. Each group then has KEY_MISSING, an array of addresses, and one that is wholly
+ * missing has no brokerAddrs. The cluster has KEY_TROUBLE if that knowledge may be incomplete. */
+#define FIELD_WITH_MISSING "gantryWithMissing"
+#define KEY_MISSING "missingAddrs"
+#define KEY_TROUBLE "trouble"
+
+/* Forgets the group brokerName with its record, or with brokerAddr only that node. It is refused
+ * for what is registered. FIELD_FOUND in the answer says whether there was anything to forget. */
+#define REQ_FORGET_BROKER 9021
+#define FIELD_DRY_RUN "dryRun"
+#define FIELD_FOUND "found"
 
 /* Both requests take the fields brokerName and, once the node has pinned one, FIELD_STORE_ID.
  *

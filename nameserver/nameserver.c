@@ -1,6 +1,7 @@
 #include "nameserver/nameserver.h"
 
 #include <inttypes.h>
+#include <libgen.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -9,6 +10,7 @@
 #include "common/memory.h"
 #include "common/net/tls/tls.h"
 #include "common/service.h"
+#include "nameserver/forget.h"
 #include "nameserver/kv/kv.h"
 #include "nameserver/records/records.h"
 #include "nameserver/routes/routes.h"
@@ -25,6 +27,7 @@ struct nameserver {
     struct kv *kv;
     struct routes routes;
     struct records *records;
+    struct forgetting forgetting;
     struct web web;
 };
 
@@ -53,6 +56,19 @@ static const struct request_type config_requests[] = {
     {0},
 };
 
+/* The name has the port, since nameservers on one machine share their default folder. */
+static bool open_known_file(struct nameserver *nameserver, struct error *err)
+{
+    const struct nameserver_settings *settings = &nameserver->settings;
+    struct routes *routes = &nameserver->routes;
+    char *kv_path = nameserver_path(settings->kv_path, "kvConfig.json");
+    char *path = text_format("%s/known-groups-%" PRId64, dirname(kv_path), settings->listen_port);
+    routes->known_file = known_file_open(nameserver->loop, path, &routes->registry.known, err);
+    free(path);
+    free(kv_path);
+    return routes->known_file != NULL;
+}
+
 static bool start(struct nameserver *nameserver, struct error *err)
 {
     const struct nameserver_settings *settings = &nameserver->settings;
@@ -75,8 +91,12 @@ static bool start(struct nameserver *nameserver, struct error *err)
     server_add_handlers(server, kv_requests, nameserver->kv);
 
     routes_start(&nameserver->routes, nameserver->loop, server, nameserver->kv, settings);
+    if (!open_known_file(nameserver, err))
+        return false;
     nameserver->records =
         records_open(nameserver->loop, server, &nameserver->routes.registry, settings, err);
+    nameserver->forgetting = (struct forgetting){&nameserver->routes, nameserver->records};
+    server_add_handlers(server, forget_requests, &nameserver->forgetting);
     nameserver->web =
         (struct web){&nameserver->routes, nameserver->records, server, nameserver->access};
     return nameserver->records && web_start(&nameserver->web, nameserver->loop, err);
@@ -107,6 +127,7 @@ static bool serve(struct nameserver *nameserver, struct error *err)
     server_close(nameserver->server);
     web_stop(&nameserver->web);
     records_close(nameserver->records);
+    known_file_close(nameserver->routes.known_file);
     routes_stop(&nameserver->routes);
     kv_close(nameserver->kv);
     server_free(nameserver->server);

@@ -80,6 +80,17 @@ static bool swap(struct embedded *embedded, struct record_call *call, struct err
     return record_call_load(call, buffer_bytes(fresh), err);
 }
 
+static bool erase(struct embedded *embedded, struct bytes group, struct error *err)
+{
+    struct buffer *old = table_remove(&embedded->records, group);
+    if (!save(embedded, err)) {
+        table_put(&embedded->records, group, old);
+        return false;
+    }
+    free_encoded(old);
+    return true;
+}
+
 static void run_job(void *arg)
 {
     struct job *job = arg;
@@ -88,6 +99,8 @@ static void run_job(void *arg)
     memcpy(call->store_id, job->embedded->id, STORE_ID_BYTES);
     job->ok = record_call_load(call, stored ? buffer_bytes(stored) : NO_BYTES, &job->err) &&
               (!record_call_matches(call) || swap(job->embedded, call, &job->err));
+    if (job->ok && call->erases && call->found)
+        job->ok = erase(job->embedded, call->group, &job->err);
 }
 
 static void finish_job(void *arg)

@@ -180,6 +180,28 @@ static bool read_record(struct record_call *call, const struct json *answer, int
     return ok;
 }
 
+static void on_erased(void *arg, const struct json *answer, const struct error *failure)
+{
+    struct operation *operation = arg;
+    struct error err;
+    struct buffer value = {0};
+    if (!failure && etcd_txn_entry(answer, &value, false) != 0) {
+        error_set(&err, "the record has just changed, so a node of the group is running");
+        failure = &err;
+    }
+    buffer_free(&value);
+    finish(operation, failure);
+}
+
+static void erase(struct operation *operation, int64_t revision)
+{
+    struct etcd *etcd = operation->etcd;
+    struct buffer body = {0};
+    etcd_put_txn(&body, (struct etcd_txn){operation->key, etcd->id_key, NO_BYTES, revision, true});
+    gateway_post(etcd->gateway, ETCD_TXN_PATH, buffer_bytes(&body), true, on_erased, operation);
+    buffer_free(&body);
+}
+
 /* A swap reads first, to learn the revision of etcd's that goes with the record's version. */
 static void on_answer(void *arg, const struct json *answer, const struct error *failure)
 {
@@ -194,6 +216,8 @@ static void on_answer(void *arg, const struct json *answer, const struct error *
     } else if (!read_store_id(etcd, answer, call->store_id, &err) ||
                !read_record(call, answer, &revision, &err)) {
         finish(operation, &err);
+    } else if (call->erases && call->found) {
+        erase(operation, revision);
     } else if (operation->wrote || !record_call_matches(call)) {
         finish(operation, NULL);
     } else {

@@ -16,10 +16,10 @@ bool etcd_entry_field(const struct json *entry, const char *field, struct buffer
     return base64_decode(json_text_field(entry, field), out);
 }
 
-static void put_operation(struct buffer *out, const char *key, struct bytes value)
+static void put_operation(struct buffer *out, const char *kind, const char *key, struct bytes value)
 {
     json_open_object(out);
-    json_open_object_field(out, value.data ? "request_put" : "request_range");
+    json_open_object_field(out, kind);
     put_base64_field(out, "key", bytes_of(key));
     if (value.data)
         put_base64_field(out, "value", value);
@@ -31,9 +31,10 @@ static void put_branch(struct buffer *out, const char *name, struct etcd_txn txn
 {
     json_open_array_field(out, name);
     if (writes)
-        put_operation(out, txn.key, txn.value);
-    put_operation(out, txn.key, NO_BYTES);
-    put_operation(out, txn.other_key, NO_BYTES);
+        put_operation(out, txn.deletes ? "request_delete_range" : "request_put", txn.key,
+                      txn.value);
+    put_operation(out, "request_range", txn.key, NO_BYTES);
+    put_operation(out, "request_range", txn.other_key, NO_BYTES);
     json_close_array(out);
 }
 
@@ -54,12 +55,13 @@ static void put_comparison(struct buffer *out, struct etcd_txn txn)
 
 void etcd_put_txn(struct buffer *out, struct etcd_txn txn)
 {
+    bool writes = txn.value.data || txn.deletes;
     json_open_object(out);
-    if (txn.value.data) {
+    if (writes) {
         put_comparison(out, txn);
         put_branch(out, "failure", txn, false);
     }
-    put_branch(out, "success", txn, txn.value.data != NULL);
+    put_branch(out, "success", txn, writes);
     json_close_object(out);
 }
 

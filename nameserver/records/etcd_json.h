@@ -14,6 +14,7 @@ struct etcd_txn {
     const char *other_key;
     struct bytes value; /* Put under key if that has this revision. NO_BYTES only reads. */
     int64_t revision;   /* 0 stands for absent. */
+    bool deletes;       /* In place of a value, on the same condition. */
 };
 void etcd_put_txn(struct buffer *out, struct etcd_txn txn);
 bool etcd_txn_won(const struct json *answer);

@@ -15,6 +15,7 @@ struct record_call {
     struct bytes pinned_id; /* If not empty, a store with another id changes nothing. */
     /* To be stored if the stored version is one below its own. NULL only reads. */
     const struct group_record *wanted;
+    bool erases; /* In place of wanted: removes the record, and answers with what it was. */
     void (*done)(struct record_call *call, const struct error *err);
 
     char store_id[STORE_ID_BYTES];

@@ -146,6 +146,41 @@ static const struct request_type record_requests[] = {
     {0},
 };
 
+struct erasure {
+    struct record_call call;
+    struct records *records;
+    void (*done)(void *arg, bool found, const struct error *err);
+    void *arg;
+};
+
+static void on_erased(struct record_call *call, const struct error *err)
+{
+    struct erasure *erasure = CONTAINER_OF(call, struct erasure, call);
+    erasure->records->calls_under_way--;
+    if (!err && call->erases)
+        registry_note_record(erasure->records->registry, call->group, NULL, steady_ms());
+    erasure->done(erasure->arg, call->found, err);
+    free(erasure);
+}
+
+void records_erase(struct records *records, struct bytes group, bool dry_run,
+                   void (*done)(void *arg, bool found, const struct error *err), void *arg)
+{
+    if (!records->store) {
+        done(arg, false, NULL);
+        return;
+    }
+    if (records->calls_under_way == MAX_CALLS_UNDER_WAY) {
+        done(arg, false, &(struct error){.text = "too many calls already wait for the store"});
+        return;
+    }
+    struct erasure *erasure = NEW(struct erasure);
+    *erasure = (struct erasure){
+        {.group = group, .erases = !dry_run, .done = on_erased}, records, done, arg};
+    records->calls_under_way++;
+    records->store->call(records->store, &erasure->call);
+}
+
 static void on_record_seen(void *registry, struct bytes group, const struct group_record *record)
 {
     registry_note_record(registry, group, record, steady_ms());

@@ -11,6 +11,10 @@ struct records;
 /* With no store in the settings, its requests are refused with the way to set one. */
 struct records *records_open(struct loop *loop, struct server *server, struct registry *registry,
                              const struct nameserver_settings *settings, struct error *err);
+/* Removes a group's record, or with dry_run only looks for it. Without a store there is none, and
+ * done runs at once. The name must last until done. */
+void records_erase(struct records *records, struct bytes group, bool dry_run,
+                   void (*done)(void *arg, bool found, const struct error *err), void *arg);
 /* Why the last call to the store failed, or NULL. */
 const char *records_trouble(const struct records *records);
 /* After server_close. Takes NULL. */

@@ -1,5 +1,6 @@
 /* Routes and cluster listings. */
 #include "common/clock.h"
+#include "ha/nameserver_requests.h"
 #include "nameserver/routes/routes.h"
 
 /* Clients before 4.9.4 expect bare broker ids. Old Go clients read a quoted one as 0, and would
@@ -9,6 +10,7 @@
 struct style {
     bool quoted_ids;
     bool through_balancer;
+    bool with_missing; /* For our own tools. Clients are told only of live nodes. */
 };
 
 static void put_address(struct buffer *out, int64_t id, const char *address, struct style style)
@@ -36,13 +38,26 @@ static void put_addresses(struct buffer *out, const struct registry *registry,
             put_address(out, broker->id, broker->address, style);
 }
 
+static void put_missing(struct buffer *out, const struct registry *registry, const char *name)
+{
+    const struct known_group *group = known_group(&registry->known, bytes_of(name));
+    json_open_array_field(out, KEY_MISSING);
+    for (size_t i = 0; group && i < group->node_count; i++)
+        if (registry_misses(registry, group, &group->nodes[i]))
+            json_put_text(out, bytes_of(group->nodes[i].address));
+    json_close_array(out);
+}
+
 static void put_group(struct buffer *out, const struct registry *registry,
                       const struct group *group, struct style style)
 {
     json_open_object(out);
     json_open_object_field(out, "brokerAddrs");
-    put_addresses(out, registry, group, style);
+    if (!LIST_EMPTY(&group->brokers))
+        put_addresses(out, registry, group, style);
     json_close_object(out);
+    if (style.with_missing)
+        put_missing(out, registry, group->name);
     json_put_text_field(out, "brokerName", bytes_of(group->name));
     json_put_text_field(out, "cluster", bytes_of(group->cluster));
     json_close_object(out);
@@ -57,6 +72,24 @@ static void put_queues(struct buffer *out, const struct group *group, const stru
     json_put_int_field(out, "topicSysFlag", topic->registered.sys_flag);
     json_put_int_field(out, "writeQueueNums", topic->registered.write_count);
     json_close_object(out);
+}
+
+/* The groups that are known to have the topic and are not in its route. */
+static void put_missing_route(struct buffer *out, struct buffer *queues,
+                              const struct registry *registry, struct bytes name,
+                              struct style style)
+{
+    TABLE_FOREACH (entry, &registry->known.groups) {
+        const struct known_group *known = entry.value;
+        const struct queues *remembered = table_get(&known->topics, name);
+        const struct group *live = registry_group(registry, entry.key);
+        if (!remembered || (live && table_get(&live->topics, name)))
+            continue;
+        /* A live node that lacks the topic, such as an empty slave, cannot answer for it. */
+        struct group group = {known->name, known->cluster};
+        put_group(out, registry, &group, style);
+        put_queues(queues, &group, &(struct topic){*remembered, remembered->perm});
+    }
 }
 
 /* False if no group has the topic. */
@@ -74,6 +107,8 @@ static bool put_route(struct buffer *out, const struct routes *routes, struct by
             put_queues(&queues, group, topic);
         }
     }
+    if (style.with_missing)
+        put_missing_route(out, &queues, &routes->registry, name, style);
     json_close_array(out);
     json_open_object_field(out, "filterServerTable");
     json_close_object(out);
@@ -92,7 +127,7 @@ static bool put_route(struct buffer *out, const struct routes *routes, struct by
 
 void routes_put_direct_route(const struct routes *routes, struct bytes topic, struct buffer *out)
 {
-    put_route(out, routes, topic, (struct style){0});
+    put_route(out, routes, topic, (struct style){.with_missing = true});
 }
 
 static void handle_route(void *module, struct request *request)
@@ -107,6 +142,7 @@ static void handle_route(void *module, struct request *request)
         .quoted_ids = frame->version >= FIRST_VERSION_WITH_QUOTED_IDS ||
                       frame_bool(frame, "acceptStandardJsonOnly", false),
         .through_balancer = true,
+        .with_missing = frame_bool(frame, FIELD_WITH_MISSING, false),
     };
     struct buffer body = {0};
     if (put_route(&body, routes, topic, style))
@@ -135,25 +171,40 @@ static void put_clusters(struct buffer *out, const struct registry *registry)
     table_clear(&done, NULL);
 }
 
-void routes_put_cluster(const struct routes *routes, struct buffer *out)
+static void put_cluster(struct buffer *out, const struct routes *routes, struct style style)
 {
     json_open_object(out);
     json_open_object_field(out, "brokerAddrTable");
     TABLE_FOREACH (entry, &routes->registry.groups) {
         json_put_key(out, entry.key);
-        put_group(out, &routes->registry, entry.value, (struct style){0});
+        put_group(out, &routes->registry, entry.value, style);
+    }
+    TABLE_FOREACH (entry, &routes->registry.known.groups) {
+        const struct known_group *known = entry.value;
+        if (style.with_missing && !registry_group(&routes->registry, entry.key)) {
+            json_put_key(out, entry.key);
+            put_group(out, &routes->registry, &(struct group){known->name, known->cluster}, style);
+        }
     }
     json_close_object(out);
+    if (style.with_missing && known_file_trouble(routes->known_file))
+        json_put_text_field(out, KEY_TROUBLE, bytes_of(known_file_trouble(routes->known_file)));
     json_open_object_field(out, "clusterAddrTable");
     put_clusters(out, &routes->registry);
     json_close_object(out);
     json_close_object(out);
 }
 
+void routes_put_cluster(const struct routes *routes, struct buffer *out)
+{
+    put_cluster(out, routes, (struct style){.with_missing = true});
+}
+
 static void handle_cluster_info(void *module, struct request *request)
 {
     struct buffer body = {0};
-    routes_put_cluster(module, &body);
+    bool with_missing = frame_bool(&request->frame, FIELD_WITH_MISSING, false);
+    put_cluster(&body, module, (struct style){.with_missing = with_missing});
     reply_with_body(request, NULL, &body);
 }
 

@@ -137,6 +137,7 @@ static bool read_fields(const struct frame *frame, struct register_request *out,
     out->group_address = frame_field(frame, FIELD_GROUP_ADDRESS);
     out->id = need_int(&reader, "brokerId", INT64_MIN, INT64_MAX);
     out->term = optional_int(&reader, FIELD_TERM, NO_TERM, INT64_MAX, NO_TERM);
+    out->node_id = (uint64_t)optional_int(&reader, FIELD_NODE_ID, INT64_MIN, INT64_MAX, 0);
     out->timeout_ms =
         optional_int(&reader, "heartbeatTimeoutMillis", 1, MAX_TIMEOUT_MS, DEFAULT_TIMEOUT_MS);
     out->full = frame_bool(frame, FIELD_FULL, false) && frame->body.size > 0;

@@ -35,6 +35,7 @@ struct register_request {
     struct bytes group_address;
     int64_t id;
     int64_t term;
+    uint64_t node_id; /* 0 if it tells none. */
     int64_t timeout_ms;
     bool full;
     bool has_static_topics;

@@ -29,6 +29,12 @@ struct broker *group_broker(const struct group *group, struct bytes address)
     return broker;
 }
 
+bool registry_misses(const struct registry *registry, const struct known_group *group,
+                     const struct known_node *node)
+{
+    return !group_broker(registry_group(registry, bytes_of(group->name)), bytes_of(node->address));
+}
+
 static struct broker *broker_with_id(const struct group *group, int64_t id)
 {
     if (!group)
@@ -66,6 +72,7 @@ void registry_free(struct registry *registry)
 {
     table_clear(&registry->groups, free_group);
     table_clear(&registry->elections, free);
+    known_free(&registry->known);
 }
 
 /* The group goes with its last broker. */
@@ -336,6 +343,52 @@ static void take_slave_topics(struct group *group, const struct register_request
             group_put_topic(group, registration->topics[i], true);
 }
 
+static void remember_node(struct registry *registry, struct known_group *group,
+                          const struct register_request *registration)
+{
+    for (size_t i = group->node_count; registration->node_id && i-- > 0;) {
+        const struct known_node *node = &group->nodes[i];
+        if (node->node_id == registration->node_id && registry_misses(registry, group, node)) {
+            log_info("%s: %s has moved to %.*s", group->name, node->address,
+                     BYTES_ARG(registration->address));
+            known_forget_node(&registry->known, group, node);
+        }
+    }
+    /* Nodes that are gone must not keep out one that is there. */
+    if (group->node_count == MAX_GROUP_BROKERS && !known_node(group, registration->address)) {
+        const struct known_node *oldest = group->nodes;
+        while (!registry_misses(registry, group, oldest))
+            oldest++;
+        log_warn("%s: %s is forgotten, since a group has at most %d nodes", group->name,
+                 oldest->address, MAX_GROUP_BROKERS);
+        known_forget_node(&registry->known, group, oldest);
+    }
+    known_put_node(&registry->known, group, registration->address, registration->node_id);
+}
+
+/* Only a master's whole list removes topics: a slave that comes back first may have an empty store.
+ */
+static void remember(struct registry *registry, const struct group *live,
+                     const struct register_request *registration)
+{
+    struct known *known = &registry->known;
+    struct known_group *group =
+        known_put_group(known, registration->group, bytes_of(live->cluster));
+    if (!group)
+        return;
+    remember_node(registry, group, registration);
+    if (registration->id == MASTER_ID && (registration->full || registration->topic_count > 1))
+        TABLE_FOREACH (entry, &group->topics)
+            if (!table_get(&live->topics, entry.key))
+                known_forget_topic(known, group, entry.key);
+    for (size_t i = 0; i < registration->topic_count; i++) {
+        struct bytes name = registration->topics[i].name;
+        const struct topic *topic = table_get(&live->topics, name);
+        if (topic)
+            known_put_topic(known, group, (struct listed_topic){name, topic->registered});
+    }
+}
+
 enum admission registry_register(struct registry *registry,
                                  const struct register_request *registration,
                                  const void *connection, int64_t now_ms, struct error *why)
@@ -360,6 +413,7 @@ enum admission registry_register(struct registry *registry,
         take_master_topics(registry, group, registration, changed);
     else
         take_slave_topics(group, registration);
+    remember(registry, group, registration);
 
     set_text(&broker->ha_address, registration->ha_address);
     broker->term = registration->term;

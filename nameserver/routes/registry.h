@@ -1,18 +1,15 @@
 /* nameserver/routes/registry.h: which brokers are alive, which leads each group, and what topics
- * each group has. It lives in memory only, and does no I/O but logging. A zeroed one is ready. */
+ * each group has. Only `known` outlasts a restart. It does no I/O but logging. A zeroed one is
+ * ready. */
 #pragma once
 
 #include <sys/queue.h>
 
 #include "common/table.h"
 #include "ha/decide/group_record.h"
-#include "nameserver/routes/register_request.h"
+#include "nameserver/routes/known.h"
 
 #define MASTER_ID 0
-#define MAX_GROUPS 4096
-#define MAX_GROUP_BROKERS 64
-/* A topic counts once for each group that has it. */
-#define MAX_ROUTED_TOPICS 2000000
 /* How long routes name a record's master that has no registration. Go producers that fetch a route
  * without a master cannot send until their next poll, so it outlasts an election. */
 #define ABSENT_MASTER_MS 10000
@@ -47,6 +44,7 @@ struct group {
 
 struct registry {
     struct table groups;
+    struct known known;
     struct table elections; /* By group name: what its record says. */
     uint64_t registration_count;
     int64_t patient_until_ms; /* See registry_is_filling. */
@@ -57,6 +55,9 @@ void registry_free(struct registry *registry);
 struct group *registry_group(const struct registry *registry, struct bytes name);
 /* NULL unless that address is registered in that group, which may be NULL. */
 struct broker *group_broker(const struct group *group, struct bytes address);
+/* Whether a node of that group is not registered. */
+bool registry_misses(const struct registry *registry, const struct known_group *group,
+                     const struct known_node *node);
 /* Adds or updates. With reset, an unchanged topic loses an operator's change of permission too. */
 struct topic *group_put_topic(struct group *group, struct listed_topic listed, bool reset);
 

@@ -4,6 +4,7 @@
 
 #include "common/remoting/server.h"
 #include "nameserver/kv/kv.h"
+#include "nameserver/routes/known_file.h"
 #include "nameserver/routes/registry.h"
 #include "nameserver/settings.h"
 
@@ -12,6 +13,7 @@ struct routes {
     const struct kv *kv;
     const struct nameserver_settings *settings;
     struct timer *scan;
+    struct known_file *known_file; /* Of registry.known. The owner opens and closes it. */
 };
 
 void routes_start(struct routes *routes, struct loop *loop, struct server *server,
@@ -24,7 +26,8 @@ extern const struct request_type registration_requests[];
 extern const struct request_type route_requests[];
 extern const struct request_type route_admin_requests[];
 
-/* The bodies of a cluster listing, and of a route that names the nodes and no balancer. */
+/* The bodies of a cluster listing, and of a route that names the nodes and no balancer. Both
+ * have what is missing too. */
 void routes_put_cluster(const struct routes *routes, struct buffer *out);
 void routes_put_direct_route(const struct routes *routes, struct bytes topic, struct buffer *out);
 /* Adds the group's term, and the master's addresses unless it is the asker. */

@@ -1,6 +1,7 @@
 /* Listing topics, and operators' changes to routes. */
 #include "common/log.h"
 #include "common/memory.h"
+#include "ha/nameserver_requests.h"
 #include "nameserver/routes/routes.h"
 
 #define PERM_WRITE 2
@@ -39,6 +40,10 @@ static void reply_with_topics(struct request *request, const struct registry *re
             TABLE_FOREACH (topic, &group->topics)
                 table_put(&names, topic.key, topic.value);
     }
+    if (cluster.size == 0 && frame_bool(&request->frame, FIELD_WITH_MISSING, false))
+        TABLE_FOREACH (entry, &registry->known.groups)
+            TABLE_FOREACH (topic, &((const struct known_group *)entry.value)->topics)
+                table_put(&names, topic.key, topic.value);
     reply_with_names(request, &names, NULL);
 }
 
@@ -89,8 +94,13 @@ static void handle_delete_topic(void *module, struct request *request)
         return;
     TABLE_FOREACH (entry, &routes->registry.groups) {
         struct group *group = entry.value;
-        if (is_in_cluster(group, frame_field(&request->frame, "clusterName")))
-            free(table_remove(&group->topics, topic));
+        if (!is_in_cluster(group, frame_field(&request->frame, "clusterName")))
+            continue;
+        free(table_remove(&group->topics, topic));
+        /* A group that is missing still has the topic, so it stays known there. */
+        struct known_group *known = known_group(&routes->registry.known, entry.key);
+        if (known)
+            known_forget_topic(&routes->registry.known, known, topic);
     }
     log_info("the route of %.*s is deleted", BYTES_ARG(topic));
     reply_ok(request);
