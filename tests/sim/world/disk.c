@@ -77,7 +77,7 @@ void disk_flush(struct world *world, struct node *node, bool sync)
         disk->syncing = true;
         io.run = finish_sync;
         io.a = disk->ends.written;
-        world_schedule(world, world_latency(world), io);
+        world_schedule(world, world_latency(world) + disk->slow_ms, io);
     }
 }
 
@@ -230,7 +230,8 @@ void disk_start_job(struct world *world, struct node *node, const struct ha_effe
         node->sync_target = node->disk.ends.appended;
         disk_flush(world, node, true);
     } else {
-        world_schedule(world, world_latency(world), (struct happening){finish_job, node->index});
+        world_schedule(world, world_latency(world) + node->disk.slow_ms,
+                       (struct happening){finish_job, node->index});
     }
 }
 

@@ -88,6 +88,19 @@ void fault_stall_disk(struct world *world, int node, bool stalled)
     world_retry_held(world);
 }
 
+void fault_slow_disk(struct world *world, int node, int64_t sync_ms)
+{
+    world_trace(world, node, "%s: a sync takes %d ms more", sync_ms ? "FAULT slow disk" : "disk",
+                (int)sync_ms);
+    world->nodes[node].disk.slow_ms = sync_ms;
+}
+
+void fault_fill_disk(struct world *world, int node, bool full)
+{
+    world_trace(world, node, full ? "FAULT disk is full" : "disk has room");
+    world->nodes[node].disk.full = full;
+}
+
 void fault_pause(struct world *world, int node, bool paused)
 {
     world_trace(world, node, paused ? "FAULT pause" : "resumes");
@@ -106,7 +119,7 @@ void fault_cut(struct world *world, int from, int to, bool cut)
 void fault_isolate(struct world *world, int node, bool cut)
 {
     world_trace(world, node, cut ? "FAULT cut from the other nodes" : "reaches the other nodes");
-    for (int other = 0; other < world->settings.nodes; other++)
+    for (int other = 0; other < MAX_NODES; other++)
         world->cut[node][other] = world->cut[other][node] = cut;
     world_retry_held(world);
 }
@@ -136,7 +149,8 @@ void fault_heal(struct world *world)
     nameservers->down = nameservers->hold_swaps = nameservers->drop_replies = false;
     for (int i = 0; i < world->settings.nodes; i++) {
         struct node *node = &world->nodes[i];
-        node->paused = node->disk.stalled = false;
+        node->paused = node->disk.stalled = node->disk.full = false;
+        node->disk.slow_ms = 0;
         if (node->disk.failed)
             end_abruptly(world, node, false);
         node_start(world, i);

@@ -67,7 +67,7 @@ static void describe_record(struct world *world, struct reply *reply)
         reply->event.master_heard = was_heard(world, node_at(world, master->ha_address));
         return;
     }
-    for (int i = 0; i < world->settings.nodes; i++)
+    for (int i = 0; i < MAX_NODES; i++)
         if (was_heard(world, i))
             reply->applicants[reply->event.applicant_count++] = nameservers->applicants[i];
 }
@@ -77,7 +77,7 @@ static void describe_master(struct world *world, int asker, struct reply *reply)
     const struct nameservers *nameservers = &world->nameservers;
     reply->event = (struct ha_event){.kind = EV_MASTER_SEEN, .term = -1, .peers = &reply->peers};
     reply->peers = (struct peers_seen){0};
-    for (int i = 0; i < world->settings.nodes; i++) {
+    for (int i = 0; i < MAX_NODES; i++) {
         const struct node *peer = &world->nodes[i];
         if (i == asker || !peer->decider || peer->paused || world->cut[i][asker] ||
             world->cut[asker][i])

@@ -6,7 +6,7 @@
 int node_at(const struct world *world, const char *ha_address)
 {
     int index = ha_address[0] - 'a';
-    INVARIANT(index >= 0 && index < world->settings.nodes);
+    INVARIANT(index >= 0 && (index < world->settings.nodes || index == OUTSIDER));
     return index;
 }
 
@@ -161,7 +161,8 @@ void node_start(struct world *world, int index)
 bool node_send(struct world *world, int index)
 {
     struct node *node = &world->nodes[index];
-    if (!node->decider || node->paused || node->disk.failed || !node->status->may_append)
+    if (!node->decider || node->paused || node->disk.failed || node->disk.full ||
+        !node->status->may_append)
         return false;
     disk_append_new(world, node, 0);
     return true;

@@ -51,6 +51,9 @@ void network_free(struct world *world);
 void nameservers_call(struct world *world, struct node *node, const struct ha_effect *effect);
 void nameservers_register(struct world *world, const struct node *node);
 
+/* accidents.c */
+void snapshots_free(struct world *world);
+
 /* checks.c */
 void check_confirm(struct world *world, struct node *node, const struct ha_effect *effect);
 void check_electable(struct world *world);

@@ -1,6 +1,6 @@
 /* A random run: a group, a string of faults, then healing. Each seed draws its own shape of group
  * and its own subset of the faults, so that rare pairings come up often. */
-#include "tests/sim/world/parts.h"
+#include "tests/sim/world/storm.h"
 
 enum blow {
     BLOW_KILL,
@@ -21,15 +21,7 @@ enum blow {
     BLOW_COUNT,
 };
 
-struct storm {
-    struct world *world;
-    uint64_t blows; /* A bit for each that this run uses. */
-    bool reckless;  /* It may lose more disks than the group can survive. */
-    bool overdone;  /* It has. */
-    bool torn;
-};
-
-static int draw_node(struct world *world)
+int draw_node(struct world *world)
 {
     return (int)world_draw(world, (uint64_t)world->settings.nodes);
 }
@@ -40,7 +32,7 @@ static int draw_victim(struct world *world)
     return master != NOBODY && world_chance(world, 35) ? master : draw_node(world);
 }
 
-static bool may_damage(struct storm *storm, int victim)
+bool may_damage(struct storm *storm, int victim)
 {
     const struct world *world = storm->world;
     if (world->settings.fixed_roles)
@@ -184,6 +176,9 @@ static void take_turn(struct storm *storm)
     int victim = draw_victim(world);
     if (world_chance(world, 30)) {
         relent(world, victim);
+    } else if (storm->accidents && world_chance(world, 20)) {
+        (world->settings.fixed_roles ? accident_on_fixed_roles
+                                     : accident_in_controller_mode)(storm, victim);
     } else {
         uint64_t blow = 0;
         do
@@ -233,13 +228,13 @@ static struct world *draw_world(uint64_t seed, bool trace)
     return world;
 }
 
-static bool has_master(const struct world *world)
+bool has_master(const struct world *world)
 {
     return world_master(world) != NOBODY;
 }
 
 /* An operator empties a node that refuses for want of a common history. */
-static void wipe_strangers(struct world *world)
+void wipe_strangers(struct world *world)
 {
     for (int i = 0; i < world->settings.nodes; i++) {
         const struct decider_status *status = world->nodes[i].status;
@@ -252,31 +247,12 @@ static void wipe_strangers(struct world *world)
     }
 }
 
-static void mend_fixed_roles(struct world *world)
+static bool none_is_stopping(const struct world *world)
 {
-    for (int round = 0; round < 8 && !world_run_until(world, world_is_whole, 2500); round++) {
-        if (has_master(world))
-            wipe_strangers(world);
-        else
-            operator_promote(world, round % world->settings.nodes, NULL);
-    }
-}
-
-/* Within its promise a group mends itself. The exception is a suspect whose only witness lost its
- * disk: that takes a recovery, which must then lose nothing. */
-static void mend_controlled(struct storm *storm)
-{
-    struct world *world = storm->world;
-    bool damaged = false;
     for (int i = 0; i < world->settings.nodes; i++)
-        damaged |= world->nodes[i].damaged;
-    bool may_be_stuck = storm->overdone || (storm->torn && damaged);
-    if (may_be_stuck && !world_run_until(world, has_master, 6000))
-        operator_recover(world);
-    if (world->given_up && !storm->overdone)
-        world_violate(world, "a recovery lost records that the group should have survived with");
-    if (!world_run_until(world, world_is_whole, 3000))
-        wipe_strangers(world);
+        if (world->nodes[i].status && strstr(world->nodes[i].status->why, "stopping"))
+            return false;
+    return true;
 }
 
 struct world *storm_run(uint64_t seed, bool trace)
@@ -284,6 +260,7 @@ struct world *storm_run(uint64_t seed, bool trace)
     struct world *world = draw_world(seed, trace);
     struct storm storm = {.world = world, .reckless = world_chance(world, 12)};
     storm.blows = world_draw(world, 1 << BLOW_COUNT) | 1 << world_draw(world, BLOW_COUNT);
+    storm.accidents = world_chance(world, 50) ? world_draw(world, UINT32_MAX) : 0;
     if (world_chance(world, 90))
         world_run_until(world, world_is_whole, 2000);
     for (uint64_t turns = 10 + world_draw(world, 120); turns > 0 && !world->violation[0]; turns--)
@@ -291,10 +268,11 @@ struct world *storm_run(uint64_t seed, bool trace)
 
     world->settings.slow_percent = world->settings.unsure_percent = 0;
     fault_heal(world);
-    world_run(world, 1100); /* Stops under way end within a second. */
+    world_run(world, 1100);
+    world_run_until(world, none_is_stopping, 10000);
     fault_heal(world);
     if (world->settings.fixed_roles)
-        mend_fixed_roles(world);
+        mend_fixed_roles(&storm);
     else
         mend_controlled(&storm);
     check_converges(world);

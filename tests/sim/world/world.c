@@ -160,7 +160,7 @@ int world_master(const struct world *world)
 static bool produce(struct world *world, const struct happening *happening)
 {
     int pause_ms = world->settings.send_every_ms;
-    for (int i = 0; pause_ms && i < world->settings.nodes; i++)
+    for (int i = 0; pause_ms && i < MAX_NODES; i++)
         if (world->nodes[i].disk.ends.appended < MAX_LOG / 2)
             node_send(world, i);
     int64_t next_ms = pause_ms ? 1 + (int64_t)world_draw(world, 2 * (uint64_t)pause_ms) : 50;
@@ -220,6 +220,7 @@ void world_free(struct world *world)
         free(world->nodes[i].disk.entries);
     }
     network_free(world);
+    snapshots_free(world);
     free_slots(&world->agenda->heap);
     free_slots(&world->agenda->held);
     free(world->agenda);

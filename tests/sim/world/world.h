@@ -5,7 +5,9 @@
 
 #include "ha/decide/decider.h"
 
-#define MAX_NODES 4
+#define MAX_NODES 5
+/* The place of a clone or a stranger. It is not among settings.nodes, so no check waits for it. */
+#define OUTSIDER (MAX_NODES - 1)
 #define MAX_LOG 4096
 #define MAX_EPOCHS 256
 #define NOBODY (-1)
@@ -39,6 +41,8 @@ struct disk {
     bool writing;
     bool syncing;
     bool stalled;
+    bool full;       /* It takes no sends, and nothing from a master. */
+    int64_t slow_ms; /* Added to each sync and job. */
     bool failed;
     unsigned generation; /* Of the log: a cut makes writes and syncs under way stale. */
 };
@@ -103,6 +107,7 @@ struct world {
 
     struct agenda *agenda;
     struct connection *connections;
+    struct snapshot *snapshots;
 };
 
 /* world.c. The nodes are down at first. */
@@ -132,6 +137,8 @@ void fault_rot(struct world *world, int node, uint64_t records, bool below_marke
 void fault_disk_error(struct world *world, int node);
 /* Syncs and jobs hang. Writes still reach the page cache. */
 void fault_stall_disk(struct world *world, int node, bool stalled);
+void fault_slow_disk(struct world *world, int node, int64_t sync_ms);
+void fault_fill_disk(struct world *world, int node, bool full);
 void fault_pause(struct world *world, int node, bool paused);
 void fault_cut(struct world *world, int from, int to, bool cut);
 /* From every other node, both ways, but not from the nameservers. */
@@ -139,8 +146,24 @@ void fault_isolate(struct world *world, int node, bool cut);
 void fault_hold_swaps(struct world *world, bool held);
 /* Retention: drops as much of the log as it may. */
 void fault_expire(struct world *world, int node);
-/* Ends every fault, and starts the nodes that are down or have failed. */
+/* Ends every fault, and starts the nodes that are down or have failed. An outsider stays. */
 void fault_heal(struct world *world);
+
+/* accidents.c: what operators do by mistake, or to undo one. */
+/* A node's store as kill -9 would leave it now. It lasts as long as the world. */
+const struct snapshot *snapshot_take(struct world *world, int node);
+/* Kills the node and replaces its store, with the snapshot's replica.state or with none. */
+void accident_restore(struct world *world, int node, const struct snapshot *snapshot,
+                      bool with_state);
+/* Apache's broker runs a stopped node's store, and appends records with no epoch of their own. */
+void accident_run_apache(struct world *world, int node, uint64_t records);
+/* record is an earlier copy of world->nameservers.record. */
+void accident_restore_record(struct world *world, const struct group_record *record);
+/* Starts OUTSIDER with the store and settings of the snapshot's node, at an address of its own. */
+void accident_clone(struct world *world, const struct snapshot *snapshot);
+/* Starts OUTSIDER with the settings of like, and a log of another group that it led in epoch. */
+void accident_stranger(struct world *world, int like, struct epoch epoch);
+void outsider_remove(struct world *world);
 
 /* disk.c. Gives a node that is down a log that Apache wrote. Logs of one origin agree. */
 void disk_seed(struct world *world, int node, uint64_t records, uint64_t origin);
