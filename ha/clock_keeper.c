@@ -7,6 +7,8 @@
 
 /* Vitals that were held up on their way look like a slow clock until the next ones come. */
 #define WARN_AFTER_MS 1500
+/* After a start, the slaves that are running reconnect within this. */
+#define FIRST_VOTE_MS 3000
 #define WARN_EVERY_MS (10 * 60 * 1000)
 
 static size_t count_silent(const struct replica *replica)
@@ -56,6 +58,10 @@ void clock_keeper_update(struct replica *replica)
             readings.is_told = true;
             readings.told = peer->vitals.group_ms - received_ms;
         }
+        if (peer->vitals.time_was_agreed) {
+            readings.is_recalled = true;
+            readings.recalled = peer->vitals.group_ms - received_ms;
+        }
         if (llabs(peer->clock_ahead_ms) > CLOCK_TOLERANCE_MS)
             odd = peer;
     }
@@ -78,4 +84,20 @@ bool replica_trusts_clock(const struct replica *replica)
     /* The clock may have jumped since the verdict. */
     return verdict->is_trusted &&
            llabs(machine_ms() - uptime_ms() - verdict->clock) <= CLOCK_TOLERANCE_MS;
+}
+
+bool replica_knows_time(const struct replica *replica)
+{
+    const struct clock_verdict *verdict = &replica->clock.verdict;
+    return verdict->was_agreed || verdict->is_trusted ||
+           uptime_ms() - verdict->held_since_ms >= FIRST_VOTE_MS;
+}
+
+int64_t replica_clock_difference_ms(const struct replica *replica)
+{
+    struct replica_peer peers[REPLICA_PEERS_MAX];
+    int64_t widest_ms = 0;
+    for (size_t i = 0, count = replica_peers(replica, peers); i < count; i++)
+        widest_ms = MAX_OF(widest_ms, llabs(peers[i].clock_ahead_ms));
+    return widest_ms;
 }

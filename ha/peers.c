@@ -14,6 +14,7 @@ static struct vitals own_vitals(const struct replica *replica)
         .machine_ms = machine_ms(),
         .group_ms = wall_ms(),
         .time_is_agreed = replica->clock.verdict.is_agreed,
+        .time_was_agreed = replica->clock.verdict.was_agreed,
         .disk_total_bytes = stats.disk_total_bytes,
         .disk_free_bytes = stats.disk_free_bytes,
         .has_room = store_is_writable(replica->store, &why),

@@ -82,6 +82,10 @@ size_t replica_peers(const struct replica *replica, struct replica_peer out[REPL
 /* Whether anything may expire by this node's clock: it has no replicas, or has heard from one and
  * agrees with most. */
 bool replica_trusts_clock(const struct replica *replica);
+/* False for a moment after a start, while its replicas may yet correct this machine's clock. */
+bool replica_knows_time(const struct replica *replica);
+/* The widest gap between this machine's clock and a linked node's. */
+int64_t replica_clock_difference_ms(const struct replica *replica);
 
 /* One sentence on what an acknowledgement guarantees, for the caller to free. */
 char *replica_describe_guarantee(const struct replica *replica);

@@ -22,6 +22,7 @@ static const char *const names[TROUBLE_COUNT] = {
     [TROUBLE_HIDDEN_QUEUES] = "hidden-queues",
     [TROUBLE_DISK] = "disk",
     [TROUBLE_DAMAGE] = "damage",
+    [TROUBLE_CLOCK] = "clock",
     [TROUBLE_ONE_COPY] = "one-copy",
     [TROUBLE_NO_SYNC] = "no-sync",
 };

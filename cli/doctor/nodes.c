@@ -11,6 +11,7 @@
 
 #define DIAL_TIMEOUT_MS 3000
 /* A slave lags if this long is not enough to get what its master had. */
+#define CLOCK_DIFFERENCE_MS 5000
 #define CATCH_UP_MS 2000
 #define CATCH_UP_POLL_MS 50
 
@@ -125,6 +126,15 @@ static void check_figures(const struct ward *ward, const char *address,
                    figure(figures, "segmentsDeletedEarly"));
         note_cure(ward->findings,
                   "add disk space, or lower fileReservedTime to what the disk holds");
+    }
+    /* A master differs from a wrong slave too, but each slave speaks for its own link. */
+    double clock_ms = figure(figures, "clockDifferenceMillis");
+    if (clock_ms > CLOCK_DIFFERENCE_MS && ward->master &&
+        strcmp(address, ward->master->address) != 0) {
+        note_cause(ward->findings, TROUBLE_CLOCK, address,
+                   "its clock and that of its master %s differ by %.0f s", ward->master->address,
+                   clock_ms / 1000);
+        note_cure(ward->findings, "set the wrong clock, and keep all of them in step with NTP");
     }
     if (figure(figures, "damagesUnmended") > 0) {
         note_cause(ward->findings, TROUBLE_DAMAGE, address,

@@ -101,6 +101,14 @@ groups:
           summary: "{{ $labels.instance }} mended its log from a replica"
           description: "Nothing is lost, but the disk may be failing."
 
+      - alert: GantryClocksDiffer
+        expr: gantry_clock_difference_seconds > 5
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.instance }} differs from a replica's"
+          description: "Set the wrong one. A master that is a minute off expires nothing."
+
       - alert: GantryConsumerStalled
         expr: >
           max by (cluster, consumer_group, topic) (rocketmq_consumer_lag_latency_milliseconds) > 15

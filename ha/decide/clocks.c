@@ -41,8 +41,10 @@ static int64_t choose(const struct clock_verdict *verdict, const struct clock_re
     int64_t own = readings->clocks[0];
     if (readings->is_told)
         return agree(own, readings->told) ? own : readings->told;
+    /* A machine that has just started has no past to go by, and may have booted with any time. */
+    bool takes_recalled = readings->is_recalled && !verdict->was_agreed;
     if (readings->count > 1)
-        return most_voted(readings, verdict->clock);
+        return most_voted(readings, takes_recalled ? readings->recalled : verdict->clock);
     if (agree(own, verdict->clock))
         return own;
     bool has_lasted = verdict->differs_since_ms &&
@@ -59,6 +61,7 @@ void clocks_judge(struct clock_verdict *verdict, const struct clock_readings *re
     int64_t chosen = choose(verdict, readings);
     if (!agree(chosen, verdict->clock)) {
         verdict->has_jumped = true;
+        verdict->was_agreed = false;
         verdict->held_since_ms = now_ms;
     }
     verdict->clock = chosen;
@@ -72,10 +75,12 @@ void clocks_judge(struct clock_verdict *verdict, const struct clock_readings *re
     size_t votes = votes_for(readings, chosen);
     bool is_alone = readings->count == 1 && readings->silent == 0;
     verdict->is_agreed = readings->is_told || votes > 1;
+    verdict->was_agreed |=
+        verdict->is_agreed || (readings->is_recalled && agree(chosen, readings->recalled));
     verdict->is_trusted =
         is_own && (is_alone || (verdict->is_agreed && 2 * votes > readings->count));
 
     bool is_back = verdict->has_jumped && agree(chosen, verdict->first_clock);
     verdict->is_certain =
-        verdict->is_agreed || is_back || now_ms - verdict->held_since_ms >= PROVEN_MS;
+        verdict->was_agreed || is_back || now_ms - verdict->held_since_ms >= PROVEN_MS;
 }

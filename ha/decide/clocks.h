@@ -22,6 +22,9 @@ struct clock_readings {
     /* On a slave, the time that its master goes by, if other clocks agree with that. */
     bool is_told;
     int64_t told;
+    /* The time that a linked node goes by, if other clocks once agreed with that. */
+    bool is_recalled;
+    int64_t recalled;
 };
 
 /* Zeroed at first. */
@@ -29,6 +32,7 @@ struct clock_verdict {
     bool is_known;
     int64_t clock;   /* The one to go by. */
     bool is_agreed;  /* Two machines or more have it. */
+    bool was_agreed; /* They had, and it has not jumped since. */
     bool is_trusted; /* This machine has it, and most that answer: messages may expire. */
     bool is_certain; /* Store times that are ahead of it are wrong, and need not be kept up with. */
 

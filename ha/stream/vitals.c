@@ -7,11 +7,12 @@
 
 void vitals_encode(const struct vitals *vitals, struct buffer *out)
 {
-    pack_map(out, 9);
+    pack_map(out, 10);
     pack_format_version(out);
     pack_int_field(out, "machine_ms", vitals->machine_ms);
     pack_int_field(out, "group_ms", vitals->group_ms);
     pack_bool_field(out, "time_is_agreed", vitals->time_is_agreed);
+    pack_bool_field(out, "time_was_agreed", vitals->time_was_agreed);
     pack_unsigned_field(out, "disk_total", vitals->disk_total_bytes);
     pack_unsigned_field(out, "disk_free", vitals->disk_free_bytes);
     pack_bool_field(out, "has_room", vitals->has_room);
@@ -34,6 +35,7 @@ bool vitals_decode(struct bytes input, struct vitals *vitals, struct error *err)
         .machine_ms = time_field(map, "machine_ms"),
         .group_ms = time_field(map, "group_ms"),
         .time_is_agreed = packed_bool_field(map, "time_is_agreed", false),
+        .time_was_agreed = packed_bool_field(map, "time_was_agreed", false),
         .disk_total_bytes = packed_unsigned_field(map, "disk_total"),
         .disk_free_bytes = packed_unsigned_field(map, "disk_free"),
         .has_room = packed_bool_field(map, "has_room", true),

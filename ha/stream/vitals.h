@@ -8,6 +8,7 @@ struct vitals {
     int64_t machine_ms; /* Its machine's own clock. */
     int64_t group_ms;   /* The time that it goes by, which its group may have corrected. */
     bool time_is_agreed;
+    bool time_was_agreed;
     uint64_t disk_total_bytes;
     uint64_t disk_free_bytes;
     bool has_room; /* For messages. */

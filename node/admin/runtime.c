@@ -146,6 +146,7 @@ static void handle_runtime_info(void *module, struct request *request)
                         journal_is_master(journal) ? BYTES("true") : BYTES("false"));
     put_count(&body, "brokerVersion", REMOTING_VERSION);
     put_count(&body, "bootTimestamp", runtime->boot_ms);
+    put_count(&body, "clockDifferenceMillis", replica_clock_difference_ms(journal->replica));
     put_count(&body, "connections", (int64_t)server_peer_count(runtime->server));
     put_traffic(runtime, &body);
     put_store(journal->store, &body);

@@ -28,7 +28,8 @@ bool courier_check_size(const struct store *store, const struct record *record,
 bool courier_may_start(const struct courier *courier)
 {
     struct refusal refusal;
-    return journal_is_master(courier->journal) && !store_is_congested(courier->journal->store) &&
+    return journal_is_master(courier->journal) && replica_knows_time(courier->journal->replica) &&
+           !store_is_congested(courier->journal->store) &&
            journal_admits(courier->journal, &refusal);
 }
 

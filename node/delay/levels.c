@@ -24,6 +24,9 @@ struct level {
     uint64_t foreign_next;
     int64_t head_due_ms; /* 0 while unknown. */
     uint64_t needed_offset;
+    /* The messages before this queue offset were there at this time. */
+    uint64_t seen_end;
+    int64_t seen_ms;
 };
 
 struct levels {
@@ -111,6 +114,20 @@ static bool append_foreign(struct levels *levels)
     return levels->foreign_appended;
 }
 
+/* A store time that is still to come was taken from a wrong clock. Waiting for it would hold up
+ * the whole level, so the delay counts from when this node first saw the message. */
+static int64_t parked_at(struct level *level, const struct record *record, int64_t now_ms)
+{
+    bool was_seen = record->queue_offset < level->seen_end && level->seen_ms <= now_ms;
+    if (was_seen)
+        return MIN_OF(record->store_ms, level->seen_ms);
+    if (record->store_ms <= now_ms)
+        return record->store_ms;
+    level->seen_end = queue_max_offset(level->queue);
+    level->seen_ms = now_ms;
+    return now_ms;
+}
+
 /* Fills the courier from *next on. Returns when there will be more to do. */
 static int64_t collect_due(struct levels *levels, struct level *level, uint64_t *next,
                            int64_t now_ms)
@@ -127,7 +144,7 @@ static int64_t collect_due(struct levels *levels, struct level *level, uint64_t 
             return now_ms + MAX_SLEEP_MS;
         if (status == PARKED_LOST)
             continue;
-        int64_t due_ms = MIN_OF(record.store_ms, NEVER - 1 - delay_ms) + delay_ms;
+        int64_t due_ms = parked_at(level, &record, now_ms) + delay_ms;
         if (due_ms > now_ms || !courier_has_room(&levels->courier, &record)) {
             slice_release(&slice);
             level->head_due_ms = due_ms;
@@ -140,7 +157,9 @@ static int64_t collect_due(struct levels *levels, struct level *level, uint64_t 
 
 static int64_t deliver_level(struct levels *levels, struct level *level, int64_t now_ms)
 {
-    if (level->head_due_ms > now_ms)
+    /* Further off than the level's delay, it was worked out before the clock went back. */
+    int64_t wait_ms = level->head_due_ms - now_ms;
+    if (wait_ms > 0 && wait_ms <= delay_of_level(levels->delays, number_of(levels, level)))
         return level->head_due_ms;
     uint64_t next = MAX_OF(level->appended_next, queue_min_offset(level->queue));
     int64_t again_ms = collect_due(levels, level, &next, now_ms);
@@ -174,6 +193,7 @@ static void follow_role(struct levels *levels)
     {
         level->appended_next = level->applied_next;
         level->head_due_ms = 0;
+        level->seen_end = 0;
     }
 }
 

@@ -45,6 +45,9 @@ static void add_group(struct metrics_page *page, const struct monitor *monitor)
                  report->hello.promised.term);
     metric_counter(page, "gantry_elections_total", "Times that this process became master.",
                    monitor->times_elected);
+    metric_gauge(page, "gantry_clock_difference_seconds",
+                 "The widest gap between this machine's clock and a linked node's.",
+                 (uint64_t)replica_clock_difference_ms(journal->replica) / 1000);
     if (report_leads(report))
         add_followers(page, report);
     buffer_free(&causes);

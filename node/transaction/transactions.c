@@ -249,6 +249,8 @@ static void sweep(void *arg)
     size_t budget = CHECKS_A_SWEEP;
     for (struct half *half = TAILQ_FIRST(&transactions->halves.in_order); half && budget;
          half = TAILQ_NEXT(half, link)) {
+        /* A store time that is still to come was taken from a wrong clock. */
+        half->store_ms = MIN_OF(half->store_ms, wall_now_ms);
         if (!is_due(metadata->settings, half, wall_now_ms, steady_now_ms))
             continue;
         struct record parked;

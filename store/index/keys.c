@@ -236,8 +236,8 @@ static bool follow_chain(struct search *search, const struct index_file *file, i
 
 static bool search_file(struct search *search, struct index_file *file, struct error *err)
 {
-    if (file->header.last_ms < MAX_OF(search->query->begin_ms, 0) - CLOCK_SLACK_MS ||
-        MAX_OF(file->header.first_ms, 0) - CLOCK_SLACK_MS > search->query->end_ms)
+    /* A late first time rules nothing out: it may have come from a clock that was ahead. */
+    if (file->header.last_ms < MAX_OF(search->query->begin_ms, 0) - CLOCK_SLACK_MS)
         return true;
     int fd = index_file_check(file, err) ? index_file_open(file, err) : -1;
     if (fd < 0)

@@ -154,6 +154,17 @@ tests:
       - {eval_time: 1m, expr: &GantryLogRepaired 'count by (node_id, instance) (ALERTS{alertname="GantryLogRepaired", alertstate="firing"})'}
       - {eval_time: 4m, expr: *GantryLogRepaired, exp_samples: [{labels: '{node_id="a", instance="a1"}', value: 1}]}
 
+  - name: GantryClocksDiffer
+    interval: 30s
+    input_series:
+      - series: 'gantry_clock_difference_seconds{cluster="c", node_id="a", instance="a1"}'
+        values: 86400x10
+      - series: 'gantry_clock_difference_seconds{cluster="c", node_id="b", instance="b1"}'
+        values: 90 1x10
+    promql_expr_test:
+      - {eval_time: 1m, expr: &GantryClocksDiffer 'count by (node_id, instance) (ALERTS{alertname="GantryClocksDiffer", alertstate="firing"})'}
+      - {eval_time: 3m, expr: *GantryClocksDiffer, exp_samples: [{labels: '{node_id="a", instance="a1"}', value: 1}]}
+
   - name: GantryConsumerStalled
     interval: 30s
     input_series:

@@ -35,7 +35,7 @@ file(GLOB sources CONFIGURE_DEPENDS features/*.c)
 add_executable(sim_features ${sources})
 target_link_libraries(sim_features gantry_node store_support)
 foreach(call wall_ms steady_ms timer_new timer_once timer_every timer_stop timer_free replica_role
-             replica_term replica_may_append replica_watch registration_when_told store_warm
+             replica_term replica_knows_time replica_may_append replica_watch registration_when_told store_warm
              store_look_up replica_is_under_apache replica_route_grace_ms fsync fdatasync syncfs)
   target_link_options(sim_features PRIVATE -Wl,--wrap=${call})
 endforeach()

@@ -31,6 +31,12 @@ REPLACE(void, replica_watch, (struct replica * replica, callback changed, void *
     replica->watchers[replica->watcher_count++] = (struct task){changed, arg};
 }
 
+REPLACE(bool, replica_knows_time, (const struct replica *replica))
+{
+    (void)replica;
+    return true;
+}
+
 REPLACE(bool, replica_is_under_apache, (const struct replica *replica))
 {
     (void)replica;

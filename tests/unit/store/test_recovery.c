@@ -226,12 +226,12 @@ static void a_newer_checkpoint_is_refused_by_its_version(void **state)
     struct buffer content = {0};
     struct error err;
     assert_true(file_read(rig_path(rig, name), SIZE_MAX, &content, &err));
-    store_be32(content.data + 12, 2);
+    store_be32(content.data + 12, 3);
     store_be32(content.data + 8, libdeflate_crc32(0, content.data + 12, content.size - 12));
     rig_write_file(rig, name, 0, buffer_bytes(&content));
     buffer_free(&content);
     free(name);
-    expect_refusal(rig, "version 2");
+    expect_refusal(rig, "version 3");
 }
 
 static void a_second_opener_is_locked_out(void **state)
