@@ -172,8 +172,6 @@ bool links_append(struct replica *replica, struct bytes data, struct error *err)
 {
     if (!store_append_raw(replica->store, data, err))
         return error_context(err, "cannot take its log");
-    if (replica->epochs.problem.text[0])
-        driver_fault(replica, &replica->epochs.problem);
     return true;
 }
 

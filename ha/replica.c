@@ -155,10 +155,6 @@ bool replica_applies_tail(const struct replica *replica)
 bool replica_start(struct replica *replica, struct error *err)
 {
     struct boot_facts facts;
-    if (replica->epochs.problem.text[0]) {
-        *err = replica->epochs.problem;
-        return false;
-    }
     if (!state_file_boot_facts(replica->state_file, replica->store, &facts, err) ||
         !links_listen(replica, err))
         return false;

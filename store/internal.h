@@ -33,6 +33,7 @@ struct store {
     struct store_recovery recovery;
     bool failed;
     struct error failure;
+    struct error rejection; /* Empty until a part cannot read a record. */
 
     struct commitlog *log;
     struct store_ends ends;

@@ -100,5 +100,8 @@ const struct setting store_setting_rows[] = {
     {"scrubInterval", SETTING_INT, AT(scrub_interval_ms), "86400000",
      "Least milliseconds from the start of one pass over the log to the next", 10,
      INT64_C(365) * DAY_MS, .flags = SETTING_LIVE},
+    {"skipUnreadableRecordsBefore", SETTING_INT, AT(skip_unreadable_before), "0",
+     "Before this commitlog offset, skip a state record that this release cannot read", 0,
+     INT64_MAX},
     {0},
 };

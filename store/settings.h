@@ -39,6 +39,7 @@ struct store_settings {
 
     int64_t scrub_bytes_a_second;
     int64_t scrub_interval_ms;
+    int64_t skip_unreadable_before;
 };
 
 extern const struct setting store_setting_rows[];

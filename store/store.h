@@ -50,6 +50,10 @@ struct store *store_open(struct loop *loop, const struct store_settings *setting
                          struct host store_host, struct error *err);
 /* Between open and recover. */
 void store_add_part(struct store *store, const struct store_part *part, void *module);
+/* For a part's apply or observe that cannot read one of our own records. To go on would let this
+ * node's state differ from its group's, so the store fails, or its recovery does, and no checkpoint
+ * passes the record. The part must have changed nothing, as an operator may have it skipped. */
+void store_reject_record(struct store *store, const struct record *record, const struct error *why);
 /* Finds the log's end, loads the checkpoint and mends derived files. With apply_tail it applies the
  * log to its end; without, records past the checkpoint wait for store_confirm. */
 bool store_recover(struct store *store, bool apply_tail, struct error *err);

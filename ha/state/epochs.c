@@ -1,7 +1,5 @@
 #include "ha/state/epochs.h"
 
-#include <inttypes.h>
-
 #include "common/clock.h"
 #include "common/memory.h"
 #include "ha/codec.h"
@@ -38,11 +36,11 @@ static void take_record(void *module, const struct record *record)
 {
     struct epoch_table *table = module;
     msgpack_unpacked body;
+    struct error err;
     if (!bytes_equal(record->topic, EPOCH_TOPIC))
         return;
-    if (!unpack_versioned(record->body, &body, &table->problem)) {
-        error_context(&table->problem, "cannot read the epoch record at offset %" PRIu64,
-                      record->offset);
+    if (!unpack_versioned(record->body, &body, &err)) {
+        store_reject_record(table->store, record, &err);
         return;
     }
     add(table, (struct epoch_start){packed_epoch_field(&body.data, "epoch"), record->offset,

@@ -10,8 +10,7 @@ struct epoch_table {
     struct store *store;
     struct epoch_start *epochs;
     size_t count;
-    size_t loaded;        /* From a checkpoint or a snapshot, which may be ahead of the log. */
-    struct error problem; /* Has a text once a record could not be read. */
+    size_t loaded; /* From a checkpoint or a snapshot, which may be ahead of the log. */
 };
 
 void epoch_table_attach(struct epoch_table *table, struct store *store);

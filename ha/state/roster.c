@@ -1,6 +1,5 @@
 #include "ha/state/roster.h"
 
-#include "common/log.h"
 #include "ha/codec.h"
 #include "ha/state/epochs.h"
 
@@ -39,7 +38,7 @@ static void apply(void *module, const struct record *record)
 {
     struct error err;
     if (bytes_equal(record->topic, ROSTER_TOPIC) && !load(module, record->body, &err))
-        log_warn("%s", err.text);
+        store_reject_record(((struct roster *)module)->store, record, &err);
 }
 
 static const struct store_part roster_part = {

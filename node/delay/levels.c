@@ -267,8 +267,7 @@ static void apply(void *module, const struct record *record)
             wake(levels);
     } else if (bytes_equal(record->topic, BYTES(PROGRESS_TOPIC))) {
         if (!take_progress(levels, record->body, &err))
-            log_error("cannot apply the delay record at offset %" PRIu64 ": %s", record->offset,
-                      err.text);
+            store_reject_record(levels->journal->store, record, &err);
         /* Either this node has taken Apache's file over, or a master's log now speaks for it. */
         if (record->offset >= levels->end_at_start ||
             levels->imported_fingerprint == levels->foreign_fingerprint)

@@ -68,6 +68,26 @@ static void tell_changed(const struct ledger *ledger, struct bytes key)
         ledger->kind->changed(ledger->module, key);
 }
 
+static void tell_latest(const struct ledger *ledger, struct bytes key)
+{
+    if (ledger->kind->latest_changed)
+        ledger->kind->latest_changed(ledger->module, key);
+}
+
+/* keys is the staged or the pending table. */
+static void take_back(struct ledger *ledger, struct table *keys)
+{
+    struct buffer key = {0};
+    TABLE_FOREACH (at, keys) {
+        key.size = 0;
+        buffer_add(&key, at.key);
+        free(table_remove(&ledger->pending, buffer_bytes(&key)));
+        tell_latest(ledger, buffer_bytes(&key));
+    }
+    table_clear(keys, NULL);
+    buffer_free(&key);
+}
+
 const void *ledger_get(const struct ledger *ledger, struct bytes key)
 {
     const struct entry *entry = table_get(in_force(ledger), key);
@@ -99,6 +119,7 @@ void ledger_put(struct ledger *ledger, struct bytes key, struct bytes value)
 {
     table_put(&ledger->staged, key, ledger);
     free(table_put(&ledger->pending, key, entry_new(ledger, key, value)));
+    tell_latest(ledger, key);
 }
 
 void ledger_remove(struct ledger *ledger, struct bytes key)
@@ -196,9 +217,7 @@ bool ledger_flush(struct ledger *ledger, struct refusal *refusal)
         ledger->foreign_appended = true;
     if (!ok && ledger->kind->retries)
         return false;
-    TABLE_FOREACH (at, &ledger->staged)
-        free(table_remove(&ledger->pending, at.key));
-    table_clear(&ledger->staged, NULL);
+    take_back(ledger, &ledger->staged);
     return ok;
 }
 
@@ -227,6 +246,8 @@ static void apply_change(struct ledger *ledger, struct bytes key, struct bytes v
     const struct entry *pending = table_get(&ledger->pending, key);
     if (pending && pending->end <= end)
         free(table_remove(&ledger->pending, key));
+    if (!pending)
+        tell_latest(ledger, key);
     tell_changed(ledger, key);
 }
 
@@ -257,8 +278,7 @@ static void apply(void *module, const struct record *record)
     struct error err;
     if (bytes_equal(record->topic, ledger->topic) &&
         !apply_changes(ledger, record->body, record->offset + record->size, &err))
-        log_error("cannot apply the %s record at offset %llu: %s", ledger->kind->name,
-                  (unsigned long long)record->offset, err.text);
+        store_reject_record(ledger->journal->store, record, &err);
 }
 
 static void save(void *module, struct buffer *out)
@@ -291,6 +311,7 @@ static bool load(void *module, struct bytes saved, struct error *err)
 {
     struct ledger *ledger = module;
     table_clear(&ledger->applied, free);
+    tell_latest(ledger, NO_BYTES);
     ledger->saved.size = 0;
     ledger->imported_fingerprint = 0;
     bool ok = saved.size == 0 || apply_changes(ledger, saved, 0, err);
@@ -366,7 +387,7 @@ static void role_changed(void *arg)
     struct refusal refusal;
     if (!journal_is_master(ledger->journal)) {
         table_clear(&ledger->staged, NULL);
-        table_clear(&ledger->pending, free);
+        take_back(ledger, &ledger->pending);
         ledger->foreign_appended = false;
     } else if (ledger->foreign_fingerprint && !ledger_flush(ledger, &refusal)) {
         log_warn("config/%s waits to be taken over: %s", ledger->kind->config_file,

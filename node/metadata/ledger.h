@@ -23,6 +23,9 @@ struct ledger_kind {
     bool retries;
     /* Optional. Told of each applied key, or with NO_BYTES that anything may have changed. */
     void (*changed)(void *module, struct bytes key);
+    /* Optional, for an index of a ledger with no config_file. Told of each key whose ledger_latest
+     * may have changed, or with NO_BYTES that the map is empty. It must not change the ledger. */
+    void (*latest_changed)(void *module, struct bytes key);
 
     /* Optional, all four or none. config_table is the member of the file that holds the map. */
     const char *config_file;

@@ -1,7 +1,5 @@
 #include "store/commit/apply.h"
 
-#include <inttypes.h>
-
 #include "common/pack.h"
 #include "store/index/key_index.h"
 #include "store/log/scan.h"
@@ -18,26 +16,18 @@ void topic_drop_encode(struct bytes topic, struct buffer *out)
 
 static bool is_topic_drop(const struct record *record)
 {
-    return bytes_equal(record->topic, BYTES(TOPIC_DROP_TOPIC));
+    return bytes_equal(record->topic, BYTES(TOPIC_DROP_TOPIC)) && !record_is_forged(record);
 }
 
-/* A body that is no drop, as Apache's broker would take from any client, yields no topic. */
 static bool topic_drop_decode(const struct record *record, struct bytes *topic, struct error *err)
 {
     msgpack_unpacked unpacked;
     *topic = NO_BYTES;
-    if (!unpack(record->body, &unpacked, err))
-        return true;
-    int64_t version = packed_int_field(&unpacked.data, "version", 0);
-    bool readable = packed_check_format(&unpacked.data, "version", TOPIC_DROP_VERSION, err);
-    if (readable)
-        *topic = packed_bytes_field(&unpacked.data, "topic");
+    if (!unpack_format(record->body, TOPIC_DROP_VERSION, &unpacked, err))
+        return false;
+    *topic = packed_bytes_field(&unpacked.data, "topic");
     msgpack_unpacked_destroy(&unpacked);
-    return readable || version <= TOPIC_DROP_VERSION ||
-           error_set(err,
-                     "the topic drop at offset %" PRIu64 " has version %" PRId64
-                     ", and this release reads %d",
-                     record->offset, version, TOPIC_DROP_VERSION);
+    return true;
 }
 
 void observe_record(struct store *store, const struct record *record)
@@ -51,7 +41,7 @@ void observe_record(struct store *store, const struct record *record)
     if (is_topic_drop(record) && topic_drop_decode(record, &dropped, &reported_when_applied) &&
         dropped.size > 0)
         queues_note_drop(store->queues, dropped);
-    if (record->offset < store->parts_end)
+    if (record->offset < store->parts_end || record_is_forged(record))
         return;
     for (size_t i = 0; i < store->part_count; i++)
         if (store->parts[i].part->observe)
@@ -81,6 +71,8 @@ bool apply_to_queues(void *arg, const struct record *record, struct error *err)
     struct store *store = arg;
     struct bytes dropped = NO_BYTES;
     if (is_topic_drop(record) && !topic_drop_decode(record, &dropped, err))
+        store_reject_record(store, record, err);
+    if (!all_records_were_read(store, err))
         return false;
     queues_add(store->queues, record);
     if (dropped.size > 0)
@@ -101,12 +93,12 @@ static bool apply_record(void *arg, const struct record *record, struct error *e
         store->stats.messages_applied++;
         store->stats.bytes_applied += record->size;
     }
-    if (record->offset < store->parts_end)
+    if (record->offset < store->parts_end || record_is_forged(record))
         return true;
     for (size_t i = 0; i < store->part_count; i++)
         if (store->parts[i].part->apply)
             store->parts[i].part->apply(store->parts[i].module, record);
-    return true;
+    return all_records_were_read(store, err);
 }
 
 bool apply_until(struct store *store, uint64_t stop, struct error *err)

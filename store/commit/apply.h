@@ -13,6 +13,12 @@ bool apply_until(struct store *store, uint64_t stop, struct error *err);
 /* Tells the queues' watchers and the index, after applying. */
 void apply_publish(struct store *store);
 
+/* Apache's broker takes sends to any topic, ours too. Such a record names its sender's socket,
+ * which ours never do. It is a plain message, and no part sees it. */
+bool record_is_forged(const struct record *record);
+/* False, for good, after store_reject_record. */
+bool all_records_were_read(const struct store *store, struct error *err);
+
 void parts_save(struct store *store, struct buffer *out);
 /* NO_BYTES is the state of an empty log. */
 bool parts_load(struct store *store, struct bytes saved, struct error *err);

@@ -43,7 +43,8 @@ static void apply(void *module, const struct record *record)
     struct error err;
     if (!bytes_equal(record->topic, FORMAT_TOPIC))
         return;
-    (void)decode(record->body, &store->applied_format, &err);
+    if (!decode(record->body, &store->applied_format, &err))
+        store_reject_record(store, record, &err);
     /* An older release knows by the checkpoint's version that it must not open this store. */
     store_checkpoint_soon(store);
 }

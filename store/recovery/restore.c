@@ -80,9 +80,8 @@ bool restore_checkpoint(struct store *store, const struct checkpoint *checkpoint
 
 static bool enter_again(void *store, const struct record *record, struct error *err)
 {
-    (void)err;
     enter_record(store, record);
-    return true;
+    return all_records_were_read(store, err);
 }
 
 bool restore_tail(struct store *store, uint64_t apply_end, struct error *err)

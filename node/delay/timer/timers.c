@@ -1,5 +1,3 @@
-#include <inttypes.h>
-
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -185,8 +183,7 @@ static void apply_progress(struct timers *timers, const struct record *record)
 {
     struct error err;
     if (!timer_progress_merge_written(&timers->applied, record->body, &err))
-        log_error("cannot apply the timer record at offset %" PRIu64 ": %s", record->offset,
-                  err.text);
+        store_reject_record(timers->journal->store, record, &err);
     if (timers->led_term < 0)
         timer_progress_merge(&timers->appended, &timers->applied);
     /* Either this node has taken Apache's file over, or a master's log now speaks for it. */
