@@ -1,4 +1,6 @@
 /* gantry node and gantry nameserver. */
+#include <signal.h>
+
 #include "cli/commands.h"
 #include "common/memory.h"
 #include "nameserver/nameserver.h"
@@ -26,6 +28,12 @@ static const struct option_row nameserver_rows[] = {
     {NULL},
 };
 
+static void prepare_process(void)
+{
+    /* A server reloads on it once its loop runs. Until then, and as it stops, it must not die. */
+    (void)signal(SIGHUP, SIG_IGN);
+}
+
 static enum exit_code run_node(const void *values, struct arguments settings, struct error *err)
 {
     const struct serve_options *options = values;
@@ -38,6 +46,7 @@ static enum exit_code run_node(const void *values, struct arguments settings, st
     if (options->nameservers)
         overrides[count++] = text_format("namesrvAddr=%s", options->nameservers);
 
+    prepare_process();
     bool ok = node_run(options->config_path, overrides, count, err);
     free(overrides[settings.count]);
     free(overrides);
@@ -50,6 +59,7 @@ static enum exit_code run_nameserver(const void *values, struct arguments settin
     const struct serve_options *options = values;
     if (!arguments_are_settings(settings, err))
         return EXIT_USAGE;
+    prepare_process();
     bool ok = nameserver_run(options->config_path, settings.items, settings.count, err);
     return ok ? EXIT_OK : EXIT_FAILED;
 }
@@ -57,7 +67,7 @@ static enum exit_code run_nameserver(const void *values, struct arguments settin
 #define SERVE_DETAILS                                                                              \
     "KEY=VALUE overrides variables such as GANTRY_LISTEN_PORT, which override the file.\n"         \
     "'gantry settings' lists the keys.\n"                                                          \
-    "SIGTERM or Ctrl-C stops it cleanly.\n"
+    "SIGTERM or Ctrl-C stops it cleanly, and SIGHUP reloads.\n"
 
 const struct command node_command = {
     .name = "node",

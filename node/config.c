@@ -5,6 +5,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/net/resolver.h"
 
 #define LOG_FILE_BYTES (64u << 20)
 #define LOG_FILES_KEPT 10
@@ -21,8 +22,9 @@ void node_config_init(struct node_config *config)
     server_settings_bind(config->table, &config->server);
 }
 
-static bool open_log(const struct node_settings *settings, struct error *err)
+bool node_config_open_log(const struct node_config *config, struct error *err)
 {
+    const struct node_settings *settings = &config->node;
     log_set_level((enum log_level)settings->log_level);
     if (!*settings->log_folder)
         return true;
@@ -42,31 +44,40 @@ static bool describe_identity(struct node_config *config, struct error *err)
              (int)node->port);
     snprintf(config->ha_address, sizeof config->ha_address, "%s:%d", node->advertised_ha_host,
              (int)node->ha_port);
+    snprintf(config->nameservers, sizeof config->nameservers, "%s", node->nameservers);
     config->identity = (struct identity){.cluster_name = node->cluster_name,
                                          .broker_name = node->broker_name,
                                          .address = config->address,
                                          .ha_address = config->ha_address,
                                          .bind_name = node->bind_name,
                                          .ha_port = (uint16_t)node->ha_port,
-                                         .nameservers = node->nameservers};
+                                         .nameservers = config->nameservers};
     return true;
 }
 
-bool node_config_read(struct node_config *config, const char *path, char *const *overrides,
+static bool read_settings(struct node_config *config, const char *path, char *const *overrides,
                       size_t override_count, struct error *err)
 {
     config->path = path;
     return settings_load(config->table, path, overrides, override_count, err) &&
            tls_settings_complete(&config->server.tls, config->table, err) &&
-           node_settings_complete(&config->node, err) && ha_settings_check(&config->ha, err) &&
+           node_settings_complete(&config->node, err) && ha_settings_check(&config->ha, err);
+}
+
+bool node_config_read(struct node_config *config, const char *path, char *const *overrides,
+                      size_t override_count, struct error *err)
+{
+    return read_settings(config, path, overrides, override_count, err) &&
            describe_identity(config, err);
 }
 
 bool node_config_load(struct node_config *config, const char *path, char *const *overrides,
                       size_t override_count, struct error *err)
 {
-    return node_config_read(config, path, overrides, override_count, err) &&
-           open_log(&config->node, err);
+    return read_settings(config, path, overrides, override_count, err) &&
+           host_await_name("bindAddress", config->node.bind_name, err) &&
+           host_await_name("brokerIP1", config->node.advertised_host, err) &&
+           describe_identity(config, err) && node_config_open_log(config, err);
 }
 
 void node_config_free(struct node_config *config)

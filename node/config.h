@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/access/settings.h"
+#include "common/net/address_group.h"
 #include "common/remoting/settings.h"
 #include "ha/replica.h"
 #include "node/delay/settings.h"
@@ -21,6 +22,7 @@ struct node_config {
     struct host store_host; /* The advertised address, resolved for message ids. */
     char address[ADDRESS_MAX_BYTES];
     char ha_address[ADDRESS_MAX_BYTES];
+    char nameservers[ADDRESS_GROUP_MAX_BYTES]; /* Expanded, and kept so, while the node runs. */
 };
 
 /* Binds every table of settings, at its defaults. The config must stay in place. */
@@ -28,7 +30,9 @@ void node_config_init(struct node_config *config);
 /* Reads and checks, and changes nothing outside config. */
 bool node_config_read(struct node_config *config, const char *path, char *const *overrides,
                       size_t override_count, struct error *err);
-/* Also points the log where the settings say. */
+/* Also points the log where the settings say, and waits until the node's own names resolve. */
 bool node_config_load(struct node_config *config, const char *path, char *const *overrides,
                       size_t override_count, struct error *err);
+/* Again after logrotate has moved the file. */
+bool node_config_open_log(const struct node_config *config, struct error *err);
 void node_config_free(struct node_config *config);

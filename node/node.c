@@ -9,6 +9,7 @@
 #include "common/memory.h"
 #include "common/net/tls/tls.h"
 #include "common/service.h"
+#include "common/settings/reload.h"
 #include "ha/repair/rescue.h"
 #include "node/access/claims.h"
 #include "node/cluster/drain.h"
@@ -106,6 +107,21 @@ static void on_stop_signal(void *arg)
     begin_stop(node);
 }
 
+static void reopen_log(void *arg)
+{
+    struct node *node = arg;
+    struct error err;
+    if (!node_config_open_log(&node->config, &err))
+        log_error("the log goes on in its old file: %s", err.text);
+}
+
+static void register_again(void *arg)
+{
+    struct node *node = arg;
+    if (node->features)
+        registration_refresh(features_registration(node->features));
+}
+
 static bool listen_for_clients(struct node *node, struct error *err)
 {
     const struct node_settings *settings = &node->config.node;
@@ -188,6 +204,9 @@ static bool serve(struct node *node, struct error *err)
     server_configure(node->server, &node->config.server);
     node->role_timer = timer_new(loop, announce, node);
     loop_on_stop_signal(loop, on_stop_signal, node);
+    struct reloader *reloader =
+        reloader_new(loop, node->config.table, reopen_log, register_again, node);
+    struct address_group *nameservers = address_group_follow(loop, node->config.node.nameservers, node->config.nameservers, register_again, node);
     bool started = control_access(node, err) && start(node, err);
     node->has_served = started;
     if (started) {
@@ -195,6 +214,8 @@ static bool serve(struct node *node, struct error *err)
         stop_serving(node);
     }
     node->stopping = true;
+    address_group_free(nameservers);
+    reloader_free(reloader);
     struct error later;
     bool closed = take_down(node, started ? err : &later);
     timer_free(node->role_timer);
@@ -250,8 +271,9 @@ bool node_run(const char *config_path, char *const *overrides, size_t override_c
 {
     struct node node = {0};
     node_config_init(&node.config);
-    bool ok = node_config_load(&node.config, config_path, overrides, override_count, err) &&
-              tls_start(&node.config.server.tls, err) && serve_or_rescue(&node, err);
+    bool ok = node_config_load(&node.config, config_path, overrides, override_count, err)
+                  ? tls_start(&node.config.server.tls, err) && serve_or_rescue(&node, err)
+                  : err->system_code == ECANCELED;
     tls_stop();
     node_config_free(&node.config);
     return ok;

@@ -4,27 +4,13 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/settings/apache.h"
+#include "common/settings/binding.h"
 #include "common/settings/environment.h"
 #include "common/settings/properties.h"
 #include "common/settings/spelling.h"
 #include "common/settings/value.h"
 
 #define SETTINGS_FILE_MAX_BYTES (1 << 20)
-#define MAX_REFUSAL_TABLES 8
-
-struct binding {
-    const struct setting *row;
-    void *values;
-    bool given;
-    size_t file_line; /* Where the file being read has set it, or 0. */
-};
-
-struct settings {
-    struct binding *bindings;
-    size_t count;
-    const struct refused_setting *refusals[MAX_REFUSAL_TABLES];
-    size_t refusal_count;
-};
 
 struct settings *settings_new(void)
 {
@@ -43,7 +29,8 @@ void settings_free(struct settings *settings)
     if (!settings)
         return;
     for (size_t i = 0; i < settings->count; i++) {
-        if (settings->bindings[i].row->type == SETTING_TEXT) {
+        free(settings->bindings[i].loaded);
+        if (settings->bindings[i].values && settings->bindings[i].row->type == SETTING_TEXT) {
             free(*text_slot(&settings->bindings[i]));
             *text_slot(&settings->bindings[i]) = NULL;
         }
@@ -146,6 +133,10 @@ static bool assign(struct settings *settings, struct bytes key, struct bytes val
             return false;
         if (store)
             at->given = text.size > 0;
+        if (store && settings->loading) {
+            free(at->loaded);
+            at->loaded = bytes_duplicate(text);
+        }
     }
     return true;
 }
@@ -247,7 +238,7 @@ static bool read_environment(struct settings *settings, struct error *err)
     return ok;
 }
 
-bool settings_load(struct settings *settings, const char *path, char *const *overrides,
+static bool read_sources(struct settings *settings, const char *path, char *const *overrides,
                    size_t override_count, struct error *err)
 {
     if ((path && !settings_read_file(settings, path, err)) || !read_environment(settings, err))
@@ -261,6 +252,18 @@ bool settings_load(struct settings *settings, const char *path, char *const *ove
             return false;
     }
     return true;
+}
+
+bool settings_load(struct settings *settings, const char *path, char *const *overrides,
+                   size_t override_count, struct error *err)
+{
+    settings->path = path;
+    settings->overrides = overrides;
+    settings->override_count = override_count;
+    settings->loading = true;
+    bool ok = read_sources(settings, path, overrides, override_count, err);
+    settings->loading = false;
+    return ok;
 }
 
 static bool check_live(void *settings, struct bytes key, struct bytes value, size_t line,

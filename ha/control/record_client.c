@@ -23,7 +23,9 @@ struct call {
 };
 
 struct record_client {
+    struct loop *loop;
     const struct identity *identity;
+    char *listed; /* The list that nameservers was made from. */
     struct state_file *state_file;
     struct client **nameservers;
     size_t count;
@@ -159,11 +161,39 @@ static void send_call(struct record_client *client)
                 buffer_bytes(&call->body), client->timeout_ms, on_response, client);
 }
 
+static void drop_nameservers(struct record_client *client)
+{
+    for (size_t i = 0; i < client->count; i++)
+        client_free(client->nameservers[i]);
+    client->count = client->current = 0;
+    free(client->listed);
+}
+
+/* The list changes with DNS. Call it only between calls. */
+static void follow_nameservers(struct record_client *client)
+{
+    struct bytes rest = bytes_of(client->identity->nameservers);
+    if (bytes_equal(rest, bytes_of(client->listed)))
+        return;
+    drop_nameservers(client);
+    client->listed = bytes_duplicate(rest);
+    for (struct bytes address; bytes_split(&rest, ';', &address);) {
+        char *text = bytes_duplicate(bytes_trim(address));
+        if (*text) {
+            client->nameservers =
+                reallocate(client->nameservers, client->count + 1, sizeof(struct client *));
+            client->nameservers[client->count++] = client_new(client->loop, text);
+        }
+        free(text);
+    }
+}
+
 void record_client_call(struct record_client *client, const struct ha_effect *effect,
                         void (*done)(void *arg, const struct ha_event *event), void *arg)
 {
     struct call *call = &client->call;
     INVARIANT(!call->done);
+    follow_nameservers(client);
     *call = (struct call){.caller = *effect->applicant, .done = done, .arg = arg};
     if (effect->kind == DO_SWAP_RECORD) {
         call->code = REQ_SWAP_GROUP_RECORD;
@@ -176,29 +206,17 @@ void record_client_call(struct record_client *client, const struct ha_effect *ef
     send_call(client);
 }
 
-static void add_nameserver(struct record_client *client, struct loop *loop, struct bytes address)
-{
-    char *text = bytes_duplicate(address);
-    client->nameservers =
-        reallocate(client->nameservers, client->count + 1, sizeof(struct client *));
-    client->nameservers[client->count++] = client_new(loop, text);
-    free(text);
-}
-
 struct record_client *record_client_new(struct loop *loop, const struct identity *identity,
                                         struct state_file *state_file, struct error *err)
 {
     struct record_client *client = NEW(struct record_client);
+    client->loop = loop;
     client->identity = identity;
     client->state_file = state_file;
     client->timeout_ms = MIN_TIMEOUT_MS;
     if (state_file_saved(state_file)->group_id == 0)
         state_file_pin_record_store(state_file, NO_BYTES);
-    struct bytes rest = bytes_of(identity->nameservers);
-    struct bytes address;
-    while (bytes_split(&rest, ';', &address))
-        if (bytes_trim(address).size > 0)
-            add_nameserver(client, loop, bytes_trim(address));
+    follow_nameservers(client);
     if (client->count > 0)
         return client;
     record_client_free(client);
@@ -210,8 +228,7 @@ struct record_client *record_client_new(struct loop *loop, const struct identity
 void record_client_free(struct record_client *client)
 {
     client->call.done = NULL;
-    for (size_t i = 0; i < client->count; i++)
-        client_free(client->nameservers[i]);
+    drop_nameservers(client);
     buffer_free(&client->call.body);
     free(client->nameservers);
     free(client);

@@ -17,6 +17,7 @@ struct round {
     struct patch_request request;
     struct buffer nodes;
     size_t nodes_asked; /* In bytes of the list. */
+    char *nameservers; /* A copy, as the list may change during a round. */
     struct bytes nameservers_left;
     bool is_listed; /* A nameserver has answered, or there is none. */
     bool is_final;  /* No node that may have the records has been silent. */
@@ -166,7 +167,9 @@ static void start_round(void *arg)
     }
     repair->is_busy = round->is_final = true;
     round->nodes.size = round->nodes_asked = round->why.size = 0;
-    round->nameservers_left = bytes_of(repair->identity->nameservers);
+    free(round->nameservers);
+    round->nameservers = text_duplicate(repair->identity->nameservers);
+    round->nameservers_left = bytes_of(round->nameservers);
     round->is_listed = bytes_trim(round->nameservers_left).size == 0;
     struct bytes peers = bytes_of(state_file_peers(repair->state_file));
     if (repair->last_source && strstr((const char *)peers.data, repair->last_source))
@@ -238,6 +241,7 @@ void repair_stop(struct repair *repair)
 
 void repair_free(struct repair *repair)
 {
+    free(repair->round.nameservers);
     buffer_free(&repair->round.nodes);
     buffer_free(&repair->round.why);
     free(repair->last_source);

@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
+#include "common/net/address_group.h"
 #include "common/table.h"
 
 #define DEFAULT_NAMESERVER "127.0.0.1:9876"
@@ -23,11 +24,10 @@ struct remote {
 
 static void add_nameservers(struct remote *remote, const char *list)
 {
-    struct bytes rest = bytes_of(list), part;
+    char expanded[ADDRESS_GROUP_MAX_BYTES];
+    address_group_expand(list, expanded);
+    struct bytes rest = bytes_of(expanded), part;
     while (bytes_split(&rest, ';', &part)) {
-        part = bytes_trim(part);
-        if (part.size == 0)
-            continue;
         remote->nameservers =
             reallocate(remote->nameservers, remote->nameserver_count + 1, sizeof(char *));
         remote->nameservers[remote->nameserver_count++] = bytes_duplicate(part);

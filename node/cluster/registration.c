@@ -17,6 +17,7 @@ struct link {
     struct timer *timer;
     bool wants_all;
     struct table changed_topics;
+    bool closing;
     bool calling;
     bool failing;
     bool resting;          /* Between a failure and the next try. */
@@ -34,7 +35,8 @@ struct wait {
 struct registration {
     const struct metadata *metadata;
     const struct identity *identity;
-    struct link *links;
+    char *nameservers; /* The list that the links were made for. */
+    struct link **links;
     size_t link_count;
     bool running;
     uint64_t version; /* Rises with each change. */
@@ -81,7 +83,7 @@ static void schedule(struct registration *registration)
 static void registered(void *arg, const struct frame *response, const struct error *err)
 {
     struct link *link = arg;
-    if (!link->registration->running)
+    if (link->closing)
         return;
     bool failed = !response || response->code != RES_SUCCESS;
     const char *address = client_address(link->client);
@@ -136,7 +138,7 @@ static void finish_waits(struct registration *registration)
     uint64_t told = UINT64_MAX;
     bool heard = registration->link_count == 0;
     for (size_t i = 0; registration->running && i < registration->link_count; i++) {
-        const struct link *link = &registration->links[i];
+        const struct link *link = registration->links[i];
         heard |= !link->failing;
         if (!link->failing)
             told = MIN_OF(told, link->done_version);
@@ -153,7 +155,7 @@ static void advance(void *arg)
 {
     struct registration *registration = arg;
     for (size_t i = 0; registration->running && i < registration->link_count; i++) {
-        struct link *link = &registration->links[i];
+        struct link *link = registration->links[i];
         if (!link->calling && !link->resting && (link->wants_all || link->changed_topics.count))
             call(link);
     }
@@ -168,13 +170,63 @@ static void resend_all(void *arg)
     schedule(link->registration);
 }
 
+static void link_free(struct link *link)
+{
+    link->closing = true;
+    client_free(link->client);
+    timer_free(link->timer);
+    table_clear(&link->changed_topics, NULL);
+    free(link);
+}
+
+/* Takes the link out of the registration's if it is there, so that its connection stays. */
+static struct link *take_link(struct registration *registration, struct bytes address)
+{
+    for (size_t i = 0; i < registration->link_count; i++) {
+        struct link *link = registration->links[i];
+        if (bytes_equal(address, bytes_of(client_address(link->client)))) {
+            registration->links[i] = registration->links[--registration->link_count];
+            return link;
+        }
+    }
+    struct loop *loop = registration->metadata->journal->loop;
+    char *text = bytes_duplicate(address);
+    struct link *link = NEW(struct link);
+    *link = (struct link){registration, client_new(loop, text), timer_new(loop, resend_all, link)};
+    client_watch_disconnect(link->client, resend_all, link);
+    free(text);
+    return link;
+}
+
+static void link_to(struct registration *registration, const char *nameservers)
+{
+    struct bytes rest = bytes_of(nameservers);
+    struct link **links = allocate_zeroed(rest.size / 2 + 1, sizeof(struct link *));
+    size_t count = 0;
+    for (struct bytes part; bytes_split(&rest, ';', &part);)
+        if (bytes_trim(part).size > 0)
+            links[count++] = take_link(registration, bytes_trim(part));
+    struct link **unwanted = registration->links;
+    size_t unwanted_count = registration->link_count;
+    registration->links = links;
+    registration->link_count = count;
+    free(registration->nameservers);
+    registration->nameservers = text_duplicate(nameservers);
+    for (size_t i = 0; i < unwanted_count; i++)
+        link_free(unwanted[i]);
+    free(unwanted);
+}
+
 void registration_refresh(struct registration *registration)
 {
     if (!registration->running)
         return;
+    const char *nameservers = registration->identity->nameservers;
+    if (!bytes_equal(bytes_of(nameservers), bytes_of(registration->nameservers)))
+        link_to(registration, nameservers);
     registration->version++;
     for (size_t i = 0; i < registration->link_count; i++)
-        resend_all(&registration->links[i]);
+        resend_all(registration->links[i]);
 }
 
 static void topic_changed(void *arg, struct bytes name)
@@ -188,7 +240,7 @@ static void topic_changed(void *arg, struct bytes name)
     }
     registration->version++;
     for (size_t i = 0; i < registration->link_count; i++)
-        table_put(&registration->links[i].changed_topics, name, registration);
+        table_put(&registration->links[i]->changed_topics, name, registration);
     schedule(registration);
 }
 
@@ -227,20 +279,6 @@ struct registration *registration_new(const struct metadata *metadata,
 
 void registration_start(struct registration *registration)
 {
-    struct loop *loop = registration->metadata->journal->loop;
-    struct bytes rest = bytes_of(registration->identity->nameservers);
-    registration->links = allocate_zeroed(rest.size / 2 + 1, sizeof *registration->links);
-    for (struct bytes part; bytes_split(&rest, ';', &part);) {
-        char *address = bytes_duplicate(bytes_trim(part));
-        if (*address) {
-            struct link *link = &registration->links[registration->link_count++];
-            link->registration = registration;
-            link->client = client_new(loop, address);
-            link->timer = timer_new(loop, resend_all, link);
-            client_watch_disconnect(link->client, resend_all, link);
-        }
-        free(address);
-    }
     registration->running = true;
     registration_refresh(registration);
 }
@@ -248,11 +286,8 @@ void registration_start(struct registration *registration)
 void registration_stop(struct registration *registration)
 {
     registration->running = false;
-    for (size_t i = 0; i < registration->link_count; i++) {
-        client_free(registration->links[i].client);
-        timer_free(registration->links[i].timer);
-        table_clear(&registration->links[i].changed_topics, NULL);
-    }
+    for (size_t i = 0; i < registration->link_count; i++)
+        link_free(registration->links[i]);
     finish_waits(registration);
     registration->link_count = 0;
 }
@@ -263,14 +298,15 @@ void registration_free(struct registration *registration)
     loop_cancel(registration->metadata->journal->loop, &registration->task);
     timer_free(registration->grace_timer);
     free(registration->links);
+    free(registration->nameservers);
     free(registration);
 }
 
 struct client *registration_nameserver(const struct registration *registration)
 {
     for (size_t i = 0; registration->running && i < registration->link_count; i++)
-        if (!registration->links[i].failing)
-            return registration->links[i].client;
+        if (!registration->links[i]->failing)
+            return registration->links[i]->client;
     return NULL;
 }
 
