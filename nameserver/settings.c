@@ -44,6 +44,16 @@ static const struct setting rows[] = {
      .check = gateway_check_endpoints},
     {"etcdKeyPrefix", SETTING_TEXT, AT(etcd_key_prefix), "/gantry/",
      "Starts every key in etcd, so that several clusters can share one."},
+    {"etcdUser", SETTING_TEXT, AT(etcd_user), "",
+     "The user to log in as, if etcd has authentication on."},
+    {"etcdPassword", SETTING_TEXT, AT(etcd_password), "", "That user's password.",
+     .flags = SETTING_SECRET},
+    {"controllerType", SETTING_TEXT, AT(controller_type), "DLedger",
+     "Apache's. It says which of the next two keys lists the controllers."},
+    {"controllerDLegerPeers", SETTING_TEXT, AT(dledger_peers), "",
+     "Apache's. Several peers stop start-up, unless etcdEndpoints takes their place."},
+    {"jRaftInitConf", SETTING_TEXT, AT(jraft_peers), "localhost:9880,localhost:9881,localhost:9882",
+     "The same, with controllerType=jRaft."},
     {0},
 };
 
@@ -56,11 +66,39 @@ void nameserver_settings_bind(struct settings *table, struct nameserver_settings
     settings_bind(table, tls_etcd_setting_rows, &settings->server.tls);
 }
 
+static size_t count_items(const char *list, char separator)
+{
+    size_t count = 0;
+    for (struct bytes rest = bytes_of(list), item; bytes_split(&rest, separator, &item);)
+        count += bytes_trim(item).size > 0;
+    return count;
+}
+
+static bool check_record_store(const struct nameserver_settings *settings, struct error *err)
+{
+    if (!*settings->etcd_user != !*settings->etcd_password)
+        return error_set(err, "set both etcdUser and etcdPassword, or neither");
+    bool jraft = strcasecmp(settings->controller_type, "jRaft") == 0;
+    size_t peers =
+        jraft ? count_items(settings->jraft_peers, ',') : count_items(settings->dledger_peers, ';');
+    if (!settings->embedded_store || *settings->etcd_endpoints || peers < 2)
+        return true;
+    const char *key = jraft ? "jRaftInitConf" : "controllerDLegerPeers";
+    return error_set(err,
+                     "%s names %zu controllers, but here enableControllerInNamesrv gives each "
+                     "nameserver a record store of its own, so failover would depend on one of "
+                     "them. In place of both lines, give every nameserver the same etcd cluster: "
+                     "etcdEndpoints=https://HOST1:2379,https://HOST2:2379,https://HOST3:2379. Or "
+                     "run one nameserver, with enableControllerInNamesrv=true and no other "
+                     "controller lines",
+                     key, peers);
+}
+
 bool nameserver_settings_complete(struct nameserver_settings *settings, struct settings *table,
                                   struct error *err)
 {
     struct tls_settings *tls = &settings->server.tls;
-    if (!tls_settings_complete(tls, table, err))
+    if (!check_record_store(settings, err) || !tls_settings_complete(tls, table, err))
         return false;
     tls->dials_etcd = strcasestr(settings->etcd_endpoints, "https://") != NULL;
     bool has_etcd_files = settings_given(table, "tls.etcd.certPath") ||

@@ -22,6 +22,12 @@ struct nameserver_settings {
     char *embedded_store_path;
     char *etcd_endpoints;
     char *etcd_key_prefix;
+    char *etcd_user;
+    char *etcd_password;
+    /* Apache's, read only to refuse a set-up that would not work here. */
+    char *controller_type;
+    char *dledger_peers;
+    char *jraft_peers;
     struct access_settings access;
     struct server_settings server;
 };
