@@ -10,6 +10,7 @@
 #include "common/memory.h"
 #include "common/net/tls/tls.h"
 #include "common/service.h"
+#include "common/settings/reload.h"
 #include "nameserver/forget.h"
 #include "nameserver/kv/kv.h"
 #include "nameserver/records/records.h"
@@ -116,6 +117,7 @@ static bool serve(struct nameserver *nameserver, struct error *err)
     nameserver->server = server_new(nameserver->loop);
     server_configure(nameserver->server, &nameserver->settings.server);
     loop_on_stop_signal(nameserver->loop, on_stop_signal, nameserver->loop);
+    struct reloader *reloader = reloader_new(nameserver->loop, nameserver->bound, NULL, NULL, NULL);
     bool ok = start(nameserver, err);
     if (ok) {
         printf("nameserver ready on %s:%" PRId64 "\n", nameserver->settings.bind_address,
@@ -124,6 +126,7 @@ static bool serve(struct nameserver *nameserver, struct error *err)
         service_notify(SERVICE_READY);
         loop_run(nameserver->loop);
     }
+    reloader_free(reloader);
     server_close(nameserver->server);
     web_stop(&nameserver->web);
     records_close(nameserver->records);
