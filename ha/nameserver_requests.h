@@ -50,6 +50,8 @@ enum record_request_code {
 /* Whether the record's master has read the record or registered here in the last
  * MASTER_HEARD_MS, on a connection that is still open. */
 #define FIELD_MASTER_HEARD "masterHeard"
+/* Present while the store can be read but not written, and says why. */
+#define FIELD_STORE_TROUBLE "storeTrouble"
 #define MASTER_HEARD_MS 2000
 
 #define KEY_RECORD "record" /* Binary. */

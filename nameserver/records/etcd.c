@@ -4,25 +4,31 @@
 
 #include "common/log.h"
 #include "common/memory.h"
+#include "nameserver/records/etcd_client.h"
 #include "nameserver/records/etcd_json.h"
-#include "nameserver/records/gateway.h"
 #include "nameserver/records/record_store.h"
+#include "nameserver/settings.h"
 
 #define POLL_MS 1000
 #define CHECK_AGAIN_MS 100
 #define MAX_PROBE_SWAPS 16
 
+static const struct error no_space = {
+    ENOSPC, "etcd has raised the alarm NOSPACE and takes no writes; compact its history, then run "
+            "'etcdctl defrag' and 'etcdctl alarm disarm'"};
+
 struct etcd {
     struct record_store store;
     struct loop *loop;
-    struct gateway *gateway;
+    struct etcd_client *client;
     struct record_watcher watcher;
     char *id_key;
     char *probe_key;
     char *group_prefix;
     struct timer *poll;
     bool answering;
-    bool has_named_tls_fault; /* In this outage. */
+    int named_cause; /* The code of the last fault that was logged in this outage. */
+    bool asking_status;
 
     /* No call goes out until a right swap has won and a stale one has lost. */
     bool checked;
@@ -47,27 +53,44 @@ static void transact(struct etcd *etcd, const char *key, struct bytes value, int
 {
     struct buffer body = {0};
     etcd_put_txn(&body, (struct etcd_txn){key, etcd->id_key, value, revision});
-    gateway_post(etcd->gateway, ETCD_TXN_PATH, buffer_bytes(&body), true, done, arg);
+    etcd_client_post(etcd->client, ETCD_TXN_PATH, buffer_bytes(&body), true, done, arg);
     buffer_free(&body);
 }
 
-/* Logs each change between answering and not. A TLS fault is named even if a vaguer failure came
- * first: etcd may have been down, or its reset may have overtaken its alert. */
-static void note_health(struct etcd *etcd, const struct error *err)
+static void note_space(struct etcd *etcd, bool is_full)
 {
-    bool names_tls_fault = err && err->system_code == EPROTO && !etcd->has_named_tls_fault;
-    etcd->has_named_tls_fault = err && (etcd->has_named_tls_fault || names_tls_fault);
-    if (err && (etcd->answering || names_tls_fault))
+    if (is_full && !etcd->store.write_trouble)
+        log_error("groups cannot elect or change their in-sync sets: %s", no_space.text);
+    else if (!is_full && etcd->store.write_trouble)
+        log_info("etcd takes writes again");
+    etcd->store.write_trouble = is_full ? no_space.text : NULL;
+}
+
+/* Logs each change between answering and not, and returns the error to pass on. A fault of TLS or
+ * of the login is named even if a vaguer failure came first: etcd may have been down, or its reset
+ * may have overtaken its alert. A full etcd does answer, so that is a state of its own. */
+static const struct error *note_health(struct etcd *etcd, const struct error *err)
+{
+    int code = err ? err->system_code : 0;
+    if (code == ENOSPC) {
+        note_space(etcd, true);
+        return &no_space;
+    }
+    bool names_cause =
+        (code == EPROTO || code == EACCES || code == EPERM) && code != etcd->named_cause;
+    if (!err || names_cause)
+        etcd->named_cause = code;
+    if (err && (etcd->answering || names_cause))
         log_warn("groups cannot elect or change their in-sync sets: %s", err->text);
     else if (!err && !etcd->answering)
         log_info("etcd answers again");
     etcd->answering = !err;
+    return err;
 }
 
 static void fail_check(struct etcd *etcd, const struct error *why, int64_t again_ms)
 {
-    note_health(etcd, why);
-    etcd->why_unchecked = *why;
+    etcd->why_unchecked = *note_health(etcd, why);
     timer_once(etcd->check, again_ms);
 }
 
@@ -88,6 +111,7 @@ static void on_stale_probe(void *arg, const struct json *answer, const struct er
     } else {
         log_info("group records are in etcd under %s", etcd->group_prefix);
         etcd->checked = etcd->answering = true;
+        note_space(etcd, false);
     }
 }
 
@@ -198,7 +222,7 @@ static void erase(struct operation *operation, int64_t revision)
     struct etcd *etcd = operation->etcd;
     struct buffer body = {0};
     etcd_put_txn(&body, (struct etcd_txn){operation->key, etcd->id_key, NO_BYTES, revision, true});
-    gateway_post(etcd->gateway, ETCD_TXN_PATH, buffer_bytes(&body), true, on_erased, operation);
+    etcd_client_post(etcd->client, ETCD_TXN_PATH, buffer_bytes(&body), true, on_erased, operation);
     buffer_free(&body);
 }
 
@@ -208,7 +232,9 @@ static void on_answer(void *arg, const struct json *answer, const struct error *
     struct operation *operation = arg;
     struct etcd *etcd = operation->etcd;
     struct record_call *call = operation->call;
-    note_health(etcd, failure);
+    failure = note_health(etcd, failure);
+    if (operation->wrote && !failure)
+        note_space(etcd, false);
     struct error err;
     int64_t revision = 0;
     if (failure) {
@@ -281,12 +307,24 @@ static void on_list(void *arg, const struct json *answer, const struct error *er
     timer_once(etcd->poll, POLL_MS);
 }
 
+/* Otherwise a full etcd would show only when a group needs it. Some releases tell only root. */
+static void on_status(void *arg, const struct json *answer, const struct error *err)
+{
+    struct etcd *etcd = arg;
+    etcd->asking_status = false;
+    if (!err)
+        note_space(etcd, etcd_status_is_full(answer));
+}
+
 static void start_list(void *arg)
 {
     struct etcd *etcd = arg;
+    if (!etcd->asking_status)
+        etcd_client_post(etcd->client, ETCD_STATUS_PATH, BYTES("{}"), false, on_status, etcd);
+    etcd->asking_status = true;
     struct buffer body = {0};
     etcd_put_stale_list(&body, etcd->group_prefix);
-    gateway_post(etcd->gateway, ETCD_RANGE_PATH, buffer_bytes(&body), false, on_list, etcd);
+    etcd_client_post(etcd->client, ETCD_RANGE_PATH, buffer_bytes(&body), false, on_list, etcd);
     buffer_free(&body);
 }
 
@@ -294,7 +332,7 @@ static void etcd_close(struct record_store *store)
 {
     struct etcd *etcd = CONTAINER_OF(store, struct etcd, store);
     etcd->answering = false; /* The calls that fail now are no news. */
-    gateway_free(etcd->gateway);
+    etcd_client_free(etcd->client);
     loop_cancel(etcd->loop, &etcd->refuse);
     refuse_waiting(etcd);
     timer_free(etcd->poll);
@@ -305,19 +343,20 @@ static void etcd_close(struct record_store *store)
     free(etcd);
 }
 
-struct record_store *etcd_store_open(struct loop *loop, const char *endpoints,
-                                     const char *key_prefix, struct record_watcher watcher,
-                                     struct error *err)
+struct record_store *etcd_store_open(struct loop *loop, const struct nameserver_settings *settings,
+                                     struct record_watcher watcher, struct error *err)
 {
-    struct gateway *gateway = gateway_new(loop, endpoints, err);
-    if (!gateway)
+    struct etcd_client *client = etcd_client_new(loop, settings->etcd_endpoints,
+                                                 settings->etcd_user, settings->etcd_password, err);
+    if (!client)
         return NULL;
+    const char *key_prefix = settings->etcd_key_prefix;
     const char *slash = key_prefix[strlen(key_prefix) - 1] == '/' ? "" : "/";
     struct etcd *etcd = NEW(struct etcd);
     *etcd = (struct etcd){
         .store = {etcd_call, etcd_close},
         .loop = loop,
-        .gateway = gateway,
+        .client = client,
         .watcher = watcher,
         .id_key = text_format("%s%sid", key_prefix, slash),
         .probe_key = text_format("%s%sprobe", key_prefix, slash),

@@ -101,3 +101,13 @@ void etcd_put_stale_list(struct buffer *out, const char *prefix)
     json_close_object(out);
     free(end);
 }
+
+bool etcd_status_is_full(const struct json *answer)
+{
+    JSON_FOREACH (item, json_field(answer, "errors")) {
+        struct bytes text = json_text(item);
+        if (text.size && memmem(text.data, text.size, "NOSPACE", strlen("NOSPACE")))
+            return true;
+    }
+    return false;
+}

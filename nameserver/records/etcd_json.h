@@ -7,6 +7,7 @@
 
 #define ETCD_TXN_PATH "/v3/kv/txn"
 #define ETCD_RANGE_PATH "/v3/kv/range"
+#define ETCD_STATUS_PATH "/v3/maintenance/status"
 
 /* One linearizable step, whose answer holds both keys as they are afterwards. */
 struct etcd_txn {
@@ -25,3 +26,6 @@ int64_t etcd_txn_entry(const struct json *answer, struct buffer *value, bool oth
 void etcd_put_stale_list(struct buffer *out, const char *prefix);
 /* Appends the decoded "key" or "value" of one item of an answer's "kvs". */
 bool etcd_entry_field(const struct json *entry, const char *field, struct buffer *out);
+
+/* Whether a member's status has the alarm NOSPACE. */
+bool etcd_status_is_full(const struct json *answer);

@@ -1,5 +1,6 @@
 #include "nameserver/records/gateway.h"
 
+#include <errno.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>
 #include <event2/http.h>
@@ -19,6 +20,8 @@
 #define ANSWER_MAX_BYTES (32 << 20)
 #define HEADERS_MAX_BYTES 16384
 
+static const char login_path[] = "/v3/auth/authenticate";
+
 struct endpoint {
     char authority[ADDRESS_MAX_BYTES];
     char name[ADDRESS_MAX_BYTES];
@@ -36,6 +39,7 @@ struct gateway {
     size_t endpoint_count;
     size_t favourite;
     int64_t deadline_ms;
+    char *token; /* NULL before a login. */
     LIST_HEAD(, post) posts;
 };
 
@@ -148,7 +152,32 @@ void gateway_free(struct gateway *gateway)
     for (size_t i = 0; i < gateway->endpoint_count; i++)
         for (size_t j = 0; j < gateway->endpoints[i].idle_count; j++)
             evhttp_connection_free(gateway->endpoints[i].idle[j]);
+    free(gateway->token);
     free(gateway);
+}
+
+/* Refusals that every member would repeat. Their HTTP statuses have other meanings too. */
+static void classify_refusal(struct error *err)
+{
+    static const struct {
+        const char *words;
+        int code;
+        const char *hint;
+    } refusals[] = {
+        {"database space exceeded", ENOSPC, NULL},
+        {"user name is empty", EACCES, NULL},
+        {"invalid auth token", EACCES, NULL},
+        {"revision of auth store is old", EACCES, NULL},
+        {"authentication failed", EPERM, NULL},
+        {"permission denied", EPERM, "etcdUser needs readwrite on the prefix etcdKeyPrefix"},
+    };
+    for (size_t i = 0; i < COUNT_OF(refusals); i++) {
+        if (!strstr(err->text, refusals[i].words))
+            continue;
+        err->system_code = refusals[i].code;
+        if (refusals[i].hint)
+            error_hint(err, "%s", refusals[i].hint);
+    }
 }
 
 /* Goes by the HTTP status, since etcd 3.6 has no "error" field. */
@@ -160,15 +189,20 @@ static const struct json *read_answer(struct evhttp_request *response, struct er
         return NULL;
     }
     struct evbuffer *input = evhttp_request_get_input_buffer(response);
-    const struct json *answer =
-        json_parse((struct bytes){evbuffer_pullup(input, -1), evbuffer_get_length(input)}, err);
+    struct bytes body = {evbuffer_pullup(input, -1), evbuffer_get_length(input)};
+    const struct json *answer = json_parse(body, err);
     if (status == HTTP_OK && json_field(answer, "header"))
         return answer;
     struct bytes message = json_text_field(answer, "message");
     if (message.size)
         error_set(err, "HTTP %d: %.*s", status, BYTES_ARG(message));
+    else if (bytes_start_with(body, BYTES("CommonName of client")))
+        error_set(err,
+                  "with authentication on, it refuses a client's certificate that has a common "
+                  "name; give tls.etcd.certPath one without CN");
     else
         error_set(err, "HTTP %d without an answer of etcd's; is enable-grpc-gateway true?", status);
+    classify_refusal(err);
     json_free(answer);
     return NULL;
 }
@@ -224,6 +258,8 @@ static void send_request(struct post *post, struct evhttp_connection *connection
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
     evhttp_add_header(headers, "Host", endpoint->authority);
     evhttp_add_header(headers, "Content-Type", "application/json");
+    if (post->gateway->token && post->path != login_path)
+        evhttp_add_header(headers, "Authorization", post->gateway->token);
     if (post->needs_leader) /* A member that knows it has none then refuses at once. */
         evhttp_add_header(headers, "Grpc-Metadata-hasleader", "true");
     evbuffer_add(evhttp_request_get_output_buffer(request), post->body.data, post->body.size);
@@ -260,7 +296,9 @@ static void attempt(struct post *post)
     post->failures_before = endpoint->failures;
     post->started_ms = steady_ms();
     post->ended = false;
-    timer_once(post->deadline, gateway->deadline_ms);
+    /* Checking a password is slow on purpose. */
+    timer_once(post->deadline,
+               post->path == login_path ? LONGEST_DEADLINE_MS : gateway->deadline_ms);
     struct host host;
     if (endpoint->idle_count)
         send_request(post, endpoint->idle[--endpoint->idle_count]);
@@ -287,6 +325,10 @@ static void note_success(struct gateway *gateway, struct post *post)
     else
         evhttp_connection_free(post->connection);
     post->connection = NULL;
+    if (post->path == login_path && post->answer) {
+        free(gateway->token);
+        gateway->token = bytes_duplicate(json_text_field(post->answer, "token"));
+    }
     if (post->needs_leader && (steady_ms() - post->started_ms) * 4 < gateway->deadline_ms)
         gateway->deadline_ms = MAX_OF(gateway->deadline_ms * 3 / 4, SHORTEST_DEADLINE_MS);
 }
@@ -299,7 +341,6 @@ static void note_failure(struct gateway *gateway, struct post *post)
         error_set(&post->err, "no answer in %" PRId64 " ms", steady_ms() - post->started_ms);
         gateway->deadline_ms = MIN_OF(gateway->deadline_ms * 5 / 4, LONGEST_DEADLINE_MS);
     }
-    error_context(&post->err, "etcd at %s", gateway->endpoints[post->endpoint].authority);
     if (gateway->favourite == post->endpoint)
         gateway->favourite = (post->endpoint + 1) % gateway->endpoint_count;
 }
@@ -308,12 +349,16 @@ static void end_attempt(void *arg)
 {
     struct post *post = arg;
     struct gateway *gateway = post->gateway;
-    if (post->answer)
+    int code = post->err.system_code;
+    bool answered = post->answer || code == ENOSPC || code == EACCES || code == EPERM;
+    if (answered)
         note_success(gateway, post);
     else
         note_failure(gateway, post);
+    if (!post->answer)
+        error_context(&post->err, "etcd at %s", gateway->endpoints[post->endpoint].authority);
     /* One more than there are members, since an idle connection may have gone stale. */
-    if (post->answer || post->attempts > member_count(gateway))
+    if (answered || post->attempts > member_count(gateway))
         finish(post);
     else
         attempt(post);
@@ -328,4 +373,9 @@ void gateway_post(struct gateway *gateway, const char *path, struct bytes body, 
     post->deadline = timer_new(gateway->loop, end_attempt, post);
     LIST_INSERT_HEAD(&gateway->posts, post, link);
     attempt(post);
+}
+
+void gateway_log_in(struct gateway *gateway, struct bytes body, gateway_callback *done, void *arg)
+{
+    gateway_post(gateway, login_path, body, true, done, arg);
 }

@@ -11,7 +11,8 @@
 struct gateway;
 
 /* Runs exactly once, never from inside gateway_post. Either answer, borrowed for the callback, or
- * err is NULL. */
+ * err is NULL. Its system_code is ENOSPC if etcd is over its quota, EACCES if it wants a login, and
+ * EPERM if it refuses the user. */
 typedef void gateway_callback(void *arg, const struct json *answer, const struct error *err);
 
 /* "http://host:port", "https://host:port" or "host:port", separated by "," or ";". */
@@ -22,3 +23,5 @@ void gateway_free(struct gateway *gateway);
 /* The body may reach several members, so it must be safe to repeat. */
 void gateway_post(struct gateway *gateway, const char *path, struct bytes body, bool needs_leader,
                   gateway_callback *done, void *arg);
+/* Posts a user's name and password. Later calls carry the token that etcd gives for them. */
+void gateway_log_in(struct gateway *gateway, struct bytes body, gateway_callback *done, void *arg);

@@ -9,6 +9,8 @@
 #include "ha/decide/group_record.h"
 #include "ha/nameserver_requests.h"
 
+struct nameserver_settings;
+
 /* The caller fills the first part and keeps the call in place until done runs, exactly once. */
 struct record_call {
     struct bytes group;
@@ -34,15 +36,16 @@ struct record_store {
     void (*call)(struct record_store *store, struct record_call *call);
     /* Finishes or fails the calls under way. */
     void (*close)(struct record_store *store);
+    /* Why swaps would fail although reads work, or NULL. */
+    const char *write_trouble;
 };
 
 /* Files in one folder, for a single nameserver. Tells the watcher before it returns. */
 struct record_store *embedded_store_open(struct loop *loop, const char *folder,
                                          struct record_watcher watcher, struct error *err);
 /* Does not wait for etcd: calls fail until it has answered, and passed a test of its swaps. */
-struct record_store *etcd_store_open(struct loop *loop, const char *endpoints,
-                                     const char *key_prefix, struct record_watcher watcher,
-                                     struct error *err);
+struct record_store *etcd_store_open(struct loop *loop, const struct nameserver_settings *settings,
+                                     struct record_watcher watcher, struct error *err);
 
 /* For the stores. */
 void store_id_new(char id[STORE_ID_BYTES]);

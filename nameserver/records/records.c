@@ -57,6 +57,8 @@ static void reply_with_record(const struct records *records, struct request *req
     fields_add(&fields, FIELD_STORE_ID, bytes_of(call->store_id));
     bool heard = call->found && hears_master(records, call);
     fields_add(&fields, FIELD_MASTER_HEARD, bytes_of(heard ? "true" : "false"));
+    if (records->store->write_trouble)
+        fields_add(&fields, FIELD_STORE_TROUBLE, bytes_of(records->store->write_trouble));
     reply(request, RES_SUCCESS, &fields, buffer_bytes(&body));
     buffer_free(&body);
 }
@@ -205,8 +207,7 @@ static struct record_store *open_store(struct loop *loop, struct registry *regis
     if (*settings->etcd_endpoints) {
         if (settings->embedded_store)
             log_warn("enableControllerInNamesrv is ignored, since etcdEndpoints is set");
-        return etcd_store_open(loop, settings->etcd_endpoints, settings->etcd_key_prefix, watcher,
-                               err);
+        return etcd_store_open(loop, settings, watcher, err);
     }
     char *folder = nameserver_path(settings->embedded_store_path, "controller");
     struct record_store *store = embedded_store_open(loop, folder, watcher, err);
@@ -232,7 +233,9 @@ struct records *records_open(struct loop *loop, struct server *server, struct re
 
 const char *records_trouble(const struct records *records)
 {
-    return records->trouble.text[0] ? records->trouble.text : NULL;
+    if (records->trouble.text[0])
+        return records->trouble.text;
+    return records->store ? records->store->write_trouble : NULL;
 }
 
 void records_close(struct records *records)
