@@ -32,6 +32,8 @@ extern const struct command promote_command;
 extern const struct command recover_command;
 extern const struct command bench_command;
 extern const struct command settings_command;
+extern const struct command quarantine_list_command;
+extern const struct command quarantine_resend_command;
 extern const struct command store_verify_command;
 extern const struct command store_dump_command;
 extern const struct command store_repair_command;

@@ -32,6 +32,8 @@ static const struct command *const commands[] = {
     &config_set_command,
     &promote_command,
     &recover_command,
+    &quarantine_list_command,
+    &quarantine_resend_command,
     &store_verify_command,
     &store_dump_command,
     &store_repair_command,

@@ -98,19 +98,24 @@ void printer_free(struct printer *printer)
     buffer_free(&printer->line);
 }
 
-void print_message_table(const struct message_list *list, bool dead_letters)
+void print_message_table(const struct message_list *list, enum message_place place)
 {
+    static const char *const headings[] = {[PLACE_QUEUE] = "BROKER\tQUEUE\tOFFSET",
+                                           [PLACE_ORIGIN] = "TOPIC\tTRIES",
+                                           [PLACE_TOPIC] = "TOPIC\tQUEUE"};
     struct grid grid = {0};
     struct buffer room = {0};
-    grid_row(&grid, "STORED\t%s\tID\tTAGS\tKEYS\tBODY",
-             dead_letters ? "TOPIC\tTRIES" : "BROKER\tQUEUE\tOFFSET");
+    grid_row(&grid, "STORED\t%s\tID\tTAGS\tKEYS\tBODY", headings[place]);
     for (size_t i = 0; i < list->count; i++) {
         const struct record *record = &list->messages[i].record;
         char id[MESSAGE_ID_MAX_BYTES];
         grid_add(&grid, "%s", format_time(record->store_ms).text);
-        if (dead_letters) {
+        if (place == PLACE_ORIGIN) {
             grid_add_cell(&grid, property(record, "RETRY_TOPIC"), TOPIC_MAX_BYTES);
             grid_add(&grid, "\t%d", record->reconsume_times);
+        } else if (place == PLACE_TOPIC) {
+            grid_add_cell(&grid, record->topic, RETRY_TOPIC_MAX_BYTES);
+            grid_add(&grid, "\t%d", record->queue_id);
         } else {
             grid_add(&grid, "\t%s\t%d\t%" PRIu64, list->messages[i].broker_name, record->queue_id,
                      record->queue_offset);

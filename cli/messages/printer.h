@@ -25,8 +25,14 @@ bool print_message(void *arg, const char *broker_name, const struct record *reco
 bool flush_output(void *arg, struct error *err);
 void printer_free(struct printer *printer);
 
-/* One row each, with the start of the body. Dead letters also show where they came from. */
-void print_message_table(const struct message_list *list, bool dead_letters);
+/* How a table says where a message is. */
+enum message_place {
+    PLACE_QUEUE,
+    PLACE_ORIGIN, /* Of a dead letter. */
+    PLACE_TOPIC,
+};
+/* One row each, with the start of the body. */
+void print_message_table(const struct message_list *list, enum message_place place);
 /* Every field and property, and the whole body. */
 void print_message_details(const struct message_list *list);
 /* One object a line. */

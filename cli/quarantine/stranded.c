@@ -1,0 +1,190 @@
+#include "cli/quarantine/stranded.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "common/file.h"
+#include "common/memory.h"
+#include "common/table.h"
+#include "node/delay/timer/parked.h"
+#include "node/metadata/names.h"
+#include "store/offline/quarantine.h"
+#include "store/properties.h"
+
+#define MARK_EVERY_MESSAGES 32
+#define MARK_MAX_BYTES 32
+
+/* What one cut or repair removed. */
+struct cut {
+    const struct stranded_walk *walk;
+    char *mark_path;
+    uint64_t resent_end;
+    size_t unmarked;
+    struct table settled; /* The names of parked messages that need not be sent. */
+    struct buffer name;
+    struct buffer properties;
+};
+
+static bool is_parked(const struct record *record)
+{
+    return bytes_equal(record->topic, BYTES(SCHEDULE_TOPIC)) ||
+           bytes_equal(record->topic, BYTES(TIMER_TOPIC)) ||
+           bytes_equal(record->topic, BYTES(HALF_TOPIC));
+}
+
+static bool has(const struct record *record, const char *property)
+{
+    return properties_get(record->properties, bytes_of(property)).data != NULL;
+}
+
+static struct bytes real_topic(const struct record *record)
+{
+    return is_parked(record) ? properties_get(record->properties, BYTES("REAL_TOPIC"))
+                             : record->topic;
+}
+
+/* The same for a parked message and its delivery. Without an id, a repeat is safer than a guess. */
+static struct bytes name_of(struct cut *cut, const struct record *record)
+{
+    struct bytes id = properties_get(record->properties, BYTES("UNIQ_KEY"));
+    cut->name.size = 0;
+    if (id.size > 0)
+        buffer_printf(&cut->name, "%d %.*s %.*s", record->reconsume_times,
+                      BYTES_ARG(real_topic(record)), BYTES_ARG(id));
+    return buffer_bytes(&cut->name);
+}
+
+static bool note_settled(void *arg, const struct record *record, struct error *err)
+{
+    struct cut *cut = arg;
+    (void)err;
+    bool settles = is_parked(record)
+                       ? has(record, "TIMER_DEL_UNIQKEY")
+                       : has(record, "REAL_TOPIC") || (record->sys_flag & SYS_TRANSACTION_MASK);
+    if (settles && name_of(cut, record).size > 0)
+        table_put(&cut->settled, buffer_bytes(&cut->name), cut);
+    return true;
+}
+
+static struct record as_sent(struct cut *cut, const struct record *record)
+{
+    static const char *const left_out[] = {"DELAY",
+                                           "TRAN_MSG",
+                                           "REAL_TOPIC",
+                                           "REAL_QID",
+                                           "TIMER_DELAY_SEC",
+                                           "TIMER_DELAY_MS",
+                                           "TIMER_DELIVER_MS",
+                                           "TIMER_OUT_MS",
+                                           "TIMER_ROLL_TIMES",
+                                           "TRANSACTION_CHECK_TIMES",
+                                           NULL};
+    struct buffer *properties = &cut->properties;
+    struct record message = *record;
+    properties->size = 0;
+    properties_copy_without(properties, record->properties, left_out);
+    message.topic = real_topic(record);
+    message.sys_flag &= ~(SYS_TRANSACTION_MASK | SYS_BORN_IPV6 | SYS_STORE_IPV6);
+    if (is_parked(record))
+        message.queue_id = (int32_t)properties_get_int(record->properties, BYTES("REAL_QID"), 0);
+    if (bytes_equal(record->topic, BYTES(SCHEDULE_TOPIC)))
+        properties_add_int(properties, BYTES("DELAY"), (int64_t)record->queue_id + 1);
+    if (bytes_equal(record->topic, BYTES(TIMER_TOPIC)))
+        properties_add_int(properties, BYTES("TIMER_DELIVER_MS"),
+                           parked_timer_of(record, 1000).key.due_ms);
+    if (bytes_equal(record->topic, BYTES(HALF_TOPIC))) {
+        properties_add(properties, BYTES("TRAN_MSG"), BYTES("true"));
+        message.sys_flag |= SYS_TRANSACTION_PREPARED;
+    }
+    message.properties = buffer_bytes(properties);
+    return message;
+}
+
+static bool is_stranded(struct cut *cut, const struct record *record)
+{
+    if (!is_parked(record))
+        return record_is_queued(record) && !topic_is_system(record->topic);
+    struct bytes name = name_of(cut, record);
+    /* A timer may have been parked again, and only its first copy counts. */
+    return real_topic(record).size > 0 && (name.size == 0 || !table_put(&cut->settled, name, cut));
+}
+
+static bool write_mark(struct cut *cut, struct error *err)
+{
+    if (cut->unmarked == 0)
+        return true;
+    char *text = text_format("%" PRIu64 "\n", cut->resent_end);
+    bool ok = file_replace(cut->mark_path, bytes_of(text), err);
+    free(text);
+    cut->unmarked = 0;
+    return ok;
+}
+
+static bool read_mark(struct cut *cut, struct error *err)
+{
+    struct buffer text = {0};
+    int64_t end = 0;
+    bool ok = file_read(cut->mark_path, MARK_MAX_BYTES, &text, err)
+                  ? bytes_to_int(bytes_trim(buffer_bytes(&text)), &end) ||
+                        error_set(err, "%s holds no log offset", cut->mark_path)
+                  : err->system_code == ENOENT;
+    buffer_free(&text);
+    cut->resent_end = (uint64_t)end;
+    return ok;
+}
+
+static bool offer(void *arg, const struct record *record, struct error *err)
+{
+    struct cut *cut = arg;
+    const struct stranded_walk *walk = cut->walk;
+    if (!is_stranded(cut, record) || record->offset < cut->resent_end)
+        return true;
+    struct record message = as_sent(cut, record);
+    if (!walk->visit(walk->arg, &message, err))
+        return false;
+    if (!walk->marks_resent)
+        return true;
+    cut->resent_end = record->offset + record->size;
+    return ++cut->unmarked < MARK_EVERY_MESSAGES || write_mark(cut, err);
+}
+
+static bool walk_cut(const struct stranded_walk *walk, const struct stopped_store *store,
+                     const char *folder, struct error *err)
+{
+    struct cut cut = {walk, text_format("%s/resent", folder)};
+    struct error second;
+    bool ok = (walk->with_resent || read_mark(&cut, err)) &&
+              quarantine_visit(store, folder, note_settled, &cut, err) &&
+              quarantine_visit(store, folder, offer, &cut, err);
+    ok = write_mark(&cut, ok ? err : &second) && ok;
+    table_clear(&cut.settled, NULL);
+    buffer_free(&cut.name);
+    buffer_free(&cut.properties);
+    free(cut.mark_path);
+    return ok;
+}
+
+static bool is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+bool stranded_walk(const struct stranded_walk *walk, struct error *err)
+{
+    struct stopped_store store;
+    struct name_list cuts = {0};
+    char *quarantine = text_format("%s/quarantine", walk->root);
+    bool ok = stopped_store_open(&store, walk->root, walk->commitlog, err) &&
+              folder_list(quarantine, &cuts, err);
+    for (size_t i = 0; ok && i < cuts.count; i++) {
+        char *folder = text_format("%s/%s", quarantine, cuts.names[i]);
+        ok = !is_folder(folder) || walk_cut(walk, &store, folder, err);
+        free(folder);
+    }
+    name_list_free(&cuts);
+    free(quarantine);
+    stopped_store_close(&store);
+    return ok;
+}
