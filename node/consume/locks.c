@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
+#include "node/consume/lock_index.h"
 #include "node/consume/roster.h"
 #include "node/requests.h"
 
@@ -16,6 +17,7 @@ struct lock {
 struct locks {
     const struct metadata *metadata;
     struct ledger *ledger;
+    struct lock_index index;
     struct timer *sweep_timer;
     bool leading;
     int64_t leading_since_ms;
@@ -32,10 +34,22 @@ static void parse(struct bytes key, struct bytes value, void *parsed)
     *(struct lock *)parsed = (struct lock){position_of_key(key), value, steady_ms()};
 }
 
+static void index_lock(void *module, struct bytes key)
+{
+    struct locks *locks = module;
+    if (key.size == 0)
+        lock_index_clear(&locks->index);
+    else if (ledger_latest(locks->ledger, key))
+        lock_index_put(&locks->index, key, steady_ms());
+    else
+        lock_index_remove(&locks->index, key);
+}
+
 static const struct ledger_kind locks_kind = {
     .name = "locks",
     .parsed_bytes = sizeof(struct lock),
     .parse = parse,
+    .latest_changed = index_lock,
 };
 
 static bool is_held(const struct locks *locks, const struct lock *lock)
@@ -46,12 +60,13 @@ static bool is_held(const struct locks *locks, const struct lock *lock)
 
 bool locks_any_held(const struct locks *locks, struct bytes group)
 {
-    for (struct table_cursor at = {0}; ledger_next(locks->ledger, &at);) {
-        const struct lock *lock = at.value;
-        if (bytes_equal(lock->position.group, group) && is_held(locks, lock))
-            return true;
-    }
-    return false;
+    struct lock newest = {0};
+    return lock_index_newest(&locks->index, group, &newest.seen_ms) && is_held(locks, &newest);
+}
+
+struct ledger *locks_ledger(const struct locks *locks)
+{
+    return locks->ledger;
 }
 
 static bool try_lock(struct locks *locks, struct position position, struct bytes client)
@@ -182,5 +197,6 @@ void locks_free(struct locks *locks)
 {
     timer_free(locks->sweep_timer);
     ledger_free(locks->ledger);
+    lock_index_clear(&locks->index);
     free(locks);
 }

@@ -10,4 +10,6 @@ struct locks;
 
 struct locks *locks_new(const struct metadata *metadata, struct server *server);
 void locks_free(struct locks *locks);
+/* Its keys are positions. */
+struct ledger *locks_ledger(const struct locks *locks);
 bool locks_any_held(const struct locks *locks, struct bytes group);

@@ -6,19 +6,19 @@
 
 #define FLIGHT_NUMBERS 5
 #define COMMIT_MS 100
-
-/* One queue's flights. It may list offsets that have landed, but misses none. */
-struct lane {
-    struct table offsets;
-    int64_t earliest_visible_ms;
-};
+/* Any group may fill this much. */
+#define SHARED_FLIGHTS 500000
+/* Past that, a group may hold half of what is left of this, or else one pop's worth. */
+#define RESERVED_FLIGHTS 250000
 
 struct flights {
     const struct metadata *metadata;
     struct progress *progress;
     struct ledger *ledger;
     struct ledger *cursors;
-    struct table lanes;
+    struct table lanes;        /* By position. They follow ledger_latest. */
+    struct table group_counts; /* Each group's number of flights, unless that is 0. */
+    size_t count;
     struct table moved; /* The positions whose committed offset may have to follow. */
     struct timer *commit_timer;
 };
@@ -56,39 +56,58 @@ static void parse(struct bytes key, struct bytes value, void *parsed)
 
 static void lane_free(void *lane)
 {
-    table_clear(&((struct lane *)lane)->offsets, NULL);
+    lane_clear(lane);
     free(lane);
+}
+
+static void clear_index(struct flights *flights)
+{
+    table_clear(&flights->lanes, lane_free);
+    table_clear(&flights->group_counts, free);
+    flights->count = 0;
+}
+
+static void recount(struct flights *flights, struct bytes group, size_t before, size_t after)
+{
+    size_t *count = table_get(&flights->group_counts, group);
+    if (!count)
+        table_put(&flights->group_counts, group, count = NEW(size_t));
+    *count = *count + after - before;
+    flights->count = flights->count + after - before;
+    if (*count == 0)
+        free(table_remove(&flights->group_counts, group));
 }
 
 static void index_flight(void *module, struct bytes key)
 {
     struct flights *flights = module;
+    if (key.size == 0)
+        clear_index(flights);
     const uint8_t *at = key.size ? memrchr(key.data, '@', key.size) : NULL;
     if (!at)
         return;
     struct bytes position = {key.data, (size_t)(at - key.data)};
-    struct bytes digits = bytes_after(key, position.size + 1);
+    uint64_t offset = offset_of(bytes_after(key, position.size + 1));
     const struct flight *flight = ledger_latest(flights->ledger, key);
     struct lane *lane = table_get(&flights->lanes, position);
-    if (flight && !lane) {
-        lane = NEW(struct lane);
-        table_put(&flights->lanes, position, lane);
-    }
-    if (flight) {
-        table_put(&lane->offsets, digits, lane);
-        lane->earliest_visible_ms = MIN_OF(lane->earliest_visible_ms, flight->visible_ms);
-    } else if (lane && !ledger_get(flights->ledger, key)) {
-        table_remove(&lane->offsets, digits);
-        if (lane->offsets.count == 0)
-            lane_free(table_remove(&flights->lanes, position));
-    }
+    if (!lane)
+        table_put(&flights->lanes, position, lane = NEW(struct lane));
+    size_t before = lane_count(lane);
+    if (flight)
+        lane_put(lane, offset, flight);
+    else
+        lane_remove(lane, offset);
+    if (lane_count(lane) != before)
+        recount(flights, position_of_key(position).group, before, lane_count(lane));
+    if (lane_count(lane) == 0)
+        lane_free(table_remove(&flights->lanes, position));
 }
 
 static const struct ledger_kind flights_kind = {
     .name = "pop_flights",
     .parsed_bytes = sizeof(struct flight),
     .parse = parse,
-    .changed = index_flight,
+    .latest_changed = index_flight,
 };
 
 static const struct ledger_kind cursors_kind = {
@@ -123,7 +142,6 @@ void flights_put(struct flights *flights, struct position position, uint64_t que
     struct flight_key room;
     struct bytes key = flight_key(position, queue_offset, &room);
     ledger_put(flights->ledger, key, (struct bytes){value, sizeof value});
-    index_flight(flights, key);
 }
 
 void flights_remove(struct flights *flights, struct position position, uint64_t queue_offset)
@@ -147,68 +165,36 @@ void flights_move_cursor(struct flights *flights, struct position position, uint
     note_moved(flights, position);
 }
 
-static const struct table *offsets_in(const struct flights *flights, struct position position)
+static struct lane *lane_of(const struct flights *flights, struct position position)
 {
-    static const struct table none;
     struct position_key room;
-    const struct lane *lane = table_get(&flights->lanes, position_key(position, &room));
-    return lane ? &lane->offsets : &none;
+    return table_get(&flights->lanes, position_key(position, &room));
 }
 
 void flights_restart(struct flights *flights, struct position position, uint64_t cursor)
 {
-    TABLE_FOREACH (at, offsets_in(flights, position))
-        flights_remove(flights, position, offset_of(at.key));
+    for (const struct lane *lane; (lane = lane_of(flights, position));)
+        flights_remove(flights, position, lane_lowest(lane));
     offsets_commit(flights->metadata->offsets, position, (int64_t)cursor);
     flights_move_cursor(flights, position, cursor);
 }
 
-static void keep_lowest(struct due_flights *due, uint64_t offset)
+void flights_due(struct flights *flights, struct position position, int64_t now_ms, int64_t attempt,
+                 struct due_flights *due)
 {
-    if (due->count == DUE_MAX && offset > due->offsets[DUE_MAX - 1])
-        return;
-    size_t at = due->count < DUE_MAX ? due->count++ : DUE_MAX - 1;
-    for (; at > 0 && due->offsets[at - 1] > offset; at--)
-        due->offsets[at] = due->offsets[at - 1];
-    due->offsets[at] = offset;
-}
-
-void flights_due(struct flights *flights, struct position position, int64_t now_ms, bool exact,
-                 int64_t attempt, struct due_flights *due)
-{
-    *due = (struct due_flights){.next_visible_ms = INT64_MAX};
-    struct position_key room;
-    struct lane *lane = table_get(&flights->lanes, position_key(position, &room));
-    if (!lane)
-        return;
-    if (!exact && now_ms < lane->earliest_visible_ms) {
-        due->next_visible_ms = lane->earliest_visible_ms;
-        return;
-    }
-    TABLE_FOREACH (at, &lane->offsets) {
-        uint64_t offset = offset_of(at.key);
-        const struct flight *flight = flights_find(flights, position, offset);
-        if (!flight)
-            continue;
-        if (flight->visible_ms <= now_ms || (attempt && flight->attempt == attempt)) {
-            keep_lowest(due, offset);
-        } else {
-            due->any_hidden = true;
-            due->next_visible_ms = MIN_OF(due->next_visible_ms, flight->visible_ms);
-        }
-    }
-    /* An unconfirmed change may yet be undone, so look again in a second at the latest. */
-    lane->earliest_visible_ms = due->count ? 0 : MIN_OF(due->next_visible_ms, now_ms + 1000);
+    struct lane *lane = lane_of(flights, position);
+    if (lane)
+        lane_due(lane, now_ms, attempt, due);
+    else
+        *due = (struct due_flights){.next_visible_ms = INT64_MAX};
 }
 
 static void commit_position(struct flights *flights, struct position position)
 {
     int64_t oldest = flights_cursor(flights, position);
-    TABLE_FOREACH (at, offsets_in(flights, position)) {
-        uint64_t offset = offset_of(at.key);
-        if ((int64_t)offset < oldest && flights_find(flights, position, offset))
-            oldest = (int64_t)offset;
-    }
+    const struct lane *lane = lane_of(flights, position);
+    if (lane)
+        oldest = MIN_OF(oldest, (int64_t)lane_lowest(lane));
     if (oldest > offsets_get(flights->metadata->offsets, position))
         progress_commit(flights->progress, position, oldest);
 }
@@ -245,12 +231,14 @@ void flights_free(struct flights *flights)
     timer_free(flights->commit_timer);
     ledger_free(flights->ledger);
     ledger_free(flights->cursors);
-    table_clear(&flights->lanes, lane_free);
+    clear_index(flights);
     table_clear(&flights->moved, NULL);
     free(flights);
 }
 
-size_t flights_count(const struct flights *flights)
+bool flights_have_room(const struct flights *flights, struct bytes group)
 {
-    return ledger_count(flights->ledger);
+    const size_t *own = table_get(&flights->group_counts, group);
+    return flights->count < SHARED_FLIGHTS || !own || *own < DUE_MAX ||
+           flights->count + 2 * *own < SHARED_FLIGHTS + RESERVED_FLIGHTS;
 }

@@ -7,22 +7,14 @@
 #pragma once
 
 #include "node/consume/progress.h"
-
-#define FLIGHTS_MAX 500000
-
-struct flight {
-    int64_t pop_ms; /* Identifies the receipt handle in force. */
-    int64_t visible_ms;
-    int64_t first_pop_ms;
-    int64_t deliveries;
-    int64_t attempt; /* A hash of an ordered pop's attemptId, or 0. */
-};
+#include "node/pop/lane.h"
 
 struct flights;
 
 struct flights *flights_new(const struct metadata *metadata, struct progress *progress);
 void flights_free(struct flights *flights);
-size_t flights_count(const struct flights *flights);
+/* Whether the group may pop new messages. No other group can use up all the room that it needs. */
+bool flights_have_room(const struct flights *flights, struct bytes group);
 
 /* NULL if it is not in flight. Valid until the next change. */
 const struct flight *flights_find(const struct flights *flights, struct position position,
@@ -37,15 +29,8 @@ void flights_move_cursor(struct flights *flights, struct position position, uint
 /* Forgets what is in flight, and starts again at the cursor. */
 void flights_restart(struct flights *flights, struct position position, uint64_t cursor);
 
-#define DUE_MAX 32
-struct due_flights {
-    uint64_t offsets[DUE_MAX]; /* The lowest that are visible again, in order. */
-    size_t count;
-    bool any_hidden;
-    int64_t next_visible_ms; /* Of the hidden ones; may be too early. INT64_MAX for none. */
-};
-/* Those of this attempt, if it is not 0, count as visible. exact makes any_hidden reliable. */
-void flights_due(struct flights *flights, struct position position, int64_t now_ms, bool exact,
-                 int64_t attempt, struct due_flights *due);
+/* As lane_due. */
+void flights_due(struct flights *flights, struct position position, int64_t now_ms, int64_t attempt,
+                 struct due_flights *due);
 /* Stages the committed offsets now rather than in a moment. */
 void flights_note_progress(struct flights *flights);

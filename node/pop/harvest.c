@@ -48,6 +48,20 @@ static void add_again(struct harvest *harvest, struct record record, const struc
     buffer_free(&properties);
 }
 
+/* A pop that is tried again, its answer lost, is no new delivery. */
+static bool is_same_attempt(const struct harvest *harvest, const struct flight *flight)
+{
+    return harvest->attempt && flight->attempt == harvest->attempt;
+}
+
+static void count_delivery(const struct harvest *harvest, struct record *record,
+                           struct flight *flight)
+{
+    flight->deliveries += !is_same_attempt(harvest, flight);
+    record->reconsume_times =
+        (int32_t)MIN_OF(record->reconsume_times + flight->deliveries - 1, INT32_MAX);
+}
+
 static void redeliver(struct harvest *harvest, struct position position, struct record record,
                       bool first)
 {
@@ -60,10 +74,7 @@ static void redeliver(struct harvest *harvest, struct position position, struct 
         harvest->next_visible_ms = harvest->pop_ms;
         return;
     }
-    /* A pop that is tried again, its answer lost, is no new delivery. */
-    flight.deliveries += !harvest->attempt || flight.attempt != harvest->attempt;
-    record.reconsume_times =
-        (int32_t)MIN_OF(record.reconsume_times + flight.deliveries - 1, INT32_MAX);
+    count_delivery(harvest, &record, &flight);
 
     struct refusal refusal;
     struct record failed = record;
@@ -156,6 +167,97 @@ static enum read_status take_new(struct harvest *harvest, struct position positi
     return status;
 }
 
+static void add_in_order(struct harvest *harvest, struct position position, struct slice slice,
+                         uint64_t cursor, bool first)
+{
+    struct record record;
+    struct error err;
+    INVARIANT(record_decode(slice.bytes, &record, &err));
+    const struct flight *known =
+        flights_find(harvest->sources->flights, position, record.queue_offset);
+    struct flight flight =
+        known ? *known : (struct flight){.first_pop_ms = harvest->pop_ms, .deliveries = 1};
+    if (known || record.queue_offset < cursor) {
+        count_delivery(harvest, &record, &flight);
+        add_again(harvest, record, &flight);
+    } else {
+        buffer_add(&harvest->body, slice.bytes);
+    }
+    hand_out(harvest, position, record.queue_offset, flight, first);
+}
+
+/* Goes back to the oldest unacknowledged message, and repeats all that follow it, acknowledged or
+ * not. Otherwise a consumer would finish an earlier message after a later one. */
+static enum read_status take_in_order(struct harvest *harvest, struct position position,
+                                      struct queue *queue, const struct due_flights *due,
+                                      struct error *err)
+{
+    struct flights *flights = harvest->sources->flights;
+    uint64_t cursor = (uint64_t)MAX_OF(flights_cursor(flights, position), 0);
+    struct slice slices[DUE_MAX];
+    uint64_t offsets[DUE_MAX];
+    size_t room = harvest->max_messages - harvest->count;
+    struct fetch fetch = {.queue = queue,
+                          .filter = harvest->filter,
+                          .max_messages = harvest->only_again ? MIN_OF(room, due->count) : room,
+                          .max_bytes = FETCH_MAX_BYTES / 2,
+                          .next = MAX_OF(MIN_OF(due->offsets[0], cursor), queue_min_offset(queue)),
+                          .slices = slices,
+                          .queue_offsets = offsets};
+    enum read_status status = fetch_messages(store_of(harvest), &fetch, err);
+    for (size_t i = 0; i < fetch.count; i++) {
+        add_in_order(harvest, position, slices[i], cursor, i == 0);
+        slice_release(&slices[i]);
+    }
+    /* A filter that has changed may have passed over some. */
+    for (size_t i = 0, taken = 0; i < due->count && due->offsets[i] < fetch.next; i++) {
+        while (taken < fetch.count && offsets[taken] < due->offsets[i])
+            taken++;
+        if (taken == fetch.count || offsets[taken] != due->offsets[i])
+            flights_remove(flights, position, due->offsets[i]);
+    }
+    if (fetch.next != cursor)
+        flights_move_cursor(flights, position, fetch.next);
+    harvest->remaining += queue_max_offset(queue) - fetch.next;
+    if (status == READ_OK)
+        harvest->next_visible_ms = harvest->pop_ms;
+    return status;
+}
+
+/* How many of the lowest due flights end here, as expired messages or as dead letters. */
+static size_t count_ending(const struct harvest *harvest, struct position position,
+                           const struct queue *queue, const struct due_flights *due)
+{
+    size_t count = 0;
+    for (; count < due->count; count++) {
+        uint64_t offset = due->offsets[count];
+        if (offset >= queue_min_offset(queue) && offset < queue_max_offset(queue) &&
+            flights_find(harvest->sources->flights, position, offset)->deliveries <=
+                harvest->max_retries)
+            break;
+    }
+    return count;
+}
+
+static enum read_status take_ordered(struct harvest *harvest, struct position position,
+                                     struct queue *queue, struct due_flights *due,
+                                     struct error *err)
+{
+    const struct flights *flights = harvest->sources->flights;
+    if (is_same_attempt(harvest, flights_find(flights, position, due->offsets[0]))) {
+        /* Flights past the cursor were no part of that attempt. */
+        while (due->count > 1 &&
+               (int64_t)due->offsets[due->count - 1] >= flights_cursor(flights, position))
+            due->count--;
+        return take_due(harvest, position, queue, due, err);
+    }
+    size_t ending = count_ending(harvest, position, queue, due);
+    if (ending == 0)
+        return has_room(harvest) ? take_in_order(harvest, position, queue, due, err) : READ_OK;
+    due->count = ending;
+    return take_due(harvest, position, queue, due, err);
+}
+
 enum read_status harvest_queue(struct harvest *harvest, struct position position, struct error *err)
 {
     const struct pop_sources *sources = harvest->sources;
@@ -165,11 +267,12 @@ enum read_status harvest_queue(struct harvest *harvest, struct position position
         flights_restart(sources->flights, position, (uint64_t)reset);
 
     struct due_flights due;
-    flights_due(sources->flights, position, harvest->pop_ms, harvest->ordered, harvest->attempt,
-                &due);
+    flights_due(sources->flights, position, harvest->pop_ms, harvest->attempt, &due);
     harvest->next_visible_ms = MIN_OF(harvest->next_visible_ms, due.next_visible_ms);
     if (harvest->ordered && due.any_hidden)
         return READ_OK;
+    if (harvest->ordered && due.count)
+        return take_ordered(harvest, position, queue, &due, err);
     /* One answer lists a queue once, so it holds either kind but not both. */
     return due.count ? take_due(harvest, position, queue, &due, err)
                      : take_new(harvest, position, queue, err);

@@ -166,8 +166,7 @@ static void serve(void *arg)
         finish(pop, RES_POLLING_TIMEOUT, "this node no longer leads");
         return;
     }
-    if (flights_count(sources->flights) >= FLIGHTS_MAX)
-        pop->harvest.only_again = true;
+    pop->harvest.only_again = !flights_have_room(sources->flights, pop->position.group);
     if (!journal_admits(journal, &refusal) ||
         !metadata_check_read(sources->metadata, pop->position, false, &group, &topic, &refusal) ||
         !need_room_for_offset(sources->metadata, pop->position, &refusal)) {
@@ -188,7 +187,8 @@ static void serve(void *arg)
         log_error("cannot serve %.*s: %s", BYTES_ARG(pop->position.topic), damage.text);
         finish(pop, RES_SYSTEM_ERROR, damage.text);
     } else if (pop->harvest.only_again) {
-        finish(pop, RES_POLLING_FULL, "this node has its limit of unacknowledged messages");
+        finish(pop, RES_POLLING_FULL,
+               "this consumer group has its limit of unacknowledged messages");
     } else {
         park(pop, queues);
     }

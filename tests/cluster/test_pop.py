@@ -104,10 +104,10 @@ def test_an_ordered_pop_holds_the_queue_until_all_is_acknowledged(node, client):
     assert texts(finish_pop(client, waiting)) == ["c"]
 
 
-def test_an_ordered_pop_repeats_before_it_goes_on(client):
+def test_an_ordered_pop_repeats_first_and_fills_up(client):
     client.send_many(TOPIC, "abc")
     pop(client, TOPIC, count=2, order=True, hide_ms=100)
-    assert texts(pop(client, TOPIC, order=True, wait_ms=WAIT_MS)) == ["a", "b"]
+    assert texts(pop(client, TOPIC, order=True, wait_ms=WAIT_MS)) == ["a", "b", "c"]
 
 
 def test_a_reset_starts_the_queue_again(client):
