@@ -40,12 +40,18 @@ const struct host *peer_host(const struct peer *peer)
     return &peer->host;
 }
 
+struct peer_login *peer_login(struct peer *peer)
+{
+    return &peer->login;
+}
+
 bool reply_unless_member(struct request *request)
 {
     if (request->to.peer->certified || !tls_demands_members())
         return false;
     reply_error(request, RES_NO_PERMISSION,
-                "this %s needs the TLS certificate of a member of the cluster",
+                "this %s needs the TLS certificate of a member of the cluster; "
+                "tls.server.memberNames says which those are",
                 request->type->name);
     return true;
 }

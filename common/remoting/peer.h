@@ -62,6 +62,7 @@ struct peer {
     size_t held_bytes;
     bool has_spoken;
     bool certified;
+    struct peer_login login;
     int64_t accepted_ms;
     bool backed_up; /* Too much output is unsent. */
     bool active;    /* Since the last look for idle peers. */

@@ -115,6 +115,13 @@ void peer_pin(struct peer *peer);
 void peer_unpin(struct peer *peer);
 bool peer_is_open(const struct peer *peer);
 const struct host *peer_host(const struct peer *peer);
+/* What access control remembers of a connection. All zero at first. */
+struct peer_login {
+    bool is_trusted; /* By its address. */
+    bool has_failed; /* Its last secret was wrong. */
+    uint64_t proved; /* The fingerprint of the account whose secret it last showed. */
+};
+struct peer_login *peer_login(struct peer *peer);
 /* Requests from the server to a client. */
 void peer_notify(struct peer *peer, int code, const struct fields *fields, struct bytes body);
 void peer_call(struct peer *peer, int code, const struct fields *fields, struct bytes body,
