@@ -17,6 +17,8 @@ struct server {
     struct loop *loop;
     struct listener *listeners[SERVER_MAX_HOOKS];
     size_t listener_count;
+    const char *balancer_addresses;
+    struct balancers *balancers; /* NULL unless it listens, and has such addresses. */
     struct route routes[ROUTE_SLOTS];
     size_t route_count;
     const char *refusal; /* For codes with no row, or NULL. */

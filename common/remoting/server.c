@@ -5,6 +5,7 @@
 #include "common/net/budget.h"
 #include "common/net/descriptors.h"
 #include "common/net/network_loops.h"
+#include "common/net/proxy/balancers.h"
 #include "common/remoting/peer.h"
 #include "common/remoting/settings.h"
 
@@ -55,6 +56,7 @@ void server_configure(struct server *server, const struct server_settings *setti
     INVARIANT(server->listener_count == 0 && !server->network_loops);
     descriptors_raise_limit();
     server->max_connections = (size_t)settings->max_connections;
+    server->balancer_addresses = settings->balancers;
     budget_free(server->budget);
     server->budget = budget_new((size_t)settings->max_buffered_bytes);
     server_set_idle_limit(server, settings->idle_seconds * 1000);
@@ -76,7 +78,9 @@ void server_set_idle_limit(struct server *server, int64_t limit_ms)
 bool server_listen(struct server *server, const char *bind_name, uint16_t port, struct error *err)
 {
     INVARIANT(server->listener_count < COUNT_OF(server->listeners));
-    struct listener *listener =
+    if (!server->balancers && server->balancer_addresses && *server->balancer_addresses)
+        server->balancers = balancers_new(server->loop, server->balancer_addresses, server_admit, server);
+    struct listener *listener = server->balancers ? listener_open(server->loop, bind_name, port, balancers_accept, server->balancers, err) :
         listener_open(server->loop, bind_name, port, server_admit, server, err);
     if (listener)
         server->listeners[server->listener_count++] = listener;
@@ -92,6 +96,8 @@ void server_close(struct server *server)
 {
     while (server->listener_count > 0)
         listener_close(server->listeners[--server->listener_count]);
+    balancers_free(server->balancers);
+    server->balancers = NULL;
     while (!TAILQ_EMPTY(&server->peers))
         peer_close(TAILQ_FIRST(&server->peers));
     network_loops_hurry(server->network_loops);

@@ -1,5 +1,6 @@
 #include "common/remoting/settings.h"
 
+#include "common/access/addresses.h"
 #include "common/net/network_loops.h"
 
 #define AT(member) offsetof(struct server_settings, member)
@@ -18,6 +19,9 @@ static const struct setting rows[] = {
     {"networkLoops", SETTING_INT, AT(network_loops), "-1",
      "Threads for clients' sockets and TLS. 0 leaves them to the main loop; -1 goes by the cores.",
      -1, NETWORK_LOOPS_MAX},
+    {"balancerAddresses", SETTING_TEXT, AT(balancers), "",
+     "The IP addresses of load balancers, which must name each client by the PROXY protocol.",
+     .check = address_list_check},
     {0},
 };
 

@@ -12,6 +12,7 @@ struct server_settings {
     int64_t max_buffered_bytes;
     int64_t idle_seconds;
     int64_t network_loops; /* -1 to go by the cores. */
+    char *balancers;
     struct tls_settings tls;
 };
 
