@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/shared/grid.h"
+#include "ha/nameserver_requests.h"
 #include "nameserver/inquiry/overview.h"
 
 struct status_options {
@@ -75,7 +76,7 @@ static void add_node_row(struct grid *table, const struct overview *group,
     grid_end_row(table);
 }
 
-static void print_table(const struct overview *group)
+static void print_table(const struct overview *group, const char *store_trouble)
 {
     struct grid table = {0};
     struct grid notes = {0};
@@ -89,6 +90,8 @@ static void print_table(const struct overview *group)
     }
     if (*group->take_over.text)
         grid_row(&notes, "  %s", group->take_over.text);
+    if (*store_trouble && group->writable)
+        grid_row(&notes, "  no node could take the master's place: %s", store_trouble);
     grid_print(&table, stdout);
     grid_print(&notes, stdout);
 }
@@ -132,17 +135,39 @@ static bool print_hand_back(const struct overview *group)
     return info && warnings == 0;
 }
 
+/* Nodes can read their record from a store that is full, and see only that elections fail. */
+static void ask_about_store(const struct overview *group, struct error *trouble)
+{
+    const struct survey *survey = group->survey;
+    if (!survey->listed || !group->longest || !group->longest->report->hello.controller_mode)
+        return;
+    struct fields fields = {0};
+    struct error ignored;
+    fields_add(&fields, "brokerName", bytes_of(survey->broker_name));
+    struct frame *answer =
+        remote_ask_nameserver(survey->remote, REQ_READ_GROUP_RECORD, &fields, NO_BYTES, &ignored);
+    if (answer && answer->code == RES_SUCCESS)
+        error_set(trouble, "%.*s", BYTES_ARG(frame_field(answer, FIELD_STORE_TROUBLE)));
+    else if (answer && answer->code == RES_SYSTEM_ERROR)
+        error_set(trouble, "%.*s", BYTES_ARG(answer->remark));
+    free(answer);
+}
+
 /* Frees the survey. Returns whether the group can write, or be handed back. */
 static bool show(struct survey *survey, const struct status_options *options)
 {
     struct overview group = overview_of(survey);
     bool passes = group.writable;
+    struct error store_trouble = {0};
+    ask_about_store(&group, &store_trouble);
+    if (*store_trouble.text && !group.writable)
+        error_hint(&group.why, "%s", store_trouble.text);
     if (options->hand_back)
         passes = print_hand_back(&group);
     else if (options->json)
         print_json(&group);
     else
-        print_table(&group);
+        print_table(&group, store_trouble.text);
     survey_release(survey);
     return passes;
 }

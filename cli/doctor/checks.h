@@ -30,3 +30,7 @@ void examine_queue_counts(struct findings *findings, struct session *session,
                           const struct listed_group *group);
 bool examine_topic(struct findings *findings, struct session *session, const char *topic,
                    struct error *err);
+
+/* In record_stores.c. */
+void examine_record_stores(struct findings *findings, struct session *session);
+void note_two_record_stores(struct findings *findings, const char *subject, const char *other);

@@ -25,6 +25,7 @@ static bool examine_cluster(struct findings *findings, struct session *session, 
     const struct doctor_options *options = session->options;
     if (!examine_nameservers(findings, session, err))
         return false;
+    examine_record_stores(findings, session);
     for (size_t i = 0; i < session->cluster.count; i++) {
         *nodes += examine_group(findings, session, &session->cluster.groups[i]);
         examine_queue_counts(findings, session, &session->cluster.groups[i]);

@@ -17,6 +17,7 @@ struct patient {
     const char *path;
     struct node_config config;
     bool is_node; /* And its settings were read. */
+    bool keeps_records; /* It is a nameserver with a store of its own. */
 };
 
 /* Apache's keys that mean nothing here are in every broker.conf, and do no harm. */
@@ -68,8 +69,11 @@ static bool read_patient(struct patient *patient, struct error *err)
     log_divert(note_warning, patient);
     take_properties(buffer_bytes(&text), &values, &why); /* Loading names any fault again. */
     if (ok && is_for_nameserver(patient, &values, nameserver)) {
-        if (!settings_load(nameserver, patient->path, NULL, 0, &why))
+        if (!settings_load(nameserver, patient->path, NULL, 0, &why) ||
+            !nameserver_settings_complete(&bound, nameserver, &why))
             note_refusal(patient, &why);
+        else
+            patient->keeps_records = bound.embedded_store && !*bound.etcd_endpoints;
     } else if (ok) {
         patient->is_node = node_config_read(&patient->config, patient->path, NULL, 0, &why);
         if (!patient->is_node)
@@ -173,12 +177,17 @@ bool examine_files(struct findings *findings, struct arguments paths, struct err
 {
     struct patient *patients = allocate_zeroed(paths.count, sizeof *patients);
     size_t count = 0;
+    const char *record_keeper = NULL;
     bool ok = true;
     for (; ok && count < paths.count; count++) {
         struct patient *patient = &patients[count];
         *patient = (struct patient){findings, paths.items[count]};
         node_config_init(&patient->config);
         ok = read_patient(patient, err);
+        if (patient->keeps_records && record_keeper)
+            note_two_record_stores(findings, patient->path, record_keeper);
+        else if (patient->keeps_records)
+            record_keeper = patient->path;
         if (patient->is_node)
             check_alone(patient);
         for (size_t i = 0; patient->is_node && i < count; i++)
