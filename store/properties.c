@@ -9,9 +9,8 @@ bool properties_next(struct bytes *rest, struct bytes *name, struct bytes *value
         const uint8_t *start = rest->data;
         const uint8_t *end = memchr(start, PAIR_END, rest->size);
         size_t size = end ? (size_t)(end - start) : rest->size;
-        *rest = bytes_after(*rest, end ? size + 1 : size);
-
         const uint8_t *middle = memchr(start, NAME_END, size);
+        *rest = bytes_after(*rest, size + (end != NULL));
         if (!middle || middle == start || middle == start + size - 1)
             continue;
         *name = (struct bytes){start, (size_t)(middle - start)};
