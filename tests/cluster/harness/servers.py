@@ -21,6 +21,7 @@ SMALL_STORE = {
 class Server(Process):
     """`settings` is written to the settings file at each start; None leaves a key out."""
 
+    binary = GANTRY
     ready_pattern = " ready on "
     ready_timeout = TIMEOUT
     clean_status = 0
@@ -107,7 +108,7 @@ class Nameserver(Server):
         return {"kvConfigPath": self.store / "kvConfig.json"}
 
     def command_line(self):
-        return [GANTRY, "nameserver", "-c", self.settings_path]
+        return [self.binary, "nameserver", "-c", self.settings_path]
 
     def route(self, topic):
         """Returns the topic's route, or None if it has none."""
@@ -137,7 +138,7 @@ class Node(Server):
         }
 
     def command_line(self):
-        return [GANTRY, "node", "-c", self.settings_path]
+        return [self.binary, "node", "-c", self.settings_path]
 
     def commitlog(self):
         """Returns the records in the segment files, the node's own among them."""
