@@ -30,6 +30,7 @@ extern const struct command config_show_command;
 extern const struct command config_set_command;
 extern const struct command promote_command;
 extern const struct command recover_command;
+extern const struct command broker_forget_command;
 extern const struct command bench_command;
 extern const struct command settings_command;
 extern const struct command quarantine_list_command;

@@ -123,10 +123,14 @@ static bool find(struct session *session, struct error *err)
         return false;
 
     struct message_list found = {0};
-    const struct group_list *groups = search.topic ? &session->route : &session->cluster;
+    struct group_list *groups = search.topic ? &session->route : &session->cluster;
+    if (!options->place || !strchr(options->place, '/'))
+        session_skip_missing(session, groups);
     bool ok = options->place ? find_at(session, search.topic, options->place, &found, err)
                              : search_messages(session->asker, groups, &search, &found, err);
     meter_clear(&meter);
+    if (options->id && found.count)
+        session->gap = (struct error){0};
     ok = ok && show(session, &search, &found, err);
     message_list_free(&found);
     return ok;

@@ -32,6 +32,7 @@ static const struct command *const commands[] = {
     &config_set_command,
     &promote_command,
     &recover_command,
+    &broker_forget_command,
     &quarantine_list_command,
     &quarantine_resend_command,
     &store_verify_command,

@@ -73,6 +73,8 @@ struct replica {
     struct lookup *lookup;
     struct record_client *records; /* Controller mode. */
     bool reaches_record;
+    send_check check_sends; /* May be NULL. */
+    void *check_sends_arg;
     struct request *command; /* Waits for its DO_REPORT. */
 
     struct standing standing;

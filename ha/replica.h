@@ -50,6 +50,8 @@ enum role replica_role(const struct replica *replica);
 int64_t replica_broker_id(const struct replica *replica);
 /* The master's address for clients, or NULL while unknown. */
 const char *replica_master_address(const struct replica *replica);
+/* After replica_start: the id in its store, which stays when its address changes. */
+uint64_t replica_node_id(const struct replica *replica);
 /* Rises with each change of master. Registrations carry it. */
 int64_t replica_term(const struct replica *replica);
 /* Whether store_append may be called now. Says why not. */
@@ -89,6 +91,9 @@ int64_t replica_clock_difference_ms(const struct replica *replica);
 
 /* One sentence on what an acknowledgement guarantees, for the caller to free. */
 char *replica_describe_guarantee(const struct replica *replica);
+/* Lets the report tell of the node's own reasons to refuse every send. */
+typedef bool (*send_check)(void *arg, struct error *why);
+void replica_set_send_check(struct replica *replica, send_check check, void *arg);
 /* After replica_start: the report of ha/control/report.h. It borrows from the replica until the
  * next callback, so it is for free, not for report_free. */
 struct replica_report *replica_report_now(const struct replica *replica);

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "cli/bench/bench.h"
+#include "cli/shared/grid.h"
 #include "common/memory.h"
 
 #define READ_AND_WRITE 6
@@ -85,6 +86,9 @@ bool targets_find(struct bench *bench, struct error *err)
     if (missing && (err->system_code != ENOENT || bench->options.pull ||
                     !remote_cluster(bench->remote, &list, err)))
         return false;
+    struct error gap;
+    if (!group_list_drop_missing(&list, &gap))
+        print_problem("warning: %s", gap.text);
     bench->targets = allocate_zeroed(list.count + 1, sizeof *bench->targets);
     bool ok = true;
     for (size_t i = 0; ok && i < list.count; i++) {

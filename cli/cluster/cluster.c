@@ -156,6 +156,8 @@ static bool groups_have_formed(struct cluster *cluster, struct error *why)
     struct group_list list = {0};
     if (!remote_cluster(cluster->remote, &list, why))
         return false;
+    /* An earlier run in this folder may have had more groups. */
+    group_list_drop_missing(&list, why);
     bool formed = (int64_t)list.count >= cluster->options->groups ||
                   error_set(why, "a group has not registered");
     for (size_t i = 0; formed && i < list.count; i++)

@@ -8,6 +8,7 @@
 #include "cli/messages/printer.h"
 #include "cli/shared/grid.h"
 #include "cli/shared/meter.h"
+#include "nameserver/inquiry/masters.h"
 #include "nameserver/inquiry/search.h"
 #include "node/retry/retries.h"
 #include "store/properties.h"
@@ -80,7 +81,8 @@ static bool list(struct job *job, struct error *err)
     if (ok && job->session->json)
         print_messages_as_json(&found);
     else if (ok && found.count == 0)
-        print_problem("No dead letters wait for %s.", job->group);
+        print_problem("No dead letters wait for %s%s.", job->group,
+                      job->letters.partial ? " in the replica groups that are up" : "");
     else if (ok && options->full)
         print_message_details(&found);
     else if (ok)
@@ -153,13 +155,23 @@ static bool resend_by_id(struct job *job, struct error *err)
         ok = error_set(err, "no dead letter of %s has this id", job->group);
     }
     ok = ok && resend_one(job, found.messages, err);
+    if (ok)
+        job->session->gap = (struct error){0};
     message_list_free(&found);
     return ok;
 }
 
+static bool need_masters(const struct job *job, struct error *err)
+{
+    if (!job->letters.partial)
+        return check_masters(job->session->asker, &job->letters.route, NULL, err);
+    *err = job->session->gap;
+    return error_context(err, "nothing was changed");
+}
+
 static bool resend(struct job *job, struct error *err)
 {
-    bool ok = !job->options->id || resend_by_id(job, err);
+    bool ok = job->options->id ? resend_by_id(job, err) : need_masters(job, err);
     /* Letters that die again meanwhile lie past the ends, and wait for the next run. */
     for (size_t i = 0; ok && !job->options->id && i < job->letters.queues.count; i++) {
         const struct queue_state *queue = &job->letters.queues.queues[i];
@@ -176,6 +188,8 @@ static bool resend(struct job *job, struct error *err)
 
 static bool drop(struct job *job, struct error *err)
 {
+    if (!need_masters(job, err))
+        return false;
     for (size_t i = 0; i < job->letters.queues.count; i++) {
         const struct queue_state *queue = &job->letters.queues.queues[i];
         int64_t count = MIN_OF(queue->lag, job->total - job->done);
@@ -196,7 +210,8 @@ static bool run_job(struct session *session, bool (*work)(struct job *job, struc
     if (!session_check_group(session, job.group, err))
         return false;
     bool ok = letters_open(session, job.group, &job.letters, err) &&
-              (job.letters.route.count || need_consumer_group(session, job.group, err));
+              (job.letters.route.count || job.letters.partial ||
+               need_consumer_group(session, job.group, err));
     job.total = queue_list_lag(&job.letters.queues);
     if (job.options->count)
         job.total = MIN_OF(job.total, job.options->count);

@@ -7,6 +7,7 @@
 #include "cli/topics/removal.h"
 #include "common/memory.h"
 #include "nameserver/inquiry/consumers.h"
+#include "nameserver/inquiry/masters.h"
 #include "node/metadata/names.h"
 
 struct group_options {
@@ -35,16 +36,22 @@ static const struct option_row delete_rows[] = {
 
 bool need_consumer_group(struct session *session, const char *group, struct error *err)
 {
-    return session_check_group(session, group, err) && session_need_cluster(session, err) &&
-           check_consumer_group(session->asker, &session->cluster, group, err);
+    if (!session_check_group(session, group, err) || !session_need_cluster(session, err))
+        return false;
+    struct group_list *cluster = &session->cluster;
+    struct error gap;
+    bool whole = group_list_drop_missing(cluster, &gap);
+    if (check_consumer_group(session->asker, cluster, group, err))
+        return true;
+    if (!whole)
+        *err = gap;
+    return false;
 }
 
-static bool need_all_masters(const struct group_list *cluster, struct error *err)
+static bool need_all_masters(struct session *session, struct error *err)
 {
-    for (size_t i = 0; i < cluster->count; i++)
-        if (!need_listed_master(&cluster->groups[i], err))
-            return false;
-    return true;
+    return session_need_cluster(session, err) &&
+           check_masters(session->asker, &session->cluster, NULL, err);
 }
 
 /* Keeps the members of old that the options do not speak of. old may be NULL. */
@@ -97,7 +104,7 @@ static bool create(struct session *session, struct error *err)
         return session_misused(session);
     }
     bool ok = session_check_group(session, session->arguments.items[0], err) &&
-              session_need_cluster(session, err) && need_all_masters(&session->cluster, err);
+              need_all_masters(session, err);
     for (size_t i = 0; ok && i < session->cluster.count; i++)
         ok = put_group(session, &session->cluster.groups[i], err);
     return ok;
@@ -118,8 +125,8 @@ static bool delete_group(struct session *session, struct error *err)
 {
     static const char *const prefixes[] = {RETRY_PREFIX, DEAD_LETTER_PREFIX};
     const char *name = session->arguments.items[0];
-    bool ok = need_consumer_group(session, name, err) && need_all_masters(&session->cluster, err) &&
-              check_unused(session, name, err);
+    bool ok = session_check_group(session, name, err) && need_all_masters(session, err) &&
+              need_consumer_group(session, name, err) && check_unused(session, name, err);
     /* The group goes last, so that a failed run can be repeated. */
     for (size_t i = 0; ok && i < COUNT_OF(prefixes); i++) {
         char *topic = text_format("%s%s", prefixes[i], name);

@@ -32,9 +32,38 @@ struct standing {
     const char *name;
     struct queue_list queues;
     const struct json *connections; /* NULL if there are none. */
-    int64_t lag;
+    int64_t lag;                    /* These two may be UNKNOWN. */
     int64_t dead_letters;
 };
+
+#define UNKNOWN (-1)
+
+struct count_text {
+    char text[DECIMAL_MAX_BYTES + 1];
+};
+
+static struct count_text format_count(int64_t count, const char *if_unknown)
+{
+    struct count_text out = {0};
+    if (count == UNKNOWN)
+        (void)snprintf(out.text, sizeof out.text, "%s", if_unknown);
+    else
+        format_decimal(out.text, count);
+    return out;
+}
+
+static void put_count(struct buffer *out, const char *key, int64_t count)
+{
+    json_put_key(out, bytes_of(key));
+    json_put_raw(out, bytes_of(format_count(count, "null").text));
+}
+
+/* The replica groups to ask, once choose_scope has taken the missing ones out. */
+static struct group_list *scope_of(struct session *session)
+{
+    const struct lag_options *options = session->options;
+    return options->topic ? &session->route : &session->cluster;
+}
 
 static void standing_free(struct standing *group)
 {
@@ -43,17 +72,17 @@ static void standing_free(struct standing *group)
         json_free(group->connections);
 }
 
-static bool inquire(struct session *session, struct standing *group, struct error *err)
+static bool inquire(struct session *session, bool whole, struct standing *group, struct error *err)
 {
     const struct lag_options *options = session->options;
     struct letters letters;
     bool ok =
         letters_open(session, group->name, &letters, err) &&
-        inquire_lag(session->asker, options->topic ? &session->route : &session->cluster,
-                    group->name, options->topic, &group->queues, err) &&
-        inquire_consumers(session->asker, &session->cluster, group->name, &group->connections, err);
-    group->lag = queue_list_lag(&group->queues);
-    group->dead_letters = queue_list_lag(&letters.queues);
+        inquire_lag(session->asker, scope_of(session), group->name, options->topic, &group->queues,
+                    err) &&
+        inquire_consumers(session->asker, scope_of(session), group->name, &group->connections, err);
+    group->lag = whole ? queue_list_lag(&group->queues) : UNKNOWN;
+    group->dead_letters = letters.partial ? UNKNOWN : queue_list_lag(&letters.queues);
     letters_free(&letters);
     return ok;
 }
@@ -68,10 +97,11 @@ static void print_json(const struct standing *group)
     struct buffer out = {0};
     json_open_object(&out);
     json_put_text_field(&out, "group", bytes_of(group->name));
-    json_put_int_field(&out, "lag", group->lag);
+    put_count(&out, "lag", group->lag);
     json_put_bool_field(&out, "broadcast", is_broadcast(group));
-    json_put_int_field(&out, "waitingSinceMs", queue_list_waiting_since_ms(&group->queues));
-    json_put_int_field(&out, "deadLetters", group->dead_letters);
+    put_count(&out, "waitingSinceMs",
+              group->lag == UNKNOWN ? UNKNOWN : queue_list_waiting_since_ms(&group->queues));
+    put_count(&out, "deadLetters", group->dead_letters);
     json_open_array_field(&out, "consumers");
     JSON_FOREACH (connection, json_field(group->connections, "connectionSet")) {
         json_open_object(&out);
@@ -92,10 +122,12 @@ static void add_summary(struct grid *grid, const struct standing *group)
     grid_add(grid, "%s\t%" PRId64, group->name, count_consumers(group->connections));
     if (is_broadcast(group))
         grid_add(grid, "\tbroadcast\t-");
+    else if (group->lag == UNKNOWN)
+        grid_add(grid, "\tunknown\tunknown");
     else
         grid_add(grid, "\t%" PRId64 "\t%s", group->lag,
                  format_age(queue_list_waiting_since_ms(&group->queues)).text);
-    grid_add(grid, "\t%" PRId64 "\t", group->dead_letters);
+    grid_add(grid, "\t%s\t", format_count(group->dead_letters, "unknown").text);
     const char *last = "";
     for (size_t i = 0; i < group->queues.count; i++) {
         const char *topic = group->queues.queues[i].topic;
@@ -121,7 +153,8 @@ static void print_details(const struct standing *group)
     if (is_broadcast(group))
         printf(
             "\nBroadcasting consumers keep their own offsets, so the lag above is not theirs.\n");
-    printf("\nLag %" PRId64 ", %" PRId64 " dead letter%s, %s\n", group->lag, group->dead_letters,
+    printf("\nLag %s, %s dead letter%s, %s\n", format_count(group->lag, "unknown").text,
+           format_count(group->dead_letters, "an unknown number of").text,
            plural(group->dead_letters),
            group->connections ? "consumers:" : "no consumer connected");
     JSON_FOREACH (connection, json_field(group->connections, "connectionSet")) {
@@ -148,10 +181,13 @@ static bool check_lag(const struct session *session, const struct standing *grou
            error_set(err, "%s lags by %" PRId64 " messages", group->name, group->lag);
 }
 
-static bool need_topic(struct session *session, struct error *err)
+static bool choose_scope(struct session *session, bool *whole, struct error *err)
 {
     const struct lag_options *options = session->options;
-    return !options->topic || session_need_route(session, options->topic, err);
+    bool ok = options->topic ? session_need_route(session, options->topic, err)
+                             : session_need_cluster(session, err);
+    *whole = ok && session_skip_missing(session, scope_of(session));
+    return ok;
 }
 
 static bool list(struct session *session, struct error *err)
@@ -161,17 +197,17 @@ static bool list(struct session *session, struct error *err)
     struct grid grid = {0};
     struct meter meter = {"groups"};
     struct error too_far = {0};
-    bool ok = need_topic(session, err) && session_need_cluster(session, err) &&
-              inquire_consumer_groups(session->asker,
-                                      options->topic ? &session->route : &session->cluster,
-                                      options->topic, &names, err);
+    bool whole;
+    bool ok =
+        choose_scope(session, &whole, err) &&
+        inquire_consumer_groups(session->asker, scope_of(session), options->topic, &names, err);
     size_t shown = 0;
     for (size_t i = 0; ok && i < names.count; i++) {
         struct standing group = {names.names[i]};
         if (is_built_in_group(group.name))
             continue;
         meter_show(&meter, (int64_t)i, (int64_t)names.count);
-        ok = inquire(session, &group, err);
+        ok = inquire(session, whole, &group, err);
         if (ok && session->json) {
             meter_clear(&meter);
             print_json(&group);
@@ -186,7 +222,7 @@ static bool list(struct session *session, struct error *err)
     meter_clear(&meter);
     grid_print(&grid, stdout);
     name_list_free(&names);
-    if (ok && shown == 0 && !session->json)
+    if (ok && whole && shown == 0 && !session->json)
         print_problem("No consumer groups yet.");
     if (ok && *too_far.text)
         *err = too_far;
@@ -196,8 +232,10 @@ static bool list(struct session *session, struct error *err)
 static bool show(struct session *session, struct error *err)
 {
     struct standing group = {session->arguments.items[0]};
-    bool ok = need_consumer_group(session, group.name, err) && need_topic(session, err) &&
-              inquire(session, &group, err);
+    bool whole;
+    bool ok = session_check_group(session, group.name, err) && choose_scope(session, &whole, err) &&
+              (!whole || need_consumer_group(session, group.name, err)) &&
+              inquire(session, whole, &group, err);
     if (ok)
         (session->json ? print_json : print_details)(&group);
     ok = ok && check_lag(session, &group, err);
@@ -210,7 +248,8 @@ SESSION_RUNNER(run_show, show)
 
 #define LAG_DETAILS                                                                                \
     "LAG counts the retained messages past the committed offset, before any filter.\n"             \
-    "OLDEST is how long the first of them has waited.\n"
+    "OLDEST is how long the first of them has waited. While a replica group is missing,\n"         \
+    "both are unknown, and it exits with 3.\n"
 
 const struct command group_list_command = {
     .name = "group list",

@@ -14,6 +14,7 @@ bool letters_open(struct session *session, const char *group, struct letters *le
     *letters = (struct letters){text_format("%s%s", DEAD_LETTER_PREFIX, group)};
     if (!remote_route(session->remote, letters->topic, &letters->route, err))
         return err->system_code == ENOENT;
+    letters->partial = !session_skip_missing(session, &letters->route);
     return inquire_lag(session->asker, &letters->route, MARK_GROUP, letters->topic,
                        &letters->queues, err);
 }

@@ -8,6 +8,7 @@
 struct letters {
     char *topic;
     struct group_list route;
+    bool partial; /* A replica group that has some is missing, and is left out of the route. */
     struct queue_list queues; /* Their committed offset is the mark, and their lag what waits. */
 };
 

@@ -73,6 +73,26 @@ static void write_changes(struct arguments changes, struct buffer *out)
     }
 }
 
+/* A node that is down needs no change, since it starts from its file. A group that is down would
+ * come back with other settings than the rest. */
+static bool check_reach(struct session *session, const struct name_list *servers, struct error *err)
+{
+    const struct server_choice *choice = session->options;
+    int code = choice->nameservers ? REQ_GET_NAMESRV_CONFIG : REQ_GET_BROKER_CONFIG;
+    if (!choice->only && !group_list_drop_missing(&session->cluster, err))
+        return error_context(err, "nothing was changed");
+    for (size_t i = 0; servers->count > 1 && i < servers->count; i++) {
+        struct frame *response = ask(session->asker, servers->names[i], code, NULL, NO_BYTES, err);
+        if (!response)
+            return error_context(err, "nothing was changed");
+        free(response);
+    }
+    if (*session->gap.text)
+        print_problem("warning: %s, and will start with its file's settings", session->gap.text);
+    session->gap = (struct error){0};
+    return true;
+}
+
 static bool set(struct session *session, struct error *err)
 {
     const struct config_options *options = session->options;
@@ -82,7 +102,7 @@ static bool set(struct session *session, struct error *err)
     struct name_list servers = {0};
     struct buffer changes = {0};
     write_changes(session->arguments, &changes);
-    bool ok = choose_servers(session, &servers, err);
+    bool ok = choose_servers(session, &servers, err) && check_reach(session, &servers, err);
     for (size_t i = 0; ok && i < servers.count; i++) {
         struct frame *response =
             ask(session->asker, servers.names[i], code, NULL, buffer_bytes(&changes), err);

@@ -39,6 +39,7 @@ static bool list(struct session *session, struct error *err)
 {
     struct grid grid = {0};
     bool ok = session_need_cluster(session, err);
+    bool whole = session_skip_missing(session, &session->cluster);
     for (size_t i = 0; ok && i < session->cluster.count; i++) {
         const struct listed_group *group = &session->cluster.groups[i];
         const struct json *body =
@@ -51,7 +52,7 @@ static bool list(struct session *session, struct error *err)
         if (body)
             json_free(body);
     }
-    if (ok && !session->json && grid.text.size == 0)
+    if (ok && whole && !session->json && grid.text.size == 0)
         print_problem("No producer has sent a heartbeat.");
     grid_print(&grid, stdout);
     return ok;

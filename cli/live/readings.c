@@ -1,5 +1,7 @@
 #include "cli/live/readings.h"
 
+#include <errno.h>
+
 #include "cli/shared/grid.h"
 #include "cli/shared/text.h"
 #include "common/memory.h"
@@ -10,6 +12,16 @@ struct reading {
     const char *address;
     struct table values;
 };
+
+static void note_missing(struct error *gap, const struct listed_group *group)
+{
+    for (size_t i = 0; i < group->missing.count; i++)
+        (*gap->text ? error_hint : error_set)(gap, "%s of %s is missing", group->missing.names[i],
+                                              group->broker_name);
+    if (group->node_count == 0 && !*gap->text)
+        error_missing_group(gap, group->broker_name);
+    gap->system_code = EHOSTUNREACH;
+}
 
 bool choose_servers(struct session *session, struct name_list *out, struct error *err)
 {
@@ -28,10 +40,15 @@ bool choose_servers(struct session *session, struct name_list *out, struct error
         const struct listed_group *group = &session->cluster.groups[i];
         if (choice->only && strcmp(choice->only, group->broker_name) != 0)
             continue;
+        note_missing(&session->gap, group);
         for (size_t n = 0; n < group->node_count; n++)
             name_list_add(out, bytes_of(group->nodes[n].address));
     }
     name_list_sort(out);
+    if (out->count == 0 && *session->gap.text) {
+        *err = session->gap;
+        return false;
+    }
     return out->count || error_set(err, "no node of that name is up; see 'gantry status'");
 }
 

@@ -18,7 +18,8 @@ struct server_choice {
             "Only this replica group, or this HOST:PORT"                                           \
     }
 
-/* The addresses that the options name. The caller frees out even after a failure. */
+/* The registered addresses that the options name. A node that is missing is the session's gap. The
+ * caller frees out even after a failure. */
 bool choose_servers(struct session *session, struct name_list *out, struct error *err);
 
 /* Both fill a table from key to text, whose values are for free. */

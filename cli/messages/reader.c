@@ -32,6 +32,7 @@ struct reader {
     struct group_list route;
     struct queue **queues;
     size_t queue_count;
+    struct name_list late; /* The replica groups that were missing at the start. */
     int64_t delivered;
     int64_t failing_since_ms;
     int64_t route_due_ms;
@@ -70,7 +71,7 @@ static const char *address_of(const struct queue *queue, struct error *err)
     const struct listed_group *group = group_list_find(&queue->reader->route, queue->broker_name);
     if (group && group->node_count)
         return group->nodes[0].address;
-    error_set(err, "no node of %s is up", queue->broker_name);
+    error_missing_group(err, queue->broker_name);
     return NULL;
 }
 
@@ -126,9 +127,10 @@ static bool add_new_queues(struct reader *reader, bool from_end, struct error *e
     for (size_t i = 0; i < reader->route.count; i++) {
         const struct listed_group *group = &reader->route.groups[i];
         int id = queues_known_in(reader, group->broker_name);
-        for (; group->readable && id < group->read_queues; id++) {
+        bool late = name_list_has(&reader->late, group->broker_name);
+        for (; group->node_count && group->readable && id < group->read_queues; id++) {
             struct queue found = {reader, group->broker_name, id, .committed = -1};
-            if (!find_range(&found, from_end, err))
+            if (!find_range(&found, late ? reader->options->from_end : from_end, err))
                 return false;
             struct queue *queue = NEW(struct queue);
             *queue = found;
@@ -138,7 +140,37 @@ static bool add_new_queues(struct reader *reader, bool from_end, struct error *e
             reader->queues[reader->queue_count++] = queue;
         }
     }
-    return reader->queue_count > 0 || error_set(err, "%s is not readable", reader->options->topic);
+    return true;
+}
+
+/* Fails while a replica group that was missing at the start has not been read. */
+static bool check_whole(const struct reader *reader, struct error *err)
+{
+    for (size_t i = 0; i < reader->late.count; i++) {
+        const char *name = reader->late.names[i];
+        if (group_list_find(&reader->route, name) && queues_known_in(reader, name) == 0) {
+            error_missing_group(err, name);
+            return error_context(err, "a part of %s is not read", reader->options->topic);
+        }
+    }
+    return true;
+}
+
+static bool add_first_queues(struct reader *reader, struct error *err)
+{
+    for (size_t i = 0; i < reader->route.count; i++) {
+        const struct listed_group *group = &reader->route.groups[i];
+        if (group->node_count == 0 && group->readable)
+            name_list_add(&reader->late, bytes_of(group->broker_name));
+    }
+    if (!add_new_queues(reader, reader->options->from_end, err))
+        return false;
+    bool whole = check_whole(reader, err);
+    if (reader->queue_count == 0)
+        return whole && error_set(err, "%s is not readable", reader->options->topic);
+    if (!whole && reader->options->follow)
+        print_problem("warning: %s", err->text);
+    return true;
 }
 
 /* Apache's broker compares only the hashes of tags. */
@@ -353,14 +385,14 @@ static bool read_queues(struct reader *reader, struct error *err)
     bool committed = commit_offsets(reader, err);
     if (reader->failed)
         *err = reader->failure;
-    return committed && !reader->failed;
+    return committed && !reader->failed && check_whole(reader, err);
 }
 
 bool read_topic(const char *nameservers, const struct reader_options *options, struct error *err)
 {
     struct reader reader = {.options = options, .remote = remote_new(nameservers)};
     bool ok = remote_route(reader.remote, options->topic, &reader.route, err) &&
-              add_new_queues(&reader, options->from_end, err) && read_queues(&reader, err);
+              add_first_queues(&reader, err) && read_queues(&reader, err);
     reader.stopped = true;
     remote_free(reader.remote);
     for (size_t i = 0; i < reader.queue_count; i++) {
@@ -368,6 +400,7 @@ bool read_topic(const char *nameservers, const struct reader_options *options, s
         free(reader.queues[i]);
     }
     free(reader.queues);
+    name_list_free(&reader.late);
     group_list_free(&reader.route);
     return ok;
 }

@@ -71,6 +71,13 @@ static bool choose_lanes(struct sender *sender, struct error *err)
 {
     const struct sender_options *options = sender->options;
     int64_t number = 0;
+    bool any_up = false;
+    for (size_t i = 0; i < sender->route.count; i++)
+        any_up |= sender->route.groups[i].node_count && sender->route.groups[i].writable;
+    /* A queue's number counts the missing groups too, or its messages would change queues. */
+    struct error gap;
+    if (options->spread && any_up && !group_list_drop_missing(&sender->route, &gap))
+        print_problem("warning: sending to the other groups only: %s", gap.text);
     for (size_t i = 0; i < sender->route.count; i++) {
         const struct listed_group *group = &sender->route.groups[i];
         for (int id = 0; group->writable && id < group->write_queues; id++, number++) {

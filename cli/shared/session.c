@@ -12,6 +12,13 @@ enum exit_code session_run(session_work work, const void *options, struct argume
     group_list_free(&session.cluster);
     group_list_free(&session.route);
     remote_free(session.remote);
+    /* What was not found may be in the part that is missing. */
+    if (*session.gap.text && (ok || session.failure == EXIT_NOT_FOUND)) {
+        (void)fflush(stdout);
+        *err = session.gap;
+        error_context(err, "the answer is incomplete");
+        return exit_code_of(err);
+    }
     if (ok)
         return EXIT_OK;
     return session.failure ? session.failure : exit_code_of(err);
@@ -34,6 +41,11 @@ bool session_need_route(struct session *session, const char *topic, struct error
         return session_misused(session);
     group_list_free(&session->route);
     return remote_route(session->remote, topic, &session->route, err);
+}
+
+bool session_skip_missing(struct session *session, struct group_list *list)
+{
+    return group_list_drop_missing(list, &session->gap);
 }
 
 bool session_check_group(struct session *session, const char *group, struct error *err)

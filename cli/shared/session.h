@@ -25,6 +25,7 @@ struct session {
     struct group_list cluster; /* These two are empty until asked for. */
     struct group_list route;
     enum exit_code failure; /* Optional: the code for a failure that err does not imply. */
+    struct error gap; /* Has a text once the answer lacks a part. The command then fails with it. */
 };
 
 typedef bool (*session_work)(struct session *session, struct error *err);
@@ -43,5 +44,7 @@ bool session_misused(struct session *session);
 bool session_need_cluster(struct session *session, struct error *err);
 /* Checks the name first. An unknown topic fails with system_code ENOENT. */
 bool session_need_route(struct session *session, const char *topic, struct error *err);
+/* Takes the missing groups out of the list, and notes the gap. Returns whether there were none. */
+bool session_skip_missing(struct session *session, struct group_list *list);
 /* Checks a consumer group's name. */
 bool session_check_group(struct session *session, const char *group, struct error *err);

@@ -87,7 +87,7 @@ static bool create(struct session *session, struct error *err)
     if (!session_need_route(session, wish.topic, err) && err->system_code != ENOENT)
         return false;
     bool ok = session_need_cluster(session, err) &&
-              check_topic_wish(&wish, &session->cluster, &session->route, err);
+              check_topic_wish(session->asker, &wish, &session->cluster, &session->route, err);
     for (size_t i = 0; ok && i < session->cluster.count; i++)
         if (topic_wish_covers(&wish, &session->cluster.groups[i]))
             ok = create_in_group(session, &wish, &session->cluster.groups[i], err);

@@ -50,6 +50,7 @@ static void put_topic_head(struct buffer *out, const char *topic, const struct g
         json_open_object(out);
         json_put_text_field(out, "broker", bytes_of(group->broker_name));
         json_put_text_field(out, "master", bytes_of(listed_master(group)));
+        json_put_bool_field(out, "missing", group->node_count == 0);
         json_put_int_field(out, "readQueues", group->read_queues);
         json_put_int_field(out, "writeQueues", group->write_queues);
         json_put_text_field(out, "allow", bytes_of(allowed_in(group)));
@@ -70,7 +71,8 @@ static void add_row(struct grid *grid, const char *topic, const struct group_lis
     else
         grid_add(grid, "unknown");
     for (size_t i = 0; i < route->count; i++)
-        grid_add(grid, "%s%s", i ? ", " : "\t", route->groups[i].broker_name);
+        grid_add(grid, "%s%s%s", i ? ", " : "\t", route->groups[i].broker_name,
+                 route->groups[i].node_count ? "" : " (missing)");
     grid_end_row(grid);
 }
 
@@ -82,6 +84,8 @@ static bool list_one(struct session *session, const char *topic, struct grid *gr
         return err->system_code == ENOENT; /* Deleted since it was listed. */
     struct queue_list queues = {0};
     bool counted = inquire_topic(session->asker, &route, topic, &queues, err);
+    if (!counted)
+        session->gap = *err;
     if (session->json) {
         struct buffer out = {0};
         put_topic_head(&out, topic, &route, counted ? &queues : NULL);
@@ -100,16 +104,13 @@ static bool list(struct session *session, struct error *err)
     const struct list_options *options = session->options;
     if (!session_need_cluster(session, err))
         return false;
-    const struct json *body =
-        remote_query(session->remote, REQ_GET_ALL_TOPIC_LIST_FROM_NAMESERVER, NULL, err);
-    if (!body)
+    struct name_list all = {0}, topics = {0};
+    if (!remote_topics(session->remote, &all, err))
         return false;
-    struct name_list topics = {0};
-    JSON_FOREACH (item, json_field(body, "topicList"))
-        if (options->all || !is_built_in_topic(json_text(item), &session->cluster))
-            name_list_add(&topics, json_text(item));
-    json_free(body);
-    name_list_sort(&topics);
+    for (size_t i = 0; i < all.count; i++)
+        if (options->all || !is_built_in_topic(bytes_of(all.names[i]), &session->cluster))
+            name_list_add(&topics, bytes_of(all.names[i]));
+    name_list_free(&all);
 
     struct grid grid = {0};
     struct meter meter = {"topics"};
@@ -136,8 +137,9 @@ static void print_details(const struct group_list *route, const struct queue_lis
     grid_row(&grid, "BROKER\tMASTER\tALLOWS\tREAD QUEUES\tWRITE QUEUES");
     for (size_t i = 0; i < route->count; i++) {
         const struct listed_group *group = &route->groups[i];
+        const char *no_master = group->node_count ? "none" : "missing";
         grid_row(&grid, "%s\t%s\t%s\t%d\t%d", group->broker_name,
-                 listed_master(group) ? listed_master(group) : "none", allowed_in(group),
+                 listed_master(group) ? listed_master(group) : no_master, allowed_in(group),
                  group->read_queues, group->write_queues);
     }
     grid_end_row(&grid);
@@ -162,12 +164,17 @@ static bool show(struct session *session, struct error *err)
     const char *topic = session->arguments.items[0];
     struct queue_list queues = {0};
     struct name_list readers = {0};
-    bool ok = session_need_route(session, topic, err) &&
-              inquire_topic(session->asker, &session->route, topic, &queues, err) &&
-              inquire_consumer_groups(session->asker, &session->route, topic, &readers, err);
+    bool ok = session_need_route(session, topic, err);
+    for (size_t i = 0; ok && i < session->route.count; i++) {
+        struct group_list one = {&session->route.groups[i], 1};
+        struct error why;
+        if (!inquire_topic(session->asker, &one, topic, &queues, &why) ||
+            !inquire_consumer_groups(session->asker, &one, topic, &readers, &why))
+            session->gap = why;
+    }
     if (ok && session->json) {
         struct buffer out = {0};
-        put_topic_head(&out, topic, &session->route, &queues);
+        put_topic_head(&out, topic, &session->route, *session->gap.text ? NULL : &queues);
         json_put_key(&out, BYTES("queues"));
         queue_list_put_bounds(&queues, &out);
         json_open_array_field(&out, "groups");

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
+#include "nameserver/inquiry/masters.h"
 
 static const struct option_row rows[] = {
     SESSION_OPTION,
@@ -16,16 +17,17 @@ bool remove_topic(struct session *session, const char *topic, bool may_be_absent
     const struct group_list *route = &session->route;
     if (!session_need_route(session, topic, err))
         return may_be_absent && err->system_code == ENOENT;
-    for (size_t i = 0; i < route->count; i++)
-        if (!need_listed_master(&route->groups[i], err))
-            return false;
+    if (!check_masters(session->asker, route, NULL, err))
+        return false;
 
     struct fields fields = {0};
     fields_add(&fields, "topic", bytes_of(topic));
     for (size_t i = 0; i < route->count; i++)
         if (!tell_master(session->asker, &route->groups[i], REQ_DELETE_TOPIC_IN_BROKER, &fields,
                          NO_BYTES, err))
-            return false;
+            return i > 0 &&
+                   error_hint(err, "the groups before it have deleted %s, so run this again",
+                              topic);
 
     bool ok = true;
     for (size_t i = 0; i < remote_nameserver_count(session->remote); i++) {

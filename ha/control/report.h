@@ -12,6 +12,7 @@ enum replica_request {
     REQ_REPLICA_PROMOTE = 9103,   /* term, and address if there is a log to copy first */
     REQ_REPLICA_HAND_OVER = 9104, /* address */
     REQ_REPLICA_RECOVER = 9105,   /* term */
+    REQ_REPLICA_RETIRE = 9121,    /* address, which a master soon takes off its roster if absent */
 };
 
 /* In any of them: the oldest version that may serve it. 1 if absent. */
@@ -30,6 +31,8 @@ struct replica_report {
     uint64_t confirm;
     char master_address[HA_ADDRESS_BYTES];
     char why[320];
+    char
+        refusal[320]; /* Why it would refuse a send even as master, as for a full disk, or empty. */
     /* The Apache master that it follows or last followed, or empty. If set, the roster has only the
      * addresses of the others that may hold what that master acknowledged and this node lacks, and
      * each such message has apache_copies holders. That is 0 until it has caught up. */
@@ -52,8 +55,10 @@ void report_free(struct replica_report *report);
 bool report_leads(const struct replica_report *report);
 /* A master's connected nodes in sync, itself among them. */
 uint32_t report_copies(const struct replica_report *report);
-/* Whether it can answer SEND_OK. Says why not. */
+/* Whether its group lets it answer SEND_OK. Says why not. */
 bool report_can_acknowledge(const struct replica_report *report, struct error *why);
+/* Whether a send to it would succeed: that, and no refusal of its own. */
+bool report_takes_sends(const struct replica_report *report, struct error *why);
 
 #define RECORD_UNREACHABLE                                                                         \
     "it cannot reach the group's record, which elections and changes of the set need"

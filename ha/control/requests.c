@@ -38,6 +38,26 @@ static void describe_apache_group(const struct apache_group *group, struct repli
     }
 }
 
+uint64_t replica_node_id(const struct replica *replica)
+{
+    return replica->status->saved.node_id;
+}
+
+void replica_set_send_check(struct replica *replica, send_check check, void *arg)
+{
+    replica->check_sends = check;
+    replica->check_sends_arg = arg;
+}
+
+static void describe_refusal(const struct replica *replica, struct replica_report *report)
+{
+    struct error why;
+    if (!store_is_writable(replica->store, &why) ||
+        (replica->check_sends && !replica->check_sends(replica->check_sends_arg, &why)))
+        snprintf(report->refusal, sizeof report->refusal, "%.*s", (int)sizeof report->refusal - 1,
+                 why.text);
+}
+
 struct replica_report *replica_report_now(const struct replica *replica)
 {
     const struct decider_status *status = replica->status;
@@ -55,6 +75,7 @@ struct replica_report *replica_report_now(const struct replica *replica)
     report->record = status->record;
     snprintf(report->master_address, sizeof report->master_address, "%s", status->master_address);
     snprintf(report->why, sizeof report->why, "%s", status->why);
+    describe_refusal(replica, report);
     report->follower_count = decider_followers(replica->decider, report->followers);
     report->roster_count = replica->roster.count;
     memcpy(report->roster, replica->roster.members, sizeof report->roster);
@@ -162,6 +183,22 @@ static void handle_recover(void *module, struct request *request)
     run_command(module, request, EV_RECOVER);
 }
 
+/* The new roster is a record, so a slave that has it also has all that the retired node had. */
+static void handle_retire(void *module, struct request *request)
+{
+    struct replica *replica = module;
+    struct field_reader reader = {.frame = &request->frame};
+    struct bytes broker_name = need_text(&reader, "brokerName");
+    struct bytes address = need_text(&reader, "address");
+    if (reply_if_too_new(request) || reply_if_bad_fields(request, &reader) ||
+        reply_if_unfit(replica, request, broker_name))
+        return;
+    for (size_t i = 0; i < replica->roster.count; i++)
+        if (bytes_equal(bytes_of(replica->roster.members[i].address), address))
+            replica->roster.seen_ms[i] = INT64_MIN / 2;
+    reply_with_report(replica, request);
+}
+
 const struct request_type replica_requests[] = {
     {REQ_REPLICA_REPORT, "replica_report", NEEDS_ADMIN, 0, handle_report},
     {REQ_REPLICA_FENCE, "replica_fence", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_fence},
@@ -169,5 +206,6 @@ const struct request_type replica_requests[] = {
     {REQ_REPLICA_HAND_OVER, "replica_hand_over", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY,
      handle_hand_over},
     {REQ_REPLICA_RECOVER, "replica_recover", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_recover},
+    {REQ_REPLICA_RETIRE, "replica_retire", NEEDS_ADMIN, 0, handle_retire},
     {0},
 };

@@ -22,7 +22,7 @@ static bool create_topic(struct errand *errand, struct buffer *out, struct error
         return error_set(err, "there already is a topic %s", wish.topic);
     if (cluster->count == 0)
         return error_set(err, "no node has registered that could hold the topic");
-    if (!check_topic_wish(&wish, cluster, &errand->route, err))
+    if (!check_topic_wish(remote_asker(errand->remote), &wish, cluster, &errand->route, err))
         return false;
     errand->failure = STATUS_BAD_GATEWAY;
     for (size_t i = 0; i < cluster->count; i++)

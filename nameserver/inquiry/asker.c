@@ -28,7 +28,7 @@ struct frame *ask(struct asker asker, const char *address, int code, const struc
 struct frame *ask_group(struct asker asker, const struct listed_group *group, int code,
                         const struct fields *fields, struct error *err)
 {
-    error_set(err, "no node of %s is up", group->broker_name);
+    error_missing_group(err, group->broker_name);
     for (size_t i = 0; i < group->node_count; i++) {
         struct frame *response =
             asker.call(asker.arg, group->nodes[i].address, code, fields, NO_BYTES, err);

@@ -2,32 +2,6 @@
 
 #include "common/memory.h"
 
-void name_list_add(struct name_list *list, struct bytes name)
-{
-    list->names = reallocate(list->names, list->count + 1, sizeof(char *));
-    list->names[list->count++] = bytes_duplicate(name);
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-void name_list_sort(struct name_list *list)
-{
-    if (list->count == 0)
-        return;
-    qsort(list->names, list->count, sizeof(char *), compare_names);
-    size_t kept = 1;
-    for (size_t i = 1; i < list->count; i++) {
-        if (strcmp(list->names[i], list->names[kept - 1]) == 0)
-            free(list->names[i]);
-        else
-            list->names[kept++] = list->names[i];
-    }
-    list->count = kept;
-}
-
 bool inquire_consumer_groups(struct asker asker, const struct group_list *cluster,
                              const char *topic, struct name_list *out, struct error *err)
 {
@@ -52,8 +26,7 @@ bool check_consumer_group(struct asker asker, const struct group_list *cluster, 
 {
     struct name_list names = {0};
     bool ok = inquire_consumer_groups(asker, cluster, NULL, &names, err);
-    bool known = names.count &&
-                 bsearch(&group, names.names, names.count, sizeof(char *), compare_names) != NULL;
+    bool known = name_list_has(&names, group);
     name_list_free(&names);
     if (ok && !known)
         error_set(err,

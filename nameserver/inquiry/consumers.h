@@ -20,8 +20,3 @@ bool inquire_consumers(struct asker asker, const struct group_list *cluster, con
                        const struct json **out, struct error *err);
 /* The document may be NULL. */
 int64_t count_consumers(const struct json *connections);
-
-/* Appends a copy. */
-void name_list_add(struct name_list *list, struct bytes name);
-/* Sorts, and drops repeats. */
-void name_list_sort(struct name_list *list);

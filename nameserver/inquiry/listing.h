@@ -2,6 +2,7 @@
  * nameserver lists them. */
 #pragma once
 
+#include "common/file.h"
 #include "common/json.h"
 
 /* Brokers that create topics on the first send list this one. */
@@ -14,12 +15,14 @@ struct listed_node {
     char *address;
 };
 
-/* A replica group, as a nameserver lists it. */
+/* A replica group, as a nameserver lists it. One without nodes is missing: it is known, and none of
+ * its nodes is registered. */
 struct listed_group {
     char *cluster_name;
     char *broker_name;
     struct listed_node *nodes; /* By id, so a master comes first. */
     size_t node_count;
+    struct name_list missing; /* The addresses of its nodes that are not registered. */
     /* From a route only. */
     int read_queues;
     int write_queues;
@@ -36,6 +39,12 @@ struct group_list {
 struct group_list group_list_of_cluster(const struct json *body);
 struct group_list group_list_of_route(const struct json *body);
 const struct listed_group *group_list_find(const struct group_list *list, const char *broker_name);
+/* Adds what another nameserver knows, and frees other. */
+void group_list_merge(struct group_list *list, struct group_list *other);
+/* Takes the missing groups out, and fails if there were any. */
+bool group_list_drop_missing(struct group_list *list, struct error *why);
+/* Says that the group is missing, and what to do. Returns false. */
+bool error_missing_group(struct error *err, const char *broker_name);
 void group_list_free(struct group_list *list);
 /* The address with id 0, or NULL. */
 const char *listed_master(const struct listed_group *group);
@@ -44,3 +53,9 @@ bool need_listed_master(const struct listed_group *group, struct error *err);
 
 /* Whether it is a retry topic, or one that brokers have without being asked. */
 bool is_built_in_topic(struct bytes topic, const struct group_list *cluster);
+
+/* Appends a copy. */
+void name_list_add(struct name_list *list, struct bytes name);
+/* Sorts, and drops repeats. */
+void name_list_sort(struct name_list *list);
+bool name_list_has(const struct name_list *list, const char *name);

@@ -9,6 +9,11 @@ const struct hello *overview_hello(const struct surveyed_node *node)
     return node->report ? &node->report->hello : node->apache ? &node->apache->hello : NULL;
 }
 
+bool overview_is_missing(const struct surveyed_node *node)
+{
+    return !overview_hello(node) && node->problem.system_code != ENOTSUP;
+}
+
 const char *overview_role(const struct overview *group, const struct surveyed_node *node)
 {
     static const char *const names[] = {
@@ -64,12 +69,22 @@ const char *overview_problem(const struct surveyed_node *node)
     return "";
 }
 
+static bool is_registered(const struct survey *survey)
+{
+    for (size_t i = 0; i < survey->count; i++)
+        if (survey->nodes[i].listed_id >= 0)
+            return true;
+    return false;
+}
+
 static bool check_writable(const struct overview *group, struct error *why)
 {
     if (group->apache_master)
         return !group->master ||
                error_set(why, "Apache RocketMQ at %s runs as its master too; stop that broker",
                          group->apache_master->address);
+    if (!group->longest && !is_registered(group->survey))
+        return error_missing_group(why, group->survey->broker_name);
     if (!group->longest)
         return error_set(why, "no node gives a report");
     const struct replica_report *report = (group->master ? group->master : group->longest)->report;
@@ -81,7 +96,7 @@ static bool check_writable(const struct overview *group, struct error *why)
                          report->master_address);
     if (!group->master)
         return error_set(why, "it has no master: %s", report->why);
-    return report_can_acknowledge(report, why);
+    return report_takes_sends(report, why);
 }
 
 static bool check_take_over(const struct overview *group, struct error *note)
@@ -101,6 +116,8 @@ struct overview overview_of(struct survey *survey)
     struct overview group = {survey, survey_master(survey), survey_longest(survey),
                              survey_record(survey), survey_apache_master(survey)};
     group.leader = group.master ? group.master : group.apache_master;
+    for (size_t i = 0; i < survey->count; i++)
+        group.missing_count += overview_is_missing(&survey->nodes[i]);
     group.may_take_over = check_take_over(&group, &group.take_over);
     group.writable = check_writable(&group, &group.why);
     return group;
@@ -136,6 +153,7 @@ void overview_put_json(const struct overview *group, struct buffer *out)
     json_put_text_field(out, "group", bytes_of(group->survey->broker_name));
     json_put_bool_field(out, "writable", group->writable);
     json_put_text_field(out, "problem", bytes_of(group->writable ? "" : group->why.text));
+    json_put_int_field(out, "missing_nodes", (int64_t)group->missing_count);
     if (group->longest)
         json_put_bool_field(out, "controller_mode", group->longest->report->hello.controller_mode);
     if (*group->take_over.text)

@@ -12,6 +12,7 @@ struct overview {
     const struct group_record *record;
     const struct surveyed_node *apache_master; /* Likewise. */
     const struct surveyed_node *leader;        /* The master, or else Apache's. */
+    size_t missing_count;                      /* Nodes that should be there and do not answer. */
     bool writable;
     struct error why;
     /* Has a text while nodes follow an Apache master: whether one could replace it without loss. */
@@ -20,6 +21,7 @@ struct overview {
 };
 
 struct overview overview_of(struct survey *survey);
+bool overview_is_missing(const struct surveyed_node *node);
 /* NULL for a node that does not answer. */
 const struct hello *overview_hello(const struct surveyed_node *node);
 const char *overview_role(const struct overview *group, const struct surveyed_node *node);

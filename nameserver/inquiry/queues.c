@@ -2,6 +2,7 @@
 
 #include "common/memory.h"
 #include "nameserver/inquiry/consumers.h"
+#include "nameserver/inquiry/masters.h"
 
 void queue_list_free(struct queue_list *list)
 {
@@ -242,8 +243,7 @@ static bool plan_reset(struct asker asker, const struct group_list *route,
     for (size_t i = 0; i < route->count; i++) {
         struct group_list one = {&route->groups[i], 1};
         if (is_chosen(reset, one.groups->broker_name) &&
-            (!need_listed_master(one.groups, err) ||
-             !inquire_lag(asker, &one, reset->group, reset->topic, out, err)))
+            !inquire_lag(asker, &one, reset->group, reset->topic, out, err))
             return false;
     }
     keep_chosen(reset, out);
@@ -267,7 +267,14 @@ bool reset_offsets(struct asker asker, const struct group_list *route, const str
                    struct queue_list *out, struct error *err)
 {
     INVARIANT(reset->topic);
-    if (!check_consumer_group(asker, route, reset->group, err) ||
+    struct group_list asked = *route;
+    /* A reset in one replica group does not need the others. */
+    const struct listed_group *only =
+        reset->broker_name ? group_list_find(route, reset->broker_name) : NULL;
+    if (only)
+        asked = (struct group_list){&route->groups[only - route->groups], 1};
+    if (!check_masters(asker, route, reset->broker_name, err) ||
+        !check_consumer_group(asker, &asked, reset->group, err) ||
         !plan_reset(asker, route, reset, out, err))
         return false;
     for (size_t i = 0; !reset->dry_run && i < out->count; i++) {

@@ -7,10 +7,13 @@
 #include "common/memory.h"
 #include "common/net/address_group.h"
 #include "common/table.h"
+#include "ha/nameserver_requests.h"
 
 #define DEFAULT_NAMESERVER "127.0.0.1:9876"
 /* Shorter, since the next nameserver may answer. */
 #define NAMESERVER_TIMEOUT_MS 3000
+/* Shorter still, since one has answered already. */
+#define SECOND_OPINION_TIMEOUT_MS 1000
 #define TOPIC_NAME_MAX_BYTES 255
 
 struct remote {
@@ -19,7 +22,8 @@ struct remote {
     char **nameservers;
     size_t nameserver_count;
     int64_t patience_ms;
-    size_t preferred; /* The nameserver that answered last. */
+    size_t preferred;    /* The nameserver that answered last. */
+    struct table silent; /* Nameservers that once did not answer, and are not waited for again. */
 };
 
 static void add_nameservers(struct remote *remote, const char *list)
@@ -50,6 +54,7 @@ void remote_free(struct remote *remote)
     TABLE_FOREACH (cursor, &remote->clients)
         client_free(cursor.value);
     table_clear(&remote->clients, NULL);
+    table_clear(&remote->silent, NULL);
     for (size_t i = 0; i < remote->nameserver_count; i++)
         free(remote->nameservers[i]);
     free(remote->nameservers);
@@ -127,6 +132,7 @@ struct frame *remote_ask_nameserver(struct remote *remote, int code, const struc
             client_call_and_wait(client, code, fields, body, NAMESERVER_TIMEOUT_MS, err);
         if (response)
             return response;
+        table_put(&remote->silent, bytes_of(remote->nameservers[remote->preferred]), remote);
         remote->preferred = (remote->preferred + 1) % remote->nameserver_count;
     }
     error_context(err, "no nameserver answers");
@@ -154,17 +160,79 @@ const struct json *remote_query(struct remote *remote, int code, const struct fi
     return body;
 }
 
+static const struct json *second_opinion(struct remote *remote, const char *nameserver, int code,
+                                         const struct fields *fields)
+{
+    if (table_get(&remote->silent, bytes_of(nameserver)))
+        return NULL;
+    struct error ignored;
+    struct frame *response = client_call_and_wait(remote_client(remote, nameserver), code, fields,
+                                                  NO_BYTES, SECOND_OPINION_TIMEOUT_MS, &ignored);
+    if (!response)
+        table_put(&remote->silent, bytes_of(nameserver), remote);
+    return json_of_answer(nameserver, response, &ignored);
+}
+
+/* Hands each nameserver's answer to take. Fails with the first one's reason if there is none. */
+static bool query_all(struct remote *remote, int code, struct fields *fields,
+                      void (*take)(void *out, const struct json *body), void *out,
+                      struct error *err)
+{
+    fields_add(fields, FIELD_WITH_MISSING, BYTES("true"));
+    bool answered = false;
+    for (size_t i = 0; i < remote->nameserver_count; i++) {
+        const char *other = remote->nameservers[(remote->preferred + i) % remote->nameserver_count];
+        const struct json *body = i == 0 ? remote_query(remote, code, fields, err)
+                                         : second_opinion(remote, other, code, fields);
+        if (!body)
+            continue;
+        take(out, body);
+        json_free(body);
+        answered = true;
+    }
+    return answered;
+}
+
+static void take_cluster(void *list, const struct json *body)
+{
+    struct group_list more = group_list_of_cluster(body);
+    group_list_merge(list, &more);
+}
+
+static void take_route(void *list, const struct json *body)
+{
+    struct group_list more = group_list_of_route(body);
+    group_list_merge(list, &more);
+}
+
+static void take_topics(void *names, const struct json *body)
+{
+    JSON_FOREACH (item, json_field(body, "topicList"))
+        name_list_add(names, json_text(item));
+}
+
+bool remote_topics(struct remote *remote, struct name_list *out, struct error *err)
+{
+    struct fields fields = {0};
+    bool ok =
+        query_all(remote, REQ_GET_ALL_TOPIC_LIST_FROM_NAMESERVER, &fields, take_topics, out, err);
+    name_list_sort(out);
+    return ok;
+}
+
 bool remote_cluster(struct remote *remote, struct group_list *out, struct error *err)
 {
-    const struct json *body = remote_query(remote, REQ_GET_BROKER_CLUSTER_INFO, NULL, err);
-    if (!body)
+    struct fields fields = {0};
+    *out = (struct group_list){0};
+    if (!query_all(remote, REQ_GET_BROKER_CLUSTER_INFO, &fields, take_cluster, out, err))
         return false;
-    *out = group_list_of_cluster(body);
-    json_free(body);
+    if (out->count > 0)
+        return true;
     const char *nameserver = remote->nameservers[remote->preferred];
-    return out->count > 0 ||
-           error_set(err, "the nameserver at %s knows no node; start one with 'gantry node -n %s'",
-                     nameserver, nameserver);
+    error_set(err, "the nameserver at %s knows no node; start one with 'gantry node -n %s'",
+              nameserver, nameserver);
+    err->system_code = ENOENT;
+    return false;
 }
 
 bool remote_route(struct remote *remote, const char *topic, struct group_list *out,
@@ -172,16 +240,14 @@ bool remote_route(struct remote *remote, const char *topic, struct group_list *o
 {
     struct fields fields = {0};
     fields_add(&fields, "topic", bytes_of(topic));
-    const struct json *body = remote_query(remote, REQ_GET_ROUTEINFO_BY_TOPIC, &fields, err);
-    if (!body && err->system_code == ENOENT) {
+    *out = (struct group_list){0};
+    if (query_all(remote, REQ_GET_ROUTEINFO_BY_TOPIC, &fields, take_route, out, err))
+        return true;
+    if (err->system_code == ENOENT) {
         error_set(err, "there is no topic '%s'; 'gantry topic list' shows those that exist", topic);
         err->system_code = ENOENT;
     }
-    if (!body)
-        return false;
-    *out = group_list_of_route(body);
-    json_free(body);
-    return true;
+    return false;
 }
 
 void remote_refresh_route(struct remote *remote, const char *topic, struct group_list *route)

@@ -38,11 +38,16 @@ struct frame *remote_ask_nameserver(struct remote *remote, int code, const struc
 const struct json *remote_query(struct remote *remote, int code, const struct fields *fields,
                                 struct error *err);
 
-/* Every group. Fails where there is none. */
+/* The next three put together what all the nameservers that answer know, missing groups included:
+ * one that was down or is new may know less than another. */
+
+/* Every group. Fails with system_code ENOENT where there is none. */
 bool remote_cluster(struct remote *remote, struct group_list *out, struct error *err);
 /* The groups that hold the topic. An unknown topic fails with system_code ENOENT. */
 bool remote_route(struct remote *remote, const char *topic, struct group_list *out,
                   struct error *err);
+/* Every topic, sorted. */
+bool remote_topics(struct remote *remote, struct name_list *out, struct error *err);
 /* Keeps the old route where no new one is to be had. */
 void remote_refresh_route(struct remote *remote, const char *topic, struct group_list *route);
 

@@ -1,12 +1,15 @@
 #include "nameserver/inquiry/topics.h"
 
+#include "nameserver/inquiry/masters.h"
+
 bool topic_wish_covers(const struct topic_wish *wish, const struct listed_group *group)
 {
     return !wish->broker_name || strcmp(wish->broker_name, group->broker_name) == 0;
 }
 
-bool check_topic_wish(const struct topic_wish *wish, const struct group_list *cluster,
-                      const struct group_list *route, struct error *err)
+bool check_topic_wish(struct asker asker, const struct topic_wish *wish,
+                      const struct group_list *cluster, const struct group_list *route,
+                      struct error *err)
 {
     if (wish->broker_name && !group_list_find(cluster, wish->broker_name))
         return error_set(err, "there is no group '%s'; 'gantry status' shows those that exist",
@@ -16,13 +19,11 @@ bool check_topic_wish(const struct topic_wish *wish, const struct group_list *cl
         const struct listed_group *old = group_list_find(route, group->broker_name);
         if (!topic_wish_covers(wish, group))
             continue;
-        if (!need_listed_master(group, err))
-            return false;
         if (old && wish->queues && wish->queues < old->read_queues)
             return error_set(err, "%s has %d queues in %s, and fewer would hide their messages",
                              wish->topic, old->read_queues, group->broker_name);
     }
-    return true;
+    return check_masters(asker, cluster, wish->broker_name, err);
 }
 
 int wished_queues(const struct topic_wish *wish, const struct listed_group *group,

@@ -17,8 +17,9 @@ struct topic_wish {
 bool topic_wish_covers(const struct topic_wish *wish, const struct listed_group *group);
 /* Refuses to hide messages by removing queues, and to start while a group has no master. route is
  * the topic's, and empty for a new one. */
-bool check_topic_wish(const struct topic_wish *wish, const struct group_list *cluster,
-                      const struct group_list *route, struct error *err);
+bool check_topic_wish(struct asker asker, const struct topic_wish *wish,
+                      const struct group_list *cluster, const struct group_list *route,
+                      struct error *err);
 /* The queues that the topic is to have in that group. */
 int wished_queues(const struct topic_wish *wish, const struct listed_group *group,
                   const struct group_list *route);

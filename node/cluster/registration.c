@@ -117,6 +117,7 @@ static void call(struct link *link)
     fields_add(&fields, "compressed", BYTES("false"));
     fields_add_int(&fields, "bodyCrc32", libdeflate_crc32(0, body.data, body.size) & INT32_MAX);
     fields_add_int(&fields, FIELD_TERM, replica_term(replica));
+    fields_add_int(&fields, FIELD_NODE_ID, (int64_t)replica_node_id(replica));
     const char *group_address = registration->metadata->settings->group_address;
     if (*group_address)
         fields_add(&fields, FIELD_GROUP_ADDRESS, bytes_of(group_address));

@@ -40,7 +40,7 @@ static void add_group(struct metrics_page *page, const struct monitor *monitor)
     metric_gauge(page, "gantry_healthy", "1 while /health passes.", causes.size == 0);
     metric_gauge(page, "gantry_master", "1 on the master.", journal_is_master(journal));
     metric_gauge(page, "gantry_writable", "1 on a master that can answer SEND_OK.",
-                 report_can_acknowledge(report, &why) && store_is_writable(journal->store, &why));
+                 report_takes_sends(report, &why));
     metric_gauge(page, "gantry_epoch", "Rises with each change of master.",
                  report->hello.promised.term);
     metric_counter(page, "gantry_elections_total", "Times that this process became master.",

@@ -15,11 +15,19 @@ static void note_role(void *arg)
     monitor->was_master = is_master;
 }
 
+static bool permits_sends(void *arg, struct error *why)
+{
+    const struct monitor *monitor = arg;
+    return (monitor->metadata->settings->permission & PERM_WRITE) ||
+           error_set(why, "its brokerPermission forbids writing");
+}
+
 void monitor_init(struct monitor *monitor)
 {
     monitor->backlog = backlog_new(monitor->metadata);
     monitor->started_ms = wall_ms();
     replica_watch(monitor->metadata->journal->replica, note_role, monitor);
+    replica_set_send_check(monitor->metadata->journal->replica, permits_sends, monitor);
     server_add_handlers(monitor->server, summary_requests, monitor);
 }
 
