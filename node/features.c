@@ -36,11 +36,13 @@ static void add_administration(struct features *features, struct node_config *co
     static const struct request_type *const tables[] = {topic_requests,      group_requests,
                                                         connection_requests, statistics_requests,
                                                         message_requests,    reset_requests};
-    features->admin = (struct admin){.metadata = &features->metadata,
-                                     .clients = features->clients,
-                                     .progress = features->progress,
-                                     .delay = features->delay,
-                                     .registration = features->registration};
+    features->admin =
+        (struct admin){.metadata = &features->metadata,
+                       .clients = features->clients,
+                       .progress = features->progress,
+                       .deleter = deleter_new(&features->metadata, features->progress),
+                       .delay = features->delay,
+                       .registration = features->registration};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         server_add_handlers(server, tables[i], &features->admin);
     features->runtime = runtime_new(&features->admin, features->pulls, config->table, server);
@@ -56,6 +58,7 @@ struct features *features_new(const struct journal *journal, struct node_config 
     metadata->topics = topics_new(journal, &config->node);
     metadata->groups = groups_new(journal, &config->node);
     metadata->offsets = offsets_new(journal);
+    metadata->deletions = deletions_new(journal);
     metadata->traffic = traffic_new(metadata);
 
     features->registration = registration_new(metadata, &config->identity);
@@ -74,6 +77,8 @@ struct features *features_new(const struct journal *journal, struct node_config 
     features->assignments =
         assignments_new(metadata, features->clients, features->registration, server);
     features->pops = pops_new(metadata, features->progress, features->retries, server);
+    progress_add_ledger(features->progress, locks_ledger(features->locks));
+    progress_add_ledger(features->progress, assignments_modes(features->assignments));
     features->mirror =
         mirror_new(metadata, assignments_modes(features->assignments), features->delay);
     add_administration(features, config, server);
@@ -132,6 +137,7 @@ void features_free(struct features *features)
 {
     monitor_release(&features->monitor);
     runtime_free(features->runtime);
+    deleter_free(features->admin.deleter);
     mirror_free(features->mirror);
     pops_free(features->pops);
     assignments_free(features->assignments);
@@ -145,6 +151,7 @@ void features_free(struct features *features)
     produce_free(features->produce);
     registration_free(features->registration);
     traffic_free(features->metadata.traffic);
+    deletions_free(features->metadata.deletions);
     offsets_free(features->metadata.offsets);
     groups_free(features->metadata.groups);
     topics_free(features->metadata.topics);

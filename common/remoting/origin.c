@@ -29,3 +29,26 @@ struct host request_origin(const struct request *request)
     memcpy(host.ip, raw + 2, sizeof host.ip);
     return host;
 }
+
+struct bytes format_forward_id(struct forward_id id, char room[FORWARD_ID_MAX_BYTES])
+{
+    const uint64_t numbers[] = {id.relay, id.number, id.lowest};
+    size_t size = 0;
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        size += format_decimal(room + size, (int64_t)numbers[i]);
+        room[size++] = '.';
+    }
+    return (struct bytes){(uint8_t *)room, size - 1};
+}
+
+struct forward_id parse_forward_id(struct bytes text)
+{
+    int64_t numbers[3];
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        struct bytes digits;
+        if (!bytes_split(&text, '.', &digits) || !bytes_to_int(digits, &numbers[i]) ||
+            numbers[i] < 0)
+            return (struct forward_id){0};
+    }
+    return (struct forward_id){(uint64_t)numbers[0], (uint64_t)numbers[1], (uint64_t)numbers[2]};
+}

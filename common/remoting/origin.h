@@ -6,8 +6,21 @@
 /* The field in which a forwarding node names the client: its port, then its IP, both in hex. */
 #define FORWARDED_FOR "gantryFor"
 #define FORWARDED_FOR_MAX_BYTES 36
-/* That field and the two of signature.h. With too many the master would close the connection. */
-#define FORWARDING_FIELDS 3
+/* The field in which it numbers a request that appends: a forward_id, with dots between. */
+#define FORWARD_ID "gantryNumber"
+#define FORWARD_ID_MAX_BYTES (3 * (DECIMAL_MAX_BYTES + 1))
+/* Those two and the two of signature.h. With too many the master would close the connection. */
+#define FORWARDING_FIELDS 4
 struct bytes format_origin(const struct host *host, char room[FORWARDED_FOR_MAX_BYTES]);
 /* Where the client is, also when another node forwarded its request. */
 struct host request_origin(const struct request *request);
+
+/* Stays the same when a request is forwarded again, but for lowest. */
+struct forward_id {
+    uint64_t relay; /* New at each start of the forwarding node. 0 for a request without an id. */
+    uint64_t number;
+    uint64_t lowest; /* That node has answered all its requests before this number. */
+};
+struct bytes format_forward_id(struct forward_id id, char room[FORWARD_ID_MAX_BYTES]);
+/* Text that is absent or malformed gives no id. */
+struct forward_id parse_forward_id(struct bytes text);

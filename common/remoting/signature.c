@@ -98,7 +98,8 @@ static unsigned kind_of(struct bytes key)
         return FIELD_SIGNATURE;
     if (bytes_equal(key, BYTES(FORWARDER_PROOF_FIELD)))
         return FIELD_PROOF;
-    if (bytes_equal(key, BYTES(FORWARDED_FOR)) || bytes_equal(key, BYTES(FORWARDER_FIELD)))
+    if (bytes_equal(key, BYTES(FORWARDED_FOR)) || bytes_equal(key, BYTES(FORWARD_ID)) ||
+        bytes_equal(key, BYTES(FORWARDER_FIELD)))
         return FIELD_FORWARDING;
     if (bytes_equal(key, BYTES("__ZONE_NAME")) || bytes_equal(key, BYTES("__ZONE_MODE")))
         return FIELD_ZONE;

@@ -2,6 +2,7 @@
  * module. */
 #pragma once
 
+#include "node/admin/deleter.h"
 #include "node/cluster/registration.h"
 #include "node/consume/pull.h"
 #include "node/delay/delay.h"
@@ -10,6 +11,7 @@ struct admin {
     const struct metadata *metadata;
     const struct clients *clients;
     struct progress *progress;
+    struct deleter *deleter;
     const struct delay *delay;
     struct registration *registration;
 };

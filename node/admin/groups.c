@@ -16,30 +16,18 @@ static void handle_put(void *module, struct request *request)
     json_free(config);
 }
 
-static bool forget_offsets(const struct admin *admin, struct bytes group, struct refusal *refusal)
-{
-    if (!journal_admits(admin->metadata->journal, refusal))
-        return false;
-    progress_forget(admin->progress, NO_BYTES, group);
-    return progress_flush(admin->progress, refusal);
-}
-
+/* Apache keeps the offsets unless cleanOffset is set, and a new group of that name inherits them.
+ */
 static void handle_delete(void *module, struct request *request)
 {
     const struct admin *admin = module;
-    struct ledger *ledger = groups_ledger(admin->metadata->groups);
     struct bytes name = frame_field(&request->frame, "groupName");
-    /* 4.9 calls the field removeOffset. */
-    bool with_offsets = frame_bool(&request->frame, "cleanOffset", false) ||
-                        frame_bool(&request->frame, "removeOffset", false);
     struct refusal refusal;
-    if (!check_group_name(name, &refusal) ||
-        (with_offsets && !forget_offsets(admin, name, &refusal))) {
+    if (check_group_name(name, &refusal) &&
+        deleter_delete(admin->deleter, DELETED_GROUP, name, &refusal))
+        journal_reply_when_applied(admin->metadata->journal, request);
+    else
         reply_refusal(request, &refusal);
-        return;
-    }
-    ledger_remove(ledger, name);
-    ledger_commit(ledger, request);
 }
 
 static void handle_get(void *module, struct request *request)

@@ -74,15 +74,13 @@ static void handle_put(void *module, struct request *request)
 static bool delete_topic(const struct admin *admin, struct bytes name, struct refusal *refusal)
 {
     const struct metadata *metadata = admin->metadata;
-    if (!check_open_name(name, refusal) || !journal_admits(metadata->journal, refusal))
+    if (!check_open_name(name, refusal))
         return false;
     if (topics_is_built_in(metadata->topics, name))
         return refuse(refusal, RES_INVALID_PARAMETER,
                       "topic %.*s is built in, and follows from the node's settings",
                       BYTES_ARG(name));
-    progress_forget(admin->progress, name, NO_BYTES);
-    return progress_flush(admin->progress, refusal) &&
-           topics_remove(metadata->topics, name, refusal);
+    return deleter_delete(admin->deleter, DELETED_TOPIC, name, refusal);
 }
 
 static void handle_delete(void *module, struct request *request)

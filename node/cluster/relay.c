@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/memory.h"
 #include "common/net/tls/tls.h"
+#include "common/random.h"
 #include "node/requests.h"
 
 #define RETRY_MS 20
@@ -11,6 +12,8 @@
 #define OVERHEAD_BYTES 1024
 /* Marks the answer of a node that did nothing with a forwarded request. */
 #define NOT_MASTER "gantryNotMaster"
+/* An older master would take a FORWARD_ID for part of what the client signed. */
+#define NUMBERED_SINCE_FORMAT 2
 
 struct errand {
     struct relay *relay;
@@ -19,7 +22,9 @@ struct errand {
     int64_t deadline_ms;
     size_t bytes;
     bool appends;
+    bool numbered; /* A master may have seen it with a FORWARD_ID. */
     TAILQ_ENTRY(errand) link;
+    TAILQ_ENTRY(errand) append_link;
 };
 TAILQ_HEAD(errand_list, errand);
 
@@ -36,7 +41,8 @@ struct relay {
     bool retry_due;
     uint64_t next_number;
     size_t bytes;
-    size_t appends;
+    uint64_t id;
+    struct errand_list appends; /* Held or forwarded, in order of arrival. */
 };
 
 static void push_back(struct relay *relay)
@@ -51,7 +57,8 @@ static struct request *finish(struct errand *errand)
     struct relay *relay = errand->relay;
     struct request *request = errand->request;
     relay->bytes -= errand->bytes;
-    relay->appends -= errand->appends;
+    if (errand->appends)
+        TAILQ_REMOVE(&relay->appends, errand, append_link);
     free(errand);
     push_back(relay);
     return request;
@@ -92,8 +99,7 @@ static void hold(struct errand *errand)
     relay->retry_due = true;
 }
 
-/* After a lost connection the master may have acted, but the client would try again just the same,
- * and sooner than an election ends. */
+/* After a lost connection the master may have acted. The next one knows that by the FORWARD_ID. */
 static void answered(void *arg, const struct frame *response, const struct error *err)
 {
     struct errand *errand = arg;
@@ -107,17 +113,52 @@ static void answered(void *arg, const struct frame *response, const struct error
                     "this node is not the master, and could not reach it: %s", err->text);
 }
 
+/* The errand's frame, with room in fields for one more. */
+static struct frame number_frame(const struct errand *errand,
+                                 struct field fields[FRAME_MAX_FIELDS + 1],
+                                 char room[FORWARD_ID_MAX_BYTES])
+{
+    const struct relay *relay = errand->relay;
+    struct frame frame = errand->request->frame;
+    size_t count = 0;
+    for (size_t i = 0; i < frame.field_count; i++)
+        if (!errand->numbered || !bytes_equal(frame.fields[i].key, BYTES(FORWARD_ID)))
+            fields[count++] = frame.fields[i];
+    if (errand->numbered) {
+        struct forward_id id = {relay->id, errand->number, TAILQ_FIRST(&relay->appends)->number};
+        fields[count++] = (struct field){BYTES(FORWARD_ID), format_forward_id(id, room)};
+    }
+    frame.fields = fields;
+    frame.field_count = count;
+    return frame;
+}
+
+/* This node leads now, and its log may hold what it forwarded as a slave. */
+static void serve_here(struct errand *errand)
+{
+    struct field fields[FRAME_MAX_FIELDS + 1];
+    char id[FORWARD_ID_MAX_BYTES];
+    struct request copy = *errand->request;
+    copy.frame = number_frame(errand, fields, id);
+    copy.kept = false;
+    struct request *request = finish(errand);
+    /* The copy is answered in its place, and each answer lets go of the peer. */
+    peer_pin(copy.to.peer);
+    copy.type->handle(copy.module, &copy);
+    peer_unpin(request_defer(request).peer);
+}
+
 static void forward(struct errand *errand)
 {
     const struct request *request = errand->request;
-    struct frame frame = request->frame;
     struct field fields[FRAME_MAX_FIELDS + 1];
+    char id[FORWARD_ID_MAX_BYTES];
     char origin[FORWARDED_FOR_MAX_BYTES];
-    for (size_t i = 0; i < frame.field_count; i++)
-        fields[i] = frame.fields[i];
+    errand->numbered |=
+        errand->appends && store_format(errand->relay->journal->store) >= NUMBERED_SINCE_FORMAT;
+    struct frame frame = number_frame(errand, fields, id);
     fields[frame.field_count++] =
         (struct field){BYTES(FORWARDED_FOR), format_origin(peer_host(request->to.peer), origin)};
-    frame.fields = fields;
     /* Always ask for an answer, so that one-way requests are bounded and tried again too. */
     frame.flags &= ~FRAME_ONEWAY;
     client_call_frame(errand->relay->master, &frame, FORWARD_TIMEOUT_MS, answered, errand);
@@ -144,8 +185,7 @@ static void release_held(void *arg)
         if (relay->stopped || now_ms >= errand->deadline_ms || (relay->master && passed_on)) {
             turn_away(relay, finish(errand));
         } else if (is_ready_master(relay, errand->request)) {
-            struct request *request = finish(errand);
-            request->type->handle(request->module, request);
+            serve_here(errand);
         } else if (relay->master) {
             forward(errand);
         } else {
@@ -166,7 +206,8 @@ static void take(struct relay *relay, struct request *request)
         errand->bytes += request->frame.fields[i].value.size;
     errand->request = request_keep(request);
     relay->bytes += errand->bytes;
-    relay->appends += errand->appends;
+    if (errand->appends)
+        TAILQ_INSERT_TAIL(&relay->appends, errand, append_link);
     push_back(relay);
     if (relay->master && TAILQ_EMPTY(&relay->held))
         forward(errand);
@@ -261,7 +302,9 @@ struct relay *relay_new(const struct journal *journal, struct server *server, bo
     relay->forwards = forwards;
     relay->courtesy_ms = courtesy_ms;
     relay->retry_timer = timer_new(journal->loop, release_held, relay);
+    relay->id = (random_id() & INT64_MAX) | 1;
     TAILQ_INIT(&relay->held);
+    TAILQ_INIT(&relay->appends);
     server_add_gate(server, gate, relay);
     replica_watch(journal->replica, role_changed, relay);
     store_watch(journal->store, store_changed, relay);
@@ -270,7 +313,7 @@ struct relay *relay_new(const struct journal *journal, struct server *server, bo
 
 bool relay_is_busy(const struct relay *relay)
 {
-    return relay->appends > 0;
+    return !TAILQ_EMPTY(&relay->appends);
 }
 
 void relay_stop(struct relay *relay)

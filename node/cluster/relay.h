@@ -3,7 +3,8 @@
  * Stock clients learn of a new master only every 30 s. So with forwarding on, any other node passes
  * such a request to the master, one hop, and holds it through a short election. With it off it does
  * so only for courtesy_ms after it has handed over. Otherwise, or once the hold runs out, the
- * answer is RES_SERVICE_NOT_AVAILABLE. The relay also pushes back on senders while the store or the
+ * answer is RES_SERVICE_NOT_AVAILABLE. Requests that append are numbered, so that one which is
+ * forwarded again is stored once. The relay also pushes back on senders while the store or the
  * relay itself is full. */
 #pragma once
 

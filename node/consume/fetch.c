@@ -20,7 +20,8 @@ static enum read_status take_entry(struct store *store, struct fetch *fetch,
         store_read_record(store, entry->offset, entry->size, &record, &slice, err);
     if (status != READ_OK)
         return status;
-    if (!filter_matches(fetch->filter, &record)) {
+    if (!filter_matches(fetch->filter, &record) ||
+        (fetch->deletions && deletions_cover(fetch->deletions, &record))) {
         slice_release(&slice);
         return READ_OK;
     }
@@ -47,7 +48,8 @@ static enum read_status scan(struct store *store, struct fetch *fetch, struct er
         if (!fetch->filter)
             store_prefetch(store, entries, count);
         for (size_t i = 0; i < count; i++, fetch->next++) {
-            if (!has_room(fetch, 0) || (fetch->filter && bytes_read >= SCAN_MAX_BYTES))
+            if (!has_room(fetch, 0) ||
+                ((fetch->filter || fetch->deletions) && bytes_read >= SCAN_MAX_BYTES))
                 return READ_OK;
             if (entry_is_filler(entries[i]) ||
                 !filter_may_match(fetch->filter, entries[i].tags_code))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "node/consume/filter.h"
+#include "node/metadata/deletions.h"
 #include "store/read.h"
 
 #define FETCH_MAX_MESSAGES 1024
@@ -10,6 +11,7 @@
 struct fetch {
     struct queue *queue;
     const struct filter *filter;
+    const struct deletions *deletions; /* For a retry topic, or else NULL. */
     size_t max_messages;
     size_t max_bytes; /* The first message may be larger. */
     uint64_t next;    /* The queue offset to start at, and afterwards the first one not passed. */

@@ -69,13 +69,19 @@ void courier_add_delivery(struct courier *courier, const struct record *parked, 
     if (record.topic.size == 0 || record.topic.size > topic_max_bytes(record.topic) ||
         queue_id < 0 || queue_id > INT32_MAX || bytes_equal(record.topic, parked->topic))
         give_up(parked, slice, "its REAL_TOPIC or REAL_QID is missing or wrong");
+    else if (deletions_cover(courier->deletions, parked))
+        slice_release(&slice);
     else
         add(courier, record, slice);
 }
 
 void courier_add_copy(struct courier *courier, const struct record *parked, struct slice slice)
 {
-    add(courier, *parked, slice);
+    /* The copy would lie after the deletion, and pass for a message of the next topic. */
+    if (deletions_cover(courier->deletions, parked))
+        slice_release(&slice);
+    else
+        add(courier, *parked, slice);
 }
 
 bool courier_send(struct courier *courier, struct bytes topic, struct bytes progress)

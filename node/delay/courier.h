@@ -3,14 +3,15 @@
  * makes delivery happen exactly once. */
 #pragma once
 
-#include "node/journal.h"
+#include "node/metadata/deletions.h"
 #include "store/read.h"
 
 #define COURIER_MAX_MESSAGES 128
 
-/* Zeroed, with its journal set, it is empty and ready. */
+/* Zeroed, with its journal and deletions set, it is empty and ready. */
 struct courier {
     const struct journal *journal;
+    const struct deletions *deletions;
     size_t count;
     size_t bytes;
     struct record records[COURIER_MAX_MESSAGES + 1];
@@ -24,7 +25,8 @@ bool courier_check_size(const struct store *store, const struct record *record,
 bool courier_may_start(const struct courier *courier);
 /* Always true of an empty courier. */
 bool courier_has_room(const struct courier *courier, const struct record *parked);
-/* Both take the slice. A record that cannot be delivered is logged and left out. */
+/* Both take the slice. A record that cannot be delivered is logged and left out, and one of a
+ * deleted topic is just left out. */
 void courier_add_delivery(struct courier *courier, const struct record *parked, struct slice slice);
 void courier_add_copy(struct courier *courier, const struct record *parked, struct slice slice);
 /* Appends the batch, with this body for the topic as its last record, and empties the courier. */

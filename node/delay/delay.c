@@ -169,8 +169,9 @@ struct delay *delay_new(const struct metadata *metadata, const struct delay_sett
     delay->journal = metadata->journal;
     delay->settings = settings;
     INVARIANT(delay_levels_parse(store_settings->delay_levels, &delay->delays, &err));
-    delay->levels = levels_new(metadata->journal, &delay->delays, server);
-    delay->timers = timers_new(metadata->journal, settings->apache_precision_ms);
+    delay->levels = levels_new(metadata->journal, metadata->deletions, &delay->delays, server);
+    delay->timers =
+        timers_new(metadata->journal, metadata->deletions, settings->apache_precision_ms);
     delay->recalls = (struct recalls){metadata, settings, delay->timers};
     server_add_handlers(server, recall_requests, &delay->recalls);
     server_add_handlers(server, requests, delay);

@@ -371,11 +371,12 @@ static const struct request_type requests[] = {
     {0},
 };
 
-struct levels *levels_new(const struct journal *journal, const struct delay_levels *delays,
-                          struct server *server)
+struct levels *levels_new(const struct journal *journal, const struct deletions *deletions,
+                          const struct delay_levels *delays, struct server *server)
 {
     struct levels *levels = NEW(struct levels);
     levels->journal = levels->courier.journal = journal;
+    levels->courier.deletions = deletions;
     levels->delays = delays;
     levels->led_term = -1;
     levels->step = (struct task){.run = step, .arg = levels};

@@ -2,7 +2,7 @@
  * messages fall due in order, so its progress is one offset. */
 #pragma once
 
-#include "node/journal.h"
+#include "node/metadata/deletions.h"
 #include "node/metadata/takeover.h"
 #include "store/delay_levels.h"
 
@@ -11,8 +11,8 @@
 struct levels;
 
 /* delays must outlive the result. */
-struct levels *levels_new(const struct journal *journal, const struct delay_levels *delays,
-                          struct server *server);
+struct levels *levels_new(const struct journal *journal, const struct deletions *deletions,
+                          const struct delay_levels *delays, struct server *server);
 bool levels_start(struct levels *levels, struct error *err);
 /* Goes on from this writing of Apache's file, once this node is master. */
 void levels_take_over(struct levels *levels, const struct takeover *file);

@@ -1,7 +1,8 @@
-/* node/metadata/metadata.h: what most features consult: the log, the settings, and the three
+/* node/metadata/metadata.h: what most features consult: the log, the settings, and the
  * ledgers that every node has. */
 #pragma once
 
+#include "node/metadata/deletions.h"
 #include "node/metadata/groups.h"
 #include "node/metadata/offsets.h"
 #include "node/metadata/topics.h"
@@ -14,6 +15,7 @@ struct metadata {
     struct topics *topics;
     struct groups *groups;
     struct offsets *offsets;
+    struct deletions *deletions;
     struct traffic *traffic; /* Where features count what they take and give. */
 };
 

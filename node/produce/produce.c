@@ -2,10 +2,16 @@
 
 #include "common/memory.h"
 #include "node/produce/duplicates.h"
+#include "node/produce/forwarded.h"
 #include "node/produce/receipt.h"
 #include "node/requests.h"
 #include "node/traffic/traffic.h"
 #include "store/read.h"
+#include "store/replicate.h"
+
+/* What a retry's record may need in a segment beyond its message's. Tiny segments give less. */
+#define RETRY_ROOM_BYTES 2048
+#define RETRY_ROOM_SHARE 8
 
 struct produce {
     const struct metadata *metadata;
@@ -15,6 +21,7 @@ struct produce {
         void *module;
     } rewriters[SEND_TRAIT_COUNT];
     struct duplicates *duplicates;
+    struct forwarded *forwarded;
     undecided_check is_undecided;
     struct send send;
     uint32_t next_queue;
@@ -83,11 +90,32 @@ static bool rewrite(const struct produce *produce, struct send *send, struct ref
     return true;
 }
 
+static bool append(const struct produce *produce, struct send *send, struct refusal *refusal)
+{
+    if (send->forward_id.relay)
+        return forwarded_append(produce->forwarded, send, refusal);
+    return journal_append(produce->metadata->journal, send->records, send->count, refusal);
+}
+
+static bool was_forwarded_before(const struct produce *produce, struct send *send)
+{
+    return send->forward_id.relay && forwarded_recall(produce->forwarded, send);
+}
+
+/* The original may not be replicated yet. Append an empty marker and wait for that: once the marker
+ * is confirmed, so is everything before it, and SEND_OK is safe. */
+static bool append_marker(const struct produce *produce, struct refusal *refusal)
+{
+    return journal_append_own(produce->metadata->journal, BYTES("rmq_sys_gantry_duplicates"),
+                              NO_BYTES, refusal);
+}
+
 bool produce_append(const struct produce *produce, struct send *send, struct refusal *refusal)
 {
+    if (was_forwarded_before(produce, send))
+        return append_marker(produce, refusal);
     return check_properties_size(send->records[0].properties, refusal) &&
-           rewrite(produce, send, refusal) &&
-           journal_append(produce->metadata->journal, send->records, send->count, refusal);
+           rewrite(produce, send, refusal) && append(produce, send, refusal);
 }
 
 /* A half that has had its decision can take no other. Answering with it would lose the message of
@@ -107,19 +135,41 @@ static bool is_repeat(struct produce *produce, struct send *send, const struct t
 static bool store_once(struct produce *produce, struct send *send, const struct topic *topic,
                        struct refusal *refusal)
 {
-    /* This record's commit stands for the first send's, which may have been short of copies. */
     if (is_repeat(produce, send, topic))
-        return journal_append_own(produce->metadata->journal, BYTES("rmq_sys_gantry_duplicates"),
-                                  NO_BYTES, refusal);
+        return append_marker(produce, refusal);
     if (!produce_append(produce, send, refusal))
         return false;
     duplicates_remember(produce->duplicates, topic, send);
     return true;
 }
 
+static bool check_room_for_retry(const struct produce *produce, const struct send *send,
+                                 struct refusal *refusal)
+{
+    uint64_t segment_bytes = store_segment_bytes(produce->metadata->journal->store);
+    uint64_t max_bytes = segment_bytes - MIN_OF(RETRY_ROOM_BYTES, segment_bytes / RETRY_ROOM_SHARE);
+    /* With segments of any usual size, this one comparison decides. */
+    if (send->request->frame.body.size + 2 * (size_t)PROPERTIES_MAX_BYTES < max_bytes ||
+        send->traits & 1u << SEND_RETRY)
+        return true;
+    for (size_t i = 0; i < send->count; i++) {
+        size_t size = record_encoded_size(&send->records[i]);
+        if (size > max_bytes)
+            return refuse(refusal, RES_MESSAGE_ILLEGAL,
+                          "%zu bytes do not fit in a commitlog segment with room for their retry: "
+                          "mappedFileSizeCommitLog allows %llu",
+                          size, (unsigned long long)max_bytes);
+    }
+    return true;
+}
+
 static bool store_send(struct produce *produce, struct send *send, struct refusal *refusal)
 {
     const struct metadata *metadata = produce->metadata;
+    if (was_forwarded_before(produce, send))
+        return append_marker(produce, refusal);
+    if (!check_room_for_retry(produce, send, refusal))
+        return false;
     if (!(metadata->settings->permission & PERM_WRITE))
         return refuse(refusal, RES_NO_PERMISSION,
                       "no permission: this node's brokerPermission forbids writing");
@@ -139,7 +189,7 @@ static bool store_send(struct produce *produce, struct send *send, struct refusa
         return store_once(produce, send, topic, refusal);
     return rewrite(produce, send, refusal) &&
            (topic || topics_put(metadata->topics, &planned, refusal)) &&
-           journal_append(metadata->journal, send->records, send->count, refusal);
+           append(produce, send, refusal);
 }
 
 static void handle_send(void *module, struct request *request)
@@ -174,6 +224,7 @@ struct produce *produce_new(const struct metadata *metadata,
     produce->metadata = metadata;
     produce->store_settings = store_settings;
     produce->duplicates = duplicates_new(metadata);
+    produce->forwarded = forwarded_new(metadata->journal);
     server_add_handlers(server, requests, produce);
     return produce;
 }
@@ -181,6 +232,7 @@ struct produce *produce_new(const struct metadata *metadata,
 void produce_free(struct produce *produce)
 {
     duplicates_free(produce->duplicates);
+    forwarded_free(produce->forwarded);
     send_free(&produce->send);
     free(produce);
 }

@@ -43,18 +43,23 @@ static const char *const field_names[SEND_FIELD_COUNT] = {
     "properties",    "reconsumeTimes", "unitMode",      "maxReconsumeTimes",
     "batch"};
 
-static void gather_fields(const struct frame *frame, struct bytes values[SEND_FIELD_COUNT])
+/* Returns the FORWARD_ID, which costs the usual send no search of its own. */
+static struct bytes gather_fields(const struct frame *frame, struct bytes values[SEND_FIELD_COUNT])
 {
     if (frame->code == REQ_SEND_MESSAGE || frame->code == REQ_SEND_REPLY_MESSAGE) {
         for (size_t i = 0; i < SEND_FIELD_COUNT; i++)
             values[i] = frame_field(frame, field_names[i]);
-        return;
+        return frame_field(frame, FORWARD_ID);
     }
+    struct bytes forward_id = NO_BYTES;
     for (size_t i = 0; i < frame->field_count; i++) {
         const struct field *field = &frame->fields[i];
         if (field->key.size == 1 && (uint8_t)(field->key.data[0] - 'a') < SEND_FIELD_COUNT)
             values[field->key.data[0] - 'a'] = field->value;
+        else if (bytes_equal(field->key, BYTES(FORWARD_ID)))
+            forward_id = field->value;
     }
+    return forward_id;
 }
 
 static bool read_numbers(const struct bytes values[SEND_FIELD_COUNT],
@@ -74,14 +79,19 @@ static bool read_numbers(const struct bytes values[SEND_FIELD_COUNT],
     return true;
 }
 
-bool check_properties_size(struct bytes properties, struct refusal *refusal)
+static bool check_size(struct bytes properties, size_t limit, struct refusal *refusal)
 {
     size_t size = record_stored_properties_size(properties);
-    return size <= PROPERTIES_MAX_BYTES ||
+    return size <= limit ||
            refuse(refusal, RES_MESSAGE_ILLEGAL,
                   "the properties are too long: %zu bytes with those that the broker adds, over "
-                  "the limit of %d",
-                  size, PROPERTIES_MAX_BYTES);
+                  "the limit of %zu",
+                  size, limit);
+}
+
+bool check_properties_size(struct bytes properties, struct refusal *refusal)
+{
+    return check_size(properties, PROPERTIES_MAX_BYTES, refusal);
 }
 
 static unsigned trait_of(struct bytes name, struct bytes value)
@@ -161,7 +171,10 @@ static bool add_record(struct send *send, const struct record *given, struct sen
     struct record *record = &send->records[send->count++];
     *record = *given;
     record->properties = bytes_after(buffer_bytes(&send->properties), start);
-    return check_properties_size(record->properties, refusal);
+    return check_size(record->properties,
+                      send->traits & 1u << SEND_RETRY ? SENT_RETRY_PROPERTIES_MAX_BYTES
+                                                      : SENT_PROPERTIES_MAX_BYTES,
+                      refusal);
 }
 
 static bool take_batched(struct bytes *rest, struct record *record)
@@ -206,6 +219,30 @@ static bool add_batch(struct send *send, struct record record, struct send_limit
     return true;
 }
 
+/* A client that sends a consumed message again leaves on it how it was first sent. A retry is no
+ * new transaction, though Java's client marks it as one, and a timer that has run is no new delay.
+ */
+static void drop_leftovers(struct send *send)
+{
+    struct record *record = &send->records[0];
+    struct bytes properties = record->properties;
+    struct bytes level = properties_get(properties, BYTES("DELAY"));
+    bool has_level = level.data && trait_of(BYTES("DELAY"), level);
+    if (!has_level && properties_get(properties, BYTES("TIMER_OUT_MS")).data)
+        send->traits &= ~(1u << SEND_DEFERRED);
+    bool is_retry = send->traits & 1u << SEND_RETRY || (record->reconsume_times > 0 && has_level);
+    if (!is_retry || !(send->traits & 1u << SEND_TRANSACTION))
+        return;
+    static const char *const marks[] = {"TRAN_MSG", NULL};
+    struct buffer rest = {0};
+    properties_copy_without(&rest, properties, marks);
+    buffer_free(&send->properties);
+    send->properties = rest;
+    record->properties = buffer_bytes(&rest);
+    record->sys_flag &= ~SYS_TRANSACTION_MASK;
+    send->traits &= ~(1u << SEND_TRANSACTION);
+}
+
 /* Such a record gets no queue entry, so acknowledging it would lose it. */
 static bool check_transaction_flags(struct send *send, struct refusal *refusal)
 {
@@ -222,7 +259,7 @@ bool send_read(struct send *send, struct request *request, struct send_limits li
     const struct frame *frame = &request->frame;
     struct bytes values[SEND_FIELD_COUNT] = {0};
     int64_t numbers[SEND_FIELD_COUNT] = {[QUEUE_ID] = -1, [MAX_RECONSUMES] = -1};
-    gather_fields(frame, values);
+    struct bytes forward_id = gather_fields(frame, values);
     if (!read_numbers(values, numbers, refusal) || !check_topic_name(values[TOPIC], refusal))
         return false;
     if (frame->body.size > limits.max_body_bytes)
@@ -231,6 +268,7 @@ bool send_read(struct send *send, struct request *request, struct send_limits li
                       frame->body.size, limits.max_body_bytes);
 
     send->request = request;
+    send->forward_id = forward_id.data ? parse_forward_id(forward_id) : (struct forward_id){0};
     send->producer_group = values[PRODUCER_GROUP];
     send->topic = values[TOPIC];
     send->template_topic = values[TEMPLATE_TOPIC];
@@ -257,6 +295,8 @@ bool send_read(struct send *send, struct request *request, struct send_limits li
     };
     bool ok = send->batch ? add_batch(send, record, limits, refusal)
                           : add_record(send, &record, limits, refusal);
+    if (ok && send->traits)
+        drop_leftovers(send);
     return ok && check_transaction_flags(send, refusal);
 }
 

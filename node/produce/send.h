@@ -1,10 +1,15 @@
 /* node/produce/send.h: a send request, read into the records that it would store. */
 #pragma once
 
+#include "common/remoting/origin.h"
 #include "node/journal.h"
 #include "node/settings.h"
 
 #define BATCH_MAX_MESSAGES 65536
+/* Below PROPERTIES_MAX_BYTES by what a delay, a transaction, a retry and a dead letter may add. A
+ * client that sends a retry itself leaves most of those on the message, and adds its own. */
+#define SENT_PROPERTIES_MAX_BYTES 30720
+#define SENT_RETRY_PROPERTIES_MAX_BYTES 32000
 
 /* What a send asks for besides being stored, in the order in which features get to rewrite it. */
 enum send_trait {
@@ -23,6 +28,7 @@ struct send {
     int32_t template_queues;
     int32_t queue_id;       /* As answered; negative until one is chosen. */
     int64_t max_reconsumes; /* Negative when not given. */
+    struct forward_id forward_id;
     bool batch;
     unsigned traits; /* One bit for each send_trait. */
 

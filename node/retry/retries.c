@@ -8,6 +8,8 @@
 /* The first retry waits for delay level 3, and each later one for the next level. */
 #define FIRST_RETRY_LEVEL 3
 #define BURY (-1)
+/* Without the properties that the broker adds. */
+#define BURY_BARE (-2)
 
 struct retries {
     const struct metadata *metadata;
@@ -50,19 +52,40 @@ static bool address(struct retries *retries, const char *prefix, struct bytes gr
     return true;
 }
 
+/* A message that an application sent on to another topic still names where it once failed. */
+static void add_origin(struct buffer *properties, const struct record *failed)
+{
+    bool has_failed_before = bytes_start_with(failed->topic, BYTES(RETRY_PREFIX)) ||
+                             bytes_start_with(failed->topic, BYTES(DEAD_LETTER_PREFIX));
+    struct bytes topic = NO_BYTES;
+    struct bytes id = NO_BYTES;
+    char room[MESSAGE_ID_MAX_BYTES];
+    if (has_failed_before) {
+        topic = properties_get(failed->properties, BYTES("RETRY_TOPIC"));
+        id = properties_get(failed->properties, BYTES("ORIGIN_MESSAGE_ID"));
+    }
+    if (!id.size)
+        id = (struct bytes){(uint8_t *)room,
+                            record_message_id(&failed->store_host, failed->offset, room)};
+    properties_add(properties, BYTES("RETRY_TOPIC"), topic.size ? topic : failed->topic);
+    properties_add(properties, BYTES("ORIGIN_MESSAGE_ID"), id);
+}
+
 static struct record copy_of(struct retries *retries, const struct record *failed, int64_t level)
 {
+    static const char *const origin[] = {"RETRY_TOPIC", "ORIGIN_MESSAGE_ID", NULL};
+    static const char *const brokers_own[] = {"CLUSTER", "MSG_REGION", "TRACE_ON", NULL};
+    struct buffer unspent = {0};
     struct buffer *properties = &retries->properties;
     properties->size = 0;
-    properties_copy_without(properties, failed->properties, spent_properties);
-    if (!properties_get(failed->properties, BYTES("RETRY_TOPIC")).size)
-        properties_add(properties, BYTES("RETRY_TOPIC"), failed->topic);
-    if (!properties_get(failed->properties, BYTES("ORIGIN_MESSAGE_ID")).size) {
-        char id[MESSAGE_ID_MAX_BYTES];
-        size_t size = record_message_id(&failed->store_host, failed->offset, id);
-        properties_add(properties, BYTES("ORIGIN_MESSAGE_ID"), (struct bytes){(uint8_t *)id, size});
+    properties_copy_without(&unspent, failed->properties, spent_properties);
+    properties_copy_without(properties, buffer_bytes(&unspent),
+                            level == BURY_BARE ? brokers_own : origin);
+    buffer_free(&unspent);
+    if (level != BURY_BARE) {
+        add_origin(properties, failed);
+        properties_add_int(properties, BYTES("DELAY"), MAX_OF(level, 0));
     }
-    properties_add_int(properties, BYTES("DELAY"), MAX_OF(level, 0));
 
     struct record copy = *failed;
     copy.properties = buffer_bytes(properties);
@@ -72,25 +95,44 @@ static struct record copy_of(struct retries *retries, const struct record *faile
     return copy;
 }
 
-static bool append_copy(struct retries *retries, struct bytes group, int32_t queues,
-                        const struct record *failed, int64_t level, struct refusal *refusal)
+struct failure {
+    struct bytes group;
+    const struct record *record;
+    struct forward_id forward_id;
+};
+
+static bool append_copy(struct retries *retries, struct failure failure, int32_t queues,
+                        int64_t level, struct refusal *refusal)
 {
-    struct record copy = copy_of(retries, failed, level);
-    if (!address(retries, level == BURY ? DEAD_LETTER_PREFIX : RETRY_PREFIX, group, queues, &copy,
-                 refusal))
+    struct record copy = copy_of(retries, failure.record, level);
+    if (!address(retries, level < 0 ? DEAD_LETTER_PREFIX : RETRY_PREFIX, failure.group, queues,
+                 &copy, refusal))
         return false;
     struct send send = {.topic = copy.topic,
                         .queue_id = copy.queue_id,
-                        .traits = level == BURY ? 0 : 1u << SEND_DEFERRED,
+                        .forward_id = failure.forward_id,
+                        .traits = level < 0 ? 0 : 1u << SEND_DEFERRED,
                         .records = &copy,
                         .count = 1};
     return produce_append(retries->produce, &send, refusal);
 }
 
+/* A send leaves room for both copies, but Apache's broker and our earlier releases left none. */
+static bool was_too_large(const struct refusal *refusal)
+{
+    return refusal->code == RES_MESSAGE_ILLEGAL;
+}
+
+static bool bury(struct retries *retries, struct failure failure, struct refusal *refusal)
+{
+    return append_copy(retries, failure, 1, BURY, refusal) ||
+           (was_too_large(refusal) && append_copy(retries, failure, 1, BURY_BARE, refusal));
+}
+
 bool retries_bury(struct retries *retries, struct bytes group, const struct record *failed,
                   struct refusal *refusal)
 {
-    return append_copy(retries, group, 1, failed, BURY, refusal);
+    return bury(retries, (struct failure){.group = group, .record = failed}, refusal);
 }
 
 static bool send_back(struct retries *retries, const struct frame *frame,
@@ -106,18 +148,19 @@ static bool send_back(struct retries *retries, const struct frame *frame,
                       "no permission: this node's brokerPermission forbids writing");
     if (topic_is_closed(failed->topic))
         return refuse(refusal, RES_NO_PERMISSION, "no permission: that record is the broker's own");
-    if (group->retry_queues == 0)
+    if (group->retry_queues == 0 || deletions_cover(metadata->deletions, failed))
         return true;
 
+    struct failure failure = {name, failed, parse_forward_id(frame_field(frame, FORWARD_ID))};
     int64_t level = frame_int(frame, "delayLevel", 0);
     int64_t max_retries = frame_int(frame, "maxReconsumeTimes", -1);
     if (level < 0 ||
         failed->reconsume_times >= (max_retries >= 0 ? max_retries : group->max_retries))
-        return retries_bury(retries, name, failed, refusal);
+        return bury(retries, failure, refusal);
     if (level == 0)
         level = FIRST_RETRY_LEVEL + (int64_t)MAX_OF(failed->reconsume_times, 0);
-    return append_copy(retries, name, group->retry_queues, failed, MIN_OF(level, INT32_MAX),
-                       refusal);
+    return append_copy(retries, failure, group->retry_queues, MIN_OF(level, INT32_MAX), refusal) ||
+           (was_too_large(refusal) && bury(retries, failure, refusal));
 }
 
 static void handle_send_back(void *module, struct request *request)

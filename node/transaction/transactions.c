@@ -6,6 +6,7 @@
 #include "node/access/claims.h"
 #include "node/requests.h"
 #include "node/transaction/halves.h"
+#include "node/transaction/resumed.h"
 #include "store/properties.h"
 #include "store/read.h"
 
@@ -14,11 +15,16 @@
 #define GIVEN_UP_TOPIC "TRANS_CHECK_MAX_TIME_TOPIC"
 /* Producers find a new master within 30 s, and send it a heartbeat within 30 more. */
 #define PRODUCERS_BACK_MS 60000
+/* A half pins the log, so it cannot wait for a producer for ever. */
+#define UNASKED_MAX_MS (72 * 3600 * 1000LL)
+#define PRODUCER_GROUP_MAX_BYTES 255
+#define OFFSET_HEX_DIGITS 16
 
 struct transactions {
     const struct metadata *metadata;
     const struct clients *clients;
     struct halves halves;
+    struct resumed resumed;
     struct timer *sweep_timer;
     struct buffer properties;
     bool leading;
@@ -27,7 +33,7 @@ struct transactions {
 
 /* Ours to set: a sender's own could pass for another half's. */
 static const char *const parking_properties[] = {
-    "REAL_TOPIC", "REAL_QID", "TRANSACTION_CHECK_TIMES", "TRAN_PREPARED_QUEUE_OFFSET",
+    "REAL_TOPIC", "REAL_QID", "TRANSACTION_CHECK_TIMES", "TRAN_PREPARED_QUEUE_OFFSET", RESUMED_FROM,
     "__CRC32#",   NULL};
 
 static struct buffer *plain_properties(struct transactions *transactions,
@@ -38,6 +44,33 @@ static struct buffer *plain_properties(struct transactions *transactions,
     return &transactions->properties;
 }
 
+/* The group becomes a property's value. */
+static bool check_producer_group(struct bytes group, struct refusal *refusal)
+{
+    return group.size == 0 ||
+           (group.size <= PRODUCER_GROUP_MAX_BYTES && !memchr(group.data, 2, group.size)) ||
+           refuse(refusal, RES_INVALID_PARAMETER,
+                  "the producer group has over %d bytes, or a control character",
+                  PRODUCER_GROUP_MAX_BYTES);
+}
+
+static void address_half(struct record *record, struct buffer *properties)
+{
+    properties_add(properties, BYTES("REAL_TOPIC"), record->topic);
+    properties_add_int(properties, BYTES("REAL_QID"), record->queue_id);
+    record->properties = buffer_bytes(properties);
+    record->topic = BYTES(HALF_TOPIC);
+    record->queue_id = 0;
+    record->sys_flag &= ~SYS_TRANSACTION_MASK;
+}
+
+static bool check_room(const struct transactions *transactions, struct refusal *refusal)
+{
+    return transactions->halves.count < UNDECIDED_MAX ||
+           refuse(refusal, RES_SERVICE_NOT_AVAILABLE,
+                  "overloaded: %d transactions are waiting for a decision", UNDECIDED_MAX);
+}
+
 static bool park(void *module, struct send *send, struct refusal *refusal)
 {
     struct transactions *transactions = module;
@@ -46,18 +79,12 @@ static bool park(void *module, struct send *send, struct refusal *refusal)
         return refuse(refusal, RES_NO_PERMISSION, "no permission: rejectTransactionMessage is on");
     if (send->traits & 1u << SEND_DEFERRED)
         return refuse(refusal, RES_MESSAGE_ILLEGAL, "a transactional message cannot be delayed");
-    if (transactions->halves.count >= UNDECIDED_MAX)
-        return refuse(refusal, RES_SERVICE_NOT_AVAILABLE,
-                      "overloaded: %d transactions are waiting for a decision", UNDECIDED_MAX);
+    if (!check_room(transactions, refusal) || !check_producer_group(send->producer_group, refusal))
+        return false;
     struct buffer *properties = plain_properties(transactions, record);
     if (!properties_get(record->properties, BYTES("PGROUP")).size)
         properties_add(properties, BYTES("PGROUP"), send->producer_group);
-    properties_add(properties, BYTES("REAL_TOPIC"), record->topic);
-    properties_add_int(properties, BYTES("REAL_QID"), record->queue_id);
-    record->properties = buffer_bytes(properties);
-    record->topic = BYTES(HALF_TOPIC);
-    record->queue_id = 0;
-    record->sys_flag &= ~SYS_TRANSACTION_MASK;
+    address_half(record, properties);
     send->answer_key = "transactionId";
     send->answer_value = properties_get(record->properties, BYTES("UNIQ_KEY"));
     return true;
@@ -109,7 +136,8 @@ static bool end_transaction(struct transactions *transactions, struct half *half
     struct bytes id = frame_field(frame, "transactionId");
     if (id.size && !bytes_equal(id, properties_get(parked->properties, BYTES("UNIQ_KEY"))))
         return refuse(refusal, RES_SYSTEM_ERROR, "another transaction is at that offset");
-    if (frame_int(frame, "commitOrRollback", 0) == SYS_TRANSACTION_ROLLBACK)
+    if (frame_int(frame, "commitOrRollback", 0) == SYS_TRANSACTION_ROLLBACK ||
+        deletions_cover(transactions->metadata->deletions, parked))
         return decide(transactions, half, NULL, refusal);
     struct record real = unparked(transactions, parked);
     real.sys_flag = (real.sys_flag & ~SYS_TRANSACTION_MASK) | SYS_TRANSACTION_COMMIT;
@@ -161,6 +189,62 @@ static void give_up(struct transactions *transactions, struct half *half,
                  (long long)half->checks, GIVEN_UP_TOPIC);
 }
 
+static bool resume(struct transactions *transactions, const struct record *kept,
+                   struct refusal *refusal)
+{
+    const struct metadata *metadata = transactions->metadata;
+    if (!bytes_equal(kept->topic, BYTES(GIVEN_UP_TOPIC)))
+        return refuse(refusal, RES_ILLEGAL_OPERATION,
+                      "that is no transaction that was given up; those are in " GIVEN_UP_TOPIC);
+    if (resumed_has(&transactions->resumed, kept->offset))
+        return true;
+    struct record half = unparked(transactions, kept);
+    if (!check_topic_name(half.topic, refusal) || !check_room(transactions, refusal))
+        return false;
+    if (topic_is_closed(half.topic) || half.queue_id < 0)
+        return refuse(refusal, RES_MESSAGE_ILLEGAL, "its REAL_TOPIC or REAL_QID is wrong");
+    if (deletions_cover(metadata->deletions, kept))
+        return refuse(refusal, RES_TOPIC_NOT_EXIST, "its topic %.*s has been deleted since",
+                      BYTES_ARG(half.topic));
+    properties_add_int(&transactions->properties, BYTES(RESUMED_FROM), (int64_t)kept->offset);
+    address_half(&half, &transactions->properties);
+    half.prepared_offset = 0;
+    if (!journal_append(metadata->journal, &half, 1, refusal))
+        return false;
+    resumed_note(&transactions->resumed, kept->offset);
+    return true;
+}
+
+/* An offset message id is a host and then the log offset, in hex. */
+static bool offset_of_id(struct bytes id, uint64_t *offset)
+{
+    char digits[OFFSET_HEX_DIGITS + 1] = {0};
+    if (id.size != 2 * OFFSET_HEX_DIGITS && id.size != MESSAGE_ID_MAX_BYTES)
+        return false;
+    memcpy(digits, id.data + id.size - OFFSET_HEX_DIGITS, OFFSET_HEX_DIGITS);
+    *offset = strtoull(digits, NULL, 16);
+    return strspn(digits, "0123456789ABCDEFabcdef") == OFFSET_HEX_DIGITS && *offset <= INT64_MAX;
+}
+
+static void handle_resume(void *module, struct request *request)
+{
+    struct transactions *transactions = module;
+    const struct journal *journal = transactions->metadata->journal;
+    uint64_t offset = 0;
+    struct record kept;
+    struct slice slice;
+    struct refusal refusal;
+    if (!offset_of_id(frame_field(&request->frame, "msgId"), &offset)) {
+        reply_error(request, RES_INVALID_PARAMETER, "msgId is not an offset message id");
+    } else if (need_record(journal->store, request, offset, &kept, &slice)) {
+        if (resume(transactions, &kept, &refusal))
+            journal_reply_when_applied(journal, request);
+        else
+            reply_refusal(request, &refusal);
+        slice_release(&slice);
+    }
+}
+
 static void ask(struct transactions *transactions, const struct half *half,
                 const struct record *parked, struct peer *producer)
 {
@@ -209,16 +293,26 @@ static struct peer *choose_producer(const struct transactions *transactions,
     return chosen;
 }
 
+static bool has_waited_too_long(const struct transactions *transactions, const struct half *half)
+{
+    return wall_ms() - half->store_ms > UNASKED_MAX_MS &&
+           steady_ms() - transactions->leading_since_ms > PRODUCERS_BACK_MS &&
+           replica_trusts_clock(transactions->metadata->journal->replica);
+}
+
 static void check(struct transactions *transactions, struct half *half, const struct record *parked)
 {
+    const struct metadata *metadata = transactions->metadata;
     struct peer *producer = choose_producer(transactions, half, parked);
-    if (half->checks >= transactions->metadata->settings->transaction_max_checks) {
+    struct refusal refusal;
+    if (deletions_cover(metadata->deletions, parked)) {
+        (void)decide(transactions, half, NULL, &refusal);
+    } else if (half->checks >= metadata->settings->transaction_max_checks ||
+               (!producer && has_waited_too_long(transactions, half))) {
         give_up(transactions, half, parked);
     } else if (producer) {
         half->checks++;
         ask(transactions, half, parked, producer);
-    } else if (steady_ms() - transactions->leading_since_ms > PRODUCERS_BACK_MS) {
-        half->checks++;
     }
 }
 
@@ -293,6 +387,8 @@ static void role_changed(void *arg)
 
 static const struct request_type requests[] = {
     {REQ_END_TRANSACTION, "end transaction", NEEDS_PUB, REQUEST_WRITES, handle_end},
+    {REQ_RESUME_CHECK_HALF_MESSAGE, "check transaction again", NEEDS_ADMIN, REQUEST_WRITES,
+     handle_resume},
     {0},
 };
 
@@ -303,6 +399,7 @@ struct transactions *transactions_new(const struct metadata *metadata, struct pr
     transactions->metadata = metadata;
     transactions->clients = clients;
     halves_init(&transactions->halves, metadata);
+    resumed_init(&transactions->resumed, metadata->journal);
     transactions->sweep_timer = timer_new(metadata->journal->loop, sweep, transactions);
     timer_every(transactions->sweep_timer, SWEEP_MS);
     produce_set_rewriter(produce, SEND_TRANSACTION, park, transactions);
@@ -316,6 +413,7 @@ void transactions_free(struct transactions *transactions)
 {
     timer_free(transactions->sweep_timer);
     halves_clear(&transactions->halves);
+    resumed_clear(&transactions->resumed);
     buffer_free(&transactions->properties);
     free(transactions);
 }

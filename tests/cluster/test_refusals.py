@@ -34,11 +34,11 @@ def test_a_topic_over_127_bytes(node):
     assert_refused(node, node.client.try_send("T" * 128, MARK), ILLEGAL, "topic.*127")
 
 
-@pytest.mark.parametrize("size", [32_750, 32_768, 70_000])
-def test_properties_over_32767_bytes_with_the_nodes_additions(node, size):
-    node.client.send(TOPIC, "fits", properties={"p": "x" * 32_600})
+@pytest.mark.parametrize("size", [30_700, 32_768, 70_000])
+def test_properties_over_30720_bytes_with_the_nodes_additions(node, size):
+    node.client.send(TOPIC, "fits", properties={"p": "x" * 30_550})
     answer = node.client.try_send(TOPIC, MARK, properties="p\x01" + "x" * (size - 3) + "\x02")
-    assert_refused(node, answer, ILLEGAL, "properties.*32,?767")
+    assert_refused(node, answer, ILLEGAL, "properties.*30,?720")
 
 
 def test_a_body_over_max_message_size(cluster):

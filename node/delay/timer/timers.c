@@ -255,10 +255,12 @@ static const struct store_part part = {.name = "timer",
                                        .oldest_needed = oldest_needed,
                                        .release_log = release_log};
 
-struct timers *timers_new(const struct journal *journal, int64_t apache_precision_ms)
+struct timers *timers_new(const struct journal *journal, const struct deletions *deletions,
+                          int64_t apache_precision_ms)
 {
     struct timers *timers = NEW(struct timers);
     timers->journal = timers->courier.journal = journal;
+    timers->courier.deletions = deletions;
     timers->apache_precision_ms = apache_precision_ms;
     timers->store_root = text_duplicate(store_root(journal->store));
     timers->led_term = -1;

@@ -7,11 +7,12 @@
 
 #include "node/delay/timer/parked.h"
 #include "node/delay/timer/progress.h"
-#include "node/journal.h"
+#include "node/metadata/deletions.h"
 
 struct timers;
 
-struct timers *timers_new(const struct journal *journal, int64_t apache_precision_ms);
+struct timers *timers_new(const struct journal *journal, const struct deletions *deletions,
+                          int64_t apache_precision_ms);
 bool timers_start(struct timers *timers, struct error *err);
 /* Goes on from what timercheck_read found, once this node is master. */
 void timers_take_over(struct timers *timers, const struct timer_progress *foreign);
