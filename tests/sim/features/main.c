@@ -5,7 +5,7 @@
 #include "tests/sim/features/model.h"
 
 static const struct model *const models[] = {&delay_model, &transaction_model, &lock_model,
-                                             &pop_model, &duplicate_model};
+                                             &pop_model, &duplicate_model, &forward_model, &deletion_model};
 
 static void succeeded(struct pair *pair, int number, int code, const struct frame *response)
 {

@@ -20,14 +20,39 @@ static void take_answer(void *arg, const struct frame *response, const struct er
                           response);
 }
 
-void ask(struct pair *pair, int code, const struct fields *fields, const char *body, int number,
+void ask_with(struct pair *pair, int code, const struct fields *fields, struct bytes body, int number,
          answer_callback answered)
 {
     struct question *question = NEW(struct question);
     *question = (struct question){pair, number, answered};
-    client_call(pair->master->client, code, fields, bytes_of(body), INT32_MAX, take_answer,
+    client_call(pair->master->client, code, fields, body, INT32_MAX, take_answer,
                 question);
     pair_settle(pair);
+}
+
+void ask(struct pair *pair, int code, const struct fields *fields, const char *body, int number,
+         answer_callback answered)
+{
+    ask_with(pair, code, fields, bytes_of(body), number, answered);
+}
+
+void commit_half(struct pair *pair, int64_t queue_offset, int64_t log_offset, int number,
+                 answer_callback answered)
+{
+    struct fields fields = {0};
+    fields_add(&fields, "producerGroup", BYTES(GROUP));
+    fields_add_int(&fields, "tranStateTableOffset", queue_offset);
+    fields_add_int(&fields, "commitLogOffset", log_offset);
+    fields_add_int(&fields, "commitOrRollback", SYS_TRANSACTION_COMMIT);
+    ask(pair, REQ_END_TRANSACTION, &fields, "", number, answered);
+}
+
+int64_t log_offset_in(const struct frame *response)
+{
+    struct bytes id = frame_field(response, "msgId");
+    char digits[17] = {0};
+    memcpy(digits, id.data + id.size - 16, 16);
+    return strtoll(digits, NULL, 16);
 }
 
 void send_numbered(struct pair *pair, const char *topic, int number, const char *properties,
@@ -76,7 +101,7 @@ static void read_queue(struct sim_host *host, const char *topic, struct stored s
     struct store *store = host->journal.store;
     struct queue *queue = store_find_queue(store, bytes_of(topic), 0);
     memset(stored, 0, STEPS * sizeof *stored);
-    for (uint64_t offset = 0; offset < queue_max_offset(queue); offset++) {
+    for (uint64_t offset = queue_min_offset(queue); offset < queue_max_offset(queue); offset++) {
         struct record record;
         struct slice slice;
         struct error err;

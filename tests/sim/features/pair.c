@@ -150,6 +150,9 @@ void pair_create(struct pair *pair, uint64_t seed)
     sim_host_create(pair->master, pair->loop);
     sim_host_create(pair->slave, pair->loop);
     lead(pair);
+    struct error err;
+    assert_int_equal(store_raise_format(pair->master->journal.store, &err), APPEND_OK);
+    pair_replicate(pair, true);
 }
 
 void pair_destroy(struct pair *pair)
