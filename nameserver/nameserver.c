@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "common/access/gate.h"
+#include "common/access/reach.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/net/tls/tls.h"
@@ -79,8 +80,12 @@ static bool start(struct nameserver *nameserver, struct error *err)
     if (!nameserver->access)
         return false;
     access_guard(nameserver->access, server, NULL);
-    access_warn_if_exposed(nameserver->access, settings->bind_address);
-    if (!server_listen(server, settings->bind_address, (uint16_t)settings->listen_port, err))
+    const struct named_machines others[] = {
+        {"etcdEndpoints", settings->etcd_endpoints, MACHINES_ADDRESSES},
+        {"consoleHosts", settings->console_hosts, MACHINES_ANY},
+        {NULL}};
+    if (!access_check_reach(nameserver->access, settings->bind_address, others, err) ||
+        !server_listen(server, settings->bind_address, (uint16_t)settings->listen_port, err))
         return false;
     server_add_handlers(server, config_requests, nameserver);
 

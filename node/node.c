@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "common/access/reach.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -139,8 +140,14 @@ static bool control_access(struct node *node, struct error *err)
         return false;
     node->journal.access = config->identity.access = access;
     access_guard(access, node->server, judge_claims);
-    access_warn_if_exposed(access, config->node.bind_name);
-    return true;
+    const struct named_machines others[] = {
+        {"namesrvAddr", config->node.nameservers, MACHINES_ADDRESSES},
+        {"haMasterAddress", config->ha.master_ha_address, MACHINES_ADDRESSES},
+        {"groupAddress", config->node.group_address, MACHINES_ADDRESSES},
+        {"brokerIP1", config->node.advertised_host, MACHINES_HOSTS},
+        {"brokerIP2", config->node.advertised_ha_host, MACHINES_HOSTS},
+        {NULL}};
+    return access_check_reach(access, config->node.bind_name, others, err);
 }
 
 static bool start(struct node *node, struct error *err)
@@ -206,7 +213,8 @@ static bool serve(struct node *node, struct error *err)
     loop_on_stop_signal(loop, on_stop_signal, node);
     struct reloader *reloader =
         reloader_new(loop, node->config.table, reopen_log, register_again, node);
-    struct address_group *nameservers = address_group_follow(loop, node->config.node.nameservers, node->config.nameservers, register_again, node);
+    struct address_group *nameservers = address_group_follow(
+        loop, node->config.node.nameservers, node->config.nameservers, register_again, node);
     bool started = control_access(node, err) && start(node, err);
     node->has_served = started;
     if (started) {

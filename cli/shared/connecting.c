@@ -73,7 +73,7 @@ static bool use_tls(const struct connecting_options *options, struct error *err)
     for (size_t i = 0; i < COUNT_OF(values); i++)
         if (!settings_set(tls_table, values[i].key, values[i].value, "TLS", err))
             return false;
-    return tls_settings_complete(&tls_settings, tls_table, err) && tls_start(&tls_settings, err);
+    return tls_settings_check(&tls_settings, err) && tls_start(&tls_settings, err);
 }
 
 bool connecting_apply(const struct connecting_options *options, struct error *err)

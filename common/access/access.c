@@ -3,6 +3,9 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/net/resolver.h"
+#include "common/net/this_machine.h"
+#include "common/net/tls/tls.h"
 #include "common/remoting/credentials.h"
 
 #define WARN_EVERY_MS 1000
@@ -38,10 +41,12 @@ static bool start(struct access *access, struct loop *loop, const char *settings
     if (*settings->secret_key && !*settings->access_key)
         return error_set(err, "secretKey is set without accessKey");
     credentials_set(bytes_of(settings->access_key), bytes_of(settings->secret_key));
+    if (!address_list_add(&access->trusted_networks, bytes_of(settings->trusted_networks), err) ||
+        !address_list_add(&access->classic_slaves, bytes_of(settings->classic_slaves), err))
+        return false;
     if (on) {
         access->files = account_files_watch(loop, settings, settings_path, take_rules, access, err);
-        return access->files &&
-               address_list_add(&access->classic_slaves, bytes_of(settings->classic_slaves), err);
+        return access->files != NULL;
     }
     if (*settings->acl_path || *settings->users_path)
         log_warn("the account files are not used, since aclEnable is not set");
@@ -66,7 +71,9 @@ void access_close(struct access *access)
         return;
     account_files_close(access->files);
     rules_free(&access->rules);
+    address_list_free(&access->trusted_networks);
     address_list_free(&access->classic_slaves);
+    throttle_free(&access->throttle);
     free(access);
 }
 
@@ -93,20 +100,64 @@ void access_note_refusal(struct access *access, const char *what, const struct h
     log_warn("refused \"%s\" from %s: %s", what, address, why);
 }
 
-void access_warn_if_exposed(const struct access *access, const char *bind_name)
+bool access_trusts(const struct access *access, const struct host *host, struct error *why)
 {
-    struct host host;
-    struct error unused;
-    if (access_is_on(access) ||
-        (*bind_name && host_resolve(bind_name, 0, &host, &unused) && host_is_loopback(&host)))
-        return;
-    log_warn("listening on %s without access control, so whoever reaches this machine may read, "
-             "send and delete; set aclEnable=true, or bindAddress=127.0.0.1",
-             *bind_name ? bind_name : "every address");
+    if (address_list_has(&access->trusted_networks, host) || host_is_this_machine(host))
+        return true;
+    char ip[ADDRESS_MAX_BYTES];
+    host_format_ip(host, ip);
+    return error_set(
+        why, "this server does not serve %s; in its settings, another machine needs " STRANGER_CURE,
+        ip);
+}
+
+bool access_admits_machine(struct access *access, const struct host *from, struct error *why)
+{
+    if (!access || access_is_on(access) || tls_requires_certificates() ||
+        access_trusts(access, from, why))
+        return true;
+    access->refusals++;
+    return false;
+}
+
+static struct attempt attempt_of(struct secret_check check)
+{
+    return (struct attempt){check.from, check.account->fingerprint, steady_ms()};
+}
+
+/* Clients share addresses, so one with an old secret must not lock out those with the right one. A
+ * connection that has proved the secret is never held up, and one that has failed leaves half of
+ * the tries to new connections. */
+bool access_may_check(struct access *access, struct secret_check check)
+{
+    if (check.login && check.login->proved == check.account->fingerprint)
+        return true;
+    int reserved = check.login && check.login->has_failed ? THROTTLE_BURST / 2 : 0;
+    if (throttle_tries_left(&access->throttle, attempt_of(check)) > reserved)
+        return true;
+    if (steady_ms() >= access->next_throttle_warning_ms) {
+        char ip[ADDRESS_MAX_BYTES];
+        host_format_ip(check.from, ip);
+        log_warn("throttling %s: too many wrong secrets for account %s", ip, check.account->name);
+        access->next_throttle_warning_ms = steady_ms() + WARN_EVERY_MS;
+    }
+    return false;
+}
+
+bool access_note_result(struct access *access, struct secret_check check, bool right)
+{
+    if (check.login && right)
+        check.login->proved = check.account->fingerprint;
+    if (check.login)
+        check.login->has_failed = !right;
+    if (!right)
+        throttle_count_failure(&access->throttle, attempt_of(check));
+    return right;
 }
 
 /* "Basic " and then base64 of "name:secret". */
-static const struct account *log_in(const struct access *access, struct bytes authorization)
+static const struct account *log_in(struct access *access, const struct host *from,
+                                    struct bytes authorization)
 {
     struct bytes text = bytes_trim(authorization);
     struct bytes scheme = NO_BYTES;
@@ -118,7 +169,10 @@ static const struct account *log_in(const struct access *access, struct bytes au
     struct bytes name;
     const struct account *account =
         bytes_split(&secret, ':', &name) ? table_get(&access->rules.accounts, name) : NULL;
-    bool right = account && secrets_equal(secret, signer_secret(account->signer));
+    struct secret_check check = {account, from};
+    bool right =
+        account && access_may_check(access, check) &&
+        access_note_result(access, check, secrets_equal(secret, signer_secret(account->signer)));
     buffer_free(&decoded);
     return right ? account : NULL;
 }
@@ -128,7 +182,7 @@ enum login_result access_check_login(struct access *access, const struct host *f
 {
     if (!access_is_on(access) || address_list_has(&access->rules.trusted, from))
         return LOGIN_OK;
-    const struct account *account = log_in(access, authorization);
+    const struct account *account = log_in(access, from, authorization);
     struct error why;
     if (account && (needs == NEEDS_ACCOUNT || account_need_admin(account, &why)))
         return LOGIN_OK;
@@ -139,21 +193,24 @@ enum login_result access_check_login(struct access *access, const struct host *f
 
 bool access_admits_classic_slave(struct access *access, const struct host *from, struct error *err)
 {
-    if (!access_is_on(access) || address_list_has(&access->classic_slaves, from))
+    if (!access || address_list_has(&access->classic_slaves, from))
         return true;
+    if (!access_is_on(access))
+        return access_admits_machine(access, from, err);
     access->refusals++;
     return error_set(err, "access control is on, and its address is not in classicSlaveAddresses");
 }
 
-bool access_accepts_proof(struct access *access, struct bytes name, const char *purpose,
-                          struct bytes facts, struct bytes proof)
+bool access_accepts_proof(struct access *access, const struct host *from, struct bytes name,
+                          const char *purpose, struct bytes facts, struct bytes proof)
 {
     if (!access_is_on(access))
         return true;
     const struct account *account = name.size ? table_get(&access->rules.accounts, name) : NULL;
-    if (account && account->admin) {
+    struct secret_check check = {account, from};
+    if (account && account->admin && access_may_check(access, check)) {
         struct seal expected = signer_prove(account->signer, purpose, facts);
-        if (secrets_equal(seal_bytes(&expected), proof))
+        if (access_note_result(access, check, secrets_equal(seal_bytes(&expected), proof)))
             return true;
     }
     access->refusals++;

@@ -2,7 +2,8 @@
  *
  * Threads: the loop's. The files are read again on a thread of its own when they change, and a
  *          broken one leaves the rules as they were.
- * While access control is off, and for a NULL access, every check here passes. */
+ * While access control is off, callers are told apart by address or by a required certificate, and
+ * whoever is served may do everything. For a NULL access every check here passes. */
 #pragma once
 
 #include "common/access/settings.h"
@@ -22,8 +23,9 @@ void access_close(struct access *access);
 bool access_is_on(const struct access *access);
 /* Requests, logins and replicas refused since the start. */
 uint64_t access_refusal_count(const struct access *access);
-/* Logs one warning, if access control is off and others can reach this address. */
-void access_warn_if_exposed(const struct access *access, const char *bind_name);
+/* False for a stranger to a server without access control, on a port that applies tls.server.mode.
+ * why then names the cure. */
+bool access_admits_machine(struct access *access, const struct host *from, struct error *why);
 
 enum login_result {
     LOGIN_OK,
@@ -38,5 +40,5 @@ enum login_result access_check_login(struct access *access, const struct host *f
 /* Apache's classic slaves have no credentials, so they are known by address. */
 bool access_admits_classic_slave(struct access *access, const struct host *from, struct error *err);
 /* Whether the proof is signer_prove's, by an admin account of that name. */
-bool access_accepts_proof(struct access *access, struct bytes name, const char *purpose,
-                          struct bytes facts, struct bytes proof);
+bool access_accepts_proof(struct access *access, const struct host *from, struct bytes name,
+                          const char *purpose, struct bytes facts, struct bytes proof);

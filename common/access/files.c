@@ -1,9 +1,9 @@
 #include "common/access/files.h"
 
-#include <libgen.h>
 #include <openssl/crypto.h>
 #include <sys/stat.h>
 
+#include "common/access/sources.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -11,19 +11,8 @@
 
 #define LOOK_EVERY_MS 250
 
-enum file_kind {
-    PLAIN_ACL,
-    USERS,
-    FILE_KINDS
-};
-
-/* What changes when a file is written or replaced. All zero for a missing one. */
-struct marks {
-    int64_t of[FILE_KINDS][4];
-};
-
 struct account_files {
-    char *paths[FILE_KINDS]; /* NULL for a kind that is not in use. */
+    struct account_sources sources;
     const char *admins;
     rules_taker *take;
     void *arg;
@@ -32,68 +21,61 @@ struct account_files {
     bool closing;
 
     /* The worker's while it looks. */
-    struct marks seen;
-    struct marks read;
+    struct buffer seen; /* As marks_now gives them. */
+    struct buffer read;
     bool changed;
     bool good;
     struct rules rules;
     struct error problem;
 };
 
-static char *existing(const char *folder, const char *const *names)
+static void add_mark(const char *path, struct buffer *marks)
 {
-    for (; folder && *names; names++) {
-        char *path = text_format("%s/%s", folder, *names);
-        if (file_exists(path))
-            return path;
-        free(path);
-    }
-    return NULL;
+    struct stat status;
+    if (path && stat(path, &status) == 0)
+        buffer_printf(marks, "%s %ju %jd %jd %ld\n", path, (uintmax_t)status.st_ino,
+                      (intmax_t)status.st_size, (intmax_t)status.st_ctim.tv_sec,
+                      status.st_ctim.tv_nsec);
 }
 
-static char *locate(const char *given, const char *settings_path, const char *const *names)
+/* Notes what changes when a file is written, replaced, added or removed. Returns whether that is as
+ * it was. */
+static bool mark_again(const struct account_files *files, struct buffer *marks)
 {
-    if (*given)
-        return text_duplicate(given);
-    char *copy = settings_path ? text_duplicate(settings_path) : NULL;
-    char *path = existing(copy ? dirname(copy) : NULL, names);
-    free(copy);
-    const char *home = getenv("ROCKETMQ_HOME");
-    if (!path && home && *home) {
-        char *folder = text_format("%s/conf", home);
-        path = existing(folder, names);
-        free(folder);
-    }
-    return path;
+    struct buffer now = {0};
+    struct name_list paths = {0};
+    struct error told_by_reading;
+    if (!account_sources_list_acl(&files->sources, &paths, &told_by_reading))
+        buffer_add(&now, bytes_of(told_by_reading.text));
+    for (size_t i = 0; i < paths.count; i++)
+        add_mark(paths.names[i], &now);
+    add_mark(files->sources.users_file, &now);
+    name_list_free(&paths);
+    bool same = bytes_equal(buffer_bytes(&now), buffer_bytes(marks));
+    buffer_free(marks);
+    *marks = now;
+    return same;
 }
 
-static struct marks marks_now(const struct account_files *files)
+/* As in Apache, the first file to have an account's name decides what it may do. */
+static bool read_file(struct account_files *files, const char *path, struct error *err)
 {
-    struct marks marks = {0};
-    for (size_t kind = 0; kind < FILE_KINDS; kind++) {
-        struct stat status;
-        if (!files->paths[kind] || stat(files->paths[kind], &status) != 0)
-            continue;
-        marks.of[kind][0] = (int64_t)status.st_ino;
-        marks.of[kind][1] = status.st_size;
-        marks.of[kind][2] = status.st_ctim.tv_sec;
-        marks.of[kind][3] = status.st_ctim.tv_nsec;
-    }
-    return marks;
-}
-
-static bool read_file(struct account_files *files, enum file_kind kind, struct error *err)
-{
-    const char *path = files->paths[kind];
     struct buffer text = {0};
-    bool ok = !path || file_read(path, RULES_FILE_MAX_BYTES, &text, err);
-    if (ok && path) {
-        ok = kind == PLAIN_ACL ? rules_add_plain_acl(&files->rules, buffer_bytes(&text), err)
-                               : rules_add_users(&files->rules, buffer_bytes(&text),
-                                                 bytes_of(files->admins), err);
+    struct rules rules = {0};
+    bool ok = file_read(path, RULES_FILE_MAX_BYTES, &text, err);
+    if (ok) {
+        ok = path == files->sources.users_file
+                 ? rules_add_users(&rules, buffer_bytes(&text), bytes_of(files->admins), err)
+                 : rules_add_plain_acl(&rules, buffer_bytes(&text), err);
         if (!ok)
             error_context(err, "%s", path);
     }
+    if (ok && !files->worker)
+        log_info("access control is on, with the accounts in %s", path);
+    size_t repeated = rules_merge(&files->rules, &rules);
+    if (ok && repeated)
+        log_warn("%s: %zu accounts are ignored, as an earlier file has their names", path,
+                 repeated);
     if (text.data)
         OPENSSL_cleanse(text.data, text.size);
     buffer_free(&text);
@@ -102,32 +84,38 @@ static bool read_file(struct account_files *files, enum file_kind kind, struct e
 
 static bool read_files(struct account_files *files, struct error *err)
 {
-    if (!read_file(files, PLAIN_ACL, err) || !read_file(files, USERS, err))
-        return false;
-    if (files->rules.accounts.count > 0)
-        return true;
-    const char *path = files->paths[PLAIN_ACL] ? files->paths[PLAIN_ACL] : files->paths[USERS];
-    error_set(err, "access control is on, but there are no accounts%s%s", path ? " in " : "",
-              path ? path : "");
-    return error_hint(err, "put name=secret lines in users.properties beside the settings file, or "
-                           "set usersFile or aclFile");
+    const char *users_file = files->sources.users_file;
+    struct name_list paths = {0};
+    bool ok = account_sources_list_acl(&files->sources, &paths, err);
+    for (size_t i = 0; ok && i < paths.count; i++)
+        ok = read_file(files, paths.names[i], err);
+    ok = ok && (!users_file || read_file(files, users_file, err));
+    if (ok && files->rules.accounts.count == 0) {
+        const char *path = paths.count ? paths.names[0] : users_file;
+        error_set(err, "access control is on, but there are no accounts%s%s", path ? " in " : "",
+                  path ? path : "");
+        ok = error_hint(err, "aclEnable reads plain_acl.yml and acl/ beside the settings file, and "
+                             "authenticationEnabled reads users.properties there; aclFile and "
+                             "usersFile name other files");
+    }
+    name_list_free(&paths);
+    return ok;
 }
 
 /* A file is read only once it has stood still between two looks, as half of one may be valid. */
 static void look(void *arg)
 {
     struct account_files *files = arg;
-    struct marks now = marks_now(files);
-    files->changed =
-        memcmp(&now, &files->seen, sizeof now) == 0 && memcmp(&now, &files->read, sizeof now) != 0;
-    files->seen = now;
+    files->changed = mark_again(files, &files->seen) &&
+                     !bytes_equal(buffer_bytes(&files->seen), buffer_bytes(&files->read));
     if (!files->changed)
         return;
     files->good = read_files(files, &files->problem);
-    now = marks_now(files);
-    files->changed = memcmp(&now, &files->seen, sizeof now) == 0;
-    if (files->changed)
-        files->read = now;
+    files->changed = mark_again(files, &files->seen);
+    if (files->changed) {
+        files->read.size = 0;
+        buffer_add(&files->read, buffer_bytes(&files->seen));
+    }
 }
 
 static void looked(void *arg)
@@ -155,23 +143,16 @@ struct account_files *account_files_watch(struct loop *loop, const struct access
                                           const char *settings_path, rules_taker *take, void *arg,
                                           struct error *err)
 {
-    static const char *const acl_names[] = {"plain_acl.yml", "acl/plain_acl.yml", NULL};
-    static const char *const users_names[] = {"users.properties", NULL};
     struct account_files *files = NEW(struct account_files);
-    files->paths[PLAIN_ACL] = locate(settings->acl_path, settings_path, acl_names);
-    files->paths[USERS] = locate(settings->users_path, settings_path, users_names);
-    bool all_admins = !settings->acl && !settings->authorization && !*settings->admin_users;
-    files->admins = all_admins ? "*" : settings->admin_users;
+    files->admins = settings->admin_users;
     files->take = take;
     files->arg = arg;
-    files->read = marks_now(files);
-    if (!read_files(files, err) || !take(arg, &files->rules, err)) {
+    bool ok = account_sources_find(&files->sources, settings, settings_path, err);
+    (void)mark_again(files, &files->read);
+    if (!ok || !read_files(files, err) || !take(arg, &files->rules, err)) {
         account_files_close(files);
         return NULL;
     }
-    for (size_t kind = 0; kind < FILE_KINDS; kind++)
-        if (files->paths[kind])
-            log_info("access control is on, with the accounts in %s", files->paths[kind]);
     files->worker = workers_new(loop, "accounts", 1);
     files->timer = timer_new(loop, start_looking, files);
     timer_once(files->timer, LOOK_EVERY_MS);
@@ -188,7 +169,8 @@ void account_files_close(struct account_files *files)
         timer_free(files->timer);
     }
     rules_free(&files->rules);
-    for (size_t kind = 0; kind < FILE_KINDS; kind++)
-        free(files->paths[kind]);
+    account_sources_free(&files->sources);
+    buffer_free(&files->seen);
+    buffer_free(&files->read);
     free(files);
 }

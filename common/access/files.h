@@ -1,4 +1,4 @@
-/* common/access/files.h: the account files: where they are, and reading them again on a change.
+/* common/access/files.h: reads the account files, and reads them again on a change.
  *
  * Threads: the loop's. After the first time the files are read on a thread of their own. */
 #pragma once

@@ -1,4 +1,5 @@
 #include "common/access/state.h"
+#include "common/net/tls/tls.h"
 #include "common/remoting/origin.h"
 
 static const struct account anyone = {
@@ -12,44 +13,61 @@ static const struct account *account_in(const struct access *access, const struc
     return name.size > 0 ? table_get(&access->rules.accounts, name) : NULL;
 }
 
+static bool was_forwarded(const struct request *request)
+{
+    return frame_field(&request->frame, FORWARDED_FOR).data != NULL;
+}
+
 /* Only a node may say that a request comes from another address. */
-static bool check_forwarder(const struct access *access, const struct request *request,
-                            struct error *why)
+static bool check_forwarder(struct access *access, const struct request *request, struct error *why)
 {
     const struct frame *frame = &request->frame;
-    if (address_list_has(&access->rules.trusted, peer_host(request->to.peer)))
+    struct peer *peer = request->to.peer;
+    if (address_list_has(&access->rules.trusted, peer_host(peer)))
         return true;
     const struct account *node = account_in(access, frame, FORWARDER_FIELD);
-    if (node && node->admin) {
+    struct secret_check check = {node, peer_host(peer), peer_login(peer)};
+    if (node && node->admin && access_may_check(access, check)) {
         struct seal proof = frame_forwarding_proof(node->signer, frame);
-        if (secrets_equal(seal_bytes(&proof), frame_field(frame, FORWARDER_PROOF_FIELD)))
+        bool right = secrets_equal(seal_bytes(&proof), frame_field(frame, FORWARDER_PROOF_FIELD));
+        if (access_note_result(access, check, right))
             return true;
     }
     return error_set(why, "the node that forwarded it has no admin's accessKey and secretKey");
 }
 
-/* One answer for a wrong name and a wrong secret, and it quotes neither: they get swapped. */
-static const struct account *authenticate(const struct access *access,
-                                          const struct request *request, struct error *why)
+static bool is_from(struct access *access, struct secret_check check, const struct frame *frame)
+{
+    if (address_list_has(&check.account->trusted, check.from))
+        return !frame_is_ambiguous(frame);
+    return access_may_check(access, check) &&
+           access_note_result(access, check, frame_is_signed_by(check.account->signer, frame));
+}
+
+/* One answer for a wrong name, a wrong secret and a throttled one, so that none tells which
+ * accounts exist. It quotes neither name nor secret: they get swapped. */
+static const struct account *authenticate(struct access *access, const struct request *request,
+                                          struct error *why)
 {
     const struct frame *frame = &request->frame;
     struct host from = *peer_host(request->to.peer);
-    if (frame_field(frame, FORWARDED_FOR).data) {
+    struct peer_login *login = peer_login(request->to.peer);
+    if (was_forwarded(request)) {
         if (!check_forwarder(access, request, why))
             return NULL;
         from = request_origin(request);
+        login = NULL;
     }
     if (address_list_has(&access->rules.trusted, &from))
         return &anyone;
     const struct account *account = account_in(access, frame, ACCESS_KEY_FIELD);
-    if (account &&
-        (address_list_has(&account->trusted, &from) ? !frame_is_ambiguous(frame)
-                                                    : frame_is_signed_by(account->signer, frame)))
+    if (account && is_from(access, (struct secret_check){account, &from, login}, frame))
         return account;
     if (frame_is_ambiguous(frame))
         error_set(why, "the request gives one field two values");
     else if (frame_field(frame, ACCESS_KEY_FIELD).size > 0)
-        error_set(why, "the access key is unknown, or the secret key is wrong");
+        error_set(why, "the access key is unknown, or the secret key is wrong, or this address has "
+                       "sent too many wrong ones in the last seconds");
     else
         error_set(why, UNSIGNED_REFUSAL);
     return NULL;
@@ -82,7 +100,7 @@ static bool needs_no_account(const struct access *access, const struct request *
     switch (request->type->code) {
     case REQ_GET_ROUTEINFO_BY_TOPIC:
     case REQ_GET_BROKER_CLUSTER_INFO:
-        return access->settings->anonymous_routes;
+        return access_is_on(access) && access->settings->anonymous_routes;
     /* What Apache's slaves poll. */
     case REQ_GET_ALL_TOPIC_CONFIG:
     case REQ_GET_ALL_CONSUMER_OFFSET:
@@ -96,28 +114,49 @@ static bool needs_no_account(const struct access *access, const struct request *
     }
 }
 
-static bool gate(void *arg, struct request *request)
+static bool turn_away(struct access *access, struct request *request, const struct error *why)
+{
+    access_note_refusal(access, request->type->name, peer_host(request->to.peer), why->text);
+    reply_error(request, RES_NO_PERMISSION, "no permission: %s", why->text);
+    return false;
+}
+
+static bool account_gate(void *arg, struct request *request)
 {
     struct access *access = arg;
     if (needs_no_account(access, request))
         return true;
     struct error why;
     const struct account *account = authenticate(access, request, &why);
-    if (account && authorize(access, account, request, &why))
+    return (account && authorize(access, account, request, &why)) ||
+           turn_away(access, request, &why);
+}
+
+/* Both the node that forwards a request and the client that it names must be known here. */
+static bool machine_gate(void *arg, struct request *request)
+{
+    struct access *access = arg;
+    struct peer_login *login = peer_login(request->to.peer);
+    struct error why;
+    if (!login->is_trusted && !access_trusts(access, peer_host(request->to.peer), &why))
+        return needs_no_account(access, request) || turn_away(access, request, &why);
+    login->is_trusted = true;
+    if (!was_forwarded(request))
         return true;
-    access_note_refusal(access, request->type->name, peer_host(request->to.peer), why.text);
-    reply_error(request, RES_NO_PERMISSION, "no permission: %s", why.text);
-    return false;
+    struct host client = request_origin(request);
+    return access_trusts(access, &client, &why) || turn_away(access, request, &why);
 }
 
 void access_guard(struct access *access, struct server *server, claims_judge *judge)
 {
     access->judge = judge;
     if (access_is_on(access))
-        server_add_gate(server, gate, access);
+        server_add_gate(server, account_gate, access);
+    else if (!tls_requires_certificates())
+        server_add_gate(server, machine_gate, access);
 }
 
-const struct account *access_caller(const struct access *access, const struct request *request)
+const struct account *access_caller(struct access *access, const struct request *request)
 {
     if (!access_is_on(access))
         return &anyone;

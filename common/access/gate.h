@@ -13,7 +13,7 @@ typedef bool claims_judge(const struct account *account, const struct request *r
 void access_guard(struct access *access, struct server *server, claims_judge *judge);
 /* The account behind a request that has passed the gate, until the loop's next pass. With access
  * control off it may do everything, and if it has since been removed, nothing. */
-const struct account *access_caller(const struct access *access, const struct request *request);
+const struct account *access_caller(struct access *access, const struct request *request);
 /* Likewise for a client whose earlier request passed the gate with this access key. */
 const struct account *access_client(const struct access *access, const struct host *host,
                                     const char *access_key);

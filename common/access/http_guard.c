@@ -1,9 +1,46 @@
 #include "common/access/http_guard.h"
 
-static bool has_logged_in(void *access, struct http_request *request)
+#include "common/access/state.h"
+#include "common/memory.h"
+#include "common/net/resolver.h"
+#include "common/net/tls/tls.h"
+
+/* A proxy connects from its own address, which may well be this machine's. The header can only
+ * shut a caller out, so a forged one gains nothing. */
+static bool admits_proxied_clients(const struct access *access, struct http_request *request,
+                                   struct error *why)
 {
-    const struct http_route *route = http_route_of(request);
-    enum permission needs = !route || route->flags & ROUTE_WATCHES ? NEEDS_ACCOUNT : NEEDS_ADMIN;
+    bool ok = true;
+    struct bytes item;
+    for (struct bytes rest = http_header(request, "X-Forwarded-For");
+         ok && bytes_split(&rest, ',', &item);) {
+        char *text = bytes_duplicate(bytes_trim(item));
+        struct host host;
+        ok = host_from_literal(text, 0, &host)
+                 ? access_trusts(access, &host, why)
+                 : error_set(why, "X-Forwarded-For must list IP addresses");
+        free(text);
+    }
+    return ok;
+}
+
+/* The console calls nodes with a member's certificate, which it must not lend to an application. */
+static bool is_welcome(const struct access *access, struct http_request *request,
+                       enum permission needs, struct error *why)
+{
+    if (!tls_requires_certificates())
+        return access_trusts(access, http_client(request), why) &&
+               admits_proxied_clients(access, request, why);
+    if (needs == NEEDS_ADMIN)
+        return http_shows_member(request) ||
+               error_set(why, "this needs the TLS certificate of a member of the cluster");
+    return tls_serves_http() || (access_trusts(access, http_client(request), why) &&
+                                 admits_proxied_clients(access, request, why));
+}
+
+static bool has_logged_in(struct access *access, struct http_request *request,
+                          enum permission needs)
+{
     enum login_result login = access_check_login(access, http_client(request),
                                                  http_header(request, "Authorization"), needs);
     if (login == LOGIN_UNKNOWN)
@@ -14,7 +51,21 @@ static bool has_logged_in(void *access, struct http_request *request)
     return login == LOGIN_OK;
 }
 
+static bool gate(void *access, struct http_request *request)
+{
+    const struct http_route *route = http_route_of(request);
+    enum permission needs = !route || route->flags & ROUTE_WATCHES ? NEEDS_ACCOUNT : NEEDS_ADMIN;
+    if (access_is_on(access))
+        return has_logged_in(access, request, needs);
+    struct error why;
+    if (is_welcome(access, request, needs, &why))
+        return true;
+    access_note_refusal(access, "HTTP", http_client(request), why.text);
+    http_reply_text(request, STATUS_FORBIDDEN, "%s", why.text);
+    return false;
+}
+
 void http_guard(struct http_server *server, struct access *access)
 {
-    http_add_gate(server, has_logged_in, access);
+    http_add_gate(server, gate, access);
 }

@@ -1,4 +1,4 @@
-/* common/access/http_guard.h: puts an HTTP server behind the accounts. */
+/* common/access/http_guard.h: puts an HTTP server behind the accounts, or keeps strangers out. */
 #pragma once
 
 #include "common/access/access.h"

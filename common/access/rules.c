@@ -21,6 +21,34 @@ void rules_free(struct rules *rules)
     rules->first_admin = NULL;
 }
 
+size_t rules_merge(struct rules *rules, struct rules *other)
+{
+    size_t repeated = 0;
+    TABLE_FOREACH (at, &other->accounts) {
+        if (table_get(&rules->accounts, at.key)) {
+            repeated++;
+            continue;
+        }
+        table_put(&rules->accounts, at.key, at.value);
+        if (!rules->first_admin && at.value == other->first_admin)
+            rules->first_admin = at.value;
+        table_remove(&other->accounts, at.key);
+    }
+    buffer_add(&rules->trusted.ranges, buffer_bytes(&other->trusted.ranges));
+    rules_free(other);
+    return repeated;
+}
+
+/* From the sample files, guides and examples of Apache RocketMQ and its clients. */
+static bool is_published(struct bytes secret)
+{
+    static const char *const samples[] = {"123456", "12345678", "1234567809123"};
+    for (size_t i = 0; i < COUNT_OF(samples); i++)
+        if (bytes_equal(secret, bytes_of(samples[i])))
+            return true;
+    return false;
+}
+
 struct account *rules_add_account(struct rules *rules, struct bytes name, struct bytes secret,
                                   bool admin, struct error *err)
 {
@@ -28,12 +56,17 @@ struct account *rules_add_account(struct rules *rules, struct bytes name, struct
         error_set(err, "an account needs a name of 1 to %d bytes", ACCOUNT_NAME_MAX_BYTES);
     } else if (secret.size == 0 || secret.size > SECRET_MAX_BYTES) {
         error_set(err, "an account needs a secret of 1 to %d bytes", SECRET_MAX_BYTES);
+    } else if (is_published(secret)) {
+        error_set(err, "this account's secret is a published sample, which anyone can try; remove "
+                       "the account, or give it a secret from: openssl rand -hex 16");
     } else if (table_get(&rules->accounts, name)) {
         error_set(err, "an earlier account has the same name");
     } else {
         struct account *account = NEW(struct account);
         account->name = bytes_duplicate(name);
         account->signer = signer_new(secret);
+        struct seal fingerprint = signer_prove(account->signer, "fingerprint", name);
+        account->fingerprint = load_be64(fingerprint.text);
         account->admin = admin;
         table_put(&rules->accounts, name, account);
         if (admin && !rules->first_admin)
@@ -64,7 +97,7 @@ static bool is_listed(struct bytes list, struct bytes name)
 {
     struct bytes item;
     while (bytes_split(&list, ',', &item))
-        if (bytes_equal(bytes_trim(item), name) || bytes_equal(bytes_trim(item), BYTES("*")))
+        if (bytes_equal(bytes_trim(item), name))
             return true;
     return false;
 }

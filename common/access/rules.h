@@ -2,7 +2,7 @@
  * Errors name a line and never quote it, as any text in these files may be a secret. */
 #pragma once
 
-#include "common/access/addresses.h"
+#include "common/net/address_list.h"
 #include "common/remoting/signature.h"
 #include "common/table.h"
 
@@ -27,6 +27,7 @@ struct grants {
 struct account {
     char *name;
     struct signer *signer;
+    uint64_t fingerprint; /* Of name and secret, so it outlasts a reload that keeps both. */
     bool admin;
     struct address_list trusted; /* From these it needs no signature. */
     struct grants topics;
@@ -42,9 +43,12 @@ struct rules {
 
 /* Each adds a file's accounts. After a failure the rules are good only for rules_free. */
 bool rules_add_plain_acl(struct rules *rules, struct bytes yaml, struct error *err);
-/* admins lists names, split by commas, or is "*". */
+/* admins lists names, split by commas. */
 bool rules_add_users(struct rules *rules, struct bytes properties, struct bytes admins,
                      struct error *err);
+/* Moves all of other's content over, but for accounts whose names are taken: returns their count.
+ */
+size_t rules_merge(struct rules *rules, struct rules *other);
 void rules_free(struct rules *rules);
 
 /* A new account that may do nothing yet. */

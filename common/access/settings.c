@@ -1,17 +1,22 @@
 #include "common/access/settings.h"
 
-#include "common/access/addresses.h"
+#include "common/net/address_list.h"
 
 #define AT(member) offsetof(struct access_settings, member)
 
 const struct setting access_setting_rows[] = {
+    {"trustedNetworks", SETTING_TEXT, AT(trusted_networks), "",
+     "With access control off, the other machines that are served, such as 10.0.0.0/24,10.0.1.7. "
+     "They may do everything.",
+     .check = address_list_check},
     {"aclEnable", SETTING_BOOL, AT(acl), "false",
-     "Refuses every request that no account's rules allow."},
+     "Turns access control on, with the accounts of aclFile."},
     {"authenticationEnabled", SETTING_BOOL, AT(authentication), "false",
-     "The same, but when it is the only one set, every account in usersFile is an admin."},
-    {"authorizationEnabled", SETTING_BOOL, AT(authorization), "false", "The same as aclEnable."},
+     "Turns access control on, with the accounts of usersFile."},
+    {"authorizationEnabled", SETTING_BOOL, AT(authorization), "false",
+     "The same as authenticationEnabled."},
     {"aclFile", SETTING_TEXT, AT(acl_path), "",
-     "Accounts and their permissions. Empty means plain_acl.yml or acl/plain_acl.yml, beside the "
+     "Accounts and their permissions. Empty means plain_acl.yml and the files in acl/, beside the "
      "settings file or in $ROCKETMQ_HOME/conf."},
     {"usersFile", SETTING_TEXT, AT(users_path), "",
      "Accounts as name=secret, which may use every topic and group. Empty means users.properties "
@@ -27,7 +32,7 @@ const struct setting access_setting_rows[] = {
 
 const struct setting node_access_setting_rows[] = {
     {"classicSlaveAddresses", SETTING_TEXT, AT(classic_slaves), "",
-     "With access control on, the addresses from which Apache's slaves may follow this node.",
+     "The addresses from which Apache's slaves, which have no account, may follow this node.",
      .check = address_list_check},
     {0},
 };

@@ -7,6 +7,7 @@ struct access_settings {
     bool acl;
     bool authentication;
     bool authorization;
+    char *trusted_networks;
     char *acl_path;
     char *users_path;
     char *admin_users;

@@ -3,17 +3,38 @@
 
 #include "common/access/files.h"
 #include "common/access/gate.h"
+#include "common/access/throttle.h"
+
+#define STRANGER_CURE                                                                              \
+    "a place in trustedNetworks, accounts (aclEnable=true) or client certificates "                \
+    "(tls.server.need.client.auth=require)"
 
 struct access {
     const struct access_settings *settings;
     struct account_files *files; /* NULL while access control is off. */
     struct rules rules;
+    struct address_list trusted_networks;
     struct address_list classic_slaves;
+    struct throttle throttle;
     claims_judge *judge;
     uint64_t refusals;
     int64_t next_warning_ms;
+    int64_t next_throttle_warning_ms;
 };
 
 /* Counts a refusal, and logs at most one a second. */
 void access_note_refusal(struct access *access, const char *what, const struct host *from,
                          const char *why);
+/* Whether the address is this machine's, or in trustedNetworks. */
+bool access_trusts(const struct access *access, const struct host *host, struct error *why);
+
+/* One caller's claim to know an account's secret. */
+struct secret_check {
+    const struct account *account;
+    const struct host *from;
+    struct peer_login *login; /* NULL unless the caller has a connection to itself. */
+};
+/* If the caller has guessed too often, its secret must be refused without a look. */
+bool access_may_check(struct access *access, struct secret_check check);
+/* Returns right. */
+bool access_note_result(struct access *access, struct secret_check check, bool right);

@@ -1,4 +1,5 @@
-/* common/net/http.h: a small HTTP server on libevent's evhttp.
+/* common/net/http.h: a small HTTP server on libevent's evhttp. It speaks HTTPS alone if
+ * tls_serves_http.
  *
  * Threads:   the loop's thread only.
  * Ownership: a handler takes its request and finishes it exactly once, by one http_reply* call, now
@@ -56,6 +57,8 @@ void http_add_gate(struct http_server *server,
 /* NULL, which only a gate sees, if the path has no row. */
 const struct http_route *http_route_of(const struct http_request *request);
 const struct host *http_client(const struct http_request *request);
+/* Whether the client showed the TLS certificate of a member of the cluster. */
+bool http_shows_member(const struct http_request *request);
 /* These two give NO_BYTES when absent. Their text is NUL-terminated too. */
 struct bytes http_header(struct http_request *request, const char *name);
 struct bytes http_query(struct http_request *request, const char *name);

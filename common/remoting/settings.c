@@ -1,6 +1,6 @@
 #include "common/remoting/settings.h"
 
-#include "common/access/addresses.h"
+#include "common/net/address_list.h"
 #include "common/net/network_loops.h"
 
 #define AT(member) offsetof(struct server_settings, member)

@@ -64,7 +64,13 @@ bool admission_screen(struct admission *admission, uint32_t kind, struct buffer 
 {
     if (kind == FRAME_TURNED_AWAY)
         return error_set(err, "it refused this node's credentials; accessKey and secretKey must be "
-                              "those of an admin account there");
+                              "those of an admin account there, or if it has no accounts, its "
+                              "trustedNetworks must list this machine");
+    if (!admission->dialled && admission->step == AWAITS_CHALLENGE &&
+        !access_admits_machine(admission->access, &admission->other_end, err)) {
+        put_frame(out, FRAME_TURNED_AWAY, NO_BYTES);
+        return false;
+    }
     if (admission_takes(kind))
         return admission->step == (kind == FRAME_CHALLENGE ? AWAITS_CHALLENGE : AWAITS_PROOF) ||
                error_set(err, "it sent its credentials out of turn");
@@ -72,7 +78,8 @@ bool admission_screen(struct admission *admission, uint32_t kind, struct buffer 
         return true;
     if (admission->dialled || admission->step == AWAITS_PROOF)
         return error_set(err, "it broke off the exchange of credentials");
-    if (!access_accepts_proof(admission->access, NO_BYTES, "", NO_BYTES, NO_BYTES))
+    if (!access_accepts_proof(admission->access, &admission->other_end, NO_BYTES, "", NO_BYTES,
+                              NO_BYTES))
         return turn_away(out, "it has no credentials", err);
     admission->step = ADMITTED;
     return true;
@@ -99,8 +106,8 @@ bool admission_take(struct admission *admission, uint32_t kind, struct bytes pay
         return take_challenge(admission, payload, out, err);
     struct bytes proof = NO_BYTES;
     bytes_split(&payload, ' ', &proof);
-    if (!access_accepts_proof(admission->access, payload, side(!admission->dialled),
-                              both_nonces(admission), proof))
+    if (!access_accepts_proof(admission->access, &admission->other_end, payload,
+                              side(!admission->dialled), both_nonces(admission), proof))
         return turn_away(out, "it has no admin's accessKey and secretKey", err);
     if (!admission->dialled)
         put_proof(admission, out);

@@ -6,7 +6,8 @@
  *   acceptor -> PROOF      likewise, or empty if it has no credentials
  *
  * An end with access control on takes no other frame before the other's proof. The acceptor proves
- * last, so a stranger who dials gets nothing to guess a secret from. No I/O. */
+ * last, so a stranger who dials gets nothing to guess a secret from. An acceptor with access
+ * control off goes by the dialler's address. No I/O. */
 #pragma once
 
 #include "common/access/access.h"
@@ -22,12 +23,14 @@ enum admission_step {
 
 struct admission {
     struct access *access;
+    struct host other_end;
     bool dialled;
     enum admission_step step;
     uint8_t nonces[2][ADMISSION_NONCE_BYTES]; /* The acceptor's, then the dialler's. */
 };
 
-/* Once greetings are exchanged, with access and dialled set. Appends what is to be sent to out. */
+/* Once greetings are exchanged, with the first three members set. Appends what is to be sent to
+ * out. */
 void admission_begin(struct admission *admission, struct buffer *out);
 /* For every frame's header. Fails for one that comes out of turn. */
 bool admission_screen(struct admission *admission, uint32_t kind, struct buffer *out,

@@ -32,7 +32,9 @@ static bool take_greeting(struct link *link, struct bytes input, size_t *used, s
         return false;
     link->greeted = true;
     link->version = version;
-    link->admission = (struct admission){.access = link->access, .dialled = link->dialled};
+    link->admission = (struct admission){.access = link->access,
+                                         .other_end = *connection_remote(link->connection),
+                                         .dialled = link->dialled};
     admission_begin(&link->admission, connection_output(link->connection));
     release_if_admitted(link);
     *used = WIRE_GREETING_BYTES;

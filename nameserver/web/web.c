@@ -5,6 +5,7 @@
 #include "common/access/http_guard.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/net/tls/tls.h"
 #include "nameserver/nameserver.h"
 #include "nameserver/web/metrics.h"
 
@@ -16,8 +17,8 @@ static void print_address(const char *bind_name, uint16_t port)
     if (strcmp(bind_name, "0.0.0.0") == 0 || strcmp(bind_name, "::") == 0)
         bind_name = "127.0.0.1";
     bool bare_ipv6 = strchr(bind_name, ':') && *bind_name != '[';
-    printf(CONSOLE_WORDS "http://%s%s%s:%u/\n", bare_ipv6 ? "[" : "", bind_name,
-           bare_ipv6 ? "]" : "", port);
+    printf(CONSOLE_WORDS "%s://%s%s%s:%u/\n", tls_serves_http() ? "https" : "http",
+           bare_ipv6 ? "[" : "", bind_name, bare_ipv6 ? "]" : "", port);
 }
 
 bool web_start(struct web *web, struct loop *loop, struct error *err)
@@ -43,9 +44,6 @@ bool web_start(struct web *web, struct loop *loop, struct error *err)
     web->console = console_new(loop, web->http, web->routes);
     http_guard(web->http, web->access);
     http_add_routes(web->http, nameserver_metrics_routes, web);
-    if (*settings->console_hosts && !access_is_on(web->access))
-        log_warn("consoleHosts is set and access control is off, so whoever reaches the console "
-                 "can read messages and change the cluster");
     print_address(bind_name, http_server_port(web->http));
     return true;
 }

@@ -240,6 +240,7 @@ def test_the_files_reload_and_a_broken_one_changes_nothing(cluster, guarded):
 def test_a_users_file_beside_the_settings_is_enough(cluster):
     nameserver = cluster.nameserver(start=False, authenticationEnabled=True, anonymousRoutes=True)
     node = cluster.node(start=False, aclEnable=True, adminUsers="root")
+    nameserver.settings["adminUsers"] = "root"
     for server in (nameserver, node):
         text = "\ufeff# accounts\r\nshop = shop-s3cret \r\nroot=r00t\r\n"
         (server.folder / "users.properties").write_text(text)
@@ -251,7 +252,8 @@ def test_a_users_file_beside_the_settings_is_enough(cluster):
     wait_until(lambda: nameserver.route("Anything"), "a route for a client that does not sign")
     with refused("no access key"):
         nameserver.client.call(Request.GET_ALL_TOPIC_LIST_FROM_NAMESERVER).ok()
-    nameserver.connect(SHOP).call(GET_NAMESRV_CONFIG).ok()
+    with refused("not an admin"):
+        nameserver.connect(SHOP).call(GET_NAMESRV_CONFIG).ok()
 
 
 @pytest.mark.parametrize("program", ["node", "nameserver"])
@@ -267,16 +269,6 @@ def test_without_accounts_a_server_does_not_start(cluster, program):
     ]:
         done = cluster.cli(program, *base, *settings, check=False, env={"HOME": cluster.folder})
         assert done.returncode == 1 and why in done.stderr and "s3cret" not in done.stderr
-
-
-def test_an_open_server_beyond_loopback_warns_once(cluster):
-    open_to_all = {"bindAddress": "0.0.0.0"}
-    for start in (cluster.nameserver, cluster.node):
-        for settings, count in ((open_to_all, 1), ({}, 0)):
-            server = start(**settings)
-            assert server.log().count("without access control") == count
-    guarded = cluster.node(brokerName="b", **open_to_all, **acl_settings(cluster.folder))
-    assert "without access control" not in guarded.log()
 
 
 def test_commands_sign_with_options_or_the_environment(cluster, guarded):

@@ -71,7 +71,7 @@ def test_the_built_in_server_needs_no_cluster(cluster):
 def test_sends_are_signed_where_access_control_is_on(cluster):
     users = cluster.folder / "users.properties"
     users.write_text("bench=the-secret\n")
-    settings = {"authenticationEnabled": True, "usersFile": users}
+    settings = {"authenticationEnabled": True, "usersFile": users, "adminUsers": "bench"}
     cluster.nameserver(**settings)
     cluster.node(**settings)
     account = ("--access-key", "bench", "--secret-key", "the-secret")

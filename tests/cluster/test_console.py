@@ -41,7 +41,7 @@ def test_other_sites_and_names_are_refused(cluster, nameserver, node):
 
     assert get(nameserver, "/", headers={"Sec-Fetch-Site": "cross-site"}).status == 200
     assert get(nameserver, "/metrics", headers={"Host": "any.example"}).status == 200
-    named = cluster.nameserver(consoleHosts="ops.example, MQ.example")
+    named = cluster.nameserver(consoleHosts="ops.example, MQ.example", trustedNetworks="::1")
     proxied = {"Host": "mq.example", "Origin": "https://mq.example"}
     assert get(named, "/api/topics", headers=proxied).json() == []
     assert "access control is off" in named.log()

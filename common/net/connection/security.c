@@ -121,7 +121,8 @@ static bool finish_handshake(struct connection *connection)
     security->deadline = NULL;
     if (security->members_only && !security->certified && tls_checks_members()) {
         struct error why;
-        error_set(&why, "its certificate has none of tls.server.memberNames");
+        error_set(&why, "its certificate has none of tls.server.memberNames, or where that is "
+                        "empty, another subject than this server's");
         return refuse(connection, &why);
     }
     connection_defer_flush(connection);

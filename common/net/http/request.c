@@ -1,11 +1,13 @@
 /* A request's life after routing: what it says, and its reply. */
 #include <event2/buffer.h>
+#include <event2/bufferevent_ssl.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "common/memory.h"
 #include "common/net/http/fields.h"
 #include "common/net/http/internal.h"
+#include "common/net/tls/tls.h"
 
 #define LINE_MAX_BYTES 1024
 
@@ -31,6 +33,15 @@ const struct http_route *http_route_of(const struct http_request *request)
 const struct host *http_client(const struct http_request *request)
 {
     return &request->client;
+}
+
+bool http_shows_member(const struct http_request *request)
+{
+    struct evhttp_connection *connection =
+        request->raw ? evhttp_request_get_connection(request->raw) : NULL;
+    return connection && tls_serves_http() &&
+           tls_shows_member(
+               bufferevent_openssl_get_ssl(evhttp_connection_get_bufferevent(connection)));
 }
 
 struct bytes http_header(struct http_request *request, const char *name)

@@ -1,9 +1,11 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
+#include <event2/bufferevent_ssl.h>
 #include <sys/socket.h>
 
 #include "common/memory.h"
 #include "common/net/http/internal.h"
+#include "common/net/tls/tls.h"
 
 #define VISITORS_MAX 256
 #define BUFFERED_MAX_BYTES (4 * (HTTP_HEADERS_MAX_BYTES + HTTP_BODY_MAX_BYTES))
@@ -64,12 +66,23 @@ static void introduce(void *arg)
     }
 }
 
+static struct bufferevent *new_socket(struct event_base *base)
+{
+    if (!tls_serves_http())
+        return bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+    struct error unused;
+    struct ssl_st *ssl = tls_new_server(false, &unused);
+    INVARIANT(ssl); /* tls_start has made the context. */
+    return bufferevent_openssl_socket_new(base, -1, ssl, BUFFEREVENT_SSL_ACCEPTING,
+                                          BEV_OPT_CLOSE_ON_FREE);
+}
+
 static struct bufferevent *admit(struct event_base *base, void *arg)
 {
     struct http_visitors *all = arg;
     struct visitor *visitor = NEW(struct visitor);
     visitor->all = all;
-    visitor->socket = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+    visitor->socket = new_socket(base);
     INVARIANT(visitor->socket);
     evbuffer_add_cb(bufferevent_get_input(visitor->socket), cut_if_swollen, visitor->socket);
     visitor->introduction = (struct task){.run = introduce, .arg = visitor};

@@ -4,10 +4,10 @@
 #include <event2/event.h>
 #include <unistd.h>
 
-#include "common/access/addresses.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/net/address_list.h"
 #include "common/net/connection/state.h"
 #include "common/net/descriptors.h"
 #include "common/net/proxy/header.h"

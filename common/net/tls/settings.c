@@ -1,11 +1,13 @@
 #include "common/net/tls/settings.h"
 
 #include "common/memory.h"
+#include "common/net/tls/apache.h"
 
 #define AT(member) offsetof(struct tls_settings, member)
 
 static const char *const modes[] = {"disabled", "permissive", "enforcing", NULL};
 static const char *const client_auths[] = {"none", "optional", "require", NULL};
+static const char *const http_choices[] = {"auto", "false", "true", NULL};
 
 const struct setting tls_setting_rows[] = {
     {"tls.server.mode", SETTING_CHOICE, AT(mode), "permissive",
@@ -18,11 +20,16 @@ const struct setting tls_setting_rows[] = {
     {"tls.server.trustCertPath", SETTING_TEXT, AT(server.trust), "",
      "The authorities that sign the certificates of those who connect, as PEM."},
     {"tls.server.need.client.auth", SETTING_CHOICE, AT(client_auth), "none",
-     "Whether every TLS client must show a certificate.", .choices = client_auths},
+     "With require, every client must use TLS and show a certificate, from any machine.",
+     .choices = client_auths},
     {"tls.server.authClient", SETTING_BOOL, AT(verifies_clients), "false",
      "Whether tls.server.trustCertPath must be set. With it, certificates are always verified."},
     {"tls.server.memberNames", SETTING_TEXT, AT(member_names), "",
-     "The names, separated by commas, that make a certificate a cluster member's. Empty for any."},
+     "The names, separated by commas, that make a certificate a cluster member's. Empty for the "
+     "subject of this server's own."},
+    {"tls.http.enable", SETTING_CHOICE, AT(http), "auto",
+     "Whether the HTTP port speaks HTTPS. auto means that it does if TLS is enforced.",
+     .choices = http_choices},
     {"tls.enable", SETTING_BOOL, AT(dials), "false",
      "Whether connections to nameservers and nodes use TLS."},
     {"useTLS", SETTING_BOOL, AT(dials_by_alias), "false", "Another name for tls.enable."},
@@ -44,7 +51,8 @@ const struct setting tls_setting_rows[] = {
     {"tls.test.mode.enable", SETTING_BOOL, AT(test_mode), "false",
      "Lets enforcing do without a certificate, and verifies no server without a trust file."},
     {"tls.config.file", SETTING_TEXT, AT(config_path), "",
-     "A file of these keys, such as Apache's tls.properties. Its values win."},
+     "A file of these keys, whose values win. Empty for /etc/rocketmq/tls.properties, unless "
+     "tls.server.certPath is set."},
     {0},
 };
 
@@ -58,17 +66,6 @@ const struct setting tls_etcd_setting_rows[] = {
      "The authorities that sign etcd's certificates. Empty for tls.client.trustCertPath."},
     {0},
 };
-
-static bool read_config_file(const struct tls_settings *settings, struct settings *table,
-                             struct error *err)
-{
-    if (!*settings->config_path)
-        return true;
-    char *path = text_duplicate(settings->config_path); /* The file may set this key too. */
-    bool ok = settings_read_file(table, path, err) || error_context(err, "tls.config.file");
-    free(path);
-    return ok;
-}
 
 static void replace(char **value, const char *text)
 {
@@ -99,6 +96,10 @@ static bool inherit(struct tls_files *files, const struct tls_files *from, const
 
 static bool check_server(const struct tls_settings *settings, struct error *err)
 {
+    bool requires = settings->client_auth == TLS_AUTH_REQUIRE;
+    if (settings->mode == TLS_DISABLED && (requires || settings->http == TLS_HTTP_ON))
+        return error_set(err, "%s contradicts tls.server.mode=disabled; remove one of them",
+                         requires ? "tls.server.need.client.auth=require" : "tls.http.enable=true");
     if (settings->mode == TLS_ENFORCING && !*settings->server.certificate && !settings->test_mode)
         return error_set(err, "tls.server.mode=enforcing needs tls.server.certPath, or "
                               "tls.test.mode.enable=true for a self-signed certificate");
@@ -108,17 +109,27 @@ static bool check_server(const struct tls_settings *settings, struct error *err)
                                                                 : NULL;
     if (asking && settings->mode != TLS_DISABLED && !*settings->server.trust)
         return error_set(err, "%s needs tls.server.trustCertPath to verify against", asking);
+    if (requires && !*settings->server.certificate && !settings->test_mode)
+        return error_set(err, "tls.server.need.client.auth=require needs tls.server.certPath");
     return check_pair(&settings->server, "server", err);
 }
 
-bool tls_settings_complete(struct tls_settings *settings, struct settings *table, struct error *err)
+bool tls_settings_check(struct tls_settings *settings, struct error *err)
 {
-    if (!read_config_file(settings, table, err) || !check_server(settings, err) ||
+    if (!check_server(settings, err) ||
         !inherit(&settings->client, &settings->server, "client", err))
         return false;
+    /* A plain client would need no certificate. */
+    if (settings->client_auth == TLS_AUTH_REQUIRE)
+        settings->mode = TLS_ENFORCING;
     settings->dials |= settings->dials_by_alias;
     if (settings->test_mode && !*settings->client.trust)
         settings->verifies_servers = false;
     bool has_etcd_rows = settings->etcd.certificate != NULL;
     return !has_etcd_rows || inherit(&settings->etcd, &settings->client, "etcd", err);
+}
+
+bool tls_settings_complete(struct tls_settings *settings, struct settings *table, struct error *err)
+{
+    return tls_read_other_sources(settings, table, err) && tls_settings_check(settings, err);
 }

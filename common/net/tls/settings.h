@@ -17,6 +17,12 @@ enum tls_client_auth {
     TLS_AUTH_REQUIRE,
 };
 
+enum tls_http {
+    TLS_HTTP_AUTO,
+    TLS_HTTP_OFF,
+    TLS_HTTP_ON,
+};
+
 /* The paths of PEM files, and the key's password. Each is "" when unset. */
 struct tls_files {
     char *certificate;
@@ -35,6 +41,7 @@ struct tls_settings {
     int client_auth; /* An enum tls_client_auth. */
     bool verifies_clients;
     char *member_names;
+    int http; /* An enum tls_http. */
     struct tls_files server;
 
     bool dials;
@@ -51,7 +58,8 @@ extern const struct setting tls_setting_rows[];
 /* For the nameserver, on the same struct. */
 extern const struct setting tls_etcd_setting_rows[];
 
-/* Reads tls.config.file through the table, fills in the defaults that follow from other values,
- * and checks that the values agree. */
+/* Fills in the defaults that follow from other values, and checks that the values agree. */
+bool tls_settings_check(struct tls_settings *settings, struct error *err);
+/* For a server: first reads tls.config.file and Apache's other sources through the table. */
 bool tls_settings_complete(struct tls_settings *settings, struct settings *table,
                            struct error *err);

@@ -143,7 +143,7 @@ bool tls_start(const struct tls_settings *settings, struct error *err)
 {
     the.settings = settings;
     /* A server that nobody set up for TLS does not pay for OpenSSL until a client asks for it. */
-    bool serves = settings->mode == TLS_ENFORCING ||
+    bool serves = settings->mode == TLS_ENFORCING || tls_serves_http() ||
                   (settings->mode == TLS_PERMISSIVE &&
                    (*settings->server.certificate || *settings->server.trust ||
                     *settings->ciphers || strcmp(settings->protocols, TLS_ALL_PROTOCOLS) != 0));
@@ -156,8 +156,6 @@ bool tls_start(const struct tls_settings *settings, struct error *err)
     if (settings->mode == TLS_ENFORCING && !tls_demands_members())
         log_warn(
             "tls.server.trustCertPath is not set, so TLS does not tell members from strangers");
-    if (settings->mode == TLS_PERMISSIVE && settings->client_auth == TLS_AUTH_REQUIRE)
-        log_warn("tls.server.mode is permissive, so a client without TLS needs no certificate");
     if (the.slots[TLS_SERVER].files || the.slots[TLS_CLIENT].files || the.slots[TLS_ETCD].files)
         start_rereading();
     return true;
@@ -189,6 +187,18 @@ enum tls_mode tls_server_mode(void)
 bool tls_dials(void)
 {
     return the.settings && the.settings->dials;
+}
+
+bool tls_requires_certificates(void)
+{
+    return the.settings && the.settings->client_auth == TLS_AUTH_REQUIRE;
+}
+
+bool tls_serves_http(void)
+{
+    if (the.settings && the.settings->http != TLS_HTTP_AUTO)
+        return the.settings->http == TLS_HTTP_ON;
+    return tls_server_mode() == TLS_ENFORCING;
 }
 
 bool tls_checks_members(void)
@@ -262,6 +272,15 @@ SSL *tls_new_etcd_client(const char *name)
     return new_client(TLS_ETCD, name, true);
 }
 
+/* An authority signs applications too, so its signature alone makes no member. */
+static bool has_own_subject(const SSL *ssl, const X509 *shown)
+{
+    const X509 *own = SSL_get_certificate(ssl);
+    const X509_NAME *subject = X509_get_subject_name(shown);
+    return own && X509_NAME_entry_count(subject) > 0 &&
+           X509_NAME_cmp(subject, X509_get_subject_name(own)) == 0;
+}
+
 bool tls_shows_member(const SSL *ssl)
 {
     X509 *shown = SSL_get0_peer_certificate(ssl);
@@ -276,7 +295,7 @@ bool tls_shows_member(const SSL *ssl)
                                              X509_CHECK_FLAG_NO_WILDCARDS, NULL) == 1)
             return true;
     }
-    return !*the.settings->member_names;
+    return !*the.settings->member_names && has_own_subject(ssl, shown);
 }
 
 void tls_explain(const SSL *ssl, unsigned long code, struct error *err)

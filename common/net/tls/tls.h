@@ -18,6 +18,9 @@ void tls_stop(void);
 
 enum tls_mode tls_server_mode(void);
 bool tls_dials(void);
+/* Whether every client of a port that applies tls.server.mode has shown a good certificate. */
+bool tls_requires_certificates(void);
+bool tls_serves_http(void);
 /* Whether there is a trust file to tell members by. */
 bool tls_checks_members(void);
 /* Whether slaves, brokers and others who act as part of the cluster need a member's certificate. */

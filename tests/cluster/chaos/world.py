@@ -8,7 +8,7 @@ from harness.etcd import Etcd, endpoints
 from harness.nameserving import read_record
 from harness.servers import Nameserver, Node, Server
 
-from .network import Namespace, make_bridge
+from .network import SUBNET, Namespace, make_bridge
 
 NODE_PORT, HA_PORT, NAMESERVER_PORT, ETCD_PORT = 10911, 10912, 9876, 2379
 PATIENCE = 60
@@ -19,7 +19,7 @@ class Host:
     def __init__(self, cluster, number):
         self.network = Namespace(cluster, number)
         self.ip = self.network.ip
-        here = {"bindAddress": self.ip}
+        here = {"bindAddress": self.ip, "trustedNetworks": f"{SUBNET}.0/24"}
         self.etcd = cluster.add(Etcd, f"host{number}-etcd", self.ip, ETCD_PORT)
         self.nameserver = cluster.add(Nameserver, f"host{number}-nameserver", NAMESERVER_PORT, here)
         self.nameserver.address = f"{self.ip}:{NAMESERVER_PORT}"

@@ -19,7 +19,7 @@ def child_environment(extra):
     kept = {
         key: value
         for key, value in os.environ.items()
-        if key != "NAMESRV_ADDR" and not key.startswith(("GANTRY", "ROCKETMQ_"))
+        if key != "NAMESRV_ADDR" and not key.startswith(("GANTRY", "ROCKETMQ_", "JAVA_OPT"))
     }
     return kept | {key: str(value) for key, value in (extra or {}).items()}
 

@@ -24,15 +24,18 @@ class Answer(NamedTuple):
 
 def http_port(server):
     if isinstance(server, Nameserver):
-        return int(server.wait_for_log(r"console at http://.*:(\d+)/")[1])
+        return int(server.wait_for_log(r"console at https?://.*:(\d+)/")[1])
     return server.port + 2
 
 
-def request(port, path, method="GET", account=None, headers=None, body=None):
+def request(port, path, method="GET", account=None, headers=None, body=None, tls=None):
     headers = dict(headers or {})
     if account:
         headers["Authorization"] = "Basic " + base64.b64encode(":".join(account).encode()).decode()
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+    if tls:
+        connection = http.client.HTTPSConnection("127.0.0.1", port, timeout=60, context=tls)
+    else:
+        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
     try:
         connection.request(method, path, body, headers)
         response = connection.getresponse()

@@ -1,4 +1,4 @@
-#include "common/access/addresses.h"
+#include "common/net/address_list.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>

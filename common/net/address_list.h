@@ -1,4 +1,4 @@
-/* common/access/addresses.h: lists of IP addresses, written as in Apache's ACL files or as CIDR:
+/* common/net/address_list.h: lists of IP addresses, written as in Apache's ACL files or as CIDR:
  *   10.0.0.7   10.0.*.*   10.0.0.1-100   10.0.0.{1,5}   10.0.0.0/24   fd00::1-ff   *
  * Commas, semicolons or spaces separate them. */
 #pragma once
