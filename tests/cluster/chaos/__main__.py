@@ -10,24 +10,32 @@ from pathlib import Path
 
 from harness import Cluster
 
+from .accidents import run as accidents
+from .accidents.kinds import ACCIDENTS
+from .accidents.site import MODES
 from .faults import FAULTS
-from .network import Unavailable, private_network_command
+from .network import Unavailable, bring_up_loopback, private_network_command
 from .run import run, say
 
 UNAVAILABLE = 77
 
 
 def parse_arguments():
-    names = {fault.__name__: fault for fault in FAULTS}
+    names = {fault.__name__: fault for fault in FAULTS + ACCIDENTS}
     parser = argparse.ArgumentParser(prog="tests/chaos.sh", description="Failovers under load.")
     parser.add_argument("--failovers", type=int, default=200, help="how many (200)")
+    parser.add_argument("--accidents", type=int, help="so many operators' accidents instead")
+    parser.add_argument("--mode", choices=MODES, default="controller", help="for accidents")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="of the faults")
     parser.add_argument("--fault", action="append", choices=names, help="only these faults")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.failovers < 1:
         parser.error("--failovers must be at least 1")
-    arguments.faults = [names[name] for name in arguments.fault or names]
+    known = ACCIDENTS if arguments.accidents else FAULTS
+    arguments.faults = [names[name] for name in arguments.fault] if arguments.fault else known
+    if not set(arguments.faults) <= set(known):
+        parser.error("faults and accidents do not mix; --accidents chooses the latter")
     return arguments
 
 
@@ -44,7 +52,12 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="gantry-chaos-"))
     say(f"seed {arguments.seed}; logs and stores stay in {folder} if the run fails")
     with Cluster(folder) as cluster:
-        result = run(cluster, arguments.failovers, arguments.seed, arguments.faults)
+        plan = (arguments.seed, arguments.faults)
+        if arguments.accidents:
+            bring_up_loopback()
+            result = accidents.run(cluster, arguments.mode, arguments.accidents, *plan)
+        else:
+            result = run(cluster, arguments.failovers, *plan)
     shutil.rmtree(folder)
     say(f"passed: {result}")
 

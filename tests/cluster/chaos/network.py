@@ -11,7 +11,7 @@ SUBNET = "192.0.2"
 CLIENT_IP = f"{SUBNET}.100"
 TOOLS = ("unshare", "nsenter", "ip", "nft")
 # The second needs no root, where the system allows user namespaces.
-WAYS_IN = (["unshare", "--net"], ["unshare", "--net", "--map-root-user"])
+WAYS_IN = (["unshare", "--net", "--mount"], ["unshare", "--net", "--mount", "--map-root-user"])
 TRIAL = "ip link add name trial type veth peer name other && nft add table inet trial"
 TOOL_PATH = os.environ.get("PATH", "") + ":/usr/sbin:/sbin"
 
@@ -37,10 +37,15 @@ def _run(words, lines):
     subprocess.run(words, input="\n".join(lines) + "\n", text=True, check=True)
 
 
-def make_bridge():
+def bring_up_loopback():
     links = subprocess.check_output(["ip", "-oneline", "link", "show", "up"], text=True)
     assert not links, "refusing to change a network namespace that is in use"
-    lines = ["link set lo up", "link add name switch type bridge"]
+    _run(["ip", "-batch", "-"], ["link set lo up"])
+
+
+def make_bridge():
+    bring_up_loopback()
+    lines = ["link add name switch type bridge"]
     _run(
         ["ip", "-batch", "-"],
         [*lines, f"address add {CLIENT_IP}/24 dev switch", "link set switch up"],
