@@ -98,7 +98,7 @@ static bool show(struct session *session, const struct search *search, struct me
     else if (options->full || options->id || options->place)
         print_message_details(found);
     else
-        print_message_table(found, false);
+        print_message_table(found, PLACE_QUEUE);
     if (more && fflush(stdout) == 0)
         print_problem("These are the %s %zu; --count shows more.",
                       search->key ? "newest" : "oldest", found->count);

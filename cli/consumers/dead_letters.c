@@ -86,7 +86,7 @@ static bool list(struct job *job, struct error *err)
     else if (ok && options->full)
         print_message_details(&found);
     else if (ok)
-        print_message_table(&found, true);
+        print_message_table(&found, PLACE_ORIGIN);
     if (ok && total > (int64_t)found.count && fflush(stdout) == 0)
         print_problem("These are the oldest %zu of %" PRId64 "; --count shows more.", found.count,
                       total);
