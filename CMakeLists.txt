@@ -55,7 +55,7 @@ function(gantry_library name)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
-foreach(folder common store ha nameserver node cli deploy)
+foreach(folder common store ha admin nameserver node cli deploy)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
-#include "cli/shared/meter.h"
+#include "cli/shared/progress_bar.h"
 #include "common/log.h"
 #include "store/offline/backup.h"
 
@@ -19,22 +19,22 @@ static const struct option_row rows[] = {
 
 static void show_progress(void *arg, uint64_t done_bytes, uint64_t total_bytes)
 {
-    meter_show(arg, (int64_t)(done_bytes >> 20), (int64_t)(total_bytes >> 20));
+    progress_bar_show(arg, (int64_t)(done_bytes >> 20), (int64_t)(total_bytes >> 20));
     if (done_bytes < total_bytes)
         return;
-    meter_clear(arg);
+    progress_bar_clear(arg);
     fprintf(stderr, "%" PRIu64 " MiB copied (100%%)\n", total_bytes >> 20);
 }
 
 static enum exit_code run(const void *values, struct arguments arguments, struct error *err)
 {
     const struct backup_options *options = values;
-    struct meter meter = {.what = "MiB copied"};
+    struct progress_bar bar = {.what = "MiB copied"};
     struct backup backup = {arguments.items[0], options->commitlog, arguments.items[1],
-                            show_progress, &meter};
+                            show_progress, &bar};
     log_set_level(LEVEL_ERROR);
     bool ok = backup_store(&backup, err);
-    meter_clear(&meter);
+    progress_bar_clear(&bar);
     if (!ok)
         return EXIT_FAILED;
     printf("Backed up log offsets %" PRIu64 " to %" PRIu64 " in %s\n", backup.first, backup.end,

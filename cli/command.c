@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "cli/shared/connecting.h"
-#include "cli/shared/grid.h"
+#include "cli/shared/text_table.h"
 #include "common/access/access.h"
 #include "common/buffer.h"
 #include "common/memory.h"
@@ -74,12 +74,12 @@ static int words_naming(const struct command *command, int count, char **words)
 /* Lists the commands that start with the word, or all for NULL. */
 static void print_commands(FILE *out, const struct command *const *commands, const char *word)
 {
-    struct grid grid = {0};
+    struct text_table table = {0};
     fprintf(out, "Usage: gantry COMMAND [OPTIONS]\n\nCommands:\n");
     for (; *commands; commands++)
         if (!word || starts_with_word((*commands)->name, word))
-            grid_row(&grid, "\t%s\t%s", (*commands)->name, (*commands)->summary);
-    grid_print(&grid, out);
+            text_table_row(&table, "\t%s\t%s", (*commands)->name, (*commands)->summary);
+    text_table_print(&table, out);
     fprintf(out, "\n'gantry COMMAND --help' shows a command's options and examples.\n");
 }
 

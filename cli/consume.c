@@ -6,7 +6,7 @@
 #include "cli/commands.h"
 #include "cli/messages/printer.h"
 #include "cli/messages/reader.h"
-#include "cli/shared/grid.h"
+#include "cli/shared/text_table.h"
 
 struct consume_options {
     const char *nameservers;

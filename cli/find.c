@@ -1,12 +1,12 @@
 /* gantry find: messages by id, key, time or place. */
+#include "admin/client/search.h"
 #include "cli/commands.h"
 #include "cli/messages/printer.h"
-#include "cli/shared/grid.h"
-#include "cli/shared/meter.h"
+#include "cli/shared/progress_bar.h"
 #include "cli/shared/session.h"
+#include "cli/shared/text_table.h"
 #include "cli/shared/times.h"
 #include "common/clock.h"
-#include "nameserver/inquiry/search.h"
 
 struct find_options {
     struct session_options session;
@@ -76,9 +76,9 @@ static bool find_at(struct session *session, const char *topic, const char *plac
     return true;
 }
 
-static void show_progress(void *meter, int64_t done, int64_t total)
+static void show_progress(void *bar, int64_t done, int64_t total)
 {
-    meter_show(meter, done, total);
+    progress_bar_show(bar, done, total);
 }
 
 static bool show(struct session *session, const struct search *search, struct message_list *found,
@@ -108,14 +108,14 @@ static bool show(struct session *session, const struct search *search, struct me
 static bool find(struct session *session, struct error *err)
 {
     const struct find_options *options = session->options;
-    struct meter meter = {"queues"};
+    struct progress_bar bar = {"queues"};
     struct search search = {.topic = session->arguments.count ? session->arguments.items[0] : NULL,
                             .id = options->id,
                             .key = options->key,
                             .until_ms = INT64_MAX,
                             .limit = (size_t)options->count + 1,
                             .progress = show_progress,
-                            .arg = &meter};
+                            .arg = &bar};
     if (!read_options(options, &search, err))
         return session_misused(session);
     if (search.topic ? !session_need_route(session, search.topic, err)
@@ -128,7 +128,7 @@ static bool find(struct session *session, struct error *err)
         session_skip_missing(session, groups);
     bool ok = options->place ? find_at(session, search.topic, options->place, &found, err)
                              : search_messages(session->asker, groups, &search, &found, err);
-    meter_clear(&meter);
+    progress_bar_clear(&bar);
     if (options->id && found.count)
         session->gap = (struct error){0};
     ok = ok && show(session, &search, &found, err);

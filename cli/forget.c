@@ -2,12 +2,12 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "admin/client/overview.h"
 #include "cli/commands.h"
-#include "cli/shared/grid.h"
 #include "cli/shared/session.h"
+#include "cli/shared/text_table.h"
 #include "common/clock.h"
 #include "ha/nameserver_requests.h"
-#include "nameserver/inquiry/overview.h"
 
 #define RETIRE_POLL_MS 50
 
@@ -71,10 +71,10 @@ static bool forget_group(struct session *session, const char *name, struct error
     return true;
 }
 
-static bool is_on_roster(const struct replica_report *report, const char *address)
+static bool is_on_replica_list(const struct replica_report *report, const char *address)
 {
-    for (size_t i = 0; i < report->roster_count; i++)
-        if (strcmp(report->roster[i].address, address) == 0)
+    for (size_t i = 0; i < report->replica_list_count; i++)
+        if (strcmp(report->replica_list[i].address, address) == 0)
             return !report->hello.controller_mode;
     return false;
 }
@@ -83,13 +83,13 @@ static bool is_on_roster(const struct replica_report *report, const char *addres
 static bool retire(struct survey *survey, const char *address, struct error *err)
 {
     struct surveyed_node *master = survey_master(survey), *longest = survey_longest(survey);
-    if (!master && longest && is_on_roster(longest->report, address))
+    if (!master && longest && is_on_replica_list(longest->report, address))
         return error_set(err,
                          "%s has no master to take %s off its list of replicas, so nothing was "
                          "changed; see 'gantry status'",
                          survey->broker_name, address);
     int64_t deadline_ms = steady_ms() + REMOTE_TIMEOUT_MS;
-    while (master && is_on_roster(master->report, address)) {
+    while (master && is_on_replica_list(master->report, address)) {
         if (steady_ms() >= deadline_ms)
             return error_set(err, "the master %s still lists %s as a replica; run this again",
                              master->address, address);

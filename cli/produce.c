@@ -7,7 +7,7 @@
 #include "cli/commands.h"
 #include "cli/messages/lines.h"
 #include "cli/messages/sender.h"
-#include "cli/shared/grid.h"
+#include "cli/shared/text_table.h"
 #include "store/properties.h"
 
 #define LABEL_MAX_BYTES 8192

@@ -1,8 +1,8 @@
 /* gantry promote: makes a slave the master of its group. */
+#include "admin/client/promotion.h"
 #include "cli/commands.h"
-#include "cli/shared/grid.h"
 #include "cli/shared/notice.h"
-#include "nameserver/inquiry/promotion.h"
+#include "cli/shared/text_table.h"
 
 struct promote_options {
     const char *nameservers;

@@ -1,10 +1,10 @@
 /* gantry recover: the last resort for a group in controller mode that cannot elect a master. */
 #include <inttypes.h>
 
+#include "admin/client/survey.h"
 #include "cli/commands.h"
-#include "cli/shared/grid.h"
 #include "cli/shared/notice.h"
-#include "nameserver/inquiry/survey.h"
+#include "cli/shared/text_table.h"
 
 #define RECOVER_TIMEOUT_MS 30000
 
@@ -36,7 +36,7 @@ static bool check_is_down(struct survey *survey, struct error *err)
     return true;
 }
 
-static void describe_members(struct grid *lines, struct survey *survey)
+static void describe_members(struct text_table *lines, struct survey *survey)
 {
     const struct group_record *record = survey_record(survey);
     size_t intact = 0;
@@ -44,52 +44,55 @@ static void describe_members(struct grid *lines, struct survey *survey)
         if (survey_find_member(survey, &record->members[i]))
             intact++;
         else
-            grid_row(lines, "  %s was in sync, and is silent or has lost data.",
-                     record->members[i].address);
+            text_table_row(lines, "  %s was in sync, and is silent or has lost data.",
+                           record->members[i].address);
     }
     if (intact > 0)
-        grid_row(lines,
-                 "  Nothing acknowledged up to epoch %" PRIu64 " is lost. If silent nodes went on "
-                 "to a later one, what they acknowledged is.",
-                 record->epoch);
+        text_table_row(lines,
+                       "  Nothing acknowledged up to epoch %" PRIu64
+                       " is lost. If silent nodes went on "
+                       "to a later one, what they acknowledged is.",
+                       record->epoch);
     else
-        grid_row(lines, "  No node that answers is known to have been in sync: whatever was "
-                        "acknowledged beyond that end is lost, and there is no telling how much.");
+        text_table_row(lines,
+                       "  No node that answers is known to have been in sync: whatever was "
+                       "acknowledged beyond that end is lost, and there is no telling how much.");
 }
 
-static void describe_other(struct grid *lines, const struct surveyed_node *node,
+static void describe_other(struct text_table *lines, const struct surveyed_node *node,
                            const struct history *kept)
 {
     if (!node->report) {
-        grid_row(lines, "  %s cannot be fenced (%s). Make sure that it is not running.",
-                 node->address, node->problem.text);
+        text_table_row(lines, "  %s cannot be fenced (%s). Make sure that it is not running.",
+                       node->address, node->problem.text);
         return;
     }
     const struct history *history = &node->report->hello.history;
     uint64_t shared = history_in_common(history, kept).end;
     if (history->end > MAX_OF(shared, history->first))
-        grid_row(lines,
-                 "  %s would move %" PRIu64 " bytes, from offset %" PRIu64 ", to quarantine.",
-                 node->address, history->end - shared, shared);
+        text_table_row(lines,
+                       "  %s would move %" PRIu64 " bytes, from offset %" PRIu64 ", to quarantine.",
+                       node->address, history->end - shared, shared);
     if (node->report->confirm > shared)
-        grid_row(lines, "  %s knows that %" PRIu64 " bytes which would be lost were acknowledged.",
-                 node->address, node->report->confirm - shared);
+        text_table_row(lines,
+                       "  %s knows that %" PRIu64 " bytes which would be lost were acknowledged.",
+                       node->address, node->report->confirm - shared);
 }
 
 static void describe_loss(struct survey *survey)
 {
     const struct surveyed_node *longest = survey_longest(survey);
     const struct history *kept = &longest->report->hello.history;
-    struct grid lines = {0};
-    grid_row(&lines,
-             "%s would go on from the log of %s, which ends at offset %" PRIu64 " in epoch %" PRIu64
-             ".",
-             survey->broker_name, longest->address, kept->end, history_last_epoch(kept).term);
+    struct text_table lines = {0};
+    text_table_row(&lines,
+                   "%s would go on from the log of %s, which ends at offset %" PRIu64
+                   " in epoch %" PRIu64 ".",
+                   survey->broker_name, longest->address, kept->end, history_last_epoch(kept).term);
     describe_members(&lines, survey);
     for (size_t i = 0; i < survey->count; i++)
         if (&survey->nodes[i] != longest)
             describe_other(&lines, &survey->nodes[i], kept);
-    grid_print(&lines, stdout);
+    text_table_print(&lines, stdout);
     fflush(stdout);
 }
 

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "admin/client/overview.h"
 #include "cli/commands.h"
-#include "cli/shared/grid.h"
+#include "cli/shared/text_table.h"
 #include "ha/nameserver_requests.h"
-#include "nameserver/inquiry/overview.h"
 
 struct status_options {
     const char *nameservers;
@@ -27,73 +27,73 @@ static const struct option_row option_rows[] = {
 
 static void print_heading(const struct overview *group)
 {
-    struct grid line = {0};
-    grid_add(&line, "%s:", group->survey->broker_name);
+    struct text_table line = {0};
+    text_table_add(&line, "%s:", group->survey->broker_name);
     if (group->leader || group->longest) {
         const struct hello *hello = overview_hello(group->leader ? group->leader : group->longest);
         if (!hello->controller_mode)
-            grid_add(&line, " fixed roles, SEND_OK needs %" PRIu32 " %s,", hello->copies,
-                     hello->copies == 1 ? "copy" : "copies");
+            text_table_add(&line, " fixed roles, SEND_OK needs %" PRIu32 " %s,", hello->copies,
+                           hello->copies == 1 ? "copy" : "copies");
         else if (group->record)
-            grid_add(&line,
-                     " controller mode, epoch %" PRIu64 ", %zu in sync (at least %" PRIu32 "),",
-                     group->record->epoch, group->record->member_count, group->record->min_in_sync);
+            text_table_add(
+                &line, " controller mode, epoch %" PRIu64 ", %zu in sync (at least %" PRIu32 "),",
+                group->record->epoch, group->record->member_count, group->record->min_in_sync);
         else
-            grid_add(&line, " controller mode,");
+            text_table_add(&line, " controller mode,");
     }
     if (group->writable)
-        grid_add(&line, " writable");
+        text_table_add(&line, " writable");
     else
-        grid_add(&line, " cannot write: %s", group->why.text);
-    grid_end_row(&line);
-    grid_print(&line, stdout);
+        text_table_add(&line, " cannot write: %s", group->why.text);
+    text_table_end_row(&line);
+    text_table_print(&line, stdout);
 }
 
-static void add_node_row(struct grid *table, const struct overview *group,
+static void add_node_row(struct text_table *table, const struct overview *group,
                          const struct surveyed_node *node)
 {
     const struct replica_report *report = node->report;
     const char *in_sync = overview_in_sync(group, node) ? "yes" : "no";
     if (node->apache) {
         const struct history *log = &node->apache->hello.history;
-        grid_row(table, "  %s\t%" PRId64 "\t%s\t%s\t-\t%" PRIu64 "\t%" PRIu64 "\t-\t%" PRIu64,
-                 node->address, node->apache->broker_id, overview_role(group, node), in_sync,
-                 log->first, log->end, overview_lag(group, node));
+        text_table_row(table, "  %s\t%" PRId64 "\t%s\t%s\t-\t%" PRIu64 "\t%" PRIu64 "\t-\t%" PRIu64,
+                       node->address, node->apache->broker_id, overview_role(group, node), in_sync,
+                       log->first, log->end, overview_lag(group, node));
         return;
     }
     if (!report) {
-        grid_row(table, "  %s\t-\t%s\t%s\t-\t-\t-\t-\t-", node->address, overview_role(group, node),
-                 in_sync);
+        text_table_row(table, "  %s\t-\t%s\t%s\t-\t-\t-\t-\t-", node->address,
+                       overview_role(group, node), in_sync);
         return;
     }
     const struct hello *hello = &report->hello;
-    grid_add(table, "  %s\t%" PRId64 "\t%s\t%s\t%" PRIu64, node->address, report->broker_id,
-             overview_role(group, node), in_sync, hello->promised.term);
+    text_table_add(table, "  %s\t%" PRId64 "\t%s\t%s\t%" PRIu64, node->address, report->broker_id,
+                   overview_role(group, node), in_sync, hello->promised.term);
     if (!hello->controller_mode)
-        grid_add(table, ".%" PRIu64, hello->promised.starts);
-    grid_add(table, "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64, hello->history.first,
-             hello->history.end, report->confirm, overview_lag(group, node));
-    grid_end_row(table);
+        text_table_add(table, ".%" PRIu64, hello->promised.starts);
+    text_table_add(table, "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64, hello->history.first,
+                   hello->history.end, report->confirm, overview_lag(group, node));
+    text_table_end_row(table);
 }
 
 static void print_table(const struct overview *group, const char *store_trouble)
 {
-    struct grid table = {0};
-    struct grid notes = {0};
+    struct text_table table = {0};
+    struct text_table notes = {0};
     print_heading(group);
-    grid_row(&table, "  NODE\tID\tROLE\tIN SYNC\tEPOCH\tFIRST\tEND\tCONFIRMED\tLAG");
+    text_table_row(&table, "  NODE\tID\tROLE\tIN SYNC\tEPOCH\tFIRST\tEND\tCONFIRMED\tLAG");
     for (size_t i = 0; i < group->survey->count; i++) {
         const struct surveyed_node *node = &group->survey->nodes[i];
         add_node_row(&table, group, node);
         if (*overview_problem(node))
-            grid_row(&notes, "  %s: %s", node->address, overview_problem(node));
+            text_table_row(&notes, "  %s: %s", node->address, overview_problem(node));
     }
     if (*group->take_over.text)
-        grid_row(&notes, "  %s", group->take_over.text);
+        text_table_row(&notes, "  %s", group->take_over.text);
     if (*store_trouble && group->writable)
-        grid_row(&notes, "  no node could take the master's place: %s", store_trouble);
-    grid_print(&table, stdout);
-    grid_print(&notes, stdout);
+        text_table_row(&notes, "  no node could take the master's place: %s", store_trouble);
+    text_table_print(&table, stdout);
+    text_table_print(&notes, stdout);
 }
 
 static void print_json(const struct overview *group)
@@ -115,20 +115,20 @@ static bool print_hand_back(const struct overview *group)
     else
         error_set(&err, "it has no master to ask");
     const struct json *info = answer ? json_parse(answer->body, &err) : NULL;
-    struct grid lines = {0};
+    struct text_table lines = {0};
     size_t warnings = 0;
     JSON_FOREACH (item, json_field(info, "table")) {
         if (!json_text(item->key).data ||
             !strstr((const char *)json_text(item->key).data, "HandBackWarning"))
             continue;
-        grid_row(&lines, "%s: %.*s", group->survey->broker_name, BYTES_ARG(json_text(item)));
+        text_table_row(&lines, "%s: %.*s", group->survey->broker_name, BYTES_ARG(json_text(item)));
         warnings++;
     }
     if (warnings == 0)
-        grid_row(&lines, "%s: %s", group->survey->broker_name,
-                 info ? "Apache RocketMQ can take over the master's store after a clean stop"
-                      : err.text);
-    grid_print(&lines, stdout);
+        text_table_row(&lines, "%s: %s", group->survey->broker_name,
+                       info ? "Apache RocketMQ can take over the master's store after a clean stop"
+                            : err.text);
+    text_table_print(&lines, stdout);
     if (info)
         json_free(info);
     free(answer);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "cli/commands.h"
-#include "cli/shared/grid.h"
+#include "cli/shared/text_table.h"
 #include "common/json.h"
 #include "common/log.h"
 #include "common/unicode.h"
@@ -51,7 +51,7 @@ static const struct option_row repair_rows[] = {
     {NULL},
 };
 
-struct findings {
+struct store_findings {
     const struct store_options *options;
     int64_t records;
     int64_t problems;
@@ -61,14 +61,14 @@ struct findings {
 
 static void note_problem(void *arg, const struct error *what)
 {
-    ((struct findings *)arg)->problems++;
+    ((struct store_findings *)arg)->problems++;
     print_problem("%s", what->text);
 }
 
 static bool count_record(void *arg, const struct record *record)
 {
     (void)record;
-    ((struct findings *)arg)->records++;
+    ((struct store_findings *)arg)->records++;
     return true;
 }
 
@@ -76,7 +76,7 @@ static bool verify(const struct stopped_store *store, struct error *err)
 {
     if (store_folder_is_locked(&store->folder))
         return error_set(err, "a node is running on %s; stop it first", store->folder.root);
-    struct findings findings = {0};
+    struct store_findings findings = {0};
     struct inspection inspection = {
         .record = count_record, .problem = note_problem, .arg = &findings};
     if (!inspect_checkpoints(store, &inspection, err) || !inspect_log(store, &inspection, err))
@@ -145,7 +145,7 @@ static void put_record(struct buffer *line, const struct record *record, bool wi
 
 static bool print_record(void *arg, const struct record *record)
 {
-    struct findings *findings = arg;
+    struct store_findings *findings = arg;
     const struct store_options *options = findings->options;
     if (options->topic && !bytes_equal(record->topic, bytes_of(options->topic)))
         return true;
@@ -161,7 +161,7 @@ static bool dump(const struct stopped_store *store, const struct store_options *
     uint64_t from = (uint64_t)options->from;
     if (from > commitlog_first(store->log) && log_time_at(store->log, from) < 0)
         return error_set(err, "no good record starts at log offset %" PRIu64, from);
-    struct findings findings = {.options = options};
+    struct store_findings findings = {.options = options};
     struct inspection inspection = {from, print_record, note_problem, &findings};
     bool ok = inspect_log(store, &inspection, err);
     buffer_free(&findings.line);
@@ -182,7 +182,7 @@ static enum exit_code run_dump(const void *values, struct arguments arguments, s
 
 static void print_change(void *arg, const char *what)
 {
-    ((struct findings *)arg)->changes++;
+    ((struct store_findings *)arg)->changes++;
     printf("%s\n", what);
 }
 
@@ -193,7 +193,7 @@ static enum exit_code run_repair(const void *values, struct arguments arguments,
         error_set(err, "choose one of --from, --cut and --blank");
         return EXIT_USAGE;
     }
-    struct findings findings = {0};
+    struct store_findings findings = {0};
     struct stopped_store replica;
     struct repair repair = {.changed = print_change, .arg = &findings};
     bool ok = true;

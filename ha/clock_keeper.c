@@ -13,7 +13,7 @@
 
 static size_t count_silent(const struct replica *replica)
 {
-    const char *listed[ROSTER_MAX];
+    const char *listed[REPLICA_LIST_MAX];
     size_t silent = 0;
     for (size_t i = 0, count = peers_listed(replica, listed); i < count; i++) {
         const struct link *link = peers_link_to(replica, listed[i]);

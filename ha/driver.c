@@ -46,7 +46,7 @@ static void on_master_seen(void *arg, struct lookup_result found)
     const struct ha_settings *settings = replica->settings;
     const struct saved_state *saved = &replica->status->saved;
     struct ha_event *seen = &found.event;
-    classic_master_on_lookup(replica, &found);
+    apache_master_on_lookup(replica, &found);
     /* haMasterAddress names the configured master, so a promoted one goes before it. It gets our
      * greeting only while nothing suggests that it is Apache's. */
     bool may_be_apache =
@@ -102,7 +102,7 @@ static void look_up_master(struct replica *replica)
 static void carry_out(struct replica *replica, const struct ha_effect *effect)
 {
     if (effect->link &&
-        (classic_master_carry_out(replica, effect) || classic_slaves_carry_out(replica, effect)))
+        (apache_master_carry_out(replica, effect) || apache_slaves_carry_out(replica, effect)))
         return;
     switch (effect->kind) {
     case DO_CONNECT:
@@ -197,15 +197,15 @@ void driver_feed(struct replica *replica, struct ha_event event)
     replica->stepping = false;
 }
 
-static void keep_roster(struct replica *replica, int64_t now_ms)
+static void keep_replica_list(struct replica *replica, int64_t now_ms)
 {
     const struct decider_status *status = replica->status;
     if (replica->settings->controller_mode || !status->may_append) {
-        roster_rest(&replica->roster);
+        replica_list_rest(&replica->replica_list);
         return;
     }
     struct member self = driver_member(replica);
-    roster_maintain(&replica->roster, &self, replica->decider, now_ms);
+    replica_list_maintain(&replica->replica_list, &self, replica->decider, now_ms);
 }
 
 static void note_peers(struct replica *replica)
@@ -218,8 +218,8 @@ static void note_peers(struct replica *replica)
     addresses_add(&peers, bytes_of(status->master_address), self);
     for (size_t i = 0; i < status->record.member_count; i++)
         addresses_add(&peers, bytes_of(status->record.members[i].address), self);
-    for (size_t i = 0; !replica->settings->controller_mode && i < replica->roster.count; i++)
-        addresses_add(&peers, bytes_of(replica->roster.members[i].address), self);
+    for (size_t i = 0; !replica->settings->controller_mode && i < replica->replica_list.count; i++)
+        addresses_add(&peers, bytes_of(replica->replica_list.members[i].address), self);
     struct follower_status followers[HA_MAX_FOLLOWERS];
     for (size_t i = 0, count = decider_followers(replica->decider, followers); i < count; i++)
         addresses_add(&peers, bytes_of(followers[i].member.address), self);
@@ -248,7 +248,7 @@ static void do_chores(struct replica *replica)
         return;
     replica->chores_due_ms = now_ms + CHORES_EVERY_MS;
     links_drop_unintroduced(replica, now_ms);
-    keep_roster(replica, now_ms);
+    keep_replica_list(replica, now_ms);
     note_peers(replica);
     clock_keeper_update(replica);
     peers_send_vitals(replica, now_ms);
@@ -280,8 +280,8 @@ static void on_progress(void *arg)
 {
     driver_feed(arg, (struct ha_event){.kind = EV_PROGRESS});
     links_on_progress(arg);
-    classic_master_on_progress(arg);
-    classic_slaves_on_progress(arg);
+    apache_master_on_progress(arg);
+    apache_slaves_on_progress(arg);
     do_chores(arg);
 }
 
@@ -316,8 +316,8 @@ void driver_halt(struct replica *replica)
     replica->running = false;
     loop_cancel(replica->loop, &replica->progress);
     links_close_all(replica);
-    classic_master_close(replica);
-    classic_slaves_close(replica);
+    apache_master_close(replica);
+    apache_slaves_close(replica);
     if (replica->repair)
         repair_stop(replica->repair);
     requests_finish_command(replica, false, "the node is stopping");

@@ -2,7 +2,7 @@
  * events and carry out its effects. Internal to ha/. */
 #pragma once
 
-#include "ha/classic/classic.h"
+#include "ha/apache/replication.h"
 #include "ha/control/report.h"
 #include "ha/decide/clocks.h"
 #include "ha/replica.h"
@@ -22,7 +22,7 @@ struct upgrade {
     struct {
         char address[HA_ADDRESS_BYTES];
         int64_t known_ms; /* When it was last listed or linked. */
-    } awaited[ROSTER_MAX];
+    } awaited[REPLICA_LIST_MAX];
     size_t count;
 };
 
@@ -39,7 +39,7 @@ struct replica {
     const struct ha_settings *settings;
     struct decider_settings decider_settings;
     struct epoch_table epochs;
-    struct roster roster;
+    struct replica_list replica_list;
     struct state_file *state_file;
 
     struct decider *decider; /* From replica_start on. */
@@ -59,17 +59,17 @@ struct replica {
     link_id incoming_link;
     struct link *paused; /* Until the disk has caught up. */
     int64_t stranger_logged_ms;
-    struct classic classic;
+    struct apache apache;
     struct upgrade upgrade;
     struct clock_keeper clock;
 
     /* A job that waits for answers on a link: a comparison, or else a reseed. */
     struct link *job_link;
-    struct comparison *comparison;
+    struct log_comparison *comparison;
     bool job_quarantines;
     uint64_t truncating_to;
 
-    struct repair *repair;
+    struct replica_repair *repair;
     struct lookup *lookup;
     struct record_client *records; /* Controller mode. */
     bool reaches_record;
@@ -98,7 +98,7 @@ void driver_feed(struct replica *replica, struct ha_event event);
 void driver_fault(struct replica *replica, const struct error *err);
 /* Lets go of sockets, timers and calls. Safe to repeat. */
 void driver_halt(struct replica *replica);
-/* The roster should name it before its first acknowledgement counts. */
+/* The replica list should name it before its first acknowledgement counts. */
 void driver_note_new_follower(struct replica *replica);
 struct log_view driver_log_view(const struct replica *replica);
 struct member driver_member(const struct replica *replica);
@@ -127,8 +127,9 @@ bool peers_take_vitals(struct replica *replica, struct link *link, struct bytes 
 void peers_send_vitals(struct replica *replica, int64_t now_ms);
 /* The link on which this node replicates with the one at that client address, or NULL. */
 const struct link *peers_link_to(const struct replica *replica, const char *address);
-/* The other nodes of the in-sync set or, on fixed roles, of the roster. Apache's are left out. */
-size_t peers_listed(const struct replica *replica, const char *addresses[ROSTER_MAX]);
+/* The other nodes of the in-sync set or, on fixed roles, of the replica list. Apache's are left
+ * out. */
+size_t peers_listed(const struct replica *replica, const char *addresses[REPLICA_LIST_MAX]);
 
 /* upgrade.c */
 void upgrade_consider(struct replica *replica, int64_t now_ms);

@@ -106,16 +106,16 @@ static void on_drained(void *arg, struct link *link)
         log_sender_wake(link->sender);
 }
 
-static void on_classic(void *arg, struct link *link, uint64_t reported_end)
+static void on_apache(void *arg, struct link *link, uint64_t reported_end)
 {
     struct connection *connection = link->connection;
     link_id id = link->id;
     link->connection = NULL;
     close_link(arg, link, NULL);
-    classic_slaves_accept(arg, connection, id, reported_end);
+    apache_slaves_accept(arg, connection, id, reported_end);
 }
 
-static const struct link_events link_events = {on_frame, on_down, on_drained, on_classic};
+static const struct link_events link_events = {on_frame, on_down, on_drained, on_apache};
 
 static void on_accepted(void *arg, struct connection *connection)
 {

@@ -1,7 +1,7 @@
 /* What a replica knows of the others: who they are, and the vitals that they send on their links.
  */
 #include "common/clock.h"
-#include "ha/classic/broker.h"
+#include "ha/apache/broker.h"
 #include "ha/driver.h"
 
 #define VITALS_EVERY_MS 500
@@ -19,7 +19,7 @@ static struct vitals own_vitals(const struct replica *replica)
         .disk_free_bytes = stats.disk_free_bytes,
         .has_room = store_is_writable(replica->store, &why),
         .first = store_ends(replica->store).first,
-        .unrepaired_damages = stats.repair.damages_unmended,
+        .unrepaired_damages = stats.repair.damages_unrepaired,
     };
 }
 
@@ -79,12 +79,12 @@ const struct link *peers_link_to(const struct replica *replica, const char *addr
     return NULL;
 }
 
-size_t peers_listed(const struct replica *replica, const char *addresses[ROSTER_MAX])
+size_t peers_listed(const struct replica *replica, const char *addresses[REPLICA_LIST_MAX])
 {
     const struct group_record *record = &replica->status->record;
     bool by_record = replica->settings->controller_mode;
-    const struct member *members = by_record ? record->members : replica->roster.members;
-    size_t listed = by_record ? record->member_count : replica->roster.count;
+    const struct member *members = by_record ? record->members : replica->replica_list.members;
+    size_t listed = by_record ? record->member_count : replica->replica_list.count;
     size_t count = 0;
     for (size_t i = 0; i < listed; i++) {
         const struct member *member = &members[i];

@@ -140,10 +140,10 @@ struct replica *replica_new(struct loop *loop, struct store *store, struct serve
     }
     warn_of_unused_settings(settings);
     epoch_table_attach(&replica->epochs, store);
-    roster_attach(&replica->roster, store);
+    replica_list_attach(&replica->replica_list, store);
     server_add_handlers(server, replica_requests, replica);
     replica->repair = repair_new(loop, server, &replica->identity, replica->state_file,
-                                 store_mender(store), NULL, NULL);
+                                 store_repairer(store), NULL, NULL);
     return replica;
 }
 
@@ -295,8 +295,8 @@ bool replica_is_under_apache(const struct replica *replica)
 
 void replica_watch_apache(struct replica *replica, apache_document_watcher polled, void *arg)
 {
-    replica->classic.polled = polled;
-    replica->classic.polled_arg = arg;
+    replica->apache.polled = polled;
+    replica->apache.polled_arg = arg;
 }
 
 char *replica_describe_guarantee(const struct replica *replica)

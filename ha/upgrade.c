@@ -13,7 +13,7 @@ static void await(struct upgrade *upgrade, const char *address, int64_t now_ms)
     size_t place = 0;
     while (place < upgrade->count && strcmp(upgrade->awaited[place].address, address) != 0)
         place++;
-    if (place == ROSTER_MAX)
+    if (place == REPLICA_LIST_MAX)
         return;
     upgrade->count = MAX_OF(upgrade->count, place + 1);
     snprintf(upgrade->awaited[place].address, HA_ADDRESS_BYTES, "%s", address);
@@ -22,7 +22,7 @@ static void await(struct upgrade *upgrade, const char *address, int64_t now_ms)
 
 static void note_known_nodes(struct replica *replica, int64_t now_ms)
 {
-    const char *listed[ROSTER_MAX];
+    const char *listed[REPLICA_LIST_MAX];
     for (size_t i = 0, count = peers_listed(replica, listed); i < count; i++)
         await(&replica->upgrade, listed[i], now_ms);
     const struct link *link;

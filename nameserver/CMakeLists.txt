@@ -1,7 +1,4 @@
-# For bodies that clients have compressed.
-pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET liblz4 libzstd)
-
-gantry_library(gantry_nameserver gantry_ha PkgConfig::CODECS)
+gantry_library(gantry_nameserver gantry_admin)
 
 # The console's files are compiled in.
 file(GLOB pages CONFIGURE_DEPENDS console/pages/*)

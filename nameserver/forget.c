@@ -23,7 +23,7 @@ static void on_saved(void *request, const struct error *err)
 static bool refuse_if_registered(struct request *request, const struct registry *registry)
 {
     struct bytes address = frame_field(&request->frame, "brokerAddr");
-    const struct group *group =
+    const struct registered_group *group =
         registry_group(registry, frame_field(&request->frame, "brokerName"));
     const struct broker *broker = group_broker(group, address);
     if (group && !address.size)

@@ -5,7 +5,7 @@
 #include "common/net/address_group.h"
 #include "common/remoting/settings.h"
 #include "ha/replica.h"
-#include "node/delay/settings.h"
+#include "node/broker/delay/settings.h"
 #include "node/settings.h"
 
 struct node_config {

@@ -2,13 +2,13 @@
 
 #include "common/memory.h"
 #include "node/admin/runtime.h"
+#include "node/broker/delay/delay.h"
+#include "node/broker/pop/assignment.h"
+#include "node/broker/pop/pop.h"
+#include "node/broker/send/reply.h"
+#include "node/broker/transaction/transactions.h"
 #include "node/cluster/mirror.h"
-#include "node/delay/delay.h"
 #include "node/monitor/monitor.h"
-#include "node/pop/assignment.h"
-#include "node/pop/pop.h"
-#include "node/produce/reply.h"
-#include "node/transaction/transactions.h"
 
 struct features {
     struct metadata metadata;
@@ -77,8 +77,8 @@ struct features *features_new(const struct journal *journal, struct node_config 
     features->assignments =
         assignments_new(metadata, features->clients, features->registration, server);
     features->pops = pops_new(metadata, features->progress, features->retries, server);
-    progress_add_ledger(features->progress, locks_ledger(features->locks));
-    progress_add_ledger(features->progress, assignments_modes(features->assignments));
+    progress_add_replicated_map(features->progress, locks_replicated_map(features->locks));
+    progress_add_replicated_map(features->progress, assignments_modes(features->assignments));
     features->mirror =
         mirror_new(metadata, assignments_modes(features->assignments), features->delay);
     add_administration(features, config, server);
@@ -91,10 +91,10 @@ struct features *features_new(const struct journal *journal, struct node_config 
 bool features_start(struct features *features, struct error *err)
 {
     const struct metadata *metadata = &features->metadata;
-    return ledger_start(topics_ledger(metadata->topics), err) &&
+    return replicated_map_start(topics_replicated_map(metadata->topics), err) &&
            assignments_start(features->assignments, err) &&
-           ledger_start(groups_ledger(metadata->groups), err) &&
-           ledger_start(offsets_ledger(metadata->offsets), err) &&
+           replicated_map_start(groups_replicated_map(metadata->groups), err) &&
+           replicated_map_start(offsets_replicated_map(metadata->offsets), err) &&
            delay_start(features->delay, err);
 }
 

@@ -11,17 +11,17 @@
 #include "common/net/tls/tls.h"
 #include "common/service.h"
 #include "common/settings/reload.h"
-#include "ha/repair/rescue.h"
-#include "node/access/claims.h"
+#include "ha/repair/startup_repair.h"
+#include "node/broker/access/claims.h"
 #include "node/cluster/drain.h"
 #include "node/features.h"
-#include "store/mend/mender.h"
+#include "store/repair/repairer.h"
 
 /* On fixed roles a role is known in moments, unless a peer is silent. */
 #define ROLE_WAIT_MS 5000
 #define RELAY_DRAIN_MS 1000
 /* Each may uncover damage that recovery had not reached yet. */
-#define RESCUES_MAX 4
+#define STARTUP_REPAIRS_MAX 4
 
 struct node {
     struct node_config config;
@@ -31,7 +31,7 @@ struct node {
     struct drain *drain;
     struct features *features;
     struct timer *role_timer;
-    struct repair_stats rescued;
+    struct repair_stats repaired;
     bool has_served;
     bool announcing;
     bool stopping;
@@ -157,7 +157,7 @@ static bool start(struct node *node, struct error *err)
     journal->store = store_open(journal->loop, &config->store, config->store_host, err);
     if (!journal->store)
         return false;
-    repair_stats_add(mender_stats(store_mender(journal->store)), &node->rescued);
+    repair_stats_add(repairer_stats(store_repairer(journal->store)), &node->repaired);
     journal->replica = replica_new(journal->loop, journal->store, node->server, &config->identity,
                                    &config->ha, err);
     if (!journal->replica)
@@ -231,33 +231,33 @@ static bool serve(struct node *node, struct error *err)
     return started && closed;
 }
 
-static bool run_rescue(struct node *node, bool *has_changed, struct error *err)
+static bool run_startup_repair(struct node *node, bool *has_changed, struct error *err)
 {
     struct node_config *config = &node->config;
     struct loop *loop = node->journal.loop;
-    struct rescue *rescue =
-        rescue_start(loop, node->server, &config->identity, &config->store, &config->ha, err);
-    if (!rescue)
+    struct startup_repair *startup_repair = startup_repair_start(
+        loop, node->server, &config->identity, &config->store, &config->ha, err);
+    if (!startup_repair)
         return false;
     bool listens = listen_for_clients(node, err);
     if (listens)
         loop_run(loop);
     server_close(node->server);
-    return rescue_end(rescue, &node->rescued, has_changed, err) && listens;
+    return startup_repair_end(startup_repair, &node->repaired, has_changed, err) && listens;
 }
 
 /* Says whether starting is worth another try. */
-static bool rescue_store(struct node *node, const struct error *damage)
+static bool startup_repair_store(struct node *node, const struct error *damage)
 {
     log_warn("trying to repair the store: %s", damage->text);
-    *node = (struct node){.config = node->config, .rescued = node->rescued};
+    *node = (struct node){.config = node->config, .repaired = node->repaired};
     struct loop *loop = node->journal.loop = loop_new();
     node->server = server_new(loop);
     server_configure(node->server, &node->config.server);
     loop_on_stop_signal(loop, stop_loop, loop);
     struct error err;
     bool has_changed = false;
-    bool ok = control_access(node, &err) && run_rescue(node, &has_changed, &err);
+    bool ok = control_access(node, &err) && run_startup_repair(node, &has_changed, &err);
     if (!ok)
         log_error("cannot repair the store: %s", err.text);
     (void)take_down(node, &err);
@@ -265,11 +265,11 @@ static bool rescue_store(struct node *node, const struct error *damage)
     return ok && has_changed;
 }
 
-static bool serve_or_rescue(struct node *node, struct error *err)
+static bool serve_or_startup_repair(struct node *node, struct error *err)
 {
-    for (int rescues = 0; !serve(node, err); rescues++)
-        if (node->has_served || err->system_code != EBADMSG || rescues == RESCUES_MAX ||
-            !rescue_store(node, err))
+    for (int startup_repairs = 0; !serve(node, err); startup_repairs++)
+        if (node->has_served || err->system_code != EBADMSG ||
+            startup_repairs == STARTUP_REPAIRS_MAX || !startup_repair_store(node, err))
             return false;
     return true;
 }
@@ -280,7 +280,7 @@ bool node_run(const char *config_path, char *const *overrides, size_t override_c
     struct node node = {0};
     node_config_init(&node.config);
     bool ok = node_config_load(&node.config, config_path, overrides, override_count, err)
-                  ? tls_start(&node.config.server.tls, err) && serve_or_rescue(&node, err)
+                  ? tls_start(&node.config.server.tls, err) && serve_or_startup_repair(&node, err)
                   : err->system_code == ECANCELED;
     tls_stop();
     node_config_free(&node.config);

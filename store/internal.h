@@ -55,12 +55,12 @@ struct store {
     struct committer *committer;
     struct checkpointer *checkpointer;
     struct retention *retention;
-    struct mender *mender;
+    struct repairer *repairer;
     struct scrub *scrub;
     struct rewind *rewind;  /* The truncation or reseed under way, or NULL. */
     struct workers *chores; /* One thread, so its jobs run in order. */
 
     struct queues *queues;
     struct key_index *index;
-    struct reader *reader;
+    struct store_reader *reader;
 };

@@ -11,11 +11,11 @@
 #include "store/commit/intake.h"
 #include "store/commit/record_format.h"
 #include "store/index/key_index.h"
-#include "store/mend/layout.h"
-#include "store/mend/mender.h"
-#include "store/mend/scrub.h"
 #include "store/queue/queues.h"
-#include "store/reader.h"
+#include "store/read/reader.h"
+#include "store/repair/layout.h"
+#include "store/repair/repairer.h"
+#include "store/repair/scrub.h"
 #include "store/replicate.h"
 #include "store/retention/retention.h"
 
@@ -32,11 +32,11 @@ static bool open_log(struct store *store, struct error *err)
     return true;
 }
 
-static struct mender_view view_for_mender(void *arg)
+static struct repairer_view view_for_repairer(void *arg)
 {
     const struct store *store = arg;
-    struct mender_view view = {store->ends.first, store->ends.written,
-                               .is_being_cut = store->rewind != NULL};
+    struct repairer_view view = {store->ends.first, store->ends.written,
+                                 .is_being_cut = store->rewind != NULL};
     if (store->last_applied != NO_RECORD)
         view.last = (struct log_anchor){store->last_applied, store->ends.applied,
                                         store->last_applied_ms, store->last_fingerprint};
@@ -44,11 +44,11 @@ static struct mender_view view_for_mender(void *arg)
 }
 
 /* What was derived from the damaged bytes, or without them, is derived again. */
-static void derive_again(void *arg, uint64_t mended_end)
+static void derive_again(void *arg, uint64_t repaired_end)
 {
     struct store *store = arg;
     queues_forget_cache(store->queues);
-    key_index_note_repair(store->index, mended_end);
+    key_index_note_repair(store->index, repaired_end);
 }
 
 struct store *store_open(struct loop *loop, const struct store_settings *settings,
@@ -72,9 +72,9 @@ struct store *store_open(struct loop *loop, const struct store_settings *setting
     store->queues = queues_new(loop, queues_folder, settings);
     free(queues_folder);
     store->chores = workers_new(loop, "store-chores", 1);
-    store->mender =
-        mender_new(loop, (struct mender_owner){store->log, store_root(store), store->chores,
-                                               view_for_mender, derive_again, store});
+    store->repairer =
+        repairer_new(loop, (struct repairer_owner){store->log, store_root(store), store->chores,
+                                                   view_for_repairer, derive_again, store});
     intake_new(store);
     committer_new(store);
     checkpointer_new(store);
@@ -109,7 +109,7 @@ static bool end_work(struct store *store, bool was_serving, struct error *err)
     }
     reader_free(store->reader);
     store->reader = NULL;
-    mender_stop(store->mender);
+    repairer_stop(store->repairer);
     bool ok = !was_serving || queues_sync_now(store->queues, err);
     workers_free(store->chores);
     if (store->index && !key_index_close(store->index, ok ? err : &why))
@@ -141,7 +141,7 @@ bool store_close(struct store *store, struct error *err)
         ok = leave_clean(store, err);
 
     scrub_free(store);
-    mender_free(store->mender);
+    repairer_free(store->repairer);
     retention_free(store);
     checkpointer_free(store);
     committer_free(store);
@@ -183,13 +183,13 @@ struct store_ends store_ends(const struct store *store)
 struct store_stats store_stats(const struct store *store)
 {
     struct store_stats stats = store->stats;
-    stats.repair = *mender_stats(store->mender);
+    stats.repair = *repairer_stats(store->repairer);
     return stats;
 }
 
-struct mender *store_mender(const struct store *store)
+struct repairer *store_repairer(const struct store *store)
 {
-    return store->mender;
+    return store->repairer;
 }
 
 void store_set_time_back(struct store *store, int64_t now_ms)

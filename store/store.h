@@ -1,5 +1,5 @@
 /* store/store.h: the commitlog and all that derives from it. Offsets count log bytes, and an "end"
- * is exclusive. store/read.h reads it; store/replicate.h copies it.
+ * is exclusive. store/read/read.h reads it; store/replicate.h copies it.
  *
  * Threads:   call everything on the loop's thread, where every callback runs too, never from inside
  *            the call that asked for it. Only open, recover and close wait for the disk.
@@ -54,8 +54,8 @@ void store_add_part(struct store *store, const struct store_part *part, void *mo
  * node's state differ from its group's, so the store fails, or its recovery does, and no checkpoint
  * passes the record. The part must have changed nothing, as an operator may have it skipped. */
 void store_reject_record(struct store *store, const struct record *record, const struct error *why);
-/* Finds the log's end, loads the checkpoint and mends derived files. With apply_tail it applies the
- * log to its end; without, records past the checkpoint wait for store_confirm. */
+/* Finds the log's end, loads the checkpoint and repairs derived files. With apply_tail it applies
+ * the log to its end; without, records past the checkpoint wait for store_confirm. */
 bool store_recover(struct store *store, bool apply_tail, struct error *err);
 
 struct store_recovery {
@@ -160,7 +160,7 @@ void store_abandon_waiters(struct store *store);
 /* Since start-up. A damage is one stretch of the log that holds no good record. */
 struct repair_stats {
     uint64_t damages_found;
-    uint64_t damages_unmended; /* As of now. */
+    uint64_t damages_unrepaired; /* As of now. */
     uint64_t repairs;
     uint64_t bytes_repaired;
     uint64_t bytes_scrubbed;

@@ -8,4 +8,4 @@ cd "$(dirname "$0")/.."
 install_missing python3:python3 etcd:etcd-server ip:iproute2 nft:nftables
 use_python_tools
 build_gantry
-PYTHONPATH=tests/cluster exec python3 -m chaos "$@"
+PYTHONPATH=tests exec python3 -m chaos "$@"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds with ThreadSanitizer and puts real nodes under load. Arguments go to pytest, and name
-# other cluster tests to run so, as in: tests/races.sh cluster/test_delay.py
+# other cluster tests to run so, as in: tests/races.sh cluster/sending/test_delay.py
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=tests/tools.sh
@@ -13,7 +13,7 @@ cmake -B build-thread -DGANTRY_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug \
 cmake --build build-thread --target gantry -j "$(nproc)" >/dev/null
 
 export GANTRY=$PWD/build-thread/gantry GANTRY_SETTINGS=${GANTRY_SETTINGS:-networkLoops=2}
-(($# > 0)) || set -- -m long cluster/test_races.py
+(($# > 0)) || set -- -m long cluster/serving/test_races.py
 cd tests
 # Some kernels randomise more address bits than ThreadSanitizer allows for.
 exec setarch -R pytest -q --timeout 600 "$@"

@@ -38,7 +38,7 @@ unit_tests() {
 }
 
 step "Building, and fetching the official clients"
-(cd tests/cluster && python3 -m harness.prepare) &
+(cd tests && python3 -m harness.prepare) &
 preparing=$!
 build build || status=1
 build build-sanitized -DGANTRY_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debug \

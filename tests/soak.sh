@@ -8,4 +8,4 @@ cd "$(dirname "$0")/.."
 install_missing python3:python3
 use_python_tools
 build_gantry
-PYTHONPATH=tests/cluster exec python3 -m soak "$@"
+PYTHONPATH=tests exec python3 -m soak "$@"

@@ -1,9 +1,9 @@
 /* cli/bench/bench.h: what the parts of `gantry bench` share. All runs on one loop. */
 #pragma once
 
+#include "admin/client/remote.h"
 #include "cli/bench/histogram.h"
-#include "cli/bench/ledger.h"
-#include "nameserver/inquiry/remote.h"
+#include "cli/bench/sent_messages.h"
 
 #define BENCH_GROUP "gantry_bench"
 #define BENCH_MAX_WATCHED 16
@@ -32,7 +32,7 @@ struct bench_queue {
     struct target *target;
     int id;
     uint64_t min_offset;
-    struct ledger ledger; /* Starts at the queue's end before the run. */
+    struct sent_messages sent_messages; /* Starts at the queue's end before the run. */
 };
 
 /* A master that holds the topic. */

@@ -101,7 +101,7 @@ static uint8_t *paste_entry(uint8_t *start, const struct send_template *template
 }
 
 static uint8_t *paste_body(uint8_t *to, const struct send_template *template,
-                           const struct send *send)
+                           const struct bench_send *send)
 {
     if (template->batch == 1) {
         body_write(template->bodies, send->number, send->due_ns, to);
@@ -112,8 +112,8 @@ static uint8_t *paste_body(uint8_t *to, const struct send_template *template,
     return to;
 }
 
-static void write_signed(struct send_template *template, const struct send *send, int32_t opaque,
-                         int64_t born_ms, struct buffer *out)
+static void write_signed(struct send_template *template, const struct bench_send *send,
+                         int32_t opaque, int64_t born_ms, struct buffer *out)
 {
     bool batched = template->batch > 1;
     uint8_t properties[ENTRY_MAX_BYTES];
@@ -148,7 +148,7 @@ static void write_signed(struct send_template *template, const struct send *send
     frame_encode(out, credentials_sign(&template->credentials, &frame, &room));
 }
 
-void send_write(struct send_template *template, const struct send *send, int32_t opaque,
+void send_write(struct send_template *template, const struct bench_send *send, int32_t opaque,
                 int64_t born_ms, struct buffer *out)
 {
     if (template->credentials.signer) {

@@ -20,7 +20,7 @@ struct send_template {
     struct buffer body;
 };
 
-struct send {
+struct bench_send {
     uint64_t number; /* Of its first message. */
     int64_t due_ns;
     struct bench_queue *queue;
@@ -29,7 +29,7 @@ struct send {
 void send_template_init(struct send_template *template, const struct bench *bench,
                         const struct target *target);
 void send_template_free(struct send_template *template);
-void send_write(struct send_template *template, const struct send *send, int32_t opaque,
+void send_write(struct send_template *template, const struct bench_send *send, int32_t opaque,
                 int64_t born_ms, struct buffer *out);
 /* No send is longer. */
 size_t send_max_bytes(size_t batch, size_t body_size);

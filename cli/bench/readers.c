@@ -14,7 +14,7 @@
 #define PULL_TIMEOUT_MS 30000
 
 /* One pull in flight. */
-struct reader {
+struct bench_reader {
     struct readers *readers;
     struct client *client;
     struct bench_queue *queue;
@@ -27,28 +27,28 @@ struct readers {
     enum read_mode mode;
     struct client **clients;
     size_t client_count;
-    struct reader *all;
+    struct bench_reader *all;
     size_t count;
     size_t unanswered;
 };
 
 static void pulled(void *arg, const struct frame *response, const struct error *failure);
 
-static bool wants_more(struct reader *reader)
+static bool wants_more(struct bench_reader *reader)
 {
     struct bench *bench = reader->readers->bench;
-    const struct ledger *ledger = &reader->queue->ledger;
+    const struct sent_messages *sent_messages = &reader->queue->sent_messages;
     if (reader->readers->mode == READ_BACK)
-        return reader->offset < ledger_end_offset(ledger);
+        return reader->offset < sent_messages_end_offset(sent_messages);
     if (reader->readers->mode == READ_AS_SENT)
         return true;
-    if (reader->offset >= ledger->first_offset)
+    if (reader->offset >= sent_messages->first_offset)
         reader->offset = reader->queue->min_offset;
     uint64_t limit = (uint64_t)bench->options.messages;
     return !bench->stopping && (limit == 0 || bench->messages < limit);
 }
 
-static void pull(struct reader *reader)
+static void pull(struct bench_reader *reader)
 {
     struct readers *readers = reader->readers;
     const struct bench_options *options = &readers->bench->options;
@@ -76,7 +76,7 @@ static void pull(struct reader *reader)
                 reader);
 }
 
-static bool take_record(struct reader *reader, const struct record *record, int64_t now_ns,
+static bool take_record(struct bench_reader *reader, const struct record *record, int64_t now_ns,
                         struct error *err)
 {
     struct bench *bench = reader->readers->bench;
@@ -95,7 +95,7 @@ static bool take_record(struct reader *reader, const struct record *record, int6
         bench->consumed++;
         if (due_ns >= bench->start.ns)
             histogram_add(&bench->delivery, now_ns - due_ns);
-    } else if (ledger_find(&reader->queue->ledger, record->queue_offset, &number)) {
+    } else if (sent_messages_find(&reader->queue->sent_messages, record->queue_offset, &number)) {
         if (!body_matches(&bench->bodies, number, record->body))
             return error_set(err, "offset %" PRIu64 " is not the message acknowledged there",
                              record->queue_offset);
@@ -104,7 +104,8 @@ static bool take_record(struct reader *reader, const struct record *record, int6
     return true;
 }
 
-static bool take_answer(struct reader *reader, const struct frame *response, struct error *err)
+static bool take_answer(struct bench_reader *reader, const struct frame *response,
+                        struct error *err)
 {
     struct readers *readers = reader->readers;
     if (response->code == RES_PULL_NOT_FOUND && readers->mode == READ_AS_SENT)
@@ -127,7 +128,7 @@ static bool take_answer(struct reader *reader, const struct frame *response, str
 
 static void pulled(void *arg, const struct frame *response, const struct error *failure)
 {
-    struct reader *reader = arg;
+    struct bench_reader *reader = arg;
     reader->readers->unanswered--;
     struct error err;
     if (response && take_answer(reader, response, &err)) {
@@ -154,8 +155,11 @@ static struct client *add_client(struct readers *readers, const struct target *t
 static void add_reader(struct readers *readers, struct client *client, struct bench_queue *queue)
 {
     readers->all = reallocate(readers->all, readers->count + 1, sizeof *readers->all);
-    readers->all[readers->count++] = (struct reader){
-        .readers = readers, .client = client, .queue = queue, .offset = queue->ledger.first_offset};
+    readers->all[readers->count++] =
+        (struct bench_reader){.readers = readers,
+                              .client = client,
+                              .queue = queue,
+                              .offset = queue->sent_messages.first_offset};
 }
 
 static void add_reader_for_each_queue(struct readers *readers)
@@ -178,7 +182,7 @@ static void add_readers_as_load(struct readers *readers)
         for (size_t slot = 0; slot < in_flight; slot++) {
             size_t turn = i / bench->target_count * in_flight + slot;
             struct bench_queue *queue = &target->queues[turn % target->queue_count];
-            if (queue->min_offset < queue->ledger.first_offset)
+            if (queue->min_offset < queue->sent_messages.first_offset)
                 add_reader(readers, client, queue);
         }
     }

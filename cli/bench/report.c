@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "cli/bench/bench.h"
-#include "cli/shared/grid.h"
+#include "cli/shared/text_table.h"
 
 static const struct {
     const char *name;
@@ -75,38 +75,40 @@ static void report_as_json(const struct bench *bench, const struct figures *figu
     buffer_free(&out);
 }
 
-static void add_percentiles(struct grid *grid, const char *title, const struct histogram *histogram)
+static void add_percentiles(struct text_table *table, const char *title,
+                            const struct histogram *histogram)
 {
     if (histogram->count == 0)
         return;
-    grid_add(grid, "%s\t", title);
+    text_table_add(table, "%s\t", title);
     for (size_t i = 0; i < COUNT_OF(percentiles); i++)
-        grid_add(grid, "%s%s %.2f ms", i > 0 ? ", " : "", percentiles[i].name,
-                 percentile_ms(histogram, i));
-    grid_end_row(grid);
+        text_table_add(table, "%s%s %.2f ms", i > 0 ? ", " : "", percentiles[i].name,
+                       percentile_ms(histogram, i));
+    text_table_end_row(table);
 }
 
 static void report_as_text(const struct bench *bench, const struct figures *figures)
 {
     const struct bench_options *options = &bench->options;
-    struct grid grid = {0};
+    struct text_table table = {0};
     const char *verb = options->no_store ? "Answered" : "Acknowledged";
-    grid_row(&grid, "%s\t%.0f messages/s, %.1f MB/s (%" PRIu64 " in %.1f s)",
-             options->pull ? "Pulled" : verb, figures->per_second, figures->megabytes_per_second,
-             figures->messages, figures->seconds);
-    add_percentiles(&grid, options->pull ? "Pull latency" : "Send latency", &bench->latency);
-    add_percentiles(&grid, "Send to consume", &bench->delivery);
-    grid_add(&grid, "CPU a message\t%.2f us for this load", figures->own_cpu_us);
+    text_table_row(&table, "%s\t%.0f messages/s, %.1f MB/s (%" PRIu64 " in %.1f s)",
+                   options->pull ? "Pulled" : verb, figures->per_second,
+                   figures->megabytes_per_second, figures->messages, figures->seconds);
+    add_percentiles(&table, options->pull ? "Pull latency" : "Send latency", &bench->latency);
+    add_percentiles(&table, "Send to consume", &bench->delivery);
+    text_table_add(&table, "CPU a message\t%.2f us for this load", figures->own_cpu_us);
     if (bench->watched_count > 0)
-        grid_add(&grid, ", %.2f us for the watched processes", figures->watched_cpu_us);
-    grid_end_row(&grid);
+        text_table_add(&table, ", %.2f us for the watched processes", figures->watched_cpu_us);
+    text_table_end_row(&table);
     if (bench->refused > 0)
-        grid_row(&grid, "Not SEND_OK\t%" PRIu64 ", first: %s", bench->refused,
-                 bench->first_refusal.text);
+        text_table_row(&table, "Not SEND_OK\t%" PRIu64 ", first: %s", bench->refused,
+                       bench->first_refusal.text);
     if (!options->no_read_back)
-        grid_row(&grid, "Read back\tall %" PRIu64 " acknowledged messages, each at its offset",
-                 bench->read_back);
-    grid_print(&grid, stdout);
+        text_table_row(&table,
+                       "Read back\tall %" PRIu64 " acknowledged messages, each at its offset",
+                       bench->read_back);
+    text_table_print(&table, stdout);
 }
 
 void bench_report(const struct bench *bench)

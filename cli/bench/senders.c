@@ -14,20 +14,20 @@
 /* Sends that fall due within this time leave together, and the wait counts as their latency. */
 #define PACE_MIN_NS 100000
 
-struct sender {
+struct bench_sender {
     struct senders *senders;
     struct connection *connection;
     struct target *target;
     struct send_template template;
     size_t next_queue;
-    struct send *slots; /* By opaque. A free one has no queue. */
+    struct bench_send *slots; /* By opaque. A free one has no queue. */
     int32_t *free_slots;
     size_t free_count;
 };
 
 struct senders {
     struct bench *bench;
-    struct sender *all;
+    struct bench_sender *all;
     size_t count;
     size_t connected;
     uint64_t started; /* Messages. */
@@ -46,20 +46,21 @@ static bool may_start(const struct senders *senders)
     return !senders->bench->stopping && senders->started < senders->limit;
 }
 
-static void start_send(struct sender *sender, int64_t due_ns, int64_t born_ms)
+static void start_send(struct bench_sender *sender, int64_t due_ns, int64_t born_ms)
 {
     struct senders *senders = sender->senders;
     int32_t opaque = sender->free_slots[--sender->free_count];
     if (++sender->next_queue >= sender->target->queue_count)
         sender->next_queue = 0;
-    struct send *send = &sender->slots[opaque];
-    *send = (struct send){senders->started, due_ns, &sender->target->queues[sender->next_queue]};
+    struct bench_send *send = &sender->slots[opaque];
+    *send =
+        (struct bench_send){senders->started, due_ns, &sender->target->queues[sender->next_queue]};
     send_write(&sender->template, send, opaque, born_ms, connection_output(sender->connection));
     senders->started += sender->template.batch;
     senders->unanswered++;
 }
 
-static void fill(struct sender *sender, int64_t now_ns)
+static void fill(struct bench_sender *sender, int64_t now_ns)
 {
     int64_t born_ms = wall_ms();
     while (sender->free_count > 0 && may_start(sender->senders))
@@ -100,7 +101,7 @@ static void pace(evutil_socket_t fd, short what, void *arg)
     timerfd_settime(fd, 0, &next, NULL);
 }
 
-static void count_refusal(struct sender *sender, const struct frame *response)
+static void count_refusal(struct bench_sender *sender, const struct frame *response)
 {
     struct bench *bench = sender->senders->bench;
     if (bench->refused == 0)
@@ -108,7 +109,7 @@ static void count_refusal(struct sender *sender, const struct frame *response)
     bench->refused += sender->template.batch;
 }
 
-static bool count_answer(struct sender *sender, const struct send *send,
+static bool count_answer(struct bench_sender *sender, const struct bench_send *send,
                          const struct frame *response, int64_t now_ns, struct error *err)
 {
     struct bench *bench = sender->senders->bench;
@@ -125,15 +126,15 @@ static bool count_answer(struct sender *sender, const struct send *send,
         return true;
     int64_t offset = frame_int(response, "queueOffset", -1);
     for (size_t i = 0; i < batch; i++)
-        if (offset < 0 ||
-            !ledger_note(&send->queue->ledger, (uint64_t)offset + i, send->number + i))
+        if (offset < 0 || !sent_messages_note(&send->queue->sent_messages, (uint64_t)offset + i,
+                                              send->number + i))
             return error_set(
                 err, "%s acknowledged offset %" PRId64 " of queue %d, which is taken or impossible",
                 sender->target->address, offset, send->queue->id);
     return true;
 }
 
-static bool take_frame(struct sender *sender, const struct frame *frame, int64_t now_ns,
+static bool take_frame(struct bench_sender *sender, const struct frame *frame, int64_t now_ns,
                        struct error *err)
 {
     if (!(frame->flags & FRAME_RESPONSE))
@@ -141,7 +142,7 @@ static bool take_frame(struct sender *sender, const struct frame *frame, int64_t
     if (frame->opaque < 0 || frame->opaque >= sender->senders->bench->options.in_flight ||
         !sender->slots[frame->opaque].queue)
         return error_set(err, "%s answered a send that was not made", sender->target->address);
-    struct send send = sender->slots[frame->opaque];
+    struct bench_send send = sender->slots[frame->opaque];
     sender->slots[frame->opaque].queue = NULL;
     sender->free_slots[sender->free_count++] = frame->opaque;
     sender->senders->unanswered--;
@@ -150,7 +151,7 @@ static bool take_frame(struct sender *sender, const struct frame *frame, int64_t
 
 static size_t received(void *arg, uint8_t *data, size_t size)
 {
-    struct sender *sender = arg;
+    struct bench_sender *sender = arg;
     struct senders *senders = sender->senders;
     int64_t now_ns = steady_ns();
     size_t total = 0;
@@ -173,7 +174,7 @@ static size_t received(void *arg, uint8_t *data, size_t size)
 
 static void closed(void *arg, const struct error *why)
 {
-    struct sender *sender = arg;
+    struct bench_sender *sender = arg;
     bench_fail(sender->senders->bench, why);
 }
 
@@ -196,7 +197,7 @@ static void start_pacer(struct senders *senders)
 
 static void connected(void *arg)
 {
-    struct sender *sender = arg;
+    struct bench_sender *sender = arg;
     struct senders *senders = sender->senders;
     if (senders->bench->options.rate == 0)
         fill(sender, steady_ns());
@@ -209,7 +210,7 @@ static void open_sender(struct senders *senders, size_t index)
     static const struct connection_events events = {
         .received = received, .closed = closed, .connected = connected};
     struct bench *bench = senders->bench;
-    struct sender *sender = &senders->all[index];
+    struct bench_sender *sender = &senders->all[index];
     size_t in_flight = (size_t)bench->options.in_flight;
     sender->senders = senders;
     sender->target = &bench->targets[index % bench->target_count];
@@ -229,7 +230,7 @@ struct senders *senders_start(struct bench *bench)
     senders->bench = bench;
     senders->limit = bench->options.messages > 0
                          ? (uint64_t)bench->options.messages
-                         : LEDGER_MAX_MESSAGES - (uint64_t)bench->options.batch;
+                         : SENT_MESSAGES_MAX_MESSAGES - (uint64_t)bench->options.batch;
     senders->count = (size_t)bench->options.connections;
     senders->all = allocate_zeroed(senders->count, sizeof *senders->all);
     for (size_t i = 0; i < senders->count; i++)
@@ -250,7 +251,8 @@ void senders_free(struct senders *senders)
         event_free(senders->pacer);
         close(senders->pacer_fd);
     }
-    for (struct sender *sender = senders->all; sender < senders->all + senders->count; sender++) {
+    for (struct bench_sender *sender = senders->all; sender < senders->all + senders->count;
+         sender++) {
         connection_close(sender->connection);
         send_template_free(&sender->template);
         free(sender->slots);

@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "cli/bench/bench.h"
-#include "cli/shared/grid.h"
+#include "cli/shared/text_table.h"
 #include "common/memory.h"
 
 #define READ_AND_WRITE 6
@@ -24,7 +24,7 @@ void targets_free(struct bench *bench)
 {
     for (struct target *t = bench->targets; bench->target_count > 0; t++, bench->target_count--) {
         for (size_t i = 0; i < t->queue_count; i++)
-            buffer_free(&t->queues[i].ledger.entries);
+            buffer_free(&t->queues[i].sent_messages.entries);
         free(t->queues);
         free(t->address);
         free(t->broker_name);
@@ -74,7 +74,7 @@ static bool add_group(struct bench *bench, const struct listed_group *group, str
     struct target *target = targets_add(bench, listed_master(group), group->broker_name, count);
     for (struct bench_queue *queue = target->queues; queue < target->queues + count; queue++)
         if (!ask_offset(bench, queue, REQ_GET_MIN_OFFSET, &queue->min_offset, err) ||
-            !ask_offset(bench, queue, REQ_GET_MAX_OFFSET, &queue->ledger.first_offset, err))
+            !ask_offset(bench, queue, REQ_GET_MAX_OFFSET, &queue->sent_messages.first_offset, err))
             return false;
     return true;
 }

@@ -4,13 +4,13 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "admin/client/remote.h"
+#include "admin/client/survey.h"
 #include "cli/cluster/process.h"
 #include "cli/commands.h"
-#include "cli/shared/grid.h"
+#include "cli/shared/text_table.h"
 #include "common/clock.h"
 #include "common/memory.h"
-#include "nameserver/inquiry/remote.h"
-#include "nameserver/inquiry/survey.h"
 #include "nameserver/nameserver.h"
 
 #define LOOPBACK "127.0.0.1"
@@ -193,14 +193,14 @@ static void announce_console(const struct process *nameserver)
 
 static void announce(const struct cluster *cluster)
 {
-    struct grid grid = {0};
-    grid_row(&grid, "PROCESS\tADDRESS\tPID\tLOG");
+    struct text_table table = {0};
+    text_table_row(&table, "PROCESS\tADDRESS\tPID\tLOG");
     for (size_t i = 0; i < cluster->count; i++) {
         const struct process *process = &cluster->children[i].process;
-        grid_row(&grid, "%s\t" LOOPBACK ":%" PRId64 "\t%d\t%s", process->name,
-                 cluster->children[i].port, (int)process->pid, process->log_path);
+        text_table_row(&table, "%s\t" LOOPBACK ":%" PRId64 "\t%d\t%s", process->name,
+                       cluster->children[i].port, (int)process->pid, process->log_path);
     }
-    grid_print(&grid, stdout);
+    text_table_print(&table, stdout);
     const char *program = program_invocation_name;
     printf("\nIn another terminal, try:\n  export NAMESRV_ADDR=%s\n", cluster->nameserver);
     printf("  %s topic create demo\n  echo hello | %s produce demo\n", program, program);

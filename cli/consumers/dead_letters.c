@@ -2,15 +2,15 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "admin/client/masters.h"
+#include "admin/client/search.h"
 #include "cli/commands.h"
 #include "cli/consumers/groups.h"
 #include "cli/consumers/letters.h"
 #include "cli/messages/printer.h"
-#include "cli/shared/grid.h"
-#include "cli/shared/meter.h"
-#include "nameserver/inquiry/masters.h"
-#include "nameserver/inquiry/search.h"
-#include "node/retry/retries.h"
+#include "cli/shared/progress_bar.h"
+#include "cli/shared/text_table.h"
+#include "node/broker/retry/retries.h"
 #include "store/properties.h"
 
 #define BATCH_MESSAGES 32
@@ -47,24 +47,25 @@ static const struct option_row drop_rows[] = {
     {NULL},
 };
 
-struct job {
+struct dead_letter_job {
     struct session *session;
     const struct letter_options *options;
     const char *group;
     struct letters letters;
     int64_t done;
     int64_t total;
-    struct meter meter;
+    struct progress_bar bar;
 };
 
-static struct queue_cursor start_of(const struct job *job, const struct queue_state *queue)
+static struct queue_cursor start_of(const struct dead_letter_job *job,
+                                    const struct queue_state *queue)
 {
     int64_t next = job->options->all ? queue->first : queue->end - queue->lag;
     return (struct queue_cursor){group_list_find(&job->letters.route, queue->broker_name),
                                  job->letters.topic, queue->id, next, next >= queue->end};
 }
 
-static bool list(struct job *job, struct error *err)
+static bool list(struct dead_letter_job *job, struct error *err)
 {
     const struct letter_options *options = job->options;
     const struct queue_list *queues = &job->letters.queues;
@@ -95,7 +96,8 @@ static bool list(struct job *job, struct error *err)
 }
 
 /* Through the retry topic it reaches this group alone, whose clients restore the topic's name. */
-static bool resend_one(struct job *job, const struct found_message *letter, struct error *err)
+static bool resend_one(struct dead_letter_job *job, const struct found_message *letter,
+                       struct error *err)
 {
     static const char *const spent[] = {"DELAY", "RECONSUME_TIME", "MAX_RECONSUME_TIMES", NULL};
     const struct record *record = &letter->record;
@@ -123,7 +125,7 @@ static bool resend_one(struct job *job, const struct found_message *letter, stru
 }
 
 /* The mark follows what was acknowledged, so a failure or Ctrl-C can repeat but not lose. */
-static bool resend_batch(struct job *job, const struct queue_state *queue,
+static bool resend_batch(struct dead_letter_job *job, const struct queue_state *queue,
                          struct queue_cursor *cursor, struct error *err)
 {
     struct message_list batch = {0};
@@ -134,7 +136,7 @@ static bool resend_batch(struct job *job, const struct queue_state *queue,
         ok = resend_one(job, &batch.messages[i], err);
         if (ok)
             mark = (int64_t)batch.messages[i].record.queue_offset + 1;
-        meter_show(&job->meter, job->done, job->total);
+        progress_bar_show(&job->bar, job->done, job->total);
     }
     message_list_free(&batch);
     struct error second;
@@ -143,7 +145,7 @@ static bool resend_batch(struct job *job, const struct queue_state *queue,
            ok;
 }
 
-static bool resend_by_id(struct job *job, struct error *err)
+static bool resend_by_id(struct dead_letter_job *job, struct error *err)
 {
     struct search search = {job->letters.topic, job->options->id, .until_ms = INT64_MAX,
                             .limit = 1};
@@ -161,7 +163,7 @@ static bool resend_by_id(struct job *job, struct error *err)
     return ok;
 }
 
-static bool need_masters(const struct job *job, struct error *err)
+static bool need_masters(const struct dead_letter_job *job, struct error *err)
 {
     if (!job->letters.partial)
         return check_masters(job->session->asker, &job->letters.route, NULL, err);
@@ -169,7 +171,7 @@ static bool need_masters(const struct job *job, struct error *err)
     return error_context(err, "nothing was changed");
 }
 
-static bool resend(struct job *job, struct error *err)
+static bool resend(struct dead_letter_job *job, struct error *err)
 {
     bool ok = job->options->id ? resend_by_id(job, err) : need_masters(job, err);
     /* Letters that die again meanwhile lie past the ends, and wait for the next run. */
@@ -179,14 +181,14 @@ static bool resend(struct job *job, struct error *err)
         while (ok && !cursor.at_end && cursor.next < queue->end && job->done < job->total)
             ok = resend_batch(job, queue, &cursor, err);
     }
-    meter_clear(&job->meter);
+    progress_bar_clear(&job->bar);
     if (ok || job->done)
         printf("Resent %" PRId64 " dead letter%s to %s\n", job->done, plural(job->done),
                job->group);
     return ok;
 }
 
-static bool drop(struct job *job, struct error *err)
+static bool drop(struct dead_letter_job *job, struct error *err)
 {
     if (!need_masters(job, err))
         return false;
@@ -202,11 +204,11 @@ static bool drop(struct job *job, struct error *err)
     return true;
 }
 
-static bool run_job(struct session *session, bool (*work)(struct job *job, struct error *err),
-                    struct error *err)
+static bool run_job(struct session *session,
+                    bool (*work)(struct dead_letter_job *job, struct error *err), struct error *err)
 {
-    struct job job = {session, session->options, session->arguments.items[0],
-                      .meter = {"dead letters"}};
+    struct dead_letter_job job = {session, session->options, session->arguments.items[0],
+                                  .bar = {"dead letters"}};
     if (!session_check_group(session, job.group, err))
         return false;
     bool ok = letters_open(session, job.group, &job.letters, err) &&

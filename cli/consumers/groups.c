@@ -3,12 +3,12 @@
 
 #include <stdlib.h>
 
+#include "admin/client/consumers.h"
+#include "admin/client/masters.h"
 #include "cli/commands.h"
 #include "cli/topics/removal.h"
 #include "common/memory.h"
-#include "nameserver/inquiry/consumers.h"
-#include "nameserver/inquiry/masters.h"
-#include "node/metadata/names.h"
+#include "node/broker/state/names.h"
 
 struct group_options {
     struct session_options session;

@@ -1,15 +1,15 @@
 /* gantry group list and show. */
 #include <inttypes.h>
 
+#include "admin/client/consumers.h"
 #include "cli/commands.h"
 #include "cli/consumers/groups.h"
 #include "cli/consumers/letters.h"
-#include "cli/shared/grid.h"
-#include "cli/shared/meter.h"
+#include "cli/shared/progress_bar.h"
 #include "cli/shared/text.h"
+#include "cli/shared/text_table.h"
 #include "cli/shared/times.h"
-#include "nameserver/inquiry/consumers.h"
-#include "node/metadata/names.h"
+#include "node/broker/state/names.h"
 
 struct lag_options {
     struct session_options session;
@@ -28,7 +28,7 @@ static const struct option_row rows[] = {
     {NULL},
 };
 
-struct standing {
+struct group_standing {
     const char *name;
     struct queue_list queues;
     const struct json *connections; /* NULL if there are none. */
@@ -65,14 +65,15 @@ static struct group_list *scope_of(struct session *session)
     return options->topic ? &session->route : &session->cluster;
 }
 
-static void standing_free(struct standing *group)
+static void standing_free(struct group_standing *group)
 {
     queue_list_free(&group->queues);
     if (group->connections)
         json_free(group->connections);
 }
 
-static bool inquire(struct session *session, bool whole, struct standing *group, struct error *err)
+static bool inquire(struct session *session, bool whole, struct group_standing *group,
+                    struct error *err)
 {
     const struct lag_options *options = session->options;
     struct letters letters;
@@ -87,12 +88,12 @@ static bool inquire(struct session *session, bool whole, struct standing *group,
     return ok;
 }
 
-static bool is_broadcast(const struct standing *group)
+static bool is_broadcast(const struct group_standing *group)
 {
     return bytes_equal(json_text_field(group->connections, "messageModel"), BYTES("BROADCASTING"));
 }
 
-static void print_json(const struct standing *group)
+static void print_json(const struct group_standing *group)
 {
     struct buffer out = {0};
     json_open_object(&out);
@@ -117,39 +118,39 @@ static void print_json(const struct standing *group)
     print_document(&out);
 }
 
-static void add_summary(struct grid *grid, const struct standing *group)
+static void add_summary(struct text_table *table, const struct group_standing *group)
 {
-    grid_add(grid, "%s\t%" PRId64, group->name, count_consumers(group->connections));
+    text_table_add(table, "%s\t%" PRId64, group->name, count_consumers(group->connections));
     if (is_broadcast(group))
-        grid_add(grid, "\tbroadcast\t-");
+        text_table_add(table, "\tbroadcast\t-");
     else if (group->lag == UNKNOWN)
-        grid_add(grid, "\tunknown\tunknown");
+        text_table_add(table, "\tunknown\tunknown");
     else
-        grid_add(grid, "\t%" PRId64 "\t%s", group->lag,
-                 format_age(queue_list_waiting_since_ms(&group->queues)).text);
-    grid_add(grid, "\t%s\t", format_count(group->dead_letters, "unknown").text);
+        text_table_add(table, "\t%" PRId64 "\t%s", group->lag,
+                       format_age(queue_list_waiting_since_ms(&group->queues)).text);
+    text_table_add(table, "\t%s\t", format_count(group->dead_letters, "unknown").text);
     const char *last = "";
     for (size_t i = 0; i < group->queues.count; i++) {
         const char *topic = group->queues.queues[i].topic;
         if (strcmp(topic, last) == 0 || bytes_start_with(bytes_of(topic), BYTES(RETRY_PREFIX)))
             continue;
-        grid_add(grid, "%s%s", *last ? ", " : "", topic);
+        text_table_add(table, "%s%s", *last ? ", " : "", topic);
         last = topic;
     }
-    grid_row(grid, "%s", *last ? "" : "-");
+    text_table_row(table, "%s", *last ? "" : "-");
 }
 
-static void print_details(const struct standing *group)
+static void print_details(const struct group_standing *group)
 {
-    struct grid grid = {0};
-    grid_row(&grid, "TOPIC\tBROKER\tQUEUE\tCOMMITTED\tEND\tLAG\tOLDEST");
+    struct text_table table = {0};
+    text_table_row(&table, "TOPIC\tBROKER\tQUEUE\tCOMMITTED\tEND\tLAG\tOLDEST");
     for (size_t i = 0; i < group->queues.count; i++) {
         const struct queue_state *queue = &group->queues.queues[i];
-        grid_row(&grid, "%s\t%s\t%d\t%" PRId64 "\t%" PRId64 "\t%" PRId64 "\t%s", queue->topic,
-                 queue->broker_name, queue->id, queue->committed, queue->end, queue->lag,
-                 format_age(queue->waiting_since_ms).text);
+        text_table_row(&table, "%s\t%s\t%d\t%" PRId64 "\t%" PRId64 "\t%" PRId64 "\t%s",
+                       queue->topic, queue->broker_name, queue->id, queue->committed, queue->end,
+                       queue->lag, format_age(queue->waiting_since_ms).text);
     }
-    grid_print(&grid, stdout);
+    text_table_print(&table, stdout);
     if (is_broadcast(group))
         printf(
             "\nBroadcasting consumers keep their own offsets, so the lag above is not theirs.\n");
@@ -158,22 +159,22 @@ static void print_details(const struct standing *group)
            plural(group->dead_letters),
            group->connections ? "consumers:" : "no consumer connected");
     JSON_FOREACH (connection, json_field(group->connections, "connectionSet")) {
-        grid_add_cell(&grid, json_text_field(connection, "clientId"), SIZE_MAX);
-        grid_add_cell(&grid, json_text_field(connection, "clientAddr"), SIZE_MAX);
-        grid_add_cell(&grid, json_text_field(connection, "language"), SIZE_MAX);
-        grid_end_row(&grid);
+        text_table_add_cell(&table, json_text_field(connection, "clientId"), SIZE_MAX);
+        text_table_add_cell(&table, json_text_field(connection, "clientAddr"), SIZE_MAX);
+        text_table_add_cell(&table, json_text_field(connection, "language"), SIZE_MAX);
+        text_table_end_row(&table);
     }
-    grid_print(&grid, stdout);
+    text_table_print(&table, stdout);
     JSON_FOREACH (subscription, json_field(group->connections, "subscriptionTable")) {
-        grid_add(&grid, "Subscribed to");
-        grid_add_cell(&grid, json_text(subscription->key), SIZE_MAX);
-        grid_add_cell(&grid, json_text_field(subscription, "subString"), SIZE_MAX);
-        grid_end_row(&grid);
+        text_table_add(&table, "Subscribed to");
+        text_table_add_cell(&table, json_text(subscription->key), SIZE_MAX);
+        text_table_add_cell(&table, json_text_field(subscription, "subString"), SIZE_MAX);
+        text_table_end_row(&table);
     }
-    grid_print(&grid, stdout);
+    text_table_print(&table, stdout);
 }
 
-static bool check_lag(const struct session *session, const struct standing *group,
+static bool check_lag(const struct session *session, const struct group_standing *group,
                       struct error *err)
 {
     const struct lag_options *options = session->options;
@@ -194,8 +195,8 @@ static bool list(struct session *session, struct error *err)
 {
     const struct lag_options *options = session->options;
     struct name_list names = {0};
-    struct grid grid = {0};
-    struct meter meter = {"groups"};
+    struct text_table table = {0};
+    struct progress_bar bar = {"groups"};
     struct error too_far = {0};
     bool whole;
     bool ok =
@@ -203,24 +204,24 @@ static bool list(struct session *session, struct error *err)
         inquire_consumer_groups(session->asker, scope_of(session), options->topic, &names, err);
     size_t shown = 0;
     for (size_t i = 0; ok && i < names.count; i++) {
-        struct standing group = {names.names[i]};
+        struct group_standing group = {names.names[i]};
         if (is_built_in_group(group.name))
             continue;
-        meter_show(&meter, (int64_t)i, (int64_t)names.count);
+        progress_bar_show(&bar, (int64_t)i, (int64_t)names.count);
         ok = inquire(session, whole, &group, err);
         if (ok && session->json) {
-            meter_clear(&meter);
+            progress_bar_clear(&bar);
             print_json(&group);
         } else if (ok) {
             if (shown++ == 0)
-                grid_row(&grid, "GROUP\tCONSUMERS\tLAG\tOLDEST\tDEAD LETTERS\tTOPICS");
-            add_summary(&grid, &group);
+                text_table_row(&table, "GROUP\tCONSUMERS\tLAG\tOLDEST\tDEAD LETTERS\tTOPICS");
+            add_summary(&table, &group);
         }
         check_lag(session, &group, &too_far);
         standing_free(&group);
     }
-    meter_clear(&meter);
-    grid_print(&grid, stdout);
+    progress_bar_clear(&bar);
+    text_table_print(&table, stdout);
     name_list_free(&names);
     if (ok && whole && shown == 0 && !session->json)
         print_problem("No consumer groups yet.");
@@ -231,7 +232,7 @@ static bool list(struct session *session, struct error *err)
 
 static bool show(struct session *session, struct error *err)
 {
-    struct standing group = {session->arguments.items[0]};
+    struct group_standing group = {session->arguments.items[0]};
     bool whole;
     bool ok = session_check_group(session, group.name, err) && choose_scope(session, &whole, err) &&
               (!whole || need_consumer_group(session, group.name, err)) &&

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "common/memory.h"
-#include "node/metadata/names.h"
+#include "node/broker/state/names.h"
 
 /* Brokers serve a group with this prefix without creating it. */
 #define MARK_GROUP "CID_RMQ_SYS_DEAD_LETTERS"

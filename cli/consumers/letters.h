@@ -2,8 +2,8 @@
  * a consumer offset of our own marks how far they have been resent or dropped. */
 #pragma once
 
+#include "admin/client/queues.h"
 #include "cli/shared/session.h"
-#include "nameserver/inquiry/queues.h"
 
 struct letters {
     char *topic;

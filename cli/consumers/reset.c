@@ -1,13 +1,13 @@
 /* gantry group reset. */
 #include <inttypes.h>
 
+#include "admin/client/queues.h"
 #include "cli/commands.h"
-#include "cli/shared/grid.h"
 #include "cli/shared/session.h"
 #include "cli/shared/text.h"
+#include "cli/shared/text_table.h"
 #include "cli/shared/times.h"
 #include "common/clock.h"
-#include "nameserver/inquiry/queues.h"
 
 struct reset_options {
     struct session_options session;
@@ -47,18 +47,18 @@ static bool read_target(const struct reset_options *options, int64_t *time_ms, s
 
 static void print_moves(const struct reset *reset, const struct queue_list *moves)
 {
-    struct grid grid = {0};
+    struct text_table table = {0};
     int64_t repeated = 0, skipped = 0;
-    grid_row(&grid, "BROKER\tQUEUE\tFROM\tTO\tLAG");
+    text_table_row(&table, "BROKER\tQUEUE\tFROM\tTO\tLAG");
     for (size_t i = 0; i < moves->count; i++) {
         const struct queue_state *queue = &moves->queues[i];
         int64_t lag = MAX_OF(queue->end - queue->target, 0);
         repeated += MAX_OF(lag - queue->lag, 0);
         skipped += MAX_OF(queue->lag - lag, 0);
-        grid_row(&grid, "%s\t%d\t%" PRId64 "\t%" PRId64 "\t%" PRId64, queue->broker_name, queue->id,
-                 queue->committed, queue->target, lag);
+        text_table_row(&table, "%s\t%d\t%" PRId64 "\t%" PRId64 "\t%" PRId64, queue->broker_name,
+                       queue->id, queue->committed, queue->target, lag);
     }
-    grid_print(&grid, stdout);
+    text_table_print(&table, stdout);
     printf("%s %s get %" PRId64 " message%s again and skip %" PRId64 ".%s\n", reset->group,
            reset->dry_run ? "would" : "will", repeated, plural(repeated), skipped,
            reset->dry_run ? " Nothing was changed." : "");

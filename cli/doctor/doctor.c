@@ -1,7 +1,7 @@
 /* gantry doctor. */
 #include "cli/commands.h"
 #include "cli/doctor/checks.h"
-#include "cli/shared/grid.h"
+#include "cli/shared/text_table.h"
 
 struct doctor_options {
     struct session_options session;

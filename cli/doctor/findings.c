@@ -2,8 +2,8 @@
 
 #include <stdarg.h>
 
-#include "cli/shared/grid.h"
 #include "cli/shared/text.h"
+#include "cli/shared/text_table.h"
 #include "common/json.h"
 
 static const char *const names[TROUBLE_COUNT] = {
@@ -66,12 +66,12 @@ static void print_finding(const struct findings *findings, const char *cure)
         print_document(&out);
         return;
     }
-    struct grid lines = {0};
-    grid_row(&lines, "[%s] %s", names[findings->trouble], findings->subject);
-    grid_row(&lines, "  Cause: %s.", findings->cause.text);
-    grid_row(&lines, "  Cure:  %s.", cure);
-    grid_end_row(&lines);
-    grid_print(&lines, stdout);
+    struct text_table lines = {0};
+    text_table_row(&lines, "[%s] %s", names[findings->trouble], findings->subject);
+    text_table_row(&lines, "  Cause: %s.", findings->cause.text);
+    text_table_row(&lines, "  Cure:  %s.", cure);
+    text_table_end_row(&lines);
+    text_table_print(&lines, stdout);
 }
 
 void note_cure(struct findings *findings, const char *format, ...)

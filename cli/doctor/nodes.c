@@ -2,12 +2,12 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "admin/client/overview.h"
 #include "cli/doctor/checks.h"
 #include "cli/live/readings.h"
 #include "common/clock.h"
 #include "common/memory.h"
 #include "common/net/connection.h"
-#include "nameserver/inquiry/overview.h"
 
 #define DIAL_TIMEOUT_MS 3000
 /* A slave lags if this long is not enough to get what its master had. */

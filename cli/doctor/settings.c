@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "cli/doctor/checks.h"
-#include "node/metadata/topics.h"
+#include "node/broker/state/topics.h"
 
 /* How far below the first limit a disk counts as nearly full. */
 #define DISK_WARNING_PERCENT 5

@@ -3,7 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/live/readings.h"
-#include "cli/shared/grid.h"
+#include "cli/shared/text_table.h"
 #include "common/memory.h"
 #include "common/settings/properties.h"
 #include "node/config.h"

@@ -1,8 +1,8 @@
 /* gantry producers: the producers that are connected. */
 #include "cli/commands.h"
-#include "cli/shared/grid.h"
 #include "cli/shared/session.h"
 #include "cli/shared/text.h"
+#include "cli/shared/text_table.h"
 
 static const struct option_row rows[] = {
     JSON_OPTION("One object a connection"),
@@ -10,8 +10,8 @@ static const struct option_row rows[] = {
     {NULL},
 };
 
-static void show_producer(const struct session *session, struct grid *grid, const char *broker_name,
-                          struct bytes group, const struct json *producer)
+static void show_producer(const struct session *session, struct text_table *table,
+                          const char *broker_name, struct bytes group, const struct json *producer)
 {
     static const char *const names[] = {"group", "id", "address", "language"};
     const struct bytes values[] = {group, json_text_field(producer, "clientId"),
@@ -27,17 +27,17 @@ static void show_producer(const struct session *session, struct grid *grid, cons
         print_document(&out);
         return;
     }
-    if (grid->text.size == 0)
-        grid_row(grid, "BROKER\tGROUP\tCLIENT\tADDRESS\tLANGUAGE");
-    grid_add(grid, "%s", broker_name);
+    if (table->text.size == 0)
+        text_table_row(table, "BROKER\tGROUP\tCLIENT\tADDRESS\tLANGUAGE");
+    text_table_add(table, "%s", broker_name);
     for (size_t i = 0; i < COUNT_OF(values); i++)
-        grid_add_cell(grid, values[i], SIZE_MAX);
-    grid_end_row(grid);
+        text_table_add_cell(table, values[i], SIZE_MAX);
+    text_table_end_row(table);
 }
 
 static bool list(struct session *session, struct error *err)
 {
-    struct grid grid = {0};
+    struct text_table table = {0};
     bool ok = session_need_cluster(session, err);
     bool whole = session_skip_missing(session, &session->cluster);
     for (size_t i = 0; ok && i < session->cluster.count; i++) {
@@ -46,15 +46,15 @@ static bool list(struct session *session, struct error *err)
             ask_group_json(session->asker, group, REQ_GET_ALL_PRODUCER_INFO, NULL, err);
         JSON_FOREACH (producers, json_field(body, "data"))
             JSON_FOREACH (producer, producers)
-                show_producer(session, &grid, group->broker_name, json_text(producers->key),
+                show_producer(session, &table, group->broker_name, json_text(producers->key),
                               producer);
         ok = body != NULL;
         if (body)
             json_free(body);
     }
-    if (ok && whole && !session->json && grid.text.size == 0)
+    if (ok && whole && !session->json && table.text.size == 0)
         print_problem("No producer has sent a heartbeat.");
-    grid_print(&grid, stdout);
+    text_table_print(&table, stdout);
     return ok;
 }
 

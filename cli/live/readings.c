@@ -2,13 +2,13 @@
 
 #include <errno.h>
 
-#include "cli/shared/grid.h"
+#include "admin/client/consumers.h"
 #include "cli/shared/text.h"
+#include "cli/shared/text_table.h"
 #include "common/memory.h"
 #include "common/settings/properties.h"
-#include "nameserver/inquiry/consumers.h"
 
-struct reading {
+struct live_reading {
     const char *address;
     struct table values;
 };
@@ -94,7 +94,7 @@ static bool has_value(const struct table *values, const char *key, const char *v
     return found && strcmp(found, value) == 0;
 }
 
-static void choose_keys(const struct reading *readings, size_t count,
+static void choose_keys(const struct live_reading *readings, size_t count,
                         const struct comparison *comparison, struct name_list *keys)
 {
     for (size_t i = 0; i < count; i++) {
@@ -109,7 +109,7 @@ static void choose_keys(const struct reading *readings, size_t count,
 }
 
 /* One row for each value that the key has. */
-static void add_rows(struct grid *grid, const struct reading *readings, size_t count,
+static void add_rows(struct text_table *table, const struct live_reading *readings, size_t count,
                      const char *key)
 {
     const char *label = key;
@@ -123,17 +123,17 @@ static void add_rows(struct grid *grid, const struct reading *readings, size_t c
         }
         if (!value || earlier)
             continue;
-        grid_add(grid, "%s\t%s", label,
-                 sharing == count && count > 1 ? "all" : readings[i].address);
+        text_table_add(table, "%s\t%s", label,
+                       sharing == count && count > 1 ? "all" : readings[i].address);
         if (sharing > 1 && sharing < count)
-            grid_add(grid, " and %zu more", sharing - 1);
-        grid_add_cell(grid, bytes_of(value), SIZE_MAX);
-        grid_end_row(grid);
+            text_table_add(table, " and %zu more", sharing - 1);
+        text_table_add_cell(table, bytes_of(value), SIZE_MAX);
+        text_table_end_row(table);
         label = "";
     }
 }
 
-static void print_json(const struct reading *reading, const struct name_list *keys)
+static void print_json(const struct live_reading *reading, const struct name_list *keys)
 {
     struct buffer out = {0};
     json_open_object(&out);
@@ -149,20 +149,20 @@ static void print_json(const struct reading *reading, const struct name_list *ke
     print_document(&out);
 }
 
-static bool print_readings(struct session *session, const struct reading *readings, size_t count,
-                           const struct comparison *comparison)
+static bool print_readings(struct session *session, const struct live_reading *readings,
+                           size_t count, const struct comparison *comparison)
 {
     struct name_list keys = {0};
-    struct grid grid = {0};
+    struct text_table table = {0};
     choose_keys(readings, count, comparison, &keys);
     for (size_t i = 0; session->json && i < count; i++)
         print_json(&readings[i], &keys);
     for (size_t i = 0; !session->json && i < keys.count; i++) {
         if (i == 0)
-            grid_row(&grid, "KEY\tON\tVALUE");
-        add_rows(&grid, readings, count, keys.names[i]);
+            text_table_row(&table, "KEY\tON\tVALUE");
+        add_rows(&table, readings, count, keys.names[i]);
     }
-    grid_print(&grid, stdout);
+    text_table_print(&table, stdout);
     bool found = keys.count > 0;
     name_list_free(&keys);
     return found;
@@ -173,7 +173,7 @@ bool print_comparison(struct session *session, const struct comparison *comparis
 {
     struct name_list servers = {0};
     bool ok = choose_servers(session, &servers, err);
-    struct reading *readings = allocate_zeroed(servers.count + 1, sizeof *readings);
+    struct live_reading *readings = allocate_zeroed(servers.count + 1, sizeof *readings);
     size_t count = 0;
     for (size_t i = 0, chosen = ok ? servers.count : 0; i < chosen; i++) {
         struct error why;

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "cli/shared/grid.h"
 #include "cli/shared/text.h"
+#include "cli/shared/text_table.h"
 #include "cli/shared/times.h"
 #include "store/properties.h"
 
@@ -103,75 +103,75 @@ void print_message_table(const struct message_list *list, enum message_place pla
     static const char *const headings[] = {[PLACE_QUEUE] = "BROKER\tQUEUE\tOFFSET",
                                            [PLACE_ORIGIN] = "TOPIC\tTRIES",
                                            [PLACE_TOPIC] = "TOPIC\tQUEUE"};
-    struct grid grid = {0};
+    struct text_table table = {0};
     struct buffer room = {0};
-    grid_row(&grid, "STORED\t%s\tID\tTAGS\tKEYS\tBODY", headings[place]);
+    text_table_row(&table, "STORED\t%s\tID\tTAGS\tKEYS\tBODY", headings[place]);
     for (size_t i = 0; i < list->count; i++) {
         const struct record *record = &list->messages[i].record;
         char id[MESSAGE_ID_MAX_BYTES];
-        grid_add(&grid, "%s", format_time(record->store_ms).text);
+        text_table_add(&table, "%s", format_time(record->store_ms).text);
         if (place == PLACE_ORIGIN) {
-            grid_add_cell(&grid, property(record, "RETRY_TOPIC"), TOPIC_MAX_BYTES);
-            grid_add(&grid, "\t%d", record->reconsume_times);
+            text_table_add_cell(&table, property(record, "RETRY_TOPIC"), TOPIC_MAX_BYTES);
+            text_table_add(&table, "\t%d", record->reconsume_times);
         } else if (place == PLACE_TOPIC) {
-            grid_add_cell(&grid, record->topic, RETRY_TOPIC_MAX_BYTES);
-            grid_add(&grid, "\t%d", record->queue_id);
+            text_table_add_cell(&table, record->topic, RETRY_TOPIC_MAX_BYTES);
+            text_table_add(&table, "\t%d", record->queue_id);
         } else {
-            grid_add(&grid, "\t%s\t%d\t%" PRIu64, list->messages[i].broker_name, record->queue_id,
-                     record->queue_offset);
+            text_table_add(&table, "\t%s\t%d\t%" PRIu64, list->messages[i].broker_name,
+                           record->queue_id, record->queue_offset);
         }
-        grid_add_cell(&grid, message_id(record, id), ID_CHARACTERS);
-        grid_add_cell(&grid, property(record, "TAGS"), LABEL_CHARACTERS);
-        grid_add_cell(&grid, property(record, "KEYS"), LABEL_CHARACTERS);
-        grid_add_cell(&grid, body_or_reason(record, &room), PREVIEW_CHARACTERS);
-        grid_end_row(&grid);
+        text_table_add_cell(&table, message_id(record, id), ID_CHARACTERS);
+        text_table_add_cell(&table, property(record, "TAGS"), LABEL_CHARACTERS);
+        text_table_add_cell(&table, property(record, "KEYS"), LABEL_CHARACTERS);
+        text_table_add_cell(&table, body_or_reason(record, &room), PREVIEW_CHARACTERS);
+        text_table_end_row(&table);
     }
-    grid_print(&grid, stdout);
+    text_table_print(&table, stdout);
     buffer_free(&room);
 }
 
-static void add_detail(struct grid *grid, const char *label, struct bytes value)
+static void add_detail(struct text_table *table, const char *label, struct bytes value)
 {
-    grid_add(grid, "%s", label);
-    grid_add_cell(grid, value, SIZE_MAX);
-    grid_end_row(grid);
+    text_table_add(table, "%s", label);
+    text_table_add_cell(table, value, SIZE_MAX);
+    text_table_end_row(table);
 }
 
-static void add_details(struct grid *grid, const struct found_message *message)
+static void add_details(struct text_table *table, const struct found_message *message)
 {
     const struct record *record = &message->record;
     char id[MESSAGE_ID_MAX_BYTES], born_host[ADDRESS_MAX_BYTES];
     struct buffer room = {0};
     host_format(&record->born_host, born_host);
-    add_detail(grid, "Id", message_id(record, id));
-    grid_row(grid, "Offset id\t%.*s",
-             (int)record_message_id(&record->store_host, record->offset, id), id);
-    add_detail(grid, "Topic", record->topic);
-    grid_row(grid, "Place\t%s, queue %d, offset %" PRIu64, message->broker_name, record->queue_id,
-             record->queue_offset);
-    grid_row(grid, "Sent\t%s from %s", format_time(record->born_ms).text, born_host);
-    grid_row(grid, "Stored\t%s", format_time(record->store_ms).text);
-    grid_row(grid, "Retries\t%d", record->reconsume_times);
+    add_detail(table, "Id", message_id(record, id));
+    text_table_row(table, "Offset id\t%.*s",
+                   (int)record_message_id(&record->store_host, record->offset, id), id);
+    add_detail(table, "Topic", record->topic);
+    text_table_row(table, "Place\t%s, queue %d, offset %" PRIu64, message->broker_name,
+                   record->queue_id, record->queue_offset);
+    text_table_row(table, "Sent\t%s from %s", format_time(record->born_ms).text, born_host);
+    text_table_row(table, "Stored\t%s", format_time(record->store_ms).text);
+    text_table_row(table, "Retries\t%d", record->reconsume_times);
     struct bytes rest = record->properties, name, value;
     for (const char *label = "Properties"; properties_next(&rest, &name, &value); label = "") {
         room.size = 0;
         buffer_add(&room, name);
         buffer_add_byte(&room, '=');
         buffer_add(&room, value);
-        add_detail(grid, label, buffer_bytes(&room));
+        add_detail(table, label, buffer_bytes(&room));
     }
-    add_detail(grid, "Body", body_or_reason(record, &room));
+    add_detail(table, "Body", body_or_reason(record, &room));
     buffer_free(&room);
 }
 
 void print_message_details(const struct message_list *list)
 {
     for (size_t i = 0; i < list->count; i++) {
-        struct grid grid = {0};
+        struct text_table table = {0};
         if (i > 0)
-            grid_end_row(&grid);
-        add_details(&grid, &list->messages[i]);
-        grid_print(&grid, stdout);
+            text_table_end_row(&table);
+        add_details(&table, &list->messages[i]);
+        text_table_print(&table, stdout);
     }
 }
 

@@ -1,7 +1,7 @@
 /* cli/messages/printer.h: messages on stdout. Nothing in one can act on a terminal. */
 #pragma once
 
-#include "nameserver/inquiry/message.h"
+#include "admin/client/message.h"
 
 enum print_style {
     STYLE_BODY, /* Only the body: its very bytes, unless stdout is a terminal. */

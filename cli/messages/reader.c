@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "cli/shared/grid.h"
+#include "admin/client/search.h"
+#include "cli/shared/text_table.h"
 #include "common/clock.h"
 #include "common/memory.h"
-#include "nameserver/inquiry/search.h"
 #include "store/properties.h"
 
 #define PULL_MESSAGES 1024
@@ -15,7 +15,7 @@
 #define ROUTE_PERIOD_MS 10000
 #define NO_END INT64_MAX
 
-struct queue {
+struct read_queue {
     struct reader *reader;
     char *broker_name;
     int id;
@@ -30,7 +30,7 @@ struct reader {
     const struct reader_options *options;
     struct remote *remote;
     struct group_list route;
-    struct queue **queues;
+    struct read_queue **queues;
     size_t queue_count;
     struct name_list late; /* The replica groups that were missing at the start. */
     int64_t delivered;
@@ -66,7 +66,7 @@ static void retry_later(struct reader *reader, const struct error *why)
 }
 
 /* The master, or without one a slave. */
-static const char *address_of(const struct queue *queue, struct error *err)
+static const char *address_of(const struct read_queue *queue, struct error *err)
 {
     const struct listed_group *group = group_list_find(&queue->reader->route, queue->broker_name);
     if (group && group->node_count)
@@ -75,7 +75,7 @@ static const char *address_of(const struct queue *queue, struct error *err)
     return NULL;
 }
 
-static void name_queue(const struct queue *queue, struct fields *fields)
+static void name_queue(const struct read_queue *queue, struct fields *fields)
 {
     const struct reader_options *options = queue->reader->options;
     fields_add(fields, "consumerGroup",
@@ -85,7 +85,7 @@ static void name_queue(const struct queue *queue, struct fields *fields)
 }
 
 /* -1 where the group has none. */
-static bool ask_offset(struct queue *queue, int code, int64_t *offset, struct error *err)
+static bool ask_offset(struct read_queue *queue, int code, int64_t *offset, struct error *err)
 {
     if (!address_of(queue, err))
         return false;
@@ -97,7 +97,7 @@ static bool ask_offset(struct queue *queue, int code, int64_t *offset, struct er
                             &fields, offset, err);
 }
 
-static bool find_range(struct queue *queue, bool from_end, struct error *err)
+static bool find_range(struct read_queue *queue, bool from_end, struct error *err)
 {
     if (!ask_offset(queue, REQ_GET_MAX_OFFSET, &queue->end, err))
         return false;
@@ -129,14 +129,14 @@ static bool add_new_queues(struct reader *reader, bool from_end, struct error *e
         int id = queues_known_in(reader, group->broker_name);
         bool late = name_list_has(&reader->late, group->broker_name);
         for (; group->node_count && group->readable && id < group->read_queues; id++) {
-            struct queue found = {reader, group->broker_name, id, .committed = -1};
+            struct read_queue found = {reader, group->broker_name, id, .committed = -1};
             if (!find_range(&found, late ? reader->options->from_end : from_end, err))
                 return false;
-            struct queue *queue = NEW(struct queue);
+            struct read_queue *queue = NEW(struct read_queue);
             *queue = found;
             queue->broker_name = text_duplicate(group->broker_name);
             reader->queues =
-                reallocate(reader->queues, reader->queue_count + 1, sizeof(struct queue *));
+                reallocate(reader->queues, reader->queue_count + 1, sizeof(struct read_queue *));
             reader->queues[reader->queue_count++] = queue;
         }
     }
@@ -191,7 +191,8 @@ static bool has_wanted_tag(const struct reader_options *options, const struct re
     return false;
 }
 
-static bool deliver_records(struct queue *queue, const struct frame *response, struct error *err)
+static bool deliver_records(struct read_queue *queue, const struct frame *response,
+                            struct error *err)
 {
     struct reader *reader = queue->reader;
     const struct reader_options *options = reader->options;
@@ -218,7 +219,7 @@ static bool deliver_records(struct queue *queue, const struct frame *response, s
     return true;
 }
 
-static void follow_move(struct queue *queue, int64_t next)
+static void follow_move(struct read_queue *queue, int64_t next)
 {
     if (next != queue->next)
         print_problem("Queue %d of %s has no offset %" PRId64 "; going on from %" PRId64 ".",
@@ -227,7 +228,7 @@ static void follow_move(struct queue *queue, int64_t next)
 }
 
 /* Returns whether the broker served the pull. */
-static bool take_response(struct queue *queue, const struct frame *response)
+static bool take_response(struct read_queue *queue, const struct frame *response)
 {
     struct reader *reader = queue->reader;
     struct error err;
@@ -261,7 +262,7 @@ static bool take_response(struct queue *queue, const struct frame *response)
 
 static void pulled(void *arg, const struct frame *response, const struct error *err)
 {
-    struct queue *queue = arg;
+    struct read_queue *queue = arg;
     struct reader *reader = queue->reader;
     queue->pulling = false;
     if (reader->stopped)
@@ -274,7 +275,7 @@ static void pulled(void *arg, const struct frame *response, const struct error *
     }
 }
 
-static void start_pull(struct queue *queue)
+static void start_pull(struct read_queue *queue)
 {
     struct reader *reader = queue->reader;
     struct error err;
@@ -296,7 +297,7 @@ static void start_pull(struct queue *queue)
 static bool commit_offsets(struct reader *reader, struct error *err)
 {
     for (size_t i = 0; reader->options->group && i < reader->queue_count; i++) {
-        struct queue *queue = reader->queues[i];
+        struct read_queue *queue = reader->queues[i];
         int64_t offset = queue->next;
         /* Apache's broker keeps offsets only for a group that a pull has made known. */
         if (!queue->pulled || offset == queue->committed)
@@ -338,7 +339,7 @@ static void keep_house(struct reader *reader)
     }
 }
 
-static void read_to_end(struct queue *queue)
+static void read_to_end(struct read_queue *queue)
 {
     struct reader *reader = queue->reader;
     while (!reader->stopped && (queue->next < queue->end || !queue->pulled)) {

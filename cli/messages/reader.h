@@ -2,7 +2,7 @@
  * only a name that offsets are kept under. */
 #pragma once
 
-#include "nameserver/inquiry/remote.h"
+#include "admin/client/remote.h"
 #include "store/record.h"
 
 struct reader_options {

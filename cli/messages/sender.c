@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "cli/shared/grid.h"
+#include "cli/shared/text_table.h"
 #include "common/clock.h"
 #include "common/memory.h"
 #include "common/random.h"
@@ -18,7 +18,7 @@
 #define ENTRY_BODY_AT 20
 
 /* One queue, and the messages that it has yet to acknowledge. */
-struct lane {
+struct send_queue {
     struct sender *sender;
     char *broker_name;
     int queue_id;
@@ -34,7 +34,7 @@ struct sender {
     struct remote *remote;
     const struct sender_options *options;
     struct group_list route;
-    struct lane *lanes;
+    struct send_queue *lanes;
     size_t lane_count;
     size_t batch_limit;
     size_t waiting_bytes;
@@ -83,9 +83,10 @@ static bool choose_lanes(struct sender *sender, struct error *err)
         for (int id = 0; group->writable && id < group->write_queues; id++, number++) {
             if (!options->spread && number != options->queue)
                 continue;
-            sender->lanes = reallocate(sender->lanes, sender->lane_count + 1, sizeof(struct lane));
+            sender->lanes =
+                reallocate(sender->lanes, sender->lane_count + 1, sizeof(struct send_queue));
             sender->lanes[sender->lane_count++] =
-                (struct lane){sender, text_duplicate(group->broker_name), id};
+                (struct send_queue){sender, text_duplicate(group->broker_name), id};
         }
     }
     if (number == 0)
@@ -122,7 +123,7 @@ void sender_free(struct sender *sender)
 
 void sender_add(struct sender *sender, struct bytes body, int64_t line)
 {
-    struct lane *lane = &sender->lanes[sender->added % sender->lane_count];
+    struct send_queue *lane = &sender->lanes[sender->added % sender->lane_count];
     struct buffer *out = &lane->entries;
     size_t start = out->size;
 
@@ -156,14 +157,14 @@ int64_t sender_acknowledged(const struct sender *sender)
     return sender->acknowledged;
 }
 
-static int64_t line_at(const struct lane *lane, size_t index)
+static int64_t line_at(const struct send_queue *lane, size_t index)
 {
     int64_t line;
     memcpy(&line, lane->lines.data + index * sizeof line, sizeof line);
     return line;
 }
 
-static void give_up(struct lane *lane, const struct error *why)
+static void give_up(struct send_queue *lane, const struct error *why)
 {
     struct sender *sender = lane->sender;
     if (sender->failed)
@@ -175,7 +176,7 @@ static void give_up(struct lane *lane, const struct error *why)
         error_hint(&sender->failure, "it and later lines may be stored, unacknowledged");
 }
 
-static void retry_later(struct lane *lane, const struct error *why)
+static void retry_later(struct send_queue *lane, const struct error *why)
 {
     int64_t now_ms = steady_ms();
     if (!lane->failing_since_ms)
@@ -185,7 +186,7 @@ static void retry_later(struct lane *lane, const struct error *why)
         give_up(lane, why);
 }
 
-static void take_acknowledgement(struct lane *lane)
+static void take_acknowledgement(struct send_queue *lane)
 {
     if (lane->maybe_stored)
         print_problem("Lines %" PRId64 " to %" PRId64 " were sent again, and may be stored twice.",
@@ -212,7 +213,7 @@ static const char *unconfirmed_status(int code)
     }
 }
 
-static void take_refusal(struct lane *lane, const struct frame *response)
+static void take_refusal(struct send_queue *lane, const struct frame *response)
 {
     struct error why;
     int code = response->code;
@@ -235,7 +236,7 @@ static void take_refusal(struct lane *lane, const struct frame *response)
 
 static void answered(void *arg, const struct frame *response, const struct error *err)
 {
-    struct lane *lane = arg;
+    struct send_queue *lane = arg;
     if (!response) {
         lane->maybe_stored |= err->system_code != ECONNREFUSED;
         retry_later(lane, err);
@@ -248,7 +249,7 @@ static void answered(void *arg, const struct frame *response, const struct error
     lane->sender->batches_on_wire--;
 }
 
-static void measure_batch(struct lane *lane)
+static void measure_batch(struct send_queue *lane)
 {
     lane->sent_bytes = 0;
     while (lane->sent_bytes < lane->entries.size && lane->sent_count < lane->sender->batch_limit) {
@@ -260,7 +261,7 @@ static void measure_batch(struct lane *lane)
     }
 }
 
-static void send_batch(struct lane *lane, const char *address)
+static void send_batch(struct send_queue *lane, const char *address)
 {
     struct sender *sender = lane->sender;
     measure_batch(lane);
@@ -290,7 +291,7 @@ static void send_batch(struct lane *lane, const char *address)
                 REMOTE_TIMEOUT_MS, answered, lane);
 }
 
-static void start_lane(struct lane *lane)
+static void start_lane(struct send_queue *lane)
 {
     const struct listed_group *group = group_list_find(&lane->sender->route, lane->broker_name);
     if (group && listed_master(group)) {

@@ -5,7 +5,7 @@
  * the second. */
 #pragma once
 
-#include "nameserver/inquiry/remote.h"
+#include "admin/client/remote.h"
 
 struct sender_options {
     const char *topic;

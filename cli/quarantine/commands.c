@@ -4,13 +4,13 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "admin/client/search.h"
 #include "cli/messages/printer.h"
 #include "cli/quarantine/stranded.h"
-#include "cli/shared/grid.h"
 #include "cli/shared/session.h"
+#include "cli/shared/text_table.h"
 #include "common/memory.h"
 #include "common/table.h"
-#include "nameserver/inquiry/search.h"
 #include "store/properties.h"
 
 #define NEW_TOPIC_QUEUES 4
@@ -42,7 +42,7 @@ static const struct option_row list_rows[] = {
 
 static const struct option_row resend_rows[] = {COMMITLOG_OPTION, SESSION_OPTION, {NULL}};
 
-struct listing {
+struct quarantine_listing {
     struct message_list shown;
     size_t most;
     size_t total;
@@ -50,7 +50,7 @@ struct listing {
 
 static bool add_to_listing(void *arg, const struct record *message, struct error *err)
 {
-    struct listing *listing = arg;
+    struct quarantine_listing *listing = arg;
     (void)err;
     if (listing->total++ < listing->most)
         message_list_add(&listing->shown, "", message);
@@ -60,7 +60,7 @@ static bool add_to_listing(void *arg, const struct record *message, struct error
 static enum exit_code run_list(const void *values, struct arguments arguments, struct error *err)
 {
     const struct quarantine_options *options = values;
-    struct listing listing = {.most = (size_t)options->count};
+    struct quarantine_listing listing = {.most = (size_t)options->count};
     struct stranded_walk walk = {arguments.items[0], options->commitlog, options->all,
                                  .visit = add_to_listing, .arg = &listing};
     bool ok = stranded_walk(&walk, err);
@@ -81,12 +81,12 @@ static enum exit_code run_list(const void *values, struct arguments arguments, s
 
 struct resending {
     struct session *session;
-    struct table routes; /* From a topic to its struct route. */
+    struct table routes; /* From a topic to its struct resend_route. */
     int64_t sent;
     int64_t present;
 };
 
-struct route {
+struct resend_route {
     char *topic;
     struct group_list groups;
     bool exists; /* If not, the groups are those that would create it. */
@@ -94,19 +94,20 @@ struct route {
 
 static void route_free(void *value)
 {
-    struct route *route = value;
+    struct resend_route *route = value;
     group_list_free(&route->groups);
     free(route->topic);
     free(route);
 }
 
 /* The record that created the topic may have been cut with its messages. */
-static const struct route *find_route(struct resending *job, struct bytes topic, struct error *err)
+static const struct resend_route *find_route(struct resending *job, struct bytes topic,
+                                             struct error *err)
 {
-    struct route *route = table_get(&job->routes, topic);
+    struct resend_route *route = table_get(&job->routes, topic);
     if (route)
         return route;
-    route = NEW(struct route);
+    route = NEW(struct resend_route);
     route->topic = text_format("%.*s", BYTES_ARG(topic));
     table_put(&job->routes, topic, route);
     route->exists = remote_route(job->session->remote, route->topic, &route->groups, err);
@@ -120,7 +121,7 @@ static const struct route *find_route(struct resending *job, struct bytes topic,
 }
 
 /* A sender whose send failed has usually sent it again, under the same id. */
-static bool is_stored(struct resending *job, const struct route *route,
+static bool is_stored(struct resending *job, const struct resend_route *route,
                       const struct record *message, bool *stored, struct error *err)
 {
     struct bytes id = properties_get(message->properties, BYTES("UNIQ_KEY"));
@@ -143,7 +144,7 @@ static bool is_stored(struct resending *job, const struct route *route,
 }
 
 /* Its own group if that still has the topic, so that it joins the queue that it was in. */
-static const struct listed_group *choose_group(const struct route *route,
+static const struct listed_group *choose_group(const struct resend_route *route,
                                                const struct record *message)
 {
     char stored_by[ADDRESS_MAX_BYTES];
@@ -160,7 +161,7 @@ static const struct listed_group *choose_group(const struct route *route,
     return chosen;
 }
 
-static bool send_again(struct resending *job, const struct route *route,
+static bool send_again(struct resending *job, const struct resend_route *route,
                        const struct record *message, struct error *err)
 {
     const struct listed_group *group = choose_group(route, message);
@@ -185,7 +186,7 @@ static bool send_again(struct resending *job, const struct route *route,
 static bool resend_one(void *arg, const struct record *message, struct error *err)
 {
     struct resending *job = arg;
-    const struct route *route = find_route(job, message->topic, err);
+    const struct resend_route *route = find_route(job, message->topic, err);
     bool stored;
     if (!route || !is_stored(job, route, message, &stored, err) ||
         (!stored && !send_again(job, route, message, err)))

@@ -7,8 +7,8 @@
 #include "common/file.h"
 #include "common/memory.h"
 #include "common/table.h"
-#include "node/delay/timer/parked.h"
-#include "node/metadata/names.h"
+#include "node/broker/delay/timer/parked.h"
+#include "node/broker/state/names.h"
 #include "store/offline/quarantine.h"
 #include "store/properties.h"
 

@@ -1,6 +1,6 @@
 #include "cli/shared/notice.h"
 
-#include "cli/shared/grid.h"
+#include "cli/shared/text_table.h"
 
 void print_notice(void *arg, enum notice_kind kind, const char *text)
 {

@@ -1,6 +1,6 @@
 /* cli/shared/notice.h: prints what a survey tells during a change of master. */
 #pragma once
 
-#include "nameserver/inquiry/survey.h"
+#include "admin/client/survey.h"
 
 void print_notice(void *arg, enum notice_kind kind, const char *text);

@@ -3,7 +3,7 @@
 #include <getopt.h>
 #include <inttypes.h>
 
-#include "cli/shared/grid.h"
+#include "cli/shared/text_table.h"
 
 #define MAX_ROWS 40
 /* getopt's value for a row is its letter, or else this plus its index. */
@@ -104,17 +104,17 @@ enum parse_result options_parse(const struct option_row *rows, void *values, int
 
 void options_print(const struct option_row *rows, FILE *out)
 {
-    struct grid grid = {0};
+    struct text_table table = {0};
     for (const struct option_row *row = rows; row && row->name; row++) {
         char letter[] = {'-', row->letter, ',', 0};
-        grid_add(&grid, "\t%s --%s %s\t%s", row->letter ? letter : "   ", row->name,
-                 row->value_name ? row->value_name : "", row->help);
+        text_table_add(&table, "\t%s --%s %s\t%s", row->letter ? letter : "   ", row->name,
+                       row->value_name ? row->value_name : "", row->help);
         if (row->fallback)
-            grid_add(&grid, " (default: %s)", row->fallback);
-        grid_end_row(&grid);
+            text_table_add(&table, " (default: %s)", row->fallback);
+        text_table_end_row(&table);
     }
-    grid_row(&grid, "\t-h, --help\tShow this text");
-    grid_print(&grid, out);
+    text_table_row(&table, "\t-h, --help\tShow this text");
+    text_table_print(&table, out);
 }
 
 bool arguments_are_settings(struct arguments arguments, struct error *err)

@@ -1,6 +1,6 @@
 #include "cli/shared/session.h"
 
-#include "node/metadata/names.h"
+#include "node/broker/state/names.h"
 
 enum exit_code session_run(session_work work, const void *options, struct arguments arguments,
                            struct error *err)

@@ -1,8 +1,8 @@
 /* cli/shared/session.h: what the commands that inspect or change a cluster have in common. */
 #pragma once
 
+#include "admin/client/remote.h"
 #include "cli/command.h"
-#include "nameserver/inquiry/remote.h"
 
 /* The first member of such a command's options. */
 struct session_options {

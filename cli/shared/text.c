@@ -4,12 +4,12 @@
 
 #include "common/unicode.h"
 
-struct range {
+struct character_range {
     uint32_t first;
     uint32_t last;
 };
 
-static bool is_within(uint32_t code_point, const struct range *ranges, size_t count)
+static bool is_within(uint32_t code_point, const struct character_range *ranges, size_t count)
 {
     for (size_t i = 0; i < count && ranges[i].first <= code_point; i++)
         if (code_point <= ranges[i].last)
@@ -19,18 +19,20 @@ static bool is_within(uint32_t code_point, const struct range *ranges, size_t co
 
 bool is_safe_to_show(uint32_t code_point)
 {
-    static const struct range unsafe[] = {{0, 0x1F},        {0x7F, 0x9F},     {0x61C, 0x61C},
-                                          {0x200E, 0x200F}, {0x2028, 0x202E}, {0x2066, 0x2069}};
+    static const struct character_range unsafe[] = {{0, 0x1F},        {0x7F, 0x9F},
+                                                    {0x61C, 0x61C},   {0x200E, 0x200F},
+                                                    {0x2028, 0x202E}, {0x2066, 0x2069}};
     return !is_within(code_point, unsafe, COUNT_OF(unsafe));
 }
 
 /* wcwidth would need a UTF-8 locale, which servers often lack. */
 int display_width(struct bytes utf8)
 {
-    static const struct range wide[] = {{0x1100, 0x115F}, {0x2E80, 0xA4CF},   {0xAC00, 0xD7A3},
-                                        {0xF900, 0xFAFF}, {0xFE30, 0xFE6F},   {0xFF00, 0xFF60},
-                                        {0xFFE0, 0xFFE6}, {0x1F300, 0x1FAFF}, {0x20000, 0x3FFFD}};
-    static const struct range joined[] = {{0x300, 0x36F}, {0x200B, 0x200D}, {0xFE00, 0xFE0F}};
+    static const struct character_range wide[] = {
+        {0x1100, 0x115F}, {0x2E80, 0xA4CF}, {0xAC00, 0xD7A3},   {0xF900, 0xFAFF},  {0xFE30, 0xFE6F},
+        {0xFF00, 0xFF60}, {0xFFE0, 0xFFE6}, {0x1F300, 0x1FAFF}, {0x20000, 0x3FFFD}};
+    static const struct character_range joined[] = {
+        {0x300, 0x36F}, {0x200B, 0x200D}, {0xFE00, 0xFE0F}};
     int width = 0;
     for (uint32_t code_point; utf8.size;) {
         utf8_next(&utf8, &code_point);

@@ -1,9 +1,9 @@
 /* gantry topic create. */
+#include "admin/client/topics.h"
 #include "cli/commands.h"
-#include "cli/shared/grid.h"
 #include "cli/shared/session.h"
+#include "cli/shared/text_table.h"
 #include "common/clock.h"
-#include "nameserver/inquiry/topics.h"
 
 #include <errno.h>
 

@@ -2,14 +2,14 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "admin/client/consumers.h"
+#include "admin/client/queues.h"
 #include "cli/commands.h"
-#include "cli/shared/grid.h"
-#include "cli/shared/meter.h"
+#include "cli/shared/progress_bar.h"
 #include "cli/shared/session.h"
 #include "cli/shared/text.h"
+#include "cli/shared/text_table.h"
 #include "cli/shared/times.h"
-#include "nameserver/inquiry/consumers.h"
-#include "nameserver/inquiry/queues.h"
 
 struct list_options {
     struct session_options session;
@@ -59,24 +59,24 @@ static void put_topic_head(struct buffer *out, const char *topic, const struct g
     json_close_array(out);
 }
 
-static void add_row(struct grid *grid, const char *topic, const struct group_list *route,
+static void add_row(struct text_table *table, const char *topic, const struct group_list *route,
                     const struct queue_list *queues)
 {
     int64_t count = 0;
     for (size_t i = 0; i < route->count; i++)
         count += route->groups[i].read_queues;
-    grid_add(grid, "%s\t%" PRId64 "\t", topic, count);
+    text_table_add(table, "%s\t%" PRId64 "\t", topic, count);
     if (queues)
-        grid_add(grid, "%" PRId64, queue_list_messages(queues));
+        text_table_add(table, "%" PRId64, queue_list_messages(queues));
     else
-        grid_add(grid, "unknown");
+        text_table_add(table, "unknown");
     for (size_t i = 0; i < route->count; i++)
-        grid_add(grid, "%s%s%s", i ? ", " : "\t", route->groups[i].broker_name,
-                 route->groups[i].node_count ? "" : " (missing)");
-    grid_end_row(grid);
+        text_table_add(table, "%s%s%s", i ? ", " : "\t", route->groups[i].broker_name,
+                       route->groups[i].node_count ? "" : " (missing)");
+    text_table_end_row(table);
 }
 
-static bool list_one(struct session *session, const char *topic, struct grid *grid,
+static bool list_one(struct session *session, const char *topic, struct text_table *table,
                      struct error *err)
 {
     struct group_list route;
@@ -92,7 +92,7 @@ static bool list_one(struct session *session, const char *topic, struct grid *gr
         json_close_object(&out);
         print_document(&out);
     } else {
-        add_row(grid, topic, &route, counted ? &queues : NULL);
+        add_row(table, topic, &route, counted ? &queues : NULL);
     }
     queue_list_free(&queues);
     group_list_free(&route);
@@ -112,20 +112,20 @@ static bool list(struct session *session, struct error *err)
             name_list_add(&topics, bytes_of(all.names[i]));
     name_list_free(&all);
 
-    struct grid grid = {0};
-    struct meter meter = {"topics"};
+    struct text_table table = {0};
+    struct progress_bar bar = {"topics"};
     if (!session->json && topics.count == 0)
         print_problem("No topics yet. Make one with 'gantry topic create NAME'.");
     else if (!session->json)
-        grid_row(&grid, "TOPIC\tQUEUES\tMESSAGES\tBROKERS");
+        text_table_row(&table, "TOPIC\tQUEUES\tMESSAGES\tBROKERS");
     bool ok = true;
     for (size_t i = 0; ok && i < topics.count; i++) {
         if (!session->json)
-            meter_show(&meter, (int64_t)i, (int64_t)topics.count);
-        ok = list_one(session, topics.names[i], &grid, err);
+            progress_bar_show(&bar, (int64_t)i, (int64_t)topics.count);
+        ok = list_one(session, topics.names[i], &table, err);
     }
-    meter_clear(&meter);
-    grid_print(&grid, stdout);
+    progress_bar_clear(&bar);
+    text_table_print(&table, stdout);
     name_list_free(&topics);
     return ok;
 }
@@ -133,30 +133,30 @@ static bool list(struct session *session, struct error *err)
 static void print_details(const struct group_list *route, const struct queue_list *queues,
                           const struct name_list *readers)
 {
-    struct grid grid = {0};
-    grid_row(&grid, "BROKER\tMASTER\tALLOWS\tREAD QUEUES\tWRITE QUEUES");
+    struct text_table table = {0};
+    text_table_row(&table, "BROKER\tMASTER\tALLOWS\tREAD QUEUES\tWRITE QUEUES");
     for (size_t i = 0; i < route->count; i++) {
         const struct listed_group *group = &route->groups[i];
         const char *no_master = group->node_count ? "none" : "missing";
-        grid_row(&grid, "%s\t%s\t%s\t%d\t%d", group->broker_name,
-                 listed_master(group) ? listed_master(group) : no_master, allowed_in(group),
-                 group->read_queues, group->write_queues);
+        text_table_row(&table, "%s\t%s\t%s\t%d\t%d", group->broker_name,
+                       listed_master(group) ? listed_master(group) : no_master, allowed_in(group),
+                       group->read_queues, group->write_queues);
     }
-    grid_end_row(&grid);
-    grid_print(&grid, stdout);
-    grid_row(&grid, "BROKER\tQUEUE\tFIRST\tEND\tMESSAGES\tLAST STORED");
+    text_table_end_row(&table);
+    text_table_print(&table, stdout);
+    text_table_row(&table, "BROKER\tQUEUE\tFIRST\tEND\tMESSAGES\tLAST STORED");
     for (size_t i = 0; i < queues->count; i++) {
         const struct queue_state *queue = &queues->queues[i];
-        grid_row(&grid, "%s\t%d\t%" PRId64 "\t%" PRId64 "\t%" PRId64 "\t%s", queue->broker_name,
-                 queue->id, queue->first, queue->end, queue->end - queue->first,
-                 format_time(queue->last_stored_ms).text);
+        text_table_row(&table, "%s\t%d\t%" PRId64 "\t%" PRId64 "\t%" PRId64 "\t%s",
+                       queue->broker_name, queue->id, queue->first, queue->end,
+                       queue->end - queue->first, format_time(queue->last_stored_ms).text);
     }
-    grid_end_row(&grid);
-    grid_add(&grid, "Read by%s", readers->count ? "" : " no consumer group");
+    text_table_end_row(&table);
+    text_table_add(&table, "Read by%s", readers->count ? "" : " no consumer group");
     for (size_t i = 0; i < readers->count; i++)
-        grid_add(&grid, "%s %s", i ? "," : "", readers->names[i]);
-    grid_end_row(&grid);
-    grid_print(&grid, stdout);
+        text_table_add(&table, "%s %s", i ? "," : "", readers->names[i]);
+    text_table_end_row(&table);
+    text_table_print(&table, stdout);
 }
 
 static bool show(struct session *session, struct error *err)

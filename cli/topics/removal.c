@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "admin/client/masters.h"
 #include "cli/commands.h"
-#include "nameserver/inquiry/masters.h"
 
 static const struct option_row rows[] = {
     SESSION_OPTION,

@@ -42,7 +42,7 @@ static bool start(struct access *access, struct loop *loop, const char *settings
         return error_set(err, "secretKey is set without accessKey");
     credentials_set(bytes_of(settings->access_key), bytes_of(settings->secret_key));
     if (!address_list_add(&access->trusted_networks, bytes_of(settings->trusted_networks), err) ||
-        !address_list_add(&access->classic_slaves, bytes_of(settings->classic_slaves), err))
+        !address_list_add(&access->apache_slaves, bytes_of(settings->apache_slaves), err))
         return false;
     if (on) {
         access->files = account_files_watch(loop, settings, settings_path, take_rules, access, err);
@@ -72,7 +72,7 @@ void access_close(struct access *access)
     account_files_close(access->files);
     rules_free(&access->rules);
     address_list_free(&access->trusted_networks);
-    address_list_free(&access->classic_slaves);
+    address_list_free(&access->apache_slaves);
     throttle_free(&access->throttle);
     free(access);
 }
@@ -191,9 +191,9 @@ enum login_result access_check_login(struct access *access, const struct host *f
     return account ? LOGIN_FORBIDDEN : LOGIN_UNKNOWN;
 }
 
-bool access_admits_classic_slave(struct access *access, const struct host *from, struct error *err)
+bool access_admits_apache_slave(struct access *access, const struct host *from, struct error *err)
 {
-    if (!access || address_list_has(&access->classic_slaves, from))
+    if (!access || address_list_has(&access->apache_slaves, from))
         return true;
     if (!access_is_on(access))
         return access_admits_machine(access, from, err);

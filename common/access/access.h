@@ -37,8 +37,8 @@ enum login_result {
 enum login_result access_check_login(struct access *access, const struct host *from,
                                      struct bytes authorization, enum permission needs);
 
-/* Apache's classic slaves have no credentials, so they are known by address. */
-bool access_admits_classic_slave(struct access *access, const struct host *from, struct error *err);
+/* Apache's Apache slaves have no credentials, so they are known by address. */
+bool access_admits_apache_slave(struct access *access, const struct host *from, struct error *err);
 /* Whether the proof is signer_prove's, by an admin account of that name. */
 bool access_accepts_proof(struct access *access, const struct host *from, struct bytes name,
                           const char *purpose, struct bytes facts, struct bytes proof);

@@ -108,7 +108,7 @@ static bool needs_no_account(const struct access *access, const struct request *
     case REQ_GET_ALL_SUBSCRIPTIONGROUP_CONFIG:
     case REQ_GET_ALL_MESSAGE_REQUEST_MODE:
     case REQ_GET_TIMER_CHECK_POINT:
-        return address_list_has(&access->classic_slaves, peer_host(request->to.peer));
+        return address_list_has(&access->apache_slaves, peer_host(request->to.peer));
     default:
         return false;
     }

@@ -9,7 +9,7 @@
 /* libyaml takes time by the square of the depth, and the file needs four levels. */
 #define MAX_DEPTH 16
 
-struct reading {
+struct acl_reading {
     yaml_document_t *document;
     struct rules *rules;
     size_t entries; /* An alias counts each time it is used. */
@@ -40,12 +40,12 @@ static const char *const account_keys[] = {"accessKey",  "secretKey",        "wh
                                            "admin",      "defaultTopicPerm", "defaultGroupPerm",
                                            "topicPerms", "groupPerms",       NULL};
 
-static bool blame(const struct reading *reading, const yaml_node_t *node)
+static bool blame(const struct acl_reading *reading, const yaml_node_t *node)
 {
     return error_context(reading->err, "line %zu", node->start_mark.line + 1);
 }
 
-static bool fail(const struct reading *reading, const yaml_node_t *node, const char *problem)
+static bool fail(const struct acl_reading *reading, const yaml_node_t *node, const char *problem)
 {
     error_set(reading->err, "%s", problem);
     return blame(reading, node);
@@ -68,7 +68,7 @@ static bool is_null(const yaml_node_t *node)
 }
 
 /* Long text counts as several entries, so that aliases cannot multiply it. */
-static bool count_entry(struct reading *reading, const yaml_node_t *node)
+static bool count_entry(struct acl_reading *reading, const yaml_node_t *node)
 {
     reading->entries += 1 + scalar_of(node).size / 64;
     if (reading->entries <= RULES_MAX_ENTRIES)
@@ -77,7 +77,7 @@ static bool count_entry(struct reading *reading, const yaml_node_t *node)
     return blame(reading, node);
 }
 
-static bool refuse_key(const struct reading *reading, const yaml_node_t *node,
+static bool refuse_key(const struct acl_reading *reading, const yaml_node_t *node,
                        const char *const *keys)
 {
     struct buffer list = {0};
@@ -90,7 +90,7 @@ static bool refuse_key(const struct reading *reading, const yaml_node_t *node,
 }
 
 /* Sets values[i] to the value of keys[i], and leaves it NULL where that is absent or null. */
-static bool read_members(const struct reading *reading, const yaml_node_t *map,
+static bool read_members(const struct acl_reading *reading, const yaml_node_t *map,
                          const char *const *keys, const yaml_node_t **values)
 {
     if (map->type != YAML_MAPPING_NODE)
@@ -115,10 +115,10 @@ static bool read_members(const struct reading *reading, const yaml_node_t *map,
     return true;
 }
 
-typedef bool item_reader(struct reading *reading, const yaml_node_t *item, void *into);
+typedef bool item_reader(struct acl_reading *reading, const yaml_node_t *item, void *into);
 
 /* A lone value stands for a list of one. */
-static bool read_list(struct reading *reading, const yaml_node_t *list, item_reader *read,
+static bool read_list(struct acl_reading *reading, const yaml_node_t *list, item_reader *read,
                       void *into)
 {
     if (!list)
@@ -134,7 +134,7 @@ static bool read_list(struct reading *reading, const yaml_node_t *list, item_rea
     return true;
 }
 
-static bool read_addresses(struct reading *reading, const yaml_node_t *item, void *list)
+static bool read_addresses(struct acl_reading *reading, const yaml_node_t *item, void *list)
 {
     struct bytes text = scalar_of(item);
     if (!text.data)
@@ -142,8 +142,8 @@ static bool read_addresses(struct reading *reading, const yaml_node_t *item, voi
     return address_list_add(list, text, reading->err) || blame(reading, item);
 }
 
-static bool parse_rights(const struct reading *reading, const yaml_node_t *node, struct bytes text,
-                         unsigned *rights)
+static bool parse_rights(const struct acl_reading *reading, const yaml_node_t *node,
+                         struct bytes text, unsigned *rights)
 {
     *rights = 0;
     text = properties_file_trim(text);
@@ -162,7 +162,7 @@ static bool parse_rights(const struct reading *reading, const yaml_node_t *node,
     return known || fail(reading, node, "a permission is DENY, PUB, SUB or PUB|SUB");
 }
 
-static bool read_grant(struct reading *reading, const yaml_node_t *item, void *grants)
+static bool read_grant(struct acl_reading *reading, const yaml_node_t *item, void *grants)
 {
     struct bytes rest = scalar_of(item);
     struct bytes name = NO_BYTES;
@@ -178,7 +178,7 @@ static bool read_grant(struct reading *reading, const yaml_node_t *item, void *g
            (grants_add(grants, name, rights) || fail(reading, item, "this name is listed twice"));
 }
 
-static bool read_grants(struct reading *reading, const yaml_node_t *otherwise,
+static bool read_grants(struct acl_reading *reading, const yaml_node_t *otherwise,
                         const yaml_node_t *list, struct grants *grants)
 {
     return (!otherwise ||
@@ -186,7 +186,7 @@ static bool read_grants(struct reading *reading, const yaml_node_t *otherwise,
            read_list(reading, list, read_grant, grants);
 }
 
-static bool read_flag(const struct reading *reading, const yaml_node_t *node, bool *flag)
+static bool read_flag(const struct acl_reading *reading, const yaml_node_t *node, bool *flag)
 {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
@@ -197,7 +197,7 @@ static bool read_flag(const struct reading *reading, const yaml_node_t *node, bo
     return fail(reading, node, "admin is true or false");
 }
 
-static bool read_account(struct reading *reading, const yaml_node_t *item, void *rules)
+static bool read_account(struct acl_reading *reading, const yaml_node_t *item, void *rules)
 {
     const yaml_node_t *values[ACCOUNT_KEY_COUNT] = {0};
     bool admin;
@@ -218,7 +218,7 @@ static bool read_account(struct reading *reading, const yaml_node_t *item, void 
     return true;
 }
 
-static bool read_document(struct reading *reading)
+static bool read_document(struct acl_reading *reading)
 {
     const yaml_node_t *root = yaml_document_get_root_node(reading->document);
     const yaml_node_t *values[TOP_KEY_COUNT] = {0};
@@ -274,7 +274,7 @@ bool rules_add_plain_acl(struct rules *rules, struct bytes yaml, struct error *e
         return false;
     yaml_parser_t parser;
     yaml_document_t document;
-    struct reading reading = {&document, rules, 0, err};
+    struct acl_reading reading = {&document, rules, 0, err};
     begin_parsing(&parser, yaml);
     bool ok = true;
     for (bool more = true; ok && more;) {

@@ -31,7 +31,7 @@ const struct setting access_setting_rows[] = {
 };
 
 const struct setting node_access_setting_rows[] = {
-    {"classicSlaveAddresses", SETTING_TEXT, AT(classic_slaves), "",
+    {"classicSlaveAddresses", SETTING_TEXT, AT(apache_slaves), "",
      "The addresses from which Apache's slaves, which have no account, may follow this node.",
      .check = address_list_check},
     {0},

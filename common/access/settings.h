@@ -13,7 +13,7 @@ struct access_settings {
     char *admin_users;
     char *access_key;
     char *secret_key;
-    char *classic_slaves;  /* A node's only. */
+    char *apache_slaves;   /* A node's only. */
     bool anonymous_routes; /* A nameserver's only. */
 };
 

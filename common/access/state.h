@@ -14,7 +14,7 @@ struct access {
     struct account_files *files; /* NULL while access control is off. */
     struct rules rules;
     struct address_list trusted_networks;
-    struct address_list classic_slaves;
+    struct address_list apache_slaves;
     struct throttle throttle;
     claims_judge *judge;
     uint64_t refusals;

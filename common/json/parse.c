@@ -5,8 +5,8 @@
 #define FIRST_BLOCK_VALUES 32
 #define LARGEST_BLOCK_VALUES 4096
 
-struct block {
-    struct block *older;
+struct json_block {
+    struct json_block *older;
     size_t used;
     size_t capacity;
     struct json values[];
@@ -14,7 +14,7 @@ struct block {
 
 struct document {
     struct json root;
-    struct block *blocks;
+    struct json_block *blocks;
     struct buffer text; /* Sized once, so that values can point into it. */
 };
 
@@ -33,11 +33,12 @@ static bool fail(struct parser *parser, const char *problem)
 
 static struct json *new_value(struct parser *parser)
 {
-    struct block *block = parser->document->blocks;
+    struct json_block *block = parser->document->blocks;
     if (!block || block->used == block->capacity) {
         size_t capacity =
             block ? MIN_OF(block->capacity * 2, LARGEST_BLOCK_VALUES) : FIRST_BLOCK_VALUES;
-        struct block *fresh = allocate_zeroed(1, sizeof *fresh + capacity * sizeof(struct json));
+        struct json_block *fresh =
+            allocate_zeroed(1, sizeof *fresh + capacity * sizeof(struct json));
         fresh->older = block;
         fresh->capacity = capacity;
         parser->document->blocks = block = fresh;
@@ -230,7 +231,7 @@ void json_free(const struct json *root)
         return;
     struct document *document = CONTAINER_OF(root, struct document, root);
     while (document->blocks) {
-        struct block *block = document->blocks;
+        struct json_block *block = document->blocks;
         document->blocks = block->older;
         free(block);
     }

@@ -29,16 +29,16 @@ static void shut(struct connection *connection)
     if (connection->dial)
         dial_cancel(connection->dial);
     connection->dial = NULL;
-    if (connection->bridge)
-        bridge_close(connection->bridge);
-    connection->bridge = NULL;
+    if (connection->io_thread_link)
+        io_thread_link_close(connection->io_thread_link);
+    connection->io_thread_link = NULL;
     if (connection->fd >= 0)
         close(connection_detach(connection));
     loop_cancel(connection->loop, &connection->deliver_task);
     loop_cancel(connection->loop, &connection->flush_task);
     output_clear(&connection->output, connection->spares);
     security_release(connection);
-    holdings_release(connection);
+    buffer_usage_release(connection);
     if (!connection->delivering)
         buffer_free(&connection->input);
 }
@@ -122,15 +122,15 @@ static void write_to_socket(struct connection *connection)
     int code = send_output(connection);
     await_room(connection, code == EAGAIN);
     if (code == EAGAIN) {
-        connection->holdings.out.moved +=
+        connection->buffer_usage.out.moved +=
             unsent - MIN_OF(unsent, connection_unsent_bytes(connection));
-        (void)holdings_note_output(connection);
+        (void)buffer_usage_note_output(connection);
         return;
     }
     if (code == 0 && connection->security.stage != STAGE_OPEN)
         return;
     output_clear(&connection->output, connection->spares);
-    if (!holdings_note_output(connection))
+    if (!buffer_usage_note_output(connection))
         return;
     if (code == 0) {
         if (connection->events.drained)
@@ -153,10 +153,10 @@ void connection_flush(void *arg)
         connection_fail_by_code(connection, connection->write_error);
     else if (connection->broken || connection->write_error)
         output_clear(&connection->output, connection->spares);
-    else if (connection->bridge)
-        bridge_flush(connection->bridge);
+    else if (connection->io_thread_link)
+        io_thread_link_flush(connection->io_thread_link);
     else if (connection->awaits_room && !connection->has_room)
-        (void)holdings_note_output(connection);
+        (void)buffer_usage_note_output(connection);
     else
         write_to_socket(connection);
 }
@@ -255,8 +255,8 @@ void connection_close(struct connection *connection)
 {
     if (!connection)
         return;
-    if (connection->bridge)
-        bridge_flush(connection->bridge);
+    if (connection->io_thread_link)
+        io_thread_link_flush(connection->io_thread_link);
     if (connection->fd >= 0 && !connection->write_error &&
         connection->security.stage == STAGE_OPEN && send_output(connection) == 0)
         security_say_goodbye(connection);
@@ -302,7 +302,8 @@ void connection_send_file(struct connection *connection, int fd, uint64_t offset
 size_t connection_unsent_bytes(const struct connection *connection)
 {
     return output_unsent_bytes(&connection->output) + connection->security.sealed.size +
-           (connection->bridge ? bridge_unsent_bytes(connection->bridge) : 0);
+           (connection->io_thread_link ? io_thread_link_unsent_bytes(connection->io_thread_link)
+                                       : 0);
 }
 
 bool connection_is_backed_up(const struct connection *connection)
@@ -310,7 +311,7 @@ bool connection_is_backed_up(const struct connection *connection)
     size_t unsent = connection_unsent_bytes(connection);
     if (unsent <= PROMPT_OUTPUT_BYTES || connection->broken)
         return false;
-    return unsent > BACKED_UP_BYTES || budget_output_is_tight(connection->holdings.budget);
+    return unsent > BACKED_UP_BYTES || budget_output_is_tight(connection->buffer_usage.budget);
 }
 
 void connection_pause(struct connection *connection, bool paused)
@@ -318,10 +319,10 @@ void connection_pause(struct connection *connection, bool paused)
     if (connection->paused == paused)
         return;
     connection->paused = paused;
-    if (connection->bridge && paused)
-        bridge_pause(connection->bridge);
+    if (connection->io_thread_link && paused)
+        io_thread_link_pause(connection->io_thread_link);
     else if (connection->fd >= 0)
         reading_update(connection);
-    if (!paused && (connection->bridge || connection->fd >= 0))
+    if (!paused && (connection->io_thread_link || connection->fd >= 0))
         loop_defer(connection->loop, &connection->deliver_task);
 }

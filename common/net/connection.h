@@ -54,17 +54,17 @@ void connection_accept_tls(struct connection *connection, bool members_only);
 
 struct budget;
 struct network_loops;
-struct parcels;
+struct input_batch;
 
 /* How input divides into frames. Called from any thread. */
 struct framing {
     /* The size of the frame that starts here, from at least BUDGET_FREE_BYTES of it. */
     size_t (*measure)(const uint8_t *data);
-    /* Turns the first frame into an item, through parcels_add. Returns the bytes used, or 0. */
-    size_t (*decode)(uint8_t *data, size_t size, struct parcels *out);
+    /* Turns the first frame into an item, through input_batch_add. Returns the bytes used, or 0. */
+    size_t (*decode)(uint8_t *data, size_t size, struct input_batch *out);
 };
 /* Room for an item, which stays in place until the owner has used it. size is a multiple of 8. */
-void *parcels_add(struct parcels *parcels, size_t size);
+void *input_batch_add(struct input_batch *input_batch, size_t size);
 
 /* Counts its buffers against the budget, and closes it if it sits on them. */
 void connection_limit(struct connection *connection, struct budget *budget,

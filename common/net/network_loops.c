@@ -26,7 +26,7 @@ struct mailbox {
 
 struct network_loops {
     size_t count;
-    struct lane lanes[NETWORK_LOOPS_MAX];
+    struct loop_channel lanes[NETWORK_LOOPS_MAX];
     pthread_t threads[NETWORK_LOOPS_MAX];
 };
 
@@ -115,7 +115,7 @@ struct network_loops *network_loops_new(struct loop *home, size_t count)
     struct network_loops *loops = NEW(struct network_loops);
     loops->count = count;
     for (size_t i = 0; i < count; i++) {
-        struct lane *lane = &loops->lanes[i];
+        struct loop_channel *lane = &loops->lanes[i];
         lane->loop = loop_new();
         lane->outward = mailbox_new(home, lane->loop);
         lane->homeward = mailbox_new(lane->loop, home);
@@ -135,7 +135,7 @@ void network_loops_free(struct network_loops *loops)
     if (!loops)
         return;
     for (size_t i = 0; i < loops->count; i++) {
-        struct lane *lane = &loops->lanes[i];
+        struct loop_channel *lane = &loops->lanes[i];
         mailbox_post(lane->outward, &(struct letter){.open = stop_lane, .about = lane->loop});
         mailbox_hurry(lane->outward);
         pthread_join(loops->threads[i], NULL);
@@ -147,9 +147,9 @@ void network_loops_free(struct network_loops *loops)
     free(loops);
 }
 
-struct lane *network_loops_least_busy(struct network_loops *loops)
+struct loop_channel *network_loops_least_busy(struct network_loops *loops)
 {
-    struct lane *least = &loops->lanes[0];
+    struct loop_channel *least = &loops->lanes[0];
     for (size_t i = 1; i < loops->count; i++)
         if (loops->lanes[i].connections < least->connections)
             least = &loops->lanes[i];

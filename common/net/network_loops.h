@@ -13,7 +13,7 @@ struct network_loops;
 struct mailbox;
 
 /* One network loop, as both sides see it. */
-struct lane {
+struct loop_channel {
     struct loop *loop;
     struct mailbox *outward;
     struct mailbox *homeward;
@@ -34,7 +34,7 @@ size_t network_loops_advised(void);
 struct network_loops *network_loops_new(struct loop *home, size_t count);
 /* Once every connection on them is closed, and not from a connection's callback. */
 void network_loops_free(struct network_loops *loops);
-struct lane *network_loops_least_busy(struct network_loops *loops);
+struct loop_channel *network_loops_least_busy(struct network_loops *loops);
 /* Sends the home loop's letters without waiting for the end of its pass. */
 void network_loops_hurry(struct network_loops *loops);
 

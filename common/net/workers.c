@@ -6,13 +6,13 @@
 #include "common/error.h"
 #include "common/memory.h"
 
-struct job {
+struct worker_job {
     callback work;
     callback done;
     void *arg;
-    STAILQ_ENTRY(job) link;
+    STAILQ_ENTRY(worker_job) link;
 };
-STAILQ_HEAD(job_list, job);
+STAILQ_HEAD(job_list, worker_job);
 
 struct workers {
     struct wakeup *wakeup;
@@ -35,7 +35,7 @@ static void *work_until_stopped(void *arg)
     struct workers *workers = arg;
     pthread_mutex_lock(&workers->lock);
     while (!workers->stopping) {
-        struct job *job = STAILQ_FIRST(&workers->waiting);
+        struct worker_job *job = STAILQ_FIRST(&workers->waiting);
         if (!job) {
             pthread_cond_wait(&workers->job_added, &workers->lock);
             continue;
@@ -61,7 +61,7 @@ static void finish_worked_jobs(void *arg)
     STAILQ_CONCAT(&worked, &workers->worked);
     pthread_mutex_unlock(&workers->lock);
 
-    for (struct job *job = STAILQ_FIRST(&worked), *next; job; job = next) {
+    for (struct worker_job *job = STAILQ_FIRST(&worked), *next; job; job = next) {
         next = STAILQ_NEXT(job, link);
         if (job->done)
             job->done(job->arg);
@@ -94,8 +94,8 @@ struct workers *workers_new(struct loop *loop, const char *name, int threads)
 
 void workers_run(struct workers *workers, callback work, callback done, void *arg)
 {
-    struct job *job = allocate(sizeof *job);
-    *job = (struct job){.work = work, .done = done, .arg = arg};
+    struct worker_job *job = allocate(sizeof *job);
+    *job = (struct worker_job){.work = work, .done = done, .arg = arg};
     workers->unfinished_count++;
     pthread_mutex_lock(&workers->lock);
     STAILQ_INSERT_TAIL(&workers->waiting, job, link);

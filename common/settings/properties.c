@@ -5,7 +5,7 @@
 static const char escape_letters[] = "tnrf";
 static const char escape_meanings[] = "\t\n\r\f";
 
-struct reader {
+struct properties_reader {
     struct bytes rest;
     size_t line;
     struct buffer entry; /* One logical line, still escaped. */
@@ -49,7 +49,7 @@ struct bytes properties_file_trim(struct bytes text)
     return text;
 }
 
-static struct bytes next_line(struct reader *reader)
+static struct bytes next_line(struct properties_reader *reader)
 {
     struct bytes line = {reader->rest.data, 0};
     while (line.size < reader->rest.size && line.data[line.size] != '\n' &&
@@ -70,7 +70,8 @@ static bool continues(struct bytes line)
 }
 
 /* The line is left out of the error, as it may hold a secret. */
-static bool check_encoding(const struct reader *reader, struct bytes line, struct error *err)
+static bool check_encoding(const struct properties_reader *reader, struct bytes line,
+                           struct error *err)
 {
     if (line.size && memchr(line.data, '\0', line.size))
         return error_set(err, "line %zu: it has a NUL byte, as UTF-16 does; save the file as UTF-8",
@@ -82,7 +83,7 @@ static bool check_encoding(const struct reader *reader, struct bytes line, struc
     return true;
 }
 
-static bool join_lines(struct reader *reader, struct bytes line, struct error *err)
+static bool join_lines(struct properties_reader *reader, struct bytes line, struct error *err)
 {
     reader->entry.size = 0;
     for (; check_encoding(reader, line, err); line = next_line(reader)) {
@@ -119,7 +120,7 @@ static bool starts_with_separator(struct bytes text)
     return text.size && (text.data[0] == '=' || text.data[0] == ':');
 }
 
-static bool split_entry(struct reader *reader, struct error *err)
+static bool split_entry(struct properties_reader *reader, struct error *err)
 {
     struct bytes entry = buffer_bytes(&reader->entry);
     struct bytes rest = entry;
@@ -134,7 +135,7 @@ static bool split_entry(struct reader *reader, struct error *err)
            error_context(err, "%.*s", BYTES_ARG(buffer_bytes(&reader->key)));
 }
 
-static bool read_entries(struct reader *reader, properties_visitor *visit, void *context,
+static bool read_entries(struct properties_reader *reader, properties_visitor *visit, void *context,
                          struct error *err)
 {
     while (reader->rest.size) {
@@ -156,7 +157,7 @@ static bool read_entries(struct reader *reader, properties_visitor *visit, void 
 bool properties_file_parse(struct bytes text, properties_visitor *visit, void *context,
                            struct error *err)
 {
-    struct reader reader = {.rest = text};
+    struct properties_reader reader = {.rest = text};
     bool ok = read_entries(&reader, visit, context, err);
     buffer_free(&reader.entry);
     buffer_free(&reader.key);

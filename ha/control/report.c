@@ -67,9 +67,9 @@ void report_encode(const struct replica_report *report, struct buffer *out)
     pack_array_field(out, "followers", report->follower_count);
     for (size_t i = 0; i < report->follower_count; i++)
         pack_follower(out, &report->followers[i]);
-    pack_array_field(out, "roster", report->roster_count);
-    for (size_t i = 0; i < report->roster_count; i++)
-        pack_member(out, &report->roster[i]);
+    pack_array_field(out, "roster", report->replica_list_count);
+    for (size_t i = 0; i < report->replica_list_count; i++)
+        pack_member(out, &report->replica_list[i]);
 }
 
 static enum ha_role role_named(struct bytes name)
@@ -101,10 +101,10 @@ static bool read_report(const msgpack_object *map, struct replica_report *report
     report->follower_count = MIN_OF(packed_count(followers), HA_MAX_FOLLOWERS);
     for (size_t i = 0; i < report->follower_count; i++)
         report->followers[i] = packed_follower(packed_item(followers, i));
-    const msgpack_object *roster = packed_field(map, "roster");
-    report->roster_count = MIN_OF(packed_count(roster), ROSTER_MAX);
-    for (size_t i = 0; i < report->roster_count; i++)
-        report->roster[i] = packed_member(packed_item(roster, i));
+    const msgpack_object *replica_list = packed_field(map, "roster");
+    report->replica_list_count = MIN_OF(packed_count(replica_list), REPLICA_LIST_MAX);
+    for (size_t i = 0; i < report->replica_list_count; i++)
+        report->replica_list[i] = packed_member(packed_item(replica_list, i));
 
     struct bytes record = packed_bytes_field(map, "record");
     return (record.size == 0 || group_record_decode(record, &report->record, err)) &&

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/remoting/frame.h"
-#include "ha/state/roster.h"
+#include "ha/state/replica_list.h"
 
 /* On success each is answered with a report. All need the field brokerName but the first. */
 enum replica_request {
@@ -12,7 +12,8 @@ enum replica_request {
     REQ_REPLICA_PROMOTE = 9103,   /* term, and address if there is a log to copy first */
     REQ_REPLICA_HAND_OVER = 9104, /* address */
     REQ_REPLICA_RECOVER = 9105,   /* term */
-    REQ_REPLICA_RETIRE = 9121,    /* address, which a master soon takes off its roster if absent */
+    REQ_REPLICA_RETIRE =
+        9121, /* address, which a master soon takes off its replica list if absent */
 };
 
 /* In any of them: the oldest version that may serve it. 1 if absent. */
@@ -33,16 +34,16 @@ struct replica_report {
     char why[320];
     char
         refusal[320]; /* Why it would refuse a send even as master, as for a full disk, or empty. */
-    /* The Apache master that it follows or last followed, or empty. If set, the roster has only the
-     * addresses of the others that may hold what that master acknowledged and this node lacks, and
-     * each such message has apache_copies holders. That is 0 until it has caught up. */
+    /* The Apache master that it follows or last followed, or empty. If set, the replica list has
+     * only the addresses of the others that may hold what that master acknowledged and this node
+     * lacks, and each such message has apache_copies holders. That is 0 until it has caught up. */
     char apache_master[HA_ADDRESS_BYTES];
     uint32_t apache_copies;
     struct group_record record; /* version is 0 if it has seen none. */
     size_t follower_count;
     struct follower_status followers[HA_MAX_FOLLOWERS];
-    size_t roster_count;
-    struct member roster[ROSTER_MAX];
+    size_t replica_list_count;
+    struct member replica_list[REPLICA_LIST_MAX];
 };
 
 void report_encode(const struct replica_report *report, struct buffer *out);

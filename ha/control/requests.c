@@ -31,10 +31,10 @@ static void describe_apache_group(const struct apache_group *group, struct repli
 {
     memcpy(report->apache_master, group->master, HA_ADDRESS_BYTES);
     report->apache_copies = group->copies;
-    report->roster_count = group->others.count;
+    report->replica_list_count = group->others.count;
     for (size_t i = 0; i < group->others.count; i++) {
-        report->roster[i] = (struct member){0};
-        memcpy(report->roster[i].address, group->others.items[i], HA_ADDRESS_BYTES);
+        report->replica_list[i] = (struct member){0};
+        memcpy(report->replica_list[i].address, group->others.items[i], HA_ADDRESS_BYTES);
     }
 }
 
@@ -77,10 +77,10 @@ struct replica_report *replica_report_now(const struct replica *replica)
     snprintf(report->why, sizeof report->why, "%s", status->why);
     describe_refusal(replica, report);
     report->follower_count = decider_followers(replica->decider, report->followers);
-    report->roster_count = replica->roster.count;
-    memcpy(report->roster, replica->roster.members, sizeof report->roster);
+    report->replica_list_count = replica->replica_list.count;
+    memcpy(report->replica_list, replica->replica_list.members, sizeof report->replica_list);
     if (status->under_apache)
-        describe_apache_group(&replica->classic.group, report);
+        describe_apache_group(&replica->apache.group, report);
     return report;
 }
 
@@ -183,7 +183,8 @@ static void handle_recover(void *module, struct request *request)
     run_command(module, request, EV_RECOVER);
 }
 
-/* The new roster is a record, so a slave that has it also has all that the retired node had. */
+/* The new replica list is a record, so a slave that has it also has all that the retired node had.
+ */
 static void handle_retire(void *module, struct request *request)
 {
     struct replica *replica = module;
@@ -193,9 +194,9 @@ static void handle_retire(void *module, struct request *request)
     if (reply_if_too_new(request) || reply_if_bad_fields(request, &reader) ||
         reply_if_unfit(replica, request, broker_name))
         return;
-    for (size_t i = 0; i < replica->roster.count; i++)
-        if (bytes_equal(bytes_of(replica->roster.members[i].address), address))
-            replica->roster.seen_ms[i] = INT64_MIN / 2;
+    for (size_t i = 0; i < replica->replica_list.count; i++)
+        if (bytes_equal(bytes_of(replica->replica_list.members[i].address), address))
+            replica->replica_list.seen_ms[i] = INT64_MIN / 2;
     reply_with_report(replica, request);
 }
 

@@ -32,9 +32,9 @@ static bool has_better_claim(const struct applicant *a, const struct applicant *
 {
     if (!a->log_end != !b->log_end)
         return a->log_end;
-    int order = epoch_compare(a->promised, b->promised);
-    if (order)
-        return order > 0;
+    int command = epoch_compare(a->promised, b->promised);
+    if (command)
+        return command > 0;
     if (a->led != b->led)
         return a->led;
     return a->log_end != b->log_end ? a->log_end > b->log_end
@@ -68,7 +68,7 @@ static const char *obstacle(struct decider *d, const struct applicant *best, siz
 
 void bootstrap_consider(struct decider *d, const struct applicant *applicants, size_t count)
 {
-    if (d->control.swapping || d->order.kind != ORDER_NONE)
+    if (d->control.swapping || d->command.kind != COMMAND_NONE)
         return;
     struct applicant own;
     bootstrap_describe(d, &own);

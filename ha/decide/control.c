@@ -26,7 +26,7 @@ static bool is_older(const struct group_record *a, const struct group_record *b)
 
 /* A store that went back in time may have moved on along another path since, so only the record
  * that we knew, or a recovery, restores trust in it. */
-static bool mends_rollback(const struct decider *d, const struct group_record *record)
+static bool repairs_rollback(const struct decider *d, const struct group_record *record)
 {
     const struct group_record *seen = &d->status.record;
     struct epoch promised = d->state.promised;
@@ -44,7 +44,7 @@ static enum record_health judge(const struct decider *d, const struct group_reco
         return RECORD_MISSING;
     if (record->group_id != d->state.group_id)
         return RECORD_FOREIGN;
-    if (d->control.health == RECORD_ROLLED_BACK && !mends_rollback(d, record))
+    if (d->control.health == RECORD_ROLLED_BACK && !repairs_rollback(d, record))
         return RECORD_ROLLED_BACK;
     if (record->epoch < d->state.promised.term && !d->state.promised.id)
         return RECORD_FENCED;
@@ -66,7 +66,7 @@ static void halt(struct decider *d, enum record_health health)
     };
     if (d->control.health != RECORD_ROLLED_BACK)
         d->control.health = health;
-    bool swapping = d->control.swapping && d->order.kind == ORDER_RECOVER;
+    bool swapping = d->control.swapping && d->command.kind == COMMAND_RECOVER;
     withdraw(d);
     d->control.swapping = swapping;
     emit_trouble(d, reasons[health]);
@@ -94,7 +94,7 @@ static void obey(struct decider *d, const struct group_record *record, bool new_
     }
     struct epoch epoch = {.term = record->epoch, .id = record->boot_nonce};
     if (record->master_id != d->state.node_id || !election_is_member(d) ||
-        d->order.kind == ORDER_STOP || d->order.kind == ORDER_FENCE)
+        d->command.kind == COMMAND_STOP || d->command.kind == COMMAND_FENCE)
         return;
     if (record->boot_nonce == d->boot_nonce && epoch_compare(epoch, d->state.promised) > 0)
         lead(d, record);
@@ -152,7 +152,7 @@ void control_on_no_answer(struct decider *d, const char *text)
 static void call_if_due(struct decider *d)
 {
     struct control *control = &d->control;
-    bool calm = (is_leading(d) || d->status.following) && d->order.kind == ORDER_NONE;
+    bool calm = (is_leading(d) || d->status.following) && d->command.kind == COMMAND_NONE;
     int64_t pause_ms = control->swapping ? RETRY_MS : calm ? CALM_READ_MS : EAGER_READ_MS;
     if (control->calling || (!control->urgent && d->now_ms - control->called_ms < pause_ms))
         return;

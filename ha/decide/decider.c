@@ -118,8 +118,8 @@ void fail_for_good(struct decider *d, const char *why)
     withdraw(d);
     emit_trouble(d, why);
     d->status.role = HA_FAILED;
-    if (d->order.kind != ORDER_NONE && d->order.kind != ORDER_STOP)
-        order_finish(d, false, why);
+    if (d->command.kind != COMMAND_NONE && d->command.kind != COMMAND_STOP)
+        commands_finish(d, false, why);
 }
 
 static void excuse_pause(struct decider *d)
@@ -226,7 +226,7 @@ static void take_event(struct decider *d, const struct ha_event *event)
     case EV_HAND_OVER:
     case EV_RECOVER:
     case EV_STOP:
-        order_accept(d, event);
+        commands_accept(d, event);
         break;
     }
 }
@@ -245,8 +245,8 @@ static void advance(struct decider *d)
         leading_advance(d);
     else if (d->upstream.link)
         following_advance(d);
-    if (d->order.kind != ORDER_NONE)
-        order_advance(d);
+    if (d->command.kind != COMMAND_NONE)
+        commands_advance(d);
     if (is_active(d) && d->settings.controller_mode)
         control_advance(d);
     else if (is_active(d))

@@ -40,7 +40,7 @@ static void note_gone(struct decider *d)
     d->election.gone_ms = d->now_ms;
 }
 
-void election_on_rebuff(struct decider *d, const struct hello *peer)
+void election_on_refused(struct decider *d, const struct hello *peer)
 {
     const struct group_record *record = &d->status.record;
     /* The winner of an election may not have heard of it yet. */
@@ -169,7 +169,7 @@ const char *election_obstacle(const struct decider *d)
 void election_advance(struct decider *d)
 {
     struct election *election = &d->election;
-    if (d->control.swapping || d->order.kind != ORDER_NONE)
+    if (d->control.swapping || d->command.kind != COMMAND_NONE)
         return;
     if (!election_is_member(d)) {
         if (d->control.fresh && election_obstacle(d))

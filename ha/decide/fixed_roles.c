@@ -5,8 +5,8 @@
 
 static int compare_with_peers(const struct history *history, const struct peers_seen *peers)
 {
-    int order = epoch_compare(history_last_epoch(history), peers->last_epoch);
-    return order ? order : (history->end > peers->end) - (history->end < peers->end);
+    int command = epoch_compare(history_last_epoch(history), peers->last_epoch);
+    return command ? command : (history->end > peers->end) - (history->end < peers->end);
 }
 
 void peers_seen_add(struct peers_seen *peers, const struct hello *peer)
@@ -48,7 +48,7 @@ static void lead(struct decider *d)
     leading_begin(d, epoch, false);
 }
 
-void fixed_roles_on_rebuff(struct decider *d, const struct hello *peer)
+void fixed_roles_on_refused(struct decider *d, const struct hello *peer)
 {
     if (!d->fixed.claiming || d->upstream.purpose != PURPOSE_FOLLOW)
         return;
@@ -65,7 +65,7 @@ static void give_way(struct decider *d, struct epoch newer)
 {
     if (is_leading(d))
         leading_step_down(d, "another node has been promoted");
-    if (d->upstream.purpose == PURPOSE_COPY && d->order.kind == ORDER_NONE)
+    if (d->upstream.purpose == PURPOSE_COPY && d->command.kind == COMMAND_NONE)
         following_close(d);
     d->fixed.claiming = false;
     promise_epoch(d, epoch_compare(newer, d->state.promised) > 0 ? newer : d->state.promised,
@@ -153,7 +153,7 @@ void fixed_roles_on_lookup(struct decider *d, const struct ha_event *event)
 void fixed_roles_advance(struct decider *d)
 {
     struct control *control = &d->control;
-    if (d->fixed.claiming && d->order.kind == ORDER_NONE && following_has_copied(d))
+    if (d->fixed.claiming && d->command.kind == COMMAND_NONE && following_has_copied(d))
         lead(d);
     if (control->calling ||
         (!following_may_connect(d) && d->now_ms - control->called_ms < LOOKUP_MS))

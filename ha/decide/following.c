@@ -9,7 +9,7 @@
 bool following_may_connect(const struct decider *d)
 {
     return !d->upstream.link && !is_leading(d) && is_settled(d) && d->now_ms >= d->retry_at_ms &&
-           (d->order.kind == ORDER_NONE || d->order.kind == ORDER_HAND_OVER);
+           (d->command.kind == COMMAND_NONE || d->command.kind == COMMAND_HAND_OVER);
 }
 
 void following_connect(struct decider *d, const char *address, enum purpose purpose)
@@ -64,8 +64,8 @@ static void report_loss(struct decider *d, const char *why)
                                  d->upstream.address, why);
     emit_trouble(d, text);
     following_retry_later(d);
-    if (copying && d->order.kind == ORDER_PROMOTE)
-        order_finish(d, false, text);
+    if (copying && d->command.kind == COMMAND_PROMOTE)
+        commands_finish(d, false, text);
 }
 
 void following_refuse(struct decider *d, enum verdict verdict, const char *text)
@@ -82,9 +82,9 @@ void following_on_link_down(struct decider *d, bool refused, const char *text)
     following_close(d);
     report_loss(d, text);
     if (!d->settings.controller_mode && greeting && !d->upstream.apache)
-        fixed_roles_on_rebuff(d, NULL);
+        fixed_roles_on_refused(d, NULL);
     else if (d->settings.controller_mode && refused)
-        election_on_rebuff(d, NULL);
+        election_on_refused(d, NULL);
     if (!greeting)
         d->control.urgent = true;
 }
@@ -100,9 +100,9 @@ static void on_refusal(struct decider *d, const struct message *refusal)
     }
     report_loss(d, refusal->text ? refusal->text : "it refused");
     if (not_leading && refusal->hello && d->settings.controller_mode)
-        election_on_rebuff(d, refusal->hello);
+        election_on_refused(d, refusal->hello);
     else if (not_leading && refusal->hello)
-        fixed_roles_on_rebuff(d, refusal->hello);
+        fixed_roles_on_refused(d, refusal->hello);
 }
 
 static void adopt_master(struct decider *d, const struct hello *master)

@@ -48,8 +48,8 @@ struct epoch history_last_epoch(const struct history *history)
 
 int history_compare(const struct history *a, const struct history *b)
 {
-    int order = epoch_compare(history_last_epoch(a), history_last_epoch(b));
-    return order ? order : compare_numbers(a->end, b->end);
+    int command = epoch_compare(history_last_epoch(a), history_last_epoch(b));
+    return command ? command : compare_numbers(a->end, b->end);
 }
 
 bool history_is_valid(const struct history *history)
@@ -86,16 +86,16 @@ struct common_history history_in_common(const struct history *ours, const struct
     size_t i = epochs_held(ours), j = epochs_held(theirs);
     while (i > 0 && j > 0) {
         const struct epoch_start *our = &ours->epochs[i - 1], *their = &theirs->epochs[j - 1];
-        int order = epoch_compare(our->epoch, their->epoch);
-        if ((order == 0 && our->offset == their->offset) ||
-            (WEAKENED(WEAK_LAST_EPOCH_ONLY) && order > 0))
+        int command = epoch_compare(our->epoch, their->epoch);
+        if ((command == 0 && our->offset == their->offset) ||
+            (WEAKENED(WEAK_LAST_EPOCH_ONLY) && command > 0))
             return (struct common_history){
                 .kinship = KIN_SHARED,
                 .end = MIN_OF(end_before(ours, i), end_before(theirs, j)),
                 .lossy = lossy_from(theirs, j),
             };
-        i -= order >= 0;
-        j -= order <= 0;
+        i -= command >= 0;
+        j -= command <= 0;
     }
     return without_shared_epoch(ours, theirs);
 }

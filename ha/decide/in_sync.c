@@ -154,7 +154,7 @@ static void record_settings(struct decider *d)
 void in_sync_advance(struct decider *d)
 {
     /* A change now would only spoil the successor's swap. */
-    bool invited = d->order.successor && d->order.begun;
+    bool invited = d->command.successor && d->command.begun;
     if (!d->control.swapping && !invited && !shrink(d) && !expand(d))
         record_settings(d);
 }

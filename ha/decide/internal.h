@@ -148,14 +148,14 @@ struct fixed_roles {
 };
 
 /* An operator's command, or the stop. */
-struct order {
+struct operator_command {
     enum {
-        ORDER_NONE,
-        ORDER_FENCE,
-        ORDER_PROMOTE,
-        ORDER_HAND_OVER,
-        ORDER_RECOVER,
-        ORDER_STOP,
+        COMMAND_NONE,
+        COMMAND_FENCE,
+        COMMAND_PROMOTE,
+        COMMAND_HAND_OVER,
+        COMMAND_RECOVER,
+        COMMAND_STOP,
     } kind;
     bool begun;
     uint64_t term;
@@ -189,7 +189,7 @@ struct decider {
     struct control control;
     struct election election;
     struct fixed_roles fixed;
-    struct order order;
+    struct operator_command command;
 
     char trouble[TEXT_BYTES]; /* The last obstacle, or empty. */
     const char *shown_why;
@@ -339,7 +339,7 @@ bool election_is_member(const struct decider *d);
 void election_on_new_epoch(struct decider *d);
 void election_on_life(struct decider *d);
 /* The master's address refused the connection (peer is NULL) or the handshake. */
-void election_on_rebuff(struct decider *d, const struct hello *peer);
+void election_on_refused(struct decider *d, const struct hello *peer);
 void election_on_poll(struct decider *d, link_id link, const struct message *answer);
 void election_end_poll(struct decider *d);
 /* NULL unless the group lacks a master and this node may not stand. */
@@ -350,11 +350,11 @@ void election_advance(struct decider *d);
 void fixed_roles_begin(struct decider *d);
 void fixed_roles_on_lookup(struct decider *d, const struct ha_event *event);
 /* The supposed master could not be reached (peer is NULL), or does not lead. */
-void fixed_roles_on_rebuff(struct decider *d, const struct hello *peer);
+void fixed_roles_on_refused(struct decider *d, const struct hello *peer);
 void fixed_roles_on_probe(struct decider *d, const struct message *answer);
 void fixed_roles_advance(struct decider *d);
 
 /* orders.c */
-void order_accept(struct decider *d, const struct ha_event *event);
-void order_finish(struct decider *d, bool ok, const char *text);
-void order_advance(struct decider *d);
+void commands_accept(struct decider *d, const struct ha_event *event);
+void commands_finish(struct decider *d, bool ok, const char *text);
+void commands_advance(struct decider *d);

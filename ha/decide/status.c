@@ -3,7 +3,7 @@
 
 static const char *leader_obstacle(const struct decider *d)
 {
-    if (d->order.kind == ORDER_FENCE || d->order.kind == ORDER_HAND_OVER)
+    if (d->command.kind == COMMAND_FENCE || d->command.kind == COMMAND_HAND_OVER)
         return "this node is handing over to a new master";
     const char *obstacle = d->settings.controller_mode ? in_sync_obstacle(d) : NULL;
     if (!obstacle && d->status.role == HA_ESTABLISHING)
@@ -14,7 +14,7 @@ static const char *leader_obstacle(const struct decider *d)
 /* NULL if appends are allowed. */
 static const char *append_obstacle(const struct decider *d)
 {
-    if (d->order.kind == ORDER_STOP || d->status.role == HA_STOPPED)
+    if (d->command.kind == COMMAND_STOP || d->status.role == HA_STOPPED)
         return "this node is stopping";
     if (is_leading(d))
         return leader_obstacle(d);

@@ -13,22 +13,22 @@
 #define FRAME_HEADER_ROOM 1024
 
 /* One try at one damage: each node in turn, then each nameserver for more nodes. */
-struct round {
-    struct patch_request request;
+struct repair_round {
+    struct disk_repair_request request;
     struct buffer nodes;
     size_t nodes_asked; /* In bytes of the list. */
-    char *nameservers; /* A copy, as the list may change during a round. */
+    char *nameservers;  /* A copy, as the list may change during a round. */
     struct bytes nameservers_left;
     bool is_listed; /* A nameserver has answered, or there is none. */
     bool is_final;  /* No node that may have the records has been silent. */
     struct buffer why;
 };
 
-struct repair {
+struct replica_repair {
     struct loop *loop;
     const struct identity *identity;
     const struct state_file *state_file;
-    struct mender *mender; /* NULL once stopped. */
+    struct repairer *repairer; /* NULL once stopped. */
     callback changed;
     void *arg;
     struct table clients; /* By address, for as long as there is work. */
@@ -36,18 +36,18 @@ struct repair {
     char *last_source;
     bool has_peers;
     bool is_busy;
-    struct round round;
+    struct repair_round round;
 };
 
-static void ask_next(struct repair *repair);
+static void ask_next(struct replica_repair *repair);
 
 static void free_client(void *client)
 {
     client_free(client);
 }
 
-static void call(struct repair *repair, struct bytes address, int code, const struct fields *fields,
-                 response_callback done)
+static void call(struct replica_repair *repair, struct bytes address, int code,
+                 const struct fields *fields, response_callback done)
 {
     repair->asked = table_get(&repair->clients, address);
     if (!repair->asked) {
@@ -59,7 +59,7 @@ static void call(struct repair *repair, struct bytes address, int code, const st
     client_call(repair->asked, code, fields, NO_BYTES, CALL_TIMEOUT_MS, done, repair);
 }
 
-static void note_failure(struct repair *repair, struct bytes why)
+static void note_failure(struct replica_repair *repair, struct bytes why)
 {
     struct buffer *whys = &repair->round.why;
     buffer_printf(whys, "%s%s: %.*s", whys->size ? "; " : "", client_address(repair->asked),
@@ -68,8 +68,8 @@ static void note_failure(struct repair *repair, struct bytes why)
 
 static void on_offered(void *arg, const struct error *err)
 {
-    struct repair *repair = arg;
-    if (!repair->mender)
+    struct replica_repair *repair = arg;
+    if (!repair->repairer)
         return;
     if (err) {
         repair->round.is_final &= err->system_code == EBADMSG;
@@ -84,12 +84,14 @@ static void on_offered(void *arg, const struct error *err)
 
 static void on_records(void *arg, const struct frame *response, const struct error *err)
 {
-    struct repair *repair = arg;
-    if (!repair->mender)
+    struct replica_repair *repair = arg;
+    if (!repair->repairer)
         return;
     if (!err && response->code == RES_SUCCESS) {
-        struct patch patch = {(uint64_t)frame_int(response, "offset", -1), response->body};
-        mender_offer(repair->mender, patch, client_address(repair->asked), on_offered, repair);
+        struct disk_repair disk_repair = {(uint64_t)frame_int(response, "offset", -1),
+                                          response->body};
+        repairer_offer(repair->repairer, disk_repair, client_address(repair->asked), on_offered,
+                       repair);
         return;
     }
     repair->round.is_final &= !err && (response->code == RES_QUERY_NOT_FOUND ||
@@ -98,7 +100,7 @@ static void on_records(void *arg, const struct frame *response, const struct err
     ask_next(repair);
 }
 
-static void add_node(struct repair *repair, struct bytes address)
+static void add_node(struct replica_repair *repair, struct bytes address)
 {
     struct buffer *nodes = &repair->round.nodes;
     if (nodes->size + address.size < PEERS_MAX_BYTES)
@@ -108,8 +110,8 @@ static void add_node(struct repair *repair, struct bytes address)
 
 static void on_cluster(void *arg, const struct frame *response, const struct error *err)
 {
-    struct repair *repair = arg;
-    if (!repair->mender)
+    struct replica_repair *repair = arg;
+    if (!repair->repairer)
         return;
     struct error problem;
     const struct json *cluster =
@@ -127,9 +129,9 @@ static void on_cluster(void *arg, const struct frame *response, const struct err
     ask_next(repair);
 }
 
-static void ask_next(struct repair *repair)
+static void ask_next(struct replica_repair *repair)
 {
-    struct round *round = &repair->round;
+    struct repair_round *round = &repair->round;
     struct bytes address;
     if (round->nodes_asked < round->nodes.size) {
         struct bytes rest = bytes_after(buffer_bytes(&round->nodes), round->nodes_asked);
@@ -149,17 +151,17 @@ static void ask_next(struct repair *repair)
     buffer_printf(&round->why, "%s", round->why.size ? "" : "no other replica is known");
     buffer_add_byte(&round->why, 0);
     repair->is_busy = false;
-    mender_give_up(repair->mender, (const char *)round->why.data,
-                   round->is_final && round->is_listed);
+    repairer_give_up(repair->repairer, (const char *)round->why.data,
+                     round->is_final && round->is_listed);
 }
 
 static void start_round(void *arg)
 {
-    struct repair *repair = arg;
-    struct round *round = &repair->round;
+    struct replica_repair *repair = arg;
+    struct repair_round *round = &repair->round;
     if (repair->is_busy)
         return;
-    if (!mender_take(repair->mender, &round->request)) {
+    if (!repairer_take(repair->repairer, &round->request)) {
         table_clear(&repair->clients, free_client);
         if (repair->changed)
             repair->changed(repair->arg);
@@ -179,34 +181,35 @@ static void start_round(void *arg)
     ask_next(repair);
 }
 
-static void answer_with_records(void *request, struct patch patch, const struct error *err)
+static void answer_with_records(void *request, struct disk_repair disk_repair,
+                                const struct error *err)
 {
     struct fields fields = {0};
-    fields_add_int(&fields, "offset", (int64_t)patch.offset);
+    fields_add_int(&fields, "offset", (int64_t)disk_repair.offset);
     if (err)
         reply_error(request, err->system_code == EAGAIN ? RES_SYSTEM_BUSY : RES_QUERY_NOT_FOUND,
                     "%s", err->text);
-    else if (patch.records.size > FRAME_MAX_BYTES - FRAME_HEADER_ROOM)
+    else if (disk_repair.records.size > FRAME_MAX_BYTES - FRAME_HEADER_ROOM)
         reply_error(request, RES_QUERY_NOT_FOUND, "the record is too large to send");
     else
-        reply(request, RES_SUCCESS, &fields, patch.records);
+        reply(request, RES_SUCCESS, &fields, disk_repair.records);
 }
 
 static void handle_records(void *module, struct request *request)
 {
-    struct repair *repair = module;
+    struct replica_repair *repair = module;
     struct field_reader reader = {.frame = &request->frame};
-    struct patch_request wanted;
+    struct disk_repair_request wanted;
     struct bytes broker_name = records_request_decode(&reader, &wanted);
     const char *own_name = repair->identity->broker_name;
     if (reply_if_bad_fields(request, &reader))
         return;
-    if (!repair->mender)
+    if (!repair->repairer)
         reply_error(request, RES_SERVICE_NOT_AVAILABLE, "the node is stopping");
     else if (!bytes_equal(broker_name, bytes_of(own_name)))
         reply_error(request, RES_QUERY_NOT_FOUND, "it belongs to %s", own_name);
     else
-        mender_lend(repair->mender, &wanted, answer_with_records, request_keep(request));
+        repairer_lend(repair->repairer, &wanted, answer_with_records, request_keep(request));
 }
 
 static const struct request_type requests[] = {
@@ -214,32 +217,33 @@ static const struct request_type requests[] = {
     {0},
 };
 
-static void on_mender_stopped(void *repair)
+static void on_repairer_stopped(void *repair)
 {
     repair_stop(repair);
 }
 
-struct repair *repair_new(struct loop *loop, struct server *server, const struct identity *identity,
-                          const struct state_file *state_file, struct mender *mender,
-                          callback changed, void *arg)
+struct replica_repair *repair_new(struct loop *loop, struct server *server,
+                                  const struct identity *identity,
+                                  const struct state_file *state_file, struct repairer *repairer,
+                                  callback changed, void *arg)
 {
-    struct repair *repair = NEW(struct repair);
-    *repair = (struct repair){loop, identity, state_file, mender, changed, arg};
+    struct replica_repair *repair = NEW(struct replica_repair);
+    *repair = (struct replica_repair){loop, identity, state_file, repairer, changed, arg};
     repair->has_peers = *state_file_peers(state_file);
     server_add_handlers(server, requests, repair);
-    mender_set_fetcher(mender, start_round, on_mender_stopped, repair);
+    repairer_set_fetcher(repairer, start_round, on_repairer_stopped, repair);
     return repair;
 }
 
-void repair_stop(struct repair *repair)
+void repair_stop(struct replica_repair *repair)
 {
-    if (repair->mender)
-        mender_set_fetcher(repair->mender, NULL, NULL, NULL);
-    repair->mender = NULL;
+    if (repair->repairer)
+        repairer_set_fetcher(repair->repairer, NULL, NULL, NULL);
+    repair->repairer = NULL;
     table_clear(&repair->clients, free_client);
 }
 
-void repair_free(struct repair *repair)
+void repair_free(struct replica_repair *repair)
 {
     free(repair->round.nameservers);
     buffer_free(&repair->round.nodes);
@@ -248,7 +252,7 @@ void repair_free(struct repair *repair)
     free(repair);
 }
 
-bool repair_has_peers(const struct repair *repair)
+bool repair_has_peers(const struct replica_repair *repair)
 {
     return repair->has_peers;
 }

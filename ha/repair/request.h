@@ -3,11 +3,12 @@
 #pragma once
 
 #include "common/remoting/frame.h"
-#include "store/mend/patch.h"
+#include "store/repair/disk_repair.h"
 
 #define REQ_REPLICA_RECORDS 9110
 
-void records_request_encode(const struct patch_request *request, const char *broker_name,
+void records_request_encode(const struct disk_repair_request *request, const char *broker_name,
                             struct fields *fields);
 /* Gives the group's name. The reader keeps any problem. */
-struct bytes records_request_decode(struct field_reader *reader, struct patch_request *request);
+struct bytes records_request_decode(struct field_reader *reader,
+                                    struct disk_repair_request *request);

@@ -10,7 +10,7 @@ static void put_frame(struct buffer *out, uint32_t kind, struct bytes payload)
     buffer_add(out, payload);
 }
 
-static void put_challenge(struct admission *admission, struct buffer *out)
+static void put_challenge(struct link_admission *admission, struct buffer *out)
 {
     uint8_t *nonce = admission->nonces[admission->dialled];
     INVARIANT(RAND_bytes(nonce, ADMISSION_NONCE_BYTES) == 1);
@@ -22,12 +22,12 @@ static const char *side(bool dialled)
     return dialled ? "replication, dialling" : "replication, accepting";
 }
 
-static struct bytes both_nonces(const struct admission *admission)
+static struct bytes both_nonces(const struct link_admission *admission)
 {
     return (struct bytes){(const uint8_t *)admission->nonces, sizeof admission->nonces};
 }
 
-static void put_proof(const struct admission *admission, struct buffer *out)
+static void put_proof(const struct link_admission *admission, struct buffer *out)
 {
     struct credentials own = {0};
     struct buffer payload = {0};
@@ -41,7 +41,7 @@ static void put_proof(const struct admission *admission, struct buffer *out)
     credentials_free(&own);
 }
 
-void admission_begin(struct admission *admission, struct buffer *out)
+void admission_begin(struct link_admission *admission, struct buffer *out)
 {
     if (!admission->dialled)
         return;
@@ -59,7 +59,7 @@ static bool turn_away(struct buffer *out, const char *why, struct error *err)
     return error_set(err, "access control is on, and %s", why);
 }
 
-bool admission_screen(struct admission *admission, uint32_t kind, struct buffer *out,
+bool admission_screen(struct link_admission *admission, uint32_t kind, struct buffer *out,
                       struct error *err)
 {
     if (kind == FRAME_TURNED_AWAY)
@@ -85,7 +85,7 @@ bool admission_screen(struct admission *admission, uint32_t kind, struct buffer 
     return true;
 }
 
-static bool take_challenge(struct admission *admission, struct bytes nonce, struct buffer *out,
+static bool take_challenge(struct link_admission *admission, struct bytes nonce, struct buffer *out,
                            struct error *err)
 {
     if (nonce.size != ADMISSION_NONCE_BYTES)
@@ -99,7 +99,7 @@ static bool take_challenge(struct admission *admission, struct bytes nonce, stru
     return true;
 }
 
-bool admission_take(struct admission *admission, uint32_t kind, struct bytes payload,
+bool admission_take(struct link_admission *admission, uint32_t kind, struct bytes payload,
                     struct buffer *out, struct error *err)
 {
     if (kind == FRAME_CHALLENGE)

@@ -21,7 +21,7 @@ enum admission_step {
     ADMITTED
 };
 
-struct admission {
+struct link_admission {
     struct access *access;
     struct host other_end;
     bool dialled;
@@ -31,9 +31,9 @@ struct admission {
 
 /* Once greetings are exchanged, with the first three members set. Appends what is to be sent to
  * out. */
-void admission_begin(struct admission *admission, struct buffer *out);
+void admission_begin(struct link_admission *admission, struct buffer *out);
 /* For every frame's header. Fails for one that comes out of turn. */
-bool admission_screen(struct admission *admission, uint32_t kind, struct buffer *out,
+bool admission_screen(struct link_admission *admission, uint32_t kind, struct buffer *out,
                       struct error *err);
 
 static inline bool admission_takes(uint32_t kind)
@@ -41,5 +41,5 @@ static inline bool admission_takes(uint32_t kind)
     return kind == FRAME_CHALLENGE || kind == FRAME_PROOF;
 }
 
-bool admission_take(struct admission *admission, uint32_t kind, struct bytes payload,
+bool admission_take(struct link_admission *admission, uint32_t kind, struct bytes payload,
                     struct buffer *out, struct error *err);

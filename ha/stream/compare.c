@@ -15,7 +15,7 @@ struct span {
     uint32_t crc;
 };
 
-struct comparison {
+struct log_comparison {
     struct loop *loop;
     struct link *link;
     struct log_reader *reader;
@@ -28,7 +28,7 @@ struct comparison {
     struct span asked;       /* Its size is 0 while no answer is due. */
 };
 
-static struct span plan_span(const struct comparison *comparison, struct bytes log)
+static struct span plan_span(const struct log_comparison *comparison, struct bytes log)
 {
     struct span span = {.end = comparison->same_end};
     while (span.size + RECORD_PREFIX_BYTES <= log.size) {
@@ -48,7 +48,7 @@ static struct span plan_span(const struct comparison *comparison, struct bytes l
     return span;
 }
 
-static enum read_status read_span(struct comparison *comparison, struct span *span,
+static enum read_status read_span(struct log_comparison *comparison, struct span *span,
                                   struct error *err)
 {
     struct log_range range;
@@ -63,7 +63,7 @@ static enum read_status read_span(struct comparison *comparison, struct span *sp
 
 static void ask_next(void *arg)
 {
-    struct comparison *comparison = arg;
+    struct log_comparison *comparison = arg;
     struct span span = {0};
     struct error err;
     enum read_status status = READ_OK;
@@ -81,11 +81,11 @@ static void ask_next(void *arg)
     wire_put_header(link_output(comparison->link), &request);
 }
 
-struct comparison *comparison_start(struct loop *loop, struct store *store, struct link *link,
-                                    uint64_t first, uint64_t end, compare_done done, void *arg)
+struct log_comparison *comparison_start(struct loop *loop, struct store *store, struct link *link,
+                                        uint64_t first, uint64_t end, compare_done done, void *arg)
 {
-    struct comparison *comparison = NEW(struct comparison);
-    *comparison = (struct comparison){
+    struct log_comparison *comparison = NEW(struct log_comparison);
+    *comparison = (struct log_comparison){
         .loop = loop,
         .link = link,
         .reader = log_reader_new(store, ask_next, comparison),
@@ -100,7 +100,7 @@ struct comparison *comparison_start(struct loop *loop, struct store *store, stru
     return comparison;
 }
 
-void comparison_take_digest(struct comparison *comparison, const struct wire_header *answer)
+void comparison_take_digest(struct log_comparison *comparison, const struct wire_header *answer)
 {
     struct span span = comparison->asked;
     if (span.size == 0 || answer->offset != comparison->same_end)
@@ -115,7 +115,7 @@ void comparison_take_digest(struct comparison *comparison, const struct wire_hea
     loop_defer(comparison->loop, &comparison->task);
 }
 
-void comparison_free(struct comparison *comparison)
+void comparison_free(struct log_comparison *comparison)
 {
     loop_cancel(comparison->loop, &comparison->task);
     log_reader_free(comparison->reader);

@@ -5,7 +5,7 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
-#include "ha/stream/classic_wire.h"
+#include "ha/stream/apache_wire.h"
 
 #define DIAL_TIMEOUT_MS 3000
 
@@ -32,20 +32,20 @@ static bool take_greeting(struct link *link, struct bytes input, size_t *used, s
         return false;
     link->greeted = true;
     link->version = version;
-    link->admission = (struct admission){.access = link->access,
-                                         .other_end = *connection_remote(link->connection),
-                                         .dialled = link->dialled};
+    link->admission = (struct link_admission){.access = link->access,
+                                              .other_end = *connection_remote(link->connection),
+                                              .dialled = link->dialled};
     admission_begin(&link->admission, connection_output(link->connection));
     release_if_admitted(link);
     *used = WIRE_GREETING_BYTES;
     return true;
 }
 
-static bool take_classic_report(struct link *link, struct bytes input, size_t *used)
+static bool take_apache_report(struct link *link, struct bytes input, size_t *used)
 {
-    if (input.size >= CLASSIC_REPORT_BYTES) {
-        *used = CLASSIC_REPORT_BYTES;
-        link->events->classic(link->arg, link, load_be64(input.data));
+    if (input.size >= APACHE_REPORT_BYTES) {
+        *used = APACHE_REPORT_BYTES;
+        link->events->apache(link->arg, link, load_be64(input.data));
     }
     return true;
 }
@@ -98,7 +98,7 @@ static bool take(struct link *link, struct bytes input, size_t *used, struct err
 {
     *used = 0;
     if (!link->greeted && !link->dialled && input.data[0] == 0)
-        return take_classic_report(link, input, used);
+        return take_apache_report(link, input, used);
     if (!link->greeted)
         return take_greeting(link, input, used, err);
     if (link->data.size == 0)

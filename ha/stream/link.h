@@ -20,7 +20,7 @@ struct link_events {
     void (*down)(void *arg, struct link *link, const struct error *why);
     void (*drained)(void *arg, struct link *link);
     /* The dialler is one of Apache's slaves. The owner may take the connection, leaving NULL. */
-    void (*classic)(void *arg, struct link *link, uint64_t reported_end);
+    void (*apache)(void *arg, struct link *link, uint64_t reported_end);
 };
 
 /* What the node at the other end has said of itself. */
@@ -54,7 +54,7 @@ struct link {
     struct connection *connection;
     const struct link_events *events;
     void *arg;
-    struct admission admission;
+    struct link_admission admission;
     struct buffer held;      /* Output that waits for the other side's greeting and proof. */
     struct wire_header data; /* What is still to come of a DATA frame. */
     bool receiving;

@@ -2,16 +2,16 @@
  * of the answers. */
 #pragma once
 
-#include "nameserver/console/errand.h"
+#include "nameserver/console/console_job.h"
 
 /* reads.c */
-extern const struct errand_type groups_errand;
-extern const struct errand_type traffic_errand;
-extern const struct errand_type queues_errand;
-extern const struct errand_type progress_errand;
-extern const struct errand_type messages_errand;
+extern const struct console_job_type groups_console_job;
+extern const struct console_job_type traffic_console_job;
+extern const struct console_job_type queues_console_job;
+extern const struct console_job_type progress_console_job;
+extern const struct console_job_type messages_console_job;
 
 /* changes.c */
-extern const struct errand_type create_topic_errand;
-extern const struct errand_type reset_errand;
-extern const struct errand_type hand_over_errand;
+extern const struct console_job_type create_topic_console_job;
+extern const struct console_job_type reset_console_job;
+extern const struct console_job_type hand_over_console_job;

@@ -1,33 +1,32 @@
 /* The console's changes to a cluster. */
+#include "admin/client/promotion.h"
+#include "admin/client/queues.h"
+#include "admin/client/topics.h"
 #include "nameserver/console/api.h"
-#include "nameserver/inquiry/promotion.h"
-#include "nameserver/inquiry/queues.h"
-#include "nameserver/inquiry/topics.h"
 
 #define QUEUES_MAX 1024
 
-static bool create_topic(struct errand *errand, struct buffer *out, struct error *err)
+static bool create_topic(struct console_job *job, struct buffer *out, struct error *err)
 {
-    const struct group_list *cluster = &errand->cluster;
+    const struct group_list *cluster = &job->cluster;
     struct topic_wish wish = {0};
     int64_t queues = DEFAULT_QUEUES;
-    errand->failure = STATUS_BAD_REQUEST;
-    if (!errand_need_text(errand, "topic", &wish.topic, err) ||
+    job->failure = STATUS_BAD_REQUEST;
+    if (!console_job_need_text(job, "topic", &wish.topic, err) ||
         !check_topic_argument(wish.topic, err) ||
-        !errand_read_number(errand, "queues", 1, QUEUES_MAX, &queues, err))
+        !console_job_read_number(job, "queues", 1, QUEUES_MAX, &queues, err))
         return false;
     wish.queues = (int)queues;
-    errand->failure = STATUS_CONFLICT;
-    if (errand->route.count)
+    job->failure = STATUS_CONFLICT;
+    if (job->route.count)
         return error_set(err, "there already is a topic %s", wish.topic);
     if (cluster->count == 0)
         return error_set(err, "no node has registered that could hold the topic");
-    if (!check_topic_wish(remote_asker(errand->remote), &wish, cluster, &errand->route, err))
+    if (!check_topic_wish(remote_asker(job->remote), &wish, cluster, &job->route, err))
         return false;
-    errand->failure = STATUS_BAD_GATEWAY;
+    job->failure = STATUS_BAD_GATEWAY;
     for (size_t i = 0; i < cluster->count; i++)
-        if (!put_topic(remote_asker(errand->remote), &wish, &cluster->groups[i], &errand->route,
-                       err))
+        if (!put_topic(remote_asker(job->remote), &wish, &cluster->groups[i], &job->route, err))
             return i > 0 &&
                    error_hint(
                        err, "the groups before %s have it, and 'gantry topic create' adds the rest",
@@ -38,33 +37,34 @@ static bool create_topic(struct errand *errand, struct buffer *out, struct error
     return true;
 }
 
-const struct errand_type create_topic_errand = {{"topic", "queues"}, create_topic};
+const struct console_job_type create_topic_console_job = {{"topic", "queues"}, create_topic};
 
-static bool read_reset(struct errand *errand, struct reset *reset, struct error *err)
+static bool read_reset(struct console_job *job, struct reset *reset, struct error *err)
 {
-    const char *to, *dry_run = errand_text(errand, "dryRun");
+    const char *to, *dry_run = console_job_text(job, "dryRun");
     *reset = (struct reset){.queue_id = -1, .offset = -1};
     reset->dry_run = dry_run && strcmp(dry_run, "false") != 0;
-    if (!errand_need_text(errand, "group", &reset->group, err) ||
-        !errand_need_topic(errand, &reset->topic, err) || !errand_need_text(errand, "to", &to, err))
+    if (!console_job_need_text(job, "group", &reset->group, err) ||
+        !console_job_need_topic(job, &reset->topic, err) ||
+        !console_job_need_text(job, "to", &to, err))
         return false;
     reset->time_ms = strcmp(to, "end") == 0 ? RESET_TO_END : 0;
     return strcmp(to, "end") == 0 || strcmp(to, "start") == 0 ||
-           errand_read_number(errand, "to", 0, INT64_MAX, &reset->time_ms, err);
+           console_job_read_number(job, "to", 0, INT64_MAX, &reset->time_ms, err);
 }
 
-static bool reset_group(struct errand *errand, struct buffer *out, struct error *err)
+static bool reset_group(struct console_job *job, struct buffer *out, struct error *err)
 {
     struct reset reset;
     struct queue_list moved = {0};
-    bool ok = read_reset(errand, &reset, err) &&
-              reset_offsets(remote_asker(errand->remote), &errand->route, &reset, &moved, err);
+    bool ok = read_reset(job, &reset, err) &&
+              reset_offsets(remote_asker(job->remote), &job->route, &reset, &moved, err);
     queue_list_put_reset(&moved, out);
     queue_list_free(&moved);
     return ok;
 }
 
-const struct errand_type reset_errand = {{"group", "topic", "to", "dryRun"}, reset_group};
+const struct console_job_type reset_console_job = {{"group", "topic", "to", "dryRun"}, reset_group};
 
 static bool is_registered(const struct group_list *cluster, const char *address)
 {
@@ -81,17 +81,17 @@ static void add_warning(void *out, enum notice_kind kind, const char *text)
         json_put_text(out, bytes_of(text));
 }
 
-static bool hand_over(struct errand *errand, struct buffer *out, struct error *err)
+static bool hand_over(struct console_job *job, struct buffer *out, struct error *err)
 {
     const char *address;
-    if (!errand_need_text(errand, "address", &address, err))
+    if (!console_job_need_text(job, "address", &address, err))
         return false;
     /* The nameserver signs its calls, so it dials no address merely because it is asked to. */
-    if (!is_registered(&errand->cluster, address)) {
-        errand->failure = STATUS_NOT_FOUND;
+    if (!is_registered(&job->cluster, address)) {
+        job->failure = STATUS_NOT_FOUND;
         return error_set(err, "no node has registered as %s", address);
     }
-    struct survey *survey = survey_around_listed(errand->remote, &errand->cluster, address, err);
+    struct survey *survey = survey_around_listed(job->remote, &job->cluster, address, err);
     if (!survey)
         return false;
     survey->tell = add_warning;
@@ -105,4 +105,4 @@ static bool hand_over(struct errand *errand, struct buffer *out, struct error *e
     return ok;
 }
 
-const struct errand_type hand_over_errand = {{"address"}, hand_over};
+const struct console_job_type hand_over_console_job = {{"address"}, hand_over};

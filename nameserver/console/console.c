@@ -18,35 +18,35 @@ enum console_route_flag {
 
 struct console {
     const struct routes *routes;
-    struct errands *errands;
+    struct console_jobs *jobs;
     struct http_route *file_routes; /* Alongside console_files. */
 };
 
 /* Each row is a table of one route. */
-struct errand_route {
+struct console_job_route {
     struct http_route table[2];
-    const struct errand_type *type;
+    const struct console_job_type *type;
 };
 
-static void run_errand(void *module, struct http_request *request)
+static void run_console_job(void *module, struct http_request *request)
 {
     const struct console *console = module;
-    const struct errand_route *row = (const struct errand_route *)http_route_of(request);
-    errands_run(console->errands, row->type, request);
+    const struct console_job_route *row = (const struct console_job_route *)http_route_of(request);
+    console_jobs_run(console->jobs, row->type, request);
 }
 
 #define WATCHES (CONSOLE_API | ROUTE_WATCHES)
 #define CHANGES (CONSOLE_API | ROUTE_POST)
 
-static const struct errand_route errand_routes[] = {
-    {{{"/api/groups", WATCHES, run_errand}}, &groups_errand},
-    {{{"/api/traffic", WATCHES, run_errand}}, &traffic_errand},
-    {{{"/api/queues", WATCHES, run_errand}}, &queues_errand},
-    {{{"/api/progress", WATCHES, run_errand}}, &progress_errand},
-    {{{"/api/messages", CONSOLE_API, run_errand}}, &messages_errand},
-    {{{"/api/create-topic", CHANGES, run_errand}}, &create_topic_errand},
-    {{{"/api/reset", CHANGES, run_errand}}, &reset_errand},
-    {{{"/api/hand-over", CHANGES, run_errand}}, &hand_over_errand},
+static const struct console_job_route console_job_routes[] = {
+    {{{"/api/groups", WATCHES, run_console_job}}, &groups_console_job},
+    {{{"/api/traffic", WATCHES, run_console_job}}, &traffic_console_job},
+    {{{"/api/queues", WATCHES, run_console_job}}, &queues_console_job},
+    {{{"/api/progress", WATCHES, run_console_job}}, &progress_console_job},
+    {{{"/api/messages", CONSOLE_API, run_console_job}}, &messages_console_job},
+    {{{"/api/create-topic", CHANGES, run_console_job}}, &create_topic_console_job},
+    {{{"/api/reset", CHANGES, run_console_job}}, &reset_console_job},
+    {{{"/api/hand-over", CHANGES, run_console_job}}, &hand_over_console_job},
 };
 
 static void list_topics(void *module, struct http_request *request)
@@ -110,7 +110,7 @@ struct console *console_new(struct loop *loop, struct http_server *server,
 {
     struct console *console = NEW(struct console);
     console->routes = routes;
-    console->errands = errands_new(loop, routes);
+    console->jobs = console_jobs_new(loop, routes);
     size_t count = 0;
     while (console_files[count].path)
         count++;
@@ -122,8 +122,8 @@ struct console *console_new(struct loop *loop, struct http_server *server,
     http_add_gate(server, is_own_request, console);
     http_add_routes(server, console->file_routes, console);
     http_add_routes(server, local_routes, console);
-    for (size_t i = 0; i < COUNT_OF(errand_routes); i++)
-        http_add_routes(server, errand_routes[i].table, console);
+    for (size_t i = 0; i < COUNT_OF(console_job_routes); i++)
+        http_add_routes(server, console_job_routes[i].table, console);
     return console;
 }
 
@@ -131,7 +131,7 @@ void console_free(struct console *console)
 {
     if (!console)
         return;
-    errands_free(console->errands);
+    console_jobs_free(console->jobs);
     free(console->file_routes);
     free(console);
 }

@@ -25,7 +25,7 @@ struct group_list directory_groups(const struct routes *routes, const char *topi
     return list;
 }
 
-static void gather_topics(const struct group *group, struct table *topics)
+static void gather_topics(const struct registered_group *group, struct table *topics)
 {
     TABLE_FOREACH (at, &group->topics) {
         struct listed *listed = table_get(topics, at.key);
@@ -33,7 +33,7 @@ static void gather_topics(const struct group *group, struct table *topics)
             listed = NEW(struct listed);
             table_put(topics, at.key, listed);
         }
-        listed->queues += ((const struct topic *)at.value)->registered.read_count;
+        listed->queues += ((const struct registered_topic *)at.value)->registered.read_count;
         json_put_text(&listed->groups, bytes_of(group->name));
     }
 }

@@ -2,7 +2,7 @@
  * loop's thread only. */
 #pragma once
 
-#include "nameserver/inquiry/listing.h"
+#include "admin/client/listing.h"
 #include "nameserver/routes/routes.h"
 
 /* The groups that hold the topic, or with NULL all. For group_list_free. */

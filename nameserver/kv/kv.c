@@ -22,7 +22,7 @@ struct kv {
     size_t waiting;
 };
 
-struct change {
+struct kv_change {
     struct kv *kv;
     struct request *request;
     struct bytes space;
@@ -71,7 +71,7 @@ static void put_members_except(struct buffer *out, const struct json *object, st
     }
 }
 
-static void put_changed_document(struct buffer *out, const struct change *change)
+static void put_changed_document(struct buffer *out, const struct kv_change *change)
 {
     const struct json *spaces = namespaces_of(change->kv->newest);
     json_open_object(out);
@@ -101,7 +101,7 @@ static bool save(const char *path, struct bytes text, struct error *err)
 
 static void write_change(void *arg)
 {
-    struct change *change = arg;
+    struct kv_change *change = arg;
     struct buffer text = {0};
     put_changed_document(&text, change);
     if (save(change->kv->path, buffer_bytes(&text), &change->err))
@@ -113,7 +113,7 @@ static void write_change(void *arg)
 
 static void finish_change(void *arg)
 {
-    struct change *change = arg;
+    struct kv_change *change = arg;
     struct kv *kv = change->kv;
     kv->waiting--;
     if (change->result) {
@@ -137,7 +137,7 @@ static void handle_change(void *module, struct request *request)
     }
     request = request_keep(request);
     struct field_reader reader = {&request->frame};
-    struct change wanted = {.kv = kv, .request = request};
+    struct kv_change wanted = {.kv = kv, .request = request};
     wanted.space = need_text(&reader, "namespace");
     wanted.key = need_text(&reader, "key");
     if (request->frame.code == REQ_PUT_KV_CONFIG)
@@ -148,7 +148,7 @@ static void handle_change(void *module, struct request *request)
         reply_ok(request);
         return;
     }
-    struct change *change = NEW(struct change);
+    struct kv_change *change = NEW(struct kv_change);
     *change = wanted;
     kv->waiting++;
     workers_run(kv->writer, write_change, finish_change, change);

@@ -27,7 +27,7 @@ struct embedded {
     struct table records; /* Group name to a buffer. */
 };
 
-struct job {
+struct record_job {
     struct embedded *embedded;
     struct record_call *call;
     bool ok;
@@ -93,7 +93,7 @@ static bool erase(struct embedded *embedded, struct bytes group, struct error *e
 
 static void run_job(void *arg)
 {
-    struct job *job = arg;
+    struct record_job *job = arg;
     struct record_call *call = job->call;
     const struct buffer *stored = table_get(&job->embedded->records, call->group);
     memcpy(call->store_id, job->embedded->id, STORE_ID_BYTES);
@@ -105,7 +105,7 @@ static void run_job(void *arg)
 
 static void finish_job(void *arg)
 {
-    struct job *job = arg;
+    struct record_job *job = arg;
     if (!job->ok)
         log_error("%s", job->err.text);
     job->call->done(job->call, job->ok ? NULL : &job->err);
@@ -114,8 +114,8 @@ static void finish_job(void *arg)
 
 static void embedded_call(struct record_store *store, struct record_call *call)
 {
-    struct job *job = NEW(struct job);
-    *job = (struct job){CONTAINER_OF(store, struct embedded, store), call};
+    struct record_job *job = NEW(struct record_job);
+    *job = (struct record_job){CONTAINER_OF(store, struct embedded, store), call};
     workers_run(job->embedded->worker, run_job, finish_job, job);
 }
 

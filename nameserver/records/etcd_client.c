@@ -8,7 +8,7 @@
 /* Each try costs etcd a bcrypt hash, so a wrong password is not tried for every call. */
 #define REFUSAL_STANDS_MS 2000
 
-struct call {
+struct etcd_call {
     struct etcd_client *client;
     const char *path;
     struct buffer body;
@@ -17,19 +17,19 @@ struct call {
     void *arg;
     uint64_t logins; /* The client's when the call went out. */
     bool is_repeat;
-    STAILQ_ENTRY(call) link;
+    STAILQ_ENTRY(etcd_call) link;
 };
 
 struct etcd_client {
     struct gateway *gateway;
-    struct buffer credentials;   /* The body of a login, or empty. */
-    STAILQ_HEAD(, call) waiting; /* For the login under way. */
+    struct buffer credentials;        /* The body of a login, or empty. */
+    STAILQ_HEAD(, etcd_call) waiting; /* For the login under way. */
     uint64_t logins;
     struct error refusal;
     int64_t refused_until_ms;
 };
 
-static void finish(struct call *call, const struct json *answer, const struct error *err)
+static void finish(struct etcd_call *call, const struct json *answer, const struct error *err)
 {
     call->done(call->arg, answer, err);
     buffer_free(&call->body);
@@ -38,7 +38,7 @@ static void finish(struct call *call, const struct json *answer, const struct er
 
 static void on_answer(void *arg, const struct json *answer, const struct error *err);
 
-static void send_call(struct call *call)
+static void send_call(struct etcd_call *call)
 {
     call->logins = call->client->logins;
     gateway_post(call->client->gateway, call->path, buffer_bytes(&call->body), call->needs_leader,
@@ -57,7 +57,7 @@ static void on_login(void *arg, const struct json *answer, const struct error *e
             client->refused_until_ms = steady_ms() + REFUSAL_STANDS_MS;
         }
     }
-    for (struct call *call; (call = STAILQ_FIRST(&client->waiting));) {
+    for (struct etcd_call *call; (call = STAILQ_FIRST(&client->waiting));) {
         STAILQ_REMOVE_HEAD(&client->waiting, link);
         if (err)
             finish(call, NULL, &client->refusal);
@@ -66,7 +66,7 @@ static void on_login(void *arg, const struct json *answer, const struct error *e
     }
 }
 
-static void repeat_as_user(struct etcd_client *client, struct call *call)
+static void repeat_as_user(struct etcd_client *client, struct etcd_call *call)
 {
     call->is_repeat = true;
     if (call->logins != client->logins) {
@@ -82,7 +82,7 @@ static void repeat_as_user(struct etcd_client *client, struct call *call)
 
 static void on_answer(void *arg, const struct json *answer, const struct error *err)
 {
-    struct call *call = arg;
+    struct etcd_call *call = arg;
     if (!err || err->system_code != EACCES) {
         finish(call, answer, err);
     } else if (call->client->credentials.size > 0 && !call->is_repeat) {
@@ -98,8 +98,9 @@ static void on_answer(void *arg, const struct json *answer, const struct error *
 void etcd_client_post(struct etcd_client *client, const char *path, struct bytes body,
                       bool needs_leader, gateway_callback *done, void *arg)
 {
-    struct call *call = NEW(struct call);
-    *call = (struct call){client, path, .needs_leader = needs_leader, .done = done, .arg = arg};
+    struct etcd_call *call = NEW(struct etcd_call);
+    *call =
+        (struct etcd_call){client, path, .needs_leader = needs_leader, .done = done, .arg = arg};
     buffer_add(&call->body, body);
     send_call(call);
 }

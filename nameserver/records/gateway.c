@@ -40,17 +40,17 @@ struct gateway {
     size_t favourite;
     int64_t deadline_ms;
     char *token; /* NULL before a login. */
-    LIST_HEAD(, post) posts;
+    LIST_HEAD(, gateway_post) posts;
 };
 
-struct post {
+struct gateway_post {
     struct gateway *gateway;
     const char *path;
     struct buffer body;
     bool needs_leader;
     gateway_callback *done;
     void *arg;
-    LIST_ENTRY(post) link;
+    LIST_ENTRY(gateway_post) link;
     size_t attempts;
 
     /* The current attempt. libevent forbids freeing a connection in its callback, so an answer
@@ -120,7 +120,7 @@ struct gateway *gateway_new(struct loop *loop, const char *endpoints, struct err
     return gateway;
 }
 
-static void abandon_attempt(struct post *post)
+static void abandon_attempt(struct gateway_post *post)
 {
     resolution_cancel(post->resolution);
     if (post->connection)
@@ -129,7 +129,7 @@ static void abandon_attempt(struct post *post)
     post->connection = NULL;
 }
 
-static void finish(struct post *post)
+static void finish(struct gateway_post *post)
 {
     LIST_REMOVE(post, link);
     post->done(post->arg, post->answer, post->answer ? NULL : &post->err);
@@ -141,7 +141,7 @@ static void finish(struct post *post)
 
 void gateway_free(struct gateway *gateway)
 {
-    for (struct post *post = LIST_FIRST(&gateway->posts), *next; post; post = next) {
+    for (struct gateway_post *post = LIST_FIRST(&gateway->posts), *next; post; post = next) {
         next = LIST_NEXT(post, link);
         abandon_attempt(post);
         json_free(post->answer);
@@ -207,7 +207,7 @@ static const struct json *read_answer(struct evhttp_request *response, struct er
     return NULL;
 }
 
-static void explain_tls_failure(struct post *post)
+static void explain_tls_failure(struct gateway_post *post)
 {
     struct bufferevent *channel = evhttp_connection_get_bufferevent(post->connection);
     unsigned long code = bufferevent_get_openssl_error(channel);
@@ -219,7 +219,7 @@ static void explain_tls_failure(struct post *post)
 
 static void on_response(struct evhttp_request *response, void *arg)
 {
-    struct post *post = arg;
+    struct gateway_post *post = arg;
     post->answer = read_answer(response, &post->err);
     if (!post->answer && post->gateway->endpoints[post->endpoint].https)
         explain_tls_failure(post);
@@ -249,7 +249,7 @@ new_connection(struct gateway *gateway, const struct endpoint *endpoint, const s
     return connection;
 }
 
-static void send_request(struct post *post, struct evhttp_connection *connection)
+static void send_request(struct gateway_post *post, struct evhttp_connection *connection)
 {
     const struct endpoint *endpoint = &post->gateway->endpoints[post->endpoint];
     post->connection = connection;
@@ -273,7 +273,7 @@ static void send_request(struct post *post, struct evhttp_connection *connection
 
 static void on_resolved(void *arg, const struct hosts *hosts, const struct error *err)
 {
-    struct post *post = arg;
+    struct gateway_post *post = arg;
     struct endpoint *endpoint = &post->gateway->endpoints[post->endpoint];
     post->resolution = NULL;
     if (err) {
@@ -287,7 +287,7 @@ static void on_resolved(void *arg, const struct hosts *hosts, const struct error
     send_request(post, new_connection(post->gateway, endpoint, host));
 }
 
-static void attempt(struct post *post)
+static void attempt(struct gateway_post *post)
 {
     struct gateway *gateway = post->gateway;
     struct endpoint *endpoint = &gateway->endpoints[gateway->favourite];
@@ -317,7 +317,7 @@ static size_t member_count(const struct gateway *gateway)
     return count;
 }
 
-static void note_success(struct gateway *gateway, struct post *post)
+static void note_success(struct gateway *gateway, struct gateway_post *post)
 {
     struct endpoint *endpoint = &gateway->endpoints[post->endpoint];
     if (endpoint->idle_count < MAX_IDLE_CONNECTIONS)
@@ -333,7 +333,7 @@ static void note_success(struct gateway *gateway, struct post *post)
         gateway->deadline_ms = MAX_OF(gateway->deadline_ms * 3 / 4, SHORTEST_DEADLINE_MS);
 }
 
-static void note_failure(struct gateway *gateway, struct post *post)
+static void note_failure(struct gateway *gateway, struct gateway_post *post)
 {
     abandon_attempt(post);
     gateway->endpoints[post->endpoint].failures = post->failures_before + 1;
@@ -347,7 +347,7 @@ static void note_failure(struct gateway *gateway, struct post *post)
 
 static void end_attempt(void *arg)
 {
-    struct post *post = arg;
+    struct gateway_post *post = arg;
     struct gateway *gateway = post->gateway;
     int code = post->err.system_code;
     bool answered = post->answer || code == ENOSPC || code == EACCES || code == EPERM;
@@ -367,8 +367,9 @@ static void end_attempt(void *arg)
 void gateway_post(struct gateway *gateway, const char *path, struct bytes body, bool needs_leader,
                   gateway_callback *done, void *arg)
 {
-    struct post *post = NEW(struct post);
-    *post = (struct post){gateway, path, .needs_leader = needs_leader, .done = done, .arg = arg};
+    struct gateway_post *post = NEW(struct gateway_post);
+    *post = (struct gateway_post){gateway, path, .needs_leader = needs_leader, .done = done,
+                                  .arg = arg};
     buffer_add(&post->body, body);
     post->deadline = timer_new(gateway->loop, end_attempt, post);
     LIST_INSERT_HEAD(&gateway->posts, post, link);

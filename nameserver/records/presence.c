@@ -6,17 +6,17 @@
 
 #define MAX_PRESENT_GROUPS 4096
 
-struct visit {
+struct presence_visit {
     struct applicant applicant;
     const void *connection; /* NULL marks a free place. */
     int64_t heard_ms;
 };
 
 struct visits {
-    struct visit nodes[MAX_APPLICANTS];
+    struct presence_visit nodes[MAX_APPLICANTS];
 };
 
-static bool is_recent(const struct visit *visit, int64_t now_ms, int64_t within_ms)
+static bool is_recent(const struct presence_visit *visit, int64_t now_ms, int64_t within_ms)
 {
     return visit->connection && now_ms - visit->heard_ms <= within_ms;
 }
@@ -37,16 +37,17 @@ void presence_note(struct presence *presence, struct bytes group, const struct a
         table_put(&presence->groups, group, visits);
     }
     /* A wiped node comes back at its old address under a new id, and must not count twice. */
-    struct visit *place = &visits->nodes[0];
-    for (struct visit *visit = visits->nodes; visit < visits->nodes + MAX_APPLICANTS; visit++) {
+    struct presence_visit *place = &visits->nodes[0];
+    for (struct presence_visit *visit = visits->nodes; visit < visits->nodes + MAX_APPLICANTS;
+         visit++) {
         const struct member *member = &visit->applicant.member;
         if (member->node_id == applicant->member.node_id ||
             strcmp(member->address, applicant->member.address) == 0)
-            *visit = (struct visit){0};
+            *visit = (struct presence_visit){0};
         if (visit->heard_ms < place->heard_ms)
             place = visit;
     }
-    *place = (struct visit){*applicant, connection, now_ms};
+    *place = (struct presence_visit){*applicant, connection, now_ms};
 }
 
 void presence_forget(struct presence *presence, const void *connection, int64_t now_ms)
@@ -54,11 +55,12 @@ void presence_forget(struct presence *presence, const void *connection, int64_t 
     TABLE_FOREACH (entry, &presence->groups) {
         struct visits *visits = entry.value;
         size_t left = 0;
-        for (struct visit *visit = visits->nodes; visit < visits->nodes + MAX_APPLICANTS; visit++) {
+        for (struct presence_visit *visit = visits->nodes; visit < visits->nodes + MAX_APPLICANTS;
+             visit++) {
             if (visit->connection != connection && is_recent(visit, now_ms, APPLICANT_HEARD_MS))
                 left++;
             else if (visit->connection)
-                *visit = (struct visit){0};
+                *visit = (struct presence_visit){0};
         }
         if (left == 0)
             free(table_remove(&presence->groups, entry.key));

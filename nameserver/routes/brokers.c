@@ -9,7 +9,7 @@ static void admit(struct routes *routes, struct request *request,
 {
     int64_t now_ms = steady_ms();
     struct error why;
-    enum admission admission =
+    enum register_outcome admission =
         registry_register(&routes->registry, registration, request->to.peer, now_ms, &why);
     struct fields fields = {0};
     add_leadership_fields(&fields,
@@ -58,7 +58,8 @@ static void handle_unregister(void *module, struct request *request)
 /* Counts as a sign of life from the broker that the request names. NULL if it is not registered. */
 static const struct broker *hear(struct routes *routes, struct field_reader *reader)
 {
-    struct group *group = registry_group(&routes->registry, need_text(reader, "brokerName"));
+    struct registered_group *group =
+        registry_group(&routes->registry, need_text(reader, "brokerName"));
     struct broker *broker = group_broker(group, need_text(reader, "brokerAddr"));
     if (broker)
         broker->heard_ms = steady_ms();

@@ -92,7 +92,7 @@ void known_put_node(struct known *known, struct known_group *group, struct bytes
 
 void known_put_topic(struct known *known, struct known_group *group, struct listed_topic topic)
 {
-    struct queues *queues = table_get(&group->topics, topic.name);
+    struct registered_queues *queues = table_get(&group->topics, topic.name);
     if (queues && memcmp(queues, &topic.queues, sizeof *queues) == 0)
         return;
     if (!queues && known->topic_count == MAX_ROUTED_TOPICS) {
@@ -100,7 +100,7 @@ void known_put_topic(struct known *known, struct known_group *group, struct list
         return;
     }
     if (!queues) {
-        queues = NEW(struct queues);
+        queues = NEW(struct registered_queues);
         table_put(&group->topics, topic.name, queues);
         known->topic_count++;
     }
@@ -110,7 +110,7 @@ void known_put_topic(struct known *known, struct known_group *group, struct list
 
 void known_forget_topic(struct known *known, struct known_group *group, struct bytes name)
 {
-    struct queues *queues = table_remove(&group->topics, name);
+    struct registered_queues *queues = table_remove(&group->topics, name);
     if (!queues)
         return;
     free(queues);

@@ -21,7 +21,7 @@ struct known_group {
     char *cluster;
     struct known_node nodes[MAX_GROUP_BROKERS]; /* The one that registered last is last. */
     size_t node_count;
-    struct table topics; /* Name to struct queues. */
+    struct table topics; /* Name to struct registered_queues. */
     /* What the nameserver has witnessed of the group's epochs. It is saved and forgotten with the
      * group. Call known_mark_changed after a change. */
     struct buffer witness;

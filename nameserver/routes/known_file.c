@@ -21,12 +21,12 @@
 #define REST_MS 10
 #define SAVED_BYTES_PER_MS 4096
 
-struct wait {
+struct save_wait {
     void (*done)(void *arg, const struct error *err);
     void *arg;
-    STAILQ_ENTRY(wait) link;
+    STAILQ_ENTRY(save_wait) link;
 };
-STAILQ_HEAD(waits, wait);
+STAILQ_HEAD(waits, save_wait);
 
 struct known_file {
     struct known *known;
@@ -72,7 +72,7 @@ static void encode_group(const struct known_group *group, struct buffer *out)
     pack_text(out, BYTES("topics"));
     pack_array(out, group->topics.count);
     TABLE_FOREACH (entry, &group->topics) {
-        const struct queues *queues = entry.value;
+        const struct registered_queues *queues = entry.value;
         pack_array(out, 5);
         pack_text(out, entry.key);
         pack_int(out, queues->read_count);
@@ -95,7 +95,7 @@ static void decode_group(const msgpack_object *map, struct known *known)
                        (uint64_t)packed_int_field(packed_item(nodes, i), "nodeId", 0));
     for (size_t i = 0; i < packed_count(topics); i++) {
         const msgpack_object *row = packed_item(topics, i);
-        struct queues queues = {
+        struct registered_queues queues = {
             packed_int(packed_item(row, 1), 0), packed_int(packed_item(row, 2), 0),
             packed_int(packed_item(row, 3), 0), packed_int(packed_item(row, 4), 0)};
         known_put_topic(known, group,
@@ -204,7 +204,7 @@ static void finish_save(void *arg)
         log_info("%s is saved again", file->path);
     if (!file->job.has_damaged_file)
         file->damage = (struct error){0};
-    for (struct wait *wait; (wait = STAILQ_FIRST(&file->job.waits)); free(wait)) {
+    for (struct save_wait *wait; (wait = STAILQ_FIRST(&file->job.waits)); free(wait)) {
         STAILQ_REMOVE_HEAD(&file->job.waits, link);
         wait->done(wait->arg, failed ? &file->failure : NULL);
     }
@@ -304,8 +304,8 @@ void known_file_close(struct known_file *file)
 void known_file_when_saved(struct known_file *file,
                            void (*done)(void *arg, const struct error *err), void *arg)
 {
-    struct wait *wait = NEW(struct wait);
-    *wait = (struct wait){done, arg};
+    struct save_wait *wait = NEW(struct save_wait);
+    *wait = (struct save_wait){done, arg};
     STAILQ_INSERT_TAIL(&file->waits, wait, link);
     save_soon(file);
 }

@@ -26,7 +26,7 @@ static void put_address(struct buffer *out, int64_t id, const char *address, str
 }
 
 static void put_addresses(struct buffer *out, const struct registry *registry,
-                          const struct group *group, struct style style)
+                          const struct registered_group *group, struct style style)
 {
     const char *master = registry_leadership(registry, bytes_of(group->name), steady_ms()).address;
     bool balanced = style.through_balancer && *group->group_address;
@@ -49,7 +49,7 @@ static void put_missing(struct buffer *out, const struct registry *registry, con
 }
 
 static void put_group(struct buffer *out, const struct registry *registry,
-                      const struct group *group, struct style style)
+                      const struct registered_group *group, struct style style)
 {
     json_open_object(out);
     json_open_object_field(out, "brokerAddrs");
@@ -63,7 +63,8 @@ static void put_group(struct buffer *out, const struct registry *registry,
     json_close_object(out);
 }
 
-static void put_queues(struct buffer *out, const struct group *group, const struct topic *topic)
+static void put_queues(struct buffer *out, const struct registered_group *group,
+                       const struct registered_topic *topic)
 {
     json_open_object(out);
     json_put_text_field(out, "brokerName", bytes_of(group->name));
@@ -81,14 +82,14 @@ static void put_missing_route(struct buffer *out, struct buffer *queues,
 {
     TABLE_FOREACH (entry, &registry->known.groups) {
         const struct known_group *known = entry.value;
-        const struct queues *remembered = table_get(&known->topics, name);
-        const struct group *live = registry_group(registry, entry.key);
+        const struct registered_queues *remembered = table_get(&known->topics, name);
+        const struct registered_group *live = registry_group(registry, entry.key);
         if (!remembered || (live && table_get(&live->topics, name)))
             continue;
         /* A live node that lacks the topic, such as an empty slave, cannot answer for it. */
-        struct group group = {known->name, known->cluster};
+        struct registered_group group = {known->name, known->cluster};
         put_group(out, registry, &group, style);
-        put_queues(queues, &group, &(struct topic){*remembered, remembered->perm});
+        put_queues(queues, &group, &(struct registered_topic){*remembered, remembered->perm});
     }
 }
 
@@ -100,8 +101,8 @@ static bool put_route(struct buffer *out, const struct routes *routes, struct by
     json_open_object(out);
     json_open_array_field(out, "brokerDatas");
     TABLE_FOREACH (entry, &routes->registry.groups) {
-        const struct group *group = entry.value;
-        const struct topic *topic = table_get(&group->topics, name);
+        const struct registered_group *group = entry.value;
+        const struct registered_topic *topic = table_get(&group->topics, name);
         if (topic) {
             put_group(out, &routes->registry, group, style);
             put_queues(&queues, group, topic);
@@ -159,12 +160,12 @@ static void put_clusters(struct buffer *out, const struct registry *registry)
 {
     struct table done = {0};
     TABLE_FOREACH (first, &registry->groups) {
-        const char *cluster = ((const struct group *)first.value)->cluster;
+        const char *cluster = ((const struct registered_group *)first.value)->cluster;
         if (table_put(&done, bytes_of(cluster), first.value))
             continue;
         json_open_array_field(out, cluster);
         TABLE_FOREACH (entry, &registry->groups)
-            if (strcmp(((const struct group *)entry.value)->cluster, cluster) == 0)
+            if (strcmp(((const struct registered_group *)entry.value)->cluster, cluster) == 0)
                 json_put_text(out, entry.key);
         json_close_array(out);
     }
@@ -183,7 +184,8 @@ static void put_cluster(struct buffer *out, const struct routes *routes, struct 
         const struct known_group *known = entry.value;
         if (style.with_missing && !registry_group(&routes->registry, entry.key)) {
             json_put_key(out, entry.key);
-            put_group(out, &routes->registry, &(struct group){known->name, known->cluster}, style);
+            put_group(out, &routes->registry,
+                      &(struct registered_group){known->name, known->cluster}, style);
         }
     }
     json_close_object(out);
@@ -215,8 +217,8 @@ static void handle_members(void *module, struct request *request)
     struct bytes name = need_text(&reader, "brokerName");
     if (reply_if_bad_fields(request, &reader))
         return;
-    const struct group *group = registry_group(&routes->registry, name);
-    struct group empty = {.name = "", .cluster = ""};
+    const struct registered_group *group = registry_group(&routes->registry, name);
+    struct registered_group empty = {.name = "", .cluster = ""};
     struct buffer body = {0};
     json_open_object(&body);
     json_put_key(&body, BYTES("brokerMemberGroup"));

@@ -2,10 +2,10 @@
 
 #include <libdeflate.h>
 
+#include "common/inflate.h"
 #include "common/memory.h"
 #include "common/unicode.h"
 #include "ha/nameserver_requests.h"
-#include "nameserver/inflate.h"
 
 #define DEFAULT_TIMEOUT_MS 120000
 #define MAX_TIMEOUT_MS 86400000
@@ -22,9 +22,9 @@ bool route_text_check(const char *what, struct bytes text, struct error *err)
     return true;
 }
 
-struct queues queues_from_json(const struct json *object)
+struct registered_queues queues_from_json(const struct json *object)
 {
-    return (struct queues){
+    return (struct registered_queues){
         .read_count = json_int_field(object, "readQueueNums", 0),
         .write_count = json_int_field(object, "writeQueueNums", 0),
         .perm = json_int_field(object, "perm", 0),

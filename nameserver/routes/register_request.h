@@ -7,7 +7,7 @@
 #define NO_TERM (-1)
 #define NAME_MAX_BYTES 255
 
-struct queues {
+struct registered_queues {
     int64_t read_count;
     int64_t write_count;
     int64_t perm;
@@ -16,7 +16,7 @@ struct queues {
 
 struct listed_topic {
     struct bytes name;
-    struct queues queues;
+    struct registered_queues queues;
 };
 
 /* Changes whenever a broker's topics do. */
@@ -52,7 +52,7 @@ bool register_request_decode(const struct frame *frame, struct register_request 
                              struct error *err);
 void register_request_free(struct register_request *registration);
 
-struct queues queues_from_json(const struct json *object);
+struct registered_queues queues_from_json(const struct json *object);
 struct data_version data_version_from_json(const struct json *object);
 
 static inline bool data_version_equal(struct data_version a, struct data_version b)

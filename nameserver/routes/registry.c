@@ -5,7 +5,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 
-struct election {
+struct master_choice {
     uint64_t group_id;
     uint64_t version;
     int64_t epoch;
@@ -13,12 +13,12 @@ struct election {
     int64_t present_ms; /* When the master was elected, or last had a registration. */
 };
 
-struct group *registry_group(const struct registry *registry, struct bytes name)
+struct registered_group *registry_group(const struct registry *registry, struct bytes name)
 {
     return table_get(&registry->groups, name);
 }
 
-struct broker *group_broker(const struct group *group, struct bytes address)
+struct broker *group_broker(const struct registered_group *group, struct bytes address)
 {
     if (!group)
         return NULL;
@@ -35,7 +35,7 @@ bool registry_misses(const struct registry *registry, const struct known_group *
     return !group_broker(registry_group(registry, bytes_of(group->name)), bytes_of(node->address));
 }
 
-static struct broker *broker_with_id(const struct group *group, int64_t id)
+static struct broker *broker_with_id(const struct registered_group *group, int64_t id)
 {
     if (!group)
         return NULL;
@@ -56,7 +56,7 @@ static void remove_broker(struct broker *broker)
 
 static void free_group(void *value)
 {
-    struct group *group = value;
+    struct registered_group *group = value;
     for (struct broker *broker = LIST_FIRST(&group->brokers), *next; broker; broker = next) {
         next = LIST_NEXT(broker, link);
         remove_broker(broker);
@@ -76,12 +76,12 @@ void registry_free(struct registry *registry)
 }
 
 /* The group goes with its last broker. */
-static void drop(struct registry *registry, struct group *group, struct broker *broker,
+static void drop(struct registry *registry, struct registered_group *group, struct broker *broker,
                  const char *why, int64_t now_ms)
 {
     log_info("%s: %s (id %" PRId64 ") is dropped: %s", group->name, broker->address, broker->id,
              why);
-    struct election *election = table_get(&registry->elections, bytes_of(group->name));
+    struct master_choice *election = table_get(&registry->elections, bytes_of(group->name));
     if (election && strcmp(election->master.address, broker->address) == 0)
         election->present_ms = now_ms;
     remove_broker(broker);
@@ -92,7 +92,7 @@ static void drop(struct registry *registry, struct group *group, struct broker *
 void registry_unregister(struct registry *registry, struct bytes group_name, struct bytes address,
                          int64_t now_ms)
 {
-    struct group *group = registry_group(registry, group_name);
+    struct registered_group *group = registry_group(registry, group_name);
     struct broker *broker = group_broker(group, address);
     if (broker)
         drop(registry, group, broker, "it unregistered", now_ms);
@@ -102,7 +102,7 @@ void registry_unregister(struct registry *registry, struct bytes group_name, str
 static void sweep(struct registry *registry, const void *connection, int64_t now_ms)
 {
     TABLE_FOREACH (entry, &registry->groups) {
-        struct group *group = entry.value;
+        struct registered_group *group = entry.value;
         for (struct broker *broker = LIST_FIRST(&group->brokers), *next; broker; broker = next) {
             next = LIST_NEXT(broker, link);
             if (connection && broker->connection == connection)
@@ -130,7 +130,7 @@ void registry_note_record(struct registry *registry, struct bytes group_name,
         free(table_remove(&registry->elections, group_name));
         return;
     }
-    struct election *known = table_get(&registry->elections, group_name);
+    struct master_choice *known = table_get(&registry->elections, group_name);
     const struct member *master = group_record_member(record, record->master_id);
     bool same_group = known && known->group_id == record->group_id;
     int64_t epoch = (int64_t)record->epoch;
@@ -138,7 +138,7 @@ void registry_note_record(struct registry *registry, struct bytes group_name,
                                    (epoch == known->epoch && record->version <= known->version))))
         return;
     if (!known) {
-        known = NEW(struct election);
+        known = NEW(struct master_choice);
         table_put(&registry->elections, group_name, known);
     }
     if (!same_group || epoch > known->epoch) {
@@ -146,8 +146,8 @@ void registry_note_record(struct registry *registry, struct bytes group_name,
                  master->address, epoch);
         known->present_ms = now_ms;
     }
-    *known =
-        (struct election){record->group_id, record->version, epoch, *master, known->present_ms};
+    *known = (struct master_choice){record->group_id, record->version, epoch, *master,
+                                    known->present_ms};
 }
 
 bool registry_is_filling(const struct registry *registry, int64_t now_ms)
@@ -161,7 +161,7 @@ bool registry_is_filling(const struct registry *registry, int64_t now_ms)
 }
 
 /* Leaves out one broker, which may be NULL. */
-static int64_t highest_term(const struct group *group, const struct broker *except)
+static int64_t highest_term(const struct registered_group *group, const struct broker *except)
 {
     int64_t term = NO_TERM;
     if (!group)
@@ -174,39 +174,40 @@ static int64_t highest_term(const struct group *group, const struct broker *exce
 }
 
 /* The record decides, unless a claim is newer than our copy of it, or is an Apache broker's. */
-static bool record_overrules(const struct election *election, int64_t claimed_term)
+static bool record_overrules(const struct master_choice *election, int64_t claimed_term)
 {
     return election && claimed_term != NO_TERM && claimed_term <= election->epoch;
 }
 
-struct leadership registry_leadership(const struct registry *registry, struct bytes group_name,
-                                      int64_t now_ms)
+struct registered_leadership registry_leadership(const struct registry *registry,
+                                                 struct bytes group_name, int64_t now_ms)
 {
-    const struct group *group = registry_group(registry, group_name);
-    const struct election *election = table_get(&registry->elections, group_name);
+    const struct registered_group *group = registry_group(registry, group_name);
+    const struct master_choice *election = table_get(&registry->elections, group_name);
     const struct broker *claimant = broker_with_id(group, MASTER_ID);
     int64_t term = highest_term(group, NULL);
     if (election)
         term = MAX_OF(term, election->epoch);
 
     if (claimant && !record_overrules(election, claimant->term))
-        return (struct leadership){claimant->address, claimant->ha_address, term};
+        return (struct registered_leadership){claimant->address, claimant->ha_address, term};
     if (election && (group_broker(group, bytes_of(election->master.address)) ||
                      now_ms - election->present_ms < ABSENT_MASTER_MS))
-        return (struct leadership){election->master.address, election->master.ha_address, term};
-    return (struct leadership){.term = term};
+        return (struct registered_leadership){election->master.address, election->master.ha_address,
+                                              term};
+    return (struct registered_leadership){.term = term};
 }
 
 static bool may_lead(const struct registry *registry, const struct register_request *claim,
                      struct error *why)
 {
-    const struct election *election = table_get(&registry->elections, claim->group);
+    const struct master_choice *election = table_get(&registry->elections, claim->group);
     if (record_overrules(election, claim->term))
         return bytes_equal(claim->address, bytes_of(election->master.address)) ||
                error_set(why, "the group's record names %s as master in epoch %" PRId64,
                          election->master.address, election->epoch);
 
-    const struct group *group = registry_group(registry, claim->group);
+    const struct registered_group *group = registry_group(registry, claim->group);
     const struct broker *self = group_broker(group, claim->address);
     const struct broker *incumbent = broker_with_id(group, MASTER_ID);
     if (incumbent && incumbent == self)
@@ -222,7 +223,7 @@ static bool may_lead(const struct registry *registry, const struct register_requ
 
 static bool has_room(const struct registry *registry, const struct register_request *registration)
 {
-    const struct group *group = registry_group(registry, registration->group);
+    const struct registered_group *group = registry_group(registry, registration->group);
     if (!group)
         return registry->groups.count < MAX_GROUPS;
     size_t others = 0;
@@ -238,7 +239,7 @@ bool registry_has_room_for(const struct registry *registry, size_t topics, struc
     if (topics == 0)
         return true;
     TABLE_FOREACH (entry, &registry->groups)
-        topics += ((const struct group *)entry.value)->topics.count;
+        topics += ((const struct registered_group *)entry.value)->topics.count;
     return topics <= MAX_ROUTED_TOPICS ||
            error_set(why, "a nameserver holds at most %d topics over all groups",
                      MAX_ROUTED_TOPICS);
@@ -247,7 +248,7 @@ bool registry_has_room_for(const struct registry *registry, size_t topics, struc
 static size_t count_new_topics(const struct registry *registry,
                                const struct register_request *registration)
 {
-    const struct group *group = registry_group(registry, registration->group);
+    const struct registered_group *group = registry_group(registry, registration->group);
     size_t count = 0;
     for (size_t i = 0; i < registration->topic_count; i++)
         count += !group || !table_get(&group->topics, registration->topics[i].name);
@@ -260,10 +261,10 @@ static void set_text(char **slot, struct bytes text)
     *slot = bytes_duplicate(text);
 }
 
-static struct group *join_group(struct registry *registry,
-                                const struct register_request *registration, int64_t now_ms)
+static struct registered_group *
+join_group(struct registry *registry, const struct register_request *registration, int64_t now_ms)
 {
-    struct group *group = registry_group(registry, registration->group);
+    struct registered_group *group = registry_group(registry, registration->group);
     if (!group_broker(group, registration->address)) {
         TABLE_FOREACH (entry, &registry->groups) {
             struct broker *moved = group_broker(entry.value, registration->address);
@@ -273,7 +274,7 @@ static struct group *join_group(struct registry *registry,
     }
     bool fresh = !group;
     if (fresh) {
-        group = NEW(struct group);
+        group = NEW(struct registered_group);
         group->name = bytes_duplicate(registration->group);
         table_put(&registry->groups, registration->group, group);
     }
@@ -284,7 +285,7 @@ static struct group *join_group(struct registry *registry,
     return group;
 }
 
-static struct broker *take_id(struct registry *registry, struct group *group,
+static struct broker *take_id(struct registry *registry, struct registered_group *group,
                               const struct register_request *registration, int64_t now_ms)
 {
     struct broker *holder = broker_with_id(group, registration->id);
@@ -306,11 +307,12 @@ static struct broker *take_id(struct registry *registry, struct group *group,
     return broker;
 }
 
-struct topic *group_put_topic(struct group *group, struct listed_topic listed, bool reset)
+struct registered_topic *group_put_topic(struct registered_group *group, struct listed_topic listed,
+                                         bool reset)
 {
-    struct topic *topic = table_get(&group->topics, listed.name);
+    struct registered_topic *topic = table_get(&group->topics, listed.name);
     if (!topic) {
-        topic = NEW(struct topic);
+        topic = NEW(struct registered_topic);
         table_put(&group->topics, listed.name, topic);
     }
     if (reset || memcmp(&topic->registered, &listed.queues, sizeof listed.queues) != 0) {
@@ -320,7 +322,7 @@ struct topic *group_put_topic(struct group *group, struct listed_topic listed, b
     return topic;
 }
 
-static void take_master_topics(struct registry *registry, struct group *group,
+static void take_master_topics(struct registry *registry, struct registered_group *group,
                                const struct register_request *registration, bool changed)
 {
     uint64_t mark = ++registry->registration_count;
@@ -329,12 +331,13 @@ static void take_master_topics(struct registry *registry, struct group *group,
     if (!registration->full)
         return;
     TABLE_FOREACH (entry, &group->topics)
-        if (((const struct topic *)entry.value)->listed_in != mark)
+        if (((const struct registered_topic *)entry.value)->listed_in != mark)
             free(table_remove(&group->topics, entry.key));
 }
 
 /* A slave may lag, so it only fills gaps, and only while no master speaks for the group. */
-static void take_slave_topics(struct group *group, const struct register_request *registration)
+static void take_slave_topics(struct registered_group *group,
+                              const struct register_request *registration)
 {
     if (broker_with_id(group, MASTER_ID))
         return;
@@ -368,7 +371,7 @@ static void remember_node(struct registry *registry, struct known_group *group,
 
 /* Only a master's whole list removes topics: a slave that comes back first may have an empty store.
  */
-static void remember(struct registry *registry, const struct group *live,
+static void remember(struct registry *registry, const struct registered_group *live,
                      const struct register_request *registration)
 {
     struct known *known = &registry->known;
@@ -383,15 +386,15 @@ static void remember(struct registry *registry, const struct group *live,
                 known_forget_topic(known, group, entry.key);
     for (size_t i = 0; i < registration->topic_count; i++) {
         struct bytes name = registration->topics[i].name;
-        const struct topic *topic = table_get(&live->topics, name);
+        const struct registered_topic *topic = table_get(&live->topics, name);
         if (topic)
             known_put_topic(known, group, (struct listed_topic){name, topic->registered});
     }
 }
 
-enum admission registry_register(struct registry *registry,
-                                 const struct register_request *registration,
-                                 const void *connection, int64_t now_ms, struct error *why)
+enum register_outcome registry_register(struct registry *registry,
+                                        const struct register_request *registration,
+                                        const void *connection, int64_t now_ms, struct error *why)
 {
     if (registration->id == MASTER_ID && !may_lead(registry, registration, why)) {
         error_context(why, "%.*s cannot be master of %.*s", BYTES_ARG(registration->address),
@@ -405,7 +408,7 @@ enum admission registry_register(struct registry *registry,
     }
     if (!registry_has_room_for(registry, count_new_topics(registry, registration), why))
         return REFUSED_TOO_MANY;
-    struct group *group = join_group(registry, registration, now_ms);
+    struct registered_group *group = join_group(registry, registration, now_ms);
     struct broker *broker = take_id(registry, group, registration, now_ms);
     bool changed =
         !broker->has_version || !data_version_equal(broker->version, registration->version);

@@ -27,14 +27,14 @@ struct broker {
     LIST_ENTRY(broker) link;
 };
 
-struct topic {
-    struct queues registered;
+struct registered_topic {
+    struct registered_queues registered;
     int64_t perm; /* As routed, which an operator can change. */
     uint64_t listed_in;
 };
 
 /* It exists while it has a broker. Ids and addresses are unique among those. */
-struct group {
+struct registered_group {
     char *name;
     char *cluster;
     char *group_address; /* Empty without a balancer. */
@@ -52,23 +52,24 @@ struct registry {
 };
 
 void registry_free(struct registry *registry);
-struct group *registry_group(const struct registry *registry, struct bytes name);
+struct registered_group *registry_group(const struct registry *registry, struct bytes name);
 /* NULL unless that address is registered in that group, which may be NULL. */
-struct broker *group_broker(const struct group *group, struct bytes address);
+struct broker *group_broker(const struct registered_group *group, struct bytes address);
 /* Whether a node of that group is not registered. */
 bool registry_misses(const struct registry *registry, const struct known_group *group,
                      const struct known_node *node);
 /* Adds or updates. With reset, an unchanged topic loses an operator's change of permission too. */
-struct topic *group_put_topic(struct group *group, struct listed_topic listed, bool reset);
+struct registered_topic *group_put_topic(struct registered_group *group, struct listed_topic listed,
+                                         bool reset);
 
-enum admission {
+enum register_outcome {
     ADMITTED,
     REFUSED_OLD_TERM,
     REFUSED_TOO_MANY,
 };
-enum admission registry_register(struct registry *registry,
-                                 const struct register_request *registration,
-                                 const void *connection, int64_t now_ms, struct error *why);
+enum register_outcome registry_register(struct registry *registry,
+                                        const struct register_request *registration,
+                                        const void *connection, int64_t now_ms, struct error *why);
 void registry_unregister(struct registry *registry, struct bytes group_name, struct bytes address,
                          int64_t now_ms);
 void registry_drop_connection(struct registry *registry, const void *connection, int64_t now_ms);
@@ -80,13 +81,13 @@ void registry_note_record(struct registry *registry, struct bytes group_name,
 /* Whether, soon after start-up, a group that has a record may be yet to register its topics. */
 bool registry_is_filling(const struct registry *registry, int64_t now_ms);
 
-struct leadership {
+struct registered_leadership {
     const char *address; /* NULL while there is no master to route to. */
     const char *ha_address;
     int64_t term; /* The highest known in the group, or NO_TERM. */
 };
 /* Valid until the registry next changes. */
-struct leadership registry_leadership(const struct registry *registry, struct bytes group_name,
-                                      int64_t now_ms);
+struct registered_leadership registry_leadership(const struct registry *registry,
+                                                 struct bytes group_name, int64_t now_ms);
 /* Whether so many more topics fit. */
 bool registry_has_room_for(const struct registry *registry, size_t topics, struct error *why);

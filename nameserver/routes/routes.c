@@ -32,7 +32,8 @@ void routes_stop(struct routes *routes)
     registry_free(&routes->registry);
 }
 
-void add_leadership_fields(struct fields *fields, struct leadership leadership, struct bytes asker)
+void add_leadership_fields(struct fields *fields, struct registered_leadership leadership,
+                           struct bytes asker)
 {
     if (leadership.term != NO_TERM)
         fields_add_int(fields, FIELD_TERM, leadership.term);

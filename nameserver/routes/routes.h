@@ -31,6 +31,7 @@ extern const struct request_type route_admin_requests[];
 void routes_put_cluster(const struct routes *routes, struct buffer *out);
 void routes_put_direct_route(const struct routes *routes, struct bytes topic, struct buffer *out);
 /* Adds the group's term, and the master's addresses unless it is the asker. */
-void add_leadership_fields(struct fields *fields, struct leadership leadership, struct bytes asker);
+void add_leadership_fields(struct fields *fields, struct registered_leadership leadership,
+                           struct bytes asker);
 /* Answers with success, and frees the body. */
 void reply_with_body(struct request *request, const struct fields *fields, struct buffer *body);

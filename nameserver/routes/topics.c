@@ -8,7 +8,7 @@
 #define PERM_READ 4
 
 /* Every group is in the cluster with no name. */
-static bool is_in_cluster(const struct group *group, struct bytes cluster)
+static bool is_in_cluster(const struct registered_group *group, struct bytes cluster)
 {
     return cluster.size == 0 || bytes_equal(bytes_of(group->cluster), cluster);
 }
@@ -35,7 +35,7 @@ static void reply_with_topics(struct request *request, const struct registry *re
 {
     struct table names = {0};
     TABLE_FOREACH (entry, &registry->groups) {
-        const struct group *group = entry.value;
+        const struct registered_group *group = entry.value;
         if (is_in_cluster(group, cluster))
             TABLE_FOREACH (topic, &group->topics)
                 table_put(&names, topic.key, topic.value);
@@ -77,7 +77,7 @@ static void handle_system_topics(void *module, struct request *request)
     struct table names = {0};
     const char *address = NULL;
     TABLE_FOREACH (entry, &routes->registry.groups) {
-        struct group *group = entry.value;
+        struct registered_group *group = entry.value;
         table_put(&names, entry.key, group);
         table_put(&names, bytes_of(group->cluster), group);
         address = LIST_FIRST(&group->brokers)->address;
@@ -93,7 +93,7 @@ static void handle_delete_topic(void *module, struct request *request)
     if (reply_if_bad_fields(request, &reader))
         return;
     TABLE_FOREACH (entry, &routes->registry.groups) {
-        struct group *group = entry.value;
+        struct registered_group *group = entry.value;
         if (!is_in_cluster(group, frame_field(&request->frame, "clusterName")))
             continue;
         free(table_remove(&group->topics, topic));
@@ -151,10 +151,10 @@ static void handle_write_permission(void *module, struct request *request)
     if (reply_if_bad_fields(request, &reader))
         return;
     bool wipe = request->frame.code == REQ_WIPE_WRITE_PERM_OF_BROKER;
-    const struct group *group = registry_group(&routes->registry, name);
+    const struct registered_group *group = registry_group(&routes->registry, name);
     if (group) {
         TABLE_FOREACH (entry, &group->topics) {
-            struct topic *topic = entry.value;
+            struct registered_topic *topic = entry.value;
             topic->perm = wipe ? topic->perm & ~PERM_WRITE : topic->perm | PERM_READ | PERM_WRITE;
         }
         log_info("%s: routes now %s writes", group->name, wipe ? "forbid" : "allow");

@@ -7,8 +7,8 @@
 /* A group that is missing keeps its series, or no alert could fire on them. */
 struct seen_group {
     const struct registry *registry;
-    const struct group *live;        /* NULL if it is missing. */
-    const struct known_group *known; /* NULL past the limit. */
+    const struct registered_group *live; /* NULL if it is missing. */
+    const struct known_group *known;     /* NULL past the limit. */
 };
 
 static uint64_t count_nodes(struct seen_group group)

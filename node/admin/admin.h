@@ -3,9 +3,9 @@
 #pragma once
 
 #include "node/admin/deleter.h"
+#include "node/broker/consume/pull.h"
+#include "node/broker/delay/delay.h"
 #include "node/cluster/registration.h"
-#include "node/consume/pull.h"
-#include "node/delay/delay.h"
 
 struct admin {
     const struct metadata *metadata;

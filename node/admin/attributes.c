@@ -2,7 +2,7 @@
 
 #include "common/json.h"
 #include "common/memory.h"
-#include "node/metadata/topics.h"
+#include "node/broker/state/topics.h"
 
 /* Attributes that would ask for another kind of store, with the one value that we honour. */
 static const struct {

@@ -11,7 +11,7 @@ static void write_members(const struct table *members, const char *address_key, 
 {
     json_open_array(out);
     TABLE_FOREACH (at, members) {
-        const struct member *member = at.value;
+        const struct group_member *member = at.value;
         char address[ADDRESS_MAX_BYTES];
         host_format(peer_host(member->peer), address);
         json_open_object(out);
@@ -47,8 +47,8 @@ static void handle_list(void *module, struct request *request)
     struct bytes group = need_text(&reader, consumers ? "consumerGroup" : "producerGroup");
     if (reply_if_bad_fields(request, &reader))
         return;
-    const struct table *members =
-        roster_members(consumers ? clients_consumers(clients) : clients_producers(clients), group);
+    const struct table *members = client_registry_members(
+        consumers ? clients_consumers(clients) : clients_producers(clients), group);
     if (members->count == 0) {
         reply_error(request, consumers ? RES_CONSUMER_NOT_ONLINE : RES_SYSTEM_ERROR,
                     "no client of group %.*s is connected", BYTES_ARG(group));
@@ -66,13 +66,14 @@ static void handle_list(void *module, struct request *request)
 
 static void handle_all_producers(void *module, struct request *request)
 {
-    const struct roster *producers = clients_producers(((const struct admin *)module)->clients);
+    const struct client_registry *producers =
+        clients_producers(((const struct admin *)module)->clients);
     struct buffer body = {0};
     json_open_object(&body);
     json_open_object_field(&body, "data");
     TABLE_FOREACH (at, &producers->groups) {
         json_put_key(&body, at.key);
-        write_members(roster_members(producers, at.key), "remoteIP", &body);
+        write_members(client_registry_members(producers, at.key), "remoteIP", &body);
     }
     json_close_object(&body);
     json_close_object(&body);
@@ -95,8 +96,8 @@ static void ask_consumer(const struct admin *admin, struct request *request, str
     struct bytes id = need_text(&reader, "clientId");
     if (reply_if_bad_fields(request, &reader))
         return;
-    const struct member *member =
-        table_get(roster_members(clients_consumers(admin->clients), group), id);
+    const struct group_member *member =
+        table_get(client_registry_members(clients_consumers(admin->clients), group), id);
     if (!member) {
         reply_error(request, RES_SYSTEM_ERROR, "consumer %.*s of group %.*s is not connected",
                     BYTES_ARG(id), BYTES_ARG(group));

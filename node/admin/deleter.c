@@ -32,8 +32,8 @@ static bool delete_group(struct deleter *deleter, struct bytes name, struct refu
     progress_forget(deleter->progress, NO_BYTES, name);
     if (!progress_flush(deleter->progress, refusal))
         return false;
-    ledger_remove(groups_ledger(metadata->groups), name);
-    return ledger_flush(groups_ledger(metadata->groups), refusal) &&
+    replicated_map_remove(groups_replicated_map(metadata->groups), name);
+    return replicated_map_flush(groups_replicated_map(metadata->groups), refusal) &&
            deletions_finish(metadata->deletions, DELETED_GROUP, name, refusal);
 }
 

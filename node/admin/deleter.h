@@ -2,7 +2,7 @@
  * finishes a deletion that an earlier master began. */
 #pragma once
 
-#include "node/consume/progress.h"
+#include "node/broker/consume/progress.h"
 
 struct deleter;
 

@@ -10,7 +10,7 @@ static void handle_put(void *module, struct request *request)
         return;
     struct refusal refusal;
     if (groups_stage(groups, config, &refusal))
-        ledger_commit(groups_ledger(groups), request);
+        replicated_map_commit(groups_replicated_map(groups), request);
     else
         reply_refusal(request, &refusal);
     json_free(config);
@@ -51,13 +51,13 @@ static void handle_get(void *module, struct request *request)
 static void handle_get_all(void *module, struct request *request)
 {
     const struct admin *admin = module;
-    ledger_reply_with_document(groups_ledger(admin->metadata->groups), request);
+    replicated_map_reply_with_document(groups_replicated_map(admin->metadata->groups), request);
 }
 
 static void handle_get_offsets(void *module, struct request *request)
 {
     const struct admin *admin = module;
-    ledger_reply_with_document(offsets_ledger(admin->metadata->offsets), request);
+    replicated_map_reply_with_document(offsets_replicated_map(admin->metadata->offsets), request);
 }
 
 /* Lists the groups with offsets or a subscription for a topic. */
@@ -70,7 +70,7 @@ static void handle_groups_of_topic(void *module, struct request *request)
         return;
     struct table names = {0};
     for (struct table_cursor at = {0};
-         ledger_next(offsets_ledger(admin->metadata->offsets), &at);) {
+         replicated_map_next(offsets_replicated_map(admin->metadata->offsets), &at);) {
         const struct committed *committed = at.value;
         if (bytes_equal(committed->position.topic, topic))
             table_put(&names, committed->position.group, &names);

@@ -1,6 +1,6 @@
 /* Finding messages and offsets: by id, by key, by time, and a queue's bounds. */
 #include "node/admin/admin.h"
-#include "node/consume/fetch.h"
+#include "node/broker/consume/fetch.h"
 #include "node/requests.h"
 
 static struct store *store_of(void *module)

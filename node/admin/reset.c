@@ -4,7 +4,7 @@
 
 #define TO_THE_END (-1)
 
-static void reset_to(struct survey *survey, int64_t offset)
+static void reset_to(struct offset_survey *survey, int64_t offset)
 {
     const struct metadata *metadata = survey->admin->metadata;
     /* The role may have gone while a search ran; finish then refuses. */
@@ -16,7 +16,7 @@ static void reset_to(struct survey *survey, int64_t offset)
 
 static void found(void *arg, uint64_t queue_offset, const struct error *err)
 {
-    struct survey *survey = arg;
+    struct offset_survey *survey = arg;
     if (!err) {
         reset_to(survey, (int64_t)queue_offset);
         return;
@@ -28,7 +28,7 @@ static void found(void *arg, uint64_t queue_offset, const struct error *err)
     survey_fail(survey, &refusal);
 }
 
-static void visit(struct survey *survey)
+static void visit(struct offset_survey *survey)
 {
     const struct frame *frame = &survey->request->frame;
     int64_t offset = survey->only_queue >= 0 ? frame_int(frame, "offset", -1) : -1;
@@ -44,7 +44,7 @@ static void visit(struct survey *survey)
 
 static void answer(void *arg, const struct refusal *refusal)
 {
-    struct survey *survey = arg;
+    struct offset_survey *survey = arg;
     if (refusal) {
         survey_fail(survey, refusal);
         return;
@@ -53,7 +53,7 @@ static void answer(void *arg, const struct refusal *refusal)
     survey_free(survey);
 }
 
-static void finish(struct survey *survey)
+static void finish(struct offset_survey *survey)
 {
     const struct journal *journal = survey->admin->metadata->journal;
     struct refusal refusal;
@@ -104,7 +104,7 @@ static void handle_reset(void *module, struct request *request)
         reply_refusal(request, &refusal);
         return;
     }
-    struct survey *survey = survey_new(admin, request, visit);
+    struct offset_survey *survey = survey_new(admin, request, visit);
     survey->finish = finish;
     survey->only_queue = position.queue_id;
     survey->position.group = frame_field(&survey->request->frame, "group");

@@ -118,7 +118,7 @@ static void put_store(const struct store *store, struct buffer *out)
     put_count(out, "putMessageSizeTotal", (int64_t)stats.bytes_applied);
     put_count(out, "segmentsDeletedEarly", (int64_t)stats.segments_deleted_early);
     put_count(out, "damagesFound", (int64_t)stats.repair.damages_found);
-    put_count(out, "damagesUnmended", (int64_t)stats.repair.damages_unmended);
+    put_count(out, "damagesUnmended", (int64_t)stats.repair.damages_unrepaired);
     put_count(out, "repairs", (int64_t)stats.repair.repairs);
     put_count(out, "bytesRepaired", (int64_t)stats.repair.bytes_repaired);
     put_count(out, "bytesScrubbed", (int64_t)stats.repair.bytes_scrubbed);

@@ -1,10 +1,10 @@
 /* How far a topic's queues reach, and how far a group has read them. */
 #include "node/admin/survey.h"
-#include "node/consume/fetch.h"
+#include "node/broker/consume/fetch.h"
 #include "node/requests.h"
 
 /* The store time of the message before end, or 0. False when the visit must be made again. */
-static bool time_before(struct survey *survey, uint64_t end, int64_t *store_ms)
+static bool time_before(struct offset_survey *survey, uint64_t end, int64_t *store_ms)
 {
     *store_ms = 0;
     struct store *store = survey->admin->metadata->journal->store;
@@ -14,7 +14,7 @@ static bool time_before(struct survey *survey, uint64_t end, int64_t *store_ms)
     return false;
 }
 
-static void visit_for_topic(struct survey *survey)
+static void visit_for_topic(struct offset_survey *survey)
 {
     struct buffer *out = &survey->body;
     int64_t last_ms = 0;
@@ -38,12 +38,12 @@ static void handle_topic(void *module, struct request *request)
         reply_refusal(request, &refusal);
         return;
     }
-    struct survey *survey = survey_new(admin, request, visit_for_topic);
+    struct offset_survey *survey = survey_new(admin, request, visit_for_topic);
     table_put(&survey->topics, topic->name, survey);
     survey_start(survey);
 }
 
-static void visit_for_group(struct survey *survey)
+static void visit_for_group(struct offset_survey *survey)
 {
     struct buffer *out = &survey->body;
     int64_t offset = MAX_OF(0, offsets_get(survey->admin->metadata->offsets, survey->position));
@@ -66,7 +66,7 @@ static void visit_for_group(struct survey *survey)
     survey_next(survey);
 }
 
-static void choose_topics(struct survey *survey)
+static void choose_topics(struct offset_survey *survey)
 {
     const struct admin *admin = survey->admin;
     const struct frame *frame = &survey->request->frame;
@@ -79,13 +79,13 @@ static void choose_topics(struct survey *survey)
     const struct subscriptions *online =
         clients_subscriptions(admin->clients, survey->position.group);
     if (online &&
-        roster_members(clients_consumers(admin->clients), survey->position.group)->count) {
+        client_registry_members(clients_consumers(admin->clients), survey->position.group)->count) {
         TABLE_FOREACH (at, &online->by_topic)
             table_put(&survey->topics, at.key, survey);
         return;
     }
     for (struct table_cursor at = {0};
-         ledger_next(offsets_ledger(admin->metadata->offsets), &at);) {
+         replicated_map_next(offsets_replicated_map(admin->metadata->offsets), &at);) {
         const struct committed *committed = at.value;
         if (bytes_equal(committed->position.group, survey->position.group))
             table_put(&survey->topics, committed->position.topic, survey);
@@ -99,7 +99,7 @@ static void handle_group(void *module, struct request *request)
         reply_refusal(request, &refusal);
         return;
     }
-    struct survey *survey = survey_new(module, request, visit_for_group);
+    struct offset_survey *survey = survey_new(module, request, visit_for_group);
     survey->position.group = frame_field(&survey->request->frame, "consumerGroup");
     choose_topics(survey);
     survey_start(survey);

@@ -2,10 +2,10 @@
 
 #include "common/memory.h"
 
-struct survey *survey_new(const struct admin *admin, struct request *request,
-                          void (*visit)(struct survey *survey))
+struct offset_survey *survey_new(const struct admin *admin, struct request *request,
+                                 void (*visit)(struct offset_survey *survey))
 {
-    struct survey *survey = NEW(struct survey);
+    struct offset_survey *survey = NEW(struct offset_survey);
     survey->admin = admin;
     survey->request = request_keep(request);
     survey->visit = visit;
@@ -14,14 +14,14 @@ struct survey *survey_new(const struct admin *admin, struct request *request,
     return survey;
 }
 
-void survey_free(struct survey *survey)
+void survey_free(struct offset_survey *survey)
 {
     buffer_free(&survey->body);
     table_clear(&survey->topics, NULL);
     free(survey);
 }
 
-static bool move_on(struct survey *survey)
+static bool move_on(struct offset_survey *survey)
 {
     survey->position.queue_id++;
     while (survey->position.queue_id >= survey->queue_count) {
@@ -39,7 +39,7 @@ static bool move_on(struct survey *survey)
 }
 
 /* A loop rather than recursion, as a topic may have thousands of queues. */
-void survey_next(struct survey *survey)
+void survey_next(struct offset_survey *survey)
 {
     const struct metadata *metadata = survey->admin->metadata;
     survey->visited = true;
@@ -69,7 +69,7 @@ void survey_next(struct survey *survey)
     survey_free(survey);
 }
 
-void survey_start(struct survey *survey)
+void survey_start(struct offset_survey *survey)
 {
     json_open_object_field(&survey->body, "offsetTable");
     survey_next(survey);
@@ -77,16 +77,16 @@ void survey_start(struct survey *survey)
 
 static void visit_again(void *arg)
 {
-    struct survey *survey = arg;
+    struct offset_survey *survey = arg;
     survey->visit(survey);
 }
 
-void survey_retry_when_warm(struct survey *survey)
+void survey_retry_when_warm(struct offset_survey *survey)
 {
     store_warm(survey->admin->metadata->journal->store, visit_again, survey);
 }
 
-void survey_fail(struct survey *survey, const struct refusal *refusal)
+void survey_fail(struct offset_survey *survey, const struct refusal *refusal)
 {
     reply_refusal(survey->request, refusal);
     survey_free(survey);

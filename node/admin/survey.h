@@ -3,16 +3,16 @@
 #pragma once
 
 #include "node/admin/admin.h"
-#include "store/read.h"
+#include "store/read/read.h"
 
-struct survey {
+struct offset_survey {
     const struct admin *admin;
     struct request *request;
     /* Writes the value for the queue at position and calls survey_next, or arranges for either to
      * happen later, or ends with survey_fail. */
-    void (*visit)(struct survey *survey);
+    void (*visit)(struct offset_survey *survey);
     /* Optional. Takes the request and the finished body in place of the plain answer. */
-    void (*finish)(struct survey *survey);
+    void (*finish)(struct offset_survey *survey);
 
     struct position position; /* Its group is the caller's to set. */
     struct queue *queue;      /* NULL if empty. */
@@ -26,12 +26,12 @@ struct survey {
     bool visited;
 };
 
-struct survey *survey_new(const struct admin *admin, struct request *request,
-                          void (*visit)(struct survey *survey));
-void survey_start(struct survey *survey);
-void survey_next(struct survey *survey);
+struct offset_survey *survey_new(const struct admin *admin, struct request *request,
+                                 void (*visit)(struct offset_survey *survey));
+void survey_start(struct offset_survey *survey);
+void survey_next(struct offset_survey *survey);
 /* Straight after READ_COLD: visits the same queue again later. */
-void survey_retry_when_warm(struct survey *survey);
+void survey_retry_when_warm(struct offset_survey *survey);
 /* Only from a callback, not from within visit. */
-void survey_fail(struct survey *survey, const struct refusal *refusal);
-void survey_free(struct survey *survey);
+void survey_fail(struct offset_survey *survey, const struct refusal *refusal);
+void survey_free(struct offset_survey *survey);

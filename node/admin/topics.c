@@ -108,7 +108,7 @@ static void handle_get(void *module, struct request *request)
 static void handle_get_all(void *module, struct request *request)
 {
     const struct admin *admin = module;
-    ledger_reply_with_document(topics_ledger(admin->metadata->topics), request);
+    replicated_map_reply_with_document(topics_replicated_map(admin->metadata->topics), request);
 }
 
 const struct request_type topic_requests[] = {

@@ -4,13 +4,13 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/net/workers.h"
-#include "node/delay/levels.h"
-#include "node/delay/timer/timercheck.h"
+#include "node/broker/delay/levels.h"
+#include "node/broker/delay/timer/timercheck.h"
 
-struct document {
+struct mirrored_document {
     int code;
     const char *file;
-    struct ledger *ledger; /* NULL for the progress of delays. */
+    struct replicated_map *map; /* NULL for the progress of delays. */
     struct mirror *mirror;
     bool is_failing;
 
@@ -27,7 +27,7 @@ struct mirror {
     const struct journal *journal;
     struct delay *delay;
     struct workers *worker; /* NULL until there is work. */
-    struct document documents[6];
+    struct mirrored_document documents[6];
 };
 
 /* An unchanged file keeps its fingerprint, and so is not taken over again. */
@@ -41,7 +41,7 @@ static bool write_if_changed(const char *path, struct bytes content, struct erro
 }
 
 /* What is not a document must not replace the last one that was. */
-static bool check_content(struct document *document, struct error *err)
+static bool check_content(struct mirrored_document *document, struct error *err)
 {
     struct buffer *content = &document->content;
     if (document->code != REQ_GET_TIMER_CHECK_POINT) {
@@ -57,7 +57,7 @@ static bool check_content(struct document *document, struct error *err)
 
 static void save(void *arg)
 {
-    struct document *document = arg;
+    struct mirrored_document *document = arg;
     const struct store *store = document->mirror->journal->store;
     struct error *err = &document->err;
     char *folder = store_config_path(store, ""), *path = store_config_path(store, document->file);
@@ -74,14 +74,14 @@ static void save(void *arg)
 /* Also if a promotion has come between: the next start would take the file over, and later. */
 static void take_over(void *arg)
 {
-    struct document *document = arg;
+    struct mirrored_document *document = arg;
     struct delay *delay = document->mirror->delay;
     if (!document->ok && !document->is_failing)
         log_error("cannot keep the master's %s: %s", document->file, document->err.text);
     if (document->timers.imported)
         delay_take_over_timers(delay, &document->timers);
-    else if (document->read.root && document->ledger)
-        ledger_take_over(document->ledger, &document->read);
+    else if (document->read.root && document->map)
+        replicated_map_take_over(document->map, &document->read);
     else if (document->read.root)
         delay_take_over_levels(delay, &document->read);
     if (document->read.root)
@@ -99,7 +99,7 @@ static void on_polled(void *arg, int code, struct bytes body)
     if (!mirror->worker)
         mirror->worker = workers_new(mirror->journal->loop, "mirror", 1);
     for (size_t i = 0; i < COUNT_OF(mirror->documents); i++) {
-        struct document *document = &mirror->documents[i];
+        struct mirrored_document *document = &mirror->documents[i];
         if (document->code != code || document->is_saving)
             continue;
         document->is_saving = true;
@@ -108,27 +108,30 @@ static void on_polled(void *arg, int code, struct bytes body)
     }
 }
 
-static struct document of_ledger(struct mirror *mirror, int code, struct ledger *ledger)
+static struct mirrored_document of_replicated_map(struct mirror *mirror, int code,
+                                                  struct replicated_map *map)
 {
-    return (struct document){code, ledger_config_file(ledger), ledger, mirror};
+    return (struct mirrored_document){code, replicated_map_config_file(map), map, mirror};
 }
 
-struct mirror *mirror_new(const struct metadata *metadata, struct ledger *modes,
+struct mirror *mirror_new(const struct metadata *metadata, struct replicated_map *modes,
                           struct delay *delay)
 {
     struct mirror *mirror = NEW(struct mirror);
-    *mirror = (struct mirror){
-        .journal = metadata->journal,
-        .delay = delay,
-        .documents = {
-            of_ledger(mirror, REQ_GET_ALL_TOPIC_CONFIG, topics_ledger(metadata->topics)),
-            of_ledger(mirror, REQ_GET_ALL_SUBSCRIPTIONGROUP_CONFIG,
-                      groups_ledger(metadata->groups)),
-            of_ledger(mirror, REQ_GET_ALL_CONSUMER_OFFSET, offsets_ledger(metadata->offsets)),
-            of_ledger(mirror, REQ_GET_ALL_MESSAGE_REQUEST_MODE, modes),
-            {REQ_GET_ALL_DELAY_OFFSET, LEVELS_FILE, NULL, mirror},
-            {REQ_GET_TIMER_CHECK_POINT, TIMERCHECK_FILE, NULL, mirror},
-        }};
+    *mirror =
+        (struct mirror){.journal = metadata->journal,
+                        .delay = delay,
+                        .documents = {
+                            of_replicated_map(mirror, REQ_GET_ALL_TOPIC_CONFIG,
+                                              topics_replicated_map(metadata->topics)),
+                            of_replicated_map(mirror, REQ_GET_ALL_SUBSCRIPTIONGROUP_CONFIG,
+                                              groups_replicated_map(metadata->groups)),
+                            of_replicated_map(mirror, REQ_GET_ALL_CONSUMER_OFFSET,
+                                              offsets_replicated_map(metadata->offsets)),
+                            of_replicated_map(mirror, REQ_GET_ALL_MESSAGE_REQUEST_MODE, modes),
+                            {REQ_GET_ALL_DELAY_OFFSET, LEVELS_FILE, NULL, mirror},
+                            {REQ_GET_TIMER_CHECK_POINT, TIMERCHECK_FILE, NULL, mirror},
+                        }};
     replica_watch_apache(metadata->journal->replica, on_polled, mirror);
     return mirror;
 }

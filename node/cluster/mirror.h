@@ -5,11 +5,11 @@
  * Crash:   each file holds one whole poll, and is durable before it is served. */
 #pragma once
 
-#include "node/delay/delay.h"
+#include "node/broker/delay/delay.h"
 
 struct mirror;
 
-struct mirror *mirror_new(const struct metadata *metadata, struct ledger *modes,
+struct mirror *mirror_new(const struct metadata *metadata, struct replicated_map *modes,
                           struct delay *delay);
 /* Finishes the writes under way, while the store is still open. */
 void mirror_stop(struct mirror *mirror);

@@ -11,7 +11,7 @@
 #define CALL_TIMEOUT_MS 2000
 #define RETRY_MS 200
 
-struct link {
+struct nameserver_link {
     struct registration *registration;
     struct client *client;
     struct timer *timer;
@@ -36,7 +36,7 @@ struct registration {
     const struct metadata *metadata;
     const struct identity *identity;
     char *nameservers; /* The list that the links were made for. */
-    struct link **links;
+    struct nameserver_link **links;
     size_t link_count;
     bool running;
     uint64_t version; /* Rises with each change. */
@@ -48,7 +48,7 @@ struct registration {
     STAILQ_HEAD(, wait) waits;
 };
 
-static void write_body(const struct link *link, struct buffer *out)
+static void write_body(const struct nameserver_link *link, struct buffer *out)
 {
     const struct registration *registration = link->registration;
     const struct metadata *metadata = registration->metadata;
@@ -82,7 +82,7 @@ static void schedule(struct registration *registration)
 
 static void registered(void *arg, const struct frame *response, const struct error *err)
 {
-    struct link *link = arg;
+    struct nameserver_link *link = arg;
     if (link->closing)
         return;
     bool failed = !response || response->code != RES_SUCCESS;
@@ -100,7 +100,7 @@ static void registered(void *arg, const struct frame *response, const struct err
     schedule(link->registration);
 }
 
-static void call(struct link *link)
+static void call(struct nameserver_link *link)
 {
     struct registration *registration = link->registration;
     const struct identity *identity = registration->identity;
@@ -139,7 +139,7 @@ static void finish_waits(struct registration *registration)
     uint64_t told = UINT64_MAX;
     bool heard = registration->link_count == 0;
     for (size_t i = 0; registration->running && i < registration->link_count; i++) {
-        const struct link *link = registration->links[i];
+        const struct nameserver_link *link = registration->links[i];
         heard |= !link->failing;
         if (!link->failing)
             told = MIN_OF(told, link->done_version);
@@ -156,7 +156,7 @@ static void advance(void *arg)
 {
     struct registration *registration = arg;
     for (size_t i = 0; registration->running && i < registration->link_count; i++) {
-        struct link *link = registration->links[i];
+        struct nameserver_link *link = registration->links[i];
         if (!link->calling && !link->resting && (link->wants_all || link->changed_topics.count))
             call(link);
     }
@@ -165,13 +165,13 @@ static void advance(void *arg)
 
 static void resend_all(void *arg)
 {
-    struct link *link = arg;
+    struct nameserver_link *link = arg;
     link->wants_all = true;
     link->resting = false;
     schedule(link->registration);
 }
 
-static void link_free(struct link *link)
+static void link_free(struct nameserver_link *link)
 {
     link->closing = true;
     client_free(link->client);
@@ -181,10 +181,10 @@ static void link_free(struct link *link)
 }
 
 /* Takes the link out of the registration's if it is there, so that its connection stays. */
-static struct link *take_link(struct registration *registration, struct bytes address)
+static struct nameserver_link *take_link(struct registration *registration, struct bytes address)
 {
     for (size_t i = 0; i < registration->link_count; i++) {
-        struct link *link = registration->links[i];
+        struct nameserver_link *link = registration->links[i];
         if (bytes_equal(address, bytes_of(client_address(link->client)))) {
             registration->links[i] = registration->links[--registration->link_count];
             return link;
@@ -192,8 +192,9 @@ static struct link *take_link(struct registration *registration, struct bytes ad
     }
     struct loop *loop = registration->metadata->journal->loop;
     char *text = bytes_duplicate(address);
-    struct link *link = NEW(struct link);
-    *link = (struct link){registration, client_new(loop, text), timer_new(loop, resend_all, link)};
+    struct nameserver_link *link = NEW(struct nameserver_link);
+    *link = (struct nameserver_link){registration, client_new(loop, text),
+                                     timer_new(loop, resend_all, link)};
     client_watch_disconnect(link->client, resend_all, link);
     free(text);
     return link;
@@ -202,12 +203,13 @@ static struct link *take_link(struct registration *registration, struct bytes ad
 static void link_to(struct registration *registration, const char *nameservers)
 {
     struct bytes rest = bytes_of(nameservers);
-    struct link **links = allocate_zeroed(rest.size / 2 + 1, sizeof(struct link *));
+    struct nameserver_link **links =
+        allocate_zeroed(rest.size / 2 + 1, sizeof(struct nameserver_link *));
     size_t count = 0;
     for (struct bytes part; bytes_split(&rest, ';', &part);)
         if (bytes_trim(part).size > 0)
             links[count++] = take_link(registration, bytes_trim(part));
-    struct link **unwanted = registration->links;
+    struct nameserver_link **unwanted = registration->links;
     size_t unwanted_count = registration->link_count;
     registration->links = links;
     registration->link_count = count;

@@ -2,7 +2,7 @@
  * told on its own, so a dead one delays no other. The loop's thread only. */
 #pragma once
 
-#include "node/metadata/metadata.h"
+#include "node/broker/state/metadata.h"
 
 struct registration;
 

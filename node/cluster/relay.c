@@ -15,7 +15,7 @@
 /* An older master would take a FORWARD_ID for part of what the client signed. */
 #define NUMBERED_SINCE_FORMAT 2
 
-struct errand {
+struct forwarded_request {
     struct relay *relay;
     struct request *request;
     uint64_t number;
@@ -23,10 +23,10 @@ struct errand {
     size_t bytes;
     bool appends;
     bool numbered; /* A master may have seen it with a FORWARD_ID. */
-    TAILQ_ENTRY(errand) link;
-    TAILQ_ENTRY(errand) append_link;
+    TAILQ_ENTRY(forwarded_request) link;
+    TAILQ_ENTRY(forwarded_request) append_link;
 };
-TAILQ_HEAD(errand_list, errand);
+TAILQ_HEAD(forwarded_request_list, forwarded_request);
 
 struct relay {
     const struct journal *journal;
@@ -36,13 +36,13 @@ struct relay {
     bool has_taken_sends;
     bool stopped;
     struct client *master;
-    struct errand_list held; /* In order of arrival, which sends must keep. */
+    struct forwarded_request_list held; /* In order of arrival, which sends must keep. */
     struct timer *retry_timer;
     bool retry_due;
     uint64_t next_number;
     size_t bytes;
     uint64_t id;
-    struct errand_list appends; /* Held or forwarded, in order of arrival. */
+    struct forwarded_request_list appends; /* Held or forwarded, in order of arrival. */
 };
 
 static void push_back(struct relay *relay)
@@ -52,14 +52,14 @@ static void push_back(struct relay *relay)
                                                relay->bytes > RELAY_MAX_BYTES / 2);
 }
 
-static struct request *finish(struct errand *errand)
+static struct request *finish(struct forwarded_request *forwarded)
 {
-    struct relay *relay = errand->relay;
-    struct request *request = errand->request;
-    relay->bytes -= errand->bytes;
-    if (errand->appends)
-        TAILQ_REMOVE(&relay->appends, errand, append_link);
-    free(errand);
+    struct relay *relay = forwarded->relay;
+    struct request *request = forwarded->request;
+    relay->bytes -= forwarded->bytes;
+    if (forwarded->appends)
+        TAILQ_REMOVE(&relay->appends, forwarded, append_link);
+    free(forwarded);
     push_back(relay);
     return request;
 }
@@ -84,16 +84,16 @@ static void turn_away(const struct relay *relay, struct request *request)
     reply_frame(request_defer(request), &response, NULL, 0);
 }
 
-static void hold(struct errand *errand)
+static void hold(struct forwarded_request *forwarded)
 {
-    struct relay *relay = errand->relay;
-    struct errand *before = TAILQ_LAST(&relay->held, errand_list);
-    while (before && before->number > errand->number)
-        before = TAILQ_PREV(before, errand_list, link);
+    struct relay *relay = forwarded->relay;
+    struct forwarded_request *before = TAILQ_LAST(&relay->held, forwarded_request_list);
+    while (before && before->number > forwarded->number)
+        before = TAILQ_PREV(before, forwarded_request_list, link);
     if (before)
-        TAILQ_INSERT_AFTER(&relay->held, before, errand, link);
+        TAILQ_INSERT_AFTER(&relay->held, before, forwarded, link);
     else
-        TAILQ_INSERT_HEAD(&relay->held, errand, link);
+        TAILQ_INSERT_HEAD(&relay->held, forwarded, link);
     if (!relay->retry_due)
         timer_once(relay->retry_timer, RETRY_MS);
     relay->retry_due = true;
@@ -102,30 +102,30 @@ static void hold(struct errand *errand)
 /* After a lost connection the master may have acted. The next one knows that by the FORWARD_ID. */
 static void answered(void *arg, const struct frame *response, const struct error *err)
 {
-    struct errand *errand = arg;
+    struct forwarded_request *forwarded = arg;
     bool not_served = !response || frame_field(response, NOT_MASTER).data;
-    if (not_served && !errand->relay->stopped && steady_ms() < errand->deadline_ms)
-        hold(errand);
+    if (not_served && !forwarded->relay->stopped && steady_ms() < forwarded->deadline_ms)
+        hold(forwarded);
     else if (response)
-        reply_frame(request_defer(finish(errand)), response, NULL, 0);
+        reply_frame(request_defer(finish(forwarded)), response, NULL, 0);
     else
-        reply_error(finish(errand), RES_SERVICE_NOT_AVAILABLE,
+        reply_error(finish(forwarded), RES_SERVICE_NOT_AVAILABLE,
                     "this node is not the master, and could not reach it: %s", err->text);
 }
 
-/* The errand's frame, with room in fields for one more. */
-static struct frame number_frame(const struct errand *errand,
+/* The forwarded request's frame, with room in fields for one more. */
+static struct frame number_frame(const struct forwarded_request *forwarded,
                                  struct field fields[FRAME_MAX_FIELDS + 1],
                                  char room[FORWARD_ID_MAX_BYTES])
 {
-    const struct relay *relay = errand->relay;
-    struct frame frame = errand->request->frame;
+    const struct relay *relay = forwarded->relay;
+    struct frame frame = forwarded->request->frame;
     size_t count = 0;
     for (size_t i = 0; i < frame.field_count; i++)
-        if (!errand->numbered || !bytes_equal(frame.fields[i].key, BYTES(FORWARD_ID)))
+        if (!forwarded->numbered || !bytes_equal(frame.fields[i].key, BYTES(FORWARD_ID)))
             fields[count++] = frame.fields[i];
-    if (errand->numbered) {
-        struct forward_id id = {relay->id, errand->number, TAILQ_FIRST(&relay->appends)->number};
+    if (forwarded->numbered) {
+        struct forward_id id = {relay->id, forwarded->number, TAILQ_FIRST(&relay->appends)->number};
         fields[count++] = (struct field){BYTES(FORWARD_ID), format_forward_id(id, room)};
     }
     frame.fields = fields;
@@ -134,34 +134,34 @@ static struct frame number_frame(const struct errand *errand,
 }
 
 /* This node leads now, and its log may hold what it forwarded as a slave. */
-static void serve_here(struct errand *errand)
+static void serve_here(struct forwarded_request *forwarded)
 {
     struct field fields[FRAME_MAX_FIELDS + 1];
     char id[FORWARD_ID_MAX_BYTES];
-    struct request copy = *errand->request;
-    copy.frame = number_frame(errand, fields, id);
+    struct request copy = *forwarded->request;
+    copy.frame = number_frame(forwarded, fields, id);
     copy.kept = false;
-    struct request *request = finish(errand);
+    struct request *request = finish(forwarded);
     /* The copy is answered in its place, and each answer lets go of the peer. */
     peer_pin(copy.to.peer);
     copy.type->handle(copy.module, &copy);
     peer_unpin(request_defer(request).peer);
 }
 
-static void forward(struct errand *errand)
+static void forward(struct forwarded_request *forwarded)
 {
-    const struct request *request = errand->request;
+    const struct request *request = forwarded->request;
     struct field fields[FRAME_MAX_FIELDS + 1];
     char id[FORWARD_ID_MAX_BYTES];
     char origin[FORWARDED_FOR_MAX_BYTES];
-    errand->numbered |=
-        errand->appends && store_format(errand->relay->journal->store) >= NUMBERED_SINCE_FORMAT;
-    struct frame frame = number_frame(errand, fields, id);
+    forwarded->numbered |= forwarded->appends &&
+                           store_format(forwarded->relay->journal->store) >= NUMBERED_SINCE_FORMAT;
+    struct frame frame = number_frame(forwarded, fields, id);
     fields[frame.field_count++] =
         (struct field){BYTES(FORWARDED_FOR), format_origin(peer_host(request->to.peer), origin)};
     /* Always ask for an answer, so that one-way requests are bounded and tried again too. */
     frame.flags &= ~FRAME_ONEWAY;
-    client_call_frame(errand->relay->master, &frame, FORWARD_TIMEOUT_MS, answered, errand);
+    client_call_frame(forwarded->relay->master, &frame, FORWARD_TIMEOUT_MS, answered, forwarded);
 }
 
 static bool is_ready_master(const struct relay *relay, const struct request *request)
@@ -174,45 +174,45 @@ static bool is_ready_master(const struct relay *relay, const struct request *req
 static void release_held(void *arg)
 {
     struct relay *relay = arg;
-    struct errand_list waiting = TAILQ_HEAD_INITIALIZER(waiting);
+    struct forwarded_request_list waiting = TAILQ_HEAD_INITIALIZER(waiting);
     TAILQ_CONCAT(&waiting, &relay->held, link);
     relay->retry_due = false;
     int64_t now_ms = steady_ms();
-    struct errand *next = NULL;
-    for (struct errand *errand = TAILQ_FIRST(&waiting); errand; errand = next) {
-        next = TAILQ_NEXT(errand, link);
-        bool passed_on = was_forwarded(errand->request);
-        if (relay->stopped || now_ms >= errand->deadline_ms || (relay->master && passed_on)) {
-            turn_away(relay, finish(errand));
-        } else if (is_ready_master(relay, errand->request)) {
-            serve_here(errand);
+    struct forwarded_request *next = NULL;
+    for (struct forwarded_request *forwarded = TAILQ_FIRST(&waiting); forwarded; forwarded = next) {
+        next = TAILQ_NEXT(forwarded, link);
+        bool passed_on = was_forwarded(forwarded->request);
+        if (relay->stopped || now_ms >= forwarded->deadline_ms || (relay->master && passed_on)) {
+            turn_away(relay, finish(forwarded));
+        } else if (is_ready_master(relay, forwarded->request)) {
+            serve_here(forwarded);
         } else if (relay->master) {
-            forward(errand);
+            forward(forwarded);
         } else {
-            hold(errand);
+            hold(forwarded);
         }
     }
 }
 
 static void take(struct relay *relay, struct request *request)
 {
-    struct errand *errand = NEW(struct errand);
-    *errand = (struct errand){.relay = relay,
-                              .number = relay->next_number++,
-                              .deadline_ms = steady_ms() + RELAY_HOLD_MS,
-                              .bytes = request->frame.body.size + OVERHEAD_BYTES,
-                              .appends = request->type->flags & REQUEST_APPENDS};
+    struct forwarded_request *forwarded = NEW(struct forwarded_request);
+    *forwarded = (struct forwarded_request){.relay = relay,
+                                            .number = relay->next_number++,
+                                            .deadline_ms = steady_ms() + RELAY_HOLD_MS,
+                                            .bytes = request->frame.body.size + OVERHEAD_BYTES,
+                                            .appends = request->type->flags & REQUEST_APPENDS};
     for (size_t i = 0; i < request->frame.field_count; i++)
-        errand->bytes += request->frame.fields[i].value.size;
-    errand->request = request_keep(request);
-    relay->bytes += errand->bytes;
-    if (errand->appends)
-        TAILQ_INSERT_TAIL(&relay->appends, errand, append_link);
+        forwarded->bytes += request->frame.fields[i].value.size;
+    forwarded->request = request_keep(request);
+    relay->bytes += forwarded->bytes;
+    if (forwarded->appends)
+        TAILQ_INSERT_TAIL(&relay->appends, forwarded, append_link);
     push_back(relay);
     if (relay->master && TAILQ_EMPTY(&relay->held))
-        forward(errand);
+        forward(forwarded);
     else
-        hold(errand);
+        hold(forwarded);
 }
 
 bool relay_owes_producers(const struct relay *relay)

@@ -1,7 +1,7 @@
 #include "node/monitor/backlog.h"
 
 #include "common/memory.h"
-#include "node/consume/fetch.h"
+#include "node/broker/consume/fetch.h"
 
 #define FIRST_SLICE 512
 /* A count waits for the disk this often at most, and later counts learn the rest. */
@@ -44,7 +44,7 @@ static void count_slice(void *arg);
 static void walk_from_start(struct backlog *backlog, size_t slice)
 {
     backlog->cursor = (struct table_cursor){0};
-    backlog->positions = ledger_count(offsets_ledger(backlog->metadata->offsets));
+    backlog->positions = replicated_map_count(offsets_replicated_map(backlog->metadata->offsets));
     backlog->slice = slice;
 }
 
@@ -130,20 +130,20 @@ static void meet(struct backlog *backlog, struct position position)
 static void count_slice(void *arg)
 {
     struct backlog *backlog = arg;
-    const struct ledger *ledger = offsets_ledger(backlog->metadata->offsets);
+    const struct replicated_map *map = offsets_replicated_map(backlog->metadata->offsets);
     if (backlog->stopped || !journal_is_master(backlog->metadata->journal)) {
         table_clear(&backlog->lags, free);
         finish(backlog);
         return;
     }
     /* A new entry may have moved the others. Longer slices make sure of an end. */
-    if (ledger_count(ledger) != backlog->positions)
+    if (replicated_map_count(map) != backlog->positions)
         walk_from_start(backlog, MIN_OF(2 * backlog->slice, SIZE_MAX / 2));
     for (size_t i = 0; i < backlog->slice; i++) {
         if (backlog->queues_left > 0) {
             if (!count_queue(backlog))
                 return;
-        } else if (ledger_next(ledger, &backlog->cursor)) {
+        } else if (replicated_map_next(map, &backlog->cursor)) {
             meet(backlog, ((const struct committed *)backlog->cursor.value)->position);
         } else {
             finish(backlog);

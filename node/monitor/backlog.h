@@ -2,7 +2,7 @@
  * slice at a time, so that many queues do not stall the loop. The loop's thread only. */
 #pragma once
 
-#include "node/metadata/metadata.h"
+#include "node/broker/state/metadata.h"
 
 struct backlog;
 

@@ -16,7 +16,7 @@ void health_list_causes(const struct journal *journal, const struct replica_repo
         buffer_printf(out, "the master acknowledges no sends: %s\n", why.text);
     if (report->hello.controller_mode && !report->reaches_record)
         buffer_printf(out, "%s\n", RECORD_UNREACHABLE);
-    uint64_t damages = store_stats(journal->store).repair.damages_unmended;
+    uint64_t damages = store_stats(journal->store).repair.damages_unrepaired;
     if (damages)
         buffer_printf(out,
                       "the commitlog is damaged in %" PRIu64

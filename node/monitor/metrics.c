@@ -85,7 +85,7 @@ static void add_repairs(struct metrics_page *page, struct repair_stats repair)
     metric_counter(page, "gantry_damages_found_total", "Damaged stretches found in the commitlog.",
                    repair.damages_found);
     metric_gauge(page, "gantry_damages_unmended", "Those that still wait for a good copy.",
-                 repair.damages_unmended);
+                 repair.damages_unrepaired);
     metric_counter(page, "gantry_repairs_total", "Those mended from a replica.", repair.repairs);
     metric_counter(page, "gantry_repaired_bytes_total", "Bytes mended.", repair.bytes_repaired);
     metric_counter(page, "gantry_scrubbed_bytes_total", "Bytes that the scrub has checked.",

@@ -2,8 +2,8 @@
  * summary for the console. The loop's thread only. */
 #pragma once
 
+#include "node/broker/traffic/traffic.h"
 #include "node/monitor/backlog.h"
-#include "node/traffic/traffic.h"
 
 struct clients;
 struct delay;

@@ -1,7 +1,7 @@
 #include "node/monitor/summary.h"
 
 #include "common/clock.h"
-#include "node/consume/clients.h"
+#include "node/broker/consume/clients.h"
 #include "node/monitor/monitor.h"
 #include "node/requests.h"
 
@@ -18,7 +18,7 @@ static void put_traffic(struct buffer *out, struct traffic *traffic)
     const struct table *taken = traffic_in(traffic), *given = traffic_out(traffic);
     json_open_array_field(out, "in");
     TABLE_FOREACH (at, taken) {
-        const struct flow *flow = at.value;
+        const struct traffic_flow *flow = at.value;
         json_open_array(out);
         json_put_text(out, at.key);
         json_put_int(out, (int64_t)flow->messages);
@@ -29,7 +29,7 @@ static void put_traffic(struct buffer *out, struct traffic *traffic)
     json_open_array_field(out, "out");
     TABLE_FOREACH (at, given) {
         open_row(out, at.key);
-        json_put_int(out, (int64_t)((const struct flow *)at.value)->messages);
+        json_put_int(out, (int64_t)((const struct traffic_flow *)at.value)->messages);
         json_close_array(out);
     }
     json_close_array(out);

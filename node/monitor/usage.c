@@ -2,16 +2,16 @@
 
 #include "common/access/access.h"
 #include "common/clock.h"
-#include "node/consume/clients.h"
-#include "node/delay/delay.h"
+#include "node/broker/consume/clients.h"
+#include "node/broker/delay/delay.h"
 
 static void add_clients(struct metrics_page *page, const struct monitor *monitor)
 {
     const struct metadata *metadata = monitor->metadata;
     metric_gauge(page, "rocketmq_topic_number", "Topics, without the built-in ones.",
-                 ledger_count(topics_ledger(metadata->topics)));
+                 replicated_map_count(topics_replicated_map(metadata->topics)));
     metric_gauge(page, "rocketmq_consumer_group_number", "Consumer groups, likewise.",
-                 ledger_count(groups_ledger(metadata->groups)));
+                 replicated_map_count(groups_replicated_map(metadata->groups)));
     metric_gauge(page, "rocketmq_broker_permission", "brokerPermission: 4 to read, 2 to write.",
                  (uint64_t)metadata->settings->permission);
     metric_gauge(page, "gantry_delayed_messages", "Messages that wait at a delay level.",
@@ -45,7 +45,7 @@ static void add_flows(struct metrics_page *page, const struct table *flows, bool
                       bool in_bytes)
 {
     TABLE_FOREACH (at, flows) {
-        const struct flow *flow = at.value;
+        const struct traffic_flow *flow = at.value;
         label_names(page, at.key, has_group);
         metric_value(page, in_bytes ? flow->bytes : flow->messages);
     }

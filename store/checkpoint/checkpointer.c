@@ -10,7 +10,7 @@
 #include "store/commit/intake.h"
 #include "store/index/key_index.h"
 #include "store/queue/queues.h"
-#include "store/reader.h"
+#include "store/read/reader.h"
 #include "store/replicate.h"
 
 /* Bounds what recovery checks and replays. */
@@ -40,7 +40,7 @@ struct export
 };
 
 /* All that the worker needs, so that it reads nothing of the loop's. */
-struct job {
+struct checkpoint_job {
     struct store *store;
     struct log_writer *writer; /* NULL where the log is synced already. */
     struct checkpoint_place place;
@@ -82,7 +82,7 @@ void store_snapshot(struct store *store, struct buffer *out)
     buffer_free(&parts);
 }
 
-static void gather_exports(struct store *store, struct job *job)
+static void gather_exports(struct store *store, struct checkpoint_job *job)
 {
     job->exports = allocate_zeroed(store->part_count + 1, sizeof *job->exports);
     for (size_t i = 0; i < store->part_count; i++) {
@@ -96,9 +96,9 @@ static void gather_exports(struct store *store, struct job *job)
     }
 }
 
-static struct job *job_new(struct store *store)
+static struct checkpoint_job *job_new(struct store *store)
 {
-    struct job *job = NEW(struct job);
+    struct checkpoint_job *job = NEW(struct checkpoint_job);
     job->store = store;
     job->place = checkpoint_place_now(store);
     job->log_first = store->ends.first;
@@ -108,7 +108,7 @@ static struct job *job_new(struct store *store)
     return job;
 }
 
-static void job_free(struct job *job)
+static void job_free(struct checkpoint_job *job)
 {
     for (size_t i = 0; i < job->export_count; i++) {
         free(job->exports[i].path);
@@ -129,7 +129,7 @@ static bool export_if_changed(const struct export *export, struct error *err)
            file_replace_keeping_backup(export->path, buffer_bytes(&export->content), err);
 }
 
-static bool write_exports(const struct job *job, struct error *err)
+static bool write_exports(const struct checkpoint_job *job, struct error *err)
 {
     char *folder = text_format("%s/config", store_root(job->store));
     bool ok = job->export_count == 0 || folder_create(folder, err);
@@ -141,7 +141,7 @@ static bool write_exports(const struct job *job, struct error *err)
 
 static void write_job(void *arg)
 {
-    struct job *job = arg;
+    struct checkpoint_job *job = arg;
     const struct store *store = job->store;
     const char *root = store_root(store);
     struct error *err = &job->err;
@@ -155,7 +155,7 @@ static void write_job(void *arg)
 
 static void finish_job(void *arg)
 {
-    struct job *job = arg;
+    struct checkpoint_job *job = arg;
     struct store *store = job->store;
     struct checkpointer *checkpointer = store->checkpointer;
     if (job->ok) {
@@ -184,10 +184,10 @@ static void finish_job(void *arg)
 
 static void queues_are_synced(void *arg, const struct error *err)
 {
-    struct job *job = arg;
+    struct checkpoint_job *job = arg;
     if (err)
         job->err = *err;
-    /* With no more checkpoints there would be no more retention, and a restart mends it. */
+    /* With no more checkpoints there would be no more retention, and a restart repairs it. */
     if (err && queues_sync_is_hopeless(job->store->queues))
         committer_fail(job->store, err);
     if (err || job->store->phase != STORE_SERVING)
@@ -211,7 +211,7 @@ static void start_job(struct store *store)
     checkpointer->is_running = true;
     checkpointer->is_wanted = false;
     checkpointer->started_end = store->ends.applied;
-    struct job *job = job_new(store);
+    struct checkpoint_job *job = job_new(store);
     job->writer = store->intake->writer;
     job->forgets_loss = store->folder.loss != NOTHING_LOST;
     queues_sync(store->queues, queues_are_synced, job);
@@ -247,7 +247,7 @@ bool checkpoint_now(struct store *store, struct error *err)
     INVARIANT(!checkpointer->is_running && store->ends.synced >= store->ends.applied);
     if (!queues_sync_now(store->queues, err))
         return false;
-    struct job *job = job_new(store);
+    struct checkpoint_job *job = job_new(store);
     write_job(job);
     bool ok = job->ok;
     if (ok)

@@ -14,7 +14,7 @@
 #define CHECKPOINT_MAX_BYTES (UINT32_C(1) << 31)
 #define APACHE_FILE_BYTES 4096
 
-struct entry {
+struct checkpoint_entry {
     char *path;
     uint64_t applied;
 };
@@ -22,7 +22,7 @@ struct entry {
 /* Oldest first. */
 struct listing {
     char *folder;
-    struct entry *entries;
+    struct checkpoint_entry *entries;
     size_t count;
 };
 
@@ -50,7 +50,7 @@ static bool list_checkpoints(const char *root, struct listing *out, struct error
         char *path = text_format("%s/%s", out->folder, name);
         const char *suffix = name + NAME_DIGITS;
         if (!*suffix || strcmp(suffix, ".bak") == 0)
-            out->entries[out->count++] = (struct entry){path, strtoull(name, NULL, 10)};
+            out->entries[out->count++] = (struct checkpoint_entry){path, strtoull(name, NULL, 10)};
         else
             free(path);
     }
@@ -173,7 +173,7 @@ bool checkpoints_prune(const char *root, uint64_t log_first, uint64_t segment_by
     return ok;
 }
 
-static bool cut_checkpoint(const struct entry *entry, uint64_t end, struct error *err)
+static bool cut_checkpoint(const struct checkpoint_entry *entry, uint64_t end, struct error *err)
 {
     if (entry->applied > end)
         return remove_file(entry->path, err);

@@ -19,11 +19,11 @@
 
 STAILQ_HEAD(waiter_list, commit_waiter);
 
-struct sync_waiter {
+struct log_sync_waiter {
     uint64_t end;
     store_done done;
     void *arg;
-    STAILQ_ENTRY(sync_waiter) link;
+    STAILQ_ENTRY(log_sync_waiter) link;
 };
 
 struct committer {
@@ -32,7 +32,7 @@ struct committer {
     /* Every decided waiter came before every undecided one. */
     struct waiter_list decided;
     struct waiter_list undecided;
-    STAILQ_HEAD(, sync_waiter) syncs;
+    STAILQ_HEAD(, log_sync_waiter) syncs;
 
     struct wakeup *progress;
     struct task step;
@@ -206,8 +206,8 @@ static void flush_if_due(void *arg)
 
 void store_sync(struct store *store, store_done done, void *arg)
 {
-    struct sync_waiter *waiter = NEW(struct sync_waiter);
-    *waiter = (struct sync_waiter){.end = store->ends.appended, .done = done, .arg = arg};
+    struct log_sync_waiter *waiter = NEW(struct log_sync_waiter);
+    *waiter = (struct log_sync_waiter){.end = store->ends.appended, .done = done, .arg = arg};
     STAILQ_INSERT_TAIL(&store->committer->syncs, waiter, link);
     log_writer_request_sync(store->intake->writer, waiter->end);
     step_soon(store);
@@ -216,7 +216,7 @@ void store_sync(struct store *store, store_done done, void *arg)
 static void end_syncs(struct store *store)
 {
     struct committer *committer = store->committer;
-    for (struct sync_waiter *waiter; (waiter = STAILQ_FIRST(&committer->syncs));) {
+    for (struct log_sync_waiter *waiter; (waiter = STAILQ_FIRST(&committer->syncs));) {
         bool is_synced = waiter->end <= store->ends.synced;
         if (!is_synced && !store->failed)
             break;
@@ -325,7 +325,7 @@ void committer_start(struct store *store)
     intake_start(store, committer->progress);
     committer->confirmed = store->ends.applied;
     committer->outcome = COMMIT_CONFIRMED;
-    struct sync_waiter *waiter;
+    struct log_sync_waiter *waiter;
     STAILQ_FOREACH (waiter, &committer->syncs, link)
         waiter->end = MIN_OF(waiter->end, store->ends.synced);
     committer->flush_asked_ms = steady_ms();

@@ -3,11 +3,11 @@
  * and come from one thread at a time. */
 #pragma once
 
-#include "store/fetch.h"
 #include "store/index/appender.h"
 #include "store/log/commitlog.h"
 #include "store/log/reclaimer.h"
-#include "store/read.h"
+#include "store/read/fetch.h"
+#include "store/read/read.h"
 
 struct catalog {
     char *folder;

@@ -2,7 +2,7 @@
  * their newest entry, and entries that name the one before. Every call may wait for the disk.
  *
  * Crash: the header is written last and counts only durable entries. Slots may run ahead of it,
- *        which index_file_check notices and mends. */
+ *        which index_file_check notices and repairs. */
 #pragma once
 
 #include <errno.h>

@@ -36,7 +36,7 @@ struct key_index {
     int64_t last_save_ms;
 };
 
-struct job {
+struct index_job {
     struct key_index *index;
     uint64_t offset;
     bool ok;
@@ -55,15 +55,15 @@ struct job {
     struct key_matches matches;
 };
 
-static struct job *new_job(struct key_index *index, uint64_t offset, size_t extra_bytes)
+static struct index_job *new_job(struct key_index *index, uint64_t offset, size_t extra_bytes)
 {
-    struct job *job = allocate_zeroed(1, sizeof *job + extra_bytes);
+    struct index_job *job = allocate_zeroed(1, sizeof *job + extra_bytes);
     job->index = index;
     job->offset = offset;
     return job;
 }
 
-static void start_job(struct job *job, callback work, callback done)
+static void start_job(struct index_job *job, callback work, callback done)
 {
     if (!job->index->thread)
         job->index->thread = workers_new(job->index->loop, "indexer", 1);
@@ -114,7 +114,7 @@ static uint64_t last_key_offset(const struct catalog *catalog)
 
 static void step(void *arg)
 {
-    struct job *job = arg;
+    struct index_job *job = arg;
     struct key_index *index = job->index;
     struct catalog *catalog = &index->catalog;
     uint64_t last_key_before = last_key_offset(catalog);
@@ -136,7 +136,7 @@ static void step(void *arg)
 
 static void finish_step(void *arg)
 {
-    struct job *job = arg;
+    struct index_job *job = arg;
     struct key_index *index = job->index;
     if (!job->ok && !index->is_failing)
         log_error("the key index falls behind: %s", job->err.text);
@@ -222,7 +222,7 @@ bool key_index_close(struct key_index *index, struct error *err)
 
 static void expire(void *arg)
 {
-    struct job *job = arg;
+    struct index_job *job = arg;
     if (!reload_if_needed(job->index, &job->err) ||
         !catalog_expire(&job->index->catalog, job->offset, job->reclaimer, &job->err))
         log_warn("cannot expire the key index: %s", job->err.text);
@@ -230,14 +230,14 @@ static void expire(void *arg)
 
 void key_index_expire(struct key_index *index, uint64_t log_first, struct reclaimer *reclaimer)
 {
-    struct job *job = new_job(index, log_first, 0);
+    struct index_job *job = new_job(index, log_first, 0);
     job->reclaimer = reclaimer;
     start_job(job, expire, free);
 }
 
 static void return_to_damage(void *arg)
 {
-    struct job *job = arg;
+    struct index_job *job = arg;
     struct key_index *index = job->index;
     struct catalog *catalog = &index->catalog;
     if (catalog->damaged_at < job->offset &&
@@ -249,7 +249,7 @@ static void return_to_damage(void *arg)
 /* After a job that may have taken the index back. */
 static void index_again(void *arg)
 {
-    struct job *job = arg;
+    struct index_job *job = arg;
     job->index->is_due = true;
     timer_once(job->index->timer, BATCH_WAIT_MS);
     if (job->audited)
@@ -265,7 +265,7 @@ void key_index_note_repair(struct key_index *index, uint64_t end)
 
 static void audit(void *arg)
 {
-    struct job *job = arg;
+    struct index_job *job = arg;
     struct key_index *index = job->index;
     struct catalog *catalog = &index->catalog;
     size_t position = job->offset;
@@ -284,7 +284,7 @@ static void audit(void *arg)
 void key_index_audit(struct key_index *index, size_t position,
                      void (*done)(void *arg, uint64_t bytes), void *arg)
 {
-    struct job *job = new_job(index, position, 0);
+    struct index_job *job = new_job(index, position, 0);
     job->audited = done;
     job->arg = arg;
     start_job(job, audit, index_again);
@@ -292,14 +292,14 @@ void key_index_audit(struct key_index *index, size_t position,
 
 static void cut(void *arg)
 {
-    struct job *job = arg;
+    struct index_job *job = arg;
     job->ok = reload_if_needed(job->index, &job->err) &&
               settle(job->index, catalog_cut(&job->index->catalog, job->offset, &job->err));
 }
 
 static void finish_cut(void *arg)
 {
-    struct job *job = arg;
+    struct index_job *job = arg;
     job->cut(job->arg, job->ok ? NULL : &job->err);
     free(job);
 }
@@ -307,7 +307,7 @@ static void finish_cut(void *arg)
 void key_index_cut(struct key_index *index, uint64_t log_end,
                    void (*done)(void *arg, const struct error *err), void *arg)
 {
-    struct job *job = new_job(index, log_end, 0);
+    struct index_job *job = new_job(index, log_end, 0);
     job->cut = done;
     job->arg = arg;
     index->applied_end = MIN_OF(index->applied_end, log_end);
@@ -321,7 +321,7 @@ int64_t key_index_synced_ms(const struct key_index *index)
 
 static void find(void *arg)
 {
-    struct job *job = arg;
+    struct index_job *job = arg;
     struct key_index *index = job->index;
     if (!index->is_enabled) {
         error_set(&job->err, "messages cannot be found by key: messageIndexEnable is false");
@@ -340,7 +340,7 @@ static void find(void *arg)
 
 static void finish_find(void *arg)
 {
-    struct job *job = arg;
+    struct index_job *job = arg;
     struct key_index *index = job->index;
     if (index->is_enabled && !index->is_due) {
         /* The search may have indexed keys, which a step must save. */
@@ -363,7 +363,7 @@ void key_index_find(struct key_index *index, const struct key_query *query,
                     void (*found)(void *arg, struct key_matches *matches, const struct error *err),
                     void *arg)
 {
-    struct job *job = new_job(index, index->applied_end, query->topic.size + query->key.size);
+    struct index_job *job = new_job(index, index->applied_end, query->topic.size + query->key.size);
     job->found = found;
     job->arg = arg;
     job->query = *query;

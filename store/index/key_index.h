@@ -8,7 +8,7 @@
 
 #include "common/net/loop.h"
 #include "store/log/reclaimer.h"
-#include "store/read.h"
+#include "store/read/read.h"
 
 struct commitlog;
 struct key_index;
@@ -26,7 +26,7 @@ void key_index_advance(struct key_index *index, uint64_t applied_end);
 /* Deletes, in the background, the files that lie wholly below log_first. The reclaimer must
  * outlive the index. */
 void key_index_expire(struct key_index *index, uint64_t log_first, struct reclaimer *reclaimer);
-/* Damage that ended here is mended. If indexing stepped over it, it goes back there. */
+/* Damage that ended here is repaired. If indexing stepped over it, it goes back there. */
 void key_index_note_repair(struct key_index *index, uint64_t end);
 /* Checks one file's slots and entries against each other, and rebuilds what is wrong. done runs
  * exactly once, with the bytes that were read: 0 past the last file. */

@@ -3,10 +3,10 @@
 
 #include "common/log.h"
 #include "common/memory.h"
-#include "store/fetch.h"
 #include "store/index/catalog.h"
 #include "store/log/damage.h"
 #include "store/properties.h"
+#include "store/read/fetch.h"
 
 #define BATCH_KEYS 1024
 #define WINDOW_ENTRIES 64
@@ -54,7 +54,7 @@ static uint32_t key_hash(int32_t of_topic, struct bytes key)
     return hash == INT32_MIN ? 0 : (uint32_t)abs(hash);
 }
 
-struct batch {
+struct key_batch {
     struct catalog *catalog;
     uint64_t stop_offset;
     bool ok;
@@ -63,7 +63,7 @@ struct batch {
     struct index_key keys[BATCH_KEYS];
 };
 
-static bool add_batch(struct batch *batch)
+static bool add_batch(struct key_batch *batch)
 {
     batch->ok = batch->ok && catalog_add(batch->catalog, batch->keys, batch->count, &batch->err);
     batch->count = 0;
@@ -72,7 +72,7 @@ static bool add_batch(struct batch *batch)
 
 static bool collect_keys(void *arg, const struct record *record)
 {
-    struct batch *batch = arg;
+    struct key_batch *batch = arg;
     if (record->offset >= batch->stop_offset)
         return false;
     struct record_keys keys = keys_of(record);
@@ -90,7 +90,7 @@ static bool collect_keys(void *arg, const struct record *record)
 bool catalog_catch_up(struct catalog *catalog, uint64_t end, uint64_t max_bytes, struct error *err)
 {
     uint64_t offset = MAX_OF(catalog->indexed_end, commitlog_first(catalog->log));
-    struct batch *batch = allocate(sizeof *batch);
+    struct key_batch *batch = allocate(sizeof *batch);
     batch->catalog = catalog;
     batch->stop_offset = offset + MIN_OF(max_bytes, UINT64_MAX - offset);
     batch->ok = true;
@@ -106,7 +106,7 @@ bool catalog_catch_up(struct catalog *catalog, uint64_t end, uint64_t max_bytes,
     return ok;
 }
 
-struct search {
+struct key_search {
     struct catalog *catalog;
     const struct key_query *query;
     uint32_t hash;
@@ -134,7 +134,7 @@ static bool is_match(const struct key_query *query, const struct record *record)
     return false;
 }
 
-static void keep(struct search *search, struct slice slice)
+static void keep(struct key_search *search, struct slice slice)
 {
     struct key_matches *matches = search->matches;
     search->bytes += slice.bytes.size;
@@ -149,7 +149,7 @@ static void keep(struct search *search, struct slice slice)
     search->is_full = matches->count >= search->query->max_records;
 }
 
-static bool try_record(struct search *search, const struct index_file *file, uint64_t offset,
+static bool try_record(struct key_search *search, const struct index_file *file, uint64_t offset,
                        struct error *err)
 {
     struct record record;
@@ -175,7 +175,7 @@ static bool try_record(struct search *search, const struct index_file *file, uin
     return true;
 }
 
-static bool read_entry(struct search *search, const struct index_file *file, int fd,
+static bool read_entry(struct key_search *search, const struct index_file *file, int fd,
                        uint32_t number, struct index_entry *entry, struct error *err)
 {
     if (number - search->window_first >= search->window_count) {
@@ -190,7 +190,7 @@ static bool read_entry(struct search *search, const struct index_file *file, int
     return true;
 }
 
-static bool newest_in_slot(struct search *search, const struct index_file *file, int fd,
+static bool newest_in_slot(struct key_search *search, const struct index_file *file, int fd,
                            uint32_t *number, struct error *err)
 {
     const struct catalog *catalog = search->catalog;
@@ -203,7 +203,7 @@ static bool newest_in_slot(struct search *search, const struct index_file *file,
     return ok;
 }
 
-static bool follow_chain(struct search *search, const struct index_file *file, int fd,
+static bool follow_chain(struct key_search *search, const struct index_file *file, int fd,
                          struct error *err)
 {
     const struct key_query *query = search->query;
@@ -234,7 +234,7 @@ static bool follow_chain(struct search *search, const struct index_file *file, i
     return true;
 }
 
-static bool search_file(struct search *search, struct index_file *file, struct error *err)
+static bool search_file(struct key_search *search, struct index_file *file, struct error *err)
 {
     /* A late first time rules nothing out: it may have come from a clock that was ahead. */
     if (file->header.last_ms < MAX_OF(search->query->begin_ms, 0) - CLOCK_SLACK_MS)
@@ -250,12 +250,12 @@ static bool search_file(struct search *search, struct index_file *file, struct e
 bool catalog_find(struct catalog *catalog, const struct key_query *query,
                   struct key_matches *matches, size_t *damaged, struct error *err)
 {
-    struct search search = {.catalog = catalog,
-                            .query = query,
-                            .hash = key_hash(topic_hash(query->topic), query->key),
-                            .matches = matches,
-                            .is_full = query->max_records == 0,
-                            .last_offset = UINT64_MAX};
+    struct key_search search = {.catalog = catalog,
+                                .query = query,
+                                .hash = key_hash(topic_hash(query->topic), query->key),
+                                .matches = matches,
+                                .is_full = query->max_records == 0,
+                                .last_offset = UINT64_MAX};
     for (size_t i = catalog->file_count; !search.is_full && i-- > 0;) {
         if (search_file(&search, catalog->files[i], err))
             continue;

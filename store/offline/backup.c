@@ -13,7 +13,7 @@
 #include "store/log/damage.h"
 #include "store/log/segment_file.h"
 #include "store/log/tail.h"
-#include "store/mend/layout.h"
+#include "store/repair/layout.h"
 
 #define STEP_BYTES (4U << 20)
 #define OPEN_TRIES 5

@@ -10,7 +10,7 @@
 #include "common/memory.h"
 #include "store/log/damage.h"
 
-struct visit {
+struct quarantine_visit {
     const struct stopped_store *store;
     record_visitor record;
     void *arg;
@@ -24,7 +24,7 @@ static bool is_in_log(const struct stopped_store *store, const struct record *re
            there.fingerprint == record_fingerprint(record);
 }
 
-static bool visit_bytes(const struct visit *visit, struct bytes rest, uint64_t offset,
+static bool visit_bytes(const struct quarantine_visit *visit, struct bytes rest, uint64_t offset,
                         struct error *err)
 {
     while (rest.size >= RECORD_MIN_BYTES) {
@@ -42,7 +42,7 @@ static bool visit_bytes(const struct visit *visit, struct bytes rest, uint64_t o
     return true;
 }
 
-static bool visit_file(const struct visit *visit, const char *path, uint64_t offset,
+static bool visit_file(const struct quarantine_visit *visit, const char *path, uint64_t offset,
                        struct error *err)
 {
     struct stat status;
@@ -74,7 +74,7 @@ bool quarantine_visit(const struct stopped_store *store, const char *folder, rec
         if (!bytes_to_int(bytes_of(files.names[i]), &offset) || offset < 0)
             continue;
         char *path = text_format("%s/%s", folder, files.names[i]);
-        ok = visit_file(&(struct visit){store, visit, arg}, path, (uint64_t)offset, err);
+        ok = visit_file(&(struct quarantine_visit){store, visit, arg}, path, (uint64_t)offset, err);
         free(path);
     }
     name_list_free(&files);

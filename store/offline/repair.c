@@ -17,14 +17,14 @@
 /* How far on either side of the damage a replica must agree. */
 #define AGREEMENT_BYTES 4096
 
-struct session {
+struct repair_session {
     const struct repair *repair;
     struct stopped_store store;
     char *kept; /* The quarantine folder for whole files. */
     struct damage damage;
 };
 
-__attribute__((format(printf, 2, 3))) static void tell(const struct session *session,
+__attribute__((format(printf, 2, 3))) static void tell(const struct repair_session *session,
                                                        const char *format, ...)
 {
     char text[1024];
@@ -36,8 +36,8 @@ __attribute__((format(printf, 2, 3))) static void tell(const struct session *ses
 }
 
 /* move is rename or link. An earlier copy stands, as it is the one from before any change. */
-static bool keep(struct session *session, const char *path, int (*move)(const char *, const char *),
-                 struct error *err)
+static bool keep(struct repair_session *session, const char *path,
+                 int (*move)(const char *, const char *), struct error *err)
 {
     if (!file_exists(path))
         return true;
@@ -59,7 +59,7 @@ static bool keep_checkpoint(void *session, const char *path, struct error *err)
 
 static bool set_aside_if_damaged(void *arg, const char *path, struct error *err)
 {
-    struct session *session = arg;
+    struct repair_session *session = arg;
     struct loaded_checkpoint loaded = {0};
     bool ok = checkpoint_read(path, &loaded, err);
     buffer_free(&loaded.bytes);
@@ -71,7 +71,8 @@ static bool set_aside_if_damaged(void *arg, const char *path, struct error *err)
     return true;
 }
 
-static bool fill_out(struct session *session, uint64_t base, uint64_t size, struct error *err)
+static bool fill_out(struct repair_session *session, uint64_t base, uint64_t size,
+                     struct error *err)
 {
     const char *folder = session->store.folder.commitlog;
     uint64_t old_size = segment_file_size(folder, base);
@@ -88,7 +89,7 @@ static bool fill_out(struct session *session, uint64_t base, uint64_t size, stru
 }
 
 /* Turns short and missing segments into damage within whole ones. */
-static bool fill_out_segments(struct session *session, struct error *err)
+static bool fill_out_segments(struct repair_session *session, struct error *err)
 {
     const char *folder = session->store.folder.commitlog;
     const struct stopped_store *replica = session->repair->replica;
@@ -115,7 +116,7 @@ static bool fill_out_segments(struct session *session, struct error *err)
     return ok;
 }
 
-static bool overwrite(struct session *session, uint64_t offset, struct bytes bytes,
+static bool overwrite(struct repair_session *session, uint64_t offset, struct bytes bytes,
                       struct error *err)
 {
     struct commitlog *log = session->store.log;
@@ -151,7 +152,7 @@ static bool logs_agree(struct commitlog *ours, struct commitlog *theirs, uint64_
     return agree;
 }
 
-static bool replica_shares_history(const struct session *session)
+static bool replica_shares_history(const struct repair_session *session)
 {
     struct commitlog *ours = session->store.log;
     struct commitlog *theirs = session->repair->replica->log;
@@ -165,7 +166,7 @@ static bool replica_shares_history(const struct session *session)
            logs_agree(ours, theirs, damage->end, after);
 }
 
-static bool copy_from_replica(struct session *session, struct error *err)
+static bool copy_from_replica(struct repair_session *session, struct error *err)
 {
     struct commitlog *theirs = session->repair->replica->log;
     const struct damage *damage = &session->damage;
@@ -187,7 +188,7 @@ static bool copy_from_replica(struct session *session, struct error *err)
     return ok;
 }
 
-static bool cut_at_damage(struct session *session, struct error *err)
+static bool cut_at_damage(struct repair_session *session, struct error *err)
 {
     struct stopped_store *store = &session->store;
     const char *root = store->folder.root;
@@ -207,7 +208,7 @@ static bool cut_at_damage(struct session *session, struct error *err)
 /* No checkpoint may start from, or know its log by, a record that is gone. */
 static bool move_out_of_damage(void *arg, const char *path, struct error *err)
 {
-    struct session *session = arg;
+    struct repair_session *session = arg;
     const struct damage *damage = &session->damage;
     struct loaded_checkpoint loaded = {0};
     bool ok = checkpoint_read(path, &loaded, err);
@@ -224,7 +225,7 @@ static bool move_out_of_damage(void *arg, const char *path, struct error *err)
 }
 
 /* They point into the filler. The next start rebuilds them. */
-static bool set_derived_files_aside(struct session *session, struct error *err)
+static bool set_derived_files_aside(struct repair_session *session, struct error *err)
 {
     static const char *const names[] = {"consumequeue", "indexCheckpoint", "index"};
     bool ok = true;
@@ -237,7 +238,7 @@ static bool set_derived_files_aside(struct session *session, struct error *err)
 }
 
 /* A rolled-back record belongs to no queue, for Apache's broker too. */
-static void make_filler(const struct session *session, size_t size, uint8_t *out)
+static void make_filler(const struct repair_session *session, size_t size, uint8_t *out)
 {
     const struct damage *damage = &session->damage;
     struct commitlog *log = session->store.log;
@@ -257,7 +258,7 @@ static void make_filler(const struct session *session, size_t size, uint8_t *out
     free(zeros);
 }
 
-static bool blank_out(struct session *session, struct error *err)
+static bool blank_out(struct repair_session *session, struct error *err)
 {
     const struct damage *damage = &session->damage;
     const struct store_folder *folder = &session->store.folder;
@@ -277,7 +278,7 @@ static bool blank_out(struct session *session, struct error *err)
     return ok;
 }
 
-static bool treat_damage(struct session *session, struct error *err)
+static bool treat_damage(struct repair_session *session, struct error *err)
 {
     switch (session->repair->remedy) {
     case REMEDY_COPY:
@@ -297,7 +298,7 @@ static bool treat_damage(struct session *session, struct error *err)
 bool repair_store(const char *root, const char *commitlog, const struct repair *repair,
                   struct error *err)
 {
-    struct session session = {.repair = repair};
+    struct repair_session session = {.repair = repair};
     struct stopped_store *store = &session.store;
     bool ok = stopped_store_find(store, root, commitlog, true, err) &&
               checkpoints_visit(root, set_aside_if_damaged, &session, err) &&

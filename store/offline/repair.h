@@ -1,4 +1,4 @@
-/* store/offline/repair.h: mending a stopped store. Whatever it changes or removes is first kept
+/* store/offline/repair.h: repairing a stopped store. Whatever it changes or removes is first kept
  * under <root>/quarantine.
  *
  * Crash: a repair that was cut short can be run again. */

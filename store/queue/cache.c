@@ -132,13 +132,13 @@ static void make_room(struct queues *queues, struct queue *queue)
 }
 
 void queue_cache(struct queues *queues, const struct queue_view *view, uint64_t from,
-                 struct bytes entries, bool mended)
+                 struct bytes entries, bool repaired)
 {
     struct queue *queue = view->queue;
     if (queue->generation != view->generation)
         return;
-    if (mended && from >= queue->extent.min)
-        queues_patch(queues, queue, from, entries);
+    if (repaired && from >= queue->extent.min)
+        queues_disk_repair(queues, queue, from, entries);
     make_room(queues, queue);
     struct block *block = allocate(sizeof *block + entries.size);
     *block = (struct block){.queue = queue, .first = from, .count = entries.size / ENTRY_BYTES};

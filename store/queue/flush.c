@@ -336,7 +336,7 @@ void queues_schedule(struct queues *queues)
     run_on_writer(queues, write_out, finish_write, job);
 }
 
-struct patch_job {
+struct disk_repair_job {
     struct queues *queues;
     struct queue_files files;
     uint64_t from;
@@ -344,19 +344,20 @@ struct patch_job {
     uint8_t entries[];
 };
 
-static void patch_files(void *arg)
+static void disk_repair_files(void *arg)
 {
-    struct patch_job *job = arg;
+    struct disk_repair_job *job = arg;
     struct error err;
     if (!queue_files_write(&job->files, job->from, (struct bytes){job->entries, job->size},
                            &job->queues->unsynced, &err))
         log_warn("cannot save mended consume queue entries: %s", err.text);
 }
 
-void queues_patch(struct queues *queues, struct queue *queue, uint64_t from, struct bytes entries)
+void queues_disk_repair(struct queues *queues, struct queue *queue, uint64_t from,
+                        struct bytes entries)
 {
-    struct patch_job *job = allocate(sizeof *job + entries.size);
-    *job = (struct patch_job){queues, queue_files_of(queues, queue), from, entries.size};
+    struct disk_repair_job *job = allocate(sizeof *job + entries.size);
+    *job = (struct disk_repair_job){queues, queue_files_of(queues, queue), from, entries.size};
     memcpy(job->entries, entries.data, entries.size);
-    run_on_writer(queues, patch_files, free, job);
+    run_on_writer(queues, disk_repair_files, free, job);
 }

@@ -8,7 +8,7 @@ static bool is_unused(const struct queues *queues, const struct queue *queue)
            !queue->is_dirty && !queue->is_ripe && !queue->is_changed;
 }
 
-static bool may_forget(const struct queues *queues, const struct topic *topic)
+static bool may_forget(const struct queues *queues, const struct stored_topic *topic)
 {
     const struct queue *queue;
     if (!topic->was_dropped)
@@ -26,7 +26,7 @@ void queues_forget_dropped(struct queues *queues)
         return;
     struct table forgotten = {0};
     TABLE_FOREACH (at, &queues->topics) {
-        struct topic *topic = at.value;
+        struct stored_topic *topic = at.value;
         if (may_forget(queues, topic)) {
             topic->is_forgotten = true;
             table_put(&forgotten, topic->name, table_remove(&queues->topics, topic->name));

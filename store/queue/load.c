@@ -32,7 +32,7 @@ void queues_save(struct queues *queues, struct buffer *out)
     struct buffer topics = {0}, extents = {0};
     size_t count = 0;
     TABLE_FOREACH (cursor, &queues->topics) {
-        const struct topic *topic = cursor.value;
+        const struct stored_topic *topic = cursor.value;
         const struct queue *queue;
         extents.size = 0;
         SLIST_FOREACH (queue, &topic->queues, topic_link)

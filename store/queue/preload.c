@@ -15,7 +15,7 @@ struct preload {
 static void read_last_entries(void *arg)
 {
     const struct preload *job = arg;
-    const struct queue_list *all = &job->queues->all;
+    const struct stored_queue_list *all = &job->queues->all;
     for (size_t i = job->first; i < MIN_OF(job->first + QUEUES_A_JOB, all->count); i++) {
         const struct queue *queue = all->items[i];
         struct queue_files files = queue_files_of(job->queues, queue);

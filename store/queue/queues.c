@@ -23,7 +23,7 @@ struct queues *queues_new(struct loop *loop, const char *folder,
 
 void topic_free(void *value)
 {
-    struct topic *topic = value;
+    struct stored_topic *topic = value;
     table_clear(&topic->by_other_id, NULL);
     free(topic->by_small_id);
     free(topic->folder);
@@ -54,7 +54,7 @@ void queues_free(struct queues *queues)
     free(queues);
 }
 
-void queue_list_add(struct queue_list *list, struct queue *queue)
+void queue_list_add(struct stored_queue_list *list, struct queue *queue)
 {
     if (list->count == list->capacity) {
         list->capacity = MAX_OF(16, 2 * list->capacity);
@@ -73,7 +73,7 @@ static struct bytes id_key(const int32_t *queue_id)
     return (struct bytes){(const uint8_t *)queue_id, sizeof *queue_id};
 }
 
-static inline struct queue *find_in_topic(const struct topic *topic, int32_t queue_id)
+static inline struct queue *find_in_topic(const struct stored_topic *topic, int32_t queue_id)
 {
     if ((uint32_t)queue_id < INLINE_QUEUES)
         return topic->first_queues[queue_id];
@@ -84,7 +84,7 @@ static inline struct queue *find_in_topic(const struct topic *topic, int32_t que
 
 struct queue *queues_find(struct queues *queues, struct bytes topic, int32_t queue_id)
 {
-    struct topic *found = table_get(&queues->topics, topic);
+    struct stored_topic *found = table_get(&queues->topics, topic);
     return found ? find_in_topic(found, queue_id) : NULL;
 }
 
@@ -93,9 +93,9 @@ void queues_prefetch(const struct queues *queues, struct bytes topic)
     table_prefetch(&queues->topics, topic);
 }
 
-static struct topic *add_topic(struct queues *queues, struct bytes name)
+static struct stored_topic *add_topic(struct queues *queues, struct bytes name)
 {
-    struct topic *topic = allocate_zeroed(1, sizeof *topic + name.size);
+    struct stored_topic *topic = allocate_zeroed(1, sizeof *topic + name.size);
     if (name.size > 0)
         memcpy(topic + 1, name.data, name.size);
     topic->name = (struct bytes){(const uint8_t *)(topic + 1), name.size};
@@ -104,7 +104,7 @@ static struct topic *add_topic(struct queues *queues, struct bytes name)
     return topic;
 }
 
-static struct queue *add_queue(struct queues *queues, struct topic *topic, int32_t queue_id)
+static struct queue *add_queue(struct queues *queues, struct stored_topic *topic, int32_t queue_id)
 {
     struct queue *queue = NEW(struct queue);
     queue->topic = topic;
@@ -135,7 +135,7 @@ static struct queue *add_queue(struct queues *queues, struct topic *topic, int32
 
 struct queue *queues_get(struct queues *queues, struct bytes topic, int32_t queue_id)
 {
-    struct topic *found = table_get(&queues->topics, topic);
+    struct stored_topic *found = table_get(&queues->topics, topic);
     if (!found)
         found = add_topic(queues, topic);
     struct queue *queue = find_in_topic(found, queue_id);
@@ -183,7 +183,7 @@ void queues_note_appended(struct queues *queues, const struct record *record)
 
 void queues_note_drop(struct queues *queues, struct bytes topic)
 {
-    struct topic *found = table_get(&queues->topics, topic);
+    struct stored_topic *found = table_get(&queues->topics, topic);
     struct queue *queue;
     queues->drops_ahead++;
     if (found)
@@ -247,7 +247,7 @@ static void drop(struct queues *queues, struct queue *queue, uint64_t log_offset
 
 void queues_drop_topic(struct queues *queues, struct bytes topic, uint64_t log_offset)
 {
-    struct topic *found = table_get(&queues->topics, topic);
+    struct stored_topic *found = table_get(&queues->topics, topic);
     struct queue *queue;
     queues->drops_ahead -= queues->drops_ahead > 0;
     if (!found)

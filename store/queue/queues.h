@@ -3,7 +3,7 @@
  *
  * Threads: the loop's. Only the calls under "These wait for the disk" do.
  * Crash:   once a queues_sync has succeeded, the files hold all that a queues_save made just before
- *          it describes. queues_load mends whatever else it finds. */
+ *          it describes. queues_load repairs whatever else it finds. */
 #pragma once
 
 #include "common/net/loop.h"

@@ -15,7 +15,7 @@
 
 #define INLINE_QUEUES 8
 
-struct topic {
+struct stored_topic {
     struct queue
         *first_queues[INLINE_QUEUES]; /* By id. Kept here, they cost one cache miss less. */
     struct bytes name;
@@ -49,7 +49,7 @@ struct queue {
     uint64_t counter_round;
     uint32_t generation; /* Changes when entries are discarded: work under way is then stale. */
     int32_t id;
-    struct topic *topic;
+    struct stored_topic *topic;
 
     bool files_are_stale; /* They must be replaced before the next write. */
     bool is_dirty;
@@ -61,7 +61,7 @@ struct queue {
     SLIST_ENTRY(queue) topic_link;
 };
 
-struct queue_list {
+struct stored_queue_list {
     struct queue **items;
     size_t count;
     size_t capacity;
@@ -80,16 +80,16 @@ struct queues {
     uint64_t entries_per_file;
     struct delay_levels levels;
     struct table topics;
-    struct queue_list all;
-    struct queue_list changed;
+    struct stored_queue_list all;
+    struct stored_queue_list changed;
     uint64_t counter_round;
     size_t drops_ahead; /* Appended, and not applied yet. */
     bool adopting;
     struct upcoming upcoming;
 
     struct workers *writer; /* Started by the first job. */
-    struct queue_list dirty;
-    struct queue_list ripe;
+    struct stored_queue_list dirty;
+    struct stored_queue_list ripe;
     size_t unwritten;
     bool writing;
     int64_t retry_ms;
@@ -106,7 +106,7 @@ struct queues {
 
 void topic_free(void *value);
 void queue_free(struct queues *queues, struct queue *queue);
-void queue_list_add(struct queue_list *list, struct queue *queue);
+void queue_list_add(struct stored_queue_list *list, struct queue *queue);
 struct queue_files queue_files_of(const struct queues *queues, const struct queue *queue);
 /* Takes the files' word for this extent: nothing is in memory, and nothing waits to be written. */
 void queue_set_extent(struct queues *queues, struct queue *queue, struct queue_extent extent);
@@ -124,4 +124,5 @@ void queues_schedule(struct queues *queues);
 /* Waits until the writer is idle. */
 void queues_settle(struct queues *queues);
 /* Overwrites entries in the files, in the background. */
-void queues_patch(struct queues *queues, struct queue *queue, uint64_t from, struct bytes entries);
+void queues_disk_repair(struct queues *queues, struct queue *queue, uint64_t from,
+                        struct bytes entries);

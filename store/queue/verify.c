@@ -3,11 +3,11 @@
 
 #include "common/log.h"
 #include "common/memory.h"
-#include "store/fetch.h"
 #include "store/log/damage.h"
 #include "store/queue/view.h"
+#include "store/read/fetch.h"
 
-enum verdict {
+enum queue_verdict {
     ENTRY_RIGHT,
     ENTRY_WRONG,
     ENTRY_OR_RECORD_DAMAGED, /* Safe to serve: reading the record fails. */
@@ -28,8 +28,8 @@ static bool describes(const struct queue_view *view, struct queue_entry entry, u
             entry_of(record, view->levels).tags_code == entry.tags_code);
 }
 
-static enum verdict judge(const struct queue_view *view, struct commitlog *log,
-                          struct queue_entry entry, uint64_t at)
+static enum queue_verdict judge(const struct queue_view *view, struct commitlog *log,
+                                struct queue_entry entry, uint64_t at)
 {
     if (entry.size == 0 || entry_is_filler(entry) || entry.offset < view->log_first ||
         entry.offset >= view->log_end)
@@ -42,9 +42,9 @@ static enum verdict judge(const struct queue_view *view, struct commitlog *log,
         return ENTRY_RIGHT; /* Just expired, or unreadable: the read itself will say so. */
     if (status != READ_OK)
         return ENTRY_OR_RECORD_DAMAGED;
-    enum verdict verdict = describes(view, entry, at, &record)   ? ENTRY_RIGHT
-                           : fetched_is_intact(log, slice.bytes) ? ENTRY_WRONG
-                                                                 : ENTRY_OR_RECORD_DAMAGED;
+    enum queue_verdict verdict = describes(view, entry, at, &record)   ? ENTRY_RIGHT
+                                 : fetched_is_intact(log, slice.bytes) ? ENTRY_WRONG
+                                                                       : ENTRY_OR_RECORD_DAMAGED;
     slice_release(&slice);
     return verdict;
 }
@@ -62,73 +62,73 @@ static uint64_t search_start(const struct queue_view *view, struct commitlog *lo
     return view->log_first;
 }
 
-struct mending {
+struct repairing {
     const struct queue_view *view;
     uint64_t from;
     uint64_t end; /* Past the last entry in doubt. */
     uint8_t *entries;
-    enum verdict *verdicts;
+    enum queue_verdict *verdicts;
     size_t in_doubt;
 };
 
-static bool mend_from_record(void *arg, const struct record *record)
+static bool repair_from_record(void *arg, const struct record *record)
 {
-    struct mending *mending = arg;
-    if (!belongs(mending->view, record) || record->queue_offset < mending->from)
+    struct repairing *repairing = arg;
+    if (!belongs(repairing->view, record) || record->queue_offset < repairing->from)
         return true;
-    if (record->queue_offset >= mending->end)
+    if (record->queue_offset >= repairing->end)
         return false;
-    size_t i = record->queue_offset - mending->from;
-    mending->in_doubt -= mending->verdicts[i] != ENTRY_RIGHT;
-    mending->verdicts[i] = ENTRY_RIGHT;
-    entry_store(mending->entries + i * ENTRY_BYTES, entry_of(record, mending->view->levels));
-    return mending->in_doubt > 0;
+    size_t i = record->queue_offset - repairing->from;
+    repairing->in_doubt -= repairing->verdicts[i] != ENTRY_RIGHT;
+    repairing->verdicts[i] = ENTRY_RIGHT;
+    entry_store(repairing->entries + i * ENTRY_BYTES, entry_of(record, repairing->view->levels));
+    return repairing->in_doubt > 0;
 }
 
-static bool mend(struct mending *mending, struct commitlog *log, struct error *err)
+static bool repair(struct repairing *repairing, struct commitlog *log, struct error *err)
 {
-    const struct queue_view *view = mending->view;
-    size_t doubted = mending->in_doubt;
-    struct fetch_walk walk = {mend_from_record, mending, search_start(view, log, mending->from),
-                              view->log_end, UINT64_MAX};
+    const struct queue_view *view = repairing->view;
+    size_t doubted = repairing->in_doubt;
+    struct fetch_walk walk = {repair_from_record, repairing,
+                              search_start(view, log, repairing->from), view->log_end, UINT64_MAX};
     if (!fetch_each(log, &walk, err))
         return false;
-    for (size_t i = 0; i < mending->end - mending->from; i++) {
-        if (mending->verdicts[i] != ENTRY_WRONG)
+    for (size_t i = 0; i < repairing->end - repairing->from; i++) {
+        if (repairing->verdicts[i] != ENTRY_WRONG)
             continue;
         /* Its record may lie in the damage, and a filler would skip it. */
         if (walk.damaged_at != NO_DAMAGE)
             return log_damage_error(log, walk.damaged_at, err);
-        entry_store(mending->entries + i * ENTRY_BYTES,
+        entry_store(repairing->entries + i * ENTRY_BYTES,
                     (struct queue_entry){view->log_first, ENTRY_FILLER_SIZE, 0});
     }
     log_warn("%s/%" PRId32 ": %zu entries from offset %" PRIu64
              " on did not match the commitlog; %zu of them were rebuilt from it",
-             view->files.topic_folder, view->files.queue_id, doubted, mending->from,
-             doubted - mending->in_doubt);
+             view->files.topic_folder, view->files.queue_id, doubted, repairing->from,
+             doubted - repairing->in_doubt);
     return true;
 }
 
 bool queue_view_read(const struct queue_view *view, struct commitlog *log, uint64_t from,
-                     size_t count, uint8_t *out, bool *mended, struct error *err)
+                     size_t count, uint8_t *out, bool *repaired, struct error *err)
 {
-    *mended = false;
+    *repaired = false;
     if (!queue_files_read(&view->files, from, count, out, err))
         return false;
-    struct mending mending = {.view = view, .from = from, .entries = out};
-    mending.verdicts = allocate_zeroed(count, sizeof *mending.verdicts);
+    struct repairing repairing = {.view = view, .from = from, .entries = out};
+    repairing.verdicts = allocate_zeroed(count, sizeof *repairing.verdicts);
     for (size_t i = 0; i < count; i++) {
-        mending.verdicts[i] = judge(view, log, entry_load(out + i * ENTRY_BYTES), from + i);
-        if (mending.verdicts[i] != ENTRY_RIGHT) {
-            mending.in_doubt++;
-            mending.end = from + i + 1;
+        repairing.verdicts[i] = judge(view, log, entry_load(out + i * ENTRY_BYTES), from + i);
+        if (repairing.verdicts[i] != ENTRY_RIGHT) {
+            repairing.in_doubt++;
+            repairing.end = from + i + 1;
         }
     }
     bool ok = true;
-    if (mending.in_doubt > 0) {
-        ok = mend(&mending, log, err);
-        *mended = ok && mending.in_doubt == 0;
+    if (repairing.in_doubt > 0) {
+        ok = repair(&repairing, log, err);
+        *repaired = ok && repairing.in_doubt == 0;
     }
-    free(mending.verdicts);
+    free(repairing.verdicts);
     return ok;
 }

@@ -25,12 +25,12 @@ struct queue_view {
 struct queue_view queue_view_of(struct queues *queues, struct queue *queue);
 
 /* Waits for the disk. Reads entries below files_end; wrong ones are taken from the log instead,
- * and *mended then says whether all were found. */
+ * and *repaired then says whether all were found. */
 bool queue_view_read(const struct queue_view *view, struct commitlog *log, uint64_t from,
-                     size_t count, uint8_t *out, bool *mended, struct error *err);
+                     size_t count, uint8_t *out, bool *repaired, struct error *err);
 
 /* On the loop: how many entries to read at from, for a reader that asked for wanted. */
 size_t queue_read_ahead(const struct queue *queue, uint64_t from, size_t wanted);
-/* On the loop: caches what queue_view_read gave, and writes it back if mended. */
+/* On the loop: caches what queue_view_read gave, and writes it back if repaired. */
 void queue_cache(struct queues *queues, const struct queue_view *view, uint64_t from,
-                 struct bytes entries, bool mended);
+                 struct bytes entries, bool repaired);

@@ -11,10 +11,10 @@
 #include "store/index/key_index.h"
 #include "store/log/scan.h"
 #include "store/log/tail.h"
-#include "store/mend/layout.h"
-#include "store/mend/scrub.h"
 #include "store/recovery/reseed.h"
 #include "store/recovery/restore.h"
+#include "store/repair/layout.h"
+#include "store/repair/scrub.h"
 #include "store/retention/retention.h"
 
 /* What recovery starts from. */

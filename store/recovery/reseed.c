@@ -8,8 +8,8 @@
 #include "common/memory.h"
 #include "store/checkpoint/files.h"
 #include "store/log/segments.h"
-#include "store/mend/layout.h"
 #include "store/queue/queues.h"
+#include "store/repair/layout.h"
 
 static char *plan_path(const char *root)
 {

@@ -13,9 +13,9 @@
 #include "store/index/key_index.h"
 #include "store/log/scan.h"
 #include "store/log/tail.h"
-#include "store/mend/mender.h"
 #include "store/recovery/reseed.h"
 #include "store/recovery/restore.h"
+#include "store/repair/repairer.h"
 #include "store/replicate.h"
 
 struct rewind {
@@ -29,7 +29,7 @@ struct rewind {
     struct store_ends before;
     bool goes_back; /* The state in memory knows of records past the cut. */
     struct loaded_checkpoint base;
-    bool met_damage; /* In the log that stays, which must be mended first. */
+    bool met_damage; /* In the log that stays, which must be repaired first. */
     uint64_t damaged_at;
     bool ok;
     struct error err;
@@ -42,7 +42,7 @@ static void finish(struct rewind *rewind)
     if (store->phase == STORE_SERVING) {
         store->rewind = NULL;
         if (rewind->met_damage)
-            (void)mender_suspect(store->mender, rewind->damaged_at);
+            (void)repairer_suspect(store->repairer, rewind->damaged_at);
         if (!store->failed) {
             committer_start(store);
             apply_publish(store);
@@ -254,7 +254,7 @@ static struct rewind *rewind_new(struct store *store, uint64_t end, bool quarant
                               .ok = !store->failed,
                               .err = store->failure};
     store->rewind = rewind;
-    mender_forget(store->mender);
+    repairer_forget(store->repairer);
     store_drop_partial(store);
     store_abandon_waiters(store);
     intake_submit(store);

@@ -15,8 +15,8 @@
 #include "store/log/reclaimer.h"
 #include "store/log/scan.h"
 #include "store/log/segment_file.h"
-#include "store/mend/layout.h"
 #include "store/queue/queues.h"
+#include "store/repair/layout.h"
 #include "store/retention/policy.h"
 
 #define SURVEY_INTERVAL_MS 1000

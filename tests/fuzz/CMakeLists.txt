@@ -17,11 +17,11 @@ set(parsers
     common/settings/value.c common/unicode.c
     store/checkpoint/format.c store/delay_levels.c store/log/scan.c store/properties.c
     store/record.c
-    ha/classic/broker.c ha/codec.c ha/control/report.c ha/decide/group_record.c
-    ha/decide/history.c ha/stream/admission.c ha/stream/classic_wire.c ha/stream/wire.c
-    nameserver/inflate.c nameserver/inquiry/listing.c nameserver/inquiry/message.c
+    ha/apache/broker.c ha/codec.c ha/control/report.c ha/decide/group_record.c
+    ha/decide/history.c ha/stream/admission.c ha/stream/apache_wire.c ha/stream/wire.c
+    common/inflate.c admin/client/listing.c admin/client/message.c
     nameserver/console/origin.c nameserver/records/etcd_json.c nameserver/routes/register_request.c
-    node/access/claims.c node/filter/*.c node/metadata/names.c node/produce/send.c
+    node/broker/access/claims.c node/broker/filter/*.c node/broker/state/names.c node/broker/send/send.c
     tests/fuzz/*.c tests/fuzz/targets/*.c)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${parsers})

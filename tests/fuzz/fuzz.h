@@ -8,7 +8,7 @@
 
 void fuzz_accounts(struct bytes input);
 void fuzz_batch(struct bytes input);
-void fuzz_classic(struct bytes input);
+void fuzz_apache(struct bytes input);
 void fuzz_etcd(struct bytes input);
 void fuzz_frame(struct bytes input);
 void fuzz_ha_stream(struct bytes input);

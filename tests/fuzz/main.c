@@ -14,7 +14,7 @@ static const struct {
 } targets[] = {
     {"accounts", fuzz_accounts},
     {"batch", fuzz_batch},
-    {"classic", fuzz_classic},
+    {"classic", fuzz_apache},
     {"etcd", fuzz_etcd},
     {"frame", fuzz_frame},
     {"ha_stream", fuzz_ha_stream},

@@ -16,7 +16,7 @@ work=build/fuzz
 cmake -B build -DGANTRY_TESTS=ON >/dev/null || exit
 cmake --build build --target gantry-fuzz -j "$(nproc)" | sed -E '/^\[[ 0-9/%]+\] /d' || exit
 mkdir -p $work/failed
-PYTHONPATH=tests/cluster python3 tests/fuzz/seeds.py $work/corpus || exit
+PYTHONPATH=tests python3 tests/fuzz/seeds.py $work/corpus || exit
 
 targets=("${@:2}")
 ((${#targets[@]})) || mapfile -t targets < <(build/tests/fuzz/gantry-fuzz)

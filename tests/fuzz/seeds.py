@@ -19,7 +19,7 @@ from harness.access import ADMIN, RULES
 from harness.nameserving import PlayedBroker, group_record, member
 from harness.records import read_commitlog
 
-STORE = ROOT / "tests/cluster/stores/format-1"
+STORE = ROOT / "tests/stores/format-1"
 PROPERTIES = encode_properties({"TAGS": "red", "KEYS": "k", "a": 5, "b": "text"}).encode()
 HELLO = {"cluster_name": "c", "broker_name": "b", "segment_bytes": 8192, "member": member(1)}
 HELLO |= {"promised": [1, 1, 9], "epochs": [[1, 1, 9, 0, False]], "first": 0, "end": 9000}

@@ -99,7 +99,7 @@ static void promotion_takes_the_longest_log_and_the_sync_role(void **state)
         fault_cut(world, A, B, true);
         script_run(world, 300);
         fault_kill(world, A);
-        assert_true(log_of(world, B)->appended < world->ledger_end);
+        assert_true(log_of(world, B)->appended < world->replicated_map_end);
         assert_true(operator_promote(world, B, NULL));
         assert_int_equal(status_of(world, B)->copies, 2);
         await_send_ok(world, 1000);
@@ -198,7 +198,7 @@ static void a_master_takes_back_the_tail_that_its_crash_lost(void **state)
         struct world *world = script_group(fixed(3, 2), seed);
         fault_power_cut(world, A, false);
         fault_rot(world, A, 5, false);
-        world->ledger_void = false;
+        world->replicated_map_void = false;
         node_start(world, A);
         await_send_ok(world, 1000);
         assert_int_equal(world->nodes[B].truncations + world->nodes[C].truncations, 0);
@@ -223,7 +223,7 @@ static void a_reseed_starts_again_if_its_snapshot_is_from_a_tail_given_up(void *
     world->settings.copies = 3; /* So that the promotion is forced. */
     node_start(world, B);
     script_run(world, 100);
-    world->ledger_void = true;
+    world->replicated_map_void = true;
     assert_true(operator_promote(world, B, NULL));
     AWAIT(world, 1000, world->nodes[C].reseeds == 2);
     script_finish(world);

@@ -155,7 +155,7 @@ static void a_node_refuses_to_cut_what_it_knows_was_confirmed(void **state)
     /* A's folder is put back from a backup, incarnation and all. */
     struct log_view *ends = &world->nodes[A].disk.ends;
     ends->appended = ends->written = ends->synced = ends->applied = log_of(world, B)->applied - 2;
-    world->ledger_end = ends->appended;
+    world->replicated_map_end = ends->appended;
     node_start(world, A);
     AWAIT(world, 500, status_of(world, A)->role == HA_ESTABLISHING);
     node_start(world, B);

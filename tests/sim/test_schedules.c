@@ -1,6 +1,6 @@
 /* Schedules that break simpler protocols. The world checks the invariants throughout, and
  * script_finish checks recovery. Those that need topics, offsets or real clients are in
- * tests/cluster/test_failover_schedules.py. */
+ * tests/cluster/replication/test_failover_schedules.py. */
 #include "tests/sim/script.h"
 
 static uint64_t epoch_of(const struct world *world)
@@ -34,7 +34,7 @@ static void kip101_restart_then_elect(void **state)
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
         struct world *world = script_group((struct world_settings){.nodes = 2, .copies = 1}, seed);
         await_send_ok(world, 200);
-        uint64_t confirmed = world->ledger_end;
+        uint64_t confirmed = world->replicated_map_end;
         fault_power_cut(world, A, false);
         assert_true(status_of(world, B)->confirm < confirmed);
         restart(world, B);
@@ -83,7 +83,7 @@ static void master_loses_unsynced_tail(void **state)
         node_send(world, A);
         script_run(world, 50);
         assert_true(log_of(world, B)->synced > log_of(world, A)->synced);
-        assert_int_equal(world->ledger_end, synced);
+        assert_int_equal(world->replicated_map_end, synced);
 
         world->nodes[A].disk.ends.written = synced;
         fault_power_cut(world, A, false);

@@ -42,7 +42,7 @@ static void keep_remainder(struct connection *connection, struct bytes rest, boo
     if (moves)
         memmove(input->data, rest.data, rest.size);
     input->size = rest.size;
-    size_t slack = holdings_are_tight(connection) ? 0 : 2 * READ_ROOM_BYTES;
+    size_t slack = buffer_usage_are_tight(connection) ? 0 : 2 * READ_ROOM_BYTES;
     if (moves && input->capacity > input->size + slack)
         resize(input, input->size);
 }
@@ -56,9 +56,9 @@ static void deliver(struct connection *connection, uint8_t *data, size_t size)
         return;
     keep_remainder(connection, (struct bytes){data + used, size - used},
                    data == connection->input.data);
-    if (!connection->holdings.budget)
+    if (!connection->buffer_usage.budget)
         return;
-    holdings_note_input(connection, used);
+    buffer_usage_note_input(connection, used);
     if (output_heap_bytes(&connection->output) > PROMPT_OUTPUT_BYTES)
         connection_flush(connection);
 }
@@ -68,11 +68,11 @@ void reading_deliver_unread(void *arg)
     struct connection *connection = arg;
     if (connection->paused)
         return;
-    if (connection->bridge) {
-        bridge_deliver(connection->bridge);
+    if (connection->io_thread_link) {
+        io_thread_link_deliver(connection->io_thread_link);
         return;
     }
-    holdings_note_input(connection, 0);
+    buffer_usage_note_input(connection, 0);
     if (connection->input.size > 0)
         deliver(connection, connection->input.data, connection->input.size);
 }
@@ -82,7 +82,7 @@ static uint8_t *make_room(struct connection *connection, size_t size)
 {
     struct buffer *input = &connection->input;
     if (input->capacity - input->size < size) {
-        const struct framing *framing = connection->holdings.framing;
+        const struct framing *framing = connection->buffer_usage.framing;
         size_t useful = framing ? framing->measure(input->data) + size : SIZE_MAX;
         size_t doubled = MIN_OF(2 * input->capacity, useful);
         resize(input, MAX_OF(doubled, input->size + size));
@@ -102,7 +102,7 @@ static bool receive(struct connection *connection, uint8_t *room, size_t wanted,
     if (got <= 0)
         return connection_fail_by_code(connection, got == 0 ? connection->write_error : errno);
     connection->unanswered = false;
-    connection->holdings.in.moved += *size;
+    connection->buffer_usage.in.moved += *size;
     return !sealed || security_open(connection, (struct bytes){landing, *size}, room, size);
 }
 
@@ -115,7 +115,7 @@ void reading_on_readable(struct connection *connection)
     if (connection->security.stage == STAGE_FIRST_BYTE &&
         (!security_judge_first_byte(connection) || connection->security.stage == STAGE_FIRST_BYTE))
         return;
-    size_t allowance = holdings_allowance(connection);
+    size_t allowance = buffer_usage_allowance(connection);
     if (allowance == 0)
         return;
 
@@ -129,7 +129,7 @@ void reading_on_readable(struct connection *connection)
     if (!receive(connection, room, wanted, &got))
         return;
     if (got == 0) {
-        holdings_note_input(connection, 0);
+        buffer_usage_note_input(connection, 0);
         return;
     }
     if (shared && carried > 0)

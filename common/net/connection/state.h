@@ -18,7 +18,7 @@ struct flow {
     int stalled_seconds;
 };
 
-struct holdings {
+struct buffer_usage {
     struct budget *budget; /* NULL where nothing is limited. */
     const struct framing *framing;
     struct flow in;
@@ -54,8 +54,8 @@ struct connection {
     struct host remote;
 
     struct dial *dial;
-    struct bridge *bridge; /* Set if the socket has moved to a network loop. */
-    int fd;                /* -1 while dialling, once moved, and once broken. */
+    struct io_thread_link *io_thread_link; /* Set if the socket has moved to a network loop. */
+    int fd;                                /* -1 while dialling, once moved, and once broken. */
     struct event *readable;
     struct event *writable;
     bool reading;
@@ -75,7 +75,7 @@ struct connection {
     bool delivering;
     bool released; /* Closed by its owner while delivering. */
 
-    struct holdings holdings;
+    struct buffer_usage buffer_usage;
     struct security security;
 };
 
@@ -99,11 +99,11 @@ void reading_update(struct connection *connection);
 
 /* holdings.c. These do nothing without a budget. */
 /* How much may be read now. At 0 the connection waits for a claim. */
-size_t holdings_allowance(struct connection *connection);
-bool holdings_are_tight(const struct connection *connection);
-void holdings_note_input(struct connection *connection, size_t used);
-bool holdings_note_output(struct connection *connection);
-void holdings_release(struct connection *connection);
+size_t buffer_usage_allowance(struct connection *connection);
+bool buffer_usage_are_tight(const struct connection *connection);
+void buffer_usage_note_input(struct connection *connection, size_t used);
+bool buffer_usage_note_output(struct connection *connection);
+void buffer_usage_release(struct connection *connection);
 
 /* security.c */
 void security_dial(struct connection *connection, const char *address, int64_t timeout_ms);
@@ -117,8 +117,8 @@ void security_say_goodbye(struct connection *connection);
 void security_release(struct connection *connection);
 
 /* bridge.c, on the home loop. */
-void bridge_flush(struct bridge *bridge);
-void bridge_deliver(struct bridge *bridge);
-void bridge_pause(struct bridge *bridge);
-size_t bridge_unsent_bytes(const struct bridge *bridge);
-void bridge_close(struct bridge *bridge);
+void io_thread_link_flush(struct io_thread_link *io_thread_link);
+void io_thread_link_deliver(struct io_thread_link *io_thread_link);
+void io_thread_link_pause(struct io_thread_link *io_thread_link);
+size_t io_thread_link_unsent_bytes(const struct io_thread_link *io_thread_link);
+void io_thread_link_close(struct io_thread_link *io_thread_link);

@@ -10,7 +10,7 @@
 #define SILENCE_SECONDS 10
 #define REST_MS 100
 
-struct binding {
+struct route_binding {
     const struct http_route *route;
     void *module;
 };
@@ -60,7 +60,7 @@ static void list_paths(const struct http_server *server, struct http_request *re
     http_reply(request, STATUS_NOT_FOUND, "text/plain; charset=utf-8", &body);
 }
 
-static void run_binding(const struct binding *binding, struct http_request *request)
+static void run_binding(const struct route_binding *binding, struct http_request *request)
 {
     bool wants_post = binding->route->flags & ROUTE_POST;
     if (wants_post == (evhttp_request_get_command(request->raw) == EVHTTP_REQ_POST)) {
@@ -77,7 +77,7 @@ static void serve(struct evhttp_request *raw, void *arg)
     struct http_server *server = arg;
     struct evhttp_connection *connection = evhttp_request_get_connection(raw);
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(raw));
-    const struct binding *binding = table_get(&server->bindings, bytes_of(path ? path : ""));
+    const struct route_binding *binding = table_get(&server->bindings, bytes_of(path ? path : ""));
     struct http_request *request = NEW(struct http_request);
     request->raw = raw;
     request->route = binding ? binding->route : NULL;
@@ -146,8 +146,8 @@ uint16_t http_server_port(const struct http_server *server)
 void http_add_routes(struct http_server *server, const struct http_route *rows, void *module)
 {
     for (; rows->path; rows++) {
-        struct binding *binding = NEW(struct binding);
-        *binding = (struct binding){rows, module};
+        struct route_binding *binding = NEW(struct route_binding);
+        *binding = (struct route_binding){rows, module};
         INVARIANT(!table_put(&server->bindings, bytes_of(rows->path), binding));
     }
 }

@@ -1,6 +1,6 @@
 /* JSON, and what etcd answers in it. */
+#include "admin/client/listing.h"
 #include "ha/decide/group_record.h"
-#include "nameserver/inquiry/listing.h"
 #include "nameserver/records/etcd_json.h"
 #include "tests/fuzz/fuzz.h"
 

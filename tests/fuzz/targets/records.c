@@ -1,9 +1,9 @@
 /* Commitlog records, as read from a disk or another node, and filters over their properties. */
+#include "admin/client/message.h"
 #include "common/json.h"
 #include "common/memory.h"
 #include "common/unicode.h"
-#include "nameserver/inquiry/message.h"
-#include "node/filter/sql.h"
+#include "node/broker/filter/sql.h"
 #include "store/log/scan.h"
 #include "store/properties.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,10 +1,10 @@
 /* The HA port, and the msgpack that nodes exchange and save. */
 #include "common/remoting/codes.h"
-#include "ha/classic/broker.h"
+#include "ha/apache/broker.h"
 #include "ha/codec.h"
 #include "ha/control/report.h"
 #include "ha/stream/admission.h"
-#include "ha/stream/classic_wire.h"
+#include "ha/stream/apache_wire.h"
 #include "store/checkpoint/format.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -29,7 +29,7 @@ static bool take_message(const struct wire_header *header, struct bytes payload)
     return true;
 }
 
-static bool take_frame(struct admission *admission, struct bytes *input, struct buffer *out)
+static bool take_frame(struct link_admission *admission, struct bytes *input, struct buffer *out)
 {
     struct wire_header header;
     struct error err;
@@ -46,7 +46,7 @@ static bool take_frame(struct admission *admission, struct bytes *input, struct 
 
 static enum admission_step take_stream(struct bytes input, struct access *access, bool dialled)
 {
-    struct admission admission = {.access = access, .dialled = dialled};
+    struct link_admission admission = {.access = access, .dialled = dialled};
     struct buffer out = {0};
     admission_begin(&admission, &out);
     while (take_frame(&admission, &input, &out))
@@ -69,22 +69,22 @@ void fuzz_ha_stream(struct bytes input)
 }
 
 /* The input is read as a master's stream, and as its settings and figures with a NUL between. */
-void fuzz_classic(struct bytes input)
+void fuzz_apache(struct bytes input)
 {
-    struct classic_stream stream = {0};
+    struct apache_stream stream = {0};
     struct error err;
     struct bytes rest = input;
     struct bytes data;
     uint64_t offset;
     for (size_t before = SIZE_MAX; rest.size < before;) {
         before = rest.size;
-        if (!classic_take(&stream, &rest, &offset, &data, &err))
+        if (!apache_take(&stream, &rest, &offset, &data, &err))
             break;
         if (data.size == 0)
             continue;
         uint64_t end;
-        INVARIANT(!classic_frame_end(data, offset, 1 << 20, &end, &err) || end != offset);
-        INVARIANT(classic_last_record(data, offset).size <= data.size);
+        INVARIANT(!apache_frame_end(data, offset, 1 << 20, &end, &err) || end != offset);
+        INVARIANT(apache_last_record(data, offset).size <= data.size);
     }
     struct bytes settings = take_part(&input);
     struct apache_broker broker;

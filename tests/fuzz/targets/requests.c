@@ -2,9 +2,9 @@
 #include "common/memory.h"
 #include "common/remoting/origin.h"
 #include "nameserver/routes/register_request.h"
-#include "node/access/claims.h"
+#include "node/broker/access/claims.h"
+#include "node/broker/send/send.h"
 #include "node/config.h"
-#include "node/produce/send.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_reads_back(const struct frame *frame)

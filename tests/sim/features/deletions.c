@@ -9,7 +9,13 @@
     "\",\"mqSet\":[{\"topic\":\"" TOPIC "\",\"queueId\":0}]}"
 #define LONGEST_MS 2000
 
-enum kind { PLAIN, AT_A_LEVEL, AT_A_TIME, HALF, KIND_COUNT };
+enum kind {
+    PLAIN,
+    AT_A_LEVEL,
+    AT_A_TIME,
+    HALF,
+    KIND_COUNT
+};
 
 static const char *const kind_properties[KIND_COUNT] = {
     "", "DELAY\0012\002", "TIMER_DELAY_MS\0011500\002", "TRAN_MSG\001true\002"};
@@ -116,7 +122,7 @@ static void has_no_lock(struct pair *pair, int number, int code, const struct fr
            "a lock outlived its deletion");
 }
 
-static void has_no_flight(struct pair *pair, int number, int code, const struct frame *response)
+static void has_no_inflight(struct pair *pair, int number, int code, const struct frame *response)
 {
     (void)number;
     struct record first;
@@ -134,7 +140,7 @@ static void check_progress(struct pair *pair)
     note_use();
     ask_at_queue(pair, REQ_QUERY_CONSUMER_OFFSET, has_no_offset);
     ask(pair, REQ_LOCK_BATCH_MQ, NULL, LOCK_BY("new"), 0, has_no_lock);
-    ask_at_queue(pair, REQ_POP_MESSAGE, has_no_flight);
+    ask_at_queue(pair, REQ_POP_MESSAGE, has_no_inflight);
     run_healthy(pair, 1);
 }
 
@@ -177,7 +183,7 @@ static void audit(struct pair *pair)
     check_messages(pair);
 }
 
-static void delete(struct pair *pair, bool whole_topic)
+static void delete (struct pair *pair, bool whole_topic)
 {
     struct fields fields = {0};
     fields_add(&fields, "topic", BYTES(TOPIC));
@@ -210,7 +216,7 @@ static void act(struct pair *pair)
     int dice = pair_draw(pair, 100);
     int recent = count - 1 - pair_draw(pair, 8);
     if (dice < 14) {
-        delete(pair, dice < 9);
+        delete (pair, dice < 9);
     } else if (dice < 30) {
         use(pair);
     } else if (dice < 55 && recent >= 0 && messages[recent].kind == PLAIN &&

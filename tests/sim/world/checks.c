@@ -16,15 +16,16 @@ void world_violate(struct world *world, const char *format, ...)
     world_trace(world, NOBODY, "VIOLATION %s", world->violation);
 }
 
-static bool agrees_with_ledger(const struct world *world, const struct node *node, uint64_t end)
+static bool agrees_with_replicated_map(const struct world *world, const struct node *node,
+                                       uint64_t end)
 {
-    return end == 0 || disk_value_before(&node->disk, end) == world->ledger[end - 1];
+    return end == 0 || disk_value_before(&node->disk, end) == world->map[end - 1];
 }
 
-static bool holds_ledger(const struct world *world, const struct node *node)
+static bool holds_replicated_map(const struct world *world, const struct node *node)
 {
-    return disk_durable_end(node) >= world->ledger_end &&
-           agrees_with_ledger(world, node, world->ledger_end);
+    return disk_durable_end(node) >= world->replicated_map_end &&
+           agrees_with_replicated_map(world, node, world->replicated_map_end);
 }
 
 bool node_is_in_set(const struct world *world, int node)
@@ -49,9 +50,9 @@ void check_electable(struct world *world)
         if (!node_is_in_set(world, i) || awaits_judgement(node) || node->disk.saved.suspect)
             continue;
         node->damaged = false;
-        if (!holds_ledger(world, node))
+        if (!holds_replicated_map(world, node))
             world_violate(world, "I1: %c is electable, but lacks confirmed records below %" PRIu64,
-                          'A' + i, world->ledger_end);
+                          'A' + i, world->replicated_map_end);
     }
 }
 
@@ -60,8 +61,8 @@ void check_swap(struct world *world, const struct group_record *before)
     const struct group_record *record = &world->nameservers.record;
     const struct member *master = group_record_member(record, record->master_id);
     const struct node *node = &world->nodes[node_at(world, master->ha_address)];
-    while (record->lossy_epoch > before->lossy_epoch && !holds_ledger(world, node)) {
-        world->ledger_end--;
+    while (record->lossy_epoch > before->lossy_epoch && !holds_replicated_map(world, node)) {
+        world->replicated_map_end--;
         world->given_up++;
     }
     check_electable(world);
@@ -71,9 +72,10 @@ static void check_copies(struct world *world)
 {
     uint32_t copies = 0;
     for (int i = 0; i < world->settings.nodes; i++)
-        copies += holds_ledger(world, &world->nodes[i]);
+        copies += holds_replicated_map(world, &world->nodes[i]);
     if (copies < world->settings.copies)
-        world_violate(world, "SEND_OK at %" PRIu64 " with %u copies", world->ledger_end, copies);
+        world_violate(world, "SEND_OK at %" PRIu64 " with %u copies", world->replicated_map_end,
+                      copies);
 }
 
 /* On fixed roles slaves apply unconfirmed records, and only a master's own sends count. */
@@ -83,7 +85,7 @@ static bool is_promise(const struct world *world, const struct node *node,
     if (!world->settings.fixed_roles)
         return true;
     return effect->outcome == OUTCOME_CONFIRMED && node->role == HA_MASTER &&
-           effect->offset > node->answered && !world->ledger_void;
+           effect->offset > node->answered && !world->replicated_map_void;
 }
 
 void check_confirm(struct world *world, struct node *node, const struct ha_effect *effect)
@@ -94,17 +96,17 @@ void check_confirm(struct world *world, struct node *node, const struct ha_effec
                       end);
     if (!is_promise(world, node, effect) || world->violation[0])
         return;
-    if (!agrees_with_ledger(world, node, MIN_OF(end, world->ledger_end)))
+    if (!agrees_with_replicated_map(world, node, MIN_OF(end, world->replicated_map_end)))
         world_violate(world,
                       "I2: %c confirms a log that differs from the confirmed one below %" PRIu64,
                       'A' + node->index, end);
-    if (end <= world->ledger_end)
+    if (end <= world->replicated_map_end)
         return;
     if (node->role != HA_MASTER && node->role != HA_ESTABLISHING)
         world_violate(world, "%c applies %" PRIu64 " before any master has confirmed it",
                       'A' + node->index, end);
-    for (; world->ledger_end < end; world->ledger_end++)
-        world->ledger[world->ledger_end] = node->disk.entries[world->ledger_end].value;
+    for (; world->replicated_map_end < end; world->replicated_map_end++)
+        world->map[world->replicated_map_end] = node->disk.entries[world->replicated_map_end].value;
     if (world->settings.fixed_roles)
         check_copies(world);
     else
@@ -153,7 +155,8 @@ void check_converges(struct world *world)
         node_send(world, world_master(world));
         if (world_run_until(world, logs_are_one, 3000) &&
             world->answers[OUTCOME_CONFIRMED] > confirmed) {
-            if (!world->ledger_void && !agrees_with_ledger(world, world->nodes, world->ledger_end))
+            if (!world->replicated_map_void &&
+                !agrees_with_replicated_map(world, world->nodes, world->replicated_map_end))
                 world_violate(world, "I2: the final log lacks confirmed records");
             return;
         }

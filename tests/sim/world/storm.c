@@ -239,9 +239,9 @@ void wipe_strangers(struct world *world)
     for (int i = 0; i < world->settings.nodes; i++) {
         const struct decider_status *status = world->nodes[i].status;
         if (status && strstr(status->why, "no history in common")) {
-            bool ledger_void = world->ledger_void;
+            bool replicated_map_void = world->replicated_map_void;
             fault_wipe(world, i);
-            world->ledger_void = ledger_void;
+            world->replicated_map_void = replicated_map_void;
             node_start(world, i);
         }
     }
@@ -272,9 +272,9 @@ struct world *storm_run(uint64_t seed, bool trace)
     world_run_until(world, none_is_stopping, 10000);
     fault_heal(world);
     if (world->settings.fixed_roles)
-        mend_fixed_roles(&storm);
+        repair_fixed_roles(&storm);
     else
-        mend_controlled(&storm);
+        repair_controlled(&storm);
     check_converges(world);
     return world;
 }

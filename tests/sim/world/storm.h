@@ -23,8 +23,8 @@ void wipe_strangers(struct world *world);
 
 /* storm_fixed.c */
 void accident_on_fixed_roles(struct storm *storm, int victim);
-void mend_fixed_roles(struct storm *storm);
+void repair_fixed_roles(struct storm *storm);
 
 /* storm_controlled.c */
 void accident_in_controller_mode(struct storm *storm, int victim);
-void mend_controlled(struct storm *storm);
+void repair_controlled(struct storm *storm);

@@ -6,9 +6,9 @@ void accident_in_controller_mode(struct storm *storm, int victim)
     fault_slow_disk(storm->world, victim, (int64_t)world_draw(storm->world, 4000));
 }
 
-/* Within its promise a group mends itself. The exception is a suspect whose only witness lost its
+/* Within its promise a group repairs itself. The exception is a suspect whose only witness lost its
  * disk: that takes a recovery, which must then lose nothing. */
-void mend_controlled(struct storm *storm)
+void repair_controlled(struct storm *storm)
 {
     struct world *world = storm->world;
     bool damaged = false;

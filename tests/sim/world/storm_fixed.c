@@ -6,7 +6,7 @@ void accident_on_fixed_roles(struct storm *storm, int victim)
     fault_slow_disk(storm->world, victim, (int64_t)world_draw(storm->world, 4000));
 }
 
-void mend_fixed_roles(struct storm *storm)
+void repair_fixed_roles(struct storm *storm)
 {
     struct world *world = storm->world;
     for (int round = 0; round < 8 && !world_run_until(world, world_is_whole, 2500); round++) {

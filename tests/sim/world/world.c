@@ -196,7 +196,7 @@ struct world *world_new(const struct world_settings *settings, uint64_t seed)
     world->random = mix(seed);
     world->now_ms = 10000;
     world->agenda = NEW(struct agenda);
-    world->ledger = reallocate(NULL, MAX_LOG, sizeof *world->ledger);
+    world->map = reallocate(NULL, MAX_LOG, sizeof *world->map);
     world->nameservers.master = NOBODY;
     world->epoch_count = 1;
     for (int i = 0; i < MAX_NODES; i++)
@@ -224,6 +224,6 @@ void world_free(struct world *world)
     free_slots(&world->agenda->heap);
     free_slots(&world->agenda->held);
     free(world->agenda);
-    free(world->ledger);
+    free(world->map);
     free(world);
 }

@@ -96,11 +96,11 @@ struct world {
     int epoch_count;
 
     /* Everything that was ever confirmed. */
-    uint64_t *ledger;
-    uint64_t ledger_end;
-    uint64_t given_up;   /* Records that recoveries took off the ledger. */
-    bool ledger_void;    /* Fixed roles, after a fault that they do not claim to survive. */
-    uint64_t answers[3]; /* Sends, by enum confirm_outcome. */
+    uint64_t *map;
+    uint64_t replicated_map_end;
+    uint64_t given_up;        /* Records that recoveries took off the replicated map. */
+    bool replicated_map_void; /* Fixed roles, after a fault that they do not claim to survive. */
+    uint64_t answers[3];      /* Sends, by enum confirm_outcome. */
     uint64_t steps;
     uint64_t digest; /* Of every effect so far. */
     char violation[400];

@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #include "cli/bench/histogram.h"
-#include "cli/bench/ledger.h"
+#include "cli/bench/sent_messages.h"
 
 static void percentiles_are_rounded_up_by_under_two_percent(void **state)
 {
@@ -25,16 +25,16 @@ static void percentiles_are_rounded_up_by_under_two_percent(void **state)
 static void an_offset_acknowledged_twice_is_noticed(void **state)
 {
     (void)state;
-    struct ledger ledger = {.first_offset = 10};
+    struct sent_messages sent_messages = {.first_offset = 10};
     uint64_t number;
-    assert_true(ledger_note(&ledger, 12, 0));
-    assert_true(ledger_note(&ledger, 10, 7));
-    assert_false(ledger_note(&ledger, 12, 8));
-    assert_false(ledger_note(&ledger, 9, 8));
-    assert_false(ledger_note(&ledger, INT64_MAX, 8));
-    assert_true(ledger_find(&ledger, 12, &number) && number == 0);
-    assert_false(ledger_find(&ledger, 11, &number));
-    buffer_free(&ledger.entries);
+    assert_true(sent_messages_note(&sent_messages, 12, 0));
+    assert_true(sent_messages_note(&sent_messages, 10, 7));
+    assert_false(sent_messages_note(&sent_messages, 12, 8));
+    assert_false(sent_messages_note(&sent_messages, 9, 8));
+    assert_false(sent_messages_note(&sent_messages, INT64_MAX, 8));
+    assert_true(sent_messages_find(&sent_messages, 12, &number) && number == 0);
+    assert_false(sent_messages_find(&sent_messages, 11, &number));
+    buffer_free(&sent_messages.entries);
 }
 
 static void a_changed_or_misplaced_body_is_noticed(void **state)

@@ -194,7 +194,7 @@ static void a_row_without_a_permission_is_refused_even_to_an_admin(void **state)
                                        .admin_users = "root",
                                        .access_key = "",
                                        .secret_key = "",
-                                       .classic_slaves = "10.0.0.*"};
+                                       .apache_slaves = "10.0.0.*"};
     scratch_write(settings.users_path, BYTES("user=a:b\nroot=s3cret\n"));
     struct loop *loop = loop_new();
     struct server *server = server_new(loop);
@@ -212,8 +212,8 @@ static void a_row_without_a_permission_is_refused_even_to_an_admin(void **state)
     assert_int_equal(code_for(client, 3), RES_SUCCESS);
     assert_int_equal(access_refusal_count(access), 2);
     check_logins(access);
-    assert_true(access_admits_classic_slave(access, &(struct host){.ip = {10, 0, 0, 2}}, &err));
-    assert_false(access_admits_classic_slave(access, &(struct host){.ip = {10, 0, 1, 2}}, &err));
+    assert_true(access_admits_apache_slave(access, &(struct host){.ip = {10, 0, 0, 2}}, &err));
+    assert_false(access_admits_apache_slave(access, &(struct host){.ip = {10, 0, 1, 2}}, &err));
 
     client_free(client);
     server_free(server);

@@ -2,8 +2,8 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "ha/classic/broker.h"
-#include "ha/stream/classic_wire.h"
+#include "ha/apache/broker.h"
+#include "ha/stream/apache_wire.h"
 #include "store/record.h"
 
 #include <cmocka.h>
@@ -37,27 +37,27 @@ static uint64_t frame_end(struct bytes log, uint64_t offset)
 {
     uint64_t end;
     struct error err;
-    return classic_frame_end(log, offset, 1 << 20, &end, &err) ? end : 0;
+    return apache_frame_end(log, offset, 1 << 20, &end, &err) ? end : 0;
 }
 
 static void frames_read_the_same_wherever_they_are_cut(void **state)
 {
     (void)state;
     struct buffer sent = {0};
-    classic_put_header(&sent, 7, 3);
+    apache_put_header(&sent, 7, 3);
     buffer_add(&sent, BYTES("abc"));
-    classic_put_header(&sent, 10, 0);
-    classic_put_header(&sent, 10, 2);
+    apache_put_header(&sent, 10, 0);
+    apache_put_header(&sent, 10, 2);
     buffer_add(&sent, BYTES("de"));
     for (size_t step = 1; step <= sent.size; step++) {
-        struct classic_stream stream = {0};
+        struct apache_stream stream = {0};
         struct buffer got = {0};
         struct bytes rest = {sent.data, 0}, data;
         struct error err;
         uint64_t offset;
         while (rest.data < sent.data + sent.size) {
             rest.size = MIN_OF(rest.size + step, (size_t)(sent.data + sent.size - rest.data));
-            assert_true(classic_take(&stream, &rest, &offset, &data, &err));
+            assert_true(apache_take(&stream, &rest, &offset, &data, &err));
             assert_true(data.size == 0 || offset == 7 + got.size);
             buffer_add(&got, data);
         }
@@ -70,11 +70,11 @@ static void frames_read_the_same_wherever_they_are_cut(void **state)
 static void a_negative_size_is_refused(void **state)
 {
     (void)state;
-    struct classic_stream stream = {0};
+    struct apache_stream stream = {0};
     struct bytes input = BYTES("\0\0\0\0\0\0\0\0\xff\0\0\0"), data;
     struct error err;
     uint64_t offset;
-    assert_false(classic_take(&stream, &input, &offset, &data, &err));
+    assert_false(apache_take(&stream, &input, &offset, &data, &err));
 }
 
 static void a_frame_ends_before_half_a_batch_and_before_damage(void **state)
@@ -102,10 +102,10 @@ static void the_last_record_is_found_behind_padding_and_only_at_its_end(void **s
     store_be32(padding + 4, RECORD_BLANK_MAGIC);
     buffer_add(&log, (struct bytes){padding, sizeof padding});
     struct bytes wanted = bytes_after(up_to(&log, second), first - START);
-    assert_true(bytes_equal(classic_last_record(up_to(&log, second), START), wanted));
-    assert_true(bytes_equal(classic_last_record(buffer_bytes(&log), START), wanted));
-    assert_int_equal(classic_last_record(up_to(&log, second - 1), START).size, 0);
-    assert_int_equal(classic_last_record(up_to(&log, second + 9), START).size, 0);
+    assert_true(bytes_equal(apache_last_record(up_to(&log, second), START), wanted));
+    assert_true(bytes_equal(apache_last_record(buffer_bytes(&log), START), wanted));
+    assert_int_equal(apache_last_record(up_to(&log, second - 1), START).size, 0);
+    assert_int_equal(apache_last_record(up_to(&log, second + 9), START).size, 0);
     buffer_free(&log);
 }
 

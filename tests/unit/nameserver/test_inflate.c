@@ -7,8 +7,8 @@
 #include <lz4frame.h>
 #include <zstd.h>
 
+#include "common/inflate.h"
 #include "common/memory.h"
-#include "nameserver/inflate.h"
 
 #define ROOM_BYTES (1 << 20)
 

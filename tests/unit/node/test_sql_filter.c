@@ -6,7 +6,7 @@
 
 #include "common/buffer.h"
 #include "common/memory.h"
-#include "node/filter/sql.h"
+#include "node/broker/filter/sql.h"
 
 static const char message[] = "n\0015\002m\00110\002real\0012.5\002big\0019007199254740993\002"
                               "low\001-3\002s\001hello\002quote\001it's\002city\001北京\002"

@@ -7,7 +7,7 @@
 #include <malloc.h>
 
 #include "common/memory.h"
-#include "node/delay/timer/parked.h"
+#include "node/broker/delay/timer/parked.h"
 
 #define YEAR_MS INT64_C(31536000000)
 

@@ -1,7 +1,7 @@
 /* Repairs between two stores, with the test as the fetcher. */
 #include <errno.h>
 
-#include "store/mend/mender.h"
+#include "store/repair/repairer.h"
 #include "tests/unit/store/rig.h"
 
 #define IN_BODY 100
@@ -9,7 +9,7 @@
 struct pair {
     struct rig *ours;
     struct rig *theirs;
-    struct patch_request request;
+    struct disk_repair_request request;
     struct completion lent;
     uint64_t offset;
     struct buffer records;
@@ -28,7 +28,7 @@ static int set_up(void **state)
     rig_set(pair.ours, "scrubBytesPerSecond", "0");
     rig_open(pair.theirs);
     rig_open(pair.ours);
-    mender_set_fetcher(store_mender(pair.ours->store), no_fetcher, NULL, NULL);
+    repairer_set_fetcher(store_repairer(pair.ours->store), no_fetcher, NULL, NULL);
     rig_send(pair.theirs, "T", 0, 20);
     rig_copy_log(pair.theirs, pair.ours, 4096);
     rig_settle(pair.ours);
@@ -58,32 +58,32 @@ static uint64_t offset_of(struct rig *rig, uint64_t number)
     return entry.offset;
 }
 
-static void keep_patch(void *arg, struct patch patch, const struct error *err)
+static void keep_disk_repair(void *arg, struct disk_repair disk_repair, const struct error *err)
 {
     struct pair *pair = arg;
-    pair->offset = patch.offset;
-    buffer_add(&pair->records, patch.records);
+    pair->offset = disk_repair.offset;
+    buffer_add(&pair->records, disk_repair.records);
     completion_end(&pair->lent, err);
 }
 
 /* Damages one of our records, and says whether the other store lends its own. */
 static bool damage_and_ask(struct pair *pair, uint64_t offset)
 {
-    struct mender *mender = store_mender(pair->ours->store);
+    struct repairer *repairer = store_repairer(pair->ours->store);
     rig_write_log(pair->ours, offset + IN_BODY, BYTES("\xFF\xFE"));
-    assert_int_equal(mender_suspect(mender, offset), SUSPICION_PENDING);
-    RUN_UNTIL(pair->ours, mender_take(mender, &pair->request));
+    assert_int_equal(repairer_suspect(repairer, offset), SUSPICION_PENDING);
+    RUN_UNTIL(pair->ours, repairer_take(repairer, &pair->request));
     assert_int_equal(pair->request.offset, offset);
-    mender_lend(store_mender(pair->theirs->store), &pair->request, keep_patch, pair);
+    repairer_lend(store_repairer(pair->theirs->store), &pair->request, keep_disk_repair, pair);
     RUN_UNTIL(pair->ours, pair->lent.ended);
     return pair->lent.ok;
 }
 
 static void offer(struct pair *pair, struct completion *offered)
 {
-    mender_offer(store_mender(pair->ours->store),
-                 (struct patch){pair->offset, buffer_bytes(&pair->records)}, "the test",
-                 completion_end, offered);
+    repairer_offer(store_repairer(pair->ours->store),
+                   (struct disk_repair){pair->offset, buffer_bytes(&pair->records)}, "the test",
+                   completion_end, offered);
 }
 
 static void bytes_other_than_those_asked_for_are_refused(void **state)
@@ -96,7 +96,7 @@ static void bytes_other_than_those_asked_for_are_refused(void **state)
         offer(pair, &offered);
         RUN_UNTIL(pair->ours, offered.ended);
         assert_int_equal(offered.ok, is_right);
-        assert_int_equal(store_stats(pair->ours->store).repair.damages_unmended, !is_right);
+        assert_int_equal(store_stats(pair->ours->store).repair.damages_unrepaired, !is_right);
     }
     rig_expect_queue(pair->ours, "T", 0, 20);
 }
@@ -113,7 +113,7 @@ static void a_log_that_parted_before_the_damage_lends_nothing(void **state)
     assert_mentions(pair->lent.err.text, "another history");
 }
 
-static void a_patch_that_comes_after_a_cut_is_dropped(void **state)
+static void a_disk_repair_that_comes_after_a_cut_is_dropped(void **state)
 {
     struct pair *pair = *state;
     uint64_t cut = offset_of(pair->ours, 10);
@@ -127,7 +127,7 @@ static void a_patch_that_comes_after_a_cut_is_dropped(void **state)
     rig_expect_queue(pair->ours, "Longer", 0, 10);
 }
 
-static void a_patch_under_way_when_a_cut_begins_leaves_nothing_behind(void **state)
+static void a_disk_repair_under_way_when_a_cut_begins_leaves_nothing_behind(void **state)
 {
     struct pair *pair = *state;
     uint64_t cut = offset_of(pair->ours, 10);
@@ -158,8 +158,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         PAIR_TEST(bytes_other_than_those_asked_for_are_refused),
         PAIR_TEST(a_log_that_parted_before_the_damage_lends_nothing),
-        PAIR_TEST(a_patch_that_comes_after_a_cut_is_dropped),
-        PAIR_TEST(a_patch_under_way_when_a_cut_begins_leaves_nothing_behind),
+        PAIR_TEST(a_disk_repair_that_comes_after_a_cut_is_dropped),
+        PAIR_TEST(a_disk_repair_under_way_when_a_cut_begins_leaves_nothing_behind),
         PAIR_TEST(damage_just_before_a_cut_asks_for_a_reseed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

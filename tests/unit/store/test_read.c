@@ -95,7 +95,7 @@ static void write_entry(struct rig *rig, uint64_t at, struct queue_entry entry)
     rig_write_file(rig, FIRST_QUEUE_FILE, at * ENTRY_BYTES, (struct bytes){raw, sizeof raw});
 }
 
-static void wrong_entries_are_never_served_and_the_file_is_mended(void **state)
+static void wrong_entries_are_never_served_and_the_file_is_repaired(void **state)
 {
     struct rig *rig = *state;
     struct buffer before = {0}, after = {0};
@@ -327,7 +327,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_time_search_within_one_millisecond_across_two_files_finds_the_first),
-        RIG_TEST(wrong_entries_are_never_served_and_the_file_is_mended),
+        RIG_TEST(wrong_entries_are_never_served_and_the_file_is_repaired),
         RIG_TEST(queue_files_deleted_under_a_running_store_are_made_again),
         RIG_TEST(a_damaged_record_is_named_and_its_neighbours_are_served),
         RIG_TEST(a_query_compares_real_topic_key_and_time),

@@ -1,0 +1,1 @@
+gantry_library(gantry_admin gantry_ha)

@@ -1,0 +1,10 @@
+/* admin/client/promotion.h: making a node the master of its group. Each call takes a survey
+ * around that node, and runs its loop. */
+#pragma once
+
+#include "admin/client/survey.h"
+
+bool is_promoted(struct survey *survey);
+/* In controller mode a planned handover. On fixed roles it refuses, unless forced, when too few
+ * replicas answer to be sure of every acknowledged message. */
+bool promote_first_node(struct survey *survey, bool force, struct error *err);

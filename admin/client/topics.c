@@ -1,0 +1,74 @@
+#include "admin/client/topics.h"
+
+#include "admin/client/masters.h"
+
+bool topic_wish_covers(const struct topic_wish *wish, const struct listed_group *group)
+{
+    return !wish->broker_name || strcmp(wish->broker_name, group->broker_name) == 0;
+}
+
+bool check_topic_wish(struct asker asker, const struct topic_wish *wish,
+                      const struct group_list *cluster, const struct group_list *route,
+                      struct error *err)
+{
+    if (wish->broker_name && !group_list_find(cluster, wish->broker_name))
+        return error_set(err, "there is no group '%s'; 'gantry status' shows those that exist",
+                         wish->broker_name);
+    for (size_t i = 0; i < cluster->count; i++) {
+        const struct listed_group *group = &cluster->groups[i];
+        const struct listed_group *old = group_list_find(route, group->broker_name);
+        if (!topic_wish_covers(wish, group))
+            continue;
+        if (old && wish->queues && wish->queues < old->read_queues)
+            return error_set(err, "%s has %d queues in %s, and fewer would hide their messages",
+                             wish->topic, old->read_queues, group->broker_name);
+    }
+    return check_masters(asker, cluster, wish->broker_name, err);
+}
+
+int wished_queues(const struct topic_wish *wish, const struct listed_group *group,
+                  const struct group_list *route)
+{
+    const struct listed_group *old = group_list_find(route, group->broker_name);
+    if (wish->queues)
+        return wish->queues;
+    return old ? old->read_queues : DEFAULT_QUEUES;
+}
+
+/* The route will not do: it lacks the order flag, and brokerPermission masks its permissions.
+ * Apache 4.9 cannot be asked for one topic, and gives NULL like a broker without the topic. */
+static const struct json *ask_config(struct asker asker, const struct listed_group *group,
+                                     const char *topic)
+{
+    struct error ignored;
+    struct fields fields = {0};
+    fields_add(&fields, "topic", bytes_of(topic));
+    return ask_group_json(asker, group, REQ_GET_TOPIC_CONFIG, &fields, &ignored);
+}
+
+bool put_topic(struct asker asker, const struct topic_wish *wish, const struct listed_group *group,
+               const struct group_list *route, struct error *err)
+{
+    const struct listed_group *old = group_list_find(route, group->broker_name);
+    const struct json *config = old ? ask_config(asker, group, wish->topic) : NULL;
+    int routed =
+        (!old || old->readable ? ROUTE_READABLE : 0) | (!old || old->writable ? ROUTE_WRITABLE : 0);
+    struct bytes filter_type = json_text_field(config, "topicFilterType");
+    struct fields fields = {0};
+    fields_add(&fields, "topic", bytes_of(wish->topic));
+    fields_add(&fields, "defaultTopic", BYTES(TEMPLATE_TOPIC));
+    fields_add_int(&fields, "readQueueNums", wished_queues(wish, group, route));
+    fields_add_int(&fields, "writeQueueNums", wished_queues(wish, group, route));
+    fields_add_int(&fields, "perm",
+                   wish->permissions ? wish->permissions : json_int_field(config, "perm", routed));
+    fields_add(&fields, "topicFilterType", filter_type.size ? filter_type : BYTES("SINGLE_TAG"));
+    fields_add_int(&fields, "topicSysFlag", json_int_field(config, "topicSysFlag", 0));
+    fields_add(&fields, "order",
+               json_bool_field(config, "order", false) ? BYTES("true") : BYTES("false"));
+    if (wish->attributes)
+        fields_add(&fields, "attributes", bytes_of(wish->attributes));
+    bool ok = tell_master(asker, group, REQ_UPDATE_AND_CREATE_TOPIC, &fields, NO_BYTES, err);
+    if (config)
+        json_free(config);
+    return ok;
+}

@@ -1,0 +1,189 @@
+#include "nameserver/console/console_job.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/net/workers.h"
+#include "common/unicode.h"
+#include "nameserver/console/directory.h"
+
+#define THREADS 6
+#define UNDER_WAY_MAX 64
+
+struct console_jobs {
+    const struct routes *routes;
+    struct workers *workers;
+    size_t under_way;
+    atomic_bool closing;
+};
+
+struct queued_job {
+    struct console_job job;
+    struct console_jobs *jobs;
+    struct http_request *request;
+    bool ok;
+    struct buffer out;
+    struct error err;
+};
+
+const char *console_job_text(const struct console_job *job, const char *name)
+{
+    for (size_t i = 0; i < CONSOLE_JOB_MAX_PARAMETERS && job->type->parameters[i]; i++)
+        if (strcmp(job->type->parameters[i], name) == 0)
+            return job->values[i];
+    return NULL;
+}
+
+bool console_job_need_text(struct console_job *job, const char *name, const char **text,
+                           struct error *err)
+{
+    *text = console_job_text(job, name);
+    if (*text)
+        return true;
+    job->failure = STATUS_BAD_REQUEST;
+    error_set(err, "the %s is missing", name);
+    return false;
+}
+
+bool console_job_read_number(struct console_job *job, const char *name, int64_t min, int64_t max,
+                             int64_t *value, struct error *err)
+{
+    const char *text = console_job_text(job, name);
+    if (!text || (bytes_to_int(bytes_of(text), value) && *value >= min && *value <= max))
+        return true;
+    job->failure = STATUS_BAD_REQUEST;
+    return error_set(err, "%s must be a whole number from %" PRId64 " to %" PRId64, name, min, max);
+}
+
+bool console_job_need_topic(struct console_job *job, const char **topic, struct error *err)
+{
+    if (!console_job_need_text(job, "topic", topic, err))
+        return false;
+    if (job->route.count)
+        return true;
+    job->failure = STATUS_NOT_FOUND;
+    return error_set(err, "no registered node has the topic %s", *topic);
+}
+
+static bool is_change(const struct queued_job *queued)
+{
+    return http_route_of(queued->request)->flags & ROUTE_POST;
+}
+
+static bool read_parameter(struct queued_job *queued, const struct json *body, size_t index)
+{
+    const char *name = queued->job.type->parameters[index];
+    const struct json *field = json_field(body, name);
+    if (field && (field->type == JSON_ARRAY || field->type == JSON_OBJECT))
+        return error_set(&queued->err, "the %s is not text", name);
+    struct bytes value = NO_BYTES;
+    if (!body)
+        value = http_query(queued->request, name);
+    else if (field && field->type != JSON_NULL)
+        value = field->text;
+    if (value.size == 0)
+        return true;
+    queued->job.values[index] = bytes_duplicate(value);
+    return (utf8_is_valid(value) && !memchr(value.data, 0, value.size)) ||
+           error_set(&queued->err, "the %s is not text", name);
+}
+
+static bool read_parameters(struct queued_job *queued)
+{
+    const struct json *body = NULL;
+    if (is_change(queued) && !(body = json_parse(http_body(queued->request), &queued->err)))
+        return error_context(&queued->err, "the body is not JSON");
+    bool ok = true;
+    for (size_t i = 0; ok && i < CONSOLE_JOB_MAX_PARAMETERS && queued->job.type->parameters[i]; i++)
+        ok = read_parameter(queued, body, i);
+    if (body)
+        json_free(body);
+    return ok;
+}
+
+static void work(void *arg)
+{
+    struct queued_job *queued = arg;
+    if (atomic_load(&queued->jobs->closing)) {
+        error_set(&queued->err, "the nameserver is stopping");
+        return;
+    }
+    queued->job.remote = remote_new(NULL);
+    queued->ok = queued->job.type->run(&queued->job, &queued->out, &queued->err);
+    remote_free(queued->job.remote);
+}
+
+static void log_change(const struct queued_job *queued)
+{
+    char client[ADDRESS_MAX_BYTES];
+    host_format(http_client(queued->request), client);
+    struct buffer values = {0};
+    for (size_t i = 0; i < CONSOLE_JOB_MAX_PARAMETERS; i++)
+        if (queued->job.values[i])
+            buffer_printf(&values, " %s=%s", queued->job.type->parameters[i],
+                          queued->job.values[i]);
+    log_info("console: %s%.*s from %s: %s", http_route_of(queued->request)->path,
+             BYTES_ARG(buffer_bytes(&values)), client, queued->ok ? "done" : queued->err.text);
+    buffer_free(&values);
+}
+
+static void finish(void *arg)
+{
+    struct queued_job *queued = arg;
+    if (is_change(queued))
+        log_change(queued);
+    if (queued->ok)
+        http_reply(queued->request, STATUS_OK, "application/json", &queued->out);
+    else
+        http_reply_text(queued->request, queued->job.failure, "%s", queued->err.text);
+    for (size_t i = 0; i < CONSOLE_JOB_MAX_PARAMETERS; i++)
+        free(queued->job.values[i]);
+    group_list_free(&queued->job.cluster);
+    group_list_free(&queued->job.route);
+    buffer_free(&queued->out);
+    queued->jobs->under_way--;
+    free(queued);
+}
+
+void console_jobs_run(struct console_jobs *jobs, const struct console_job_type *type,
+                      struct http_request *request)
+{
+    if (jobs->under_way == UNDER_WAY_MAX) {
+        http_reply_text(request, STATUS_UNAVAILABLE, "%d console requests already wait for nodes",
+                        UNDER_WAY_MAX);
+        return;
+    }
+    struct queued_job *queued = NEW(struct queued_job);
+    struct console_job *job = &queued->job;
+    jobs->under_way++;
+    queued->jobs = jobs;
+    queued->request = request;
+    job->type = type;
+    if (!read_parameters(queued)) {
+        job->failure = STATUS_BAD_REQUEST;
+        finish(queued);
+        return;
+    }
+    job->failure = STATUS_BAD_GATEWAY;
+    job->cluster = directory_groups(jobs->routes, NULL);
+    if (console_job_text(job, "topic"))
+        job->route = directory_groups(jobs->routes, console_job_text(job, "topic"));
+    workers_run(jobs->workers, work, finish, queued);
+}
+
+struct console_jobs *console_jobs_new(struct loop *loop, const struct routes *routes)
+{
+    struct console_jobs *jobs = NEW(struct console_jobs);
+    jobs->routes = routes;
+    jobs->workers = workers_new(loop, "console", THREADS);
+    return jobs;
+}
+
+void console_jobs_free(struct console_jobs *jobs)
+{
+    atomic_store(&jobs->closing, true);
+    workers_free(jobs->workers);
+    free(jobs);
+}

@@ -1,0 +1,156 @@
+#include "node/broker/consume/client_registry.h"
+
+#include "common/access/rules.h"
+#include "common/clock.h"
+#include "common/memory.h"
+
+LIST_HEAD(member_list, group_member);
+
+static struct bytes key_of(struct peer *const *peer)
+{
+    return (struct bytes){(const uint8_t *)peer, sizeof(void *)};
+}
+
+static void tell_changed(const struct client_registry *registry, struct bytes group)
+{
+    if (registry->changed)
+        registry->changed(registry->arg, group);
+}
+
+static void attach(struct client_registry *registry, struct group_member *member, struct peer *peer)
+{
+    struct member_list *list = table_get(&registry->peers, key_of(&peer));
+    if (!list) {
+        list = NEW(struct member_list);
+        table_put(&registry->peers, key_of(&peer), list);
+    }
+    member->peer = peer;
+    LIST_INSERT_HEAD(list, member, of_peer);
+}
+
+static void detach(struct client_registry *registry, struct group_member *member)
+{
+    LIST_REMOVE(member, of_peer);
+    struct member_list *list = table_get(&registry->peers, key_of(&member->peer));
+    if (LIST_EMPTY(list))
+        free(table_remove(&registry->peers, key_of(&member->peer)));
+}
+
+const struct table *client_registry_members(const struct client_registry *registry,
+                                            struct bytes group)
+{
+    static const struct table nobody;
+    const struct table *members = table_get(&registry->groups, group);
+    return members ? members : &nobody;
+}
+
+const struct group_member *client_registry_find_client(const struct client_registry *registry,
+                                                       struct bytes client_id)
+{
+    TABLE_FOREACH (at, &registry->groups) {
+        const struct group_member *member = table_get(at.value, client_id);
+        if (member)
+            return member;
+    }
+    return NULL;
+}
+
+static struct group_member *add_member(struct client_registry *registry, struct bytes group,
+                                       struct bytes client_id)
+{
+    struct table *members = table_get(&registry->groups, group);
+    if (!members) {
+        members = NEW(struct table);
+        table_put(&registry->groups, group, members);
+    }
+    struct group_member *member = NEW(struct group_member);
+    member->group = bytes_duplicate(group);
+    member->client_id = bytes_duplicate(client_id);
+    table_put(members, client_id, member);
+    registry->count++;
+    return member;
+}
+
+bool client_registry_join(struct client_registry *registry, struct bytes group,
+                          struct bytes client_id, const struct request *heartbeat)
+{
+    if (!peer_is_open(heartbeat->to.peer))
+        return true;
+    struct group_member *member = table_get(client_registry_members(registry, group), client_id);
+    bool is_new = !member;
+    if (is_new && registry->count >= CLIENT_REGISTRY_MAX_MEMBERS)
+        return false;
+    if (is_new)
+        member = add_member(registry, group, client_id);
+    else
+        detach(registry, member);
+    attach(registry, member, heartbeat->to.peer);
+    struct bytes access_key = frame_field(&heartbeat->frame, ACCESS_KEY_FIELD);
+    access_key.size = MIN_OF(access_key.size, ACCOUNT_NAME_MAX_BYTES);
+    free(member->access_key);
+    member->access_key = bytes_duplicate(access_key);
+    member->language = heartbeat->frame.language;
+    member->version = heartbeat->frame.version;
+    member->heard_ms = steady_ms();
+    if (is_new)
+        tell_changed(registry, group);
+    return true;
+}
+
+static void remove_member(struct client_registry *registry, struct group_member *member)
+{
+    struct bytes group = bytes_of(member->group);
+    struct table *members = table_get(&registry->groups, group);
+    table_remove(members, bytes_of(member->client_id));
+    if (members->count == 0) {
+        table_clear(members, NULL);
+        free(table_remove(&registry->groups, group));
+    }
+    detach(registry, member);
+    registry->count--;
+    tell_changed(registry, group);
+    free(member->group);
+    free(member->client_id);
+    free(member->access_key);
+    free(member);
+}
+
+void client_registry_leave(struct client_registry *registry, struct bytes group,
+                           struct bytes client_id)
+{
+    struct group_member *member = table_get(client_registry_members(registry, group), client_id);
+    if (member)
+        remove_member(registry, member);
+}
+
+static void drop_listed(struct client_registry *registry, struct member_list *list,
+                        int64_t heard_before_ms)
+{
+    struct group_member *next = NULL;
+    for (struct group_member *member = LIST_FIRST(list); member; member = next) {
+        next = LIST_NEXT(member, of_peer);
+        if (member->heard_ms < heard_before_ms)
+            remove_member(registry, member);
+    }
+}
+
+void client_registry_drop_peer(struct client_registry *registry, struct peer *peer)
+{
+    struct member_list *list = table_get(&registry->peers, key_of(&peer));
+    if (list)
+        drop_listed(registry, list, INT64_MAX);
+}
+
+void client_registry_drop_silent(struct client_registry *registry, int64_t heard_before_ms)
+{
+    TABLE_FOREACH (at, &registry->peers)
+        drop_listed(registry, at.value, heard_before_ms);
+}
+
+void client_registry_clear(struct client_registry *registry)
+{
+    registry->changed = NULL;
+    client_registry_drop_silent(registry, INT64_MAX);
+    table_clear(&registry->groups, NULL);
+    table_clear(&registry->peers, NULL);
+}

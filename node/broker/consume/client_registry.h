@@ -1,0 +1,46 @@
+/* node/broker/consume/client_registry.h: which clients are connected under which group names. A
+ * node has one client registry of producers and one of consumers. The loop's thread only. */
+#pragma once
+
+#include "common/remoting/server.h"
+#include "common/table.h"
+
+#define CLIENT_ID_MAX_BYTES 1024
+#define CLIENT_REGISTRY_MAX_MEMBERS (1 << 20)
+
+struct group_member {
+    char *group;
+    char *client_id;
+    char *access_key; /* As in its last heartbeat, and empty without one. */
+    struct peer *peer;
+    int language;
+    int version;
+    int64_t heard_ms;
+    LIST_ENTRY(group_member) of_peer;
+};
+
+struct client_registry {
+    struct table groups; /* Name to a table from client id to member. */
+    struct table peers;  /* A peer's address in memory to the list of its members. */
+    size_t count;
+    /* Optional. Runs after a client has joined or left the group; it must not change the client
+     * registry. */
+    void (*changed)(void *arg, struct bytes group);
+    void *arg;
+};
+
+/* Also renews a member. The names must hold no NUL. False when the client registry is full. */
+bool client_registry_join(struct client_registry *registry, struct bytes group,
+                          struct bytes client_id, const struct request *heartbeat);
+void client_registry_leave(struct client_registry *registry, struct bytes group,
+                           struct bytes client_id);
+void client_registry_drop_peer(struct client_registry *registry, struct peer *peer);
+void client_registry_drop_silent(struct client_registry *registry, int64_t heard_before_ms);
+void client_registry_clear(struct client_registry *registry);
+
+/* Client id to member. Never NULL, and valid until the client registry changes. */
+const struct table *client_registry_members(const struct client_registry *registry,
+                                            struct bytes group);
+/* In any group, or NULL. */
+const struct group_member *client_registry_find_client(const struct client_registry *registry,
+                                                       struct bytes client_id);

@@ -1,0 +1,264 @@
+#include "node/broker/consume/clients.h"
+
+#include "common/clock.h"
+#include "common/memory.h"
+#include "node/requests.h"
+
+#define SWEEP_MS 1000
+/* Subscriptions outlast their members for a while, so the client registry's limit does not bound
+ * them. */
+#define SUBSCRIBED_GROUPS_MAX 262144
+/* Clients send a heartbeat every 30 s. */
+#define ALL_HEARD_MS 45000
+
+struct clients {
+    const struct metadata *metadata;
+    struct client_registry producers;
+    struct client_registry consumers;
+    struct table subscriptions;
+    size_t subscription_bytes;
+    struct table groups_to_notify;
+    struct task notify_task;
+    struct timer *sweep_timer;
+    int64_t started_ms;
+};
+
+static void notify_group(struct clients *clients, struct bytes name)
+{
+    const struct group *group = groups_find(clients->metadata->groups, name);
+    if (!clients->metadata->settings->notify_consumers || (group && !group->notifies_members))
+        return;
+    struct fields fields = {0};
+    fields_add(&fields, "consumerGroup", name);
+    TABLE_FOREACH (at, client_registry_members(&clients->consumers, name))
+        peer_notify(((struct group_member *)at.value)->peer, REQ_NOTIFY_CONSUMER_IDS_CHANGED,
+                    &fields, NO_BYTES);
+}
+
+static void notify_groups(void *arg)
+{
+    struct clients *clients = arg;
+    TABLE_FOREACH (at, &clients->groups_to_notify)
+        notify_group(clients, at.key);
+    table_clear(&clients->groups_to_notify, NULL);
+}
+
+static void group_changed(void *arg, struct bytes group)
+{
+    struct clients *clients = arg;
+    table_put(&clients->groups_to_notify, group, clients);
+    loop_defer(clients->metadata->journal->loop, &clients->notify_task);
+}
+
+static bool join(struct client_registry *registry, struct bytes group, struct bytes client_id,
+                 const struct request *request, struct refusal *refusal)
+{
+    if (group.size == 0 || group.size > RETRY_TOPIC_MAX_BYTES || memchr(group.data, 0, group.size))
+        return check_group_name(group, refusal);
+    return client_registry_join(registry, group, client_id, request) ||
+           refuse(refusal, RES_SYSTEM_ERROR, "this node has its limit of %d group members",
+                  CLIENT_REGISTRY_MAX_MEMBERS);
+}
+
+/* Tools find a group's nodes by the route of its retry topic. A refusal can wait for the next
+ * heartbeat. */
+static void create_group(const struct metadata *metadata, struct bytes name)
+{
+    struct refusal refusal;
+    uint8_t room[RETRY_TOPIC_MAX_BYTES];
+    const struct group *group = groups_need(metadata->groups, name, &refusal);
+    if (group && journal_admits(metadata->journal, &refusal))
+        (void)topics_ensure(metadata->topics, group_topic(RETRY_PREFIX, name, room),
+                            MAX_OF(1, group->retry_queues), &refusal);
+}
+
+static bool add_consumer(struct clients *clients, const struct json *consumer,
+                         struct bytes client_id, const struct request *request,
+                         struct refusal *refusal)
+{
+    struct bytes name = json_text_field(consumer, "groupName");
+    if (!check_group_name(name, refusal) ||
+        !join(&clients->consumers, name, client_id, request, refusal))
+        return false;
+    create_group(clients->metadata, name);
+    struct subscriptions *subscriptions = table_get(&clients->subscriptions, name);
+    if (!subscriptions) {
+        if (clients->subscriptions.count >= SUBSCRIBED_GROUPS_MAX)
+            return refuse(refusal, RES_SYSTEM_ERROR,
+                          "this node has its limit of %d consuming groups", SUBSCRIBED_GROUPS_MAX);
+        subscriptions = NEW(struct subscriptions);
+        subscriptions->total_bytes = &clients->subscription_bytes;
+        table_put(&clients->subscriptions, name, subscriptions);
+    }
+    bool alone = client_registry_members(&clients->consumers, name)->count == 1;
+    bool changed;
+    bool complete =
+        subscriptions_update(subscriptions, consumer, alone, clients->metadata->settings, &changed);
+    if (changed)
+        group_changed(clients, name);
+    return complete ||
+           refuse(refusal, RES_SYSTEM_ERROR, "this node has its limit of %zu MiB of subscriptions",
+                  SUBSCRIPTIONS_MAX_BYTES >> 20);
+}
+
+/* One client may serve many groups, so a bad one does not keep the others out. */
+static bool take_heartbeat(struct clients *clients, const struct json *heartbeat,
+                           const struct request *request, struct refusal *refusal)
+{
+    struct bytes id = json_text_field(heartbeat, "clientID");
+    if (id.size == 0 || id.size > CLIENT_ID_MAX_BYTES || memchr(id.data, 0, id.size))
+        return refuse(refusal, RES_INVALID_PARAMETER, "clientID must be text of 1 to %d bytes",
+                      CLIENT_ID_MAX_BYTES);
+    bool ok = true;
+    struct refusal later;
+    JSON_FOREACH (consumer, json_field(heartbeat, "consumerDataSet"))
+        ok &= add_consumer(clients, consumer, id, request, ok ? refusal : &later);
+    JSON_FOREACH (producer, json_field(heartbeat, "producerDataSet"))
+        ok &= join(&clients->producers, json_text_field(producer, "groupName"), id, request,
+                   ok ? refusal : &later);
+    return ok;
+}
+
+static void handle_heartbeat(void *module, struct request *request)
+{
+    const struct json *heartbeat = need_json_body(request);
+    if (!heartbeat)
+        return;
+    struct refusal refusal;
+    if (take_heartbeat(module, heartbeat, request, &refusal))
+        reply_ok(request);
+    else
+        reply_refusal(request, &refusal);
+    json_free(heartbeat);
+}
+
+static void handle_unregister(void *module, struct request *request)
+{
+    struct clients *clients = module;
+    struct field_reader reader = {&request->frame};
+    struct bytes id = need_text(&reader, "clientID");
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    client_registry_leave(&clients->producers, frame_field(&request->frame, "producerGroup"), id);
+    client_registry_leave(&clients->consumers, frame_field(&request->frame, "consumerGroup"), id);
+    reply_ok(request);
+}
+
+static void handle_consumer_list(void *module, struct request *request)
+{
+    struct clients *clients = module;
+    struct field_reader reader = {&request->frame};
+    struct bytes group = need_text(&reader, "consumerGroup");
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    const struct table *members = client_registry_members(&clients->consumers, group);
+    if (members->count)
+        reply_with_keys(request, "consumerIdList", members);
+    else
+        reply_error(request, RES_SYSTEM_ERROR, "no consumer of group %.*s is connected",
+                    BYTES_ARG(group));
+}
+
+static void handle_check_subscription(void *module, struct request *request)
+{
+    struct clients *clients = module;
+    const struct json *body = need_json_body(request);
+    if (!body)
+        return;
+    const struct json *data = json_field(body, "subscriptionData");
+    struct filter *filter = NULL;
+    struct refusal refusal;
+    if (filter_parse(clients->metadata->settings, json_text_field(data, "expressionType"),
+                     json_text_field(data, "subString"), &filter, &refusal))
+        reply_ok(request);
+    else
+        reply_refusal(request, &refusal);
+    filter_free(filter);
+    json_free(body);
+}
+
+static const struct request_type requests[] = {
+    {REQ_HEART_BEAT, "heartbeat", NEEDS_ACCOUNT, 0, handle_heartbeat},
+    {REQ_UNREGISTER_CLIENT, "unregister client", NEEDS_ACCOUNT, 0, handle_unregister},
+    {REQ_GET_CONSUMER_LIST_BY_GROUP, "consumer list", NEEDS_SUB, 0, handle_consumer_list},
+    {REQ_CHECK_CLIENT_CONFIG, "check subscription", NEEDS_ACCOUNT, 0, handle_check_subscription},
+    {0},
+};
+
+static void peer_closed(void *arg, struct peer *peer)
+{
+    struct clients *clients = arg;
+    client_registry_drop_peer(&clients->producers, peer);
+    client_registry_drop_peer(&clients->consumers, peer);
+}
+
+static void sweep(void *arg)
+{
+    struct clients *clients = arg;
+    int64_t now_ms = steady_ms();
+    int64_t silent_ms = now_ms - clients->metadata->settings->client_silence_ms;
+    client_registry_drop_silent(&clients->producers, silent_ms);
+    client_registry_drop_silent(&clients->consumers, silent_ms);
+    TABLE_FOREACH (at, &clients->subscriptions) {
+        struct subscriptions *subscriptions = at.value;
+        if (client_registry_members(&clients->consumers, at.key)->count)
+            subscriptions->used_ms = now_ms;
+        else if (subscriptions->used_ms < silent_ms)
+            subscriptions_free(table_remove(&clients->subscriptions, at.key));
+    }
+}
+
+/* Groups that came while this node could not append get their retry topics now. */
+static void role_changed(void *arg)
+{
+    struct clients *clients = arg;
+    if (journal_is_master(clients->metadata->journal))
+        TABLE_FOREACH (at, &clients->consumers.groups)
+            create_group(clients->metadata, at.key);
+}
+
+struct clients *clients_new(const struct metadata *metadata, struct server *server)
+{
+    struct clients *clients = NEW(struct clients);
+    clients->metadata = metadata;
+    clients->consumers = (struct client_registry){.changed = group_changed, .arg = clients};
+    clients->notify_task = (struct task){.run = notify_groups, .arg = clients};
+    clients->started_ms = steady_ms();
+    clients->sweep_timer = timer_new(metadata->journal->loop, sweep, clients);
+    timer_every(clients->sweep_timer, SWEEP_MS);
+    server_add_handlers(server, requests, clients);
+    server_watch_closes(server, peer_closed, clients);
+    replica_watch(metadata->journal->replica, role_changed, clients);
+    return clients;
+}
+
+void clients_free(struct clients *clients)
+{
+    loop_cancel(clients->metadata->journal->loop, &clients->notify_task);
+    timer_free(clients->sweep_timer);
+    client_registry_clear(&clients->producers);
+    client_registry_clear(&clients->consumers);
+    table_clear(&clients->subscriptions, subscriptions_free);
+    table_clear(&clients->groups_to_notify, NULL);
+    free(clients);
+}
+
+const struct client_registry *clients_producers(const struct clients *clients)
+{
+    return &clients->producers;
+}
+
+const struct client_registry *clients_consumers(const struct clients *clients)
+{
+    return &clients->consumers;
+}
+
+const struct subscriptions *clients_subscriptions(const struct clients *clients, struct bytes group)
+{
+    return table_get(&clients->subscriptions, group);
+}
+
+bool clients_all_heard(const struct clients *clients)
+{
+    return steady_ms() - clients->started_ms > ALL_HEARD_MS;
+}

@@ -1,0 +1,15 @@
+/* node/broker/consume/locks.h: the queue locks of ordered consumers. Each grant and each renewal is
+ * a confirmed record, so a deposed master can give neither, and a new one knows every holder. */
+#pragma once
+
+#include "node/broker/state/metadata.h"
+
+#define LOCKS_MAX (1 << 20)
+
+struct locks;
+
+struct locks *locks_new(const struct metadata *metadata, struct server *server);
+void locks_free(struct locks *locks);
+/* Its keys are positions. */
+struct replicated_map *locks_replicated_map(const struct locks *locks);
+bool locks_any_held(const struct locks *locks, struct bytes group);

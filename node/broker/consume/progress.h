@@ -1,0 +1,31 @@
+/* node/broker/consume/progress.h: serves consumers' commits and queries of their offsets, and keeps
+ * a running consumer from undoing a reset. */
+#pragma once
+
+#include "node/broker/state/metadata.h"
+#include "store/read/read.h"
+
+struct progress;
+
+struct progress *progress_new(const struct metadata *metadata, struct server *server);
+void progress_free(struct progress *progress);
+
+/* Refuses a position that has no offset yet, once there are maxConsumerOffsets. */
+bool need_room_for_offset(const struct metadata *metadata, struct position position,
+                          struct refusal *refusal);
+/* A consumer's commit, on a master and with checked names. It is dropped while a reset waits. */
+void progress_commit(struct progress *progress, struct position position, int64_t offset);
+/* Stages the offset, and a notice for the queue's next pull. */
+void progress_reset(struct progress *progress, struct position position, int64_t offset);
+bool progress_flush(struct progress *progress, struct refusal *refusal);
+/* Takes the notice of an applied reset, and returns its offset, or NO_OFFSET. */
+int64_t progress_take_reset(struct progress *progress, struct position position);
+/* Stages the removal of offsets and notices, as forget_positions does. */
+void progress_forget(struct progress *progress, struct bytes topic, struct bytes group);
+/* Another replicated map, with keys that begin with a position, for progress_forget and
+ * progress_flush. */
+void progress_add_replicated_map(struct progress *progress, struct replicated_map *map);
+/* Whether a new group starts this queue at 0 whatever it asks for. May answer READ_COLD. */
+enum read_status queue_is_young(struct store *store, struct queue *queue, bool *young);
+/* Told after notices have been applied. */
+void progress_watch_resets(struct progress *progress, callback applied, void *arg);

@@ -1,0 +1,18 @@
+/* node/broker/consume/pull.h: serves pulls, on masters and slaves, and parks those that find
+ * nothing until their queue grows. */
+#pragma once
+
+#include "node/broker/consume/clients.h"
+#include "node/broker/consume/progress.h"
+
+#define PARKED_PULLS_MAX 262144
+#define PARK_MAX_MS 60000
+
+struct pulls;
+
+struct pulls *pulls_new(const struct metadata *metadata, const struct clients *clients,
+                        struct progress *progress, struct server *server);
+/* Answers the parked pulls, and parks no more. Before the server and the store close. */
+void pulls_stop(struct pulls *pulls);
+void pulls_free(struct pulls *pulls);
+uint64_t pulls_messages_sent(const struct pulls *pulls);

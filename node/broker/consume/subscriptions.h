@@ -1,0 +1,37 @@
+/* node/broker/consume/subscriptions.h: what a consumer group's heartbeats have said that it
+ * consumes. */
+#pragma once
+
+#include "common/json.h"
+#include "common/table.h"
+#include "node/broker/consume/filter.h"
+
+#define SUBSCRIPTIONS_MAX_BYTES ((size_t)128 << 20)
+
+struct subscription {
+    int64_t version;
+    struct filter *filter;
+    struct refusal *problem; /* Set when the expression cannot be served. */
+    struct buffer document;  /* The SubscriptionData, as Java reads it. */
+    size_t bytes;
+    size_t *total_bytes;
+};
+
+/* Empty when zeroed but for total_bytes. The three texts are the names of Apache's enums. */
+struct subscriptions {
+    size_t *total_bytes; /* Of all the node's subscriptions. */
+    struct table by_topic;
+    const char *consume_type;
+    const char *message_model;
+    const char *consume_from;
+    bool broadcast;
+    int64_t used_ms;
+};
+
+/* Takes one ConsumerData, and says whether the set of topics changed. Among several members the
+ * newest version wins; one that is alone speaks for the group, whatever the clocks of earlier ones
+ * said. False if some were left out, as the node has no room for them. */
+bool subscriptions_update(struct subscriptions *subscriptions, const struct json *consumer,
+                          bool alone, const struct node_settings *settings, bool *changed);
+/* Frees the struct too. */
+void subscriptions_free(void *subscriptions);

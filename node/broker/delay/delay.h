@@ -1,0 +1,29 @@
+/* node/broker/delay/delay.h: messages for later. Each is parked under a system topic, and the
+ * master appends it to its real topic when it is due, exactly once. The loop's thread only. */
+#pragma once
+
+#include "node/broker/delay/settings.h"
+#include "node/broker/delay/timer/progress.h"
+#include "node/broker/send/produce.h"
+
+struct delay;
+
+/* Between store_open and store_recover. Takes the deferred sends, and serves recalls. */
+struct delay *delay_new(const struct metadata *metadata, const struct delay_settings *settings,
+                        const struct store_settings *store_settings, struct produce *produce,
+                        struct server *server);
+/* After store_recover: looks for progress that Apache's broker left. */
+bool delay_start(struct delay *delay, struct error *err);
+/* Newer progress, polled from an Apache master. */
+void delay_take_over_levels(struct delay *delay, const struct takeover *file);
+void delay_take_over_timers(struct delay *delay, const struct timer_progress *foreign);
+/* First step of a stop, while the node can still append. Delivers no more. */
+void delay_flush(struct delay *delay);
+/* After store_close. */
+void delay_free(struct delay *delay);
+
+/* How many messages wait, at a level or for a time. */
+uint64_t delay_pending_at_levels(const struct delay *delay);
+uint64_t delay_pending_timers(const struct delay *delay);
+/* What Apache's broker would get wrong if it took over after a stop now, or NULL. */
+const char *delay_hand_back_warning(const struct delay *delay);

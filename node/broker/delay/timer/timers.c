@@ -1,0 +1,398 @@
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "node/broker/delay/timer/state.h"
+#include "node/broker/delay/timer/timercheck.h"
+
+#define LOAD_STEP_RECORDS 4096
+#define TIDY_INTERVAL_MS 1000
+#define SWEEP_INTERVAL_MS 10000
+#define MAX_PENDING_RECALLS 250000
+/* A stop rewrites no more than this for the sake of a hand-back. */
+#define HAND_BACK_MAX_RECORDS 10000
+#define HAND_BACK_MAX_BYTES ((uint64_t)32 << 20)
+
+void timers_wake(void *arg)
+{
+    struct timers *timers = arg;
+    if (timers->is_running)
+        loop_defer(timers->journal->loop, &timers->step);
+}
+
+/* Starts again from the applied progress. */
+static void reload(struct timers *timers)
+{
+    timer_progress_clear(&timers->appended);
+    timer_progress_merge(&timers->appended, &timers->applied);
+    schedule_clear(&timers->schedule);
+    key_heap_clear(&timers->ready);
+    cancellations_clear(&timers->cancellations);
+    timers->lookup.count = 0;
+    timers->loaded = 0;
+    timers->roll_before = 0;
+    timers_wake(timers);
+}
+
+/* Returns when it is due. */
+static int64_t take_in(struct timers *timers, const struct record *record)
+{
+    struct parked_timer timer = parked_timer_of(record, timers->apache_precision_ms);
+    if (timer_is_done(&timers->appended, timer.key))
+        return TIMER_NEVER;
+    cancellations_note(&timers->cancellations, record, timer);
+    schedule_add(&timers->schedule, timer.key);
+    return timer.key.due_ms;
+}
+
+static int64_t load_some(struct timers *timers, int64_t now_ms)
+{
+    /* After a reseed the queue grows backwards, as records older than the snapshot arrive. */
+    if (queue_min_offset(timers->queue) < timers->seen_min)
+        reload(timers);
+    timers->seen_min = queue_min_offset(timers->queue);
+    timers->loaded = MAX_OF(timers->loaded, MAX_OF(timers->seen_min, timers->appended.floor));
+    for (int count = 0; timers->loaded < queue_max_offset(timers->queue); timers->loaded++) {
+        struct record record;
+        struct slice slice;
+        if (count++ == LOAD_STEP_RECORDS)
+            return now_ms;
+        enum parked_status status =
+            parked_read(&timers->reader, timers->queue, timers->loaded, NULL, &record, &slice);
+        if (status == PARKED_LATER)
+            return now_ms + TIMER_MAX_SLEEP_MS;
+        if (status == PARKED_READ) {
+            take_in(timers, &record);
+            slice_release(&slice);
+        }
+    }
+    return TIMER_NEVER;
+}
+
+static void follow_role(struct timers *timers)
+{
+    int64_t term = journal_is_master(timers->journal) ? replica_term(timers->journal->replica) : -1;
+    /* What it appended as master may be cut from the log, and those timers pending again. */
+    if (term != timers->led_term && timers->led_term >= 0)
+        reload(timers);
+    timers->led_term = term;
+}
+
+static bool take_over_foreign(struct timers *timers)
+{
+    if (!timers->foreign.imported || timers->foreign.imported == timers->appended.imported)
+        return true;
+    for (size_t i = 0; i < timers->foreign.mark_count; i++) {
+        struct timer_mark *mark = &timers->foreign.marks[i];
+        mark->horizon = MIN_OF(mark->horizon, queue_max_offset(timers->queue));
+    }
+    return timers_append(timers, &timers->foreign);
+}
+
+static int64_t forget_done(struct timers *timers, int64_t now_ms)
+{
+    struct timer_key key;
+    for (int count = 0;
+         schedule_peek(&timers->schedule, &key) && timer_is_done(&timers->appended, key); count++) {
+        if (count == LOAD_STEP_RECORDS)
+            return now_ms;
+        schedule_pop(&timers->schedule);
+    }
+    return TIMER_NEVER;
+}
+
+static void tidy(struct timers *timers, bool may_append)
+{
+    int64_t now_ms = steady_ms();
+    if (now_ms - timers->tidied_ms < TIDY_INTERVAL_MS)
+        return;
+    timers->tidied_ms = now_ms;
+    schedule_drop_below(&timers->schedule, timers->appended.floor);
+    if (may_append)
+        timers_raise_floor(timers);
+    if (now_ms - timers->swept_ms >= SWEEP_INTERVAL_MS) {
+        timers->swept_ms = now_ms;
+        cancellations_sweep(&timers->cancellations, &timers->applied);
+    }
+}
+
+static int64_t work(struct timers *timers, int64_t now_ms)
+{
+    /* Nothing is delivered before all is loaded, as any later record may be a recall. */
+    int64_t load_ms = load_some(timers, now_ms);
+    if (load_ms != TIMER_NEVER)
+        return load_ms;
+    bool may_append = delivery_batch_may_start(&timers->deliveries) && take_over_foreign(timers);
+    int64_t again_ms = forget_done(timers, now_ms);
+    if (may_append) {
+        int64_t deliver_ms = timers_deliver(timers, now_ms);
+        again_ms = MIN_OF(again_ms, deliver_ms);
+    }
+    if (may_append && timers->roll_before > 0) {
+        int64_t roll_ms = timers_roll(timers, timers->roll_before, timers->loaded, now_ms);
+        timers->roll_before = roll_ms == TIMER_NEVER ? 0 : timers->roll_before;
+        again_ms = MIN_OF(again_ms, roll_ms);
+    }
+    tidy(timers, may_append);
+    return again_ms;
+}
+
+static void step(void *arg)
+{
+    struct timers *timers = arg;
+    follow_role(timers);
+    int64_t now_ms = wall_ms(), again_ms = work(timers, now_ms);
+    bool is_idle = timers->appended.floor >= queue_max_offset(timers->queue) &&
+                   timers->schedule.count + timers->cancellations.by_message.count == 0 &&
+                   !timers->foreign.imported;
+    timers->wake_ms = is_idle ? TIMER_NEVER : MIN_OF(again_ms, now_ms + TIMER_MAX_SLEEP_MS);
+    if (!is_idle)
+        timer_once(timers->timer, MAX_OF(0, timers->wake_ms - now_ms));
+}
+
+static void role_changed(void *arg)
+{
+    follow_role(arg);
+    timers_wake(arg);
+}
+
+static void store_changed(void *arg, enum store_event event)
+{
+    if (event == STORE_PRESSURE)
+        timers_wake(arg);
+}
+
+static void apply_parked(struct timers *timers, const struct record *record)
+{
+    if (record->queue_offset < MAX_OF(timers->loaded, timers->applied.floor)) {
+        /* The queue has started afresh, and old offsets mean nothing. */
+        int64_t imported = timers->applied.imported;
+        timer_progress_clear(&timers->applied);
+        timers->applied.imported = imported;
+        reload(timers);
+    }
+    int64_t due_ms = 0;
+    if (timers->is_running && record->queue_offset == timers->loaded) {
+        due_ms = take_in(timers, record);
+        timers->loaded++;
+    }
+    if (timers->wake_ms == TIMER_NEVER || due_ms - TIMER_MAX_SLEEP_MS < timers->wake_ms)
+        timers_wake(timers);
+}
+
+static void apply_progress(struct timers *timers, const struct record *record)
+{
+    struct error err;
+    if (!timer_progress_merge_written(&timers->applied, record->body, &err))
+        store_reject_record(timers->journal->store, record, &err);
+    if (timers->led_term < 0)
+        timer_progress_merge(&timers->appended, &timers->applied);
+    /* Either this node has taken Apache's file over, or a master's log now speaks for it. */
+    if (record->offset >= timers->end_at_start ||
+        timers->applied.imported == timers->foreign.imported)
+        timer_progress_clear(&timers->foreign);
+}
+
+static void apply(void *module, const struct record *record)
+{
+    if (bytes_equal(record->topic, BYTES(TIMER_TOPIC)) && record->queue_id == 0 &&
+        record_is_queued(record))
+        apply_parked(module, record);
+    else if (bytes_equal(record->topic, BYTES(TIMER_PROGRESS_TOPIC)))
+        apply_progress(module, record);
+}
+
+static void save(void *module, struct buffer *out)
+{
+    timer_progress_write(&((struct timers *)module)->applied, out);
+}
+
+static bool load(void *module, struct bytes saved, struct error *err)
+{
+    struct timers *timers = module;
+    timer_progress_clear(&timers->applied);
+    bool ok = saved.size == 0 || timer_progress_merge_written(&timers->applied, saved, err) ||
+              error_context(err, "the saved progress of timers");
+    timers->needed_offset = 0;
+    reload(timers);
+    return ok;
+}
+
+static bool export_config(void *module, struct buffer *out)
+{
+    struct timers *timers = module;
+    if (timers->foreign.imported || queue_max_offset(timers->queue) == 0)
+        return false;
+    int64_t now_ms = wall_ms();
+    timercheck_write(timers->applied.floor, now_ms - now_ms % timers->apache_precision_ms, out);
+    timers->has_exported = true;
+    return true;
+}
+
+static uint64_t oldest_needed(void *module)
+{
+    struct timers *timers = module;
+    if (timers->applied.floor >= queue_max_offset(timers->queue))
+        return UINT64_MAX;
+    parked_locate(&timers->reader, timers->queue, timers->applied.floor, &timers->needed_offset);
+    return timers->needed_offset;
+}
+
+static void release_log(void *module, uint64_t end)
+{
+    struct timers *timers = module;
+    if (timers->led_term < 0)
+        return;
+    timers->roll_before = end;
+    timers_wake(timers);
+}
+
+static const struct store_part part = {.name = "timer",
+                                       .apply = apply,
+                                       .save = save,
+                                       .load = load,
+                                       .config_file = TIMERCHECK_FILE,
+                                       .export_config = export_config,
+                                       .oldest_needed = oldest_needed,
+                                       .release_log = release_log};
+
+struct timers *timers_new(const struct journal *journal, const struct deletions *deletions,
+                          int64_t apache_precision_ms)
+{
+    struct timers *timers = NEW(struct timers);
+    timers->journal = timers->deliveries.journal = journal;
+    timers->deliveries.deletions = deletions;
+    timers->apache_precision_ms = apache_precision_ms;
+    timers->store_root = text_duplicate(store_root(journal->store));
+    timers->led_term = -1;
+    timers->step = (struct task){.run = step, .arg = timers};
+    timers->timer = timer_new(journal->loop, timers_wake, timers);
+    timers->reader = (struct parked_reader){journal->store, timers_wake, timers};
+    store_add_part(journal->store, &part, timers);
+    store_watch(journal->store, store_changed, timers);
+    replica_watch(journal->replica, role_changed, timers);
+    return timers;
+}
+
+bool timers_start(struct timers *timers, struct error *err)
+{
+    struct store *store = timers->journal->store;
+    struct timer_progress foreign = {0};
+    if (!timercheck_read(store, &foreign, err))
+        return false;
+    timers_take_over(timers, &foreign);
+    timer_progress_clear(&foreign);
+    if (timers->foreign.imported)
+        log_info("taking over config/" TIMERCHECK_FILE ", which Apache RocketMQ wrote");
+    timers->queue = store_queue(store, BYTES(TIMER_TOPIC), 0);
+    timers->is_running = true;
+    timers_wake(timers);
+    return true;
+}
+
+void timers_take_over(struct timers *timers, const struct timer_progress *foreign)
+{
+    timer_progress_clear(&timers->foreign);
+    if (foreign->imported != timers->applied.imported)
+        timer_progress_merge(&timers->foreign, foreign);
+    timers->end_at_start = store_ends(timers->journal->store).appended;
+    timers_wake(timers);
+}
+
+/* Apache's broker can only be told where to start reading the queue, and then delivers all of it.
+ */
+static bool has_done_timers_above_floor(const struct timers *timers)
+{
+    return timers->appended.mark_count > 0;
+}
+
+static bool is_short_enough_to_roll(const struct timers *timers)
+{
+    return queue_max_offset(timers->queue) <= timers->appended.floor + HAND_BACK_MAX_RECORDS;
+}
+
+const char *timers_hand_back_warning(const struct timers *timers)
+{
+    if (!has_done_timers_above_floor(timers) ||
+        (timers->led_term >= 0 && is_short_enough_to_roll(timers)))
+        return NULL;
+    return "Apache RocketMQ would deliver the pending timer messages, but repeat those delivered "
+           "since the oldest of them was stored";
+}
+
+static void roll_for_hand_back(struct timers *timers)
+{
+    struct store *store = timers->journal->store;
+    uint64_t end = store_ends(store).appended + HAND_BACK_MAX_BYTES;
+    timers_raise_floor(timers);
+    while (has_done_timers_above_floor(timers) && is_short_enough_to_roll(timers) &&
+           store_ends(store).appended < end &&
+           timers_roll(timers, UINT64_MAX, timers->loaded, 0) == 0)
+        continue;
+}
+
+static void halt(struct timers *timers)
+{
+    timers->is_running = false;
+    loop_cancel(timers->journal->loop, &timers->step);
+}
+
+void timers_stop(struct timers *timers)
+{
+    halt(timers);
+    if (timers->led_term < 0)
+        return;
+    if (timers->loaded >= queue_max_offset(timers->queue) && !timers->foreign.imported &&
+        delivery_batch_may_start(&timers->deliveries))
+        roll_for_hand_back(timers);
+    if (has_done_timers_above_floor(timers))
+        log_info("on this store, Apache RocketMQ would repeat timer messages already delivered");
+}
+
+void timers_free(struct timers *timers)
+{
+    halt(timers);
+    if (timers->has_exported)
+        timercheck_remove_wheel(timers->store_root);
+    timer_free(timers->timer);
+    timer_progress_clear(&timers->applied);
+    timer_progress_clear(&timers->appended);
+    timer_progress_clear(&timers->foreign);
+    schedule_clear(&timers->schedule);
+    key_heap_clear(&timers->ready);
+    cancellations_clear(&timers->cancellations);
+    free(timers->store_root);
+    free(timers);
+}
+
+bool timers_recall(struct timers *timers, struct record *recall, struct refusal *refusal)
+{
+    if (timers->cancellations.by_message.count >= MAX_PENDING_RECALLS)
+        return refuse(refusal, RES_SERVICE_NOT_AVAILABLE,
+                      "overload: %d recalls already wait for their messages' time",
+                      MAX_PENDING_RECALLS);
+    if (!journal_append(timers->journal, recall, 1, refusal))
+        return false;
+    cancellations_note(&timers->cancellations, recall,
+                       parked_timer_of(recall, timers->apache_precision_ms));
+    return true;
+}
+
+bool timers_describe_for_apache(const struct timers *timers, struct buffer *out)
+{
+    if (timers->led_term < 0 || timers->loaded < queue_max_offset(timers->queue))
+        return false;
+    /* A step and a second back: it files a timer under the step before its time, and the latest
+     * deliveries may not have reached it. */
+    int64_t read_ms = timers_done_before(timers, wall_ms()) - timers->apache_precision_ms - 1000;
+    timercheck_write(timers->loaded, read_ms - read_ms % timers->apache_precision_ms, out);
+    out->size -= TIMERCHECK_FILE_BYTES - TIMERCHECK_APACHE_BYTES;
+    return true;
+}
+
+uint64_t timers_pending(const struct timers *timers)
+{
+    uint64_t end = queue_max_offset(timers->queue);
+    uint64_t loaded = MAX_OF(timers->loaded, timers->appended.floor);
+    return timers->schedule.count + timers->lookup.count + timers->ready.count +
+           (end - MIN_OF(loaded, end));
+}

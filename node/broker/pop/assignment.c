@@ -1,0 +1,214 @@
+#include "node/broker/pop/assignment.h"
+
+#include "common/memory.h"
+#include "node/broker/pop/modes.h"
+#include "node/requests.h"
+
+#define ROUTE_TIMEOUT_MS 2000
+#define ASSIGNED_QUEUES_MAX 262144
+
+struct assignments {
+    struct modes modes;
+    const struct clients *clients;
+    const struct registration *registration;
+};
+
+struct assignment_question {
+    const struct assignments *assignments;
+    struct request *request;
+    const struct json *body;
+};
+
+/* How the topic's queues, sorted by group name and id, fall to the consumers, sorted by id. */
+struct split {
+    size_t queues;
+    size_t consumers;
+    size_t rank; /* The asker's place among the consumers. */
+    size_t share;
+    bool by_circle;
+};
+
+static int compare_bytes(struct bytes a, struct bytes b)
+{
+    int order = a.size && b.size ? memcmp(a.data, b.data, MIN_OF(a.size, b.size)) : 0;
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+static size_t owner_of(const struct split *split, size_t queue)
+{
+    if (split->by_circle)
+        return queue % split->consumers;
+    size_t each = split->queues / split->consumers;
+    size_t with_one_more = split->queues % split->consumers;
+    size_t in_larger_runs = with_one_more * (each + 1);
+    return queue < in_larger_runs ? queue / (each + 1)
+                                  : with_one_more + (queue - in_larger_runs) / each;
+}
+
+static bool is_assigned(const struct split *split, size_t queue)
+{
+    if (split->share && split->consumers > split->queues)
+        return queue == split->rank % split->queues;
+    return (owner_of(split, queue) + split->consumers - split->rank) % split->consumers <=
+           split->share;
+}
+
+static size_t readable_queues(const struct json *queue_data)
+{
+    int64_t count = json_int_field(queue_data, "readQueueNums", 0);
+    bool readable = json_int_field(queue_data, "perm", 0) & PERM_READ;
+    return readable ? (size_t)MAX_OF(0, MIN_OF(count, TOPIC_MAX_QUEUES)) : 0;
+}
+
+/* Counts the queues of the groups whose names sort before this one's, or of all. */
+static size_t queues_before(const struct json *queue_datas, const struct json *own)
+{
+    size_t count = 0;
+    JSON_FOREACH (other, queue_datas)
+        if (!own || compare_bytes(json_text_field(other, "brokerName"),
+                                  json_text_field(own, "brokerName")) < 0)
+            count += readable_queues(other);
+    return count;
+}
+
+static void write_assignment(struct buffer *out, const struct json *queue_data, struct bytes topic,
+                             int32_t queue_id, enum request_mode mode)
+{
+    json_open_object(out);
+    json_put_key(out, BYTES("messageQueue"));
+    write_message_queue(out, json_text_field(queue_data, "brokerName"), topic, queue_id);
+    json_put_text_field(out, "mode", bytes_of(request_mode_names[mode]));
+    json_close_object(out);
+}
+
+/* False when there is no answer yet, which makes the consumer keep what it has. */
+static bool plan(const struct assignment_question *question, const struct mode *mode,
+                 struct split *split)
+{
+    const struct json *body = question->body;
+    struct bytes client = json_text_field(body, "clientId");
+    const struct table *members = client_registry_members(
+        clients_consumers(question->assignments->clients), json_text_field(body, "consumerGroup"));
+    if (bytes_equal(json_text_field(body, "messageModel"), BYTES("BROADCASTING"))) {
+        split->consumers = 1;
+        return true;
+    }
+    split->consumers = members->count;
+    split->by_circle = bytes_equal(json_text_field(body, "strategyName"), BYTES("AVG_BY_CIRCLE"));
+    if (mode->mode == MODE_POP)
+        split->share = mode->share > 0 ? (size_t)mode->share : SIZE_MAX;
+    TABLE_FOREACH (at, members)
+        split->rank += compare_bytes(at.key, client) < 0;
+    return table_get(members, client) != NULL;
+}
+
+static void write_assignments(const struct assignment_question *question,
+                              const struct json *queue_datas, struct buffer *out)
+{
+    struct bytes topic = json_text_field(question->body, "topic");
+    struct mode mode = modes_find(&question->assignments->modes, topic,
+                                  json_text_field(question->body, "consumerGroup"));
+    struct split split = {.queues = queues_before(queue_datas, NULL)};
+    if (split.queues == 0 || split.queues > ASSIGNED_QUEUES_MAX || !plan(question, &mode, &split))
+        return;
+    json_open_array_field(out, "messageQueueAssignments");
+    JSON_FOREACH (queue_data, queue_datas) {
+        size_t first = queues_before(queue_datas, queue_data);
+        size_t count = readable_queues(queue_data);
+        if (count && split.share && split.share >= split.consumers - 1) {
+            write_assignment(out, queue_data, topic, -1, mode.mode);
+            continue;
+        }
+        for (size_t i = 0; i < count; i++)
+            if (is_assigned(&split, first + i))
+                write_assignment(out, queue_data, topic, (int32_t)i, mode.mode);
+    }
+    json_close_array(out);
+}
+
+static void answer(void *arg, const struct frame *response, const struct error *err)
+{
+    (void)err;
+    struct assignment_question *question = arg;
+    struct error unread;
+    const struct json *route =
+        response && response->code == RES_SUCCESS ? json_parse(response->body, &unread) : NULL;
+    struct buffer body = {0};
+    json_open_object(&body);
+    if (route) {
+        write_assignments(question, json_field(route, "queueDatas"), &body);
+        json_free(route);
+    }
+    json_close_object(&body);
+    reply_document(question->request, &body);
+    json_free(question->body);
+    free(question);
+}
+
+static bool check_question(const struct json *body, struct refusal *refusal)
+{
+    struct bytes strategy = json_text_field(body, "strategyName");
+    if (!check_topic_name(json_text_field(body, "topic"), refusal) ||
+        !check_group_name(json_text_field(body, "consumerGroup"), refusal))
+        return false;
+    return strategy.size == 0 || bytes_equal(strategy, BYTES("AVG")) ||
+           bytes_equal(strategy, BYTES("AVG_BY_CIRCLE")) ||
+           refuse(refusal, RES_INVALID_PARAMETER,
+                  "the broker assigns by AVG or AVG_BY_CIRCLE, not %.*s", BYTES_ARG(strategy));
+}
+
+/* The topic may span groups of nodes, so its queues come from a nameserver. */
+static void handle_query(void *module, struct request *request)
+{
+    const struct assignments *assignments = module;
+    const struct json *body = need_json_body(request);
+    if (!body)
+        return;
+    struct client *nameserver = registration_nameserver(assignments->registration);
+    struct refusal refusal;
+    if (!check_question(body, &refusal) ||
+        (!nameserver &&
+         !refuse(&refusal, RES_SERVICE_NOT_AVAILABLE, "this node reaches no nameserver"))) {
+        reply_refusal(request, &refusal);
+        json_free(body);
+        return;
+    }
+    struct assignment_question *question = NEW(struct assignment_question);
+    *question = (struct assignment_question){assignments, request_keep(request), body};
+    struct fields fields = {0};
+    fields_add(&fields, "topic", json_text_field(body, "topic"));
+    client_call(nameserver, REQ_GET_ROUTEINFO_BY_TOPIC, &fields, NO_BYTES, ROUTE_TIMEOUT_MS, answer,
+                question);
+}
+
+static const struct request_type requests[] = {
+    {REQ_QUERY_ASSIGNMENT, "query assignment", NEEDS_SUB, 0, handle_query},
+    {0},
+};
+
+struct assignments *assignments_new(const struct metadata *metadata, const struct clients *clients,
+                                    const struct registration *registration, struct server *server)
+{
+    struct assignments *assignments = NEW(struct assignments);
+    assignments->clients = clients;
+    assignments->registration = registration;
+    modes_init(&assignments->modes, metadata, server);
+    server_add_handlers(server, requests, assignments);
+    return assignments;
+}
+
+bool assignments_start(struct assignments *assignments, struct error *err)
+{
+    return replicated_map_start(assignments->modes.map, err);
+}
+
+struct replicated_map *assignments_modes(const struct assignments *assignments)
+{
+    return assignments->modes.map;
+}
+
+void assignments_free(struct assignments *assignments)
+{
+    replicated_map_free(assignments->modes.map);
+    free(assignments);
+}

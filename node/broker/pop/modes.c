@@ -1,0 +1,129 @@
+/* A key is a position with queue 0, and a value is "PULL share" or "POP share". */
+#include "node/broker/pop/modes.h"
+
+#include "node/requests.h"
+
+#define MODES_MAX 262144
+
+static void parse(struct bytes key, struct bytes value, void *parsed)
+{
+    struct mode *mode = parsed;
+    struct bytes name = NO_BYTES;
+    bytes_split(&value, ' ', &name);
+    bytes_to_int(value, &mode->share);
+    mode->position = position_of_key(key);
+    mode->mode = bytes_equal(name, BYTES("POP")) ? MODE_POP : MODE_PULL;
+}
+
+/* Hands a SetMessageRequestModeRequestBody to replicated_map_put or replicated_map_import. */
+static void enter(struct replicated_map *map, const struct json *document,
+                  void (*put)(struct replicated_map *map, struct bytes key, struct bytes value))
+{
+    struct position position = {json_text_field(document, "topic"),
+                                json_text_field(document, "consumerGroup")};
+    struct position_key room;
+    struct buffer value = {0};
+    bool pops = bytes_equal(json_text_field(document, "mode"), BYTES("POP"));
+    buffer_printf(&value, "%s %lld", request_mode_names[pops ? MODE_POP : MODE_PULL],
+                  (long long)json_int_field(document, "popShareQueueNum", 0));
+    put(map, position_key(position, &room), buffer_bytes(&value));
+    buffer_free(&value);
+}
+
+static void import_member(struct replicated_map *map, const struct json *topic)
+{
+    JSON_FOREACH (document, topic)
+        enter(map, document, replicated_map_import);
+}
+
+static void write_mode(const void *value, struct buffer *out)
+{
+    const struct mode *mode = value;
+    json_put_key(out, mode->position.group);
+    json_open_object(out);
+    json_put_text_field(out, "consumerGroup", mode->position.group);
+    json_put_text_field(out, "mode", bytes_of(request_mode_names[mode->mode]));
+    json_put_int_field(out, "popShareQueueNum", mode->share);
+    json_put_text_field(out, "topic", mode->position.topic);
+    json_close_object(out);
+}
+
+static void export_members(void *module, struct buffer *out)
+{
+    write_nested(((struct modes *)module)->map, 1, write_mode, out);
+}
+
+static const struct replicated_map_kind modes_kind = {
+    .name = "request_modes",
+    .parsed_bytes = sizeof(struct mode),
+    .parse = parse,
+    .config_file = "messageRequestMode.json",
+    .config_table = "messageRequestModeMap",
+    .import_member = import_member,
+    .export_members = export_members,
+};
+
+struct mode modes_find(const struct modes *modes, struct bytes topic, struct bytes group)
+{
+    const struct node_settings *settings = modes->metadata->settings;
+    struct position_key room;
+    const struct mode *found =
+        replicated_map_latest(modes->map, position_key((struct position){topic, group}, &room));
+    if (found)
+        return *found;
+    bool retry = bytes_start_with(topic, BYTES(RETRY_PREFIX));
+    return (struct mode){.mode =
+                             retry ? MODE_PULL : (enum request_mode)settings->default_request_mode,
+                         .share = settings->default_pop_share};
+}
+
+static bool check_mode(const struct modes *modes, const struct json *document,
+                       struct refusal *refusal)
+{
+    struct bytes topic = json_text_field(document, "topic");
+    struct bytes mode = json_text_field(document, "mode");
+    if (bytes_start_with(topic, BYTES(RETRY_PREFIX)))
+        return refuse(refusal, RES_NO_PERMISSION, "a retry topic is always pulled");
+    if (!bytes_equal(mode, BYTES("POP")) && !bytes_equal(mode, BYTES("PULL")))
+        return refuse(refusal, RES_INVALID_PARAMETER, "the mode must be PULL or POP");
+    if (replicated_map_count(modes->map) >= MODES_MAX)
+        return refuse(refusal, RES_SYSTEM_ERROR, "this group of nodes has its limit of %d modes",
+                      MODES_MAX);
+    return topics_need(modes->metadata->topics, topic, refusal) &&
+           groups_need(modes->metadata->groups, json_text_field(document, "consumerGroup"),
+                       refusal);
+}
+
+static void handle_set(void *module, struct request *request)
+{
+    struct modes *modes = module;
+    const struct json *document = need_json_body(request);
+    struct refusal refusal;
+    if (!document)
+        return;
+    if (check_mode(modes, document, &refusal)) {
+        enter(modes->map, document, replicated_map_put);
+        replicated_map_commit(modes->map, request);
+    } else {
+        reply_refusal(request, &refusal);
+    }
+    json_free(document);
+}
+
+static void handle_get_all(void *module, struct request *request)
+{
+    replicated_map_reply_with_document(((struct modes *)module)->map, request);
+}
+
+static const struct request_type requests[] = {
+    {REQ_SET_MESSAGE_REQUEST_MODE, "set request mode", NEEDS_ADMIN, REQUEST_WRITES, handle_set},
+    {REQ_GET_ALL_MESSAGE_REQUEST_MODE, "get request modes", NEEDS_ADMIN, 0, handle_get_all},
+    {0},
+};
+
+void modes_init(struct modes *modes, const struct metadata *metadata, struct server *server)
+{
+    modes->metadata = metadata;
+    modes->map = replicated_map_new(metadata->journal, &modes_kind, modes);
+    server_add_handlers(server, requests, modes);
+}

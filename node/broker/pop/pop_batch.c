@@ -1,0 +1,290 @@
+#include "node/broker/pop/pop_batch.h"
+
+#include "node/broker/consume/fetch.h"
+#include "store/properties.h"
+
+static struct store *store_of(const struct pop_batch *batch)
+{
+    return batch->sources->metadata->journal->store;
+}
+
+static bool has_room(const struct pop_batch *batch)
+{
+    return batch->count < batch->max_messages && batch->body.size < FETCH_MAX_BYTES / 2;
+}
+
+/* Lists a message as "0 queue offset,offset"; the 0 says that no retry topic is involved. */
+static void list_offset(struct pop_batch *batch, int32_t queue_id, uint64_t offset, bool first)
+{
+    batch->count++;
+    if (!first) {
+        buffer_printf(&batch->message_offsets, ",%llu", (unsigned long long)offset);
+        return;
+    }
+    struct buffer *lists[] = {&batch->start_offsets, &batch->message_offsets};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        buffer_printf(lists[i], "%s0 %d %llu", lists[i]->size ? ";" : "", queue_id,
+                      (unsigned long long)offset);
+}
+
+static void hand_out(struct pop_batch *batch, struct position position, uint64_t offset,
+                     struct inflight_message popped, bool first)
+{
+    popped.pop_ms = batch->pop_ms;
+    popped.visible_ms = batch->pop_ms + batch->invisible_ms;
+    popped.attempt = batch->attempt;
+    inflight_put(batch->sources->inflight, position, offset, popped);
+    list_offset(batch, position.queue_id, offset, first);
+}
+
+static void add_again(struct pop_batch *batch, struct record record,
+                      const struct inflight_message *popped)
+{
+    struct buffer properties = {0};
+    buffer_add(&properties, record.properties);
+    properties_add_int(&properties, BYTES("1ST_POP_TIME"), popped->first_pop_ms);
+    if (record_stored_properties_size(buffer_bytes(&properties)) <= PROPERTIES_MAX_BYTES)
+        record.properties = buffer_bytes(&properties);
+    record_add_encoded(&batch->body, &record);
+    buffer_free(&properties);
+}
+
+/* A pop that is tried again, its answer lost, is no new delivery. */
+static bool is_same_attempt(const struct pop_batch *batch, const struct inflight_message *popped)
+{
+    return batch->attempt && popped->attempt == batch->attempt;
+}
+
+static void count_delivery(const struct pop_batch *batch, struct record *record,
+                           struct inflight_message *popped)
+{
+    popped->deliveries += !is_same_attempt(batch, popped);
+    record->reconsume_times =
+        (int32_t)MIN_OF(record->reconsume_times + popped->deliveries - 1, INT32_MAX);
+}
+
+static void redeliver(struct pop_batch *batch, struct position position, struct record record,
+                      bool first)
+{
+    const struct pop_sources *sources = batch->sources;
+    struct inflight_message popped =
+        *inflight_find(sources->inflight, position, record.queue_offset);
+    /* A crash may have kept some in-flight messages of a pop, and cut off the others with the
+     * cursor's move. That pop was never answered, so all its messages are still new. */
+    if (inflight_cursor(sources->inflight, position) <= (int64_t)record.queue_offset) {
+        inflight_remove(sources->inflight, position, record.queue_offset);
+        batch->next_visible_ms = batch->pop_ms;
+        return;
+    }
+    count_delivery(batch, &record, &popped);
+
+    struct refusal refusal;
+    struct record failed = record;
+    failed.reconsume_times--;
+    /* If the dead letter is refused, delivering it again beats losing it. */
+    if (popped.deliveries - 1 > batch->max_retries &&
+        retries_bury(sources->retries, position.group, &failed, &refusal)) {
+        inflight_remove(sources->inflight, position, record.queue_offset);
+        batch->next_visible_ms = batch->pop_ms;
+        return;
+    }
+    add_again(batch, record, &popped);
+    hand_out(batch, position, record.queue_offset, popped, first);
+}
+
+static enum read_status take_due(struct pop_batch *batch, struct position position,
+                                 struct queue *queue, const struct due_inflight *due,
+                                 struct error *err)
+{
+    size_t before = batch->count;
+    for (size_t i = 0; i < due->count && has_room(batch); i++) {
+        struct record record;
+        struct slice slice;
+        enum read_status status = READ_GONE;
+        if (due->offsets[i] >= queue_min_offset(queue) && due->offsets[i] < queue_max_offset(queue))
+            status = store_read_at(store_of(batch), queue, due->offsets[i], &record, &slice, err);
+        else
+            inflight_remove(batch->sources->inflight, position, due->offsets[i]);
+        if (status == READ_COLD || status == READ_DAMAGED)
+            return status;
+        if (status == READ_OK) {
+            redeliver(batch, position, record, batch->count == before);
+            slice_release(&slice);
+        } else {
+            batch->next_visible_ms = batch->pop_ms;
+        }
+    }
+    return READ_OK;
+}
+
+static enum read_status find_cursor(struct pop_batch *batch, struct position position,
+                                    struct queue *queue, uint64_t *cursor)
+{
+    struct inflight *inflight = batch->sources->inflight;
+    uint64_t min = queue_min_offset(queue);
+    uint64_t max = queue_max_offset(queue);
+    int64_t known = inflight_cursor(inflight, position);
+    if (known != NO_OFFSET) {
+        *cursor = MAX_OF((uint64_t)known, min);
+        if (*cursor > max)
+            inflight_restart(inflight, position, *cursor = max);
+        return READ_OK;
+    }
+    bool young = batch->from_start;
+    if (!young && queue_is_young(store_of(batch), queue, &young) == READ_COLD)
+        return READ_COLD;
+    *cursor = young ? min : max;
+    inflight_move_cursor(inflight, position, *cursor);
+    return READ_OK;
+}
+
+static enum read_status take_new(struct pop_batch *batch, struct position position,
+                                 struct queue *queue, struct error *err)
+{
+    struct slice slices[DUE_MAX];
+    uint64_t offsets[DUE_MAX];
+    struct fetch fetch = {.queue = queue,
+                          .filter = batch->filter,
+                          .max_messages = batch->max_messages - batch->count,
+                          .max_bytes = FETCH_MAX_BYTES / 2,
+                          .slices = slices,
+                          .queue_offsets = offsets};
+    enum read_status status = find_cursor(batch, position, queue, &fetch.next);
+    uint64_t cursor = fetch.next;
+    if (status != READ_OK)
+        return status;
+    if (has_room(batch) && !batch->only_again && cursor < queue_max_offset(queue))
+        status = fetch_messages(store_of(batch), &fetch, err);
+    for (size_t i = 0; i < fetch.count; i++) {
+        buffer_add(&batch->body, slices[i].bytes);
+        slice_release(&slices[i]);
+        hand_out(batch, position, offsets[i],
+                 (struct inflight_message){.first_pop_ms = batch->pop_ms, .deliveries = 1}, i == 0);
+    }
+    if (fetch.next != cursor)
+        inflight_move_cursor(batch->sources->inflight, position, fetch.next);
+    batch->remaining += queue_max_offset(queue) - fetch.next;
+    if (status == READ_OK && fetch.next < queue_max_offset(queue))
+        batch->next_visible_ms = batch->pop_ms;
+    return status;
+}
+
+static void add_in_order(struct pop_batch *batch, struct position position, struct slice slice,
+                         uint64_t cursor, bool first)
+{
+    struct record record;
+    struct error err;
+    INVARIANT(record_decode(slice.bytes, &record, &err));
+    const struct inflight_message *known =
+        inflight_find(batch->sources->inflight, position, record.queue_offset);
+    struct inflight_message popped =
+        known ? *known : (struct inflight_message){.first_pop_ms = batch->pop_ms, .deliveries = 1};
+    if (known || record.queue_offset < cursor) {
+        count_delivery(batch, &record, &popped);
+        add_again(batch, record, &popped);
+    } else {
+        buffer_add(&batch->body, slice.bytes);
+    }
+    hand_out(batch, position, record.queue_offset, popped, first);
+}
+
+/* Goes back to the oldest unacknowledged message, and repeats all that follow it, acknowledged or
+ * not. Otherwise a consumer would finish an earlier message after a later one. */
+static enum read_status take_in_order(struct pop_batch *batch, struct position position,
+                                      struct queue *queue, const struct due_inflight *due,
+                                      struct error *err)
+{
+    struct inflight *inflight = batch->sources->inflight;
+    uint64_t cursor = (uint64_t)MAX_OF(inflight_cursor(inflight, position), 0);
+    struct slice slices[DUE_MAX];
+    uint64_t offsets[DUE_MAX];
+    size_t room = batch->max_messages - batch->count;
+    struct fetch fetch = {.queue = queue,
+                          .filter = batch->filter,
+                          .max_messages = batch->only_again ? MIN_OF(room, due->count) : room,
+                          .max_bytes = FETCH_MAX_BYTES / 2,
+                          .next = MAX_OF(MIN_OF(due->offsets[0], cursor), queue_min_offset(queue)),
+                          .slices = slices,
+                          .queue_offsets = offsets};
+    enum read_status status = fetch_messages(store_of(batch), &fetch, err);
+    for (size_t i = 0; i < fetch.count; i++) {
+        add_in_order(batch, position, slices[i], cursor, i == 0);
+        slice_release(&slices[i]);
+    }
+    /* A filter that has changed may have passed over some. */
+    for (size_t i = 0, taken = 0; i < due->count && due->offsets[i] < fetch.next; i++) {
+        while (taken < fetch.count && offsets[taken] < due->offsets[i])
+            taken++;
+        if (taken == fetch.count || offsets[taken] != due->offsets[i])
+            inflight_remove(inflight, position, due->offsets[i]);
+    }
+    if (fetch.next != cursor)
+        inflight_move_cursor(inflight, position, fetch.next);
+    batch->remaining += queue_max_offset(queue) - fetch.next;
+    if (status == READ_OK)
+        batch->next_visible_ms = batch->pop_ms;
+    return status;
+}
+
+/* How many of the lowest due in-flight messages end here, as expired messages or as dead letters.
+ */
+static size_t count_ending(const struct pop_batch *batch, struct position position,
+                           const struct queue *queue, const struct due_inflight *due)
+{
+    size_t count = 0;
+    for (; count < due->count; count++) {
+        uint64_t offset = due->offsets[count];
+        if (offset >= queue_min_offset(queue) && offset < queue_max_offset(queue) &&
+            inflight_find(batch->sources->inflight, position, offset)->deliveries <=
+                batch->max_retries)
+            break;
+    }
+    return count;
+}
+
+static enum read_status take_ordered(struct pop_batch *batch, struct position position,
+                                     struct queue *queue, struct due_inflight *due,
+                                     struct error *err)
+{
+    const struct inflight *inflight = batch->sources->inflight;
+    if (is_same_attempt(batch, inflight_find(inflight, position, due->offsets[0]))) {
+        /* In-flight messages past the cursor were no part of that attempt. */
+        while (due->count > 1 &&
+               (int64_t)due->offsets[due->count - 1] >= inflight_cursor(inflight, position))
+            due->count--;
+        return take_due(batch, position, queue, due, err);
+    }
+    size_t ending = count_ending(batch, position, queue, due);
+    if (ending == 0)
+        return has_room(batch) ? take_in_order(batch, position, queue, due, err) : READ_OK;
+    due->count = ending;
+    return take_due(batch, position, queue, due, err);
+}
+
+enum read_status pop_batch_queue(struct pop_batch *batch, struct position position,
+                                 struct error *err)
+{
+    const struct pop_sources *sources = batch->sources;
+    struct queue *queue = store_find_queue(store_of(batch), position.topic, position.queue_id);
+    int64_t reset = progress_take_reset(sources->progress, position);
+    if (reset != NO_OFFSET)
+        inflight_restart(sources->inflight, position, (uint64_t)reset);
+
+    struct due_inflight due;
+    inflight_due(sources->inflight, position, batch->pop_ms, batch->attempt, &due);
+    batch->next_visible_ms = MIN_OF(batch->next_visible_ms, due.next_visible_ms);
+    if (batch->ordered && due.any_hidden)
+        return READ_OK;
+    if (batch->ordered && due.count)
+        return take_ordered(batch, position, queue, &due, err);
+    /* One answer lists a queue once, so it holds either kind but not both. */
+    return due.count ? take_due(batch, position, queue, &due, err)
+                     : take_new(batch, position, queue, err);
+}
+
+void pop_batch_free(struct pop_batch *batch)
+{
+    buffer_free(&batch->body);
+    buffer_free(&batch->start_offsets);
+    buffer_free(&batch->message_offsets);
+}

@@ -1,0 +1,42 @@
+/* node/broker/pop/pop_batch.h: what one pop takes from a topic's queues: messages that are visible
+ * again first, then new ones. It stages their in-flight messages, and writes the answer's body and
+ * offset lists. */
+#pragma once
+
+#include "node/broker/consume/filter.h"
+#include "node/broker/pop/inflight.h"
+#include "node/broker/retry/retries.h"
+
+struct pop_sources {
+    const struct metadata *metadata;
+    struct progress *progress;
+    struct inflight *inflight;
+    struct retries *retries;
+};
+
+struct pop_batch {
+    /* What is asked for. */
+    const struct pop_sources *sources;
+    const struct filter *filter;
+    size_t max_messages;
+    int64_t pop_ms;
+    int64_t invisible_ms;
+    int64_t max_retries;
+    int64_t attempt;
+    bool ordered;
+    bool from_start;
+    bool only_again; /* Take no new message. */
+
+    /* What was found. Start with these zeroed, and next_visible_ms at INT64_MAX. */
+    size_t count;
+    uint64_t remaining;
+    int64_t next_visible_ms; /* When looking again may find more, though no queue has grown. */
+    struct buffer body;
+    struct buffer start_offsets;
+    struct buffer message_offsets;
+};
+
+/* A status other than READ_OK concerns only what was not taken. */
+enum read_status pop_batch_queue(struct pop_batch *batch, struct position position,
+                                 struct error *err);
+void pop_batch_free(struct pop_batch *batch);

@@ -1,0 +1,244 @@
+/* The saved state is {"version": 1, "messages": binary}, a run of struct memory. */
+#include "node/broker/send/duplicates.h"
+
+#include <openssl/evp.h>
+
+#include "common/clock.h"
+#include "common/memory.h"
+#include "common/pack.h"
+#include "node/broker/state/names.h"
+#include "store/properties.h"
+
+#define FORMAT_VERSION 1
+#define DIGEST_BYTES 16
+
+/* Big-endian, so that it is saved as it is. */
+struct memory {
+    uint8_t digest[DIGEST_BYTES];
+    uint8_t offset[8];
+    uint8_t queue_offset[8];
+    uint8_t until_ms[8];
+    uint8_t queue_id[4];
+    uint8_t store_port[2];
+    uint8_t store_ip[16];
+    uint8_t store_ipv6;
+};
+
+struct remembered {
+    struct memory memory;
+    TAILQ_ENTRY(remembered) link;
+};
+
+struct duplicates {
+    const struct metadata *metadata;
+    EVP_MD_CTX *hasher;
+    struct table by_digest;
+    TAILQ_HEAD(remembered_list, remembered) in_log_order;
+};
+
+/* The window's id keeps a topic that was deleted and made again from knowing the old messages. */
+static void digest_of(struct duplicates *duplicates, const struct topic *topic,
+                      const struct record *record, uint8_t digest[EVP_MAX_MD_SIZE])
+{
+    uint8_t id[8];
+    store_be64(id, (uint64_t)topic->duplicate_window_id);
+    const struct bytes parts[] = {topic->name,
+                                  {id, sizeof id},
+                                  properties_get(record->properties, BYTES("UNIQ_KEY")),
+                                  record->body};
+    bool first = !duplicates->hasher;
+    if (first)
+        duplicates->hasher = EVP_MD_CTX_new();
+    INVARIANT(EVP_DigestInit_ex(duplicates->hasher, first ? EVP_sha256() : NULL, NULL));
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        uint8_t size[4];
+        store_be32(size, (uint32_t)parts[i].size);
+        EVP_DigestUpdate(duplicates->hasher, size, sizeof size);
+        EVP_DigestUpdate(duplicates->hasher, parts[i].data, parts[i].size);
+    }
+    INVARIANT(EVP_DigestFinal_ex(duplicates->hasher, digest, NULL));
+}
+
+static void forget(struct duplicates *duplicates, struct remembered *remembered)
+{
+    TAILQ_REMOVE(&duplicates->in_log_order, remembered, link);
+    table_remove(&duplicates->by_digest, (struct bytes){remembered->memory.digest, DIGEST_BYTES});
+    free(remembered);
+}
+
+static bool has_expired(const struct remembered *remembered, int64_t now_ms)
+{
+    return (int64_t)load_be64(remembered->memory.until_ms) <= now_ms;
+}
+
+static void forget_oldest(struct duplicates *duplicates, int64_t now_ms)
+{
+    size_t limit = (size_t)duplicates->metadata->settings->max_remembered_sends;
+    struct remembered *oldest = TAILQ_FIRST(&duplicates->in_log_order);
+    while (oldest && (duplicates->by_digest.count > limit || has_expired(oldest, now_ms))) {
+        struct remembered *next = TAILQ_NEXT(oldest, link);
+        forget(duplicates, oldest);
+        oldest = next;
+    }
+}
+
+static void add(struct duplicates *duplicates, const struct memory *memory, int64_t now_ms)
+{
+    struct bytes digest = {memory->digest, DIGEST_BYTES};
+    struct remembered *known = table_get(&duplicates->by_digest, digest);
+    if (known && !has_expired(known, now_ms))
+        return;
+    if (known)
+        forget(duplicates, known);
+    struct remembered *remembered = NEW(struct remembered);
+    remembered->memory = *memory;
+    table_put(&duplicates->by_digest, digest, remembered);
+    TAILQ_INSERT_TAIL(&duplicates->in_log_order, remembered, link);
+    forget_oldest(duplicates, now_ms);
+}
+
+static void remember(struct duplicates *duplicates, const struct topic *topic, int32_t queue_id,
+                     const struct record *record)
+{
+    uint8_t digest[EVP_MAX_MD_SIZE];
+    struct memory memory = {.store_ipv6 = record->store_host.ipv6};
+    digest_of(duplicates, topic, record, digest);
+    memcpy(memory.digest, digest, DIGEST_BYTES);
+    store_be64(memory.offset, record->offset);
+    store_be64(memory.queue_offset, record->queue_offset);
+    store_be64(memory.until_ms, (uint64_t)(record->store_ms + topic->duplicate_window_ms));
+    store_be32(memory.queue_id, (uint32_t)queue_id);
+    store_be16(memory.store_port, record->store_host.port);
+    memcpy(memory.store_ip, record->store_host.ip, sizeof memory.store_ip);
+    /* A second half is stored only once the first is decided, and so takes its place. */
+    struct remembered *known =
+        table_get(&duplicates->by_digest, (struct bytes){digest, DIGEST_BYTES});
+    if (known && load_be64(known->memory.offset) < record->offset &&
+        bytes_equal(record->topic, BYTES(HALF_TOPIC)))
+        forget(duplicates, known);
+    add(duplicates, &memory, record->store_ms);
+}
+
+void duplicates_remember(struct duplicates *duplicates, const struct topic *topic,
+                         const struct send *send)
+{
+    for (size_t i = 0; i < send->count; i++)
+        remember(duplicates, topic, send->queue_id, &send->records[i]);
+}
+
+bool duplicates_recall(struct duplicates *duplicates, const struct topic *topic, struct send *send)
+{
+    int64_t now_ms = wall_ms();
+    int32_t queue_id = 0;
+    for (size_t i = 0; i < send->count; i++) {
+        struct record *record = &send->records[i];
+        uint8_t digest[EVP_MAX_MD_SIZE];
+        digest_of(duplicates, topic, record, digest);
+        const struct remembered *known =
+            table_get(&duplicates->by_digest, (struct bytes){digest, DIGEST_BYTES});
+        if (!known || has_expired(known, now_ms))
+            return false;
+        const struct memory *memory = &known->memory;
+        record->offset = load_be64(memory->offset);
+        record->queue_offset = load_be64(memory->queue_offset);
+        record->store_host =
+            (struct host){.ipv6 = memory->store_ipv6, .port = load_be16(memory->store_port)};
+        memcpy(record->store_host.ip, memory->store_ip, sizeof memory->store_ip);
+        if (i == 0)
+            queue_id = (int32_t)load_be32(memory->queue_id);
+    }
+    send->queue_id = queue_id;
+    return true;
+}
+
+static void apply(void *module, const struct record *record)
+{
+    struct duplicates *duplicates = module;
+    const struct topics *topics = duplicates->metadata->topics;
+    if (!topics_may_drop_duplicates(topics))
+        return;
+    struct bytes name = record->topic;
+    int64_t queue_id = record->queue_id;
+    if (topic_is_system(name)) {
+        name = properties_get(record->properties, BYTES("REAL_TOPIC"));
+        queue_id = properties_get_int(record->properties, BYTES("REAL_QID"), 0);
+    }
+    const struct topic *topic = name.size ? topics_find_applied(topics, name) : NULL;
+    if (topic && topic->duplicate_window_ms)
+        remember(duplicates, topic, (int32_t)queue_id, record);
+}
+
+static void forget_from(struct duplicates *duplicates, uint64_t offset)
+{
+    struct remembered *newest = TAILQ_LAST(&duplicates->in_log_order, remembered_list);
+    while (newest && load_be64(newest->memory.offset) >= offset) {
+        struct remembered *before = TAILQ_PREV(newest, remembered_list, link);
+        forget(duplicates, newest);
+        newest = before;
+    }
+}
+
+static void save(void *module, struct buffer *out)
+{
+    struct duplicates *duplicates = module;
+    uint64_t applied = store_ends(duplicates->metadata->journal->store).applied;
+    struct buffer messages = {0};
+    struct remembered *remembered = NULL;
+    forget_oldest(duplicates, wall_ms());
+    TAILQ_FOREACH (remembered, &duplicates->in_log_order, link)
+        if (load_be64(remembered->memory.offset) < applied)
+            buffer_add(&messages, (struct bytes){remembered->memory.digest, sizeof(struct memory)});
+    pack_map(out, 2);
+    pack_int_field(out, "version", FORMAT_VERSION);
+    pack_binary_field(out, "messages", buffer_bytes(&messages));
+    buffer_free(&messages);
+}
+
+static bool load(void *module, struct bytes saved, struct error *err)
+{
+    struct duplicates *duplicates = module;
+    forget_from(duplicates, 0);
+    msgpack_unpacked unpacked;
+    if (saved.size == 0)
+        return true;
+    if (!unpack_format(saved, FORMAT_VERSION, &unpacked, err))
+        return error_context(err, "the saved duplicate window");
+    struct bytes rest = packed_bytes_field(&unpacked.data, "messages");
+    for (struct memory memory; rest.size >= sizeof memory;
+         rest = bytes_after(rest, sizeof memory)) {
+        memcpy(&memory, rest.data, sizeof memory);
+        add(duplicates, &memory, 0);
+    }
+    msgpack_unpacked_destroy(&unpacked);
+    return true;
+}
+
+/* What was appended but not applied may now be cut from the log. */
+static void role_changed(void *arg)
+{
+    struct duplicates *duplicates = arg;
+    const struct journal *journal = duplicates->metadata->journal;
+    if (!journal_is_master(journal))
+        forget_from(duplicates, store_ends(journal->store).applied);
+}
+
+static const struct store_part part = {
+    .name = "duplicates", .apply = apply, .save = save, .load = load};
+
+struct duplicates *duplicates_new(const struct metadata *metadata)
+{
+    struct duplicates *duplicates = NEW(struct duplicates);
+    duplicates->metadata = metadata;
+    TAILQ_INIT(&duplicates->in_log_order);
+    store_add_part(metadata->journal->store, &part, duplicates);
+    replica_watch(metadata->journal->replica, role_changed, duplicates);
+    return duplicates;
+}
+
+void duplicates_free(struct duplicates *duplicates)
+{
+    forget_from(duplicates, 0);
+    table_clear(&duplicates->by_digest, NULL);
+    EVP_MD_CTX_free(duplicates->hasher);
+    free(duplicates);
+}

@@ -1,0 +1,20 @@
+/* node/broker/send/forwarded.h: stores a forwarded send once, however often its relay repeats it.
+ *
+ * A relay numbers what it forwards. The master appends a note of that number in one atomic batch
+ * with the messages, so whichever node leads next has both or neither. A note is forgotten once its
+ * relay says that it has the answer, and no clock is involved. */
+#pragma once
+
+#include "node/broker/send/send.h"
+
+struct forwarded;
+
+/* Between store_open and store_recover. */
+struct forwarded *forwarded_new(const struct journal *journal);
+void forwarded_free(struct forwarded *forwarded);
+
+/* Both are for a send that has a forward_id. If the send was stored before, this gives it the
+ * places and the answer that it had then, valid until the next append, and returns true. */
+bool forwarded_recall(struct forwarded *forwarded, struct send *send);
+/* Appends its records with their note. */
+bool forwarded_append(struct forwarded *forwarded, struct send *send, struct refusal *refusal);

@@ -1,0 +1,167 @@
+/* A key is the kind's letter and the name. A value is the log's end at the time, in decimal, and
+ * then " begun" until the deletion is finished. */
+#include "node/broker/state/deletions.h"
+
+#include "common/memory.h"
+#include "store/properties.h"
+
+#define SINCE_FORMAT 2
+#define PRUNE_MS 60000
+#define PRUNED_AT_ONCE 4096
+
+struct deletion {
+    int64_t offset;
+    bool finished;
+};
+
+struct deletions {
+    const struct journal *journal;
+    struct replicated_map *map;
+    struct table unfinished;
+    struct timer *prune_timer;
+};
+
+struct deletion_key {
+    uint8_t text[1 + RETRY_TOPIC_MAX_BYTES];
+};
+
+static struct bytes key_of(enum deleted_kind kind, struct bytes name, struct deletion_key *room)
+{
+    if (name.size == 0 || name.size > RETRY_TOPIC_MAX_BYTES)
+        return NO_BYTES;
+    room->text[0] = (uint8_t)kind;
+    memcpy(room->text + 1, name.data, name.size);
+    return (struct bytes){room->text, 1 + name.size};
+}
+
+static void parse(struct bytes key, struct bytes value, void *parsed)
+{
+    (void)key;
+    struct deletion *deletion = parsed;
+    struct bytes digits = NO_BYTES;
+    bytes_split(&value, ' ', &digits);
+    bytes_to_int(digits, &deletion->offset);
+    deletion->finished = value.size == 0;
+}
+
+static void index_unfinished(void *module, struct bytes key)
+{
+    struct deletions *deletions = module;
+    const struct deletion *deletion = key.size ? replicated_map_latest(deletions->map, key) : NULL;
+    if (key.size == 0)
+        table_clear(&deletions->unfinished, NULL);
+    else if (deletion && !deletion->finished && key.size <= sizeof(struct deletion_key))
+        table_put(&deletions->unfinished, key, deletions);
+    else
+        table_remove(&deletions->unfinished, key);
+}
+
+static const struct replicated_map_kind deletions_kind = {
+    .name = "deletions",
+    .parsed_bytes = sizeof(struct deletion),
+    .parse = parse,
+    .latest_changed = index_unfinished,
+};
+
+static bool note(struct deletions *deletions, enum deleted_kind kind, struct bytes name,
+                 bool finished, struct refusal *refusal)
+{
+    const struct store *store = deletions->journal->store;
+    if (store_format(store) < SINCE_FORMAT)
+        return true;
+    struct deletion_key room;
+    struct buffer value = {0};
+    buffer_add_decimal(&value, (int64_t)store_ends(store).appended);
+    buffer_add(&value, finished ? NO_BYTES : BYTES(" begun"));
+    if (finished && kind == DELETED_GROUP)
+        replicated_map_remove(deletions->map, key_of(kind, name, &room));
+    else
+        replicated_map_put(deletions->map, key_of(kind, name, &room), buffer_bytes(&value));
+    buffer_free(&value);
+    return replicated_map_flush(deletions->map, refusal);
+}
+
+bool deletions_begin(struct deletions *deletions, enum deleted_kind kind, struct bytes name,
+                     struct refusal *refusal)
+{
+    return note(deletions, kind, name, false, refusal);
+}
+
+bool deletions_finish(struct deletions *deletions, enum deleted_kind kind, struct bytes name,
+                      struct refusal *refusal)
+{
+    return note(deletions, kind, name, true, refusal);
+}
+
+bool deletions_find_unfinished(const struct deletions *deletions, enum deleted_kind *kind,
+                               struct bytes *name, uint8_t room[RETRY_TOPIC_MAX_BYTES])
+{
+    struct table_cursor at = {0};
+    if (store_format(deletions->journal->store) < SINCE_FORMAT ||
+        !table_next(&deletions->unfinished, &at))
+        return false;
+    *kind = at.key.data[0] == DELETED_GROUP ? DELETED_GROUP : DELETED_TOPIC;
+    memcpy(room, at.key.data + 1, at.key.size - 1);
+    *name = (struct bytes){room, at.key.size - 1};
+    return true;
+}
+
+static bool was_deleted_after(const struct deletions *deletions, struct bytes topic,
+                              uint64_t offset)
+{
+    struct deletion_key room;
+    struct bytes key = key_of(DELETED_TOPIC, topic, &room);
+    const struct deletion *deletion = key.size ? replicated_map_latest(deletions->map, key) : NULL;
+    return deletion && offset < (uint64_t)deletion->offset;
+}
+
+bool deletions_cover(const struct deletions *deletions, const struct record *record)
+{
+    if (replicated_map_count(deletions->map) == 0)
+        return false;
+    struct bytes properties = record->properties;
+    struct bytes topic = topic_is_closed(record->topic)
+                             ? properties_get(properties, BYTES("REAL_TOPIC"))
+                             : record->topic;
+    return was_deleted_after(deletions, topic, record->offset) ||
+           (bytes_start_with(topic, BYTES(RETRY_PREFIX)) &&
+            was_deleted_after(deletions, properties_get(properties, BYTES("RETRY_TOPIC")),
+                              record->offset));
+}
+
+static void prune(void *arg)
+{
+    struct deletions *deletions = arg;
+    if (!journal_is_master(deletions->journal))
+        return;
+    uint64_t first = store_ends(deletions->journal->store).first;
+    size_t count = 0;
+    for (struct table_cursor at = {0};
+         count < PRUNED_AT_ONCE && replicated_map_next(deletions->map, &at);) {
+        const struct deletion *latest = replicated_map_latest(deletions->map, at.key);
+        if (!latest || !latest->finished || (uint64_t)latest->offset > first)
+            continue;
+        replicated_map_remove(deletions->map, at.key);
+        count++;
+    }
+    struct refusal refusal;
+    (void)replicated_map_flush(deletions->map, &refusal);
+}
+
+struct deletions *deletions_new(const struct journal *journal)
+{
+    struct deletions *deletions = NEW(struct deletions);
+    deletions->journal = journal;
+    deletions->map = replicated_map_new(journal, &deletions_kind, deletions);
+    deletions->prune_timer = timer_new(journal->loop, prune, deletions);
+    timer_every(deletions->prune_timer, PRUNE_MS);
+    return deletions;
+}
+
+void deletions_free(struct deletions *deletions)
+{
+    timer_free(deletions->prune_timer);
+    replicated_map_free(deletions->map);
+    table_clear(&deletions->unfinished, NULL);
+    free(deletions);
+}

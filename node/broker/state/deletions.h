@@ -1,0 +1,34 @@
+/* node/broker/state/deletions.h: the deletions of topics and groups, kept in a replicated map.
+ *
+ * A deletion takes several records, and a failover may cut the log between them. So it is noted
+ * first, and whichever node leads next finishes it. A topic's note then stays for as long as the
+ * log is older: a message that waits in a queue shared by all topics is dropped when its turn
+ * comes, if it lies before the note. Nothing is noted before record format 2. */
+#pragma once
+
+#include "node/broker/state/names.h"
+#include "node/broker/state/replicated_map.h"
+
+enum deleted_kind {
+    DELETED_TOPIC = 'T',
+    DELETED_GROUP = 'G',
+};
+
+struct deletions;
+
+/* Between store_open and store_recover. */
+struct deletions *deletions_new(const struct journal *journal);
+void deletions_free(struct deletions *deletions);
+
+/* Both append, and take a checked name. */
+bool deletions_begin(struct deletions *deletions, enum deleted_kind kind, struct bytes name,
+                     struct refusal *refusal);
+bool deletions_finish(struct deletions *deletions, enum deleted_kind kind, struct bytes name,
+                      struct refusal *refusal);
+/* Finds one that was begun and not finished. *name borrows room. */
+bool deletions_find_unfinished(const struct deletions *deletions, enum deleted_kind *kind,
+                               struct bytes *name, uint8_t room[RETRY_TOPIC_MAX_BYTES]);
+
+/* Whether this stored message's topic has been deleted since. That of a parked message is the one
+ * that it waits for, and a retry also belongs to the topic where it failed. */
+bool deletions_cover(const struct deletions *deletions, const struct record *record);

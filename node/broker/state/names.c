@@ -1,0 +1,58 @@
+#include "node/broker/state/names.h"
+
+static bool is_name_character(uint8_t c)
+{
+    uint8_t lower = c | 0x20;
+    return (lower >= 'a' && lower <= 'z') || (c >= '0' && c <= '9') || c == '_' || c == '-' ||
+           c == '%' || c == '|';
+}
+
+static bool check_name(const char *what, struct bytes name, size_t max_bytes,
+                       struct refusal *refusal)
+{
+    if (name.size == 0)
+        return refuse(refusal, RES_INVALID_PARAMETER, "the %s name is empty", what);
+    if (name.size > max_bytes)
+        return refuse(refusal, RES_MESSAGE_ILLEGAL,
+                      "the %s name is too long: %zu bytes, over the limit of %zu", what, name.size,
+                      max_bytes);
+    for (size_t i = 0; i < name.size; i++)
+        if (!is_name_character(name.data[i]))
+            return refuse(refusal, RES_INVALID_PARAMETER,
+                          "the %s name \"%.*s\" has an illegal character; use letters, digits "
+                          "and _-%%|",
+                          what, BYTES_ARG(name));
+    return true;
+}
+
+bool check_topic_name(struct bytes name, struct refusal *refusal)
+{
+    bool of_group = bytes_start_with(name, BYTES(RETRY_PREFIX)) ||
+                    bytes_start_with(name, BYTES(DEAD_LETTER_PREFIX));
+    return check_name("topic", name, of_group ? RETRY_TOPIC_MAX_BYTES : TOPIC_MAX_BYTES, refusal);
+}
+
+bool check_group_name(struct bytes name, struct refusal *refusal)
+{
+    return check_name("group", name, GROUP_MAX_BYTES, refusal);
+}
+
+bool topic_is_closed(struct bytes name)
+{
+    if (topic_is_system(name))
+        return !bytes_start_with(name, BYTES("RMQ_SYS_TRACE_TOPIC")) &&
+               !bytes_start_with(name, BYTES("rmq_sys_TRACE_DATA_"));
+    return bytes_equal(name, BYTES("TRANS_CHECK_MAX_TIME_TOPIC")) ||
+           bytes_equal(name, BYTES("SELF_TEST_TOPIC")) ||
+           bytes_equal(name, BYTES("OFFSET_MOVED_EVENT"));
+}
+
+struct bytes group_topic(const char *prefix, struct bytes group,
+                         uint8_t room[RETRY_TOPIC_MAX_BYTES])
+{
+    struct bytes start = bytes_of(prefix);
+    INVARIANT(start.size + group.size <= RETRY_TOPIC_MAX_BYTES);
+    memcpy(room, start.data, start.size);
+    memcpy(room + start.size, group.data, group.size);
+    return (struct bytes){room, start.size + group.size};
+}

@@ -1,0 +1,18 @@
+/* node/broker/state/names.h: what topics and groups may be called. */
+#pragma once
+
+#include "node/journal.h"
+
+#define RETRY_PREFIX "%RETRY%"
+#define DEAD_LETTER_PREFIX "%DLQ%"
+#define HALF_TOPIC "RMQ_SYS_TRANS_HALF_TOPIC"
+/* Leaves room for RETRY_PREFIX within a topic's limit. */
+#define GROUP_MAX_BYTES (RETRY_TOPIC_MAX_BYTES - (sizeof RETRY_PREFIX - 1))
+
+bool check_topic_name(struct bytes name, struct refusal *refusal);
+bool check_group_name(struct bytes name, struct refusal *refusal);
+/* Whether only the broker itself appends to this topic. */
+bool topic_is_closed(struct bytes name);
+/* prefix + group, written to room. The group's name must have been checked. */
+struct bytes group_topic(const char *prefix, struct bytes group,
+                         uint8_t room[RETRY_TOPIC_MAX_BYTES]);

@@ -1,0 +1,243 @@
+#include "node/broker/state/topics.h"
+
+#include "common/memory.h"
+
+struct topics {
+    const struct journal *journal;
+    struct replicated_map *map;
+    struct table built_in;
+    bool may_drop_duplicates;
+    void (*changed)(void *arg, struct bytes name);
+    void *changed_arg;
+};
+
+void topic_write(const struct topic *topic, int permission_cap, struct buffer *out)
+{
+    json_open_object(out);
+    json_put_key(out, BYTES("attributes"));
+    json_put_raw(out, topic->attributes.size ? topic->attributes : BYTES("{}"));
+    if (topic->duplicate_window_id)
+        json_put_int_field(out, "gantryWindowId", topic->duplicate_window_id);
+    json_put_bool_field(out, "order", topic->ordered);
+    json_put_int_field(out, "perm", topic->permission & permission_cap);
+    json_put_int_field(out, "readQueueNums", topic->read_queues);
+    json_put_text_field(out, "topicFilterType",
+                        topic->multi_tag ? BYTES("MULTI_TAG") : BYTES("SINGLE_TAG"));
+    json_put_text_field(out, "topicName", topic->name);
+    json_put_int_field(out, "topicSysFlag", topic->sys_flag);
+    json_put_int_field(out, "writeQueueNums", topic->write_queues);
+    json_close_object(out);
+}
+
+static int32_t queue_count(const struct json *config, const char *key)
+{
+    int64_t count = json_int_field(config, key, 16);
+    return (int32_t)MAX_OF(0, MIN_OF(count, TOPIC_MAX_QUEUES));
+}
+
+/* The result's attributes borrow from attributes. */
+static struct topic read_config(struct bytes name, const struct json *config,
+                                struct buffer *attributes)
+{
+    const struct json *given = json_field(config, "attributes");
+    if (given && given->type == JSON_OBJECT && given->first)
+        json_put_value(attributes, given);
+    return (struct topic){
+        .name = name,
+        .read_queues = queue_count(config, "readQueueNums"),
+        .write_queues = queue_count(config, "writeQueueNums"),
+        .permission = (int)json_int_field(config, "perm", PERM_READ | PERM_WRITE) & PERM_ALL,
+        .sys_flag = (int32_t)json_int_field(config, "topicSysFlag", 0),
+        .ordered = json_bool_field(config, "order", false),
+        .multi_tag = bytes_equal(json_text_field(config, "topicFilterType"), BYTES("MULTI_TAG")),
+        .attributes = buffer_bytes(attributes),
+        .duplicate_window_ms = json_int_field(given, DUPLICATE_WINDOW_ATTRIBUTE, 0),
+        .duplicate_window_id = json_int_field(config, "gantryWindowId", 0),
+    };
+}
+
+static void parse(struct bytes key, struct bytes value, void *parsed)
+{
+    struct error err;
+    struct buffer attributes = {0};
+    const struct json *config = json_parse(value, &err);
+    struct topic *topic = parsed;
+    *topic = read_config(key, config, &attributes);
+    topic->attributes.data =
+        attributes.size ? memmem(value.data, value.size, attributes.data, attributes.size) : NULL;
+    if (!topic->attributes.data)
+        topic->attributes = NO_BYTES;
+    buffer_free(&attributes);
+    if (config)
+        json_free(config);
+}
+
+static void import_member(struct replicated_map *map, const struct json *member)
+{
+    struct buffer attributes = {0};
+    struct buffer value = {0};
+    struct topic topic = read_config(json_text(member->key), member, &attributes);
+    topic_write(&topic, PERM_ALL, &value);
+    replicated_map_import(map, topic.name, buffer_bytes(&value));
+    buffer_free(&attributes);
+    buffer_free(&value);
+}
+
+void topics_write_all(const struct topics *topics, int permission_cap, struct buffer *out)
+{
+    TABLE_FOREACH (at, &topics->built_in) {
+        if (replicated_map_get(topics->map, at.key))
+            continue;
+        json_put_key(out, at.key);
+        topic_write(at.value, permission_cap, out);
+    }
+    for (struct table_cursor at = {0}; replicated_map_next(topics->map, &at);) {
+        json_put_key(out, at.key);
+        topic_write(at.value, permission_cap, out);
+    }
+}
+
+static void export_members(void *module, struct buffer *out)
+{
+    topics_write_all(module, PERM_ALL, out);
+}
+
+static void changed(void *module, struct bytes key)
+{
+    struct topics *topics = module;
+    const struct topic *topic = key.size ? replicated_map_get(topics->map, key) : NULL;
+    topics->may_drop_duplicates |= topic && topic->duplicate_window_ms;
+    if (topics->changed)
+        topics->changed(topics->changed_arg, key);
+}
+
+static const struct replicated_map_kind topics_kind = {
+    .name = "topics",
+    .parsed_bytes = sizeof(struct topic),
+    .parse = parse,
+    .changed = changed,
+    .config_file = "topics.json",
+    .config_table = "topicConfigTable",
+    .import_member = import_member,
+    .export_members = export_members,
+};
+
+static void add_built_in(struct topics *topics, const char *name, int64_t queues, int permission)
+{
+    struct bytes text = bytes_of(name);
+    struct topic *topic = allocate(sizeof *topic + text.size);
+    memcpy(topic + 1, text.data, text.size);
+    *topic = (struct topic){.name = {(uint8_t *)(topic + 1), text.size},
+                            .read_queues = (int32_t)queues,
+                            .write_queues = (int32_t)queues,
+                            .permission = permission};
+    free(table_put(&topics->built_in, text, topic));
+}
+
+static void add_built_ins(struct topics *topics, const struct node_settings *settings)
+{
+    const int open = PERM_READ | PERM_WRITE;
+    if (settings->auto_create_topics)
+        add_built_in(topics, "TBW102", settings->default_queues, PERM_ALL);
+    if (settings->trace_topic_enabled)
+        add_built_in(topics, settings->trace_topic, 1, open);
+    add_built_in(topics, settings->cluster_name, 16,
+                 settings->cluster_topic_enabled ? PERM_ALL : PERM_INHERIT);
+    add_built_in(topics, settings->broker_name, 1,
+                 settings->broker_topic_enabled ? PERM_ALL : PERM_INHERIT);
+    add_built_in(topics, "BenchmarkTest", 1024, open);
+    char *replies = text_format("%s_REPLY_TOPIC", settings->cluster_name);
+    add_built_in(topics, replies, 1, open);
+    free(replies);
+}
+
+struct topics *topics_new(const struct journal *journal, const struct node_settings *settings)
+{
+    struct topics *topics = NEW(struct topics);
+    topics->journal = journal;
+    topics->map = replicated_map_new(journal, &topics_kind, topics);
+    add_built_ins(topics, settings);
+    return topics;
+}
+
+void topics_free(struct topics *topics)
+{
+    replicated_map_free(topics->map);
+    table_clear(&topics->built_in, free);
+    free(topics);
+}
+
+struct replicated_map *topics_replicated_map(const struct topics *topics)
+{
+    return topics->map;
+}
+
+void topics_watch(struct topics *topics, void (*watcher)(void *arg, struct bytes name), void *arg)
+{
+    topics->changed = watcher;
+    topics->changed_arg = arg;
+}
+
+const struct topic *topics_find(const struct topics *topics, struct bytes name)
+{
+    const struct topic *topic = replicated_map_latest(topics->map, name);
+    return topic ? topic : table_get(&topics->built_in, name);
+}
+
+const struct topic *topics_find_applied(const struct topics *topics, struct bytes name)
+{
+    const struct topic *topic = replicated_map_get(topics->map, name);
+    return topic ? topic : table_get(&topics->built_in, name);
+}
+
+const struct topic *topics_need(const struct topics *topics, struct bytes name,
+                                struct refusal *refusal)
+{
+    const struct topic *topic = topics_find(topics, name);
+    if (!topic)
+        refuse(refusal, RES_TOPIC_NOT_EXIST,
+               "topic %.*s does not exist; create it with: gantry topic create", BYTES_ARG(name));
+    return topic;
+}
+
+bool topics_may_drop_duplicates(const struct topics *topics)
+{
+    return topics->may_drop_duplicates;
+}
+
+bool topics_is_built_in(const struct topics *topics, struct bytes name)
+{
+    return table_get(&topics->built_in, name) != NULL;
+}
+
+bool topics_put(struct topics *topics, const struct topic *topic, struct refusal *refusal)
+{
+    if (replicated_map_count(topics->map) >= TOPICS_MAX && !topics_find(topics, topic->name))
+        return refuse(refusal, RES_SYSTEM_ERROR,
+                      "this group of nodes has its limit of %d topics; delete some or add a group",
+                      TOPICS_MAX);
+    struct buffer value = {0};
+    topic_write(topic, PERM_ALL, &value);
+    replicated_map_put(topics->map, topic->name, buffer_bytes(&value));
+    buffer_free(&value);
+    return replicated_map_flush(topics->map, refusal);
+}
+
+bool topics_ensure(struct topics *topics, struct bytes name, int32_t queues,
+                   struct refusal *refusal)
+{
+    struct topic topic = {.name = name,
+                          .read_queues = queues,
+                          .write_queues = queues,
+                          .permission = PERM_READ | PERM_WRITE};
+    return topics_find(topics, name) || topics_put(topics, &topic, refusal);
+}
+
+bool topics_remove(struct topics *topics, struct bytes name, struct refusal *refusal)
+{
+    if (!journal_admits(topics->journal, refusal))
+        return false;
+    replicated_map_remove(topics->map, name);
+    return replicated_map_flush(topics->map, refusal) &&
+           store_append_topic_drop(topics->journal->store, name, &refusal->why) == APPEND_OK;
+}

@@ -1,0 +1,458 @@
+#include "store/read/reader.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "common/memory.h"
+#include "store/index/key_index.h"
+#include "store/internal.h"
+#include "store/queue/view.h"
+#include "store/read/fetch.h"
+#include "store/repair/repairer.h"
+
+#define READER_THREADS 3
+#define CACHE_LINE_BYTES 64
+/* Further into a record, the processor has seen the pattern for itself. */
+#define PREFETCH_MAX_BYTES 512
+#define WARM_MAX_RECORDS 128
+#define WARM_MAX_BYTES ((size_t)4 << 20)
+
+/* What a read needs from the disk: a queue's entries, or else log bytes. */
+struct want {
+    struct queue *queue;
+    uint64_t from;
+    size_t count;
+    bool is_repair;
+};
+
+struct store_reader {
+    struct workers *workers; /* Started by the first job. */
+    bool closing;
+    struct want want;
+    struct want last_entries; /* Tells which records follow a cold one. */
+    /* A warm-up that failed, for the retry to report. */
+    bool has_failure;
+    struct want failed;
+    struct error failure;
+};
+
+struct store_reader *reader_new(struct store *store)
+{
+    (void)store;
+    return NEW(struct store_reader);
+}
+
+void reader_free(struct store_reader *reader)
+{
+    if (!reader)
+        return;
+    reader->closing = true;
+    workers_free(reader->workers);
+    free(reader);
+}
+
+void reader_release_queues(struct store *store)
+{
+    struct store_reader *reader = store->reader;
+    if (!reader || !workers_are_idle(reader->workers) || repairer_has_waiters(store->repairer))
+        return;
+    reader->want = reader->last_entries = (struct want){0};
+    reader->has_failure = false;
+    queues_forget_dropped(store->queues);
+}
+
+static void run_on_worker(struct store *store, callback work, callback done, void *job)
+{
+    if (!store->reader->workers)
+        store->reader->workers = workers_new(store->loop, "reader", READER_THREADS);
+    workers_run(store->reader->workers, work, done, job);
+}
+
+struct queue *store_find_queue(struct store *store, struct bytes topic, int32_t queue_id)
+{
+    return queues_find(store->queues, topic, queue_id);
+}
+
+struct queue *store_queue(struct store *store, struct bytes topic, int32_t queue_id)
+{
+    return queues_get(store->queues, topic, queue_id);
+}
+
+void store_prefetch_topic(const struct store *store, struct bytes topic)
+{
+    queues_prefetch(store->queues, topic);
+}
+
+static enum read_status cold(struct store_reader *reader, struct want want, struct error *err)
+{
+    if (reader->has_failure && reader->failed.queue == want.queue &&
+        reader->failed.from == want.from) {
+        reader->has_failure = false;
+        *err = reader->failure;
+        return READ_DAMAGED;
+    }
+    reader->want = want;
+    return READ_COLD;
+}
+
+static enum read_status gone(struct error *err, const char *kind, uint64_t offset)
+{
+    error_set(err, "there is no message at %s offset %" PRIu64, kind, offset);
+    return READ_GONE;
+}
+
+static bool is_closing(const struct store *store)
+{
+    return !store->reader || store->reader->closing;
+}
+
+enum read_status store_read_entries(struct store *store, struct queue *queue, uint64_t from,
+                                    struct queue_entry *entries, size_t max, size_t *count,
+                                    struct error *err)
+{
+    *count = 0;
+    if (is_closing(store) || from < queue_min_offset(queue) || from > queue_max_offset(queue))
+        return gone(err, "queue", from);
+    if (from == queue_max_offset(queue) || max == 0)
+        return READ_OK;
+    struct want want = {queue, from, max};
+    *count = queue_peek(store->queues, queue, from, entries, max);
+    store->reader->last_entries = want;
+    return *count > 0 ? READ_OK : cold(store->reader, want, err);
+}
+
+void store_prefetch(struct store *store, const struct queue_entry *entries, size_t count)
+{
+    struct slice slice;
+    if (count < 2 || !commitlog_slice(store->log, entries[0].offset, SIZE_MAX, &slice))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t start = entries[i].offset - entries[0].offset;
+        size_t size = MIN_OF(entries[i].size, PREFETCH_MAX_BYTES);
+        if (start >= slice.bytes.size || size > slice.bytes.size - start)
+            break;
+        for (size_t at = 0; at < size; at += CACHE_LINE_BYTES)
+            __builtin_prefetch(slice.bytes.data + start + at);
+        __builtin_prefetch(slice.bytes.data + start + size);
+    }
+    slice_release(&slice);
+}
+
+enum read_status store_want_bytes(struct store *store, uint64_t offset, size_t size,
+                                  struct error *err)
+{
+    if (is_closing(store))
+        return gone(err, "commitlog", offset);
+    if (!commitlog_is_cold(store->log, offset, size))
+        return READ_OK;
+    return cold(store->reader, (struct want){NULL, offset, size}, err);
+}
+
+static enum suspicion suspect(struct store *store, uint64_t offset)
+{
+    enum suspicion suspicion = repairer_suspect(store->repairer, offset);
+    if (suspicion == SUSPICION_PENDING)
+        store->reader->want = (struct want){.from = offset, .is_repair = true};
+    return suspicion;
+}
+
+enum read_status store_met_damage(struct store *store, uint64_t offset, struct error *err)
+{
+    err->system_code = EBADMSG;
+    return suspect(store, offset) == SUSPICION_PENDING ? READ_COLD : READ_DAMAGED;
+}
+
+/* For an offset from outside, where anything but a record's start is the caller's mistake, or
+ * else damage. */
+static enum read_status find_size(struct store *store, uint64_t offset, struct bytes rest,
+                                  uint32_t *size, struct error *err)
+{
+    if (rest.size < RECORD_MIN_BYTES)
+        return gone(err, "commitlog", offset);
+    enum read_status status = store_want_bytes(store, offset, RECORD_MIN_BYTES, err);
+    if (status != READ_OK)
+        return status;
+    *size = load_be32(rest.data);
+    if (record_starts_at(rest, offset))
+        return READ_OK;
+    if (suspect(store, offset) == SUSPICION_UNFOUNDED)
+        return gone(err, "commitlog", offset);
+    log_damage_error(store->log, offset, err);
+    return store_met_damage(store, offset, err);
+}
+
+static enum read_status read_pinned(struct store *store, uint64_t offset, uint32_t size,
+                                    struct record *record, struct bytes *bytes, struct error *err)
+{
+    enum read_status status = size ? READ_OK : find_size(store, offset, *bytes, &size, err);
+    if (status != READ_OK)
+        return status;
+    bytes->size = MIN_OF(bytes->size, size);
+    status = store_want_bytes(store, offset, bytes->size, err);
+    if (status != READ_OK)
+        return status;
+    if (log_verify(store->log, *bytes, offset, record, err) &&
+        (record->size == size || error_set(err, "the record is not of the expected size")))
+        return READ_OK;
+    commitlog_error_at(store->log, offset, err);
+    return store_met_damage(store, offset, err);
+}
+
+enum read_status store_read_record(struct store *store, uint64_t offset, uint32_t size,
+                                   struct record *record, struct slice *slice, struct error *err)
+{
+    *slice = (struct slice){0};
+    if (size == ENTRY_FILLER_SIZE || offset >= store->ends.applied ||
+        !commitlog_slice(store->log, offset, store->ends.applied - offset, slice))
+        return gone(err, "commitlog", offset);
+    enum read_status status = read_pinned(store, offset, size, record, &slice->bytes, err);
+    if (status != READ_OK)
+        slice_release(slice);
+    return status;
+}
+
+enum read_status store_read_at(struct store *store, struct queue *queue, uint64_t queue_offset,
+                               struct record *record, struct slice *slice, struct error *err)
+{
+    struct queue_entry entry;
+    size_t count;
+    *slice = (struct slice){0};
+    enum read_status status =
+        store_read_entries(store, queue, queue_offset, &entry, 1, &count, err);
+    if (status != READ_OK)
+        return status;
+    if (count == 0)
+        return gone(err, "queue", queue_offset);
+    return store_read_record(store, entry.offset, entry.size, record, slice, err);
+}
+
+struct warm_job {
+    struct store *store;
+    struct want want;
+    callback ready;
+    void *arg;
+    bool ok;
+    struct error err;
+
+    struct queue_view view;
+    uint8_t *entries;
+    bool repaired;
+
+    struct queue_entry following[WARM_MAX_RECORDS];
+    size_t following_count;
+};
+
+static void warm(void *arg)
+{
+    struct warm_job *job = arg;
+    struct commitlog *log = job->store->log;
+    struct want want = job->want;
+    if (want.count == 0) {
+        job->ok = true;
+    } else if (want.queue) {
+        job->ok = queue_view_read(&job->view, log, want.from, want.count, job->entries,
+                                  &job->repaired, &job->err);
+    } else {
+        job->ok = commitlog_warm(log, want.from, want.count, &job->err);
+        struct error ignored; /* Whoever reads that record will hear of it. */
+        size_t total = want.count;
+        for (size_t i = 0; i < job->following_count && total < WARM_MAX_BYTES; i++) {
+            struct queue_entry entry = job->following[i];
+            if (entry.offset <= want.from || entry_is_filler(entry))
+                continue;
+            (void)commitlog_warm(log, entry.offset, entry.size, &ignored);
+            total += entry.size;
+        }
+    }
+}
+
+static void finish_warming(void *arg)
+{
+    struct warm_job *job = arg;
+    struct store_reader *reader = job->store->reader;
+    if (!job->ok && reader) {
+        reader->has_failure = true;
+        reader->failed = job->want;
+        reader->failure = job->err;
+    } else if (job->ok && job->entries) {
+        queue_cache(job->store->queues, &job->view, job->want.from,
+                    (struct bytes){job->entries, job->want.count * ENTRY_BYTES}, job->repaired);
+    }
+    job->ready(job->arg);
+    free(job->entries);
+    free(job);
+}
+
+static void list_following(struct warm_job *job, struct want last)
+{
+    if (!last.queue || last.from < queue_min_offset(last.queue))
+        return;
+    size_t count =
+        queue_peek(job->store->queues, last.queue, last.from, job->following, WARM_MAX_RECORDS);
+    for (size_t i = 0; i < count; i++)
+        if (job->following[i].offset == job->want.from)
+            job->following_count = count;
+}
+
+void store_warm(struct store *store, callback ready, void *arg)
+{
+    struct want want = store->reader->want;
+    store->reader->want = (struct want){0};
+    if (want.is_repair) {
+        repairer_wait(store->repairer, want.from, ready, arg);
+        return;
+    }
+    struct warm_job *job = NEW(struct warm_job);
+    job->store = store;
+    job->want = want;
+    job->ready = ready;
+    job->arg = arg;
+    if (want.queue) {
+        job->view = queue_view_of(store->queues, want.queue);
+        job->want.count = queue_read_ahead(want.queue, want.from, want.count);
+        job->entries = allocate(job->want.count * ENTRY_BYTES);
+    } else {
+        list_following(job, store->reader->last_entries);
+    }
+    run_on_worker(store, warm, finish_warming, job);
+}
+
+struct time_search {
+    struct commitlog *log;
+    struct queue_view view;
+    struct queue_entry *recent; /* From view.files_end to next. */
+    uint64_t next;
+    int64_t time_ms;
+    bool upper;
+    uint64_t result;
+    bool ok;
+    struct error err;
+    void (*found)(void *arg, uint64_t queue_offset, const struct error *err);
+    void *arg;
+};
+
+static bool entry_at(struct time_search *search, uint64_t at, struct queue_entry *entry)
+{
+    if (at >= search->view.files_end) {
+        *entry = search->recent[at - search->view.files_end];
+        return true;
+    }
+    uint8_t raw[ENTRY_BYTES];
+    bool repaired;
+    bool ok = queue_view_read(&search->view, search->log, at, 1, raw, &repaired, &search->err);
+    *entry = entry_load(raw);
+    return ok;
+}
+
+/* An expired record counts as older than any time. */
+static bool store_time_at(struct time_search *search, uint64_t at, int64_t *store_ms)
+{
+    struct queue_entry entry;
+    struct record record;
+    struct slice slice;
+    if (!entry_at(search, at, &entry))
+        return false;
+    enum read_status status =
+        fetch_intact(search->log, entry.offset, &record, &slice, &search->err);
+    *store_ms = status == READ_OK ? record.store_ms : INT64_MIN;
+    if (status == READ_OK)
+        slice_release(&slice);
+    return status != READ_DAMAGED;
+}
+
+static void search_time(void *arg)
+{
+    struct time_search *search = arg;
+    uint64_t low = search->view.min, high = search->next;
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        int64_t store_ms;
+        if (!store_time_at(search, middle, &store_ms))
+            return;
+        if (search->upper ? store_ms <= search->time_ms : store_ms < search->time_ms)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    search->result = search->upper && low > search->view.min ? low - 1 : low;
+    search->ok = true;
+}
+
+static void finish_time_search(void *arg)
+{
+    struct time_search *search = arg;
+    search->found(search->arg, search->result, search->ok ? NULL : &search->err);
+    free(search->recent);
+    free(search);
+}
+
+void store_find_time(struct store *store, struct queue *queue, int64_t time_ms, bool upper,
+                     void (*found)(void *arg, uint64_t queue_offset, const struct error *err),
+                     void *arg)
+{
+    struct time_search *search = NEW(struct time_search);
+    *search = (struct time_search){
+        .log = store->log, .time_ms = time_ms, .upper = upper, .found = found, .arg = arg};
+    if (queue) {
+        search->view = queue_view_of(store->queues, queue);
+        search->next = queue_max_offset(queue);
+        size_t count = search->next - search->view.files_end;
+        search->recent = allocate((count + 1) * sizeof *search->recent);
+        queue_peek(store->queues, queue, search->view.files_end, search->recent, count);
+    }
+    run_on_worker(store, search_time, finish_time_search, search);
+}
+
+struct lookup_job {
+    struct commitlog *log;
+    struct queue_view view;
+    struct queue_lookup *lookups;
+    size_t count;
+    callback done;
+    void *arg;
+};
+
+static void look_up(void *arg)
+{
+    struct lookup_job *job = arg;
+    for (size_t i = 0; i < job->count; i++) {
+        struct queue_lookup *lookup = &job->lookups[i];
+        uint8_t raw[ENTRY_BYTES];
+        bool repaired;
+        struct error ignored; /* Reading the record in the ordinary way will report it. */
+        if (lookup->entry.size > 0 && !entry_is_filler(lookup->entry))
+            (void)commitlog_warm(job->log, lookup->entry.offset, lookup->entry.size, &ignored);
+        else if (lookup->queue_offset >= job->view.min &&
+                 lookup->queue_offset < job->view.files_end &&
+                 queue_view_read(&job->view, job->log, lookup->queue_offset, 1, raw, &repaired,
+                                 &ignored))
+            lookup->entry = entry_load(raw);
+    }
+}
+
+static void finish_lookups(void *arg)
+{
+    struct lookup_job *job = arg;
+    job->done(job->arg);
+    free(job);
+}
+
+void store_look_up(struct store *store, struct queue *queue, struct queue_lookup *lookups,
+                   size_t count, callback done, void *arg)
+{
+    struct lookup_job *job = NEW(struct lookup_job);
+    *job = (struct lookup_job){
+        store->log, queue_view_of(store->queues, queue), lookups, count, done, arg};
+    for (size_t i = 0; i < count; i++) {
+        lookups[i].entry.size = 0;
+        queue_peek(store->queues, queue, lookups[i].queue_offset, &lookups[i].entry, 1);
+    }
+    run_on_worker(store, look_up, finish_lookups, job);
+}
+
+void store_find_key(struct store *store, const struct key_query *query,
+                    void (*found)(void *arg, struct key_matches *matches, const struct error *err),
+                    void *arg)
+{
+    key_index_find(store->index, query, found, arg);
+}

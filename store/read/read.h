@@ -1,0 +1,110 @@
+/* store/read/read.h: reading applied records.
+ *
+ * Threads:   the loop's. No call waits for the disk: one that would answers READ_COLD, and the
+ *            caller asks store_warm to call back when trying again will get further. So does one
+ *            that meets damage, until the repair has succeeded or failed.
+ * Ownership: a slice pins its segment until released. A deleted topic's queues are freed later, so
+ *            keep a queue past a callback only while watching it or waiting for a call below.
+ *            Those of system topics live as long as the store. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "common/slice.h"
+#include "store/store.h"
+
+struct queue;
+
+/* NULL where nothing was ever appended or watched, which reads as an empty queue at offset 0. */
+struct queue *store_find_queue(struct store *store, struct bytes topic, int32_t queue_id);
+/* Makes it, in memory only, where needed. */
+struct queue *store_queue(struct store *store, struct bytes topic, int32_t queue_id);
+/* A hint that this topic is about to be appended to. */
+void store_prefetch_topic(const struct store *store, struct bytes topic);
+/* Both take NULL. The max offset is the one that the next applied record gets. */
+uint64_t queue_min_offset(const struct queue *queue);
+uint64_t queue_max_offset(const struct queue *queue);
+
+/* Fires once, after the apply pass in which the queue grew or was emptied. Embed it zeroed. */
+struct queue_watcher {
+    void (*changed)(struct queue_watcher *watcher);
+    bool watching;
+    TAILQ_ENTRY(queue_watcher) link;
+};
+void queue_watch(struct queue *queue, struct queue_watcher *watcher);
+void queue_unwatch(struct queue *queue, struct queue_watcher *watcher);
+
+enum read_status {
+    READ_OK,
+    READ_COLD,
+    READ_GONE,    /* Expired, not applied yet, or no record starts there. */
+    READ_DAMAGED, /* The error names file and offset. A later repair may still repair it. */
+};
+
+struct queue_entry {
+    uint64_t offset;
+    uint32_t size;
+    int64_t tags_code;
+};
+
+/* The size in an entry that stands for no record: padding before a queue's start, or a gap that a
+ * repair left. */
+#define ENTRY_FILLER_SIZE INT32_MAX
+static inline bool entry_is_filler(struct queue_entry entry)
+{
+    return entry.size == ENTRY_FILLER_SIZE;
+}
+
+/* Up to max entries from a queue offset on; none at the queue's end. */
+enum read_status store_read_entries(struct store *store, struct queue *queue, uint64_t from,
+                                    struct queue_entry *entries, size_t max, size_t *count,
+                                    struct error *err);
+/* A hint before reading these entries' records: they lie apart in the log, so the processor had
+ * better fetch them side by side. Never waits for the disk. */
+void store_prefetch(struct store *store, const struct queue_entry *entries, size_t count);
+/* Checks the CRC. size is 0 when unknown. The record borrows from the slice. */
+enum read_status store_read_record(struct store *store, uint64_t offset, uint32_t size,
+                                   struct record *record, struct slice *slice, struct error *err);
+/* The two above, for one record. */
+enum read_status store_read_at(struct store *store, struct queue *queue, uint64_t queue_offset,
+                               struct record *record, struct slice *slice, struct error *err);
+/* Straight after READ_COLD: loads what that call wanted, and what its queue holds next. ready runs
+ * exactly once, from store_close at the latest, and reads then answer READ_GONE. */
+void store_warm(struct store *store, callback ready, void *arg);
+
+/* The searches below run on a worker. found runs exactly once, with err NULL on success. */
+
+/* The first offset stored at or after time_ms, or the max offset. With upper, the last one stored
+ * at or before it, or the min offset. */
+void store_find_time(struct store *store, struct queue *queue, int64_t time_ms, bool upper,
+                     void (*found)(void *arg, uint64_t queue_offset, const struct error *err),
+                     void *arg);
+
+struct queue_lookup {
+    uint64_t queue_offset;
+    struct queue_entry entry; /* Its size stays 0 where it could not be read. */
+};
+/* Finds the entries of scattered offsets, and brings their records into memory. The lookups are the
+ * store's until done, which runs exactly once. */
+void store_look_up(struct store *store, struct queue *queue, struct queue_lookup *lookups,
+                   size_t count, callback done, void *arg);
+
+struct key_query {
+    struct bytes topic;
+    struct bytes key; /* A word of KEYS, or the UNIQ_KEY. */
+    int64_t begin_ms;
+    int64_t end_ms;
+    size_t max_records;
+    size_t max_bytes;
+};
+
+struct key_matches {
+    struct slice *records; /* The newest matches, in log order. found releases each. */
+    size_t count;
+    int64_t indexed_ms; /* The last record that the index holds. */
+    uint64_t indexed_offset;
+};
+/* Copies the query. Sees every record that was applied before the call. */
+void store_find_key(struct store *store, const struct key_query *query,
+                    void (*found)(void *arg, struct key_matches *matches, const struct error *err),
+                    void *arg);
