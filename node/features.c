@@ -3,12 +3,12 @@
 #include "common/memory.h"
 #include "node/admin/runtime.h"
 #include "node/broker/delay/delay.h"
-#include "node/broker/pop/assignment.h"
 #include "node/broker/pop/pop.h"
 #include "node/broker/send/reply.h"
 #include "node/broker/transaction/transactions.h"
 #include "node/cluster/mirror.h"
 #include "node/monitor/monitor.h"
+#include "node/remoting/assignment.h"
 
 struct features {
     struct metadata metadata;

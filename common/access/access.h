@@ -37,7 +37,7 @@ enum login_result {
 enum login_result access_check_login(struct access *access, const struct host *from,
                                      struct bytes authorization, enum permission needs);
 
-/* Apache's Apache slaves have no credentials, so they are known by address. */
+/* Apache's slaves have no credentials, so they are known by address. */
 bool access_admits_apache_slave(struct access *access, const struct host *from, struct error *err);
 /* Whether the proof is signer_prove's, by an admin account of that name. */
 bool access_accepts_proof(struct access *access, const struct host *from, struct bytes name,

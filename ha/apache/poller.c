@@ -13,7 +13,7 @@
 #define WAIT_MS 20
 #define MAX_FAILURES 60
 
-static const struct document {
+static const struct polled_document {
     int code;
     const char *name;
     bool is_progress;
@@ -100,7 +100,7 @@ static void on_document(void *arg, struct bytes body, const struct error *err)
 {
     struct poller *poller = arg;
     size_t index = poller->next++;
-    const struct document *document = &documents[index];
+    const struct polled_document *document = &documents[index];
     if (err && !(document->is_optional && err->system_code == EPROTO)) {
         struct error why = *err;
         error_context(&why, "cannot fetch its %s", document->name);
@@ -114,7 +114,7 @@ static void on_document(void *arg, struct bytes body, const struct error *err)
     fetch_next(poller);
 }
 
-static bool is_wanted(const struct poller *poller, const struct document *document)
+static bool is_wanted(const struct poller *poller, const struct polled_document *document)
 {
     return !(document->is_optional && poller->skips_optional) &&
            !(document->is_progress && poller->is_holding);

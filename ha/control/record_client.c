@@ -12,7 +12,7 @@
 #define MIN_TIMEOUT_MS 400
 #define MAX_TIMEOUT_MS 3200
 
-struct record_call {
+struct pending_record_call {
     int code;
     struct buffer body;
     uint64_t base_version;
@@ -32,7 +32,7 @@ struct record_client {
     size_t current;
     int64_t timeout_ms;
     char store_id[STORE_ID_BYTES]; /* Of the last answer that was believed. */
-    struct record_call call;
+    struct pending_record_call call;
 };
 
 struct answer {
@@ -106,8 +106,8 @@ static bool take_response(struct record_client *client, const struct frame *resp
 
 static void finish(struct record_client *client, const struct ha_event *event)
 {
-    struct record_call call = client->call;
-    client->call = (struct record_call){0};
+    struct pending_record_call call = client->call;
+    client->call = (struct pending_record_call){0};
     buffer_free(&call.body);
     call.done(call.arg, event);
 }
@@ -150,7 +150,7 @@ static void on_response(void *arg, const struct frame *response, const struct er
 
 static void send_call(struct record_client *client)
 {
-    struct record_call *call = &client->call;
+    struct pending_record_call *call = &client->call;
     struct fields fields = {0};
     fields_add(&fields, "brokerName", bytes_of(client->identity->broker_name));
     if (call->code == REQ_SWAP_GROUP_RECORD) {
@@ -191,10 +191,10 @@ static void follow_nameservers(struct record_client *client)
 void record_client_call(struct record_client *client, const struct ha_effect *effect,
                         void (*done)(void *arg, const struct ha_event *event), void *arg)
 {
-    struct record_call *call = &client->call;
+    struct pending_record_call *call = &client->call;
     INVARIANT(!call->done);
     follow_nameservers(client);
-    *call = (struct record_call){.caller = *effect->applicant, .done = done, .arg = arg};
+    *call = (struct pending_record_call){.caller = *effect->applicant, .done = done, .arg = arg};
     if (effect->kind == DO_SWAP_RECORD) {
         call->code = REQ_SWAP_GROUP_RECORD;
         call->base_version = effect->base_version;

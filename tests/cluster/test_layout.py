@@ -61,3 +61,13 @@ def test_headers_form_no_cycle():
 
 def test_sibling_folders_form_no_cycle():
     assert find_cycle(between_folders(INCLUDES)) is None
+
+
+def test_no_tag_is_defined_twice():
+    places = defaultdict(list)
+    for folder in LAYERS:
+        for path in (ROOT / folder).rglob("*.[ch]"):
+            for tag in re.findall(r"\b(?:struct|enum|union) (\w+) \{", path.read_text()):
+                places[tag].append(path.relative_to(ROOT).as_posix())
+    assert len(places) > 100
+    assert {tag: paths for tag, paths in places.items() if len(paths) > 1} == {}

@@ -45,7 +45,7 @@ struct io_thread_link {
     struct connection *near; /* NULL once closed. */
     STAILQ_HEAD(, input_item) arrived;
     bool owes_resume;
-    struct error *end; /* Told once the input batch before it are used. */
+    struct error *end; /* Told once the input before it is used. */
 
     atomic_size_t undelivered;
     atomic_size_t unsent; /* Falls only when the far side has drained. */

@@ -97,7 +97,7 @@ void reading_deliver_unread(void *connection);
 /* After a change of paused or starved. */
 void reading_update(struct connection *connection);
 
-/* holdings.c. These do nothing without a budget. */
+/* buffer_usage.c. These do nothing without a budget. */
 /* How much may be read now. At 0 the connection waits for a claim. */
 size_t buffer_usage_allowance(struct connection *connection);
 bool buffer_usage_are_tight(const struct connection *connection);
@@ -116,7 +116,7 @@ int security_send(struct connection *connection);
 void security_say_goodbye(struct connection *connection);
 void security_release(struct connection *connection);
 
-/* bridge.c, on the home loop. */
+/* io_thread_link.c, on the home loop. */
 void io_thread_link_flush(struct io_thread_link *io_thread_link);
 void io_thread_link_deliver(struct io_thread_link *io_thread_link);
 void io_thread_link_pause(struct io_thread_link *io_thread_link);

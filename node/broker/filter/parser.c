@@ -275,7 +275,7 @@ static void parse_limit(struct sql_parser *parser, struct term *term)
     add_operand(parser, term, need_number(parser, parse_unary(parser)));
 }
 
-static const struct comparison {
+static const struct sql_comparison {
     const char *word;
     enum term_kind kind;
     bool takes_not;
@@ -292,7 +292,7 @@ static const struct comparison {
     {"ENDSWITH", TERM_ENDS_WITH, true, parse_pattern},
 };
 
-static const struct comparison *take_comparison(struct sql_parser *parser, bool negated)
+static const struct sql_comparison *take_comparison(struct sql_parser *parser, bool negated)
 {
     for (size_t i = 0; i < COUNT_OF(comparisons); i++)
         if ((comparisons[i].takes_not || !negated) && take(parser, comparisons[i].word))
@@ -307,7 +307,7 @@ static struct term *parse_comparison(struct sql_parser *parser)
     struct term *term = parse_unary(parser);
     for (;;) {
         bool negated = take(parser, "NOT");
-        const struct comparison *comparison = take_comparison(parser, negated);
+        const struct sql_comparison *comparison = take_comparison(parser, negated);
         if (!comparison)
             return term;
         term = apply(parser, comparison->kind, term);

@@ -1,4 +1,4 @@
-/* node/broker/pop/assignment.h: tells a consumer that leaves rebalancing to the broker which queues
+/* node/remoting/assignment.h: tells a consumer that leaves rebalancing to the broker which queues
  * are its own, and whether to pull or pop them. The mode is set for each topic and group. */
 #pragma once
 

@@ -1,4 +1,4 @@
-#include "node/broker/pop/assignment.h"
+#include "node/remoting/assignment.h"
 
 #include "common/memory.h"
 #include "node/broker/pop/modes.h"
