@@ -1,6 +1,6 @@
 #include "node/requests.h"
 
-#include "store/read/read.h"
+#include "store/read.h"
 
 void reply_document(struct request *request, struct buffer *body)
 {

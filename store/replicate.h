@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/slice.h"
-#include "store/read/read.h"
+#include "store/read.h"
 
 /* Written bytes within one segment. They may end inside a record, and include the end-of-segment
  * marker with its padding. */

@@ -12,7 +12,7 @@
 #include "store/commit/record_format.h"
 #include "store/index/key_index.h"
 #include "store/queue/queues.h"
-#include "store/read/reader.h"
+#include "store/reader.h"
 #include "store/repair/layout.h"
 #include "store/repair/repairer.h"
 #include "store/repair/scrub.h"

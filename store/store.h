@@ -1,5 +1,5 @@
 /* store/store.h: the commitlog and all that derives from it. Offsets count log bytes, and an "end"
- * is exclusive. store/read/read.h reads it; store/replicate.h copies it.
+ * is exclusive. store/read.h reads it; store/replicate.h copies it.
  *
  * Threads:   call everything on the loop's thread, where every callback runs too, never from inside
  *            the call that asked for it. Only open, recover and close wait for the disk.

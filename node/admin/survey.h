@@ -3,7 +3,7 @@
 #pragma once
 
 #include "node/admin/admin.h"
-#include "store/read/read.h"
+#include "store/read.h"
 
 struct offset_survey {
     const struct admin *admin;

@@ -10,7 +10,7 @@
 #include "store/commit/intake.h"
 #include "store/index/key_index.h"
 #include "store/queue/queues.h"
-#include "store/read/reader.h"
+#include "store/reader.h"
 #include "store/replicate.h"
 
 /* Bounds what recovery checks and replays. */

@@ -5,9 +5,9 @@
 
 #include "store/index/appender.h"
 #include "store/log/commitlog.h"
+#include "store/log/fetch.h"
 #include "store/log/reclaimer.h"
-#include "store/read/fetch.h"
-#include "store/read/read.h"
+#include "store/read.h"
 
 struct catalog {
     char *folder;

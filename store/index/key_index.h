@@ -8,7 +8,7 @@
 
 #include "common/net/loop.h"
 #include "store/log/reclaimer.h"
-#include "store/read/read.h"
+#include "store/read.h"
 
 struct commitlog;
 struct key_index;

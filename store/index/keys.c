@@ -5,8 +5,8 @@
 #include "common/memory.h"
 #include "store/index/catalog.h"
 #include "store/log/damage.h"
+#include "store/log/fetch.h"
 #include "store/properties.h"
-#include "store/read/fetch.h"
 
 #define BATCH_KEYS 1024
 #define WINDOW_ENTRIES 64

@@ -3,7 +3,7 @@
 
 #include "store/delay_levels.h"
 #include "store/properties.h"
-#include "store/read/read.h"
+#include "store/read.h"
 
 #define ENTRY_BYTES 20
 

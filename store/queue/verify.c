@@ -4,8 +4,8 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "store/log/damage.h"
+#include "store/log/fetch.h"
 #include "store/queue/view.h"
-#include "store/read/fetch.h"
 
 enum queue_verdict {
     ENTRY_RIGHT,

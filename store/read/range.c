@@ -3,7 +3,7 @@
 
 #include "store/internal.h"
 #include "store/log/segments.h"
-#include "store/read/reader.h"
+#include "store/reader.h"
 #include "store/repair/repairer.h"
 #include "store/replicate.h"
 

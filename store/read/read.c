@@ -1,4 +1,4 @@
-#include "store/read/reader.h"
+#include "store/reader.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -6,8 +6,8 @@
 #include "common/memory.h"
 #include "store/index/key_index.h"
 #include "store/internal.h"
+#include "store/log/fetch.h"
 #include "store/queue/view.h"
-#include "store/read/fetch.h"
 #include "store/repair/repairer.h"
 
 #define READER_THREADS 3

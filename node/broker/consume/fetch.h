@@ -3,7 +3,7 @@
 
 #include "node/broker/consume/filter.h"
 #include "node/broker/state/deletions.h"
-#include "store/read/read.h"
+#include "store/read.h"
 
 #define FETCH_MAX_MESSAGES 1024
 #define FETCH_MAX_BYTES (8 << 20)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "node/broker/state/metadata.h"
-#include "store/read/read.h"
+#include "store/read.h"
 
 struct progress;
 

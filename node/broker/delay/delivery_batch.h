@@ -4,7 +4,7 @@
 #pragma once
 
 #include "node/broker/state/deletions.h"
-#include "store/read/read.h"
+#include "store/read.h"
 
 #define DELIVERY_BATCH_MAX_MESSAGES 128
 

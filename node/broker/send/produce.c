@@ -6,7 +6,7 @@
 #include "node/broker/send/receipt.h"
 #include "node/broker/traffic/traffic.h"
 #include "node/requests.h"
-#include "store/read/read.h"
+#include "store/read.h"
 #include "store/replicate.h"
 
 /* What a retry's record may need in a segment beyond its message's. Tiny segments give less. */

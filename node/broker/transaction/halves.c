@@ -5,7 +5,7 @@
 #include "common/memory.h"
 #include "common/pack.h"
 #include "store/properties.h"
-#include "store/read/read.h"
+#include "store/read.h"
 
 #define FORMAT_VERSION 1
 #define SAVED_NUMBERS 7

@@ -8,7 +8,7 @@
 #include "node/broker/transaction/resumed.h"
 #include "node/requests.h"
 #include "store/properties.h"
-#include "store/read/read.h"
+#include "store/read.h"
 
 #define SWEEP_MS 100
 #define CHECKS_A_SWEEP 256

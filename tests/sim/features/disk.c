@@ -1,7 +1,7 @@
 #include "tests/sim/features/disk.h"
 
 #include "common/memory.h"
-#include "store/read/read.h"
+#include "store/read.h"
 #include "tests/sim/features/wrap.h"
 
 struct reading {

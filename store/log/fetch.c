@@ -1,4 +1,4 @@
-#include "store/read/fetch.h"
+#include "store/log/fetch.h"
 
 #include "store/log/damage.h"
 

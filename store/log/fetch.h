@@ -1,8 +1,8 @@
-/* store/read/fetch.h: records from the log, for threads that may wait for the disk. */
+/* store/log/fetch.h: records from the log, for threads that may wait for the disk. */
 #pragma once
 
 #include "store/log/commitlog.h"
-#include "store/read/read.h"
+#include "store/read.h"
 
 #define NO_DAMAGE UINT64_MAX
 

@@ -1,7 +1,7 @@
-/* store/read/reader.h: the state and threads behind store/read/read.h, for the store to own. */
+/* store/reader.h: the state and threads behind store/read/read.h, for the store to own. */
 #pragma once
 
-#include "store/read/read.h"
+#include "store/read.h"
 
 struct store_reader;
 

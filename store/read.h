@@ -1,4 +1,4 @@
-/* store/read/read.h: reading applied records.
+/* store/read.h: reading applied records.
  *
  * Threads:   the loop's. No call waits for the disk: one that would answers READ_COLD, and the
  *            caller asks store_warm to call back when trying again will get further. So does one
