@@ -34,6 +34,13 @@ if(CMAKE_INTERPROCEDURAL_OPTIMIZATION AND GANTRY_TESTS)
   add_compile_options(-ffat-lto-objects)
 endif()
 
+# The hardening that Debian gives its own packages. Fortified calls need the optimizer, and would
+# hide accesses from the sanitizers.
+if(NOT CMAKE_BUILD_TYPE STREQUAL Debug AND NOT GANTRY_SANITIZE)
+  set(hardening -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_SOURCE
+                -D_FORTIFY_SOURCE=2)
+endif()
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBEVENT REQUIRED IMPORTED_TARGET libevent>=2.1 libevent_openssl)
@@ -52,6 +59,7 @@ function(gantry_library name)
   list(FILTER sources EXCLUDE REGEX "/main\\.c$")
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_compile_options(${name} PRIVATE ${hardening})
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 

@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/describe/describe.h"
+#include "common/crash.h"
 
 /* In the order of the help text. */
 static const struct command *const commands[] = {
@@ -48,6 +49,7 @@ int main(int argc, char **argv)
 {
     /* A closed socket or pipe is an error to handle, not a reason to die. */
     signal(SIGPIPE, SIG_IGN);
+    print_backtrace_on_crash();
     if (argc == 2 && strcmp(argv[1], "--man") == 0)
         print_manual(commands);
     else if (argc > 2 && strcmp(argv[1], "--complete") == 0)

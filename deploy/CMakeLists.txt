@@ -30,7 +30,8 @@ set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "replicated message broker for Apache Rock
 set(CPACK_PACKAGE_DESCRIPTION
     "GantryMQ replaces Apache RocketMQ's broker and nameserver with one program.
 Stock clients, settings files and file-based stores work unchanged.")
-set(CPACK_STRIP_FILES ON)
+# This strips the program, and puts its symbols in a second package.
+set(CPACK_DEBIAN_DEBUGINFO_PACKAGE ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
     OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
