@@ -36,11 +36,22 @@ add_executable(sim_features ${sources})
 target_link_libraries(sim_features gantry_node store_support)
 foreach(call wall_ms steady_ms timer_new timer_once timer_every timer_stop timer_free replica_role
              replica_term replica_knows_time replica_may_append replica_watch registration_when_told store_warm
-             store_look_up replica_is_under_apache replica_route_grace_ms fsync fdatasync syncfs)
+             store_look_up replica_is_under_apache replica_route_grace_ms fsync fdatasync syncfs
+             forwarded_recall deletions_cover deletions_find_unfinished)
   target_link_options(sim_features PRIVATE -Wl,--wrap=${call})
 endforeach()
 add_test(NAME sim_features COMMAND sim_features)
 if(GANTRY_SANITIZE)
   set_tests_properties(sim_features PROPERTIES ENVIRONMENT SIM_SEEDS=10)
+else()
+  # With the rule broken, a model must report this very fault.
+  function(expect_fault rule fault)
+    add_test(NAME sim_without_${rule} COMMAND sim_features)
+    set_tests_properties(sim_without_${rule} PROPERTIES
+                         ENVIRONMENT SIM_WEAKEN=${rule} PASS_REGULAR_EXPRESSION "${fault}")
+  endfunction()
+  expect_fault(forwarded_once "a forwarded send was stored twice")
+  expect_fault(deleted_starts_clean "a message outlived its deletion")
+  expect_fault(deletion_is_finished "a deletion was left half done")
 endif()
 add_dependencies(unit_tests sim_features)
