@@ -92,6 +92,9 @@ static bool check_prefix(const uint8_t *data, size_t size, struct error *err)
     uint32_t length = load_be32(data);
     if (data[0] == TLS_HANDSHAKE_BYTE)
         return error_set(err, "the other side began a TLS handshake, but TLS is disabled here");
+    if (length > FRAME_MAX_BYTES &&
+        (memcmp(data, "PROX", 4) == 0 || memcmp(data, "\r\n\r\n", 4) == 0))
+        return error_set(err, "it sent a PROXY header, but is not in balancerAddresses");
     if (length > FRAME_MAX_BYTES)
         return error_set(err, "a frame claims %" PRIu32 " bytes, and the limit is %u", length,
                          FRAME_MAX_BYTES);

@@ -52,10 +52,8 @@ static void on_login(void *arg, const struct json *answer, const struct error *e
     client->logins += !err;
     if (err) {
         client->refusal = *err;
-        if (err->system_code == EPERM) {
-            error_hint(&client->refusal, "check etcdUser and etcdPassword");
+        if (err->system_code == EPERM)
             client->refused_until_ms = steady_ms() + REFUSAL_STANDS_MS;
-        }
     }
     for (struct etcd_call *call; (call = STAILQ_FIRST(&client->waiting));) {
         STAILQ_REMOVE_HEAD(&client->waiting, link);

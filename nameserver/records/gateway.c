@@ -168,7 +168,8 @@ static void classify_refusal(struct error *err)
         {"user name is empty", EACCES, NULL},
         {"invalid auth token", EACCES, NULL},
         {"revision of auth store is old", EACCES, NULL},
-        {"authentication failed", EPERM, NULL},
+        {"authentication failed", EPERM, "check etcdUser and etcdPassword"},
+        {"has a common name", EPERM, "give tls.etcd.certPath one without CN"},
         {"permission denied", EPERM, "etcdUser needs readwrite on the prefix etcdKeyPrefix"},
     };
     for (size_t i = 0; i < COUNT_OF(refusals); i++) {
@@ -199,7 +200,7 @@ static const struct json *read_answer(struct evhttp_request *response, struct er
     else if (bytes_start_with(body, BYTES("CommonName of client")))
         error_set(err,
                   "with authentication on, it refuses a client's certificate that has a common "
-                  "name; give tls.etcd.certPath one without CN");
+                  "name");
     else
         error_set(err, "HTTP %d without an answer of etcd's; is enable-grpc-gateway true?", status);
     classify_refusal(err);
@@ -258,6 +259,9 @@ static void send_request(struct gateway_post *post, struct evhttp_connection *co
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
     evhttp_add_header(headers, "Host", endpoint->authority);
     evhttp_add_header(headers, "Content-Type", "application/json");
+    /* etcd knows its gateway's calls by this, and would else take its own certificate's name for
+     * the user's. */
+    evhttp_add_header(headers, "Accept", "application/json");
     if (post->gateway->token && post->path != login_path)
         evhttp_add_header(headers, "Authorization", post->gateway->token);
     if (post->needs_leader) /* A member that knows it has none then refuses at once. */

@@ -12,6 +12,7 @@ endif()
 set(parsers
     common/access/access.c common/access/addresses.c common/access/plain_acl.c
     common/access/rules.c common/base64.c common/bytes.c common/json/*.c common/net/http/*.c
+    common/net/proxy/header.c
     common/pack.c common/remoting/*_header.c common/remoting/frame.c common/remoting/json_*.c
     common/remoting/signature.c common/settings/properties.c common/settings/settings.c
     common/settings/value.c common/unicode.c

@@ -15,6 +15,7 @@ void fuzz_ha_stream(struct bytes input);
 void fuzz_http(struct bytes input);
 void fuzz_json(struct bytes input);
 void fuzz_msgpack(struct bytes input);
+void fuzz_proxy(struct bytes input);
 void fuzz_record(struct bytes input);
 void fuzz_registration(struct bytes input);
 void fuzz_settings(struct bytes input);

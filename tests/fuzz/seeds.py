@@ -160,6 +160,7 @@ def seeds():
         "http": http_requests(),
         "json": [*documents, *literals("common/test_json.c")],
         "msgpack": packed(),
+        "proxy": literals("common/test_proxy_header.c"),
         "record": records(),
         "registration": registrations(),
         "settings": [*files(ROOT, "deploy/**/*.conf"), *literals("common/test_settings.c")],

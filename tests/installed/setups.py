@@ -69,6 +69,13 @@ def check_services(machine):
         pid = machine.service(unit, "MainPID")
         assert machine.run(f"stat -c %U /proc/{pid}") == "gantry\n"
         assert "Seccomp:\t2" in machine.run(f"cat /proc/{pid}/status")
+        machine.run(f"systemctl reload {unit}")
+
+        def has_reloaded(unit=unit):
+            return "reloaded on SIGHUP" in machine.run(f"journalctl --unit {unit}")
+
+        wait_until(has_reloaded, f"{unit} to reload", PATIENCE, interval=0.3)
+        assert machine.service(unit, "MainPID") == pid
         machine.run(f"kill -KILL {pid}")
 
         def is_back(unit=unit, pid=pid):

@@ -65,6 +65,14 @@ def test_a_cluster_stops_on_ctrl_c_and_keeps_its_data(cluster):
     wait_until(lambda: not local.survivors(), "the servers to end with their parent")
 
 
+def test_a_cluster_ends_when_its_terminal_closes(cluster):
+    local = LocalCluster(cluster)
+    local.process.popen.send_signal(signal.SIGHUP)
+    local.process.wait()
+    wait_until(lambda: not local.survivors(), "the servers to end with their parent")
+    assert list(local.folder.glob("*/abort")) == []
+
+
 def test_a_killed_master_is_replaced_and_started_again(cluster):
     local = LocalCluster(cluster)
     local.cli("produce", "orders", stdin="before\n")
