@@ -4,6 +4,7 @@
 #include "cli/command.h"
 
 extern const struct command cluster_command;
+extern const struct command setup_command;
 extern const struct command node_command;
 extern const struct command nameserver_command;
 extern const struct command topic_create_command;

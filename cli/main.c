@@ -7,6 +7,7 @@
 /* In the order of the help text. */
 static const struct command *const commands[] = {
     &cluster_command,
+    &setup_command,
     &node_command,
     &nameserver_command,
     &topic_create_command,

@@ -33,7 +33,7 @@ static const char closing[] =
     ".TP\n.I /etc/gantry/node.conf\nThe settings of gantry\\-node.service.\n"
     ".TP\n.I /etc/gantry/nameserver.conf\nThe settings of gantry\\-nameserver.service.\n"
     ".TP\n.I /var/lib/gantry\nTheir data.\n"
-    ".TP\n.I /usr/share/gantry/examples\nSettings for one, two and three machines.\n"
+    ".TP\n.I /usr/share/gantry/examples\nSettings for one machine, and for a load balancer.\n"
     ".TP\n.I /usr/share/doc/gantry\nThe full manual.\n"
     ".SH EXIT STATUS\n"
     ".TP\n.B 0\nDone.\n"

@@ -1,6 +1,8 @@
 """Hosts as network namespaces on a bridge. The bridge is in this process's own private namespace,
 so the machine's network is never touched, and everything goes when the processes end."""
 
+import contextlib
+import ctypes
 import os
 import shutil
 import subprocess
@@ -14,6 +16,8 @@ TOOLS = ("unshare", "nsenter", "ip", "nft")
 WAYS_IN = (["unshare", "--net", "--mount"], ["unshare", "--net", "--mount", "--map-root-user"])
 TRIAL = "ip link add name trial type veth peer name other && nft add table inet trial"
 TOOL_PATH = os.environ.get("PATH", "") + ":/usr/sbin:/sbin"
+CLONE_NEWNET = 0x40000000
+LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 class Unavailable(Exception):
@@ -50,6 +54,24 @@ def make_bridge():
         ["ip", "-batch", "-"],
         [*lines, f"address add {CLIENT_IP}/24 dev switch", "link set switch up"],
     )
+
+
+@contextlib.contextmanager
+def coming_back():
+    with open("/proc/thread-self/ns/net") as home:
+        try:
+            yield
+        finally:
+            if os.readlink("/proc/thread-self/ns/net") != f"net:[{os.fstat(home.fileno()).st_ino}]":
+                assert LIBC.setns(home.fileno(), CLONE_NEWNET) == 0
+
+
+@contextlib.contextmanager
+def on(machine):
+    """Sockets made inside belong to that machine."""
+    with coming_back(), open(machine.prefix[1].removeprefix("--net=")) as there:
+        assert LIBC.setns(there.fileno(), CLONE_NEWNET) == 0
+        yield
 
 
 class Namespace:

@@ -160,6 +160,7 @@ class Connection:
     ConnectionError. Requests may be pipelined: start() several, then finish() each."""
 
     account = None  # Set it to (access key, secret key) to sign requests.
+    default_tls = None  # For a process whose servers all need TLS.
 
     def __init__(
         self,
@@ -178,6 +179,7 @@ class Connection:
             (host.strip("[]"), int(port)), timeout, source and (source, 0)
         )
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        tls = self.default_tls if tls is None else tls
         if tls:  # An ssl.SSLContext.
             self.socket = tls.wrap_socket(self.socket, server_hostname=host.strip("[]"))
         self.requests = []  # From the server, not yet taken by next_request().

@@ -22,7 +22,7 @@ def main(name, package, folder):
         for machine in machines:
             machine.boot()
             machine.run(f"cat >{Path(package).name}\n{install}", Path(package).read_bytes())
-        setup(machines)
+        setup(cluster, machines)
 
 
 main(*sys.argv[1:])

@@ -1,6 +1,8 @@
 """Each set-up of the manual, on machines that have just installed the package."""
 
 import random
+import re
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,16 +10,30 @@ from chaos.faults import unplug_masters_host
 from chaos.run import create_topic, play, read_topic, wait_for_sends
 from chaos.workload import QUEUES, TOPIC, Workload
 from chaos.world import PATIENCE, World
-from harness import wait_until
+from harness import Connection, wait_until
 
+from . import stranger
 from .manual import commands
 
 UNITS = ("gantry-node.service", "gantry-nameserver.service")
 
 
-def on_each(machines, script_for):
+def set_up(cluster, machines, heading):
+    """Runs `gantry setup` on the first machine, and a section's first block on each, in its own
+    folder. Returns a copy of what setup wrote."""
+    addresses = " ".join(machine.ip for machine in machines)
+    machines[0].run(re.sub(r"[\d. ]+$", f" {addresses}", commands("Several machines")[0].strip()))
+    archive = machines[0].run("tar -c gantry-setup").encode()
+    subprocess.run(["tar", "-x"], input=archive, cwd=cluster.folder, check=True)
+    folder = cluster.folder / "gantry-setup"
+
+    def install(machine):
+        own = subprocess.check_output(["tar", "-c", machine.ip], cwd=folder)
+        machine.run(f"tar -x; cd {machine.ip}\n{commands(heading)[0]}", own)
+
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda machine: machine.run(script_for(machine)), machines))
+        list(pool.map(install, machines))
+    return folder
 
 
 class InstalledWorld(World):
@@ -39,8 +55,15 @@ class PlainWorkload(Workload):
         return [job for job in super().jobs() if job[0] != self.deferred.send]
 
 
-def three_machines(machines):
-    on_each(machines, lambda machine: commands("Three machines", here=machine.ip)[0])
+def three_machines(cluster, machines):
+    folder = set_up(cluster, machines, "Three machines")
+    own = f"{machines[0].ip}/gantry"
+    operator = tuple(
+        re.findall(r"(?:ACCESS|SECRET)_KEY=(.+)", (folder / own / "admin.env").read_text())
+    )
+    stranger.check_refused(cluster, machines, folder, operator)
+    Connection.account = operator
+    Connection.default_tls = stranger.context(folder, f"{own}/member")
     world = InstalledWorld(machines)
     world.wait_until_whole()
     assert "orders" in machines[2].run(commands("Three machines")[1])
@@ -85,17 +108,16 @@ def check_services(machine):
         wait_until(is_back, f"systemd to restart {unit}", PATIENCE, interval=0.3)
 
 
-def master_and_slave(machines):
-    for machine, role in zip(machines, ("master", "slave"), strict=True):
-        machine.run(commands("Master and slave", here=machine.ip, role=role)[0])
-    where = f"-n {machines[1].nameserver.address}"
-    machines[0].run(f"gantry topic create {where} orders; echo one | gantry produce {where} orders")
+def master_and_slave(cluster, machines):
+    set_up(cluster, machines, "Master and slave")
+    login = ". /etc/gantry/admin.env\n"
+    machines[0].run(login + "gantry topic create orders; echo one | gantry produce orders")
     machines[0].run("systemctl kill --signal KILL gantry-node; systemctl stop gantry-node")
-    machines[1].run(f"gantry promote {where} {machines[1].node.address}")
-    assert machines[1].run(f"gantry consume {where} orders") == "one\n"
+    machines[1].run(login + f"gantry promote {machines[1].node.address}")
+    assert machines[1].run(login + "gantry consume orders") == "one\n"
 
 
-def one_machine(machines):
+def one_machine(_, machines):
     (machine,) = machines
     assert machine.run(commands("One machine")[0]).endswith("\nhello\n")
     machine.run(commands("The services")[0] + "test -d /srv/gantry/store/commitlog")

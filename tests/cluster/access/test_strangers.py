@@ -2,42 +2,20 @@
 namespaces, joined by a bridge in a private one."""
 
 import contextlib
-import ctypes
 import http.client
-import os
 import shutil
 import socket
 
 import pytest
 from chaos.network import CLIENT_IP as HERE
-from chaos.network import TOOL_PATH, Namespace, make_bridge
+from chaos.network import CLONE_NEWNET, LIBC, TOOL_PATH, Namespace, coming_back, make_bridge, on
 from harness import Request, Response, wait_until
 from harness.access import SHOP, acl_settings
 from harness.groups import bodies, controlled_group
 from harness.tls import Authority
 from harness.web import get, http_port
 
-CLONE_NEWNET = 0x40000000
-LIBC = ctypes.CDLL(None, use_errno=True)
 EVERYWHERE = {"bindAddress": None, "brokerIP1": HERE, "brokerIP2": HERE}
-
-
-@contextlib.contextmanager
-def coming_back():
-    with open("/proc/thread-self/ns/net") as home:
-        try:
-            yield
-        finally:
-            if os.readlink("/proc/thread-self/ns/net") != f"net:[{os.fstat(home.fileno()).st_ino}]":
-                assert LIBC.setns(home.fileno(), CLONE_NEWNET) == 0
-
-
-@contextlib.contextmanager
-def on(machine):
-    """Sockets made inside belong to that machine."""
-    with coming_back(), open(machine.prefix[1].removeprefix("--net=")) as there:
-        assert LIBC.setns(there.fileno(), CLONE_NEWNET) == 0
-        yield
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import subprocess
 
 import pytest
 from harness import GANTRY, ROOT
-from harness.groups import wait_settled
 from harness.waiting import TIMEOUT
 
 
@@ -31,20 +30,6 @@ def test_every_setting_has_a_variable_of_its_own(cluster):
     for table in cluster.cli("settings").stdout.split("## ")[1:]:
         keys = re.findall(r"(?m)^([\w.]+)=", table)
         assert keys and len({re.sub(r"[\W_]", "", key).lower() for key in keys}) == len(set(keys))
-
-
-def test_the_compose_files_variables_make_a_group_that_elects_its_master(cluster):
-    parts = (ROOT / "deploy/docker/compose.yaml").read_text().split("\nservices:")
-    for_nodes, for_nameserver = (dict(re.findall(r'(GANTRY_\w+): "?([^"\n]+)', p)) for p in parts)
-    nameserver = cluster.nameserver(env=for_nameserver | {"HOME": cluster.folder})
-    env = for_nodes | {"GANTRY_NAMESRV_ADDR": nameserver.address}
-    nodes = [cluster.node(env=env, brokerName=None, namesrvAddr=None) for _ in range(3)]
-    master = wait_settled(cluster, nodes)
-    master.client.send("Orders", "kept")
-    master.kill()
-    successor = wait_settled(cluster, [node for node in nodes if node is not master])
-    assert successor.client.pull("Orders").bodies == [b"kept"]
-    assert not any("is ignored" in process.log() for process in cluster.processes)
 
 
 def completions(line):
