@@ -108,8 +108,8 @@ static void take_request(struct peer *peer, struct request *request)
     struct server *server = peer->server;
     const struct frame *frame = &request->frame;
     peer_pin(peer);
-    request->to =
-        (struct reply_to){peer, frame->opaque, frame->binary, (frame->flags & FRAME_ONEWAY) != 0};
+    request->to = (struct reply_to){peer, frame->opaque, frame->binary,
+                                    (frame->flags & FRAME_ONEWAY) != 0, refusal_style_for(frame)};
     request->kept = false;
     const struct route *route = server_route(server, &request->frame);
     if (!route && server->refusal) {

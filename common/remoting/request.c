@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "common/log.h"
 #include "common/memory.h"
 #include "common/remoting/peer.h"
 #include "common/remoting/waiting.h"
@@ -36,10 +37,26 @@ void request_dispatch_again(struct request *request)
     server_dispatch(request->to.peer->server, request);
 }
 
+/* The client never sees the cause of such a refusal, so the log has it. */
+static bool restyle(struct reply_to to, struct frame *response)
+{
+    int code = response->code;
+    bool sends = refusal_restyle(to.refusal_style, response);
+    if (response->code != code && server_may_warn(to.peer->server)) {
+        char address[ADDRESS_MAX_BYTES];
+        host_format(&to.peer->host, address);
+        log_warn("the client at %s would misread this refusal, so it is left to try again: %.*s",
+                 address, BYTES_ARG(response->remark));
+    }
+    return sends;
+}
+
 /* Returns whether the slices are to follow. */
 static bool write_reply(struct reply_to to, const struct frame *response, size_t slice_bytes)
 {
     struct frame frame = *response;
+    if (to.refusal_style != REFUSE_WITH_CODE && !restyle(to, &frame))
+        return false;
     frame.language = 0;
     frame.version = REMOTING_VERSION;
     frame.opaque = to.opaque;

@@ -12,6 +12,7 @@
 #include "common/remoting/client.h"
 #include "common/remoting/codes.h"
 #include "common/remoting/frame.h"
+#include "common/remoting/misread.h"
 #include "common/slice.h"
 
 struct server;
@@ -50,6 +51,7 @@ struct reply_to {
     int32_t opaque;
     bool binary;
     bool oneway;
+    enum refusal_style refusal_style;
 };
 
 struct request {

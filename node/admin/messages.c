@@ -20,6 +20,13 @@ static bool need_queue(struct store *store, struct request *request, struct fiel
     return true;
 }
 
+static void tell_offset(struct request *request, uint64_t offset)
+{
+    const struct admin *admin = request->module;
+    rewinds_note_answer(progress_rewinds(admin->progress), request, offset);
+    reply_number(request, "offset", (int64_t)offset);
+}
+
 static void handle_bound(void *module, struct request *request)
 {
     struct field_reader reader = {&request->frame};
@@ -27,8 +34,7 @@ static void handle_bound(void *module, struct request *request)
     if (!need_queue(store_of(module), request, &reader, &queue))
         return;
     bool max = request->type->code == REQ_GET_MAX_OFFSET;
-    reply_number(request, "offset",
-                 (int64_t)(max ? queue_max_offset(queue) : queue_min_offset(queue)));
+    tell_offset(request, max ? queue_max_offset(queue) : queue_min_offset(queue));
 }
 
 static void handle_earliest_time(void *module, struct request *request)
@@ -50,7 +56,7 @@ static void answer_offset(void *arg, uint64_t queue_offset, const struct error *
     if (err)
         reply_error(arg, RES_SYSTEM_ERROR, "%s", err->text);
     else
-        reply_number(arg, "offset", (int64_t)queue_offset);
+        tell_offset(arg, queue_offset);
 }
 
 static void handle_search_time(void *module, struct request *request)

@@ -3,6 +3,7 @@
 #include "common/access/rules.h"
 #include "common/clock.h"
 #include "common/memory.h"
+#include "node/broker/consume/subscriptions.h"
 
 LIST_HEAD(member_list, group_member);
 
@@ -42,6 +43,13 @@ const struct table *client_registry_members(const struct client_registry *regist
     static const struct table nobody;
     const struct table *members = table_get(&registry->groups, group);
     return members ? members : &nobody;
+}
+
+const struct group_member *client_registry_first_on(const struct client_registry *registry,
+                                                    struct peer *peer)
+{
+    const struct member_list *list = table_get(&registry->peers, key_of(&peer));
+    return list ? LIST_FIRST(list) : NULL;
 }
 
 const struct group_member *client_registry_find_client(const struct client_registry *registry,
@@ -109,6 +117,7 @@ static void remove_member(struct client_registry *registry, struct group_member 
     detach(registry, member);
     registry->count--;
     tell_changed(registry, group);
+    subscriptions_clear_own(&member->subscribed);
     free(member->group);
     free(member->client_id);
     free(member->access_key);

@@ -16,6 +16,7 @@ struct group_member {
     int language;
     int version;
     int64_t heard_ms;
+    struct table subscribed; /* A consumer's topics, each to its own_subscription. */
     LIST_ENTRY(group_member) of_peer;
 };
 
@@ -41,6 +42,9 @@ void client_registry_clear(struct client_registry *registry);
 /* Client id to member. Never NULL, and valid until the client registry changes. */
 const struct table *client_registry_members(const struct client_registry *registry,
                                             struct bytes group);
+/* The members that joined over this connection, by of_peer, or NULL. */
+const struct group_member *client_registry_first_on(const struct client_registry *registry,
+                                                    struct peer *peer);
 /* In any group, or NULL. */
 const struct group_member *client_registry_find_client(const struct client_registry *registry,
                                                        struct bytes client_id);

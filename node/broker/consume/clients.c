@@ -10,6 +10,8 @@
 #define SUBSCRIBED_GROUPS_MAX 262144
 /* Clients send a heartbeat every 30 s. */
 #define ALL_HEARD_MS 45000
+/* Of the groups that share a connection, a pull looks for its own among this many. */
+#define MEMBERS_SEARCHED_MAX 4096
 
 struct clients {
     const struct metadata *metadata;
@@ -73,7 +75,7 @@ static void create_group(const struct metadata *metadata, struct bytes name)
 }
 
 static bool add_consumer(struct clients *clients, const struct json *consumer,
-                         struct bytes client_id, const struct request *request,
+                         struct bytes client_id, bool is_brief, const struct request *request,
                          struct refusal *refusal)
 {
     struct bytes name = json_text_field(consumer, "groupName");
@@ -90,15 +92,29 @@ static bool add_consumer(struct clients *clients, const struct json *consumer,
         subscriptions->total_bytes = &clients->subscription_bytes;
         table_put(&clients->subscriptions, name, subscriptions);
     }
-    bool alone = client_registry_members(&clients->consumers, name)->count == 1;
+    subscriptions_set_mode(subscriptions, consumer);
+    if (is_brief)
+        return true;
+    const struct node_settings *settings = clients->metadata->settings;
+    const struct table *members = client_registry_members(&clients->consumers, name);
+    struct group_member *member = table_get(members, client_id);
     bool changed;
     bool complete =
-        subscriptions_update(subscriptions, consumer, alone, clients->metadata->settings, &changed);
+        subscriptions_update(subscriptions, consumer, members->count == 1, settings, &changed);
+    if (member)
+        complete &=
+            subscriptions_update_own(subscriptions, &member->subscribed, consumer, settings);
     if (changed)
         group_changed(clients, name);
     return complete ||
            refuse(refusal, RES_SYSTEM_ERROR, "this node has its limit of %zu MiB of subscriptions",
                   SUBSCRIPTIONS_MAX_BYTES >> 20);
+}
+
+/* With useHeartbeatV2, a client leaves out the subscriptions that it gave to an Apache broker. */
+static bool lacks_subscriptions(const struct json *heartbeat)
+{
+    return json_bool_field(heartbeat, "withoutSub", false);
 }
 
 /* One client may serve many groups, so a bad one does not keep the others out. */
@@ -112,7 +128,8 @@ static bool take_heartbeat(struct clients *clients, const struct json *heartbeat
     bool ok = true;
     struct refusal later;
     JSON_FOREACH (consumer, json_field(heartbeat, "consumerDataSet"))
-        ok &= add_consumer(clients, consumer, id, request, ok ? refusal : &later);
+        ok &= add_consumer(clients, consumer, id, lacks_subscriptions(heartbeat), request,
+                           ok ? refusal : &later);
     JSON_FOREACH (producer, json_field(heartbeat, "producerDataSet"))
         ok &= join(&clients->producers, json_text_field(producer, "groupName"), id, request,
                    ok ? refusal : &later);
@@ -125,8 +142,12 @@ static void handle_heartbeat(void *module, struct request *request)
     if (!heartbeat)
         return;
     struct refusal refusal;
+    struct fields fields = {0};
+    /* This makes the client send whole heartbeats from now on. */
+    if (lacks_subscriptions(heartbeat))
+        fields_add(&fields, "IS_SUB_CHANGE", BYTES("true"));
     if (take_heartbeat(module, heartbeat, request, &refusal))
-        reply_ok(request);
+        reply(request, RES_SUCCESS, &fields, NO_BYTES);
     else
         reply_refusal(request, &refusal);
     json_free(heartbeat);
@@ -258,7 +279,75 @@ const struct subscriptions *clients_subscriptions(const struct clients *clients,
     return table_get(&clients->subscriptions, group);
 }
 
-bool clients_all_heard(const struct clients *clients)
+bool clients_pull_by_themselves(const struct clients *clients, struct bytes group)
 {
-    return steady_ms() - clients->started_ms > ALL_HEARD_MS;
+    const struct subscriptions *subscriptions = clients_subscriptions(clients, group);
+    return subscriptions && strcmp(subscriptions->consume_type, "CONSUME_ACTIVELY") == 0;
+}
+
+/* NULL unless a member on this connection subscribes to the topic. */
+static const struct own_subscription *find_own(const struct clients *clients, struct peer *peer,
+                                               struct position position, int64_t version)
+{
+    const struct own_subscription *found = NULL;
+    const struct group_member *member = client_registry_first_on(&clients->consumers, peer);
+    for (size_t i = 0; member && i < MEMBERS_SEARCHED_MAX; i++) {
+        const struct own_subscription *own = bytes_equal(bytes_of(member->group), position.group)
+                                                 ? table_get(&member->subscribed, position.topic)
+                                                 : NULL;
+        if (own && (!found || own->version == version))
+            found = own;
+        member = LIST_NEXT(member, of_peer);
+    }
+    return found;
+}
+
+static bool take_filter(const struct subscription *subscription, bool is_current,
+                        const struct filter **filter, struct refusal *refusal)
+{
+    if (!is_current)
+        return refuse(refusal, RES_SUBSCRIPTION_NOT_LATEST,
+                      "the heartbeat with this subscription has not arrived yet");
+    *filter = subscription->filter;
+    if (subscription->problem)
+        *refusal = *subscription->problem;
+    return !subscription->problem;
+}
+
+bool clients_find_filter(const struct clients *clients, struct puller puller,
+                         const struct group *group, const struct filter **filter,
+                         struct refusal *refusal)
+{
+    struct position position = puller.position;
+    const struct subscriptions *all = clients_subscriptions(clients, position.group);
+    *filter = NULL;
+    if (all && all->broadcast && !group->may_broadcast)
+        return refuse(refusal, RES_NO_PERMISSION,
+                      "no permission: group %.*s has consumeBroadcastEnable off",
+                      BYTES_ARG(position.group));
+    int64_t now_ms = steady_ms();
+    bool all_heard = now_ms - clients->started_ms > ALL_HEARD_MS;
+    bool differ = all && all->differed_ms &&
+                  now_ms - all->differed_ms <= clients->metadata->settings->client_silence_ms;
+    const struct own_subscription *own =
+        differ || !all_heard ? find_own(clients, puller.peer, position, puller.version) : NULL;
+    if (own)
+        return take_filter(own->shared, own->version >= puller.version, filter, refusal);
+
+    /* Consumers check tags themselves, so where we cannot tell whose filter applies, they need not
+     * wait for a heartbeat. */
+    const struct subscription *found = all ? table_get(&all->by_topic, position.topic) : NULL;
+    bool is_silent = !all || all->by_topic.count == 0;
+    if (!found && puller.by_tags && (differ || (is_silent && !all_heard && group->may_broadcast)))
+        return true;
+    if (!found)
+        return refuse(refusal, RES_SUBSCRIPTION_NOT_EXIST,
+                      "the last heartbeat of group %.*s did not subscribe to %.*s",
+                      BYTES_ARG(position.group), BYTES_ARG(position.topic));
+    bool may_be_anothers =
+        (differ || !all_heard) && puller.version && found->version > puller.version;
+    if (may_be_anothers && puller.by_tags)
+        return true;
+    return take_filter(found, !may_be_anothers && found->version >= puller.version, filter,
+                       refusal);
 }

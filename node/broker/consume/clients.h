@@ -17,5 +17,17 @@ const struct client_registry *clients_consumers(const struct clients *clients);
 /* NULL for a group that has sent no heartbeat lately. */
 const struct subscriptions *clients_subscriptions(const struct clients *clients,
                                                   struct bytes group);
-/* Whether every live client has had the time to send a heartbeat since this node started. */
-bool clients_all_heard(const struct clients *clients);
+/* Whether the group's heartbeats say that it is not of push consumers. */
+bool clients_pull_by_themselves(const struct clients *clients, struct bytes group);
+
+struct puller {
+    struct peer *peer;
+    struct position position;
+    int64_t version; /* Of its subscription. */
+    bool by_tags;
+};
+/* The filter of a pull that leaves it to the heartbeats: the member's own, since another's would
+ * drop messages that it wants. It is valid until the loop's next step. */
+bool clients_find_filter(const struct clients *clients, struct puller puller,
+                         const struct group *group, const struct filter **filter,
+                         struct refusal *refusal);

@@ -6,6 +6,9 @@
 
 struct progress {
     const struct metadata *metadata;
+    const struct clients *clients;
+    struct reuses *reuses;
+    struct rewinds *rewinds;
     struct replicated_map *resets;
     struct replicated_map *others[4];
     size_t other_count;
@@ -61,7 +64,8 @@ bool progress_flush(struct progress *progress, struct refusal *refusal)
     for (size_t i = 0; i < progress->other_count; i++)
         if (!replicated_map_flush(progress->others[i], refusal))
             return false;
-    return replicated_map_flush(progress->resets, refusal) &&
+    return reuses_flush(progress->reuses, refusal) &&
+           replicated_map_flush(progress->resets, refusal) &&
            replicated_map_flush(offsets_replicated_map(progress->metadata->offsets), refusal);
 }
 
@@ -84,6 +88,8 @@ int64_t progress_take_reset(struct progress *progress, struct position position)
 
 void progress_forget(struct progress *progress, struct bytes topic, struct bytes group)
 {
+    if (!group.data)
+        reuses_note_deletion(progress->reuses, topic);
     forget_positions(offsets_replicated_map(progress->metadata->offsets), topic, group);
     forget_positions(progress->resets, topic, group);
     for (size_t i = 0; i < progress->other_count; i++)
@@ -107,6 +113,23 @@ static bool check_commit(const struct metadata *metadata, struct position positi
            refuse(refusal, RES_INVALID_PARAMETER, "queueId %d is illegal", position.queue_id);
 }
 
+/* False after it has taken the request. */
+static bool need_fresh_offset(struct progress *progress, struct request *request,
+                              struct position position, int64_t offset)
+{
+    bool is_push = !clients_pull_by_themselves(progress->clients, position.group);
+    enum offset_verdict verdict =
+        rewinds_check_commit(progress->rewinds, request, position, (uint64_t)offset, is_push);
+    if (verdict == OFFSET_COLD)
+        retry_when_warm(progress->metadata->journal->store, request);
+    else if (verdict == OFFSET_STALE)
+        reply_error(request, RES_SYSTEM_ERROR,
+                    "offset %lld may date from before this queue's offsets were used again; pull "
+                    "from the master before committing it",
+                    (long long)offset);
+    return verdict == OFFSET_GOOD;
+}
+
 static void handle_commit(void *module, struct request *request)
 {
     struct progress *progress = module;
@@ -120,6 +143,8 @@ static void handle_commit(void *module, struct request *request)
         reply_refusal(request, &refusal);
         return;
     }
+    if (!need_fresh_offset(progress, request, position, offset))
+        return;
     progress_commit(progress, position, offset);
     if (request->to.oneway)
         reply_ok(request);
@@ -180,6 +205,8 @@ struct progress *progress_new(const struct metadata *metadata, struct server *se
 {
     struct progress *progress = NEW(struct progress);
     progress->metadata = metadata;
+    progress->reuses = reuses_new(metadata);
+    progress->rewinds = rewinds_new(metadata, progress->reuses, server);
     progress->resets = replicated_map_new(metadata->journal, &resets_kind, progress);
     server_add_handlers(server, requests, progress);
     return progress;
@@ -190,7 +217,19 @@ void progress_free(struct progress *progress)
     for (size_t i = 0; i < progress->watcher_count; i++)
         loop_cancel(progress->metadata->journal->loop, &progress->watchers[i]);
     replicated_map_free(progress->resets);
+    rewinds_free(progress->rewinds);
+    reuses_free(progress->reuses);
     free(progress);
+}
+
+void progress_set_clients(struct progress *progress, const struct clients *clients)
+{
+    progress->clients = clients;
+}
+
+struct rewinds *progress_rewinds(const struct progress *progress)
+{
+    return progress->rewinds;
 }
 
 void progress_watch_resets(struct progress *progress, callback applied, void *arg)

@@ -2,13 +2,16 @@
  * a running consumer from undoing a reset. */
 #pragma once
 
-#include "node/broker/state/metadata.h"
-#include "store/read.h"
+#include "node/broker/consume/clients.h"
+#include "node/broker/consume/rewinds.h"
 
 struct progress;
 
 struct progress *progress_new(const struct metadata *metadata, struct server *server);
 void progress_free(struct progress *progress);
+/* Before any request. */
+void progress_set_clients(struct progress *progress, const struct clients *clients);
+struct rewinds *progress_rewinds(const struct progress *progress);
 
 /* Refuses a position that has no offset yet, once there are maxConsumerOffsets. */
 bool need_room_for_offset(const struct metadata *metadata, struct position position,

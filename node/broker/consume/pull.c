@@ -25,6 +25,9 @@ struct pull {
     size_t max_messages;
     size_t max_bytes;
     int64_t deadline_ms; /* 0 for a pull that does not wait. */
+    bool is_look_up;     /* A read at an offset of its choice, and no step of a consumer. */
+    int64_t consumed;    /* Its commitOffset, which slaves are sent too. */
+    bool commits;        /* Until that is done. */
     bool has_filter;
     struct filter *filter;
     int64_t suggested_node;
@@ -165,36 +168,18 @@ static void serve_warmed(void *pull)
 static bool find_filter(const struct pull *pull, const struct group *group,
                         const struct filter **filter, struct refusal *refusal)
 {
-    const struct clients *clients = pull->pulls->clients;
     const struct frame *frame = &pull->request->frame;
-    const struct subscriptions *all = clients_subscriptions(clients, pull->position.group);
-    const struct subscription *found = all ? table_get(&all->by_topic, pull->position.topic) : NULL;
-    *filter = found ? found->filter : NULL;
-    /* Consumers check tags themselves, so after a restart they need not wait for a heartbeat. */
-    if (!all && !clients_all_heard(clients) && group->may_broadcast &&
-        filter_type_is_tags(frame_field(frame, "expressionType")))
-        return true;
-    if (!found)
-        return refuse(refusal, RES_SUBSCRIPTION_NOT_EXIST,
-                      "the last heartbeat of group %.*s did not subscribe to %.*s; all of a "
-                      "group's consumers must subscribe alike",
-                      BYTES_ARG(pull->position.group), BYTES_ARG(pull->position.topic));
-    if (all->broadcast && !group->may_broadcast)
-        return refuse(refusal, RES_NO_PERMISSION,
-                      "no permission: group %.*s has consumeBroadcastEnable off",
-                      BYTES_ARG(pull->position.group));
-    if (found->version < frame_int(frame, "subVersion", 0))
-        return refuse(refusal, RES_SUBSCRIPTION_NOT_LATEST,
-                      "the heartbeat with this subscription has not arrived yet");
-    if (found->problem)
-        *refusal = *found->problem;
-    return !found->problem;
+    struct puller puller = {pull->request->to.peer, pull->position,
+                            frame_int(frame, "subVersion", 0),
+                            filter_type_is_tags(frame_field(frame, "expressionType"))};
+    return clients_find_filter(pull->pulls->clients, puller, group, filter, refusal);
 }
 
 static void steer(struct pull *pull, const struct group *group, const struct fetch *fetch)
 {
     const struct pulls *pulls = pull->pulls;
-    if (!pulls->metadata->settings->slave_reads)
+    if (!pulls->metadata->settings->slave_reads ||
+        rewinds_are_recent(progress_rewinds(pulls->progress), pull->position.topic))
         return;
     struct record last;
     struct error err;
@@ -213,6 +198,8 @@ static void read_queue(struct pull *pull, struct queue *queue, const struct grou
                           .max_bytes = pull->max_bytes,
                           .next = pull->next,
                           .slices = pulls->slices};
+    if (bytes_start_with(pull->position.topic, BYTES(RETRY_PREFIX)))
+        fetch.deletions = pulls->metadata->deletions;
     struct refusal refusal = {.code = RES_SYSTEM_ERROR};
     enum read_status status = fetch_messages(pulls->store, &fetch, &refusal.why);
     pull->next = fetch.next;
@@ -237,6 +224,44 @@ static void read_queue(struct pull *pull, struct queue *queue, const struct grou
     }
 }
 
+static void commit(struct pull *pull, int64_t offset)
+{
+    struct pulls *pulls = pull->pulls;
+    if (pull->commits && journal_is_master(pulls->metadata->journal) &&
+        rewinds_check_commit(progress_rewinds(pulls->progress), pull->request, pull->position,
+                             (uint64_t)offset, true) == OFFSET_GOOD)
+        progress_commit(pulls->progress, pull->position, offset);
+    pull->commits = false;
+}
+
+/* Only a move makes a push consumer lower the offset that it commits. Others get no move, because a
+ * broadcasting one then forgets its offset and may start at the queue's end. */
+static void send_back(struct pull *pull, uint64_t offset)
+{
+    commit(pull, MIN_OF(pull->consumed, (int64_t)offset));
+    pull->next = offset;
+    answer(pull, pull->consumed > 0 ? RES_PULL_OFFSET_MOVED : RES_PULL_RETRY_IMMEDIATELY,
+           "OFFSET_REUSED", 0);
+}
+
+/* False after it has taken the pull. */
+static bool need_fresh_offset(struct pull *pull)
+{
+    struct pulls *pulls = pull->pulls;
+    if (pull->is_look_up)
+        return true;
+    struct pull_offsets offsets = {pull->next, pull->consumed, pull->deadline_ms != 0};
+    uint64_t restart = 0;
+    enum offset_verdict verdict =
+        rewinds_check_pull(progress_rewinds(pulls->progress), pull->request->to.peer,
+                           pull->position, offsets, &restart);
+    if (verdict == OFFSET_COLD)
+        store_warm(pulls->store, serve_warmed, keep(pull));
+    else if (verdict == OFFSET_STALE)
+        send_back(pull, restart);
+    return verdict == OFFSET_GOOD;
+}
+
 static void serve_allowed(struct pull *pull, const struct group *group, const struct filter *filter)
 {
     struct pulls *pulls = pull->pulls;
@@ -248,9 +273,15 @@ static void serve_allowed(struct pull *pull, const struct group *group, const st
     bool may_move = journal_is_master(pulls->metadata->journal);
     int64_t reset = progress_take_reset(pulls->progress, pull->position);
 
-    if (reset != NO_OFFSET && (uint64_t)reset != pull->asked)
+    pull->commits &= reset == NO_OFFSET;
+    if (reset != NO_OFFSET && (uint64_t)reset != pull->asked) {
         answer_moved(pull, (uint64_t)reset, "OFFSET_RESET");
-    else if (pull->next >= min && pull->next < max && !pulls->stopped)
+        return;
+    }
+    if (!need_fresh_offset(pull))
+        return;
+    commit(pull, pull->consumed);
+    if (pull->next >= min && pull->next < max && !pulls->stopped)
         read_queue(pull, queue, group, filter);
     else if (pull->next < min && may_move)
         answer_moved(pull, min, "OFFSET_TOO_SMALL");
@@ -260,7 +291,7 @@ static void serve_allowed(struct pull *pull, const struct group *group, const st
         wait_for_more(pull);
 }
 
-static void serve_checked(struct pull *pull, int64_t commit_offset)
+static void serve_checked(struct pull *pull)
 {
     struct pulls *pulls = pull->pulls;
     const struct group *group = NULL;
@@ -268,20 +299,18 @@ static void serve_checked(struct pull *pull, int64_t commit_offset)
     const struct filter *filter = pull->filter;
     struct refusal refusal;
     if (!metadata_check_read(pulls->metadata, pull->position, true, &group, &topic, &refusal) ||
-        (commit_offset >= 0 && !need_room_for_offset(pulls->metadata, pull->position, &refusal)) ||
+        (pull->commits && !need_room_for_offset(pulls->metadata, pull->position, &refusal)) ||
         (!pull->has_filter && !find_filter(pull, group, &filter, &refusal))) {
         fail(pull, &refusal);
         return;
     }
-    if (commit_offset >= 0 && journal_is_master(pulls->metadata->journal))
-        progress_commit(pulls->progress, pull->position, commit_offset);
     serve_allowed(pull, group, filter);
 }
 
 static void serve(struct pull *pull)
 {
     if (peer_is_open(pull->request->to.peer))
-        serve_checked(pull, NO_OFFSET);
+        serve_checked(pull);
     else
         answer(pull, RES_PULL_NOT_FOUND, NULL, 0);
 }
@@ -301,6 +330,11 @@ static void handle_pull(void *module, struct request *request)
     if (reply_if_bad_fields(request, &reader))
         return;
 
+    pull.consumed = frame_int(frame, "commitOffset", NO_OFFSET);
+    pull.commits = flags & PULL_COMMITS && pull.consumed >= 0;
+    /* Stock consumers name a time to wait even for a pull that may not. */
+    pull.is_look_up = (flags == PULL_HAS_SUBSCRIPTION && (wait_ms == 0 || messages == 1)) ||
+                      bytes_equal(pull.position.group, BYTES("TOOLS_CONSUMER"));
     pull.began_ns = steady_ns();
     pull.asked = pull.next = (uint64_t)MAX_OF(offset, 0);
     messages = MAX_OF(messages, 1); /* Go's pull consumer asks for 0 by default. */
@@ -319,8 +353,7 @@ static void handle_pull(void *module, struct request *request)
                       frame_field(frame, "subscription"), &pull.filter, &refusal))
         fail(&pull, &refusal);
     else
-        serve_checked(&pull, flags & PULL_COMMITS ? frame_int(frame, "commitOffset", NO_OFFSET)
-                                                  : NO_OFFSET);
+        serve_checked(&pull);
 }
 
 static const struct request_type requests[] = {
@@ -349,6 +382,7 @@ struct pulls *pulls_new(const struct metadata *metadata, const struct clients *c
     pulls->progress = progress;
     pulls->store = metadata->journal->store;
     server_add_handlers(server, requests, pulls);
+    progress_set_clients(progress, clients);
     progress_watch_resets(progress, wake_all, pulls);
     return pulls;
 }

@@ -4,6 +4,7 @@
 
 #include "common/file.h"
 #include "common/memory.h"
+#include "ha/continuity.h"
 #include "tests/sim/features/wrap.h"
 #include "tests/unit/store/rig.h"
 
@@ -35,6 +36,12 @@ REPLACE(bool, replica_knows_time, (const struct replica *replica))
 {
     (void)replica;
     return true;
+}
+
+bool replica_may_lack_records(const struct replica *replica, uint64_t *from)
+{
+    *from = replica->led_from;
+    return replica->may_lack_records;
 }
 
 REPLACE(bool, replica_is_under_apache, (const struct replica *replica))
@@ -139,6 +146,7 @@ void sim_host_set_role(struct sim_host *host, bool leads, int64_t term)
     struct replica *replica = &host->replica;
     replica->leads = leads;
     replica->term = term;
+    replica->led_from = store_ends(host->journal.store).appended;
     if (!leads)
         store_abandon_waiters(host->journal.store);
     for (size_t i = 0; i < replica->watcher_count; i++)

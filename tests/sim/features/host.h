@@ -8,6 +8,8 @@
 struct replica {
     bool leads;
     int64_t term;
+    bool may_lack_records;
+    uint64_t led_from;
     size_t watcher_count;
     struct task watchers[WATCHERS_MAX];
 };

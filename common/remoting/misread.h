@@ -1,0 +1,15 @@
+/* common/remoting/misread.h: refusals that a stock client would take for an answer, and so lose
+ * messages. Every reply passes through here, whichever gate or handler refused. */
+#pragma once
+
+#include "common/remoting/frame.h"
+
+enum refusal_style {
+    REFUSE_WITH_CODE,
+    REFUSE_SILENTLY,       /* The client's timeout is the only failure that it recognizes. */
+    REFUSE_WITH_NO_OFFSET, /* Success, with the offset by which the client means "unknown". */
+};
+
+enum refusal_style refusal_style_for(const struct frame *request);
+/* Rewrites a refusal for its client, and leaves other responses alone. False: send nothing. */
+bool refusal_restyle(enum refusal_style style, struct frame *response);

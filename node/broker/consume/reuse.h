@@ -1,0 +1,36 @@
+/* node/broker/consume/reuse.h: the points in the log after which queue offsets may mean other
+ * messages than they once did: the start of a master that may lack records, and a topic's deletion.
+ * They are a replicated map, so slaves and later masters know them too.
+ *
+ * A reuse is recent until a master has served for REUSE_RECENT_MS, a deleted topic's time counting
+ * from its return. Then a topic's is forgotten, and the log's stays until the next one. */
+#pragma once
+
+#include "node/broker/state/metadata.h"
+#include "store/read.h"
+
+/* Ten of the 30 s in which clients refresh their routes. */
+#define REUSE_RECENT_MS 300000
+#define REUSE_TOPICS_MAX 1024
+
+struct reuse {
+    uint64_t from; /* The log offset. Of several recent ones, the first. */
+    uint64_t id;   /* New each time, and 0 for no reuse. */
+    bool is_recent;
+};
+
+struct reuses;
+
+struct reuses *reuses_new(const struct metadata *metadata);
+void reuses_free(struct reuses *reuses);
+
+struct reuse reuse_of_log(const struct reuses *reuses);
+struct reuse reuse_of_topic(const struct reuses *reuses, struct bytes topic);
+/* On a master, before it deletes the topic. */
+void reuses_note_deletion(struct reuses *reuses, struct bytes topic);
+bool reuses_flush(struct reuses *reuses, struct refusal *refusal);
+
+/* Finds the first queue offset from low to below high whose record lies at or after the log offset
+ * from, or else high. The range is within the queue. False for READ_COLD. */
+bool reuse_find_first(struct store *store, struct queue *queue, uint64_t from, uint64_t low,
+                      uint64_t high, uint64_t *first);

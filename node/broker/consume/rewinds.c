@@ -1,0 +1,274 @@
+#include "node/broker/consume/rewinds.h"
+
+#include "common/memory.h"
+#include "common/remoting/origin.h"
+#include "node/broker/consume/weaken.h"
+
+#define ANY_GROUP BYTES("*")
+
+/* The reuses that bear on one topic. */
+struct doubt {
+    uint64_t log_id;
+    uint64_t topic_id;
+    uint64_t from;
+    bool is_recent;
+};
+
+/* What one connection has done with one queue since those reuses. */
+struct reader {
+    uint64_t log_id;
+    uint64_t topic_id;
+    enum {
+        READER_NEW,
+        READER_STALE, /* It has committed an unsafe offset. */
+        READER_SENT_BACK,
+        READER_SAFE,
+    } state;
+    uint64_t next;      /* Where it last pulled, or was sent. */
+    uint64_t stale_end; /* Where it was sent back from. */
+
+    /* Questions about a queue's bounds name no group, so these are in an entry for ANY_GROUP. */
+    bool was_told;
+    bool seeks;
+    uint64_t told;
+};
+
+struct rewinds {
+    const struct metadata *metadata;
+    const struct reuses *reuses;
+    struct table peers; /* A peer's address in memory to a table from position to reader. */
+    size_t count;
+};
+
+static struct bytes key_of(struct peer *const *peer)
+{
+    return (struct bytes){(const uint8_t *)peer, sizeof(void *)};
+}
+
+static struct doubt doubt_about(const struct rewinds *rewinds, struct bytes topic)
+{
+    struct reuse log = reuse_of_log(rewinds->reuses);
+    struct reuse own = reuse_of_topic(rewinds->reuses, topic);
+    uint64_t from = own.id && log.is_recent ? MIN_OF(own.from, log.from)
+                    : own.id                ? own.from
+                                            : log.from;
+    return (struct doubt){log.id, own.id, from, log.is_recent || own.is_recent};
+}
+
+bool rewinds_are_recent(const struct rewinds *rewinds, struct bytes topic)
+{
+    return doubt_about(rewinds, topic).is_recent;
+}
+
+/* NULL if there is none. What it knew before a newer reuse is forgotten. */
+static struct reader *find_reader(const struct rewinds *rewinds, struct peer *peer,
+                                  struct position position, struct doubt doubt)
+{
+    struct position_key room;
+    const struct table *readers = table_get(&rewinds->peers, key_of(&peer));
+    struct reader *reader = readers ? table_get(readers, position_key(position, &room)) : NULL;
+    if (!reader || CONSUME_WEAKENED(WEAK_TRUST_OLD_CONNECTIONS))
+        return reader;
+    if (reader->log_id != doubt.log_id || (doubt.topic_id && reader->topic_id != doubt.topic_id))
+        *reader = (struct reader){.log_id = doubt.log_id, .topic_id = doubt.topic_id};
+    return reader;
+}
+
+/* NULL past the limit, and for a peer that has gone. */
+static struct reader *need_reader(struct rewinds *rewinds, struct peer *peer,
+                                  struct position position, struct doubt doubt)
+{
+    struct reader *reader = find_reader(rewinds, peer, position, doubt);
+    if (reader || rewinds->count >= REWINDS_MAX_READERS || !peer_is_open(peer))
+        return reader;
+    struct table *readers = table_get(&rewinds->peers, key_of(&peer));
+    if (!readers) {
+        readers = NEW(struct table);
+        table_put(&rewinds->peers, key_of(&peer), readers);
+    }
+    struct position_key room;
+    reader = NEW(struct reader);
+    *reader = (struct reader){.log_id = doubt.log_id, .topic_id = doubt.topic_id};
+    table_put(readers, position_key(position, &room), reader);
+    rewinds->count++;
+    return reader;
+}
+
+static struct queue *queue_at(const struct rewinds *rewinds, struct position position)
+{
+    return store_find_queue(rewinds->metadata->journal->store, position.topic, position.queue_id);
+}
+
+/* Finds the highest safe offset up to this one. */
+static enum offset_verdict judge(const struct rewinds *rewinds, struct position position,
+                                 uint64_t from, uint64_t offset, uint64_t *safe)
+{
+    struct queue *queue = queue_at(rewinds, position);
+    uint64_t low = queue_min_offset(queue);
+    uint64_t max = queue_max_offset(queue);
+    int64_t committed = offsets_get(rewinds->metadata->offsets, position);
+    if (committed != NO_OFFSET && (uint64_t)committed <= max)
+        low = MAX_OF(low, (uint64_t)committed);
+    if (offset <= low)
+        return OFFSET_GOOD;
+    if (!reuse_find_first(rewinds->metadata->journal->store, queue, from, low, MIN_OF(offset, max),
+                          safe))
+        return OFFSET_COLD;
+    return offset <= *safe ? OFFSET_GOOD : OFFSET_STALE;
+}
+
+/* Long after a reuse, only a group that has committed nothing past it can still be unaware. */
+static enum offset_verdict judge_late(const struct rewinds *rewinds, struct position position,
+                                      uint64_t from, uint64_t offset, uint64_t *safe)
+{
+    struct queue *queue = queue_at(rewinds, position);
+    int64_t committed = offsets_get(rewinds->metadata->offsets, position);
+    if (committed == NO_OFFSET || offset <= (uint64_t)committed)
+        return OFFSET_GOOD;
+    uint64_t end = (uint64_t)committed;
+    uint64_t first = end;
+    bool is_stored = end > queue_min_offset(queue) && end <= queue_max_offset(queue);
+    if (is_stored &&
+        !reuse_find_first(rewinds->metadata->journal->store, queue, from, end - 1, end, &first))
+        return OFFSET_COLD;
+    return first < end ? OFFSET_GOOD : judge(rewinds, position, from, offset, safe);
+}
+
+/* Java asks for the queue's bounds before each seek, and a new consumer asks for its end. */
+static bool chose_offset(const struct rewinds *rewinds, struct peer *peer, struct position position,
+                         struct doubt doubt, uint64_t offset, bool may_seek)
+{
+    position.group = ANY_GROUP;
+    const struct reader *asked = find_reader(rewinds, peer, position, doubt);
+    return asked && asked->was_told && (asked->told == offset || (asked->seeks && may_seek)) &&
+           !CONSUME_WEAKENED(WEAK_NO_SEEKS);
+}
+
+static enum offset_verdict judge_pull(const struct rewinds *rewinds, struct peer *peer,
+                                      struct position position, const struct reader *reader,
+                                      struct pull_offsets offsets, uint64_t *safe)
+{
+    struct doubt doubt = doubt_about(rewinds, position.topic);
+    bool commits = offsets.consumed > 0;
+    /* A consumer follows the answer, so a pull that insists is an application's own choice. */
+    bool insists = reader->state == READER_SENT_BACK && !offsets.waits && !commits;
+    if (reader->state == READER_SAFE || insists ||
+        chose_offset(rewinds, peer, position, doubt, offsets.next, !commits))
+        return OFFSET_GOOD;
+    if (doubt.is_recent || reader->state != READER_NEW)
+        return judge(rewinds, position, doubt.from, offsets.next, safe);
+    return commits ? judge_late(rewinds, position, doubt.from, offsets.next, safe) : OFFSET_GOOD;
+}
+
+enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct peer *peer,
+                                       struct position position, struct pull_offsets offsets,
+                                       uint64_t *restart)
+{
+    struct doubt doubt = doubt_about(rewinds, position.topic);
+    bool is_master = journal_is_master(rewinds->metadata->journal);
+    /* Past the master's end, a consumer has been in another log, whether or not we knew of one. */
+    bool overshoots = is_master && (doubt.is_recent || offsets.consumed > 0) &&
+                      (doubt.is_recent ? offsets.next : (uint64_t)offsets.consumed) >
+                          queue_max_offset(queue_at(rewinds, position));
+    if ((!doubt.log_id && !doubt.topic_id && !overshoots) ||
+        (!is_master && CONSUME_WEAKENED(WEAK_MASTERS_ONLY)))
+        return OFFSET_GOOD;
+    struct reader *reader = need_reader(rewinds, peer, position, doubt);
+    if (!reader)
+        return OFFSET_GOOD;
+    enum offset_verdict verdict =
+        overshoots ? judge(rewinds, position, doubt.from, offsets.next, restart)
+                   : judge_pull(rewinds, peer, position, reader, offsets, restart);
+    if (verdict == OFFSET_GOOD) {
+        reader->state = READER_SAFE;
+        reader->next = offsets.next;
+    } else if (verdict == OFFSET_STALE) {
+        /* A push consumer that is moved drops what it has pulled and not yet consumed. */
+        if (offsets.consumed > 0 && !CONSUME_WEAKENED(WEAK_IGNORE_UNCONSUMED))
+            *restart = MIN_OF(*restart, (uint64_t)offsets.consumed);
+        reader->state = READER_SENT_BACK;
+        reader->next = *restart;
+        reader->stale_end = MAX_OF(reader->stale_end, offsets.next);
+    }
+    return verdict;
+}
+
+enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct request *request,
+                                         struct position position, uint64_t offset, bool is_push)
+{
+    struct doubt doubt = doubt_about(rewinds, position.topic);
+    if ((!doubt.log_id && !doubt.topic_id && rewinds->count == 0) ||
+        CONSUME_WEAKENED(WEAK_TRUST_COMMITS))
+        return OFFSET_GOOD;
+    struct peer *peer = request->to.peer;
+    struct reader *reader = find_reader(rewinds, peer, position, doubt);
+    /* Clients go on committing their old offset for a while after they were sent back. */
+    if (reader && reader->state == READER_SAFE)
+        return offset > reader->next && offset <= reader->stale_end ? OFFSET_STALE : OFFSET_GOOD;
+    if (reader && reader->state == READER_SENT_BACK)
+        return offset > reader->next ? OFFSET_STALE : OFFSET_GOOD;
+
+    /* Consumers commit one-way, and tools wait for the answer. Forwarding hides the difference. */
+    bool is_forwarded = frame_field(&request->frame, FORWARDED_FOR).data != NULL;
+    if ((!request->to.oneway && !is_forwarded) || (!doubt.is_recent && !is_push) ||
+        (!doubt.is_recent && !doubt.log_id) ||
+        chose_offset(rewinds, peer, position, doubt, offset, !is_push))
+        return OFFSET_GOOD;
+    uint64_t safe = 0;
+    enum offset_verdict verdict = doubt.is_recent
+                                      ? judge(rewinds, position, doubt.from, offset, &safe)
+                                      : judge_late(rewinds, position, doubt.from, offset, &safe);
+    if (verdict == OFFSET_STALE && !is_forwarded)
+        reader = need_reader(rewinds, peer, position, doubt);
+    if (verdict == OFFSET_STALE && reader)
+        reader->state = READER_STALE;
+    return verdict;
+}
+
+void rewinds_note_answer(struct rewinds *rewinds, const struct request *request, uint64_t offset)
+{
+    struct position position = {frame_field(&request->frame, "topic"), ANY_GROUP,
+                                (int32_t)frame_int(&request->frame, "queueId", 0)};
+    struct doubt doubt = doubt_about(rewinds, position.topic);
+    if (!doubt.is_recent || !queue_at(rewinds, position) ||
+        frame_field(&request->frame, FORWARDED_FOR).data)
+        return;
+    struct reader *reader = need_reader(rewinds, request->to.peer, position, doubt);
+    if (!reader)
+        return;
+    reader->was_told = true;
+    reader->told = offset;
+    reader->seeks |= request->type->code == REQ_GET_MIN_OFFSET;
+}
+
+static void free_readers(void *readers)
+{
+    table_clear(readers, free);
+    free(readers);
+}
+
+static void peer_closed(void *arg, struct peer *peer)
+{
+    struct rewinds *rewinds = arg;
+    struct table *readers = table_remove(&rewinds->peers, key_of(&peer));
+    if (!readers)
+        return;
+    rewinds->count -= readers->count;
+    free_readers(readers);
+}
+
+struct rewinds *rewinds_new(const struct metadata *metadata, const struct reuses *reuses,
+                            struct server *server)
+{
+    struct rewinds *rewinds = NEW(struct rewinds);
+    rewinds->metadata = metadata;
+    rewinds->reuses = reuses;
+    server_watch_closes(server, peer_closed, rewinds);
+    return rewinds;
+}
+
+void rewinds_free(struct rewinds *rewinds)
+{
+    table_clear(&rewinds->peers, free_readers);
+    free(rewinds);
+}

@@ -1,0 +1,41 @@
+/* node/broker/consume/rewinds.h: sends a consumer back when its offset may date from before a
+ * reuse.
+ *
+ * An offset is safe up to the queue's first reused one, or up to the group's committed offset,
+ * which lies in the same log. A connection that asks for more is sent back there, unless it got its
+ * offset from this node. Once it has pulled from a safe offset it may go wherever it likes. */
+#pragma once
+
+#include "node/broker/consume/reuse.h"
+
+/* Pairs of a connection and a queue. Those past the limit are believed. */
+#define REWINDS_MAX_READERS (1 << 20)
+
+struct rewinds;
+
+struct rewinds *rewinds_new(const struct metadata *metadata, const struct reuses *reuses,
+                            struct server *server);
+void rewinds_free(struct rewinds *rewinds);
+
+enum offset_verdict {
+    OFFSET_GOOD,
+    OFFSET_STALE,
+    OFFSET_COLD, /* As after READ_COLD. */
+};
+
+struct pull_offsets {
+    uint64_t next;
+    int64_t consumed; /* A clustering push consumer's own offset, or 0. */
+    bool waits;
+};
+/* For OFFSET_STALE, *restart is where the consumer must go on. */
+enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct peer *peer,
+                                       struct position position, struct pull_offsets offsets,
+                                       uint64_t *restart);
+/* is_push is false where the group is known to pull by itself, and may commit what it likes. */
+enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct request *request,
+                                         struct position position, uint64_t offset, bool is_push);
+/* The request is being answered with this offset of the queue that it names. */
+void rewinds_note_answer(struct rewinds *rewinds, const struct request *request, uint64_t offset);
+/* While true, a slave may still hold what the offsets meant before. */
+bool rewinds_are_recent(const struct rewinds *rewinds, struct bytes topic);

@@ -1,0 +1,24 @@
+/* node/broker/consume/weaken.h: lets the feature simulator break one rule at a time, to show that
+ * it would notice. Only its own copies of the files define GANTRY_WEAKEN; elsewhere the tests are
+ * constant. */
+#pragma once
+
+enum consume_weakness {
+    CONSUME_SOUND,
+    WEAK_NO_LOG_REUSE,
+    WEAK_NO_TOPIC_REUSE,
+    WEAK_LAST_REUSE_ONLY,
+    WEAK_TRUST_OLD_CONNECTIONS,
+    WEAK_MASTERS_ONLY,
+    WEAK_TRUST_COMMITS,
+    WEAK_IGNORE_UNCONSUMED,
+    WEAK_NO_SEEKS,
+    CONSUME_WEAKNESSES,
+};
+
+#ifdef GANTRY_WEAKEN
+extern enum consume_weakness weakened_consume_rule;
+#define CONSUME_WEAKENED(weakness) (weakened_consume_rule == (weakness))
+#else
+#define CONSUME_WEAKENED(weakness) false
+#endif

@@ -1,0 +1,150 @@
+"""A consumer that keeps running gets every message, also where queue offsets are used again."""
+
+import pytest
+from harness import Request, Response, wait_until
+from harness.cluster import wait_writable
+from harness.drivers import GO, JAVA_4, JAVA_5
+from harness.groups import controlled_group, wait_settled
+
+TOPIC, GROUP = "Orders", "billing"
+CLIENTS = [pytest.param(name, marks=pytest.mark.jvm) for name in (JAVA_4, JAVA_5)] + [GO]
+
+
+class Consumer:
+    """Goes on from each answer's offset, as stock consumers do. A push consumer commits too."""
+
+    def __init__(self, pushes=True):
+        self.pushes, self.offset, self.bodies = pushes, 0, []
+
+    def drain(self, client):
+        client.heartbeat("c1", GROUP, {TOPIC: "*"})
+        while True:
+            commit = {"commitOffset": self.offset} if self.pushes else {}
+            pulled = client.pull(TOPIC, 0, self.offset, GROUP, wait_ms=1, tags=None, **commit)
+            self.bodies += pulled.bodies
+            self.offset = pulled.next_offset
+            if pulled.code == Response.PULL_NOT_FOUND:
+                return self
+
+
+def send(node, name, count):
+    bodies = [f"{name} {number}".encode() for number in range(count)]
+    node.client.send_many(TOPIC, bodies)
+    return bodies
+
+
+def promote_behind(cluster, consume):
+    """Returns a new master that lacks the last 5 of the 15 messages that were consumed."""
+    master, slave = cluster.group(role="ASYNC_MASTER")
+    master.client.create_topic(TOPIC, 1)
+    send(master, "first", 10)
+    wait_settled(cluster, [master, slave])
+    slave.stop()
+    send(master, "lost", 5)
+    consume(master)
+    master.kill()
+    slave.start()
+    cluster.cli("promote", "--force", slave.address)
+    wait_writable(slave)
+    return slave
+
+
+@pytest.mark.parametrize("pushes", [True, False])
+@pytest.mark.parametrize("count", [2, 5, 20])
+def test_a_promotion_sends_a_consumer_back_to_the_first_new_message(cluster, pushes, count):
+    consumer = Consumer(pushes)
+    master = promote_behind(cluster, lambda node: consumer.drain(node.client))
+    later = send(master, "later", count)
+    assert consumer.drain(master.client).bodies[15:] == later
+
+
+def test_a_commit_from_before_the_promotion_hides_nothing_from_the_next_member(cluster):
+    master = promote_behind(cluster, lambda node: None)
+    send(master, "later", 20)
+    fields = {"consumerGroup": GROUP, "topic": TOPIC, "queueId": 0, "commitOffset": 15}
+    with master.connect() as client:
+        client.start(Request.UPDATE_CONSUMER_OFFSET, fields, oneway=True)
+        assert client.committed(GROUP, TOPIC) is None
+
+
+def test_a_deliberate_seek_works_after_a_promotion(cluster):
+    master = promote_behind(cluster, lambda node: None)
+    later = send(master, "later", 20)
+    with master.connect() as client:  # Java's seek asks for the bounds first.
+        assert (client.min_offset(TOPIC), client.max_offset(TOPIC)) == (0, 30)
+        assert client.pull(TOPIC, 0, 25, GROUP, wait_ms=1).bodies == later[15:]
+    master.client.commit("reset", TOPIC, 0, 28)
+    with master.connect() as client:
+        assert client.pull(TOPIC, 0, 28, "reset", wait_ms=1).bodies == later[18:]
+
+
+def test_recover_sends_a_consumer_back(cluster):
+    master, slave = controlled_group(cluster, size=2, minInSyncReplicas=1)
+    master.client.create_topic(TOPIC, 1)
+    send(master, "first", 10)
+    wait_settled(cluster, [master, slave])
+    slave.stop()
+    wait_writable(master)
+    send(master, "lost", 5)
+    consumer = Consumer().drain(master.client)
+    master.kill()
+    slave.start()
+    wait_until(lambda: cluster.cli("recover", "--yes", "broker-a", check=False).returncode == 0)
+    wait_writable(slave)
+    later = send(slave, "later", 20)
+    assert consumer.drain(slave.client).bodies[15:] == later
+
+
+def test_an_election_that_loses_nothing_repeats_nothing(cluster):
+    nodes = controlled_group(cluster)
+    nodes[0].client.create_topic(TOPIC, 1)
+    sent = send(nodes[0], "first", 10)
+    consumer = Consumer(pushes=False).drain(nodes[0].client)
+    cluster.cli("promote", nodes[1].address)
+    assert wait_settled(cluster, nodes) is nodes[1]
+    sent += send(nodes[1], "later", 10)
+    for node in nodes[1:]:
+        wait_settled(cluster, nodes)
+        with node.connect() as client:
+            consumer.drain(client)
+    assert consumer.bodies == sent
+
+
+@pytest.mark.parametrize("reads_slave", [False, True])
+def test_a_topic_that_is_made_again_is_read_from_its_start(cluster, reads_slave):
+    nodes = cluster.group()
+    master, client = nodes[0], nodes[reads_slave].connect()
+    consumer, sent = Consumer(), []
+    for life, count in enumerate([10, 22, 3]):
+        master.client.create_topic(TOPIC, 1)
+        sent += send(master, f"life {life}", count)
+        wait_settled(cluster, nodes)
+        assert consumer.drain(client).bodies == sent
+        master.client.delete_topic(TOPIC)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("client_name", CLIENTS)
+def test_an_official_consumer_gets_all_of_a_topic_that_is_made_again(cluster, node, client_name):
+    node.client.create_topic(TOPIC, 1)
+    consumer = cluster.driver(client_name).start("Consume", topic=TOPIC, group=GROUP)
+    send(node, "first", 10)
+    consumer.wait_for("received", 10)
+    node.client.delete_topic(TOPIC)
+    node.client.create_topic(TOPIC, 1)
+    later = {body.decode() for body in send(node, "later", 22)}
+    wait_until(lambda: later <= set(consumer.bodies()), "the new topic's messages", 120)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("client_name", CLIENTS)
+def test_an_official_consumer_gets_all_that_follows_a_promotion(cluster, client_name):
+    runs = []
+
+    def consume(_):
+        runs.append(cluster.driver(client_name).start("Consume", topic=TOPIC, group=GROUP))
+        runs[0].wait_for("received", 15)
+
+    master = promote_behind(cluster, consume)
+    later = {body.decode() for body in send(master, "later", 20)}
+    wait_until(lambda: later <= set(runs[0].bodies()), "the new master's messages", 150)
