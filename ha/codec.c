@@ -110,7 +110,7 @@ struct member packed_member(const msgpack_object *map)
 void pack_hello_field(struct buffer *out, const char *key, const struct hello *hello)
 {
     pack_text(out, bytes_of(key));
-    pack_map(out, 15);
+    pack_map(out, 18);
     pack_unsigned_field(out, "writes_format", hello->formats.written);
     pack_unsigned_field(out, "reads_format", hello->formats.newest);
     pack_text_field(out, "cluster_name", bytes_of(hello->cluster_name));
@@ -127,6 +127,9 @@ void pack_hello_field(struct buffer *out, const char *key, const struct hello *h
     pack_epoch_starts_field(out, "epochs", hello->history.epochs, hello->history.count);
     pack_unsigned_field(out, "first", hello->history.first);
     pack_unsigned_field(out, "end", hello->history.end);
+    pack_bool_field(out, "full", hello->condition.full);
+    pack_bool_field(out, "damaged", hello->condition.damaged);
+    pack_bool_field(out, "follows", hello->follows);
 }
 
 bool packed_hello(const msgpack_object *map, struct hello *hello, struct error *err)
@@ -146,6 +149,10 @@ bool packed_hello(const msgpack_object *map, struct hello *hello, struct error *
         .promised = packed_epoch_field(map, "promised"),
         .history.first = packed_unsigned_field(map, "first"),
         .history.end = packed_unsigned_field(map, "end"),
+        .condition.full = packed_bool_field(map, "full", false),
+        .condition.damaged = packed_bool_field(map, "damaged", false),
+        .condition.first = packed_unsigned_field(map, "first"),
+        .follows = packed_bool_field(map, "follows", false),
     };
     packed_copy_text(map, "cluster_name", hello->cluster_name, sizeof hello->cluster_name);
     packed_copy_text(map, "broker_name", hello->broker_name, sizeof hello->broker_name);

@@ -253,6 +253,7 @@ static void do_chores(struct replica *replica)
     clock_keeper_update(replica);
     peers_send_vitals(replica, now_ms);
     warn_if_fragile(replica);
+    peers_note_own_condition(replica);
 }
 
 void driver_note_new_follower(struct replica *replica)
@@ -309,6 +310,7 @@ void driver_start(struct replica *replica)
     timer_every(replica->tick, HA_TICK_MS);
     store_watch(replica->store, on_store_event, replica);
     driver_feed(replica, (struct ha_event){.kind = EV_TICK});
+    peers_note_own_condition(replica);
 }
 
 void driver_halt(struct replica *replica)

@@ -124,6 +124,7 @@ void peers_note_hello(struct link *link, const struct message *message);
 void peers_note_welcome(struct replica *replica, struct link *link);
 bool peers_take_vitals(struct replica *replica, struct link *link, struct bytes payload,
                        struct error *err);
+void peers_note_own_condition(struct replica *replica);
 void peers_send_vitals(struct replica *replica, int64_t now_ms);
 /* The link on which this node replicates with the one at that client address, or NULL. */
 const struct link *peers_link_to(const struct replica *replica, const char *address);

@@ -23,6 +23,21 @@ static struct vitals own_vitals(const struct replica *replica)
     };
 }
 
+static void feed_condition(struct replica *replica, link_id link, const struct vitals *vitals)
+{
+    struct condition condition = {.full = !vitals->has_room,
+                                  .damaged = vitals->unrepaired_damages > 0,
+                                  .first = vitals->first};
+    driver_feed(replica,
+                (struct ha_event){.kind = EV_CONDITION, .link = link, .condition = condition});
+}
+
+void peers_note_own_condition(struct replica *replica)
+{
+    struct vitals vitals = own_vitals(replica);
+    feed_condition(replica, 0, &vitals);
+}
+
 static void send_vitals(struct replica *replica, struct link *link)
 {
     struct vitals vitals = own_vitals(replica);
@@ -59,6 +74,7 @@ bool peers_take_vitals(struct replica *replica, struct link *link, struct bytes 
         return false;
     link->peer.vitals_at_ms = uptime_ms();
     clock_keeper_update(replica);
+    feed_condition(replica, link->id, &link->peer.vitals);
     return true;
 }
 

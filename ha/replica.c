@@ -113,6 +113,9 @@ static bool open_state(struct replica *replica, struct error *err)
     replica->state_file = state_file_open(replica->loop, store_root(replica->store), err);
     if (!replica->state_file || !replica->settings->controller_mode)
         return replica->state_file != NULL;
+    if (store_recovery(replica->store).apache_ran &&
+        !state_file_note_apache_ran(replica->state_file, err))
+        return false;
     replica->records =
         record_client_new(replica->loop, &replica->identity, replica->state_file, err);
     return replica->records != NULL;

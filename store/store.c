@@ -65,6 +65,7 @@ struct store *store_open(struct loop *loop, const struct store_settings *setting
         return NULL;
     }
     store->recovery.unclean = store->folder.was_open;
+    store->recovery.apache_ran = store->folder.apache_ran;
     store->last_applied = NO_RECORD;
     store->stats.earliest_store_ms = -1;
 

@@ -60,8 +60,10 @@ bool store_recover(struct store *store, bool apply_tail, struct error *err);
 
 struct store_recovery {
     bool unclean; /* The last run did not close the store. Known from store_open on. */
-    bool
-        tail_dropped; /* Bytes followed the last whole record. They are in the quarantine folder. */
+    /* Apache's broker ran this store last. Known from store_open on, and to this run only. */
+    bool apache_ran;
+    /* Bytes followed the last whole record. They are in the quarantine folder. */
+    bool tail_dropped;
     /* Synced bytes are gone: "gantry store repair" has cut the log. Other damage below the synced
      * marker fails store_recover, with system_code EBADMSG. */
     bool lost_bytes;

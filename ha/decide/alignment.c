@@ -29,13 +29,13 @@ static void plan_cut(struct decider *d)
         const char *text =
             step_text(d,
                       "the log of %s lacks records that %s knows were confirmed "
-                      "(%" PRIu64 " to %" PRIu64 "); run gantry recover",
+                      "(%" PRIu64 " to %" PRIu64 "); gantry recover shows what can be kept",
                       up->client_address, d->settings.address, cut, d->status.confirm);
         following_refuse(d, VERDICT_HISTORY, text);
-        fail_for_good(d, text);
         return;
     }
-    up->quarantine = cut < d->log->appended && !empty && (!controlled || up->common.lossy);
+    up->quarantine = cut < d->log->appended && !empty &&
+                     (!controlled || up->common.lossy || d->state.apache_ran);
     if (up->snapshot_is_foreign || cut < up->peer_first || cut < d->log->first)
         up->phase = UP_RESEED;
     else
@@ -51,6 +51,23 @@ static bool snapshot_fits(const struct decider *d, const struct history *theirs)
            history_in_common(&promised, theirs).end >= promised.end;
 }
 
+/* Apache's broker appends without an epoch, and a recovery may have kept such a log. Logs that have
+ * parted never agree again, so comparing the last shared segment is enough. */
+static bool plan_comparison(struct decider *d)
+{
+    struct upstream *up = &d->upstream;
+    if (!may_discard_log(d) || up->common.kinship != KIN_SHARED || up->common.end == 0 ||
+        !(d->state.apache_ran || up->common.lossy) || WEAKENED(WEAK_TRUST_APACHE_TAIL))
+        return false;
+    uint64_t last = up->common.end - 1;
+    up->common.first = last - last % d->settings.segment_bytes;
+    if (up->common.first >= MAX_OF(d->log->first, up->peer_first))
+        return true;
+    if (d->state.apache_ran)
+        up->common.end = 0; /* Nothing shows that any of it is the group's. */
+    return false;
+}
+
 void alignment_plan(struct decider *d, const struct hello *peer)
 {
     struct upstream *up = &d->upstream;
@@ -63,11 +80,12 @@ void alignment_plan(struct decider *d, const struct hello *peer)
         up->peer_end = 0;
         up->phase = UP_STREAMING;
     } else if (epoch_compare(history_last_epoch(&ours), peer->promised) == 0 &&
-               ours.end > peer->history.end && !WEAKENED(WEAK_REUSE_EPOCH)) {
+               !d->state.apache_ran && ours.end > peer->history.end &&
+               !WEAKENED(WEAK_REUSE_EPOCH)) {
         following_refuse(d, VERDICT_HISTORY,
                          step_text(d, "%s holds more of the current epoch than its master %s",
                                    d->settings.address, up->client_address));
-    } else if (up->common.kinship == KIN_BY_CONTENT) {
+    } else if (up->common.kinship == KIN_BY_CONTENT || plan_comparison(d)) {
         up->phase = UP_COMPARE;
     } else if (up->common.kinship == KIN_NONE && !may_discard_log(d)) {
         refuse_stranger(d);
@@ -108,6 +126,8 @@ static void start_stream(struct decider *d)
     struct upstream *up = &d->upstream;
     up->phase = UP_STREAMING;
     up->received_end = up->acked = d->log->appended;
+    d->unsaved |= d->state.apache_ran;
+    d->state.apache_ran = false;
     emit(d, DO_DROP_PARTIAL, 0);
     emit_message(d, up->link, MSG_FOLLOW)->offset = up->acked;
     forget_trouble(d);
@@ -140,7 +160,7 @@ static void on_compared(struct decider *d, uint64_t equal_end)
     struct common_history *common = &d->upstream.common;
     bool related = equal_end > common->first;
     common->end = related ? MIN_OF(equal_end, common->end) : 0;
-    if (related) {
+    if (related || common->kinship == KIN_SHARED) {
         plan_cut(d);
     } else {
         refuse_stranger(d);

@@ -32,17 +32,19 @@ static bool may_succeed(const struct decider *d, const struct downstream *down)
            in_sync_holds(&d->status.record, &down->member);
 }
 
-/* With no address, any member will do. */
+/* With no address, the fittest member. */
 static uint64_t find_successor(const struct decider *d, const char *address)
 {
+    const struct downstream *best = NULL;
     for (size_t i = 0; i < d->downstream_count; i++) {
-        const struct member *member = &d->downstreams[i].member;
-        if (may_succeed(d, &d->downstreams[i]) &&
-            (!address || strcmp(member->address, address) == 0 ||
-             strcmp(member->ha_address, address) == 0))
-            return member->node_id;
+        const struct downstream *down = &d->downstreams[i];
+        bool wanted = !address || strcmp(down->member.address, address) == 0 ||
+                      strcmp(down->member.ha_address, address) == 0;
+        if (wanted && may_succeed(d, down) &&
+            (!best || fitness_compare(down->condition, best->condition) > 0))
+            best = down;
     }
-    return 0;
+    return best ? best->member.node_id : 0;
 }
 
 static const char *objection(const struct decider *d, const struct ha_event *event)
@@ -183,7 +185,8 @@ static bool invite_successor(struct decider *d)
         const struct downstream *down = &d->downstreams[i];
         if (down->member.node_id != command->successor || !may_succeed(d, down))
             continue;
-        if (is_drained(d) && !d->control.swapping) {
+        bool overdue = command->hurried && d->now_ms >= d->status.handed_over_ms + DRAIN_MS;
+        if ((is_drained(d) || overdue) && !d->control.swapping) {
             emit_message(d, down->link, MSG_STAND);
             command->begun = true;
         }

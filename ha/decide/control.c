@@ -76,8 +76,11 @@ static void lead(struct decider *d, const struct group_record *record)
 {
     struct history history = own_history(d);
     d->state.group_id = record->group_id;
+    /* Nothing was confirmed before the group's first record. */
+    bool sure = vouching_is_sure(d) || record->version == 1;
     leading_begin(d, (struct epoch){.term = record->epoch, .id = record->boot_nonce},
                   record->lossy_epoch > history_last_epoch(&history).term);
+    d->lead.needs_vouching = !sure;
 }
 
 static void obey(struct decider *d, const struct group_record *record, bool new_epoch)
@@ -107,6 +110,7 @@ void control_on_record(struct decider *d, const struct ha_event *event)
     struct control *control = &d->control;
     const struct group_record *record = event->record;
     control->fresh = true;
+    vouching_on_record(d);
     control->stored_version = record ? record->version : 0;
     control->stored_epoch = record ? record->epoch : 0;
     control->stored_group = record ? record->group_id : 0;
@@ -172,11 +176,13 @@ static void call_if_due(struct decider *d)
 void control_advance(struct decider *d)
 {
     const struct group_record *record = &d->status.record;
+    vouching_advance(d);
     if (!is_leading(d) && record->version && d->control.health == RECORD_GOOD) {
         election_advance(d);
-        if (following_may_connect(d) && record->master_id != d->state.node_id) {
+        if (following_may_connect(d)) {
             const char *address = group_record_member(record, record->master_id)->ha_address;
-            /* A wiped master has a new id, and finds its former self at its own address. */
+            /* A wiped master finds its former self at its own address, and a clone its original
+             * at another. */
             if (strcmp(address, d->settings.ha_address) != 0)
                 following_connect(d, address, PURPOSE_FOLLOW);
         }

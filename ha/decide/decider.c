@@ -26,8 +26,9 @@ void renew_incarnation(struct decider *d)
 static void judge_boot(struct decider *d, const struct boot_facts *facts)
 {
     struct saved_state *state = &d->state;
-    bool lost =
-        facts->lost_bytes || (state->acked_unsynced && facts->rebooted && !facts->clean_stop);
+    state->apache_ran &= state->group_id && d->settings.controller_mode;
+    bool lost = facts->lost_bytes || state->apache_ran ||
+                (state->acked_unsynced && facts->rebooted && !facts->clean_stop);
     bool leaves_group = state->group_id && !d->settings.controller_mode;
     if (!state->incarnation || leaves_group || (lost && !WEAKENED(WEAK_KEEP_INCARNATION)))
         renew_incarnation(d);
@@ -95,7 +96,7 @@ static void begin(struct decider *d)
     d->begun = d->unsaved = d->control.urgent = true;
     d->ticked_ms = d->now_ms;
     d->released = d->log->applied;
-    if (d->settings.controller_mode)
+    if (d->settings.controller_mode && !d->state.apache_ran)
         d->status.confirm = d->log->applied;
     emit_job(d, JOB_SYNC, 0);
 }
@@ -104,7 +105,7 @@ void withdraw(struct decider *d)
 {
     following_close(d);
     downstreams_close(d);
-    election_end_poll(d);
+    poll_end(d);
     d->control.swapping = false;
     d->fixed.claiming = false;
     if (is_leading(d))
@@ -158,7 +159,7 @@ static void on_link(struct decider *d, const struct ha_event *event, const struc
     else if (event->link == d->fixed.probe)
         fixed_roles_on_probe(d, message);
     else if (event->link % 2 == 0)
-        election_on_poll(d, event->link, message);
+        poll_on_answer(d, event->link, message);
     else if (message && message->kind == MSG_HELLO && message->hello)
         greeting_answer(d, event->link, message);
     else if (message)
@@ -200,6 +201,9 @@ static void take_event(struct decider *d, const struct ha_event *event)
         on_tick(d);
         break;
     case EV_PROGRESS:
+        break;
+    case EV_CONDITION:
+        fitness_on_condition(d, event);
         break;
     case EV_MESSAGE:
     case EV_LINK_DOWN:

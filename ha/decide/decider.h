@@ -46,6 +46,8 @@ struct saved_state {
     bool acked_unsynced;    /* It has run with ASYNC_FLUSH since its last start. */
     bool has_log;           /* An empty log now means that someone deleted it. */
     bool suspect;           /* It may have lost the end of what it acknowledged. */
+    bool
+        apache_ran; /* Apache's broker may have changed the log since it last matched a master's. */
 };
 
 /* What start-up found. The evidence must survive a crash until the first DO_SAVE is done. */

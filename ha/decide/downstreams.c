@@ -16,7 +16,7 @@ struct downstream *downstream_by_link(struct decider *d, link_id link)
 const struct downstream *downstream_of(const struct decider *d, const struct member *member)
 {
     for (size_t i = 0; i < d->downstream_count; i++)
-        if (same_incarnation(&d->downstreams[i].member, member))
+        if (same_member(&d->downstreams[i].member, member))
             return &d->downstreams[i];
     return NULL;
 }
@@ -81,8 +81,9 @@ void downstream_welcome(struct decider *d, struct downstream *down)
 }
 
 /* One node never counts twice: its new link replaces the old, and a copy of it is refused. */
-static bool make_room(struct decider *d, link_id link, const struct member *member)
+static bool make_room(struct decider *d, link_id link, const struct hello *peer)
 {
+    const struct member *member = &peer->member;
     for (size_t i = d->downstream_count; i-- > 0;) {
         struct downstream *old = &d->downstreams[i];
         bool same_place = strcmp(old->member.ha_address, member->ha_address) == 0;
@@ -93,6 +94,15 @@ static bool make_room(struct decider *d, link_id link, const struct member *memb
                           old->member.address, member->address);
             emit_warning(d, text);
             greeting_refuse(d, link, VERDICT_SAME_NODE, text);
+            return false;
+        }
+        if (same_place && d->settings.controller_mode && old->boot_nonce != peer->boot_nonce &&
+            d->now_ms - old->heard_ms <= d->settings.lag_ms) {
+            const char *text = step_text(
+                d, "two nodes say that they are %s; give each a brokerIP1 and brokerIP2 of its own",
+                member->address);
+            emit_warning(d, text);
+            greeting_refuse(d, link, VERDICT_PROTOCOL, text);
             return false;
         }
         if (same_id || same_place)
@@ -109,7 +119,9 @@ static bool make_room(struct decider *d, link_id link, const struct member *memb
 
 void downstream_admit(struct decider *d, link_id link, const struct message *hello)
 {
-    if (!make_room(d, link, &hello->hello->member))
+    if (d->settings.controller_mode && !vouching_admits(d, link, hello))
+        return;
+    if (!make_room(d, link, hello->hello))
         return;
     int64_t broker_id = choose_broker_id(d, hello->broker_id);
     struct downstream *down = &d->downstreams[d->downstream_count++];
@@ -117,6 +129,8 @@ void downstream_admit(struct decider *d, link_id link, const struct message *hel
         .link = link,
         .member = hello->hello->member,
         .apache = hello->hello->apache,
+        .boot_nonce = hello->hello->boot_nonce,
+        .condition = hello->hello->condition,
         .broker_id = broker_id,
         .heard_ms = d->now_ms,
         .owed_ms = d->now_ms,

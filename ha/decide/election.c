@@ -1,10 +1,7 @@
-/* When a slave gives up on its master and stands (rules 5, 13 and 19). */
+/* When a slave gives up on its master and stands (rules 5 and 13). */
 #include <inttypes.h>
 
 #include "ha/decide/internal.h"
-
-#define STAGGER_MS 50
-#define POLL_MS 300
 
 bool election_is_member(const struct decider *d)
 {
@@ -22,7 +19,7 @@ void election_on_new_epoch(struct decider *d)
 {
     struct election *election = &d->election;
     election_on_life(d);
-    election_end_poll(d);
+    poll_end(d);
     election->invited = election->was_ready = false;
     election->churn++;
     election->backoff_ms = 0;
@@ -50,15 +47,6 @@ void election_on_refused(struct decider *d, const struct hello *peer)
         note_gone(d);
 }
 
-static int64_t rank(const struct decider *d)
-{
-    const struct group_record *record = &d->status.record;
-    int64_t ahead = 0;
-    for (size_t i = 0; record->members[i].node_id != d->state.node_id; i++)
-        ahead += record->members[i].node_id != record->master_id;
-    return ahead;
-}
-
 static bool is_time_to_stand(struct decider *d)
 {
     const struct group_record *record = &d->status.record;
@@ -76,74 +64,15 @@ static bool is_time_to_stand(struct decider *d)
     int64_t due_ms = election->gone
                          ? election->gone_ms
                          : election->alive_ms + silence_ms * (election->master_heard ? 2 : 1);
-    return d->now_ms >= due_ms + election->backoff_ms + rank(d) * STAGGER_MS;
-}
-
-void election_end_poll(struct decider *d)
-{
-    for (size_t i = 0; i < HA_MAX_MEMBERS; i++)
-        if (d->election.poll.links[i])
-            emit(d, DO_CLOSE, d->election.poll.links[i]);
-    memset(&d->election.poll, 0, sizeof d->election.poll);
-}
-
-void election_on_poll(struct decider *d, link_id link, const struct message *answer)
-{
-    size_t i = 0;
-    while (i < HA_MAX_MEMBERS && d->election.poll.links[i] != link)
-        i++;
-    if (i == HA_MAX_MEMBERS)
-        return;
-    d->election.poll.links[i] = 0;
-    emit(d, DO_CLOSE, link);
-    if (!answer || answer->kind != MSG_WELCOME || !answer->hello ||
-        !same_incarnation(&answer->hello->member, &d->status.record.members[i]))
-        return;
-    struct history ours = own_history(d);
-    if (history_compare(&answer->hello->history, &ours) > 0)
-        d->election.poll.outdone = true;
-    else
-        d->election.poll.matched++;
-}
-
-static void start_poll(struct decider *d)
-{
-    const struct group_record *record = &d->status.record;
-    election_end_poll(d);
-    d->election.poll.version = record->version;
-    d->election.poll.until_ms = d->now_ms + POLL_MS;
-    for (size_t i = 0; i < record->member_count; i++)
-        if (record->members[i].node_id != d->state.node_id)
-            d->election.poll.links[i] =
-                greeting_open(d, record->members[i].ha_address, PURPOSE_PROBE);
-}
-
-/* A suspect may have lost confirmed records, but not if enough other members hold no more. */
-static bool poll_clears_suspect(struct decider *d)
-{
-    const struct group_record *record = &d->status.record;
-    if (d->election.poll.version != record->version)
-        start_poll(d);
-    bool expired = d->now_ms >= d->election.poll.until_ms;
-    for (size_t i = 0; i < HA_MAX_MEMBERS; i++)
-        if (d->election.poll.links[i] && !expired)
-            return false;
-    size_t needed = MIN_OF(record->min_in_sync, record->member_count) - 1;
-    if (!d->election.poll.outdone && d->election.poll.matched >= needed)
-        return true;
-    if (expired) {
-        emit_trouble(d, "the end of this node's log was damaged, so it stands for election only "
-                        "once other in-sync nodes show that they hold no more");
-        start_poll(d);
-    }
-    return false;
+    return d->now_ms >= due_ms + election->backoff_ms;
 }
 
 static void stand(struct decider *d)
 {
     struct group_record next = d->status.record;
     /* Also in a handover: the old master may be stopping, and otherwise rejoins at once. */
-    if (next.master_id != d->state.node_id &&
+    bool needs_its_word = !vouching_is_sure(d) && !poll_has_witnesses(d);
+    if (next.master_id != d->state.node_id && !needs_its_word &&
         (next.member_count > next.min_in_sync || WEAKENED(WEAK_NO_FLOOR)))
         in_sync_remove(&next, next.master_id);
     for (size_t i = 0; i < next.member_count; i++)
@@ -178,8 +107,10 @@ void election_advance(struct decider *d)
     }
     bool ready = is_time_to_stand(d) && is_settled(d) && durable_end(d) == d->log->appended &&
                  d->status.record.epoch >= d->state.promised.term;
-    if (ready && d->state.suspect && !WEAKENED(WEAK_TRUST_SUSPECT))
-        ready = poll_clears_suspect(d);
+    if (ready)
+        ready = poll_lets_stand(d);
+    else if (election->poll.version)
+        poll_end(d);
     if (ready && d->control.fresh)
         stand(d);
     else if (ready && !election->was_ready)

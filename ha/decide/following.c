@@ -99,7 +99,9 @@ static void on_refusal(struct decider *d, const struct message *refusal)
         election_on_life(d);
     }
     report_loss(d, refusal->text ? refusal->text : "it refused");
-    if (not_leading && refusal->hello && d->settings.controller_mode)
+    if (refusal->verdict == VERDICT_SAME_NODE && refusal->text && d->settings.controller_mode)
+        vouching_on_twin(d, refusal->text);
+    else if (not_leading && refusal->hello && d->settings.controller_mode)
         election_on_refused(d, refusal->hello);
     else if (not_leading && refusal->hello)
         fixed_roles_on_refused(d, refusal->hello);

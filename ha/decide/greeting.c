@@ -26,6 +26,8 @@ struct message *greeting_send(struct decider *d, link_id link, enum message_kind
     hello->boot_nonce = d->boot_nonce;
     hello->promised = d->state.promised;
     hello->history = own_history(d);
+    hello->condition = d->condition;
+    hello->follows = d->status.following;
     struct message *message = emit_message(d, link, kind);
     message->hello = hello;
     return message;
@@ -44,6 +46,7 @@ link_id greeting_open(struct decider *d, const char *address, enum purpose purpo
     link_id link = greeting_dial(d, address, false);
     struct message *hello = greeting_send(d, link, MSG_HELLO);
     hello->purpose = purpose;
+    hello->offset = d->status.record.epoch;
     hello->broker_id = d->slave_id;
     return link;
 }

@@ -6,7 +6,7 @@
 bool in_sync_holds(const struct group_record *record, const struct member *member)
 {
     const struct member *found = group_record_member(record, member->node_id);
-    return found && found->incarnation == member->incarnation;
+    return found && same_member(found, member);
 }
 
 void in_sync_remove(struct group_record *record, uint64_t node_id)
@@ -70,7 +70,7 @@ static bool may_join(const struct decider *d, const struct downstream *down)
     uint64_t needed = d->status.confirm;
     if (!WEAKENED(WEAK_EXPAND_BEFORE_EPOCH))
         needed = MAX_OF(needed, d->lead.epoch_end);
-    return down->phase == DOWN_STREAMING && down->acked >= needed &&
+    return down->phase == DOWN_STREAMING && down->acked >= needed && !fitness_crowds_out(d, down) &&
            !in_sync_holds(&d->status.record, &down->member) && !downstream_is_late(d, down) &&
            !is_held_back(d, down);
 }
@@ -122,13 +122,16 @@ static bool shrink(struct decider *d)
         return false;
     for (size_t i = 0; i < set->member_count; i++) {
         const struct member *member = &set->members[i];
-        if (!is_failing(d, member))
+        const struct downstream *down = downstream_of(d, member);
+        bool full = down && fitness_crowds_out(d, down) &&
+                    set->member_count - count_failing(d) > set->min_in_sync;
+        if (!full && !is_failing(d, member))
             continue;
-        bool connected = downstream_of(d, member);
-        if (connected)
+        if (down && !full)
             remember_laggard(d, member->node_id);
+        const char *fault = down ? "late" : "not connected";
         emit_note(d, step_text(d, "taking %s out of the in-sync set: it is %s", member->address,
-                               connected ? "late" : "not connected"));
+                               full ? "full" : fault));
         struct group_record next = *set;
         in_sync_remove(&next, member->node_id);
         control_propose(d, &next);

@@ -61,10 +61,13 @@ struct downstream {
     struct member member;
     bool apache;
     int64_t broker_id;
+    uint64_t boot_nonce;
     uint64_t acked;
     int64_t heard_ms;
     uint64_t owed_end; /* Was written at owed_ms, and is the next thing to be acknowledged. */
     int64_t owed_ms;
+    int64_t slow_ms; /* When it last kept an acknowledgement waiting, or 0. */
+    struct condition condition;
 };
 
 #define WAIT_MARKS 32
@@ -80,6 +83,14 @@ struct leadership {
         LEAD_OPEN,
     } phase;
     bool lossy;
+    int64_t began_ms;
+    bool needs_vouching;
+    bool has_vouched[HA_MAX_MEMBERS]; /* By their places in the record. */
+    bool has_lost[HA_MAX_MEMBERS];
+    bool disk_is_late; /* With the mark in disk. */
+    bool was_late_before;
+    int64_t late_ms;
+    int64_t calm_until_ms;
     uint64_t epoch_end;
     int64_t opened_ms;
     int64_t patient_until_ms; /* Fixed roles: until then sends wait for slaves that are absent. */
@@ -120,6 +131,18 @@ struct control {
     struct applicant applicant;
 };
 
+/* A candidate's comparison with the other members. */
+struct poll {
+    uint64_t version; /* Of the record whose members it asks, or 0. */
+    int64_t began_ms;
+    int64_t wait_ms; /* For those that should stand first. */
+    bool outdone;
+    bool master_is_alive;
+    bool twin_is_alive;
+    unsigned matched;
+    link_id links[HA_MAX_MEMBERS];
+};
+
 struct election {
     int64_t alive_ms; /* The master's last sign of life. */
     int64_t gone_ms;
@@ -129,13 +152,10 @@ struct election {
     bool was_ready;
     unsigned churn; /* Epochs since the group last worked. */
     int64_t backoff_ms;
-    struct {
-        uint64_t version; /* Of the record whose members it asks, or 0. */
-        bool outdone;
-        unsigned matched;
-        int64_t until_ms;
-        link_id links[HA_MAX_MEMBERS];
-    } poll; /* A suspect's comparison with the other members. */
+    struct poll poll;
+    bool sure; /* Its log has been current since it caught up, in this run. */
+    int64_t read_ms;
+    int64_t doubts_until_ms;
 };
 
 struct fixed_roles {
@@ -158,6 +178,7 @@ struct operator_command {
         COMMAND_STOP,
     } kind;
     bool begun;
+    bool hurried; /* The successor is invited even if this node's disk cannot drain. */
     uint64_t term;
     uint64_t successor;
     int64_t deadline_ms;
@@ -181,6 +202,8 @@ struct decider {
     int64_t pinged_ms;
     int64_t retry_at_ms;
     int64_t retry_delay_ms;
+    struct condition condition;
+    int64_t full_since_ms;
 
     struct upstream upstream;
     size_t downstream_count;
@@ -232,6 +255,14 @@ static inline struct history own_history(const struct decider *d)
 static inline bool same_incarnation(const struct member *a, const struct member *b)
 {
     return a->node_id == b->node_id && a->incarnation == b->incarnation;
+}
+
+/* A clone has its original's incarnation, so only acknowledgements from the listed address count.
+ */
+static inline bool same_member(const struct member *a, const struct member *b)
+{
+    return same_incarnation(a, b) &&
+           (strcmp(a->ha_address, b->ha_address) == 0 || WEAKENED(WEAK_ANY_ADDRESS));
 }
 
 /* effects.c */
@@ -340,11 +371,36 @@ void election_on_new_epoch(struct decider *d);
 void election_on_life(struct decider *d);
 /* The master's address refused the connection (peer is NULL) or the handshake. */
 void election_on_refused(struct decider *d, const struct hello *peer);
-void election_on_poll(struct decider *d, link_id link, const struct message *answer);
-void election_end_poll(struct decider *d);
 /* NULL unless the group lacks a master and this node may not stand. */
 const char *election_obstacle(const struct decider *d);
 void election_advance(struct decider *d);
+
+/* poll.c */
+/* Asks the other members, if it has not yet. */
+bool poll_lets_stand(struct decider *d);
+/* Enough of them hold no more than this node. */
+bool poll_has_witnesses(const struct decider *d);
+void poll_on_answer(struct decider *d, link_id link, const struct message *answer);
+void poll_end(struct decider *d);
+
+/* vouching.c */
+bool vouching_is_sure(const struct decider *d);
+void vouching_on_record(struct decider *d);
+void vouching_advance(struct decider *d);
+/* False if the greeting has made this node step down. */
+bool vouching_admits(struct decider *d, link_id link, const struct message *hello);
+bool vouching_is_pending(const struct decider *d);
+const char *vouching_obstacle(const struct decider *d);
+/* Another running node has this one's id. */
+void vouching_on_twin(struct decider *d, const char *why);
+
+/* fitness.c */
+/* Positive if a is the fitter. */
+int fitness_compare(struct condition a, struct condition b);
+void fitness_on_condition(struct decider *d, const struct ha_event *event);
+/* The slave is full and its master is not, so the in-sync set is better off without it. */
+bool fitness_crowds_out(const struct decider *d, const struct downstream *down);
+void fitness_on_tick(struct decider *d);
 
 /* fixed_roles.c */
 void fixed_roles_begin(struct decider *d);

@@ -8,10 +8,10 @@ void leading_begin(struct decider *d, struct epoch epoch, bool lossy)
     withdraw(d);
     promise_epoch(d, epoch, true);
     d->state.copies = copies_needed(d);
-    d->state.suspect = d->status.under_apache = false;
+    d->state.suspect = d->state.apache_ran = d->status.under_apache = false;
     d->unsaved = true;
     d->status.role = HA_ESTABLISHING;
-    d->lead = (struct leadership){.lossy = lossy, .disk.at_ms = d->now_ms};
+    d->lead = (struct leadership){.lossy = lossy, .began_ms = d->now_ms, .disk.at_ms = d->now_ms};
     for (size_t i = 0; i < d->status.record.member_count; i++)
         d->lead.awaited[i] = d->status.record.members[i].node_id;
 }
@@ -41,6 +41,7 @@ static void append_epoch_record(struct decider *d)
     }
     emit_job(d, JOB_SYNC, 0);
     d->lead.phase = LEAD_SYNCING;
+    d->lead.disk.at_ms = d->now_ms;
 }
 
 static void open_for_slaves(struct decider *d)
@@ -63,7 +64,7 @@ static void become_master(struct decider *d)
 
 void leading_advance(struct decider *d)
 {
-    if (d->lead.phase == LEAD_PROMISING && is_settled(d))
+    if (d->lead.phase == LEAD_PROMISING && is_settled(d) && !vouching_is_pending(d))
         append_epoch_record(d);
     else if (d->lead.phase == LEAD_SYNCING && d->job == JOB_NONE)
         open_for_slaves(d);
@@ -77,21 +78,11 @@ void leading_advance(struct decider *d)
         become_master(d);
 }
 
-/* Rule 13: slaves cannot see a stalled disk, as the pings go on. */
-static void watch_disk(struct decider *d)
-{
-    struct wait_mark *disk = &d->lead.disk;
-    if (d->lead.phase == LEAD_OPEN && durable_end(d) >= disk->end)
-        *disk = (struct wait_mark){d->log->appended, d->now_ms};
-    else if (d->now_ms - disk->at_ms > d->settings.disk_stall_ms &&
-             d->status.record.member_count > 1)
-        leading_step_down(d, "its disk has stalled");
-}
-
 void leading_on_tick(struct decider *d)
 {
-    if (d->settings.controller_mode)
-        watch_disk(d);
-    else if (d->lead.phase == LEAD_OPEN)
+    if (!d->settings.controller_mode && d->lead.phase == LEAD_OPEN)
         confirm_on_tick(d);
+    if (vouching_obstacle(d))
+        emit_warning(d, vouching_obstacle(d));
+    fitness_on_tick(d);
 }

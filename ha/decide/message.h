@@ -22,6 +22,13 @@ struct record_formats {
     uint64_t newest;
 };
 
+/* What makes a node more or less fit to lead. */
+struct condition {
+    bool full;
+    bool damaged;   /* It has records that it cannot read, and has not repaired yet. */
+    uint64_t first; /* The oldest offset that it retains. */
+};
+
 /* A node's description of itself. */
 struct hello {
     char cluster_name[HA_NAME_BYTES];
@@ -36,12 +43,14 @@ struct hello {
     uint64_t boot_nonce;
     struct epoch promised;
     struct history history;
-    bool apache; /* The driver speaks for one of Apache RocketMQ's brokers. It does not travel. */
+    struct condition condition;
+    bool follows; /* The master of its promised epoch streams to it. */
+    bool apache;  /* The driver speaks for one of Apache RocketMQ's brokers. It does not travel. */
 };
 
 /* These numbers travel. */
 enum message_kind {
-    MSG_HELLO = 1,   /* hello, purpose, broker_id (the one it would like, or 0) */
+    MSG_HELLO = 1,   /* hello, purpose, broker_id (its wish), offset (the record's epoch), or 0 */
     MSG_WELCOME = 2, /* hello, broker_id (the one it gets) */
     MSG_REFUSE = 3,  /* hello, verdict, text */
     MSG_FOLLOW = 4,  /* offset, incarnation */

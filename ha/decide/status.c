@@ -5,6 +5,8 @@ static const char *leader_obstacle(const struct decider *d)
 {
     if (d->command.kind == COMMAND_FENCE || d->command.kind == COMMAND_HAND_OVER)
         return "this node is handing over to a new master";
+    if (vouching_obstacle(d))
+        return vouching_obstacle(d);
     const char *obstacle = d->settings.controller_mode ? in_sync_obstacle(d) : NULL;
     if (!obstacle && d->status.role == HA_ESTABLISHING)
         return "this node is becoming master";

@@ -26,6 +26,7 @@ typedef uint64_t link_id;
 enum ha_event_kind {
     EV_TICK,      /* Every HA_TICK_MS, and once to begin. */
     EV_PROGRESS,  /* The written, synced or applied end moved. */
+    EV_CONDITION, /* condition: of the slave on link, or with no link this node's own. */
     EV_MESSAGE,   /* link, message. DATA may be fed in pieces, each with its own offset and size. */
     EV_LINK_DOWN, /* link, refused (nobody listens there), text. Not needed after DO_CLOSE. */
 
@@ -75,6 +76,7 @@ struct ha_event {
     enum ha_event_kind kind;
     link_id link;
     const struct message *message;
+    struct condition condition;
     bool refused;
     bool master_heard;
     bool apache;

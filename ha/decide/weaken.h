@@ -15,6 +15,15 @@ enum weakness {
     WEAK_EXPAND_BEFORE_EPOCH, /* Rule 11 */
     WEAK_UNKNOWN_IS_LOST,     /* Rule 12 */
     WEAK_TRUST_SUSPECT,       /* Rule 19 */
+    WEAK_TRUST_RESTART,       /* Rule 21 */
+    WEAK_TRUST_OLD_RECORD,    /* Rule 21 */
+    WEAK_LEAD_UNVOUCHED,      /* Rule 22 */
+    WEAK_ANY_ADDRESS,         /* Rule 23 */
+    WEAK_TRUST_APACHE_TAIL,   /* Rule 7 */
+    WEAK_IGNORE_FITNESS,      /* Rule 24 */
+    WEAK_NEVER_MAKE_WAY,      /* Rule 24 */
+    WEAK_HAND_TO_ANY,         /* Rule 24 */
+    WEAK_KEEP_FULL_SLAVE,     /* Rule 24 */
 };
 
 #ifdef GANTRY_WEAKEN

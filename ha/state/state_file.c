@@ -72,7 +72,7 @@ static bool write_content(const char *path, const struct content *content, struc
 {
     const struct saved_state *saved = &content->saved;
     struct buffer out = {0};
-    pack_map(&out, 17);
+    pack_map(&out, 18);
     pack_format_version(&out);
     pack_unsigned_field(&out, "node_id", saved->node_id);
     pack_unsigned_field(&out, "incarnation", saved->incarnation);
@@ -84,6 +84,7 @@ static bool write_content(const char *path, const struct content *content, struc
     pack_bool_field(&out, "acked_unsynced", saved->acked_unsynced);
     pack_bool_field(&out, "has_log", saved->has_log);
     pack_bool_field(&out, "suspect", saved->suspect);
+    pack_bool_field(&out, "apache_ran", saved->apache_ran);
     pack_text_field(&out, "boot_id", bytes_of(content->boot_id));
     pack_text_field(&out, "record_store", bytes_of(content->record_store));
     pack_bool_field(&out, "recovering", content->recovering);
@@ -125,6 +126,7 @@ static bool decode(struct bytes input, struct content *content, struct error *er
         .acked_unsynced = packed_bool_field(map, "acked_unsynced", false),
         .has_log = packed_bool_field(map, "has_log", false),
         .suspect = packed_bool_field(map, "suspect", false),
+        .apache_ran = packed_bool_field(map, "apache_ran", false),
     };
     packed_copy_text(map, "boot_id", content->boot_id, ID_BYTES);
     packed_copy_text(map, "record_store", content->record_store, ID_BYTES);
@@ -212,6 +214,14 @@ void state_file_close(struct state_file *file)
 const struct saved_state *state_file_saved(const struct state_file *file)
 {
     return &file->content.saved;
+}
+
+bool state_file_note_apache_ran(struct state_file *file, struct error *err)
+{
+    if (!file->content.saved.group_id)
+        return true;
+    file->content.saved.apache_ran = true;
+    return write_content(file->path, &file->content, err);
 }
 
 bool state_file_boot_facts(struct state_file *file, struct store *store, struct boot_facts *facts,

@@ -22,6 +22,15 @@ static const char *const descriptions[] = {
     [WEAK_EXPAND_BEFORE_EPOCH] = "rule 11, a joiner need not reach the epoch record",
     [WEAK_UNKNOWN_IS_LOST] = "rule 12, an unanswered swap counts as lost",
     [WEAK_TRUST_SUSPECT] = "rule 19, a suspect stands unchecked",
+    [WEAK_TRUST_RESTART] = "rule 21, a node that has restarted is sure of its log",
+    [WEAK_TRUST_OLD_RECORD] = "rule 21, it stays sure while it cannot read the record",
+    [WEAK_LEAD_UNVOUCHED] = "rule 22, a winner that is not sure leads at once",
+    [WEAK_ANY_ADDRESS] = "rule 23, a clone acknowledges in its original's name",
+    [WEAK_TRUST_APACHE_TAIL] = "rule 7, what Apache's broker appended passes for the epoch's",
+    [WEAK_IGNORE_FITNESS] = "rule 24, a full, damaged or shorter log does not yield",
+    [WEAK_NEVER_MAKE_WAY] = "rule 24, a full or slow master keeps leading",
+    [WEAK_HAND_TO_ANY] = "rule 24, it hands over to a node that is no better",
+    [WEAK_KEEP_FULL_SLAVE] = "rule 24, a full slave is in the set",
 };
 
 static struct world *run(enum weakness weakness, uint64_t seed)

@@ -53,7 +53,7 @@ void accident_restore(struct world *world, int index, const struct snapshot *sna
     copy_store(&node->disk, &snapshot->disk);
     if (!with_state)
         node->disk.saved = (struct saved_state){0};
-    node->damaged = true;
+    node->damaged = node->restored = true;
 }
 
 void accident_run_apache(struct world *world, int index, uint64_t records)
@@ -61,13 +61,14 @@ void accident_run_apache(struct world *world, int index, uint64_t records)
     fault_kill(world, index);
     world_trace(world, index, "ACCIDENT Apache's broker runs this store");
     disk_seed(world, index, records, world_draw(world, UINT32_MAX));
-    world->nodes[index].damaged = true;
+    world->nodes[index].damaged = world->nodes[index].disk.saved.apache_ran = true;
 }
 
 void accident_restore_record(struct world *world, const struct group_record *record)
 {
     world_trace(world, NOBODY, "ACCIDENT the record goes back to version %d", (int)record->version);
     world->nameservers.record = *record;
+    world->record_is_old = true;
 }
 
 void outsider_remove(struct world *world)

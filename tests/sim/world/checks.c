@@ -32,28 +32,44 @@ bool node_is_in_set(const struct world *world, int node)
 {
     const struct saved_state *saved = &world->nodes[node].disk.saved;
     const struct member *member = group_record_member(&world->nameservers.record, saved->node_id);
-    return member && member->incarnation == saved->incarnation;
+    return member && member->incarnation == saved->incarnation &&
+           node_at(world, member->ha_address) == node;
 }
 
 /* Its next start will judge what happened to it. */
 static bool awaits_judgement(const struct node *node)
 {
     const struct boot_facts *evidence = &node->disk.evidence;
-    return evidence->lost_bytes || evidence->torn_tail ||
+    return evidence->lost_bytes || node->disk.saved.apache_ran || evidence->torn_tail ||
            (evidence->rebooted && !node->settings.sync_flush);
 }
 
 void check_electable(struct world *world)
 {
-    for (int i = 0; i < world->settings.nodes && !world->settings.fixed_roles; i++) {
+    if (world->settings.fixed_roles || world->record_is_old)
+        return;
+    for (int i = 0; i < world->settings.nodes; i++) {
         struct node *node = &world->nodes[i];
         if (!node_is_in_set(world, i) || awaits_judgement(node) || node->disk.saved.suspect)
             continue;
-        node->damaged = false;
+        bool has_rejoined = node->status && (node->status->following || node->role == HA_MASTER);
+        if (node->restored && !(has_rejoined && holds_replicated_map(world, node)))
+            continue;
+        node->damaged = node->restored = false;
         if (!holds_replicated_map(world, node))
             world_violate(world, "I1: %c is electable, but lacks confirmed records below %" PRIu64,
                           'A' + i, world->replicated_map_end);
     }
+}
+
+void check_new_epoch(struct world *world, const struct node *node, struct epoch epoch)
+{
+    const struct group_record *record = &world->nameservers.record;
+    bool is_current = epoch.term == record->epoch && epoch.id == record->boot_nonce &&
+                      epoch.term > world->replicated_map_term;
+    if (!world->settings.fixed_roles && is_current && !holds_replicated_map(world, node))
+        world_violate(world, "I5: %c begins an epoch, but lacks confirmed records below %" PRIu64,
+                      'A' + node->index, world->replicated_map_end);
 }
 
 void check_swap(struct world *world, const struct group_record *before)
@@ -65,6 +81,7 @@ void check_swap(struct world *world, const struct group_record *before)
         world->replicated_map_end--;
         world->given_up++;
     }
+    world->record_is_old &= record->lossy_epoch == before->lossy_epoch;
     check_electable(world);
 }
 
@@ -105,6 +122,7 @@ void check_confirm(struct world *world, struct node *node, const struct ha_effec
     if (node->role != HA_MASTER && node->role != HA_ESTABLISHING)
         world_violate(world, "%c applies %" PRIu64 " before any master has confirmed it",
                       'A' + node->index, end);
+    world->replicated_map_term = node->status->saved.promised.term;
     for (; world->replicated_map_end < end; world->replicated_map_end++)
         world->map[world->replicated_map_end] = node->disk.entries[world->replicated_map_end].value;
     if (world->settings.fixed_roles)

@@ -14,6 +14,11 @@ struct history disk_history(const struct disk *disk)
                             disk->ends.appended};
 }
 
+struct condition disk_condition(const struct disk *disk)
+{
+    return (struct condition){disk->full, disk->unreadable, disk->ends.first};
+}
+
 uint64_t disk_durable_end(const struct node *node)
 {
     return node->settings.sync_flush ? node->disk.ends.synced : node->disk.ends.written;

@@ -149,7 +149,7 @@ void fault_heal(struct world *world)
     nameservers->down = nameservers->hold_swaps = nameservers->drop_replies = false;
     for (int i = 0; i < world->settings.nodes; i++) {
         struct node *node = &world->nodes[i];
-        node->paused = node->disk.stalled = node->disk.full = false;
+        node->paused = node->disk.stalled = node->disk.full = node->disk.unreadable = false;
         node->disk.slow_ms = 0;
         if (node->disk.failed)
             end_abruptly(world, node, false);

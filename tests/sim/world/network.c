@@ -104,6 +104,11 @@ static bool deliver(struct world *world, const struct happening *happening)
     end->inbox = packet->next;
     if (!end->inbox)
         end->inbox_tail = &end->inbox;
+    if (end->open && node->disk.full && packet->kind == PACKET_MESSAGE &&
+        packet->message.kind == MSG_DATA) {
+        packet->kind = PACKET_CLOSE;
+        post(world, connection, !to)->kind = PACKET_CLOSE;
+    }
     if (end->open)
         hand_in(world, end, packet);
     else if (packet->kind == PACKET_MESSAGE && other->open)
@@ -199,6 +204,22 @@ void network_pump(struct world *world, struct node *node)
     for (struct connection *at = world->connections; at; at = at->next)
         if (at->ends[1].node == node->index && at->ends[1].open && at->ends[1].streaming)
             pump(world, node, at);
+}
+
+void network_carry_vitals(struct world *world, struct node *node)
+{
+    struct ha_event events[MAX_NODES];
+    size_t count = 0;
+    for (struct connection *at = world->connections; at && count < MAX_NODES; at = at->next) {
+        const struct node *slave = &world->nodes[at->ends[0].node];
+        if (at->ends[1].node == node->index && at->ends[1].open && at->ends[0].open &&
+            !slave->paused && !world->cut[slave->index][node->index])
+            events[count++] = (struct ha_event){.kind = EV_CONDITION,
+                                                .link = at->ends[1].link,
+                                                .condition = disk_condition(&slave->disk)};
+    }
+    for (size_t i = 0; i < count; i++)
+        node_step(world, node, &events[i]);
 }
 
 static void take_data(struct world *world, struct node *node, const struct packet *packet)

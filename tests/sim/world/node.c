@@ -16,6 +16,7 @@ static void append_epoch(struct world *world, struct node *node, const struct ha
         world_violate(world, "elections never end");
         return;
     }
+    check_new_epoch(world, node, effect->epoch);
     world->epochs[world->epoch_count] = (struct epoch_start){effect->epoch, 0, effect->lossy};
     disk_append_new(world, node, world->epoch_count++);
     node->answered = node->disk.ends.appended;
@@ -127,6 +128,12 @@ static bool tick(struct world *world, const struct happening *happening)
 {
     struct node *node = &world->nodes[happening->node];
     node_step(world, node, &(struct ha_event){.kind = EV_TICK});
+    if (world_chance(world, 10)) {
+        node_step(
+            world, node,
+            &(struct ha_event){.kind = EV_CONDITION, .condition = disk_condition(&node->disk)});
+        network_carry_vitals(world, node);
+    }
     if (world->settings.fixed_roles)
         nameservers_register(world, node);
     if (world->settings.async_flush && world_chance(world, 5))

@@ -29,6 +29,7 @@ int node_at(const struct world *world, const char *ha_address);
 /* disk.c */
 uint64_t disk_value_before(const struct disk *disk, uint64_t end);
 struct history disk_history(const struct disk *disk);
+struct condition disk_condition(const struct disk *disk);
 uint64_t disk_durable_end(const struct node *node);
 void disk_append(struct world *world, struct node *node, struct entry entry);
 void disk_append_new(struct world *world, struct node *node, int epoch);
@@ -42,6 +43,8 @@ void disk_confirm(struct world *world, struct node *node, uint64_t end);
 /* network.c */
 void network_do(struct world *world, struct node *node, const struct ha_effect *effect);
 void network_pump(struct world *world, struct node *node);
+/* Tells a master the condition of each slave that it can hear. */
+void network_carry_vitals(struct world *world, struct node *node);
 void network_hang_up(struct world *world, struct node *node, bool silently);
 /* The node at the other end, if the link still works. */
 struct node *network_peer(struct world *world, const struct node *node, link_id link);
@@ -56,5 +59,6 @@ void snapshots_free(struct world *world);
 
 /* checks.c */
 void check_confirm(struct world *world, struct node *node, const struct ha_effect *effect);
+void check_new_epoch(struct world *world, const struct node *node, struct epoch epoch);
 void check_electable(struct world *world);
 void check_swap(struct world *world, const struct group_record *before);

@@ -37,7 +37,7 @@ bool may_damage(struct storm *storm, int victim)
     const struct world *world = storm->world;
     if (world->settings.fixed_roles)
         return storm->reckless;
-    uint32_t damaged = 1;
+    uint32_t damaged = 1 + accidents_at_large(storm);
     for (int i = 0; i < world->settings.nodes; i++)
         damaged += i != victim && world->nodes[i].damaged;
     /* A founder with data is the only member until another has caught up. */
@@ -261,6 +261,7 @@ struct world *storm_run(uint64_t seed, bool trace)
     struct storm storm = {.world = world, .reckless = world_chance(world, 12)};
     storm.blows = world_draw(world, 1 << BLOW_COUNT) | 1 << world_draw(world, BLOW_COUNT);
     storm.accidents = world_chance(world, 50) ? world_draw(world, UINT32_MAX) : 0;
+    storm.reckless &= !storm.accidents || world->settings.fixed_roles;
     if (world_chance(world, 90))
         world_run_until(world, world_is_whole, 2000);
     for (uint64_t turns = 10 + world_draw(world, 120); turns > 0 && !world->violation[0]; turns--)
@@ -276,5 +277,7 @@ struct world *storm_run(uint64_t seed, bool trace)
     else
         repair_controlled(&storm);
     check_converges(world);
+    if (storm.accidents && !world->settings.fixed_roles && !world->violation[0])
+        check_fitness(world);
     return world;
 }

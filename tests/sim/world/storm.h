@@ -10,6 +10,10 @@ struct storm {
     bool reckless;      /* It may lose more disks than the group can survive. */
     bool overdone;      /* It has. */
     bool torn;
+    bool cloned; /* A clone runs, or the group has not got over one yet. */
+    bool had_clone;
+    bool apache_ran;
+    bool may_need_recovery;
     const struct snapshot *snapshots[MAX_NODES]; /* The last of each node, or NULL. */
     struct group_record record_backup;           /* version is 0 if there is none. */
 };
@@ -27,4 +31,6 @@ void repair_fixed_roles(struct storm *storm);
 
 /* storm_controlled.c */
 void accident_in_controller_mode(struct storm *storm, int victim);
+/* A clone or an old record uses up one of the losses that the group survives. */
+uint32_t accidents_at_large(const struct storm *storm);
 void repair_controlled(struct storm *storm);

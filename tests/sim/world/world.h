@@ -42,6 +42,7 @@ struct disk {
     bool syncing;
     bool stalled;
     bool full;       /* It takes no sends, and nothing from a master. */
+    bool unreadable; /* It has damage that is not repaired yet. */
     int64_t slow_ms; /* Added to each sync and job. */
     bool failed;
     unsigned generation; /* Of the log: a cut makes writes and syncs under way stale. */
@@ -56,7 +57,8 @@ struct node {
     unsigned boot;
     bool host_down;
     bool paused;
-    bool damaged; /* It may have lost acknowledged bytes, and has not rejoined since. */
+    bool damaged;  /* It may have lost acknowledged bytes, and has not rejoined since. */
+    bool restored; /* Its replica.state claims more than it may hold, until it catches up. */
     struct disk disk;
     struct ha_effect job;
     bool job_running;
@@ -98,7 +100,9 @@ struct world {
     /* Everything that was ever confirmed. */
     uint64_t *map;
     uint64_t replicated_map_end;
-    uint64_t given_up;        /* Records that recoveries took off the replicated map. */
+    uint64_t replicated_map_term; /* Of the master that added to it last. */
+    bool record_is_old;           /* It was restored, and no recovery has replaced it. */
+    uint64_t given_up;            /* Records that recoveries took off the replicated map. */
     bool replicated_map_void; /* Fixed roles, after a fault that they do not claim to survive. */
     uint64_t answers[3];      /* Sends, by enum confirm_outcome. */
     uint64_t steps;
@@ -180,6 +184,9 @@ void check_converges(struct world *world);
 bool node_is_in_set(const struct world *world, int node);
 void world_violate(struct world *world, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* trials.c. On a whole group in controller mode: one bad disk, or all, and who leads then. */
+void check_fitness(struct world *world);
 
 /* storm.c. A whole run, all drawn from the seed. The caller frees the world. */
 struct world *storm_run(uint64_t seed, bool trace);

@@ -1,0 +1,104 @@
+/* Rule 24 on a group that has healed: bad disks, and who should lead despite them. */
+#include "tests/sim/world/parts.h"
+
+#define SLOW_MS 2500
+
+static void expect_writes(struct world *world, const char *despite)
+{
+    uint64_t confirmed = world->answers[OUTCOME_CONFIRMED];
+    for (int ms = 0; ms < 1500 && world->answers[OUTCOME_CONFIRMED] == confirmed; ms += 100) {
+        for (int i = 0; i < world->settings.nodes; i++)
+            node_send(world, i);
+        world_run(world, 100);
+    }
+    if (world->answers[OUTCOME_CONFIRMED] == confirmed)
+        world_violate(world, "I6: the group does not write, though it can spare %s", despite);
+}
+
+static void run_with_sends(struct world *world, int ms)
+{
+    for (; ms > 0; ms -= 500) {
+        for (int i = 0; i < world->settings.nodes; i++)
+            node_send(world, i);
+        world_run(world, 500);
+    }
+}
+
+static void spoil(struct world *world, int node, bool full)
+{
+    if (full)
+        fault_fill_disk(world, node, true);
+    else
+        fault_slow_disk(world, node, SLOW_MS);
+}
+
+static void try_bad_master(struct world *world, int master)
+{
+    spoil(world, master, world_chance(world, 50));
+    run_with_sends(world, 9000);
+    if (world_master(world) == master)
+        world_violate(world, "I6: a full or slow master keeps leading");
+    expect_writes(world, "its full or slow master");
+}
+
+static void try_all_bad(struct world *world)
+{
+    uint64_t epoch = world->nameservers.record.epoch;
+    bool full = world_chance(world, 50);
+    for (int i = 0; i < world->settings.nodes; i++)
+        spoil(world, i, full);
+    run_with_sends(world, 9000);
+    if (world->nameservers.record.epoch != epoch)
+        world_violate(world, "I6: the master changes though every disk is as bad");
+}
+
+static void try_full_slave(struct world *world, int slave)
+{
+    fault_fill_disk(world, slave, true);
+    world_run(world, 2500);
+    if (node_is_in_set(world, slave))
+        world_violate(world, "I6: a full slave stays in a set that can spare it");
+    expect_writes(world, "a full slave");
+}
+
+static void try_unfit_slave(struct world *world, int master, int slave)
+{
+    expect_writes(world, "nothing");
+    world_run(world, 200);
+    if (world_chance(world, 50))
+        world->nodes[slave].disk.unreadable = true;
+    else
+        fault_expire(world, slave);
+    world_run(world, 2500);
+    fault_kill(world, master);
+    expect_writes(world, "its master");
+    if (world_master(world) == slave)
+        world_violate(world, "I6: a damaged or shorter log was preferred to a whole one");
+}
+
+void check_fitness(struct world *world)
+{
+    /* A swap from the storm may still land, and its slow acknowledgements are remembered. */
+    if (world->settings.copies >= (uint32_t)world->settings.nodes || world->settings.nodes < 3 ||
+        !world_chance(world, 30))
+        return;
+    world_run(world, 16000);
+    int master = world_master(world), slave = (master + 1) % world->settings.nodes;
+    if (!world_is_whole(world) || world->settings.async_flush)
+        return;
+    switch (world_draw(world, 4)) {
+    case 0:
+        try_bad_master(world, master);
+        break;
+    case 1:
+        try_all_bad(world);
+        break;
+    case 2:
+        try_full_slave(world, slave);
+        break;
+    default:
+        try_unfit_slave(world, master, slave);
+    }
+    fault_heal(world);
+    check_converges(world);
+}
