@@ -56,7 +56,7 @@ static bool snapshot_fits(const struct decider *d, const struct history *theirs)
 static bool plan_comparison(struct decider *d)
 {
     struct upstream *up = &d->upstream;
-    if (!may_discard_log(d) || up->common.kinship != KIN_SHARED || up->common.end == 0 ||
+    if (!d->settings.controller_mode || up->common.kinship != KIN_SHARED || up->common.end == 0 ||
         !(d->state.apache_ran || up->common.lossy) || WEAKENED(WEAK_TRUST_APACHE_TAIL))
         return false;
     uint64_t last = up->common.end - 1;

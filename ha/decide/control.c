@@ -50,6 +50,10 @@ static enum record_health judge(const struct decider *d, const struct group_reco
         return RECORD_FENCED;
     if (record->epoch < d->control.promised_term && !WEAKENED(WEAK_NO_PROMISE))
         return RECORD_ROLLED_BACK;
+    /* After a restore, another node may have won an epoch that was taken before. */
+    if (record->epoch == d->state.promised.term && d->state.promised.id &&
+        record->boot_nonce != d->state.promised.id && !WEAKENED(WEAK_REUSE_EPOCH))
+        return RECORD_ROLLED_BACK;
     return is_older(record, &d->status.record) ? RECORD_ROLLED_BACK : RECORD_GOOD;
 }
 

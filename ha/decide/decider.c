@@ -26,7 +26,7 @@ void renew_incarnation(struct decider *d)
 static void judge_boot(struct decider *d, const struct boot_facts *facts)
 {
     struct saved_state *state = &d->state;
-    state->apache_ran &= state->group_id && d->settings.controller_mode;
+    state->apache_ran &= d->settings.controller_mode;
     bool lost = facts->lost_bytes || state->apache_ran ||
                 (state->acked_unsynced && facts->rebooted && !facts->clean_stop);
     bool leaves_group = state->group_id && !d->settings.controller_mode;
@@ -96,6 +96,7 @@ static void begin(struct decider *d)
     d->begun = d->unsaved = d->control.urgent = true;
     d->ticked_ms = d->now_ms;
     d->released = d->log->applied;
+    d->state.apache_ran &= d->log->epoch_count > 0;
     if (d->settings.controller_mode && !d->state.apache_ran)
         d->status.confirm = d->log->applied;
     emit_job(d, JOB_SYNC, 0);

@@ -103,7 +103,8 @@ static const char *objection(const struct decider *d)
                "node runs with its id; if it is a clone, give it an address of its own";
     if (d->state.suspect && (poll->outdone || !poll_has_witnesses(d)))
         return "the end of this node's log was damaged, so it stands for election only once other "
-               "in-sync nodes show that they hold no more";
+               "in-sync nodes show that they hold no more; start them, or run gantry recover if "
+               "they cannot return";
     return poll->outdone ? "another in-sync node holds more of the log, and should lead" : NULL;
 }
 

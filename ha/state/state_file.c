@@ -218,8 +218,6 @@ const struct saved_state *state_file_saved(const struct state_file *file)
 
 bool state_file_note_apache_ran(struct state_file *file, struct error *err)
 {
-    if (!file->content.saved.group_id)
-        return true;
     file->content.saved.apache_ran = true;
     return write_content(file->path, &file->content, err);
 }

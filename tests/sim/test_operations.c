@@ -146,23 +146,25 @@ static void a_recovery_quarantines_what_it_gives_up(void **state)
     script_finish(world);
 }
 
-static void a_node_refuses_to_cut_what_it_knows_was_confirmed(void **state)
+static void a_restored_master_waits_and_then_gives_way(void **state)
 {
     (void)state;
     struct world *world = script_trio(1);
+    const struct snapshot *old = snapshot_take(world, A);
+    script_run(world, 300);
     for (int i = A; i <= C; i++)
         fault_kill(world, i);
-    /* A's folder is put back from a backup, incarnation and all. */
-    struct log_view *ends = &world->nodes[A].disk.ends;
-    ends->appended = ends->written = ends->synced = ends->applied = log_of(world, B)->applied - 2;
-    world->replicated_map_end = ends->appended;
+    accident_restore(world, A, old, true);
     node_start(world, A);
-    AWAIT(world, 500, status_of(world, A)->role == HA_ESTABLISHING);
+    assert_no_send_ok(world, 3000);
+    assert_contains(status_of(world, A)->why, "cannot know that its log is current");
     node_start(world, B);
-    AWAIT(world, 500, status_of(world, B)->role == HA_FAILED);
-    assert_contains(status_of(world, B)->why, "knows were confirmed");
+    AWAIT(world, 1000, status_of(world, A)->role == HA_FOLLOWER);
+    node_start(world, C);
+    await_send_ok(world, 3000);
+    assert_int_not_equal(world_master(world), A);
     assert_int_equal(world->nodes[B].truncations, 0);
-    world_free(world);
+    script_finish(world);
 }
 
 static void a_seed_replays_exactly(void **state)
@@ -191,7 +193,7 @@ int main(void)
         cmocka_unit_test(a_pause_of_every_node_causes_no_election),
         cmocka_unit_test(at_the_floor_a_replacement_joins_before_the_dead_node_leaves),
         cmocka_unit_test(a_recovery_quarantines_what_it_gives_up),
-        cmocka_unit_test(a_node_refuses_to_cut_what_it_knows_was_confirmed),
+        cmocka_unit_test(a_restored_master_waits_and_then_gives_way),
         cmocka_unit_test(a_seed_replays_exactly),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

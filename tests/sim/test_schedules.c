@@ -51,15 +51,15 @@ static void kip279_alternating_epochs(void **state)
     (void)state;
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
         struct world *world = script_group((struct world_settings){.nodes = 2, .copies = 2}, seed);
-        fault_kill(world, B);
+        fault_isolate(world, B, true);
         node_send(world, A);
-        script_run(world, 1);
+        script_run(world, 10);
         for (int round = 0, node = B; round < 4; round++, node = !node) {
-            fault_kill(world, !node);
-            uint64_t end = log_of(world, node)->written;
-            node_start(world, node);
-            AWAIT(world, 3000, log_of(world, node)->synced > end);
+            size_t epochs = log_of(world, node)->epoch_count;
+            AWAIT(world, 10000, log_of(world, node)->epoch_count > epochs);
         }
+        fault_kill(world, B);
+        fault_isolate(world, B, false);
         for (int crash = 0; crash < 3 && !world->nodes[B].truncations; crash++) {
             node_start(world, B);
             AWAIT(world, 3000,
@@ -87,12 +87,14 @@ static void master_loses_unsynced_tail(void **state)
 
         world->nodes[A].disk.ends.written = synced;
         fault_power_cut(world, A, false);
-        cut_from_nameservers(world, B, true);
+        fault_pause(world, B, true);
         fault_stall_disk(world, A, false);
         node_start(world, A);
         AWAIT(world, 1000, status_of(world, A)->role == HA_ESTABLISHING);
         assert_int_equal(epoch_of(world), epoch + 1);
-        AWAIT(world, 3000, world->nodes[B].truncations == 1);
+        fault_pause(world, B, false);
+        AWAIT(world, 3000, world_master(world) == B);
+        assert_int_equal(world->nodes[B].truncations, 0);
         script_finish(world);
     }
 }
@@ -171,9 +173,17 @@ static void expand_before_epoch_start(void **state)
         struct world *world = script_trio(seed);
         fault_kill(world, C);
         script_run(world, 1000);
+        world->settings.send_every_ms = 0;
+        script_run(world, 100);
         fault_kill(world, A);
+        world->settings.send_every_ms = 20;
         world->nodes[B].disk.ends.applied = 0; /* It restarts with no idea of the confirm offset. */
         restart(world, B);
+        AWAIT(world, 1000, status_of(world, B)->role == HA_ESTABLISHING);
+        uint64_t end = log_of(world, B)->appended;
+        node_start(world, A);
+        AWAIT(world, 1000, log_of(world, B)->appended > end);
+        fault_kill(world, A);
         node_start(world, C);
         AWAIT(world, 1000, status_of(world, C)->following);
         fault_stall_disk(world, C, true);

@@ -55,10 +55,13 @@ static bool is_caught_by(enum weakness weakness, uint64_t seed)
     return caught;
 }
 
-int main(void)
+/* With arguments, only the weaknesses whose descriptions contain the first. */
+int main(int argc, char **argv)
 {
     int missed = 0;
     for (size_t weakness = WEAK_NONE + 1; weakness < COUNT_OF(descriptions); weakness++) {
+        if (argc > 1 && !strstr(descriptions[weakness], argv[1]))
+            continue;
         uint64_t seed = 1;
         while (seed <= SEEDS && !is_caught_by((enum weakness)weakness, seed))
             seed++;

@@ -52,7 +52,7 @@ void accident_restore(struct world *world, int index, const struct snapshot *sna
                 'A' + snapshot->node, with_state ? "with" : "without");
     copy_store(&node->disk, &snapshot->disk);
     if (!with_state)
-        node->disk.saved = (struct saved_state){0};
+        node->disk.saved = (struct saved_state){.apache_ran = snapshot->disk.saved.apache_ran};
     node->damaged = node->restored = true;
 }
 

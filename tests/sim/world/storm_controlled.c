@@ -165,8 +165,9 @@ void repair_controlled(struct storm *storm)
     if (storm->may_need_recovery) {
         world_run(world, 3100); /* Swaps that were on their way have landed by then. */
         may_be_stuck = !world_run_until(world, is_settled, 20000);
-        if (may_be_stuck && names_recover(world))
-            operator_recover(world);
+        /* An election may come between the fences, and the command then says to try again. */
+        for (int tries = 3; may_be_stuck && tries > 0 && names_recover(world); tries--)
+            may_be_stuck = !operator_recover(world);
     } else if (may_be_stuck && !world_run_until(world, has_master, 6000)) {
         operator_recover(world);
     }

@@ -1,4 +1,4 @@
-/* Rule 24 on a group that has healed: bad disks, and who should lead despite them. */
+/* Trials on a group that has healed: who should lead despite a bad disk or an old record. */
 #include "tests/sim/world/parts.h"
 
 #define SLOW_MS 2500
@@ -76,6 +76,30 @@ static void try_unfit_slave(struct world *world, int master, int slave)
         world_violate(world, "I6: a damaged or shorter log was preferred to a whole one");
 }
 
+static void cut_off(struct world *world, int node)
+{
+    fault_isolate(world, node, true);
+    fault_cut(world, node, NAMESERVERS, true);
+}
+
+/* The slave never learns that it has left the set, and then the record lists it again. */
+static void try_old_record(struct world *world, int slave)
+{
+    struct group_record backup = world->nameservers.record;
+    uint64_t given_up = world->given_up;
+    cut_off(world, slave);
+    run_with_sends(world, 3500);
+    accident_restore_record(world, &backup);
+    fault_cut(world, slave, NAMESERVERS, false);
+    world_run(world, 4000);
+    fault_heal(world);
+    world_run(world, 1000);
+    for (int tries = 3; tries > 0 && !world_run_until(world, world_is_whole, 5000); tries--)
+        operator_recover(world);
+    if (world->given_up > given_up)
+        world_violate(world, "I4: the recovery from an old record loses confirmed records");
+}
+
 void check_fitness(struct world *world)
 {
     /* A swap from the storm may still land, and its slow acknowledgements are remembered. */
@@ -86,7 +110,7 @@ void check_fitness(struct world *world)
     int master = world_master(world), slave = (master + 1) % world->settings.nodes;
     if (!world_is_whole(world) || world->settings.async_flush)
         return;
-    switch (world_draw(world, 4)) {
+    switch (world_draw(world, 5)) {
     case 0:
         try_bad_master(world, master);
         break;
@@ -95,6 +119,10 @@ void check_fitness(struct world *world)
         break;
     case 2:
         try_full_slave(world, slave);
+        break;
+    case 3:
+        if (world->settings.copies > 1)
+            try_old_record(world, slave);
         break;
     default:
         try_unfit_slave(world, master, slave);
