@@ -34,7 +34,7 @@ class Authority:
         openssl("req", "-x509", *NEW_KEY, "-nodes", "-subj", f"/CN={name}", *usage, *files)
         self.member = self.issue("member")
 
-    def issue(self, name, address="127.0.0.1", days=30, password=None, subject=None):
+    def issue(self, name, address="127.0.0.1", days=30, password=None, subject=None, usage=None):
         """With days=-1 it has expired."""
         number = next(_numbers)
         made = Identity(self.folder / f"{number}.pem", self.folder / f"{number}.key")
@@ -45,6 +45,7 @@ class Authority:
             "-addext",
             f"subjectAltName=IP:{address},DNS:{name}",
         ]
+        names += ["-addext", f"extendedKeyUsage={usage}"] if usage else []
         request = openssl("req", *NEW_KEY, *secret, *names, "-keyout", made.key)
         signer = ["-CA", self.certificate, "-CAkey", self.key, "-set_serial", number]
         rest = ["-days", days, "-copy_extensions", "copy", "-out", made.certificate]

@@ -3,6 +3,7 @@
 import base64
 import urllib.error
 
+import pytest
 from harness import wait_until
 from harness.etcd import Etcd, leader_first, start_etcd
 from harness.groups import controlled_group, wait_settled
@@ -68,6 +69,22 @@ def test_with_mutual_tls_too_the_certificate_must_have_no_common_name(cluster):
     nameserver_with(authority.member).wait_for_log("give tls.etcd.certPath one without CN")
     nameless = authority.issue("gantry", subject="/O=gantry")
     nameserver_with(nameless).wait_for_log("group records are in etcd")
+
+
+@pytest.mark.parametrize(
+    ("usage", "outcome"),
+    [
+        ("serverAuth", "needs the usage clientAuth"),
+        ("serverAuth,clientAuth", "records are in etcd"),
+    ],
+)
+def test_etcds_own_certificate_needs_client_auth(cluster, usage, outcome):
+    authority = cluster.use_tls(mode="permissive")
+    etcd = start_with(cluster)
+    etcd.stop()
+    authority.member = authority.issue("etcd", usage=usage)
+    etcd.require_tls(authority).spawn()
+    cluster.nameserver(etcdEndpoints=etcd.url).wait_for_log(outcome)
 
 
 def fill(etcd):
