@@ -11,6 +11,7 @@
 /* A machine whose clock is behind must accept a new certificate too. */
 #define BACKDATED_DAYS 1
 
+/* The subject has no common name, since etcd refuses a client with one once it has users. */
 static bool begin(struct identity *made, const char *name, const struct identity *issuer)
 {
     made->key = EVP_EC_gen("P-256");
@@ -21,7 +22,7 @@ static bool begin(struct identity *made, const char *name, const struct identity
               BN_to_ASN1_INTEGER(serial, X509_get_serialNumber(own)) &&
               X509_time_adj_ex(X509_getm_notBefore(own), -BACKDATED_DAYS, 0, NULL) &&
               X509_time_adj_ex(X509_getm_notAfter(own), CERTIFICATE_YEARS * 365, 0, NULL) &&
-              X509_NAME_add_entry_by_txt(X509_get_subject_name(own), "CN", MBSTRING_ASC,
+              X509_NAME_add_entry_by_txt(X509_get_subject_name(own), "O", MBSTRING_ASC,
                                          (const unsigned char *)name, -1, -1, 0) &&
               X509_set_issuer_name(own, X509_get_subject_name(issuer->certificate)) &&
               X509_set_pubkey(own, made->key);

@@ -106,7 +106,7 @@ void etcd_client_post(struct etcd_client *client, const char *path, struct bytes
 struct etcd_client *etcd_client_new(struct loop *loop, const char *endpoints, const char *user,
                                     const char *password, struct error *err)
 {
-    struct gateway *gateway = gateway_new(loop, endpoints, err);
+    struct gateway *gateway = gateway_new(loop, endpoints, *user != '\0', err);
     if (!gateway)
         return NULL;
     struct etcd_client *client = NEW(struct etcd_client);

@@ -39,6 +39,7 @@ struct gateway {
     size_t endpoint_count;
     size_t favourite;
     int64_t deadline_ms;
+    bool has_user;
     char *token; /* NULL before a login. */
     LIST_HEAD(, gateway_post) posts;
 };
@@ -108,9 +109,11 @@ bool gateway_check_endpoints(const char *endpoints, struct error *err)
     return add_endpoints(&scratch, endpoints, err);
 }
 
-struct gateway *gateway_new(struct loop *loop, const char *endpoints, struct error *err)
+struct gateway *gateway_new(struct loop *loop, const char *endpoints, bool has_user,
+                            struct error *err)
 {
     struct gateway *gateway = NEW(struct gateway);
+    gateway->has_user = has_user;
     gateway->loop = loop;
     gateway->deadline_ms = SHORTEST_DEADLINE_MS;
     if (!add_endpoints(gateway, endpoints, err)) {
@@ -264,8 +267,9 @@ static void send_request(struct gateway_post *post, struct evhttp_connection *co
     evhttp_add_header(headers, "Host", endpoint->authority);
     evhttp_add_header(headers, "Content-Type", "application/json");
     /* etcd knows its gateway's calls by this, and would else take its own certificate's name for
-     * the user's. */
-    evhttp_add_header(headers, "Accept", "application/json");
+     * the user's. Under TLS it also logs a warning for each such call, so only a user sends it. */
+    if (post->gateway->has_user)
+        evhttp_add_header(headers, "Accept", "application/json");
     if (post->gateway->token && post->path != login_path)
         evhttp_add_header(headers, "Authorization", post->gateway->token);
     if (post->needs_leader) /* A member that knows it has none then refuses at once. */

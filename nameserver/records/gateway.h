@@ -17,7 +17,8 @@ typedef void gateway_callback(void *arg, const struct json *answer, const struct
 
 /* "http://host:port", "https://host:port" or "host:port", separated by "," or ";". */
 bool gateway_check_endpoints(const char *endpoints, struct error *err);
-struct gateway *gateway_new(struct loop *loop, const char *endpoints, struct error *err);
+struct gateway *gateway_new(struct loop *loop, const char *endpoints, bool has_user,
+                            struct error *err);
 /* Fails the calls under way first. Their callbacks must not post again. */
 void gateway_free(struct gateway *gateway);
 /* The body may reach several members, so it must be safe to repeat. */

@@ -83,6 +83,7 @@ def three_machines(cluster, machines):
         workload.check({place: record.body for place, record in stored.items()})
         assert [machine.service(unit, "NRestarts") for unit in UNITS] == ["0", "0"]
         assert "setting" not in machine.run("journalctl -u 'gantry-*' -g 'is ignored' || true")
+        assert "ignoring common name" not in machine.run("journalctl --unit etcd")
     check_services(machines[0])
 
 
