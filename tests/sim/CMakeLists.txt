@@ -32,7 +32,10 @@ endforeach()
 
 # The real store and features, with the linker giving them simulated time and roles.
 file(GLOB sources CONFIGURE_DEPENDS features/*.c)
-add_executable(sim_features ${sources})
+# It has its own copies of the files whose rules consume/weaken.h can break.
+set(consume ${PROJECT_SOURCE_DIR}/node/broker/consume)
+add_executable(sim_features ${sources} ${consume}/reuse.c ${consume}/rewinds.c)
+target_compile_definitions(sim_features PRIVATE GANTRY_WEAKEN)
 target_link_libraries(sim_features gantry_node store_support)
 foreach(call wall_ms steady_ms timer_new timer_once timer_every timer_stop timer_free replica_role
              replica_term replica_knows_time replica_may_append replica_watch registration_when_told store_warm
@@ -48,10 +51,18 @@ else()
   function(expect_fault rule fault)
     add_test(NAME sim_without_${rule} COMMAND sim_features)
     set_tests_properties(sim_without_${rule} PROPERTIES
-                         ENVIRONMENT SIM_WEAKEN=${rule} PASS_REGULAR_EXPRESSION "${fault}")
+                         ENVIRONMENT "SIM_WEAKEN=${rule};SIM_TEST=${tests}"
+                         PASS_REGULAR_EXPRESSION "${fault}")
   endfunction()
+  set(tests guarantees*)
   expect_fault(forwarded_once "a forwarded send was stored twice")
   expect_fault(deleted_starts_clean "a message outlived its deletion")
   expect_fault(deletion_is_finished "a deletion was left half done")
+  set(tests running_consumers*)
+  foreach(rule log_reuse topic_reuse earlier_reuse old_connections_checked slaves_check_offsets
+               commits_checked unconsumed_repeated deleted_queue_distrusted)
+    expect_fault(${rule} "a consumer skipped a message")
+  endforeach()
+  expect_fault(seeks "a seek was undone")
 endif()
 add_dependencies(unit_tests sim_features)

@@ -117,7 +117,9 @@ void reuses_note_deletion(struct reuses *reuses, struct bytes topic)
         return;
     if (reuses->known.count > REUSE_TOPICS_MAX)
         forget_oldest_topic(reuses);
-    begin(reuses, topic, store_ends(reuses->metadata->journal->store).appended);
+    /* Nothing from before the last deletion is left, so an earlier one needs no place. */
+    uint64_t from = store_ends(reuses->metadata->journal->store).appended;
+    stage(reuses, topic, (struct reuse){from, random_id() | 1, true});
 }
 
 static void sweep(void *arg)

@@ -160,6 +160,22 @@ static enum offset_verdict judge_pull(const struct rewinds *rewinds, struct peer
     return commits ? judge_late(rewinds, position, doubt.from, offsets.next, safe) : OFFSET_GOOD;
 }
 
+/* A deletion is known before it is applied, and a pull from the old queue says nothing of the new
+ * one. Where the queue cannot tell yet, the next pull is checked again. */
+static bool may_be_deleted_queue(const struct rewinds *rewinds, struct position position)
+{
+    struct reuse deletion = reuse_of_topic(rewinds->reuses, position.topic);
+    struct queue *queue = queue_at(rewinds, position);
+    uint64_t max = queue_max_offset(queue);
+    uint64_t first_new = 0;
+    if (!deletion.id || max == 0 || CONSUME_WEAKENED(WEAK_TRUST_DELETED_QUEUE))
+        return false;
+    return queue_min_offset(queue) == max ||
+           !reuse_find_first(rewinds->metadata->journal->store, queue, deletion.from, max - 1, max,
+                             &first_new) ||
+           first_new == max;
+}
+
 enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct peer *peer,
                                        struct position position, struct pull_offsets offsets,
                                        uint64_t *restart)
@@ -179,6 +195,8 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct peer *pee
     enum offset_verdict verdict =
         overshoots ? judge(rewinds, position, doubt.from, offsets.next, restart)
                    : judge_pull(rewinds, peer, position, reader, offsets, restart);
+    if (reader->state != READER_SAFE && may_be_deleted_queue(rewinds, position))
+        return verdict;
     if (verdict == OFFSET_GOOD) {
         reader->state = READER_SAFE;
         reader->next = offsets.next;

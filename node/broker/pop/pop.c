@@ -5,6 +5,7 @@
 #include "common/memory.h"
 #include "node/broker/consume/pull.h"
 #include "node/broker/pop/acks.h"
+#include "node/broker/pop/apache_pops.h"
 #include "node/broker/traffic/traffic.h"
 #include "node/requests.h"
 #include "store/properties.h"
@@ -36,6 +37,7 @@ struct pop {
 struct pops {
     struct pop_sources sources;
     struct acks acks;
+    struct apache_pops *apache;
     LIST_HEAD(, pop) parked;
     size_t parked_count;
     uint32_t first_queue;
@@ -260,6 +262,8 @@ struct pops *pops_new(const struct metadata *metadata, struct progress *progress
     pops->sources =
         (struct pop_sources){metadata, progress, inflight_new(metadata, progress), retries};
     pops->acks = (struct acks){&pops->sources, look_again, pops};
+    pops->apache =
+        apache_pops_new(metadata, progress, pops->sources.inflight, retries, wake_all, pops);
     server_add_handlers(server, requests, pops);
     server_add_handlers(server, receipt_requests, &pops->acks);
     progress_watch_resets(progress, wake_all, pops);
@@ -280,6 +284,7 @@ void pops_stop(struct pops *pops)
 
 void pops_free(struct pops *pops)
 {
+    apache_pops_free(pops->apache);
     inflight_free(pops->sources.inflight);
     free(pops);
 }

@@ -111,7 +111,7 @@ static bool append_copy(struct retries *retries, struct failure failure, int32_t
     struct send send = {.topic = copy.topic,
                         .queue_id = copy.queue_id,
                         .forward_id = failure.forward_id,
-                        .traits = level < 0 ? 0 : 1u << SEND_DEFERRED,
+                        .traits = level <= 0 ? 0 : 1u << SEND_DEFERRED,
                         .records = &copy,
                         .count = 1};
     return produce_append(retries->produce, &send, refusal);
@@ -133,6 +133,14 @@ bool retries_bury(struct retries *retries, struct bytes group, const struct reco
                   struct refusal *refusal)
 {
     return bury(retries, (struct failure){.group = group, .record = failed}, refusal);
+}
+
+bool retries_deliver_now(struct retries *retries, struct bytes group, const struct record *failed,
+                         struct refusal *refusal)
+{
+    struct failure failure = {.group = group, .record = failed};
+    return append_copy(retries, failure, 1, 0, refusal) ||
+           (was_too_large(refusal) && bury(retries, failure, refusal));
 }
 
 static bool send_back(struct retries *retries, const struct frame *frame,

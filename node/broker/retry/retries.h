@@ -13,6 +13,9 @@ struct retries;
 struct retries *retries_new(const struct metadata *metadata, struct produce *produce,
                             const struct locks *locks, struct server *server);
 void retries_free(struct retries *retries);
+/* Appends a copy of a stored message to the group's retry topic, with no delay. */
+bool retries_deliver_now(struct retries *retries, struct bytes group, const struct record *failed,
+                         struct refusal *refusal);
 /* Appends a copy of a stored message to the group's dead letters. */
 bool retries_bury(struct retries *retries, struct bytes group, const struct record *failed,
                   struct refusal *refusal);

@@ -1,11 +1,14 @@
 /* Runs the messaging features through crashes and failovers. SIM_SEEDS says how many seeds, and
- * SIM_SEED the first. */
+ * SIM_SEED the first. SIM_TEST is a pattern for the tests' names. */
 #include <stdio.h>
 
 #include "tests/sim/features/model.h"
 
-static const struct model *const models[] = {&delay_model, &transaction_model, &lock_model,
-                                             &pop_model, &duplicate_model, &forward_model, &deletion_model};
+#define CONSUMER_STEPS 80
+
+static const struct model *const models[] = {&delay_model,   &transaction_model, &lock_model,
+                                             &pop_model,     &duplicate_model,   &forward_model,
+                                             &deletion_model};
 
 static void succeeded(struct pair *pair, int number, int code, const struct frame *response)
 {
@@ -13,17 +16,17 @@ static void succeeded(struct pair *pair, int number, int code, const struct fram
     EXPECT(pair, code == RES_SUCCESS, "a topic or group could not be made");
 }
 
-static void prepare(struct pair *pair)
+static void prepare(struct pair *pair, const struct model *const *chosen, size_t count)
 {
-    for (size_t i = 0; i < COUNT_OF(models); i++) {
+    for (size_t i = 0; i < count; i++) {
         struct fields fields = {0};
-        fields_add(&fields, "topic", bytes_of(models[i]->topic));
+        fields_add(&fields, "topic", bytes_of(chosen[i]->topic));
         fields_add_int(&fields, "readQueueNums", 1);
         fields_add_int(&fields, "writeQueueNums", 1);
         fields_add_int(&fields, "perm", 6);
-        fields_add(&fields, "attributes", bytes_of(models[i]->attributes));
+        fields_add(&fields, "attributes", bytes_of(chosen[i]->attributes));
         ask(pair, REQ_UPDATE_AND_CREATE_TOPIC, &fields, "", 0, succeeded);
-        models[i]->reset();
+        chosen[i]->reset();
     }
     ask(pair, REQ_UPDATE_AND_CREATE_SUBSCRIPTIONGROUP, NULL,
         "{\"groupName\":\"" GROUP "\",\"retryMaxTimes\":1000}", 0, succeeded);
@@ -67,7 +70,7 @@ static void guarantees_hold_through_crashes_and_failovers(void **state)
     for (int64_t seed = first; seed < first + seeds; seed++) {
         static struct pair pair;
         pair_create(&pair, (uint64_t)seed);
-        prepare(&pair);
+        prepare(&pair, models, COUNT_OF(models));
         for (int i = 0; i < STEPS; i++)
             step(&pair);
         for (size_t i = 0; i < COUNT_OF(models); i++)
@@ -83,9 +86,36 @@ static void guarantees_hold_through_crashes_and_failovers(void **state)
     }
 }
 
+/* It runs alone, since the other models count on what is confirmed being kept. */
+static void running_consumers_skip_nothing(void **state)
+{
+    (void)state;
+    const struct model *model = &consumer_model;
+    int64_t first = from_environment("SIM_SEED", 1);
+    int64_t seeds = from_environment("SIM_SEEDS", getenv("SIM_SEED") ? 1 : 30);
+    int accidents = 0;
+    for (int64_t seed = first; seed < first + seeds; seed++) {
+        static struct pair pair;
+        pair_create(&pair, (uint64_t)seed);
+        prepare(&pair, &model, 1);
+        for (int i = 0; i < CONSUMER_STEPS; i++) {
+            if (pair_draw(&pair, 40) == 0)
+                pair_fail_over(&pair);
+            model->act(&pair);
+        }
+        accidents += model->finish(&pair);
+        pair_destroy(&pair);
+    }
+    printf("%d seeds, %d lossy promotions and topics made again\n", (int)seeds, accidents);
+    assert_true(accidents > 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(guarantees_hold_through_crashes_and_failovers)};
+        cmocka_unit_test(guarantees_hold_through_crashes_and_failovers),
+        cmocka_unit_test(running_consumers_skip_nothing)};
+    if (getenv("SIM_TEST"))
+        cmocka_set_test_filter(getenv("SIM_TEST"));
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,6 +8,7 @@ struct question {
     struct pair *pair;
     int number;
     answer_callback answered;
+    bool *is_answered; /* Optional. */
 };
 
 static void take_answer(void *arg, const struct frame *response, const struct error *err)
@@ -15,18 +16,19 @@ static void take_answer(void *arg, const struct frame *response, const struct er
     (void)err;
     struct question question = *(struct question *)arg;
     free(arg);
+    if (question.is_answered)
+        *question.is_answered = true;
     if (question.answered)
         question.answered(question.pair, question.number, response ? response->code : NO_ANSWER,
                           response);
 }
 
-void ask_with(struct pair *pair, int code, const struct fields *fields, struct bytes body, int number,
-         answer_callback answered)
+void ask_with(struct pair *pair, int code, const struct fields *fields, struct bytes body,
+              int number, answer_callback answered)
 {
     struct question *question = NEW(struct question);
     *question = (struct question){pair, number, answered};
-    client_call(pair->master->client, code, fields, body, INT32_MAX, take_answer,
-                question);
+    client_call(pair->master->client, code, fields, body, INT32_MAX, take_answer, question);
     pair_settle(pair);
 }
 
@@ -34,6 +36,16 @@ void ask(struct pair *pair, int code, const struct fields *fields, const char *b
          answer_callback answered)
 {
     ask_with(pair, code, fields, bytes_of(body), number, answered);
+}
+
+void ask_on(struct pair *pair, struct client *client, int code, const struct fields *fields,
+            int number, answer_callback answered)
+{
+    struct question *question = NEW(struct question);
+    bool is_answered = false;
+    *question = (struct question){pair, number, answered, &is_answered};
+    client_call(client, code, fields, NO_BYTES, INT32_MAX, take_answer, question);
+    pair_await(pair, &is_answered);
 }
 
 void commit_half(struct pair *pair, int64_t queue_offset, int64_t log_offset, int number,

@@ -20,7 +20,8 @@ struct model {
      * guarantee was put to the test. */
     int (*finish)(struct pair *pair);
 };
-extern const struct model delay_model, transaction_model, lock_model, pop_model, duplicate_model, forward_model, deletion_model;
+extern const struct model delay_model, transaction_model, lock_model, pop_model, duplicate_model,
+    forward_model, deletion_model, consumer_model;
 
 #define EXPECT(pair, condition, what)                                                              \
     if (!(condition))                                                                              \
@@ -31,8 +32,11 @@ typedef void (*answer_callback)(struct pair *pair, int number, int code,
                                 const struct frame *response);
 void ask(struct pair *pair, int code, const struct fields *fields, const char *body, int number,
          answer_callback answered);
-void ask_with(struct pair *pair, int code, const struct fields *fields, struct bytes body, int number,
-              answer_callback answered);
+void ask_with(struct pair *pair, int code, const struct fields *fields, struct bytes body,
+              int number, answer_callback answered);
+/* Over any connection. It waits for the answer, so the request must need no replication. */
+void ask_on(struct pair *pair, struct client *client, int code, const struct fields *fields,
+            int number, answer_callback answered);
 void commit_half(struct pair *pair, int64_t queue_offset, int64_t log_offset, int number,
                  answer_callback answered);
 /* Of the last message that a send's answer names. */

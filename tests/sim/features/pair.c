@@ -52,6 +52,11 @@ void pair_settle(struct pair *pair)
     } while (before != ends_of(pair->master).appended);
 }
 
+void pair_await(struct pair *pair, const bool *flag)
+{
+    AWAIT(pair, *flag);
+}
+
 void pair_pass_time(struct pair *pair, int64_t ms)
 {
     for (int64_t until_ms = steady_ms() + ms; time_run_next(until_ms);) {
@@ -139,6 +144,27 @@ void pair_fail_over(struct pair *pair)
     }
     pair_pass_time(pair, pair_draw(pair, 1500));
     lead(pair);
+}
+
+void pair_confirm_alone(struct pair *pair)
+{
+    pair_settle(pair);
+    uint64_t end = ends_of(pair->master).written;
+    store_confirm(pair->master->journal.store, end, COMMIT_CONFIRMED);
+    AWAIT(pair, ends_of(pair->master).applied >= end);
+}
+
+void pair_promote_behind(struct pair *pair)
+{
+    struct sim_host *old = pair->master;
+    sim_host_set_role(old, false, pair->term);
+    pair_settle(pair);
+    pair->master = pair->slave;
+    pair->slave = old;
+    pair->master->replica.may_lack_records = true;
+    lead(pair);
+    pair->master->replica.may_lack_records = false;
+    pair_replicate(pair, true);
 }
 
 void pair_create(struct pair *pair, uint64_t seed)

@@ -1,5 +1,5 @@
 /* A master and a slave. The simulator copies their log, confirms it and changes their roles, as
- * replication may: nothing confirmed is lost, and anything else can be. */
+ * replication may: a failover loses nothing confirmed, and may lose anything else. */
 #pragma once
 
 #include "tests/sim/features/host.h"
@@ -22,8 +22,13 @@ int pair_draw(struct pair *pair, int limit);
 
 /* Runs the nodes until they have done all that they can without time or replication. */
 void pair_settle(struct pair *pair);
+void pair_await(struct pair *pair, const bool *flag);
 void pair_pass_time(struct pair *pair, int64_t ms);
 /* Copies and confirms some of the log, or with all set everything. */
 void pair_replicate(struct pair *pair, bool all);
 /* Ends the master's term, perhaps by a crash. Either node leads next. */
 void pair_fail_over(struct pair *pair);
+
+/* The master confirms what only it holds, and then the slave is promoted without it. */
+void pair_confirm_alone(struct pair *pair);
+void pair_promote_behind(struct pair *pair);

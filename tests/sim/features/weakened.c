@@ -1,4 +1,5 @@
 /* SIM_WEAKEN breaks one rule of the product, to show that the models would notice. */
+#include "node/broker/consume/weaken.h"
 #include "node/broker/send/forwarded.h"
 #include "node/broker/state/deletions.h"
 #include "tests/sim/features/model.h"
@@ -13,6 +14,25 @@ ORIGINAL(deletions_find_unfinished);
 static bool holds(const char *rule)
 {
     return !bytes_equal(bytes_of(getenv("SIM_WEAKEN")), bytes_of(rule));
+}
+
+enum consume_weakness weakened_consume_rule;
+
+__attribute__((constructor)) static void weaken_consume_rule(void)
+{
+    static const char *const rules[CONSUME_WEAKNESSES] = {
+        [WEAK_NO_LOG_REUSE] = "log_reuse",
+        [WEAK_NO_TOPIC_REUSE] = "topic_reuse",
+        [WEAK_LAST_REUSE_ONLY] = "earlier_reuse",
+        [WEAK_TRUST_OLD_CONNECTIONS] = "old_connections_checked",
+        [WEAK_MASTERS_ONLY] = "slaves_check_offsets",
+        [WEAK_TRUST_COMMITS] = "commits_checked",
+        [WEAK_IGNORE_UNCONSUMED] = "unconsumed_repeated",
+        [WEAK_NO_SEEKS] = "seeks",
+        [WEAK_TRUST_DELETED_QUEUE] = "deleted_queue_distrusted"};
+    for (enum consume_weakness rule = CONSUME_SOUND + 1; rule < CONSUME_WEAKNESSES; rule++)
+        if (!holds(rules[rule]))
+            weakened_consume_rule = rule;
 }
 
 REPLACE(bool, forwarded_recall, (struct forwarded * forwarded, struct send *send))
