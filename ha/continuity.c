@@ -4,8 +4,6 @@
 
 bool replica_may_lack_records(const struct replica *replica, uint64_t *from)
 {
-    INVARIANT(replica->epochs.count > 0);
-    const struct epoch_start *own = &replica->epochs.epochs[replica->epochs.count - 1];
-    *from = own->offset;
-    return own->lossy || !replica->decider_settings.controller_mode;
+    *from = replica->status->epoch_end;
+    return !replica->status->has_whole_log;
 }

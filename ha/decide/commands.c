@@ -169,7 +169,10 @@ static void advance_promotion(struct decider *d)
             following_connect(d, command->address, PURPOSE_COPY);
     } else if (!command->address[0] || following_has_copied(d)) {
         command->begun = true;
+        bool copied_master = command->address[0] && d->master_boot_nonce &&
+                             up->peer_boot_nonce == d->master_boot_nonce;
         leading_begin(d, (struct epoch){command->term, 1, draw_id(d)}, false);
+        d->status.has_whole_log = copied_master;
         d->lead.patient_until_ms = d->now_ms + REJOIN_MS;
     }
 }

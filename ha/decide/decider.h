@@ -81,8 +81,11 @@ struct follower_status {
 struct decider_status {
     enum ha_role role;
     bool may_append;
-    bool following;         /* A master has accepted this node, and streams to it. */
-    bool under_apache;      /* The last master that it accepted is Apache RocketMQ's. */
+    bool following;    /* A master has accepted this node, and streams to it. */
+    bool under_apache; /* The last master that it accepted is Apache RocketMQ's. */
+    /* While it leads: it took over from a running group, with every record that consumers saw. */
+    bool has_whole_log;
+    uint64_t epoch_end;     /* While it leads: where its epoch record ends. */
     int64_t broker_id;      /* 0 for HA_MASTER only. */
     int64_t handed_over_ms; /* When, as master, it was last asked to make way. 0 for never. */
     uint32_t copies;        /* That SEND_OK needs at least, while this node leads. */

@@ -137,6 +137,7 @@ static void on_welcome(struct decider *d, const struct message *welcome)
     election_on_life(d);
     copy_address(up->client_address, peer->member.address);
     up->epoch = peer->promised;
+    up->peer_boot_nonce = peer->boot_nonce;
     up->wants_synced_acks = d->settings.sync_flush || (peer->controller_mode && peer->sync_flush);
     if (up->apache) {
         apache_master_on_welcome(d, peer);
@@ -146,6 +147,7 @@ static void on_welcome(struct decider *d, const struct message *welcome)
     if (!up->link || up->purpose != PURPOSE_FOLLOW)
         return;
     adopt_master(d, peer);
+    d->master_boot_nonce = peer->boot_nonce;
     if (welcome->broker_id > 0)
         d->slave_id = welcome->broker_id;
 }

@@ -42,6 +42,7 @@ struct upstream {
     bool quarantine;
     bool renewed; /* It took a new incarnation in order to reseed. */
     bool wants_synced_acks;
+    uint64_t peer_boot_nonce;
     uint64_t peer_first;
     uint64_t peer_end; /* At the handshake. */
     uint64_t peer_confirm;
@@ -193,6 +194,7 @@ struct decider {
     bool begun;
     uint64_t random;
     uint64_t boot_nonce;
+    uint64_t master_boot_nonce; /* Of the last master since this start, itself included, or 0. */
     link_id last_link;
     enum job job;
     link_id job_link;

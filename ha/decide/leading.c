@@ -11,6 +11,7 @@ void leading_begin(struct decider *d, struct epoch epoch, bool lossy)
     d->state.suspect = d->state.apache_ran = d->status.under_apache = false;
     d->unsaved = true;
     d->status.role = HA_ESTABLISHING;
+    d->status.has_whole_log = d->settings.controller_mode && !lossy && d->master_boot_nonce;
     d->lead = (struct leadership){.lossy = lossy, .began_ms = d->now_ms, .disk.at_ms = d->now_ms};
     for (size_t i = 0; i < d->status.record.member_count; i++)
         d->lead.awaited[i] = d->status.record.members[i].node_id;
@@ -47,7 +48,7 @@ static void append_epoch_record(struct decider *d)
 static void open_for_slaves(struct decider *d)
 {
     d->lead.phase = LEAD_OPEN;
-    d->lead.epoch_end = d->log->appended;
+    d->status.epoch_end = d->lead.epoch_end = d->log->appended;
     d->lead.opened_ms = d->now_ms;
     for (size_t i = 0; i < d->downstream_count; i++)
         downstream_welcome(d, &d->downstreams[i]);
@@ -56,6 +57,7 @@ static void open_for_slaves(struct decider *d)
 static void become_master(struct decider *d)
 {
     d->status.role = HA_MASTER;
+    d->master_boot_nonce = d->boot_nonce;
     d->election.churn = 0;
     forget_trouble(d);
     emit_note(d, step_text(d, "master in epoch %" PRIu64 ".%" PRIu64 " from offset %" PRIu64,

@@ -5,7 +5,7 @@ from harness import wait_until
 from harness.client import GROUP
 from harness.features import ack, pop
 
-pytestmark = pytest.mark.jvm
+pytestmark = [pytest.mark.jvm, pytest.mark.long]
 TOPIC = "Jobs"
 SETTINGS = {"mappedFileSizeCommitLog": 1 << 20}
 
@@ -13,11 +13,12 @@ SETTINGS = {"mappedFileSizeCommitLog": 1 << 20}
 def leave_pops_open(client):
     """Leaves "retried" in a POP retry topic and "open" popped, and ends "done"."""
     client.create_topic(TOPIC, 1)
-    client.send(TOPIC, "retried")
-    wait_until(lambda: pop(client, TOPIC, queue=0, hide_ms=1000), "the first pop")
-    client.send_many(TOPIC, ["open", "done"])
-    _, done = pop(client, TOPIC, queue=0, count=2, hide_ms=15_000)
-    ack(client, done)
+    client.send_many(TOPIC, ["open", "done", "retried"], window=1)
+    wait_until(lambda: client.max_offset(TOPIC) == 3, "the messages to be in their queue")
+    popped = pop(client, TOPIC, queue=0, count=2, hide_ms=25_000)
+    assert [message.body for message in popped] == [b"open", b"done"]
+    ack(client, popped[1])
+    assert pop(client, TOPIC, queue=0, hide_ms=1000)
     wait_until(lambda: client.max_offset(f"%RETRY%{GROUP}_{TOPIC}"), "Apache's retry", 60)
 
 
@@ -39,7 +40,6 @@ def test_they_come_again_after_a_takeover_in_place(cluster):
     check_delivered_again(cluster.node(storePathRootDir=apache.store, **SETTINGS))
 
 
-@pytest.mark.long
 def test_they_come_again_after_following_its_master(cluster):
     apache = cluster.apache_broker(**SETTINGS)
     node = cluster.node(brokerId=1, brokerRole="SLAVE", **SETTINGS)

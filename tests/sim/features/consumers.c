@@ -145,10 +145,11 @@ static void audit(struct pair *pair)
     read_stored(pair, TOPIC, stored);
     for (int number = 0; number < (int)COUNT_OF(consumers); number++) {
         struct consumer *consumer = &consumers[number];
+        struct sim_host *host = pair_draw(pair, 2) ? pair->master : pair->slave;
         consumer->is_at_end = false;
         for (int pulls = 0; !consumer->is_at_end; pulls++) {
             EXPECT(pair, pulls < STEPS, "a consumer never reached the end");
-            pull(pair, pair->master, number);
+            pull(pair, host, number);
         }
         work(consumer);
         for (int i = 0; i < count; i++)
@@ -164,10 +165,8 @@ static void make_again(struct pair *pair)
     fields_add_int(&fields, "readQueueNums", 1);
     fields_add_int(&fields, "writeQueueNums", 1);
     ask(pair, REQ_DELETE_TOPIC_IN_BROKER, &fields, "", 0, NULL);
-    for (int left = pair_draw(pair, 4); left > 0; left--) {
-        pair_replicate(pair, false);
+    while (pair_draw(pair, 5) && pair_replicate_a_little(pair))
         pull(pair, pair->slave, pair_draw(pair, 2));
-    }
     pair_replicate(pair, true);
     ask(pair, REQ_UPDATE_AND_CREATE_TOPIC, &fields, "", 0, NULL);
     pair_replicate(pair, true);
@@ -179,6 +178,12 @@ static void lose_messages(struct pair *pair)
     pair_confirm_alone(pair);
     for (int left = pair_draw(pair, 12); left > 0; left--)
         pull(pair, pair->master, pair_draw(pair, 2));
+    pair_promote_behind(pair);
+    if (pair_draw(pair, 2))
+        return;
+    /* The consumers sleep through this one. */
+    send_some(pair);
+    pair_replicate(pair, true);
     pair_promote_behind(pair);
 }
 
@@ -201,6 +206,8 @@ static void act(struct pair *pair)
         accidents++;
         send_some(pair);
         pair_replicate(pair, true);
+        if (pair_draw(pair, 3) == 0)
+            audit(pair);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "tests/unit/store/rig.h"
 
 #define NO_SUCH_REQUEST 32000
+#define RECORD_BYTES 128
 #define PATIENCE_NS 30000000000
 
 #define AWAIT(pair, condition)                                                                     \
@@ -110,6 +111,16 @@ void pair_replicate(struct pair *pair, bool all)
     if (all || pair_draw(pair, 2))
         confirm(pair, pair->slave);
     pair_settle(pair);
+}
+
+bool pair_replicate_a_little(struct pair *pair)
+{
+    uint64_t from = store_received_end(pair->slave->journal.store);
+    uint64_t end = ends_of(pair->master).written;
+    copy_up_to(pair, MIN_OF(end, from + RECORD_BYTES));
+    confirm(pair, pair->master);
+    confirm(pair, pair->slave);
+    return from < end;
 }
 
 static void lead(struct pair *pair)

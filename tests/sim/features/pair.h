@@ -26,6 +26,8 @@ void pair_await(struct pair *pair, const bool *flag);
 void pair_pass_time(struct pair *pair, int64_t ms);
 /* Copies and confirms some of the log, or with all set everything. */
 void pair_replicate(struct pair *pair, bool all);
+/* Copies and confirms about one more record. False if there was none. */
+bool pair_replicate_a_little(struct pair *pair);
 /* Ends the master's term, perhaps by a crash. Either node leads next. */
 void pair_fail_over(struct pair *pair);
 
