@@ -41,6 +41,9 @@ static void print_heading(const struct overview *group)
         else
             text_table_add(&line, " controller mode,");
     }
+    if (group->missing_count)
+        text_table_add(&line, " %zu of %zu node%s missing,", group->missing_count,
+                       group->survey->count, plural((int64_t)group->survey->count));
     if (group->writable)
         text_table_add(&line, " writable");
     else
@@ -215,7 +218,8 @@ const struct command status_command = {
     .arguments = "[GROUP | NODE]",
     .summary = "Show each node's role, offsets and lag",
     .details = "Offsets and lag count bytes of the commitlog. With a NODE, as HOST:PORT, it shows\n"
-               "that node's group and needs no nameserver.\n",
+               "that node's group and needs no nameserver. A node or group that is down shows as\n"
+               "missing until 'gantry broker forget' removes it.\n",
     .examples = "gantry status\ngantry status --check broker-a\n",
     .max_arguments = 1,
     .options = option_rows,

@@ -43,6 +43,8 @@ static void add_listed(struct survey *survey, const struct listed_group *group)
         if (node)
             node->listed_id = group->nodes[i].broker_id;
     }
+    for (size_t i = 0; i < group->missing.count; i++)
+        add_node(survey, group->missing.names[i]);
 }
 
 static void add_named_in(struct survey *survey, const struct replica_report *report)

@@ -1,6 +1,5 @@
-/* admin/client/survey.h: what each node of one replica group says of itself. Nameservers
- * forget dead nodes, so the survey also asks every node that another one names. Calls run the loop.
- */
+/* admin/client/survey.h: what each node of one replica group says of itself. It asks the nodes that
+ * the nameservers list or miss, and every node that another one names. Calls run the loop. */
 #pragma once
 
 #include "admin/client/remote.h"

@@ -72,7 +72,10 @@ static void check_silent(const struct ward *ward, const struct surveyed_node *no
         note_cause(ward->findings, TROUBLE_NODE_DOWN, node->address,
                    "%s counts on this node, but it is not registered and gives no report: %s",
                    ward->survey->broker_name, node->problem.text);
-        note_cure(ward->findings, "start it; if it does not stay up, its log says why");
+        note_cure(ward->findings,
+                  "start it; if it does not stay up, its log says why; if it is gone for good, run "
+                  "'gantry broker forget %s'",
+                  node->address);
     } else if (is_port_open(ward->session->remote, node->address, &why)) {
         note_cause(ward->findings, TROUBLE_NODE_DOWN, node->address,
                    "it takes connections, but gives no report: %s", node->problem.text);
@@ -307,7 +310,13 @@ static void check_master(const struct ward *ward)
     const struct replica_report *report = ward->master->report;
     const char *name = ward->survey->broker_name;
     struct overview group = overview_of(ward->survey);
-    if (!group.writable) {
+    struct error ignored;
+    if (*report->refusal && report_can_acknowledge(report, &ignored)) {
+        note_cause(ward->findings, TROUBLE_NO_WRITES, name, "its master %s takes no sends: %s",
+                   ward->master->address, report->refusal);
+        note_cure(ward->findings,
+                  "give its disk room, or set brokerPermission=6, as the cause says");
+    } else if (!group.writable) {
         note_cause(ward->findings, TROUBLE_NO_WRITES, name, "the group cannot write: %s",
                    group.why.text);
         note_cure(ward->findings,
@@ -338,12 +347,18 @@ size_t examine_group(struct findings *findings, struct session *session,
         node_config_init(&ward.configs[i]);
         listed_master_is_silent |= !node->report && node->listed_id == 0;
         /* Apache's broker gives no report, but has settings of the same names. */
-        if (node->report || node->problem.system_code == ENOTSUP)
-            check_node(&ward, i);
-        else
+        if (overview_is_missing(node))
             check_silent(&ward, node);
+        else
+            check_node(&ward, i);
     }
-    if (ward.master) {
+    if (group->node_count == 0 && overview_of(ward.survey).missing_count == count) {
+        note_cause(findings, TROUBLE_NO_WRITES, group->broker_name,
+                   "the group is missing, so its messages cannot be read and it takes no sends");
+        note_cure(findings,
+                  "start its nodes; if it is gone for good, run 'gantry broker forget %s'",
+                  group->broker_name);
+    } else if (ward.master) {
         check_master(&ward);
         check_slaves(&ward);
     } else if (survey_longest(ward.survey) && !listed_master_is_silent) {

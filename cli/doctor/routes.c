@@ -5,6 +5,7 @@
 #include "cli/doctor/checks.h"
 #include "common/memory.h"
 #include "common/settings/spelling.h"
+#include "ha/nameserver_requests.h"
 
 struct view {
     bool answered;
@@ -66,21 +67,34 @@ static void check_views(struct findings *findings, struct remote *remote, const 
     }
 }
 
+static void check_memory(struct findings *findings, const char *address, const struct json *body)
+{
+    struct bytes trouble = json_text_field(body, KEY_TROUBLE);
+    if (trouble.size == 0)
+        return;
+    note_cause(findings, TROUBLE_NAMESERVER, address, "%.*s", BYTES_ARG(trouble));
+    note_cure(findings, "do that on its machine; it needs no restart");
+}
+
 bool examine_nameservers(struct findings *findings, struct session *session, struct error *err)
 {
     struct remote *remote = session->remote;
     size_t count = remote_nameserver_count(remote);
     struct view *views = allocate_zeroed(count, sizeof *views), *fullest = NULL;
+    struct fields fields = {0};
+    fields_add(&fields, FIELD_WITH_MISSING, BYTES("true"));
     for (size_t i = 0; i < count; i++) {
         const char *address = remote_nameserver(remote, i);
         struct view *view = &views[i];
-        const struct json *body = json_of_answer(
-            address,
-            ask(session->asker, address, REQ_GET_BROKER_CLUSTER_INFO, NULL, NO_BYTES, &view->why),
-            &view->why);
+        const struct json *body =
+            json_of_answer(address,
+                           ask(session->asker, address, REQ_GET_BROKER_CLUSTER_INFO, &fields,
+                               NO_BYTES, &view->why),
+                           &view->why);
         if (!body)
             continue;
         *view = (struct view){true, group_list_of_cluster(body)};
+        check_memory(findings, address, body);
         json_free(body);
         if (!fullest || nodes_in(&view->cluster) > nodes_in(&fullest->cluster))
             fullest = view;
@@ -89,6 +103,8 @@ bool examine_nameservers(struct findings *findings, struct session *session, str
         check_views(findings, remote, views);
         session->cluster = fullest->cluster;
         fullest->cluster = (struct group_list){0};
+        for (size_t i = 0; i < count; i++)
+            group_list_merge(&session->cluster, &views[i].cluster);
     } else {
         *err = views[0].why;
         error_context(err, "no nameserver answers");
@@ -103,8 +119,6 @@ bool examine_nameservers(struct findings *findings, struct session *session, str
                   "cannot register",
                   address);
     }
-    for (size_t i = 0; i < count; i++)
-        group_list_free(&views[i].cluster);
     free(views);
     return fullest != NULL;
 }
@@ -173,6 +187,12 @@ bool examine_topic(struct findings *findings, struct session *session, const cha
         writable |= takes_sends;
         led |= takes_sends && listed_master(group);
         readable |= group->readable && group->read_queues;
+        if (group->node_count)
+            continue;
+        note_cause(findings, TROUBLE_NO_ROUTE, topic,
+                   "%s is missing, so consumers do not get the messages in its queues",
+                   group->broker_name);
+        note_cure(findings, "bring that group back, as its own finding says");
     }
     if (!writable || !readable) {
         note_cause(findings, TROUBLE_NO_ROUTE, topic, "its route has no queue to %s",

@@ -10,8 +10,27 @@ groups:
           summary: "{{ $labels.instance }} does not answer"
           description: "Check the process and its log. With access control on, check the scrape's account."
 
+      # A dead node has no series of its own, so the next three go by what the nameservers remember.
+      - alert: GantryNodeMissing
+        expr: max by (cluster, node_id, address) (gantry_nameserver_node_registered) == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.address }} of {{ $labels.node_id }} is missing"
+          description: "Start it. If it is gone for good, run gantry broker forget {{ $labels.address }}."
+
+      - alert: GantryGroupMissing
+        expr: max by (cluster, node_id) (gantry_nameserver_group_nodes) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "No node of {{ $labels.node_id }} is up"
+          description: "Start its nodes. If it is gone for good, run gantry broker forget {{ $labels.node_id }}."
+
       - alert: GantryGroupCannotWrite
-        expr: max by (cluster, node_id) (gantry_writable) == 0
+        expr: >
+          (max by (cluster, node_id) (gantry_writable)
+          or max by (cluster, node_id) (gantry_nameserver_group_has_master)) == 0
         for: 30s
         labels: {severity: critical}
         annotations:

@@ -56,7 +56,20 @@ static void list_topics(void *module, struct http_request *request)
     http_reply(request, STATUS_OK, "application/json", &body);
 }
 
+/* It waits for no node, so the page can tell a hung nameserver from a slow answer. */
+static void give_pulse(void *module, struct http_request *request)
+{
+    const struct console *console = module;
+    struct buffer body = {0};
+    json_open_object(&body);
+    json_put_text_field(&body, "trouble",
+                        bytes_of(known_file_trouble(console->routes->known_file)));
+    json_close_object(&body);
+    http_reply(request, STATUS_OK, "application/json", &body);
+}
+
 static const struct http_route local_routes[] = {
+    {"/api/pulse", WATCHES, give_pulse},
     {"/api/topics", WATCHES, list_topics},
     {NULL},
 };

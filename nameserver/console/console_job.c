@@ -129,11 +129,25 @@ static void log_change(const struct queued_job *queued)
     buffer_free(&values);
 }
 
+static void mark_incomplete(struct queued_job *queued)
+{
+    struct buffer whole = {0};
+    json_open_object(&whole);
+    json_put_text_field(&whole, "incomplete", bytes_of(queued->job.gap.text));
+    json_put_key(&whole, BYTES("answer"));
+    json_put_raw(&whole, buffer_bytes(&queued->out));
+    json_close_object(&whole);
+    buffer_free(&queued->out);
+    queued->out = whole;
+}
+
 static void finish(void *arg)
 {
     struct queued_job *queued = arg;
     if (is_change(queued))
         log_change(queued);
+    if (queued->ok && *queued->job.gap.text)
+        mark_incomplete(queued);
     if (queued->ok)
         http_reply(queued->request, STATUS_OK, "application/json", &queued->out);
     else

@@ -28,6 +28,8 @@ struct console_job {
     struct group_list cluster;
     struct group_list route;  /* Empty without a topic, or for an unknown one. */
     enum http_status failure; /* For when run fails. STATUS_BAD_GATEWAY unless it sets another. */
+    /* If it has a text, the page gets {"incomplete": that, "answer": what run wrote}. */
+    struct error gap;
 
     const struct console_job_type *type;
     char *values[CONSOLE_JOB_MAX_PARAMETERS];

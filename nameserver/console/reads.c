@@ -71,8 +71,9 @@ static bool list_queues(struct console_job *job, struct buffer *out, struct erro
 {
     const char *topic;
     struct queue_list queues = {0};
-    bool ok = console_job_need_topic(job, &topic, err) &&
-              inquire_topic(remote_asker(job->remote), &job->route, topic, &queues, err);
+    bool ok = console_job_need_topic(job, &topic, err);
+    group_list_drop_missing(&job->route, &job->gap);
+    ok = ok && inquire_topic(remote_asker(job->remote), &job->route, topic, &queues, err);
     queue_list_put_bounds(&queues, out);
     queue_list_free(&queues);
     return ok;
@@ -84,6 +85,7 @@ static bool list_progress(struct console_job *job, struct buffer *out, struct er
 {
     const char *group;
     struct queue_list queues = {0};
+    group_list_drop_missing(&job->cluster, &job->gap);
     bool ok = console_job_need_text(job, "group", &group, err) &&
               inquire_lag(remote_asker(job->remote), &job->cluster, group, NULL, &queues, err);
     queue_list_put_lag(&queues, out);
@@ -124,6 +126,7 @@ static bool find_messages(struct console_job *job, struct buffer *out, struct er
     if (!console_job_read_number(job, "since", 0, INT64_MAX, &search.since_ms, err) ||
         (needs_topic && !console_job_need_topic(job, &search.topic, err)))
         return false;
+    group_list_drop_missing(search.topic ? &job->route : &job->cluster, &job->gap);
     struct message_list found = {0};
     bool ok =
         search.id || search.key || console_job_text(job, "since")

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import select
+from pathlib import Path
 
 from .process import Process
 from .waiting import wait_until
@@ -99,6 +100,12 @@ class Browser(Process):
     def visit(self, url):
         self.call("Page.navigate", url=url)
 
+    def open_afresh(self, url):
+        """Loads the page anew, so that it knows nothing of what it has seen."""
+        self.visit("about:blank")
+        wait_until(lambda: not self.texts("#app"), "an empty tab")
+        self.visit(url)
+
     def texts(self, selector):
         return self.run(
             "(s) => [...document.querySelectorAll(s)].map((e) => e.innerText)", selector
@@ -123,6 +130,11 @@ class Browser(Process):
         self.click(f"input[name={name}]")
         self.run("() => document.activeElement.select()")
         self.call("Input.insertText", text=text)
+
+    def shoot(self, name):
+        """Saves a picture, if GANTRY_SCREENSHOTS names a folder."""
+        if folder := os.environ.get("GANTRY_SCREENSHOTS"):
+            self.screenshot(Path(folder) / f"{name}.png")
 
     def screenshot(self, path):
         path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))

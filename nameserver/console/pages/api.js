@@ -18,6 +18,7 @@
  * @property {string} [master]
  * @property {number} [epoch]
  * @property {number} [copies]
+ * @property {number} missing_nodes
  * @property {Member[]} nodes
  *
  * @typedef {object} Summary a node's counts since it started
@@ -30,7 +31,7 @@
  * @property {[topic: string, group: string, messages: number, ageMs: number][]} lag
  * @property {[group: string, clients: number][]} consumers
  *
- * @typedef {{name: string, queues: number, groups: string[], builtIn: boolean}} Topic
+ * @typedef {{name: string, queues: number, groups: string[], missing: string[], builtIn: boolean}} Topic
  * @typedef {{topic: string, broker: string, queue: number, first: number, end: number}} Queue
  * @typedef {Queue & {lastStoredMs: number}} TopicQueue
  * @typedef {Queue & {committed: number, lag: number, waitingSinceMs: number}} ReadQueue
@@ -54,6 +55,7 @@
  * @property {string} [bodyError]
  *
  * @typedef {object} Answers
+ * @property {{trouble: string}} pulse
  * @property {Group[]} groups
  * @property {Record<string, Summary>} traffic by node
  * @property {Topic[]} topics
@@ -67,6 +69,9 @@
 
 const READ_TIMEOUT_MS = 60000;
 
+/** @type {WeakMap<object, string>} For an answer that lacks a part: which, and why. */
+export const gaps = new WeakMap();
+
 /**
  * @param {string} path
  * @param {RequestInit} options
@@ -78,7 +83,10 @@ async function call(path, options) {
     throw new Error("the nameserver does not answer");
   });
   if (!response.ok) throw new Error((await response.text()).trim() || response.statusText);
-  return response.json();
+  const body = await response.json();
+  if (!body.incomplete) return body;
+  gaps.set(body.answer, body.incomplete);
+  return body.answer;
 }
 
 /**
@@ -87,8 +95,8 @@ async function call(path, options) {
  * @param {Record<string, string>} query
  * @returns {Promise<Answers[Name]>}
  */
-export const get = (name, query = {}) =>
-  call(`${name}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
+export const get = (name, query = {}, timeoutMs = READ_TIMEOUT_MS) =>
+  call(`${name}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(timeoutMs) });
 
 /**
  * @template {keyof Answers} Name

@@ -1,6 +1,6 @@
 // Answers that are kept fresh for as long as the page shows them.
 
-import { textOf } from "./api.js";
+import { gaps, textOf } from "./api.js";
 
 export const changes = new EventTarget();
 export const redraw = () => changes.dispatchEvent(new Event("change"));
@@ -10,6 +10,7 @@ export class Feed {
   /** @type {T | undefined} The last answer, which outlasts a failure. */
   value;
   error = "";
+  #askedAt = 0;
   #timer = 0;
   #asking = false;
   #again = false;
@@ -30,6 +31,7 @@ export class Feed {
     if (this.#asking || this.#closed) return;
     clearTimeout(this.#timer);
     this.#asking = true;
+    this.#askedAt = performance.now();
     try {
       this.value = await this.ask();
       this.error = "";
@@ -41,6 +43,16 @@ export class Feed {
       this.#timer = setTimeout(() => this.refresh(), this.#again ? 0 : this.periodMs);
     }
     redraw();
+  }
+
+  /** What the last answer lacks, or "". */
+  get gap() {
+    return gaps.get(Object(this.value)) ?? "";
+  }
+
+  /** How long the question under way has gone unanswered. */
+  get waitedMs() {
+    return this.#asking ? performance.now() - this.#askedAt : 0;
   }
 
   close() {

@@ -8,8 +8,6 @@ import { History } from "./history.js";
 /** @typedef {import("./api.js").Member} Member */
 
 const EVENTS_KEPT = 50;
-// Nameservers forget a dead node at once, but those who watch need to see it for a while.
-const REMEMBER_MS = 600000;
 
 /** @type {{at: number, tone: string, text: string}[]} Newest first. */
 export const events = [];
@@ -18,8 +16,6 @@ export const replicaLag = new History();
 
 /** @type {Group[]} */
 let known = [];
-/** @type {Map<string, number>} */
-const lastSeen = new Map();
 
 /**
  * @param {string} tone
@@ -52,28 +48,8 @@ function noteChanges(old, group) {
   if (!old.writable && group.writable) note("good", `${name} can write`);
 }
 
-/**
- * @param {Group} old
- * @param {Group[]} groups
- */
-function keepTheMissing(old, groups) {
-  const present = new Set(groups.flatMap((group) => group.nodes.map((node) => node.address)));
-  const missing = old.nodes
-    .filter(({ address }) => !present.has(address))
-    .filter(({ address }) => Date.now() - (lastSeen.get(address) ?? 0) < REMEMBER_MS)
-    .map(({ address }) => ({
-      address,
-      role: "down",
-      in_sync: false,
-      problem: "it has left the group",
-    }));
-  const group = groups.find((other) => other.group === old.group);
-  if (group) group.nodes.push(...missing);
-  else if (missing.length) {
-    const problem = "none of its nodes is registered";
-    groups.push({ group: old.group, writable: false, problem, nodes: missing });
-  }
-}
+/** @param {Group} group */
+export const isMissing = (group) => group.missing_nodes === group.nodes.length;
 
 async function ask() {
   const fresh = await get("groups");
@@ -81,10 +57,8 @@ async function ask() {
   for (const group of fresh) {
     if (group.master) group.problem = group.problem.replace(/^this node/, group.master);
   }
-  for (const node of nodes) lastSeen.set(node.address, Date.now());
   replicaLag.add(new Map(nodes.map((node) => [node.address, node.lag ?? 0])));
   for (const old of known) {
-    keepTheMissing(old, fresh);
     const group = fresh.find((other) => other.group === old.group);
     if (group) noteChanges(old, group);
   }

@@ -1,13 +1,15 @@
 // The frame around the views, and the choice of a view by the address.
 
+import { get } from "./api.js";
 import { el, patch } from "./dom.js";
-import { changes } from "./feed.js";
-import { groups } from "./groups.js";
+import { Feed, changes } from "./feed.js";
+import { plural, total } from "./format.js";
+import { groups, isMissing } from "./groups.js";
 import { clusterView } from "./view-cluster.js";
 import { consumerView, consumersView } from "./view-consumers.js";
 import { messagesView } from "./view-messages.js";
 import { topicView, topicsView } from "./view-topics.js";
-import { badge } from "./widgets.js";
+import { badge, problem } from "./widgets.js";
 
 /** @typedef {import("./widgets.js").View} View */
 
@@ -31,11 +33,26 @@ function openPage() {
 
 let current = openPage();
 
+const PULSE_TIMEOUT_MS = 3000;
+// The groups' answer may wait a second for each group that has a silent node.
+const STALE_MS = 15000;
+const pulse = new Feed(() => get("pulse", {}, PULSE_TIMEOUT_MS), 1000);
+const isStale = () => Boolean(pulse.error || groups.error) || groups.waitedMs > STALE_MS;
+
+function drawWarning() {
+  if (pulse.error) return !groups.error && problem(`${pulse.error}, so this page is out of date`);
+  return pulse.value?.trouble && problem(`This nameserver has trouble: ${pulse.value.trouble}`);
+}
+
 function drawState() {
   const stuck = groups.value?.filter((group) => !group.writable) ?? [];
-  if (groups.error) return badge("bad", "not live");
+  const missing = total(groups.value ?? [], (group) => group.missing_nodes);
+  if (isStale()) return badge("bad", "not live");
   if (stuck.length > 1) return badge("bad", `${stuck.length} groups cannot write`);
-  if (stuck.length) return badge("bad", `${stuck[0].group} cannot write`);
+  if (stuck.length) {
+    return badge("bad", `${stuck[0].group} ${isMissing(stuck[0]) ? "is missing" : "cannot write"}`);
+  }
+  if (missing) return badge("warn", `${plural(missing, "node")} missing`);
   return groups.value && badge("good", "live");
 }
 
@@ -53,7 +70,12 @@ function draw() {
       el("nav", {}, tabs),
       el("div.state", { role: "status" }, drawState()),
     ),
-    el(groups.error ? "main.stale" : "main", { "data-key": current.key }, ...current.view.draw()),
+    el(
+      isStale() ? "main.stale" : "main",
+      { "data-key": current.key },
+      el("div.warning", {}, drawWarning()),
+      ...current.view.draw(),
+    ),
   );
   patch(/** @type {HTMLElement} */ (document.getElementById("app")), app);
 }

@@ -2,6 +2,7 @@
 
 import { get } from "./api.js";
 import { Feed } from "./feed.js";
+import { groups } from "./groups.js";
 import { History } from "./history.js";
 
 /** @typedef {import("./api.js").Summary} Summary */
@@ -21,8 +22,12 @@ export const backlog = new History();
 
 /** @type {Map<string, Summary>} */
 const previous = new Map();
-/** @type {Map<string, Summary["lag"]>} By replica group. It stands while a group has no master. */
-const mastersLag = new Map();
+/** @type {Set<string>} The replica groups whose master gave its lag the last time. */
+let heard = new Set();
+
+/** @param {string[]} [names] the replica groups that count, or else all */
+export const lagIsKnown = (names = groups.value?.map(({ group }) => group)) =>
+  names?.every((name) => heard.has(name)) ?? false;
 
 /**
  * @param {Map<string, number>} sums
@@ -72,6 +77,8 @@ function consumersOf(summaries) {
     return consumer;
   };
   const lags = new Map();
+  /** @type {Map<string, Summary["lag"]>} */
+  const mastersLag = new Map();
   for (const summary of summaries) {
     // A client talks to every node, so the counts are not added.
     for (const [group, clients] of summary.consumers) {
@@ -79,8 +86,9 @@ function consumersOf(summaries) {
     }
     if (summary.master) mastersLag.set(summary.group, summary.lag);
   }
-  for (const name of new Set(summaries.map((summary) => summary.group))) {
-    for (const [topic, group, lag, ageMs] of mastersLag.get(name) ?? []) {
+  heard = new Set(mastersLag.keys());
+  for (const rows of mastersLag.values()) {
+    for (const [topic, group, lag, ageMs] of rows) {
       const { readings } = named(group);
       const reading = readings.find((other) => other.topic === topic);
       if (reading)
@@ -89,7 +97,8 @@ function consumersOf(summaries) {
       addTo(lags, group, lag);
     }
   }
-  backlog.add(lags);
+  // A part of the sum would look like consumers catching up.
+  if (!groups.value || lagIsKnown()) backlog.add(lags);
   return [...consumers.values()];
 }
 

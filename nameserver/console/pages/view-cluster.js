@@ -4,9 +4,9 @@ import { post } from "./api.js";
 import { sparkline, throughputChart } from "./chart.js";
 import { ask, show } from "./dialog.js";
 import { el } from "./dom.js";
-import { bytes, clock, count, rate } from "./format.js";
-import { events, groups, replicaLag } from "./groups.js";
-import { ALL, backlog, bytesIn, messagesIn, messagesOut } from "./traffic.js";
+import { bytes, clock, count, rate, total } from "./format.js";
+import { events, groups, isMissing, replicaLag } from "./groups.js";
+import { ALL, backlog, bytesIn, lagIsKnown, messagesIn, messagesOut } from "./traffic.js";
 import { badge, button, card, empty, fed, problem } from "./widgets.js";
 
 /** @typedef {import("./api.js").Group} Group */
@@ -104,7 +104,12 @@ function drawGroup(group) {
     el(
       "header",
       {},
-      el("h2", {}, group.group, group.writable ? state : badge("bad", "cannot write")),
+      el(
+        "h2",
+        {},
+        group.group,
+        group.writable ? state : badge("bad", isMissing(group) ? "missing" : "cannot write"),
+      ),
       el("span.note", {}, factsOf(group)),
     ),
     el("div", {}, !group.writable && problem(group.problem)),
@@ -114,7 +119,7 @@ function drawGroup(group) {
       master ? drawNode(group, master) : el("div.node.vacant", {}, "No master"),
       others.length
         ? el("div.branches", {}, branches)
-        : el("p.note", {}, "No slave, so each message has one copy."),
+        : master && el("p.note", {}, "No slave, so each message has one copy."),
     ),
   );
 }
@@ -122,20 +127,19 @@ function drawGroup(group) {
 /** @param {Group[]} all */
 function drawTiles(all) {
   const writable = all.filter((group) => group.writable).length;
+  const nodes = total(all, (group) => group.nodes.length);
+  const missing = total(all, (group) => group.missing_nodes);
   const tiles = [
     [
       "Groups that can write",
       `${writable} of ${all.length}`,
       writable < all.length ? "bad" : "plain",
     ],
+    ["Nodes up", `${nodes - missing} of ${nodes}`, missing ? "bad" : "plain"],
     ["Messages in", `${rate(messagesIn.last(ALL))}/s`, "plain"],
     ["Messages out", `${rate(messagesOut.last(ALL))}/s`, "plain"],
     ["Bytes in", `${bytes(bytesIn.last(ALL))}/s`, "plain"],
-    [
-      "Waiting for consumers",
-      all.every((group) => group.master) ? count(backlog.last(ALL)) : "unknown",
-      "plain",
-    ],
+    ["Waiting for consumers", lagIsKnown() ? count(backlog.last(ALL)) : "unknown", "plain"],
   ];
   return el(
     "div.tiles",

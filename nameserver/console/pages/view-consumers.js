@@ -6,7 +6,8 @@ import { ask } from "./dialog.js";
 import { el } from "./dom.js";
 import { Feed } from "./feed.js";
 import { age, count, plural, rate, total } from "./format.js";
-import { backlog, consumers, messagesRead } from "./traffic.js";
+import { groups } from "./groups.js";
+import { backlog, consumers, lagIsKnown, messagesRead } from "./traffic.js";
 import {
   Filter,
   badge,
@@ -17,6 +18,7 @@ import {
   fed,
   field,
   heading,
+  problem,
   table,
   topicLink,
 } from "./widgets.js";
@@ -30,6 +32,7 @@ const presence = (clients) =>
 
 /** @param {Consumer} consumer */
 function oldestOf({ readings }) {
+  if (!lagIsKnown()) return "unknown";
   const waiting = readings.filter((reading) => reading.lag);
   return waiting.length ? age(Math.max(...waiting.map((reading) => reading.ageMs))) : "–";
 }
@@ -42,16 +45,25 @@ function topicsOf({ readings }) {
   return names.sort().flatMap((name, i) => [i > 0 && ", ", topicLink(name)]);
 }
 
+function drawUnheard() {
+  const names = groups.value?.map(({ group }) => group).filter((name) => !lagIsKnown([name]));
+  if (!consumers.value || !names?.length) return null;
+  return problem(
+    `No master of ${names.join(", ")} tells its lag, so sums are unknown and groups may be left out.`,
+  );
+}
+
 /** @returns {View} */
 export function consumersView() {
   const filter = new Filter();
   /** @param {Consumer[]} all */
   const drawList = (all) => {
     const shown = all.filter(({ name }) => filter.passes(name));
-    if (!all.length) {
+    if (!all.length && lagIsKnown()) {
       const advice = "A group appears once it connects or commits an offset. To start one:";
       return empty("No consumer groups yet", advice, "gantry consume orders --group billing");
     }
+    if (!all.length) return null;
     if (!shown.length)
       return empty("No group has that in its name", "Clear the filter to see them all.");
     return table(
@@ -61,7 +73,7 @@ export function consumersView() {
         ["Connected", ({ clients }) => presence(clients)],
         ["Topics", topicsOf],
         ["Read/s", ({ name }) => rate(messagesRead.last(name)), "number"],
-        ["Lag", ({ name }) => count(backlog.last(name)), "number"],
+        ["Lag", ({ name }) => (lagIsKnown() ? count(backlog.last(name)) : "unknown"), "number"],
         ["Oldest has waited", oldestOf, "number"],
         ["Lag, lately", ({ name }) => sparkline("second", backlog.points(name)), "trend"],
       ],
@@ -70,7 +82,7 @@ export function consumersView() {
   return {
     draw: () => [
       heading("Consumer groups", filter.draw()),
-      el("section.card", {}, fed(consumers, drawList)),
+      el("section.card", {}, el("div", {}, drawUnheard()), fed(consumers, drawList)),
     ],
   };
 }
@@ -149,6 +161,7 @@ export function consumerView(query) {
   const feed = new Feed(() => get("progress", { group }), 2000);
   /** @param {import("./api.js").ReadQueue[]} queues */
   const drawGroup = (queues) => {
+    if (!queues.length && feed.gap) return null;
     if (!queues.length)
       return empty(
         "This group reads nothing",
@@ -158,7 +171,11 @@ export function consumerView(query) {
       el(
         "div.columns",
         {},
-        chart("Lag", rate, [{ label: "messages", tone: "second", points: backlog.points(group) }]),
+        lagIsKnown()
+          ? chart("Lag", rate, [
+              { label: "messages", tone: "second", points: backlog.points(group) },
+            ])
+          : card("Lag", el("p.note", {}, "unknown")),
         chart("Messages a second", rate, [
           { label: "read", tone: "first", points: messagesRead.points(group) },
         ]),

@@ -6,10 +6,11 @@ import { ask } from "./dialog.js";
 import { el } from "./dom.js";
 import { Feed, redraw } from "./feed.js";
 import { age, bytes, count, moment, rate } from "./format.js";
-import { bytesIn, consumers, messagesIn, messagesOut } from "./traffic.js";
+import { bytesIn, consumers, lagIsKnown, messagesIn, messagesOut } from "./traffic.js";
 import {
   Filter,
   address,
+  badge,
   button,
   card,
   consumerLink,
@@ -50,7 +51,14 @@ function drawTopics(topics) {
     topics.sort((a, b) => (a.name < b.name ? -1 : 1)),
     [
       ["Topic", ({ name }) => topicLink(name)],
-      ["Replica groups", ({ groups }) => groups.sort().join(", ")],
+      [
+        "Replica groups",
+        ({ groups, missing }) => [
+          groups.sort().join(", "),
+          " ",
+          missing.map((name) => badge("bad", `${name} is missing`)),
+        ],
+      ],
       ["Queues", ({ queues }) => count(queues), "number"],
       ["In/s", ({ name }) => rate(messagesIn.last(name)), "number"],
       ["Out/s", ({ name }) => rate(messagesOut.last(name)), "number"],
@@ -94,18 +102,26 @@ export function topicsView() {
   return { draw, feeds: [feed] };
 }
 
-/** @param {string} topic */
-function drawReaders(topic) {
+/**
+ * @param {string} topic
+ * @param {boolean} known whether every replica group of the topic has told its lag
+ */
+function drawReaders(topic, known) {
   const rows = (consumers.value ?? []).flatMap(({ name, readings }) =>
     readings.filter((reading) => reading.topic === topic).map((reading) => ({ name, ...reading })),
   );
+  if (!rows.length && !known) return el("p.note", {}, "unknown");
   if (!rows.length) return el("p.note", {}, "No group has committed an offset in this topic.");
   return table(
     rows.sort((a, b) => a.name.localeCompare(b.name)),
     [
       ["Group", ({ name }) => consumerLink(name)],
-      ["Lag", ({ lag }) => count(lag), "number"],
-      ["Oldest has waited", ({ lag, ageMs }) => (lag ? age(ageMs) : "–"), "number"],
+      ["Lag", ({ lag }) => (known ? count(lag) : "unknown"), "number"],
+      [
+        "Oldest has waited",
+        ({ lag, ageMs }) => (!known ? "unknown" : lag ? age(ageMs) : "–"),
+        "number",
+      ],
     ],
   );
 }
@@ -127,7 +143,10 @@ export function topicView(query) {
         { label: "in", tone: "first", points: bytesIn.points(topic) },
       ]),
     ),
-    card("Consumer groups", drawReaders(topic)),
+    card(
+      "Consumer groups",
+      drawReaders(topic, !feed.gap && lagIsKnown(queues.map(({ broker }) => broker))),
+    ),
     card(
       "Queues",
       table(queues, [

@@ -82,7 +82,12 @@ export function fed(feed, draw) {
   return el(
     "div.fed",
     {},
-    el("div", {}, feed.error && problem(feed.error)),
+    el(
+      "div",
+      {},
+      feed.error && problem(feed.error),
+      feed.gap && problem(`This is incomplete: ${feed.gap}`),
+    ),
     feed.value === undefined ? waiting : draw(feed.value),
   );
 }

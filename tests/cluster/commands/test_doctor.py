@@ -147,6 +147,7 @@ def test_a_slave_with_another_name_or_segment_size(cluster):
     assert all(word in found["broker-name"] for word in (slave.address, "broker_a", "broker-a"))
 
     slave.wipe()
+    wait_until(lambda: cluster.cli("broker", "forget", "broker_a", check=False).returncode == 0)
     slave.start(brokerName="broker-a", mappedFileSizeCommitLog=2 << 20)
     assert "mappedFileSize" in wait_for_findings(cluster, "mismatch", "no-writes")["mismatch"]
 

@@ -1,5 +1,5 @@
 # For `promtool test rules`. Each alert is quiet at first, then fires for group a and not for b.
-rule_files: [../../deploy/monitoring/alerts.yml]
+rule_files: [../../../deploy/monitoring/alerts.yml]
 evaluation_interval: 30s
 tests:
   - name: GantryDown
@@ -13,6 +13,36 @@ tests:
       - {eval_time: 1m, expr: &GantryDown 'count by (node_id, instance) (ALERTS{alertname="GantryDown", alertstate="firing"})'}
       - {eval_time: 2m, expr: *GantryDown, exp_samples: [{labels: '{node_id="a", instance="a1"}', value: 1}]}
 
+  - name: GantryNodeMissing
+    interval: 30s
+    input_series:
+      - series: 'gantry_nameserver_node_registered{cluster="c", node_id="a", address="a1:1", instance="n1"}'
+        values: 1 0x10
+      - series: 'gantry_nameserver_node_registered{cluster="c", node_id="a", address="a1:1", instance="n2"}'
+        values: 1 0x10
+      - series: 'gantry_nameserver_node_registered{cluster="c", node_id="a", address="a2:1", instance="n1"}'
+        values: 1x11
+      - series: 'gantry_nameserver_node_registered{cluster="c", node_id="b", address="b1:1", instance="n1"}'
+        values: 1 0x10
+      - series: 'gantry_nameserver_node_registered{cluster="c", node_id="b", address="b1:1", instance="n2"}'
+        values: 1x11
+    promql_expr_test:
+      - {eval_time: 1m, expr: &GantryNodeMissing 'count by (node_id, address) (ALERTS{alertname="GantryNodeMissing", alertstate="firing"})'}
+      - {eval_time: 2m, expr: *GantryNodeMissing, exp_samples: [{labels: '{node_id="a", address="a1:1"}', value: 1}]}
+
+  - name: GantryGroupMissing
+    interval: 30s
+    input_series:
+      - series: 'gantry_nameserver_group_nodes{cluster="c", node_id="a", instance="n1"}'
+        values: 3 0x10
+      - series: 'gantry_nameserver_group_nodes{cluster="c", node_id="b", instance="n1"}'
+        values: 3 0x10
+      - series: 'gantry_nameserver_group_nodes{cluster="c", node_id="b", instance="n2"}'
+        values: 3 1x10
+    promql_expr_test:
+      - {eval_time: 30s, expr: &GantryGroupMissing 'count by (node_id) (ALERTS{alertname="GantryGroupMissing", alertstate="firing"})'}
+      - {eval_time: 2m, expr: *GantryGroupMissing, exp_samples: [{labels: '{node_id="a"}', value: 1}]}
+
   - name: GantryGroupCannotWrite
     interval: 30s
     input_series:
@@ -22,9 +52,15 @@ tests:
         values: 1 0x10
       - series: 'gantry_writable{cluster="c", node_id="b", instance="b2"}'
         values: 0 0 1x10
+      # All nodes of "dead" die after three minutes, and their series with them.
+      - series: 'gantry_writable{cluster="c", node_id="dead", instance="d1"}'
+        values: 1x5 stale
+      - series: 'gantry_nameserver_group_has_master{cluster="c", node_id="dead", instance="n1"}'
+        values: 1x5 0x5
     promql_expr_test:
       - {eval_time: 30s, expr: &GantryGroupCannotWrite 'count by (node_id, instance) (ALERTS{alertname="GantryGroupCannotWrite", alertstate="firing"})'}
       - {eval_time: 2m, expr: *GantryGroupCannotWrite, exp_samples: [{labels: '{node_id="a"}', value: 1}]}
+      - {eval_time: 4m, expr: *GantryGroupCannotWrite, exp_samples: [{labels: '{node_id="a"}', value: 1}, {labels: '{node_id="dead"}', value: 1}]}
 
   - name: GantryUnhealthy
     interval: 30s

@@ -1,8 +1,5 @@
 """The console in headless Chromium. With GANTRY_SCREENSHOTS=FOLDER it saves what it sees."""
 
-import os
-from pathlib import Path
-
 import pytest
 from harness import wait_until
 from harness.access import ADMIN, acl_settings
@@ -18,11 +15,6 @@ def browser(cluster):
     return cluster.add(Browser, "chromium").start()
 
 
-def shoot(browser, name):
-    if folder := os.environ.get("GANTRY_SCREENSHOTS"):
-        browser.screenshot(Path(folder) / f"{name}.png")
-
-
 def node_selector(node, role):
     return f'[data-node="{node.address}"][data-role={role}]'
 
@@ -34,7 +26,7 @@ def create_topic(browser, master):
     browser.fill("topic", "no spaces")
     browser.click("dialog button", "Create")
     browser.wait_for("dialog .problem", "is no topic name")
-    shoot(browser, "refused")
+    browser.shoot("refused")
     browser.fill("topic", "Orders")
     browser.fill("queues", "3")
     browser.click("dialog button", "Create")
@@ -48,7 +40,7 @@ def watch_throughput(browser, master):
         return browser.run("() => document.querySelector('path.line.first')?.getBBox().height")
 
     wait_until(drawn, "a rate in the chart", interval=0.2)
-    shoot(browser, "topic")
+    browser.shoot("topic")
 
 
 def find_messages(browser, master):
@@ -58,7 +50,7 @@ def find_messages(browser, master):
     master.client.send("Orders", b"\xff\x00\x01", 1, {"KEYS": "raw"})
     browser.click("a", "Browse messages")
     browser.wait_for("tbody tr:first-child", "3 B, not text")
-    shoot(browser, "messages")
+    browser.shoot("messages")
     browser.click("tbody button")
     browser.wait_for("dialog pre", "ff 00 01")
     browser.click("dialog button", "Close")
@@ -71,7 +63,7 @@ def find_messages(browser, master):
     assert browser.texts("dialog pre") == [MARKUP] and "&lt;" in browser.texts("dialog dd")
     assert browser.texts("main img, dialog img, body script, dialog i, td b") == []
     assert browser.run("() => document.title") == "Messages · GantryMQ"
-    shoot(browser, "message")
+    browser.shoot("message")
     browser.click("dialog button", "Close")
     browser.fill("key", "order-8")
     browser.click("button", "Search")
@@ -85,10 +77,10 @@ def reset_offsets(browser, master):
     browser.wait_for("tbody tr", "billing")
     lag = sum(master.client.max_offset("Orders", queue) for queue in range(3)) - 4
     wait_until(lambda: browser.texts("tbody td")[4] == f"{lag:,}", f"a lag of {lag}")
-    shoot(browser, "consumers")
+    browser.shoot("consumers")
     browser.click("td a", "billing")
     browser.click("button", "Reset offsets")
-    shoot(browser, "reset")
+    browser.shoot("reset")
     browser.click("dialog button", "Preview")
     browser.wait_for("dialog", "billing will read 4 messages of Orders again")
     assert master.client.committed("billing", "Orders") == 4
@@ -109,10 +101,10 @@ def change_masters(cluster, browser, nodes):
     browser.wait_for(node_selector(nodes[1], "down"))
     browser.wait_for(".events", f"{nodes[1].address} is down")
     browser.wait_for(".group h2", "degraded")
-    shoot(browser, "failed-over")
+    browser.shoot("failed-over")
     survivor.kill()
     browser.wait_for(".state", "broker-a cannot write")
-    shoot(browser, "stuck")
+    browser.shoot("stuck")
 
 
 def test_an_operator_runs_a_cluster_from_the_console(cluster, browser):
@@ -121,7 +113,7 @@ def test_an_operator_runs_a_cluster_from_the_console(cluster, browser):
     console = f"http://127.0.0.1:{http_port(nameserver)}/"
     browser.visit(console)
     browser.wait_for(".empty", "No node has registered")
-    shoot(browser, "empty")
+    browser.shoot("empty")
 
     nodes = controlled_group(cluster)
     browser.wait_for(".group h2", "healthy")
@@ -132,7 +124,7 @@ def test_an_operator_runs_a_cluster_from_the_console(cluster, browser):
     change_masters(cluster, browser, nodes)
     nameserver.stop()
     browser.wait_for(".problem", "The nameserver does not answer")
-    shoot(browser, "lost")
+    browser.shoot("lost")
     assert not browser.faults
     another_site_cannot_use_a_login(cluster, browser)
 

@@ -192,7 +192,9 @@ def test_status_shows_roles_lag_and_the_dead(cluster):
     master.client.send("T", b"x")
     wait_settled(cluster, [master, slave])
     lines = cluster.cli("status").stdout.splitlines()
-    assert lines[0] == "broker-a: fixed roles, SEND_OK needs 2 copies, writable"
+    assert (
+        lines[0] == "broker-a: fixed roles, SEND_OK needs 2 copies, 1 of 3 nodes missing, writable"
+    )
     rows = {row[0]: row[1:] for row in map(str.split, lines[2:5])}
     assert rows[master.address][:3] == ["0", "master", "yes"]
     assert rows[slave.address][:3] + rows[slave.address][-1:] == ["1", "slave", "yes", "0"]
