@@ -29,6 +29,7 @@ extern const struct command doctor_command;
 extern const struct command stats_command;
 extern const struct command config_show_command;
 extern const struct command config_set_command;
+extern const struct command config_unset_command;
 extern const struct command promote_command;
 extern const struct command recover_command;
 extern const struct command broker_forget_command;

@@ -32,6 +32,7 @@ static const struct command *const commands[] = {
     &stats_command,
     &config_show_command,
     &config_set_command,
+    &config_unset_command,
     &promote_command,
     &recover_command,
     &broker_forget_command,

@@ -60,6 +60,25 @@ bool settings_set(struct settings *settings, struct bytes key, struct bytes valu
                   const char *origin, struct error *err);
 /* Properties text from the wire: every key is live and valid, or nothing changes. */
 bool settings_update_live(struct settings *settings, struct bytes text, struct error *err);
+/* Checks such text, and changes nothing. */
+bool settings_check_live(struct settings *settings, struct bytes text, struct error *err);
+
+enum setting_source {
+    SOURCE_DEFAULT,
+    SOURCE_FILE,
+    SOURCE_ENVIRONMENT,
+    SOURCE_COMMAND_LINE,
+    SOURCE_RUNNING, /* Set over the wire, in this process only. */
+    SOURCE_GROUP,   /* It outranks the file, also when that is read again. */
+};
+/* Sets a live key in place of what was loaded. */
+bool settings_override(struct settings *settings, struct bytes key, struct bytes value,
+                       enum setting_source source, struct error *err);
+/* Returns a key to what was loaded. */
+void settings_revert(struct settings *settings, struct bytes key);
+enum setting_source settings_source(const struct settings *settings, const char *key);
+/* Properties text: for each key that is not at its default, a word for its source. */
+void settings_dump_sources(const struct settings *settings, struct buffer *out);
 /* Whether anything but the default has set it. */
 bool settings_given(const struct settings *settings, const char *key);
 /* Properties text, one key=value a line, without secrets. */

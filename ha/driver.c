@@ -304,6 +304,7 @@ void driver_start(struct replica *replica)
 {
     replica->running = true;
     clock_keeper_update(replica);
+    space_keeper_start(replica);
     replica->progress = (struct task){.run = on_progress, .arg = replica};
     replica->lookup = lookup_new(replica->loop, &replica->identity, on_master_seen, replica);
     replica->tick = timer_new(replica->loop, on_tick, replica);

@@ -135,6 +135,9 @@ size_t peers_listed(const struct replica *replica, const char *addresses[REPLICA
 /* upgrade.c */
 void upgrade_consider(struct replica *replica, int64_t now_ms);
 
+/* space_keeper.c */
+void space_keeper_start(struct replica *replica);
+
 /* clock_keeper.c */
 void clock_keeper_update(struct replica *replica);
 

@@ -6,6 +6,7 @@
 #include "ha/codec.h"
 #include "ha/driver.h"
 #include "ha/stream/sender.h"
+#include "store/space.h"
 
 #define MAX_LINKS (4 * HA_MAX_FOLLOWERS)
 #define INTRODUCTION_MS 5000
@@ -180,6 +181,9 @@ static void append_incoming(struct replica *replica)
     struct link *link = links_find(replica, replica->incoming_link);
     struct error err;
     if (!links_append(replica, replica->incoming, &err)) {
+        /* The record that would make room may be among the bytes that there is no room for. */
+        if (link && err.system_code == ENOSPC)
+            store_release(replica->store, link->peer.vitals.released);
         if (link)
             close_link(replica, link, &err);
     } else if (link && !replica->paused && links_disk_is_behind(replica)) {
@@ -217,6 +221,9 @@ void links_on_progress(struct replica *replica)
     struct link *link;
     TAILQ_FOREACH (link, &replica->links, entry)
         on_drained(replica, link);
+    /* The master must hear of a full disk before its sends have used up the reserve here. */
+    if (replica->status->following)
+        peers_send_vitals(replica, steady_ms());
     if (replica->paused && !links_disk_is_behind(replica)) {
         connection_pause(replica->paused->connection, false);
         replica->paused = NULL;

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "ha/apache/broker.h"
 #include "ha/driver.h"
+#include "store/space.h"
 
 #define VITALS_EVERY_MS 500
 
@@ -17,6 +18,8 @@ static struct vitals own_vitals(const struct replica *replica)
         .time_was_agreed = replica->clock.verdict.was_agreed,
         .disk_total_bytes = stats.disk_total_bytes,
         .disk_free_bytes = stats.disk_free_bytes,
+        .disk_measured_first = stats.disk_measured_first,
+        .released = store_released(replica->store),
         .has_room = store_is_writable(replica->store, &why),
         .first = store_ends(replica->store).first,
         .unrepaired_damages = stats.repair.damages_unrepaired,
@@ -47,6 +50,7 @@ static void send_vitals(struct replica *replica, struct link *link)
     wire_put_header(link_output(link), &header);
     buffer_add(link_output(link), buffer_bytes(&payload));
     buffer_free(&payload);
+    link->peer.told_of_room = vitals.has_room;
     link->peer.vitals_due_ms = steady_ms() + VITALS_EVERY_MS;
 }
 
@@ -80,9 +84,12 @@ bool peers_take_vitals(struct replica *replica, struct link *link, struct bytes 
 
 void peers_send_vitals(struct replica *replica, int64_t now_ms)
 {
+    struct error why;
+    bool has_room = store_is_writable(replica->store, &why);
     struct link *link;
     TAILQ_FOREACH (link, &replica->links, entry)
-        if (link->peer.vitals_due_ms && now_ms >= link->peer.vitals_due_ms)
+        if (link->peer.vitals_due_ms &&
+            (now_ms >= link->peer.vitals_due_ms || has_room != link->peer.told_of_room))
             send_vitals(replica, link);
 }
 

@@ -1,6 +1,7 @@
 #include "node/features.h"
 
 #include "common/memory.h"
+#include "node/admin/group_settings.h"
 #include "node/admin/runtime.h"
 #include "node/broker/delay/delay.h"
 #include "node/broker/pop/pop.h"
@@ -27,6 +28,7 @@ struct features {
     struct mirror *mirror;
     struct admin admin;
     struct runtime *runtime;
+    struct group_settings *group_settings;
     struct monitor monitor;
 };
 
@@ -45,7 +47,8 @@ static void add_administration(struct features *features, struct node_config *co
                        .registration = features->registration};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         server_add_handlers(server, tables[i], &features->admin);
-    features->runtime = runtime_new(&features->admin, features->pulls, config->table, server);
+    features->runtime = runtime_new(&features->admin, features->pulls, server);
+    features->group_settings = group_settings_new(&features->admin, config->table, server);
 }
 
 struct features *features_new(const struct journal *journal, struct node_config *config,
@@ -136,6 +139,7 @@ void features_stop(struct features *features)
 void features_free(struct features *features)
 {
     monitor_release(&features->monitor);
+    group_settings_free(features->group_settings);
     runtime_free(features->runtime);
     deleter_free(features->admin.deleter);
     mirror_free(features->mirror);

@@ -30,8 +30,13 @@ bool journal_is_master(const struct journal *journal)
 bool journal_admits(const struct journal *journal, struct refusal *refusal)
 {
     refusal->code = RES_SERVICE_NOT_AVAILABLE;
-    return store_is_writable(journal->store, &refusal->why) &&
+    return store_takes_own_records(journal->store, &refusal->why) &&
            replica_may_append(journal->replica, &refusal->why);
+}
+
+bool journal_admits_sends(const struct journal *journal, struct refusal *refusal)
+{
+    return journal_admits(journal, refusal) && replica_has_room(journal->replica, &refusal->why);
 }
 
 bool journal_append(const struct journal *journal, struct record *records, size_t count,

@@ -25,7 +25,10 @@ bool refuse(struct refusal *refusal, int code, const char *format, ...)
 void reply_refusal(struct request *request, const struct refusal *refusal);
 
 bool journal_is_master(const struct journal *journal);
+/* The broker's own records, which go on when the group is full. */
 bool journal_admits(const struct journal *journal, struct refusal *refusal);
+/* A client's new messages. journal_append does not ask this. */
+bool journal_admits_sends(const struct journal *journal, struct refusal *refusal);
 bool journal_append(const struct journal *journal, struct record *records, size_t count,
                     struct refusal *refusal);
 /* Appends a record of our own to queue 0 of a system topic. */

@@ -6,7 +6,7 @@
 #include "store/folder.h"
 #include "store/log/commitlog.h"
 #include "store/log/disk.h"
-#include "store/store.h"
+#include "store/space.h"
 
 struct part_slot {
     const struct store_part *part;
@@ -16,6 +16,11 @@ struct part_slot {
 struct store_watcher {
     void (*changed)(void *arg, enum store_event event);
     void *arg;
+};
+
+struct released {
+    uint64_t end;
+    uint64_t early_end; /* Of the last segment that went for space, before it expired. */
 };
 
 enum store_phase {
@@ -45,6 +50,12 @@ struct store {
     int applied_format;
     int appended_format;
     struct store_stats stats;
+
+    struct released released;       /* By applied records. */
+    uint64_t released_unrecorded;   /* In format 1, or by the word of a master. */
+    uint64_t release_pending_until; /* The end of the last such record that this node appended. */
+    group_viewer view_group;        /* May be NULL. */
+    void *view_group_arg;
 
     struct part_slot *parts;
     size_t part_count;

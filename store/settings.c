@@ -86,8 +86,9 @@ const struct setting store_setting_rows[] = {
     {"diskMaxUsedSpaceRatio", SETTING_INT, AT(disk_max_used_percent), "75",
      "Percent of the disk in use above which expired segments go at any hour", 0, 100,
      .flags = SETTING_LIVE},
-    {"cleanFileForciblyEnable", SETTING_BOOL, AT(clean_forcibly), "true",
-     "Delete segments that have not expired when the disk is short of space",
+    {"cleanFileForciblyEnable", SETTING_BOOL, AT(clean_forcibly), "false",
+     "Delete segments that have not expired when the group is short of space, in place of refusing "
+     "sends",
      .flags = SETTING_LIVE},
     {"diskSpaceCleanForciblyRatio", SETTING_INT, AT(disk_clean_forcibly_percent), "85",
      "Percent of the disk in use above which that happens", 0, 100, .flags = SETTING_LIVE},

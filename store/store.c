@@ -17,6 +17,7 @@
 #include "store/repair/repairer.h"
 #include "store/repair/scrub.h"
 #include "store/replicate.h"
+#include "store/retention/released.h"
 #include "store/retention/retention.h"
 
 static bool open_log(struct store *store, struct error *err)
@@ -81,6 +82,7 @@ struct store *store_open(struct loop *loop, const struct store_settings *setting
     checkpointer_new(store);
     store->reader = reader_new(store);
     record_format_attach(store);
+    released_attach(store);
     return store;
 }
 
@@ -121,11 +123,11 @@ static bool end_work(struct store *store, bool was_serving, struct error *err)
     return ok;
 }
 
-/* Apache's recovery expects few files past the end, and a stopped store needs none. */
+/* Apache's recovery expects few files past the end, so a stopped store keeps only its reserve. */
 static bool leave_clean(struct store *store, struct error *err)
 {
     return checkpoint_now(store, err) &&
-           commitlog_delete_from(store->log, store->ends.written, err) &&
+           commitlog_delete_from(store->log, intake_reserve_end(store), err) &&
            store_folder_mark_closed(&store->folder, err);
 }
 

@@ -103,9 +103,11 @@ void store_watch(struct store *store, void (*changed)(void *arg, enum store_even
                  void *arg);
 /* Too many bytes wait for the disk or for confirmation: stop reading from senders. */
 bool store_is_congested(const struct store *store);
-/* Says why not: failed, or the disk is full. Records of rmq_sys_gantry_* topics are taken even on a
- * full or overloaded disk, while the log has room for them. */
+/* Whether this node's own disk takes sends. Says why not: it has failed, or with system_code ENOSPC
+ * that it is full. Ask before each send, as store_append goes on into the reserve. */
 bool store_is_writable(const struct store *store, struct error *why);
+/* The same for the broker's own records, which a full disk still takes. */
+bool store_takes_own_records(const struct store *store, struct error *why);
 
 enum append_result {
     APPEND_OK,
@@ -175,6 +177,9 @@ struct store_stats {
     uint64_t bytes_applied;
     uint64_t disk_total_bytes;
     uint64_t disk_free_bytes;
+    uint64_t disk_measured_first; /* The log's start when the disk last showed all freed space. */
+    int64_t disk_seconds_left;    /* For sends, at the present rate. -1 while it does not fill. */
+    bool disk_fills_soon;
     uint64_t segments_deleted_early; /* For space, before they expired. */
     int64_t earliest_store_ms;       /* -1 for an empty log. */
 };

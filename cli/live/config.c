@@ -1,4 +1,4 @@
-/* gantry config show and set. */
+/* gantry config show, set and unset. */
 #include <stdlib.h>
 
 #include "cli/commands.h"
@@ -36,6 +36,12 @@ static const struct option_row set_rows[] = {
     {NULL},
 };
 
+static const struct option_row unset_rows[] = {
+    ONLY_OPTION,
+    SESSION_OPTION,
+    {NULL},
+};
+
 static bool read_defaults(struct table *defaults, struct error *err)
 {
     struct node_config config;
@@ -55,7 +61,7 @@ static bool show(struct session *session, struct error *err)
     struct table defaults = {0};
     struct comparison comparison = {
         read_settings, of_nodes ? REQ_GET_BROKER_CONFIG : REQ_GET_NAMESRV_CONFIG,
-        session->arguments.count ? session->arguments.items[0] : NULL, &defaults};
+        session->arguments.count ? session->arguments.items[0] : NULL, of_nodes, &defaults};
     bool ok = (!of_nodes || options->all || comparison.word || read_defaults(&defaults, err)) &&
               print_comparison(session, &comparison, err);
     table_clear(&defaults, free);
@@ -73,8 +79,8 @@ static void write_changes(struct arguments changes, struct buffer *out)
     }
 }
 
-/* A node that is down needs no change, since it starts from its file. A group that is down would
- * come back with other settings than the rest. */
+/* A node that is down gets the change from its master's log. A group that is down would come back
+ * with other settings than the rest. */
 static bool check_reach(struct session *session, const struct name_list *servers, struct error *err)
 {
     const struct server_choice *choice = session->options;
@@ -88,43 +94,65 @@ static bool check_reach(struct session *session, const struct name_list *servers
         free(response);
     }
     if (*session->gap.text)
-        print_problem("warning: %s, and will start with its file's settings", session->gap.text);
+        print_problem("warning: %s, and gets what lasts when it is back", session->gap.text);
     session->gap = (struct error){0};
     return true;
 }
 
-static bool set(struct session *session, struct error *err)
+/* Slaves are told too, for a group that cannot keep the change in its log. */
+static bool change(struct session *session, const struct fields *fields, struct bytes body,
+                   struct error *err)
 {
     const struct config_options *options = session->options;
-    if (!arguments_are_settings(session->arguments, err))
-        return session_misused(session);
     int code = options->choice.nameservers ? REQ_UPDATE_NAMESRV_CONFIG : REQ_UPDATE_BROKER_CONFIG;
     struct name_list servers = {0};
-    struct buffer changes = {0};
-    write_changes(session->arguments, &changes);
     bool ok = choose_servers(session, &servers, err) && check_reach(session, &servers, err);
     for (size_t i = 0; ok && i < servers.count; i++) {
-        struct frame *response =
-            ask(session->asker, servers.names[i], code, NULL, buffer_bytes(&changes), err);
+        struct frame *response = ask(session->asker, servers.names[i], code, fields, body, err);
         ok = response != NULL;
-        if (ok)
-            printf("Changed on %s, until its next start\n", servers.names[i]);
+        if (ok && frame_field(response, "lasts").size)
+            printf("Changed on %s, to last for its whole group\n", servers.names[i]);
+        else if (ok)
+            printf("Changed on %s%s\n", servers.names[i], fields == NULL ? ", for this run" : "");
         else if (i > 0)
             error_hint(err, "only %zu of %zu have the change", i, servers.count);
         free(response);
     }
-    buffer_free(&changes);
     name_list_free(&servers);
+    return ok;
+}
+
+static bool set(struct session *session, struct error *err)
+{
+    if (!arguments_are_settings(session->arguments, err))
+        return session_misused(session);
+    struct buffer changes = {0};
+    write_changes(session->arguments, &changes);
+    bool ok = change(session, NULL, buffer_bytes(&changes), err);
+    buffer_free(&changes);
+    return ok;
+}
+
+static bool unset(struct session *session, struct error *err)
+{
+    struct buffer keys = {0};
+    struct fields fields = {0};
+    for (size_t i = 0; i < session->arguments.count; i++)
+        properties_file_add(&keys, session->arguments.items[i], NO_BYTES);
+    fields_add(&fields, "unset", buffer_bytes(&keys));
+    bool ok = change(session, &fields, NO_BYTES, err);
+    buffer_free(&keys);
     return ok;
 }
 
 SESSION_RUNNER(run_show, show)
 SESSION_RUNNER(run_set, set)
+SESSION_RUNNER(run_unset, unset)
 
 const struct command config_show_command = {
     .name = "config show",
     .arguments = "[WORD]",
-    .summary = "Show the settings that running nodes have",
+    .summary = "Show the settings that running nodes have, and where from",
     .details = "Without a WORD to look for in the keys, it leaves out what is at its default.\n",
     .examples = "gantry config show\n"
                 "gantry config show flush --only broker-a\n",
@@ -138,8 +166,9 @@ const struct command config_set_command = {
     .name = "config set",
     .arguments = "KEY=VALUE ...",
     .summary = "Change settings in running nodes",
-    .details = "Only the keys that 'gantry settings' marks as live can change. The change lasts\n"
-               "until the next start, so edit the settings file too.\n",
+    .details = "Only the keys that 'gantry settings' marks as live can change. A master keeps the\n"
+               "change for its whole group, and it outranks the files until 'config unset'. On a\n"
+               "slave alone, or a nameserver, it lasts until the next start.\n",
     .examples = "gantry config set fileReservedTime=24\n"
                 "gantry config set brokerPermission=4 --only broker-a\n",
     .min_arguments = 1,
@@ -147,4 +176,16 @@ const struct command config_set_command = {
     .options = set_rows,
     .options_size = sizeof(struct config_options),
     .run = run_set,
+};
+
+const struct command config_unset_command = {
+    .name = "config unset",
+    .arguments = "KEY ...",
+    .summary = "Return settings to what each node's file says",
+    .examples = "gantry config unset fileReservedTime\n",
+    .min_arguments = 1,
+    .max_arguments = SIZE_MAX,
+    .options = unset_rows,
+    .options_size = sizeof(struct config_options),
+    .run = run_unset,
 };

@@ -11,6 +11,8 @@
 struct live_reading {
     const char *address;
     struct table values;
+    struct table sources;
+    bool has_sources; /* Release 0.1 tells none. */
 };
 
 static void note_missing(struct error *gap, const struct listed_group *group)
@@ -75,6 +77,25 @@ bool read_settings(struct asker asker, const char *address, int code, struct tab
     return ok;
 }
 
+static bool read_sources(struct asker asker, struct live_reading *reading, struct error *err)
+{
+    struct fields fields = {0};
+    fields_add(&fields, "sources", BYTES("true"));
+    struct frame *response =
+        ask(asker, reading->address, REQ_GET_BROKER_CONFIG, &fields, NO_BYTES, err);
+    struct bytes sources = response ? frame_field(response, "sources") : NO_BYTES;
+    reading->has_sources = sources.data != NULL;
+    bool ok = response && (!sources.size || take_properties(sources, &reading->sources, err));
+    free(response);
+    return ok;
+}
+
+static const char *source_of(const struct live_reading *reading, const char *key)
+{
+    const char *source = table_get(&reading->sources, bytes_of(key));
+    return source ? source : reading->has_sources ? "default" : "unknown";
+}
+
 bool read_figures(struct asker asker, const char *address, int code, struct table *values,
                   struct error *err)
 {
@@ -101,23 +122,25 @@ static void choose_keys(const struct live_reading *readings, size_t count,
         TABLE_FOREACH (at, &readings[i].values) {
             const char *key = (const char *)at.key.data;
             if ((!comparison->word || strcasestr(key, comparison->word)) &&
-                !(comparison->hidden && has_value(comparison->hidden, key, at.value)))
+                (!comparison->hidden || !has_value(comparison->hidden, key, at.value) ||
+                 has_value(&readings[i].sources, key, "group")))
                 name_list_add(keys, at.key);
         }
     }
     name_list_sort(keys);
 }
 
-/* One row for each value that the key has. */
+/* One row for each value that the key has, and each source of that. */
 static void add_rows(struct text_table *table, const struct live_reading *readings, size_t count,
-                     const char *key)
+                     const char *key, bool shows_sources)
 {
     const char *label = key;
     for (size_t i = 0; i < count; i++) {
         const char *value = table_get(&readings[i].values, bytes_of(key));
         size_t sharing = 0, earlier = 0;
         for (size_t other = 0; value && other < count; other++) {
-            bool same = has_value(&readings[other].values, key, value);
+            bool same = has_value(&readings[other].values, key, value) &&
+                        strcmp(source_of(&readings[other], key), source_of(&readings[i], key)) == 0;
             sharing += same;
             earlier += same && other < i;
         }
@@ -127,6 +150,8 @@ static void add_rows(struct text_table *table, const struct live_reading *readin
                        sharing == count && count > 1 ? "all" : readings[i].address);
         if (sharing > 1 && sharing < count)
             text_table_add(table, " and %zu more", sharing - 1);
+        if (shows_sources)
+            text_table_add_cell(table, bytes_of(source_of(&readings[i], key)), SIZE_MAX);
         text_table_add_cell(table, bytes_of(value), SIZE_MAX);
         text_table_end_row(table);
         label = "";
@@ -145,6 +170,12 @@ static void print_json(const struct live_reading *reading, const struct name_lis
             json_put_text_field(&out, keys->names[i], bytes_of(value));
     }
     json_close_object(&out);
+    if (reading->has_sources) {
+        json_open_object_field(&out, "sources");
+        for (size_t i = 0; i < keys->count; i++)
+            json_put_text_field(&out, keys->names[i], bytes_of(source_of(reading, keys->names[i])));
+        json_close_object(&out);
+    }
     json_close_object(&out);
     print_document(&out);
 }
@@ -159,8 +190,8 @@ static bool print_readings(struct session *session, const struct live_reading *r
         print_json(&readings[i], &keys);
     for (size_t i = 0; !session->json && i < keys.count; i++) {
         if (i == 0)
-            text_table_row(&table, "KEY\tON\tVALUE");
-        add_rows(&table, readings, count, keys.names[i]);
+            text_table_row(&table, "KEY\tON\t%sVALUE", comparison->shows_sources ? "FROM\t" : "");
+        add_rows(&table, readings, count, keys.names[i], comparison->shows_sources);
     }
     text_table_print(&table, stdout);
     bool found = keys.count > 0;
@@ -179,11 +210,13 @@ bool print_comparison(struct session *session, const struct comparison *comparis
         struct error why;
         readings[count].address = servers.names[i];
         if (comparison->read(session->asker, servers.names[i], comparison->code,
-                             &readings[count].values, &why)) {
+                             &readings[count].values, &why) &&
+            (!comparison->shows_sources || read_sources(session->asker, &readings[count], &why))) {
             count++;
             continue;
         }
         table_clear(&readings[count].values, free);
+        table_clear(&readings[count].sources, free);
         if (!ok)
             print_problem("%s", err->text);
         *err = why;
@@ -193,8 +226,10 @@ bool print_comparison(struct session *session, const struct comparison *comparis
         session->failure = EXIT_NOT_FOUND;
         ok = error_set(err, "no key contains \"%s\"", comparison->word);
     }
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         table_clear(&readings[i].values, free);
+        table_clear(&readings[i].sources, free);
+    }
     free(readings);
     name_list_free(&servers);
     return ok;

@@ -35,6 +35,7 @@ struct comparison {
                  struct error *err);
     int code;
     const char *word;           /* Optional: only the keys that contain it. */
+    bool shows_sources;         /* Of nodes' settings. */
     const struct table *hidden; /* Optional: keys are left out where every server has this value. */
 };
 

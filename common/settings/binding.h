@@ -11,6 +11,8 @@ struct binding {
     bool given;
     size_t file_line; /* Where the file being read has set it, or 0. */
     char *loaded;     /* The text that settings_load found, or NULL. */
+    enum setting_source loaded_from;
+    enum setting_source source; /* Of the value in force. */
 };
 
 struct settings {
@@ -23,5 +25,5 @@ struct settings {
     const char *path;
     char *const *overrides;
     size_t override_count;
-    bool loading;
+    enum setting_source loading; /* SOURCE_DEFAULT outside settings_load. */
 };

@@ -51,10 +51,17 @@ static void take_change(struct binding *binding, const struct binding *fresh)
         log_warn("%s has changed, and takes effect at the next start", row->key);
         return;
     }
-    struct error checked_already;
-    INVARIANT(setting_parse(row, bytes_of(fresh->loaded), binding->values, &checked_already));
     free(binding->loaded);
     binding->loaded = text_duplicate(loaded_text(fresh));
+    binding->loaded_from = fresh->loaded_from;
+    if (binding->source == SOURCE_GROUP) {
+        log_warn("%s has changed, and takes effect after 'gantry config unset %s'", row->key,
+                 row->key);
+        return;
+    }
+    struct error checked_already;
+    INVARIANT(setting_parse(row, bytes_of(fresh->loaded), binding->values, &checked_already));
+    binding->source = fresh->loaded_from;
     binding->given = fresh->given;
     log_info("%s is now %s", row->key, row->flags & SETTING_SECRET ? "changed" : binding->loaded);
 }

@@ -136,6 +136,7 @@ static bool assign(struct settings *settings, struct bytes key, struct bytes val
         if (store && settings->loading) {
             free(at->loaded);
             at->loaded = bytes_duplicate(text);
+            at->source = at->loaded_from = text.size ? settings->loading : SOURCE_DEFAULT;
         }
     }
     return true;
@@ -239,10 +240,15 @@ static bool read_environment(struct settings *settings, struct error *err)
 }
 
 static bool read_sources(struct settings *settings, const char *path, char *const *overrides,
-                   size_t override_count, struct error *err)
+                         size_t override_count, struct error *err)
 {
-    if ((path && !settings_read_file(settings, path, err)) || !read_environment(settings, err))
+    settings->loading = SOURCE_FILE;
+    if (path && !settings_read_file(settings, path, err))
         return false;
+    settings->loading = SOURCE_ENVIRONMENT;
+    if (!read_environment(settings, err))
+        return false;
+    settings->loading = SOURCE_COMMAND_LINE;
     for (size_t i = 0; i < override_count; i++) {
         const char *equals = strchr(overrides[i], '=');
         if (!equals || equals == overrides[i])
@@ -260,9 +266,8 @@ bool settings_load(struct settings *settings, const char *path, char *const *ove
     settings->path = path;
     settings->overrides = overrides;
     settings->override_count = override_count;
-    settings->loading = true;
     bool ok = read_sources(settings, path, overrides, override_count, err);
-    settings->loading = false;
+    settings->loading = SOURCE_DEFAULT;
     return ok;
 }
 
@@ -280,16 +285,60 @@ static bool check_live(void *settings, struct bytes key, struct bytes value, siz
     return assign(settings, key, value, false, err);
 }
 
+bool settings_check_live(struct settings *settings, struct bytes text, struct error *err)
+{
+    return properties_file_parse(text, check_live, settings, err);
+}
+
+bool settings_override(struct settings *settings, struct bytes key, struct bytes value,
+                       enum setting_source source, struct error *err)
+{
+    if (!check_live(settings, key, value, 0, err) || !assign(settings, key, value, true, err))
+        return false;
+    for (struct binding *at = NULL; (at = find_binding(settings, key, at));)
+        at->source = source;
+    return true;
+}
+
+void settings_revert(struct settings *settings, struct bytes key)
+{
+    const struct binding *binding = find_binding(settings, key, NULL);
+    struct error checked_when_loaded;
+    if (binding && binding->source >= SOURCE_RUNNING)
+        INVARIANT(settings_override(settings, key, bytes_of(binding->loaded), binding->loaded_from,
+                                    &checked_when_loaded));
+}
+
+enum setting_source settings_source(const struct settings *settings, const char *key)
+{
+    const struct binding *binding = find_binding(settings, bytes_of(key), NULL);
+    return binding ? binding->source : SOURCE_DEFAULT;
+}
+
+void settings_dump_sources(const struct settings *settings, struct buffer *out)
+{
+    static const char *const words[] = {[SOURCE_FILE] = "file",
+                                        [SOURCE_ENVIRONMENT] = "environment",
+                                        [SOURCE_COMMAND_LINE] = "arguments",
+                                        [SOURCE_RUNNING] = "until-restart",
+                                        [SOURCE_GROUP] = "group"};
+    for (size_t i = 0; i < settings->count; i++) {
+        const struct binding *binding = &settings->bindings[i];
+        if (binding->source != SOURCE_DEFAULT && !(binding->row->flags & SETTING_SECRET))
+            properties_file_add(out, binding->row->key, bytes_of(words[binding->source]));
+    }
+}
+
 static bool set_live(void *settings, struct bytes key, struct bytes value, size_t line,
                      struct error *err)
 {
     (void)line;
-    return assign(settings, key, value, true, err);
+    return settings_override(settings, key, value, SOURCE_RUNNING, err);
 }
 
 bool settings_update_live(struct settings *settings, struct bytes text, struct error *err)
 {
-    return properties_file_parse(text, check_live, settings, err) &&
+    return settings_check_live(settings, text, err) &&
            properties_file_parse(text, set_live, settings, err);
 }
 

@@ -52,7 +52,7 @@ void replica_set_send_check(struct replica *replica, send_check check, void *arg
 static void describe_refusal(const struct replica *replica, struct replica_report *report)
 {
     struct error why;
-    if (!store_is_writable(replica->store, &why) ||
+    if (!replica_has_room(replica, &why) ||
         (replica->check_sends && !replica->check_sends(replica->check_sends_arg, &why)))
         snprintf(report->refusal, sizeof report->refusal, "%.*s", (int)sizeof report->refusal - 1,
                  why.text);

@@ -32,6 +32,7 @@ struct link_peer {
     struct vitals vitals;
     int64_t vitals_at_ms;  /* By uptime_ms. 0 until some have come. */
     int64_t vitals_due_ms; /* When to send ours next. 0 for never. */
+    bool told_of_room;     /* What ours last said. */
 };
 
 struct link {

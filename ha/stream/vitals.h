@@ -11,7 +11,9 @@ struct vitals {
     bool time_was_agreed;
     uint64_t disk_total_bytes;
     uint64_t disk_free_bytes;
-    bool has_room; /* For messages. */
+    uint64_t disk_measured_first; /* Where its log started then. */
+    uint64_t released;            /* The group has given up its log before this. */
+    bool has_room;                /* For messages. */
     uint64_t first;
     uint64_t unrepaired_damages;
 };

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "common/clock.h"
-#include "common/log.h"
 #include "common/memory.h"
 #include "node/requests.h"
 
@@ -24,7 +23,6 @@ struct sample {
 struct runtime {
     const struct admin *admin;
     const struct pulls *pulls;
-    struct settings *settings;
     struct server *server;
     struct timer *timer;
     int64_t boot_ms;
@@ -110,6 +108,8 @@ static void put_store(const struct store *store, struct buffer *out)
     snprintf(ratio, sizeof ratio, "%.4f",
              1 - (double)stats.disk_free_bytes / (double)MAX_OF(stats.disk_total_bytes, 1));
     json_put_text_field(out, "commitLogDiskRatio", bytes_of(ratio));
+    if (stats.disk_fills_soon)
+        put_count(out, "diskFullInMinutes", stats.disk_seconds_left / 60 + 1);
     put_count(out, "commitLogMinOffset", (int64_t)ends.first);
     put_count(out, "commitLogMaxOffset", (int64_t)ends.appended);
     put_count(out, "dispatchBehindBytes", (int64_t)(ends.appended - ends.applied));
@@ -156,45 +156,17 @@ static void handle_runtime_info(void *module, struct request *request)
     reply_document(request, &body);
 }
 
-static void handle_get_settings(void *module, struct request *request)
-{
-    const struct runtime *runtime = module;
-    struct buffer text = {0};
-    struct fields fields = {0};
-    settings_dump(runtime->settings, &text);
-    fields_add(&fields, "version", BYTES("{\"counter\":0,\"timestamp\":0}"));
-    reply(request, RES_SUCCESS, &fields, buffer_bytes(&text));
-    buffer_free(&text);
-}
-
-static void handle_update_settings(void *module, struct request *request)
-{
-    const struct runtime *runtime = module;
-    struct error err;
-    if (!settings_update_live(runtime->settings, request->frame.body, &err)) {
-        reply_error(request, RES_NO_PERMISSION, "%s", err.text);
-        return;
-    }
-    log_info("settings changed until the next start: %.*s",
-             BYTES_ARG(bytes_trim(request->frame.body)));
-    registration_refresh(runtime->admin->registration);
-    reply_ok(request);
-}
-
 static const struct request_type requests[] = {
     {REQ_GET_BROKER_RUNTIME_INFO, "runtime info", NEEDS_ADMIN, 0, handle_runtime_info},
-    {REQ_GET_BROKER_CONFIG, "get settings", NEEDS_ADMIN, 0, handle_get_settings},
-    {REQ_UPDATE_BROKER_CONFIG, "update settings", NEEDS_ADMIN, 0, handle_update_settings},
     {0},
 };
 
 struct runtime *runtime_new(const struct admin *admin, const struct pulls *pulls,
-                            struct settings *settings, struct server *server)
+                            struct server *server)
 {
     struct runtime *runtime = NEW(struct runtime);
     runtime->admin = admin;
     runtime->pulls = pulls;
-    runtime->settings = settings;
     runtime->server = server;
     runtime->boot_ms = wall_ms();
     runtime->day = runtime->boot_ms / DAY_MS;

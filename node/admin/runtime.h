@@ -6,5 +6,5 @@
 struct runtime;
 
 struct runtime *runtime_new(const struct admin *admin, const struct pulls *pulls,
-                            struct settings *settings, struct server *server);
+                            struct server *server);
 void runtime_free(struct runtime *runtime);

@@ -74,6 +74,10 @@ static void add_store(struct metrics_page *page, const struct store *store)
                  stats.disk_total_bytes - stats.disk_free_bytes);
     metric_gauge(page, "gantry_disk_free_bytes", "Space left there.", stats.disk_free_bytes);
     metric_gauge(page, "gantry_disk_size_bytes", "The sum of the two.", stats.disk_total_bytes);
+    if (stats.disk_seconds_left >= 0)
+        metric_gauge(page, "gantry_disk_full_in_seconds",
+                     "Until sends are refused, at the present rate.",
+                     (uint64_t)stats.disk_seconds_left);
     metric_counter(page, "gantry_segments_deleted_early_total",
                    "Segments deleted for space before they expired.", stats.segments_deleted_early);
     metric_gauge(page, "gantry_congested", "1 while senders are held back.",

@@ -8,16 +8,14 @@
 #include "common/memory.h"
 #include "store/commit/apply.h"
 #include "store/commit/committer.h"
+#include "store/commit/reserve.h"
 #include "store/log/scan.h"
 #include "store/queue/queues.h"
 #include "store/replicate.h"
+#include "store/retention/released.h"
 
 /* A long pass starts the disk on what it has so far. */
 #define EARLY_SUBMIT_BYTES (1U << 20)
-/* On a full disk messages leave this much of the log to our own records, so that a node can still
- * become master and serve reads. */
-#define HEADROOM_MAX_BYTES (1U << 20)
-#define HEADROOM_SHARE 16
 
 void intake_submit(struct store *store)
 {
@@ -47,12 +45,31 @@ void intake_free(struct store *store)
     free(intake);
 }
 
+static uint64_t kept_from(const struct store *store, enum append_rank rank)
+{
+    return reserve_kept_from(rank, store->ends.appended - store->ends.first,
+                             commitlog_segment_bytes(store->log));
+}
+
+uint64_t intake_reserve_end(const struct store *store)
+{
+    /* A full log has used some of it, and must not take another segment for that at each start. */
+    return store->ends.written + kept_from(store, RANK_DELIVERY);
+}
+
+uint64_t intake_allocated_for_sends(const struct store *store)
+{
+    uint64_t reserved = store->intake->status.reserved;
+    return reserved - MIN_OF(store->ends.appended + kept_from(store, RANK_SEND), reserved);
+}
+
 void intake_start(struct store *store, struct wakeup *progress)
 {
     struct intake *intake = store->intake;
     struct writer_options options = {
         .sync_every_write = store->settings->flush_mode == SYNC_FLUSH,
         .warm_segments = store->settings->warm_segments,
+        .reserve_end = intake_reserve_end(store),
         .progress = progress,
         .only_syncs_matter = &intake->only_syncs_matter,
     };
@@ -89,12 +106,14 @@ bool intake_refresh(struct store *store)
 void intake_tick(struct store *store, bool disk_is_full)
 {
     struct intake *intake = store->intake;
-    if (disk_is_full && !intake->disk_is_full)
-        log_error("the disk is full, with %" PRIu64 " bytes free: refusing appends",
-                  store->stats.disk_free_bytes);
-    else if (!disk_is_full && intake->disk_is_full)
-        log_info("the disk has room again: taking appends");
     intake->disk_is_full = disk_is_full;
+    struct error why;
+    bool refuses_sends = !store_is_writable(store, &why) && why.system_code == ENOSPC;
+    if (refuses_sends && !intake->refuses_sends)
+        log_error("refusing sends: %s", why.text);
+    else if (!refuses_sends && intake->refuses_sends)
+        log_info("the disk has room again: taking sends");
+    intake->refuses_sends = refuses_sends;
 
     if (store->ends.appended != store->ends.written || intake->partial.size > 0)
         return;
@@ -112,7 +131,8 @@ static bool refuse_for_space(const struct store *store, struct error *why)
 }
 
 /* While allocation is merely behind, the writer waits for it. */
-static bool may_grow_to(const struct store *store, uint64_t end, bool is_vital, struct error *why)
+static bool may_grow_to(const struct store *store, uint64_t end, enum append_rank rank,
+                        struct error *why)
 {
     const struct intake *intake = store->intake;
     if (store->failed) {
@@ -123,11 +143,9 @@ static bool may_grow_to(const struct store *store, uint64_t end, bool is_vital, 
         return error_set(why, "the store is not open");
     if (store->rewind)
         return error_set(why, "the log is being cut");
-    if (intake->disk_is_full && !is_vital)
+    if (intake->disk_is_full && rank == RANK_SEND)
         return refuse_for_space(store, why);
-    if (!is_vital)
-        end += MIN_OF(commitlog_segment_bytes(store->log) / HEADROOM_SHARE, HEADROOM_MAX_BYTES);
-    if (!intake->status.stalled || end <= intake->status.reserved)
+    if (!intake->status.stalled || end + kept_from(store, rank) <= intake->status.reserved)
         return true;
     log_writer_explain(intake->writer, why);
     return why->system_code == ENOSPC || why->system_code == EDQUOT ? refuse_for_space(store, why)
@@ -136,7 +154,21 @@ static bool may_grow_to(const struct store *store, uint64_t end, bool is_vital, 
 
 bool store_is_writable(const struct store *store, struct error *why)
 {
-    return may_grow_to(store, store->ends.appended + RECORD_MIN_BYTES, false, why);
+    return may_grow_to(store, store->ends.appended + RECORD_MIN_BYTES, RANK_SEND, why);
+}
+
+bool store_takes_own_records(const struct store *store, struct error *why)
+{
+    return may_grow_to(store, store->ends.appended + RECORD_MIN_BYTES, RANK_STATE, why);
+}
+
+static enum append_rank rank_of(struct bytes topic)
+{
+    if (!bytes_start_with(topic, BYTES("rmq_sys_gantry_")))
+        return RANK_DELIVERY;
+    bool rescues = bytes_equal(topic, BYTES(RELEASED_TOPIC)) ||
+                   bytes_equal(topic, BYTES("rmq_sys_gantry_epoch"));
+    return rescues ? RANK_RESCUE : RANK_STATE;
 }
 
 void store_tell_only_syncs(struct store *store, bool only_syncs)
@@ -237,10 +269,10 @@ enum append_result store_append(struct store *store, struct record *records, siz
     uint64_t segment_bytes = commitlog_segment_bytes(store->log);
     uint64_t left = segment_bytes - start % segment_bytes;
     uint64_t padding = size + SEGMENT_END_BYTES > left ? left : 0;
-    bool is_vital = bytes_start_with(records[0].topic, BYTES("rmq_sys_gantry_"));
-    if (!may_grow_to(store, start + padding + size, is_vital, err))
+    enum append_rank rank = rank_of(records[0].topic);
+    if (!may_grow_to(store, start + padding + size, rank, err))
         return APPEND_NOT_WRITABLE;
-    if (!is_vital && committer_is_overloaded(store, err))
+    if (rank == RANK_DELIVERY && committer_is_overloaded(store, err))
         return APPEND_OVERLOADED;
 
     store_drop_partial(store);
@@ -336,7 +368,7 @@ static bool complete_partial(struct store *store, struct bytes *input, struct er
 
 bool store_append_raw(struct store *store, struct bytes bytes, struct error *err)
 {
-    bool ok = may_grow_to(store, store_received_end(store) + bytes.size, false, err) &&
+    bool ok = may_grow_to(store, store_received_end(store) + bytes.size, RANK_COPY, err) &&
               complete_partial(store, &bytes, err) &&
               (bytes.size == 0 || take_units(store, &bytes, err));
     if (ok)

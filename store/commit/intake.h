@@ -13,6 +13,7 @@ struct intake {
     struct buffer partial; /* Raw bytes that are no whole unit yet. */
     size_t partial_wanted; /* They are not worth another look below this size. */
     bool disk_is_full;
+    bool refuses_sends;            /* For space, as of the last intake_tick. */
     atomic_bool only_syncs_matter; /* The writer's threads read it. */
 };
 
@@ -24,5 +25,8 @@ void intake_start(struct store *store, struct wakeup *progress);
 void intake_submit(struct store *store);
 /* Brings the written and synced ends up to date, and says whether either moved. */
 bool intake_refresh(struct store *store);
+/* Where the reserve ends if it starts at the written end. */
+uint64_t intake_reserve_end(const struct store *store);
+uint64_t intake_allocated_for_sends(const struct store *store);
 /* Once a second. Also frees the buffers of a store that has gone quiet. */
 void intake_tick(struct store *store, bool disk_is_full);

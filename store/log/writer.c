@@ -260,8 +260,9 @@ static bool reserve_segment(struct log_writer *writer, uint64_t base, bool warm,
 {
     const char *folder = commitlog_folder(writer->log);
     struct disk_space space = disk_measure(folder);
+    uint64_t margin = base < writer->options.reserve_end ? 0 : disk_margin_bytes(space);
     if (base == commitlog_files_end(writer->log) && space.total_bytes > 0 &&
-        space.free_bytes < writer->segment_bytes + disk_margin_bytes(space)) {
+        space.free_bytes < writer->segment_bytes + margin) {
         error_set(err, "%s has no room for another segment of %" PRIu64 " bytes", folder,
                   writer->segment_bytes);
         err->system_code = ENOSPC;

@@ -18,6 +18,8 @@ struct log_writer;
 struct writer_options {
     bool sync_every_write;
     bool warm_segments;
+    uint64_t
+        reserve_end; /* Up to here the log may take the margin that it leaves to other files. */
     struct wakeup *progress; /* Signalled when the status has changed. */
     /* While true, a write that a sync follows is only signalled with that sync. */
     const atomic_bool *only_syncs_matter;

@@ -16,10 +16,46 @@ struct expiry_clock {
 int64_t expiry_clock_now(struct expiry_clock *clock, int64_t wall_now_ms, int64_t steady_now_ms,
                          int64_t reserved_ms);
 
-bool may_delete_expired(const struct store_settings *settings, struct disk_space disk, int hour);
-/* For the oldest segment, though it has not expired. */
-bool must_delete_for_space(const struct store_settings *settings, struct disk_space disk,
-                           uint64_t log_bytes);
+#define GROUP_VIEW_MAX_SLAVES 32
+
+enum retention_role {
+    RETENTION_DECIDES,      /* The master, for all replicas. */
+    RETENTION_OBEYS,        /* It deletes what a master has released, and nothing else. */
+    RETENTION_EXPIRES_ONLY, /* Its master releases nothing: Apache's broker, or release 0.1. */
+};
+
+enum clock_trust {
+    CLOCK_TRUSTED,
+    CLOCK_UNCHECKED, /* It has replicas, and none has answered. */
+    CLOCK_DISPUTED,
+};
+
+struct group_view {
+    enum retention_role role;
+    enum clock_trust clock;
+    int64_t clock_held_ms; /* Since the start, or the clock's last jump. */
+    size_t copies;         /* That a send needs. */
+    struct disk_space slave_disks[GROUP_VIEW_MAX_SLAVES];
+    size_t slave_count;
+};
+
+struct retention_facts {
+    struct group_view group;
+    struct disk_space disk;
+    uint64_t log_bytes;
+    int hour;
+    bool has_expired; /* The oldest segment, by this node's clock. */
+};
+
+enum retention_verdict {
+    RETENTION_KEEP,
+    RETENTION_EXPIRED,
+    RETENTION_FOR_SPACE, /* Though it has not expired. */
+};
+
+/* Whether to give up the oldest segment, which no master has released yet. */
+enum retention_verdict retention_decide(const struct store_settings *settings,
+                                        const struct retention_facts *facts);
 /* Then space must come back at once, whatever that costs senders. */
 bool deleting_falls_behind(const struct store_settings *settings, struct disk_space disk);
 bool disk_is_full(const struct store_settings *settings, struct disk_space disk);

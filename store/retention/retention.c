@@ -17,7 +17,9 @@
 #include "store/log/segment_file.h"
 #include "store/queue/queues.h"
 #include "store/repair/layout.h"
-#include "store/retention/policy.h"
+#include "store/retention/released.h"
+#include "store/retention/warning.h"
+#include "store/space.h"
 
 #define SURVEY_INTERVAL_MS 1000
 #define FREEING_POLL_MS 5
@@ -30,6 +32,9 @@ struct retention {
     struct timer *timer;
     struct reclaimer *reclaimer;
     struct expiry_clock clock;
+    struct disk_warning warning;
+    bool is_resting; /* The timer is set, and the worker has no job of ours. */
+    bool is_wanted;  /* Without waiting for cleanResourceInterval. */
     int64_t cleaned_ms;
     int64_t surveyed_ms;
 
@@ -79,6 +84,8 @@ static void publish_survey(struct retention *retention)
     struct disk_space shown = root_is_full ? retention->root_disk : retention->log_disk;
     store->stats.disk_total_bytes = shown.total_bytes;
     store->stats.disk_free_bytes = shown.free_bytes;
+    if (!retention->was_freeing)
+        store->stats.disk_measured_first = retention->first;
     if (retention->first_ms >= 0 && retention->first == store->ends.first && !store->rewind)
         store->stats.earliest_store_ms = retention->first_ms;
     intake_tick(store, root_is_full || disk_is_full(store->settings, retention->log_disk));
@@ -123,13 +130,32 @@ static void delete_segments(void *arg)
 static void survey_later(struct retention *retention)
 {
     int64_t interval_ms = retention->store->settings->clean_interval_ms;
-    timer_once(retention->timer, MIN_OF(interval_ms, SURVEY_INTERVAL_MS));
+    retention->is_resting = true;
+    timer_once(retention->timer,
+               retention->is_wanted ? 0 : MIN_OF(interval_ms, SURVEY_INTERVAL_MS));
+}
+
+void retention_look_soon(struct store *store)
+{
+    struct retention *retention = store->retention;
+    if (!retention)
+        return;
+    retention->is_wanted = true;
+    if (retention->is_resting)
+        timer_once(retention->timer, 0);
+}
+
+void store_set_group_viewer(struct store *store, group_viewer viewer, void *arg)
+{
+    store->view_group = viewer;
+    store->view_group_arg = arg;
 }
 
 static void deletion_done(void *arg)
 {
     struct retention *retention = arg;
     if (retention->ok) {
+        retention->is_wanted = true;
         timer_once(retention->timer, 0);
         return;
     }
@@ -144,8 +170,8 @@ static void move_first(struct store *store, uint64_t new_first, bool is_early)
 {
     if (is_early) {
         store->stats.segments_deleted_early++;
-        log_warn("the disk is short of space: deleting the log from offset %" PRIu64 " to %" PRIu64
-                 " before it expires, consumed or not",
+        log_warn("a disk of the group is short of space: deleting the log from offset %" PRIu64
+                 " to %" PRIu64 " before it expires, consumed or not",
                  store->ends.first, new_first);
     } else {
         log_info("deleting the expired log from offset %" PRIu64 " to %" PRIu64, store->ends.first,
@@ -156,24 +182,65 @@ static void move_first(struct store *store, uint64_t new_first, bool is_early)
     key_index_expire(store->index, new_first, store->retention->reclaimer);
 }
 
+static enum retention_verdict decide(const struct retention *retention, int64_t expired_ms)
+{
+    const struct store *store = retention->store;
+    if (retention->first != store->ends.first || retention->second_segment_ms < 0)
+        return RETENTION_KEEP;
+    struct retention_facts facts = {
+        .group = {.role = RETENTION_DECIDES, .clock = CLOCK_TRUSTED},
+        .disk = retention->log_disk,
+        .log_bytes = store->ends.written - store->ends.first,
+        .hour = retention->hour,
+        .has_expired = retention->second_segment_ms <= expired_ms,
+    };
+    if (store->view_group)
+        store->view_group(store->view_group_arg, &facts.group);
+    return retention_decide(store->settings, &facts);
+}
+
+/* Whether the state that derives from the log can do without it before end. */
+static bool can_spare(struct store *store, uint64_t end)
+{
+    if (end > store->ends.applied || is_needed_before(store, end))
+        return false;
+    if (end <= checkpointer_durable_end(store))
+        return true;
+    store_checkpoint_soon(store);
+    return false;
+}
+
+static bool decides_by_record(const struct store *store)
+{
+    struct group_view group;
+    if (!store->view_group || store_format(store) < 2)
+        return false;
+    store->view_group(store->view_group_arg, &group);
+    return group.role == RETENTION_DECIDES;
+}
+
 static void give_up_oldest_segment_if_due(struct retention *retention, int64_t expired_ms)
 {
     struct store *store = retention->store;
-    const struct store_settings *settings = store->settings;
     uint64_t new_first = store->ends.first + commitlog_segment_bytes(store->log);
-    if (retention->first != store->ends.first || retention->second_segment_ms < 0)
+    if (new_first <= store_released(store)) {
+        /* The segment that is being written stays. */
+        if (new_first < store->ends.written && can_spare(store, new_first))
+            move_first(store, new_first, new_first <= store->released.early_end);
         return;
-    bool has_expired = retention->second_segment_ms <= expired_ms;
-    bool is_due =
-        (has_expired && may_delete_expired(settings, retention->log_disk, retention->hour)) ||
-        must_delete_for_space(settings, retention->log_disk,
-                              store->ends.written - store->ends.first);
-    if (!is_due || new_first > store->ends.applied || is_needed_before(store, new_first))
+    }
+    enum retention_verdict verdict = decide(retention, expired_ms);
+    if (verdict == RETENTION_KEEP || store->ends.applied < store->release_pending_until ||
+        !can_spare(store, new_first))
         return;
-    if (new_first <= checkpointer_durable_end(store))
-        move_first(store, new_first, !has_expired);
-    else
-        store_checkpoint_soon(store);
+    bool is_early = verdict == RETENTION_FOR_SPACE;
+    struct error err;
+    if (!decides_by_record(store)) {
+        store_release(store, new_first);
+        move_first(store, new_first, is_early);
+    } else if (!released_append(store, new_first, is_early, &err)) {
+        log_error("cannot tell the group to delete its oldest segment: %s", err.text);
+    }
 }
 
 static void survey_done(void *arg)
@@ -189,8 +256,12 @@ static void survey_done(void *arg)
     int64_t reserved_ms = store->settings->reserved_hours * HOUR_MS;
     int64_t expired_ms =
         expiry_clock_now(&retention->clock, wall_ms(), now_ms, reserved_ms) - reserved_ms;
+    disk_warning_update(
+        &retention->warning, store,
+        retention->second_segment_ms < 0 ? reserved_ms : retention->second_segment_ms - expired_ms);
     bool is_short_of_room = store->intake->status.stalled || store->intake->disk_is_full;
-    bool is_time = now_ms - retention->cleaned_ms >= store->settings->clean_interval_ms;
+    bool is_time = retention->is_wanted ||
+                   now_ms - retention->cleaned_ms >= store->settings->clean_interval_ms;
     reclaimer_set_urgent(retention->reclaimer,
                          is_short_of_room ||
                              deleting_falls_behind(store->settings, retention->log_disk));
@@ -198,6 +269,7 @@ static void survey_done(void *arg)
         timer_once(retention->timer, FREEING_POLL_MS);
         return;
     }
+    retention->is_wanted = false;
     if ((is_time || is_short_of_room) && !store->rewind && !store->failed) {
         give_up_oldest_segment_if_due(retention, expired_ms);
         if (commitlog_first(store->log) < store->ends.first) {
@@ -214,6 +286,7 @@ static void survey_done(void *arg)
 static void start_survey(void *arg)
 {
     struct retention *retention = arg;
+    retention->is_resting = false;
     retention->was_freeing = reclaimer_is_busy(retention->reclaimer);
     if (retention->was_freeing && steady_ms() - retention->surveyed_ms < SURVEY_INTERVAL_MS) {
         timer_once(retention->timer, FREEING_POLL_MS);
@@ -233,6 +306,7 @@ void retention_start(struct store *store)
     retention->cleaned_ms = steady_ms();
     survey(retention);
     publish_survey(retention);
+    store->stats.disk_seconds_left = -1;
     survey_later(retention);
 }
 

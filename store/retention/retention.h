@@ -6,5 +6,7 @@
 #include "store/internal.h"
 
 void retention_start(struct store *store);
+/* After the group has released more. Does nothing where it never started. */
+void retention_look_soon(struct store *store);
 /* After the store's worker and the index have finished. Does nothing where it never started. */
 void retention_free(struct store *store);

@@ -176,6 +176,8 @@ static bool store_send(struct produce *produce, struct send *send, struct refusa
     if (topic_is_closed(send->topic))
         return refuse(refusal, RES_NO_PERMISSION, "no permission: topic %.*s is the broker's own",
                       BYTES_ARG(send->topic));
+    if (!journal_admits_sends(metadata->journal, refusal))
+        return false;
 
     store_prefetch_topic(metadata->journal->store, send->topic);
     traffic_prefetch_in(metadata->traffic, send->topic);

@@ -187,7 +187,10 @@ def test_a_lagging_slave(cluster):
 
 def test_a_nearly_full_disk(cluster, small_disk):
     node = cluster.node(
-        storePathRootDir=small_disk / "store", cleanResourceInterval=20, checkpointInterval=20
+        storePathRootDir=small_disk / "store",
+        cleanFileForciblyEnable=True,
+        cleanResourceInterval=20,
+        checkpointInterval=20,
     )
     assert findings(cluster, ignore="one-copy") == {}
     space = os.statvfs(small_disk)

@@ -42,7 +42,7 @@ def test_a_store_of_format_1_opens(cluster, removed):
 def test_a_full_disk_refuses_sends_serves_reads_and_resumes(cluster, small_disk):
     ballast = small_disk / "ballast"
     ballast.write_bytes(os.urandom(8 << 20))
-    node = cluster.node(storePathRootDir=small_disk / "store", cleanFileForciblyEnable=False)
+    node = cluster.node(storePathRootDir=small_disk / "store")
     node.client.create_topic(TOPIC)
     body, stored = b"x" * 50_000, 0
     while (answer := node.client.try_send(TOPIC, body)).code == Response.SUCCESS:
@@ -60,6 +60,7 @@ def test_a_full_disk_refuses_sends_serves_reads_and_resumes(cluster, small_disk)
 def test_a_disk_short_of_space_loses_its_oldest_segments_and_says_so(cluster, small_disk):
     node = cluster.node(
         storePathRootDir=small_disk / "store",
+        cleanFileForciblyEnable=True,
         diskSpaceCleanForciblyRatio=60,
         cleanResourceInterval=20,
     )
@@ -74,7 +75,7 @@ def test_a_disk_short_of_space_loses_its_oldest_segments_and_says_so(cluster, sm
 
 @pytest.mark.parametrize("kill", [False, True])
 def test_a_node_starts_and_serves_reads_with_not_one_block_free(cluster, small_disk, kill):
-    node = cluster.node(storePathRootDir=small_disk / "store", cleanFileForciblyEnable=False)
+    node = cluster.node(storePathRootDir=small_disk / "store")
     node.client.send_many(TOPIC, "abc", properties={"KEYS": "key"})
     node.kill() if kill else node.stop()
     ballast = fill(small_disk)

@@ -105,23 +105,10 @@ static void a_reader_keeps_its_bytes_past_deletion(void **state)
     assert_int_equal(store_read_range(rig->store, 0, SIZE_MAX, &range, &err), READ_GONE);
 }
 
-static void the_hour_and_the_disk_decide_when_to_delete(void **state)
+static void the_disk_decides_when_to_hurry_and_when_to_refuse(void **state)
 {
     struct rig *rig = *state;
     const struct store_settings *settings = &rig->values;
-    rig_set(rig, "deleteWhen", "04; 16;");
-    assert_true(may_delete_expired(settings, (struct disk_space){100 * GIB, 50 * GIB}, 16));
-    assert_false(may_delete_expired(settings, (struct disk_space){100 * GIB, 25 * GIB}, 5));
-    assert_true(may_delete_expired(settings, (struct disk_space){100 * GIB, 24 * GIB}, 5));
-
-    struct disk_space short_of_space = {100 * GIB, 14 * GIB};
-    assert_true(must_delete_for_space(settings, short_of_space, 50 * GIB));
-    assert_false(must_delete_for_space(settings, short_of_space, GIB));
-    assert_false(
-        must_delete_for_space(settings, (struct disk_space){100 * GIB, 15 * GIB}, 50 * GIB));
-    rig_set(rig, "cleanFileForciblyEnable", "false");
-    assert_false(must_delete_for_space(settings, short_of_space, 50 * GIB));
-
     assert_false(deleting_falls_behind(settings, (struct disk_space){100 * GIB, 13 * GIB}));
     assert_true(deleting_falls_behind(settings, (struct disk_space){100 * GIB, 12 * GIB}));
     assert_false(disk_is_full(settings, (struct disk_space){100 * GIB, GIB}));
@@ -153,7 +140,7 @@ int main(void)
         RIG_TEST(the_only_usable_checkpoint_has_a_twin),
         RIG_TEST(what_a_part_needs_or_is_unconfirmed_stays),
         RIG_TEST(a_reader_keeps_its_bytes_past_deletion),
-        RIG_TEST(the_hour_and_the_disk_decide_when_to_delete),
+        RIG_TEST(the_disk_decides_when_to_hurry_and_when_to_refuse),
         cmocka_unit_test(a_clock_that_jumps_forward_expires_nothing_early),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,155 @@
+"""Disk space is the group's matter, and by default costs no message that has not expired."""
+
+import os
+import subprocess
+import time
+
+import pytest
+from harness import Response, wait_until
+from harness.damage import count, small_file_system
+from harness.faults import Disk
+from harness.features import COMMIT, decide, send_back, send_half
+from harness.groups import EXPIRE_AT_ONCE, bodies, controlled_group, wait_settled
+
+TOPIC = "Orders"
+BODY = bytes(50_000)
+WATCHFUL = {"cleanResourceInterval": 20, "checkpointInterval": 20, "scrubInterval": 10}
+
+
+def send_until_refused(node):
+    stored = 0
+    while (answer := node.client.try_send(TOPIC, BODY)).code == Response.SUCCESS:
+        stored += 1
+    return stored, answer
+
+
+def give_retention_time(node):
+    goal = count(node, "scrubPasses") + 5  # They share retention's thread, and its pace.
+    wait_until(lambda: count(node, "scrubPasses") > goal, "time for retention")
+
+
+def first(node):
+    return count(node, "commitLogMinOffset")
+
+
+@pytest.fixture(params=["fixed roles", "controller mode"])
+def pair(request, cluster, tmp_path):
+    """Starts a master, and a slave on a small disk. Sends need both."""
+
+    def start(**settings):
+        settings = WATCHFUL | settings
+        if request.param == "fixed roles":
+            master, slave = cluster.group(**settings)
+        else:
+            master, slave = controlled_group(cluster, size=2, **settings)
+        slave.stop()
+        subprocess.run(["cp", "-a", slave.store, disk / "store"], check=True)
+        slave.start(storePathRootDir=disk / "store")
+        assert wait_settled(cluster, [master, slave]) is master
+        master.client.create_topic(TOPIC)
+        return master, slave
+
+    with small_file_system(tmp_path / "disk") as disk:
+        yield start
+
+
+@pytest.mark.parametrize("kill", [False, True])
+def test_a_full_node_keeps_its_messages_and_its_own_work_goes_on(cluster, small_disk, kill):
+    node = cluster.node(storePathRootDir=small_disk / "store", messageDelayLevel="1s", **WATCHFUL)
+    node.client.create_topic(TOPIC)
+    node.client.create_topic("Decided")
+    half = send_half(node.client, "Decided", b"half")
+    stored, answer = send_until_refused(node)
+    assert "the disk is full" in answer.remark
+    node.wait_for_log("refusing sends")
+    node.restart(kill=kill)
+
+    node.client.commit("billing", TOPIC, 0, 7)
+    decide(node.client, half, COMMIT).ok()
+    wait_until(lambda: bodies(node, "Decided") == [b"half"], "the commit")
+    send_back(node.client, node.client.read_queue(TOPIC)[0], "billing")
+    wait_until(lambda: bodies(node, "%RETRY%billing") == [BODY], "the retry")
+    assert node.restart().client.committed("billing", TOPIC) == 7
+    assert len(bodies(node, TOPIC)) == stored
+
+    node.restart(fileReservedTime=0)
+    wait_until(lambda: node.client.send(TOPIC, BODY), "expiry to make room")
+    assert count(node, "segmentsDeletedEarly") == 0
+
+
+def test_a_filling_disk_is_announced_with_the_time_left(cluster, small_disk):
+    node = cluster.node(storePathRootDir=small_disk / "store", **WATCHFUL)
+    space = os.statvfs(small_disk)
+    (small_disk / "ballast").write_bytes(bytes((space.f_bavail - space.f_blocks // 5) * 4096))
+    node.wait_for_log(r"at the present rate it is full in \d+ min")
+    assert "at the present rate its disk is full in" in cluster.cli("doctor", check=False).stdout
+    node.client.send(TOPIC, "still taken")
+
+
+def test_a_full_slave_that_sends_need_stops_them_until_the_master_deletes(cluster, pair):
+    master, slave = pair()
+
+    def refused():
+        time.sleep(0.02)  # A slave's reserve is small here, and its word takes a moment.
+        return "disk of its slave" in (master.client.try_send(TOPIC, BODY).remark or "")
+
+    wait_until(refused, "a refusal", interval=0)
+    master.client.commit("billing", TOPIC, 0, 7)
+    wait_until(lambda: slave.client.committed("billing", TOPIC) == 7, "the offset's copy")
+    assert first(master) == first(slave) == 0
+
+    # Not its hour, and the master's own disk has room.
+    master.restart(fileReservedTime=0, deleteWhen=f"{(time.localtime().tm_hour + 12) % 24:02}")
+    wait_until(lambda: wait_settled(cluster, [master, slave]) is master or promote(cluster, master))
+    wait_until(lambda: first(slave) > 0 and master.client.send(TOPIC, BODY), "room")
+
+
+def promote(cluster, node):
+    cluster.cli("promote", node.address, check=False)
+
+
+def test_a_slave_deletes_nothing_by_its_own_disk_or_settings(cluster, pair):
+    master, slave = pair()
+    master.client.send_many(TOPIC, [BODY] * 80)
+    slave.restart(cleanFileForciblyEnable=True, diskSpaceCleanForciblyRatio=1, **EXPIRE_AT_ONCE)
+    wait_settled(cluster, [master, slave])
+    give_retention_time(slave)
+    assert len(bodies(slave, TOPIC)) == 80
+
+
+def test_forced_deletion_makes_room_on_a_slave_that_sends_need(cluster, pair):
+    master, slave = pair(cleanFileForciblyEnable=True)
+    for _ in range(400):
+        wait_until(lambda: master.client.send(TOPIC, BODY), "room")
+    wait_until(lambda: 0 < first(master) == first(slave), "both to delete the same")
+    assert count(master, "segmentsDeletedEarly") > 0
+
+
+def test_a_slave_with_no_room_for_the_record_of_a_deletion_still_follows_it(cluster, small_disk):
+    master = cluster.node(brokerRole="ASYNC_MASTER", **WATCHFUL)
+    slave = cluster.node(
+        brokerId=1, brokerRole="SLAVE", storePathRootDir=small_disk / "store", **WATCHFUL
+    )
+    wait_settled(cluster, [master, slave])
+    master.client.send_many(TOPIC, [BODY] * 160)
+    # This keeps the master's log from here on, so the slave cannot simply be seeded anew.
+    master.client.send("Later", "waits", properties={"DELAY": "18"})
+    master.client.send_many(TOPIC, [BODY] * 180)
+    slave.wait_for_log("cannot take its log")
+    assert first(slave) == 0
+    master.restart(**EXPIRE_AT_ONCE)
+    wait_settled(cluster, [master, slave])
+    wait_until(lambda: 0 < first(master) == first(slave), "both to delete the same")
+
+
+@pytest.mark.parametrize("slave_runs", [True, False])
+def test_a_master_that_starts_with_a_wrong_clock_expires_nothing(cluster, slave_runs):
+    master, slave = cluster.group(**EXPIRE_AT_ONCE | WATCHFUL | {"fileReservedTime": 1})
+    master.client.send_many(TOPIC, [BODY] * 60)
+    if not slave_runs:
+        slave.stop()
+    Disk(master).shift_clock(30 * 86_400)
+    master.restart()
+    wait_until(lambda: master.client.runtime_info()["brokerActive"] == "true", "it to lead")
+    give_retention_time(master)
+    assert len(bodies(master, TOPIC)) == 60
