@@ -122,6 +122,13 @@ static void check_figures(const struct ward *ward, const char *address,
     double used = figure(figures, "commitLogDiskRatio");
     if (used >= 0 && used <= 1)
         check_disk_use(ward->findings, address, &config->store, (int64_t)(used * 100 + 0.99));
+    if (figure(figures, "diskFullInMinutes") > 0) {
+        note_cause(ward->findings, TROUBLE_DISK, address,
+                   "at the present rate its disk is full in %.0f min",
+                   figure(figures, "diskFullInMinutes"));
+        note_cure(ward->findings,
+                  "add disk space, or lower fileReservedTime to what the disk holds");
+    }
     if (figure(figures, "segmentsDeletedEarly") > 0) {
         note_cause(ward->findings, TROUBLE_DISK, address,
                    "since its start the node has deleted segments early for lack of space, %.0f of "
