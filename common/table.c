@@ -68,12 +68,20 @@ static inline struct bytes key_of(const struct table_slot *slot)
     return (struct bytes){(const uint8_t *)slot->key, slot->key_size};
 }
 
+/* Each table scatters the hashes in its own way. Otherwise keys that are copied in one table's
+ * order would pile up in one stretch of another, and the copy would take quadratic time. */
+static inline size_t home_of(const struct table *table, uint64_t hash)
+{
+    uint64_t salt = (uintptr_t)table->slots * UINT64_C(0x9e3779b97f4a7c15) | 1;
+    return fold(hash, salt) & (table->capacity - 1);
+}
+
 static inline struct table_slot *find(const struct table *table, struct bytes key, uint64_t hash)
 {
     if (table->count == 0)
         return NULL;
     size_t mask = table->capacity - 1;
-    for (size_t i = hash & mask; table->slots[i].hash; i = (i + 1) & mask) {
+    for (size_t i = home_of(table, hash); table->slots[i].hash; i = (i + 1) & mask) {
         struct table_slot *slot = &table->slots[i];
         if (slot->hash != hash || !slot->value)
             continue;
@@ -88,7 +96,7 @@ static inline struct table_slot *find(const struct table *table, struct bytes ke
 static void place(struct table *table, struct table_slot entry)
 {
     size_t mask = table->capacity - 1;
-    size_t i = entry.hash & mask;
+    size_t i = home_of(table, entry.hash);
     while (table->slots[i].value)
         i = (i + 1) & mask;
     table->used += table->slots[i].hash == 0;
@@ -122,7 +130,7 @@ void table_prefetch(const struct table *table, struct bytes key)
         return;
     size_t mask = table->capacity - 1;
     uint64_t hash = hash_of(key);
-    size_t home = hash & mask;
+    size_t home = home_of(table, hash);
     const struct table_slot *slot =
         &table->slots[(home + (table->slots[home].hash != hash)) & mask];
     __builtin_prefetch(slot->key);

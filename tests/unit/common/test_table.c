@@ -67,9 +67,30 @@ static void keys_that_come_and_go_do_not_grow_it(void **state)
     table_clear(&table, NULL);
 }
 
+/* With a common order, copying a large table into another would take quadratic time. */
+static void two_tables_keep_the_same_keys_in_unrelated_orders(void **state)
+{
+    (void)state;
+    static int times_among_first[KEYS];
+    struct table tables[2] = {0};
+    int shared = 0;
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        for (int key = 0; key < KEYS; key++)
+            table_put(&tables[i], (struct bytes){(uint8_t *)&key, sizeof key},
+                      &times_among_first[key]);
+        struct table_cursor at = {0};
+        for (int seen = 0; seen < KEYS / 10 && table_next(&tables[i], &at); seen++)
+            shared += ++*(int *)at.value == 2;
+    }
+    assert_in_range(shared, 0, KEYS / 20);
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        table_clear(&tables[i], NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(two_tables_keep_the_same_keys_in_unrelated_orders),
         cmocka_unit_test(a_table_agrees_with_an_array),
         cmocka_unit_test(entries_can_be_removed_during_a_walk),
         cmocka_unit_test(keys_that_come_and_go_do_not_grow_it),
