@@ -66,4 +66,4 @@ def test_the_debug_package_names_a_backtraces_functions(cluster, unpacked):
     log = crash(cluster, unpacked / "usr/bin/gantry", signal.SIGSEGV)
     [symbols] = unpacked.glob("usr/lib/debug/.build-id/*/*.debug")
     lines = output_of("addr2line", "-pfie", symbols, *re.findall(r"gantry\(\+(0x\w+)\)", log))
-    assert re.search(r"\bmain at \S*cli/main\.c:\d+", lines)
+    assert re.search(r"\brun_node at \S*cli/serve\.c:\d+", lines)
