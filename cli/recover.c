@@ -20,6 +20,17 @@ static const struct option_row option_rows[] = {
     {NULL},
 };
 
+/* A winner that nobody vouches for, or a node that will not follow the master, waits for this. */
+static bool is_asked_for(const struct survey *survey)
+{
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct surveyed_node *node = &survey->nodes[i];
+        if (node->report && !node->unrelated && strstr(node->report->why, "gantry recover"))
+            return true;
+    }
+    return false;
+}
+
 static bool check_is_down(struct survey *survey, struct error *err)
 {
     const struct surveyed_node *longest = survey_longest(survey);
@@ -29,7 +40,7 @@ static bool check_is_down(struct survey *survey, struct error *err)
     if (!longest->report->hello.controller_mode)
         return error_set(err, "%s is on fixed roles; use `gantry promote`", survey->broker_name);
     /* A master that has lost its record store writes on, but can never change its set again. */
-    if (master && master->report->reaches_record)
+    if (master && master->report->reaches_record && !is_asked_for(survey))
         return error_set(err, "%s has a master, %s, so there is nothing to recover%s%s",
                          survey->broker_name, master->address, *master->report->why ? "; " : "",
                          master->report->why);

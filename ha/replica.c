@@ -263,6 +263,11 @@ bool replica_may_append(const struct replica *replica, struct error *why)
     return replica->status->may_append || error_set(why, "%s", replica->status->why);
 }
 
+const char *replica_failure(const struct replica *replica)
+{
+    return replica->status->role == HA_FAILED ? replica->status->why : NULL;
+}
+
 void replica_hand_over(struct replica *replica)
 {
     const struct group_record *record = &replica->status->record;

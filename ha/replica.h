@@ -58,6 +58,8 @@ int64_t replica_term(const struct replica *replica);
 bool replica_may_append(const struct replica *replica, struct error *why);
 /* Whether this node, and as many slaves as a send needs, have room for sends. Says why not. */
 bool replica_has_room(const struct replica *replica, struct error *why);
+/* Why it has left its group until it is restarted, or NULL. */
+const char *replica_failure(const struct replica *replica);
 /* On a master in controller mode whose group can spare it: asks a member to take over. */
 void replica_hand_over(struct replica *replica);
 /* By steady_ms, when this node as master was last asked to make way. 0 for never. */

@@ -32,6 +32,8 @@ struct node {
     struct features *features;
     struct timer *role_timer;
     struct repair_stats repaired;
+    struct error failure;
+    bool has_failed;
     bool has_served;
     bool announcing;
     bool stopping;
@@ -94,6 +96,18 @@ static void begin_stop(void *arg)
     service_notify(SERVICE_STOPPING);
     features_flush(node->features);
     replica_stop(node->journal.replica, stop_loop, node->journal.loop);
+}
+
+/* Only a start can tell what the disk still holds, and a supervisor notices only an exit. */
+static void stop_if_failed(void *arg)
+{
+    struct node *node = arg;
+    const char *why = replica_failure(node->journal.replica);
+    if (!why)
+        return;
+    node->has_failed = true;
+    error_set(&node->failure, "%s", why);
+    begin_stop(node);
 }
 
 static void on_stop_signal(void *arg)
@@ -165,6 +179,7 @@ static bool start(struct node *node, struct error *err)
     node->relay = relay_new(journal, node->server, config->ha.controller_mode, config->ha.drain_ms);
     node->features = features_new(journal, config, node->server);
     replica_watch(journal->replica, announce_if_decided, node);
+    replica_watch(journal->replica, stop_if_failed, node);
     /* Ports open last: peers take a refused connection as the sign that this node is down. */
     if (!store_recover(journal->store, replica_applies_tail(journal->replica), err) ||
         !features_start(node->features, err) || !listen_for_clients(node, err) ||
@@ -228,7 +243,9 @@ static bool serve(struct node *node, struct error *err)
     bool closed = take_down(node, started ? err : &later);
     timer_free(node->role_timer);
     loop_free(loop);
-    return started && closed;
+    if (node->has_failed)
+        *err = node->failure;
+    return started && closed && !node->has_failed;
 }
 
 static bool run_startup_repair(struct node *node, bool *has_changed, struct error *err)

@@ -19,7 +19,8 @@ set(parsers
     store/checkpoint/format.c store/delay_levels.c store/log/scan.c store/properties.c
     store/record.c
     ha/apache/broker.c ha/codec.c ha/control/report.c ha/decide/group_record.c
-    ha/decide/history.c ha/stream/admission.c ha/stream/apache_wire.c ha/stream/wire.c
+    ha/decide/history.c ha/stream/admission.c ha/stream/apache_wire.c ha/stream/vitals.c
+    ha/stream/wire.c
     common/inflate.c admin/client/listing.c admin/client/message.c
     nameserver/console/origin.c nameserver/records/etcd_json.c nameserver/routes/register_request.c
     node/broker/access/claims.c node/broker/filter/*.c node/broker/state/names.c node/broker/send/send.c

@@ -98,6 +98,9 @@ def records():
     yield struct.pack(">I", len(whole)) + whole[4:]
 
 
+VITALS = {"version": 1, "machine_ms": 1 << 40, "disk_free": 9, "has_room": False, "damages": 1}
+
+
 def ha_streams():
     def frame(kind, payload=b""):
         return struct.pack(">II5Q", kind, len(payload), 1, 1, 9, 4096, 1) + payload
@@ -107,6 +110,7 @@ def ha_streams():
     for start in (b"", proving):
         for kind in (1, 2, 3):
             yield b"GANTRY\1" + start + frame(kind, hello) + frame(4) + frame(5, b"log") + frame(7)
+    yield b"GANTRY\2" + frame(2, hello) + frame(36, msgpack.packb(VITALS))
 
 
 def classic_streams():
@@ -121,6 +125,7 @@ def classic_streams():
 
 def packed():
     yield msgpack.packb(group_record(3))
+    yield msgpack.packb(VITALS)
     yield msgpack.packb({"format": 1, "member": member(1), "groupId": 1, "logEnd": 5})
     report = {"version": 1, "hello": HELLO, "record": msgpack.packb(group_record(1))}
     yield msgpack.packb(report | {"followers": [{"member": member(2)}], "roster": [member(2)]})

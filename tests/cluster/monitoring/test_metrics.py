@@ -95,13 +95,6 @@ def test_health_names_the_cause(cluster):
     master.kill()
     assert "follows no master" in get(slave.start(), "/health").text
 
-    broken = cluster.node(start=False, brokerName="broker-b")
-    disk = Disk(broken)
-    broken.start()
-    disk.fail_syncs()
-    broken.client.try_send("Orders", b"lost")
-    wait_until(lambda: re.search("store takes no.*Input/output", get(broken, "/health").text))
-
 
 def test_health_names_a_lost_record_store(cluster):
     (etcd,) = start_etcd(cluster)

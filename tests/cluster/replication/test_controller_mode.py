@@ -183,7 +183,7 @@ def test_a_group_on_fixed_roles_converts_with_its_data_and_back(cluster):
     master.client.send("T", b"fixed again")
 
 
-def test_a_master_whose_disk_fails_resigns_and_rejoins_after_a_restart(cluster):
+def test_a_master_whose_disk_fails_exits_and_rejoins_after_a_restart(cluster):
     nodes = group_with_topic(cluster)
     faulty = nodes[1]
     disk = Disk(faulty)
@@ -195,9 +195,9 @@ def test_a_master_whose_disk_fails_resigns_and_rejoins_after_a_restart(cluster):
     faulty.client.try_send("T", b"doubtful")
     master = wait_settled(cluster, [nodes[0], nodes[2]])
     master.client.send("T", b"after")
-    assert status(cluster, faulty)["nodes"][faulty.address]["role"] == "failed"
+    assert faulty.wait() == 1
     disk.heal()
-    faulty.restart(kill=True)
+    faulty.start()
     assert_identical(cluster, nodes)
     assert bodies(faulty, "T")[0] == b"before"
 

@@ -148,18 +148,16 @@ def test_sends_that_arrive_during_a_sync_share_the_next(cluster):
 
 
 @pytest.mark.parametrize("fault", [Disk.fail_syncs, Disk.fail_writes])
-def test_a_failed_write_or_sync_ends_acknowledgements(cluster, fault):
+def test_a_failed_write_or_sync_ends_the_process(cluster, fault):
     [disk] = start_with_disks(cluster, ["ASYNC_MASTER"])
     client = disk.server.client
     client.send(TOPIC, "safe")
     fault(disk)
     assert client.try_send(TOPIC, "doomed").code != Response.SUCCESS
     disk.heal()  # A second sync could succeed though the data is gone.
-    refusal = client.try_send(TOPIC, "refused")
-    assert refusal.code == Response.SERVICE_NOT_AVAILABLE
-    assert "Input/output error" in refusal.remark
-    assert client.pull(TOPIC).bodies == [b"safe"]
+    assert disk.server.wait() == 1
+    assert "Input/output error" in disk.server.log().splitlines()[-1]
 
-    client = disk.server.restart(kill=True).client
+    client = disk.server.start().client
     assert client.pull(TOPIC).bodies in ([b"safe"], [b"safe", b"doomed"])
     client.send(TOPIC, "after the restart")

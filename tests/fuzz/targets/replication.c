@@ -5,6 +5,7 @@
 #include "ha/control/report.h"
 #include "ha/stream/admission.h"
 #include "ha/stream/apache_wire.h"
+#include "ha/stream/vitals.h"
 #include "store/checkpoint/format.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -29,6 +30,22 @@ static bool take_message(const struct wire_header *header, struct bytes payload)
     return true;
 }
 
+static bool take_vitals(struct bytes payload)
+{
+    struct vitals vitals;
+    struct error err;
+    if (!vitals_decode(payload, &vitals, &err))
+        return false;
+    struct buffer once = {0}, twice = {0};
+    vitals_encode(&vitals, &once);
+    INVARIANT(vitals_decode(buffer_bytes(&once), &vitals, &err));
+    vitals_encode(&vitals, &twice);
+    INVARIANT(bytes_equal(buffer_bytes(&once), buffer_bytes(&twice)));
+    buffer_free(&once);
+    buffer_free(&twice);
+    return true;
+}
+
 static bool take_frame(struct link_admission *admission, struct bytes *input, struct buffer *out)
 {
     struct wire_header header;
@@ -41,6 +58,8 @@ static bool take_frame(struct link_admission *admission, struct bytes *input, st
     *input = bytes_after(*input, WIRE_HEADER_BYTES + header.size);
     if (admission_takes(header.kind))
         return admission_take(admission, header.kind, payload, out, &err);
+    if (header.kind == FRAME_VITALS)
+        return take_vitals(payload);
     return header.kind > MSG_STAND || take_message(&header, payload);
 }
 
@@ -104,6 +123,7 @@ void fuzz_msgpack(struct bytes input)
     buffer_free(&out);
     struct applicant applicant;
     (void)applicant_decode(input, &applicant, &err);
+    (void)take_vitals(input);
     struct checkpoint checkpoint;
     (void)checkpoint_decode(input, &checkpoint, &err);
     struct replica_report *report =

@@ -1,0 +1,213 @@
+"""Operators' accidents in controller mode: none loses an acknowledged message or stops the group
+without naming a command that works."""
+
+import shutil
+
+import pytest
+from harness import holds_for, wait_until
+from harness.damage import fill, small_file_system
+from harness.etcd import endpoints, start_etcd
+from harness.faults import Disk
+from harness.groups import (
+    CONTROLLER_MODE,
+    assert_identical,
+    bodies,
+    controlled_group,
+    status,
+    wait_settled,
+)
+
+TOPIC = "Orders"
+
+
+def snapshot(process, folder=None):
+    """A copy of the folder as a crash would leave it."""
+    folder = folder or process.store
+    process.freeze()
+    copy = shutil.copytree(folder, process.folder / "snapshot")
+    process.thaw()
+    return copy
+
+
+def put_back(copy, folder):
+    shutil.rmtree(folder)
+    copy.rename(folder)
+
+
+def kill_at_once(nodes):
+    for node in nodes:
+        node.freeze()
+    for node in nodes:
+        node.kill()
+
+
+def wait_for_problem(cluster, node, words):
+    wait_until(lambda: words in status(cluster, node).get("problem", ""), f"the words {words!r}")
+
+
+def wait_for_other_master(cluster, old, others):
+    return wait_until(
+        lambda: next((n for n in others if n.address == status(cluster, n).get("master")), None),
+        f"a master other than {old}",
+    )
+
+
+def group_with_snapshot(cluster, of):
+    """One message is in the snapshot, and a second is not."""
+    nodes = controlled_group(cluster)
+    nodes[0].client.send(TOPIC, "old")
+    wait_settled(cluster, nodes)
+    nodes[of].stop()
+    copy = shutil.copytree(nodes[of].store, cluster.nameservers[0].folder / "snapshot")
+    nodes[of].start()
+    wait_settled(cluster, nodes).client.send(TOPIC, "new")
+    return nodes, copy
+
+
+@pytest.mark.parametrize("of", [0, 1], ids=["master", "slave"])
+def test_a_restored_snapshot_waits_for_a_member_and_then_follows(cluster, of):
+    nodes, copy = group_with_snapshot(cluster, of)
+    restored = nodes[of]
+    wait_settled(cluster, nodes)
+    kill_at_once(nodes)
+    put_back(copy, restored.store)
+    restored.start()
+    wait_for_problem(cluster, restored, "cannot know that its log is current")
+    for node in nodes:
+        if node is not restored:
+            node.start()
+    master = assert_identical(cluster, nodes)
+    assert master is not restored
+    assert bodies(master, TOPIC) == [b"old", b"new"]
+
+
+def test_a_restarted_member_whose_group_is_gone_names_a_recovery_that_works(cluster):
+    master, survivor, _ = nodes = controlled_group(cluster)
+    master.client.send(TOPIC, "kept")
+    kill_at_once(nodes)
+    survivor.start()
+    wait_for_problem(cluster, survivor, "gantry recover")
+    cluster.cli("recover", "--yes", "broker-a")
+    added = cluster.node(**CONTROLLER_MODE)
+    wait_settled(cluster, [survivor, added]).client.send(TOPIC, "more")
+    assert bodies(assert_identical(cluster, [survivor, added]), TOPIC) == [b"kept", b"more"]
+
+
+@pytest.mark.parametrize("of", [0, 1], ids=["master", "slave"])
+def test_a_clone_joins_as_a_new_replica(cluster, of):
+    master, *_ = nodes = controlled_group(cluster)
+    master.client.send(TOPIC, "old")
+    clone = cluster.node(start=False, **CONTROLLER_MODE)
+    snapshot(nodes[of]).rename(clone.store)
+    master = wait_settled(cluster, nodes)
+    master.client.send(TOPIC, "new")
+    epoch = status(cluster, master)["epoch"]
+    clone.start().wait_for_log("takes a new id")
+    assert assert_identical(cluster, [*nodes, clone]) is master
+    assert status(cluster, master)["epoch"] == epoch
+    assert bodies(clone, TOPIC) == [b"old", b"new"]
+
+
+def test_a_node_of_another_group_with_the_same_name_affects_nobody(cluster):
+    (stranger,) = controlled_group(cluster, 1, minInSyncReplicas=1)
+    for _ in range(3):
+        wait_settled(cluster, [stranger.restart()]).client.send(TOPIC, "strange")
+    stranger.stop()
+    cluster.nameservers[0].wipe()
+    cluster.nameservers[0].start()
+    master, *_ = nodes = controlled_group(cluster)
+    stranger.start()
+    holds_for(1.5, lambda: master.client.send(TOPIC, "ours"))
+    stranger.stop()
+    assert assert_identical(cluster, nodes) is master
+    assert set(bodies(master, TOPIC)) == {b"ours"}
+
+
+@pytest.mark.parametrize("store", ["embedded", "etcd"])
+def test_a_restored_record_that_lists_a_stale_node_loses_nothing(cluster, store):
+    if store == "etcd":
+        (keeper,) = start_etcd(cluster)
+        cluster.nameserver(etcdEndpoints=endpoints([keeper]))
+    master, second, stale = nodes = controlled_group(cluster)
+    if store == "embedded":
+        keeper = cluster.nameservers[0]
+    folder = keeper.folder / ("data" if store == "etcd" else "store")
+    master.client.send(TOPIC, "old")
+    copy = snapshot(keeper, folder)
+    stale.kill()
+    master.client.send(TOPIC, "new")
+    kill_at_once([master, second, keeper])
+    put_back(copy, folder)
+    keeper.spawn()
+    stale.start()
+    wait_for_problem(cluster, stale, "cannot know that its log is current")
+    master.start()
+    second.start()
+    assert bodies(assert_identical(cluster, nodes), TOPIC) == [b"old", b"new"]
+
+
+def test_running_nodes_name_a_recovery_that_undoes_a_restored_record(cluster):
+    master, second, _ = nodes = controlled_group(cluster)
+    nameserver = cluster.nameservers[0]
+    copy = snapshot(nameserver)
+    cluster.cli("promote", second.address)
+    wait_settled(cluster, nodes).client.send(TOPIC, "kept")
+    nameserver.kill()
+    put_back(copy, nameserver.store)
+    nameserver.start()
+    wait_for_problem(cluster, second, "gantry recover")
+    cluster.cli("recover", "--yes", master.address)
+    assert bodies(assert_identical(cluster, nodes), TOPIC) == [b"kept"]
+
+
+def test_a_store_that_apaches_broker_has_run_is_not_elected(cluster):
+    master, *others = nodes = controlled_group(cluster)
+    master.client.send(TOPIC, "kept")
+    cluster.nameservers[0].freeze()
+    master.stop()
+    kill_at_once(others)
+    cluster.nameservers[0].thaw()
+    (master.store / "lock").write_bytes(b"lock")
+    master.start().wait_for_log("not in the in-sync set")
+    master.restart(kill=True).wait_for_log("not in the in-sync set")
+    for node in others:
+        node.start()
+    assert bodies(assert_identical(cluster, nodes), TOPIC) == [b"kept"]
+
+
+def test_a_full_master_hands_over_and_rejoins_when_it_has_room(cluster):
+    full, *others = nodes = controlled_group(cluster, cleanResourceInterval=100)
+    full.stop()
+    with small_file_system(full.folder / "disk") as disk:
+        full.store = disk / "store"
+        full.start(storePathRootDir=full.store)
+        wait_settled(cluster, nodes)
+        cluster.cli("promote", full.address)
+        full.client.send(TOPIC, "before")
+        ballast = fill(disk)
+        wait_for_other_master(cluster, full, others)
+        wait_settled(cluster, others).client.send(TOPIC, "after")
+        ballast.unlink()
+        assert bodies(assert_identical(cluster, nodes), TOPIC) == [b"before", b"after"]
+
+
+def test_a_master_whose_syncs_take_seconds_hands_over(cluster):
+    _, slow, _ = nodes = controlled_group(cluster)
+    others = [node for node in nodes if node is not slow]
+    disk = Disk(slow)
+    slow.restart()
+    wait_settled(cluster, nodes)
+    cluster.cli("promote", slow.address)
+    slow.client.send(TOPIC, "before")
+    disk.slow_syncs(1.5)
+
+    def has_handed_over():
+        slow.client.try_send(TOPIC, "slow")
+        return "so it hands over" in slow.log()
+
+    wait_until(has_handed_over)
+    wait_for_other_master(cluster, slow, others)
+    wait_settled(cluster, others).client.send(TOPIC, "after")
+    disk.heal()
+    stored = bodies(assert_identical(cluster, nodes), TOPIC)
+    assert (stored[0], stored[-1]) == (b"before", b"after")
