@@ -65,6 +65,17 @@ static bool is_held_back(const struct decider *d, const struct downstream *down)
     return d->now_ms - d->lead.laggard.at_ms < wait_ms && !in_sync_obstacle(d);
 }
 
+static size_t count_working(const struct decider *d)
+{
+    return d->status.record.member_count - count_failing(d);
+}
+
+static bool sits_out(const struct decider *d, const struct downstream *down)
+{
+    return down->windows_out && count_working(d) >= pace_fewest_members(d) &&
+           !WEAKENED(WEAK_READMIT_SLOW_SLAVE);
+}
+
 static bool may_join(const struct decider *d, const struct downstream *down)
 {
     uint64_t needed = d->status.confirm;
@@ -72,7 +83,7 @@ static bool may_join(const struct decider *d, const struct downstream *down)
         needed = MAX_OF(needed, d->lead.epoch_end);
     return down->phase == DOWN_STREAMING && down->acked >= needed && !fitness_crowds_out(d, down) &&
            !in_sync_holds(&d->status.record, &down->member) && !downstream_is_late(d, down) &&
-           !is_held_back(d, down);
+           !is_held_back(d, down) && !sits_out(d, down);
 }
 
 /* Where it goes: in place of its former self if that is there, and otherwise at the end. */
@@ -115,6 +126,16 @@ static void remember_laggard(struct decider *d, uint64_t node_id)
     d->lead.laggard.at_ms = d->now_ms;
 }
 
+/* Why the set is better off without a member that works, or NULL. */
+static const char *burden_of(const struct decider *d, const struct downstream *down)
+{
+    if (fitness_crowds_out(d, down) && count_working(d) > d->status.record.min_in_sync)
+        return "full";
+    if (down->windows_out && count_working(d) > pace_fewest_members(d))
+        return "far slower than the others";
+    return NULL;
+}
+
 static bool shrink(struct decider *d)
 {
     const struct group_record *set = &d->status.record;
@@ -123,15 +144,14 @@ static bool shrink(struct decider *d)
     for (size_t i = 0; i < set->member_count; i++) {
         const struct member *member = &set->members[i];
         const struct downstream *down = downstream_of(d, member);
-        bool full = down && fitness_crowds_out(d, down) &&
-                    set->member_count - count_failing(d) > set->min_in_sync;
-        if (!full && !is_failing(d, member))
+        const char *burden = down ? burden_of(d, down) : NULL;
+        if (!burden && !is_failing(d, member))
             continue;
-        if (down && !full)
+        if (down && !burden)
             remember_laggard(d, member->node_id);
         const char *fault = down ? "late" : "not connected";
         emit_note(d, step_text(d, "taking %s out of the in-sync set: it is %s", member->address,
-                               full ? "full" : fault));
+                               burden ? burden : fault));
         struct group_record next = *set;
         in_sync_remove(&next, member->node_id);
         control_propose(d, &next);

@@ -51,6 +51,18 @@ struct upstream {
     int64_t heard_ms;
 };
 
+struct wait_mark {
+    uint64_t end;
+    int64_t at_ms;
+};
+
+/* How long a copy has taken to hold what was appended, in the present window. */
+struct pace {
+    struct wait_mark waiting; /* end is 0 while it holds everything. */
+    int64_t total_ms;
+    int64_t count;
+};
+
 /* A link from a node that copies this one's log. */
 struct downstream {
     link_id link;
@@ -69,14 +81,12 @@ struct downstream {
     int64_t owed_ms;
     int64_t slow_ms; /* When it last kept an acknowledgement waiting, or 0. */
     struct condition condition;
+    struct pace pace;
+    unsigned slow_windows; /* In a row. */
+    unsigned windows_out;  /* In which it must keep up, before the set wants it again. */
 };
 
 #define WAIT_MARKS 32
-struct wait_mark {
-    uint64_t end;
-    int64_t at_ms;
-};
-
 struct leadership {
     enum {
         LEAD_PROMISING,
@@ -92,6 +102,8 @@ struct leadership {
     bool was_late_before;
     int64_t late_ms;
     int64_t calm_until_ms;
+    struct pace pace;
+    int64_t window_ms; /* When the present one began. */
     uint64_t epoch_end;
     int64_t opened_ms;
     int64_t patient_until_ms; /* Fixed roles: until then sends wait for slaves that are absent. */
@@ -403,6 +415,11 @@ void fitness_on_condition(struct decider *d, const struct ha_event *event);
 /* The slave is full and its master is not, so the in-sync set is better off without it. */
 bool fitness_crowds_out(const struct decider *d, const struct downstream *down);
 void fitness_on_tick(struct decider *d);
+
+/* pace.c */
+/* No slave is left out for its pace from a set of this size. */
+size_t pace_fewest_members(const struct decider *d);
+void pace_advance(struct decider *d);
 
 /* fixed_roles.c */
 void fixed_roles_begin(struct decider *d);

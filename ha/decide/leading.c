@@ -73,8 +73,10 @@ void leading_advance(struct decider *d)
     if (d->lead.phase != LEAD_OPEN)
         return;
     confirm_advance(d);
-    if (d->settings.controller_mode)
+    if (d->settings.controller_mode) {
+        pace_advance(d);
         in_sync_advance(d);
+    }
     if (d->status.role == HA_ESTABLISHING && d->released >= d->lead.epoch_end &&
         d->log->applied >= d->lead.epoch_end)
         become_master(d);

@@ -24,6 +24,8 @@ enum weakness {
     WEAK_NEVER_MAKE_WAY,      /* Rule 24 */
     WEAK_HAND_TO_ANY,         /* Rule 24 */
     WEAK_KEEP_FULL_SLAVE,     /* Rule 24 */
+    WEAK_KEEP_SLOW_SLAVE,     /* Rule 24 */
+    WEAK_READMIT_SLOW_SLAVE,  /* Rule 24 */
 };
 
 #ifdef GANTRY_WEAKEN

@@ -31,6 +31,8 @@ static const char *const descriptions[] = {
     [WEAK_NEVER_MAKE_WAY] = "rule 24, a full or slow master keeps leading",
     [WEAK_HAND_TO_ANY] = "rule 24, it hands over to a node that is no better",
     [WEAK_KEEP_FULL_SLAVE] = "rule 24, a full slave is in the set",
+    [WEAK_KEEP_SLOW_SLAVE] = "rule 24, the slowest member sets the pace",
+    [WEAK_READMIT_SLOW_SLAVE] = "rule 24, it rejoins while it is still slow",
 };
 
 static struct world *run(enum weakness weakness, uint64_t seed)

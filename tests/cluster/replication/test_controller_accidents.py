@@ -191,6 +191,27 @@ def test_a_full_master_hands_over_and_rejoins_when_it_has_room(cluster):
         assert bodies(assert_identical(cluster, nodes), TOPIC) == [b"before", b"after"]
 
 
+def test_a_slave_with_slow_syncs_sits_out_until_the_set_needs_it(cluster):
+    master, quick, slow = nodes = controlled_group(cluster)
+    disk = Disk(slow)
+    slow.restart()
+    wait_settled(cluster, nodes)
+    disk.slow_syncs(0.3)
+
+    def sits_out():
+        master.client.send(TOPIC, "paced")
+        return "far slower than the others" in master.log()
+
+    wait_until(sits_out, timeout=60)
+    wait_until(lambda: not status(cluster, master)["nodes"][slow.address]["in_sync"])
+    disk.hold_syncs()
+    master.client.send(TOPIC, "unhindered")
+    disk.heal()
+    quick.kill()
+    wait_settled(cluster, [master, slow]).client.send(TOPIC, "needed")
+    assert bodies(assert_identical(cluster, [master, slow]), TOPIC)[-1] == b"needed"
+
+
 def test_a_master_whose_syncs_take_seconds_hands_over(cluster):
     _, slow, _ = nodes = controlled_group(cluster)
     others = [node for node in nodes if node is not slow]

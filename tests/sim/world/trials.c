@@ -61,6 +61,23 @@ static void try_full_slave(struct world *world, int slave)
     expect_writes(world, "a full slave");
 }
 
+static void try_slow_slave(struct world *world, int master, int slave)
+{
+    fault_slow_disk(world, slave, 100);
+    run_with_sends(world, 10000);
+    uint64_t version = world->nameservers.record.version;
+    if (node_is_in_set(world, slave))
+        world_violate(world, "I6: a slow slave stays in a set that can spare it");
+    run_with_sends(world, 25000);
+    if (world->nameservers.record.version != version)
+        world_violate(world, "I6: a slow slave comes and goes");
+    if (world_chance(world, 50))
+        return;
+    fault_kill(world, world_chance(world, 50) ? master : (slave + 1) % world->settings.nodes);
+    world_run(world, 1000);
+    expect_writes(world, "one node, with its slow slave back");
+}
+
 static void try_unfit_slave(struct world *world, int master, int slave)
 {
     expect_writes(world, "nothing");
@@ -110,7 +127,7 @@ void check_fitness(struct world *world)
     int master = world_master(world), slave = (master + 1) % world->settings.nodes;
     if (!world_is_whole(world) || world->settings.async_flush)
         return;
-    switch (world_draw(world, 5)) {
+    switch (world_draw(world, 6)) {
     case 0:
         try_bad_master(world, master);
         break;
@@ -123,6 +140,9 @@ void check_fitness(struct world *world)
     case 3:
         if (world->settings.copies > 1)
             try_old_record(world, slave);
+        break;
+    case 4:
+        try_slow_slave(world, master, slave);
         break;
     default:
         try_unfit_slave(world, master, slave);
