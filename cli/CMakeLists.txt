@@ -1,9 +1,4 @@
-gantry_library(gantry_cli gantry_common)
-foreach(library gantry_node gantry_nameserver gantry_ha gantry_store)
-  if(TARGET ${library})
-    target_link_libraries(gantry_cli PUBLIC ${library})
-  endif()
-endforeach()
+gantry_library(gantry_cli gantry_admin gantry_nameserver gantry_node)
 
 add_executable(gantry main.c)
 target_compile_options(gantry PRIVATE ${hardening})

@@ -1,6 +1,7 @@
 /* gantry node and gantry nameserver. */
 #include <signal.h>
 
+#include "admin/console/console.h"
 #include "cli/commands.h"
 #include "common/memory.h"
 #include "nameserver/nameserver.h"
@@ -60,7 +61,8 @@ static enum exit_code run_nameserver(const void *values, struct arguments settin
     if (!arguments_are_settings(settings, err))
         return EXIT_USAGE;
     prepare_process();
-    bool ok = nameserver_run(options->config_path, settings.items, settings.count, err);
+    bool ok =
+        nameserver_run(options->config_path, settings.items, settings.count, &console_site, err);
     return ok ? EXIT_OK : EXIT_FAILED;
 }
 

@@ -1,8 +1,1 @@
-gantry_library(gantry_nameserver gantry_admin)
-
-# The console's files are compiled in.
-file(GLOB pages CONFIGURE_DEPENDS console/pages/*)
-add_custom_command(OUTPUT console_files.c DEPENDS ${pages} console/embed.cmake VERBATIM
-  COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/console/pages
-          -DOUTPUT=console_files.c -P ${CMAKE_CURRENT_SOURCE_DIR}/console/embed.cmake)
-target_sources(gantry_nameserver PRIVATE console_files.c)
+gantry_library(gantry_nameserver gantry_ha)

@@ -23,6 +23,7 @@ struct nameserver {
     struct settings *bound;
     struct nameserver_settings settings;
     const char *settings_path;
+    const struct nameserver_site *console;
     struct loop *loop;
     struct access *access;
     struct server *server;
@@ -103,8 +104,8 @@ static bool start(struct nameserver *nameserver, struct error *err)
         records_open(nameserver->loop, server, &nameserver->routes.registry, settings, err);
     nameserver->forgetting = (struct forgetting){&nameserver->routes, nameserver->records};
     server_add_handlers(server, forget_requests, &nameserver->forgetting);
-    nameserver->web =
-        (struct web){&nameserver->routes, nameserver->records, server, nameserver->access};
+    nameserver->web = (struct web){&nameserver->routes, nameserver->records, server,
+                                   nameserver->access, nameserver->console};
     return nameserver->records && web_start(&nameserver->web, nameserver->loop, err);
 }
 
@@ -145,9 +146,10 @@ static bool serve(struct nameserver *nameserver, struct error *err)
 }
 
 bool nameserver_run(const char *config_path, char *const *overrides, size_t override_count,
-                    struct error *err)
+                    const struct nameserver_site *console, struct error *err)
 {
-    struct nameserver nameserver = {.bound = settings_new(), .settings_path = config_path};
+    struct nameserver nameserver = {
+        .bound = settings_new(), .settings_path = config_path, .console = console};
     nameserver_settings_bind(nameserver.bound, &nameserver.settings);
     bool ok = settings_load(nameserver.bound, config_path, overrides, override_count, err) &&
               nameserver_settings_complete(&nameserver.settings, nameserver.bound, err) &&

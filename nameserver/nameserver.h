@@ -3,11 +3,11 @@
 
 #include <stddef.h>
 
-#include "common/error.h"
+#include "ha/nameserver_view.h"
 
 /* Printed before the console's address. */
 #define CONSOLE_WORDS "console at "
 
 /* Serves until SIGTERM or SIGINT. config_path may be NULL; each override is "key=value". */
 bool nameserver_run(const char *config_path, char *const *overrides, size_t override_count,
-                    struct error *err);
+                    const struct nameserver_site *console, struct error *err);

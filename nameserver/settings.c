@@ -1,11 +1,28 @@
 #include "nameserver/settings.h"
 
+#include <ctype.h>
 #include <pwd.h>
 #include <unistd.h>
 
 #include "common/memory.h"
-#include "nameserver/console/origin.h"
 #include "nameserver/records/gateway.h"
+
+static bool check_hosts(const char *hosts, struct error *err)
+{
+    struct bytes rest = bytes_of(hosts), item;
+    while (bytes_split(&rest, ',', &item)) {
+        item = bytes_trim(item);
+        bool bracketed = item.size && item.data[0] == '[' && item.data[item.size - 1] == ']';
+        const char *marks = bracketed ? ".:[]" : ".-_";
+        for (size_t i = 0; i < item.size; i++)
+            if (!isalnum(item.data[i]) && !strchr(marks, item.data[i]))
+                return error_set(err,
+                                 "'%.*s' is no host name; give names without scheme or port, "
+                                 "separated by commas",
+                                 BYTES_ARG(item));
+    }
+    return true;
+}
 
 #define AT(member) offsetof(struct nameserver_settings, member)
 
@@ -33,7 +50,7 @@ static const struct setting rows[] = {
      "The address of that port."},
     {"consoleHosts", SETTING_TEXT, AT(console_hosts), "",
      "The host names by which other machines may open the console, separated by commas.",
-     .check = console_check_hosts},
+     .check = check_hosts},
     {"enableControllerInNamesrv", SETTING_BOOL, AT(embedded_store), "false",
      "Keeps the records of automatic failover in this nameserver's files. For one nameserver "
      "only."},

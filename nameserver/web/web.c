@@ -8,6 +8,7 @@
 #include "common/net/tls/tls.h"
 #include "nameserver/nameserver.h"
 #include "nameserver/web/metrics.h"
+#include "nameserver/web/view.h"
 
 /* Far from listenPort, since nameservers on one machine often have neighbouring ones. */
 #define USUAL_PORT 8876
@@ -40,8 +41,9 @@ bool web_start(struct web *web, struct loop *loop, struct error *err)
     if (!web->http)
         return error_context(err, chosen ? "httpListenPort" : "httpBindAddress");
     web->started_ms = wall_ms();
+    web->view = view_of_routes(web->routes, web->access);
     /* The console's gate comes first, so that no other site can make a browser ask for a login. */
-    web->console = console_new(loop, web->http, web->routes);
+    web->mounted = web->console->mount(loop, web->http, &web->view);
     http_guard(web->http, web->access);
     http_add_routes(web->http, nameserver_metrics_routes, web);
     print_address(bind_name, http_server_port(web->http));
@@ -51,5 +53,6 @@ bool web_start(struct web *web, struct loop *loop, struct error *err)
 void web_stop(struct web *web)
 {
     http_server_free(web->http);
-    console_free(web->console);
+    if (web->mounted)
+        web->console->unmount(web->mounted);
 }

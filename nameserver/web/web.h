@@ -3,8 +3,9 @@
 #pragma once
 
 #include "common/access/access.h"
-#include "nameserver/console/console.h"
+#include "ha/nameserver_view.h"
 #include "nameserver/records/records.h"
+#include "nameserver/routes/routes.h"
 
 /* The owner fills the first part, and leaves the rest zeroed. */
 struct web {
@@ -12,10 +13,12 @@ struct web {
     const struct records *records;
     const struct server *server;
     struct access *access;
+    const struct nameserver_site *console;
 
     int64_t started_ms;
     struct http_server *http;
-    struct console *console;
+    struct nameserver_view view;
+    void *mounted;
 };
 
 /* Prints the console's address. Only a port that the settings chose has to be free. */

@@ -7,7 +7,7 @@ from collections import defaultdict
 from harness.paths import ROOT
 
 # A folder may include those of a lower layer.
-LAYERS = {"common": 0, "store": 1, "ha": 2, "admin": 3, "nameserver": 4, "node": 4, "cli": 5}
+LAYERS = {"common": 0, "store": 1, "ha": 2, "admin": 3, "nameserver": 3, "node": 3, "cli": 4}
 
 INCLUDES = {
     (path.relative_to(ROOT).as_posix(), header)

@@ -22,7 +22,7 @@ set(parsers
     ha/decide/history.c ha/stream/admission.c ha/stream/apache_wire.c ha/stream/vitals.c
     ha/stream/wire.c
     common/inflate.c admin/client/listing.c admin/client/message.c
-    nameserver/console/origin.c nameserver/records/etcd_json.c nameserver/routes/register_request.c
+    admin/console/origin.c nameserver/records/etcd_json.c nameserver/routes/register_request.c
     node/broker/access/claims.c node/broker/filter/*.c node/broker/state/names.c node/broker/send/send.c
     tests/fuzz/*.c tests/fuzz/targets/*.c)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)

@@ -3,9 +3,9 @@
 #include <arpa/inet.h>
 #include <unistd.h>
 
+#include "admin/console/origin.h"
 #include "common/access/http_guard.h"
 #include "common/net/http/fields.h"
-#include "nameserver/console/origin.h"
 #include "tests/fuzz/fuzz.h"
 
 static void echo(void *module, struct http_request *request)

@@ -1,4 +1,4 @@
-/* nameserver/console/files.h: the files of pages/, which the build turns into this table. */
+/* admin/console/files.h: the files of pages/, which the build turns into this table. */
 #pragma once
 
 #include "common/bytes.h"

@@ -1,10 +1,10 @@
-#include "nameserver/console/console.h"
+#include "admin/console/console.h"
 
+#include "admin/console/api.h"
+#include "admin/console/directory.h"
+#include "admin/console/files.h"
+#include "admin/console/origin.h"
 #include "common/memory.h"
-#include "nameserver/console/api.h"
-#include "nameserver/console/directory.h"
-#include "nameserver/console/files.h"
-#include "nameserver/console/origin.h"
 
 #define POLICY                                                                                     \
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "                    \
@@ -17,7 +17,7 @@ enum console_route_flag {
 };
 
 struct console {
-    const struct routes *routes;
+    const struct nameserver_view *view;
     struct console_jobs *jobs;
     struct http_route *file_routes; /* Alongside console_files. */
 };
@@ -52,7 +52,7 @@ static const struct console_job_route console_job_routes[] = {
 static void list_topics(void *module, struct http_request *request)
 {
     struct buffer body = {0};
-    directory_put_topics(((const struct console *)module)->routes, &body);
+    directory_put_topics(((const struct console *)module)->view, &body);
     http_reply(request, STATUS_OK, "application/json", &body);
 }
 
@@ -62,8 +62,7 @@ static void give_pulse(void *module, struct http_request *request)
     const struct console *console = module;
     struct buffer body = {0};
     json_open_object(&body);
-    json_put_text_field(&body, "trouble",
-                        bytes_of(known_file_trouble(console->routes->known_file)));
+    json_put_text_field(&body, "trouble", bytes_of(console->view->trouble(console->view->source)));
     json_close_object(&body);
     http_reply(request, STATUS_OK, "application/json", &body);
 }
@@ -112,18 +111,18 @@ static bool is_own_request(void *module, struct http_request *request)
         .changes = route->flags & ROUTE_POST,
     };
     struct error why;
-    if (console_admits(&visit, console->routes->settings->console_hosts, &why))
+    if (console_admits(&visit, console->view->hosts, &why))
         return true;
     http_reply_text(request, STATUS_FORBIDDEN, "%s", why.text);
     return false;
 }
 
-struct console *console_new(struct loop *loop, struct http_server *server,
-                            const struct routes *routes)
+static void *mount(struct loop *loop, struct http_server *server,
+                   const struct nameserver_view *view)
 {
     struct console *console = NEW(struct console);
-    console->routes = routes;
-    console->jobs = console_jobs_new(loop, routes);
+    console->view = view;
+    console->jobs = console_jobs_new(loop, view);
     size_t count = 0;
     while (console_files[count].path)
         count++;
@@ -140,11 +139,12 @@ struct console *console_new(struct loop *loop, struct http_server *server,
     return console;
 }
 
-void console_free(struct console *console)
+static void unmount(void *mounted)
 {
-    if (!console)
-        return;
+    struct console *console = mounted;
     console_jobs_free(console->jobs);
     free(console->file_routes);
     free(console);
 }
+
+const struct nameserver_site console_site = {mount, unmount};

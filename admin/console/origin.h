@@ -1,4 +1,4 @@
-/* nameserver/console/origin.h: whether a request comes from the console's own page. A browser sends
+/* admin/console/origin.h: whether a request comes from the console's own page. A browser sends
  * its user's login with every request, whichever site has caused it. */
 #pragma once
 
@@ -18,5 +18,3 @@ struct visit {
 
 /* hosts is the setting consoleHosts. */
 bool console_admits(const struct visit *visit, const char *hosts, struct error *why);
-/* The check of that setting. */
-bool console_check_hosts(const char *hosts, struct error *err);

@@ -1,19 +1,19 @@
-#include "nameserver/console/console_job.h"
+#include "admin/console/job.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
 
+#include "admin/console/directory.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/net/workers.h"
 #include "common/unicode.h"
-#include "nameserver/console/directory.h"
 
 #define THREADS 6
 #define UNDER_WAY_MAX 64
 
 struct console_jobs {
-    const struct routes *routes;
+    const struct nameserver_view *view;
     struct workers *workers;
     size_t under_way;
     atomic_bool closing;
@@ -181,16 +181,16 @@ void console_jobs_run(struct console_jobs *jobs, const struct console_job_type *
         return;
     }
     job->failure = STATUS_BAD_GATEWAY;
-    job->cluster = directory_groups(jobs->routes, NULL);
+    job->cluster = directory_groups(jobs->view, NULL);
     if (console_job_text(job, "topic"))
-        job->route = directory_groups(jobs->routes, console_job_text(job, "topic"));
+        job->route = directory_groups(jobs->view, console_job_text(job, "topic"));
     workers_run(jobs->workers, work, finish, queued);
 }
 
-struct console_jobs *console_jobs_new(struct loop *loop, const struct routes *routes)
+struct console_jobs *console_jobs_new(struct loop *loop, const struct nameserver_view *view)
 {
     struct console_jobs *jobs = NEW(struct console_jobs);
-    jobs->routes = routes;
+    jobs->view = view;
     jobs->workers = workers_new(loop, "console", THREADS);
     return jobs;
 }

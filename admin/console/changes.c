@@ -2,7 +2,7 @@
 #include "admin/client/promotion.h"
 #include "admin/client/queues.h"
 #include "admin/client/topics.h"
-#include "nameserver/console/api.h"
+#include "admin/console/api.h"
 
 #define QUEUES_MAX 1024
 

@@ -1,4 +1,4 @@
-#include "nameserver/console/origin.h"
+#include "admin/console/origin.h"
 
 #include <ctype.h>
 
@@ -52,22 +52,5 @@ bool console_admits(const struct visit *visit, const char *hosts, struct error *
     bytes_split(&rest, ';', &type);
     if (visit->changes && !bytes_equal_ignoring_case(bytes_trim(type), BYTES("application/json")))
         return error_set(why, "a change must have the Content-Type application/json");
-    return true;
-}
-
-bool console_check_hosts(const char *hosts, struct error *err)
-{
-    struct bytes rest = bytes_of(hosts), item;
-    while (bytes_split(&rest, ',', &item)) {
-        item = bytes_trim(item);
-        bool plain = without_port(item).size == item.size;
-        for (size_t i = 0; i < item.size; i++)
-            plain &= isalnum(item.data[i]) || strchr(".-_:[]", item.data[i]);
-        if (!plain)
-            return error_set(
-                err,
-                "'%.*s' is no host name; give names without scheme or port, separated by commas",
-                BYTES_ARG(item));
-    }
     return true;
 }

@@ -2,8 +2,8 @@
 #include "admin/client/overview.h"
 #include "admin/client/queues.h"
 #include "admin/client/search.h"
+#include "admin/console/api.h"
 #include "common/memory.h"
-#include "nameserver/console/api.h"
 
 /* The live views go on without a node that is slower than this. */
 #define LIVE_PATIENCE_MS 1000

@@ -1,4 +1,4 @@
-/* nameserver/console/console_job.h: a console request that needs answers from nodes. Inquiries
+/* admin/console/job.h: a console request that needs answers from nodes. Inquiries
  * wait, so each job runs on a worker with connections of its own.
  *
  * Threads: a job's run is on a worker, and sees only its struct console_job. The rest is the
@@ -8,7 +8,7 @@
 
 #include "admin/client/remote.h"
 #include "common/net/http.h"
-#include "nameserver/routes/routes.h"
+#include "ha/nameserver_view.h"
 
 #define CONSOLE_JOB_MAX_PARAMETERS 4
 
@@ -45,7 +45,7 @@ bool console_job_read_number(struct console_job *job, const char *name, int64_t 
 /* The parameter "topic", which must have a route. */
 bool console_job_need_topic(struct console_job *job, const char **topic, struct error *err);
 
-struct console_jobs *console_jobs_new(struct loop *loop, const struct routes *routes);
+struct console_jobs *console_jobs_new(struct loop *loop, const struct nameserver_view *view);
 /* Waits for those that have begun, and refuses the others. */
 void console_jobs_free(struct console_jobs *jobs);
 /* Takes the request. A change is logged with its outcome. */

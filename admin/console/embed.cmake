@@ -1,6 +1,6 @@
 # Writes OUTPUT, the table of files.h, from the files in FOLDER. Run with cmake -P.
 file(GLOB paths "${FOLDER}/*.html" "${FOLDER}/*.css" "${FOLDER}/*.js" "${FOLDER}/*.svg")
-set(text "#include \"nameserver/console/files.h\"\n\nconst struct console_file console_files[] = {\n")
+set(text "#include \"admin/console/files.h\"\n\nconst struct console_file console_files[] = {\n")
 foreach(path ${paths})
   get_filename_component(name "${path}" NAME)
   string(REPLACE "index.html" "" name "${name}")

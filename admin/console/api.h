@@ -1,8 +1,8 @@
-/* nameserver/console/api.h: what the console can ask of the nodes. pages/api.js has the shapes
+/* admin/console/api.h: what the console can ask of the nodes. pages/api.js has the shapes
  * of the answers. */
 #pragma once
 
-#include "nameserver/console/console_job.h"
+#include "admin/console/job.h"
 
 /* reads.c */
 extern const struct console_job_type groups_console_job;
