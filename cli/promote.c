@@ -20,7 +20,7 @@ static bool promote(struct survey *survey, bool force, struct error *err)
 {
     struct surveyed_node *target = &survey->nodes[0];
     survey->tell = print_notice;
-    if (is_promoted(survey)) {
+    if (is_promoted(survey) && !(force && has_nodes_apart(survey))) {
         printf("%s is already the master of %s.\n", target->address, survey->broker_name);
         return true;
     }

@@ -62,6 +62,19 @@ struct epoch packed_epoch_field(const msgpack_object *map, const char *key)
     return packed_epoch_items(packed_field(map, key));
 }
 
+void pack_mark_field(struct buffer *out, const char *key, struct log_mark mark)
+{
+    pack_array_field(out, key, 4);
+    pack_epoch_items(out, mark.epoch);
+    pack_int(out, (int64_t)mark.end);
+}
+
+struct log_mark packed_mark_field(const msgpack_object *map, const char *key)
+{
+    const msgpack_object *array = packed_field(map, key);
+    return (struct log_mark){packed_epoch_items(array), packed_unsigned(packed_item(array, 3))};
+}
+
 void pack_epoch_starts_field(struct buffer *out, const char *key, const struct epoch_start *epochs,
                              size_t count)
 {
@@ -110,7 +123,7 @@ struct member packed_member(const msgpack_object *map)
 void pack_hello_field(struct buffer *out, const char *key, const struct hello *hello)
 {
     pack_text(out, bytes_of(key));
-    pack_map(out, 18);
+    pack_map(out, 19);
     pack_unsigned_field(out, "writes_format", hello->formats.written);
     pack_unsigned_field(out, "reads_format", hello->formats.newest);
     pack_text_field(out, "cluster_name", bytes_of(hello->cluster_name));
@@ -125,6 +138,7 @@ void pack_hello_field(struct buffer *out, const char *key, const struct hello *h
     pack_unsigned_field(out, "boot_nonce", hello->boot_nonce);
     pack_epoch_field(out, "promised", hello->promised);
     pack_epoch_starts_field(out, "epochs", hello->history.epochs, hello->history.count);
+    pack_mark_field(out, "confirmed", hello->confirmed);
     pack_unsigned_field(out, "first", hello->history.first);
     pack_unsigned_field(out, "end", hello->history.end);
     pack_bool_field(out, "full", hello->condition.full);
@@ -147,6 +161,7 @@ bool packed_hello(const msgpack_object *map, struct hello *hello, struct error *
         .group_id = packed_unsigned_field(map, "group_id"),
         .boot_nonce = packed_unsigned_field(map, "boot_nonce"),
         .promised = packed_epoch_field(map, "promised"),
+        .confirmed = packed_mark_field(map, "confirmed"),
         .history.first = packed_unsigned_field(map, "first"),
         .history.end = packed_unsigned_field(map, "end"),
         .condition.full = packed_bool_field(map, "full", false),

@@ -20,6 +20,8 @@ void pack_array_field(struct buffer *out, const char *key, size_t items);
 void pack_epoch_field(struct buffer *out, const char *key, struct epoch epoch);
 struct epoch packed_epoch_field(const msgpack_object *map, const char *key);
 
+void pack_mark_field(struct buffer *out, const char *key, struct log_mark mark);
+struct log_mark packed_mark_field(const msgpack_object *map, const char *key);
 void pack_epoch_starts_field(struct buffer *out, const char *key, const struct epoch_start *epochs,
                              size_t count);
 /* For the caller to free. */

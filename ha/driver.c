@@ -5,6 +5,7 @@
 #include "common/memory.h"
 #include "ha/control/lookup.h"
 #include "ha/control/record_client.h"
+#include "ha/decide/lineage.h"
 #include "ha/repair/addresses.h"
 #include "ha/repair/repair.h"
 
@@ -32,6 +33,8 @@ struct log_view driver_log_view(const struct replica *replica)
         .epoch_count =
             epoch_table_count_below(&replica->epochs, MAX_OF(ends.appended, snapshot_end)),
         .format = (uint64_t)store_format(replica->store),
+        .replicas = replica->replica_list.members,
+        .replica_count = replica->replica_list.count,
     };
 }
 
@@ -47,23 +50,20 @@ static void on_master_seen(void *arg, struct lookup_result found)
     const struct saved_state *saved = &replica->status->saved;
     struct ha_event *seen = &found.event;
     apache_master_on_lookup(replica, &found);
-    /* haMasterAddress names the configured master, so a promoted one goes before it. It gets our
-     * greeting only while nothing suggests that it is Apache's. */
+    /* haMasterAddress gets our greeting only while nothing suggests that it is Apache's. */
     bool may_be_apache =
         seen->apache || found.master_unknown || (replica->status->under_apache && !seen->address);
     if (*settings->master_ha_address && settings->broker_role == BROKER_SLAVE && !saved->led &&
-        !found.promoted && !may_be_apache) {
+        !may_be_apache) {
         seen->kind = EV_MASTER_SEEN;
         seen->address = settings->master_ha_address;
     }
-    /* A master that has lost its store would begin a second history, so it counts as deposed. */
-    if (seen->kind == EV_MASTER_SEEN && !seen->address && found.data_exists && saved->led &&
-        replica->status->role == HA_FOLLOWER && store_ends(replica->store).appended == 0) {
-        log_warn("this node's log is empty and a slave's is not, so it will not lead; run gantry "
-                 "promote for either, and both will hold the slave's log");
-        seen->term = MAX_OF(seen->term, (int64_t)saved->promised.term + 1);
-    }
     driver_feed(replica, *seen);
+    if (replica->running && replica->status->role == HA_MASTER) {
+        struct witness testimony;
+        replica_testify(replica, &testimony);
+        lookup_testify(replica->lookup, &testimony);
+    }
 }
 
 static void on_record_answer(void *arg, const struct ha_event *event)
@@ -95,8 +95,16 @@ static void look_up_master(struct replica *replica)
 {
     const struct state_file *file = replica->state_file;
     bool needs_all = state_file_doubts_tail(file) && replica->settings->repair_waits;
-    lookup_start(replica->lookup, replica->status->role == HA_MASTER,
-                 needs_all ? state_file_peers(file) : "");
+    const struct decider_status *status = replica->status;
+    bool is_master = status->role == HA_MASTER;
+    lookup_start(replica->lookup,
+                 (struct lookup_plan){
+                     .as_master = is_master,
+                     .required = needs_all && !status->is_apart ? state_file_peers(file) : "",
+                     .asks_replicas = (status->claims || is_master) && !status->is_apart,
+                     .replicas = replica->replica_list.members,
+                     .replica_count = replica->replica_list.count,
+                 });
 }
 
 static void carry_out(struct replica *replica, const struct ha_effect *effect)
@@ -205,6 +213,10 @@ static void keep_replica_list(struct replica *replica, int64_t now_ms)
         return;
     }
     struct member self = driver_member(replica);
+    struct replica_list *list = &replica->replica_list;
+    if (status->is_apart && !member_at(list->members, list->count, self.address))
+        for (size_t i = 0; i < list->count; i++)
+            replica_list_retire(list, i);
     replica_list_maintain(&replica->replica_list, &self, replica->decider, now_ms);
 }
 

@@ -13,6 +13,9 @@
 #define FIELD_GROUP_ADDRESS "groupAddress"
 /* The id in the node's store, by which a node that changed its address is recognized. */
 #define FIELD_NODE_ID "gantryNodeId"
+/* What the node says of its log (ha/decide/witness.h). Another group's log, or a master of an older
+ * epoch, is answered RES_ILLEGAL_OPERATION. */
+#define FIELD_WITNESS "gantryWitness"
 /* In the answer to REQ_BROKER_HEARTBEAT: "false" asks for a registration. */
 #define FIELD_REGISTERED "gantryRegistered"
 
@@ -22,6 +25,11 @@
 #define FIELD_WITH_MISSING "gantryWithMissing"
 #define KEY_MISSING "missingAddrs"
 #define KEY_TROUBLE "trouble"
+
+/* A brokerName, in a request for the cluster: the answer has that group's FIELD_WITNESS, or "-". */
+#define FIELD_WITNESS_OF "gantryWitnessOf"
+/* From the registered master, between registrations: brokerName, brokerAddr and FIELD_WITNESS. */
+#define REQ_TESTIFY 9031
 
 /* Forgets the group brokerName with its record, or with brokerAddr only that node. It is refused
  * for what is registered. FIELD_FOUND in the answer says whether there was anything to forget. */

@@ -48,7 +48,7 @@ static bool copy_name(char *out, size_t room, const char *name, const char *what
 
 static uint32_t configured_copies(const struct ha_settings *settings)
 {
-    if (settings->broker_role != BROKER_SYNC_MASTER)
+    if (settings->broker_role == BROKER_ASYNC_MASTER || settings->broker_role == BROKER_SLAVE)
         return 1;
     return settings->in_sync_replicas ? (uint32_t)settings->in_sync_replicas : 2;
 }
@@ -65,6 +65,8 @@ static bool fill_decider_settings(struct replica *replica, struct error *err)
         .newest_format = STORE_NEWEST_FORMAT,
         .broker_id = settings->broker_id,
         .copies = configured_copies(settings),
+        .alone_until_slave = settings->broker_role == BROKER_MASTER,
+        .has_nameservers = bytes_trim(bytes_of(identity->nameservers)).size > 0,
         .slave_timeout_ms = settings->slave_timeout_ms,
         .max_gap_bytes = (uint64_t)settings->max_gap_bytes,
     };
@@ -98,7 +100,7 @@ static void warn_of_unused_settings(const struct ha_settings *settings)
                  "brokerRole=SLAVE",
                  settings->broker_id);
     if (settings->broker_role == BROKER_ASYNC_MASTER && settings->in_sync_replicas > 1)
-        log_warn("inSyncReplicas is ignored: only a SYNC_MASTER waits for slaves");
+        log_warn("inSyncReplicas is ignored: an ASYNC_MASTER does not wait for slaves");
 }
 
 /* A nameserver lists one node under each id. So a node to which neither its settings nor a master

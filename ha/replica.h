@@ -7,6 +7,7 @@
 #include "common/access/access.h"
 #include "common/net/loop.h"
 #include "common/remoting/server.h"
+#include "ha/decide/witness.h"
 #include "ha/settings.h"
 #include "ha/stream/vitals.h"
 #include "store/store.h"
@@ -52,6 +53,8 @@ int64_t replica_broker_id(const struct replica *replica);
 const char *replica_master_address(const struct replica *replica);
 /* After replica_start: the id in its store, which stays when its address changes. */
 uint64_t replica_node_id(const struct replica *replica);
+/* After replica_start: what registrations say of its log. */
+void replica_testify(const struct replica *replica, struct witness *out);
 /* Rises with each change of master. Registrations carry it. */
 int64_t replica_term(const struct replica *replica);
 /* Whether store_append may be called now. Says why not. */

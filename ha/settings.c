@@ -6,7 +6,7 @@
 
 #define AT(member) offsetof(struct ha_settings, member)
 
-static const char *const role_names[] = {"ASYNC_MASTER", "SYNC_MASTER", "SLAVE", NULL};
+static const char *const role_names[] = {"MASTER", "ASYNC_MASTER", "SYNC_MASTER", "SLAVE", NULL};
 
 static bool check_optional_address(const char *text, struct error *err)
 {
@@ -18,10 +18,12 @@ static bool check_optional_address(const char *text, struct error *err)
 const struct setting ha_setting_rows[] = {
     {"brokerId", SETTING_INT, AT(broker_id), "0",
      "0 for a master, above 0 for a slave. Controller mode chooses its own.", -1, INT32_MAX},
-    {"brokerRole", SETTING_CHOICE, AT(broker_role), "ASYNC_MASTER",
-     "Whether the node leads, and if so whether a send waits for slaves.", .choices = role_names},
+    {"brokerRole", SETTING_CHOICE, AT(broker_role), "MASTER",
+     "Whether the node leads, and if so whether a send waits for slaves. A MASTER waits once it "
+     "has had one.",
+     .choices = role_names},
     {"inSyncReplicas", SETTING_INT, AT(in_sync_replicas), "0",
-     "Copies, its own included, that a SYNC_MASTER needs for SEND_OK. 0 means 2.", 0, 16},
+     "Copies, its own included, that a master which waits needs for SEND_OK. 0 means 2.", 0, 16},
     {"slaveTimeout", SETTING_INT, AT(slave_timeout_ms), "3000",
      "Milliseconds that a send waits for slaves before FLUSH_SLAVE_TIMEOUT.", 1, INT32_MAX},
     {"haMasterAddress", SETTING_TEXT, AT(master_ha_address), "",

@@ -4,6 +4,7 @@
 #include "common/settings.h"
 
 enum broker_role {
+    BROKER_MASTER, /* Acknowledges alone until it has had a slave, and then as a SYNC_MASTER. */
     BROKER_ASYNC_MASTER,
     BROKER_SYNC_MASTER,
     BROKER_SLAVE,

@@ -136,6 +136,7 @@ static bool serve(struct nameserver *nameserver, struct error *err)
     server_close(nameserver->server);
     web_stop(&nameserver->web);
     records_close(nameserver->records);
+    witnesses_stop(&nameserver->routes.witnesses);
     known_file_close(nameserver->routes.known_file);
     routes_stop(&nameserver->routes);
     kv_close(nameserver->kv);

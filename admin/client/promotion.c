@@ -5,64 +5,73 @@
 
 #include "admin/client/apache.h"
 #include "common/clock.h"
+#include "ha/decide/lineage.h"
+#include "ha/decide/succession.h"
 
 #define CATCH_UP_TIMEOUT_MS (6 * 3600 * 1000)
 #define HAND_OVER_TIMEOUT_MS 30000
 #define POLL_MS 10
 
-/* A node that led the newest epoch in any log holds all that was acknowledged in it and before. */
-static bool last_master_answers(struct survey *survey, const struct surveyed_node *known_master)
+struct promotion {
+    struct survey *survey;
+    struct witness witness;
+    struct peer_seen before[SURVEY_MAX_NODES]; /* Only their flags last beyond the fence. */
+    struct succession plan;
+};
+
+static struct surveyed_node *source_of(const struct promotion *promotion)
 {
-    return known_master && known_master->report && !known_master->unrelated &&
-           history_compare(&known_master->report->hello.history,
-                           &survey_longest(survey)->report->hello.history) >= 0;
+    return &promotion->survey->nodes[promotion->plan.source];
 }
 
-/* Each acknowledged message has `copies` holders, so fewer silent replicas cannot hide one. */
-static bool check_nothing_is_lost(struct survey *survey, const struct surveyed_node *known_master,
-                                  struct error *err)
+static bool make_plan(struct promotion *promotion, struct error *err)
 {
-    if (last_master_answers(survey, known_master))
-        return true;
-    const struct replica_report *longest = survey_longest(survey)->report;
-    if (*longest->apache_master)
-        return survey_holds_all_of_apache(survey, err);
-    if (longest->replica_list_count == 0)
-        return error_set(err, "no master answers, and no node that does has ever caught up with "
-                              "one, so acknowledged messages may be missing");
-    struct buffer silent = {0};
-    uint32_t count = 0;
-    for (size_t i = 0; i < longest->replica_list_count; i++)
-        if (!survey_find_member(survey, &longest->replica_list[i]))
-            buffer_printf(&silent, "%s%s", count++ ? ", " : "", longest->replica_list[i].address);
-    uint32_t copies = MAX_OF(longest->hello.copies, 1);
-    if (count >= copies)
-        error_set(err,
-                  "too few replicas answer to be sure of every acknowledged message: SEND_OK "
-                  "needed %" PRIu32 " %s, and %" PRIu32 " of %zu replicas %s silent or lost "
-                  "data (%.*s)",
-                  copies, copies == 1 ? "copy" : "copies", count, longest->replica_list_count,
-                  count == 1 ? "is" : "are", BYTES_ARG(buffer_bytes(&silent)));
-    buffer_free(&silent);
-    return count < copies;
-}
-
-static bool may_go_on(struct survey *survey, const struct surveyed_node *known_master, bool force,
-                      struct error *err)
-{
+    struct survey *survey = promotion->survey;
+    struct peer_seen nodes[SURVEY_MAX_NODES];
     if (!survey->nodes[0].report) {
         *err = survey->nodes[0].problem;
         return false;
     }
-    return check_nothing_is_lost(survey, known_master, err) || force ||
-           error_hint(err, "start them, or use --force to accept the loss");
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct surveyed_node *node = &survey->nodes[i];
+        nodes[i] = node->report ? report_as_peer(node->report) : (struct peer_seen){node->address};
+        nodes[i].leads = promotion->before[i].leads |= nodes[i].leads;
+        nodes[i].claims = promotion->before[i].claims |= nodes[i].claims;
+    }
+    succession_plan(nodes, survey->count, &promotion->witness, &promotion->plan);
+    /* A node that has run apart is fenced only if its tail is to be given up. */
+    for (size_t i = 0; i < survey->count; i++)
+        survey->nodes[i].unrelated =
+            promotion->plan.standings[i] == SUCCESSION_STRANGER ||
+            (promotion->plan.standings[i] == SUCCESSION_PARTED && !survey->accepts_loss);
+    return true;
 }
 
-static bool check_can_lead(struct survey *survey, struct error *err)
+static bool check_nothing_is_lost(const struct promotion *promotion, struct error *err)
 {
+    const struct succession *plan = &promotion->plan;
+    bool under_apache = *source_of(promotion)->report->apache_master;
+    if (under_apache && plan->doubt != DOUBT_PARTED)
+        return survey_holds_all_of_apache(promotion->survey, err);
+    *err = plan->why;
+    return plan->doubt == DOUBT_NONE;
+}
+
+static bool may_go_on(const struct promotion *promotion, struct error *err)
+{
+    return check_nothing_is_lost(promotion, err) || promotion->survey->accepts_loss ||
+           error_hint(err, promotion->plan.doubt == DOUBT_PARTED
+                               ? "promote the node whose log is right, with --force to move the "
+                                 "other's tail to quarantine"
+                               : "start the other replicas, or use --force to accept the loss");
+}
+
+static bool check_can_lead(const struct promotion *promotion, struct error *err)
+{
+    struct survey *survey = promotion->survey;
     const struct surveyed_node *target = &survey->nodes[0];
     const struct hello *ours = &target->report->hello;
-    const struct surveyed_node *longest = survey_longest(survey);
+    const struct surveyed_node *longest = source_of(promotion);
     const struct hello *theirs = &longest->report->hello;
     if (target->report->role == HA_FAILED)
         return error_set(err, "%s has failed: %s", target->address, target->report->why);
@@ -76,6 +85,13 @@ static bool check_can_lead(struct survey *survey, struct error *err)
             survey->nodes[i].problem.system_code == ENOTSUP && survey->nodes[i].listed_id == 0)
             return error_set(err, "the master %s is not a GantryMQ node; stop it first",
                              survey->nodes[i].address);
+    for (size_t i = 0; i < survey->count; i++)
+        if (promotion->plan.standings[i] == SUCCESSION_STRANGER && promotion->before[i].leads &&
+            survey->nodes[i].listed_id == 0)
+            return error_set(err,
+                             "the log of %s has no history in common with that of the master %s; "
+                             "stop that master first if it is to be replaced",
+                             target->address, survey->nodes[i].address);
     if (ours->segment_bytes != theirs->segment_bytes ||
         strcmp(ours->cluster_name, theirs->cluster_name) != 0 ||
         ours->controller_mode != theirs->controller_mode)
@@ -86,18 +102,21 @@ static bool check_can_lead(struct survey *survey, struct error *err)
     return true;
 }
 
-static void set_aside_unrelated(struct survey *survey)
+static void warn_of_outsiders(const struct promotion *promotion)
 {
-    const struct history *ours = &survey->nodes[0].report->hello.history;
+    const struct survey *survey = promotion->survey;
+    const char *target = survey->nodes[0].address;
     for (size_t i = 1; i < survey->count; i++) {
-        struct surveyed_node *node = &survey->nodes[i];
-        node->unrelated = node->report &&
-                          history_in_common(ours, &node->report->hello.history).kinship == KIN_NONE;
-        if (node->unrelated)
+        const char *address = survey->nodes[i].address;
+        if (promotion->plan.standings[i] == SUCCESSION_STRANGER)
             survey_tell(survey, NOTICE_WARNING,
                         "the log of %s has no history in common with that of %s, so it "
                         "can follow only from an empty store",
-                        node->address, survey->nodes[0].address);
+                        address, target);
+        else if (promotion->plan.standings[i] == SUCCESSION_PARTED)
+            survey_tell(survey, NOTICE_WARNING, "%s has run apart from %s, and %s", address, target,
+                        survey->accepts_loss ? "moves what only it holds to quarantine"
+                                             : "stays out of the group");
     }
 }
 
@@ -118,12 +137,13 @@ static void warn_if_short_of_slaves(const struct survey *survey)
         survey_tell(survey, NOTICE_WARNING, "no slave remains, so new messages have one copy");
 }
 
-static bool take_over(struct survey *survey, int64_t term, struct error *err)
+static bool take_over(const struct promotion *promotion, int64_t term, struct error *err)
 {
+    struct survey *survey = promotion->survey;
     struct surveyed_node *target = &survey->nodes[0];
-    const struct surveyed_node *longest = survey_longest(survey);
+    const struct surveyed_node *longest = source_of(promotion);
     const char *source = NULL;
-    if (longest != target) {
+    if (longest != target && log_has_more(&longest->report->hello, &target->report->hello)) {
         source = longest->report->hello.member.ha_address;
         survey_tell(survey, NOTICE_PROGRESS, "%s first catches up from %s.", target->address,
                     longest->address);
@@ -134,17 +154,21 @@ static bool take_over(struct survey *survey, int64_t term, struct error *err)
 
 static bool promote_on_fixed_roles(struct survey *survey, bool force, struct error *err)
 {
-    const struct surveyed_node *master = survey_master(survey);
-    set_aside_unrelated(survey);
-    if (!check_can_lead(survey, err) || !may_go_on(survey, master, force, err))
+    struct promotion promotion = {survey};
+    survey->accepts_loss = force;
+    survey_ask_witness(survey, &promotion.witness);
+    if (!make_plan(&promotion, err) || !check_can_lead(&promotion, err) ||
+        !may_go_on(&promotion, err))
         return false;
-    int64_t term = survey_next_term(survey);
+    int64_t term = MAX_OF(survey_next_term(survey), (int64_t)promotion.witness.epoch.term + 1);
     survey_fence(survey, term);
     struct error doubt;
-    bool ok = may_go_on(survey, master, force, err);
-    if (ok && !check_nothing_is_lost(survey, master, &doubt))
+    bool ok = make_plan(&promotion, err) && may_go_on(&promotion, err);
+    if (ok && !check_nothing_is_lost(&promotion, &doubt))
         survey_tell(survey, NOTICE_WARNING, "%s", doubt.text);
-    if (!ok || !take_over(survey, term, err))
+    if (ok)
+        warn_of_outsiders(&promotion);
+    if (!ok || !take_over(&promotion, term, err))
         return error_hint(err, "the group has no master until `gantry promote` succeeds");
     warn_if_short_of_slaves(survey);
     return true;
@@ -181,7 +205,19 @@ static bool hand_over(struct survey *survey, struct error *err)
 
 bool is_promoted(struct survey *survey)
 {
-    return survey_master(survey) == &survey->nodes[0] && survey->nodes[0].report->role == HA_MASTER;
+    return survey->nodes[0].report && survey->nodes[0].report->role == HA_MASTER &&
+           survey_master(survey) == &survey->nodes[0];
+}
+
+bool has_nodes_apart(const struct survey *survey)
+{
+    for (size_t i = 1; i < survey->count; i++) {
+        const struct replica_report *report = survey->nodes[i].report;
+        if (report && !survey->nodes[i].unrelated && !report->hello.controller_mode &&
+            !report->following)
+            return true;
+    }
+    return false;
 }
 
 bool promote_first_node(struct survey *survey, bool force, struct error *err)

@@ -8,3 +8,6 @@ bool is_promoted(struct survey *survey);
 /* In controller mode a planned handover. On fixed roles it refuses, unless forced, when too few
  * replicas answer to be sure of every acknowledged message. */
 bool promote_first_node(struct survey *survey, bool force, struct error *err);
+/* Whether a node with this group's log runs and does not follow. On fixed roles a forced promotion
+ * of the master brings it back. */
+bool has_nodes_apart(const struct survey *survey);

@@ -8,8 +8,11 @@
 #include "admin/client/apache.h"
 #include "common/clock.h"
 #include "common/memory.h"
+#include "ha/decide/lineage.h"
+#include "ha/nameserver_requests.h"
 
 #define REPORT_TIMEOUT_MS 3000
+#define WITNESS_TIMEOUT_MS 2000
 #define FENCE_TIMEOUT_MS 20000
 #define KEEP_ALIVE_MS 30000
 #define ROUTE_WAIT_MS 5000
@@ -102,16 +105,61 @@ static void ask_new_nodes(struct survey *survey)
             survey_ask_apache(survey, questions[i].node);
 }
 
+/* How surely the node holds the log that the group's name stands for. */
+static int claim_to_name(const struct surveyed_node *node)
+{
+    const struct replica_report *report = node->report;
+    if (!report || report->hello.history.end == 0)
+        return 0;
+    bool is_member = report->hello.controller_mode
+                         ? report->record.version && report->hello.group_id
+                         : report->replica_list_count > 1;
+    return 1 + is_member + 2 * (node->listed_id == 0);
+}
+
+static void mark_strangers(struct survey *survey)
+{
+    const struct surveyed_node *owner = &survey->nodes[0];
+    for (size_t i = 1; i < survey->count && !(survey->is_around && claim_to_name(owner)); i++)
+        if (claim_to_name(&survey->nodes[i]) > claim_to_name(owner))
+            owner = &survey->nodes[i];
+    for (size_t i = 0; i < survey->count && owner->report; i++) {
+        struct surveyed_node *node = &survey->nodes[i];
+        node->unrelated =
+            node->report && logs_are_strangers(&node->report->hello, &owner->report->hello);
+    }
+}
+
 static void ask_everyone(struct survey *survey)
 {
     size_t done = 0;
     while (done < survey->count) {
         ask_new_nodes(survey);
-        for (size_t asked = survey->count; done < asked; done++) {
-            forget_if_foreign(survey, &survey->nodes[done]);
-            if (survey->nodes[done].report)
+        for (size_t i = done; i < survey->count; i++)
+            forget_if_foreign(survey, &survey->nodes[i]);
+        mark_strangers(survey);
+        /* A stranger names the nodes of its own group, which are none of this one's business. */
+        for (size_t asked = survey->count; done < asked; done++)
+            if (survey->nodes[done].report && !survey->nodes[done].unrelated)
                 add_named_in(survey, survey->nodes[done].report);
-        }
+    }
+}
+
+void survey_ask_witness(struct survey *survey, struct witness *witness)
+{
+    struct fields fields = {0};
+    fields_add(&fields, FIELD_WITNESS_OF, bytes_of(survey->broker_name));
+    *witness = (struct witness){0};
+    for (size_t i = 0; i < remote_nameserver_count(survey->remote); i++) {
+        struct error unanswered;
+        struct witness known;
+        struct frame *answer = client_call_and_wait(
+            remote_client(survey->remote, remote_nameserver(survey->remote, i)),
+            REQ_GET_BROKER_CLUSTER_INFO, &fields, NO_BYTES, WITNESS_TIMEOUT_MS, &unanswered);
+        if (answer && witness_decode(frame_field(answer, FIELD_WITNESS), &known) &&
+            witness_is_newer(&known, witness))
+            *witness = known;
+        free(answer);
     }
 }
 
@@ -179,6 +227,7 @@ static bool ask_first(struct survey *survey, const char *address, struct error *
 static struct survey *spread_from(struct survey *survey, const struct group_list *list,
                                   const char *name, struct error *err)
 {
+    survey->is_around = true;
     const char *address = address_of(survey, list, name, err);
     if (!address || !ask_first(survey, address, err)) {
         survey_release(survey);
@@ -256,7 +305,12 @@ struct surveyed_node *survey_master(struct survey *survey)
     struct epoch newest = {0};
     for (size_t i = 0; i < survey->count; i++) {
         const struct replica_report *report = survey->nodes[i].report;
-        int order = report ? epoch_compare(report->hello.promised, newest) : -1;
+        /* On fixed roles a master steps down by itself for a promise that counts. */
+        if (report && !report->hello.controller_mode && !report_leads(report))
+            continue;
+        int order = report && !survey->nodes[i].unrelated
+                        ? epoch_compare(report->hello.promised, newest)
+                        : -1;
         if (order > 0) {
             newest = report->hello.promised;
             master = NULL;
@@ -296,7 +350,8 @@ const struct group_record *survey_record(const struct survey *survey)
     const struct group_record *newest = NULL;
     for (size_t i = 0; i < survey->count; i++) {
         const struct replica_report *report = survey->nodes[i].report;
-        if (report && report->record.version > (newest ? newest->version : 0))
+        if (report && !survey->nodes[i].unrelated &&
+            report->record.version > (newest ? newest->version : 0))
             newest = &report->record;
     }
     return newest;
@@ -307,7 +362,7 @@ int64_t survey_next_term(const struct survey *survey)
     uint64_t term = 0;
     for (size_t i = 0; i < survey->count; i++) {
         const struct replica_report *report = survey->nodes[i].report;
-        if (report)
+        if (report && !survey->nodes[i].unrelated)
             term = MAX_OF(term, MAX_OF(report->hello.promised.term, report->record.epoch));
     }
     return (int64_t)term + 1;
@@ -330,6 +385,8 @@ bool survey_command(struct survey *survey, struct surveyed_node *node, int code,
         fields_add_int(&fields, "term", term);
     if (address)
         fields_add(&fields, "address", bytes_of(address));
+    if (survey->accepts_loss)
+        fields_add(&fields, FIELD_LOSSY, BYTES("true"));
     size_t open = 1;
     struct question question = {node, &open};
     client_call(client, code, &fields, NO_BYTES, timeout_ms, on_report, &question);
@@ -359,7 +416,7 @@ void survey_fence(struct survey *survey, int64_t term)
     if (master)
         fence_node(survey, master, term);
     for (size_t i = 0; i < survey->count; i++)
-        if (survey->nodes[i].report && &survey->nodes[i] != master)
+        if (survey->nodes[i].report && !survey->nodes[i].unrelated && &survey->nodes[i] != master)
             fence_node(survey, &survey->nodes[i], term);
 }
 

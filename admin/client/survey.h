@@ -11,7 +11,7 @@
 struct surveyed_node {
     char *address;
     bool asked;
-    bool unrelated;                /* Set it, and survey_longest passes the node over. */
+    bool unrelated;                /* Its log is another group's, so all below pass it over. */
     struct replica_report *report; /* NULL if it gave none, and problem says why. */
     struct apache_broker *apache;  /* Set in place of a report, if it is Apache's. */
     struct error problem;
@@ -28,6 +28,8 @@ struct survey {
     char *broker_name;
     struct surveyed_node nodes[SURVEY_MAX_NODES];
     size_t count;
+    bool is_around;        /* nodes[0] was named, and others are judged by its log. */
+    bool accepts_loss;     /* Set it to force a promotion. */
     bool listed;           /* A nameserver answered. */
     struct error unlisted; /* Why none did. */
     /* Optional. Hears what happens during a change of master. */
@@ -48,6 +50,9 @@ struct survey *survey_named(struct remote *remote, const char *name, struct erro
 void survey_release(struct survey *survey);
 void survey_tell(const struct survey *survey, enum notice_kind kind, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/* The newest that any nameserver knows of the group, or all zero. */
+void survey_ask_witness(struct survey *survey, struct witness *witness);
 
 /* The node that leads the newest epoch that any has promised, or NULL. */
 struct surveyed_node *survey_master(struct survey *survey);

@@ -16,7 +16,7 @@ struct patient {
     struct findings *findings;
     const char *path;
     struct node_config config;
-    bool is_node; /* And its settings were read. */
+    bool is_node;       /* And its settings were read. */
     bool keeps_records; /* It is a nameserver with a store of its own. */
 };
 
@@ -118,10 +118,9 @@ static void check_alone(const struct patient *patient)
     const struct ha_settings *ha = &patient->config.ha;
     check_settings(patient->findings, patient->path, &patient->config);
     check_disk(patient);
-    if (ha->controller_mode
-            ? ha->min_in_sync_replicas < 2
-            : ha->broker_role == BROKER_ASYNC_MASTER ||
-                  (ha->broker_role == BROKER_SYNC_MASTER && ha->in_sync_replicas == 1))
+    if (ha->controller_mode ? ha->min_in_sync_replicas < 2
+                            : ha->broker_role == BROKER_ASYNC_MASTER ||
+                                  (ha->broker_role != BROKER_SLAVE && ha->in_sync_replicas == 1))
         note_one_copy(patient->findings, patient->path, ha->controller_mode);
     if (!is_master(patient) && !settings_given(patient->config.table, "brokerName")) {
         note_cause(patient->findings, TROUBLE_BROKER_NAME, patient->path,

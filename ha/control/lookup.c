@@ -8,6 +8,7 @@
 #include "common/memory.h"
 #include "common/table.h"
 #include "ha/control/report.h"
+#include "ha/nameserver_requests.h"
 
 #define CALL_TIMEOUT_MS 1000
 /* Once a master has answered: how long the others have to tell of a newer one. */
@@ -20,11 +21,14 @@ struct contact {
     struct lookup *lookup;
     struct client *client;
     int idle_rounds; /* In a row, in which this node neither led nor followed. */
+    char *witnessed; /* What a nameserver that is a witness was last heard or told to know. */
     bool asked;
     bool waiting;
     bool listed_as_master;
     bool required;
     bool failed;
+    bool is_foreign;
+    struct replica_report *report;
     struct error problem;
 };
 
@@ -34,12 +38,8 @@ struct round {
     size_t calls;
     bool listed; /* A nameserver has answered. */
     struct error unlisted;
-    int64_t highest_term;
-    struct peers_seen peers;
-    struct epoch master_epoch;
-    char master_ha_address[HA_ADDRESS_BYTES];
-    bool promoted;
-    bool data_exists;
+    bool asks_replicas;
+    struct witness witness;
     char apache_master[HA_ADDRESS_BYTES];
     struct node_set nodes;
     struct node_set foreign;
@@ -68,6 +68,8 @@ static void contact_free(void *value)
 {
     struct contact *contact = value;
     client_free(contact->client);
+    report_free(contact->report);
+    free(contact->witnessed);
     free(contact);
 }
 
@@ -86,7 +88,9 @@ static struct contact *ask(struct lookup *lookup, struct bytes address, int code
     if (contact && !contact->asked) {
         contact->asked = contact->waiting = true;
         lookup->round.calls++;
-        client_call(contact->client, code, NULL, NO_BYTES, CALL_TIMEOUT_MS, done, contact);
+        struct fields fields = {0};
+        fields_add(&fields, FIELD_WITNESS_OF, bytes_of(lookup->identity->broker_name));
+        client_call(contact->client, code, &fields, NO_BYTES, CALL_TIMEOUT_MS, done, contact);
     }
     return contact;
 }
@@ -122,7 +126,8 @@ static void close_round(struct lookup *lookup)
         if (contact->waiting || !contact->asked)
             contact_free(table_remove(&lookup->contacts, cursor.key));
         else
-            *contact = (struct contact){lookup, contact->client, contact->idle_rounds};
+            *contact =
+                (struct contact){lookup, contact->client, contact->idle_rounds, contact->witnessed};
     }
 }
 
@@ -130,45 +135,58 @@ static void finish(void *arg)
 {
     struct lookup *lookup = arg;
     struct round round = lookup->round;
-    struct ha_event event = {
-        .kind = EV_MASTER_SEEN, .term = round.highest_term, .peers = &round.peers};
+    struct replica_report *reports[MAX_CONTACTS] = {0};
+    char *addresses[MAX_CONTACTS] = {0};
+    struct peer_seen peers[MAX_CONTACTS];
+    struct group_seen group = {peers, 0, round.listed ? &round.witness : NULL};
+    bool has_master = false;
+    TABLE_FOREACH (cursor, &lookup->contacts) {
+        struct contact *node = cursor.value;
+        if (!node->report && !node->is_foreign)
+            continue;
+        size_t at = group.count++;
+        addresses[at] = text_duplicate(client_address(node->client));
+        reports[at] = node->report;
+        peers[at] = node->report ? report_as_peer(node->report) : (struct peer_seen){addresses[at]};
+        has_master |= peers[at].leads;
+        node->report = NULL;
+    }
+    struct ha_event event = {.kind = EV_MASTER_SEEN, .group = &group};
     const struct error *why = doubt(lookup);
     struct error problem;
-    if (*round.master_ha_address) {
-        event.address = round.master_ha_address;
-    } else if (*round.apache_master) {
+    if (*round.apache_master) {
         event.address = round.apache_master;
         event.apache = true;
     } else if (why) {
         problem = *why;
-        event = (struct ha_event){.kind = EV_NO_ANSWER, .term = -1, .text = problem.text};
+        event.kind = EV_NO_ANSWER;
+        event.text = problem.text;
     }
     close_round(lookup);
-    lookup->done(lookup->arg,
-                 (struct lookup_result){.event = event,
-                                        .promoted = round.promoted,
-                                        .data_exists = round.data_exists,
-                                        .master_unknown = round.listed && !event.address && why,
-                                        .listed = &round.nodes,
-                                        .foreign = &round.foreign});
+    lookup->done(lookup->arg, (struct lookup_result){
+                                  .event = event,
+                                  .master_unknown = round.listed && !has_master && why,
+                                  .listed = &round.nodes,
+                                  .foreign = &round.foreign,
+                              });
+    for (size_t i = 0; i < group.count; i++) {
+        report_free(reports[i]);
+        free(addresses[i]);
+    }
 }
 
-static void take_report(struct lookup *lookup, const struct replica_report *report)
+static void take_report(struct contact *node, struct replica_report *report)
 {
-    const struct hello *hello = &report->hello;
-    struct round *round = &lookup->round;
-    /* An old registration may name an address that now serves another group. */
-    if (strcmp(hello->broker_name, lookup->identity->broker_name) != 0)
+    struct lookup *lookup = node->lookup;
+    /* An old address may now serve another group, or be another name of this node. */
+    if (strcmp(report->hello.broker_name, lookup->identity->broker_name) != 0 ||
+        strcmp(report->hello.member.address, lookup->identity->address) == 0) {
+        report_free(report);
         return;
-    round->highest_term = MAX_OF(round->highest_term, (int64_t)hello->promised.term);
-    round->data_exists |= hello->history.end > 0;
-    peers_seen_add(&round->peers, hello);
-    if (!report_leads(report) || epoch_compare(hello->promised, round->master_epoch) < 0)
-        return;
-    round->master_epoch = hello->promised;
-    round->promoted = !report->configured_master;
-    memcpy(round->master_ha_address, hello->member.ha_address, HA_ADDRESS_BYTES);
-    timer_once(lookup->timer, GRACE_MS);
+    }
+    node->report = report;
+    if (report_leads(report))
+        timer_once(lookup->timer, GRACE_MS);
 }
 
 /* A slave that cannot reach the HA port has no other way to tell its master. */
@@ -181,8 +199,9 @@ static void tell_of_idle_slave(struct contact *node, const struct replica_report
                  report->why);
 }
 
-static void take_foreigner(const struct contact *node)
+static void take_foreigner(struct contact *node)
 {
+    node->is_foreign = true;
     struct round *round = &node->lookup->round;
     node_set_add(&round->foreign, client_address(node->client));
     if (node->listed_as_master)
@@ -201,8 +220,8 @@ static void on_report(void *arg, const struct frame *response, const struct erro
         report = report_of_response(client_address(node->client), response, &node->problem);
     node->failed = !report;
     if (report) {
-        take_report(node->lookup, report);
         tell_of_idle_slave(node, report);
+        take_report(node, report);
     } else if (!err && response->code == RES_REQUEST_CODE_NOT_SUPPORTED) {
         take_foreigner(node);
     } else {
@@ -211,8 +230,30 @@ static void on_report(void *arg, const struct frame *response, const struct erro
                                        "have it (see repairWaitsForReplicas)"
                                      : "the registered master");
     }
-    report_free(report);
     end_call(node);
+}
+
+/* NULL for this node itself, and past the limit. */
+static struct contact *ask_node(struct lookup *lookup, struct bytes address)
+{
+    if (address.size == 0 || bytes_equal(address, bytes_of(lookup->identity->address)))
+        return NULL;
+    return ask(lookup, address, REQ_REPLICA_REPORT, on_report);
+}
+
+static void take_witness(struct contact *nameserver, struct bytes text)
+{
+    struct round *round = &nameserver->lookup->round;
+    struct witness witness;
+    free(nameserver->witnessed);
+    nameserver->witnessed = text.data ? bytes_duplicate(text) : NULL;
+    if (!witness_decode(text, &witness) || !witness_is_newer(&witness, &round->witness))
+        return;
+    round->witness = witness;
+    char address[HA_ADDRESS_BYTES];
+    struct bytes rest = bytes_of(witness.replicas);
+    while (round->asks_replicas && witness_next_replica(&rest, address))
+        ask_node(nameserver->lookup, bytes_of(address));
 }
 
 static bool take_cluster(struct lookup *lookup, const struct frame *response, struct error *err)
@@ -225,10 +266,7 @@ static bool take_cluster(struct lookup *lookup, const struct frame *response, st
     const struct json *group =
         json_field(json_field(cluster, "brokerAddrTable"), lookup->identity->broker_name);
     JSON_FOREACH (entry, json_field(group, "brokerAddrs")) {
-        struct bytes address = json_text(entry);
-        if (address.size == 0 || bytes_equal(address, bytes_of(lookup->identity->address)))
-            continue;
-        struct contact *node = ask(lookup, address, REQ_REPLICA_REPORT, on_report);
+        struct contact *node = ask_node(lookup, json_text(entry));
         if (!node)
             continue;
         node_set_add(&lookup->round.nodes, client_address(node->client));
@@ -248,27 +286,59 @@ static void on_cluster(void *arg, const struct frame *response, const struct err
         round->unlisted = *err;
     else if (take_cluster(nameserver->lookup, response, &round->unlisted))
         round->listed = true;
+    take_witness(nameserver, err ? NO_BYTES : frame_field(response, FIELD_WITNESS));
     end_call(nameserver);
 }
 
-void lookup_start(struct lookup *lookup, bool as_master, const char *required)
+void lookup_start(struct lookup *lookup, struct lookup_plan plan)
 {
     INVARIANT(!lookup->round.open);
-    lookup->round = (struct round){.open = true, .as_master = as_master, .highest_term = -1};
+    lookup->round = (struct round){
+        .open = true, .as_master = plan.as_master, .asks_replicas = plan.asks_replicas};
     struct bytes rest = bytes_of(lookup->identity->nameservers);
     struct bytes address;
     while (bytes_split(&rest, ';', &address))
         if (bytes_trim(address).size > 0)
             ask(lookup, bytes_trim(address), REQ_GET_BROKER_CLUSTER_INFO, on_cluster);
     lookup->round.listed = lookup->round.calls == 0;
-    for (rest = bytes_of(required); bytes_split(&rest, ';', &address);) {
-        struct contact *node =
-            address.size > 0 ? ask(lookup, address, REQ_REPLICA_REPORT, on_report) : NULL;
+    for (rest = bytes_of(plan.required); bytes_split(&rest, ';', &address);) {
+        struct contact *node = ask_node(lookup, address);
         if (node)
             node->required = true;
     }
+    for (size_t i = 0; plan.asks_replicas && i < plan.replica_count; i++)
+        ask_node(lookup, bytes_of(plan.replicas[i].address));
     if (lookup->round.calls == 0)
         timer_once(lookup->timer, 0);
+}
+
+/* The next round shows whether it has arrived. */
+static void ignore_answer(void *arg, const struct frame *response, const struct error *err)
+{
+    (void)arg;
+    (void)response;
+    (void)err;
+}
+
+void lookup_testify(struct lookup *lookup, const struct witness *testimony)
+{
+    struct buffer text = {0};
+    witness_encode(testimony, &text);
+    struct fields fields = {0};
+    fields_add(&fields, "brokerName", bytes_of(lookup->identity->broker_name));
+    fields_add(&fields, "brokerAddr", bytes_of(lookup->identity->address));
+    fields_add(&fields, FIELD_WITNESS, buffer_bytes(&text));
+    TABLE_FOREACH (cursor, &lookup->contacts) {
+        struct contact *nameserver = cursor.value;
+        if (!nameserver->witnessed ||
+            bytes_equal(bytes_of(nameserver->witnessed), buffer_bytes(&text)))
+            continue;
+        free(nameserver->witnessed);
+        nameserver->witnessed = bytes_duplicate(buffer_bytes(&text));
+        client_call(nameserver->client, REQ_TESTIFY, &fields, NO_BYTES, CALL_TIMEOUT_MS,
+                    ignore_answer, NULL);
+    }
+    buffer_free(&text);
 }
 
 struct lookup *lookup_new(struct loop *loop, const struct identity *identity, lookup_done done,

@@ -18,8 +18,6 @@ void node_set_add(struct node_set *list, const char *address);
 
 struct lookup_result {
     struct ha_event event;          /* EV_MASTER_SEEN or EV_NO_ANSWER. */
-    bool promoted;                  /* The master that it names does not lead by its settings. */
-    bool data_exists;               /* Some other node's log is not empty. */
     bool master_unknown;            /* One is registered that may be anyone's. */
     const struct node_set *listed;  /* The group's other nodes. */
     const struct node_set *foreign; /* Those that are not GantryMQ's. */
@@ -30,7 +28,19 @@ struct lookup *lookup_new(struct loop *loop, const struct identity *identity, lo
                           void *arg);
 /* done does not run after this. */
 void lookup_free(struct lookup *lookup);
-/* One at a time. done runs once, never from inside this call, and may start the next. A master
- * looks for a rival, and logs why a registered slave does not follow it. It never says that
- * there is no master unless all the required nodes, separated by ";", have answered. */
-void lookup_start(struct lookup *lookup, bool as_master, const char *required);
+
+struct lookup_plan {
+    bool as_master; /* It logs why a registered slave does not follow it. */
+    /* It never says that there is no master unless all of these, separated by ";", have answered.
+     */
+    const char *required;
+    /* For a node that leads or means to: it asks these and the witness's replicas, listed or not.
+     */
+    bool asks_replicas;
+    const struct member *replicas;
+    size_t replica_count;
+};
+/* One at a time. done runs once, never from inside this call, and may start the next. */
+void lookup_start(struct lookup *lookup, struct lookup_plan plan);
+/* For a master: tells each nameserver that is a witness, unless it knows this already. */
+void lookup_testify(struct lookup *lookup, const struct witness *testimony);

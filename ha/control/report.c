@@ -46,12 +46,13 @@ static void pack_record_field(struct buffer *out, const struct group_record *rec
 
 void report_encode(const struct replica_report *report, struct buffer *out)
 {
-    pack_map(out, 19);
+    pack_map(out, 20);
     pack_format_version(out);
     pack_hello_field(out, "hello", &report->hello);
     pack_text_field(out, "role", bytes_of(role_names[report->role]));
     pack_bool_field(out, "may_append", report->may_append);
     pack_bool_field(out, "following", report->following);
+    pack_bool_field(out, "claims", report->claims);
     pack_bool_field(out, "led", report->led);
     pack_bool_field(out, "configured_master", report->configured_master);
     pack_bool_field(out, "reaches_record", report->reaches_record);
@@ -85,6 +86,7 @@ static bool read_report(const msgpack_object *map, struct replica_report *report
     report->role = role_named(packed_bytes_field(map, "role"));
     report->may_append = packed_bool_field(map, "may_append", false);
     report->following = packed_bool_field(map, "following", false);
+    report->claims = packed_bool_field(map, "claims", false);
     report->led = packed_bool_field(map, "led", false);
     report->configured_master = packed_bool_field(map, "configured_master", false);
     report->reaches_record = packed_bool_field(map, "reaches_record", false);
@@ -151,6 +153,20 @@ void report_free(struct replica_report *report)
 bool report_leads(const struct replica_report *report)
 {
     return report->role == HA_MASTER || report->role == HA_ESTABLISHING;
+}
+
+struct peer_seen report_as_peer(const struct replica_report *report)
+{
+    return (struct peer_seen){
+        .address = report->hello.member.address,
+        .hello = &report->hello,
+        .replicas = report->replica_list,
+        .replica_count = report->replica_list_count,
+        .follows = report->following ? report->master_address : NULL,
+        .leads = report_leads(report),
+        .claims = report->claims,
+        .is_promoted = !report->configured_master,
+    };
 }
 
 uint32_t report_copies(const struct replica_report *report)

@@ -16,6 +16,8 @@ enum replica_request {
         9121, /* address, which a master soon takes off its replica list if absent */
 };
 
+/* "true" in a promotion that may give up acknowledged messages. */
+#define FIELD_LOSSY "lossy"
 /* In any of them: the oldest version that may serve it. 1 if absent. */
 #define FIELD_OLDEST_VERSION "oldestVersion"
 
@@ -24,7 +26,8 @@ struct replica_report {
     enum ha_role role;
     bool may_append;
     bool following;
-    bool led; /* It is, or was, the master of the promised epoch. */
+    bool claims; /* On fixed roles it means to lead, once it is sure of its log. */
+    bool led;    /* It is, or was, the master of the promised epoch. */
     bool configured_master;
     bool reaches_record; /* Its last call for the group's record was answered. */
     int64_t broker_id;
@@ -54,6 +57,8 @@ struct replica_report *report_of_response(const char *address, const struct fram
 void report_free(struct replica_report *report);
 /* Whether it is master, or is about to be. */
 bool report_leads(const struct replica_report *report);
+/* Borrows from the report. */
+struct peer_seen report_as_peer(const struct replica_report *report);
 /* A master's connected nodes in sync, itself among them. */
 uint32_t report_copies(const struct replica_report *report);
 /* Whether its group lets it answer SEND_OK. Says why not. */

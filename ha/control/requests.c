@@ -21,6 +21,7 @@ static struct hello describe_node(const struct replica *replica)
         .group_id = status->saved.group_id,
         .promised = status->saved.promised,
         .history = {log.epochs, log.epoch_count, log.first, log.appended},
+        .confirmed = status->confirmed,
     };
     memcpy(hello.cluster_name, settings->cluster_name, HA_NAME_BYTES);
     memcpy(hello.broker_name, settings->broker_name, HA_NAME_BYTES);
@@ -41,6 +42,12 @@ static void describe_apache_group(const struct apache_group *group, struct repli
 uint64_t replica_node_id(const struct replica *replica)
 {
     return replica->status->saved.node_id;
+}
+
+void replica_testify(const struct replica *replica, struct witness *out)
+{
+    struct log_view log = driver_log_view(replica);
+    decider_testify(replica->decider, &log, out);
 }
 
 void replica_set_send_check(struct replica *replica, send_check check, void *arg)
@@ -66,6 +73,7 @@ struct replica_report *replica_report_now(const struct replica *replica)
     report->role = status->role;
     report->may_append = status->may_append;
     report->following = status->following;
+    report->claims = status->claims;
     report->led = status->saved.led;
     report->configured_master = status->saved.configured_master;
     report->reaches_record = replica->reaches_record;
@@ -147,7 +155,8 @@ static void run_command(struct replica *replica, struct request *request, enum h
     struct field_reader reader = {.frame = &request->frame};
     struct bytes broker_name = need_text(&reader, "brokerName");
     struct bytes address = frame_field(&request->frame, "address");
-    struct ha_event event = {.kind = kind};
+    struct ha_event event = {.kind = kind,
+                             .lossy = frame_bool(&request->frame, FIELD_LOSSY, false)};
     if (kind == EV_HAND_OVER)
         address = need_text(&reader, "address");
     else
@@ -196,7 +205,7 @@ static void handle_retire(void *module, struct request *request)
         return;
     for (size_t i = 0; i < replica->replica_list.count; i++)
         if (bytes_equal(bytes_of(replica->replica_list.members[i].address), address))
-            replica->replica_list.seen_ms[i] = INT64_MIN / 2;
+            replica_list_retire(&replica->replica_list, i);
     reply_with_report(replica, request);
 }
 

@@ -68,6 +68,17 @@ static bool plan_comparison(struct decider *d)
     return false;
 }
 
+/* On fixed roles. A master of release 0.1 does not mark the epoch of a forced promotion. */
+static bool may_cut_for(const struct decider *d, const struct hello *peer)
+{
+    if (d->upstream.purpose == PURPOSE_COPY && d->fixed.claiming && claim_lacks_log_of(d, peer))
+        return true;
+    struct hello own = own_hello(d);
+    if (peer->formats.newest < own.formats.newest)
+        own.confirmed = (struct log_mark){0};
+    return log_may_be_cut(&own, &peer->history, d->upstream.common.end);
+}
+
 void alignment_plan(struct decider *d, const struct hello *peer)
 {
     struct upstream *up = &d->upstream;
@@ -76,12 +87,15 @@ void alignment_plan(struct decider *d, const struct hello *peer)
     up->snapshot_is_foreign = !snapshot_fits(d, &peer->history);
     up->peer_first = peer->history.first;
     up->peer_end = peer->history.end;
-    if (up->purpose == PURPOSE_COPY && history_compare(&ours, &peer->history) >= 0) {
+    struct hello own = own_hello(d);
+    if (up->purpose == PURPOSE_COPY && !log_has_more(peer, &own)) {
         up->peer_end = 0;
         up->phase = UP_STREAMING;
+    } else if (!d->settings.controller_mode && !may_cut_for(d, peer)) {
+        following_refuse(d, VERDICT_HISTORY, greeting_why_apart(d, &own, peer));
     } else if (epoch_compare(history_last_epoch(&ours), peer->promised) == 0 &&
-               !d->state.apache_ran && ours.end > peer->history.end &&
-               !WEAKENED(WEAK_REUSE_EPOCH)) {
+               !d->state.apache_ran && up->purpose != PURPOSE_COPY &&
+               ours.end > peer->history.end && !WEAKENED(WEAK_REUSE_EPOCH)) {
         following_refuse(d, VERDICT_HISTORY,
                          step_text(d, "%s holds more of the current epoch than its master %s",
                                    d->settings.address, up->client_address));

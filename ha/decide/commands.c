@@ -100,7 +100,7 @@ void commands_accept(struct decider *d, const struct ha_event *event)
     if (d->status.role == HA_MASTER)
         d->status.handed_over_ms = d->now_ms;
     struct operator_command *command = &d->command;
-    *command = (struct operator_command){.term = (uint64_t)event->term};
+    *command = (struct operator_command){.term = (uint64_t)event->term, .lossy = event->lossy};
     copy_address(command->address, event->address);
     if (event->kind == EV_FENCE) {
         command->kind = COMMAND_FENCE;
@@ -171,7 +171,7 @@ static void advance_promotion(struct decider *d)
         command->begun = true;
         bool copied_master = command->address[0] && d->master_boot_nonce &&
                              up->peer_boot_nonce == d->master_boot_nonce;
-        leading_begin(d, (struct epoch){command->term, 1, draw_id(d)}, false);
+        leading_begin(d, (struct epoch){command->term, 1, draw_id(d)}, command->lossy);
         d->status.has_whole_log = copied_master;
         d->lead.patient_until_ms = d->now_ms + REJOIN_MS;
     }

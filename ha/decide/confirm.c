@@ -1,12 +1,27 @@
 /* The confirm offset (rule 9), and on fixed roles the outcomes of a send that lacks copies. */
 #include "ha/decide/internal.h"
 
+/* A first slave this close to the end holds sends up only briefly. */
+#define CAUGHT_UP_BYTES (16u << 20)
+
+static bool goes_by_own_settings(const struct decider *d)
+{
+    return (d->settings.broker_id == 0 && d->state.led) || !d->state.copies;
+}
+
+bool awaits_first_slave(const struct decider *d)
+{
+    return d->settings.alone_until_slave && d->state.copies <= 1 && d->settings.copies > 1 &&
+           goes_by_own_settings(d) && !d->settings.controller_mode;
+}
+
 uint32_t copies_needed(const struct decider *d)
 {
     if (d->settings.controller_mode)
         return d->status.record.version ? d->status.record.min_in_sync : d->settings.min_in_sync;
-    bool own_rule = (d->settings.broker_id == 0 && d->state.led) || !d->state.copies;
-    return own_rule ? d->settings.copies : d->state.copies;
+    if (awaits_first_slave(d))
+        return 1;
+    return goes_by_own_settings(d) ? d->settings.copies : d->state.copies;
 }
 
 /* A member with no link counts as 0: it blocks, and is not skipped. */
@@ -60,9 +75,8 @@ static uint64_t held_by_any(const struct decider *d, uint32_t slaves)
     return best;
 }
 
-static uint32_t slaves_within_reach(const struct decider *d)
+static uint32_t slaves_within(const struct decider *d, uint64_t gap)
 {
-    uint64_t gap = d->settings.max_gap_bytes;
     uint32_t count = 0;
     for (size_t i = 0; i < d->downstream_count; i++) {
         const struct downstream *down = &d->downstreams[i];
@@ -74,12 +88,23 @@ static uint32_t slaves_within_reach(const struct decider *d)
 
 static void confirm_by_count(struct decider *d)
 {
+    uint64_t gap = d->settings.max_gap_bytes;
+    if (awaits_first_slave(d) && slaves_within(d, MIN_OF(gap, CAUGHT_UP_BYTES)) > 0) {
+        d->state.copies = d->settings.copies;
+        d->unsaved = true;
+        emit_note(d, "a slave has caught up, so from now on SEND_OK waits for its copy; "
+                     "brokerRole=ASYNC_MASTER would not");
+    }
     uint32_t slaves = copies_needed(d) - 1;
     uint64_t own = durable_end(d), copied = held_by_any(d, slaves);
     uint64_t end = MIN_OF(own, copied);
-    d->status.confirm = MAX_OF(d->status.confirm, end);
-    emit_confirm(d, end, OUTCOME_CONFIRMED);
-    if (slaves_within_reach(d) < slaves && d->now_ms >= d->lead.patient_until_ms)
+    if (end >= d->lead.epoch_end) {
+        if (!marks_allow_confirm(d))
+            return;
+        d->status.confirm = MAX_OF(d->status.confirm, end);
+        emit_confirm(d, end, OUTCOME_CONFIRMED);
+    }
+    if (slaves_within(d, gap) < slaves && d->now_ms >= d->lead.patient_until_ms)
         emit_confirm(d, own, OUTCOME_NO_SLAVE);
     else
         emit_confirm(d, d->lead.epoch_end, OUTCOME_NO_SLAVE);

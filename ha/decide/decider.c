@@ -36,6 +36,8 @@ static void judge_boot(struct decider *d, const struct boot_facts *facts)
         state->suspect = true;
     if (leaves_group)
         state->group_id = 0;
+    if (d->settings.controller_mode)
+        state->confirmed = (struct log_mark){0};
     state->acked_unsynced = !d->settings.sync_flush;
 }
 
@@ -67,6 +69,7 @@ struct decider *decider_new(const struct decider_settings *settings,
         fixed_roles_begin(d);
     if (!d->state.node_id)
         d->state.node_id = draw_id(d);
+    d->status.confirmed = d->state.confirmed;
     d->effect_count = 0;
     refresh_status(d);
     return d;
@@ -157,8 +160,6 @@ static void on_link(struct decider *d, const struct ha_event *event, const struc
         following_on_message(d, message);
     else if (event->link == d->upstream.link)
         following_on_link_down(d, event->refused, why);
-    else if (event->link == d->fixed.probe)
-        fixed_roles_on_probe(d, message);
     else if (event->link % 2 == 0)
         poll_on_answer(d, event->link, message);
     else if (message && message->kind == MSG_HELLO && message->hello)
@@ -250,6 +251,8 @@ static void advance(struct decider *d)
         leading_advance(d);
     else if (d->upstream.link)
         following_advance(d);
+    if (is_active(d) && !d->settings.controller_mode)
+        marks_advance(d);
     if (d->command.kind != COMMAND_NONE)
         commands_advance(d);
     if (is_active(d) && d->settings.controller_mode)

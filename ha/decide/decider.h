@@ -22,8 +22,10 @@ struct decider_settings {
     uint64_t newest_format; /* Of our own records, that this release reads. */
 
     /* Fixed roles. */
-    int64_t broker_id;        /* 0 for the configured master. */
-    uint32_t copies;          /* That SEND_OK needs. A promoted slave prefers saved.copies. */
+    int64_t broker_id;      /* 0 for the configured master. */
+    uint32_t copies;        /* That SEND_OK needs. A promoted slave prefers saved.copies. */
+    bool alone_until_slave; /* One copy will do until a first slave has caught up. */
+    bool has_nameservers;
     int64_t slave_timeout_ms; /* Then code 12. */
     uint64_t max_gap_bytes;   /* A slave further behind counts as absent: code 11. */
 
@@ -40,12 +42,14 @@ struct saved_state {
     uint64_t incarnation;
     uint64_t group_id;
     struct epoch promised;
-    uint32_t copies;        /* Fixed roles: what the last master it knew needed, or 0. */
-    bool led;               /* This node is the master of the promised epoch. */
-    bool configured_master; /* What the settings said at the last start. */
-    bool acked_unsynced;    /* It has run with ASYNC_FLUSH since its last start. */
-    bool has_log;           /* An empty log now means that someone deleted it. */
-    bool suspect;           /* It may have lost the end of what it acknowledged. */
+    uint32_t copies;           /* Fixed roles: what the last master it knew needed, or 0. */
+    struct log_mark confirmed; /* Fixed roles: at least this much was acknowledged. */
+    uint64_t replaces;         /* See struct witness. */
+    bool led;                  /* This node is the master of the promised epoch. */
+    bool configured_master;    /* What the settings said at the last start. */
+    bool acked_unsynced;       /* It has run with ASYNC_FLUSH since its last start. */
+    bool has_log;              /* An empty log now means that someone deleted it. */
+    bool suspect;              /* It may have lost the end of what it acknowledged. */
     bool
         apache_ran; /* Apache's broker may have changed the log since it last matched a master's. */
 };
@@ -81,8 +85,11 @@ struct follower_status {
 struct decider_status {
     enum ha_role role;
     bool may_append;
-    bool following;    /* A master has accepted this node, and streams to it. */
-    bool under_apache; /* The last master that it accepted is Apache RocketMQ's. */
+    bool claims;               /* Fixed roles: it means to lead, once it is sure of its log. */
+    bool is_apart;             /* It is a copy that runs as a group by itself. */
+    struct log_mark confirmed; /* saved.confirmed, as it will next be saved. */
+    bool following;            /* A master has accepted this node, and streams to it. */
+    bool under_apache;         /* The last master that it accepted is Apache RocketMQ's. */
     /* While it leads: it took over from a running group, with every record that consumers saw. */
     bool has_whole_log;
     uint64_t epoch_end;     /* While it leads: where its epoch record ends. */
@@ -108,3 +115,6 @@ size_t decider_step(struct decider *decider, int64_t now_ms, const struct log_vi
 const struct decider_status *decider_status(const struct decider *decider);
 size_t decider_followers(const struct decider *decider,
                          struct follower_status out[HA_MAX_FOLLOWERS]);
+/* What to tell the nameservers of this log. */
+void decider_testify(const struct decider *decider, const struct log_view *log,
+                     struct witness *out);

@@ -171,7 +171,7 @@ void downstream_on_message(struct decider *d, struct downstream *down,
         close_link(d, down, NULL);
     } else if (message->kind == MSG_ACK && down->phase != DOWN_STREAMING) {
         return;
-    } else if (epoch_compare(message->epoch, d->state.promised) != 0) {
+    } else if (is_leading(d) && epoch_compare(message->epoch, d->state.promised) != 0) {
         refuse(d, down, "it changed epoch within a stream");
     } else if (message->offset > d->log->appended) {
         refuse(d, down, "it claims more of the log than exists");

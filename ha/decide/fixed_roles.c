@@ -1,24 +1,8 @@
-/* Who leads when the settings and gantry promote decide it. */
+/* Who leads when the settings and gantry promote decide it: finding the master, and what makes a
+ * running one step down. */
 #include "ha/decide/internal.h"
 
 #define LOOKUP_MS 1000
-
-static int compare_with_peers(const struct history *history, const struct peers_seen *peers)
-{
-    int command = epoch_compare(history_last_epoch(history), peers->last_epoch);
-    return command ? command : (history->end > peers->end) - (history->end < peers->end);
-}
-
-void peers_seen_add(struct peers_seen *peers, const struct hello *peer)
-{
-    if (epoch_compare(peer->promised, peers->promised) > 0)
-        peers->promised = peer->promised;
-    if (compare_with_peers(&peer->history, peers) > 0) {
-        copy_address(peers->ha_address, peer->member.ha_address);
-        peers->last_epoch = history_last_epoch(&peer->history);
-        peers->end = peer->history.end;
-    }
-}
 
 void fixed_roles_begin(struct decider *d)
 {
@@ -34,34 +18,7 @@ void fixed_roles_begin(struct decider *d)
     d->fixed.claiming = state->led || d->fixed.promoting;
 }
 
-static void lead(struct decider *d)
-{
-    struct epoch epoch = d->state.promised;
-    if (d->fixed.promoting) {
-        epoch.term = MAX_OF(epoch.term, (uint64_t)MAX_OF(d->fixed.rival_term, 0)) + 1;
-        epoch.starts = 0;
-        d->fixed.promoting = false;
-        d->state.configured_master = true;
-    }
-    epoch.starts++;
-    epoch.id = draw_id(d);
-    leading_begin(d, epoch, false);
-}
-
-void fixed_roles_on_refused(struct decider *d, const struct hello *peer)
-{
-    if (!d->fixed.claiming || d->upstream.purpose != PURPOSE_FOLLOW)
-        return;
-    if (peer && epoch_outranks(peer->promised, d->state.promised)) {
-        d->fixed.claiming = false;
-        promise_epoch(d, peer->promised, false);
-    } else if (peer ||
-               (d->state.promised.id && d->fixed.rival_term == (int64_t)d->state.promised.term)) {
-        lead(d);
-    }
-}
-
-static void give_way(struct decider *d, struct epoch newer)
+void fixed_roles_give_way(struct decider *d, struct epoch newer)
 {
     if (is_leading(d))
         leading_step_down(d, "another node has been promoted");
@@ -72,51 +29,155 @@ static void give_way(struct decider *d, struct epoch newer)
                   false);
 }
 
-void fixed_roles_on_probe(struct decider *d, const struct message *answer)
+/* Either may be the copy. The one that is in the group stays as it is, so this one joins anew. */
+void fixed_roles_on_twin(struct decider *d, const char *why)
 {
-    emit(d, DO_CLOSE, d->fixed.probe);
-    d->fixed.probe = 0;
-    if (answer && answer->kind == MSG_WELCOME && answer->hello && is_leading(d) &&
-        epoch_compare(answer->hello->promised, d->state.promised) > 0)
-        give_way(d, answer->hello->promised);
+    emit_warning(d, step_text(d, "%s; this node takes a new id, and joins as a new replica", why));
+    d->state.node_id = draw_id(d);
+    renew_incarnation(d);
 }
 
-/* Apache's nameserver tells no term, so there the rival is asked itself. */
-static void probe_rival(struct decider *d, const char *address)
+/* It goes through the checks of a start once more. */
+static void claim_anew(struct decider *d, const char *why)
 {
-    if (d->fixed.probe)
-        fixed_roles_on_probe(d, NULL);
-    d->fixed.probe = greeting_open(d, address, PURPOSE_PROBE);
+    leading_step_down(d, why);
+    d->state.led = d->fixed.claiming = true;
 }
 
-/* A crash of its host can leave a master with less of its own log than a slave has. What it
- * acknowledged may be in that part, so it takes that back before it leads. */
-static bool lacks_own_tail(const struct decider *d, const struct peers_seen *peers)
+bool fixed_roles_is_offshoot(const struct decider *d, const struct hello *peer)
 {
+    struct hello own = own_hello(d);
+    return log_has_more(peer, &own) && !history_holds(&peer->history, own.confirmed);
+}
+
+static bool is_listed(const struct decider *d, const struct member *member)
+{
+    const struct member *listed =
+        member_at(d->log->replicas, d->log->replica_count, member->address);
+    return listed && listed->node_id == member->node_id;
+}
+
+void fixed_roles_on_meeting(struct decider *d, const struct hello *peer)
+{
+    struct epoch own = d->state.promised;
+    if (!is_leading(d) || d->command.kind != COMMAND_NONE || claim_is_stranger(d, peer))
+        return;
+    bool outranks = epoch_outranks(peer->promised, own);
+    bool has_acknowledged = epoch_compare(d->state.confirmed.epoch, own) == 0;
+    bool is_member = is_listed(d, &peer->member);
+    if (WEAKENED(WEAK_STARTS_OUTRANK)
+            ? outranks
+            : peer->promised.term > own.term && is_member && !fixed_roles_is_offshoot(d, peer))
+        fixed_roles_give_way(d, peer->promised);
+    else if (!has_acknowledged && (claim_lacks_log_of(d, peer) ||
+                                   (outranks && is_member && peer->promised.term == own.term)))
+        claim_anew(d, step_text(d, "%s knows more of this log", peer->member.address));
+}
+
+/* Two masters of one term come from a copied store, and the one that began first stays. */
+static bool is_outranked_by_master(const struct decider *d, const struct hello *rival)
+{
+    struct epoch own = d->state.promised;
+    if (rival->promised.term != own.term)
+        return rival->promised.term > own.term;
+    return epoch_compare(rival->promised, own) < 0 &&
+           epoch_compare(d->fixed.witness.epoch, own) != 0;
+}
+
+static void watch_rivals(struct decider *d, const struct ha_event *event)
+{
+    const struct group_seen *group = event->group;
+    for (size_t i = 0; i < group->count && is_leading(d); i++) {
+        const struct peer_seen *peer = &group->peers[i];
+        if (!peer->hello || claim_is_stranger(d, peer->hello))
+            continue;
+        if (peer->leads && is_outranked_by_master(d, peer->hello))
+            fixed_roles_give_way(d, peer->hello->promised);
+        else if (!peer->leads)
+            fixed_roles_on_meeting(d, peer->hello);
+    }
     struct history ours = own_history(d);
-    return peers && peers->last_epoch.id && peers->last_epoch.term == d->state.promised.term &&
-           d->state.led && compare_with_peers(&ours, peers) < 0;
+    if (is_leading(d) && witness_is_of(&d->fixed.witness, &ours) &&
+        epoch_compare(d->fixed.witness.epoch, d->state.promised) > 0)
+        claim_anew(d, "the nameserver knows of a later master");
+    else if (is_leading(d) && event->apache)
+        emit_warning(d, step_text(d,
+                                  "Apache RocketMQ at %s has registered as this group's master "
+                                  "too, and clients may be sent there; stop it",
+                                  event->address));
 }
 
-static void seek_master(struct decider *d, const struct ha_event *event)
+/* The master of the newest epoch. A stranger counts only where this log has no master. */
+static const struct peer_seen *find_master(const struct decider *d, const struct group_seen *group)
+{
+    const struct peer_seen *best = NULL;
+    bool best_is_kin = false;
+    for (size_t i = 0; i < group->count; i++) {
+        const struct peer_seen *peer = &group->peers[i];
+        if (!peer->hello || !peer->leads)
+            continue;
+        /* A node that was restored has forgotten its promises, and the witness has not. */
+        if (witness_is_of(&d->fixed.witness, &peer->hello->history) &&
+            peer->hello->promised.term < d->fixed.witness.epoch.term && !d->fixed.claiming)
+            continue;
+        bool is_kin = !claim_is_stranger(d, peer->hello);
+        if (best &&
+            (is_kin == best_is_kin ? epoch_compare(peer->hello->promised, best->hello->promised) < 0
+                                   : best_is_kin))
+            continue;
+        best = peer;
+        best_is_kin = is_kin;
+    }
+    return best;
+}
+
+/* A master that this node cannot reach may still be running. */
+static const struct peer_seen *find_follower(const struct decider *d,
+                                             const struct group_seen *group)
+{
+    for (size_t i = 0; i < group->count; i++) {
+        const struct peer_seen *peer = &group->peers[i];
+        if (peer->hello && peer->follows && strcmp(peer->follows, d->settings.address) != 0 &&
+            !claim_is_stranger(d, peer->hello))
+            return peer;
+    }
+    return NULL;
+}
+
+/* The event's address is that of an Apache master or of haMasterAddress, which names the configured
+ * master: a promoted one goes before it. False if there is no master to try. */
+static bool note_master(struct decider *d, const struct ha_event *event,
+                        const struct peer_seen *master)
+{
+    struct fixed_roles *fixed = &d->fixed;
+    if (master && (!event->address || event->apache || master->is_promoted)) {
+        copy_address(fixed->master, master->hello->member.ha_address);
+        fixed->master_is_apache = false;
+    } else if (event->address) {
+        copy_address(fixed->master, event->address);
+        fixed->master_is_apache = event->apache;
+    }
+    return master || event->address;
+}
+
+static void seek_master(struct decider *d, const struct ha_event *event, bool found)
 {
     struct fixed_roles *fixed = &d->fixed;
     bool answered = event->kind == EV_MASTER_SEEN;
-    bool stale = fixed->rival_term >= 0 && fixed->rival_term < (int64_t)d->state.promised.term;
-    bool outranks = !event->apache && (stale || fixed->promoting);
-    bool unopposed = answered && fixed->claiming && (!event->address || outranks);
-    bool has_master = fixed->master[0] && (answered || !fixed->claiming);
-    if (unopposed && lacks_own_tail(d, event->peers)) {
-        following_connect(d, event->peers->ha_address, PURPOSE_COPY);
-    } else if (unopposed) {
-        lead(d);
-    } else if (has_master && fixed->master_is_apache) {
-        following_connect_to_apache(d, fixed->master);
-    } else if (has_master) {
-        following_connect(d, fixed->master, PURPOSE_FOLLOW);
+    const struct peer_seen *follower = fixed->claiming ? find_follower(d, event->group) : NULL;
+    if (found || (fixed->master[0] && !fixed->claiming)) {
+        if (fixed->master_is_apache)
+            following_connect_to_apache(d, fixed->master);
+        else
+            following_connect(d, fixed->master, PURPOSE_FOLLOW);
+    } else if (follower) {
+        emit_trouble(d, step_text(d, "%s follows the master %s, which this node cannot reach",
+                                  follower->address, follower->follows));
+        following_retry_later(d);
+    } else if (answered && fixed->claiming) {
+        claim_consider(d, event->group);
     } else {
-        emit_trouble(d, answered ? "no master is registered for this group; start it, or run "
-                                   "gantry promote"
+        emit_trouble(d, answered ? NO_MASTER
                                  : step_text(d, "cannot ask a nameserver who is master: %s",
                                              event->text ? event->text : "no answer"));
         following_retry_later(d);
@@ -125,39 +186,48 @@ static void seek_master(struct decider *d, const struct ha_event *event)
 
 void fixed_roles_on_lookup(struct decider *d, const struct ha_event *event)
 {
-    bool found = event->kind == EV_MASTER_SEEN && event->address;
-    if (found) {
-        copy_address(d->fixed.master, event->address);
-        d->fixed.master_is_apache = event->apache;
+    static const struct group_seen nobody;
+    struct ha_event seen = *event;
+    if (!seen.group)
+        seen.group = &nobody;
+    if (seen.group->witness)
+        d->fixed.witness = *seen.group->witness;
+    if (is_leading(d)) {
+        watch_rivals(d, &seen);
+        return;
     }
-    int64_t term = d->fixed.rival_term = event->kind == EV_MASTER_SEEN ? event->term : -1;
-    bool superseded = term > (int64_t)d->state.promised.term;
-    bool contends = is_leading(d) || (d->fixed.claiming && !d->fixed.promoting);
-    if (contends && event->peers && epoch_outranks(event->peers->promised, d->state.promised))
-        give_way(d, event->peers->promised);
-    else if (contends && superseded)
-        give_way(d, (struct epoch){.term = (uint64_t)term});
-    else if (found && is_leading(d) && event->apache)
-        emit_warning(d, step_text(d,
-                                  "Apache RocketMQ at %s has registered as this group's master "
-                                  "too, and clients may be sent there; stop it",
-                                  event->address));
-    else if (found && is_leading(d))
-        probe_rival(d, event->address);
-    else if (found && superseded && !event->apache && d->status.following)
-        following_close(d);
+    const struct peer_seen *master = find_master(d, seen.group);
+    if (master && claim_is_stranger(d, master->hello)) {
+        if (d->fixed.claiming && claim_beats_stranger(d))
+            master = NULL;
+    } else if (master && d->command.kind == COMMAND_NONE) {
+        /* A master of an older term hears of the newer one when this node dials it. */
+        uint64_t term = master->hello->promised.term;
+        if (d->fixed.claiming && term >= d->state.promised.term)
+            fixed_roles_give_way(d, d->state.promised);
+        if (d->status.following && term > d->state.promised.term)
+            following_close(d);
+    }
+    bool found = note_master(d, &seen, master);
+    d->fixed.found_no_master = !found && event->kind == EV_MASTER_SEEN && !d->status.following;
     if (following_may_connect(d))
-        seek_master(d, event);
+        seek_master(d, &seen, found);
 }
 
 void fixed_roles_advance(struct decider *d)
 {
     struct control *control = &d->control;
-    if (d->fixed.claiming && d->command.kind == COMMAND_NONE && following_has_copied(d))
-        lead(d);
+    if (d->fixed.claiming && d->command.kind == COMMAND_NONE && following_has_copied(d)) {
+        following_close(d);
+        following_retry_later(d);
+    }
     if (control->calling ||
         (!following_may_connect(d) && d->now_ms - control->called_ms < LOOKUP_MS))
         return;
+    /* A copy that is tried out with no nameserver must not reach for the replicas that it lists. */
+    d->status.is_apart = (d->fixed.claiming || is_leading(d)) && !d->settings.has_nameservers &&
+                         d->log->replica_count > 0 &&
+                         !member_at(d->log->replicas, d->log->replica_count, d->settings.address);
     control->calling = true;
     control->called_ms = d->now_ms;
     emit(d, DO_LOOKUP, 0);

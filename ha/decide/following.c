@@ -81,9 +81,7 @@ void following_on_link_down(struct decider *d, bool refused, const char *text)
     bool greeting = d->upstream.phase == UP_GREETING;
     following_close(d);
     report_loss(d, text);
-    if (!d->settings.controller_mode && greeting && !d->upstream.apache)
-        fixed_roles_on_refused(d, NULL);
-    else if (d->settings.controller_mode && refused)
+    if (d->settings.controller_mode && refused)
         election_on_refused(d, NULL);
     if (!greeting)
         d->control.urgent = true;
@@ -103,8 +101,8 @@ static void on_refusal(struct decider *d, const struct message *refusal)
         vouching_on_twin(d, refusal->text);
     else if (not_leading && refusal->hello && d->settings.controller_mode)
         election_on_refused(d, refusal->hello);
-    else if (not_leading && refusal->hello)
-        fixed_roles_on_refused(d, refusal->hello);
+    else if (refusal->verdict == VERDICT_SAME_NODE && refusal->text)
+        fixed_roles_on_twin(d, refusal->text);
 }
 
 static void adopt_master(struct decider *d, const struct hello *master)
@@ -125,10 +123,17 @@ static void on_welcome(struct decider *d, const struct message *welcome)
     const struct hello *peer = welcome->hello;
     const char *text = NULL;
     enum verdict verdict = greeting_check(d, peer, &text);
-    if (verdict == VERDICT_OK && !up->apache && epoch_outranks(d->state.promised, peer->promised) &&
+    /* A master that takes back its log may have begun epochs that the source never saw. */
+    bool has_epoch = !up->apache && !(up->purpose == PURPOSE_COPY && d->fixed.claiming);
+    if (verdict == VERDICT_OK && has_epoch && epoch_outranks(d->state.promised, peer->promised) &&
         !WEAKENED(WEAK_NO_PROMISE)) {
         verdict = VERDICT_STALE_EPOCH;
         text = step_text(d, "the epoch of %s has been superseded", peer->member.address);
+    }
+    if (verdict == VERDICT_OK && d->command.kind == COMMAND_PROMOTE &&
+        epoch_outranks(peer->promised, d->state.promised)) {
+        verdict = VERDICT_STALE_EPOCH;
+        text = "a later promotion has begun";
     }
     if (verdict != VERDICT_OK) {
         following_refuse(d, verdict, text);

@@ -11,25 +11,36 @@ struct member own_member(const struct decider *d)
     return member;
 }
 
+struct hello own_hello(const struct decider *d)
+{
+    struct hello hello = {
+        .segment_bytes = d->settings.segment_bytes,
+        .formats = {d->log->format, d->settings.newest_format},
+        .controller_mode = d->settings.controller_mode,
+        .sync_flush = d->settings.sync_flush,
+        .copies = copies_needed(d),
+        .member = own_member(d),
+        .group_id = d->state.group_id,
+        .boot_nonce = d->boot_nonce,
+        .promised = d->state.promised,
+        .history = own_history(d),
+        .confirmed = d->state.confirmed,
+        .condition = d->condition,
+        .follows = d->status.following,
+    };
+    memcpy(hello.cluster_name, d->settings.cluster_name, HA_NAME_BYTES);
+    memcpy(hello.broker_name, d->settings.broker_name, HA_NAME_BYTES);
+    return hello;
+}
+
 struct message *greeting_send(struct decider *d, link_id link, enum message_kind kind)
 {
-    struct hello *hello = &d->hello;
-    memcpy(hello->cluster_name, d->settings.cluster_name, HA_NAME_BYTES);
-    memcpy(hello->broker_name, d->settings.broker_name, HA_NAME_BYTES);
-    hello->segment_bytes = d->settings.segment_bytes;
-    hello->formats = (struct record_formats){d->log->format, d->settings.newest_format};
-    hello->controller_mode = d->settings.controller_mode;
-    hello->sync_flush = d->settings.sync_flush;
-    hello->copies = copies_needed(d);
-    hello->member = own_member(d);
-    hello->group_id = d->state.group_id;
-    hello->boot_nonce = d->boot_nonce;
-    hello->promised = d->state.promised;
-    hello->history = own_history(d);
-    hello->condition = d->condition;
-    hello->follows = d->status.following;
+    d->hello = own_hello(d);
+    /* That is what it will need once this slave has caught up. */
+    if (is_leading(d) && awaits_first_slave(d))
+        d->hello.copies = d->settings.copies;
     struct message *message = emit_message(d, link, kind);
-    message->hello = hello;
+    message->hello = &d->hello;
     return message;
 }
 
@@ -131,22 +142,34 @@ bool epoch_outranks(struct epoch theirs, struct epoch ours)
     return epoch_compare(theirs, ours) > 0;
 }
 
+const char *greeting_why_apart(struct decider *d, const struct hello *node,
+                               const struct hello *master)
+{
+    const char *its = node->member.address, *masters = master->member.address;
+    if (logs_are_strangers(node, master))
+        return step_text(d,
+                         "the logs of %s and %s have no history in common; decide which to keep, "
+                         "and start the other node with an empty store",
+                         its, masters);
+    return step_text(d,
+                     "%s has run apart from the master %s, and keeps its log; to make it follow, "
+                     "and move what only it holds to quarantine, run gantry promote --force %s",
+                     its, masters, masters);
+}
+
 /* Rule 4. A node that never joined the group cannot depose its master. */
 static void refuse_newer(struct decider *d, link_id link, const struct hello *peer)
 {
+    struct hello own = own_hello(d);
     const char *text =
-        step_text(d,
-                  "%s has seen epoch %" PRIu64 ".%" PRIu64 ", which supersedes epoch %" PRIu64
-                  ".%" PRIu64 " of %s",
-                  peer->member.address, peer->promised.term, peer->promised.starts,
-                  d->state.promised.term, d->state.promised.starts, d->settings.address);
-    struct history ours = own_history(d);
-    if (history_in_common(&peer->history, &ours).kinship == KIN_NONE)
-        text = step_text(d,
-                         "the logs of %s and %s have no history in common; empty the store of "
-                         "one, and run gantry promote for the other",
-                         peer->member.address, d->settings.address);
-    if (peer->group_id == d->state.group_id) {
+        !d->settings.controller_mode || logs_are_strangers(peer, &own)
+            ? greeting_why_apart(d, peer, &own)
+            : step_text(d,
+                        "%s has seen epoch %" PRIu64 ".%" PRIu64 ", which supersedes epoch %" PRIu64
+                        ".%" PRIu64 " of %s",
+                        peer->member.address, peer->promised.term, peer->promised.starts,
+                        own.promised.term, own.promised.starts, d->settings.address);
+    if (d->settings.controller_mode && peer->group_id == d->state.group_id) {
         leading_step_down(d, text);
         if (epoch_compare(peer->promised, d->state.promised) > 0)
             promise_epoch(d, peer->promised, false);
@@ -164,11 +187,19 @@ static bool may_serve(const struct decider *d, const struct message *hello)
         return false;
     if (hello->purpose == PURPOSE_PROBE)
         return true;
-    bool fenced = !d->state.promised.id && epoch_compare(hello->epoch, d->state.promised) == 0;
-    bool own_master = hello->epoch.id && !is_leading(d) && !d->fixed.claiming &&
-                      !epoch_outranks(d->state.promised, hello->epoch);
-    return (fenced || own_master) && !d->settings.controller_mode && is_settled(d) &&
+    /* The node that asks is about to lead, and judges for itself what it may take. */
+    return !is_leading(d) && !d->settings.controller_mode && is_settled(d) &&
            d->log->written == d->log->appended;
+}
+
+/* A node that would not follow must not be listed as a replica either. */
+static bool is_apart(const struct decider *d, const struct hello *peer)
+{
+    struct hello own = own_hello(d);
+    struct common_history common = history_in_common(&peer->history, &own.history);
+    if (d->settings.controller_mode || peer->apache || common.kinship == KIN_BY_CONTENT)
+        return false;
+    return common.kinship == KIN_NONE || !log_may_be_cut(peer, &own.history, common.end);
 }
 
 void greeting_answer(struct decider *d, link_id link, const struct message *message)
@@ -176,6 +207,8 @@ void greeting_answer(struct decider *d, link_id link, const struct message *mess
     const struct hello *peer = message->hello;
     const char *text = NULL;
     enum verdict verdict = greeting_check(d, peer, &text);
+    if (verdict == VERDICT_OK && !d->settings.controller_mode && !WEAKENED(WEAK_NO_PROMISE))
+        fixed_roles_on_meeting(d, peer);
     if (verdict != VERDICT_OK) {
         emit_warning(d, step_text(d, "refused %s: %s", peer->member.address, text));
         greeting_refuse(d, link, verdict, text);
@@ -189,6 +222,11 @@ void greeting_answer(struct decider *d, link_id link, const struct message *mess
     } else if (message->purpose == PURPOSE_PROBE) {
         greeting_send(d, link, MSG_WELCOME);
         emit(d, DO_CLOSE, link);
+    } else if (d->status.role == HA_MASTER && is_apart(d, peer)) {
+        struct hello own = own_hello(d);
+        text = greeting_why_apart(d, peer, &own);
+        emit_warning(d, text);
+        greeting_refuse(d, link, VERDICT_HISTORY, text);
     } else {
         if (message->purpose == PURPOSE_COPY && d->upstream.phase != UP_GREETING)
             following_close(d);

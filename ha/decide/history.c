@@ -48,8 +48,8 @@ struct epoch history_last_epoch(const struct history *history)
 
 int history_compare(const struct history *a, const struct history *b)
 {
-    int command = epoch_compare(history_last_epoch(a), history_last_epoch(b));
-    return command ? command : compare_numbers(a->end, b->end);
+    int order = epoch_compare(history_last_epoch(a), history_last_epoch(b));
+    return order ? order : compare_numbers(a->end, b->end);
 }
 
 bool history_is_valid(const struct history *history)
@@ -60,6 +60,38 @@ bool history_is_valid(const struct history *history)
             return false;
     }
     return history->first <= history->end;
+}
+
+uint64_t history_log_id(const struct history *history)
+{
+    return epochs_held(history) ? history->epochs[0].epoch.id : 0;
+}
+
+/* How many entries there are up to and including that epoch's, or 0 if the log lacks it. */
+static size_t count_through(const struct history *history, struct epoch epoch)
+{
+    size_t count = epochs_held(history);
+    while (count > 0 && epoch_compare(history->epochs[count - 1].epoch, epoch) != 0)
+        count--;
+    return count;
+}
+
+bool history_has_epoch(const struct history *history, struct epoch epoch)
+{
+    return count_through(history, epoch) > 0;
+}
+
+struct log_mark history_mark(const struct history *history, uint64_t end)
+{
+    struct history before = *history;
+    before.end = MIN_OF(end, history->end);
+    return (struct log_mark){history_last_epoch(&before), before.end};
+}
+
+bool history_holds(const struct history *history, struct log_mark mark)
+{
+    size_t count = mark.epoch.id ? count_through(history, mark.epoch) : 0;
+    return (count > 0 || !mark.epoch.id) && end_before(history, count) >= mark.end;
 }
 
 static struct common_history without_shared_epoch(const struct history *ours,
@@ -86,16 +118,16 @@ struct common_history history_in_common(const struct history *ours, const struct
     size_t i = epochs_held(ours), j = epochs_held(theirs);
     while (i > 0 && j > 0) {
         const struct epoch_start *our = &ours->epochs[i - 1], *their = &theirs->epochs[j - 1];
-        int command = epoch_compare(our->epoch, their->epoch);
-        if ((command == 0 && our->offset == their->offset) ||
-            (WEAKENED(WEAK_LAST_EPOCH_ONLY) && command > 0))
+        int order = epoch_compare(our->epoch, their->epoch);
+        if ((order == 0 && our->offset == their->offset) ||
+            (WEAKENED(WEAK_LAST_EPOCH_ONLY) && order > 0))
             return (struct common_history){
                 .kinship = KIN_SHARED,
                 .end = MIN_OF(end_before(ours, i), end_before(theirs, j)),
                 .lossy = lossy_from(theirs, j),
             };
-        i -= command >= 0;
-        j -= command <= 0;
+        i -= order >= 0;
+        j -= order <= 0;
     }
     return without_shared_epoch(ours, theirs);
 }

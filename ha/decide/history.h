@@ -36,6 +36,19 @@ int history_compare(const struct history *a, const struct history *b);
 /* Epochs and offsets both rise, and first is at most end. */
 bool history_is_valid(const struct history *history);
 
+/* The random id of its first epoch, which names a group's log for life. 0 before it has one. */
+uint64_t history_log_id(const struct history *history);
+bool history_has_epoch(const struct history *history, struct epoch epoch);
+
+/* A place in a log, which names all that lies before it. All zero is the start of any log. */
+struct log_mark {
+    struct epoch epoch; /* Of the last byte before end. */
+    uint64_t end;
+};
+struct log_mark history_mark(const struct history *history, uint64_t end);
+/* Whether the log has reached that place, though its bytes may have expired since. */
+bool history_holds(const struct history *history, struct log_mark mark);
+
 enum kinship {
     KIN_SHARED,     /* The logs are the same below end. */
     KIN_BY_CONTENT, /* They share no epoch, but both hold epoch 0 bytes from first to end. */

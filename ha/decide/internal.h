@@ -4,6 +4,7 @@
 #pragma once
 
 #include "ha/decide/decider.h"
+#include "ha/decide/lineage.h"
 #include "ha/decide/weaken.h"
 
 #define MAX_EFFECTS (4 * HA_MAX_FOLLOWERS + 4 * HA_MAX_MEMBERS + 32)
@@ -94,6 +95,7 @@ struct leadership {
         LEAD_OPEN,
     } phase;
     bool lossy;
+    bool is_marked; /* Fixed roles: the saved state shows that this epoch may have acknowledged. */
     int64_t began_ms;
     bool needs_vouching;
     bool has_vouched[HA_MAX_MEMBERS]; /* By their places in the record. */
@@ -171,11 +173,15 @@ struct election {
     int64_t doubts_until_ms;
 };
 
+#define NO_MASTER "no master is registered for this group; start it, or run gantry promote"
+
 struct fixed_roles {
-    bool claiming;  /* It means to lead, unless the group has moved on. */
-    bool promoting; /* Its settings have changed from slave to master. */
-    int64_t rival_term;
-    link_id probe;
+    bool claiming;        /* It means to lead, unless the group has moved on. */
+    bool promoting;       /* Its settings have changed from slave to master. */
+    bool was_behind;      /* It has had to take back acknowledged records since it last led. */
+    bool found_no_master; /* The last lookup showed that there is none. */
+    int64_t marked_ms;
+    struct witness witness;        /* As the nameservers last told it. */
     char master[HA_ADDRESS_BYTES]; /* The last one that a nameserver named. */
     bool master_is_apache;
 };
@@ -191,6 +197,7 @@ struct operator_command {
         COMMAND_STOP,
     } kind;
     bool begun;
+    bool lossy;
     bool hurried; /* The successor is invited even if this node's disk cannot drain. */
     uint64_t term;
     uint64_t successor;
@@ -305,6 +312,10 @@ void refresh_status(struct decider *d);
 
 /* greeting.c */
 struct member own_member(const struct decider *d);
+struct hello own_hello(const struct decider *d);
+/* Why the node cannot follow the master, and what to do. */
+const char *greeting_why_apart(struct decider *d, const struct hello *node,
+                               const struct hello *master);
 link_id greeting_dial(struct decider *d, const char *address, bool apache);
 link_id greeting_open(struct decider *d, const char *address, enum purpose purpose);
 struct message *greeting_send(struct decider *d, link_id link, enum message_kind kind);
@@ -356,6 +367,7 @@ void downstreams_close(struct decider *d);
 void downstreams_on_tick(struct decider *d);
 
 /* confirm.c */
+bool awaits_first_slave(const struct decider *d);
 uint32_t copies_needed(const struct decider *d);
 void confirm_advance(struct decider *d);
 void confirm_on_tick(struct decider *d);
@@ -424,10 +436,30 @@ void pace_advance(struct decider *d);
 /* fixed_roles.c */
 void fixed_roles_begin(struct decider *d);
 void fixed_roles_on_lookup(struct decider *d, const struct ha_event *event);
-/* The supposed master could not be reached (peer is NULL), or does not lead. */
-void fixed_roles_on_refused(struct decider *d, const struct hello *peer);
-void fixed_roles_on_probe(struct decider *d, const struct message *answer);
+/* Another node has greeted this one, or answered its lookup. */
+void fixed_roles_on_meeting(struct decider *d, const struct hello *peer);
+/* A running node has this one's id. */
+void fixed_roles_on_twin(struct decider *d, const char *why);
+void fixed_roles_give_way(struct decider *d, struct epoch newer);
+/* The peer's log has gone on without something that this node knows was acknowledged. */
+bool fixed_roles_is_offshoot(const struct decider *d, const struct hello *peer);
 void fixed_roles_advance(struct decider *d);
+
+/* claim.c */
+bool claim_is_stranger(const struct decider *d, const struct hello *peer);
+/* Whether this node must copy from the peer before it leads. */
+bool claim_lacks_log_of(const struct decider *d, const struct hello *peer);
+/* Whether it may lead although another group's master runs under the same name. */
+bool claim_beats_stranger(const struct decider *d);
+/* For a node that means to lead and has found no master: it leads, copies, gives way or waits. */
+void claim_consider(struct decider *d, const struct group_seen *group);
+void claim_on_lead(struct decider *d);
+
+/* marks.c */
+void marks_advance(struct decider *d);
+void marks_on_lead(struct decider *d);
+/* False until the saved state shows that this epoch may have acknowledged something. */
+bool marks_allow_confirm(struct decider *d);
 
 /* orders.c */
 void commands_accept(struct decider *d, const struct ha_event *event);

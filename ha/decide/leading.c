@@ -13,6 +13,8 @@ void leading_begin(struct decider *d, struct epoch epoch, bool lossy)
     d->status.role = HA_ESTABLISHING;
     d->status.has_whole_log = d->settings.controller_mode && !lossy && d->master_boot_nonce;
     d->lead = (struct leadership){.lossy = lossy, .began_ms = d->now_ms, .disk.at_ms = d->now_ms};
+    if (!d->settings.controller_mode)
+        claim_on_lead(d);
     for (size_t i = 0; i < d->status.record.member_count; i++)
         d->lead.awaited[i] = d->status.record.members[i].node_id;
 }

@@ -43,6 +43,7 @@ struct hello {
     uint64_t boot_nonce;
     struct epoch promised;
     struct history history;
+    struct log_mark confirmed; /* Fixed roles: it knows that this much was acknowledged. */
     struct condition condition;
     bool follows; /* The master of its promised epoch streams to it. */
     bool apache;  /* The driver speaks for one of Apache RocketMQ's brokers. It does not travel. */

@@ -28,6 +28,9 @@ static const char *append_obstacle(const struct decider *d)
         return "this node is a slave";
     if (d->status.role != HA_FAILED && election_obstacle(d))
         return election_obstacle(d);
+    if (d->status.role != HA_FAILED && d->fixed.found_no_master && !d->fixed.claiming &&
+        d->settings.has_nameservers)
+        return NO_MASTER;
     return d->trouble[0] ? d->trouble : "this node is looking for the group's master";
 }
 
@@ -47,6 +50,7 @@ void refresh_status(struct decider *d)
     bool following = master && d->upstream.link && d->upstream.phase == UP_STREAMING;
     bool changed = following != status->following || status->role != d->shown_role;
     status->following = following;
+    status->claims = d->fixed.claiming;
     status->copies = copies_needed(d);
     d->shown_role = status->role;
 

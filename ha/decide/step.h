@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ha/decide/message.h"
+#include "ha/decide/witness.h"
 
 /* The local log at the moment of a step: store_ends, and the epoch table. */
 struct log_view {
@@ -16,7 +17,9 @@ struct log_view {
     uint64_t snapshot_end;
     const struct epoch_start *epochs;
     size_t epoch_count;
-    uint64_t format; /* Of our own records in it. */
+    uint64_t format;               /* Of our own records in it. */
+    const struct member *replicas; /* Fixed roles: the last list that was applied. */
+    size_t replica_count;
 };
 
 /* Links that the decider opens have even ids. The driver gives those it accepts odd ids, and never
@@ -38,15 +41,14 @@ enum ha_event_kind {
     EV_STORAGE_FAULT, /* text. A write or sync failed, of the log or of the saved state. Final. */
 
     /* Exactly one of these answers each DO_LOOKUP, DO_READ_RECORD and DO_SWAP_RECORD. */
-    /* address (HA; NULL if no master but this node is registered), and term: the highest that any
-     * node of the group has promised, or -1 if unknown. peers, if any answered. With apache, the
-     * master is Apache RocketMQ's, and address is its client port. */
+    /* group. address, if a master is known that did not answer for itself: its HA port, or with
+     * apache the client port of Apache RocketMQ's. */
     EV_MASTER_SEEN,
     /* A linearizable read, or the record as it is after a swap, won or lost. record is NULL if
      * there is none, and then applicants are set. master_heard: the nameserver has heard from the
      * record's master in the last second or two. */
     EV_RECORD_SEEN,
-    EV_NO_ANSWER, /* text. A time-out or any error: a swap may still land. */
+    EV_NO_ANSWER, /* text, and group. A time-out or any error: a swap may still land. */
 
     /* Commands. Each is answered by one DO_REPORT; a second one meanwhile is turned down. */
     /* term, above every replica's promised term. A master drains and steps down; a slave stops
@@ -54,7 +56,7 @@ enum ha_event_kind {
      * appears. */
     EV_FENCE,
     /* Fixed roles. term, as fenced; address: the HA address of a fenced node whose log to take
-     * first, or NULL. Reported once this node is master. */
+     * first, or NULL; lossy, if it is forced. Reported once this node is master. */
     EV_PROMOTE,
     EV_HAND_OVER, /* Controller mode, on the master. address: the successor's, client or HA. */
     EV_RECOVER,   /* Controller mode. term, as fenced. Leads a lossy epoch with a set of one. */
@@ -62,15 +64,23 @@ enum ha_event_kind {
     EV_STOP, /* Drain, hand over in controller mode, close the links, then DO_STOPPED. */
 };
 
-/* What the other nodes of a group on fixed roles said of themselves. */
-struct peers_seen {
-    struct epoch promised; /* The highest. */
-    /* Of the one with the greatest log. */
-    char ha_address[HA_ADDRESS_BYTES];
-    struct epoch last_epoch;
-    uint64_t end;
+/* What another node of a group on fixed roles said of itself. */
+struct peer_seen {
+    const char *address;       /* For clients. */
+    const struct hello *hello; /* NULL if it said nothing. */
+    const struct member *replicas;
+    size_t replica_count;
+    const char *follows; /* Its master's address for clients, or NULL. */
+    bool leads;
+    bool claims;      /* It means to lead. */
+    bool is_promoted; /* Its settings do not make it master. */
 };
-void peers_seen_add(struct peers_seen *peers, const struct hello *peer);
+
+struct group_seen {
+    const struct peer_seen *peers; /* Those that answered. Apache's brokers have no hello. */
+    size_t count;
+    const struct witness *witness; /* NULL if no nameserver answered. */
+};
 
 struct ha_event {
     enum ha_event_kind kind;
@@ -80,11 +90,12 @@ struct ha_event {
     bool refused;
     bool master_heard;
     bool apache;
+    bool lossy;
     uint64_t offset;
     int64_t term;
     const char *address;
     const char *text;
-    const struct peers_seen *peers;
+    const struct group_seen *group;
     const struct group_record *record;
     const struct applicant *applicants;
     size_t applicant_count;

@@ -26,6 +26,13 @@ enum weakness {
     WEAK_KEEP_FULL_SLAVE,     /* Rule 24 */
     WEAK_KEEP_SLOW_SLAVE,     /* Rule 24 */
     WEAK_READMIT_SLOW_SLAVE,  /* Rule 24 */
+    WEAK_NO_IDENTITY,         /* Rule 25 */
+    WEAK_STARTS_OUTRANK,      /* Rule 26 */
+    WEAK_NO_TAKING_BACK,      /* Rule 27 */
+    WEAK_LEAD_UNHEARD,        /* Rule 27 */
+    WEAK_WITNESS_EPOCH_ONLY,  /* Rule 27 */
+    WEAK_CUT_CONFIRMED,       /* Rule 28 */
+    WEAK_PROMOTE_UNWITNESSED, /* Rule 29 */
 };
 
 #ifdef GANTRY_WEAKEN

@@ -133,6 +133,11 @@ void replica_list_maintain(struct replica_list *replica_list, const struct membe
         memcpy(replica_list->seen_ms, next.seen_ms, sizeof next.seen_ms);
 }
 
+void replica_list_retire(struct replica_list *replica_list, size_t place)
+{
+    replica_list->seen_ms[place] = INT64_MIN / 2;
+}
+
 void replica_list_rest(struct replica_list *replica_list)
 {
     replica_list->pending_end = 0;

@@ -23,3 +23,5 @@ void replica_list_maintain(struct replica_list *replica_list, const struct membe
                            const struct decider *decider, int64_t now_ms);
 /* For a node that is not master, whose view of who is absent is worth nothing. */
 void replica_list_rest(struct replica_list *replica_list);
+/* The next replica_list_maintain drops that member, unless it is present. */
+void replica_list_retire(struct replica_list *replica_list, size_t place);

@@ -72,13 +72,15 @@ static bool write_content(const char *path, const struct content *content, struc
 {
     const struct saved_state *saved = &content->saved;
     struct buffer out = {0};
-    pack_map(&out, 18);
+    pack_map(&out, 20);
     pack_format_version(&out);
     pack_unsigned_field(&out, "node_id", saved->node_id);
     pack_unsigned_field(&out, "incarnation", saved->incarnation);
     pack_unsigned_field(&out, "group_id", saved->group_id);
     pack_epoch_field(&out, "promised", saved->promised);
     pack_unsigned_field(&out, "copies", saved->copies);
+    pack_mark_field(&out, "confirmed", saved->confirmed);
+    pack_unsigned_field(&out, "replaces", saved->replaces);
     pack_bool_field(&out, "led", saved->led);
     pack_bool_field(&out, "configured_master", saved->configured_master);
     pack_bool_field(&out, "acked_unsynced", saved->acked_unsynced);
@@ -121,6 +123,8 @@ static bool decode(struct bytes input, struct content *content, struct error *er
         .group_id = packed_unsigned_field(map, "group_id"),
         .promised = packed_epoch_field(map, "promised"),
         .copies = (uint32_t)packed_unsigned_field(map, "copies"),
+        .confirmed = packed_mark_field(map, "confirmed"),
+        .replaces = packed_unsigned_field(map, "replaces"),
         .led = packed_bool_field(map, "led", false),
         .configured_master = packed_bool_field(map, "configured_master", false),
         .acked_unsynced = packed_bool_field(map, "acked_unsynced", false),

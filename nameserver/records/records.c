@@ -6,6 +6,7 @@
 #include "common/pack.h"
 #include "nameserver/records/presence.h"
 #include "nameserver/records/record_store.h"
+#include "nameserver/routes/witnesses.h"
 
 #define MAX_CALLS_UNDER_WAY 256
 /* Our nodes register again within moments of a nameserver's return. */
@@ -91,6 +92,14 @@ static bool read_swap(struct pending *pending, struct error *err)
     int64_t base = frame_int(frame, FIELD_BASE_VERSION, -1);
     if (base < 0 || pending->wanted.version != (uint64_t)base + 1)
         return error_set(err, "the record's version must be " FIELD_BASE_VERSION " + 1");
+    const struct member *master = group_record_member(&pending->wanted, pending->wanted.master_id);
+    if (base == 0 && master &&
+        witnesses_disown_record(pending->records->registry, pending->call.group, master))
+        return error_set(
+            err,
+            "a group on fixed roles has this brokerName, and %s is not among its replicas; correct "
+            "brokerName or namesrvAddr, or if that group is gone, run gantry broker forget",
+            master->address);
     pending->call.wanted = &pending->wanted;
     return true;
 }

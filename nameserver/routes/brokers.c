@@ -5,17 +5,21 @@
 #include "nameserver/routes/routes.h"
 
 static void admit(struct routes *routes, struct request *request,
-                  const struct register_request *registration)
+                  struct register_request *registration)
 {
     int64_t now_ms = steady_ms();
     struct error why;
+    struct bytes testimony = frame_field(&request->frame, FIELD_WITNESS);
     enum register_outcome admission =
-        registry_register(&routes->registry, registration, request->to.peer, now_ms, &why);
+        witnesses_admit(&routes->witnesses, registration, testimony, &why)
+            ? registry_register(&routes->registry, registration, request->to.peer, now_ms, &why)
+            : REFUSED_OLD_TERM;
     struct fields fields = {0};
     add_leadership_fields(&fields,
                           registry_leadership(&routes->registry, registration->group, now_ms),
                           registration->address);
     if (admission == ADMITTED) {
+        witnesses_note(&routes->witnesses, registration, testimony);
         struct buffer body = {0};
         if (routes->settings->order_to_brokers)
             kv_put_namespace(routes->kv, ORDER_TOPICS, &body);

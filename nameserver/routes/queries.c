@@ -207,7 +207,12 @@ static void handle_cluster_info(void *module, struct request *request)
     struct buffer body = {0};
     bool with_missing = frame_bool(&request->frame, FIELD_WITH_MISSING, false);
     put_cluster(&body, module, (struct style){.with_missing = with_missing});
-    reply_with_body(request, NULL, &body);
+    const struct routes *routes = module;
+    struct bytes group = frame_field(&request->frame, FIELD_WITNESS_OF);
+    struct fields fields = {0};
+    if (group.size)
+        fields_add(&fields, FIELD_WITNESS, witnesses_text(&routes->registry, group));
+    reply_with_body(request, &fields, &body);
 }
 
 static void handle_members(void *module, struct request *request)

@@ -19,6 +19,7 @@ void routes_start(struct routes *routes, struct loop *loop, struct server *serve
     *routes = (struct routes){.kv = kv, .settings = settings};
     routes->scan = timer_new(loop, on_scan, &routes->registry);
     timer_every(routes->scan, settings->scan_interval_ms);
+    witnesses_start(&routes->witnesses, loop, server, &routes->registry);
     server_watch_closes(server, on_close, &routes->registry);
     server_add_handlers(server, registration_requests, routes);
     server_add_handlers(server, route_requests, routes);

@@ -6,10 +6,12 @@
 #include "nameserver/kv/kv.h"
 #include "nameserver/routes/known_file.h"
 #include "nameserver/routes/registry.h"
+#include "nameserver/routes/witnesses.h"
 #include "nameserver/settings.h"
 
 struct routes {
     struct registry registry;
+    struct witnesses witnesses;
     const struct kv *kv;
     const struct nameserver_settings *settings;
     struct timer *scan;

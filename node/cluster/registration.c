@@ -118,6 +118,11 @@ static void call(struct nameserver_link *link)
     fields_add_int(&fields, "bodyCrc32", libdeflate_crc32(0, body.data, body.size) & INT32_MAX);
     fields_add_int(&fields, FIELD_TERM, replica_term(replica));
     fields_add_int(&fields, FIELD_NODE_ID, (int64_t)replica_node_id(replica));
+    struct witness testimony;
+    struct buffer testimony_text = {0};
+    replica_testify(replica, &testimony);
+    witness_encode(&testimony, &testimony_text);
+    fields_add(&fields, FIELD_WITNESS, buffer_bytes(&testimony_text));
     const char *group_address = registration->metadata->settings->group_address;
     if (*group_address)
         fields_add(&fields, FIELD_GROUP_ADDRESS, bytes_of(group_address));
@@ -128,6 +133,7 @@ static void call(struct nameserver_link *link)
     client_call(link->client, REQ_REGISTER_BROKER, &fields, buffer_bytes(&body), CALL_TIMEOUT_MS,
                 registered, link);
     buffer_free(&body);
+    buffer_free(&testimony_text);
     table_clear(&link->changed_topics, NULL);
     link->wants_all = false;
     link->calling = true;

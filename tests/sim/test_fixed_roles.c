@@ -220,11 +220,10 @@ static void a_reseed_starts_again_if_its_snapshot_is_from_a_tail_given_up(void *
     AWAIT(world, 1000, world->nodes[C].reseeds == 1);
     fault_kill(world, A);
     restart(world, C);
-    world->settings.copies = 3; /* So that the promotion is forced. */
     node_start(world, B);
     script_run(world, 100);
     world->replicated_map_void = true;
-    assert_true(operator_promote(world, B, NULL));
+    assert_true(operator_force(world, B));
     AWAIT(world, 1000, world->nodes[C].reseeds == 2);
     script_finish(world);
 }

@@ -33,6 +33,13 @@ static const char *const descriptions[] = {
     [WEAK_KEEP_FULL_SLAVE] = "rule 24, a full slave is in the set",
     [WEAK_KEEP_SLOW_SLAVE] = "rule 24, the slowest member sets the pace",
     [WEAK_READMIT_SLOW_SLAVE] = "rule 24, it rejoins while it is still slow",
+    [WEAK_NO_IDENTITY] = "rule 25, any log passes for the group's",
+    [WEAK_STARTS_OUTRANK] = "rule 26, a node that has started more often deposes a master",
+    [WEAK_NO_TAKING_BACK] = "rule 27, a master leads though a replica has more of its log",
+    [WEAK_LEAD_UNHEARD] = "rule 27, it leads with neither a witness nor every replica's answer",
+    [WEAK_WITNESS_EPOCH_ONLY] = "rule 27, the witness vouches for any log of the last epoch",
+    [WEAK_CUT_CONFIRMED] = "rule 28, a slave cuts what it knows was acknowledged",
+    [WEAK_PROMOTE_UNWITNESSED] = "rule 29, a promotion does not ask the witness",
 };
 
 static struct world *run(enum weakness weakness, uint64_t seed)

@@ -153,14 +153,20 @@ def test_a_slave_with_another_name_or_segment_size(cluster):
 
 
 @pytest.mark.parametrize("trouble", ["not-copying", "mismatch"])
-def test_a_slave_with_a_strangers_log(cluster, trouble):
+def test_a_slave_with_a_strangers_log(cluster, nameserver, trouble):
     stranger = cluster.node(namesrvAddr="")
     stranger.client.send("orders", "not ours")
     master, _ = cluster.group()
-    # The one with more starts has the newer epoch, and a master gives way to that.
-    (master if trouble == "not-copying" else stranger).restart()
+    # Only a nameserver that does not know the group yet lets it register.
+    master.kill()
+    nameserver.wipe()
+    nameserver.start()
     stranger.restart(namesrvAddr=cluster.namesrv, brokerRole="SLAVE", brokerId=2)
-    assert stranger.address in wait_for_findings(cluster, trouble)[trouble]
+    wait_until(lambda: stranger.address in nameserver.members().values())
+    if trouble == "not-copying":
+        master.start()
+    also = [] if master.running else ["node-down"]
+    assert stranger.address in wait_for_findings(cluster, trouble, *also)[trouble]
 
 
 def test_nodes_that_are_down(cluster):

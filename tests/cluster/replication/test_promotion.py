@@ -118,16 +118,17 @@ def test_the_old_master_does_not_lead_while_only_a_slave_knows_of_the_promotion(
     assert assert_identical(cluster, nodes) is promoted
 
 
-def test_an_old_master_that_led_alone_gives_way_when_the_promoted_one_returns(cluster):
-    master, promoted = nodes = settled_group(cluster)
+def test_an_old_master_that_starts_before_the_promoted_one_waits_for_it(cluster):
+    master, promoted = nodes = settled_group(cluster, role="ASYNC_MASTER")
     master.kill()
-    cluster.cli("promote", promoted.address)
+    cluster.cli("promote", "--force", promoted.address)
+    promoted.client.send("T", b"acknowledged")
     promoted.kill()
-    master.start()
-    assert master.client.try_send("T", b"unacknowledged").code == Response.SLAVE_NOT_AVAILABLE
+    master.start(wait=False).wait_for_log(f"will not lead: {promoted.address} is silent")
     promoted.start()
+    master.wait_ready()
     assert assert_identical(cluster, nodes) is promoted
-    assert bodies(master, "T") == []
+    assert bodies(master, "T") == [b"acknowledged"]
 
 
 def test_a_frozen_master_acknowledges_nothing_after_a_promotion(cluster):

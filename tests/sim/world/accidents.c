@@ -80,8 +80,6 @@ void outsider_remove(struct world *world)
     disk_cut(&outsider->disk, 0);
     outsider->disk.saved = (struct saved_state){0};
     outsider->disk.evidence = (struct boot_facts){0};
-    if (world->nameservers.master == OUTSIDER)
-        world->nameservers.master = NOBODY;
 }
 
 static struct node *renew_outsider(struct world *world, int like)

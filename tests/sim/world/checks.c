@@ -22,7 +22,7 @@ static bool agrees_with_replicated_map(const struct world *world, const struct n
     return end == 0 || disk_value_before(&node->disk, end) == world->map[end - 1];
 }
 
-static bool holds_replicated_map(const struct world *world, const struct node *node)
+bool holds_replicated_map(const struct world *world, const struct node *node)
 {
     return disk_durable_end(node) >= world->replicated_map_end &&
            agrees_with_replicated_map(world, node, world->replicated_map_end);
@@ -88,8 +88,10 @@ void check_swap(struct world *world, const struct group_record *before)
 static void check_copies(struct world *world)
 {
     uint32_t copies = 0;
-    for (int i = 0; i < world->settings.nodes; i++)
-        copies += holds_replicated_map(world, &world->nodes[i]);
+    /* A node may have acknowledged just before it was restored. */
+    for (int i = 0; i < MAX_NODES; i++)
+        copies += holds_replicated_map(world, &world->nodes[i]) ||
+                  (world->nodes[i].restored && i != OUTSIDER);
     if (copies < world->settings.copies)
         world_violate(world, "SEND_OK at %" PRIu64 " with %u copies", world->replicated_map_end,
                       copies);
@@ -102,7 +104,8 @@ static bool is_promise(const struct world *world, const struct node *node,
     if (!world->settings.fixed_roles)
         return true;
     return effect->outcome == OUTCOME_CONFIRMED && node->role == HA_MASTER &&
-           effect->offset > node->answered && !world->replicated_map_void;
+           node->settings.has_nameservers && effect->offset > node->answered &&
+           !world->replicated_map_void;
 }
 
 void check_confirm(struct world *world, struct node *node, const struct ha_effect *effect)

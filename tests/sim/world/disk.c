@@ -112,7 +112,9 @@ void disk_append_new(struct world *world, struct node *node, int epoch)
             ends->epoch_count--;
     }
     uint64_t before = disk_value_before(&node->disk, ends->appended);
-    disk_append(world, node, (struct entry){mix(before + world_draw(world, UINT64_MAX)), epoch});
+    int list = ends->appended ? node->disk.entries[ends->appended - 1].list : 0;
+    disk_append(world, node,
+                (struct entry){mix(before + world_draw(world, UINT64_MAX)), epoch, list});
 }
 
 void disk_seed(struct world *world, int node, uint64_t records, uint64_t origin)

@@ -19,19 +19,26 @@ struct request {
 
 struct reply {
     struct ha_event event;
-    struct peers_seen peers;
     struct group_record record;
     struct applicant applicants[MAX_NODES];
+};
+
+struct lookup_reply {
+    struct ha_event event;
+    struct group_seen group;
+    struct witness witness;
+    struct peer_seen peers[MAX_NODES];
+    struct report reports[MAX_NODES];
 };
 
 static bool answer(struct world *world, const struct happening *happening)
 {
     struct node *node = &world->nodes[happening->node];
-    const struct reply *reply = happening->data;
+    const struct ha_event *event = happening->data; /* Either reply begins with it. */
     if (!node->calling || node->call != happening->a)
         return true;
     node->calling = false;
-    node_step(world, node, reply ? &reply->event : &(struct ha_event){.kind = EV_NO_ANSWER});
+    node_step(world, node, event ? event : &(struct ha_event){.kind = EV_NO_ANSWER});
     return true;
 }
 
@@ -72,25 +79,23 @@ static void describe_record(struct world *world, struct reply *reply)
             reply->applicants[reply->event.applicant_count++] = nameservers->applicants[i];
 }
 
-static void describe_master(struct world *world, int asker, struct reply *reply)
+static struct lookup_reply *look_up(struct world *world, int asker)
 {
-    const struct nameservers *nameservers = &world->nameservers;
-    reply->event = (struct ha_event){.kind = EV_MASTER_SEEN, .term = -1, .peers = &reply->peers};
-    reply->peers = (struct peers_seen){0};
+    struct lookup_reply *reply = allocate(sizeof *reply);
+    reply->event = (struct ha_event){.kind = EV_MASTER_SEEN, .group = &reply->group};
+    reply->group = (struct group_seen){reply->peers};
+    if (!world->nodes[asker].settings.has_nameservers)
+        return reply;
+    nameservers_register(world, &world->nodes[asker]);
+    reply->witness = world->nameservers.witness;
+    reply->group.witness = &reply->witness;
     for (int i = 0; i < MAX_NODES; i++) {
         const struct node *peer = &world->nodes[i];
-        if (i == asker || !peer->decider || peer->paused || world->cut[i][asker] ||
-            world->cut[asker][i])
-            continue;
-        struct hello hello = {.promised = peer->status->saved.promised,
-                              .history = disk_history(&peer->disk)};
-        memcpy(hello.member.ha_address, peer->settings.ha_address, HA_ADDRESS_BYTES);
-        peers_seen_add(&reply->peers, &hello);
+        if (i != asker && peer->decider && peer->settings.has_nameservers && !peer->paused &&
+            !world->cut[i][asker] && !world->cut[asker][i])
+            reply->peers[reply->group.count++] = node_report(world, peer, &reply->reports[i]);
     }
-    if (nameservers->master == NOBODY || nameservers->master == asker)
-        return;
-    reply->event.address = world->nodes[nameservers->master].settings.ha_address;
-    reply->event.term = nameservers->master_term;
+    return reply;
 }
 
 static bool serve(struct world *world, const struct happening *happening)
@@ -112,10 +117,9 @@ static bool serve(struct world *world, const struct happening *happening)
         world->cut[NAMESERVERS][request->node] || (swapping && nameservers->drop_replies) ||
         world_chance(world, world->settings.unsure_percent))
         return true;
-    struct reply *reply = allocate(sizeof *reply);
-    if (request->kind == DO_LOOKUP)
-        describe_master(world, request->node, reply);
-    else
+    void *reply =
+        request->kind == DO_LOOKUP ? look_up(world, request->node) : allocate(sizeof(struct reply));
+    if (request->kind != DO_LOOKUP)
         describe_record(world, reply);
     world_schedule(
         world, world_latency(world),
@@ -151,14 +155,13 @@ void nameservers_call(struct world *world, struct node *node, const struct ha_ef
 void nameservers_register(struct world *world, const struct node *node)
 {
     struct nameservers *nameservers = &world->nameservers;
-    if (nameservers->down || world->cut[node->index][NAMESERVERS])
+    if (nameservers->down || world->cut[node->index][NAMESERVERS] || !node->decider ||
+        node->status->role != HA_MASTER || !node->settings.has_nameservers)
         return;
-    int64_t term = (int64_t)node->status->saved.promised.term;
-    bool master = node->status->role == HA_MASTER;
-    if (master && (nameservers->master == NOBODY || term >= nameservers->master_term)) {
-        nameservers->master = node->index;
-        nameservers->master_term = term;
-    } else if (!master && nameservers->master == node->index) {
-        nameservers->master = NOBODY;
-    }
+    struct witness told;
+    struct log_view view = node_log_view(world, node);
+    decider_testify(node->decider, &view, &told);
+    if (witness_judge(&nameservers->witness, &told, bytes_of(node->settings.address), true) ==
+        TESTIMONY_ACCEPTED)
+        nameservers->witness = told;
 }

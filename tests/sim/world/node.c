@@ -112,7 +112,7 @@ static bool exit_cleanly(struct world *world, const struct happening *happening)
 void node_step(struct world *world, struct node *node, const struct ha_event *event)
 {
     const struct ha_effect *effects = NULL;
-    struct log_view view = node->disk.ends;
+    struct log_view view = node_log_view(world, node);
     node->role = node->status->role;
     size_t count = decider_step(node->decider, world->now_ms, &view, event, &effects);
     world->steps++;
@@ -134,8 +134,11 @@ static bool tick(struct world *world, const struct happening *happening)
             &(struct ha_event){.kind = EV_CONDITION, .condition = disk_condition(&node->disk)});
         network_carry_vitals(world, node);
     }
-    if (world->settings.fixed_roles)
-        nameservers_register(world, node);
+    if (world->settings.fixed_roles) {
+        node_keep_list(world, node);
+        if (epoch_compare(node->status->saved.promised, world->nameservers.witness.epoch) > 0)
+            nameservers_register(world, node);
+    }
     if (world->settings.async_flush && world_chance(world, 5))
         disk_flush(world, node, true);
     world_schedule(world, HA_TICK_MS + (int64_t)world_draw(world, 10), *happening);

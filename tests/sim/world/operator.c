@@ -1,4 +1,6 @@
 /* What gantry promote and gantry recover do, step by step. */
+#include "ha/decide/lineage.h"
+#include "ha/decide/succession.h"
 #include "tests/sim/world/parts.h"
 
 #define PATIENCE_MS 3000
@@ -8,14 +10,14 @@ static bool answers(const struct node *node)
     return node->decider && !node->paused;
 }
 
-static bool command(struct world *world, int index, enum ha_event_kind kind, int64_t term, int peer)
+static bool command(struct world *world, int index, struct ha_event event)
 {
     struct node *node = &world->nodes[index];
     int reports = node->reports;
     unsigned boot = node->boot;
     if (!answers(node))
         return false;
-    node_order(world, index, kind, term, peer);
+    node_step(world, node, &event);
     for (int ms = 0; ms < PATIENCE_MS && node->reports == reports && node->boot == boot; ms += 5)
         world_run(world, 5);
     return node->reports > reports && node->report_ok;
@@ -30,20 +32,16 @@ static int64_t next_term(const struct world *world)
     return (int64_t)term + 1;
 }
 
-/* Fences whoever answers, the master first. Returns the one with the greatest log, or NOBODY if
- * fewer than needed could be fenced. */
-static int fence(struct world *world, int64_t term, int needed)
+/* Fences whoever answers, the master first. Returns the one with the greatest log, or NOBODY. */
+static int fence(struct world *world, int64_t term)
 {
     int nodes = world->settings.nodes, first = MAX_OF(world_master(world), 0), best = NOBODY;
     struct epoch best_epoch = {0};
     uint64_t best_end = 0;
     for (int turn = 0; turn < nodes; turn++) {
         int i = (first + turn) % nodes;
-        if (!command(world, i, EV_FENCE, term, NOBODY))
+        if (!command(world, i, (struct ha_event){.kind = EV_FENCE, .term = term}))
             continue;
-        /* A node that is reseeding has let go of what it acknowledged. */
-        const struct log_view *ends = &world->nodes[i].disk.ends;
-        needed -= ends->appended >= ends->snapshot_end;
         struct history history = disk_history(&world->nodes[i].disk);
         int order = epoch_compare(history_last_epoch(&history), best_epoch);
         if (best == NOBODY || order > 0 || (order == 0 && history.end > best_end)) {
@@ -52,37 +50,112 @@ static int fence(struct world *world, int64_t term, int needed)
             best_end = history.end;
         }
     }
-    return needed > 0 ? NOBODY : best;
+    return best;
+}
+
+struct promotion {
+    int places[MAX_NODES]; /* The node at each place of the survey. The first is to lead. */
+    size_t count;
+    struct peer_seen seen[MAX_NODES];
+    struct report reports[MAX_NODES];
+    struct witness witness;
+    struct succession plan;
+};
+
+static void survey(struct world *world, int target, struct promotion *promotion)
+{
+    promotion->count = 0;
+    for (int turn = 0; turn < MAX_NODES; turn++) {
+        const struct node *node = &world->nodes[(target + turn) % MAX_NODES];
+        size_t at = promotion->count;
+        if (!answers(node) || !node->settings.has_nameservers)
+            continue;
+        promotion->places[promotion->count++] = node->index;
+        promotion->seen[at] = node_report(world, node, &promotion->reports[at]);
+    }
+    promotion->witness = world->nameservers.down ? (struct witness){0} : world->nameservers.witness;
+    succession_plan(promotion->seen, promotion->count, &promotion->witness, &promotion->plan);
+}
+
+static bool takes_part(const struct promotion *promotion, size_t at, bool force)
+{
+    enum standing_in_succession standing = promotion->plan.standings[at];
+    return standing == SUCCESSION_FOLLOWS || (force && standing == SUCCESSION_PARTED);
+}
+
+static void fence_place(struct world *world, struct promotion *promotion, size_t at, int64_t term)
+{
+    struct peer_seen *seen = &promotion->seen[at], before = *seen;
+    int node = promotion->places[at];
+    if (!command(world, node, (struct ha_event){.kind = EV_FENCE, .term = term}) ||
+        !answers(&world->nodes[node])) {
+        *seen = (struct peer_seen){before.address};
+        return;
+    }
+    *seen = node_report(world, &world->nodes[node], &promotion->reports[at]);
+    seen->leads = before.leads;
+    seen->claims = before.claims;
+}
+
+static bool promote(struct world *world, int node, bool force, void (*meddle)(struct world *))
+{
+    struct promotion promotion;
+    world_trace(world, node, "OPERATOR promote%s", force ? " --force" : "");
+    if (!answers(&world->nodes[node]))
+        return false;
+    survey(world, node, &promotion);
+    if (promotion.plan.doubt != DOUBT_NONE && !force) {
+        world_trace(world, node, "refused: %s", promotion.plan.why.text);
+        return false;
+    }
+    int64_t term = (int64_t)promotion.witness.epoch.term + 1;
+    for (size_t at = 0; at < promotion.count; at++)
+        if (takes_part(&promotion, at, force))
+            term = MAX_OF(term, (int64_t)promotion.seen[at].hello->promised.term + 1);
+    for (int masters = 1; masters >= 0; masters--)
+        for (size_t at = 0; at < promotion.count; at++)
+            if (promotion.seen[at].hello && promotion.seen[at].leads == masters &&
+                takes_part(&promotion, at, force))
+                fence_place(world, &promotion, at, term);
+    if (!promotion.seen[0].hello)
+        return false;
+    succession_plan(promotion.seen, promotion.count, &promotion.witness, &promotion.plan);
+    if (promotion.plan.doubt != DOUBT_NONE && !force)
+        return false;
+    if (meddle)
+        meddle(world);
+    const struct hello *source = promotion.seen[promotion.plan.source].hello;
+    struct ha_event order = {.kind = EV_PROMOTE, .term = term, .lossy = force};
+    if (log_has_more(source, promotion.seen[0].hello))
+        order.address = source->member.ha_address;
+    return command(world, node, order);
 }
 
 bool operator_promote(struct world *world, int node, void (*meddle)(struct world *))
 {
-    world_trace(world, node, "OPERATOR promote");
-    int needed = world->settings.nodes - (int)world->settings.copies + 1, present = 0;
-    for (int i = 0; i < world->settings.nodes; i++)
-        present += answers(&world->nodes[i]);
-    if (present < needed || !answers(&world->nodes[node]))
-        return false;
-    int64_t term = next_term(world);
-    int best = fence(world, term, needed);
-    if (best == NOBODY)
-        return false;
-    if (meddle)
-        meddle(world);
-    return command(world, node, EV_PROMOTE, term, best == node ? NOBODY : best);
+    return promote(world, node, false, meddle);
+}
+
+bool operator_force(struct world *world, int node)
+{
+    return promote(world, node, true, NULL);
 }
 
 bool operator_hand_over(struct world *world, int successor)
 {
     world_trace(world, successor, "OPERATOR hand over to this node");
     int master = world_master(world);
-    return master != NOBODY && command(world, master, EV_HAND_OVER, 0, successor);
+    return master != NOBODY &&
+           command(world, master,
+                   (struct ha_event){.kind = EV_HAND_OVER,
+                                     .address = world->nodes[successor].settings.ha_address});
 }
 
 bool operator_recover(struct world *world)
 {
     world_trace(world, NOBODY, "OPERATOR recover");
     int64_t term = next_term(world);
-    int best = fence(world, term, 1);
-    return best != NOBODY && command(world, best, EV_RECOVER, term, NOBODY);
+    int best = fence(world, term);
+    return best != NOBODY &&
+           command(world, best, (struct ha_event){.kind = EV_RECOVER, .term = term});
 }

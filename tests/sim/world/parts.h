@@ -54,11 +54,25 @@ void network_free(struct world *world);
 void nameservers_call(struct world *world, struct node *node, const struct ha_effect *effect);
 void nameservers_register(struct world *world, const struct node *node);
 
+/* reports.c */
+struct report {
+    struct hello hello;
+    struct epoch_start epochs[MAX_EPOCHS];
+    char master[HA_ADDRESS_BYTES];
+};
+struct log_view node_log_view(const struct world *world, const struct node *node);
+/* What a running node says of itself. The result borrows from the report. */
+struct peer_seen node_report(const struct world *world, const struct node *node,
+                             struct report *report);
+/* A master's part: appends a new list if its slaves have changed. */
+void node_keep_list(struct world *world, struct node *node);
+
 /* accidents.c */
 void snapshots_free(struct world *world);
 
 /* checks.c */
 void check_confirm(struct world *world, struct node *node, const struct ha_effect *effect);
 void check_new_epoch(struct world *world, const struct node *node, struct epoch epoch);
+bool holds_replicated_map(const struct world *world, const struct node *node);
 void check_electable(struct world *world);
 void check_swap(struct world *world, const struct group_record *before);

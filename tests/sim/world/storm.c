@@ -80,12 +80,13 @@ static void meddle(struct world *world)
     world_run(world, (int64_t)world_draw(world, 100));
 }
 
-static void move_master(struct world *world, int successor)
+static void move_master(struct storm *storm, int successor)
 {
+    struct world *world = storm->world;
     int master = world_master(world);
-    if (world->settings.fixed_roles)
+    if (world->settings.fixed_roles && may_promote(storm))
         operator_promote(world, successor, meddle);
-    else if (master != NOBODY)
+    else if (!world->settings.fixed_roles && master != NOBODY)
         node_order(world, master, EV_HAND_OVER, 0, successor);
 }
 
@@ -152,7 +153,7 @@ static void strike(struct storm *storm, enum blow blow, int victim)
         break;
     case BLOW_MOVE_MASTER:
     case BLOW_COUNT:
-        move_master(world, victim);
+        move_master(storm, victim);
         break;
     }
 }
@@ -200,7 +201,7 @@ static void draw_settings(struct world *world)
     settings->copies = 2;
     if (world_chance(world, 25))
         settings->copies = 1 + (uint32_t)world_draw(world, (uint64_t)settings->nodes);
-    settings->fixed_roles = world_chance(world, 20);
+    settings->fixed_roles = world_chance(world, 35);
     settings->async_flush = world_chance(world, 25);
     settings->send_every_ms = 15 + (int)world_draw(world, 150);
     settings->slow_percent = percents[world_draw(world, COUNT_OF(percents))];
@@ -279,5 +280,7 @@ struct world *storm_run(uint64_t seed, bool trace)
     check_converges(world);
     if (storm.accidents && !world->settings.fixed_roles && !world->violation[0])
         check_fitness(world);
+    else if (storm.accidents && !world->violation[0])
+        check_accident(world);
     return world;
 }

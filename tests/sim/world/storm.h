@@ -15,7 +15,8 @@ struct storm {
     bool apache_ran;
     bool may_need_recovery;
     const struct snapshot *snapshots[MAX_NODES]; /* The last of each node, or NULL. */
-    struct group_record record_backup;           /* version is 0 if there is none. */
+    struct witness witness_backup;
+    struct group_record record_backup; /* version is 0 if there is none. */
 };
 
 /* storm.c */
@@ -27,6 +28,8 @@ void wipe_strangers(struct world *world);
 
 /* storm_fixed.c */
 void accident_on_fixed_roles(struct storm *storm, int victim);
+/* Whether a promotion may be tried now. */
+bool may_promote(struct storm *storm);
 void repair_fixed_roles(struct storm *storm);
 
 /* storm_controlled.c */

@@ -182,6 +182,7 @@ static void describe_node(const struct world_settings *settings, struct node *no
         .min_in_sync = settings->copies,
         .broker_id = settings->fixed_roles ? index : -1,
         .copies = index == 0 ? settings->copies : 1,
+        .has_nameservers = true,
         .slave_timeout_ms = 500,
         .max_gap_bytes = 200,
     };
@@ -197,7 +198,8 @@ struct world *world_new(const struct world_settings *settings, uint64_t seed)
     world->now_ms = 10000;
     world->agenda = NEW(struct agenda);
     world->map = reallocate(NULL, MAX_LOG, sizeof *world->map);
-    world->nameservers.master = NOBODY;
+    world->lists = reallocate(NULL, MAX_LISTS, sizeof *world->lists);
+    world->lists[world->list_count++].count = 0;
     world->epoch_count = 1;
     for (int i = 0; i < MAX_NODES; i++)
         describe_node(settings, &world->nodes[i], i);
@@ -224,6 +226,7 @@ void world_free(struct world *world)
     free_slots(&world->agenda->heap);
     free_slots(&world->agenda->held);
     free(world->agenda);
+    free(world->lists);
     free(world->map);
     free(world);
 }

@@ -10,6 +10,7 @@
 #define OUTSIDER (MAX_NODES - 1)
 #define MAX_LOG 4096
 #define MAX_EPOCHS 256
+#define MAX_LISTS 256
 #define NOBODY (-1)
 /* Stands for the nameservers in a cut. */
 #define NAMESERVERS MAX_NODES
@@ -29,6 +30,12 @@ struct world_settings {
 struct entry {
     uint64_t value;
     int epoch; /* For an epoch record, its index in the world's epochs. Otherwise 0. */
+    int list;  /* The list of replicas as of this record, as an index in the world's lists. */
+};
+
+struct listed_replicas {
+    struct member members[2 * MAX_NODES];
+    size_t count;
 };
 
 struct disk {
@@ -81,10 +88,9 @@ struct nameservers {
     struct group_record record; /* version 0 if there is none. */
     struct applicant applicants[MAX_NODES];
     int64_t heard_ms[MAX_NODES];
-    int master; /* Fixed roles: who registered as such last. */
-    int64_t master_term;
-    bool hold_swaps;   /* Swaps wait on their way in, and their callers time out. */
-    bool drop_replies; /* To swaps. */
+    struct witness witness; /* Fixed roles. */
+    bool hold_swaps;        /* Swaps wait on their way in, and their callers time out. */
+    bool drop_replies;      /* To swaps. */
 };
 
 struct world {
@@ -96,6 +102,8 @@ struct world {
     bool cut[MAX_NODES + 1][MAX_NODES + 1]; /* From, to. */
     struct epoch_start epochs[MAX_EPOCHS];
     int epoch_count;
+    struct listed_replicas *lists; /* The first is empty. */
+    int list_count;
 
     /* Everything that was ever confirmed. */
     uint64_t *map;
@@ -174,6 +182,8 @@ void disk_seed(struct world *world, int node, uint64_t records, uint64_t origin)
 
 /* operator.c. Each runs the clock until it is done, and may call meddle between its stages. */
 bool operator_promote(struct world *world, int node, void (*meddle)(struct world *));
+/* gantry promote --force */
+bool operator_force(struct world *world, int node);
 bool operator_hand_over(struct world *world, int successor);
 bool operator_recover(struct world *world);
 
@@ -187,6 +197,9 @@ void world_violate(struct world *world, const char *format, ...)
 
 /* trials.c. On a whole group in controller mode: one bad disk, or all, and who leads then. */
 void check_fitness(struct world *world);
+
+/* trials_fixed.c. On a whole group on fixed roles: one accident, step by step. */
+void check_accident(struct world *world);
 
 /* storm.c. A whole run, all drawn from the seed. The caller frees the world. */
 struct world *storm_run(uint64_t seed, bool trace);

@@ -54,8 +54,7 @@ static struct slave meet(struct saved_state saved, uint64_t end, uint64_t their_
     struct slave slave = {decider_new(&settings, &saved, &(struct boot_facts){.seed = 1}),
                           {0, end, end, end, end, 0, &own_epoch, saved.promised.term > 0}};
     feed(&slave, (struct ha_event){.kind = EV_TICK});
-    feed(&slave, (struct ha_event){
-                     .kind = EV_MASTER_SEEN, .address = "apache:1", .apache = true, .term = -1});
+    feed(&slave, (struct ha_event){.kind = EV_MASTER_SEEN, .address = "apache:1", .apache = true});
     describe_master(&slave, MSG_WELCOME, their_first, their_end);
     return slave;
 }
