@@ -99,6 +99,29 @@ static bool check_reach(struct session *session, const struct name_list *servers
     return true;
 }
 
+static const struct listed_group *group_of(const struct session *session, const char *address)
+{
+    for (size_t i = 0; i < session->cluster.count; i++)
+        for (size_t n = 0; n < session->cluster.groups[i].node_count; n++)
+            if (strcmp(session->cluster.groups[i].nodes[n].address, address) == 0)
+                return &session->cluster.groups[i];
+    return NULL;
+}
+
+/* lasts says, for each of the first count servers, whether it put the change in its group's log. */
+static void print_changed(const struct session *session, const struct name_list *servers,
+                          const bool *lasts, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct listed_group *group = group_of(session, servers->names[i]);
+        bool is_kept = lasts[i];
+        for (size_t other = 0; group && other < count; other++)
+            is_kept |= lasts[other] && group_of(session, servers->names[other]) == group;
+        printf("Changed on %s, %s\n", servers->names[i],
+               is_kept ? "to last for its whole group" : "until its next start");
+    }
+}
+
 /* Slaves are told too, for a group that cannot keep the change in its log. */
 static bool change(struct session *session, const struct fields *fields, struct bytes body,
                    struct error *err)
@@ -107,17 +130,19 @@ static bool change(struct session *session, const struct fields *fields, struct 
     int code = options->choice.nameservers ? REQ_UPDATE_NAMESRV_CONFIG : REQ_UPDATE_BROKER_CONFIG;
     struct name_list servers = {0};
     bool ok = choose_servers(session, &servers, err) && check_reach(session, &servers, err);
-    for (size_t i = 0; ok && i < servers.count; i++) {
-        struct frame *response = ask(session->asker, servers.names[i], code, fields, body, err);
+    bool *lasts = allocate_zeroed(servers.count + 1, sizeof *lasts);
+    size_t done = 0;
+    while (ok && done < servers.count) {
+        struct frame *response = ask(session->asker, servers.names[done], code, fields, body, err);
         ok = response != NULL;
-        if (ok && frame_field(response, "lasts").size)
-            printf("Changed on %s, to last for its whole group\n", servers.names[i]);
-        else if (ok)
-            printf("Changed on %s%s\n", servers.names[i], fields == NULL ? ", for this run" : "");
-        else if (i > 0)
-            error_hint(err, "only %zu of %zu have the change", i, servers.count);
+        if (ok)
+            lasts[done++] = frame_field(response, "lasts").size > 0;
+        else if (done > 0)
+            error_hint(err, "only %zu of %zu have the change", done, servers.count);
         free(response);
     }
+    print_changed(session, &servers, lasts, done);
+    free(lasts);
     name_list_free(&servers);
     return ok;
 }

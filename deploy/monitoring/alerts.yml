@@ -96,7 +96,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The disk of {{ $labels.instance }} is over 80% full"
-          description: "Add space or lower fileReservedTime, before messages are deleted early."
+          description: "Add space or lower fileReservedTime, before sends are refused."
+
+      - alert: GantryDiskFullSoon
+        expr: gantry_disk_full_in_seconds < 6 * 3600
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} is full in {{ $value | humanizeDuration }}"
+          description: "Then sends are refused. Add space or lower fileReservedTime."
 
       - alert: GantryMessagesDeletedEarly
         expr: increase(gantry_segments_deleted_early_total[15m]) > 0

@@ -159,16 +159,22 @@ bool store_is_writable(const struct store *store, struct error *why)
 
 bool store_takes_own_records(const struct store *store, struct error *why)
 {
-    return may_grow_to(store, store->ends.appended + RECORD_MIN_BYTES, RANK_STATE, why);
+    return may_grow_to(store, store->ends.appended + RECORD_MIN_BYTES, RANK_RESCUE, why);
 }
 
-static enum append_rank rank_of(struct bytes topic)
+static enum append_rank rank_of(struct bytes topic, size_t count)
 {
+    /* A delivery comes with the record of its progress, and a rollback is that record alone. */
     if (!bytes_start_with(topic, BYTES("rmq_sys_gantry_")))
-        return RANK_DELIVERY;
-    bool rescues = bytes_equal(topic, BYTES(RELEASED_TOPIC)) ||
-                   bytes_equal(topic, BYTES("rmq_sys_gantry_epoch"));
-    return rescues ? RANK_RESCUE : RANK_STATE;
+        return count > 1 || bytes_start_with(topic, BYTES("RMQ_SYS_TRANS_OP")) ? RANK_DELIVERY
+                                                                               : RANK_RETRY;
+    /* Lowering fileReservedTime is how an operator makes room. */
+    static const char *const rescuing[] = {RELEASED_TOPIC, "rmq_sys_gantry_epoch",
+                                           "rmq_sys_gantry_format", "rmq_sys_gantry_settings"};
+    for (size_t i = 0; i < COUNT_OF(rescuing); i++)
+        if (bytes_equal(topic, bytes_of(rescuing[i])))
+            return RANK_RESCUE;
+    return RANK_STATE;
 }
 
 void store_tell_only_syncs(struct store *store, bool only_syncs)
@@ -269,10 +275,10 @@ enum append_result store_append(struct store *store, struct record *records, siz
     uint64_t segment_bytes = commitlog_segment_bytes(store->log);
     uint64_t left = segment_bytes - start % segment_bytes;
     uint64_t padding = size + SEGMENT_END_BYTES > left ? left : 0;
-    enum append_rank rank = rank_of(records[0].topic);
+    enum append_rank rank = rank_of(records[0].topic, count);
     if (!may_grow_to(store, start + padding + size, rank, err))
         return APPEND_NOT_WRITABLE;
-    if (rank == RANK_DELIVERY && committer_is_overloaded(store, err))
+    if (rank <= RANK_DELIVERY && committer_is_overloaded(store, err))
         return APPEND_OVERLOADED;
 
     store_drop_partial(store);

@@ -7,7 +7,8 @@
 /* Each may use more of the reserve than the one before it, so none can starve a later one. */
 enum append_rank {
     RANK_SEND,
-    RANK_DELIVERY, /* A message that the broker moves: a due delay, a commit, a retry. */
+    RANK_RETRY,    /* A consumer's failure, of which there can be any number. */
+    RANK_DELIVERY, /* What frees old log for deletion: a due delay, a moved timer, a decision. */
     RANK_STATE,    /* Offsets, locks, acknowledgements, topics. */
     RANK_COPY,     /* A master's bytes. */
     RANK_RESCUE,   /* What leading and deleting need. */

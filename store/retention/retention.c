@@ -92,11 +92,13 @@ static void publish_survey(struct retention *retention)
 }
 
 /* Asks the parts that still need the log before end to let go, and of some more with it, so that
- * they are not asked again for each segment. */
+ * they are not asked again for each segment. On a full disk there is no room to move more. */
 static bool is_needed_before(const struct store *store, uint64_t end)
 {
     bool is_needed = false;
-    uint64_t more = MIN_OF(RELEASE_AHEAD_BYTES, (store->ends.applied - end) / 2);
+    uint64_t more = store->intake->status.stalled
+                        ? 0
+                        : MIN_OF(RELEASE_AHEAD_BYTES, (store->ends.applied - end) / 2);
     for (size_t i = 0; i < store->part_count; i++) {
         const struct part_slot *slot = &store->parts[i];
         if (!slot->part->oldest_needed || slot->part->oldest_needed(slot->module) >= end)

@@ -157,6 +157,17 @@ tests:
       - {eval_time: 4m, expr: &GantryDiskFilling 'count by (node_id, instance) (ALERTS{alertname="GantryDiskFilling", alertstate="firing"})'}
       - {eval_time: 6m, expr: *GantryDiskFilling, exp_samples: [{labels: '{node_id="a", instance="a1"}', value: 1}]}
 
+  - name: GantryDiskFullSoon
+    interval: 30s
+    input_series:
+      - series: 'gantry_disk_full_in_seconds{cluster="c", node_id="a", instance="a1"}'
+        values: 21000x30
+      - series: 'gantry_disk_full_in_seconds{cluster="c", node_id="b", instance="b1"}'
+        values: 22000x30
+    promql_expr_test:
+      - {eval_time: 9m, expr: &GantryDiskFullSoon 'count by (node_id, instance) (ALERTS{alertname="GantryDiskFullSoon", alertstate="firing"})'}
+      - {eval_time: 11m, expr: *GantryDiskFullSoon, exp_samples: [{labels: '{node_id="a", instance="a1"}', value: 1}]}
+
   - name: GantryMessagesDeletedEarly
     interval: 30s
     input_series:

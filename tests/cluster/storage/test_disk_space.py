@@ -6,6 +6,7 @@ import time
 
 import pytest
 from harness import Response, wait_until
+from harness.codes import Request
 from harness.damage import count, small_file_system
 from harness.faults import Disk
 from harness.features import COMMIT, decide, send_back, send_half
@@ -26,6 +27,10 @@ def send_until_refused(node):
 def give_retention_time(node):
     goal = count(node, "scrubPasses") + 5  # They share retention's thread, and its pace.
     wait_until(lambda: count(node, "scrubPasses") > goal, "time for retention")
+
+
+def far_hour():
+    return f"{(time.localtime().tm_hour + 12) % 24:02}"
 
 
 def first(node):
@@ -77,6 +82,23 @@ def test_a_full_node_keeps_its_messages_and_its_own_work_goes_on(cluster, small_
     assert count(node, "segmentsDeletedEarly") == 0
 
 
+def test_retries_leave_some_of_the_reserve_to_decisions_offsets_and_settings(cluster, small_disk):
+    node = cluster.node(storePathRootDir=small_disk / "store", **WATCHFUL)
+    node.client.create_topic("Decided")
+    half = send_half(node.client, "Decided", BODY)
+    send_until_refused(node)
+    record = node.client.read_queue(TOPIC)[0]
+    fields = {"offset": record.log_offset, "group": "billing", "delayLevel": -1}
+    while node.client.call(Request.CONSUMER_SEND_MSG_BACK, fields).code == Response.SUCCESS:
+        pass
+    decide(node.client, half, COMMIT).ok()
+    wait_until(lambda: bodies(node, "Decided") == [BODY], "the commit")
+    node.client.commit("billing", TOPIC, 0, 7)
+    assert node.restart().client.committed("billing", TOPIC) == 7
+    cluster.cli("config", "set", "fileReservedTime=0")
+    wait_until(lambda: node.client.send(TOPIC, BODY), "room")
+
+
 def test_a_filling_disk_is_announced_with_the_time_left(cluster, small_disk):
     node = cluster.node(storePathRootDir=small_disk / "store", **WATCHFUL)
     space = os.statvfs(small_disk)
@@ -99,13 +121,8 @@ def test_a_full_slave_that_sends_need_stops_them_until_the_master_deletes(cluste
     assert first(master) == first(slave) == 0
 
     # Not its hour, and the master's own disk has room.
-    master.restart(fileReservedTime=0, deleteWhen=f"{(time.localtime().tm_hour + 12) % 24:02}")
-    wait_until(lambda: wait_settled(cluster, [master, slave]) is master or promote(cluster, master))
+    cluster.cli("config", "set", "fileReservedTime=0", "deleteWhen=" + far_hour())
     wait_until(lambda: first(slave) > 0 and master.client.send(TOPIC, BODY), "room")
-
-
-def promote(cluster, node):
-    cluster.cli("promote", node.address, check=False)
 
 
 def test_a_slave_deletes_nothing_by_its_own_disk_or_settings(cluster, pair):
