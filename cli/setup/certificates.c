@@ -12,7 +12,7 @@
 #define BACKDATED_DAYS 1
 
 /* The subject has no common name, since etcd refuses a client with one once it has users. */
-static bool begin(struct identity *made, const char *name, const struct identity *issuer)
+static bool begin(struct tls_identity *made, const char *name, const struct tls_identity *issuer)
 {
     made->key = EVP_EC_gen("P-256");
     X509 *own = made->certificate = X509_new();
@@ -30,7 +30,7 @@ static bool begin(struct identity *made, const char *name, const struct identity
     return ok;
 }
 
-static bool extend(struct identity *made, const struct identity *issuer, int kind,
+static bool extend(struct tls_identity *made, const struct tls_identity *issuer, int kind,
                    const char *value)
 {
     X509V3_CTX context = {0};
@@ -41,14 +41,14 @@ static bool extend(struct identity *made, const struct identity *issuer, int kin
     return ok;
 }
 
-static bool sign(struct identity *made, const struct identity *issuer)
+static bool sign(struct tls_identity *made, const struct tls_identity *issuer)
 {
     return extend(made, issuer, NID_subject_key_identifier, "hash") &&
            extend(made, issuer, NID_authority_key_identifier, "keyid:always") &&
            X509_sign(made->certificate, issuer->key, EVP_sha256());
 }
 
-bool authority_new(const char *name, struct identity *out, struct error *err)
+bool authority_new(const char *name, struct tls_identity *out, struct error *err)
 {
     bool ok = begin(out, name, out) &&
               extend(out, out, NID_basic_constraints, "critical,CA:TRUE,pathlen:0") &&
@@ -56,8 +56,8 @@ bool authority_new(const char *name, struct identity *out, struct error *err)
     return ok || error_set(err, "cannot make an authority: %s", tls_take_reason());
 }
 
-bool authority_issue(const struct identity *authority, const char *name,
-                     const char *alternative_names, struct identity *out, struct error *err)
+bool authority_issue(const struct tls_identity *authority, const char *name,
+                     const char *alternative_names, struct tls_identity *out, struct error *err)
 {
     /* etcd's HTTP gateway dials its own server with the server's certificate, so that one needs
      * clientAuth too. */
@@ -71,7 +71,7 @@ bool authority_issue(const struct identity *authority, const char *name,
                            tls_take_reason());
 }
 
-void identity_free(struct identity *identity)
+void identity_free(struct tls_identity *identity)
 {
     X509_free(identity->certificate);
     EVP_PKEY_free(identity->key);
@@ -89,7 +89,7 @@ static bool save(BIO *text, const char *folder, const char *name, const char *en
     return ok;
 }
 
-bool identity_save_certificate(const struct identity *identity, const char *folder,
+bool identity_save_certificate(const struct tls_identity *identity, const char *folder,
                                const char *name, struct error *err)
 {
     BIO *text = BIO_new(BIO_s_mem());
@@ -97,7 +97,7 @@ bool identity_save_certificate(const struct identity *identity, const char *fold
     return save(text, folder, name, "pem", err);
 }
 
-bool identity_save(const struct identity *identity, const char *folder, const char *name,
+bool identity_save(const struct tls_identity *identity, const char *folder, const char *name,
                    struct error *err)
 {
     BIO *text = BIO_new(BIO_s_mem());

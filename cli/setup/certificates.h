@@ -7,21 +7,21 @@
 
 #define CERTIFICATE_YEARS 10
 
-struct identity {
+struct tls_identity {
     X509 *certificate;
     EVP_PKEY *key;
 };
 
 /* Free the result after a failure too. */
-bool authority_new(const char *name, struct identity *out, struct error *err);
+bool authority_new(const char *name, struct tls_identity *out, struct error *err);
 /* Good for serving and for connecting. alternative_names is as in "IP:10.0.0.1,DNS:mq1". */
-bool authority_issue(const struct identity *authority, const char *name,
-                     const char *alternative_names, struct identity *out, struct error *err);
-void identity_free(struct identity *identity);
+bool authority_issue(const struct tls_identity *authority, const char *name,
+                     const char *alternative_names, struct tls_identity *out, struct error *err);
+void identity_free(struct tls_identity *identity);
 
 /* Writes folder/name.pem. */
-bool identity_save_certificate(const struct identity *identity, const char *folder,
+bool identity_save_certificate(const struct tls_identity *identity, const char *folder,
                                const char *name, struct error *err);
 /* Writes that and folder/name.key. */
-bool identity_save(const struct identity *identity, const char *folder, const char *name,
+bool identity_save(const struct tls_identity *identity, const char *folder, const char *name,
                    struct error *err);

@@ -27,9 +27,9 @@ static const struct option_row rows[] = {
 
 struct setup {
     struct cluster_plan plan;
-    struct identity authority;
+    struct tls_identity authority;
     /* etcd admits whatever its authority has signed, so it cannot share one with applications. */
-    struct identity etcd_authority;
+    struct tls_identity etcd_authority;
     const struct planned_machine *machine; /* The one being written. */
 };
 
@@ -47,12 +47,12 @@ static bool write_text(const struct setup *setup, const char *folder, const char
 
 /* The name is the subject too, and servers know members by their common subject. Loopback is for
  * the HTTP ports. */
-static bool write_identity(const struct setup *setup, const struct identity *authority,
+static bool write_identity(const struct setup *setup, const struct tls_identity *authority,
                            const char *folder, const char *name, struct error *err)
 {
     const struct planned_machine *machine = setup->machine;
     char *names = text_format("%s:%s,IP:127.0.0.1", machine->is_ip ? "IP" : "DNS", machine->name);
-    struct identity identity = {0};
+    struct tls_identity identity = {0};
     bool ok = authority_issue(authority, name, names, &identity, err) &&
               identity_save(&identity, folder, name, err);
     identity_free(&identity);
