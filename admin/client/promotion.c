@@ -148,6 +148,14 @@ static bool take_over(const struct promotion *promotion, int64_t term, struct er
         survey_tell(survey, NOTICE_PROGRESS, "%s first catches up from %s.", target->address,
                     longest->address);
     }
+    /* Meeting its old master shows the node that it lacks nothing, so no consumer is sent back. */
+    for (size_t i = 1; i < survey->count && !source; i++) {
+        const struct replica_report *old = survey->nodes[i].report;
+        if (old && survey->nodes[i].listed_id == 0 && !survey->nodes[i].unrelated &&
+            old->role != HA_FAILED && old->hello.history.end > 0 &&
+            history_compare(&old->hello.history, &target->report->hello.history) == 0)
+            source = old->hello.member.ha_address;
+    }
     return survey_command(survey, target, REQ_REPLICA_PROMOTE, term, source, CATCH_UP_TIMEOUT_MS,
                           err);
 }

@@ -12,7 +12,7 @@
 #define VALUE_BYTES 24
 #define SWEEP_MS 5000
 
-struct known {
+struct known_reuse {
     struct reuse reuse;
     int64_t since_ms;
 };
@@ -37,7 +37,7 @@ static void parse(struct bytes key, struct bytes value, void *parsed)
 
 static struct reuse find(const struct reuses *reuses, struct bytes key)
 {
-    const struct known *known = table_get(&reuses->known, key);
+    const struct known_reuse *known = table_get(&reuses->known, key);
     return known ? known->reuse : (struct reuse){0};
 }
 
@@ -48,8 +48,8 @@ static void index_reuse(void *module, struct bytes key)
     if (key.size == 0) {
         table_clear(&reuses->known, free);
     } else if (latest) {
-        struct known *known = NEW(struct known);
-        *known = (struct known){*latest, steady_ms()};
+        struct known_reuse *known = NEW(struct known_reuse);
+        *known = (struct known_reuse){*latest, steady_ms()};
         free(table_put(&reuses->known, key, known));
     } else {
         free(table_remove(&reuses->known, key));
@@ -102,7 +102,7 @@ static void forget_oldest_topic(struct reuses *reuses)
     struct bytes oldest = NO_BYTES;
     uint64_t lowest = UINT64_MAX;
     TABLE_FOREACH (at, &reuses->known) {
-        const struct known *known = at.value;
+        const struct known_reuse *known = at.value;
         if (known->reuse.from < lowest && !bytes_equal(at.key, WHOLE_LOG)) {
             lowest = known->reuse.from;
             oldest = at.key;
@@ -129,7 +129,7 @@ static void sweep(void *arg)
         return;
     int64_t now_ms = steady_ms();
     TABLE_FOREACH (at, &reuses->known) {
-        struct known *known = at.value;
+        struct known_reuse *known = at.value;
         if (bytes_equal(at.key, WHOLE_LOG))
             continue;
         if (!topics_find(reuses->metadata->topics, at.key))
@@ -137,7 +137,7 @@ static void sweep(void *arg)
         else if (now_ms - known->since_ms > REUSE_RECENT_MS)
             forget(reuses, at.key);
     }
-    const struct known *log = table_get(&reuses->known, WHOLE_LOG);
+    const struct known_reuse *log = table_get(&reuses->known, WHOLE_LOG);
     if (log && log->reuse.is_recent && now_ms - log->since_ms > REUSE_RECENT_MS)
         stage(reuses, WHOLE_LOG, (struct reuse){log->reuse.from, log->reuse.id, false});
     struct refusal tried_again_next_time;
@@ -155,7 +155,7 @@ static void role_changed(void *arg)
     if (led || !reuses->leads)
         return;
     TABLE_FOREACH (at, &reuses->known)
-        ((struct known *)at.value)->since_ms = steady_ms();
+        ((struct known_reuse *)at.value)->since_ms = steady_ms();
     uint64_t from = 0;
     if (!replica_may_lack_records(journal->replica, &from) ||
         replicated_map_count(topics_replicated_map(reuses->metadata->topics)) == 0 ||

@@ -15,7 +15,7 @@ struct doubt {
 };
 
 /* What one connection has done with one queue since those reuses. */
-struct reader {
+struct checked_reader {
     uint64_t log_id;
     uint64_t topic_id;
     enum {
@@ -61,24 +61,25 @@ bool rewinds_are_recent(const struct rewinds *rewinds, struct bytes topic)
 }
 
 /* NULL if there is none. What it knew before a newer reuse is forgotten. */
-static struct reader *find_reader(const struct rewinds *rewinds, struct peer *peer,
-                                  struct position position, struct doubt doubt)
+static struct checked_reader *find_reader(const struct rewinds *rewinds, struct peer *peer,
+                                          struct position position, struct doubt doubt)
 {
     struct position_key room;
     const struct table *readers = table_get(&rewinds->peers, key_of(&peer));
-    struct reader *reader = readers ? table_get(readers, position_key(position, &room)) : NULL;
+    struct checked_reader *reader =
+        readers ? table_get(readers, position_key(position, &room)) : NULL;
     if (!reader || CONSUME_WEAKENED(WEAK_TRUST_OLD_CONNECTIONS))
         return reader;
     if (reader->log_id != doubt.log_id || (doubt.topic_id && reader->topic_id != doubt.topic_id))
-        *reader = (struct reader){.log_id = doubt.log_id, .topic_id = doubt.topic_id};
+        *reader = (struct checked_reader){.log_id = doubt.log_id, .topic_id = doubt.topic_id};
     return reader;
 }
 
 /* NULL past the limit, and for a peer that has gone. */
-static struct reader *need_reader(struct rewinds *rewinds, struct peer *peer,
-                                  struct position position, struct doubt doubt)
+static struct checked_reader *need_reader(struct rewinds *rewinds, struct peer *peer,
+                                          struct position position, struct doubt doubt)
 {
-    struct reader *reader = find_reader(rewinds, peer, position, doubt);
+    struct checked_reader *reader = find_reader(rewinds, peer, position, doubt);
     if (reader || rewinds->count >= REWINDS_MAX_READERS || !peer_is_open(peer))
         return reader;
     struct table *readers = table_get(&rewinds->peers, key_of(&peer));
@@ -87,8 +88,8 @@ static struct reader *need_reader(struct rewinds *rewinds, struct peer *peer,
         table_put(&rewinds->peers, key_of(&peer), readers);
     }
     struct position_key room;
-    reader = NEW(struct reader);
-    *reader = (struct reader){.log_id = doubt.log_id, .topic_id = doubt.topic_id};
+    reader = NEW(struct checked_reader);
+    *reader = (struct checked_reader){.log_id = doubt.log_id, .topic_id = doubt.topic_id};
     table_put(readers, position_key(position, &room), reader);
     rewinds->count++;
     return reader;
@@ -139,13 +140,13 @@ static bool chose_offset(const struct rewinds *rewinds, struct peer *peer, struc
                          struct doubt doubt, uint64_t offset, bool may_seek)
 {
     position.group = ANY_GROUP;
-    const struct reader *asked = find_reader(rewinds, peer, position, doubt);
+    const struct checked_reader *asked = find_reader(rewinds, peer, position, doubt);
     return asked && asked->was_told && (asked->told == offset || (asked->seeks && may_seek)) &&
            !CONSUME_WEAKENED(WEAK_NO_SEEKS);
 }
 
 static enum offset_verdict judge_pull(const struct rewinds *rewinds, struct peer *peer,
-                                      struct position position, const struct reader *reader,
+                                      struct position position, const struct checked_reader *reader,
                                       struct pull_offsets offsets, uint64_t *safe)
 {
     struct doubt doubt = doubt_about(rewinds, position.topic);
@@ -189,7 +190,7 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct peer *pee
     if ((!doubt.log_id && !doubt.topic_id && !overshoots) ||
         (!is_master && CONSUME_WEAKENED(WEAK_MASTERS_ONLY)))
         return OFFSET_GOOD;
-    struct reader *reader = need_reader(rewinds, peer, position, doubt);
+    struct checked_reader *reader = need_reader(rewinds, peer, position, doubt);
     if (!reader)
         return OFFSET_GOOD;
     enum offset_verdict verdict =
@@ -219,7 +220,7 @@ enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct r
         CONSUME_WEAKENED(WEAK_TRUST_COMMITS))
         return OFFSET_GOOD;
     struct peer *peer = request->to.peer;
-    struct reader *reader = find_reader(rewinds, peer, position, doubt);
+    struct checked_reader *reader = find_reader(rewinds, peer, position, doubt);
     /* Clients go on committing their old offset for a while after they were sent back. */
     if (reader && reader->state == READER_SAFE)
         return offset > reader->next && offset <= reader->stale_end ? OFFSET_STALE : OFFSET_GOOD;
@@ -251,7 +252,7 @@ void rewinds_note_answer(struct rewinds *rewinds, const struct request *request,
     if (!doubt.is_recent || !queue_at(rewinds, position) ||
         frame_field(&request->frame, FORWARDED_FOR).data)
         return;
-    struct reader *reader = need_reader(rewinds, request->to.peer, position, doubt);
+    struct checked_reader *reader = need_reader(rewinds, request->to.peer, position, doubt);
     if (!reader)
         return;
     reader->was_told = true;

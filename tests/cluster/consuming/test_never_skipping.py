@@ -95,8 +95,10 @@ def test_recover_sends_a_consumer_back(cluster):
     assert consumer.drain(slave.client).bodies[15:] == later
 
 
-def test_an_election_that_loses_nothing_repeats_nothing(cluster):
-    nodes = controlled_group(cluster)
+@pytest.mark.parametrize("controlled", [False, True])
+def test_a_handover_that_loses_nothing_repeats_nothing(cluster, controlled):
+    nodes = controlled_group(cluster) if controlled else cluster.group(slaves=2)
+    wait_settled(cluster, nodes)
     nodes[0].client.create_topic(TOPIC, 1)
     sent = send(nodes[0], "first", 10)
     consumer = Consumer(pushes=False).drain(nodes[0].client)
