@@ -8,6 +8,8 @@
 #include "store/log/disk.h"
 #include "store/space.h"
 
+#define RELEASED_TOPIC "rmq_sys_gantry_released"
+
 struct part_slot {
     const struct store_part *part;
     void *module;

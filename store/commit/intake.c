@@ -12,7 +12,6 @@
 #include "store/log/scan.h"
 #include "store/queue/queues.h"
 #include "store/replicate.h"
-#include "store/retention/released.h"
 
 /* A long pass starts the disk on what it has so far. */
 #define EARLY_SUBMIT_BYTES (1U << 20)

@@ -4,8 +4,6 @@
 
 #include "store/internal.h"
 
-#define RELEASED_TOPIC "rmq_sys_gantry_released"
-
 void released_attach(struct store *store);
 /* For a master, from format 2 on. It takes effect when it is applied. */
 bool released_append(struct store *store, uint64_t end, bool is_early, struct error *err);
