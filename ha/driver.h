@@ -2,6 +2,7 @@
  * events and carry out its effects. Internal to ha/. */
 #pragma once
 
+#include "common/remoting/server.h"
 #include "ha/apache/replication.h"
 #include "ha/control/report.h"
 #include "ha/decide/clocks.h"

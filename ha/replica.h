@@ -6,13 +6,13 @@
 
 #include "common/access/access.h"
 #include "common/net/loop.h"
-#include "common/remoting/server.h"
 #include "ha/decide/witness.h"
 #include "ha/settings.h"
 #include "ha/stream/vitals.h"
 #include "store/store.h"
 
 struct replica;
+struct server;
 
 /* Who this node is. The texts outlive the replica. */
 struct identity {

@@ -25,7 +25,7 @@ static bool refuse_if_registered(struct request *request, const struct registry 
     struct bytes address = frame_field(&request->frame, "brokerAddr");
     const struct registered_group *group =
         registry_group(registry, frame_field(&request->frame, "brokerName"));
-    const struct broker *broker = group_broker(group, address);
+    const struct registered_broker *broker = group_broker(group, address);
     if (group && !address.size)
         broker = LIST_FIRST(&group->brokers);
     if (broker)

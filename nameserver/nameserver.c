@@ -80,7 +80,7 @@ static bool start(struct nameserver *nameserver, struct error *err)
         access_open(nameserver->loop, &settings->access, nameserver->settings_path, err);
     if (!nameserver->access)
         return false;
-    access_guard(nameserver->access, server, NULL);
+    access_guard(nameserver->access, server, false);
     const struct named_machines others[] = {
         {"etcdEndpoints", settings->etcd_endpoints, MACHINES_ADDRESSES},
         {"consoleHosts", settings->console_hosts, MACHINES_ANY},

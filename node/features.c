@@ -1,31 +1,18 @@
 #include "node/features.h"
 
 #include "common/memory.h"
-#include "node/admin/group_settings.h"
-#include "node/admin/runtime.h"
-#include "node/broker/delay/delay.h"
-#include "node/broker/pop/pop.h"
-#include "node/broker/send/reply.h"
-#include "node/broker/transaction/transactions.h"
 #include "node/cluster/mirror.h"
 #include "node/monitor/monitor.h"
-#include "node/remoting/assignment.h"
+#include "node/remoting/admin/group_settings.h"
+#include "node/remoting/admin/runtime.h"
 
 struct features {
-    struct metadata metadata;
+    struct broker *broker;
+    struct latencies *latencies;
     struct registration *registration;
-    struct produce *produce;
-    struct delay *delay;
-    struct clients *clients;
-    struct progress *progress;
-    struct pulls *pulls;
-    struct locks *locks;
-    struct retries *retries;
-    struct transactions *transactions;
-    struct replies replies;
-    struct assignments *assignments;
-    struct pops *pops;
     struct mirror *mirror;
+    struct forwarding *forwarding;
+    struct remoting remoting;
     struct admin admin;
     struct runtime *runtime;
     struct group_settings *group_settings;
@@ -35,70 +22,55 @@ struct features {
 static void add_administration(struct features *features, struct node_config *config,
                                struct server *server)
 {
-    static const struct request_type *const tables[] = {topic_requests,      group_requests,
-                                                        connection_requests, statistics_requests,
-                                                        message_requests,    reset_requests};
-    features->admin =
-        (struct admin){.metadata = &features->metadata,
-                       .clients = features->clients,
-                       .progress = features->progress,
-                       .deleter = deleter_new(&features->metadata, features->progress),
-                       .delay = features->delay,
-                       .registration = features->registration};
+    static const struct request_type *const tables[] = {
+        topic_requests,      group_requests,   document_requests, connection_requests,
+        statistics_requests, message_requests, reset_requests};
+    const struct broker *broker = features->broker;
+    features->admin = (struct admin){.remoting = &features->remoting,
+                                     .access = broker->access,
+                                     .journal = broker->journal,
+                                     .settings = broker->settings,
+                                     .metadata = &broker->metadata,
+                                     .clients = broker->clients,
+                                     .progress = broker->progress,
+                                     .modes = broker->modes,
+                                     .delay = broker->delay,
+                                     .registration = features->registration};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         server_add_handlers(server, tables[i], &features->admin);
-    features->runtime = runtime_new(&features->admin, features->pulls, server);
+    features->runtime = runtime_new(&features->admin, broker->pulls, server);
     features->group_settings = group_settings_new(&features->admin, config->table, server);
 }
 
-struct features *features_new(const struct journal *journal, struct node_config *config,
-                              struct server *server)
+struct features *features_new(const struct journal *journal, struct admission *admission,
+                              struct node_config *config, struct server *server)
 {
     struct features *features = NEW(struct features);
-    struct metadata *metadata = &features->metadata;
-    metadata->journal = journal;
-    metadata->settings = &config->node;
-    metadata->topics = topics_new(journal, &config->node);
-    metadata->groups = groups_new(journal, &config->node);
-    metadata->offsets = offsets_new(journal);
-    metadata->deletions = deletions_new(journal);
-    metadata->traffic = traffic_new(metadata);
-
-    features->registration = registration_new(metadata, &config->identity);
-    features->produce = produce_new(metadata, &config->store, server);
-    features->delay =
-        delay_new(metadata, &config->delay, &config->store, features->produce, server);
-    features->clients = clients_new(metadata, server);
-    features->progress = progress_new(metadata, server);
-    features->pulls = pulls_new(metadata, features->clients, features->progress, server);
-    features->locks = locks_new(metadata, server);
-    features->retries = retries_new(metadata, features->produce, features->locks, server);
-    features->transactions =
-        transactions_new(metadata, features->produce, features->clients, server);
-    features->replies = (struct replies){config, clients_producers(features->clients)};
-    server_add_handlers(server, reply_requests, &features->replies);
-    features->assignments =
-        assignments_new(metadata, features->clients, features->registration, server);
-    features->pops = pops_new(metadata, features->progress, features->retries, server);
-    progress_add_replicated_map(features->progress, locks_replicated_map(features->locks));
-    progress_add_replicated_map(features->progress, assignments_modes(features->assignments));
+    struct broker *broker = features->broker = broker_new(&(struct broker_setup){
+        journal, config->identity.access, &config->node, &config->store, &config->delay});
+    features->latencies = latencies_new(journal->loop);
+    features->registration =
+        registration_new(journal, &config->node, broker->metadata.topics, &config->identity);
     features->mirror =
-        mirror_new(metadata, assignments_modes(features->assignments), features->delay);
+        mirror_new(journal, &broker->metadata, modes_replicated_map(broker->modes), broker->delay);
+
+    features->forwarding = forwarding_new(journal->loop, server, admission);
+    features->remoting = (struct remoting){broker, &config->node, config->store_host,
+                                           features->latencies, features->registration};
+    remoting_serve(&features->remoting, server);
     add_administration(features, config, server);
-    features->monitor =
-        (struct monitor){metadata, &config->identity, features->clients, features->delay, server};
+
+    features->monitor = (struct monitor){.journal = journal,
+                                         .settings = &config->node,
+                                         .metadata = &broker->metadata,
+                                         .traffic = broker->traffic,
+                                         .latencies = features->latencies,
+                                         .identity = &config->identity,
+                                         .clients = broker->clients,
+                                         .delay = broker->delay,
+                                         .server = server};
     monitor_init(&features->monitor);
     return features;
-}
-
-bool features_start(struct features *features, struct error *err)
-{
-    const struct metadata *metadata = &features->metadata;
-    return replicated_map_start(topics_replicated_map(metadata->topics), err) &&
-           assignments_start(features->assignments, err) &&
-           replicated_map_start(groups_replicated_map(metadata->groups), err) &&
-           replicated_map_start(offsets_replicated_map(metadata->offsets), err) &&
-           delay_start(features->delay, err);
 }
 
 bool features_serve_http(struct features *features, struct error *err)
@@ -106,33 +78,21 @@ bool features_serve_http(struct features *features, struct error *err)
     return monitor_listen(&features->monitor, err);
 }
 
+struct broker *features_broker(const struct features *features)
+{
+    return features->broker;
+}
+
 struct registration *features_registration(const struct features *features)
 {
     return features->registration;
-}
-
-void features_save_progress(struct features *features)
-{
-    struct refusal refusal;
-    if (!journal_is_master(features->metadata.journal))
-        return;
-    transactions_note_progress(features->transactions);
-    pops_note_progress(features->pops);
-    (void)progress_flush(features->progress, &refusal);
-}
-
-void features_flush(struct features *features)
-{
-    delay_flush(features->delay);
-    features_save_progress(features);
 }
 
 void features_stop(struct features *features)
 {
     mirror_stop(features->mirror);
     monitor_stop(&features->monitor);
-    pops_stop(features->pops);
-    pulls_stop(features->pulls);
+    broker_stop(features->broker);
     registration_stop(features->registration);
 }
 
@@ -141,23 +101,11 @@ void features_free(struct features *features)
     monitor_release(&features->monitor);
     group_settings_free(features->group_settings);
     runtime_free(features->runtime);
-    deleter_free(features->admin.deleter);
+    remoting_release(&features->remoting);
+    forwarding_free(features->forwarding);
     mirror_free(features->mirror);
-    pops_free(features->pops);
-    assignments_free(features->assignments);
-    transactions_free(features->transactions);
-    retries_free(features->retries);
-    locks_free(features->locks);
-    pulls_free(features->pulls);
-    progress_free(features->progress);
-    clients_free(features->clients);
-    delay_free(features->delay);
-    produce_free(features->produce);
     registration_free(features->registration);
-    traffic_free(features->metadata.traffic);
-    deletions_free(features->metadata.deletions);
-    offsets_free(features->metadata.offsets);
-    groups_free(features->metadata.groups);
-    topics_free(features->metadata.topics);
+    latencies_free(features->latencies);
+    broker_free(features->broker);
     free(features);
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "common/access/gate.h"
 #include "common/access/reach.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -12,14 +13,13 @@
 #include "common/service.h"
 #include "common/settings/reload.h"
 #include "ha/repair/startup_repair.h"
-#include "node/broker/access/claims.h"
 #include "node/cluster/drain.h"
 #include "node/features.h"
 #include "store/repair/repairer.h"
 
 /* On fixed roles a role is known in moments, unless a peer is silent. */
 #define ROLE_WAIT_MS 5000
-#define RELAY_DRAIN_MS 1000
+#define FORWARDED_DRAIN_MS 1000
 /* Each may uncover damage that recovery had not reached yet. */
 #define STARTUP_REPAIRS_MAX 4
 
@@ -27,7 +27,8 @@ struct node {
     struct node_config config;
     struct journal journal;
     struct server *server;
-    struct relay *relay;
+    struct access *access;
+    struct admission *admission;
     struct drain *drain;
     struct features *features;
     struct timer *role_timer;
@@ -94,7 +95,7 @@ static void begin_stop(void *arg)
     node->stopping = true;
     log_info("stopping");
     service_notify(SERVICE_STOPPING);
-    features_flush(node->features);
+    broker_flush(features_broker(node->features));
     replica_stop(node->journal.replica, stop_loop, node->journal.loop);
 }
 
@@ -114,8 +115,8 @@ static void on_stop_signal(void *arg)
 {
     struct node *node = arg;
     if (!node->drain && !node->stopping) {
-        features_save_progress(node->features);
-        node->drain = drain_start(&node->journal, node->relay, begin_stop, node);
+        broker_save_progress(features_broker(node->features));
+        node->drain = drain_start(&node->journal, node->admission, begin_stop, node);
         if (node->drain)
             return;
     }
@@ -152,8 +153,8 @@ static bool control_access(struct node *node, struct error *err)
     struct access *access = access_open(node->journal.loop, &config->access, config->path, err);
     if (!access)
         return false;
-    node->journal.access = config->identity.access = access;
-    access_guard(access, node->server, judge_claims);
+    node->access = config->identity.access = access;
+    access_guard(access, node->server, true);
     const struct named_machines others[] = {
         {"namesrvAddr", config->node.nameservers, MACHINES_ADDRESSES},
         {"haMasterAddress", config->ha.master_ha_address, MACHINES_ADDRESSES},
@@ -176,13 +177,14 @@ static bool start(struct node *node, struct error *err)
                                    &config->ha, err);
     if (!journal->replica)
         return false;
-    node->relay = relay_new(journal, node->server, config->ha.controller_mode, config->ha.drain_ms);
-    node->features = features_new(journal, config, node->server);
+    journal->leader_watch = leader_watch_new(journal->replica);
+    node->admission = admission_new(journal, config->ha.controller_mode, config->ha.drain_ms);
+    node->features = features_new(journal, node->admission, config, node->server);
     replica_watch(journal->replica, announce_if_decided, node);
     replica_watch(journal->replica, stop_if_failed, node);
     /* Ports open last: peers take a refused connection as the sign that this node is down. */
     if (!store_recover(journal->store, replica_applies_tail(journal->replica), err) ||
-        !features_start(node->features, err) || !listen_for_clients(node, err) ||
+        !broker_start(features_broker(node->features), err) || !listen_for_clients(node, err) ||
         !replica_start(journal->replica, err) || !features_serve_http(node->features, err))
         return false;
     timer_once(node->role_timer, config->ha.controller_mode ? 0 : ROLE_WAIT_MS);
@@ -192,10 +194,10 @@ static bool start(struct node *node, struct error *err)
 
 static void stop_serving(struct node *node)
 {
-    int64_t deadline_ms = steady_ms() + RELAY_DRAIN_MS;
-    while (relay_is_busy(node->relay) && steady_ms() < deadline_ms)
+    int64_t deadline_ms = steady_ms() + FORWARDED_DRAIN_MS;
+    while (admission_is_busy(node->admission) && steady_ms() < deadline_ms)
         loop_run_once(node->journal.loop, 10);
-    relay_stop(node->relay);
+    admission_stop(node->admission);
     features_stop(node->features);
     /* Senders still waiting get their answer before their connections close. */
     store_abandon_waiters(node->journal.store);
@@ -208,13 +210,15 @@ static bool take_down(struct node *node, struct error *err)
     server_close(node->server);
     bool ok = !node->journal.store || store_close(node->journal.store, err);
     if (node->features) {
+        admission_stop(node->admission);
         features_free(node->features);
-        relay_free(node->relay);
+        admission_free(node->admission);
+        leader_watch_free(node->journal.leader_watch);
     }
     if (node->journal.replica)
         replica_free(node->journal.replica);
     server_free(node->server);
-    access_close(node->journal.access);
+    access_close(node->access);
     return ok;
 }
 

@@ -7,7 +7,6 @@
 
 #define AT(member) offsetof(struct node_settings, member)
 
-const char *const request_mode_names[] = {"PULL", "POP", NULL};
 static const char *const log_levels[] = {"debug", "info", "warn", "error", NULL};
 
 static bool check_nameservers(const char *text, struct error *err)

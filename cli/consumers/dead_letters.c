@@ -10,7 +10,8 @@
 #include "cli/messages/printer.h"
 #include "cli/shared/progress_bar.h"
 #include "cli/shared/text_table.h"
-#include "node/broker/retry/retries.h"
+#include "common/remoting/codes.h"
+#include "node/broker/state/names.h"
 #include "store/properties.h"
 
 #define BATCH_MESSAGES 32

@@ -82,6 +82,18 @@ bool access_is_on(const struct access *access)
     return access && access->files;
 }
 
+const struct account *access_account(const struct access *access, const struct host *from,
+                                     struct bytes name)
+{
+    static const struct account anyone = {
+        .name = "", .admin = true, .topics.otherwise = ALL_RIGHTS, .groups.otherwise = ALL_RIGHTS};
+    static const struct account nobody = {.name = ""};
+    if (!access_is_on(access) || address_list_has(&access->rules.trusted, from))
+        return &anyone;
+    const struct account *account = name.size ? table_get(&access->rules.accounts, name) : NULL;
+    return account ? account : &nobody;
+}
+
 uint64_t access_refusal_count(const struct access *access)
 {
     return access ? access->refusals : 0;

@@ -7,11 +7,14 @@
 #pragma once
 
 #include "common/access/settings.h"
-#include "common/remoting/server.h"
+#include "common/net/address.h"
+#include "common/net/loop.h"
+#include "common/permission.h"
 
 #define UNSIGNED_REFUSAL "access control is on, and the request has no access key and signature"
 
 struct access;
+struct account;
 
 /* Reads the accounts, and makes the process sign its own calls as the settings say. Fails if
  * access control is on and there is no account. The settings outlive the result. settings_path,
@@ -21,6 +24,13 @@ struct access *access_open(struct loop *loop, const struct access_settings *sett
 /* Takes NULL too. */
 void access_close(struct access *access);
 bool access_is_on(const struct access *access);
+/* The rights of a client that has been authenticated under this name, until the loop's next pass.
+ * With access control off or from a trusted address it has all, and with no such account none. */
+const struct account *access_account(const struct access *access, const struct host *from,
+                                     struct bytes name);
+/* Counts a refusal, and logs at most one a second. */
+void access_note_refusal(struct access *access, const char *what, const struct host *from,
+                         const char *why);
 /* Requests, logins and replicas refused since the start. */
 uint64_t access_refusal_count(const struct access *access);
 /* False for a stranger to a server without access control, on a port that applies tls.server.mode.

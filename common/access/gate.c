@@ -2,10 +2,6 @@
 #include "common/net/tls/tls.h"
 #include "common/remoting/origin.h"
 
-static const struct account anyone = {
-    .name = "", .admin = true, .topics.otherwise = ALL_RIGHTS, .groups.otherwise = ALL_RIGHTS};
-static const struct account nobody = {.name = ""};
-
 static const struct account *account_in(const struct access *access, const struct frame *frame,
                                         const char *field)
 {
@@ -59,7 +55,7 @@ static const struct account *authenticate(struct access *access, const struct re
         login = NULL;
     }
     if (address_list_has(&access->rules.trusted, &from))
-        return &anyone;
+        return access_account(access, &from, NO_BYTES);
     const struct account *account = account_in(access, frame, ACCESS_KEY_FIELD);
     if (account && is_from(access, (struct secret_check){account, &from, login}, frame))
         return account;
@@ -73,21 +69,15 @@ static const struct account *authenticate(struct access *access, const struct re
     return NULL;
 }
 
-bool account_need_admin(const struct account *account, struct error *why)
-{
-    return account->admin || error_set(why, "account %s is not an admin", account->name);
-}
-
 static bool authorize(const struct access *access, const struct account *account,
                       const struct request *request, struct error *why)
 {
     switch (request->type->needs) {
     case NEEDS_ACCOUNT:
-        return !access->judge || access->judge(account, request, why);
+        return true;
     case NEEDS_PUB:
     case NEEDS_SUB:
-        return access->judge ? access->judge(account, request, why)
-                             : account_need_admin(account, why);
+        return access->handlers_authorize || account_need_admin(account, why);
     case NEEDS_ADMIN:
         return account_need_admin(account, why);
     default:
@@ -128,6 +118,7 @@ static bool account_gate(void *arg, struct request *request)
         return true;
     struct error why;
     const struct account *account = authenticate(access, request, &why);
+    request->is_authenticated = account && account->signer;
     return (account && authorize(access, account, request, &why)) ||
            turn_away(access, request, &why);
 }
@@ -147,29 +138,11 @@ static bool machine_gate(void *arg, struct request *request)
     return access_trusts(access, &client, &why) || turn_away(access, request, &why);
 }
 
-void access_guard(struct access *access, struct server *server, claims_judge *judge)
+void access_guard(struct access *access, struct server *server, bool handlers_authorize)
 {
-    access->judge = judge;
+    access->handlers_authorize = handlers_authorize;
     if (access_is_on(access))
         server_add_gate(server, account_gate, access);
     else if (!tls_requires_certificates())
         server_add_gate(server, machine_gate, access);
-}
-
-const struct account *access_caller(struct access *access, const struct request *request)
-{
-    if (!access_is_on(access))
-        return &anyone;
-    struct error unused;
-    const struct account *account = authenticate(access, request, &unused);
-    return account ? account : &nobody;
-}
-
-const struct account *access_client(const struct access *access, const struct host *host,
-                                    const char *access_key)
-{
-    if (!access_is_on(access) || address_list_has(&access->rules.trusted, host))
-        return &anyone;
-    const struct account *account = table_get(&access->rules.accounts, bytes_of(access_key));
-    return account ? account : &nobody;
 }

@@ -1,6 +1,7 @@
 #include "common/access/rules.h"
 
 #include "common/memory.h"
+#include "common/remoting/signature.h"
 #include "common/settings/properties.h"
 
 static void account_free(void *value)
@@ -86,6 +87,11 @@ bool grants_allow(const struct grants *grants, struct bytes name, enum right rig
 {
     const unsigned *listed = grants->by_name.count ? table_get(&grants->by_name, name) : NULL;
     return (listed ? *listed : grants->otherwise) & right;
+}
+
+bool account_need_admin(const struct account *account, struct error *why)
+{
+    return account->admin || error_set(why, "account %s is not an admin", account->name);
 }
 
 struct users_reading {

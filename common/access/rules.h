@@ -3,7 +3,6 @@
 #pragma once
 
 #include "common/net/address_list.h"
-#include "common/remoting/signature.h"
 #include "common/table.h"
 
 #define ACCOUNT_NAME_MAX_BYTES 255
@@ -23,6 +22,8 @@ struct grants {
     struct table by_name; /* Of unsigned. */
     unsigned otherwise;
 };
+
+struct signer;
 
 struct account {
     char *name;
@@ -57,3 +58,4 @@ struct account *rules_add_account(struct rules *rules, struct bytes name, struct
 /* False if the name has its rights already. */
 bool grants_add(struct grants *grants, struct bytes name, unsigned rights);
 bool grants_allow(const struct grants *grants, struct bytes name, enum right right);
+bool account_need_admin(const struct account *account, struct error *why);

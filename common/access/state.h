@@ -4,6 +4,7 @@
 #include "common/access/files.h"
 #include "common/access/gate.h"
 #include "common/access/throttle.h"
+#include "common/remoting/signature.h"
 
 #define STRANGER_CURE                                                                              \
     "a place in trustedNetworks, accounts (aclEnable=true) or client certificates "                \
@@ -16,15 +17,12 @@ struct access {
     struct address_list trusted_networks;
     struct address_list apache_slaves;
     struct throttle throttle;
-    claims_judge *judge;
+    bool handlers_authorize;
     uint64_t refusals;
     int64_t next_warning_ms;
     int64_t next_throttle_warning_ms;
 };
 
-/* Counts a refusal, and logs at most one a second. */
-void access_note_refusal(struct access *access, const char *what, const struct host *from,
-                         const char *why);
 /* Whether the address is this machine's, or in trustedNetworks. */
 bool access_trusts(const struct access *access, const struct host *host, struct error *why);
 

@@ -107,6 +107,9 @@ enum request_code {
     REQ_TRAFFIC_SUMMARY = 9401,
 };
 
+/* A field of a send to a retry topic: it is a dead letter that an operator brings back. */
+#define RESENT_FIELD "gantryResent"
+
 enum response_code {
     RES_SUCCESS = 0,
     RES_SYSTEM_ERROR = 1,

@@ -1,6 +1,7 @@
 /* common/remoting/origin.h: whose request it is that one node forwards to another. */
 #pragma once
 
+#include "common/forward_id.h"
 #include "common/remoting/server.h"
 
 /* The field in which a forwarding node names the client: its port, then its IP, both in hex. */
@@ -15,12 +16,6 @@ struct bytes format_origin(const struct host *host, char room[FORWARDED_FOR_MAX_
 /* Where the client is, also when another node forwarded its request. */
 struct host request_origin(const struct request *request);
 
-/* Stays the same when a request is forwarded again, but for lowest. */
-struct forward_id {
-    uint64_t relay; /* New at each start of the forwarding node. 0 for a request without an id. */
-    uint64_t number;
-    uint64_t lowest; /* That node has answered all its requests before this number. */
-};
 struct bytes format_forward_id(struct forward_id id, char room[FORWARD_ID_MAX_BYTES]);
 /* Text that is absent or malformed gives no id. */
 struct forward_id parse_forward_id(struct bytes text);

@@ -27,6 +27,7 @@ void peer_unpin(struct peer *peer)
     if (--peer->pins > 0)
         return;
     server_unpin(peer->server);
+    free(peer->attachment);
     free(peer);
 }
 
@@ -43,6 +44,11 @@ const struct host *peer_host(const struct peer *peer)
 struct peer_login *peer_login(struct peer *peer)
 {
     return &peer->login;
+}
+
+void **peer_attachment(struct peer *peer)
+{
+    return &peer->attachment;
 }
 
 bool reply_unless_member(struct request *request)
@@ -110,6 +116,7 @@ static void take_request(struct peer *peer, struct request *request)
     peer_pin(peer);
     request->to = (struct reply_to){peer, frame->opaque, frame->binary,
                                     (frame->flags & FRAME_ONEWAY) != 0, refusal_style_for(frame)};
+    request->is_authenticated = false;
     request->kept = false;
     const struct route *route = server_route(server, &request->frame);
     if (!route && server->refusal) {

@@ -65,6 +65,7 @@ struct peer {
     bool has_spoken;
     bool certified;
     struct peer_login login;
+    void *attachment;
     int64_t accepted_ms;
     bool backed_up; /* Too much output is unsent. */
     bool active;    /* Since the last look for idle peers. */

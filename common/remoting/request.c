@@ -18,6 +18,7 @@ struct request *request_keep(struct request *request)
     kept->to = request->to;
     kept->type = request->type;
     kept->module = request->module;
+    kept->is_authenticated = request->is_authenticated;
     kept->kept = true;
     waiting_begin(kept);
     return kept;
@@ -30,11 +31,6 @@ struct reply_to request_defer(struct request *request)
     if (request->kept)
         free(request);
     return to;
-}
-
-void request_dispatch_again(struct request *request)
-{
-    server_dispatch(request->to.peer->server, request);
 }
 
 /* The client never sees the cause of such a refusal, so the log has it. */

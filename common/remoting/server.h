@@ -9,6 +9,7 @@
 
 #include "common/net/address.h"
 #include "common/net/loop.h"
+#include "common/permission.h"
 #include "common/remoting/client.h"
 #include "common/remoting/codes.h"
 #include "common/remoting/frame.h"
@@ -19,14 +20,6 @@ struct server;
 struct server_settings;
 struct peer;
 struct request;
-
-enum permission {
-    NEEDS_UNSTATED, /* A row that leaves it out: access control refuses everyone. */
-    NEEDS_PUB,
-    NEEDS_SUB,
-    NEEDS_ACCOUNT, /* Any known client. */
-    NEEDS_ADMIN,
-};
 
 enum request_flag {
     /* The gate refuses or forwards it on a node that is not master. */
@@ -59,6 +52,7 @@ struct request {
     struct reply_to to;
     const struct request_type *type;
     void *module;
+    bool is_authenticated; /* The gate has checked the account that its AccessKey names. */
     bool kept;
     size_t charged_bytes; /* Set once kept. */
 };
@@ -95,8 +89,6 @@ struct request *request_keep(struct request *request);
 void request_charge(struct request *request, size_t bytes);
 /* Ends the request's bytes, and leaves the duty to reply with the result. */
 struct reply_to request_defer(struct request *request);
-/* Sends a kept request through the gates and its handler again. */
-void request_dispatch_again(struct request *request);
 
 /* fields may be NULL. */
 void reply(struct request *request, int code, const struct fields *fields, struct bytes body);
@@ -124,6 +116,8 @@ struct peer_login {
     uint64_t proved; /* The fingerprint of the account whose secret it last showed. */
 };
 struct peer_login *peer_login(struct peer *peer);
+/* A place for the state of whoever serves it. NULL at first, and freed with the peer. */
+void **peer_attachment(struct peer *peer);
 /* Requests from the server to a client. */
 void peer_notify(struct peer *peer, int code, const struct fields *fields, struct bytes body);
 void peer_call(struct peer *peer, int code, const struct fields *fields, struct bytes body,

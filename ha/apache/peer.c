@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "common/memory.h"
+#include "common/remoting/client.h"
 #include "common/remoting/codes.h"
 #include "ha/control/report.h"
 #include "ha/stream/apache_wire.h"

@@ -6,6 +6,8 @@
 #include "common/json.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/remoting/client.h"
+#include "common/remoting/codes.h"
 #include "common/table.h"
 #include "ha/control/report.h"
 #include "ha/nameserver_requests.h"

@@ -5,6 +5,8 @@
 
 #include "common/memory.h"
 #include "common/pack.h"
+#include "common/remoting/client.h"
+#include "common/remoting/codes.h"
 #include "ha/nameserver_requests.h"
 
 /* Short, so that a silent nameserver costs an election little, and growing, so that a slow store

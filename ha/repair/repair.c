@@ -4,6 +4,7 @@
 
 #include "common/json.h"
 #include "common/memory.h"
+#include "common/remoting/server.h"
 #include "common/table.h"
 #include "ha/repair/addresses.h"
 #include "ha/repair/request.h"

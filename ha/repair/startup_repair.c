@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/remoting/server.h"
 #include "ha/repair/repair.h"
 #include "store/repair/damaged_store.h"
 

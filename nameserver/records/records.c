@@ -34,7 +34,7 @@ static bool hears_master(const struct records *records, const struct record_call
     if (!master)
         return false;
     int64_t now_ms = steady_ms();
-    const struct broker *broker =
+    const struct registered_broker *broker =
         group_broker(registry_group(records->registry, call->group), bytes_of(master->address));
     return (broker && broker->id == MASTER_ID && now_ms - broker->heard_ms <= MASTER_HEARD_MS) ||
            presence_hears(&records->presence, call->group, master, now_ms);

@@ -60,11 +60,11 @@ static void handle_unregister(void *module, struct request *request)
 }
 
 /* Counts as a sign of life from the broker that the request names. NULL if it is not registered. */
-static const struct broker *hear(struct routes *routes, struct field_reader *reader)
+static const struct registered_broker *hear(struct routes *routes, struct field_reader *reader)
 {
     struct registered_group *group =
         registry_group(&routes->registry, need_text(reader, "brokerName"));
-    struct broker *broker = group_broker(group, need_text(reader, "brokerAddr"));
+    struct registered_broker *broker = group_broker(group, need_text(reader, "brokerAddr"));
     if (broker)
         broker->heard_ms = steady_ms();
     return broker;
@@ -73,7 +73,7 @@ static const struct broker *hear(struct routes *routes, struct field_reader *rea
 static void handle_heartbeat(void *routes, struct request *request)
 {
     struct field_reader reader = {&request->frame};
-    const struct broker *broker = hear(routes, &reader);
+    const struct registered_broker *broker = hear(routes, &reader);
     if (reply_if_bad_fields(request, &reader))
         return;
     struct fields fields = {0};
@@ -84,7 +84,7 @@ static void handle_heartbeat(void *routes, struct request *request)
 static void handle_query_version(void *routes, struct request *request)
 {
     struct field_reader reader = {&request->frame};
-    const struct broker *broker = hear(routes, &reader);
+    const struct registered_broker *broker = hear(routes, &reader);
     if (reply_if_bad_fields(request, &reader))
         return;
     struct error err;

@@ -32,7 +32,7 @@ static void put_addresses(struct buffer *out, const struct registry *registry,
     bool balanced = style.through_balancer && *group->group_address;
     if (master || balanced)
         put_address(out, MASTER_ID, balanced ? group->group_address : master, style);
-    const struct broker *broker;
+    const struct registered_broker *broker;
     LIST_FOREACH (broker, &group->brokers, link)
         if (broker->id != MASTER_ID && !(master && strcmp(master, broker->address) == 0))
             put_address(out, broker->id, broker->address, style);

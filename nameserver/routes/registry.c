@@ -18,11 +18,11 @@ struct registered_group *registry_group(const struct registry *registry, struct 
     return table_get(&registry->groups, name);
 }
 
-struct broker *group_broker(const struct registered_group *group, struct bytes address)
+struct registered_broker *group_broker(const struct registered_group *group, struct bytes address)
 {
     if (!group)
         return NULL;
-    struct broker *broker;
+    struct registered_broker *broker;
     LIST_FOREACH (broker, &group->brokers, link)
         if (bytes_equal(bytes_of(broker->address), address))
             break;
@@ -35,18 +35,18 @@ bool registry_misses(const struct registry *registry, const struct known_group *
     return !group_broker(registry_group(registry, bytes_of(group->name)), bytes_of(node->address));
 }
 
-static struct broker *broker_with_id(const struct registered_group *group, int64_t id)
+static struct registered_broker *broker_with_id(const struct registered_group *group, int64_t id)
 {
     if (!group)
         return NULL;
-    struct broker *broker;
+    struct registered_broker *broker;
     LIST_FOREACH (broker, &group->brokers, link)
         if (broker->id == id)
             break;
     return broker;
 }
 
-static void remove_broker(struct broker *broker)
+static void remove_broker(struct registered_broker *broker)
 {
     LIST_REMOVE(broker, link);
     free(broker->address);
@@ -57,7 +57,8 @@ static void remove_broker(struct broker *broker)
 static void free_group(void *value)
 {
     struct registered_group *group = value;
-    for (struct broker *broker = LIST_FIRST(&group->brokers), *next; broker; broker = next) {
+    for (struct registered_broker *broker = LIST_FIRST(&group->brokers), *next; broker;
+         broker = next) {
         next = LIST_NEXT(broker, link);
         remove_broker(broker);
     }
@@ -76,8 +77,8 @@ void registry_free(struct registry *registry)
 }
 
 /* The group goes with its last broker. */
-static void drop(struct registry *registry, struct registered_group *group, struct broker *broker,
-                 const char *why, int64_t now_ms)
+static void drop(struct registry *registry, struct registered_group *group,
+                 struct registered_broker *broker, const char *why, int64_t now_ms)
 {
     log_info("%s: %s (id %" PRId64 ") is dropped: %s", group->name, broker->address, broker->id,
              why);
@@ -93,7 +94,7 @@ void registry_unregister(struct registry *registry, struct bytes group_name, str
                          int64_t now_ms)
 {
     struct registered_group *group = registry_group(registry, group_name);
-    struct broker *broker = group_broker(group, address);
+    struct registered_broker *broker = group_broker(group, address);
     if (broker)
         drop(registry, group, broker, "it unregistered", now_ms);
 }
@@ -103,7 +104,8 @@ static void sweep(struct registry *registry, const void *connection, int64_t now
 {
     TABLE_FOREACH (entry, &registry->groups) {
         struct registered_group *group = entry.value;
-        for (struct broker *broker = LIST_FIRST(&group->brokers), *next; broker; broker = next) {
+        for (struct registered_broker *broker = LIST_FIRST(&group->brokers), *next; broker;
+             broker = next) {
             next = LIST_NEXT(broker, link);
             if (connection && broker->connection == connection)
                 drop(registry, group, broker, "its connection closed", now_ms);
@@ -161,12 +163,13 @@ bool registry_is_filling(const struct registry *registry, int64_t now_ms)
 }
 
 /* Leaves out one broker, which may be NULL. */
-static int64_t highest_term(const struct registered_group *group, const struct broker *except)
+static int64_t highest_term(const struct registered_group *group,
+                            const struct registered_broker *except)
 {
     int64_t term = NO_TERM;
     if (!group)
         return term;
-    const struct broker *broker;
+    const struct registered_broker *broker;
     LIST_FOREACH (broker, &group->brokers, link)
         if (broker != except)
             term = MAX_OF(term, broker->term);
@@ -184,7 +187,7 @@ struct registered_leadership registry_leadership(const struct registry *registry
 {
     const struct registered_group *group = registry_group(registry, group_name);
     const struct master_choice *election = table_get(&registry->elections, group_name);
-    const struct broker *claimant = broker_with_id(group, MASTER_ID);
+    const struct registered_broker *claimant = broker_with_id(group, MASTER_ID);
     int64_t term = highest_term(group, NULL);
     if (election)
         term = MAX_OF(term, election->epoch);
@@ -208,8 +211,8 @@ static bool may_lead(const struct registry *registry, const struct register_requ
                          election->master.address, election->epoch);
 
     const struct registered_group *group = registry_group(registry, claim->group);
-    const struct broker *self = group_broker(group, claim->address);
-    const struct broker *incumbent = broker_with_id(group, MASTER_ID);
+    const struct registered_broker *self = group_broker(group, claim->address);
+    const struct registered_broker *incumbent = broker_with_id(group, MASTER_ID);
     if (incumbent && incumbent == self)
         return true;
     int64_t term = highest_term(group, self);
@@ -227,7 +230,7 @@ static bool has_room(const struct registry *registry, const struct register_requ
     if (!group)
         return registry->groups.count < MAX_GROUPS;
     size_t others = 0;
-    const struct broker *broker;
+    const struct registered_broker *broker;
     LIST_FOREACH (broker, &group->brokers, link)
         others += broker->id != registration->id &&
                   !bytes_equal(bytes_of(broker->address), registration->address);
@@ -267,7 +270,7 @@ join_group(struct registry *registry, const struct register_request *registratio
     struct registered_group *group = registry_group(registry, registration->group);
     if (!group_broker(group, registration->address)) {
         TABLE_FOREACH (entry, &registry->groups) {
-            struct broker *moved = group_broker(entry.value, registration->address);
+            struct registered_broker *moved = group_broker(entry.value, registration->address);
             if (moved)
                 drop(registry, entry.value, moved, "it joined another group", now_ms);
         }
@@ -285,15 +288,16 @@ join_group(struct registry *registry, const struct register_request *registratio
     return group;
 }
 
-static struct broker *take_id(struct registry *registry, struct registered_group *group,
-                              const struct register_request *registration, int64_t now_ms)
+static struct registered_broker *take_id(struct registry *registry, struct registered_group *group,
+                                         const struct register_request *registration,
+                                         int64_t now_ms)
 {
-    struct broker *holder = broker_with_id(group, registration->id);
-    struct broker *broker = group_broker(group, registration->address);
+    struct registered_broker *holder = broker_with_id(group, registration->id);
+    struct registered_broker *broker = group_broker(group, registration->address);
     if (broker && broker == holder)
         return broker;
     if (!broker) {
-        broker = NEW(struct broker);
+        broker = NEW(struct registered_broker);
         broker->address = bytes_duplicate(registration->address);
         LIST_INSERT_HEAD(&group->brokers, broker, link);
     }
@@ -409,7 +413,7 @@ enum register_outcome registry_register(struct registry *registry,
     if (!registry_has_room_for(registry, count_new_topics(registry, registration), why))
         return REFUSED_TOO_MANY;
     struct registered_group *group = join_group(registry, registration, now_ms);
-    struct broker *broker = take_id(registry, group, registration, now_ms);
+    struct registered_broker *broker = take_id(registry, group, registration, now_ms);
     bool changed =
         !broker->has_version || !data_version_equal(broker->version, registration->version);
     if (broker->id == MASTER_ID)

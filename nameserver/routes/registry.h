@@ -14,7 +14,7 @@
  * without a master cannot send until their next poll, so it outlasts an election. */
 #define ABSENT_MASTER_MS 10000
 
-struct broker {
+struct registered_broker {
     int64_t id;
     int64_t term;
     char *address;
@@ -24,7 +24,7 @@ struct broker {
     int64_t timeout_ms;
     bool has_version;
     struct data_version version;
-    LIST_ENTRY(broker) link;
+    LIST_ENTRY(registered_broker) link;
 };
 
 struct registered_topic {
@@ -38,7 +38,7 @@ struct registered_group {
     char *name;
     char *cluster;
     char *group_address; /* Empty without a balancer. */
-    LIST_HEAD(, broker) brokers;
+    LIST_HEAD(, registered_broker) brokers;
     struct table topics;
 };
 
@@ -54,7 +54,7 @@ struct registry {
 void registry_free(struct registry *registry);
 struct registered_group *registry_group(const struct registry *registry, struct bytes name);
 /* NULL unless that address is registered in that group, which may be NULL. */
-struct broker *group_broker(const struct registered_group *group, struct bytes address);
+struct registered_broker *group_broker(const struct registered_group *group, struct bytes address);
 /* Whether a node of that group is not registered. */
 bool registry_misses(const struct registry *registry, const struct known_group *group,
                      const struct known_node *node);

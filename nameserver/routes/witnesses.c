@@ -93,7 +93,8 @@ static void handle_testify(void *module, struct request *request)
     struct bytes testimony = need_text(&reader, FIELD_WITNESS);
     if (reply_if_bad_fields(request, &reader))
         return;
-    const struct broker *broker = group_broker(registry_group(witnesses->registry, name), address);
+    const struct registered_broker *broker =
+        group_broker(registry_group(witnesses->registry, name), address);
     struct witness known, told;
     struct error why;
     witness_decode(witnesses_text(witnesses->registry, name), &known);

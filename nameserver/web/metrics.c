@@ -14,7 +14,7 @@ struct seen_group {
 static uint64_t count_nodes(struct seen_group group)
 {
     uint64_t count = 0;
-    const struct broker *broker;
+    const struct registered_broker *broker;
     if (group.live)
         LIST_FOREACH (broker, &group.live->brokers, link)
             count++;

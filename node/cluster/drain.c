@@ -8,7 +8,7 @@
 
 struct drain {
     const struct journal *journal;
-    const struct relay *relay;
+    const struct admission *admission;
     struct timer *timer;
     int64_t master_seen_ms;
     callback done;
@@ -24,29 +24,30 @@ static void check(void *arg)
     int64_t now_ms = steady_ms();
     if (replica_role(replica) == ROLE_SLAVE && replica_master_address(replica))
         drain->master_seen_ms = now_ms;
-    if (relay_courtesy_left_ms(drain->relay) > 0 && !replica_may_append(replica, &ignored) &&
-        now_ms - drain->master_seen_ms < RELAY_HOLD_MS)
+    if (admission_courtesy_left_ms(drain->admission) > 0 &&
+        !replica_may_append(replica, &ignored) &&
+        now_ms - drain->master_seen_ms < ADMISSION_HOLD_MS)
         timer_once(drain->timer, CHECK_MS);
     else
         drain->done(drain->arg);
 }
 
-struct drain *drain_start(const struct journal *journal, const struct relay *relay, callback done,
-                          void *arg)
+struct drain *drain_start(const struct journal *journal, const struct admission *admission,
+                          callback done, void *arg)
 {
     struct error ignored;
-    if (!relay_owes_producers(relay))
+    if (!admission_owes_producers(admission))
         return NULL;
     replica_hand_over(journal->replica);
-    int64_t left_ms = relay_courtesy_left_ms(relay);
+    int64_t left_ms = admission_courtesy_left_ms(admission);
     if (left_ms <= 0 || replica_may_append(journal->replica, &ignored))
         return NULL;
     log_info("forwarding to the new master for %d s, while clients learn of it; signal again to "
              "stop now",
              (int)((left_ms + 999) / 1000));
     struct drain *drain = NEW(struct drain);
-    *drain = (struct drain){journal,     relay, timer_new(journal->loop, check, drain),
-                            steady_ms(), done,  arg};
+    *drain = (struct drain){journal,     admission, timer_new(journal->loop, check, drain),
+                            steady_ms(), done,      arg};
     timer_once(drain->timer, CHECK_MS);
     return drain;
 }

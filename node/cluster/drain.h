@@ -3,13 +3,13 @@
  * The loop's thread only. */
 #pragma once
 
-#include "node/cluster/relay.h"
+#include "node/broker/admission.h"
 
 struct drain;
 
 /* NULL if no producer can depend on this node. Otherwise done runs once, unless it is freed first.
  */
-struct drain *drain_start(const struct journal *journal, const struct relay *relay, callback done,
-                          void *arg);
+struct drain *drain_start(const struct journal *journal, const struct admission *admission,
+                          callback done, void *arg);
 /* Takes NULL too. */
 void drain_free(struct drain *drain);

@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/net/workers.h"
+#include "common/remoting/codes.h"
 #include "node/broker/delay/levels.h"
 #include "node/broker/delay/timer/timercheck.h"
 
@@ -114,12 +115,12 @@ static struct mirrored_document of_replicated_map(struct mirror *mirror, int cod
     return (struct mirrored_document){code, replicated_map_config_file(map), map, mirror};
 }
 
-struct mirror *mirror_new(const struct metadata *metadata, struct replicated_map *modes,
-                          struct delay *delay)
+struct mirror *mirror_new(const struct journal *journal, const struct metadata *metadata,
+                          struct replicated_map *modes, struct delay *delay)
 {
     struct mirror *mirror = NEW(struct mirror);
     *mirror =
-        (struct mirror){.journal = metadata->journal,
+        (struct mirror){.journal = journal,
                         .delay = delay,
                         .documents = {
                             of_replicated_map(mirror, REQ_GET_ALL_TOPIC_CONFIG,
@@ -132,7 +133,7 @@ struct mirror *mirror_new(const struct metadata *metadata, struct replicated_map
                             {REQ_GET_ALL_DELAY_OFFSET, LEVELS_FILE, NULL, mirror},
                             {REQ_GET_TIMER_CHECK_POINT, TIMERCHECK_FILE, NULL, mirror},
                         }};
-    replica_watch_apache(metadata->journal->replica, on_polled, mirror);
+    replica_watch_apache(journal->replica, on_polled, mirror);
     return mirror;
 }
 

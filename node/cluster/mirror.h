@@ -9,8 +9,8 @@
 
 struct mirror;
 
-struct mirror *mirror_new(const struct metadata *metadata, struct replicated_map *modes,
-                          struct delay *delay);
+struct mirror *mirror_new(const struct journal *journal, const struct metadata *metadata,
+                          struct replicated_map *modes, struct delay *delay);
 /* Finishes the writes under way, while the store is still open. */
 void mirror_stop(struct mirror *mirror);
 void mirror_free(struct mirror *mirror);

@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/remoting/codes.h"
 #include "ha/nameserver_requests.h"
 
 /* Within the 3 s that a tool gives us to create a topic. */
@@ -33,7 +34,9 @@ struct wait {
 };
 
 struct registration {
-    const struct metadata *metadata;
+    const struct journal *journal;
+    const struct node_settings *settings;
+    struct topics *topics;
     const struct identity *identity;
     char *nameservers; /* The list that the links were made for. */
     struct nameserver_link **links;
@@ -51,8 +54,7 @@ struct registration {
 static void write_body(const struct nameserver_link *link, struct buffer *out)
 {
     const struct registration *registration = link->registration;
-    const struct metadata *metadata = registration->metadata;
-    int cap = (int)metadata->settings->permission | PERM_INHERIT;
+    int cap = (int)registration->settings->permission | PERM_INHERIT;
     json_open_object(out);
     json_open_array_field(out, "filterServerList");
     json_close_array(out);
@@ -63,11 +65,11 @@ static void write_body(const struct nameserver_link *link, struct buffer *out)
     json_close_object(out);
     json_open_object_field(out, "topicConfigTable");
     if (link->wants_all) {
-        topics_write_all(metadata->topics, cap, out);
+        topics_write_all(registration->topics, cap, out);
     } else {
         TABLE_FOREACH (at, &link->changed_topics) {
             json_put_key(out, at.key);
-            topic_write(topics_find_applied(metadata->topics, at.key), cap, out);
+            topic_write(topics_find_applied(registration->topics, at.key), cap, out);
         }
     }
     json_close_object(out);
@@ -77,7 +79,7 @@ static void write_body(const struct nameserver_link *link, struct buffer *out)
 
 static void schedule(struct registration *registration)
 {
-    loop_defer(registration->metadata->journal->loop, &registration->task);
+    loop_defer(registration->journal->loop, &registration->task);
 }
 
 static void registered(void *arg, const struct frame *response, const struct error *err)
@@ -104,7 +106,7 @@ static void call(struct nameserver_link *link)
 {
     struct registration *registration = link->registration;
     const struct identity *identity = registration->identity;
-    const struct replica *replica = registration->metadata->journal->replica;
+    const struct replica *replica = registration->journal->replica;
     struct buffer body = {0};
     write_body(link, &body);
 
@@ -123,12 +125,12 @@ static void call(struct nameserver_link *link)
     replica_testify(replica, &testimony);
     witness_encode(&testimony, &testimony_text);
     fields_add(&fields, FIELD_WITNESS, buffer_bytes(&testimony_text));
-    const char *group_address = registration->metadata->settings->group_address;
+    const char *group_address = registration->settings->group_address;
     if (*group_address)
         fields_add(&fields, FIELD_GROUP_ADDRESS, bytes_of(group_address));
     if (link->wants_all) {
         fields_add(&fields, FIELD_FULL, BYTES("true"));
-        timer_once(link->timer, registration->metadata->settings->register_period_ms);
+        timer_once(link->timer, registration->settings->register_period_ms);
     }
     client_call(link->client, REQ_REGISTER_BROKER, &fields, buffer_bytes(&body), CALL_TIMEOUT_MS,
                 registered, link);
@@ -196,7 +198,7 @@ static struct nameserver_link *take_link(struct registration *registration, stru
             return link;
         }
     }
-    struct loop *loop = registration->metadata->journal->loop;
+    struct loop *loop = registration->journal->loop;
     char *text = bytes_duplicate(address);
     struct nameserver_link *link = NEW(struct nameserver_link);
     *link = (struct nameserver_link){registration, client_new(loop, text),
@@ -243,7 +245,7 @@ static void topic_changed(void *arg, struct bytes name)
     struct registration *registration = arg;
     if (!registration->running)
         return;
-    if (!name.data || !topics_find_applied(registration->metadata->topics, name)) {
+    if (!name.data || !topics_find_applied(registration->topics, name)) {
         registration_refresh(registration);
         return;
     }
@@ -256,7 +258,7 @@ static void topic_changed(void *arg, struct bytes name)
 static void role_changed(void *arg)
 {
     struct registration *registration = arg;
-    const struct replica *replica = registration->metadata->journal->replica;
+    const struct replica *replica = registration->journal->replica;
     if (replica_broker_id(replica) == registration->told_id &&
         replica_term(replica) == registration->told_term)
         return;
@@ -270,19 +272,21 @@ static void role_changed(void *arg)
     registration_refresh(registration);
 }
 
-struct registration *registration_new(const struct metadata *metadata,
+struct registration *registration_new(const struct journal *journal,
+                                      const struct node_settings *settings, struct topics *topics,
                                       const struct identity *identity)
 {
     struct registration *registration = NEW(struct registration);
-    registration->metadata = metadata;
+    *registration =
+        (struct registration){.journal = journal, .settings = settings, .topics = topics};
     registration->identity = identity;
     registration->started_ms = wall_ms();
     registration->told_id = -1;
     registration->task = (struct task){.run = advance, .arg = registration};
-    registration->grace_timer = timer_new(metadata->journal->loop, role_changed, registration);
+    registration->grace_timer = timer_new(registration->journal->loop, role_changed, registration);
     STAILQ_INIT(&registration->waits);
-    topics_watch(metadata->topics, topic_changed, registration);
-    replica_watch(metadata->journal->replica, role_changed, registration);
+    topics_watch(registration->topics, topic_changed, registration);
+    replica_watch(registration->journal->replica, role_changed, registration);
     return registration;
 }
 
@@ -304,7 +308,7 @@ void registration_stop(struct registration *registration)
 void registration_free(struct registration *registration)
 {
     registration_stop(registration);
-    loop_cancel(registration->metadata->journal->loop, &registration->task);
+    loop_cancel(registration->journal->loop, &registration->task);
     timer_free(registration->grace_timer);
     free(registration->links);
     free(registration->nameservers);

@@ -2,11 +2,13 @@
  * told on its own, so a dead one delays no other. The loop's thread only. */
 #pragma once
 
-#include "node/broker/state/metadata.h"
+#include "common/remoting/client.h"
+#include "node/broker/state/topics.h"
 
 struct registration;
 
-struct registration *registration_new(const struct metadata *metadata,
+struct registration *registration_new(const struct journal *journal,
+                                      const struct node_settings *settings, struct topics *topics,
                                       const struct identity *identity);
 /* Nothing is sent before this. */
 void registration_start(struct registration *registration);

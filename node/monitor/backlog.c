@@ -21,6 +21,7 @@ struct head {
 };
 
 struct backlog {
+    const struct journal *journal;
     const struct metadata *metadata;
     struct timer *next_slice;
     SLIST_HEAD(, waiter) waiters;
@@ -66,7 +67,7 @@ static void finish(struct backlog *backlog)
 static bool find_head_time(struct backlog *backlog, struct bytes key, struct queue *queue,
                            uint64_t offset, int64_t *store_ms)
 {
-    struct store *store = backlog->metadata->journal->store;
+    struct store *store = backlog->journal->store;
     struct head *head = table_get(&backlog->heads, key);
     if (!head) {
         head = NEW(struct head);
@@ -93,7 +94,7 @@ static bool count_queue(struct backlog *backlog)
     struct position position = position_of_key(buffer_bytes(&backlog->pair));
     position.queue_id = backlog->queues_left - 1;
     struct queue *queue =
-        store_find_queue(metadata->journal->store, position.topic, position.queue_id);
+        store_find_queue(backlog->journal->store, position.topic, position.queue_id);
     int64_t committed = offsets_get(metadata->offsets, position);
     uint64_t next = MAX_OF((uint64_t)MAX_OF(committed, 0), queue_min_offset(queue));
     uint64_t waiting = queue_max_offset(queue) - MIN_OF(next, queue_max_offset(queue));
@@ -131,7 +132,7 @@ static void count_slice(void *arg)
 {
     struct backlog *backlog = arg;
     const struct replicated_map *map = offsets_replicated_map(backlog->metadata->offsets);
-    if (backlog->stopped || !journal_is_master(backlog->metadata->journal)) {
+    if (backlog->stopped || !journal_is_master(backlog->journal)) {
         table_clear(&backlog->lags, free);
         finish(backlog);
         return;
@@ -153,11 +154,12 @@ static void count_slice(void *arg)
     timer_once(backlog->next_slice, 0);
 }
 
-struct backlog *backlog_new(const struct metadata *metadata)
+struct backlog *backlog_new(const struct journal *journal, const struct metadata *metadata)
 {
     struct backlog *backlog = NEW(struct backlog);
+    backlog->journal = journal;
     backlog->metadata = metadata;
-    backlog->next_slice = timer_new(metadata->journal->loop, count_slice, backlog);
+    backlog->next_slice = timer_new(backlog->journal->loop, count_slice, backlog);
     return backlog;
 }
 

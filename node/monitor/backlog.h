@@ -15,7 +15,7 @@ struct lag {
  * empty on a node that is not master or is stopping. */
 typedef void (*backlog_callback)(void *arg, const struct table *lags);
 
-struct backlog *backlog_new(const struct metadata *metadata);
+struct backlog *backlog_new(const struct journal *journal, const struct metadata *metadata);
 /* done runs exactly once, perhaps from inside this call. */
 void backlog_count(struct backlog *backlog, backlog_callback done, void *arg);
 /* Ends the counts under way. */

@@ -26,7 +26,7 @@ void health_list_causes(const struct journal *journal, const struct replica_repo
 
 static void check_health(void *module, struct http_request *request)
 {
-    const struct journal *journal = ((const struct monitor *)module)->metadata->journal;
+    const struct journal *journal = ((const struct monitor *)module)->journal;
     struct replica_report *report = replica_report_now(journal->replica);
     struct buffer causes = {0};
     health_list_causes(journal, report, &causes);
@@ -41,7 +41,7 @@ static void check_health(void *module, struct http_request *request)
  * know that it cannot take sends. */
 static void check_master(void *module, struct http_request *request)
 {
-    const struct replica *replica = ((const struct monitor *)module)->metadata->journal->replica;
+    const struct replica *replica = ((const struct monitor *)module)->journal->replica;
     struct error why;
     const char *master = replica_master_address(replica);
     if (replica_role(replica) != ROLE_MASTER)

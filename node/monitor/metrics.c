@@ -32,7 +32,7 @@ static void add_followers(struct metrics_page *page, const struct replica_report
 
 static void add_group(struct metrics_page *page, const struct monitor *monitor)
 {
-    const struct journal *journal = monitor->metadata->journal;
+    const struct journal *journal = monitor->journal;
     struct replica_report *report = replica_report_now(journal->replica);
     struct buffer causes = {0};
     struct error why;
@@ -102,7 +102,7 @@ static void answer(void *arg, const struct table *lags)
 {
     struct scrape *scrape = arg;
     const struct monitor *monitor = scrape->monitor;
-    const struct store *store = monitor->metadata->journal->store;
+    const struct store *store = monitor->journal->store;
     struct metrics_page page = {0};
     metric_label(&page, "cluster", bytes_of(monitor->identity->cluster_name));
     metric_label(&page, "node_type", BYTES("broker"));

@@ -7,34 +7,34 @@
 #include "node/monitor/metrics.h"
 #include "node/monitor/summary.h"
 
-static void note_role(void *arg)
+static void lead(void *arg)
 {
     struct monitor *monitor = arg;
-    bool is_master = journal_is_master(monitor->metadata->journal);
-    monitor->times_elected += is_master && !monitor->was_master;
-    monitor->was_master = is_master;
+    monitor->times_elected++;
 }
+
+static const struct leader_calls leader_calls = {.lead = lead};
 
 static bool permits_sends(void *arg, struct error *why)
 {
     const struct monitor *monitor = arg;
-    return (monitor->metadata->settings->permission & PERM_WRITE) ||
+    return (monitor->settings->permission & PERM_WRITE) ||
            error_set(why, "its brokerPermission forbids writing");
 }
 
 void monitor_init(struct monitor *monitor)
 {
-    monitor->backlog = backlog_new(monitor->metadata);
+    monitor->backlog = backlog_new(monitor->journal, monitor->metadata);
     monitor->started_ms = wall_ms();
-    replica_watch(monitor->metadata->journal->replica, note_role, monitor);
-    replica_set_send_check(monitor->metadata->journal->replica, permits_sends, monitor);
+    leader_watch_add(monitor->journal->leader_watch, &leader_calls, monitor);
+    replica_set_send_check(monitor->journal->replica, permits_sends, monitor);
     server_add_handlers(monitor->server, summary_requests, monitor);
 }
 
 bool monitor_listen(struct monitor *monitor, struct error *err)
 {
-    const struct journal *journal = monitor->metadata->journal;
-    const struct node_settings *settings = monitor->metadata->settings;
+    const struct journal *journal = monitor->journal;
+    const struct node_settings *settings = monitor->settings;
     if (settings->http_port < 0)
         return true;
     bool chosen = settings->http_port > 0;
@@ -42,7 +42,7 @@ bool monitor_listen(struct monitor *monitor, struct error *err)
         http_server_new(journal->loop, chosen ? settings->bind_name : "127.0.0.1",
                         (uint16_t)(chosen ? settings->http_port : settings->port + 2), err);
     if (monitor->http) {
-        http_guard(monitor->http, journal->access);
+        http_guard(monitor->http, monitor->identity->access);
         http_add_routes(monitor->http, health_routes, monitor);
         http_add_routes(monitor->http, node_metrics_routes, monitor);
         return true;

@@ -2,6 +2,8 @@
  * summary for the console. The loop's thread only. */
 #pragma once
 
+#include "common/remoting/server.h"
+#include "node/broker/traffic/latency.h"
 #include "node/broker/traffic/traffic.h"
 #include "node/monitor/backlog.h"
 
@@ -10,7 +12,11 @@ struct delay;
 
 /* The owner fills the first part, and leaves the rest zeroed. */
 struct monitor {
+    const struct journal *journal;
+    const struct node_settings *settings;
     const struct metadata *metadata;
+    struct traffic *traffic;
+    const struct latencies *latencies;
     const struct identity *identity;
     const struct clients *clients;
     const struct delay *delay;
@@ -19,7 +25,6 @@ struct monitor {
     struct backlog *backlog;
     struct http_server *http;
     int64_t started_ms;
-    bool was_master;
     uint64_t times_elected;
 };
 

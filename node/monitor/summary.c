@@ -3,7 +3,7 @@
 #include "common/clock.h"
 #include "node/broker/consume/clients.h"
 #include "node/monitor/monitor.h"
-#include "node/requests.h"
+#include "node/remoting/replies.h"
 
 static void open_row(struct buffer *out, struct bytes key)
 {
@@ -43,10 +43,10 @@ static void answer(void *arg, const struct table *lags)
     struct buffer body = {0};
     json_open_object(&body);
     json_put_text_field(&body, "group", bytes_of(monitor->identity->broker_name));
-    json_put_bool_field(&body, "master", journal_is_master(monitor->metadata->journal));
+    json_put_bool_field(&body, "master", journal_is_master(monitor->journal));
     json_put_int_field(&body, "started", monitor->started_ms);
     json_put_int_field(&body, "clock", steady_ms());
-    put_traffic(&body, monitor->metadata->traffic);
+    put_traffic(&body, monitor->traffic);
     json_open_array_field(&body, "lag");
     TABLE_FOREACH (at, lags) {
         const struct lag *lag = at.value;

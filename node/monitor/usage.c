@@ -13,7 +13,7 @@ static void add_clients(struct metrics_page *page, const struct monitor *monitor
     metric_gauge(page, "rocketmq_consumer_group_number", "Consumer groups, likewise.",
                  replicated_map_count(groups_replicated_map(metadata->groups)));
     metric_gauge(page, "rocketmq_broker_permission", "brokerPermission: 4 to read, 2 to write.",
-                 (uint64_t)metadata->settings->permission);
+                 (uint64_t)monitor->settings->permission);
     metric_gauge(page, "gantry_delayed_messages", "Messages that wait at a delay level.",
                  delay_pending_at_levels(monitor->delay));
     metric_gauge(page, "rocketmq_timing_messages", "Messages that wait for their time.",
@@ -21,7 +21,7 @@ static void add_clients(struct metrics_page *page, const struct monitor *monitor
     metric_gauge(page, "gantry_connections", "Open connections on the client ports.",
                  server_peer_count(monitor->server));
     metric_counter(page, "gantry_access_refusals_total", "Refusals by access control.",
-                   access_refusal_count(metadata->journal->access));
+                   access_refusal_count(monitor->identity->access));
     metric_gauge(page, "rocketmq_producer_connections", "Clients, once for each producer group.",
                  clients_producers(monitor->clients)->count);
     metric_begin_gauge(page, "rocketmq_consumer_connections", "Clients of a consumer group.");
@@ -62,7 +62,6 @@ static void add_traffic(struct metrics_page *page, struct traffic *traffic)
     add_flows(page, out, true, false);
     metric_begin_counter(page, "rocketmq_throughput_out_total", "Their bytes, as stored.");
     add_flows(page, out, true, true);
-    traffic_add_latency(traffic, page);
 }
 
 static void add_lags(struct metrics_page *page, const struct table *lags)
@@ -88,6 +87,7 @@ void metrics_add_usage(struct metrics_page *page, const struct monitor *monitor,
                        const struct table *lags)
 {
     add_clients(page, monitor);
-    add_traffic(page, monitor->metadata->traffic);
+    add_traffic(page, monitor->traffic);
+    latencies_add_metrics(monitor->latencies, page);
     add_lags(page, lags);
 }

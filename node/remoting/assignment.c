@@ -1,22 +1,16 @@
-#include "node/remoting/assignment.h"
-
+/* Tells a consumer that leaves rebalancing to the broker which queues are its own, and whether to
+ * pull or pop them. */
 #include "common/memory.h"
-#include "node/broker/pop/modes.h"
-#include "node/requests.h"
+#include "node/remoting/handlers.h"
 
 #define ROUTE_TIMEOUT_MS 2000
 #define ASSIGNED_QUEUES_MAX 262144
 
-struct assignments {
-    struct modes modes;
-    const struct clients *clients;
-    const struct registration *registration;
-};
-
 struct assignment_question {
-    const struct assignments *assignments;
+    const struct remoting *remoting;
     struct request *request;
     const struct json *body;
+    struct consume_mode mode;
 };
 
 /* How the topic's queues, sorted by group name and id, fall to the consumers, sorted by id. */
@@ -82,13 +76,17 @@ static void write_assignment(struct buffer *out, const struct json *queue_data, 
 }
 
 /* False when there is no answer yet, which makes the consumer keep what it has. */
-static bool plan(const struct assignment_question *question, const struct mode *mode,
+static bool plan(const struct assignment_question *question, const struct consume_mode *mode,
                  struct split *split)
 {
     const struct json *body = question->body;
     struct bytes client = json_text_field(body, "clientId");
-    const struct table *members = client_registry_members(
-        clients_consumers(question->assignments->clients), json_text_field(body, "consumerGroup"));
+    struct caller caller = caller_of(question->remoting, question->request);
+    struct refusal refusal;
+    const struct table *members = broker_consumers(
+        question->remoting->broker, &caller, json_text_field(body, "consumerGroup"), &refusal);
+    if (!members)
+        return false;
     if (bytes_equal(json_text_field(body, "messageModel"), BYTES("BROADCASTING"))) {
         split->consumers = 1;
         return true;
@@ -106,8 +104,7 @@ static void write_assignments(const struct assignment_question *question,
                               const struct json *queue_datas, struct buffer *out)
 {
     struct bytes topic = json_text_field(question->body, "topic");
-    struct mode mode = modes_find(&question->assignments->modes, topic,
-                                  json_text_field(question->body, "consumerGroup"));
+    struct consume_mode mode = question->mode;
     struct split split = {.queues = queues_before(queue_datas, NULL)};
     if (split.queues == 0 || split.queues > ASSIGNED_QUEUES_MAX || !plan(question, &mode, &split))
         return;
@@ -145,70 +142,40 @@ static void answer(void *arg, const struct frame *response, const struct error *
     free(question);
 }
 
-static bool check_question(const struct json *body, struct refusal *refusal)
+static bool check_strategy(struct bytes strategy, struct refusal *refusal)
 {
-    struct bytes strategy = json_text_field(body, "strategyName");
-    if (!check_topic_name(json_text_field(body, "topic"), refusal) ||
-        !check_group_name(json_text_field(body, "consumerGroup"), refusal))
-        return false;
     return strategy.size == 0 || bytes_equal(strategy, BYTES("AVG")) ||
            bytes_equal(strategy, BYTES("AVG_BY_CIRCLE")) ||
-           refuse(refusal, RES_INVALID_PARAMETER,
+           refuse(refusal, REASON_BAD_ARGUMENT,
                   "the broker assigns by AVG or AVG_BY_CIRCLE, not %.*s", BYTES_ARG(strategy));
 }
 
 /* The topic may span groups of nodes, so its queues come from a nameserver. */
-static void handle_query(void *module, struct request *request)
+void handle_query_assignment(void *module, struct request *request)
 {
-    const struct assignments *assignments = module;
+    const struct remoting *remoting = module;
     const struct json *body = need_json_body(request);
     if (!body)
         return;
-    struct client *nameserver = registration_nameserver(assignments->registration);
+    struct client *nameserver = registration_nameserver(remoting->registration);
+    struct caller caller = caller_of(remoting, request);
+    struct consume_mode mode;
     struct refusal refusal;
-    if (!check_question(body, &refusal) ||
-        (!nameserver &&
-         !refuse(&refusal, RES_SERVICE_NOT_AVAILABLE, "this node reaches no nameserver"))) {
-        reply_refusal(request, &refusal);
+    bool ok = broker_consume_mode(remoting->broker, &caller, json_text_field(body, "consumerGroup"),
+                                  json_text_field(body, "topic"), &mode, &refusal) &&
+              check_strategy(json_text_field(body, "strategyName"), &refusal);
+    if (!ok || !nameserver) {
+        if (ok)
+            reply_error(request, RES_SERVICE_NOT_AVAILABLE, "this node reaches no nameserver");
+        else
+            reply_refusal(request, &refusal);
         json_free(body);
         return;
     }
     struct assignment_question *question = NEW(struct assignment_question);
-    *question = (struct assignment_question){assignments, request_keep(request), body};
+    *question = (struct assignment_question){remoting, request_keep(request), body, mode};
     struct fields fields = {0};
     fields_add(&fields, "topic", json_text_field(body, "topic"));
     client_call(nameserver, REQ_GET_ROUTEINFO_BY_TOPIC, &fields, NO_BYTES, ROUTE_TIMEOUT_MS, answer,
                 question);
-}
-
-static const struct request_type requests[] = {
-    {REQ_QUERY_ASSIGNMENT, "query assignment", NEEDS_SUB, 0, handle_query},
-    {0},
-};
-
-struct assignments *assignments_new(const struct metadata *metadata, const struct clients *clients,
-                                    const struct registration *registration, struct server *server)
-{
-    struct assignments *assignments = NEW(struct assignments);
-    assignments->clients = clients;
-    assignments->registration = registration;
-    modes_init(&assignments->modes, metadata, server);
-    server_add_handlers(server, requests, assignments);
-    return assignments;
-}
-
-bool assignments_start(struct assignments *assignments, struct error *err)
-{
-    return replicated_map_start(assignments->modes.map, err);
-}
-
-struct replicated_map *assignments_modes(const struct assignments *assignments)
-{
-    return assignments->modes.map;
-}
-
-void assignments_free(struct assignments *assignments)
-{
-    replicated_map_free(assignments->modes.map);
-    free(assignments);
 }

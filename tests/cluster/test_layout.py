@@ -71,3 +71,38 @@ def test_no_tag_is_defined_twice():
                 places[tag].append(path.relative_to(ROOT).as_posix())
     assert len(places) > 100
     assert {tag: paths for tag, paths in places.items() if len(paths) > 1} == {}
+
+
+def reached_from(folder):
+    """Maps each header that the folder's files include, however indirectly, to who includes it."""
+    graph = defaultdict(set)
+    for source, header in INCLUDES:
+        graph[source].add(header)
+    reached = {}
+    waiting = [source for source in graph if source.startswith(folder)]
+    while waiting:
+        source = waiting.pop()
+        for header in graph[source] - reached.keys():
+            reached[header] = source
+            waiting.append(header)
+    return reached
+
+
+def test_the_broker_reaches_no_protocol_and_nothing_else_of_the_node():
+    def is_foreign(header):
+        of_the_node = header.startswith("node/") and not header.startswith("node/broker/")
+        of_a_protocol = header.startswith(("common/remoting/", "common/grpc/"))
+        return of_a_protocol or (of_the_node and header != "node/settings.h")
+
+    reached = reached_from("node/broker/")
+    assert "ha/settings.h" in reached, "the walk must follow includes through other headers"
+    assert {header: source for header, source in reached.items() if is_foreign(header)} == {}
+    assert any(map(is_foreign, reached_from("node/remoting/")))
+
+
+def test_handlers_of_clients_reach_the_broker_only_through_its_operations():
+    """Every operation authorizes, so a handler that can do nothing else cannot forget to."""
+    handlers = {source for source, header in INCLUDES if header == "node/remoting/handlers.h"}
+    assert len(handlers) > 3
+    for handler in handlers:
+        assert "node/broker/modules.h" not in reached_from(handler), handler

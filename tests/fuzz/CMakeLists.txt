@@ -23,7 +23,7 @@ set(parsers
     ha/stream/wire.c
     common/inflate.c admin/client/listing.c admin/client/message.c
     admin/console/origin.c nameserver/records/etcd_json.c nameserver/routes/register_request.c
-    node/broker/access/claims.c node/broker/filter/*.c node/broker/state/names.c node/broker/send/send.c
+    node/remoting/send_frame.c node/broker/filter/*.c node/broker/state/names.c node/broker/send/send.c
     tests/fuzz/*.c tests/fuzz/targets/*.c)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${parsers})

@@ -30,7 +30,7 @@ foreach(source ${programs})
   add_dependencies(unit_tests ${name})
 endforeach()
 
-# The real store and features, with the linker giving them simulated time and roles.
+# The real store and broker, with the linker giving them simulated time and roles.
 file(GLOB sources CONFIGURE_DEPENDS features/*.c)
 # It has its own copies of the files whose rules consume/weaken.h can break.
 set(consume ${PROJECT_SOURCE_DIR}/node/broker/consume)
@@ -38,8 +38,8 @@ add_executable(sim_features ${sources} ${consume}/reuse.c ${consume}/rewinds.c)
 target_compile_definitions(sim_features PRIVATE GANTRY_WEAKEN)
 target_link_libraries(sim_features gantry_node store_support)
 foreach(call wall_ms steady_ms timer_new timer_once timer_every timer_stop timer_free replica_role
-             replica_term replica_knows_time replica_may_append replica_watch registration_when_told store_warm
-             store_look_up replica_is_under_apache replica_route_grace_ms fsync fdatasync syncfs
+             replica_term replica_knows_time replica_may_append replica_watch store_warm
+             store_look_up replica_is_under_apache fsync fdatasync syncfs
              forwarded_recall deletions_cover deletions_find_unfinished)
   target_link_options(sim_features PRIVATE -Wl,--wrap=${call})
 endforeach()

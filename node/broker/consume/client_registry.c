@@ -1,15 +1,14 @@
 #include "node/broker/consume/client_registry.h"
 
-#include "common/access/rules.h"
 #include "common/clock.h"
 #include "common/memory.h"
 #include "node/broker/consume/subscriptions.h"
 
 LIST_HEAD(member_list, group_member);
 
-static struct bytes key_of(struct peer *const *peer)
+static struct bytes key_of(struct client_session *const *session)
 {
-    return (struct bytes){(const uint8_t *)peer, sizeof(void *)};
+    return (struct bytes){(const uint8_t *)session, sizeof(void *)};
 }
 
 static void tell_changed(const struct client_registry *registry, struct bytes group)
@@ -18,23 +17,24 @@ static void tell_changed(const struct client_registry *registry, struct bytes gr
         registry->changed(registry->arg, group);
 }
 
-static void attach(struct client_registry *registry, struct group_member *member, struct peer *peer)
+static void attach(struct client_registry *registry, struct group_member *member,
+                   struct client_session *session)
 {
-    struct member_list *list = table_get(&registry->peers, key_of(&peer));
+    struct member_list *list = table_get(&registry->sessions, key_of(&session));
     if (!list) {
         list = NEW(struct member_list);
-        table_put(&registry->peers, key_of(&peer), list);
+        table_put(&registry->sessions, key_of(&session), list);
     }
-    member->peer = peer;
-    LIST_INSERT_HEAD(list, member, of_peer);
+    member->session = session;
+    LIST_INSERT_HEAD(list, member, of_session);
 }
 
 static void detach(struct client_registry *registry, struct group_member *member)
 {
-    LIST_REMOVE(member, of_peer);
-    struct member_list *list = table_get(&registry->peers, key_of(&member->peer));
+    LIST_REMOVE(member, of_session);
+    struct member_list *list = table_get(&registry->sessions, key_of(&member->session));
     if (LIST_EMPTY(list))
-        free(table_remove(&registry->peers, key_of(&member->peer)));
+        free(table_remove(&registry->sessions, key_of(&member->session)));
 }
 
 const struct table *client_registry_members(const struct client_registry *registry,
@@ -46,9 +46,9 @@ const struct table *client_registry_members(const struct client_registry *regist
 }
 
 const struct group_member *client_registry_first_on(const struct client_registry *registry,
-                                                    struct peer *peer)
+                                                    struct client_session *session)
 {
-    const struct member_list *list = table_get(&registry->peers, key_of(&peer));
+    const struct member_list *list = table_get(&registry->sessions, key_of(&session));
     return list ? LIST_FIRST(list) : NULL;
 }
 
@@ -80,9 +80,10 @@ static struct group_member *add_member(struct client_registry *registry, struct 
 }
 
 bool client_registry_join(struct client_registry *registry, struct bytes group,
-                          struct bytes client_id, const struct request *heartbeat)
+                          const struct caller *caller, const struct heartbeat *heartbeat)
 {
-    if (!peer_is_open(heartbeat->to.peer))
+    struct bytes client_id = heartbeat->client_id;
+    if (!session_is_open(caller->session))
         return true;
     struct group_member *member = table_get(client_registry_members(registry, group), client_id);
     bool is_new = !member;
@@ -92,13 +93,11 @@ bool client_registry_join(struct client_registry *registry, struct bytes group,
         member = add_member(registry, group, client_id);
     else
         detach(registry, member);
-    attach(registry, member, heartbeat->to.peer);
-    struct bytes access_key = frame_field(&heartbeat->frame, ACCESS_KEY_FIELD);
-    access_key.size = MIN_OF(access_key.size, ACCOUNT_NAME_MAX_BYTES);
-    free(member->access_key);
-    member->access_key = bytes_duplicate(access_key);
-    member->language = heartbeat->frame.language;
-    member->version = heartbeat->frame.version;
+    attach(registry, member, caller->session);
+    free(member->account);
+    member->account = bytes_duplicate(caller->account);
+    member->language = heartbeat->language;
+    member->version = heartbeat->version;
     member->heard_ms = steady_ms();
     if (is_new)
         tell_changed(registry, group);
@@ -120,7 +119,7 @@ static void remove_member(struct client_registry *registry, struct group_member 
     subscriptions_clear_own(&member->subscribed);
     free(member->group);
     free(member->client_id);
-    free(member->access_key);
+    free(member->account);
     free(member);
 }
 
@@ -137,22 +136,22 @@ static void drop_listed(struct client_registry *registry, struct member_list *li
 {
     struct group_member *next = NULL;
     for (struct group_member *member = LIST_FIRST(list); member; member = next) {
-        next = LIST_NEXT(member, of_peer);
+        next = LIST_NEXT(member, of_session);
         if (member->heard_ms < heard_before_ms)
             remove_member(registry, member);
     }
 }
 
-void client_registry_drop_peer(struct client_registry *registry, struct peer *peer)
+void client_registry_drop_session(struct client_registry *registry, struct client_session *session)
 {
-    struct member_list *list = table_get(&registry->peers, key_of(&peer));
+    struct member_list *list = table_get(&registry->sessions, key_of(&session));
     if (list)
         drop_listed(registry, list, INT64_MAX);
 }
 
 void client_registry_drop_silent(struct client_registry *registry, int64_t heard_before_ms)
 {
-    TABLE_FOREACH (at, &registry->peers)
+    TABLE_FOREACH (at, &registry->sessions)
         drop_listed(registry, at.value, heard_before_ms);
 }
 
@@ -161,5 +160,5 @@ void client_registry_clear(struct client_registry *registry)
     registry->changed = NULL;
     client_registry_drop_silent(registry, INT64_MAX);
     table_clear(&registry->groups, NULL);
-    table_clear(&registry->peers, NULL);
+    table_clear(&registry->sessions, NULL);
 }

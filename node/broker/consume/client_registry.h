@@ -2,8 +2,10 @@
  * node has one client registry of producers and one of consumers. The loop's thread only. */
 #pragma once
 
-#include "common/remoting/server.h"
+#include <sys/queue.h>
+
 #include "common/table.h"
+#include "node/broker/broker.h"
 
 #define CLIENT_ID_MAX_BYTES 1024
 #define CLIENT_REGISTRY_MAX_MEMBERS (1 << 20)
@@ -11,18 +13,18 @@
 struct group_member {
     char *group;
     char *client_id;
-    char *access_key; /* As in its last heartbeat, and empty without one. */
-    struct peer *peer;
-    int language;
+    char *account; /* As in its last heartbeat, and empty without one. */
+    struct client_session *session;
+    const char *language;
     int version;
     int64_t heard_ms;
     struct table subscribed; /* A consumer's topics, each to its own_subscription. */
-    LIST_ENTRY(group_member) of_peer;
+    LIST_ENTRY(group_member) of_session;
 };
 
 struct client_registry {
-    struct table groups; /* Name to a table from client id to member. */
-    struct table peers;  /* A peer's address in memory to the list of its members. */
+    struct table groups;   /* Name to a table from client id to member. */
+    struct table sessions; /* A session's address in memory to the list of its members. */
     size_t count;
     /* Optional. Runs after a client has joined or left the group; it must not change the client
      * registry. */
@@ -32,19 +34,19 @@ struct client_registry {
 
 /* Also renews a member. The names must hold no NUL. False when the client registry is full. */
 bool client_registry_join(struct client_registry *registry, struct bytes group,
-                          struct bytes client_id, const struct request *heartbeat);
+                          const struct caller *caller, const struct heartbeat *heartbeat);
 void client_registry_leave(struct client_registry *registry, struct bytes group,
                            struct bytes client_id);
-void client_registry_drop_peer(struct client_registry *registry, struct peer *peer);
+void client_registry_drop_session(struct client_registry *registry, struct client_session *session);
 void client_registry_drop_silent(struct client_registry *registry, int64_t heard_before_ms);
 void client_registry_clear(struct client_registry *registry);
 
 /* Client id to member. Never NULL, and valid until the client registry changes. */
 const struct table *client_registry_members(const struct client_registry *registry,
                                             struct bytes group);
-/* The members that joined over this connection, by of_peer, or NULL. */
+/* The members that joined over this connection, by of_session, or NULL. */
 const struct group_member *client_registry_first_on(const struct client_registry *registry,
-                                                    struct peer *peer);
+                                                    struct client_session *session);
 /* In any group, or NULL. */
 const struct group_member *client_registry_find_client(const struct client_registry *registry,
                                                        struct bytes client_id);

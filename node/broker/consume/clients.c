@@ -2,7 +2,6 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
-#include "node/requests.h"
 
 #define SWEEP_MS 1000
 /* Subscriptions outlast their members for a while, so the client registry's limit does not bound
@@ -14,6 +13,8 @@
 #define MEMBERS_SEARCHED_MAX 4096
 
 struct clients {
+    const struct journal *journal;
+    const struct node_settings *settings;
     const struct metadata *metadata;
     struct client_registry producers;
     struct client_registry consumers;
@@ -28,13 +29,12 @@ struct clients {
 static void notify_group(struct clients *clients, struct bytes name)
 {
     const struct group *group = groups_find(clients->metadata->groups, name);
-    if (!clients->metadata->settings->notify_consumers || (group && !group->notifies_members))
+    if (!clients->settings->notify_consumers || (group && !group->notifies_members))
         return;
-    struct fields fields = {0};
-    fields_add(&fields, "consumerGroup", name);
-    TABLE_FOREACH (at, client_registry_members(&clients->consumers, name))
-        peer_notify(((struct group_member *)at.value)->peer, REQ_NOTIFY_CONSUMER_IDS_CHANGED,
-                    &fields, NO_BYTES);
+    TABLE_FOREACH (at, client_registry_members(&clients->consumers, name)) {
+        struct client_session *session = ((struct group_member *)at.value)->session;
+        session->type->push_rebalance(session, name);
+    }
 }
 
 static void notify_groups(void *arg)
@@ -49,55 +49,57 @@ static void group_changed(void *arg, struct bytes group)
 {
     struct clients *clients = arg;
     table_put(&clients->groups_to_notify, group, clients);
-    loop_defer(clients->metadata->journal->loop, &clients->notify_task);
+    loop_defer(clients->journal->loop, &clients->notify_task);
 }
 
-static bool join(struct client_registry *registry, struct bytes group, struct bytes client_id,
-                 const struct request *request, struct refusal *refusal)
+static bool join(struct client_registry *registry, struct bytes group, const struct caller *caller,
+                 const struct heartbeat *heartbeat, struct refusal *refusal)
 {
     if (group.size == 0 || group.size > RETRY_TOPIC_MAX_BYTES || memchr(group.data, 0, group.size))
         return check_group_name(group, refusal);
-    return client_registry_join(registry, group, client_id, request) ||
-           refuse(refusal, RES_SYSTEM_ERROR, "this node has its limit of %d group members",
+    return client_registry_join(registry, group, caller, heartbeat) ||
+           refuse(refusal, REASON_LIMIT_REACHED, "this node has its limit of %d group members",
                   CLIENT_REGISTRY_MAX_MEMBERS);
 }
 
 /* Tools find a group's nodes by the route of its retry topic. A refusal can wait for the next
  * heartbeat. */
-static void create_group(const struct metadata *metadata, struct bytes name)
+static void create_group(const struct clients *clients, struct bytes name)
 {
+    const struct metadata *metadata = clients->metadata;
     struct refusal refusal;
     uint8_t room[RETRY_TOPIC_MAX_BYTES];
     const struct group *group = groups_need(metadata->groups, name, &refusal);
-    if (group && journal_admits(metadata->journal, &refusal))
+    if (group && journal_admits(clients->journal, &refusal))
         (void)topics_ensure(metadata->topics, group_topic(RETRY_PREFIX, name, room),
                             MAX_OF(1, group->retry_queues), &refusal);
 }
 
-static bool add_consumer(struct clients *clients, const struct json *consumer,
-                         struct bytes client_id, bool is_brief, const struct request *request,
+static bool add_consumer(struct clients *clients, const struct consumer_heartbeat *consumer,
+                         const struct caller *caller, const struct heartbeat *heartbeat,
                          struct refusal *refusal)
 {
-    struct bytes name = json_text_field(consumer, "groupName");
+    struct bytes name = consumer->group;
     if (!check_group_name(name, refusal) ||
-        !join(&clients->consumers, name, client_id, request, refusal))
+        !join(&clients->consumers, name, caller, heartbeat, refusal))
         return false;
-    create_group(clients->metadata, name);
+    create_group(clients, name);
     struct subscriptions *subscriptions = table_get(&clients->subscriptions, name);
     if (!subscriptions) {
         if (clients->subscriptions.count >= SUBSCRIBED_GROUPS_MAX)
-            return refuse(refusal, RES_SYSTEM_ERROR,
+            return refuse(refusal, REASON_LIMIT_REACHED,
                           "this node has its limit of %d consuming groups", SUBSCRIBED_GROUPS_MAX);
         subscriptions = NEW(struct subscriptions);
         subscriptions->total_bytes = &clients->subscription_bytes;
         table_put(&clients->subscriptions, name, subscriptions);
     }
-    subscriptions_set_mode(subscriptions, consumer);
-    if (is_brief)
+    subscriptions->style = consumer->style;
+    subscriptions->used_ms = steady_ms();
+    if (heartbeat->lacks_subscriptions)
         return true;
-    const struct node_settings *settings = clients->metadata->settings;
+    const struct node_settings *settings = clients->settings;
     const struct table *members = client_registry_members(&clients->consumers, name);
-    struct group_member *member = table_get(members, client_id);
+    struct group_member *member = table_get(members, heartbeat->client_id);
     bool changed;
     bool complete =
         subscriptions_update(subscriptions, consumer, members->count == 1, settings, &changed);
@@ -106,118 +108,47 @@ static bool add_consumer(struct clients *clients, const struct json *consumer,
             subscriptions_update_own(subscriptions, &member->subscribed, consumer, settings);
     if (changed)
         group_changed(clients, name);
-    return complete ||
-           refuse(refusal, RES_SYSTEM_ERROR, "this node has its limit of %zu MiB of subscriptions",
-                  SUBSCRIPTIONS_MAX_BYTES >> 20);
-}
-
-/* With useHeartbeatV2, a client leaves out the subscriptions that it gave to an Apache broker. */
-static bool lacks_subscriptions(const struct json *heartbeat)
-{
-    return json_bool_field(heartbeat, "withoutSub", false);
+    return complete || refuse(refusal, REASON_LIMIT_REACHED,
+                              "this node has its limit of %zu MiB of subscriptions",
+                              SUBSCRIPTIONS_MAX_BYTES >> 20);
 }
 
 /* One client may serve many groups, so a bad one does not keep the others out. */
-static bool take_heartbeat(struct clients *clients, const struct json *heartbeat,
-                           const struct request *request, struct refusal *refusal)
+bool clients_take_heartbeat(struct clients *clients, const struct caller *caller,
+                            const struct heartbeat *heartbeat, struct refusal *refusal)
 {
-    struct bytes id = json_text_field(heartbeat, "clientID");
+    struct bytes id = heartbeat->client_id;
     if (id.size == 0 || id.size > CLIENT_ID_MAX_BYTES || memchr(id.data, 0, id.size))
-        return refuse(refusal, RES_INVALID_PARAMETER, "clientID must be text of 1 to %d bytes",
+        return refuse(refusal, REASON_BAD_ARGUMENT, "clientID must be text of 1 to %d bytes",
                       CLIENT_ID_MAX_BYTES);
     bool ok = true;
     struct refusal later;
-    JSON_FOREACH (consumer, json_field(heartbeat, "consumerDataSet"))
-        ok &= add_consumer(clients, consumer, id, lacks_subscriptions(heartbeat), request,
+    for (size_t i = 0; i < heartbeat->consumer_count; i++)
+        ok &= add_consumer(clients, &heartbeat->consumers[i], caller, heartbeat,
                            ok ? refusal : &later);
-    JSON_FOREACH (producer, json_field(heartbeat, "producerDataSet"))
-        ok &= join(&clients->producers, json_text_field(producer, "groupName"), id, request,
+    for (size_t i = 0; i < heartbeat->producer_group_count; i++)
+        ok &= join(&clients->producers, heartbeat->producer_groups[i], caller, heartbeat,
                    ok ? refusal : &later);
     return ok;
 }
 
-static void handle_heartbeat(void *module, struct request *request)
+void clients_leave(struct clients *clients, const struct farewell *farewell)
 {
-    const struct json *heartbeat = need_json_body(request);
-    if (!heartbeat)
-        return;
-    struct refusal refusal;
-    struct fields fields = {0};
-    /* This makes the client send whole heartbeats from now on. */
-    if (lacks_subscriptions(heartbeat))
-        fields_add(&fields, "IS_SUB_CHANGE", BYTES("true"));
-    if (take_heartbeat(module, heartbeat, request, &refusal))
-        reply(request, RES_SUCCESS, &fields, NO_BYTES);
-    else
-        reply_refusal(request, &refusal);
-    json_free(heartbeat);
+    client_registry_leave(&clients->producers, farewell->producer_group, farewell->client_id);
+    client_registry_leave(&clients->consumers, farewell->consumer_group, farewell->client_id);
 }
 
-static void handle_unregister(void *module, struct request *request)
+void clients_drop_session(struct clients *clients, struct client_session *session)
 {
-    struct clients *clients = module;
-    struct field_reader reader = {&request->frame};
-    struct bytes id = need_text(&reader, "clientID");
-    if (reply_if_bad_fields(request, &reader))
-        return;
-    client_registry_leave(&clients->producers, frame_field(&request->frame, "producerGroup"), id);
-    client_registry_leave(&clients->consumers, frame_field(&request->frame, "consumerGroup"), id);
-    reply_ok(request);
-}
-
-static void handle_consumer_list(void *module, struct request *request)
-{
-    struct clients *clients = module;
-    struct field_reader reader = {&request->frame};
-    struct bytes group = need_text(&reader, "consumerGroup");
-    if (reply_if_bad_fields(request, &reader))
-        return;
-    const struct table *members = client_registry_members(&clients->consumers, group);
-    if (members->count)
-        reply_with_keys(request, "consumerIdList", members);
-    else
-        reply_error(request, RES_SYSTEM_ERROR, "no consumer of group %.*s is connected",
-                    BYTES_ARG(group));
-}
-
-static void handle_check_subscription(void *module, struct request *request)
-{
-    struct clients *clients = module;
-    const struct json *body = need_json_body(request);
-    if (!body)
-        return;
-    const struct json *data = json_field(body, "subscriptionData");
-    struct filter *filter = NULL;
-    struct refusal refusal;
-    if (filter_parse(clients->metadata->settings, json_text_field(data, "expressionType"),
-                     json_text_field(data, "subString"), &filter, &refusal))
-        reply_ok(request);
-    else
-        reply_refusal(request, &refusal);
-    filter_free(filter);
-    json_free(body);
-}
-
-static const struct request_type requests[] = {
-    {REQ_HEART_BEAT, "heartbeat", NEEDS_ACCOUNT, 0, handle_heartbeat},
-    {REQ_UNREGISTER_CLIENT, "unregister client", NEEDS_ACCOUNT, 0, handle_unregister},
-    {REQ_GET_CONSUMER_LIST_BY_GROUP, "consumer list", NEEDS_SUB, 0, handle_consumer_list},
-    {REQ_CHECK_CLIENT_CONFIG, "check subscription", NEEDS_ACCOUNT, 0, handle_check_subscription},
-    {0},
-};
-
-static void peer_closed(void *arg, struct peer *peer)
-{
-    struct clients *clients = arg;
-    client_registry_drop_peer(&clients->producers, peer);
-    client_registry_drop_peer(&clients->consumers, peer);
+    client_registry_drop_session(&clients->producers, session);
+    client_registry_drop_session(&clients->consumers, session);
 }
 
 static void sweep(void *arg)
 {
     struct clients *clients = arg;
     int64_t now_ms = steady_ms();
-    int64_t silent_ms = now_ms - clients->metadata->settings->client_silence_ms;
+    int64_t silent_ms = now_ms - clients->settings->client_silence_ms;
     client_registry_drop_silent(&clients->producers, silent_ms);
     client_registry_drop_silent(&clients->consumers, silent_ms);
     TABLE_FOREACH (at, &clients->subscriptions) {
@@ -230,32 +161,32 @@ static void sweep(void *arg)
 }
 
 /* Groups that came while this node could not append get their retry topics now. */
-static void role_changed(void *arg)
+static void create_groups(void *arg)
 {
     struct clients *clients = arg;
-    if (journal_is_master(clients->metadata->journal))
-        TABLE_FOREACH (at, &clients->consumers.groups)
-            create_group(clients->metadata, at.key);
+    TABLE_FOREACH (at, &clients->consumers.groups)
+        create_group(clients, at.key);
 }
 
-struct clients *clients_new(const struct metadata *metadata, struct server *server)
+static const struct leader_calls leader_calls = {.resume = create_groups};
+
+struct clients *clients_new(const struct journal *journal, const struct node_settings *settings,
+                            const struct metadata *metadata)
 {
     struct clients *clients = NEW(struct clients);
-    clients->metadata = metadata;
+    *clients = (struct clients){journal, settings, metadata};
     clients->consumers = (struct client_registry){.changed = group_changed, .arg = clients};
     clients->notify_task = (struct task){.run = notify_groups, .arg = clients};
     clients->started_ms = steady_ms();
-    clients->sweep_timer = timer_new(metadata->journal->loop, sweep, clients);
+    clients->sweep_timer = timer_new(journal->loop, sweep, clients);
     timer_every(clients->sweep_timer, SWEEP_MS);
-    server_add_handlers(server, requests, clients);
-    server_watch_closes(server, peer_closed, clients);
-    replica_watch(metadata->journal->replica, role_changed, clients);
+    leader_watch_add(journal->leader_watch, &leader_calls, clients);
     return clients;
 }
 
 void clients_free(struct clients *clients)
 {
-    loop_cancel(clients->metadata->journal->loop, &clients->notify_task);
+    loop_cancel(clients->journal->loop, &clients->notify_task);
     timer_free(clients->sweep_timer);
     client_registry_clear(&clients->producers);
     client_registry_clear(&clients->consumers);
@@ -282,22 +213,23 @@ const struct subscriptions *clients_subscriptions(const struct clients *clients,
 bool clients_pull_by_themselves(const struct clients *clients, struct bytes group)
 {
     const struct subscriptions *subscriptions = clients_subscriptions(clients, group);
-    return subscriptions && strcmp(subscriptions->consume_type, "CONSUME_ACTIVELY") == 0;
+    return subscriptions && subscriptions->style.kind == CONSUMER_PULLS;
 }
 
 /* NULL unless a member on this connection subscribes to the topic. */
-static const struct own_subscription *find_own(const struct clients *clients, struct peer *peer,
+static const struct own_subscription *find_own(const struct clients *clients,
+                                               struct client_session *session,
                                                struct position position, int64_t version)
 {
     const struct own_subscription *found = NULL;
-    const struct group_member *member = client_registry_first_on(&clients->consumers, peer);
+    const struct group_member *member = client_registry_first_on(&clients->consumers, session);
     for (size_t i = 0; member && i < MEMBERS_SEARCHED_MAX; i++) {
         const struct own_subscription *own = bytes_equal(bytes_of(member->group), position.group)
                                                  ? table_get(&member->subscribed, position.topic)
                                                  : NULL;
         if (own && (!found || own->version == version))
             found = own;
-        member = LIST_NEXT(member, of_peer);
+        member = LIST_NEXT(member, of_session);
     }
     return found;
 }
@@ -306,7 +238,7 @@ static bool take_filter(const struct subscription *subscription, bool is_current
                         const struct filter **filter, struct refusal *refusal)
 {
     if (!is_current)
-        return refuse(refusal, RES_SUBSCRIPTION_NOT_LATEST,
+        return refuse(refusal, REASON_SUBSCRIPTION_BEHIND,
                       "the heartbeat with this subscription has not arrived yet");
     *filter = subscription->filter;
     if (subscription->problem)
@@ -321,16 +253,16 @@ bool clients_find_filter(const struct clients *clients, struct puller puller,
     struct position position = puller.position;
     const struct subscriptions *all = clients_subscriptions(clients, position.group);
     *filter = NULL;
-    if (all && all->broadcast && !group->may_broadcast)
-        return refuse(refusal, RES_NO_PERMISSION,
+    if (all && all->style.broadcast && !group->may_broadcast)
+        return refuse(refusal, REASON_FORBIDDEN,
                       "no permission: group %.*s has consumeBroadcastEnable off",
                       BYTES_ARG(position.group));
     int64_t now_ms = steady_ms();
     bool all_heard = now_ms - clients->started_ms > ALL_HEARD_MS;
     bool differ = all && all->differed_ms &&
-                  now_ms - all->differed_ms <= clients->metadata->settings->client_silence_ms;
+                  now_ms - all->differed_ms <= clients->settings->client_silence_ms;
     const struct own_subscription *own =
-        differ || !all_heard ? find_own(clients, puller.peer, position, puller.version) : NULL;
+        differ || !all_heard ? find_own(clients, puller.session, position, puller.version) : NULL;
     if (own)
         return take_filter(own->shared, own->version >= puller.version, filter, refusal);
 
@@ -341,7 +273,7 @@ bool clients_find_filter(const struct clients *clients, struct puller puller,
     if (!found && puller.by_tags && (differ || (is_silent && !all_heard && group->may_broadcast)))
         return true;
     if (!found)
-        return refuse(refusal, RES_SUBSCRIPTION_NOT_EXIST,
+        return refuse(refusal, REASON_NOT_SUBSCRIBED,
                       "the last heartbeat of group %.*s did not subscribe to %.*s",
                       BYTES_ARG(position.group), BYTES_ARG(position.topic));
     bool may_be_anothers =

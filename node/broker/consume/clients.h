@@ -9,8 +9,14 @@
 
 struct clients;
 
-struct clients *clients_new(const struct metadata *metadata, struct server *server);
+struct clients *clients_new(const struct journal *journal, const struct node_settings *settings,
+                            const struct metadata *metadata);
 void clients_free(struct clients *clients);
+
+bool clients_take_heartbeat(struct clients *clients, const struct caller *caller,
+                            const struct heartbeat *heartbeat, struct refusal *refusal);
+void clients_leave(struct clients *clients, const struct farewell *farewell);
+void clients_drop_session(struct clients *clients, struct client_session *session);
 
 const struct client_registry *clients_producers(const struct clients *clients);
 const struct client_registry *clients_consumers(const struct clients *clients);
@@ -21,7 +27,7 @@ const struct subscriptions *clients_subscriptions(const struct clients *clients,
 bool clients_pull_by_themselves(const struct clients *clients, struct bytes group);
 
 struct puller {
-    struct peer *peer;
+    struct client_session *session;
     struct position position;
     int64_t version; /* Of its subscription. */
     bool by_tags;

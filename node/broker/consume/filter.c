@@ -48,12 +48,12 @@ static bool parse_sql(const struct node_settings *settings, struct bytes express
                       struct filter **filter, struct refusal *refusal)
 {
     if (!settings->sql_filters)
-        return refuse(refusal, RES_SYSTEM_ERROR,
+        return refuse(refusal, REASON_TURNED_OFF,
                       "SQL92 filters are off on this node; set enablePropertyFilter=true");
     struct error err;
     struct sql_filter *sql = sql_filter_compile(expression, &err);
     if (!sql)
-        return refuse(refusal, RES_SUBSCRIPTION_PARSE_FAILED, "bad SQL92 filter: %s", err.text);
+        return refuse(refusal, REASON_BAD_FILTER, "bad SQL92 filter: %s", err.text);
     *filter = NEW(struct filter);
     (*filter)->sql = sql;
     (*filter)->bytes = expression.size * SQL_COMPILED_BYTES_A_BYTE;
@@ -67,12 +67,12 @@ bool filter_parse(const struct node_settings *settings, struct bytes type, struc
     if (bytes_equal(type, BYTES("SQL92")))
         return parse_sql(settings, expression, filter, refusal);
     if (expression.size > FILTER_MAX_BYTES)
-        return refuse(refusal, RES_SUBSCRIPTION_PARSE_FAILED,
+        return refuse(refusal, REASON_BAD_FILTER,
                       "the subscription has %zu bytes, over the limit of %d", expression.size,
                       FILTER_MAX_BYTES);
     if (!filter_type_is_tags(type))
-        return refuse(refusal, RES_SUBSCRIPTION_PARSE_FAILED,
-                      "subscriptions of type %.*s are not supported", BYTES_ARG(type));
+        return refuse(refusal, REASON_BAD_FILTER, "subscriptions of type %.*s are not supported",
+                      BYTES_ARG(type));
     expression = bytes_trim(expression);
     if (expression.size && !bytes_equal(expression, BYTES("*")))
         *filter = parse_tags(expression);

@@ -1,7 +1,7 @@
 /* node/broker/consume/filter.h: which messages a subscription wants. A NULL filter wants all. */
 #pragma once
 
-#include "node/journal.h"
+#include "node/broker/journal.h"
 #include "node/settings.h"
 
 #define FILTER_MAX_BYTES 65536

@@ -1,5 +1,7 @@
 #include "node/broker/consume/lock_index.h"
 
+#include <sys/queue.h>
+
 #include "common/memory.h"
 #include "node/broker/state/position.h"
 

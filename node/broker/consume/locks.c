@@ -4,7 +4,6 @@
 #include "common/memory.h"
 #include "node/broker/consume/client_registry.h"
 #include "node/broker/consume/lock_index.h"
-#include "node/requests.h"
 
 #define SWEEP_MS 10000
 
@@ -15,17 +14,19 @@ struct lock {
 };
 
 struct locks {
-    const struct metadata *metadata;
+    const struct journal *journal;
+    const struct node_settings *settings;
+    struct offsets *offsets;
     struct replicated_map *map;
     struct lock_index index;
     struct timer *sweep_timer;
-    bool leading;
     int64_t leading_since_ms;
 };
 
 struct grant {
-    struct request *request;
-    struct buffer body;
+    lock_callback done;
+    void *arg;
+    bool granted[];
 };
 
 /* A lease runs from when this node saw the record, which is never before it was granted. */
@@ -55,7 +56,7 @@ static const struct replicated_map_kind locks_kind = {
 static bool is_held(const struct locks *locks, const struct lock *lock)
 {
     return lock && steady_ms() - MAX_OF(lock->seen_ms, locks->leading_since_ms) <
-                       locks->metadata->settings->lock_lease_ms;
+                       locks->settings->lock_lease_ms;
 }
 
 bool locks_any_held(const struct locks *locks, struct bytes group)
@@ -91,77 +92,59 @@ static void unlock(struct locks *locks, struct position position, struct bytes c
         replicated_map_remove(locks->map, key);
 }
 
-/* Stages the changes, and lists the queues granted. */
-static bool change_locks(struct locks *locks, const struct json *body, bool locking,
-                         struct buffer *granted, struct refusal *refusal)
+/* Locks and fills in granted, or without it unlocks. */
+static bool change_locks(struct locks *locks, const struct lock_request *request, bool *granted,
+                         struct refusal *refusal)
 {
-    struct bytes group = json_text_field(body, "consumerGroup");
-    struct bytes client = json_text_field(body, "clientId");
-    if (!check_group_name(group, refusal) || !journal_admits(locks->metadata->journal, refusal))
+    struct bytes group = request->group;
+    struct bytes client = request->client_id;
+    if (!check_group_name(group, refusal) || !journal_admits(locks->journal, refusal))
         return false;
     if (client.size == 0 || client.size > CLIENT_ID_MAX_BYTES)
-        return refuse(refusal, RES_INVALID_PARAMETER, "clientId must have 1 to %d bytes",
+        return refuse(refusal, REASON_BAD_ARGUMENT, "clientId must have 1 to %d bytes",
                       CLIENT_ID_MAX_BYTES);
-    json_open_object(granted);
-    json_open_array_field(granted, "lockOKMQSet");
-    JSON_FOREACH (queue, json_field(body, "mqSet")) {
-        struct position position = {json_text_field(queue, "topic"), group,
-                                    (int32_t)json_int_field(queue, "queueId", 0)};
+    for (size_t i = 0; i < request->count; i++) {
+        struct position position = {request->queues[i].topic, group, request->queues[i].queue_id};
         if (!check_topic_name(position.topic, refusal))
             continue;
-        if (!locking)
+        if (granted)
+            granted[i] = try_lock(locks, position, client);
+        else
             unlock(locks, position, client);
-        else if (try_lock(locks, position, client))
-            json_put_value(granted, queue);
     }
-    json_close_array(granted);
-    json_close_object(granted);
     /* The last holder's offsets go first, so that the next one never starts before them. */
-    (void)replicated_map_flush(offsets_replicated_map(locks->metadata->offsets), refusal);
+    (void)replicated_map_flush(offsets_replicated_map(locks->offsets), refusal);
     return replicated_map_flush(locks->map, refusal);
 }
 
 static void answer(void *arg, const struct refusal *refusal)
 {
     struct grant *grant = arg;
-    if (refusal)
-        reply_refusal(grant->request, refusal);
-    else if (grant->request->type->code == REQ_LOCK_BATCH_MQ)
-        reply(grant->request, RES_SUCCESS, NULL, buffer_bytes(&grant->body));
-    else
-        reply_ok(grant->request);
-    buffer_free(&grant->body);
+    grant->done(grant->arg, refusal ? NULL : grant->granted, refusal);
     free(grant);
 }
 
-static void handle_change(void *module, struct request *request)
+void locks_take(struct locks *locks, const struct lock_request *request, lock_callback done,
+                void *arg)
 {
-    struct locks *locks = module;
-    const struct json *body = need_json_body(request);
-    if (!body)
-        return;
-    struct grant *grant = NEW(struct grant);
+    struct grant *grant = allocate_zeroed(1, sizeof *grant + request->count * sizeof(bool));
+    grant->done = done;
+    grant->arg = arg;
     struct refusal refusal;
-    grant->request = request_keep(request);
-    if (change_locks(locks, body, grant->request->type->code == REQ_LOCK_BATCH_MQ, &grant->body,
-                     &refusal))
-        journal_when_applied(locks->metadata->journal, answer, grant);
-    else
-        answer(grant, &refusal);
-    json_free(body);
+    bool ok = change_locks(locks, request, grant->granted, &refusal);
+    journal_finish(locks->journal, ok, &refusal, answer, grant);
 }
 
-static const struct request_type requests[] = {
-    {REQ_LOCK_BATCH_MQ, "lock queues", NEEDS_SUB, REQUEST_MASTER_ONLY, handle_change},
-    {REQ_UNLOCK_BATCH_MQ, "unlock queues", NEEDS_SUB, REQUEST_MASTER_ONLY, handle_change},
-    {0},
-};
+bool locks_release(struct locks *locks, const struct lock_request *request, struct refusal *refusal)
+{
+    return change_locks(locks, request, NULL, refusal);
+}
 
 static void drop_expired(void *arg)
 {
     struct locks *locks = arg;
     struct refusal refusal;
-    if (!journal_admits(locks->metadata->journal, &refusal))
+    if (!journal_admits(locks->journal, &refusal))
         return;
     for (struct table_cursor at = {0}; replicated_map_next(locks->map, &at);) {
         const struct lock *latest = replicated_map_latest(locks->map, at.key);
@@ -172,24 +155,23 @@ static void drop_expired(void *arg)
 }
 
 /* A holder could renew nothing while the group had no master. */
-static void role_changed(void *arg)
+static void lead(void *arg)
 {
     struct locks *locks = arg;
-    bool leading = journal_is_master(locks->metadata->journal);
-    if (leading && !locks->leading)
-        locks->leading_since_ms = steady_ms();
-    locks->leading = leading;
+    locks->leading_since_ms = steady_ms();
 }
 
-struct locks *locks_new(const struct metadata *metadata, struct server *server)
+static const struct leader_calls leader_calls = {.lead = lead};
+
+struct locks *locks_new(const struct journal *journal, const struct node_settings *settings,
+                        struct offsets *offsets)
 {
     struct locks *locks = NEW(struct locks);
-    locks->metadata = metadata;
-    locks->map = replicated_map_new(metadata->journal, &locks_kind, locks);
-    locks->sweep_timer = timer_new(metadata->journal->loop, drop_expired, locks);
+    *locks = (struct locks){journal, settings, offsets};
+    locks->map = replicated_map_new(journal, &locks_kind, locks);
+    locks->sweep_timer = timer_new(journal->loop, drop_expired, locks);
     timer_every(locks->sweep_timer, SWEEP_MS);
-    replica_watch(metadata->journal->replica, role_changed, locks);
-    server_add_handlers(server, requests, locks);
+    leader_watch_add(journal->leader_watch, &leader_calls, locks);
     return locks;
 }
 

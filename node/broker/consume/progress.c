@@ -2,9 +2,10 @@
 
 #include "common/cgroup.h"
 #include "common/memory.h"
-#include "node/requests.h"
 
 struct progress {
+    const struct journal *journal;
+    const struct node_settings *settings;
     const struct metadata *metadata;
     const struct clients *clients;
     struct reuses *reuses;
@@ -22,7 +23,7 @@ static void resets_changed(void *module, struct bytes key)
     if (key.size == 0 || !replicated_map_get(progress->resets, key))
         return;
     for (size_t i = 0; i < progress->watcher_count; i++)
-        loop_defer(progress->metadata->journal->loop, &progress->watchers[i]);
+        loop_defer(progress->journal->loop, &progress->watchers[i]);
 }
 
 static const struct replicated_map_kind resets_kind = {
@@ -32,14 +33,15 @@ static const struct replicated_map_kind resets_kind = {
     .changed = resets_changed,
 };
 
-bool need_room_for_offset(const struct metadata *metadata, struct position position,
-                          struct refusal *refusal)
+bool progress_check_room(const struct progress *progress, struct position position,
+                         struct refusal *refusal)
 {
-    int64_t limit = metadata->settings->max_offsets;
+    const struct metadata *metadata = progress->metadata;
+    int64_t limit = progress->settings->max_offsets;
     position.queue_id = MAX_OF(position.queue_id, 0); /* A pop from all queues has -1. */
     return (int64_t)replicated_map_count(offsets_replicated_map(metadata->offsets)) < limit ||
            offsets_get(metadata->offsets, position) != NO_OFFSET ||
-           refuse(refusal, RES_SYSTEM_ERROR,
+           refuse(refusal, REASON_LIMIT_REACHED,
                   "this group of nodes has its limit of %lld consumer offsets; delete consumer "
                   "groups or raise maxConsumerOffsets",
                   (long long)limit);
@@ -71,8 +73,7 @@ bool progress_flush(struct progress *progress, struct refusal *refusal)
 
 int64_t progress_take_reset(struct progress *progress, struct position position)
 {
-    if (replicated_map_count(progress->resets) == 0 ||
-        !journal_is_master(progress->metadata->journal))
+    if (replicated_map_count(progress->resets) == 0 || !journal_is_master(progress->journal))
         return NO_OFFSET;
     struct position_key room;
     struct bytes key = position_key(position, &room);
@@ -102,54 +103,69 @@ void progress_add_replicated_map(struct progress *progress, struct replicated_ma
     progress->others[progress->other_count++] = map;
 }
 
-static bool check_commit(const struct metadata *metadata, struct position position,
+static bool check_commit(const struct progress *progress, struct position position,
                          struct refusal *refusal)
 {
+    const struct metadata *metadata = progress->metadata;
     if (!groups_need(metadata->groups, position.group, refusal) ||
         !topics_need(metadata->topics, position.topic, refusal) ||
-        !need_room_for_offset(metadata, position, refusal))
+        !progress_check_room(progress, position, refusal))
         return false;
     return (position.queue_id >= 0 && position.queue_id < TOPIC_MAX_QUEUES) ||
-           refuse(refusal, RES_INVALID_PARAMETER, "queueId %d is illegal", position.queue_id);
+           refuse(refusal, REASON_BAD_ARGUMENT, "queueId %d is illegal", position.queue_id);
 }
 
-/* False after it has taken the request. */
-static bool need_fresh_offset(struct progress *progress, struct request *request,
-                              struct position position, int64_t offset)
-{
-    bool is_push = !clients_pull_by_themselves(progress->clients, position.group);
-    enum offset_verdict verdict =
-        rewinds_check_commit(progress->rewinds, request, position, (uint64_t)offset, is_push);
-    if (verdict == OFFSET_COLD)
-        retry_when_warm(progress->metadata->journal->store, request);
-    else if (verdict == OFFSET_STALE)
-        reply_error(request, RES_SYSTEM_ERROR,
-                    "offset %lld may date from before this queue's offsets were used again; pull "
-                    "from the master before committing it",
-                    (long long)offset);
-    return verdict == OFFSET_GOOD;
-}
+struct cold_commit {
+    struct progress *progress;
+    struct caller caller;
+    struct offset_commit commit;
+    done_callback done;
+    void *arg;
+};
 
-static void handle_commit(void *module, struct request *request)
+static void resume_commit(void *arg)
 {
-    struct progress *progress = module;
-    struct field_reader reader = {&request->frame};
-    struct position position = need_position(&reader);
-    int64_t offset = need_int(&reader, "commitOffset", 0, INT64_MAX);
+    struct cold_commit cold = *(struct cold_commit *)arg;
+    free(arg);
     struct refusal refusal;
-    if (reply_if_bad_fields(request, &reader))
-        return;
-    if (!check_commit(progress->metadata, position, &refusal)) {
-        reply_refusal(request, &refusal);
+    if (journal_is_master(cold.progress->journal) ||
+        refuse(&refusal, REASON_NOT_MASTER, "this node is no longer the master"))
+        progress_serve_commit(cold.progress, &cold.caller, &cold.commit, cold.done, cold.arg);
+    else
+        cold.done(cold.arg, &refusal);
+}
+
+void progress_serve_commit(struct progress *progress, const struct caller *caller,
+                           const struct offset_commit *commit, done_callback done, void *arg)
+{
+    struct refusal refusal;
+    if (!check_commit(progress, commit->position, &refusal)) {
+        done(arg, &refusal);
         return;
     }
-    if (!need_fresh_offset(progress, request, position, offset))
+    bool is_push = !clients_pull_by_themselves(progress->clients, commit->position.group);
+    enum offset_verdict verdict = rewinds_check_commit(progress->rewinds, caller, commit, is_push);
+    if (verdict == OFFSET_COLD) {
+        struct cold_commit *cold = NEW(struct cold_commit);
+        *cold = (struct cold_commit){progress, *caller, *commit, done, arg};
+        store_warm(progress->journal->store, resume_commit, cold);
         return;
-    progress_commit(progress, position, offset);
-    if (request->to.oneway)
-        reply_ok(request);
-    else
-        replicated_map_commit(offsets_replicated_map(progress->metadata->offsets), request);
+    }
+    if (verdict == OFFSET_STALE) {
+        refuse(&refusal, REASON_STALE_OFFSET,
+               "offset %lld may date from before this queue's offsets were used again; pull from "
+               "the master before committing it",
+               (long long)commit->offset);
+        done(arg, &refusal);
+        return;
+    }
+    progress_commit(progress, commit->position, commit->offset);
+    if (commit->is_one_way) {
+        done(arg, NULL);
+        return;
+    }
+    bool ok = replicated_map_flush(offsets_replicated_map(progress->metadata->offsets), &refusal);
+    journal_finish(progress->journal, ok, &refusal, done, arg);
 }
 
 /* A new group starts a young queue at 0, whatever its consumeFromWhere, so that it misses nothing
@@ -169,62 +185,67 @@ enum read_status queue_is_young(struct store *store, struct queue *queue, bool *
     return status;
 }
 
-static void handle_query(void *module, struct request *request)
-{
-    const struct metadata *metadata = ((struct progress *)module)->metadata;
-    struct store *store = metadata->journal->store;
-    struct field_reader reader = {&request->frame};
-    struct position position = need_position(&reader);
-    if (reply_if_bad_fields(request, &reader))
-        return;
-
-    int64_t offset = offsets_get(metadata->offsets, position);
-    bool young = false;
-    if (offset == NO_OFFSET && frame_bool(&request->frame, "setZeroIfNotFound", true) &&
-        queue_is_young(store, store_find_queue(store, position.topic, position.queue_id), &young) ==
-            READ_COLD)
-        retry_when_warm(store, request);
-    else if (offset != NO_OFFSET || young)
-        reply_number(request, "offset", MAX_OF(offset, 0));
-    else if (journal_is_master(metadata->journal))
-        reply_error(request, RES_QUERY_NOT_FOUND, "group %.*s has no offset for this queue",
-                    BYTES_ARG(position.group));
-    else
-        reply_error(request, RES_SERVICE_NOT_AVAILABLE,
-                    "only the master can tell that group %.*s has no offset for this queue",
-                    BYTES_ARG(position.group));
-}
-
-static const struct request_type requests[] = {
-    {REQ_UPDATE_CONSUMER_OFFSET, "commit offset", NEEDS_SUB, REQUEST_MASTER_ONLY, handle_commit},
-    {REQ_QUERY_CONSUMER_OFFSET, "query offset", NEEDS_SUB, REQUEST_MASTER_FIRST, handle_query},
-    {0},
+struct cold_query {
+    struct progress *progress;
+    struct position position;
+    offset_callback done;
+    void *arg;
 };
 
-struct progress *progress_new(const struct metadata *metadata, struct server *server)
+static void resume_query(void *arg)
+{
+    struct cold_query cold = *(struct cold_query *)arg;
+    free(arg);
+    progress_serve_query(cold.progress, cold.position, true, cold.done, cold.arg);
+}
+
+void progress_serve_query(struct progress *progress, struct position position, bool or_start,
+                          offset_callback done, void *arg)
+{
+    struct store *store = progress->journal->store;
+    struct queue *queue = store_find_queue(store, position.topic, position.queue_id);
+    int64_t offset = offsets_get(progress->metadata->offsets, position);
+    bool young = false;
+    if (offset == NO_OFFSET && or_start && queue_is_young(store, queue, &young) == READ_COLD) {
+        struct cold_query *cold = NEW(struct cold_query);
+        *cold = (struct cold_query){progress, position, done, arg};
+        store_warm(store, resume_query, cold);
+        return;
+    }
+    if (offset != NO_OFFSET || young) {
+        done(arg, MAX_OF(offset, 0), NULL);
+        return;
+    }
+    struct refusal refusal;
+    if (journal_is_master(progress->journal))
+        refuse(&refusal, REASON_NO_OFFSET, "group %.*s has no offset for this queue",
+               BYTES_ARG(position.group));
+    else
+        refuse(&refusal, REASON_NOT_MASTER,
+               "only the master can tell that group %.*s has no offset for this queue",
+               BYTES_ARG(position.group));
+    done(arg, NO_OFFSET, &refusal);
+}
+
+struct progress *progress_new(const struct journal *journal, const struct node_settings *settings,
+                              const struct metadata *metadata, const struct clients *clients)
 {
     struct progress *progress = NEW(struct progress);
-    progress->metadata = metadata;
-    progress->reuses = reuses_new(metadata);
-    progress->rewinds = rewinds_new(metadata, progress->reuses, server);
-    progress->resets = replicated_map_new(metadata->journal, &resets_kind, progress);
-    server_add_handlers(server, requests, progress);
+    *progress = (struct progress){journal, settings, metadata, clients};
+    progress->reuses = reuses_new(journal, metadata->topics);
+    progress->rewinds = rewinds_new(journal, metadata->offsets, progress->reuses);
+    progress->resets = replicated_map_new(journal, &resets_kind, progress);
     return progress;
 }
 
 void progress_free(struct progress *progress)
 {
     for (size_t i = 0; i < progress->watcher_count; i++)
-        loop_cancel(progress->metadata->journal->loop, &progress->watchers[i]);
+        loop_cancel(progress->journal->loop, &progress->watchers[i]);
     replicated_map_free(progress->resets);
     rewinds_free(progress->rewinds);
     reuses_free(progress->reuses);
     free(progress);
-}
-
-void progress_set_clients(struct progress *progress, const struct clients *clients)
-{
-    progress->clients = clients;
 }
 
 struct rewinds *progress_rewinds(const struct progress *progress)

@@ -7,15 +7,20 @@
 
 struct progress;
 
-struct progress *progress_new(const struct metadata *metadata, struct server *server);
+struct progress *progress_new(const struct journal *journal, const struct node_settings *settings,
+                              const struct metadata *metadata, const struct clients *clients);
 void progress_free(struct progress *progress);
-/* Before any request. */
-void progress_set_clients(struct progress *progress, const struct clients *clients);
 struct rewinds *progress_rewinds(const struct progress *progress);
 
+/* The operations broker_commit_offset and broker_query_offset. */
+void progress_serve_commit(struct progress *progress, const struct caller *caller,
+                           const struct offset_commit *commit, done_callback done, void *arg);
+void progress_serve_query(struct progress *progress, struct position position, bool or_start,
+                          offset_callback done, void *arg);
+
 /* Refuses a position that has no offset yet, once there are maxConsumerOffsets. */
-bool need_room_for_offset(const struct metadata *metadata, struct position position,
-                          struct refusal *refusal);
+bool progress_check_room(const struct progress *progress, struct position position,
+                         struct refusal *refusal);
 /* A consumer's commit, on a master and with checked names. It is dropped while a reset waits. */
 void progress_commit(struct progress *progress, struct position position, int64_t offset);
 /* Stages the offset, and a notice for the queue's next pull. */

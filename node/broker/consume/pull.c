@@ -4,182 +4,139 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "node/broker/consume/fetch.h"
-#include "node/broker/traffic/traffic.h"
-#include "node/requests.h"
+#include "node/broker/consume/long_poll.h"
 
 /* With slaveReadEnable, a consumer this many bytes behind is steered to a slave. */
 #define FAR_BEHIND_BYTES (1ull << 30)
 
-enum pull_flag {
-    PULL_COMMITS = 1,
-    PULL_MAY_WAIT = 2,
-    PULL_HAS_SUBSCRIPTION = 4,
-};
-
 struct pull {
     struct pulls *pulls;
-    struct request *request;
+    struct caller caller;
+    struct pull_listener listener;
     struct position position;
     uint64_t asked; /* The queue offset in the request. */
     uint64_t next;  /* Past the messages that the filter has turned down. */
     size_t max_messages;
     size_t max_bytes;
     int64_t deadline_ms; /* 0 for a pull that does not wait. */
-    bool is_look_up;     /* A read at an offset of its choice, and no step of a consumer. */
-    int64_t consumed;    /* Its commitOffset, which slaves are sent too. */
-    bool commits;        /* Until that is done. */
+    int64_t consumed;
+    bool commits; /* Until that is done. */
+    bool is_look_up;
+    bool is_one_way;
     bool has_filter;
+    bool by_tags;
+    int64_t subscription_version;
     struct filter *filter;
     int64_t suggested_node;
     int64_t began_ns;
 
-    struct pull *on_heap; /* Itself, once it has outlived the handler. */
-    struct queue *queue;  /* Set while parked. */
-    struct queue_watcher watcher;
-    struct timer *timer;
-    LIST_ENTRY(pull) link;
+    struct pull *on_heap; /* Itself, once it has outlived its call. The names then follow it. */
+    struct long_poll poll;
 };
 
 struct pulls {
-    const struct metadata *metadata;
-    const struct clients *clients;
-    struct progress *progress;
+    struct pull_sources uses;
     struct store *store;
-    LIST_HEAD(, pull) parked;
-    size_t parked_count;
-    bool stopped;
+    struct long_polls waiting;
     uint64_t messages_sent;
     struct slice slices[FETCH_MAX_MESSAGES];
 };
 
-static void serve(struct pull *pull);
+static void serve(void *arg);
 
-static void release(struct pull *pull)
+static void finish(struct pull *pull, struct pull_result *result, const struct refusal *refusal)
 {
+    result->began_ns = pull->began_ns;
+    result->has_waited = pull->poll.polls != NULL;
+    pull->listener.done(pull->listener.arg, result, refusal);
     filter_free(pull->filter);
-    if (pull->timer)
-        timer_free(pull->timer);
+    long_poll_release(&pull->poll);
     free(pull->on_heap);
 }
 
-static void note_answer(const struct pull *pull, int code)
-{
-    traffic_pull_ends(pull->pulls->metadata->traffic, pull->request->frame.code, code,
-                      pull->timer != NULL, pull->began_ns);
-}
-
-static void answer(struct pull *pull, int code, const char *status, size_t slice_count)
+static void answer(struct pull *pull, enum pull_outcome outcome, size_t count)
 {
     struct queue *queue =
         store_find_queue(pull->pulls->store, pull->position.topic, pull->position.queue_id);
-    struct fields fields;
-    fields.count = 0;
-    fields_add_int(&fields, "suggestWhichBrokerId", pull->suggested_node);
-    fields_add_int(&fields, "nextBeginOffset", (int64_t)pull->next);
-    fields_add_int(&fields, "minOffset", (int64_t)queue_min_offset(queue));
-    fields_add_int(&fields, "maxOffset", (int64_t)queue_max_offset(queue));
-    struct frame response = {.code = code,
-                             .remark = bytes_of(status),
-                             .fields = fields.items,
-                             .field_count = fields.count};
-    note_answer(pull, code);
-    reply_frame(request_defer(pull->request), &response, pull->pulls->slices, slice_count);
-    release(pull);
+    struct pull_result result = {.outcome = outcome,
+                                 .records = pull->pulls->slices,
+                                 .count = count,
+                                 .next_offset = pull->next,
+                                 .min_offset = queue_min_offset(queue),
+                                 .max_offset = queue_max_offset(queue),
+                                 .suggested_node = pull->suggested_node};
+    finish(pull, &result, NULL);
 }
 
-static void answer_moved(struct pull *pull, uint64_t offset, const char *status)
+static void answer_moved(struct pull *pull, uint64_t offset, enum pull_outcome outcome)
 {
     pull->next = offset;
-    answer(pull, RES_PULL_OFFSET_MOVED, status, 0);
+    answer(pull, outcome, 0);
 }
 
 static void fail(struct pull *pull, const struct refusal *refusal)
 {
-    note_answer(pull, refusal->code);
-    reply_refusal(pull->request, refusal);
-    release(pull);
+    finish(pull, &(struct pull_result){0}, refusal);
 }
 
+static struct bytes copy_name(struct bytes name, uint8_t **room)
+{
+    struct bytes copy = {*room, name.size};
+    *room = mempcpy(*room, name.data, name.size);
+    return copy;
+}
+
+/* Only a pull whose names have been checked comes here. Its caller is not authorized again. */
 static struct pull *keep(struct pull *pull)
 {
     if (pull->on_heap)
         return pull;
-    struct pull *kept = NEW(struct pull);
+    size_t name_bytes = pull->position.topic.size + pull->position.group.size;
+    struct pull *kept = allocate(sizeof *kept + name_bytes);
+    uint8_t *room = (uint8_t *)(kept + 1);
     *kept = *pull;
     kept->on_heap = kept;
-    kept->request = request_keep(pull->request);
-    request_charge(kept->request, filter_memory(pull->filter));
-    struct field_reader reader = {&kept->request->frame};
-    kept->position = need_position(&reader);
+    kept->position.topic = copy_name(pull->position.topic, &room);
+    kept->position.group = copy_name(pull->position.group, &room);
+    kept->caller.account = NO_BYTES;
+    kept->listener.arg =
+        pull->listener.keep(pull->listener.arg, name_bytes + filter_memory(pull->filter));
     return kept;
-}
-
-static void wake(void *arg)
-{
-    struct pull *pull = arg;
-    if (pull->watcher.watching)
-        queue_unwatch(pull->queue, &pull->watcher);
-    timer_stop(pull->timer);
-    LIST_REMOVE(pull, link);
-    pull->pulls->parked_count--;
-    serve(pull);
-}
-
-static void queue_changed(struct queue_watcher *watcher)
-{
-    wake(CONTAINER_OF(watcher, struct pull, watcher));
 }
 
 static void wait_for_more(struct pull *pull)
 {
-    struct pulls *pulls = pull->pulls;
+    struct long_polls *waiting = &pull->pulls->waiting;
     int64_t left_ms = pull->deadline_ms ? pull->deadline_ms - steady_ms() : 0;
-    if (left_ms <= 0 || pulls->stopped) {
-        if (pull->next > pull->asked)
-            answer(pull, RES_PULL_RETRY_IMMEDIATELY, "NO_MATCHED_MESSAGE", 0);
-        else
-            answer(pull, RES_PULL_NOT_FOUND, "OFFSET_OVERFLOW_ONE", 0);
+    if (left_ms <= 0 || waiting->stopped) {
+        answer(pull, pull->next > pull->asked ? PULL_NOTHING_MATCHED : PULL_NOTHING_NEW, 0);
         return;
     }
-    if (pulls->parked_count >= PARKED_PULLS_MAX) {
+    if (waiting->count >= PARKED_PULLS_MAX) {
         struct refusal refusal;
-        refuse(&refusal, RES_SERVICE_NOT_AVAILABLE, "this node has its limit of %d waiting pulls",
+        refuse(&refusal, REASON_OVERLOADED, "this node has its limit of %d waiting pulls",
                PARKED_PULLS_MAX);
         fail(pull, &refusal);
         return;
     }
     pull = keep(pull);
-    pull->queue = store_queue(pulls->store, pull->position.topic, pull->position.queue_id);
-    pull->watcher.changed = queue_changed;
-    queue_watch(pull->queue, &pull->watcher);
-    if (!pull->timer)
-        pull->timer = timer_new(pulls->metadata->journal->loop, wake, pull);
-    timer_once(pull->timer, left_ms);
-    LIST_INSERT_HEAD(&pulls->parked, pull, link);
-    pulls->parked_count++;
-}
-
-static void serve_warmed(void *pull)
-{
-    serve(pull);
+    long_poll_park(waiting, &pull->poll, pull->position, 1, left_ms);
 }
 
 /* The filter of a pull that leaves it to the group's heartbeats. */
 static bool find_filter(const struct pull *pull, const struct group *group,
                         const struct filter **filter, struct refusal *refusal)
 {
-    const struct frame *frame = &pull->request->frame;
-    struct puller puller = {pull->request->to.peer, pull->position,
-                            frame_int(frame, "subVersion", 0),
-                            filter_type_is_tags(frame_field(frame, "expressionType"))};
-    return clients_find_filter(pull->pulls->clients, puller, group, filter, refusal);
+    struct puller puller = {pull->caller.session, pull->position, pull->subscription_version,
+                            pull->by_tags};
+    return clients_find_filter(pull->pulls->uses.clients, puller, group, filter, refusal);
 }
 
 static void steer(struct pull *pull, const struct group *group, const struct fetch *fetch)
 {
     const struct pulls *pulls = pull->pulls;
-    if (!pulls->metadata->settings->slave_reads ||
-        rewinds_are_recent(progress_rewinds(pulls->progress), pull->position.topic))
+    if (!pulls->uses.settings->slave_reads ||
+        rewinds_are_recent(progress_rewinds(pulls->uses.progress), pull->position.topic))
         return;
     struct record last;
     struct error err;
@@ -199,26 +156,26 @@ static void read_queue(struct pull *pull, struct queue *queue, const struct grou
                           .next = pull->next,
                           .slices = pulls->slices};
     if (bytes_start_with(pull->position.topic, BYTES(RETRY_PREFIX)))
-        fetch.deletions = pulls->metadata->deletions;
-    struct refusal refusal = {.code = RES_SYSTEM_ERROR};
+        fetch.deletions = pulls->uses.metadata->deletions;
+    struct refusal refusal = {REASON_DAMAGED};
     enum read_status status = fetch_messages(pulls->store, &fetch, &refusal.why);
     pull->next = fetch.next;
     if (fetch.count) {
         pulls->messages_sent += fetch.count;
-        traffic_note_out(pulls->metadata->traffic, pull->position,
+        traffic_note_out(pulls->uses.traffic, pull->position,
                          (struct traffic_flow){fetch.count, fetch.bytes});
         steer(pull, group, &fetch);
-        answer(pull, RES_SUCCESS, "FOUND", fetch.count);
+        answer(pull, PULL_FOUND, fetch.count);
     } else if (status == READ_COLD) {
-        store_warm(pulls->store, serve_warmed, keep(pull));
+        store_warm(pulls->store, serve, keep(pull));
     } else if (status == READ_DAMAGED) {
         log_error("cannot serve %.*s queue %d: %s", BYTES_ARG(pull->position.topic),
                   pull->position.queue_id, refusal.why.text);
         fail(pull, &refusal);
     } else if (status == READ_GONE) {
-        answer(pull, RES_PULL_RETRY_IMMEDIATELY, "MESSAGE_WAS_REMOVING", 0);
+        answer(pull, PULL_BEING_REMOVED, 0);
     } else if (pull->next < queue_max_offset(queue) || !pull->on_heap) {
-        answer(pull, RES_PULL_RETRY_IMMEDIATELY, "NO_MATCHED_MESSAGE", 0);
+        answer(pull, PULL_NOTHING_MATCHED, 0);
     } else {
         wait_for_more(pull);
     }
@@ -227,10 +184,11 @@ static void read_queue(struct pull *pull, struct queue *queue, const struct grou
 static void commit(struct pull *pull, int64_t offset)
 {
     struct pulls *pulls = pull->pulls;
-    if (pull->commits && journal_is_master(pulls->metadata->journal) &&
-        rewinds_check_commit(progress_rewinds(pulls->progress), pull->request, pull->position,
-                             (uint64_t)offset, true) == OFFSET_GOOD)
-        progress_commit(pulls->progress, pull->position, offset);
+    struct offset_commit wanted = {pull->position, offset, pull->is_one_way};
+    if (pull->commits && journal_is_master(pulls->uses.journal) &&
+        rewinds_check_commit(progress_rewinds(pulls->uses.progress), &pull->caller, &wanted,
+                             true) == OFFSET_GOOD)
+        progress_commit(pulls->uses.progress, pull->position, offset);
     pull->commits = false;
 }
 
@@ -239,9 +197,7 @@ static void commit(struct pull *pull, int64_t offset)
 static void send_back(struct pull *pull, uint64_t offset)
 {
     commit(pull, MIN_OF(pull->consumed, (int64_t)offset));
-    pull->next = offset;
-    answer(pull, pull->consumed > 0 ? RES_PULL_OFFSET_MOVED : RES_PULL_RETRY_IMMEDIATELY,
-           "OFFSET_REUSED", 0);
+    answer_moved(pull, offset, pull->consumed > 0 ? PULL_MOVED_BY_REWIND : PULL_REWOUND);
 }
 
 /* False after it has taken the pull. */
@@ -253,10 +209,10 @@ static bool need_fresh_offset(struct pull *pull)
     struct pull_offsets offsets = {pull->next, pull->consumed, pull->deadline_ms != 0};
     uint64_t restart = 0;
     enum offset_verdict verdict =
-        rewinds_check_pull(progress_rewinds(pulls->progress), pull->request->to.peer,
+        rewinds_check_pull(progress_rewinds(pulls->uses.progress), pull->caller.session,
                            pull->position, offsets, &restart);
     if (verdict == OFFSET_COLD)
-        store_warm(pulls->store, serve_warmed, keep(pull));
+        store_warm(pulls->store, serve, keep(pull));
     else if (verdict == OFFSET_STALE)
         send_back(pull, restart);
     return verdict == OFFSET_GOOD;
@@ -270,23 +226,23 @@ static void serve_allowed(struct pull *pull, const struct group *group, const st
     uint64_t min = queue_min_offset(queue);
     uint64_t max = queue_max_offset(queue);
     /* A slave may merely be behind, so it never moves a consumer. */
-    bool may_move = journal_is_master(pulls->metadata->journal);
-    int64_t reset = progress_take_reset(pulls->progress, pull->position);
+    bool may_move = journal_is_master(pulls->uses.journal);
+    int64_t reset = progress_take_reset(pulls->uses.progress, pull->position);
 
     pull->commits &= reset == NO_OFFSET;
     if (reset != NO_OFFSET && (uint64_t)reset != pull->asked) {
-        answer_moved(pull, (uint64_t)reset, "OFFSET_RESET");
+        answer_moved(pull, (uint64_t)reset, PULL_MOVED_BY_RESET);
         return;
     }
     if (!need_fresh_offset(pull))
         return;
     commit(pull, pull->consumed);
-    if (pull->next >= min && pull->next < max && !pulls->stopped)
+    if (pull->next >= min && pull->next < max && !pulls->waiting.stopped)
         read_queue(pull, queue, group, filter);
     else if (pull->next < min && may_move)
-        answer_moved(pull, min, "OFFSET_TOO_SMALL");
+        answer_moved(pull, min, PULL_MOVED_TO_START);
     else if (pull->next > max && may_move)
-        answer_moved(pull, max, "OFFSET_OVERFLOW_BADLY");
+        answer_moved(pull, max, PULL_MOVED_TO_END);
     else
         wait_for_more(pull);
 }
@@ -298,8 +254,9 @@ static void serve_checked(struct pull *pull)
     const struct topic *topic = NULL;
     const struct filter *filter = pull->filter;
     struct refusal refusal;
-    if (!metadata_check_read(pulls->metadata, pull->position, true, &group, &topic, &refusal) ||
-        (pull->commits && !need_room_for_offset(pulls->metadata, pull->position, &refusal)) ||
+    if (!metadata_check_read(pulls->uses.metadata, pulls->uses.settings, pull->position, true,
+                             &group, &topic, &refusal) ||
+        (pull->commits && !progress_check_room(pulls->uses.progress, pull->position, &refusal)) ||
         (!pull->has_filter && !find_filter(pull, group, &filter, &refusal))) {
         fail(pull, &refusal);
         return;
@@ -307,95 +264,73 @@ static void serve_checked(struct pull *pull)
     serve_allowed(pull, group, filter);
 }
 
-static void serve(struct pull *pull)
+static void serve(void *arg)
 {
-    if (peer_is_open(pull->request->to.peer))
+    struct pull *pull = arg;
+    if (session_is_open(pull->caller.session))
         serve_checked(pull);
     else
-        answer(pull, RES_PULL_NOT_FOUND, NULL, 0);
+        answer(pull, PULL_NOTHING_NEW, 0);
 }
 
-static void handle_pull(void *module, struct request *request)
+static void resume(struct long_poll *poll)
 {
-    struct pulls *pulls = module;
-    const struct node_settings *settings = pulls->metadata->settings;
-    const struct frame *frame = &request->frame;
-    struct field_reader reader = {frame};
-    struct pull pull = {.pulls = pulls, .request = request, .position = need_position(&reader)};
-    int64_t offset = need_int(&reader, "queueOffset", INT64_MIN, INT64_MAX);
-    int64_t messages = need_int(&reader, "maxMsgNums", INT32_MIN, INT32_MAX);
-    int64_t flags = optional_int(&reader, "sysFlag", INT32_MIN, INT32_MAX, 0);
-    int64_t wait_ms = optional_int(&reader, "suspendTimeoutMillis", INT64_MIN, INT64_MAX, 0);
-    int64_t bytes = frame_int(frame, "maxMsgBytes", 0);
-    if (reply_if_bad_fields(request, &reader))
-        return;
+    serve(CONTAINER_OF(poll, struct pull, poll));
+}
 
-    pull.consumed = frame_int(frame, "commitOffset", NO_OFFSET);
-    pull.commits = flags & PULL_COMMITS && pull.consumed >= 0;
-    /* Stock consumers name a time to wait even for a pull that may not. */
-    pull.is_look_up = (flags == PULL_HAS_SUBSCRIPTION && (wait_ms == 0 || messages == 1)) ||
-                      bytes_equal(pull.position.group, BYTES("TOOLS_CONSUMER"));
-    pull.began_ns = steady_ns();
-    pull.asked = pull.next = (uint64_t)MAX_OF(offset, 0);
-    messages = MAX_OF(messages, 1); /* Go's pull consumer asks for 0 by default. */
-    pull.max_messages =
-        (size_t)MIN_OF(MIN_OF(messages, settings->pull_max_messages), FETCH_MAX_MESSAGES);
-    bytes = bytes > 0 ? MIN_OF(bytes, FETCH_MAX_BYTES) : FETCH_MAX_BYTES;
-    pull.max_bytes = (size_t)MIN_OF(bytes, settings->pull_max_bytes);
-    wait_ms = settings->long_polling ? MIN_OF(wait_ms, PARK_MAX_MS) : settings->short_polling_ms;
-    if (flags & PULL_MAY_WAIT && wait_ms > 0)
-        pull.deadline_ms = steady_ms() + wait_ms;
-
+void pulls_serve(struct pulls *pulls, const struct caller *caller,
+                 const struct pull_request *request, struct pull_listener listener)
+{
+    const struct node_settings *settings = pulls->uses.settings;
+    /* Go's pull consumer asks for 0 messages by default. */
+    int64_t messages = MIN_OF(MAX_OF(request->max_messages, 1), FETCH_MAX_MESSAGES);
+    int64_t bytes =
+        request->max_bytes > 0 ? MIN_OF(request->max_bytes, FETCH_MAX_BYTES) : FETCH_MAX_BYTES;
+    int64_t wait_ms = settings->long_polling ? MIN_OF(request->wait_ms, LONG_POLL_MAX_MS)
+                                             : settings->short_polling_ms;
+    struct pull pull = {.pulls = pulls,
+                        .caller = *caller,
+                        .listener = listener,
+                        .position = request->position,
+                        .asked = request->offset,
+                        .next = request->offset,
+                        .max_messages = (size_t)MIN_OF(messages, settings->pull_max_messages),
+                        .max_bytes = (size_t)MIN_OF(bytes, settings->pull_max_bytes),
+                        .deadline_ms = request->may_wait && wait_ms > 0 ? steady_ms() + wait_ms : 0,
+                        .consumed = request->consumed,
+                        .commits = request->commits,
+                        .is_look_up = request->is_look_up,
+                        .is_one_way = request->is_one_way,
+                        .has_filter = request->has_filter,
+                        .by_tags = filter_type_is_tags(request->filter.type),
+                        .subscription_version = request->subscription_version,
+                        .began_ns = steady_ns()};
     struct refusal refusal;
-    pull.has_filter = flags & PULL_HAS_SUBSCRIPTION;
-    if (pull.has_filter &&
-        !filter_parse(settings, frame_field(frame, "expressionType"),
-                      frame_field(frame, "subscription"), &pull.filter, &refusal))
+    if (pull.has_filter && !filter_parse(settings, request->filter.type, request->filter.expression,
+                                         &pull.filter, &refusal))
         fail(&pull, &refusal);
     else
         serve_checked(&pull);
 }
 
-static const struct request_type requests[] = {
-    {REQ_PULL_MESSAGE, "pull", NEEDS_SUB, 0, handle_pull},
-    {REQ_LITE_PULL_MESSAGE, "lite pull", NEEDS_SUB, 0, handle_pull},
-    {0},
-};
-
-/* A pull that parks again goes in at the head, behind this walk. */
-static void wake_all(void *arg)
-{
-    struct pulls *pulls = arg;
-    struct pull *next = NULL;
-    for (struct pull *pull = LIST_FIRST(&pulls->parked); pull; pull = next) {
-        next = LIST_NEXT(pull, link);
-        wake(pull);
-    }
-}
-
-struct pulls *pulls_new(const struct metadata *metadata, const struct clients *clients,
-                        struct progress *progress, struct server *server)
+struct pulls *pulls_new(const struct pull_sources *sources)
 {
     struct pulls *pulls = NEW(struct pulls);
-    pulls->metadata = metadata;
-    pulls->clients = clients;
-    pulls->progress = progress;
-    pulls->store = metadata->journal->store;
-    server_add_handlers(server, requests, pulls);
-    progress_set_clients(progress, clients);
-    progress_watch_resets(progress, wake_all, pulls);
+    pulls->uses = *sources;
+    pulls->store = sources->journal->store;
+    pulls->waiting = (struct long_polls){sources->journal, resume};
+    progress_watch_resets(sources->progress, long_polls_resume_all, &pulls->waiting);
     return pulls;
 }
 
 void pulls_stop(struct pulls *pulls)
 {
-    pulls->stopped = true;
-    wake_all(pulls);
+    long_polls_stop(&pulls->waiting);
 }
 
 void pulls_free(struct pulls *pulls)
 {
-    INVARIANT(pulls->parked_count == 0);
+    INVARIANT(pulls->waiting.count == 0);
     free(pulls);
 }
 

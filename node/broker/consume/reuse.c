@@ -18,13 +18,12 @@ struct known_reuse {
 };
 
 struct reuses {
-    const struct metadata *metadata;
+    const struct journal *journal;
+    const struct topics *topics;
     struct replicated_map *map;
     struct table known; /* The replicated map's latest values. */
     struct reuse of_log;
     struct timer *sweep_timer;
-    bool leads;
-    int64_t term;
 };
 
 static void parse(struct bytes key, struct bytes value, void *parsed)
@@ -86,8 +85,7 @@ static void begin(struct reuses *reuses, struct bytes key, uint64_t from)
 /* Until the group reads format 2 the changes stay staged, which serves this master alone. */
 bool reuses_flush(struct reuses *reuses, struct refusal *refusal)
 {
-    return store_format(reuses->metadata->journal->store) < 2 ||
-           replicated_map_flush(reuses->map, refusal);
+    return store_format(reuses->journal->store) < 2 || replicated_map_flush(reuses->map, refusal);
 }
 
 static void forget(struct reuses *reuses, struct bytes key)
@@ -113,26 +111,26 @@ static void forget_oldest_topic(struct reuses *reuses)
 
 void reuses_note_deletion(struct reuses *reuses, struct bytes topic)
 {
-    if (!topics_find(reuses->metadata->topics, topic) || CONSUME_WEAKENED(WEAK_NO_TOPIC_REUSE))
+    if (!topics_find(reuses->topics, topic) || CONSUME_WEAKENED(WEAK_NO_TOPIC_REUSE))
         return;
     if (reuses->known.count > REUSE_TOPICS_MAX)
         forget_oldest_topic(reuses);
     /* Nothing from before the last deletion is left, so an earlier one needs no place. */
-    uint64_t from = store_ends(reuses->metadata->journal->store).appended;
+    uint64_t from = store_ends(reuses->journal->store).appended;
     stage(reuses, topic, (struct reuse){from, random_id() | 1, true});
 }
 
 static void sweep(void *arg)
 {
     struct reuses *reuses = arg;
-    if (!journal_is_master(reuses->metadata->journal))
+    if (!journal_is_master(reuses->journal))
         return;
     int64_t now_ms = steady_ms();
     TABLE_FOREACH (at, &reuses->known) {
         struct known_reuse *known = at.value;
         if (bytes_equal(at.key, WHOLE_LOG))
             continue;
-        if (!topics_find(reuses->metadata->topics, at.key))
+        if (!topics_find(reuses->topics, at.key))
             known->since_ms = now_ms;
         else if (now_ms - known->since_ms > REUSE_RECENT_MS)
             forget(reuses, at.key);
@@ -145,20 +143,15 @@ static void sweep(void *arg)
 }
 
 /* A node cannot tell a restart from a restore, so it takes every start for a reuse. */
-static void role_changed(void *arg)
+static void lead(void *arg)
 {
     struct reuses *reuses = arg;
-    const struct journal *journal = reuses->metadata->journal;
-    bool led = reuses->leads && reuses->term == replica_term(journal->replica);
-    reuses->leads = journal_is_master(journal);
-    reuses->term = replica_term(journal->replica);
-    if (led || !reuses->leads)
-        return;
+    const struct journal *journal = reuses->journal;
     TABLE_FOREACH (at, &reuses->known)
         ((struct known_reuse *)at.value)->since_ms = steady_ms();
     uint64_t from = 0;
     if (!replica_may_lack_records(journal->replica, &from) ||
-        replicated_map_count(topics_replicated_map(reuses->metadata->topics)) == 0 ||
+        replicated_map_count(topics_replicated_map(reuses->topics)) == 0 ||
         CONSUME_WEAKENED(WEAK_NO_LOG_REUSE))
         return;
     begin(reuses, WHOLE_LOG, from);
@@ -166,14 +159,16 @@ static void role_changed(void *arg)
     (void)reuses_flush(reuses, &left_to_the_sweep);
 }
 
-struct reuses *reuses_new(const struct metadata *metadata)
+static const struct leader_calls leader_calls = {.lead = lead};
+
+struct reuses *reuses_new(const struct journal *journal, const struct topics *topics)
 {
     struct reuses *reuses = NEW(struct reuses);
-    reuses->metadata = metadata;
-    reuses->map = replicated_map_new(metadata->journal, &reuses_kind, reuses);
-    reuses->sweep_timer = timer_new(metadata->journal->loop, sweep, reuses);
+    *reuses = (struct reuses){journal, topics};
+    reuses->map = replicated_map_new(journal, &reuses_kind, reuses);
+    reuses->sweep_timer = timer_new(journal->loop, sweep, reuses);
     timer_every(reuses->sweep_timer, SWEEP_MS);
-    replica_watch(metadata->journal->replica, role_changed, reuses);
+    leader_watch_add(journal->leader_watch, &leader_calls, reuses);
     return reuses;
 }
 

@@ -21,7 +21,7 @@ struct reuse {
 
 struct reuses;
 
-struct reuses *reuses_new(const struct metadata *metadata);
+struct reuses *reuses_new(const struct journal *journal, const struct topics *topics);
 void reuses_free(struct reuses *reuses);
 
 struct reuse reuse_of_log(const struct reuses *reuses);

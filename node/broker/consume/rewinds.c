@@ -1,7 +1,6 @@
 #include "node/broker/consume/rewinds.h"
 
 #include "common/memory.h"
-#include "common/remoting/origin.h"
 #include "node/broker/consume/weaken.h"
 
 #define ANY_GROUP BYTES("*")
@@ -34,15 +33,16 @@ struct checked_reader {
 };
 
 struct rewinds {
-    const struct metadata *metadata;
+    const struct journal *journal;
+    const struct offsets *offsets;
     const struct reuses *reuses;
-    struct table peers; /* A peer's address in memory to a table from position to reader. */
+    struct table sessions; /* A session's address in memory to a table from position to reader. */
     size_t count;
 };
 
-static struct bytes key_of(struct peer *const *peer)
+static struct bytes key_of(struct client_session *const *session)
 {
-    return (struct bytes){(const uint8_t *)peer, sizeof(void *)};
+    return (struct bytes){(const uint8_t *)session, sizeof(void *)};
 }
 
 static struct doubt doubt_about(const struct rewinds *rewinds, struct bytes topic)
@@ -61,11 +61,12 @@ bool rewinds_are_recent(const struct rewinds *rewinds, struct bytes topic)
 }
 
 /* NULL if there is none. What it knew before a newer reuse is forgotten. */
-static struct checked_reader *find_reader(const struct rewinds *rewinds, struct peer *peer,
-                                          struct position position, struct doubt doubt)
+static struct checked_reader *find_reader(const struct rewinds *rewinds,
+                                          struct client_session *session, struct position position,
+                                          struct doubt doubt)
 {
     struct position_key room;
-    const struct table *readers = table_get(&rewinds->peers, key_of(&peer));
+    const struct table *readers = table_get(&rewinds->sessions, key_of(&session));
     struct checked_reader *reader =
         readers ? table_get(readers, position_key(position, &room)) : NULL;
     if (!reader || CONSUME_WEAKENED(WEAK_TRUST_OLD_CONNECTIONS))
@@ -75,17 +76,17 @@ static struct checked_reader *find_reader(const struct rewinds *rewinds, struct 
     return reader;
 }
 
-/* NULL past the limit, and for a peer that has gone. */
-static struct checked_reader *need_reader(struct rewinds *rewinds, struct peer *peer,
+/* NULL past the limit, and for a session that has gone. */
+static struct checked_reader *need_reader(struct rewinds *rewinds, struct client_session *session,
                                           struct position position, struct doubt doubt)
 {
-    struct checked_reader *reader = find_reader(rewinds, peer, position, doubt);
-    if (reader || rewinds->count >= REWINDS_MAX_READERS || !peer_is_open(peer))
+    struct checked_reader *reader = find_reader(rewinds, session, position, doubt);
+    if (reader || rewinds->count >= REWINDS_MAX_READERS || !session_is_open(session))
         return reader;
-    struct table *readers = table_get(&rewinds->peers, key_of(&peer));
+    struct table *readers = table_get(&rewinds->sessions, key_of(&session));
     if (!readers) {
         readers = NEW(struct table);
-        table_put(&rewinds->peers, key_of(&peer), readers);
+        table_put(&rewinds->sessions, key_of(&session), readers);
     }
     struct position_key room;
     reader = NEW(struct checked_reader);
@@ -97,55 +98,54 @@ static struct checked_reader *need_reader(struct rewinds *rewinds, struct peer *
 
 static struct queue *queue_at(const struct rewinds *rewinds, struct position position)
 {
-    return store_find_queue(rewinds->metadata->journal->store, position.topic, position.queue_id);
+    return store_find_queue(rewinds->journal->store, position.topic, position.queue_id);
 }
 
 /* Finds the highest safe offset up to this one. */
-static enum offset_verdict judge(const struct rewinds *rewinds, struct position position,
-                                 uint64_t from, uint64_t offset, uint64_t *safe)
+static enum offset_verdict check_offset(const struct rewinds *rewinds, struct position position,
+                                        uint64_t from, uint64_t offset, uint64_t *safe)
 {
     struct queue *queue = queue_at(rewinds, position);
     uint64_t low = queue_min_offset(queue);
     uint64_t max = queue_max_offset(queue);
-    int64_t committed = offsets_get(rewinds->metadata->offsets, position);
+    int64_t committed = offsets_get(rewinds->offsets, position);
     if (committed != NO_OFFSET && (uint64_t)committed <= max)
         low = MAX_OF(low, (uint64_t)committed);
     if (offset <= low)
         return OFFSET_GOOD;
-    if (!reuse_find_first(rewinds->metadata->journal->store, queue, from, low, MIN_OF(offset, max),
-                          safe))
+    if (!reuse_find_first(rewinds->journal->store, queue, from, low, MIN_OF(offset, max), safe))
         return OFFSET_COLD;
     return offset <= *safe ? OFFSET_GOOD : OFFSET_STALE;
 }
 
 /* Long after a reuse, only a group that has committed nothing past it can still be unaware. */
-static enum offset_verdict judge_late(const struct rewinds *rewinds, struct position position,
+static enum offset_verdict check_late(const struct rewinds *rewinds, struct position position,
                                       uint64_t from, uint64_t offset, uint64_t *safe)
 {
     struct queue *queue = queue_at(rewinds, position);
-    int64_t committed = offsets_get(rewinds->metadata->offsets, position);
+    int64_t committed = offsets_get(rewinds->offsets, position);
     if (committed == NO_OFFSET || offset <= (uint64_t)committed)
         return OFFSET_GOOD;
     uint64_t end = (uint64_t)committed;
     uint64_t first = end;
     bool is_stored = end > queue_min_offset(queue) && end <= queue_max_offset(queue);
-    if (is_stored &&
-        !reuse_find_first(rewinds->metadata->journal->store, queue, from, end - 1, end, &first))
+    if (is_stored && !reuse_find_first(rewinds->journal->store, queue, from, end - 1, end, &first))
         return OFFSET_COLD;
-    return first < end ? OFFSET_GOOD : judge(rewinds, position, from, offset, safe);
+    return first < end ? OFFSET_GOOD : check_offset(rewinds, position, from, offset, safe);
 }
 
 /* Java asks for the queue's bounds before each seek, and a new consumer asks for its end. */
-static bool chose_offset(const struct rewinds *rewinds, struct peer *peer, struct position position,
-                         struct doubt doubt, uint64_t offset, bool may_seek)
+static bool chose_offset(const struct rewinds *rewinds, struct client_session *session,
+                         struct position position, struct doubt doubt, uint64_t offset,
+                         bool may_seek)
 {
     position.group = ANY_GROUP;
-    const struct checked_reader *asked = find_reader(rewinds, peer, position, doubt);
+    const struct checked_reader *asked = find_reader(rewinds, session, position, doubt);
     return asked && asked->was_told && (asked->told == offset || (asked->seeks && may_seek)) &&
            !CONSUME_WEAKENED(WEAK_NO_SEEKS);
 }
 
-static enum offset_verdict judge_pull(const struct rewinds *rewinds, struct peer *peer,
+static enum offset_verdict check_pull(const struct rewinds *rewinds, struct client_session *session,
                                       struct position position, const struct checked_reader *reader,
                                       struct pull_offsets offsets, uint64_t *safe)
 {
@@ -154,11 +154,11 @@ static enum offset_verdict judge_pull(const struct rewinds *rewinds, struct peer
     /* A consumer follows the answer, so a pull that insists is an application's own choice. */
     bool insists = reader->state == READER_SENT_BACK && !offsets.waits && !commits;
     if (reader->state == READER_SAFE || insists ||
-        chose_offset(rewinds, peer, position, doubt, offsets.next, !commits))
+        chose_offset(rewinds, session, position, doubt, offsets.next, !commits))
         return OFFSET_GOOD;
     if (doubt.is_recent || reader->state != READER_NEW)
-        return judge(rewinds, position, doubt.from, offsets.next, safe);
-    return commits ? judge_late(rewinds, position, doubt.from, offsets.next, safe) : OFFSET_GOOD;
+        return check_offset(rewinds, position, doubt.from, offsets.next, safe);
+    return commits ? check_late(rewinds, position, doubt.from, offsets.next, safe) : OFFSET_GOOD;
 }
 
 /* A deletion is known before it is applied, and a pull from the old queue says nothing of the new
@@ -172,17 +172,17 @@ static bool may_be_deleted_queue(const struct rewinds *rewinds, struct position 
     if (!deletion.id || max == 0 || CONSUME_WEAKENED(WEAK_TRUST_DELETED_QUEUE))
         return false;
     return queue_min_offset(queue) == max ||
-           !reuse_find_first(rewinds->metadata->journal->store, queue, deletion.from, max - 1, max,
+           !reuse_find_first(rewinds->journal->store, queue, deletion.from, max - 1, max,
                              &first_new) ||
            first_new == max;
 }
 
-enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct peer *peer,
+enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_session *session,
                                        struct position position, struct pull_offsets offsets,
                                        uint64_t *restart)
 {
     struct doubt doubt = doubt_about(rewinds, position.topic);
-    bool is_master = journal_is_master(rewinds->metadata->journal);
+    bool is_master = journal_is_master(rewinds->journal);
     /* Past the master's end, a consumer has been in another log, whether or not we knew of one. */
     bool overshoots = is_master && (doubt.is_recent || offsets.consumed > 0) &&
                       (doubt.is_recent ? offsets.next : (uint64_t)offsets.consumed) >
@@ -190,12 +190,12 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct peer *pee
     if ((!doubt.log_id && !doubt.topic_id && !overshoots) ||
         (!is_master && CONSUME_WEAKENED(WEAK_MASTERS_ONLY)))
         return OFFSET_GOOD;
-    struct checked_reader *reader = need_reader(rewinds, peer, position, doubt);
+    struct checked_reader *reader = need_reader(rewinds, session, position, doubt);
     if (!reader)
         return OFFSET_GOOD;
     enum offset_verdict verdict =
-        overshoots ? judge(rewinds, position, doubt.from, offsets.next, restart)
-                   : judge_pull(rewinds, peer, position, reader, offsets, restart);
+        overshoots ? check_offset(rewinds, position, doubt.from, offsets.next, restart)
+                   : check_pull(rewinds, session, position, reader, offsets, restart);
     if (reader->state != READER_SAFE && may_be_deleted_queue(rewinds, position))
         return verdict;
     if (verdict == OFFSET_GOOD) {
@@ -212,15 +212,17 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct peer *pee
     return verdict;
 }
 
-enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct request *request,
-                                         struct position position, uint64_t offset, bool is_push)
+enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct caller *caller,
+                                         const struct offset_commit *commit, bool is_push)
 {
+    struct position position = commit->position;
+    uint64_t offset = (uint64_t)commit->offset;
     struct doubt doubt = doubt_about(rewinds, position.topic);
     if ((!doubt.log_id && !doubt.topic_id && rewinds->count == 0) ||
         CONSUME_WEAKENED(WEAK_TRUST_COMMITS))
         return OFFSET_GOOD;
-    struct peer *peer = request->to.peer;
-    struct checked_reader *reader = find_reader(rewinds, peer, position, doubt);
+    struct client_session *session = caller->session;
+    struct checked_reader *reader = find_reader(rewinds, session, position, doubt);
     /* Clients go on committing their old offset for a while after they were sent back. */
     if (reader && reader->state == READER_SAFE)
         return offset > reader->next && offset <= reader->stale_end ? OFFSET_STALE : OFFSET_GOOD;
@@ -228,36 +230,35 @@ enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct r
         return offset > reader->next ? OFFSET_STALE : OFFSET_GOOD;
 
     /* Consumers commit one-way, and tools wait for the answer. Forwarding hides the difference. */
-    bool is_forwarded = frame_field(&request->frame, FORWARDED_FOR).data != NULL;
-    if ((!request->to.oneway && !is_forwarded) || (!doubt.is_recent && !is_push) ||
+    bool is_forwarded = caller->is_forwarded;
+    if ((!commit->is_one_way && !is_forwarded) || (!doubt.is_recent && !is_push) ||
         (!doubt.is_recent && !doubt.log_id) ||
-        chose_offset(rewinds, peer, position, doubt, offset, !is_push))
+        chose_offset(rewinds, session, position, doubt, offset, !is_push))
         return OFFSET_GOOD;
     uint64_t safe = 0;
     enum offset_verdict verdict = doubt.is_recent
-                                      ? judge(rewinds, position, doubt.from, offset, &safe)
-                                      : judge_late(rewinds, position, doubt.from, offset, &safe);
+                                      ? check_offset(rewinds, position, doubt.from, offset, &safe)
+                                      : check_late(rewinds, position, doubt.from, offset, &safe);
     if (verdict == OFFSET_STALE && !is_forwarded)
-        reader = need_reader(rewinds, peer, position, doubt);
+        reader = need_reader(rewinds, session, position, doubt);
     if (verdict == OFFSET_STALE && reader)
         reader->state = READER_STALE;
     return verdict;
 }
 
-void rewinds_note_answer(struct rewinds *rewinds, const struct request *request, uint64_t offset)
+void rewinds_note_answer(struct rewinds *rewinds, const struct caller *caller,
+                         struct topic_queue queue, uint64_t offset, bool is_start)
 {
-    struct position position = {frame_field(&request->frame, "topic"), ANY_GROUP,
-                                (int32_t)frame_int(&request->frame, "queueId", 0)};
+    struct position position = {queue.topic, ANY_GROUP, queue.queue_id};
     struct doubt doubt = doubt_about(rewinds, position.topic);
-    if (!doubt.is_recent || !queue_at(rewinds, position) ||
-        frame_field(&request->frame, FORWARDED_FOR).data)
+    if (!doubt.is_recent || !queue_at(rewinds, position) || caller->is_forwarded)
         return;
-    struct checked_reader *reader = need_reader(rewinds, request->to.peer, position, doubt);
+    struct checked_reader *reader = need_reader(rewinds, caller->session, position, doubt);
     if (!reader)
         return;
     reader->was_told = true;
     reader->told = offset;
-    reader->seeks |= request->type->code == REQ_GET_MIN_OFFSET;
+    reader->seeks |= is_start;
 }
 
 static void free_readers(void *readers)
@@ -266,28 +267,27 @@ static void free_readers(void *readers)
     free(readers);
 }
 
-static void peer_closed(void *arg, struct peer *peer)
+void rewinds_drop_session(struct rewinds *rewinds, struct client_session *session)
 {
-    struct rewinds *rewinds = arg;
-    struct table *readers = table_remove(&rewinds->peers, key_of(&peer));
+    struct table *readers = table_remove(&rewinds->sessions, key_of(&session));
     if (!readers)
         return;
     rewinds->count -= readers->count;
     free_readers(readers);
 }
 
-struct rewinds *rewinds_new(const struct metadata *metadata, const struct reuses *reuses,
-                            struct server *server)
+struct rewinds *rewinds_new(const struct journal *journal, const struct offsets *offsets,
+                            const struct reuses *reuses)
 {
     struct rewinds *rewinds = NEW(struct rewinds);
-    rewinds->metadata = metadata;
+    rewinds->journal = journal;
+    rewinds->offsets = offsets;
     rewinds->reuses = reuses;
-    server_watch_closes(server, peer_closed, rewinds);
     return rewinds;
 }
 
 void rewinds_free(struct rewinds *rewinds)
 {
-    table_clear(&rewinds->peers, free_readers);
+    table_clear(&rewinds->sessions, free_readers);
     free(rewinds);
 }

@@ -6,6 +6,7 @@
  * offset from this node. Once it has pulled from a safe offset it may go wherever it likes. */
 #pragma once
 
+#include "node/broker/broker.h"
 #include "node/broker/consume/reuse.h"
 
 /* Pairs of a connection and a queue. Those past the limit are believed. */
@@ -13,9 +14,10 @@
 
 struct rewinds;
 
-struct rewinds *rewinds_new(const struct metadata *metadata, const struct reuses *reuses,
-                            struct server *server);
+struct rewinds *rewinds_new(const struct journal *journal, const struct offsets *offsets,
+                            const struct reuses *reuses);
 void rewinds_free(struct rewinds *rewinds);
+void rewinds_drop_session(struct rewinds *rewinds, struct client_session *session);
 
 enum offset_verdict {
     OFFSET_GOOD,
@@ -29,13 +31,14 @@ struct pull_offsets {
     bool waits;
 };
 /* For OFFSET_STALE, *restart is where the consumer must go on. */
-enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct peer *peer,
+enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_session *session,
                                        struct position position, struct pull_offsets offsets,
                                        uint64_t *restart);
 /* is_push is false where the group is known to pull by itself, and may commit what it likes. */
-enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct request *request,
-                                         struct position position, uint64_t offset, bool is_push);
-/* The request is being answered with this offset of the queue that it names. */
-void rewinds_note_answer(struct rewinds *rewinds, const struct request *request, uint64_t offset);
+enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct caller *caller,
+                                         const struct offset_commit *commit, bool is_push);
+/* The caller is being told this offset of the queue, which is its first if is_start. */
+void rewinds_note_answer(struct rewinds *rewinds, const struct caller *caller,
+                         struct topic_queue queue, uint64_t offset, bool is_start);
 /* While true, a slave may still hold what the offsets meant before. */
 bool rewinds_are_recent(const struct rewinds *rewinds, struct bytes topic);

@@ -6,23 +6,6 @@
 #define OVERHEAD_BYTES 256
 #define OWN_OVERHEAD_BYTES 96
 
-static const char *const consume_types[] = {"CONSUME_ACTIVELY", "CONSUME_PASSIVELY", "CONSUME_POP"};
-static const char *const message_models[] = {"BROADCASTING", "CLUSTERING"};
-static const char *const starting_points[] = {
-    "CONSUME_FROM_LAST_OFFSET",  "CONSUME_FROM_LAST_OFFSET_AND_FROM_MIN_WHEN_BOOT_FIRST",
-    "CONSUME_FROM_MIN_OFFSET",   "CONSUME_FROM_MAX_OFFSET",
-    "CONSUME_FROM_FIRST_OFFSET", "CONSUME_FROM_TIMESTAMP"};
-
-/* Java and Go send an enum's name, C++ its ordinal. */
-static const char *read_enum(const struct json *value, const char *const *names, size_t count,
-                             size_t fallback)
-{
-    for (size_t i = 0; i < count; i++)
-        if (bytes_equal(json_text(value), bytes_of(names[i])) || json_int(value, -1) == (int64_t)i)
-            return names[i];
-    return names[fallback];
-}
-
 static void subscription_free(void *value)
 {
     struct subscription *subscription = value;
@@ -36,15 +19,16 @@ static void subscription_free(void *value)
     free(subscription);
 }
 
-static void put_meaning(struct buffer *out, const struct json *data)
+static void put_meaning(struct buffer *out, const struct subscribed_topic *data)
 {
-    struct bytes type = json_text_field(data, "expressionType");
+    struct bytes type = data->filter.type;
     buffer_add(out, filter_type_is_tags(type) ? BYTES("TAG") : type);
     buffer_add(out, BYTES(" "));
-    buffer_add(out, json_text_field(data, "subString"));
+    buffer_add(out, data->filter.expression);
 }
 
-static bool means_the_same(const struct subscription *subscription, const struct json *data)
+static bool means_the_same(const struct subscription *subscription,
+                           const struct subscribed_topic *data)
 {
     struct buffer meaning = {0};
     put_meaning(&meaning, data);
@@ -53,17 +37,18 @@ static bool means_the_same(const struct subscription *subscription, const struct
     return same;
 }
 
-static struct subscription *subscription_new(const struct json *data, size_t *total_bytes,
+static struct subscription *subscription_new(const struct subscribed_topic *data,
+                                             size_t *total_bytes,
                                              const struct node_settings *settings)
 {
     struct subscription *subscription = NEW(struct subscription);
-    subscription->version = json_int_field(data, "subVersion", 0);
+    subscription->version = data->version;
     subscription->holders = 1;
-    json_put_value(&subscription->document, data);
+    json_put_value(&subscription->document, data->document);
     put_meaning(&subscription->meaning, data);
     struct refusal refusal;
-    if (!filter_parse(settings, json_text_field(data, "expressionType"),
-                      json_text_field(data, "subString"), &subscription->filter, &refusal)) {
+    if (!filter_parse(settings, data->filter.type, data->filter.expression, &subscription->filter,
+                      &refusal)) {
         subscription->problem = NEW(struct refusal);
         *subscription->problem = refusal;
     }
@@ -76,33 +61,23 @@ static struct subscription *subscription_new(const struct json *data, size_t *to
     return subscription;
 }
 
-void subscriptions_set_mode(struct subscriptions *subscriptions, const struct json *consumer)
-{
-    subscriptions->consume_type =
-        read_enum(json_field(consumer, "consumeType"), consume_types, COUNT_OF(consume_types), 1);
-    subscriptions->message_model = read_enum(json_field(consumer, "messageModel"), message_models,
-                                             COUNT_OF(message_models), 1);
-    subscriptions->consume_from = read_enum(json_field(consumer, "consumeFromWhere"),
-                                            starting_points, COUNT_OF(starting_points), 0);
-    subscriptions->broadcast = subscriptions->message_model == message_models[0];
-    subscriptions->used_ms = steady_ms();
-}
-
-bool subscriptions_update(struct subscriptions *subscriptions, const struct json *consumer,
-                          bool alone, const struct node_settings *settings, bool *changed)
+bool subscriptions_update(struct subscriptions *subscriptions,
+                          const struct consumer_heartbeat *consumer, bool alone,
+                          const struct node_settings *settings, bool *changed)
 {
     bool complete = true;
     bool differs = false;
     *changed = false;
     struct table before = subscriptions->by_topic;
     subscriptions->by_topic = (struct table){0};
-    JSON_FOREACH (data, json_field(consumer, "subscriptionDataSet")) {
-        struct bytes topic = json_text_field(data, "topic");
+    for (size_t i = 0; i < consumer->topic_count; i++) {
+        const struct subscribed_topic *data = &consumer->topics[i];
+        struct bytes topic = data->topic;
         if (topic.size == 0 || table_get(&subscriptions->by_topic, topic))
             continue;
         struct subscription *kept = table_remove(&before, topic);
         size_t room = SUBSCRIPTIONS_MAX_BYTES + (kept ? kept->bytes : 0);
-        int64_t version = json_int_field(data, "subVersion", 0);
+        int64_t version = data->version;
         bool same = kept && means_the_same(kept, data);
         differs |= !same;
         bool outdated = !kept || kept->problem || kept->version < version ||
@@ -138,11 +113,13 @@ void subscriptions_clear_own(struct table *own)
 }
 
 bool subscriptions_update_own(struct subscriptions *subscriptions, struct table *own,
-                              const struct json *consumer, const struct node_settings *settings)
+                              const struct consumer_heartbeat *consumer,
+                              const struct node_settings *settings)
 {
     subscriptions_clear_own(own);
-    JSON_FOREACH (data, json_field(consumer, "subscriptionDataSet")) {
-        struct bytes topic = json_text_field(data, "topic");
+    for (size_t i = 0; i < consumer->topic_count; i++) {
+        const struct subscribed_topic *data = &consumer->topics[i];
+        struct bytes topic = data->topic;
         if (topic.size == 0 || table_get(own, topic))
             continue;
         if (*subscriptions->total_bytes >= SUBSCRIPTIONS_MAX_BYTES)
@@ -153,8 +130,7 @@ bool subscriptions_update_own(struct subscriptions *subscriptions, struct table 
         else
             shared = subscription_new(data, subscriptions->total_bytes, settings);
         struct own_subscription *entry = NEW(struct own_subscription);
-        *entry = (struct own_subscription){json_int_field(data, "subVersion", 0), shared,
-                                           OWN_OVERHEAD_BYTES + topic.size};
+        *entry = (struct own_subscription){data->version, shared, OWN_OVERHEAD_BYTES + topic.size};
         *subscriptions->total_bytes += entry->bytes;
         table_put(own, topic, entry);
     }

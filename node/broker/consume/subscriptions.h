@@ -4,6 +4,7 @@
 
 #include "common/json.h"
 #include "common/table.h"
+#include "node/broker/broker.h"
 #include "node/broker/consume/filter.h"
 
 #define SUBSCRIPTIONS_MAX_BYTES ((size_t)128 << 20)
@@ -26,28 +27,25 @@ struct own_subscription {
     size_t bytes;
 };
 
-/* Empty when zeroed but for total_bytes. The three texts are the names of Apache's enums. */
+/* Empty when zeroed but for total_bytes. */
 struct subscriptions {
     size_t *total_bytes; /* Of all the node's subscriptions. */
     struct table by_topic;
-    const char *consume_type;
-    const char *message_model;
-    const char *consume_from;
-    bool broadcast;
+    struct consumer_style style;
     int64_t used_ms;
     int64_t differed_ms; /* When a heartbeat last disagreed with another member's, or 0. */
 };
 
-/* Takes the way of consuming from one ConsumerData. */
-void subscriptions_set_mode(struct subscriptions *subscriptions, const struct json *consumer);
-/* Takes its subscriptions, and says whether the set of topics changed. Among several members the
- * newest version wins; one that is alone speaks for the group, whatever the clocks of earlier ones
- * said. False if some were left out, as the node has no room for them. */
-bool subscriptions_update(struct subscriptions *subscriptions, const struct json *consumer,
-                          bool alone, const struct node_settings *settings, bool *changed);
+/* Takes one member's subscriptions, and says whether the set of topics changed. Among several
+ * members the newest version wins; one that is alone speaks for the group, whatever the clocks of
+ * earlier ones said. False if some were left out, as the node has no room for them. */
+bool subscriptions_update(struct subscriptions *subscriptions,
+                          const struct consumer_heartbeat *consumer, bool alone,
+                          const struct node_settings *settings, bool *changed);
 /* After that, replaces the sender's table from topic to own_subscription. False as above. */
 bool subscriptions_update_own(struct subscriptions *subscriptions, struct table *own,
-                              const struct json *consumer, const struct node_settings *settings);
+                              const struct consumer_heartbeat *consumer,
+                              const struct node_settings *settings);
 void subscriptions_clear_own(struct table *own);
 /* Frees the struct too. */
 void subscriptions_free(void *subscriptions);

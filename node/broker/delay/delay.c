@@ -6,10 +6,8 @@
 #include "common/memory.h"
 #include "node/broker/delay/delivery_batch.h"
 #include "node/broker/delay/levels.h"
-#include "node/broker/delay/timer/recall.h"
 #include "node/broker/delay/timer/timers.h"
 #include "node/broker/state/names.h"
-#include "node/requests.h"
 #include "store/delay_levels.h"
 #include "store/properties.h"
 
@@ -75,7 +73,7 @@ static bool read_number(struct bytes properties, const char *name, int64_t *valu
 {
     struct bytes text = properties_get(properties, bytes_of(name));
     return !text.data || bytes_to_int(text, value) ||
-           refuse(refusal, RES_MESSAGE_ILLEGAL, "the property %s is not a whole number", name);
+           refuse(refusal, REASON_BAD_DELAY, "the property %s is not a whole number", name);
 }
 
 static bool read_timer(const struct delay *delay, struct bytes properties, int64_t *due_ms,
@@ -95,10 +93,10 @@ static bool read_timer(const struct delay *delay, struct bytes properties, int64
     if (form == COUNT_OF(forms) || properties_get(properties, BYTES("TIMER_OUT_MS")).data)
         return true;
     if (!delay->settings->timers_enabled)
-        return refuse(refusal, RES_SYSTEM_ERROR,
+        return refuse(refusal, REASON_TURNED_OFF,
                       "timer messages are off: timerWheelEnable is false");
     if (properties_get(properties, BYTES("TIMER_DEL_UNIQKEY")).data)
-        return refuse(refusal, RES_MESSAGE_ILLEGAL,
+        return refuse(refusal, REASON_BAD_MESSAGE,
                       "a send cannot carry TIMER_DEL_UNIQKEY; use the recall request");
 
     int64_t number = 0, now_ms = wall_ms();
@@ -106,7 +104,7 @@ static bool read_timer(const struct delay *delay, struct bytes properties, int64
         return false;
     int64_t ahead = MAX_OF(number, 0) - (forms[form].from_now ? 0 : now_ms);
     if (ahead > delay->settings->max_delay_seconds * 1000 / forms[form].unit_ms)
-        return refuse(refusal, RES_MESSAGE_ILLEGAL,
+        return refuse(refusal, REASON_BAD_DELAY,
                       "%s is further ahead than timerMaxDelaySec, %" PRId64 " seconds",
                       forms[form].name, delay->settings->max_delay_seconds);
     if (ahead > 0)
@@ -127,55 +125,51 @@ static bool park(struct delay *delay, struct record *record, int64_t *due_ms,
            (*due_ms == 0 || park_until(delay, record, *due_ms, refusal));
 }
 
-static bool rewrite_send(void *module, struct send *send, struct refusal *refusal)
+bool delay_park(struct delay *delay, struct send *send, struct refusal *refusal)
 {
-    struct delay *delay = module;
     struct record *record = &send->records[0];
     struct recall_handle handle = {.topic = record->topic};
     if (!park(delay, record, &handle.due_ms, refusal))
         return false;
     if (handle.due_ms == 0 || bytes_start_with(handle.topic, BYTES(RETRY_PREFIX)))
         return true;
-    handle.broker_name = bytes_of(delay->recalls.metadata->settings->broker_name);
+    handle.broker_name = bytes_of(delay->recalls.broker_name);
     handle.unique_key = properties_get(record->properties, BYTES("UNIQ_KEY"));
     delay->handle.size = 0;
     recall_handle_write(&handle, &delay->handle);
-    send->answer_key = "recallHandle";
-    send->answer_value = buffer_bytes(&delay->handle);
+    send->token_kind = TOKEN_RECALL_HANDLE;
+    send->token = buffer_bytes(&delay->handle);
     return true;
 }
 
-static void handle_timer_progress(void *module, struct request *request)
+const struct recalls *delay_recalls(const struct delay *delay)
 {
-    struct buffer body = {0};
-    if (timers_describe_for_apache(((struct delay *)module)->timers, &body))
-        reply_document(request, &body);
-    else
-        reply_error(request, RES_SERVICE_NOT_AVAILABLE,
-                    "only a master that has loaded its timers knows their progress");
+    return &delay->recalls;
 }
 
-static const struct request_type requests[] = {
-    {REQ_GET_TIMER_CHECK_POINT, "timer progress", NEEDS_ADMIN, 0, handle_timer_progress},
-    {0},
-};
+void delay_describe_levels(const struct delay *delay, struct buffer *out)
+{
+    levels_describe_for_apache(delay->levels, out);
+}
 
-struct delay *delay_new(const struct metadata *metadata, const struct delay_settings *settings,
-                        const struct store_settings *store_settings, struct produce *produce,
-                        struct server *server)
+bool delay_describe_timers(const struct delay *delay, struct buffer *out)
+{
+    return timers_describe_for_apache(delay->timers, out);
+}
+
+struct delay *delay_new(const struct journal *journal, const struct metadata *metadata,
+                        const struct delay_settings *settings,
+                        const struct store_settings *store_settings, const char *broker_name)
 {
     struct delay *delay = NEW(struct delay);
     struct error err;
-    delay->journal = metadata->journal;
+    delay->journal = journal;
     delay->settings = settings;
     INVARIANT(delay_levels_parse(store_settings->delay_levels, &delay->delays, &err));
-    delay->levels = levels_new(metadata->journal, metadata->deletions, &delay->delays, server);
-    delay->timers =
-        timers_new(metadata->journal, metadata->deletions, settings->apache_precision_ms);
-    delay->recalls = (struct recalls){metadata, settings, delay->timers};
-    server_add_handlers(server, recall_requests, &delay->recalls);
-    server_add_handlers(server, requests, delay);
-    produce_set_rewriter(produce, SEND_DEFERRED, rewrite_send, delay);
+    delay->levels = levels_new(journal, metadata->deletions, &delay->delays);
+    delay->timers = timers_new(journal, metadata->deletions, settings->apache_precision_ms);
+    delay->recalls =
+        (struct recalls){journal, metadata->topics, settings, broker_name, delay->timers};
     return delay;
 }
 

@@ -4,14 +4,15 @@
 
 #include "node/broker/delay/settings.h"
 #include "node/broker/delay/timer/progress.h"
-#include "node/broker/send/produce.h"
+#include "node/broker/delay/timer/recall.h"
+#include "node/broker/state/metadata.h"
 
 struct delay;
 
-/* Between store_open and store_recover. Takes the deferred sends, and serves recalls. */
-struct delay *delay_new(const struct metadata *metadata, const struct delay_settings *settings,
-                        const struct store_settings *store_settings, struct produce *produce,
-                        struct server *server);
+/* Between store_open and store_recover. */
+struct delay *delay_new(const struct journal *journal, const struct metadata *metadata,
+                        const struct delay_settings *settings,
+                        const struct store_settings *store_settings, const char *broker_name);
 /* After store_recover: looks for progress that Apache's broker left. */
 bool delay_start(struct delay *delay, struct error *err);
 /* Newer progress, polled from an Apache master. */
@@ -22,6 +23,14 @@ void delay_flush(struct delay *delay);
 /* After store_close. */
 void delay_free(struct delay *delay);
 
+/* Readdresses a deferred send to where it will wait, and gives a timer's its recall handle. */
+bool delay_park(struct delay *delay, struct send *send, struct refusal *refusal);
+const struct recalls *delay_recalls(const struct delay *delay);
+
+/* The two documents that Apache's slaves poll. Only a master that has loaded its timers knows the
+ * second. */
+void delay_describe_levels(const struct delay *delay, struct buffer *out);
+bool delay_describe_timers(const struct delay *delay, struct buffer *out);
 /* How many messages wait, at a level or for a time. */
 uint64_t delay_pending_at_levels(const struct delay *delay);
 uint64_t delay_pending_timers(const struct delay *delay);

@@ -20,7 +20,7 @@ bool delivery_batch_check_size(const struct store *store, const struct record *r
                                struct refusal *refusal)
 {
     return fits(store, record, SPARE_BYTES) ||
-           refuse(refusal, RES_MESSAGE_ILLEGAL,
+           refuse(refusal, REASON_MESSAGE_TOO_LARGE,
                   "a delayed message must be %d bytes smaller than mappedFileSizeCommitLog",
                   SPARE_BYTES);
 }

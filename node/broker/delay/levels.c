@@ -9,7 +9,6 @@
 #include "common/memory.h"
 #include "common/pack.h"
 #include "node/broker/delay/delivery_batch.h"
-#include "node/requests.h"
 
 #define FORMAT_VERSION 1
 #define PROGRESS_TOPIC "rmq_sys_gantry_delay"
@@ -40,7 +39,7 @@ struct levels {
 
     bool has_started;
     bool is_running;
-    int64_t led_term; /* -1 unless this node leads. */
+    bool leads;
     struct task step;
     struct timer *timer;
     struct parked_reader reader;
@@ -181,13 +180,10 @@ static int64_t deliver_level(struct levels *levels, struct level *level, int64_t
     return now_ms + MAX_SLEEP_MS;
 }
 
-/* A new master has applied all that its log holds, so it goes on from the applied progress. */
-static void follow_role(struct levels *levels)
+static void lead(void *arg)
 {
-    int64_t term = journal_is_master(levels->journal) ? replica_term(levels->journal->replica) : -1;
-    if (term == levels->led_term)
-        return;
-    levels->led_term = term;
+    struct levels *levels = arg;
+    levels->leads = true;
     levels->foreign_appended = false;
     find_queues(levels);
     FOREACH_LEVEL(level, levels->levels)
@@ -201,8 +197,7 @@ static void follow_role(struct levels *levels)
 static void step(void *arg)
 {
     struct levels *levels = arg;
-    follow_role(levels);
-    if (levels->led_term < 0)
+    if (!levels->leads)
         return;
     int64_t now_ms = wall_ms(), again_ms = NEVER;
     if (!delivery_batch_may_start(&levels->deliveries) ||
@@ -219,11 +214,14 @@ static void step(void *arg)
         timer_once(levels->timer, MAX_OF(0, MIN_OF(again_ms - now_ms, MAX_SLEEP_MS)));
 }
 
-static void role_changed(void *arg)
+static void step_down(void *arg)
 {
-    follow_role(arg);
-    wake(arg);
+    struct levels *levels = arg;
+    levels->leads = false;
+    levels->foreign_appended = false;
 }
+
+static const struct leader_calls leader_calls = {lead, step_down, wake};
 
 static void store_changed(void *arg, enum store_event event)
 {
@@ -291,7 +289,6 @@ static bool load(void *module, struct bytes saved, struct error *err)
     FOREACH_LEVEL(level, levels->levels)
     *level = (struct level){.foreign_next = level->foreign_next};
     levels->imported_fingerprint = 0;
-    levels->led_term = -1;
     return saved.size == 0 || take_progress(levels, saved, err) ||
            error_context(err, "the saved progress of delay levels");
 }
@@ -324,13 +321,11 @@ static bool export_config(void *module, struct buffer *out)
     return true;
 }
 
-static void handle_get_offsets(void *module, struct request *request)
+void levels_describe_for_apache(const struct levels *levels, struct buffer *out)
 {
-    struct buffer body = {0};
-    json_open_object(&body);
-    write_table(module, &body);
-    json_close_object(&body);
-    reply_document(request, &body);
+    json_open_object(out);
+    write_table(levels, out);
+    json_close_object(out);
 }
 
 static uint64_t oldest_needed(void *module)
@@ -367,26 +362,19 @@ static const struct store_part part = {.name = "delay",
                                        .export_config = export_config,
                                        .oldest_needed = oldest_needed};
 
-static const struct request_type requests[] = {
-    {REQ_GET_ALL_DELAY_OFFSET, "delay offsets", NEEDS_ADMIN, 0, handle_get_offsets},
-    {0},
-};
-
 struct levels *levels_new(const struct journal *journal, const struct deletions *deletions,
-                          const struct delay_levels *delays, struct server *server)
+                          const struct delay_levels *delays)
 {
     struct levels *levels = NEW(struct levels);
     levels->journal = levels->deliveries.journal = journal;
     levels->deliveries.deletions = deletions;
     levels->delays = delays;
-    levels->led_term = -1;
     levels->step = (struct task){.run = step, .arg = levels};
     levels->timer = timer_new(journal->loop, wake, levels);
     levels->reader = (struct parked_reader){journal->store, wake, levels};
     store_add_part(journal->store, &part, levels);
     store_watch(journal->store, store_changed, levels);
-    replica_watch(journal->replica, role_changed, levels);
-    server_add_handlers(server, requests, levels);
+    leader_watch_add(journal->leader_watch, &leader_calls, levels);
     return levels;
 }
 

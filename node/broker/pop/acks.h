@@ -2,18 +2,19 @@
  * change how long it stays invisible. A handle that a later one has replaced changes nothing. */
 #pragma once
 
+#include "node/broker/consume/long_poll.h"
 #include "node/broker/pop/pop_batch.h"
 
-/* The reviveQid in the handles of ordered pops. */
-#define ORDERED_MARK 999
-#define INVISIBLE_MAX_MS (366 * 24 * 3600 * 1000LL)
-
-/* The module of receipt_requests. */
 struct acks {
     const struct pop_sources *sources;
-    /* A waiting pop of this topic and group may now find something sooner. */
-    void (*released)(void *arg, struct position position);
-    void *arg;
+    struct long_polls *waiting; /* Pops that may now find something sooner. */
 };
 
-extern const struct request_type receipt_requests[];
+/* These two append. */
+bool acks_take(const struct acks *acks, const struct receipt_handle *handle,
+               struct refusal *refusal);
+bool acks_take_sets(const struct acks *acks, const struct ack_set *sets, size_t count,
+                    struct refusal *refusal);
+void acks_change_invisibility(const struct acks *acks, const struct receipt_handle *handle,
+                              int64_t invisible_ms, invisibility_callback done, void *arg);
+bool check_invisible_time(int64_t invisible_ms, struct refusal *refusal);

@@ -17,6 +17,7 @@
 #define ACK_WAIT_MS 3000
 
 struct apache_pops {
+    const struct journal *journal;
     const struct metadata *metadata;
     struct progress *progress;
     struct inflight *inflight;
@@ -32,7 +33,7 @@ struct apache_pops {
 
 static struct store *store_of(const struct apache_pops *pops)
 {
-    return pops->metadata->journal->store;
+    return pops->journal->store;
 }
 
 /* The topic that "%RETRY%group_topic" or "%RETRY%group+topic" serves, or else NO_BYTES. */
@@ -211,7 +212,7 @@ static void step(void *arg)
     struct refusal refusal;
     pops->budget = RECORDS_A_STEP;
     pops->is_cold = false;
-    if (journal_admits(pops->metadata->journal, &refusal)) {
+    if (journal_admits(pops->journal, &refusal)) {
         for (int32_t id = 0; id < REVIVE_QUEUES_MAX && !pops->is_cold; id++) {
             if (!queue_max_offset(
                     store_find_queue(store_of(pops), bytes_of(pops->revive_topic), id)))
@@ -229,25 +230,30 @@ static void step(void *arg)
     timer_once(pops->timer, pops->budget == 0 || pops->is_cold ? BUSY_MS : IDLE_MS);
 }
 
-static void role_changed(void *arg)
+static void lead(void *arg)
 {
     struct apache_pops *pops = arg;
     pops->has_searched = false;
-    if (journal_is_master(pops->metadata->journal))
-        timer_once(pops->timer, IDLE_MS);
-    else
-        timer_stop(pops->timer);
+    timer_once(pops->timer, IDLE_MS);
 }
 
-struct apache_pops *apache_pops_new(const struct metadata *metadata, struct progress *progress,
-                                    struct inflight *inflight, struct retries *retries,
-                                    callback look_again, void *arg)
+static void step_down(void *arg)
+{
+    struct apache_pops *pops = arg;
+    timer_stop(pops->timer);
+}
+
+static const struct leader_calls leader_calls = {lead, step_down};
+
+struct apache_pops *apache_pops_new(const struct pop_sources *sources, callback look_again,
+                                    void *arg)
 {
     struct apache_pops *pops = NEW(struct apache_pops);
-    *pops = (struct apache_pops){metadata, progress, inflight, retries, {look_again, arg}};
-    pops->timer = timer_new(metadata->journal->loop, step, pops);
-    pops->revive_topic = text_format(REVIVE_PREFIX "%s", metadata->settings->cluster_name);
-    replica_watch(metadata->journal->replica, role_changed, pops);
+    *pops = (struct apache_pops){sources->journal,  sources->metadata, sources->progress,
+                                 sources->inflight, sources->retries,  {look_again, arg}};
+    pops->timer = timer_new(sources->journal->loop, step, pops);
+    pops->revive_topic = text_format(REVIVE_PREFIX "%s", sources->settings->cluster_name);
+    leader_watch_add(sources->journal->leader_watch, &leader_calls, pops);
     return pops;
 }
 

@@ -6,13 +6,11 @@
  * the group's own retry topic. Progress is kept in the offsets where Apache keeps it. */
 #pragma once
 
-#include "node/broker/pop/inflight.h"
-#include "node/broker/retry/retries.h"
+#include "node/broker/pop/pop_batch.h"
 
 struct apache_pops;
 
 /* look_again is called after messages have been put in flight. */
-struct apache_pops *apache_pops_new(const struct metadata *metadata, struct progress *progress,
-                                    struct inflight *inflight, struct retries *retries,
-                                    callback look_again, void *arg);
+struct apache_pops *apache_pops_new(const struct pop_sources *sources, callback look_again,
+                                    void *arg);
 void apache_pops_free(struct apache_pops *pops);

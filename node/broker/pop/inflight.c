@@ -12,7 +12,8 @@
 #define RESERVED_INFLIGHT 250000
 
 struct inflight {
-    const struct metadata *metadata;
+    const struct journal *journal;
+    struct offsets *offsets;
     struct progress *progress;
     struct replicated_map *map;
     struct replicated_map *cursors;
@@ -158,7 +159,7 @@ int64_t inflight_cursor(const struct inflight *inflight, struct position positio
     struct position_key room;
     const struct committed *cursor =
         replicated_map_latest(inflight->cursors, position_key(position, &room));
-    int64_t committed = offsets_get(inflight->metadata->offsets, position);
+    int64_t committed = offsets_get(inflight->offsets, position);
     return cursor ? MAX_OF(cursor->offset, committed) : committed;
 }
 
@@ -180,7 +181,7 @@ void inflight_restart(struct inflight *inflight, struct position position, uint6
     for (const struct inflight_queue *inflight_queue;
          (inflight_queue = inflight_queue_of(inflight, position));)
         inflight_remove(inflight, position, inflight_queue_lowest(inflight_queue));
-    offsets_commit(inflight->metadata->offsets, position, (int64_t)cursor);
+    offsets_commit(inflight->offsets, position, (int64_t)cursor);
     inflight_move_cursor(inflight, position, cursor);
 }
 
@@ -200,13 +201,13 @@ static void commit_position(struct inflight *inflight, struct position position)
     const struct inflight_queue *inflight_queue = inflight_queue_of(inflight, position);
     if (inflight_queue)
         oldest = MIN_OF(oldest, (int64_t)inflight_queue_lowest(inflight_queue));
-    if (oldest > offsets_get(inflight->metadata->offsets, position))
+    if (oldest > offsets_get(inflight->offsets, position))
         progress_commit(inflight->progress, position, oldest);
 }
 
 void inflight_note_progress(struct inflight *inflight)
 {
-    if (journal_is_master(inflight->metadata->journal))
+    if (journal_is_master(inflight->journal))
         TABLE_FOREACH (at, &inflight->moved)
             commit_position(inflight, position_of_key(at.key));
     table_clear(&inflight->moved, NULL);
@@ -217,14 +218,16 @@ static void commit_moved(void *inflight)
     inflight_note_progress(inflight);
 }
 
-struct inflight *inflight_new(const struct metadata *metadata, struct progress *progress)
+struct inflight *inflight_new(const struct journal *journal, struct offsets *offsets,
+                              struct progress *progress)
 {
     struct inflight *inflight = NEW(struct inflight);
-    inflight->metadata = metadata;
+    inflight->journal = journal;
+    inflight->offsets = offsets;
     inflight->progress = progress;
-    inflight->map = replicated_map_new(metadata->journal, &inflight_kind, inflight);
-    inflight->cursors = replicated_map_new(metadata->journal, &cursors_kind, inflight);
-    inflight->commit_timer = timer_new(metadata->journal->loop, commit_moved, inflight);
+    inflight->map = replicated_map_new(journal, &inflight_kind, inflight);
+    inflight->cursors = replicated_map_new(journal, &cursors_kind, inflight);
+    inflight->commit_timer = timer_new(journal->loop, commit_moved, inflight);
     /* In this order, a log that is cut between the two repeats messages rather than skip them. */
     progress_add_replicated_map(progress, inflight->map);
     progress_add_replicated_map(progress, inflight->cursors);

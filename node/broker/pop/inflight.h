@@ -11,7 +11,8 @@
 
 struct inflight;
 
-struct inflight *inflight_new(const struct metadata *metadata, struct progress *progress);
+struct inflight *inflight_new(const struct journal *journal, struct offsets *offsets,
+                              struct progress *progress);
 void inflight_free(struct inflight *inflight);
 /* Whether the group may pop new messages. No other group can use up all the room that it needs. */
 bool inflight_have_room(const struct inflight *inflight, struct bytes group);

@@ -1,9 +1,23 @@
 /* A key is a position with queue 0, and a value is "PULL share" or "POP share". */
 #include "node/broker/pop/modes.h"
 
-#include "node/requests.h"
+#include "common/memory.h"
 
 #define MODES_MAX 262144
+
+struct mode {
+    struct position position;
+    enum request_mode mode;
+    int64_t share;
+};
+
+struct modes {
+    const struct node_settings *settings;
+    const struct metadata *metadata;
+    struct replicated_map *map;
+};
+
+const char *const request_mode_names[] = {[MODE_PULL] = "PULL", [MODE_POP] = "POP", NULL};
 
 static void parse(struct bytes key, struct bytes value, void *parsed)
 {
@@ -63,18 +77,18 @@ static const struct replicated_map_kind modes_kind = {
     .export_members = export_members,
 };
 
-struct mode modes_find(const struct modes *modes, struct bytes topic, struct bytes group)
+struct consume_mode modes_find(const struct modes *modes, struct bytes topic, struct bytes group)
 {
-    const struct node_settings *settings = modes->metadata->settings;
+    const struct node_settings *settings = modes->settings;
     struct position_key room;
     const struct mode *found =
         replicated_map_latest(modes->map, position_key((struct position){topic, group}, &room));
     if (found)
-        return *found;
+        return (struct consume_mode){found->mode, found->share};
     bool retry = bytes_start_with(topic, BYTES(RETRY_PREFIX));
-    return (struct mode){.mode =
-                             retry ? MODE_PULL : (enum request_mode)settings->default_request_mode,
-                         .share = settings->default_pop_share};
+    return (struct consume_mode){.mode = retry ? MODE_PULL
+                                               : (enum request_mode)settings->default_request_mode,
+                                 .share = settings->default_pop_share};
 }
 
 static bool check_mode(const struct modes *modes, const struct json *document,
@@ -83,47 +97,40 @@ static bool check_mode(const struct modes *modes, const struct json *document,
     struct bytes topic = json_text_field(document, "topic");
     struct bytes mode = json_text_field(document, "mode");
     if (bytes_start_with(topic, BYTES(RETRY_PREFIX)))
-        return refuse(refusal, RES_NO_PERMISSION, "a retry topic is always pulled");
+        return refuse(refusal, REASON_FORBIDDEN, "a retry topic is always pulled");
     if (!bytes_equal(mode, BYTES("POP")) && !bytes_equal(mode, BYTES("PULL")))
-        return refuse(refusal, RES_INVALID_PARAMETER, "the mode must be PULL or POP");
+        return refuse(refusal, REASON_BAD_ARGUMENT, "the mode must be PULL or POP");
     if (replicated_map_count(modes->map) >= MODES_MAX)
-        return refuse(refusal, RES_SYSTEM_ERROR, "this group of nodes has its limit of %d modes",
-                      MODES_MAX);
+        return refuse(refusal, REASON_LIMIT_REACHED,
+                      "this group of nodes has its limit of %d modes", MODES_MAX);
     return topics_need(modes->metadata->topics, topic, refusal) &&
            groups_need(modes->metadata->groups, json_text_field(document, "consumerGroup"),
                        refusal);
 }
 
-static void handle_set(void *module, struct request *request)
+bool modes_put(struct modes *modes, const struct json *document, struct refusal *refusal)
 {
-    struct modes *modes = module;
-    const struct json *document = need_json_body(request);
-    struct refusal refusal;
-    if (!document)
-        return;
-    if (check_mode(modes, document, &refusal)) {
-        enter(modes->map, document, replicated_map_put);
-        replicated_map_commit(modes->map, request);
-    } else {
-        reply_refusal(request, &refusal);
-    }
-    json_free(document);
+    if (!check_mode(modes, document, refusal))
+        return false;
+    enter(modes->map, document, replicated_map_put);
+    return replicated_map_flush(modes->map, refusal);
 }
 
-static void handle_get_all(void *module, struct request *request)
+struct modes *modes_new(const struct journal *journal, const struct node_settings *settings,
+                        const struct metadata *metadata)
 {
-    replicated_map_reply_with_document(((struct modes *)module)->map, request);
+    struct modes *modes = NEW(struct modes);
+    *modes = (struct modes){settings, metadata, replicated_map_new(journal, &modes_kind, modes)};
+    return modes;
 }
 
-static const struct request_type requests[] = {
-    {REQ_SET_MESSAGE_REQUEST_MODE, "set request mode", NEEDS_ADMIN, REQUEST_WRITES, handle_set},
-    {REQ_GET_ALL_MESSAGE_REQUEST_MODE, "get request modes", NEEDS_ADMIN, 0, handle_get_all},
-    {0},
-};
-
-void modes_init(struct modes *modes, const struct metadata *metadata, struct server *server)
+void modes_free(struct modes *modes)
 {
-    modes->metadata = metadata;
-    modes->map = replicated_map_new(metadata->journal, &modes_kind, modes);
-    server_add_handlers(server, requests, modes);
+    replicated_map_free(modes->map);
+    free(modes);
+}
+
+struct replicated_map *modes_replicated_map(const struct modes *modes)
+{
+    return modes->map;
 }

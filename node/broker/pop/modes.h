@@ -1,19 +1,17 @@
 /* node/broker/pop/modes.h: whether a group pulls or pops a topic, kept in a replicated map. */
 #pragma once
 
+#include "node/broker/broker.h"
 #include "node/broker/state/metadata.h"
 
-struct mode {
-    struct position position;
-    enum request_mode mode;
-    int64_t share; /* How many other consumers' queues a popping one shares. */
-};
+struct modes;
 
-struct modes {
-    const struct metadata *metadata;
-    struct replicated_map *map;
-};
+struct modes *modes_new(const struct journal *journal, const struct node_settings *settings,
+                        const struct metadata *metadata);
+void modes_free(struct modes *modes);
+/* Its keys are positions. */
+struct replicated_map *modes_replicated_map(const struct modes *modes);
 
-/* modes must stay in place. */
-void modes_init(struct modes *modes, const struct metadata *metadata, struct server *server);
-struct mode modes_find(const struct modes *modes, struct bytes topic, struct bytes group);
+struct consume_mode modes_find(const struct modes *modes, struct bytes topic, struct bytes group);
+/* Appends one, given as in Apache's messageRequestMode.json. */
+bool modes_put(struct modes *modes, const struct json *document, struct refusal *refusal);

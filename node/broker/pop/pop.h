@@ -2,15 +2,16 @@
  * no master that follows hands the same messages out before their time. */
 #pragma once
 
-#include "node/broker/consume/progress.h"
-#include "node/broker/retry/retries.h"
+#include "node/broker/pop/acks.h"
 
 #define PARKED_POPS_MAX 65536
 
 struct pops;
 
-struct pops *pops_new(const struct metadata *metadata, struct progress *progress,
-                      struct retries *retries, struct server *server);
+struct pops *pops_new(const struct pop_sources *sources);
+void pops_serve(struct pops *pops, struct client_session *session,
+                const struct pop_request *request, struct pop_listener listener);
+const struct acks *pops_acks(const struct pops *pops);
 /* Stages the committed offsets that acknowledgements have moved. */
 void pops_note_progress(struct pops *pops);
 /* Answers the parked pops, and parks no more. */

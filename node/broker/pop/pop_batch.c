@@ -1,11 +1,14 @@
 #include "node/broker/pop/pop_batch.h"
 
+#include "common/memory.h"
 #include "node/broker/consume/fetch.h"
 #include "store/properties.h"
 
+_Static_assert(POP_MAX_MESSAGES <= DUE_MAX, "a pop's messages must fit the arrays here");
+
 static struct store *store_of(const struct pop_batch *batch)
 {
-    return batch->sources->metadata->journal->store;
+    return batch->sources->journal->store;
 }
 
 static bool has_room(const struct pop_batch *batch)
@@ -13,28 +16,17 @@ static bool has_room(const struct pop_batch *batch)
     return batch->count < batch->max_messages && batch->body.size < FETCH_MAX_BYTES / 2;
 }
 
-/* Lists a message as "0 queue offset,offset"; the 0 says that no retry topic is involved. */
-static void list_offset(struct pop_batch *batch, int32_t queue_id, uint64_t offset, bool first)
-{
-    batch->count++;
-    if (!first) {
-        buffer_printf(&batch->message_offsets, ",%llu", (unsigned long long)offset);
-        return;
-    }
-    struct buffer *lists[] = {&batch->start_offsets, &batch->message_offsets};
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        buffer_printf(lists[i], "%s0 %d %llu", lists[i]->size ? ";" : "", queue_id,
-                      (unsigned long long)offset);
-}
-
 static void hand_out(struct pop_batch *batch, struct position position, uint64_t offset,
-                     struct inflight_message popped, bool first)
+                     struct inflight_message popped)
 {
     popped.pop_ms = batch->pop_ms;
     popped.visible_ms = batch->pop_ms + batch->invisible_ms;
     popped.attempt = batch->attempt;
     inflight_put(batch->sources->inflight, position, offset, popped);
-    list_offset(batch, position.queue_id, offset, first);
+    INVARIANT(batch->count < batch->max_messages);
+    if (!batch->messages)
+        batch->messages = allocate(batch->max_messages * sizeof *batch->messages);
+    batch->messages[batch->count++] = (struct popped_message){position.queue_id, offset};
 }
 
 static void add_again(struct pop_batch *batch, struct record record,
@@ -63,8 +55,7 @@ static void count_delivery(const struct pop_batch *batch, struct record *record,
         (int32_t)MIN_OF(record->reconsume_times + popped->deliveries - 1, INT32_MAX);
 }
 
-static void redeliver(struct pop_batch *batch, struct position position, struct record record,
-                      bool first)
+static void redeliver(struct pop_batch *batch, struct position position, struct record record)
 {
     const struct pop_sources *sources = batch->sources;
     struct inflight_message popped =
@@ -89,14 +80,13 @@ static void redeliver(struct pop_batch *batch, struct position position, struct 
         return;
     }
     add_again(batch, record, &popped);
-    hand_out(batch, position, record.queue_offset, popped, first);
+    hand_out(batch, position, record.queue_offset, popped);
 }
 
 static enum read_status take_due(struct pop_batch *batch, struct position position,
                                  struct queue *queue, const struct due_inflight *due,
                                  struct error *err)
 {
-    size_t before = batch->count;
     for (size_t i = 0; i < due->count && has_room(batch); i++) {
         struct record record;
         struct slice slice;
@@ -108,7 +98,7 @@ static enum read_status take_due(struct pop_batch *batch, struct position positi
         if (status == READ_COLD || status == READ_DAMAGED)
             return status;
         if (status == READ_OK) {
-            redeliver(batch, position, record, batch->count == before);
+            redeliver(batch, position, record);
             slice_release(&slice);
         } else {
             batch->next_visible_ms = batch->pop_ms;
@@ -159,7 +149,7 @@ static enum read_status take_new(struct pop_batch *batch, struct position positi
         buffer_add(&batch->body, slices[i].bytes);
         slice_release(&slices[i]);
         hand_out(batch, position, offsets[i],
-                 (struct inflight_message){.first_pop_ms = batch->pop_ms, .deliveries = 1}, i == 0);
+                 (struct inflight_message){.first_pop_ms = batch->pop_ms, .deliveries = 1});
     }
     if (fetch.next != cursor)
         inflight_move_cursor(batch->sources->inflight, position, fetch.next);
@@ -170,7 +160,7 @@ static enum read_status take_new(struct pop_batch *batch, struct position positi
 }
 
 static void add_in_order(struct pop_batch *batch, struct position position, struct slice slice,
-                         uint64_t cursor, bool first)
+                         uint64_t cursor)
 {
     struct record record;
     struct error err;
@@ -185,7 +175,7 @@ static void add_in_order(struct pop_batch *batch, struct position position, stru
     } else {
         buffer_add(&batch->body, slice.bytes);
     }
-    hand_out(batch, position, record.queue_offset, popped, first);
+    hand_out(batch, position, record.queue_offset, popped);
 }
 
 /* Goes back to the oldest unacknowledged message, and repeats all that follow it, acknowledged or
@@ -208,7 +198,7 @@ static enum read_status take_in_order(struct pop_batch *batch, struct position p
                           .queue_offsets = offsets};
     enum read_status status = fetch_messages(store_of(batch), &fetch, err);
     for (size_t i = 0; i < fetch.count; i++) {
-        add_in_order(batch, position, slices[i], cursor, i == 0);
+        add_in_order(batch, position, slices[i], cursor);
         slice_release(&slices[i]);
     }
     /* A filter that has changed may have passed over some. */
@@ -285,6 +275,5 @@ enum read_status pop_batch_queue(struct pop_batch *batch, struct position positi
 void pop_batch_free(struct pop_batch *batch)
 {
     buffer_free(&batch->body);
-    buffer_free(&batch->start_offsets);
-    buffer_free(&batch->message_offsets);
+    free(batch->messages);
 }

@@ -1,17 +1,20 @@
 /* node/broker/pop/pop_batch.h: what one pop takes from a topic's queues: messages that are visible
- * again first, then new ones. It stages their in-flight messages, and writes the answer's body and
- * offset lists. */
+ * again first, then new ones. It stages their in-flight messages, and gathers their records. */
 #pragma once
 
 #include "node/broker/consume/filter.h"
 #include "node/broker/pop/inflight.h"
 #include "node/broker/retry/retries.h"
+#include "node/broker/traffic/traffic.h"
 
 struct pop_sources {
+    const struct journal *journal;
+    const struct node_settings *settings;
     const struct metadata *metadata;
     struct progress *progress;
-    struct inflight *inflight;
     struct retries *retries;
+    struct traffic *traffic;
+    struct inflight *inflight; /* pops_new makes it. */
 };
 
 struct pop_batch {
@@ -32,8 +35,7 @@ struct pop_batch {
     uint64_t remaining;
     int64_t next_visible_ms; /* When looking again may find more, though no queue has grown. */
     struct buffer body;
-    struct buffer start_offsets;
-    struct buffer message_offsets;
+    struct popped_message *messages; /* Has room for max_messages once there is one. */
 };
 
 /* A status other than READ_OK concerns only what was not taken. */

@@ -1,8 +1,7 @@
 #include "node/broker/retry/retries.h"
 
 #include "common/memory.h"
-#include "node/broker/access/claims.h"
-#include "node/requests.h"
+#include "node/broker/state/record_lookup.h"
 #include "store/properties.h"
 
 /* The first retry waits for delay level 3, and each later one for the next level. */
@@ -12,9 +11,7 @@
 #define BURY_BARE (-2)
 
 struct retries {
-    const struct metadata *metadata;
-    const struct produce *produce;
-    const struct locks *locks;
+    struct retry_sources uses;
     uint32_t next_queue;
     uint8_t topic[RETRY_TOPIC_MAX_BYTES];
     struct buffer properties;
@@ -39,13 +36,13 @@ static const char *const spent_properties[] = {"DELAY",
 static bool address(struct retries *retries, const char *prefix, struct bytes group, int32_t queues,
                     struct record *record, struct refusal *refusal)
 {
-    struct topics *topics = retries->metadata->topics;
+    struct topics *topics = retries->uses.metadata->topics;
     record->topic = group_topic(prefix, group, retries->topic);
     if (!topics_ensure(topics, record->topic, queues, refusal))
         return false;
     const struct topic *topic = topics_find(topics, record->topic);
     if (!(topic->permission & PERM_WRITE) || topic->write_queues == 0)
-        return refuse(refusal, RES_NO_PERMISSION, "no permission: topic %.*s is not writable",
+        return refuse(refusal, REASON_FORBIDDEN, "no permission: topic %.*s is not writable",
                       BYTES_ARG(record->topic));
     record->queue_id =
         (int32_t)(retries->next_queue++ % (uint32_t)MIN_OF(queues, topic->write_queues));
@@ -111,16 +108,20 @@ static bool append_copy(struct retries *retries, struct failure failure, int32_t
     struct send send = {.topic = copy.topic,
                         .queue_id = copy.queue_id,
                         .forward_id = failure.forward_id,
-                        .traits = level <= 0 ? 0 : 1u << SEND_DEFERRED,
                         .records = &copy,
                         .count = 1};
-    return produce_append(retries->produce, &send, refusal);
+    if (forwarded_recall(retries->uses.forwarded, &send))
+        return forwarded_append_marker(retries->uses.forwarded, refusal);
+    return check_properties_size(copy.properties, refusal) &&
+           (level <= 0 || delay_park(retries->uses.delay, &send, refusal)) &&
+           forwarded_append(retries->uses.forwarded, &send, refusal);
 }
 
 /* A send leaves room for both copies, but Apache's broker and our earlier releases left none. */
 static bool was_too_large(const struct refusal *refusal)
 {
-    return refusal->code == RES_MESSAGE_ILLEGAL;
+    return refusal->reason == REASON_MESSAGE_TOO_LARGE ||
+           refusal->reason == REASON_PROPERTIES_TOO_LARGE;
 }
 
 static bool bury(struct retries *retries, struct failure failure, struct refusal *refusal)
@@ -143,25 +144,34 @@ bool retries_deliver_now(struct retries *retries, struct bytes group, const stru
            (was_too_large(refusal) && bury(retries, failure, refusal));
 }
 
-static bool send_back(struct retries *retries, const struct frame *frame,
-                      const struct record *failed, struct refusal *refusal)
+struct send_back {
+    struct retries *retries;
+    struct caller caller;
+    struct failed_message asked;
+    done_callback done;
+    void *arg;
+};
+
+static bool retry_or_bury(const struct send_back *back, const struct record *failed,
+                          struct refusal *refusal)
 {
-    const struct metadata *metadata = retries->metadata;
-    struct bytes name = frame_field(frame, "group");
+    struct retries *retries = back->retries;
+    const struct metadata *metadata = retries->uses.metadata;
+    struct bytes name = back->asked.group;
     const struct group *group = groups_need(metadata->groups, name, refusal);
     if (!group)
         return false;
-    if (!(metadata->settings->permission & PERM_WRITE))
-        return refuse(refusal, RES_NO_PERMISSION,
+    if (!(retries->uses.settings->permission & PERM_WRITE))
+        return refuse(refusal, REASON_FORBIDDEN,
                       "no permission: this node's brokerPermission forbids writing");
     if (topic_is_closed(failed->topic))
-        return refuse(refusal, RES_NO_PERMISSION, "no permission: that record is the broker's own");
+        return refuse(refusal, REASON_FORBIDDEN, "no permission: that record is the broker's own");
     if (group->retry_queues == 0 || deletions_cover(metadata->deletions, failed))
         return true;
 
-    struct failure failure = {name, failed, parse_forward_id(frame_field(frame, FORWARD_ID))};
-    int64_t level = frame_int(frame, "delayLevel", 0);
-    int64_t max_retries = frame_int(frame, "maxReconsumeTimes", -1);
+    struct failure failure = {name, failed, back->caller.forward_id};
+    int64_t level = back->asked.delay_level;
+    int64_t max_retries = back->asked.max_retries;
     if (level < 0 ||
         failed->reconsume_times >= (max_retries >= 0 ? max_retries : group->max_retries))
         return bury(retries, failure, refusal);
@@ -171,63 +181,57 @@ static bool send_back(struct retries *retries, const struct frame *frame,
            (was_too_large(refusal) && bury(retries, failure, refusal));
 }
 
-static void handle_send_back(void *module, struct request *request)
+static void send_back_found(void *arg, const struct record *failed, struct slice *slice,
+                            const struct refusal *unread)
 {
-    struct retries *retries = module;
-    const struct journal *journal = retries->metadata->journal;
-    struct field_reader reader = {&request->frame};
-    int64_t offset = need_int(&reader, "offset", 0, INT64_MAX);
-    struct record failed;
-    struct slice slice;
-    struct refusal refusal;
-    if (reply_if_bad_fields(request, &reader) ||
-        !need_record(journal->store, request, (uint64_t)offset, &failed, &slice))
+    struct send_back back = *(struct send_back *)arg;
+    const struct retry_sources *uses = &back.retries->uses;
+    free(arg);
+    if (unread) {
+        back.done(back.arg, unread);
         return;
-    if (need_topic_right(journal, request, failed.topic, RIGHT_SUB, &refusal) &&
-        send_back(retries, &request->frame, &failed, &refusal))
-        journal_reply_when_applied(journal, request);
-    else
-        reply_refusal(request, &refusal);
-    slice_release(&slice);
+    }
+    struct refusal refusal;
+    bool ok = authorize_topic(uses->access, &back.caller, failed->topic, RIGHT_SUB, &refusal) &&
+              retry_or_bury(&back, failed, &refusal);
+    slice_release(slice);
+    journal_finish(uses->journal, ok, &refusal, back.done, back.arg);
+}
+
+void retries_send_back(struct retries *retries, const struct caller *caller,
+                       const struct failed_message *failed, done_callback done, void *arg)
+{
+    struct send_back *back = NEW(struct send_back);
+    *back = (struct send_back){retries, *caller, *failed, done, arg};
+    record_look_up(retries->uses.journal->store, failed->offset, send_back_found, back);
 }
 
 /* A client sends to the retry topic itself when a send-back fails, and an ordered consumer does
  * when it gives a message up, which a retry would then deliver out of order. */
-static bool rewrite_retry(void *module, struct send *send, struct refusal *refusal)
+bool retries_redirect_send(struct retries *retries, struct send *send, struct refusal *refusal)
 {
-    struct retries *retries = module;
     struct record *record = &send->records[0];
     struct bytes name = bytes_after(send->topic, sizeof RETRY_PREFIX - 1);
-    const struct group *group = groups_need(retries->metadata->groups, name, refusal);
+    const struct group *group = groups_need(retries->uses.metadata->groups, name, refusal);
     if (!group)
         return false;
     int64_t max_retries = send->max_reconsumes >= 0 ? send->max_reconsumes : group->max_retries;
-    if (frame_bool(&send->request->frame, RESENT_FIELD, false) ||
-        (record->reconsume_times <= max_retries && !locks_any_held(retries->locks, name)))
+    if (send->is_resent ||
+        (record->reconsume_times <= max_retries && !locks_any_held(retries->uses.locks, name)))
         return true;
 
     retries->properties.size = 0;
     properties_copy_without(&retries->properties, record->properties, spent_properties);
     record->properties = buffer_bytes(&retries->properties);
     record->sys_flag &= ~SYS_TRANSACTION_MASK;
-    send->traits = 1u << SEND_RETRY;
+    send->traits = SEND_RETRY;
     return address(retries, DEAD_LETTER_PREFIX, name, 1, record, refusal);
 }
 
-static const struct request_type requests[] = {
-    {REQ_CONSUMER_SEND_MSG_BACK, "send back", NEEDS_SUB, REQUEST_WRITES, handle_send_back},
-    {0},
-};
-
-struct retries *retries_new(const struct metadata *metadata, struct produce *produce,
-                            const struct locks *locks, struct server *server)
+struct retries *retries_new(const struct retry_sources *sources)
 {
     struct retries *retries = NEW(struct retries);
-    retries->metadata = metadata;
-    retries->produce = produce;
-    retries->locks = locks;
-    produce_set_rewriter(produce, SEND_RETRY, rewrite_retry, retries);
-    server_add_handlers(server, requests, retries);
+    retries->uses = *sources;
     return retries;
 }
 

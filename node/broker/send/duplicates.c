@@ -30,7 +30,9 @@ struct remembered {
 };
 
 struct duplicates {
-    const struct metadata *metadata;
+    const struct journal *journal;
+    const struct node_settings *settings;
+    const struct topics *topics;
     EVP_MD_CTX *hasher;
     struct table by_digest;
     TAILQ_HEAD(remembered_list, remembered) in_log_order;
@@ -73,7 +75,7 @@ static bool has_expired(const struct remembered *remembered, int64_t now_ms)
 
 static void forget_oldest(struct duplicates *duplicates, int64_t now_ms)
 {
-    size_t limit = (size_t)duplicates->metadata->settings->max_remembered_sends;
+    size_t limit = (size_t)duplicates->settings->max_remembered_sends;
     struct remembered *oldest = TAILQ_FIRST(&duplicates->in_log_order);
     while (oldest && (duplicates->by_digest.count > limit || has_expired(oldest, now_ms))) {
         struct remembered *next = TAILQ_NEXT(oldest, link);
@@ -154,7 +156,7 @@ bool duplicates_recall(struct duplicates *duplicates, const struct topic *topic,
 static void apply(void *module, const struct record *record)
 {
     struct duplicates *duplicates = module;
-    const struct topics *topics = duplicates->metadata->topics;
+    const struct topics *topics = duplicates->topics;
     if (!topics_may_drop_duplicates(topics))
         return;
     struct bytes name = record->topic;
@@ -181,7 +183,7 @@ static void forget_from(struct duplicates *duplicates, uint64_t offset)
 static void save(void *module, struct buffer *out)
 {
     struct duplicates *duplicates = module;
-    uint64_t applied = store_ends(duplicates->metadata->journal->store).applied;
+    uint64_t applied = store_ends(duplicates->journal->store).applied;
     struct buffer messages = {0};
     struct remembered *remembered = NULL;
     forget_oldest(duplicates, wall_ms());
@@ -213,25 +215,24 @@ static bool load(void *module, struct bytes saved, struct error *err)
     return true;
 }
 
-/* What was appended but not applied may now be cut from the log. */
-static void role_changed(void *arg)
+static void step_down(void *arg)
 {
     struct duplicates *duplicates = arg;
-    const struct journal *journal = duplicates->metadata->journal;
-    if (!journal_is_master(journal))
-        forget_from(duplicates, store_ends(journal->store).applied);
+    forget_from(duplicates, store_ends(duplicates->journal->store).applied);
 }
 
+static const struct leader_calls leader_calls = {.step_down = step_down};
 static const struct store_part part = {
     .name = "duplicates", .apply = apply, .save = save, .load = load};
 
-struct duplicates *duplicates_new(const struct metadata *metadata)
+struct duplicates *duplicates_new(const struct journal *journal,
+                                  const struct node_settings *settings, const struct topics *topics)
 {
     struct duplicates *duplicates = NEW(struct duplicates);
-    duplicates->metadata = metadata;
+    *duplicates = (struct duplicates){journal, settings, topics};
     TAILQ_INIT(&duplicates->in_log_order);
-    store_add_part(metadata->journal->store, &part, duplicates);
-    replica_watch(metadata->journal->replica, role_changed, duplicates);
+    store_add_part(journal->store, &part, duplicates);
+    leader_watch_add(journal->leader_watch, &leader_calls, duplicates);
     return duplicates;
 }
 

@@ -4,11 +4,13 @@
 #pragma once
 
 #include "node/broker/send/send.h"
-#include "node/broker/state/metadata.h"
+#include "node/broker/state/topics.h"
 
 struct duplicates;
 
-struct duplicates *duplicates_new(const struct metadata *metadata);
+struct duplicates *duplicates_new(const struct journal *journal,
+                                  const struct node_settings *settings,
+                                  const struct topics *topics);
 void duplicates_free(struct duplicates *duplicates);
 /* If every message of the send is known, gives its records their first places and returns true. */
 bool duplicates_recall(struct duplicates *duplicates, const struct topic *topic, struct send *send);

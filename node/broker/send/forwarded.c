@@ -1,5 +1,5 @@
 /* A note's body is {"version": 1, "relay", "number", "lowest", "queue", "sizes": four bytes for
- * each message before it, "answer": an index into answer_keys, "value"}. The saved state is
+ * each message before it, "answer": a send_token_kind, "value"}. The saved state is
  * {"version": 1, "notes": [offset, queue offset, port, IP, body, ...]}. */
 #include "node/broker/send/forwarded.h"
 
@@ -18,8 +18,6 @@
 /* Twice what a relay lets wait at once. */
 #define NOTES_A_RELAY 131072
 #define IPV6_EXTRA_BYTES 12
-
-static const char *const answer_keys[] = {NULL, "transactionId", "recallHandle"};
 
 /* What the log adds to a note's body. */
 struct place {
@@ -147,10 +145,7 @@ static void write_note(struct send *send, struct buffer *out)
         store_be32(size, (uint32_t)record_encoded_size(&send->records[i]));
         buffer_add(&sizes, (struct bytes){size, sizeof size});
     }
-    size_t answer = send->answer_key ? COUNT_OF(answer_keys) - 1 : 0;
-    while (answer > 0 && strcmp(answer_keys[answer], send->answer_key) != 0)
-        answer--;
-    INVARIANT(answer > 0 || !send->answer_key);
+    enum send_token_kind answer = send->token_kind;
     pack_map(out, answer ? 8 : 6);
     pack_int_field(out, "version", FORMAT_VERSION);
     pack_int_field(out, "relay", (int64_t)send->forward_id.relay);
@@ -160,7 +155,7 @@ static void write_note(struct send *send, struct buffer *out)
     pack_binary_field(out, "sizes", buffer_bytes(&sizes));
     if (answer) {
         pack_int_field(out, "answer", (int64_t)answer);
-        pack_binary_field(out, "value", send->answer_value);
+        pack_binary_field(out, "value", send->token);
     }
     buffer_free(&sizes);
 }
@@ -169,7 +164,7 @@ static bool restore_answer(const struct note *note, const msgpack_object *map, s
 {
     struct bytes sizes = packed_bytes_field(map, "sizes");
     uint64_t answer = (uint64_t)packed_int_field(map, "answer", 0);
-    if (sizes.size != 4 * send->count || answer >= COUNT_OF(answer_keys))
+    if (sizes.size != 4 * send->count || answer >= TOKEN_KIND_COUNT)
         return false;
     struct place place = note->place;
     for (size_t i = send->count; i-- > 0;) {
@@ -180,13 +175,15 @@ static bool restore_answer(const struct note *note, const msgpack_object *map, s
         send->records[i].store_host = place.store_host;
     }
     send->queue_id = (int32_t)packed_int_field(map, "queue", 0);
-    send->answer_key = answer_keys[answer];
-    send->answer_value = packed_bytes_field(map, "value");
+    send->token_kind = (enum send_token_kind)answer;
+    send->token = packed_bytes_field(map, "value");
     return true;
 }
 
 bool forwarded_recall(struct forwarded *forwarded, struct send *send)
 {
+    if (!send->forward_id.relay)
+        return false;
     const struct relay_notes *relay = find_relay(forwarded, send->forward_id.relay);
     const struct note *note =
         relay ? table_get(&relay->by_number, key_of(&send->forward_id.number)) : NULL;
@@ -202,12 +199,12 @@ bool forwarded_recall(struct forwarded *forwarded, struct send *send)
 bool forwarded_append(struct forwarded *forwarded, struct send *send, struct refusal *refusal)
 {
     const struct journal *journal = forwarded->journal;
-    if (store_format(journal->store) < SINCE_FORMAT)
+    if (!send->forward_id.relay || store_format(journal->store) < SINCE_FORMAT)
         return journal_append(journal, send->records, send->count, refusal);
     /* A copy that lingered on a broken connection may come after its note has been forgotten. */
     const struct relay_notes *relay = find_relay(forwarded, send->forward_id.relay);
     if (relay && send->forward_id.number < relay->lowest)
-        return refuse(refusal, RES_SERVICE_NOT_AVAILABLE,
+        return refuse(refusal, REASON_IN_DOUBT,
                       "the node that forwarded this send has already answered it");
 
     forwarded->body.size = 0;
@@ -224,6 +221,12 @@ bool forwarded_append(struct forwarded *forwarded, struct send *send, struct ref
     remember(forwarded, send->forward_id,
              (struct place){note->offset, note[-1].queue_offset, note->store_host}, note->body);
     return true;
+}
+
+bool forwarded_append_marker(struct forwarded *forwarded, struct refusal *refusal)
+{
+    return journal_append_own(forwarded->journal, BYTES("rmq_sys_gantry_duplicates"), NO_BYTES,
+                              refusal);
 }
 
 static void apply(void *module, const struct record *record)
@@ -299,12 +302,9 @@ static bool load(void *module, struct bytes saved, struct error *err)
     return ok;
 }
 
-/* What was appended but not applied may now be cut from the log. */
-static void role_changed(void *arg)
+static void step_down(void *arg)
 {
     struct forwarded *forwarded = arg;
-    if (journal_is_master(forwarded->journal))
-        return;
     uint64_t applied = store_state_end(forwarded->journal->store);
     struct relay_notes *relay = NULL;
     TAILQ_FOREACH (relay, &forwarded->relays, link) {
@@ -317,6 +317,7 @@ static void role_changed(void *arg)
     }
 }
 
+static const struct leader_calls leader_calls = {.step_down = step_down};
 static const struct store_part part = {
     .name = "forwarded", .apply = apply, .save = save, .load = load};
 
@@ -326,7 +327,7 @@ struct forwarded *forwarded_new(const struct journal *journal)
     forwarded->journal = journal;
     TAILQ_INIT(&forwarded->relays);
     store_add_part(journal->store, &part, forwarded);
-    replica_watch(journal->replica, role_changed, forwarded);
+    leader_watch_add(journal->leader_watch, &leader_calls, forwarded);
     return forwarded;
 }
 

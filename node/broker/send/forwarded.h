@@ -5,6 +5,7 @@
  * relay says that it has the answer, and no clock is involved. */
 #pragma once
 
+#include "node/broker/journal.h"
 #include "node/broker/send/send.h"
 
 struct forwarded;
@@ -13,8 +14,11 @@ struct forwarded;
 struct forwarded *forwarded_new(const struct journal *journal);
 void forwarded_free(struct forwarded *forwarded);
 
-/* Both are for a send that has a forward_id. If the send was stored before, this gives it the
- * places and the answer that it had then, valid until the next append, and returns true. */
+/* If the send has a forward_id and was stored before, this gives it the places and the token that
+ * it had then, valid until the next append, and returns true. */
 bool forwarded_recall(struct forwarded *forwarded, struct send *send);
-/* Appends its records with their note. */
+/* Appends the records of any send, with a note if it has a forward_id. */
 bool forwarded_append(struct forwarded *forwarded, struct send *send, struct refusal *refusal);
+/* In place of a send that was stored before. The original may not be replicated yet, so the answer
+ * waits for an empty marker: once that is confirmed, so is everything before it. */
+bool forwarded_append_marker(struct forwarded *forwarded, struct refusal *refusal);

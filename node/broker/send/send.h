@@ -1,8 +1,8 @@
-/* node/broker/send/send.h: a send request, read into the records that it would store. */
+/* node/broker/send/send.h: one send: its messages as a producer gave them, which become the records
+ * to store, and then its results. */
 #pragma once
 
-#include "common/remoting/origin.h"
-#include "node/journal.h"
+#include "node/broker/caller.h"
 #include "node/settings.h"
 
 #define BATCH_MAX_MESSAGES 65536
@@ -11,36 +11,51 @@
 #define SENT_PROPERTIES_MAX_BYTES 30720
 #define SENT_RETRY_PROPERTIES_MAX_BYTES 32000
 
-/* What a send asks for besides being stored, in the order in which features get to rewrite it. */
+/* What a send asks for besides being stored. A batch has none of these. */
 enum send_trait {
-    SEND_RETRY,       /* To a %RETRY% topic. */
-    SEND_TRANSACTION, /* A half message. */
-    SEND_DEFERRED,    /* Has DELAY or a TIMER_ property. */
-    SEND_TRAIT_COUNT
+    SEND_RETRY = 1,       /* To a %RETRY% topic. */
+    SEND_TRANSACTION = 2, /* A half message. */
+    SEND_DEFERRED = 4,    /* Has DELAY or a TIMER_ property. */
 };
 
-/* Borrows from the request. Reading into it again reuses its memory. */
+/* What the producer needs to refer to its message later. The notes of forwarded sends keep these
+ * numbers in the log. */
+enum send_token_kind {
+    TOKEN_NONE,
+    TOKEN_TRANSACTION_ID,
+    TOKEN_RECALL_HANDLE,
+    TOKEN_KIND_COUNT
+};
+
+/* Zeroed at first. Using it again reuses its memory. */
 struct send {
-    struct request *request;
+    /* The adapter sets all of these, with count at 0, and then adds the messages. */
     struct bytes producer_group;
     struct bytes topic;
-    struct bytes template_topic;
+    struct bytes template_topic; /* Optional. A missing topic is made like this one. */
     int32_t template_queues;
-    int32_t queue_id;       /* As answered; negative until one is chosen. */
-    int64_t max_reconsumes; /* Negative when not given. */
-    struct forward_id forward_id;
+    int32_t queue_id;       /* Negative lets the broker choose. */
+    int64_t max_reconsumes; /* Of a retry. Negative for the group's. */
+    bool is_resent;         /* A dead letter that an operator brings back as a retry. */
     bool batch;
-    unsigned traits; /* One bit for each send_trait. */
-
-    struct record *records;
+    size_t body_bytes; /* As sent, to compare with maxMessageSize. */
     size_t count;
+
+    /* The results, with queue_id: each record's offsets and store host, and a token that lasts
+     * until the next operation. */
+    struct record *records;
+    enum send_token_kind token_kind;
+    struct bytes token;
+
+    struct forward_id forward_id;
+    unsigned traits;
     size_t capacity;
     struct buffer properties; /* Behind every record's properties. */
-
-    /* One more field for the answer, which a feature may set. */
-    const char *answer_key;
-    struct bytes answer_value;
 };
+
+/* Takes the flags, reconsume_times, born_ms, body and properties, and borrows their bytes. */
+bool send_add(struct send *send, const struct record *message, struct refusal *refusal);
+void send_free(struct send *send);
 
 struct send_limits {
     const struct node_settings *settings;
@@ -48,8 +63,7 @@ struct send_limits {
 };
 
 /* Checks all that can be checked without the topic, and adds the broker's properties. */
-bool send_read(struct send *send, struct request *request, struct send_limits limits,
-               struct refusal *refusal);
-void send_free(struct send *send);
+bool send_prepare(struct send *send, const struct caller *caller, struct send_limits limits,
+                  struct refusal *refusal);
 /* Call after changing a record's properties. */
 bool check_properties_size(struct bytes properties, struct refusal *refusal);

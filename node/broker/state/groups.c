@@ -111,11 +111,11 @@ static bool stage(struct groups *groups, struct bytes name, struct bytes documen
     if (!check_group_name(name, refusal))
         return false;
     if (document.size > GROUP_CONFIG_MAX_BYTES)
-        return refuse(refusal, RES_INVALID_PARAMETER,
+        return refuse(refusal, REASON_BAD_ARGUMENT,
                       "the group's settings take %zu bytes, over the limit of %d", document.size,
                       GROUP_CONFIG_MAX_BYTES);
     if (replicated_map_count(groups->map) >= GROUPS_MAX && !groups_find(groups, name))
-        return refuse(refusal, RES_SYSTEM_ERROR,
+        return refuse(refusal, REASON_LIMIT_REACHED,
                       "this group of nodes has its limit of %d consumer groups; delete some",
                       GROUPS_MAX);
     replicated_map_put(groups->map, name, document);
@@ -148,7 +148,7 @@ const struct group *groups_need(struct groups *groups, struct bytes name, struct
     if (is_tool_group(name))
         return &groups->defaults;
     if (!groups->settings->auto_create_groups) {
-        refuse(refusal, RES_SUBSCRIPTION_GROUP_NOT_EXIST,
+        refuse(refusal, REASON_NO_SUCH_GROUP,
                "group %.*s does not exist, and autoCreateSubscriptionGroup is off",
                BYTES_ARG(name));
         return NULL;

@@ -1,7 +1,8 @@
 /* node/broker/state/names.h: what topics and groups may be called. */
 #pragma once
 
-#include "node/journal.h"
+#include "node/broker/reason.h"
+#include "store/record.h"
 
 #define RETRY_PREFIX "%RETRY%"
 #define DEAD_LETTER_PREFIX "%DLQ%"

@@ -1,7 +1,5 @@
 #include "node/broker/state/position.h"
 
-#include "common/json.h"
-
 struct bytes position_key(struct position position, struct position_key *room)
 {
     const struct bytes names[] = {position.topic, position.group};
@@ -25,23 +23,4 @@ struct position position_of_key(struct bytes key)
     bytes_to_int(key, &queue_id);
     position.queue_id = (int32_t)queue_id;
     return position;
-}
-
-struct position need_position(struct field_reader *reader)
-{
-    struct position position;
-    position.topic = need_text(reader, "topic");
-    position.group = need_text(reader, "consumerGroup");
-    position.queue_id = (int32_t)need_int(reader, "queueId", INT32_MIN, INT32_MAX);
-    return position;
-}
-
-void write_message_queue(struct buffer *out, struct bytes broker_name, struct bytes topic,
-                         int32_t queue_id)
-{
-    json_open_object(out);
-    json_put_text_field(out, "brokerName", broker_name);
-    json_put_int_field(out, "queueId", queue_id);
-    json_put_text_field(out, "topic", topic);
-    json_close_object(out);
 }

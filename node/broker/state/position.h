@@ -11,6 +11,11 @@ struct position {
     int32_t queue_id;
 };
 
+struct topic_queue {
+    struct bytes topic;
+    int32_t queue_id;
+};
+
 struct position_key {
     uint8_t text[2 * (RETRY_TOPIC_MAX_BYTES + 1) + DECIMAL_MAX_BYTES];
 };
@@ -19,8 +24,3 @@ struct position_key {
 struct bytes position_key(struct position position, struct position_key *room);
 /* Borrows key. */
 struct position position_of_key(struct bytes key);
-/* Reads the fields topic, consumerGroup and queueId. */
-struct position need_position(struct field_reader *reader);
-/* A MessageQueue document. */
-void write_message_queue(struct buffer *out, struct bytes broker_name, struct bytes topic,
-                         int32_t queue_id);

@@ -8,7 +8,6 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/pack.h"
-#include "node/requests.h"
 
 #define FORMAT_VERSION 1
 /* Small enough for the smallest segments in use. */
@@ -223,15 +222,6 @@ bool replicated_map_flush(struct replicated_map *map, struct refusal *refusal)
     return ok;
 }
 
-void replicated_map_commit(struct replicated_map *map, struct request *request)
-{
-    struct refusal refusal;
-    if (replicated_map_flush(map, &refusal))
-        journal_reply_when_applied(map->journal, request);
-    else
-        reply_refusal(request, &refusal);
-}
-
 static void drop_foreign(struct replicated_map *map)
 {
     map->foreign_fingerprint = 0;
@@ -336,14 +326,12 @@ static void write_members(const struct replicated_map *map, uint64_t version, st
     json_close_object(out);
 }
 
-void replicated_map_reply_with_document(const struct replicated_map *map, struct request *request)
+void replicated_map_write_document(const struct replicated_map *map, struct buffer *out)
 {
-    struct buffer body = {0};
-    json_open_object(&body);
+    json_open_object(out);
     /* Apache's slaves take a document only if its version has changed. */
-    write_members(map, store_ends(map->journal->store).applied, &body);
-    json_close_object(&body);
-    reply_document(request, &body);
+    write_members(map, store_ends(map->journal->store).applied, out);
+    json_close_object(out);
 }
 
 static bool export_config(void *module, struct buffer *out)
@@ -384,18 +372,23 @@ static void store_changed(void *arg, enum store_event event)
         yield_to_master(map);
 }
 
-static void role_changed(void *arg)
+static void step_down(void *arg)
+{
+    struct replicated_map *map = arg;
+    table_clear(&map->staged, NULL);
+    take_back(map, &map->pending);
+    map->foreign_appended = false;
+}
+
+static void append_foreign(void *arg)
 {
     struct replicated_map *map = arg;
     struct refusal refusal;
-    if (!journal_is_master(map->journal)) {
-        table_clear(&map->staged, NULL);
-        take_back(map, &map->pending);
-        map->foreign_appended = false;
-    } else if (map->foreign_fingerprint && !replicated_map_flush(map, &refusal)) {
+    if (map->foreign_fingerprint && !replicated_map_flush(map, &refusal))
         log_warn("config/%s waits to be taken over: %s", map->kind->config_file, refusal.why.text);
-    }
 }
+
+static const struct leader_calls leader_calls = {.step_down = step_down, .resume = append_foreign};
 
 void replicated_map_import(struct replicated_map *map, struct bytes key, struct bytes value)
 {
@@ -415,7 +408,8 @@ void replicated_map_take_over(struct replicated_map *map, const struct takeover 
     map->foreign_appended = false;
     map->end_at_start = store_ends(map->journal->store).appended;
     tell_changed(map, NO_BYTES);
-    role_changed(map);
+    if (journal_is_master(map->journal))
+        append_foreign(map);
 }
 
 const char *replicated_map_config_file(const struct replicated_map *map)
@@ -460,7 +454,7 @@ struct replicated_map *replicated_map_new(const struct journal *journal,
                                     .config_file = kind->config_file,
                                     .export_config = kind->config_file ? export_config : NULL};
     store_add_part(journal->store, &map->part, map);
-    replica_watch(journal->replica, role_changed, map);
+    leader_watch_add(journal->leader_watch, &leader_calls, map);
     return map;
 }
 

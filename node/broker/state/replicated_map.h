@@ -9,8 +9,8 @@
 
 #include "common/json.h"
 #include "common/table.h"
+#include "node/broker/journal.h"
 #include "node/broker/state/takeover.h"
-#include "node/journal.h"
 
 struct replicated_map;
 
@@ -55,8 +55,8 @@ const void *replicated_map_latest(const struct replicated_map *map, struct bytes
 size_t replicated_map_count(const struct replicated_map *map);
 /* Walks the applied entries; cursor->value is the parsed value. The walk may stage changes. */
 bool replicated_map_next(const struct replicated_map *map, struct table_cursor *cursor);
-/* Answers with the map in the shape of Apache's file. */
-void replicated_map_reply_with_document(const struct replicated_map *map, struct request *request);
+/* The map in the shape of Apache's file. */
+void replicated_map_write_document(const struct replicated_map *map, struct buffer *out);
 
 void replicated_map_put(struct replicated_map *map, struct bytes key, struct bytes value);
 void replicated_map_remove(struct replicated_map *map, struct bytes key);
@@ -64,5 +64,3 @@ void replicated_map_remove(struct replicated_map *map, struct bytes key);
 void replicated_map_remove_matching(struct replicated_map *map,
                                     bool (*matches)(struct bytes key, void *arg), void *arg);
 bool replicated_map_flush(struct replicated_map *map, struct refusal *refusal);
-/* Flushes, and answers the request once that is applied. */
-void replicated_map_commit(struct replicated_map *map, struct request *request);

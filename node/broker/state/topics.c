@@ -195,7 +195,7 @@ const struct topic *topics_need(const struct topics *topics, struct bytes name,
 {
     const struct topic *topic = topics_find(topics, name);
     if (!topic)
-        refuse(refusal, RES_TOPIC_NOT_EXIST,
+        refuse(refusal, REASON_NO_SUCH_TOPIC,
                "topic %.*s does not exist; create it with: gantry topic create", BYTES_ARG(name));
     return topic;
 }
@@ -213,7 +213,7 @@ bool topics_is_built_in(const struct topics *topics, struct bytes name)
 bool topics_put(struct topics *topics, const struct topic *topic, struct refusal *refusal)
 {
     if (replicated_map_count(topics->map) >= TOPICS_MAX && !topics_find(topics, topic->name))
-        return refuse(refusal, RES_SYSTEM_ERROR,
+        return refuse(refusal, REASON_LIMIT_REACHED,
                       "this group of nodes has its limit of %d topics; delete some or add a group",
                       TOPICS_MAX);
     struct buffer value = {0};
@@ -238,6 +238,8 @@ bool topics_remove(struct topics *topics, struct bytes name, struct refusal *ref
     if (!journal_admits(topics->journal, refusal))
         return false;
     replicated_map_remove(topics->map, name);
-    return replicated_map_flush(topics->map, refusal) &&
-           store_append_topic_drop(topics->journal->store, name, &refusal->why) == APPEND_OK;
+    if (!replicated_map_flush(topics->map, refusal))
+        return false;
+    refusal->reason = REASON_NOT_WRITABLE;
+    return store_append_topic_drop(topics->journal->store, name, &refusal->why) == APPEND_OK;
 }

@@ -43,7 +43,7 @@ void topics_watch(struct topics *topics, void (*changed)(void *arg, struct bytes
 const struct topic *topics_find(const struct topics *topics, struct bytes name);
 /* Only what is applied. */
 const struct topic *topics_find_applied(const struct topics *topics, struct bytes name);
-/* As topics_find, and refuses with RES_TOPIC_NOT_EXIST. */
+/* As topics_find, and refuses with REASON_NO_SUCH_TOPIC. */
 const struct topic *topics_need(const struct topics *topics, struct bytes name,
                                 struct refusal *refusal);
 /* False while no applied topic has had a duplicate window, which spares a look-up a record. */

@@ -1,8 +1,7 @@
-/* node/broker/traffic/traffic.h: counts the messages that come and go, and times the answers, since
- * this node started. The loop's thread only. */
+/* node/broker/traffic/traffic.h: counts the messages that come and go, since this node started.
+ * The loop's thread only. */
 #pragma once
 
-#include "common/metrics/page.h"
 #include "common/table.h"
 #include "node/broker/state/metadata.h"
 
@@ -14,7 +13,7 @@ struct traffic_flow {
 };
 
 /* The counts of a topic or a group end when it is deleted. */
-struct traffic *traffic_new(const struct metadata *metadata);
+struct traffic *traffic_new(const struct journal *journal, const struct metadata *metadata);
 void traffic_free(struct traffic *traffic);
 
 /* A hint that traffic_note_in is about to follow. */
@@ -23,16 +22,7 @@ void traffic_note_in(struct traffic *traffic, struct bytes topic, const struct r
                      size_t count);
 void traffic_note_out(struct traffic *traffic, struct position position, struct traffic_flow flow);
 
-/* Sends come and are answered in batches, so their two clocks are each read once a pass. */
-int64_t traffic_send_begins(struct traffic *traffic);
-void traffic_send_ends(struct traffic *traffic, int request_code, int response_code,
-                       int64_t began_ns);
-/* began_ns is from steady_ns. */
-void traffic_pull_ends(struct traffic *traffic, int request_code, int response_code, bool waited,
-                       int64_t began_ns);
-
 /* From a topic to its struct traffic_flow. Valid until the next note. */
 const struct table *traffic_in(struct traffic *traffic);
 /* The same, from a position's key with queue 0. */
 const struct table *traffic_out(struct traffic *traffic);
-void traffic_add_latency(const struct traffic *traffic, struct metrics_page *page);

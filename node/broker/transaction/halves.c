@@ -57,7 +57,7 @@ static void add(struct halves *halves, struct half value)
 
 static uint64_t end_of(const struct halves *halves, struct bytes topic)
 {
-    return queue_max_offset(store_find_queue(halves->metadata->journal->store, topic, 0));
+    return queue_max_offset(store_find_queue(halves->journal->store, topic, 0));
 }
 
 static void apply_half(struct halves *halves, const struct record *record)
@@ -144,11 +144,11 @@ static const struct store_part part = {.name = "transactions",
                                        .load = load,
                                        .oldest_needed = oldest_needed};
 
-void halves_init(struct halves *halves, const struct metadata *metadata)
+void halves_init(struct halves *halves, const struct journal *journal, struct offsets *offsets)
 {
-    *halves = (struct halves){.metadata = metadata};
+    *halves = (struct halves){.journal = journal, .offsets = offsets};
     TAILQ_INIT(&halves->in_order);
-    store_add_part(metadata->journal->store, &part, halves);
+    store_add_part(journal->store, &part, halves);
 }
 
 void halves_clear(struct halves *halves)
@@ -159,16 +159,15 @@ void halves_clear(struct halves *halves)
 
 void halves_share_progress(struct halves *halves)
 {
-    const struct metadata *metadata = halves->metadata;
     const struct position in_halves = {BYTES(HALF_TOPIC), BYTES(SCANNING_GROUP), 0};
     const struct position in_decisions = {BYTES(DECISION_TOPIC), BYTES(SCANNING_GROUP), 0};
     uint64_t end = end_of(halves, in_halves.topic);
-    drop_before(halves, (uint64_t)MAX_OF(0, offsets_get(metadata->offsets, in_halves)));
-    if (end == 0 || !journal_is_master(metadata->journal))
+    drop_before(halves, (uint64_t)MAX_OF(0, offsets_get(halves->offsets, in_halves)));
+    if (end == 0 || !journal_is_master(halves->journal))
         return;
     const struct half *oldest = TAILQ_FIRST(&halves->in_order);
-    offsets_commit(metadata->offsets, in_halves, (int64_t)(oldest ? oldest->queue_offset : end));
+    offsets_commit(halves->offsets, in_halves, (int64_t)(oldest ? oldest->queue_offset : end));
     offsets_commit(
-        metadata->offsets, in_decisions,
+        halves->offsets, in_decisions,
         (int64_t)(oldest ? oldest->decisions_before : end_of(halves, in_decisions.topic)));
 }

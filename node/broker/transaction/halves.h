@@ -2,7 +2,7 @@
  * derives them from Apache's two topics. Their records are pinned against retention. */
 #pragma once
 
-#include "node/broker/state/metadata.h"
+#include "node/broker/state/offsets.h"
 
 #define DECISION_TOPIC "RMQ_SYS_TRANS_OP_HALF_TOPIC"
 
@@ -24,14 +24,15 @@ struct half {
 TAILQ_HEAD(half_list, half);
 
 struct halves {
-    const struct metadata *metadata;
+    const struct journal *journal;
+    struct offsets *offsets;
     struct half_list in_order;
     struct table by_queue_offset;
     size_t count;
 };
 
 /* Between store_open and store_recover. halves must stay in place. */
-void halves_init(struct halves *halves, const struct metadata *metadata);
+void halves_init(struct halves *halves, const struct journal *journal, struct offsets *offsets);
 void halves_clear(struct halves *halves);
 struct half *halves_find(const struct halves *halves, uint64_t queue_offset);
 /* Apache keeps its place in the two topics as a consumer group's offsets. This drops the halves

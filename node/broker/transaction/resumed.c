@@ -73,14 +73,13 @@ static bool load(void *module, struct bytes saved, struct error *err)
     return true;
 }
 
-/* What was appended but not applied may now be cut from the log. */
-static void role_changed(void *arg)
+static void step_down(void *arg)
 {
     struct resumed *resumed = arg;
-    if (!journal_is_master(resumed->journal))
-        table_clear(&resumed->appended, NULL);
+    table_clear(&resumed->appended, NULL);
 }
 
+static const struct leader_calls leader_calls = {.step_down = step_down};
 static const struct store_part part = {
     .name = "resumed", .apply = apply, .save = save, .load = load};
 
@@ -88,7 +87,7 @@ void resumed_init(struct resumed *resumed, const struct journal *journal)
 {
     *resumed = (struct resumed){.journal = journal};
     store_add_part(journal->store, &part, resumed);
-    replica_watch(journal->replica, role_changed, resumed);
+    leader_watch_add(journal->leader_watch, &leader_calls, resumed);
 }
 
 void resumed_clear(struct resumed *resumed)

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "common/table.h"
-#include "node/journal.h"
+#include "node/broker/journal.h"
 
 /* A property of a half message: the log offset of the given-up record that it is a copy of. */
 #define RESUMED_FROM "GANTRY_RESUMED_FROM"

@@ -3,10 +3,9 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
-#include "node/broker/access/claims.h"
+#include "node/broker/state/record_lookup.h"
 #include "node/broker/transaction/halves.h"
 #include "node/broker/transaction/resumed.h"
-#include "node/requests.h"
 #include "store/properties.h"
 #include "store/read.h"
 
@@ -18,16 +17,17 @@
 /* A half pins the log, so it cannot wait for a producer for ever. */
 #define UNASKED_MAX_MS (72 * 3600 * 1000LL)
 #define PRODUCER_GROUP_MAX_BYTES 255
-#define OFFSET_HEX_DIGITS 16
 
 struct transactions {
+    const struct journal *journal;
+    struct access *access;
+    const struct node_settings *settings;
     const struct metadata *metadata;
     const struct clients *clients;
     struct halves halves;
     struct resumed resumed;
     struct timer *sweep_timer;
     struct buffer properties;
-    bool leading;
     int64_t leading_since_ms;
 };
 
@@ -49,7 +49,7 @@ static bool check_producer_group(struct bytes group, struct refusal *refusal)
 {
     return group.size == 0 ||
            (group.size <= PRODUCER_GROUP_MAX_BYTES && !memchr(group.data, 2, group.size)) ||
-           refuse(refusal, RES_INVALID_PARAMETER,
+           refuse(refusal, REASON_BAD_GROUP_NAME,
                   "the producer group has over %d bytes, or a control character",
                   PRODUCER_GROUP_MAX_BYTES);
 }
@@ -67,34 +67,33 @@ static void address_half(struct record *record, struct buffer *properties)
 static bool check_room(const struct transactions *transactions, struct refusal *refusal)
 {
     return transactions->halves.count < UNDECIDED_MAX ||
-           refuse(refusal, RES_SERVICE_NOT_AVAILABLE,
+           refuse(refusal, REASON_OVERLOADED,
                   "overloaded: %d transactions are waiting for a decision", UNDECIDED_MAX);
 }
 
-static bool park(void *module, struct send *send, struct refusal *refusal)
+bool transactions_park(struct transactions *transactions, struct send *send,
+                       struct refusal *refusal)
 {
-    struct transactions *transactions = module;
     struct record *record = &send->records[0];
-    if (transactions->metadata->settings->reject_transactions)
-        return refuse(refusal, RES_NO_PERMISSION, "no permission: rejectTransactionMessage is on");
-    if (send->traits & 1u << SEND_DEFERRED)
-        return refuse(refusal, RES_MESSAGE_ILLEGAL, "a transactional message cannot be delayed");
+    if (transactions->settings->reject_transactions)
+        return refuse(refusal, REASON_FORBIDDEN, "no permission: rejectTransactionMessage is on");
+    if (send->traits & SEND_DEFERRED)
+        return refuse(refusal, REASON_BAD_MESSAGE, "a transactional message cannot be delayed");
     if (!check_room(transactions, refusal) || !check_producer_group(send->producer_group, refusal))
         return false;
     struct buffer *properties = plain_properties(transactions, record);
     if (!properties_get(record->properties, BYTES("PGROUP")).size)
         properties_add(properties, BYTES("PGROUP"), send->producer_group);
     address_half(record, properties);
-    send->answer_key = "transactionId";
-    send->answer_value = properties_get(record->properties, BYTES("UNIQ_KEY"));
+    send->token_kind = TOKEN_TRANSACTION_ID;
+    send->token = properties_get(record->properties, BYTES("UNIQ_KEY"));
     return true;
 }
 
-static bool is_undecided(void *module, const struct record *record)
+bool transactions_is_undecided(const struct transactions *transactions, const struct record *record)
 {
-    const struct transactions *transactions = module;
     const struct half *half = halves_find(&transactions->halves, record->queue_offset);
-    return record->offset >= store_ends(transactions->metadata->journal->store).applied ||
+    return record->offset >= store_ends(transactions->journal->store).applied ||
            (half && half->offset == record->offset && !half->decided);
 }
 
@@ -120,24 +119,22 @@ static bool decide(struct transactions *transactions, struct half *half,
     }};
     if (outcome)
         records[1] = *outcome;
-    half->decided =
-        journal_append(transactions->metadata->journal, records, outcome ? 2 : 1, refusal);
+    half->decided = journal_append(transactions->journal, records, outcome ? 2 : 1, refusal);
     return half->decided;
 }
 
 static bool end_transaction(struct transactions *transactions, struct half *half,
-                            const struct record *parked, const struct frame *frame,
+                            const struct record *parked, const struct transaction_end *end,
                             struct refusal *refusal)
 {
-    if (!bytes_equal(frame_field(frame, "producerGroup"),
-                     properties_get(parked->properties, BYTES("PGROUP"))))
-        return refuse(refusal, RES_SYSTEM_ERROR, "the transaction is another producer group's");
+    if (!bytes_equal(end->producer_group, properties_get(parked->properties, BYTES("PGROUP"))))
+        return refuse(refusal, REASON_OTHER_TRANSACTION,
+                      "the transaction is another producer group's");
     /* A stale decision may name a place that a lost tail has left to another half. */
-    struct bytes id = frame_field(frame, "transactionId");
+    struct bytes id = end->transaction_id;
     if (id.size && !bytes_equal(id, properties_get(parked->properties, BYTES("UNIQ_KEY"))))
-        return refuse(refusal, RES_SYSTEM_ERROR, "another transaction is at that offset");
-    if (frame_int(frame, "commitOrRollback", 0) == SYS_TRANSACTION_ROLLBACK ||
-        deletions_cover(transactions->metadata->deletions, parked))
+        return refuse(refusal, REASON_OTHER_TRANSACTION, "another transaction is at that offset");
+    if (!end->commit || deletions_cover(transactions->metadata->deletions, parked))
         return decide(transactions, half, NULL, refusal);
     struct record real = unparked(transactions, parked);
     real.sys_flag = (real.sys_flag & ~SYS_TRANSACTION_MASK) | SYS_TRANSACTION_COMMIT;
@@ -145,34 +142,58 @@ static bool end_transaction(struct transactions *transactions, struct half *half
     return decide(transactions, half, &real, refusal);
 }
 
-static void handle_end(void *module, struct request *request)
+static struct half *need_undecided(const struct transactions *transactions, struct half_id id,
+                                   struct refusal *refusal)
 {
-    struct transactions *transactions = module;
-    const struct journal *journal = transactions->metadata->journal;
-    struct field_reader reader = {&request->frame};
-    int64_t queue_offset = need_int(&reader, "tranStateTableOffset", 0, INT64_MAX);
-    int64_t offset = need_int(&reader, "commitLogOffset", 0, INT64_MAX);
-    int64_t decision = need_int(&reader, "commitOrRollback", 0, SYS_TRANSACTION_ROLLBACK);
-    if (reply_if_bad_fields(request, &reader))
+    struct half *half = halves_find(&transactions->halves, id.queue_offset);
+    if (half && !half->decided && half->offset == id.offset)
+        return half;
+    refuse(refusal, REASON_NO_SUCH_TRANSACTION,
+           "no undecided transaction is at that offset, so nothing was changed");
+    return NULL;
+}
+
+/* An end or a resumption, while its record is read. */
+struct transaction_call {
+    struct transactions *transactions;
+    done_callback done;
+    void *arg;
+    struct caller caller;
+    struct transaction_end end;
+};
+
+static void half_found(void *arg, const struct record *parked, struct slice *slice,
+                       const struct refusal *unread)
+{
+    struct transaction_call call = *(struct transaction_call *)arg;
+    struct transactions *transactions = call.transactions;
+    free(arg);
+    if (unread) {
+        call.done(call.arg, unread);
         return;
-    struct half *half = halves_find(&transactions->halves, (uint64_t)queue_offset);
-    struct record parked;
-    struct slice slice;
-    struct refusal refusal;
-    if (decision != SYS_TRANSACTION_COMMIT && decision != SYS_TRANSACTION_ROLLBACK) {
-        reply_ok(request);
-    } else if (!half || half->decided || half->offset != (uint64_t)offset) {
-        reply_error(request, RES_ILLEGAL_OPERATION,
-                    "no undecided transaction is at that offset, so nothing was changed");
-    } else if (need_record(journal->store, request, half->offset, &parked, &slice)) {
-        struct bytes topic = properties_get(parked.properties, BYTES("REAL_TOPIC"));
-        if (need_topic_right(journal, request, topic, RIGHT_PUB, &refusal) &&
-            end_transaction(transactions, half, &parked, &request->frame, &refusal))
-            journal_reply_when_applied(journal, request);
-        else
-            reply_refusal(request, &refusal);
-        slice_release(&slice);
     }
+    struct bytes topic = properties_get(parked->properties, BYTES("REAL_TOPIC"));
+    struct refusal refusal;
+    /* Another decision may have come while the disk was read. */
+    struct half *half = need_undecided(transactions, call.end.half, &refusal);
+    bool ok = half &&
+              authorize_topic(transactions->access, &call.caller, topic, RIGHT_PUB, &refusal) &&
+              end_transaction(transactions, half, parked, &call.end, &refusal);
+    slice_release(slice);
+    journal_finish(transactions->journal, ok, &refusal, call.done, call.arg);
+}
+
+void transactions_end(struct transactions *transactions, const struct caller *caller,
+                      const struct transaction_end *end, done_callback done, void *arg)
+{
+    struct refusal refusal;
+    if (!need_undecided(transactions, end->half, &refusal)) {
+        done(arg, &refusal);
+        return;
+    }
+    struct transaction_call *call = NEW(struct transaction_call);
+    *call = (struct transaction_call){transactions, done, arg, *caller, *end};
+    record_look_up(transactions->journal->store, end->half.offset, half_found, call);
 }
 
 static void give_up(struct transactions *transactions, struct half *half,
@@ -194,7 +215,7 @@ static bool resume(struct transactions *transactions, const struct record *kept,
 {
     const struct metadata *metadata = transactions->metadata;
     if (!bytes_equal(kept->topic, BYTES(GIVEN_UP_TOPIC)))
-        return refuse(refusal, RES_ILLEGAL_OPERATION,
+        return refuse(refusal, REASON_NO_SUCH_TRANSACTION,
                       "that is no transaction that was given up; those are in " GIVEN_UP_TOPIC);
     if (resumed_has(&transactions->resumed, kept->offset))
         return true;
@@ -202,51 +223,44 @@ static bool resume(struct transactions *transactions, const struct record *kept,
     if (!check_topic_name(half.topic, refusal) || !check_room(transactions, refusal))
         return false;
     if (topic_is_closed(half.topic) || half.queue_id < 0)
-        return refuse(refusal, RES_MESSAGE_ILLEGAL, "its REAL_TOPIC or REAL_QID is wrong");
+        return refuse(refusal, REASON_BAD_MESSAGE, "its REAL_TOPIC or REAL_QID is wrong");
     if (deletions_cover(metadata->deletions, kept))
-        return refuse(refusal, RES_TOPIC_NOT_EXIST, "its topic %.*s has been deleted since",
+        return refuse(refusal, REASON_NO_SUCH_TOPIC, "its topic %.*s has been deleted since",
                       BYTES_ARG(half.topic));
     properties_add_int(&transactions->properties, BYTES(RESUMED_FROM), (int64_t)kept->offset);
     address_half(&half, &transactions->properties);
     half.prepared_offset = 0;
-    if (!journal_append(metadata->journal, &half, 1, refusal))
+    if (!journal_append(transactions->journal, &half, 1, refusal))
         return false;
     resumed_note(&transactions->resumed, kept->offset);
     return true;
 }
 
-/* An offset message id is a host and then the log offset, in hex. */
-static bool offset_of_id(struct bytes id, uint64_t *offset)
+static void given_up_found(void *arg, const struct record *kept, struct slice *slice,
+                           const struct refusal *unread)
 {
-    char digits[OFFSET_HEX_DIGITS + 1] = {0};
-    if (id.size != 2 * OFFSET_HEX_DIGITS && id.size != MESSAGE_ID_MAX_BYTES)
-        return false;
-    memcpy(digits, id.data + id.size - OFFSET_HEX_DIGITS, OFFSET_HEX_DIGITS);
-    *offset = strtoull(digits, NULL, 16);
-    return strspn(digits, "0123456789ABCDEFabcdef") == OFFSET_HEX_DIGITS && *offset <= INT64_MAX;
+    struct transaction_call call = *(struct transaction_call *)arg;
+    free(arg);
+    if (unread) {
+        call.done(call.arg, unread);
+        return;
+    }
+    struct refusal refusal;
+    bool ok = resume(call.transactions, kept, &refusal);
+    slice_release(slice);
+    journal_finish(call.transactions->journal, ok, &refusal, call.done, call.arg);
 }
 
-static void handle_resume(void *module, struct request *request)
+void transactions_resume(struct transactions *transactions, uint64_t offset, done_callback done,
+                         void *arg)
 {
-    struct transactions *transactions = module;
-    const struct journal *journal = transactions->metadata->journal;
-    uint64_t offset = 0;
-    struct record kept;
-    struct slice slice;
-    struct refusal refusal;
-    if (!offset_of_id(frame_field(&request->frame, "msgId"), &offset)) {
-        reply_error(request, RES_INVALID_PARAMETER, "msgId is not an offset message id");
-    } else if (need_record(journal->store, request, offset, &kept, &slice)) {
-        if (resume(transactions, &kept, &refusal))
-            journal_reply_when_applied(journal, request);
-        else
-            reply_refusal(request, &refusal);
-        slice_release(&slice);
-    }
+    struct transaction_call *call = NEW(struct transaction_call);
+    *call = (struct transaction_call){transactions, done, arg};
+    record_look_up(transactions->journal->store, offset, given_up_found, call);
 }
 
 static void ask(struct transactions *transactions, const struct half *half,
-                const struct record *parked, struct peer *producer)
+                const struct record *parked, struct client_session *producer)
 {
     struct record real = unparked(transactions, parked);
     properties_add_int(&transactions->properties, BYTES("TRANSACTION_CHECK_TIMES"), half->checks);
@@ -254,26 +268,14 @@ static void ask(struct transactions *transactions, const struct half *half,
         PROPERTIES_MAX_BYTES)
         real.properties = buffer_bytes(&transactions->properties);
     real.properties.data = transactions->properties.data;
-    struct bytes key = properties_get(parked->properties, BYTES("UNIQ_KEY"));
-    char id[MESSAGE_ID_MAX_BYTES];
-    size_t id_size = record_message_id(&parked->store_host, parked->offset, id);
-
-    struct fields fields = {0};
-    fields_add(&fields, "topic", real.topic);
-    fields_add_int(&fields, "tranStateTableOffset", (int64_t)half->queue_offset);
-    fields_add_int(&fields, "commitLogOffset", (int64_t)half->offset);
-    fields_add(&fields, "msgId", key);
-    fields_add(&fields, "transactionId", key);
-    fields_add(&fields, "offsetMsgId", (struct bytes){(uint8_t *)id, id_size});
-    struct buffer body = {0};
-    record_add_encoded(&body, &real);
-    peer_notify(producer, REQ_CHECK_TRANSACTION_STATE, &fields, buffer_bytes(&body));
-    buffer_free(&body);
+    producer->type->push_transaction_check(
+        producer, (struct half_id){half->queue_offset, half->offset}, &real);
 }
 
-/* Successive checks go to different producers of the group. */
-static struct peer *choose_producer(const struct transactions *transactions,
-                                    const struct half *half, const struct record *parked)
+/* Successive checks go to different producers of the group. Anyone may join it, so only those that
+ * may publish to the topic are shown the message. */
+static struct client_session *choose_producer(const struct transactions *transactions,
+                                              const struct half *half, const struct record *parked)
 {
     const struct table *members =
         client_registry_members(clients_producers(transactions->clients),
@@ -281,12 +283,14 @@ static struct peer *choose_producer(const struct transactions *transactions,
     uint64_t skip =
         members->count ? (half->queue_offset + (uint64_t)half->checks) % members->count : 0;
     struct bytes topic = properties_get(parked->properties, BYTES("REAL_TOPIC"));
-    struct peer *chosen = NULL;
+    struct client_session *chosen = NULL;
     TABLE_FOREACH (at, members) {
         const struct group_member *member = at.value;
-        if (!member_may_publish(transactions->metadata->journal, member, topic))
+        const struct account *account =
+            access_account(transactions->access, &member->session->host, bytes_of(member->account));
+        if (!account_may_publish(account, topic))
             continue;
-        chosen = member->peer;
+        chosen = member->session;
         if (skip-- == 0)
             break;
     }
@@ -297,17 +301,17 @@ static bool has_waited_too_long(const struct transactions *transactions, const s
 {
     return wall_ms() - half->store_ms > UNASKED_MAX_MS &&
            steady_ms() - transactions->leading_since_ms > PRODUCERS_BACK_MS &&
-           replica_trusts_clock(transactions->metadata->journal->replica);
+           replica_trusts_clock(transactions->journal->replica);
 }
 
 static void check(struct transactions *transactions, struct half *half, const struct record *parked)
 {
     const struct metadata *metadata = transactions->metadata;
-    struct peer *producer = choose_producer(transactions, half, parked);
+    struct client_session *producer = choose_producer(transactions, half, parked);
     struct refusal refusal;
     if (deletions_cover(metadata->deletions, parked)) {
         (void)decide(transactions, half, NULL, &refusal);
-    } else if (half->checks >= metadata->settings->transaction_max_checks ||
+    } else if (half->checks >= transactions->settings->transaction_max_checks ||
                (!producer && has_waited_too_long(transactions, half))) {
         give_up(transactions, half, parked);
     } else if (producer) {
@@ -333,10 +337,9 @@ static void wait_for_next_sweep(void *arg)
 static void sweep(void *arg)
 {
     struct transactions *transactions = arg;
-    const struct metadata *metadata = transactions->metadata;
     struct refusal refusal;
     halves_share_progress(&transactions->halves);
-    if (transactions->halves.count == 0 || !journal_admits(metadata->journal, &refusal))
+    if (transactions->halves.count == 0 || !journal_admits(transactions->journal, &refusal))
         return;
     int64_t wall_now_ms = wall_ms();
     int64_t steady_now_ms = steady_ms();
@@ -345,15 +348,15 @@ static void sweep(void *arg)
          half = TAILQ_NEXT(half, link)) {
         /* A store time that is still to come was taken from a wrong clock. */
         half->store_ms = MIN_OF(half->store_ms, wall_now_ms);
-        if (!is_due(metadata->settings, half, wall_now_ms, steady_now_ms))
+        if (!is_due(transactions->settings, half, wall_now_ms, steady_now_ms))
             continue;
         struct record parked;
         struct slice slice;
-        enum read_status status = store_read_record(metadata->journal->store, half->offset, 0,
+        enum read_status status = store_read_record(transactions->journal->store, half->offset, 0,
                                                     &parked, &slice, &refusal.why);
         budget--;
         if (status == READ_COLD) {
-            store_warm(metadata->journal->store, wait_for_next_sweep, NULL);
+            store_warm(transactions->journal->store, wait_for_next_sweep, NULL);
             continue;
         }
         half->checked_ms = steady_now_ms;
@@ -370,42 +373,35 @@ static void sweep(void *arg)
     }
 }
 
-/* A decision that was appended but not applied may now be cut from the log. */
-static void role_changed(void *arg)
+static void lead(void *arg)
 {
     struct transactions *transactions = arg;
-    bool leading = journal_is_master(transactions->metadata->journal);
-    if (leading == transactions->leading)
-        return;
-    transactions->leading = leading;
     transactions->leading_since_ms = steady_ms();
     halves_share_progress(&transactions->halves);
+}
+
+static void step_down(void *arg)
+{
+    struct transactions *transactions = arg;
     struct half *half = NULL;
     TAILQ_FOREACH (half, &transactions->halves.in_order, link)
         half->decided = false;
 }
 
-static const struct request_type requests[] = {
-    {REQ_END_TRANSACTION, "end transaction", NEEDS_PUB, REQUEST_WRITES, handle_end},
-    {REQ_RESUME_CHECK_HALF_MESSAGE, "check transaction again", NEEDS_ADMIN, REQUEST_WRITES,
-     handle_resume},
-    {0},
-};
+static const struct leader_calls leader_calls = {lead, step_down};
 
-struct transactions *transactions_new(const struct metadata *metadata, struct produce *produce,
-                                      const struct clients *clients, struct server *server)
+struct transactions *transactions_new(const struct journal *journal, struct access *access,
+                                      const struct node_settings *settings,
+                                      const struct metadata *metadata,
+                                      const struct clients *clients)
 {
     struct transactions *transactions = NEW(struct transactions);
-    transactions->metadata = metadata;
-    transactions->clients = clients;
-    halves_init(&transactions->halves, metadata);
-    resumed_init(&transactions->resumed, metadata->journal);
-    transactions->sweep_timer = timer_new(metadata->journal->loop, sweep, transactions);
+    *transactions = (struct transactions){journal, access, settings, metadata, clients};
+    halves_init(&transactions->halves, journal, metadata->offsets);
+    resumed_init(&transactions->resumed, journal);
+    transactions->sweep_timer = timer_new(journal->loop, sweep, transactions);
     timer_every(transactions->sweep_timer, SWEEP_MS);
-    produce_set_rewriter(produce, SEND_TRANSACTION, park, transactions);
-    produce_set_undecided_check(produce, is_undecided);
-    replica_watch(metadata->journal->replica, role_changed, transactions);
-    server_add_handlers(server, requests, transactions);
+    leader_watch_add(journal->leader_watch, &leader_calls, transactions);
     return transactions;
 }
 

@@ -37,6 +37,16 @@ OPEN_ON_A_NODE = {
     Request.GET_TOPIC_CONFIG,
     Request.BATCH_ACK_MESSAGE,
 }
+# Enough for any request that names a topic or a group to reach its operation, which authorizes it.
+NAMING_FIELDS = {
+    **dict.fromkeys(("topic", "b"), "Salaries"),
+    **dict.fromkeys(("consumerGroup", "group"), "payroll"),
+    **dict.fromkeys(("queueId", "queueOffset", "commitOffset", "offset", "invisibleTime"), 0),
+    "maxMsgNums": 1,
+    "extraInfo": "0 0 0 0",
+    "key": "key",
+}
+BATCH_OF_ONE = bytes(22)
 OPEN_ON_A_NAMESERVER = {101, 105, 106, 206, 219, 224, 304, 901}
 
 
@@ -54,11 +64,11 @@ def refused(why):
     assert caught.value.code == Response.NO_PERMISSION
 
 
-def answers(connection, codes, body=b""):
+def answers(connection, codes):
     """Maps each code to the code of its answer."""
     result = {}
     for at in range(0, len(codes), 2048):
-        started = {code: connection.start(code, body=body) for code in codes[at : at + 2048]}
+        started = {code: connection.start(code) for code in codes[at : at + 2048]}
         result |= {code: connection.finish(opaque).code for code, opaque in started.items()}
     return result
 
@@ -74,7 +84,14 @@ def test_every_request_in_the_tables_is_refused_without_credentials(cluster, gua
         for stranger in (WRONG, ("nobody", ADMIN[1])):
             seen = answers(server.connect(stranger, binary=True), served)
             assert set(seen.values()) == {Response.NO_PERMISSION}
-        seen = answers(server.connect(GUEST, binary=True), served, b"{}")
+        guest = server.connect(GUEST, binary=True)
+        seen = {}
+        for code in served:
+            is_open = code in {open_code & 0xFFFF for open_code in open_to_accounts}
+            body = BATCH_OF_ONE if code == Request.SEND_BATCH_MESSAGE else b"{}"
+            seen[code] = guest.finish(
+                guest.start(code, {} if is_open else NAMING_FIELDS, body)
+            ).code
         let_in = {code for code in served if seen[code] != Response.NO_PERMISSION}
         assert let_in == {code & 0xFFFF for code in open_to_accounts}
 

@@ -1,10 +1,10 @@
 /* What clients and brokers send: frames, sends and batches, and registrations. */
 #include "common/memory.h"
-#include "common/remoting/origin.h"
+#include "common/remoting/codes.h"
+#include "common/remoting/signature.h"
 #include "nameserver/routes/register_request.h"
-#include "node/broker/access/claims.h"
-#include "node/broker/send/send.h"
 #include "node/config.h"
+#include "node/remoting/send_frame.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_reads_back(const struct frame *frame)
@@ -24,17 +24,12 @@ static void check_reads_back(const struct frame *frame)
     buffer_free(&out);
 }
 
-static void check_access(const struct frame *frame)
+static void check_signature(const struct frame *frame)
 {
     static struct signer *signer;
-    static const struct account account = {
-        .name = "fuzz", .topics.otherwise = ALL_RIGHTS, .groups.otherwise = ALL_RIGHTS};
     if (!signer)
         signer = signer_new(BYTES("a secret that no seed is signed with"));
     INVARIANT(!frame_is_signed_by(signer, frame));
-    struct request_type type = {frame->code, "fuzz", NEEDS_SUB};
-    struct error why;
-    (void)judge_claims(&account, &(struct request){.frame = *frame, .type = &type}, &why);
 }
 
 void fuzz_frame(struct bytes input)
@@ -48,7 +43,7 @@ void fuzz_frame(struct bytes input)
     while (frame_decode(data + at, input.size - at, &frame, room, &used, &err) && used > 0) {
         INVARIANT(used <= input.size - at);
         check_reads_back(&frame);
-        check_access(&frame);
+        check_signature(&frame);
         at += used;
     }
     free(data);
@@ -74,18 +69,18 @@ void fuzz_batch(struct bytes input)
     struct fields fields = {0};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         fields_add(&fields, keys[i], take_part(&input));
-    fields_add(&fields, FORWARDED_FOR, BYTES("00017f000001"));
-    struct request request = {.frame = {.code = REQ_SEND_MESSAGE_V2,
-                                        .body = input,
-                                        .fields = fields.items,
-                                        .field_count = fields.count}};
+    struct frame frame = {.code = REQ_SEND_MESSAGE_V2,
+                          .body = input,
+                          .fields = fields.items,
+                          .field_count = fields.count};
     static struct node_config config;
     if (!config.table)
         node_config_init(&config);
     struct send_limits limits = {.settings = &config.node, .max_body_bytes = 1 << 20};
     struct send send = {0};
     struct refusal refusal;
-    if (send_read(&send, &request, limits, &refusal))
+    if (send_read_frame(&send, &frame, &refusal) &&
+        send_prepare(&send, &(struct caller){0}, limits, &refusal))
         for (size_t i = 0; i < send.count; i++)
             check_can_be_stored(&send.records[i]);
     send_free(&send);

@@ -3,8 +3,6 @@
 #include "tests/sim/features/model.h"
 
 #define TOPIC "Consumed"
-#define PULL_COMMITS 1
-#define PULL_HAS_SUBSCRIPTION 4
 
 static struct consumer {
     const char *group;
@@ -17,7 +15,6 @@ static struct consumer {
     bool is_at_end;
 } consumers[2];
 static int count, accidents;
-static int64_t seek_to;
 
 static void reset(void)
 {
@@ -33,94 +30,78 @@ static void work(struct consumer *consumer)
     consumer->consumed = consumer->next;
 }
 
-static void take_messages(struct consumer *consumer, struct bytes body)
+static void take_messages(struct consumer *consumer, const struct pull_result *result)
 {
     struct record record;
     struct error err;
-    for (; body.size; body = bytes_after(body, load_be32(body.data))) {
-        assert_true(record_decode((struct bytes){body.data, load_be32(body.data)}, &record, &err));
+    for (size_t i = 0; i < result->count; i++) {
+        assert_true(record_decode(result->records[i].bytes, &record, &err));
         assert_true(consumer->pulled_count < STEPS);
         consumer->pulled[consumer->pulled_count++] = number_of(&record);
     }
 }
 
-static void pulled(struct pair *pair, int number, int code, const struct frame *response)
+static void pulled(struct pair *pair, int number, const struct sim_answer *answer)
 {
     struct consumer *consumer = &consumers[number];
-    consumer->is_at_end = code == RES_PULL_NOT_FOUND;
-    if (!response || !frame_field(response, "nextBeginOffset").data)
+    const struct pull_result *result = answer->pulled;
+    consumer->is_at_end = answer->ok && result->outcome == PULL_NOTHING_NEW;
+    if (!answer->ok)
         return;
-    consumer->next = frame_int(response, "nextBeginOffset", -1);
-    take_messages(consumer, response->body);
+    consumer->next = (int64_t)result->next_offset;
+    take_messages(consumer, result);
     /* Stock push consumers drop what they hold when they are moved. */
-    if (code == RES_PULL_OFFSET_MOVED && consumer->pushes)
+    bool is_moved = result->outcome >= PULL_MOVED_BY_RESET;
+    if (is_moved && consumer->pushes)
         consumer->pulled_count = 0;
-    if (code == RES_PULL_OFFSET_MOVED || !consumer->pushes || pair_draw(pair, 2))
+    if (is_moved || !consumer->pushes || pair_draw(pair, 2))
         work(consumer);
 }
 
-static void describe_queue(struct fields *fields, const char *group)
+static struct pull_request describe_pull(const char *group, int64_t offset, int64_t consumed)
 {
-    fields_add(fields, "consumerGroup", bytes_of(group));
-    fields_add(fields, "topic", BYTES(TOPIC));
-    fields_add_int(fields, "queueId", 0);
-}
-
-static void describe_pull(struct fields *fields, const char *group, int64_t offset,
-                          int64_t consumed)
-{
-    describe_queue(fields, group);
-    fields_add_int(fields, "queueOffset", offset);
-    fields_add_int(fields, "maxMsgNums", 4);
-    fields_add_int(fields, "sysFlag", PULL_HAS_SUBSCRIPTION | (consumed ? PULL_COMMITS : 0));
-    fields_add_int(fields, "commitOffset", consumed);
-    fields_add_int(fields, "suspendTimeoutMillis", 15000);
-    fields_add(fields, "subscription", BYTES("*"));
+    return (struct pull_request){.position = {BYTES(TOPIC), bytes_of(group)},
+                                 .offset = (uint64_t)offset,
+                                 .max_messages = 4,
+                                 .has_filter = true,
+                                 .consumed = consumed,
+                                 .commits = consumed != 0};
 }
 
 static void pull(struct pair *pair, struct sim_host *host, int number)
 {
     const struct consumer *consumer = &consumers[number];
-    struct fields fields = {0};
-    describe_pull(&fields, consumer->group, consumer->next,
-                  consumer->pushes ? consumer->consumed : 0);
-    ask_on(pair, host->client, REQ_PULL_MESSAGE, &fields, number, pulled);
+    struct pull_request request =
+        describe_pull(consumer->group, consumer->next, consumer->pushes ? consumer->consumed : 0);
+    ask_pull((struct sim_call){pair, number, pulled}, &host->usual, &request);
 }
 
 /* A push consumer also commits by a timer, one-way. */
 static void commit(struct pair *pair)
 {
-    struct fields fields = {0};
-    describe_queue(&fields, consumers[0].group);
-    fields_add_int(&fields, "commitOffset", consumers[0].consumed);
-    client_call(pair->master->client, REQ_UPDATE_CONSUMER_OFFSET, &fields, NO_BYTES, 0, NULL, NULL);
-    pair_settle(pair);
+    struct position position = {BYTES(TOPIC), bytes_of(consumers[0].group)};
+    ask_commit_one_way((struct sim_call){pair}, position, consumers[0].consumed);
 }
 
-static void note_end(struct pair *pair, int number, int code, const struct frame *response)
+static void sought(struct pair *pair, int number, const struct sim_answer *answer)
 {
-    (void)pair, (void)number;
-    seek_to = code == RES_SUCCESS ? frame_int(response, "offset", 0) - 1 : -1;
-}
-
-static void sought(struct pair *pair, int number, int code, const struct frame *response)
-{
-    (void)number, (void)response;
-    EXPECT(pair, code != RES_PULL_RETRY_IMMEDIATELY, "a seek was undone");
+    (void)number;
+    EXPECT(pair, !answer->ok || answer->pulled->outcome != PULL_REWOUND, "a seek was undone");
 }
 
 /* As Java's lite pull consumer does it, on a connection of its own. */
 static void seek(struct pair *pair)
 {
-    struct client *client = client_new(pair->loop, client_address(pair->master->client));
-    struct fields bounds = {0}, fields = {0};
-    describe_queue(&bounds, GROUP);
-    ask_on(pair, client, REQ_GET_MIN_OFFSET, &bounds, 0, NULL);
-    ask_on(pair, client, REQ_GET_MAX_OFFSET, &bounds, 0, note_end);
-    describe_pull(&fields, GROUP, seek_to, 0);
-    if (seek_to > 0)
-        ask_on(pair, client, REQ_PULL_MESSAGE, &fields, 0, sought);
-    client_free(client);
+    struct broker *broker = pair->master->broker;
+    struct sim_session own = sim_host_connect(pair->master);
+    struct caller caller = {.session = &own.session};
+    struct topic_queue queue = {BYTES(TOPIC)};
+    broker_queue_bound(broker, &caller, queue, true);
+    int64_t last = (int64_t)broker_queue_bound(broker, &caller, queue, false) - 1;
+    struct pull_request request = describe_pull(GROUP, last, 0);
+    if (last > 0)
+        ask_pull((struct sim_call){pair, 0, sought}, &own, &request);
+    broker_session_closed(broker, &own.session);
 }
 
 static void send_some(struct pair *pair)
@@ -160,15 +141,11 @@ static void audit(struct pair *pair)
 
 static void make_again(struct pair *pair)
 {
-    struct fields fields = {0};
-    fields_add(&fields, "topic", BYTES(TOPIC));
-    fields_add_int(&fields, "readQueueNums", 1);
-    fields_add_int(&fields, "writeQueueNums", 1);
-    ask(pair, REQ_DELETE_TOPIC_IN_BROKER, &fields, "", 0, NULL);
+    ask_delete((struct sim_call){pair}, DELETED_TOPIC, TOPIC);
     while (pair_draw(pair, 5) && pair_replicate_a_little(pair))
         pull(pair, pair->slave, pair_draw(pair, 2));
     pair_replicate(pair, true);
-    ask(pair, REQ_UPDATE_AND_CREATE_TOPIC, &fields, "", 0, NULL);
+    ask_put_topic((struct sim_call){pair}, TOPIC, "");
     pair_replicate(pair, true);
 }
 

@@ -21,29 +21,26 @@ static void reset(void)
     count = 0;
 }
 
-static void sent(struct pair *pair, int number, int code, const struct frame *response)
+static void sent(struct pair *pair, int number, const struct sim_answer *answer)
 {
     (void)pair;
     struct delayed *message = &messages[number];
-    message->acknowledged = code == RES_SUCCESS;
-    struct bytes handle = message->acknowledged ? frame_field(response, "recallHandle") : NO_BYTES;
+    message->acknowledged = answer->ok;
+    struct bytes handle = message->acknowledged ? answer->token : NO_BYTES;
     if (handle.size)
         (void)snprintf(message->handle, sizeof message->handle, "%.*s", BYTES_ARG(handle));
 }
 
-static void recalled(struct pair *pair, int number, int code, const struct frame *response)
+static void recalled(struct pair *pair, int number, const struct sim_answer *answer)
 {
-    (void)pair, (void)response;
-    messages[number].recalled |= code == RES_SUCCESS;
+    (void)pair;
+    messages[number].recalled |= answer->ok;
 }
 
 static void recall(struct pair *pair, int number)
 {
-    struct fields fields = {0};
-    fields_add(&fields, "topic", BYTES(TOPIC));
-    fields_add(&fields, "recallHandle", bytes_of(messages[number].handle));
     messages[number].recall_asked = true;
-    ask(pair, REQ_RECALL_MESSAGE, &fields, "", number, recalled);
+    ask_recall((struct sim_call){pair, number, recalled}, TOPIC, messages[number].handle);
 }
 
 static void act(struct pair *pair)

@@ -4,9 +4,7 @@
 
 #define TOPIC "Deleted"
 #define MEMBERS "sim_deleted"
-#define LOCK_BY(holder)                                                                            \
-    "{\"consumerGroup\":\"" MEMBERS "\",\"clientId\":\"" holder                                    \
-    "\",\"mqSet\":[{\"topic\":\"" TOPIC "\",\"queueId\":0}]}"
+#define PLACE ((struct position){BYTES(TOPIC), BYTES(MEMBERS)})
 #define LONGEST_MS 2000
 
 enum kind {
@@ -50,50 +48,28 @@ static void reset(void)
     count = ended_checked = 0;
 }
 
-static void sent(struct pair *pair, int number, int code, const struct frame *response)
+static void sent(struct pair *pair, int number, const struct sim_answer *answer)
 {
     (void)pair;
-    if (code != RES_SUCCESS)
+    if (!answer->ok)
         return;
     messages[number].is_acknowledged = true;
-    messages[number].queue_offset = frame_int(response, "queueOffset", -1);
-    messages[number].log_offset = log_offset_in(response);
+    messages[number].queue_offset = answer->queue_offset;
+    messages[number].log_offset = answer->log_offset;
 }
 
-static void topic_deleted(struct pair *pair, int life, int code, const struct frame *response)
+static void topic_deleted(struct pair *pair, int life, const struct sim_answer *answer)
 {
-    (void)pair, (void)response;
-    if (code == RES_SUCCESS)
+    (void)pair;
+    if (answer->ok)
         topic.ended = life;
 }
 
-static void group_deleted(struct pair *pair, int life, int code, const struct frame *response)
+static void group_deleted(struct pair *pair, int life, const struct sim_answer *answer)
 {
-    (void)pair, (void)response;
-    if (code == RES_SUCCESS)
+    (void)pair;
+    if (answer->ok)
         group.ended = life;
-}
-
-static void create_topic(struct pair *pair)
-{
-    struct fields fields = {0};
-    fields_add(&fields, "topic", BYTES(TOPIC));
-    fields_add_int(&fields, "readQueueNums", 1);
-    fields_add_int(&fields, "writeQueueNums", 1);
-    ask(pair, REQ_UPDATE_AND_CREATE_TOPIC, &fields, "", 0, NULL);
-}
-
-static void ask_at_queue(struct pair *pair, int code, answer_callback answered)
-{
-    struct fields fields = {0};
-    fields_add(&fields, "consumerGroup", BYTES(MEMBERS));
-    fields_add(&fields, "topic", BYTES(TOPIC));
-    fields_add_int(&fields, "queueId", 0);
-    fields_add(&fields, "setZeroIfNotFound", BYTES("false"));
-    fields_add_int(&fields, "maxMsgNums", 4);
-    fields_add_int(&fields, "invisibleTime", 0);
-    fields_add_int(&fields, "initMode", 0);
-    ask(pair, code, &fields, "", 0, answered);
 }
 
 static void note_use(void)
@@ -105,31 +81,31 @@ static void note_use(void)
 static void use(struct pair *pair)
 {
     note_use();
-    ask(pair, REQ_LOCK_BATCH_MQ, NULL, LOCK_BY("old"), 0, NULL);
-    ask_at_queue(pair, REQ_POP_MESSAGE, NULL);
+    ask_lock((struct sim_call){pair, 0, NULL}, PLACE, "old");
+    ask_pop((struct sim_call){pair, 0, NULL}, PLACE, 4, 0);
 }
 
-static void has_no_offset(struct pair *pair, int number, int code, const struct frame *response)
-{
-    (void)number, (void)response;
-    EXPECT(pair, code == RES_QUERY_NOT_FOUND, "an offset outlived its deletion");
-}
-
-static void has_no_lock(struct pair *pair, int number, int code, const struct frame *response)
+static void has_no_offset(struct pair *pair, int number, const struct sim_answer *answer)
 {
     (void)number;
-    EXPECT(pair, code == RES_SUCCESS && memmem(response->body.data, response->body.size, TOPIC, 7),
-           "a lock outlived its deletion");
+    EXPECT(pair, answer->refusal && answer->refusal->reason == REASON_NO_OFFSET,
+           "an offset outlived its deletion");
 }
 
-static void has_no_inflight(struct pair *pair, int number, int code, const struct frame *response)
+static void has_no_lock(struct pair *pair, int number, const struct sim_answer *answer)
+{
+    (void)number;
+    EXPECT(pair, answer->granted, "a lock outlived its deletion");
+}
+
+static void has_no_inflight(struct pair *pair, int number, const struct sim_answer *answer)
 {
     (void)number;
     struct record first;
     struct error err;
     EXPECT(pair,
-           code != RES_SUCCESS ||
-               (record_decode(response->body, &first, &err) && first.reconsume_times == 0),
+           !answer->ok ||
+               (record_decode(answer->popped->records, &first, &err) && first.reconsume_times == 0),
            "a popped message outlived its deletion");
 }
 
@@ -138,9 +114,9 @@ static void check_progress(struct pair *pair)
     if (last_use.topic_life >= topic.ended && last_use.group_life >= group.ended)
         return;
     note_use();
-    ask_at_queue(pair, REQ_QUERY_CONSUMER_OFFSET, has_no_offset);
-    ask(pair, REQ_LOCK_BATCH_MQ, NULL, LOCK_BY("new"), 0, has_no_lock);
-    ask_at_queue(pair, REQ_POP_MESSAGE, has_no_inflight);
+    ask_query_offset((struct sim_call){pair, 0, has_no_offset}, PLACE);
+    ask_lock((struct sim_call){pair, 0, has_no_lock}, PLACE, "new");
+    ask_pop((struct sim_call){pair, 0, has_no_inflight}, PLACE, 4, 0);
     run_healthy(pair, 1);
 }
 
@@ -173,25 +149,23 @@ static void check_messages(struct pair *pair)
 
 static void audit(struct pair *pair)
 {
-    create_topic(pair);
+    ask_put_topic((struct sim_call){pair}, TOPIC, "");
     run_healthy(pair, 1);
     check_progress(pair);
     for (int i = 0; i < count; i++)
         if (messages[i].kind == HALF && messages[i].is_acknowledged)
-            commit_half(pair, messages[i].queue_offset, messages[i].log_offset, i, NULL);
+            ask_end_transaction((struct sim_call){pair}, messages[i].queue_offset,
+                                messages[i].log_offset, true);
     run_healthy(pair, LONGEST_MS + 500);
     check_messages(pair);
 }
 
 static void delete (struct pair *pair, bool whole_topic)
 {
-    struct fields fields = {0};
-    fields_add(&fields, "topic", BYTES(TOPIC));
-    fields_add(&fields, "groupName", BYTES(MEMBERS));
     if (whole_topic)
-        ask(pair, REQ_DELETE_TOPIC_IN_BROKER, &fields, "", ++topic.now, topic_deleted);
+        ask_delete((struct sim_call){pair, ++topic.now, topic_deleted}, DELETED_TOPIC, TOPIC);
     else
-        ask(pair, REQ_DELETE_SUBSCRIPTIONGROUP, &fields, "", ++group.now, group_deleted);
+        ask_delete((struct sim_call){pair, ++group.now, group_deleted}, DELETED_GROUP, MEMBERS);
     /* A deletion is a few short records, and chance alone would seldom cut it. */
     if (pair_draw(pair, 2)) {
         pair_replicate(pair, false);
@@ -203,12 +177,8 @@ static void delete (struct pair *pair, bool whole_topic)
 
 static void send_back(struct pair *pair, int number)
 {
-    struct fields fields = {0};
-    fields_add(&fields, "group", BYTES(MEMBERS));
-    fields_add_int(&fields, "offset", messages[number].log_offset);
-    fields_add_int(&fields, "delayLevel", 2);
     messages[number].failed_in = group.now;
-    ask(pair, REQ_CONSUMER_SEND_MSG_BACK, &fields, "", number, NULL);
+    ask_send_back((struct sim_call){pair}, MEMBERS, messages[number].log_offset, 2);
 }
 
 static void act(struct pair *pair)

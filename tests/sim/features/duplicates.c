@@ -15,11 +15,11 @@ static void reset(void)
     count = 0;
 }
 
-static void sent(struct pair *pair, int number, int code, const struct frame *response)
+static void sent(struct pair *pair, int number, const struct sim_answer *answer)
 {
-    if (code != RES_SUCCESS)
+    if (!answer->ok)
         return;
-    int64_t queue_offset = frame_int(response, "queueOffset", -1);
+    int64_t queue_offset = answer->queue_offset;
     EXPECT(pair, !sends[number].successes || sends[number].queue_offset == queue_offset,
            "a repeated send got another offset");
     sends[number].successes++;

@@ -2,14 +2,22 @@
 #include <stdio.h>
 
 #include "common/memory.h"
-#include "common/remoting/origin.h"
 #include "tests/sim/features/model.h"
 
 #define TOPIC "Forwarded"
 #define FAILING_GROUP "sim_failing"
 #define RELAYS 2
 
-enum kind { PLAIN, WITHOUT_KEY, BATCH_OF_TWO, AT_A_LEVEL, AT_A_TIME, HALF, SEND_BACK, KIND_COUNT };
+enum kind {
+    PLAIN,
+    WITHOUT_KEY,
+    BATCH_OF_TWO,
+    AT_A_LEVEL,
+    AT_A_TIME,
+    HALF,
+    SEND_BACK,
+    KIND_COUNT
+};
 
 static const char *const kind_properties[KIND_COUNT] = {
     [AT_A_LEVEL] = "DELAY\0011\002",
@@ -37,14 +45,14 @@ static void reset(void)
     loses_answers = true;
 }
 
-static void answered(struct pair *pair, int number, int code, const struct frame *response)
+static void answered(struct pair *pair, int number, const struct sim_answer *answer)
 {
     struct forward *forward = &forwards[number];
-    if (code != RES_SUCCESS)
+    if (!answer->ok)
         return;
     if (forward->kind != SEND_BACK) {
-        int64_t log_offset = log_offset_in(response);
-        int64_t queue_offset = frame_int(response, "queueOffset", -1);
+        int64_t log_offset = answer->log_offset;
+        int64_t queue_offset = answer->queue_offset;
         EXPECT(pair,
                !forward->has_place ||
                    (forward->log_offset == log_offset && forward->queue_offset == queue_offset),
@@ -64,57 +72,26 @@ static int lowest_unanswered(int from, int step)
     return from;
 }
 
-static void add_batched(struct buffer *out, struct bytes body)
-{
-    uint8_t head[20] = {0};
-    store_be32(head, (uint32_t)(sizeof head + body.size + 2));
-    store_be32(head + 16, (uint32_t)body.size);
-    buffer_add(out, (struct bytes){head, sizeof head});
-    buffer_add(out, body);
-    buffer_add(out, BYTES("\0\0"));
-}
-
-static void send_forwarded(struct pair *pair, int number, struct fields *fields)
-{
-    enum kind kind = forwards[number].kind;
-    char digits[DECIMAL_MAX_BYTES];
-    struct bytes text = {(uint8_t *)digits, format_decimal(digits, number)};
-    struct buffer properties = {0};
-    struct buffer batch = {0};
-    if (kind != WITHOUT_KEY)
-        buffer_printf(&properties, "UNIQ_KEY\001%032X\002", (unsigned)number);
-    buffer_add(&properties, bytes_of(kind_properties[kind]));
-    add_batched(&batch, text);
-    add_batched(&batch, text);
-    fields_add(fields, "a", BYTES(GROUP));
-    fields_add(fields, "b", BYTES(TOPIC));
-    fields_add_int(fields, "e", 0);
-    fields_add(fields, "i", properties.size ? buffer_bytes(&properties) : BYTES(""));
-    if (kind == BATCH_OF_TWO)
-        ask_with(pair, REQ_SEND_BATCH_MESSAGE, fields, buffer_bytes(&batch), number, answered);
-    else
-        ask_with(pair, REQ_SEND_MESSAGE_V2, fields, text, number, answered);
-    buffer_free(&properties);
-    buffer_free(&batch);
-}
-
 static void forward(struct pair *pair, int number)
 {
     int relay = number % RELAYS;
-    struct forward_id id = {(uint64_t)relay + 1, (uint64_t)number,
-                            (uint64_t)lowest_unanswered(relay, RELAYS)};
-    char room[FORWARD_ID_MAX_BYTES];
-    struct fields fields = {0};
-    fields_add(&fields, FORWARD_ID, format_forward_id(id, room));
+    struct sim_call call = {
+        pair,
+        number,
+        answered,
+        {(uint64_t)relay + 1, (uint64_t)number, (uint64_t)lowest_unanswered(relay, RELAYS)}};
+    enum kind kind = forwards[number].kind;
     forwards[number].tries++;
-    if (forwards[number].kind != SEND_BACK) {
-        send_forwarded(pair, number, &fields);
+    if (kind == SEND_BACK) {
+        ask_send_back(call, FAILING_GROUP, forwards[forwards[number].failed].log_offset, -1);
         return;
     }
-    fields_add(&fields, "group", BYTES(FAILING_GROUP));
-    fields_add_int(&fields, "offset", forwards[forwards[number].failed].log_offset);
-    fields_add_int(&fields, "delayLevel", -1);
-    ask(pair, REQ_CONSUMER_SEND_MSG_BACK, &fields, "", number, answered);
+    bool has_key = kind != WITHOUT_KEY && kind != BATCH_OF_TWO;
+    char *properties = has_key ? text_format("UNIQ_KEY\001%032X\002%s", (unsigned)number,
+                                             kind == PLAIN ? "" : kind_properties[kind])
+                               : NULL;
+    ask_send(call, TOPIC, properties, kind == BATCH_OF_TWO ? 2 : 1);
+    free(properties);
 }
 
 static void act(struct pair *pair)
@@ -144,7 +121,8 @@ static int finish(struct pair *pair)
     run_healthy(pair, 1);
     for (int i = 0; i < count; i++)
         if (forwards[i].kind == HALF)
-            commit_half(pair, forwards[i].queue_offset, forwards[i].log_offset, i, NULL);
+            ask_end_transaction((struct sim_call){pair}, forwards[i].queue_offset,
+                                forwards[i].log_offset, true);
     run_healthy(pair, 1500);
 
     struct stored stored[STEPS];

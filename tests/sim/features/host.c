@@ -50,18 +50,17 @@ REPLACE(bool, replica_is_under_apache, (const struct replica *replica))
     return false;
 }
 
-REPLACE(int64_t, replica_route_grace_ms, (const struct replica *replica))
+static bool is_open(const struct client_session *session)
 {
-    (void)replica;
-    return 0;
+    return CONTAINER_OF(session, struct sim_session, session)->host->is_up;
 }
 
-/* There is no nameserver to tell. */
-REPLACE(void, registration_when_told,
-        (struct registration * registration, void (*told)(void *arg, bool heard), void *arg))
+/* The models join no group, so nothing is pushed to them. */
+static const struct session_type session_type = {.is_open = is_open};
+
+struct sim_session sim_host_connect(struct sim_host *host)
 {
-    (void)registration;
-    told(arg, true);
+    return (struct sim_session){{&session_type}, host};
 }
 
 static void start(struct sim_host *host)
@@ -69,29 +68,29 @@ static void start(struct sim_host *host)
     struct error err;
     struct journal *journal = &host->journal;
     host->replica = (struct replica){0};
-    host->server = server_new(journal->loop);
+    journal->leader_watch = leader_watch_new(journal->replica);
     journal->store = store_open(journal->loop, &host->config.store, host->config.store_host, &err);
     if (!journal->store)
         fail_msg("%s", err.text);
-    host->features = features_new(journal, &host->config, host->server);
-    if (!store_recover(journal->store, false, &err) || !features_start(host->features, &err) ||
-        !server_listen(host->server, "127.0.0.1", 0, &err))
+    const struct node_config *config = &host->config;
+    host->broker = broker_new(
+        &(struct broker_setup){journal, NULL, &config->node, &config->store, &config->delay});
+    if (!store_recover(journal->store, false, &err) || !broker_start(host->broker, &err))
         fail_msg("%s", err.text);
-    char *address = text_format("127.0.0.1:%d", server_port(host->server));
-    host->client = client_new(journal->loop, address);
-    free(address);
+    host->usual = sim_host_connect(host);
+    host->is_up = true;
 }
 
 static void stop(struct sim_host *host)
 {
     struct error err;
-    client_free(host->client);
-    features_stop(host->features);
-    server_close(host->server);
+    host->is_up = false;
+    broker_session_closed(host->broker, &host->usual.session);
+    broker_stop(host->broker);
     if (!store_close(host->journal.store, &err))
         fail_msg("%s", err.text);
-    features_free(host->features);
-    server_free(host->server);
+    broker_free(host->broker);
+    leader_watch_free(host->journal.leader_watch);
 }
 
 void sim_host_create(struct sim_host *host, struct loop *loop)

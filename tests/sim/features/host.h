@@ -1,7 +1,8 @@
-/* A node with its real store and features, whose role the simulator sets. */
+/* A node with its real store and broker, whose role the simulator sets. It has no socket. */
 #pragma once
 
-#include "node/features.h"
+#include "node/broker/modules.h"
+#include "node/config.h"
 
 #define WATCHERS_MAX 32
 
@@ -14,14 +15,19 @@ struct replica {
     struct task watchers[WATCHERS_MAX];
 };
 
+struct sim_session {
+    struct client_session session;
+    struct sim_host *host;
+};
+
 struct sim_host {
     char *root;
     struct node_config config;
     struct replica replica;
     struct journal journal;
-    struct server *server;
-    struct features *features;
-    struct client *client;
+    struct broker *broker;
+    struct sim_session usual; /* Most clients share it. */
+    bool is_up;               /* Otherwise its answers reach nobody. */
 };
 
 void sim_host_create(struct sim_host *host, struct loop *loop);
@@ -29,3 +35,5 @@ void sim_host_destroy(struct sim_host *host);
 /* Starts it again, as a slave, from the files that kill -9 would have left. */
 void sim_host_crash(struct sim_host *host);
 void sim_host_set_role(struct sim_host *host, bool leads, int64_t term);
+/* Another connection, to be ended with broker_session_closed. */
+struct sim_session sim_host_connect(struct sim_host *host);

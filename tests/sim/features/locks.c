@@ -1,6 +1,4 @@
 /* Consumers contend for one queue. No two of them may believe at once that they hold it. */
-#include <stdio.h>
-
 #include "tests/sim/features/model.h"
 
 #define TOPIC "Locked"
@@ -20,12 +18,11 @@ static void reset(void)
     count = last_holder = changes = 0;
 }
 
-static void answered(struct pair *pair, int number, int code, const struct frame *response)
+static void answered(struct pair *pair, int number, const struct sim_answer *answer)
 {
     const struct attempt *attempt = &attempts[number];
     int64_t until_ms = attempt->asked_ms + pair->master->config.node.lock_lease_ms;
-    if (code != RES_SUCCESS || attempt->given_up || until_ms <= steady_ms() ||
-        !memmem(response->body.data, response->body.size, TOPIC, strlen(TOPIC)))
+    if (!answer->granted || attempt->given_up || until_ms <= steady_ms())
         return;
     for (int other = 0; other < CONSUMERS; other++)
         EXPECT(pair, other == attempt->consumer || held_until_ms[other] <= steady_ms(),
@@ -38,20 +35,17 @@ static void answered(struct pair *pair, int number, int code, const struct frame
 static void act(struct pair *pair)
 {
     int consumer = pair_draw(pair, CONSUMERS);
-    char body[256];
-    (void)snprintf(body, sizeof body,
-                   "{\"consumerGroup\":\"" GROUP "\",\"clientId\":\"%d\","
-                   "\"mqSet\":[{\"topic\":\"" TOPIC "\",\"queueId\":0}]}",
-                   consumer);
+    static const char *const names[CONSUMERS] = {"0", "1", "2"};
+    struct position queue = {BYTES(TOPIC), BYTES(GROUP)};
     if (pair_draw(pair, 3)) {
         attempts[count] = (struct attempt){consumer, steady_ms()};
-        ask(pair, REQ_LOCK_BATCH_MQ, NULL, body, count++, answered);
+        ask_lock((struct sim_call){pair, count++, answered}, queue, names[consumer]);
         return;
     }
     held_until_ms[consumer] = 0;
     for (int i = 0; i < count; i++)
         attempts[i].given_up |= attempts[i].consumer == consumer;
-    ask(pair, REQ_UNLOCK_BATCH_MQ, NULL, body, 0, NULL);
+    ask_unlock((struct sim_call){pair}, queue, names[consumer]);
 }
 
 static int finish(struct pair *pair)

@@ -10,26 +10,21 @@ static const struct model *const models[] = {&delay_model,   &transaction_model,
                                              &pop_model,     &duplicate_model,   &forward_model,
                                              &deletion_model};
 
-static void succeeded(struct pair *pair, int number, int code, const struct frame *response)
+static void succeeded(struct pair *pair, int number, const struct sim_answer *answer)
 {
-    (void)number, (void)response;
-    EXPECT(pair, code == RES_SUCCESS, "a topic or group could not be made");
+    (void)number;
+    EXPECT(pair, answer->ok, "a topic or group could not be made");
 }
 
 static void prepare(struct pair *pair, const struct model *const *chosen, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        struct fields fields = {0};
-        fields_add(&fields, "topic", bytes_of(chosen[i]->topic));
-        fields_add_int(&fields, "readQueueNums", 1);
-        fields_add_int(&fields, "writeQueueNums", 1);
-        fields_add_int(&fields, "perm", 6);
-        fields_add(&fields, "attributes", bytes_of(chosen[i]->attributes));
-        ask(pair, REQ_UPDATE_AND_CREATE_TOPIC, &fields, "", 0, succeeded);
+        ask_put_topic((struct sim_call){pair, 0, succeeded}, chosen[i]->topic,
+                      chosen[i]->attributes);
         chosen[i]->reset();
     }
-    ask(pair, REQ_UPDATE_AND_CREATE_SUBSCRIPTIONGROUP, NULL,
-        "{\"groupName\":\"" GROUP "\",\"retryMaxTimes\":1000}", 0, succeeded);
+    ask_put_group((struct sim_call){pair, 0, succeeded},
+                  "{\"groupName\":\"" GROUP "\",\"retryMaxTimes\":1000}");
     pair_replicate(pair, true);
 }
 

@@ -4,87 +4,12 @@
 
 #include "common/memory.h"
 
-struct question {
-    struct pair *pair;
-    int number;
-    answer_callback answered;
-    bool *is_answered; /* Optional. */
-};
-
-static void take_answer(void *arg, const struct frame *response, const struct error *err)
-{
-    (void)err;
-    struct question question = *(struct question *)arg;
-    free(arg);
-    if (question.is_answered)
-        *question.is_answered = true;
-    if (question.answered)
-        question.answered(question.pair, question.number, response ? response->code : NO_ANSWER,
-                          response);
-}
-
-void ask_with(struct pair *pair, int code, const struct fields *fields, struct bytes body,
-              int number, answer_callback answered)
-{
-    struct question *question = NEW(struct question);
-    *question = (struct question){pair, number, answered};
-    client_call(pair->master->client, code, fields, body, INT32_MAX, take_answer, question);
-    pair_settle(pair);
-}
-
-void ask(struct pair *pair, int code, const struct fields *fields, const char *body, int number,
-         answer_callback answered)
-{
-    ask_with(pair, code, fields, bytes_of(body), number, answered);
-}
-
-void ask_on(struct pair *pair, struct client *client, int code, const struct fields *fields,
-            int number, answer_callback answered)
-{
-    struct question *question = NEW(struct question);
-    bool is_answered = false;
-    *question = (struct question){pair, number, answered, &is_answered};
-    client_call(client, code, fields, NO_BYTES, INT32_MAX, take_answer, question);
-    pair_await(pair, &is_answered);
-}
-
-void commit_half(struct pair *pair, int64_t queue_offset, int64_t log_offset, int number,
-                 answer_callback answered)
-{
-    struct fields fields = {0};
-    fields_add(&fields, "producerGroup", BYTES(GROUP));
-    fields_add_int(&fields, "tranStateTableOffset", queue_offset);
-    fields_add_int(&fields, "commitLogOffset", log_offset);
-    fields_add_int(&fields, "commitOrRollback", SYS_TRANSACTION_COMMIT);
-    ask(pair, REQ_END_TRANSACTION, &fields, "", number, answered);
-}
-
-int64_t log_offset_in(const struct frame *response)
-{
-    struct bytes id = frame_field(response, "msgId");
-    char digits[17] = {0};
-    memcpy(digits, id.data + id.size - 16, 16);
-    return strtoll(digits, NULL, 16);
-}
-
 void send_numbered(struct pair *pair, const char *topic, int number, const char *properties,
                    answer_callback answered)
 {
-    char *body = text_format("%d", number);
     char *all = text_format("UNIQ_KEY\001%032X\002%s", (unsigned)number, properties);
-    struct fields fields = {0};
-    fields_add(&fields, "a", BYTES(GROUP));
-    fields_add(&fields, "b", bytes_of(topic));
-    fields_add(&fields, "c", BYTES("TBW102"));
-    fields_add_int(&fields, "d", 1);
-    fields_add_int(&fields, "e", 0);
-    fields_add_int(&fields, "f", strstr(all, "TRAN_MSG") ? SYS_TRANSACTION_PREPARED : 0);
-    fields_add_int(&fields, "g", wall_ms());
-    fields_add_int(&fields, "h", 0);
-    fields_add(&fields, "i", bytes_of(all));
-    ask(pair, REQ_SEND_MESSAGE_V2, &fields, body, number, answered);
+    ask_send((struct sim_call){pair, number, answered}, topic, all, 1);
     free(all);
-    free(body);
 }
 
 int number_of(const struct record *record)

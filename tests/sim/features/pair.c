@@ -4,7 +4,6 @@
 #include "tests/sim/features/time.h"
 #include "tests/unit/store/rig.h"
 
-#define NO_SUCH_REQUEST 32000
 #define RECORD_BYTES 128
 #define PATIENCE_NS 30000000000
 
@@ -28,28 +27,19 @@ static bool is_idle(const struct sim_host *host)
     return ends_of(host).written == ends_of(host).appended && !disk_is_reading();
 }
 
-static void note_answer(void *answered, const struct frame *response, const struct error *err)
-{
-    (void)response, (void)err;
-    *(bool *)answered = true;
-}
-
 int pair_draw(struct pair *pair, int limit)
 {
     pair->random = pair->random * 6364136223846793005u + 1442695040888963407u;
     return (int)((pair->random >> 33) % (uint64_t)limit);
 }
 
-/* The answer to a request shows that those before it have been handled. */
 void pair_settle(struct pair *pair)
 {
     uint64_t before = 0;
     do {
         before = ends_of(pair->master).appended;
-        bool answered = false;
-        client_call(pair->master->client, NO_SUCH_REQUEST, NULL, NO_BYTES, INT32_MAX, note_answer,
-                    &answered);
-        AWAIT(pair, answered && is_idle(pair->master) && is_idle(pair->slave));
+        loop_run_once(pair->loop, 0);
+        AWAIT(pair, is_idle(pair->master) && is_idle(pair->slave));
     } while (before != ends_of(pair->master).appended);
 }
 

@@ -1,10 +1,8 @@
 /* A popped message stays invisible for its time, and comes back unless it was acknowledged. */
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "tests/sim/features/model.h"
 
 #define TOPIC "Popped"
+#define PLACE ((struct position){BYTES(TOPIC), BYTES(GROUP)})
 #define LONGEST_MS 3000
 
 static struct job {
@@ -23,67 +21,49 @@ static void reset(void)
     count = deliveries = redeliveries = 0;
 }
 
-static void sent(struct pair *pair, int number, int code, const struct frame *response)
+static void sent(struct pair *pair, int number, const struct sim_answer *answer)
 {
-    (void)pair, (void)response;
-    jobs[number].stored |= code == RES_SUCCESS;
+    (void)pair;
+    jobs[number].stored |= answer->ok;
 }
 
-static void popped(struct pair *pair, int number, int code, const struct frame *response)
+static void popped(struct pair *pair, int number, const struct sim_answer *answer)
 {
     (void)number;
     struct record record;
     struct error err;
-    for (struct bytes rest = code == RES_SUCCESS ? response->body : NO_BYTES; rest.size;
+    for (struct bytes rest = answer->ok ? answer->popped->records : NO_BYTES; rest.size;
          rest = bytes_after(rest, record.size)) {
         assert_true(record_decode(rest, &record, &err));
         struct job *job = &jobs[number_of(&record)];
-        int64_t pop_ms = frame_int(response, "popTime", 0);
+        int64_t pop_ms = answer->popped->pop_ms;
         EXPECT(pair, !job->done, "an acknowledged message came back");
         EXPECT(pair, pop_ms >= job->visible_ms, "an invisible message was popped");
         deliveries++;
         redeliveries += job->pop_ms != 0;
         *job = (struct job){true, (int64_t)record.queue_offset, pop_ms,
-                            pop_ms + frame_int(response, "invisibleTime", 0)};
+                            pop_ms + answer->popped->invisible_ms};
     }
-}
-
-static void add_position(struct fields *fields)
-{
-    fields_add(fields, "consumerGroup", BYTES(GROUP));
-    fields_add(fields, "topic", BYTES(TOPIC));
-    fields_add_int(fields, "queueId", 0);
 }
 
 static void pop(struct pair *pair, int most, int64_t invisible_ms)
 {
-    struct fields fields = {0};
-    add_position(&fields);
-    fields_add_int(&fields, "maxMsgNums", most);
-    fields_add_int(&fields, "invisibleTime", invisible_ms);
-    fields_add_int(&fields, "initMode", 0);
-    ask(pair, REQ_POP_MESSAGE, &fields, "", 0, popped);
+    ask_pop((struct sim_call){pair, 0, popped}, PLACE, most, invisible_ms);
 }
 
-static void acknowledged(struct pair *pair, int number, int code, const struct frame *response)
+static void acknowledged(struct pair *pair, int number, const struct sim_answer *answer)
 {
-    (void)pair, (void)response;
-    jobs[number].done |= code == RES_SUCCESS;
+    (void)pair;
+    jobs[number].done |= answer->ok;
 }
 
 static void acknowledge(struct pair *pair, int number)
 {
     struct job *job = &jobs[number];
-    char handle[64];
-    (void)snprintf(handle, sizeof handle, "0 %" PRId64 " 0 0 0 broker-a 0", job->pop_ms);
-    struct fields fields = {0};
-    add_position(&fields);
-    fields_add_int(&fields, "offset", job->queue_offset);
-    fields_add(&fields, "extraInfo", bytes_of(handle));
     job->ack_asked = true;
     /* Once the message is visible, another pop may have replaced the handle. */
-    ask(pair, REQ_ACK_MESSAGE, &fields, "", number,
-        wall_ms() < job->visible_ms ? acknowledged : NULL);
+    ask_ack((struct sim_call){pair, number, wall_ms() < job->visible_ms ? acknowledged : NULL},
+            (struct receipt_handle){PLACE, (uint64_t)job->queue_offset, job->pop_ms});
 }
 
 static void act(struct pair *pair)

@@ -19,36 +19,31 @@ static void reset(void)
     count = 0;
 }
 
-static void sent(struct pair *pair, int number, int code, const struct frame *response)
+static void sent(struct pair *pair, int number, const struct sim_answer *answer)
 {
     (void)pair;
-    if (code != RES_SUCCESS)
+    if (!answer->ok)
         return;
-    struct bytes id = frame_field(response, "msgId");
-    char offset_digits[17] = {0};
-    memcpy(offset_digits, id.data + id.size - 16, 16);
-    transactions[number] = (struct transaction){true, frame_int(response, "queueOffset", -1),
-                                                strtoll(offset_digits, NULL, 16)};
+    transactions[number] = (struct transaction){true, answer->queue_offset, answer->log_offset};
 }
 
-static void note_decision(struct pair *pair, int number, int code, int decision)
+static void note_decision(struct pair *pair, int number, const struct sim_answer *answer,
+                          int decision)
 {
-    if (code != RES_SUCCESS)
+    if (!answer->ok)
         return;
     EXPECT(pair, !transactions[number].accepted, "a transaction was decided twice");
     transactions[number].accepted = decision;
 }
 
-static void committed(struct pair *pair, int number, int code, const struct frame *response)
+static void committed(struct pair *pair, int number, const struct sim_answer *answer)
 {
-    (void)response;
-    note_decision(pair, number, code, SYS_TRANSACTION_COMMIT);
+    note_decision(pair, number, answer, SYS_TRANSACTION_COMMIT);
 }
 
-static void rolled_back(struct pair *pair, int number, int code, const struct frame *response)
+static void rolled_back(struct pair *pair, int number, const struct sim_answer *answer)
 {
-    (void)response;
-    note_decision(pair, number, code, SYS_TRANSACTION_ROLLBACK);
+    note_decision(pair, number, answer, SYS_TRANSACTION_ROLLBACK);
 }
 
 static void decide(struct pair *pair, int number, bool commit)
@@ -56,13 +51,8 @@ static void decide(struct pair *pair, int number, bool commit)
     struct transaction *transaction = &transactions[number];
     transaction->commit_asked |= commit;
     transaction->rollback_asked |= !commit;
-    struct fields fields = {0};
-    fields_add(&fields, "producerGroup", BYTES(GROUP));
-    fields_add_int(&fields, "tranStateTableOffset", transaction->queue_offset);
-    fields_add_int(&fields, "commitLogOffset", transaction->log_offset);
-    fields_add_int(&fields, "commitOrRollback",
-                   commit ? SYS_TRANSACTION_COMMIT : SYS_TRANSACTION_ROLLBACK);
-    ask(pair, REQ_END_TRANSACTION, &fields, "", number, commit ? committed : rolled_back);
+    ask_end_transaction((struct sim_call){pair, number, commit ? committed : rolled_back},
+                        transaction->queue_offset, transaction->log_offset, commit);
 }
 
 static void act(struct pair *pair)

@@ -199,7 +199,7 @@ static void a_row_without_a_permission_is_refused_even_to_an_admin(void **state)
     struct loop *loop = loop_new();
     struct server *server = server_new(loop);
     struct access *access = access_open(loop, &settings, NULL, &err);
-    access_guard(access, server, NULL);
+    access_guard(access, server, false);
     server_add_handlers(server, rows, NULL);
     assert_true(server_listen(server, "127.0.0.1", 0, &err));
     char *address = text_format("127.0.0.1:%d", server_port(server));

@@ -41,10 +41,8 @@ static void echo(void *module, struct request *request)
 
 static void park(void *module, struct request *request)
 {
-    if (request->kept)
-        echo(module, request);
-    else
-        the.parked = request_keep(request);
+    (void)module;
+    the.parked = request_keep(request);
 }
 
 static void answer_large(void *module, struct request *request)
@@ -136,7 +134,7 @@ static void a_kept_request_is_answered_after_later_ones(void **state)
     expect(&second, RES_SUCCESS, "second");
     assert_int_equal(the.handled, 2);
     assert_int_equal(first.count, 0);
-    request_dispatch_again(the.parked);
+    echo(NULL, the.parked);
     expect(&first, RES_SUCCESS, "first");
 }
 

@@ -3,7 +3,6 @@
 #include "common/base64.h"
 #include "common/clock.h"
 #include "common/memory.h"
-#include "node/requests.h"
 #include "store/properties.h"
 
 #define HANDLE_MAX_BYTES 2048
@@ -53,26 +52,25 @@ static bool read_handle(struct bytes text, struct recall_handle *handle)
 static bool check_handle(const struct recalls *recalls, struct bytes topic, struct bytes text,
                          struct recall_handle *handle, struct refusal *refusal)
 {
-    const struct metadata *metadata = recalls->metadata;
     if (!recalls->settings->recall_enabled)
-        return refuse(refusal, RES_NO_PERMISSION, "no permission: recallMessageEnable is false");
-    if (!topics_need(metadata->topics, topic, refusal))
+        return refuse(refusal, REASON_FORBIDDEN, "no permission: recallMessageEnable is false");
+    if (!topics_need(recalls->topics, topic, refusal))
         return false;
     if (!read_handle(text, handle))
-        return refuse(refusal, RES_ILLEGAL_OPERATION, "the recall handle is invalid");
+        return refuse(refusal, REASON_NOT_RECALLABLE, "the recall handle is invalid");
     if (!bytes_equal(handle->topic, topic))
-        return refuse(refusal, RES_ILLEGAL_OPERATION, "the recall handle is for another topic");
-    if (!bytes_equal(handle->broker_name, bytes_of(metadata->settings->broker_name)))
-        return refuse(refusal, RES_ILLEGAL_OPERATION, "the recall handle is for another broker");
+        return refuse(refusal, REASON_NOT_RECALLABLE, "the recall handle is for another topic");
+    if (!bytes_equal(handle->broker_name, bytes_of(recalls->broker_name)))
+        return refuse(refusal, REASON_NOT_RECALLABLE, "the recall handle is for another broker");
     int64_t now_ms = wall_ms();
     if (handle->due_ms <= now_ms)
-        return refuse(refusal, RES_ILLEGAL_OPERATION, "too late to recall: the message is due");
+        return refuse(refusal, REASON_NOT_RECALLABLE, "too late to recall: the message is due");
     return handle->due_ms - now_ms <= recalls->settings->max_delay_seconds * 1000 ||
-           refuse(refusal, RES_ILLEGAL_OPERATION,
+           refuse(refusal, REASON_NOT_RECALLABLE,
                   "the recall handle's time is further ahead than timerMaxDelaySec");
 }
 
-static bool append_recall(const struct recalls *recalls, const struct request *request,
+static bool append_recall(const struct recalls *recalls, const struct caller *caller,
                           const struct recall_handle *handle, struct refusal *refusal)
 {
     struct buffer name = {0}, properties = {0};
@@ -87,7 +85,7 @@ static bool append_recall(const struct recalls *recalls, const struct request *r
     timer_add_due(&properties, handle->due_ms);
     struct record record = {.topic = BYTES(TIMER_TOPIC),
                             .born_ms = wall_ms(),
-                            .born_host = request_origin(request),
+                            .born_host = caller->origin,
                             .body = BYTES("0"),
                             .properties = buffer_bytes(&properties)};
     bool ok = timers_recall(recalls->timers, &record, refusal);
@@ -97,48 +95,28 @@ static bool append_recall(const struct recalls *recalls, const struct request *r
 }
 
 struct pending_recall {
-    struct request *request;
-    size_t key_size;
-    uint8_t key[];
+    recall_callback done;
+    void *arg;
+    struct buffer text; /* The decoded handle. */
+    struct recall_handle handle;
 };
 
 static void answer(void *arg, const struct refusal *refusal)
 {
     struct pending_recall *pending = arg;
-    struct fields fields = {0};
-    fields_add(&fields, "msgId", (struct bytes){pending->key, pending->key_size});
-    if (refusal)
-        reply_refusal(pending->request, refusal);
-    else
-        reply(pending->request, RES_SUCCESS, &fields, NO_BYTES);
+    pending->done(pending->arg, refusal ? NO_BYTES : pending->handle.unique_key, refusal);
+    buffer_free(&pending->text);
     free(pending);
 }
 
-static void recall(const struct recalls *recalls, struct request *request, struct bytes text)
+void recalls_serve(const struct recalls *recalls, const struct caller *caller, struct bytes topic,
+                   struct bytes handle, recall_callback done, void *arg)
 {
-    struct recall_handle handle = {0};
+    struct pending_recall *pending = NEW(struct pending_recall);
+    *pending = (struct pending_recall){done, arg};
+    struct bytes text = decode(handle, &pending->text);
     struct refusal refusal;
-    if (!check_handle(recalls, frame_field(&request->frame, "topic"), text, &handle, &refusal) ||
-        !append_recall(recalls, request, &handle, &refusal)) {
-        reply_refusal(request, &refusal);
-        return;
-    }
-    struct pending_recall *pending = allocate(sizeof *pending + handle.unique_key.size);
-    pending->request = request_keep(request);
-    pending->key_size = handle.unique_key.size;
-    INVARIANT(handle.unique_key.data);
-    memcpy(pending->key, handle.unique_key.data, handle.unique_key.size);
-    journal_when_applied(recalls->metadata->journal, answer, pending);
+    bool ok = check_handle(recalls, topic, text, &pending->handle, &refusal) &&
+              append_recall(recalls, caller, &pending->handle, &refusal);
+    journal_finish(recalls->journal, ok, &refusal, answer, pending);
 }
-
-static void handle_recall(void *module, struct request *request)
-{
-    struct buffer room = {0};
-    recall(module, request, decode(frame_field(&request->frame, "recallHandle"), &room));
-    buffer_free(&room);
-}
-
-const struct request_type recall_requests[] = {
-    {REQ_RECALL_MESSAGE, "recall", NEEDS_PUB, REQUEST_WRITES, handle_recall},
-    {0},
-};

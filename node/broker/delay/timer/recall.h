@@ -1,9 +1,9 @@
 /* node/broker/delay/timer/recall.h: taking a timer message back before it is due. */
 #pragma once
 
+#include "node/broker/broker.h"
 #include "node/broker/delay/settings.h"
 #include "node/broker/delay/timer/timers.h"
-#include "node/broker/state/metadata.h"
 
 /* What the answer to a timer send gives the producer, in Apache's form. */
 struct recall_handle {
@@ -14,10 +14,12 @@ struct recall_handle {
 };
 void recall_handle_write(const struct recall_handle *handle, struct buffer *out);
 
-/* The module of recall_requests. */
 struct recalls {
-    const struct metadata *metadata;
+    const struct journal *journal;
+    const struct topics *topics;
     const struct delay_settings *settings;
+    const char *broker_name;
     struct timers *timers;
 };
-extern const struct request_type recall_requests[];
+void recalls_serve(const struct recalls *recalls, const struct caller *caller, struct bytes topic,
+                   struct bytes handle, recall_callback done, void *arg);

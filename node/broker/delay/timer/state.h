@@ -46,7 +46,7 @@ struct timers {
     struct cancellations cancellations;
 
     bool is_running;
-    int64_t led_term;     /* -1 unless this node leads. */
+    bool leads;
     uint64_t roll_before; /* Retention waits for the log before this offset. */
     int64_t tidied_ms;
     int64_t swept_ms;

@@ -68,15 +68,6 @@ static int64_t load_some(struct timers *timers, int64_t now_ms)
     return TIMER_NEVER;
 }
 
-static void follow_role(struct timers *timers)
-{
-    int64_t term = journal_is_master(timers->journal) ? replica_term(timers->journal->replica) : -1;
-    /* What it appended as master may be cut from the log, and those timers pending again. */
-    if (term != timers->led_term && timers->led_term >= 0)
-        reload(timers);
-    timers->led_term = term;
-}
-
 static bool take_over_foreign(struct timers *timers)
 {
     if (!timers->foreign.imported || timers->foreign.imported == timers->appended.imported)
@@ -121,7 +112,8 @@ static int64_t work(struct timers *timers, int64_t now_ms)
     int64_t load_ms = load_some(timers, now_ms);
     if (load_ms != TIMER_NEVER)
         return load_ms;
-    bool may_append = delivery_batch_may_start(&timers->deliveries) && take_over_foreign(timers);
+    bool may_append =
+        timers->leads && delivery_batch_may_start(&timers->deliveries) && take_over_foreign(timers);
     int64_t again_ms = forget_done(timers, now_ms);
     if (may_append) {
         int64_t deliver_ms = timers_deliver(timers, now_ms);
@@ -139,7 +131,6 @@ static int64_t work(struct timers *timers, int64_t now_ms)
 static void step(void *arg)
 {
     struct timers *timers = arg;
-    follow_role(timers);
     int64_t now_ms = wall_ms(), again_ms = work(timers, now_ms);
     bool is_idle = timers->appended.floor >= queue_max_offset(timers->queue) &&
                    timers->schedule.count + timers->cancellations.by_message.count == 0 &&
@@ -149,11 +140,21 @@ static void step(void *arg)
         timer_once(timers->timer, MAX_OF(0, timers->wake_ms - now_ms));
 }
 
-static void role_changed(void *arg)
+static void lead(void *arg)
 {
-    follow_role(arg);
-    timers_wake(arg);
+    struct timers *timers = arg;
+    timers->leads = true;
 }
+
+/* The timers that it delivered in a tail that is cut are pending again. */
+static void step_down(void *arg)
+{
+    struct timers *timers = arg;
+    timers->leads = false;
+    reload(timers);
+}
+
+static const struct leader_calls leader_calls = {lead, step_down, timers_wake};
 
 static void store_changed(void *arg, enum store_event event)
 {
@@ -184,7 +185,7 @@ static void apply_progress(struct timers *timers, const struct record *record)
     struct error err;
     if (!timer_progress_merge_written(&timers->applied, record->body, &err))
         store_reject_record(timers->journal->store, record, &err);
-    if (timers->led_term < 0)
+    if (!timers->leads)
         timer_progress_merge(&timers->appended, &timers->applied);
     /* Either this node has taken Apache's file over, or a master's log now speaks for it. */
     if (record->offset >= timers->end_at_start ||
@@ -240,7 +241,7 @@ static uint64_t oldest_needed(void *module)
 static void release_log(void *module, uint64_t end)
 {
     struct timers *timers = module;
-    if (timers->led_term < 0)
+    if (!timers->leads)
         return;
     timers->roll_before = end;
     timers_wake(timers);
@@ -263,13 +264,12 @@ struct timers *timers_new(const struct journal *journal, const struct deletions 
     timers->deliveries.deletions = deletions;
     timers->apache_precision_ms = apache_precision_ms;
     timers->store_root = text_duplicate(store_root(journal->store));
-    timers->led_term = -1;
     timers->step = (struct task){.run = step, .arg = timers};
     timers->timer = timer_new(journal->loop, timers_wake, timers);
     timers->reader = (struct parked_reader){journal->store, timers_wake, timers};
     store_add_part(journal->store, &part, timers);
     store_watch(journal->store, store_changed, timers);
-    replica_watch(journal->replica, role_changed, timers);
+    leader_watch_add(journal->leader_watch, &leader_calls, timers);
     return timers;
 }
 
@@ -312,8 +312,7 @@ static bool is_short_enough_to_roll(const struct timers *timers)
 
 const char *timers_hand_back_warning(const struct timers *timers)
 {
-    if (!has_done_timers_above_floor(timers) ||
-        (timers->led_term >= 0 && is_short_enough_to_roll(timers)))
+    if (!has_done_timers_above_floor(timers) || (timers->leads && is_short_enough_to_roll(timers)))
         return NULL;
     return "Apache RocketMQ would deliver the pending timer messages, but repeat those delivered "
            "since the oldest of them was stored";
@@ -339,7 +338,7 @@ static void halt(struct timers *timers)
 void timers_stop(struct timers *timers)
 {
     halt(timers);
-    if (timers->led_term < 0)
+    if (!timers->leads)
         return;
     if (timers->loaded >= queue_max_offset(timers->queue) && !timers->foreign.imported &&
         delivery_batch_may_start(&timers->deliveries))
@@ -367,7 +366,7 @@ void timers_free(struct timers *timers)
 bool timers_recall(struct timers *timers, struct record *recall, struct refusal *refusal)
 {
     if (timers->cancellations.by_message.count >= MAX_PENDING_RECALLS)
-        return refuse(refusal, RES_SERVICE_NOT_AVAILABLE,
+        return refuse(refusal, REASON_OVERLOADED,
                       "overload: %d recalls already wait for their messages' time",
                       MAX_PENDING_RECALLS);
     if (!journal_append(timers->journal, recall, 1, refusal))
@@ -379,7 +378,7 @@ bool timers_recall(struct timers *timers, struct record *recall, struct refusal 
 
 bool timers_describe_for_apache(const struct timers *timers, struct buffer *out)
 {
-    if (timers->led_term < 0 || timers->loaded < queue_max_offset(timers->queue))
+    if (!timers->leads || timers->loaded < queue_max_offset(timers->queue))
         return false;
     /* A step and a second back: it files a timer under the step before its time, and the latest
      * deliveries may not have reached it. */

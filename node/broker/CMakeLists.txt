@@ -1,0 +1,1 @@
+gantry_library(gantry_broker gantry_ha)

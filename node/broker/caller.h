@@ -1,0 +1,32 @@
+/* node/broker/caller.h: who asks for an operation, and whether they may. The adapter authenticates,
+ * and each operation authorizes the very values that it goes on to use. */
+#pragma once
+
+#include "common/access/access.h"
+#include "common/access/rules.h"
+#include "common/forward_id.h"
+#include "node/broker/session.h"
+
+/* A plain value. It names its account, so it stays good while the account files are read again. */
+struct caller {
+    struct client_session *session;
+    /* The account that the adapter has authenticated. Without one the caller has no rights, unless
+     * access control is off or trusts its origin. */
+    struct bytes account;
+    struct host origin;       /* Where the client is, also if another node forwarded its request. */
+    const char *request_name; /* For the log. */
+    bool is_forwarded;
+    struct forward_id forward_id;
+};
+
+/* Each counts and logs a refusal. A retry topic goes with its group. */
+bool authorize_topic(struct access *access, const struct caller *caller, struct bytes topic,
+                     enum right right, struct refusal *refusal);
+bool authorize_group(struct access *access, const struct caller *caller, struct bytes group,
+                     struct refusal *refusal);
+/* The group, and SUB on the topic. */
+bool authorize_consumer(struct access *access, const struct caller *caller, struct bytes group,
+                        struct bytes topic, struct refusal *refusal);
+bool authorize_admin(struct access *access, const struct caller *caller, struct refusal *refusal);
+/* For the broker's own choices, so nothing is counted. */
+bool account_may_publish(const struct account *account, struct bytes topic);

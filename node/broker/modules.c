@@ -1,0 +1,108 @@
+/* Wires the broker's modules together, and hands each what it needs. */
+#include "node/broker/modules.h"
+
+#include "common/memory.h"
+#include "node/broker/consume/pull.h"
+#include "node/broker/deleter.h"
+#include "node/broker/pop/modes.h"
+#include "node/broker/pop/pop.h"
+#include "node/broker/produce.h"
+
+static void add_consuming(struct broker *broker)
+{
+    const struct journal *journal = broker->journal;
+    const struct metadata *metadata = &broker->metadata;
+    broker->clients = clients_new(journal, broker->settings, metadata);
+    broker->progress = progress_new(journal, broker->settings, metadata, broker->clients);
+    broker->pulls = pulls_new(&(struct pull_sources){
+        journal, broker->settings, metadata, broker->clients, broker->progress, broker->traffic});
+    broker->locks = locks_new(journal, broker->settings, metadata->offsets);
+    broker->retries =
+        retries_new(&(struct retry_sources){journal, broker->access, broker->settings, metadata,
+                                            broker->locks, broker->delay, broker->forwarded});
+    broker->modes = modes_new(journal, broker->settings, metadata);
+    broker->pops = pops_new(&(struct pop_sources){
+        journal, broker->settings, metadata, broker->progress, broker->retries, broker->traffic});
+    progress_add_replicated_map(broker->progress, locks_replicated_map(broker->locks));
+    progress_add_replicated_map(broker->progress, modes_replicated_map(broker->modes));
+}
+
+struct broker *broker_new(const struct broker_setup *setup)
+{
+    const struct journal *journal = setup->journal;
+    const struct node_settings *settings = setup->settings;
+    struct broker *broker = NEW(struct broker);
+    *broker = (struct broker){journal, setup->access, settings, setup->store_settings};
+    struct metadata *metadata = &broker->metadata;
+    metadata->topics = topics_new(journal, settings);
+    metadata->groups = groups_new(journal, settings);
+    metadata->offsets = offsets_new(journal);
+    metadata->deletions = deletions_new(journal);
+
+    broker->traffic = traffic_new(journal, metadata);
+    broker->forwarded = forwarded_new(journal);
+    broker->delay = delay_new(journal, metadata, setup->delay_settings, setup->store_settings,
+                              settings->broker_name);
+    add_consuming(broker);
+    broker->transactions =
+        transactions_new(journal, setup->access, settings, metadata, broker->clients);
+    broker->produce = produce_new(&(struct produce_sources){
+        journal, settings, metadata->topics, broker->retries, broker->transactions, broker->delay,
+        broker->forwarded, broker->traffic});
+    broker->deleter = deleter_new(journal, metadata, broker->progress);
+    return broker;
+}
+
+bool broker_start(struct broker *broker, struct error *err)
+{
+    const struct metadata *metadata = &broker->metadata;
+    return replicated_map_start(topics_replicated_map(metadata->topics), err) &&
+           replicated_map_start(modes_replicated_map(broker->modes), err) &&
+           replicated_map_start(groups_replicated_map(metadata->groups), err) &&
+           replicated_map_start(offsets_replicated_map(metadata->offsets), err) &&
+           delay_start(broker->delay, err);
+}
+
+void broker_save_progress(struct broker *broker)
+{
+    struct refusal refusal;
+    if (!journal_is_master(broker->journal))
+        return;
+    transactions_note_progress(broker->transactions);
+    pops_note_progress(broker->pops);
+    (void)progress_flush(broker->progress, &refusal);
+}
+
+void broker_flush(struct broker *broker)
+{
+    delay_flush(broker->delay);
+    broker_save_progress(broker);
+}
+
+void broker_stop(struct broker *broker)
+{
+    pops_stop(broker->pops);
+    pulls_stop(broker->pulls);
+}
+
+void broker_free(struct broker *broker)
+{
+    deleter_free(broker->deleter);
+    produce_free(broker->produce);
+    transactions_free(broker->transactions);
+    pops_free(broker->pops);
+    modes_free(broker->modes);
+    retries_free(broker->retries);
+    locks_free(broker->locks);
+    pulls_free(broker->pulls);
+    progress_free(broker->progress);
+    clients_free(broker->clients);
+    delay_free(broker->delay);
+    forwarded_free(broker->forwarded);
+    traffic_free(broker->traffic);
+    deletions_free(broker->metadata.deletions);
+    offsets_free(broker->metadata.offsets);
+    groups_free(broker->metadata.groups);
+    topics_free(broker->metadata.topics);
+    free(broker);
+}

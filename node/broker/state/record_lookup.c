@@ -1,0 +1,38 @@
+#include "node/broker/state/record_lookup.h"
+
+#include "common/memory.h"
+
+struct record_lookup {
+    struct store *store;
+    uint64_t offset;
+    record_callback found;
+    void *arg;
+};
+
+static void resume(void *arg)
+{
+    struct record_lookup lookup = *(struct record_lookup *)arg;
+    free(arg);
+    record_look_up(lookup.store, lookup.offset, lookup.found, lookup.arg);
+}
+
+void record_look_up(struct store *store, uint64_t offset, record_callback found, void *arg)
+{
+    struct record record;
+    struct slice slice;
+    struct error err;
+    enum read_status status = store_read_record(store, offset, 0, &record, &slice, &err);
+    if (status == READ_COLD) {
+        struct record_lookup *lookup = NEW(struct record_lookup);
+        *lookup = (struct record_lookup){store, offset, found, arg};
+        store_warm(store, resume, lookup);
+        return;
+    }
+    struct refusal refusal;
+    if (status == READ_DAMAGED)
+        refuse(&refusal, REASON_DAMAGED, "%s", err.text);
+    else if (status == READ_GONE)
+        refuse(&refusal, REASON_NO_SUCH_RECORD, "no message starts at commitlog offset %llu",
+               (unsigned long long)offset);
+    found(arg, &record, &slice, status == READ_OK ? NULL : &refusal);
+}

@@ -1,0 +1,33 @@
+/* node/remoting/admin/admin.h: the requests of operators and their tools. Changes go through
+ * broker.h where it has them. What only shows state reads the broker's modules, so a row that does
+ * not need an admin authorizes the names that it shows. */
+#pragma once
+
+#include "node/broker/consume/pull.h"
+#include "node/broker/delay/delay.h"
+#include "node/broker/pop/modes.h"
+#include "node/remoting/adapter.h"
+#include "node/remoting/forwarding.h"
+#include "node/remoting/replies.h"
+
+/* The module of every table here. */
+struct admin {
+    const struct remoting *remoting;
+    struct access *access;
+    const struct journal *journal;
+    const struct node_settings *settings;
+    const struct metadata *metadata;
+    const struct clients *clients;
+    struct progress *progress;
+    struct modes *modes;
+    const struct delay *delay;
+    struct registration *registration;
+};
+
+extern const struct request_type topic_requests[];
+extern const struct request_type group_requests[];
+extern const struct request_type document_requests[];
+extern const struct request_type connection_requests[];
+extern const struct request_type statistics_requests[];
+extern const struct request_type message_requests[];
+extern const struct request_type reset_requests[];

@@ -1,0 +1,92 @@
+/* Creating, showing and deleting consumer groups. */
+#include "node/remoting/admin/admin.h"
+
+static void handle_put(void *module, struct request *request)
+{
+    const struct admin *admin = module;
+    const struct json *config = need_json_body(request);
+    if (!config)
+        return;
+    request = request_keep(request);
+    struct caller caller = caller_of(admin->remoting, request);
+    broker_put_group(admin->remoting->broker, &caller, config, reply_with_status, request);
+    json_free(config);
+}
+
+/* Apache keeps the offsets unless cleanOffset is set, and a new group of that name inherits them.
+ */
+static void handle_delete(void *module, struct request *request)
+{
+    const struct admin *admin = module;
+    request = request_keep(request);
+    struct caller caller = caller_of(admin->remoting, request);
+    broker_delete_group(admin->remoting->broker, &caller, frame_field(&request->frame, "groupName"),
+                        reply_with_status, request);
+}
+
+static void handle_get(void *module, struct request *request)
+{
+    const struct admin *admin = module;
+    struct bytes name = frame_field(&request->frame, "group");
+    struct caller caller = caller_of(admin->remoting, request);
+    struct refusal refusal;
+    const struct group *group = authorize_group(admin->access, &caller, name, &refusal)
+                                    ? groups_need(admin->metadata->groups, name, &refusal)
+                                    : NULL;
+    struct buffer body = {0};
+    if (!group) {
+        reply_refusal(request, &refusal);
+        return;
+    }
+    if (group->document.size)
+        buffer_add(&body, group->document);
+    else
+        group_write_default(name, &body);
+    reply_document(request, &body);
+}
+
+static void handle_set_mode(void *module, struct request *request)
+{
+    const struct admin *admin = module;
+    const struct json *document = need_json_body(request);
+    if (!document)
+        return;
+    struct refusal refusal;
+    bool ok = modes_put(admin->modes, document, &refusal);
+    journal_finish(admin->journal, ok, &refusal, reply_with_status, request_keep(request));
+    json_free(document);
+}
+
+/* Lists the groups with offsets or a subscription for a topic. */
+static void handle_groups_of_topic(void *module, struct request *request)
+{
+    const struct admin *admin = module;
+    struct field_reader reader = {&request->frame};
+    struct bytes topic = need_text(&reader, "topic");
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    struct table names = {0};
+    for (struct table_cursor at = {0};
+         replicated_map_next(offsets_replicated_map(admin->metadata->offsets), &at);) {
+        const struct committed *committed = at.value;
+        if (bytes_equal(committed->position.topic, topic))
+            table_put(&names, committed->position.group, &names);
+    }
+    TABLE_FOREACH (at, &clients_consumers(admin->clients)->groups) {
+        const struct subscriptions *subscriptions = clients_subscriptions(admin->clients, at.key);
+        if (subscriptions && table_get(&subscriptions->by_topic, topic))
+            table_put(&names, at.key, &names);
+    }
+    reply_with_keys(request, "groupList", &names);
+    table_clear(&names, NULL);
+}
+
+const struct request_type group_requests[] = {
+    {REQ_UPDATE_AND_CREATE_SUBSCRIPTIONGROUP, "put group", NEEDS_ADMIN, REQUEST_WRITES, handle_put},
+    {REQ_DELETE_SUBSCRIPTIONGROUP, "delete group", NEEDS_ADMIN, REQUEST_WRITES, handle_delete},
+    {REQ_GET_SUBSCRIPTIONGROUP_CONFIG, "get group", NEEDS_SUB, 0, handle_get},
+    {REQ_SET_MESSAGE_REQUEST_MODE, "set request mode", NEEDS_ADMIN, REQUEST_WRITES,
+     handle_set_mode},
+    {REQ_QUERY_TOPIC_CONSUME_BY_WHO, "groups of topic", NEEDS_ADMIN, 0, handle_groups_of_topic},
+    {0},
+};

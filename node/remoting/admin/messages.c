@@ -1,0 +1,158 @@
+/* Finding messages and offsets: by id, by key, by time, and a queue's bounds. */
+#include "node/broker/consume/fetch.h"
+#include "node/broker/state/record_lookup.h"
+#include "node/remoting/admin/admin.h"
+
+static struct store *store_of(void *module)
+{
+    return ((const struct admin *)module)->journal->store;
+}
+
+/* *queue is NULL for one that is empty. False after it has answered. */
+static bool need_queue(struct store *store, struct request *request, struct field_reader *reader,
+                       struct queue **queue)
+{
+    struct bytes topic = need_text(reader, "topic");
+    int64_t queue_id = need_int(reader, "queueId", INT32_MIN, INT32_MAX);
+    if (reply_if_bad_fields(request, reader))
+        return false;
+    *queue = store_find_queue(store, topic, (int32_t)queue_id);
+    return true;
+}
+
+static void tell_offset(struct request *request, uint64_t offset)
+{
+    const struct admin *admin = request->module;
+    struct caller caller = caller_of(admin->remoting, request);
+    struct topic_queue queue = {frame_field(&request->frame, "topic"),
+                                (int32_t)frame_int(&request->frame, "queueId", 0)};
+    rewinds_note_answer(progress_rewinds(admin->progress), &caller, queue, offset, false);
+    reply_number(request, "offset", (int64_t)offset);
+}
+
+static void handle_bound(void *module, struct request *request)
+{
+    const struct admin *admin = module;
+    struct field_reader reader = {&request->frame};
+    struct topic_queue queue = {need_text(&reader, "topic")};
+    queue.queue_id = (int32_t)need_int(&reader, "queueId", INT32_MIN, INT32_MAX);
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    struct caller caller = caller_of(admin->remoting, request);
+    bool start = request->type->code == REQ_GET_MIN_OFFSET;
+    reply_number(request, "offset",
+                 (int64_t)broker_queue_bound(admin->remoting->broker, &caller, queue, start));
+}
+
+static void find_earliest_time(void *arg)
+{
+    struct request *request = arg;
+    struct store *store = store_of(request->module);
+    struct field_reader reader = {&request->frame};
+    struct queue *queue = NULL;
+    if (!need_queue(store, request, &reader, &queue))
+        return;
+    int64_t store_ms = -1;
+    if (store_time_at(store, queue, queue_min_offset(queue), &store_ms) == READ_COLD)
+        store_warm(store, find_earliest_time, request_keep(request));
+    else
+        reply_number(request, "timestamp", store_ms);
+}
+
+static void handle_earliest_time(void *module, struct request *request)
+{
+    (void)module;
+    find_earliest_time(request);
+}
+
+static void answer_offset(void *arg, uint64_t queue_offset, const struct error *err)
+{
+    if (err)
+        reply_error(arg, RES_SYSTEM_ERROR, "%s", err->text);
+    else
+        tell_offset(arg, queue_offset);
+}
+
+static void handle_search_time(void *module, struct request *request)
+{
+    struct store *store = store_of(module);
+    struct field_reader reader = {&request->frame};
+    int64_t time_ms = need_int(&reader, "timestamp", INT64_MIN, INT64_MAX);
+    bool upper =
+        bytes_equal_ignoring_case(frame_field(&request->frame, "boundaryType"), BYTES("upper"));
+    struct queue *queue = NULL;
+    if (!need_queue(store, request, &reader, &queue))
+        return;
+    if (queue)
+        store_find_time(store, queue, time_ms, upper, answer_offset, request_keep(request));
+    else
+        reply_number(request, "offset", 0);
+}
+
+static void answer_view(void *request, const struct record *record, struct slice *slice,
+                        const struct refusal *refusal)
+{
+    (void)record;
+    if (refusal)
+        reply_refusal(request, refusal);
+    else
+        reply_frame(request_defer(request), &(struct frame){.code = RES_SUCCESS}, slice, 1);
+}
+
+static void handle_view(void *module, struct request *request)
+{
+    struct field_reader reader = {&request->frame};
+    int64_t offset = need_int(&reader, "offset", 0, INT64_MAX);
+    if (!reply_if_bad_fields(request, &reader))
+        record_look_up(store_of(module), (uint64_t)offset, answer_view, request_keep(request));
+}
+
+static void answer_matches(void *arg, struct key_matches *matches, const struct error *err)
+{
+    if (err) {
+        reply_error(arg, RES_SYSTEM_ERROR, "%s", err->text);
+        return;
+    }
+    struct fields fields = {0};
+    fields_add_int(&fields, "indexLastUpdateTimestamp", matches->indexed_ms);
+    fields_add_int(&fields, "indexLastUpdatePhyoffset", (int64_t)matches->indexed_offset);
+    struct frame response = {.fields = fields.items, .field_count = fields.count};
+    if (matches->count == 0) {
+        response.code = RES_QUERY_NOT_FOUND;
+        response.remark = BYTES("no message has this key in this range of time");
+    }
+    reply_frame(request_defer(arg), &response, matches->records, matches->count);
+}
+
+static void handle_query(void *module, struct request *request)
+{
+    struct field_reader reader = {&request->frame};
+    struct key_query query = {.max_bytes = FETCH_MAX_BYTES};
+    query.topic = need_text(&reader, "topic");
+    query.key = need_text(&reader, "key");
+    query.begin_ms = optional_int(&reader, "beginTimestamp", INT64_MIN, INT64_MAX, 0);
+    query.end_ms = optional_int(&reader, "endTimestamp", INT64_MIN, INT64_MAX, INT64_MAX);
+    int64_t wanted = optional_int(&reader, "maxNum", 0, INT32_MAX, 32);
+    if (frame_bool(&request->frame, "_UNIQUE_KEY_QUERY", false))
+        wanted = 32;
+    query.max_records = (size_t)MIN_OF(wanted, FETCH_MAX_MESSAGES);
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    const struct admin *admin = module;
+    struct caller caller = caller_of(admin->remoting, request);
+    struct refusal refusal;
+    if (authorize_topic(admin->access, &caller, query.topic, RIGHT_SUB, &refusal))
+        store_find_key(store_of(module), &query, answer_matches, request_keep(request));
+    else
+        reply_refusal(request, &refusal);
+}
+
+const struct request_type message_requests[] = {
+    {REQ_GET_MAX_OFFSET, "max offset", NEEDS_ACCOUNT, REQUEST_MASTER_FIRST, handle_bound},
+    {REQ_GET_MIN_OFFSET, "min offset", NEEDS_ACCOUNT, 0, handle_bound},
+    {REQ_GET_EARLIEST_MSG_STORETIME, "earliest time", NEEDS_ACCOUNT, 0, handle_earliest_time},
+    {REQ_SEARCH_OFFSET_BY_TIMESTAMP, "search time", NEEDS_ACCOUNT, 0, handle_search_time},
+    {REQ_VIEW_MESSAGE_BY_ID, "view message", NEEDS_ADMIN, 0, handle_view},
+    {REQ_QUERY_MESSAGE, "query key", NEEDS_SUB, 0, handle_query},
+    {0},
+};

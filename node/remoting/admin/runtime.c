@@ -1,0 +1,183 @@
+#include "node/remoting/admin/runtime.h"
+
+#include <stdio.h>
+
+#include "common/clock.h"
+#include "common/memory.h"
+
+#define SAMPLE_MS 2000
+#define SAMPLES_KEPT 301
+#define DAY_MS (24 * 3600 * 1000)
+
+struct counts {
+    uint64_t stored;
+    uint64_t sent;
+};
+
+struct sample {
+    int64_t at_ms;
+    struct counts counts;
+};
+
+struct runtime {
+    const struct admin *admin;
+    const struct pulls *pulls;
+    struct server *server;
+    struct timer *timer;
+    int64_t boot_ms;
+    struct sample samples[SAMPLES_KEPT];
+    size_t sample_count;
+    int64_t day;
+    struct counts this_morning;
+    struct counts yesterday_morning;
+};
+
+static struct sample sample_now(const struct runtime *runtime)
+{
+    struct store_stats stats = store_stats(runtime->admin->journal->store);
+    return (struct sample){steady_ms(),
+                           {stats.messages_applied, pulls_messages_sent(runtime->pulls)}};
+}
+
+static void take_sample(void *arg)
+{
+    struct runtime *runtime = arg;
+    struct sample sample = sample_now(runtime);
+    runtime->samples[runtime->sample_count++ % SAMPLES_KEPT] = sample;
+    if (runtime->day == wall_ms() / DAY_MS)
+        return;
+    runtime->day = wall_ms() / DAY_MS;
+    runtime->yesterday_morning = runtime->this_morning;
+    runtime->this_morning = sample.counts;
+}
+
+static void put_count(struct buffer *out, const char *key, int64_t value)
+{
+    char digits[DECIMAL_MAX_BYTES];
+    json_put_text_field(out, key, (struct bytes){(uint8_t *)digits, format_decimal(digits, value)});
+}
+
+/* Rates over the last ten seconds, minute and ten minutes. */
+static void put_rates(const struct runtime *runtime, struct buffer *out, const char *key, bool sent)
+{
+    static const size_t windows_ms[] = {10000, 60000, 600000};
+    struct sample now = sample_now(runtime);
+    double rates[COUNT_OF(windows_ms)];
+    for (size_t i = 0; i < COUNT_OF(windows_ms); i++) {
+        size_t back = MIN_OF(windows_ms[i] / SAMPLE_MS + 1, runtime->sample_count);
+        const struct sample *then =
+            &runtime->samples[(runtime->sample_count - back) % SAMPLES_KEPT];
+        uint64_t count =
+            sent ? now.counts.sent - then->counts.sent : now.counts.stored - then->counts.stored;
+        rates[i] = (double)count * 1000 / (double)MAX_OF(now.at_ms - then->at_ms, 1);
+    }
+    char text[96];
+    snprintf(text, sizeof text, "%.2f %.2f %.2f", rates[0], rates[1], rates[2]);
+    json_put_text_field(out, key, bytes_of(text));
+}
+
+static void put_traffic(const struct runtime *runtime, struct buffer *out)
+{
+    struct counts now = sample_now(runtime).counts;
+    put_rates(runtime, out, "putTps", false);
+    put_rates(runtime, out, "getTransferredTps", true);
+    put_rates(runtime, out, "getTransferedTps", true); /* As 4.9 spells it. */
+    put_count(out, "msgPutTotalTodayNow", (int64_t)now.stored);
+    put_count(out, "msgGetTotalTodayNow", (int64_t)now.sent);
+    put_count(out, "msgPutTotalTodayMorning", (int64_t)runtime->this_morning.stored);
+    put_count(out, "msgGetTotalTodayMorning", (int64_t)runtime->this_morning.sent);
+    put_count(out, "msgPutTotalYesterdayMorning", (int64_t)runtime->yesterday_morning.stored);
+    put_count(out, "msgGetTotalYesterdayMorning", (int64_t)runtime->yesterday_morning.sent);
+
+    /* mqadmin reads these. Requests here wait in no thread pool and for no lock. */
+    static const char *const no_queues[] = {
+        "sendThreadPoolQueueSize", "sendThreadPoolQueueHeadWaitTimeMills",
+        "pullThreadPoolQueueSize", "pullThreadPoolQueueHeadWaitTimeMills",
+        "ackThreadPoolQueueSize",  "ackThreadPoolQueueHeadWaitTimeMills",
+        "pageCacheLockTimeMills"};
+    for (size_t i = 0; i < COUNT_OF(no_queues); i++)
+        put_count(out, no_queues[i], 0);
+}
+
+static void put_store(const struct store *store, struct buffer *out)
+{
+    struct store_stats stats = store_stats(store);
+    struct store_ends ends = store_ends(store);
+    char ratio[32];
+    snprintf(ratio, sizeof ratio, "%.4f",
+             1 - (double)stats.disk_free_bytes / (double)MAX_OF(stats.disk_total_bytes, 1));
+    json_put_text_field(out, "commitLogDiskRatio", bytes_of(ratio));
+    if (stats.disk_fills_soon)
+        put_count(out, "diskFullInMinutes", stats.disk_seconds_left / 60 + 1);
+    put_count(out, "commitLogMinOffset", (int64_t)ends.first);
+    put_count(out, "commitLogMaxOffset", (int64_t)ends.appended);
+    put_count(out, "dispatchBehindBytes", (int64_t)(ends.appended - ends.applied));
+    put_count(out, "remainHowManyDataToFlush", (int64_t)(ends.appended - ends.synced));
+    put_count(out, "earliestMessageTimeStamp", stats.earliest_store_ms);
+    put_count(out, "putMessageSizeTotal", (int64_t)stats.bytes_applied);
+    put_count(out, "segmentsDeletedEarly", (int64_t)stats.segments_deleted_early);
+    put_count(out, "damagesFound", (int64_t)stats.repair.damages_found);
+    put_count(out, "damagesUnmended", (int64_t)stats.repair.damages_unrepaired);
+    put_count(out, "repairs", (int64_t)stats.repair.repairs);
+    put_count(out, "bytesRepaired", (int64_t)stats.repair.bytes_repaired);
+    put_count(out, "bytesScrubbed", (int64_t)stats.repair.bytes_scrubbed);
+    put_count(out, "scrubPasses", (int64_t)stats.repair.scrub_passes);
+}
+
+static void put_delays(const struct delay *delay, struct buffer *out)
+{
+    put_count(out, "delayPendingNum", (int64_t)delay_pending_at_levels(delay));
+    put_count(out, "timerCongestNum", (int64_t)delay_pending_timers(delay));
+    const char *warning = delay_hand_back_warning(delay);
+    if (warning)
+        json_put_text_field(out, "timerHandBackWarning", bytes_of(warning));
+}
+
+static void handle_runtime_info(void *module, struct request *request)
+{
+    const struct runtime *runtime = module;
+    const struct journal *journal = runtime->admin->journal;
+    struct buffer body = {0};
+    json_open_object(&body);
+    json_open_object_field(&body, "table");
+    json_put_text_field(&body, "brokerVersionDesc", BYTES("GantryMQ_" GANTRY_VERSION));
+    json_put_text_field(&body, "brokerActive",
+                        journal_is_master(journal) ? BYTES("true") : BYTES("false"));
+    put_count(&body, "brokerVersion", REMOTING_VERSION);
+    put_count(&body, "bootTimestamp", runtime->boot_ms);
+    put_count(&body, "clockDifferenceMillis", replica_clock_difference_ms(journal->replica));
+    put_count(&body, "connections", (int64_t)server_peer_count(runtime->server));
+    put_traffic(runtime, &body);
+    put_store(journal->store, &body);
+    put_delays(runtime->admin->delay, &body);
+    json_close_object(&body);
+    json_close_object(&body);
+    reply_document(request, &body);
+}
+
+static const struct request_type requests[] = {
+    {REQ_GET_BROKER_RUNTIME_INFO, "runtime info", NEEDS_ADMIN, 0, handle_runtime_info},
+    {0},
+};
+
+struct runtime *runtime_new(const struct admin *admin, const struct pulls *pulls,
+                            struct server *server)
+{
+    struct runtime *runtime = NEW(struct runtime);
+    runtime->admin = admin;
+    runtime->pulls = pulls;
+    runtime->server = server;
+    runtime->boot_ms = wall_ms();
+    runtime->day = runtime->boot_ms / DAY_MS;
+    runtime->samples[runtime->sample_count++].at_ms = steady_ms();
+    runtime->timer = timer_new(admin->journal->loop, take_sample, runtime);
+    timer_every(runtime->timer, SAMPLE_MS);
+    server_add_handlers(server, requests, runtime);
+    return runtime;
+}
+
+void runtime_free(struct runtime *runtime)
+{
+    timer_free(runtime->timer);
+    free(runtime);
+}

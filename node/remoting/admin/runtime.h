@@ -1,0 +1,11 @@
+/* node/remoting/admin/runtime.h: serves the requests for this node's settings and its running
+ * figures. */
+#pragma once
+
+#include "node/remoting/admin/admin.h"
+
+struct runtime;
+
+struct runtime *runtime_new(const struct admin *admin, const struct pulls *pulls,
+                            struct server *server);
+void runtime_free(struct runtime *runtime);

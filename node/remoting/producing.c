@@ -1,0 +1,174 @@
+/* Producers' requests: sends, replies, the ends of transactions, and recalls. */
+#include "common/memory.h"
+#include "node/remoting/handlers.h"
+#include "node/remoting/send_frame.h"
+
+/* The answer to a send, while it waits for group commit. */
+struct receipt {
+    struct send_waiter waiter;
+    struct reply_to to;
+    const struct remoting *remoting;
+    int64_t began_ns;
+    uint64_t queue_offset;
+    int32_t queue_id;
+    int request_code;
+    enum send_token_kind token_kind;
+    size_t ids_size;
+    size_t token_size;
+    char text[]; /* The message ids, then the token. */
+};
+
+static void add_places(const struct receipt *receipt, struct fields *fields)
+{
+    const struct node_settings *settings = receipt->remoting->settings;
+    const uint8_t *text = (const uint8_t *)receipt->text;
+    fields_add(fields, "msgId", (struct bytes){text, receipt->ids_size});
+    fields_add_int(fields, "queueId", receipt->queue_id);
+    fields_add_int(fields, "queueOffset", (int64_t)receipt->queue_offset);
+    fields_add(fields, "MSG_REGION", bytes_of(settings->region));
+    fields_add(fields, "TRACE_ON", settings->trace_on ? BYTES("true") : BYTES("false"));
+    if (receipt->token_kind != TOKEN_NONE)
+        fields_add(fields,
+                   receipt->token_kind == TOKEN_TRANSACTION_ID ? "transactionId" : "recallHandle",
+                   (struct bytes){text + receipt->ids_size, receipt->token_size});
+}
+
+static void answer_send(struct send_waiter *waiter, const struct refusal *doubt)
+{
+    struct receipt *receipt = CONTAINER_OF(waiter, struct receipt, waiter);
+    struct fields fields;
+    fields.count = 0; /* Zeroing all of it would show in a profile. */
+    if (!doubt || doubt->reason != REASON_IN_DOUBT)
+        add_places(receipt, &fields);
+    struct frame response = {.code = doubt ? code_of_reason(doubt->reason) : RES_SUCCESS,
+                             .remark = doubt ? bytes_of(doubt->why.text) : NO_BYTES,
+                             .fields = fields.items,
+                             .field_count = fields.count};
+    latencies_send_ends(receipt->remoting->latencies,
+                        latency_labels_of(receipt->request_code, response.code, false),
+                        receipt->began_ns);
+    reply_frame(receipt->to, &response, NULL, 0);
+    free(receipt);
+}
+
+static void await_commit(const struct remoting *remoting, struct request *request, int64_t began_ns)
+{
+    const struct send *send = &remoting->send;
+    struct receipt *receipt =
+        allocate(sizeof *receipt + send->count * (MESSAGE_ID_MAX_BYTES + 1) + send->token.size);
+    *receipt = (struct receipt){.waiter.done = answer_send,
+                                .remoting = remoting,
+                                .began_ns = began_ns,
+                                .request_code = request->frame.code,
+                                .queue_offset = send->records[0].queue_offset,
+                                .queue_id = send->queue_id,
+                                .token_kind = send->token_kind,
+                                .token_size = send->token.size};
+    char *end = receipt->text;
+    for (size_t i = 0; i < send->count; i++) {
+        if (i)
+            *end++ = ',';
+        end += record_message_id(&send->records[i].store_host, send->records[i].offset, end);
+    }
+    receipt->ids_size = (size_t)(end - receipt->text);
+    if (send->token.size)
+        memcpy(end, send->token.data, send->token.size);
+    receipt->to = request_defer(request);
+    broker_confirm_send(remoting->broker, &receipt->waiter);
+}
+
+void handle_send(void *module, struct request *request)
+{
+    struct remoting *remoting = module;
+    int64_t began_ns = latencies_send_begins(remoting->latencies);
+    struct caller caller = caller_of(remoting, request);
+    struct refusal refusal;
+    if (!send_read_frame(&remoting->send, &request->frame, &refusal) ||
+        !broker_send(remoting->broker, &caller, &remoting->send, &refusal)) {
+        latencies_send_ends(
+            remoting->latencies,
+            latency_labels_of(request->frame.code, code_of_reason(refusal.reason), false),
+            began_ns);
+        reply_refusal(request, &refusal);
+    } else if (request->to.oneway) {
+        reply_ok(request);
+    } else {
+        await_commit(remoting, request, began_ns);
+    }
+}
+
+static void answer_reply(void *request, const struct refusal *refusal)
+{
+    if (refusal) {
+        reply_refusal(request, refusal);
+        return;
+    }
+    /* Clients demand these of any send. */
+    struct fields fields = {0};
+    fields_add(&fields, "msgId", BYTES("0"));
+    fields_add_int(&fields, "queueId", 0);
+    fields_add_int(&fields, "queueOffset", 0);
+    reply(request, RES_SUCCESS, &fields, NO_BYTES);
+}
+
+void handle_reply(void *module, struct request *request)
+{
+    struct remoting *remoting = module;
+    request = request_keep(request);
+    struct caller caller = caller_of(remoting, request);
+    struct refusal refusal;
+    if (send_read_frame(&remoting->send, &request->frame, &refusal))
+        broker_reply(remoting->broker, &caller, &remoting->send, answer_reply, request);
+    else
+        reply_refusal(request, &refusal);
+}
+
+void handle_end_transaction(void *module, struct request *request)
+{
+    const struct remoting *remoting = module;
+    request = request_keep(request);
+    struct field_reader reader = {&request->frame};
+    struct transaction_end end = {.producer_group = frame_field(&request->frame, "producerGroup"),
+                                  .transaction_id = frame_field(&request->frame, "transactionId")};
+    end.half.queue_offset = (uint64_t)need_int(&reader, "tranStateTableOffset", 0, INT64_MAX);
+    end.half.offset = (uint64_t)need_int(&reader, "commitLogOffset", 0, INT64_MAX);
+    int64_t decision = need_int(&reader, "commitOrRollback", 0, SYS_TRANSACTION_ROLLBACK);
+    end.commit = decision == SYS_TRANSACTION_COMMIT;
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    struct caller caller = caller_of(remoting, request);
+    if (end.commit || decision == SYS_TRANSACTION_ROLLBACK)
+        broker_end_transaction(remoting->broker, &caller, &end, reply_with_status, request);
+    else
+        reply_ok(request);
+}
+
+void handle_resume_transaction(void *module, struct request *request)
+{
+    const struct remoting *remoting = module;
+    uint64_t offset = 0;
+    if (!need_offset_of_id(request, &offset))
+        return;
+    request = request_keep(request);
+    struct caller caller = caller_of(remoting, request);
+    broker_resume_transaction(remoting->broker, &caller, offset, reply_with_status, request);
+}
+
+static void answer_recall(void *request, struct bytes message_id, const struct refusal *refusal)
+{
+    struct fields fields = {0};
+    fields_add(&fields, "msgId", message_id);
+    if (refusal)
+        reply_refusal(request, refusal);
+    else
+        reply(request, RES_SUCCESS, &fields, NO_BYTES);
+}
+
+void handle_recall(void *module, struct request *request)
+{
+    const struct remoting *remoting = module;
+    request = request_keep(request);
+    struct caller caller = caller_of(remoting, request);
+    broker_recall(remoting->broker, &caller, frame_field(&request->frame, "topic"),
+                  frame_field(&request->frame, "recallHandle"), answer_recall, request);
+}
