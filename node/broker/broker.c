@@ -172,7 +172,9 @@ void broker_send_back(struct broker *broker, const struct caller *caller,
 static bool may_lock(struct broker *broker, const struct caller *caller,
                      const struct lock_request *request, struct refusal *refusal)
 {
-    bool ok = authorize_group(broker->access, caller, request->group, refusal);
+    bool ok = authorize_group(broker->access, caller, request->group, refusal) &&
+              clients_check_consumer_id(broker->clients, caller, request->group, request->client_id,
+                                        refusal);
     for (size_t i = 0; ok && i < request->count; i++)
         ok = authorize_topic(broker->access, caller, request->queues[i].topic, RIGHT_SUB, refusal);
     return ok;
@@ -264,7 +266,7 @@ bool broker_leave(struct broker *broker, const struct caller *caller,
     struct bytes group = farewell->consumer_group;
     if (group.size && !authorize_group(broker->access, caller, group, refusal))
         return false;
-    clients_leave(broker->clients, farewell);
+    clients_leave(broker->clients, caller, farewell);
     return true;
 }
 

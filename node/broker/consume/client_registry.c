@@ -55,12 +55,8 @@ const struct group_member *client_registry_first_on(const struct client_registry
 const struct group_member *client_registry_find_client(const struct client_registry *registry,
                                                        struct bytes client_id)
 {
-    TABLE_FOREACH (at, &registry->groups) {
-        const struct group_member *member = table_get(at.value, client_id);
-        if (member)
-            return member;
-    }
-    return NULL;
+    const struct member_list *list = table_get(&registry->clients, client_id);
+    return list ? LIST_FIRST(list) : NULL;
 }
 
 static struct group_member *add_member(struct client_registry *registry, struct bytes group,
@@ -75,6 +71,12 @@ static struct group_member *add_member(struct client_registry *registry, struct 
     member->group = bytes_duplicate(group);
     member->client_id = bytes_duplicate(client_id);
     table_put(members, client_id, member);
+    struct member_list *same_client = table_get(&registry->clients, client_id);
+    if (!same_client) {
+        same_client = NEW(struct member_list);
+        table_put(&registry->clients, client_id, same_client);
+    }
+    LIST_INSERT_HEAD(same_client, member, of_client);
     registry->count++;
     return member;
 }
@@ -114,6 +116,9 @@ static void remove_member(struct client_registry *registry, struct group_member 
         free(table_remove(&registry->groups, group));
     }
     detach(registry, member);
+    LIST_REMOVE(member, of_client);
+    if (!client_registry_find_client(registry, bytes_of(member->client_id)))
+        free(table_remove(&registry->clients, bytes_of(member->client_id)));
     registry->count--;
     tell_changed(registry, group);
     subscriptions_clear_own(&member->subscribed);
@@ -160,5 +165,6 @@ void client_registry_clear(struct client_registry *registry)
     registry->changed = NULL;
     client_registry_drop_silent(registry, INT64_MAX);
     table_clear(&registry->groups, NULL);
+    table_clear(&registry->clients, NULL);
     table_clear(&registry->sessions, NULL);
 }

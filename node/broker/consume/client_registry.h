@@ -20,11 +20,13 @@ struct group_member {
     int64_t heard_ms;
     struct table subscribed; /* A consumer's topics, each to its own_subscription. */
     LIST_ENTRY(group_member) of_session;
+    LIST_ENTRY(group_member) of_client;
 };
 
 struct client_registry {
     struct table groups;   /* Name to a table from client id to member. */
     struct table sessions; /* A session's address in memory to the list of its members. */
+    struct table clients;  /* A client id to the list of its members. */
     size_t count;
     /* Optional. Runs after a client has joined or left the group; it must not change the client
      * registry. */

@@ -52,6 +52,30 @@ static void group_changed(void *arg, struct bytes group)
     loop_defer(clients->journal->loop, &clients->notify_task);
 }
 
+static bool check_owner(const struct group_member *member, const struct caller *caller,
+                        struct refusal *refusal)
+{
+    return !member || bytes_equal(bytes_of(member->account), caller->account) ||
+           refuse(refusal, REASON_NOT_AUTHORIZED,
+                  "no permission: the client id %s belongs to another account; give this client "
+                  "an instanceName of its own",
+                  member->client_id);
+}
+
+bool clients_check_consumer_id(const struct clients *clients, const struct caller *caller,
+                               struct bytes group, struct bytes id, struct refusal *refusal)
+{
+    return check_owner(table_get(client_registry_members(&clients->consumers, group), id), caller,
+                       refusal);
+}
+
+/* A reply names no group, so a producer's id has one account in all of them. */
+static bool check_producer_id(const struct clients *clients, const struct caller *caller,
+                              struct bytes id, struct refusal *refusal)
+{
+    return check_owner(client_registry_find_client(&clients->producers, id), caller, refusal);
+}
+
 static bool join(struct client_registry *registry, struct bytes group, const struct caller *caller,
                  const struct heartbeat *heartbeat, struct refusal *refusal)
 {
@@ -81,6 +105,7 @@ static bool add_consumer(struct clients *clients, const struct consumer_heartbea
 {
     struct bytes name = consumer->group;
     if (!check_group_name(name, refusal) ||
+        !clients_check_consumer_id(clients, caller, name, heartbeat->client_id, refusal) ||
         !join(&clients->consumers, name, caller, heartbeat, refusal))
         return false;
     create_group(clients, name);
@@ -127,15 +152,21 @@ bool clients_take_heartbeat(struct clients *clients, const struct caller *caller
         ok &= add_consumer(clients, &heartbeat->consumers[i], caller, heartbeat,
                            ok ? refusal : &later);
     for (size_t i = 0; i < heartbeat->producer_group_count; i++)
-        ok &= join(&clients->producers, heartbeat->producer_groups[i], caller, heartbeat,
+        ok &= check_producer_id(clients, caller, id, ok ? refusal : &later) &&
+              join(&clients->producers, heartbeat->producer_groups[i], caller, heartbeat,
                    ok ? refusal : &later);
     return ok;
 }
 
-void clients_leave(struct clients *clients, const struct farewell *farewell)
+void clients_leave(struct clients *clients, const struct caller *caller,
+                   const struct farewell *farewell)
 {
-    client_registry_leave(&clients->producers, farewell->producer_group, farewell->client_id);
-    client_registry_leave(&clients->consumers, farewell->consumer_group, farewell->client_id);
+    struct bytes id = farewell->client_id;
+    struct refusal unused;
+    if (check_producer_id(clients, caller, id, &unused))
+        client_registry_leave(&clients->producers, farewell->producer_group, id);
+    if (clients_check_consumer_id(clients, caller, farewell->consumer_group, id, &unused))
+        client_registry_leave(&clients->consumers, farewell->consumer_group, id);
 }
 
 void clients_drop_session(struct clients *clients, struct client_session *session)

@@ -15,7 +15,12 @@ void clients_free(struct clients *clients);
 
 bool clients_take_heartbeat(struct clients *clients, const struct caller *caller,
                             const struct heartbeat *heartbeat, struct refusal *refusal);
-void clients_leave(struct clients *clients, const struct farewell *farewell);
+/* Leaves alone what another account has joined under that id. */
+void clients_leave(struct clients *clients, const struct caller *caller,
+                   const struct farewell *farewell);
+/* Refuses an id under which another account is connected in the group. */
+bool clients_check_consumer_id(const struct clients *clients, const struct caller *caller,
+                               struct bytes group, struct bytes id, struct refusal *refusal);
 void clients_drop_session(struct clients *clients, struct client_session *session);
 
 const struct client_registry *clients_producers(const struct clients *clients);
