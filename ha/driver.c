@@ -46,19 +46,8 @@ void driver_fault(struct replica *replica, const struct error *err)
 static void on_master_seen(void *arg, struct lookup_result found)
 {
     struct replica *replica = arg;
-    const struct ha_settings *settings = replica->settings;
-    const struct saved_state *saved = &replica->status->saved;
-    struct ha_event *seen = &found.event;
     apache_master_on_lookup(replica, &found);
-    /* haMasterAddress gets our greeting only while nothing suggests that it is Apache's. */
-    bool may_be_apache =
-        seen->apache || found.master_unknown || (replica->status->under_apache && !seen->address);
-    if (*settings->master_ha_address && settings->broker_role == BROKER_SLAVE && !saved->led &&
-        !may_be_apache) {
-        seen->kind = EV_MASTER_SEEN;
-        seen->address = settings->master_ha_address;
-    }
-    driver_feed(replica, *seen);
+    driver_feed(replica, found.event);
     if (replica->running && replica->status->role == HA_MASTER) {
         struct witness testimony;
         replica_testify(replica, &testimony);

@@ -79,7 +79,6 @@ struct replica {
     struct request *command; /* Waits for its DO_REPORT. */
 
     struct standing standing;
-    bool owns_broker_id; /* No other node of the group has the decider's. */
     int64_t spare_broker_id;
     struct buffer watchers; /* An array of struct watcher. */
     struct task notify;

@@ -76,7 +76,10 @@ static bool fill_decider_settings(struct replica *replica, struct error *err)
         out->silence_ms = settings->silence_ms;
         out->lag_ms = settings->heartbeat_ms + settings->slave_timeout_ms;
     }
-    return copy_name(out->cluster_name, HA_NAME_BYTES, identity->cluster_name, "brokerClusterName",
+    bool is_slave = !settings->controller_mode && settings->broker_role == BROKER_SLAVE;
+    return copy_name(out->master_ha_address, HA_ADDRESS_BYTES,
+                     is_slave ? settings->master_ha_address : "", "haMasterAddress", err) &&
+           copy_name(out->cluster_name, HA_NAME_BYTES, identity->cluster_name, "brokerClusterName",
                      err) &&
            copy_name(out->broker_name, HA_NAME_BYTES, identity->broker_name, "brokerName", err) &&
            copy_name(out->address, HA_ADDRESS_BYTES, identity->address, "brokerIP1", err) &&
@@ -163,17 +166,11 @@ bool replica_start(struct replica *replica, struct error *err)
     if (!state_file_boot_facts(replica->state_file, replica->store, &facts, err) ||
         !links_listen(replica, err))
         return false;
-    /* Fixed roles have no suspects, and a promotion must not count on this node's copy. */
-    facts.lost_bytes |=
-        !replica->settings->controller_mode && state_file_doubts_tail(replica->state_file);
+    facts.doubts_tail = state_file_doubts_tail(replica->state_file);
     replica->decider_settings.segment_bytes = store_segment_bytes(replica->store);
     replica->decider =
         decider_new(&replica->decider_settings, state_file_saved(replica->state_file), &facts);
     replica->status = decider_status(replica->decider);
-    /* After a promotion the master hands out the ids. */
-    replica->owns_broker_id = !replica->settings->controller_mode &&
-                              replica->decider_settings.broker_id > 0 &&
-                              replica->status->saved.promised.term == 0;
     driver_start(replica);
     return true;
 }
@@ -204,34 +201,20 @@ void replica_free(struct replica *replica)
     free(replica);
 }
 
-/* Whether a follower that has no master may be about to lead. */
-static bool is_contender(const struct replica *replica)
-{
-    const struct saved_state *saved = &replica->status->saved;
-    return replica->settings->controller_mode || saved->led ||
-           (replica->decider_settings.broker_id == 0 && !saved->configured_master);
-}
-
 static enum role current_role(const struct replica *replica)
 {
     const struct decider_status *status = replica->status;
     if (status->role == HA_MASTER)
         return ROLE_MASTER;
-    if (status->role == HA_FOLLOWER && (*status->master_address || !is_contender(replica)))
-        return ROLE_SLAVE;
-    return ROLE_UNDECIDED;
+    return status->is_slave ? ROLE_SLAVE : ROLE_UNDECIDED;
 }
 
 void replica_refresh_standing(struct replica *replica)
 {
     const struct decider_status *status = replica->status;
-    bool master = status->role == HA_MASTER;
-    if (master || status->following)
-        replica->owns_broker_id = !master;
     struct standing now = {
         .role = current_role(replica),
-        .broker_id =
-            master || replica->owns_broker_id ? status->broker_id : replica->spare_broker_id,
+        .broker_id = status->owns_broker_id ? status->broker_id : replica->spare_broker_id,
         .term = (int64_t)status->saved.promised.term,
     };
     struct standing *told = &replica->standing;
@@ -272,8 +255,7 @@ const char *replica_failure(const struct replica *replica)
 
 void replica_hand_over(struct replica *replica)
 {
-    const struct group_record *record = &replica->status->record;
-    if (!replica->command && record->member_count > record->min_in_sync)
+    if (!replica->command)
         driver_feed(replica, (struct ha_event){.kind = EV_HAND_OVER});
 }
 

@@ -164,10 +164,10 @@ static void finish(void *arg)
         event.kind = EV_NO_ANSWER;
         event.text = problem.text;
     }
+    event.master_unknown = round.listed && !has_master && why;
     close_round(lookup);
     lookup->done(lookup->arg, (struct lookup_result){
                                   .event = event,
-                                  .master_unknown = round.listed && !has_master && why,
                                   .listed = &round.nodes,
                                   .foreign = &round.foreign,
                               });

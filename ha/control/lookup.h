@@ -18,7 +18,6 @@ void node_set_add(struct node_set *list, const char *address);
 
 struct lookup_result {
     struct ha_event event;          /* EV_MASTER_SEEN or EV_NO_ANSWER. */
-    bool master_unknown;            /* One is registered that may be anyone's. */
     const struct node_set *listed;  /* The group's other nodes. */
     const struct node_set *foreign; /* Those that are not GantryMQ's. */
 };

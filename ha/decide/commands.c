@@ -47,6 +47,11 @@ static uint64_t find_successor(const struct decider *d, const char *address)
     return best ? best->member.node_id : 0;
 }
 
+static bool has_member_to_spare(const struct decider *d)
+{
+    return d->status.record.member_count > d->status.record.min_in_sync;
+}
+
 static const char *objection(const struct decider *d, const struct ha_event *event)
 {
     bool controlled = d->settings.controller_mode;
@@ -59,6 +64,8 @@ static const char *objection(const struct decider *d, const struct ha_event *eve
     if (event->kind == EV_HAND_OVER) {
         if (!controlled || d->status.role != HA_MASTER)
             return "only a master in controller mode can hand over";
+        if (!event->address && !has_member_to_spare(d))
+            return "the in-sync set cannot spare this node";
         return find_successor(d, event->address) ? NULL : "that node is not a slave in sync";
     }
     bool fenced = event->term > 0 && is_fenced_at(d, (uint64_t)event->term);
@@ -79,10 +86,9 @@ static void accept_stop(struct decider *d)
         return;
     if (d->command.kind != COMMAND_NONE)
         commands_finish(d, false, "this node is stopping");
-    const struct group_record *record = &d->status.record;
     d->command =
         (struct operator_command){.kind = COMMAND_STOP, .deadline_ms = d->now_ms + DRAIN_MS};
-    if (d->status.role == HA_MASTER && record->member_count > record->min_in_sync)
+    if (d->status.role == HA_MASTER && has_member_to_spare(d))
         d->command.successor = find_successor(d, NULL);
 }
 

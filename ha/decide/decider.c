@@ -27,7 +27,9 @@ static void judge_boot(struct decider *d, const struct boot_facts *facts)
 {
     struct saved_state *state = &d->state;
     state->apache_ran &= d->settings.controller_mode;
-    bool lost = facts->lost_bytes || state->apache_ran ||
+    /* Fixed roles have no suspects, and a promotion must not count on this node's copy. */
+    bool is_in_doubt = facts->doubts_tail && !d->settings.controller_mode;
+    bool lost = facts->lost_bytes || is_in_doubt || state->apache_ran ||
                 (state->acked_unsynced && facts->rebooted && !facts->clean_stop);
     bool leaves_group = state->group_id && !d->settings.controller_mode;
     if (!state->incarnation || leaves_group || (lost && !WEAKENED(WEAK_KEEP_INCARNATION)))

@@ -26,8 +26,9 @@ struct decider_settings {
     uint32_t copies;        /* That SEND_OK needs. A promoted slave prefers saved.copies. */
     bool alone_until_slave; /* One copy will do until a first slave has caught up. */
     bool has_nameservers;
-    int64_t slave_timeout_ms; /* Then code 12. */
-    uint64_t max_gap_bytes;   /* A slave further behind counts as absent: code 11. */
+    char master_ha_address[HA_ADDRESS_BYTES]; /* A slave's haMasterAddress, or empty. */
+    int64_t slave_timeout_ms;                 /* Then code 12. */
+    uint64_t max_gap_bytes; /* A slave further behind counts as absent: code 11. */
 
     /* 0 takes the default. */
     int64_t ping_ms;       /* 100 */
@@ -50,17 +51,18 @@ struct saved_state {
     bool acked_unsynced;       /* It has run with ASYNC_FLUSH since its last start. */
     bool has_log;              /* An empty log now means that someone deleted it. */
     bool suspect;              /* It may have lost the end of what it acknowledged. */
-    bool
-        apache_ran; /* Apache's broker may have changed the log since it last matched a master's. */
+    /* Apache's broker may have changed the log since it last matched a master's. */
+    bool apache_ran;
 };
 
 /* What start-up found. The evidence must survive a crash until the first DO_SAVE is done. */
 struct boot_facts {
-    uint64_t seed;   /* Random. */
-    bool clean_stop; /* No abort marker. */
-    bool rebooted;   /* The kernel's boot id is not that of the last DO_SAVE. */
-    bool lost_bytes; /* Damage below the synced marker, a missing log, or a fault last run. */
-    bool torn_tail;  /* Recovery dropped damaged bytes above the synced marker. */
+    uint64_t seed;    /* Random. */
+    bool clean_stop;  /* No abort marker. */
+    bool rebooted;    /* The kernel's boot id is not that of the last DO_SAVE. */
+    bool lost_bytes;  /* Damage below the synced marker, a missing log, or a fault last run. */
+    bool torn_tail;   /* Recovery dropped damaged bytes above the synced marker. */
+    bool doubts_tail; /* It did in this run or an earlier one, and no replica has been met since. */
 };
 
 enum ha_role {
@@ -85,6 +87,8 @@ struct follower_status {
 struct decider_status {
     enum ha_role role;
     bool may_append;
+    bool is_slave;             /* It has a master, or is not about to lead. */
+    bool owns_broker_id;       /* No other node of the group has it. */
     bool claims;               /* Fixed roles: it means to lead, once it is sure of its log. */
     bool is_apart;             /* It is a copy that runs as a group by itself. */
     struct log_mark confirmed; /* saved.confirmed, as it will next be saved. */

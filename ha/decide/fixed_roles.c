@@ -16,6 +16,8 @@ void fixed_roles_begin(struct decider *d)
     if (!d->fixed.promoting)
         state->configured_master = master;
     d->fixed.claiming = state->led || d->fixed.promoting;
+    /* After a promotion the master hands out the ids. */
+    d->status.owns_broker_id = !master && state->promised.term == 0;
 }
 
 void fixed_roles_give_way(struct decider *d, struct epoch newer)
@@ -184,10 +186,22 @@ static void seek_master(struct decider *d, const struct ha_event *event, bool fo
     }
 }
 
+/* haMasterAddress gets our greeting only while nothing suggests that it is Apache's. */
+static void add_configured_master(const struct decider *d, struct ha_event *seen)
+{
+    bool may_be_apache =
+        seen->apache || seen->master_unknown || (d->status.under_apache && !seen->address);
+    if (!*d->settings.master_ha_address || d->state.led || may_be_apache)
+        return;
+    seen->kind = EV_MASTER_SEEN;
+    seen->address = d->settings.master_ha_address;
+}
+
 void fixed_roles_on_lookup(struct decider *d, const struct ha_event *event)
 {
     static const struct group_seen nobody;
     struct ha_event seen = *event;
+    add_configured_master(d, &seen);
     if (!seen.group)
         seen.group = &nobody;
     if (seen.group->witness)
@@ -209,7 +223,7 @@ void fixed_roles_on_lookup(struct decider *d, const struct ha_event *event)
             following_close(d);
     }
     bool found = note_master(d, &seen, master);
-    d->fixed.found_no_master = !found && event->kind == EV_MASTER_SEEN && !d->status.following;
+    d->fixed.found_no_master = !found && seen.kind == EV_MASTER_SEEN && !d->status.following;
     if (following_may_connect(d))
         seek_master(d, &seen, found);
 }

@@ -43,13 +43,25 @@ static const char *master_address(const struct decider *d)
     return accepted ? up->client_address : NULL;
 }
 
+static bool may_be_about_to_lead(const struct decider *d)
+{
+    const struct saved_state *saved = &d->status.saved;
+    return d->settings.controller_mode || saved->led ||
+           (d->settings.broker_id == 0 && !saved->configured_master);
+}
+
 void refresh_status(struct decider *d)
 {
     struct decider_status *status = &d->status;
     const char *master = master_address(d);
     bool following = master && d->upstream.link && d->upstream.phase == UP_STREAMING;
+    bool was_master = d->shown_role == HA_MASTER;
     bool changed = following != status->following || status->role != d->shown_role;
     status->following = following;
+    status->is_slave = status->role == HA_FOLLOWER && (master || !may_be_about_to_lead(d));
+    /* A master that steps down has no id until its successor gives it one. */
+    if (following || status->role == HA_MASTER || was_master)
+        status->owns_broker_id = following || status->role == HA_MASTER;
     status->claims = d->fixed.claiming;
     status->copies = copies_needed(d);
     d->shown_role = status->role;

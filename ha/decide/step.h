@@ -58,7 +58,8 @@ enum ha_event_kind {
     /* Fixed roles. term, as fenced; address: the HA address of a fenced node whose log to take
      * first, or NULL; lossy, if it is forced. Reported once this node is master. */
     EV_PROMOTE,
-    EV_HAND_OVER, /* Controller mode, on the master. address: the successor's, client or HA. */
+    EV_HAND_OVER, /* Controller mode, on the master. address: the successor's, client or HA.
+                   * With none, the fittest member, if the set can spare this node. */
     EV_RECOVER,   /* Controller mode. term, as fenced. Leads a lossy epoch with a set of one. */
 
     EV_STOP, /* Drain, hand over in controller mode, close the links, then DO_STOPPED. */
@@ -89,6 +90,7 @@ struct ha_event {
     struct condition condition;
     bool refused;
     bool master_heard;
+    bool master_unknown; /* After DO_LOOKUP: one is registered that may be anyone's. */
     bool apache;
     bool lossy;
     uint64_t offset;

@@ -118,8 +118,8 @@ def test_a_node_of_another_group_with_the_same_name_affects_nobody(cluster):
     master, *_ = nodes = controlled_group(cluster)
     stranger.start()
     holds_for(1.5, lambda: master.client.send(TOPIC, "ours"))
-    stranger.stop()
     assert assert_identical(cluster, nodes) is master
+    assert "nothing to recover" in cluster.cli("recover", "--yes", "broker-a", check=False).stderr
     assert set(bodies(master, TOPIC)) == {b"ours"}
 
 

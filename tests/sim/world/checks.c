@@ -164,6 +164,19 @@ static bool logs_are_one(const struct world *world)
     return true;
 }
 
+/* A nameserver lists one node under each id, so two with the same would hide each other. */
+static void check_standing(struct world *world)
+{
+    for (int i = 0; i < world->settings.nodes; i++) {
+        const struct decider_status *status = world->nodes[i].status;
+        if (!status->owns_broker_id || status->is_slave == (i == world_master(world)))
+            world_violate(world, "%c does not know its place in a whole group", 'A' + i);
+        for (int other = 0; other < i; other++)
+            if (world->nodes[other].status->broker_id == status->broker_id)
+                world_violate(world, "%c and %c have the same broker id", 'A' + other, 'A' + i);
+    }
+}
+
 void check_converges(struct world *world)
 {
     world->settings.send_every_ms = 0;
@@ -172,6 +185,7 @@ void check_converges(struct world *world)
             world_violate(world, "I4: the group does not recover after healing");
             return;
         }
+        check_standing(world);
         uint64_t confirmed = world->answers[OUTCOME_CONFIRMED];
         node_send(world, world_master(world));
         if (world_run_until(world, logs_are_one, 3000) &&

@@ -114,7 +114,8 @@ void node_step(struct world *world, struct node *node, const struct ha_event *ev
     const struct ha_effect *effects = NULL;
     struct log_view view = node_log_view(world, node);
     node->role = node->status->role;
-    size_t count = decider_step(node->decider, world->now_ms, &view, event, &effects);
+    size_t count =
+        decider_step(node->decider, world->now_ms + node->clock_ahead_ms, &view, event, &effects);
     world->steps++;
     for (size_t i = 0; i < count; i++) {
         world->digest = mix(world->digest + effects[i].kind + effects[i].offset + world->steps);

@@ -87,7 +87,7 @@ static void move_master(struct storm *storm, int successor)
     if (world->settings.fixed_roles && may_promote(storm))
         operator_promote(world, successor, meddle);
     else if (!world->settings.fixed_roles && master != NOBODY)
-        node_order(world, master, EV_HAND_OVER, 0, successor);
+        node_order(world, master, EV_HAND_OVER, 0, successor == master ? NOBODY : successor);
 }
 
 static void cut_one_way(struct world *world, int victim)
@@ -217,9 +217,12 @@ static struct world *draw_world(uint64_t seed, bool trace)
     world_trace(world, NOBODY, "%d nodes, %u copies, %s, %s flush", settings->nodes,
                 settings->copies, settings->fixed_roles ? "fixed roles" : "controller mode",
                 settings->async_flush ? "async" : "sync");
+    bool names_master = settings->fixed_roles && world_chance(world, 25);
     bool from_apache = world_chance(world, 15);
     for (int i = 0; i < settings->nodes; i++) {
         world->nodes[i].settings.copies = settings->copies;
+        if (names_master && world->nodes[i].settings.broker_id > 0)
+            world->nodes[i].settings.master_ha_address[0] = 'a';
         if (from_apache) {
             disk_seed(world, i, 3 + world_draw(world, 3), 0);
             disk_seed(world, i, world_draw(world, 3), (uint64_t)i);

@@ -8,6 +8,7 @@ enum accident {
     ACCIDENT_STRANGER,
     ACCIDENT_OLD_RECORD,
     ACCIDENT_FULL_DISK,
+    ACCIDENT_CLOCK_JUMP,
     ACCIDENT_SLOW_DISK,
     ACCIDENT_COUNT,
 };
@@ -129,6 +130,10 @@ void accident_in_controller_mode(struct storm *storm, int victim)
         break;
     case ACCIDENT_FULL_DISK:
         fault_fill_disk(world, victim, !disk->full);
+        break;
+    case ACCIDENT_CLOCK_JUMP:
+        world_trace(world, victim, "ACCIDENT its clock jumps");
+        world->nodes[victim].clock_ahead_ms += (int64_t)1 << (7 + world_draw(world, 20));
         break;
     case ACCIDENT_SLOW_DISK:
     case ACCIDENT_COUNT:

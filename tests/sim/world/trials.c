@@ -93,6 +93,16 @@ static void try_unfit_slave(struct world *world, int master, int slave)
         world_violate(world, "I6: a damaged or shorter log was preferred to a whole one");
 }
 
+/* The original stays in the set, as no swap gets through. */
+static void try_clone(struct world *world, int slave)
+{
+    fault_hold_swaps(world, true);
+    fault_kill(world, slave);
+    accident_clone(world, snapshot_take(world, slave));
+    run_with_sends(world, 2000);
+    outsider_remove(world);
+}
+
 static void cut_off(struct world *world, int node)
 {
     fault_isolate(world, node, true);
@@ -127,7 +137,7 @@ void check_fitness(struct world *world)
     int master = world_master(world), slave = (master + 1) % world->settings.nodes;
     if (!world_is_whole(world) || world->settings.async_flush)
         return;
-    switch (world_draw(world, 6)) {
+    switch (world_draw(world, 7)) {
     case 0:
         try_bad_master(world, master);
         break;
@@ -143,6 +153,9 @@ void check_fitness(struct world *world)
         break;
     case 4:
         try_slow_slave(world, master, slave);
+        break;
+    case 5:
+        try_clone(world, slave);
         break;
     default:
         try_unfit_slave(world, master, slave);

@@ -64,6 +64,7 @@ struct node {
     unsigned boot;
     bool host_down;
     bool paused;
+    int64_t clock_ahead_ms;
     bool damaged;  /* It may have lost acknowledged bytes, and has not rejoined since. */
     bool restored; /* Its replica.state claims more than it may hold, until it catches up. */
     struct disk disk;
