@@ -54,7 +54,8 @@ static void pulled(struct pair *pair, int number, const struct sim_answer *answe
     bool is_moved = result->outcome >= PULL_MOVED_BY_RESET;
     if (is_moved && consumer->pushes)
         consumer->pulled_count = 0;
-    if (is_moved || !consumer->pushes || pair_draw(pair, 2))
+    if (is_moved || !consumer->pushes || pair_draw(pair, 6) == 0 ||
+        consumer->pulled_count > STEPS / 2)
         work(consumer);
 }
 

@@ -32,6 +32,12 @@ REPLACE(void, replica_watch, (struct replica * replica, callback changed, void *
     replica->watchers[replica->watcher_count++] = (struct task){changed, arg};
 }
 
+REPLACE(bool, replica_has_room, (const struct replica *replica, struct error *why))
+{
+    (void)replica, (void)why;
+    return true;
+}
+
 REPLACE(bool, replica_knows_time, (const struct replica *replica))
 {
     (void)replica;
