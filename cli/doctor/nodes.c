@@ -277,7 +277,7 @@ static bool has_strangers(const struct ward *ward, const struct surveyed_node *l
                     .kinship != KIN_NONE)
             continue;
         note_cause(ward->findings, TROUBLE_MISMATCH, ward->survey->broker_name,
-                   "the group has no master, as the logs of %s and %s have nothing in common",
+                   "the group has no master, and the logs of %s and %s have nothing in common",
                    node->address, longest->address);
         note_cure(ward->findings,
                   "stop the node whose store came from elsewhere and move that store "

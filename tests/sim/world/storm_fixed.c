@@ -82,18 +82,12 @@ static void restore(struct storm *storm, int victim)
     node_start(world, victim);
 }
 
-static void remove_clone(struct world *world)
-{
-    fault_kill(world, OUTSIDER);
-    world_run(world, 100); /* Its last acknowledgements arrive. */
-    outsider_remove(world);
-}
-
+/* A stopped clone keeps its store, since what it has acknowledged may yet be confirmed. */
 static void toggle_clone(struct storm *storm, int victim)
 {
     struct world *world = storm->world;
     if (world->nodes[OUTSIDER].decider) {
-        remove_clone(world);
+        fault_kill(world, OUTSIDER);
         return;
     }
     const struct snapshot *snapshot = draw_snapshot(storm, victim);
@@ -183,7 +177,7 @@ void repair_fixed_roles(struct storm *storm)
 {
     struct world *world = storm->world;
     if (storm->cloned)
-        remove_clone(world);
+        fault_kill(world, OUTSIDER);
     for (int round = 0; round < 8 && !world_run_until(world, world_is_whole, 2500); round++) {
         if (has_master(world) && is_advised(world, "no history in common"))
             wipe_strangers(world);
