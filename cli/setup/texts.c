@@ -48,8 +48,8 @@ static const char *role_settings(const struct cluster_plan *plan,
                "enableControllerMode=true\n"
                "minInSyncReplicas=2\n";
     if (plan->node_count == 1)
-        return "# SEND_OK means synced to this machine's disk. There is no other copy.\n"
-               "brokerRole=ASYNC_MASTER\n";
+        return "# SEND_OK means synced to this machine's disk, and to a slave once there is one.\n"
+               "brokerRole=MASTER\n";
     if (machine == plan->machines)
         return "# SEND_OK means synced on both machines, so there is none while the slave is "
                "down.\n"
