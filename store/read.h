@@ -1,8 +1,8 @@
 /* store/read.h: reading applied records.
  *
  * Threads:   the loop's. No call waits for the disk: one that would answers READ_COLD, and the
- *            caller asks store_warm to call back when trying again will get further. So does one
- *            that meets damage, until the repair has succeeded or failed.
+ *            caller hands what it missed to store_load, which calls back when trying again will
+ *            get further. So does one that meets damage, until the repair has succeeded or failed.
  * Ownership: a slice pins its segment until released. A deleted topic's queues are freed later, so
  *            keep a queue past a callback only while watching it or waiting for a call below.
  *            Those of system topics live as long as the store. */
@@ -38,7 +38,26 @@ enum read_status {
     READ_OK,
     READ_COLD,
     READ_GONE,    /* Expired, not applied yet, or no record starts there. */
-    READ_DAMAGED, /* The error names file and offset. A later repair may still repair it. */
+    READ_DAMAGED, /* A later repair may still succeed. */
+};
+
+/* What a read needs from the disk. Only the store looks inside. */
+struct read_want {
+    enum {
+        WANT_ENTRIES,
+        WANT_BYTES,
+        WANT_REPAIR,
+    } kind;
+    struct queue *queue; /* Of the entries, or of the record whose bytes these are, if known. */
+    uint64_t from;       /* A queue offset for entries, and otherwise a log offset. */
+    size_t count;
+    uint64_t queue_offset; /* Of that record. */
+};
+
+/* Filled in by a read that does not answer READ_OK. */
+struct read_miss {
+    struct read_want want; /* For READ_COLD. */
+    struct error why;      /* For the others. Of damage, it names the file and the offset. */
 };
 
 struct queue_entry {
@@ -58,19 +77,22 @@ static inline bool entry_is_filler(struct queue_entry entry)
 /* Up to max entries from a queue offset on; none at the queue's end. */
 enum read_status store_read_entries(struct store *store, struct queue *queue, uint64_t from,
                                     struct queue_entry *entries, size_t max, size_t *count,
-                                    struct error *err);
+                                    struct read_miss *miss);
 /* A hint before reading these entries' records: they lie apart in the log, so the processor had
  * better fetch them side by side. Never waits for the disk. */
 void store_prefetch(struct store *store, const struct queue_entry *entries, size_t count);
 /* Checks the CRC. size is 0 when unknown. The record borrows from the slice. */
 enum read_status store_read_record(struct store *store, uint64_t offset, uint32_t size,
-                                   struct record *record, struct slice *slice, struct error *err);
+                                   struct record *record, struct slice *slice,
+                                   struct read_miss *miss);
 /* The two above, for one record. */
 enum read_status store_read_at(struct store *store, struct queue *queue, uint64_t queue_offset,
-                               struct record *record, struct slice *slice, struct error *err);
-/* Straight after READ_COLD: loads what that call wanted, and what its queue holds next. ready runs
- * exactly once, from store_close at the latest, and reads then answer READ_GONE. */
-void store_warm(struct store *store, callback ready, void *arg);
+                               struct record *record, struct slice *slice, struct read_miss *miss);
+/* After a cold store_read_record of this queue's entry: has the records behind it loaded too. */
+void read_miss_set_place(struct read_miss *miss, struct queue *queue, uint64_t queue_offset);
+/* Loads what a cold read missed, in the same step of the loop. ready runs exactly once, from
+ * store_close at the latest, and reads then answer READ_GONE. */
+void store_load(struct store *store, const struct read_miss *miss, callback ready, void *arg);
 
 /* The searches below run on a worker. found runs exactly once, with err NULL on success. */
 

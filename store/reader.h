@@ -1,4 +1,4 @@
-/* store/reader.h: the state and threads behind store/read/read.h, for the store to own. */
+/* store/reader.h: the state and threads behind store/read.h, for the store to own. */
 #pragma once
 
 #include "store/read.h"
@@ -10,11 +10,11 @@ struct store_reader *reader_new(struct store *store);
 /* First thing in store_close: ends the pending calls, and reads answer READ_GONE meanwhile. */
 void reader_free(struct store_reader *reader);
 
-/* READ_OK if the loop may touch these log bytes. After READ_COLD, store_warm loads them. */
+/* READ_OK if the loop may touch these log bytes. After READ_COLD, store_load loads them. */
 enum read_status store_want_bytes(struct store *store, uint64_t offset, size_t size,
-                                  struct error *err);
+                                  struct read_miss *miss);
 /* Frees the queues of deleted topics, unless a read is under way. */
 void reader_release_queues(struct store *store);
-/* For a record that failed its check, with err set. READ_COLD while a repair may yet succeed, and
- * store_warm then waits for it. */
-enum read_status store_met_damage(struct store *store, uint64_t offset, struct error *err);
+/* For a record that failed its check, with miss->why set. READ_COLD while a repair may yet succeed,
+ * and store_load then waits for it. */
+enum read_status store_met_damage(struct store *store, uint64_t offset, struct read_miss *miss);

@@ -13,11 +13,11 @@ struct log_range {
     struct slice slice; /* The same bytes, mapped. Keeps fd open. */
 };
 enum read_status store_read_range(struct store *store, uint64_t offset, size_t max_bytes,
-                                  struct log_range *range, struct error *err);
+                                  struct log_range *range, struct read_miss *miss);
 /* Checks some of the records from offset on, and gives the end of the good ones. It is slow where
  * offset is inside a record. */
 enum read_status store_check_range(struct store *store, uint64_t offset, uint64_t *end,
-                                   struct error *err);
+                                   struct read_miss *miss);
 uint64_t store_segment_bytes(const struct store *store);
 /* For a node that passes no bytes on: under SYNC_FLUSH the written end may then wait for the sync
  * before it moves, which saves a wake-up a batch. */

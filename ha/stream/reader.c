@@ -46,7 +46,7 @@ static void on_warm(void *arg)
 
 /* Lowers *max_bytes to the good records before any damage. */
 static enum read_status check(struct log_reader *reader, uint64_t offset, size_t *max_bytes,
-                              struct error *err)
+                              struct read_miss *miss)
 {
     uint64_t written = store_ends(reader->store).written;
     if (offset >= reader->fresh_from && offset + FRESH_BYTES >= written)
@@ -57,7 +57,7 @@ static enum read_status check(struct log_reader *reader, uint64_t offset, size_t
     uint64_t size = MIN_OF(*max_bytes, segment_bytes - offset % segment_bytes);
     enum read_status status = READ_OK;
     while (status == READ_OK && reader->checked_end < MIN_OF(offset + size, written))
-        status = store_check_range(reader->store, reader->checked_end, &reader->checked_end, err);
+        status = store_check_range(reader->store, reader->checked_end, &reader->checked_end, miss);
     if (status != READ_DAMAGED || reader->checked_end == offset)
         return status;
     *max_bytes = reader->checked_end - offset;
@@ -69,12 +69,15 @@ enum read_status log_reader_range(struct log_reader *reader, uint64_t offset, si
 {
     if (reader->warming)
         return READ_COLD;
-    enum read_status status = check(reader, offset, &max_bytes, err);
+    struct read_miss miss;
+    enum read_status status = check(reader, offset, &max_bytes, &miss);
     if (status == READ_OK)
-        status = store_read_range(reader->store, offset, max_bytes, range, err);
+        status = store_read_range(reader->store, offset, max_bytes, range, &miss);
     if (status == READ_COLD) {
         reader->warming = true;
-        store_warm(reader->store, on_warm, reader);
+        store_load(reader->store, &miss, on_warm, reader);
+    } else if (status == READ_DAMAGED) {
+        *err = miss.why;
     } else if (status == READ_OK && range->slice.bytes.size == 0) {
         slice_release(&range->slice);
         status = READ_GONE;

@@ -75,9 +75,10 @@ static bool find_head_time(struct backlog *backlog, struct bytes key, struct que
     }
     if (!head->store_ms || head->offset != offset) {
         *head = (struct head){offset};
-        if (store_time_at(store, queue, offset, &head->store_ms) == READ_COLD &&
+        struct read_miss miss;
+        if (store_time_at(store, queue, offset, &head->store_ms, &miss) == READ_COLD &&
             backlog->cold_reads++ < COLD_READS_MAX) {
-            store_warm(store, count_slice, backlog);
+            store_load(store, &miss, count_slice, backlog);
             return false;
         }
     }

@@ -12,17 +12,18 @@
 #define RECORD_CHECKED_MAX_BYTES (64U << 20)
 
 enum read_status store_read_range(struct store *store, uint64_t offset, size_t max_bytes,
-                                  struct log_range *range, struct error *err)
+                                  struct log_range *range, struct read_miss *miss)
 {
     const struct store_ends *ends = &store->ends;
     if (!store->reader || offset < ends->first || offset >= ends->written ||
         !commitlog_slice(store->log, offset, MIN_OF(max_bytes, ends->written - offset),
                          &range->slice)) {
-        error_set(err, "offset %" PRIu64 " is not in the log, which holds %" PRIu64 " to %" PRIu64,
+        error_set(&miss->why,
+                  "offset %" PRIu64 " is not in the log, which holds %" PRIu64 " to %" PRIu64,
                   offset, ends->first, ends->written);
         return READ_GONE;
     }
-    enum read_status status = store_want_bytes(store, offset, range->slice.bytes.size, err);
+    enum read_status status = store_want_bytes(store, offset, range->slice.bytes.size, miss);
     if (status != READ_OK) {
         slice_release(&range->slice);
         return status;
@@ -43,23 +44,23 @@ static uint64_t next_record_start(struct bytes rest, uint64_t offset)
 }
 
 static enum read_status read_whole_first(struct store *store, uint64_t offset,
-                                         struct log_range *range, struct error *err)
+                                         struct log_range *range, struct read_miss *miss)
 {
-    enum read_status status = store_read_range(store, offset, CHECK_BYTES, range, err);
+    enum read_status status = store_read_range(store, offset, CHECK_BYTES, range, miss);
     if (status != READ_OK || range->slice.bytes.size < CHECK_BYTES)
         return status;
     uint32_t claimed = load_be32(range->slice.bytes.data);
     if (claimed <= CHECK_BYTES || claimed > RECORD_CHECKED_MAX_BYTES)
         return READ_OK;
     slice_release(&range->slice);
-    return store_read_range(store, offset, claimed, range, err);
+    return store_read_range(store, offset, claimed, range, miss);
 }
 
 enum read_status store_check_range(struct store *store, uint64_t offset, uint64_t *end,
-                                   struct error *err)
+                                   struct read_miss *miss)
 {
     struct log_range range;
-    enum read_status status = read_whole_first(store, offset, &range, err);
+    enum read_status status = read_whole_first(store, offset, &range, miss);
     if (status != READ_OK)
         return status;
     *end = log_good_end(store->log, range.slice.bytes, offset, UINT64_MAX);
@@ -68,6 +69,6 @@ enum read_status store_check_range(struct store *store, uint64_t offset, uint64_
     slice_release(&range.slice);
     if (*end > offset)
         return READ_OK;
-    log_damage_error(store->log, offset, err);
-    return store_met_damage(store, offset, err);
+    log_damage_error(store->log, offset, &miss->why);
+    return store_met_damage(store, offset, miss);
 }

@@ -17,22 +17,12 @@
 #define WARM_MAX_RECORDS 128
 #define WARM_MAX_BYTES ((size_t)4 << 20)
 
-/* What a read needs from the disk: a queue's entries, or else log bytes. */
-struct want {
-    struct queue *queue;
-    uint64_t from;
-    size_t count;
-    bool is_repair;
-};
-
 struct store_reader {
     struct workers *workers; /* Started by the first job. */
     bool closing;
-    struct want want;
-    struct want last_entries; /* Tells which records follow a cold one. */
     /* A warm-up that failed, for the retry to report. */
     bool has_failure;
-    struct want failed;
+    struct read_want failed;
     struct error failure;
 };
 
@@ -56,7 +46,6 @@ void reader_release_queues(struct store *store)
     struct store_reader *reader = store->reader;
     if (!reader || !workers_are_idle(reader->workers) || repairer_has_waiters(store->repairer))
         return;
-    reader->want = reader->last_entries = (struct want){0};
     reader->has_failure = false;
     queues_forget_dropped(store->queues);
 }
@@ -83,21 +72,23 @@ void store_prefetch_topic(const struct store *store, struct bytes topic)
     queues_prefetch(store->queues, topic);
 }
 
-static enum read_status cold(struct store_reader *reader, struct want want, struct error *err)
+static enum read_status cold(struct store_reader *reader, struct read_want want,
+                             struct read_miss *miss)
 {
-    if (reader->has_failure && reader->failed.queue == want.queue &&
+    if (reader->has_failure && reader->failed.kind == want.kind &&
+        (want.kind != WANT_ENTRIES || reader->failed.queue == want.queue) &&
         reader->failed.from == want.from) {
         reader->has_failure = false;
-        *err = reader->failure;
+        miss->why = reader->failure;
         return READ_DAMAGED;
     }
-    reader->want = want;
+    miss->want = want;
     return READ_COLD;
 }
 
-static enum read_status gone(struct error *err, const char *kind, uint64_t offset)
+static enum read_status gone(struct read_miss *miss, const char *kind, uint64_t offset)
 {
-    error_set(err, "there is no message at %s offset %" PRIu64, kind, offset);
+    error_set(&miss->why, "there is no message at %s offset %" PRIu64, kind, offset);
     return READ_GONE;
 }
 
@@ -108,17 +99,16 @@ static bool is_closing(const struct store *store)
 
 enum read_status store_read_entries(struct store *store, struct queue *queue, uint64_t from,
                                     struct queue_entry *entries, size_t max, size_t *count,
-                                    struct error *err)
+                                    struct read_miss *miss)
 {
     *count = 0;
     if (is_closing(store) || from < queue_min_offset(queue) || from > queue_max_offset(queue))
-        return gone(err, "queue", from);
+        return gone(miss, "queue", from);
     if (from == queue_max_offset(queue) || max == 0)
         return READ_OK;
-    struct want want = {queue, from, max};
+    struct read_want want = {WANT_ENTRIES, queue, from, max};
     *count = queue_peek(store->queues, queue, from, entries, max);
-    store->reader->last_entries = want;
-    return *count > 0 ? READ_OK : cold(store->reader, want, err);
+    return *count > 0 ? READ_OK : cold(store->reader, want, miss);
 }
 
 void store_prefetch(struct store *store, const struct queue_entry *entries, size_t count)
@@ -139,96 +129,101 @@ void store_prefetch(struct store *store, const struct queue_entry *entries, size
 }
 
 enum read_status store_want_bytes(struct store *store, uint64_t offset, size_t size,
-                                  struct error *err)
+                                  struct read_miss *miss)
 {
     if (is_closing(store))
-        return gone(err, "commitlog", offset);
+        return gone(miss, "commitlog", offset);
     if (!commitlog_is_cold(store->log, offset, size))
         return READ_OK;
-    return cold(store->reader, (struct want){NULL, offset, size}, err);
+    return cold(store->reader, (struct read_want){WANT_BYTES, NULL, offset, size}, miss);
 }
 
-static enum suspicion suspect(struct store *store, uint64_t offset)
+enum read_status store_met_damage(struct store *store, uint64_t offset, struct read_miss *miss)
 {
-    enum suspicion suspicion = repairer_suspect(store->repairer, offset);
-    if (suspicion == SUSPICION_PENDING)
-        store->reader->want = (struct want){.from = offset, .is_repair = true};
-    return suspicion;
-}
-
-enum read_status store_met_damage(struct store *store, uint64_t offset, struct error *err)
-{
-    err->system_code = EBADMSG;
-    return suspect(store, offset) == SUSPICION_PENDING ? READ_COLD : READ_DAMAGED;
+    miss->why.system_code = EBADMSG;
+    miss->want = (struct read_want){.kind = WANT_REPAIR, .from = offset};
+    return repairer_suspect(store->repairer, offset) == SUSPICION_PENDING ? READ_COLD
+                                                                          : READ_DAMAGED;
 }
 
 /* For an offset from outside, where anything but a record's start is the caller's mistake, or
  * else damage. */
 static enum read_status find_size(struct store *store, uint64_t offset, struct bytes rest,
-                                  uint32_t *size, struct error *err)
+                                  uint32_t *size, struct read_miss *miss)
 {
     if (rest.size < RECORD_MIN_BYTES)
-        return gone(err, "commitlog", offset);
-    enum read_status status = store_want_bytes(store, offset, RECORD_MIN_BYTES, err);
+        return gone(miss, "commitlog", offset);
+    enum read_status status = store_want_bytes(store, offset, RECORD_MIN_BYTES, miss);
     if (status != READ_OK)
         return status;
     *size = load_be32(rest.data);
     if (record_starts_at(rest, offset))
         return READ_OK;
-    if (suspect(store, offset) == SUSPICION_UNFOUNDED)
-        return gone(err, "commitlog", offset);
-    log_damage_error(store->log, offset, err);
-    return store_met_damage(store, offset, err);
+    if (repairer_suspect(store->repairer, offset) == SUSPICION_UNFOUNDED)
+        return gone(miss, "commitlog", offset);
+    log_damage_error(store->log, offset, &miss->why);
+    return store_met_damage(store, offset, miss);
 }
 
 static enum read_status read_pinned(struct store *store, uint64_t offset, uint32_t size,
-                                    struct record *record, struct bytes *bytes, struct error *err)
+                                    struct record *record, struct bytes *bytes,
+                                    struct read_miss *miss)
 {
-    enum read_status status = size ? READ_OK : find_size(store, offset, *bytes, &size, err);
+    enum read_status status = size ? READ_OK : find_size(store, offset, *bytes, &size, miss);
     if (status != READ_OK)
         return status;
     bytes->size = MIN_OF(bytes->size, size);
-    status = store_want_bytes(store, offset, bytes->size, err);
+    status = store_want_bytes(store, offset, bytes->size, miss);
     if (status != READ_OK)
         return status;
-    if (log_verify(store->log, *bytes, offset, record, err) &&
-        (record->size == size || error_set(err, "the record is not of the expected size")))
+    if (log_verify(store->log, *bytes, offset, record, &miss->why) &&
+        (record->size == size || error_set(&miss->why, "the record is not of the expected size")))
         return READ_OK;
-    commitlog_error_at(store->log, offset, err);
-    return store_met_damage(store, offset, err);
+    commitlog_error_at(store->log, offset, &miss->why);
+    return store_met_damage(store, offset, miss);
 }
 
 enum read_status store_read_record(struct store *store, uint64_t offset, uint32_t size,
-                                   struct record *record, struct slice *slice, struct error *err)
+                                   struct record *record, struct slice *slice,
+                                   struct read_miss *miss)
 {
     *slice = (struct slice){0};
     if (size == ENTRY_FILLER_SIZE || offset >= store->ends.applied ||
         !commitlog_slice(store->log, offset, store->ends.applied - offset, slice))
-        return gone(err, "commitlog", offset);
-    enum read_status status = read_pinned(store, offset, size, record, &slice->bytes, err);
+        return gone(miss, "commitlog", offset);
+    enum read_status status = read_pinned(store, offset, size, record, &slice->bytes, miss);
     if (status != READ_OK)
         slice_release(slice);
     return status;
 }
 
 enum read_status store_read_at(struct store *store, struct queue *queue, uint64_t queue_offset,
-                               struct record *record, struct slice *slice, struct error *err)
+                               struct record *record, struct slice *slice, struct read_miss *miss)
 {
     struct queue_entry entry;
     size_t count;
     *slice = (struct slice){0};
     enum read_status status =
-        store_read_entries(store, queue, queue_offset, &entry, 1, &count, err);
+        store_read_entries(store, queue, queue_offset, &entry, 1, &count, miss);
     if (status != READ_OK)
         return status;
     if (count == 0)
-        return gone(err, "queue", queue_offset);
-    return store_read_record(store, entry.offset, entry.size, record, slice, err);
+        return gone(miss, "queue", queue_offset);
+    status = store_read_record(store, entry.offset, entry.size, record, slice, miss);
+    if (status == READ_COLD)
+        read_miss_set_place(miss, queue, queue_offset);
+    return status;
+}
+
+void read_miss_set_place(struct read_miss *miss, struct queue *queue, uint64_t queue_offset)
+{
+    miss->want.queue = queue;
+    miss->want.queue_offset = queue_offset;
 }
 
 struct warm_job {
     struct store *store;
-    struct want want;
+    struct read_want want;
     callback ready;
     void *arg;
     bool ok;
@@ -246,10 +241,10 @@ static void warm(void *arg)
 {
     struct warm_job *job = arg;
     struct commitlog *log = job->store->log;
-    struct want want = job->want;
+    struct read_want want = job->want;
     if (want.count == 0) {
         job->ok = true;
-    } else if (want.queue) {
+    } else if (want.kind == WANT_ENTRIES) {
         job->ok = queue_view_read(&job->view, log, want.from, want.count, job->entries,
                                   &job->repaired, &job->err);
     } else {
@@ -283,22 +278,18 @@ static void finish_warming(void *arg)
     free(job);
 }
 
-static void list_following(struct warm_job *job, struct want last)
+static void list_following(struct warm_job *job)
 {
-    if (!last.queue || last.from < queue_min_offset(last.queue))
-        return;
-    size_t count =
-        queue_peek(job->store->queues, last.queue, last.from, job->following, WARM_MAX_RECORDS);
-    for (size_t i = 0; i < count; i++)
-        if (job->following[i].offset == job->want.from)
-            job->following_count = count;
+    struct read_want want = job->want;
+    if (want.queue && want.queue_offset >= queue_min_offset(want.queue))
+        job->following_count = queue_peek(job->store->queues, want.queue, want.queue_offset,
+                                          job->following, WARM_MAX_RECORDS);
 }
 
-void store_warm(struct store *store, callback ready, void *arg)
+void store_load(struct store *store, const struct read_miss *miss, callback ready, void *arg)
 {
-    struct want want = store->reader->want;
-    store->reader->want = (struct want){0};
-    if (want.is_repair) {
+    struct read_want want = miss->want;
+    if (want.kind == WANT_REPAIR) {
         repairer_wait(store->repairer, want.from, ready, arg);
         return;
     }
@@ -307,12 +298,12 @@ void store_warm(struct store *store, callback ready, void *arg)
     job->want = want;
     job->ready = ready;
     job->arg = arg;
-    if (want.queue) {
+    if (want.kind == WANT_ENTRIES) {
         job->view = queue_view_of(store->queues, want.queue);
         job->want.count = queue_read_ahead(want.queue, want.from, want.count);
         job->entries = allocate(job->want.count * ENTRY_BYTES);
     } else {
-        list_following(job, store->reader->last_entries);
+        list_following(job);
     }
     run_on_worker(store, warm, finish_warming, job);
 }

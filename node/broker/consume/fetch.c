@@ -12,12 +12,12 @@ static bool has_room(const struct fetch *fetch, uint32_t size)
 }
 
 static enum read_status take_entry(struct store *store, struct fetch *fetch,
-                                   const struct queue_entry *entry, struct error *err)
+                                   const struct queue_entry *entry, struct read_miss *miss)
 {
     struct record record;
     struct slice slice;
     enum read_status status =
-        store_read_record(store, entry->offset, entry->size, &record, &slice, err);
+        store_read_record(store, entry->offset, entry->size, &record, &slice, miss);
     if (status != READ_OK)
         return status;
     if (!filter_matches(fetch->filter, &record) ||
@@ -32,7 +32,7 @@ static enum read_status take_entry(struct store *store, struct fetch *fetch,
     return READ_OK;
 }
 
-static enum read_status scan(struct store *store, struct fetch *fetch, struct error *err)
+static enum read_status scan(struct store *store, struct fetch *fetch, struct read_miss *miss)
 {
     const uint64_t end = MIN_OF(queue_max_offset(fetch->queue), fetch->next + SCAN_MAX_ENTRIES);
     size_t bytes_read = 0;
@@ -42,7 +42,7 @@ static enum read_status scan(struct store *store, struct fetch *fetch, struct er
                                       : MIN_OF(ENTRIES_A_READ, fetch->max_messages - fetch->count);
         size_t count = 0;
         enum read_status status =
-            store_read_entries(store, fetch->queue, fetch->next, entries, wanted, &count, err);
+            store_read_entries(store, fetch->queue, fetch->next, entries, wanted, &count, miss);
         if (status != READ_OK || count == 0)
             return status;
         if (!fetch->filter)
@@ -56,7 +56,9 @@ static enum read_status scan(struct store *store, struct fetch *fetch, struct er
                 continue;
             if (!has_room(fetch, entries[i].size))
                 return READ_OK;
-            status = take_entry(store, fetch, &entries[i], err);
+            status = take_entry(store, fetch, &entries[i], miss);
+            if (status == READ_COLD)
+                read_miss_set_place(miss, fetch->queue, fetch->next);
             if (status != READ_OK)
                 return status;
             bytes_read += entries[i].size;
@@ -65,21 +67,20 @@ static enum read_status scan(struct store *store, struct fetch *fetch, struct er
     return READ_OK;
 }
 
-enum read_status fetch_messages(struct store *store, struct fetch *fetch, struct error *err)
+enum read_status fetch_messages(struct store *store, struct fetch *fetch, struct read_miss *miss)
 {
-    enum read_status status = scan(store, fetch, err);
+    enum read_status status = scan(store, fetch, miss);
     return fetch->count ? READ_OK : status;
 }
 
 enum read_status store_time_at(struct store *store, struct queue *queue, uint64_t queue_offset,
-                               int64_t *store_ms)
+                               int64_t *store_ms, struct read_miss *miss)
 {
     if (queue_offset < queue_min_offset(queue) || queue_offset >= queue_max_offset(queue))
         return READ_GONE;
     struct record record;
     struct slice slice;
-    struct error err;
-    enum read_status status = store_read_at(store, queue, queue_offset, &record, &slice, &err);
+    enum read_status status = store_read_at(store, queue, queue_offset, &record, &slice, miss);
     if (status == READ_OK) {
         *store_ms = record.store_ms;
         slice_release(&slice);

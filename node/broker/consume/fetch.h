@@ -25,8 +25,8 @@ struct fetch {
 
 /* Looks at a bounded number of entries. Once it holds a message it is READ_OK, and leaves any
  * trouble ahead for the next call, so that a damaged record is neither served nor skipped. */
-enum read_status fetch_messages(struct store *store, struct fetch *fetch, struct error *err);
+enum read_status fetch_messages(struct store *store, struct fetch *fetch, struct read_miss *miss);
 
 /* Leaves *store_ms as it is unless the message can be read. queue may be NULL. */
 enum read_status store_time_at(struct store *store, struct queue *queue, uint64_t queue_offset,
-                               int64_t *store_ms);
+                               int64_t *store_ms, struct read_miss *miss);

@@ -144,11 +144,13 @@ void progress_serve_commit(struct progress *progress, const struct caller *calle
         return;
     }
     bool is_push = !clients_pull_by_themselves(progress->clients, commit->position.group);
-    enum offset_verdict verdict = rewinds_check_commit(progress->rewinds, caller, commit, is_push);
+    struct read_miss miss;
+    enum offset_verdict verdict =
+        rewinds_check_commit(progress->rewinds, caller, commit, is_push, &miss);
     if (verdict == OFFSET_COLD) {
         struct cold_commit *cold = NEW(struct cold_commit);
         *cold = (struct cold_commit){progress, *caller, *commit, done, arg};
-        store_warm(progress->journal->store, resume_commit, cold);
+        store_load(progress->journal->store, &miss, resume_commit, cold);
         return;
     }
     if (verdict == OFFSET_STALE) {
@@ -170,15 +172,15 @@ void progress_serve_commit(struct progress *progress, const struct caller *calle
 
 /* A new group starts a young queue at 0, whatever its consumeFromWhere, so that it misses nothing
  * on a topic or queue that was just added. Young, as in Apache: it would fit 40% of memory. */
-enum read_status queue_is_young(struct store *store, struct queue *queue, bool *young)
+enum read_status queue_is_young(struct store *store, struct queue *queue, bool *young,
+                                struct read_miss *miss)
 {
     *young = queue_min_offset(queue) == 0;
     if (!*young || queue_max_offset(queue) == 0)
         return READ_OK;
     struct queue_entry first;
-    struct error err;
     size_t count = 0;
-    enum read_status status = store_read_entries(store, queue, 0, &first, 1, &count, &err);
+    enum read_status status = store_read_entries(store, queue, 0, &first, 1, &count, miss);
     uint64_t memory = process_limits().memory_bytes;
     if (status == READ_OK && count)
         *young = store_ends(store).applied - first.offset <= memory / 5 * 2;
@@ -206,10 +208,12 @@ void progress_serve_query(struct progress *progress, struct position position, b
     struct queue *queue = store_find_queue(store, position.topic, position.queue_id);
     int64_t offset = offsets_get(progress->metadata->offsets, position);
     bool young = false;
-    if (offset == NO_OFFSET && or_start && queue_is_young(store, queue, &young) == READ_COLD) {
+    struct read_miss miss;
+    if (offset == NO_OFFSET && or_start &&
+        queue_is_young(store, queue, &young, &miss) == READ_COLD) {
         struct cold_query *cold = NEW(struct cold_query);
         *cold = (struct cold_query){progress, position, done, arg};
-        store_warm(store, resume_query, cold);
+        store_load(store, &miss, resume_query, cold);
         return;
     }
     if (offset != NO_OFFSET || young) {

@@ -34,6 +34,7 @@ void progress_forget(struct progress *progress, struct bytes topic, struct bytes
  * progress_flush. */
 void progress_add_replicated_map(struct progress *progress, struct replicated_map *map);
 /* Whether a new group starts this queue at 0 whatever it asks for. May answer READ_COLD. */
-enum read_status queue_is_young(struct store *store, struct queue *queue, bool *young);
+enum read_status queue_is_young(struct store *store, struct queue *queue, bool *young,
+                                struct read_miss *miss);
 /* Told after notices have been applied. */
 void progress_watch_resets(struct progress *progress, callback applied, void *arg);

@@ -157,8 +157,8 @@ static void read_queue(struct pull *pull, struct queue *queue, const struct grou
                           .slices = pulls->slices};
     if (bytes_start_with(pull->position.topic, BYTES(RETRY_PREFIX)))
         fetch.deletions = pulls->uses.metadata->deletions;
-    struct refusal refusal = {REASON_DAMAGED};
-    enum read_status status = fetch_messages(pulls->store, &fetch, &refusal.why);
+    struct read_miss miss;
+    enum read_status status = fetch_messages(pulls->store, &fetch, &miss);
     pull->next = fetch.next;
     if (fetch.count) {
         pulls->messages_sent += fetch.count;
@@ -167,10 +167,11 @@ static void read_queue(struct pull *pull, struct queue *queue, const struct grou
         steer(pull, group, &fetch);
         answer(pull, PULL_FOUND, fetch.count);
     } else if (status == READ_COLD) {
-        store_warm(pulls->store, serve, keep(pull));
+        store_load(pulls->store, &miss, serve, keep(pull));
     } else if (status == READ_DAMAGED) {
         log_error("cannot serve %.*s queue %d: %s", BYTES_ARG(pull->position.topic),
-                  pull->position.queue_id, refusal.why.text);
+                  pull->position.queue_id, miss.why.text);
+        struct refusal refusal = {REASON_DAMAGED, miss.why};
         fail(pull, &refusal);
     } else if (status == READ_GONE) {
         answer(pull, PULL_BEING_REMOVED, 0);
@@ -184,10 +185,11 @@ static void read_queue(struct pull *pull, struct queue *queue, const struct grou
 static void commit(struct pull *pull, int64_t offset)
 {
     struct pulls *pulls = pull->pulls;
+    struct read_miss unused; /* The next pull commits again. */
     struct offset_commit wanted = {pull->position, offset, pull->is_one_way};
     if (pull->commits && journal_is_master(pulls->uses.journal) &&
-        rewinds_check_commit(progress_rewinds(pulls->uses.progress), &pull->caller, &wanted,
-                             true) == OFFSET_GOOD)
+        rewinds_check_commit(progress_rewinds(pulls->uses.progress), &pull->caller, &wanted, true,
+                             &unused) == OFFSET_GOOD)
         progress_commit(pulls->uses.progress, pull->position, offset);
     pull->commits = false;
 }
@@ -208,11 +210,12 @@ static bool need_fresh_offset(struct pull *pull)
         return true;
     struct pull_offsets offsets = {pull->next, pull->consumed, pull->deadline_ms != 0};
     uint64_t restart = 0;
+    struct read_miss miss;
     enum offset_verdict verdict =
         rewinds_check_pull(progress_rewinds(pulls->uses.progress), pull->caller.session,
-                           pull->position, offsets, &restart);
+                           pull->position, offsets, &restart, &miss);
     if (verdict == OFFSET_COLD)
-        store_warm(pulls->store, serve, keep(pull));
+        store_load(pulls->store, &miss, serve, keep(pull));
     else if (verdict == OFFSET_STALE)
         send_back(pull, restart);
     return verdict == OFFSET_GOOD;

@@ -194,13 +194,12 @@ struct reuse reuse_of_topic(const struct reuses *reuses, struct bytes topic)
 /* The last entry comes first, as it usually settles the matter. One that cannot be read counts as
  * new, which at worst repeats messages. */
 bool reuse_find_first(struct store *store, struct queue *queue, uint64_t from, uint64_t low,
-                      uint64_t high, uint64_t *first)
+                      uint64_t high, uint64_t *first, struct read_miss *miss)
 {
     for (uint64_t probe = high - 1; low < high; probe = low + (high - low) / 2) {
         struct queue_entry entry;
-        struct error err;
         size_t count = 0;
-        enum read_status status = store_read_entries(store, queue, probe, &entry, 1, &count, &err);
+        enum read_status status = store_read_entries(store, queue, probe, &entry, 1, &count, miss);
         if (status == READ_COLD)
             return false;
         if (status == READ_OK && count && entry.offset < from)

@@ -33,4 +33,4 @@ bool reuses_flush(struct reuses *reuses, struct refusal *refusal);
 /* Finds the first queue offset from low to below high whose record lies at or after the log offset
  * from, or else high. The range is within the queue. False for READ_COLD. */
 bool reuse_find_first(struct store *store, struct queue *queue, uint64_t from, uint64_t low,
-                      uint64_t high, uint64_t *first);
+                      uint64_t high, uint64_t *first, struct read_miss *miss);

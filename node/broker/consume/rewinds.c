@@ -103,7 +103,8 @@ static struct queue *queue_at(const struct rewinds *rewinds, struct position pos
 
 /* Finds the highest safe offset up to this one. */
 static enum offset_verdict check_offset(const struct rewinds *rewinds, struct position position,
-                                        uint64_t from, uint64_t offset, uint64_t *safe)
+                                        uint64_t from, uint64_t offset, uint64_t *safe,
+                                        struct read_miss *miss)
 {
     struct queue *queue = queue_at(rewinds, position);
     uint64_t low = queue_min_offset(queue);
@@ -113,14 +114,16 @@ static enum offset_verdict check_offset(const struct rewinds *rewinds, struct po
         low = MAX_OF(low, (uint64_t)committed);
     if (offset <= low)
         return OFFSET_GOOD;
-    if (!reuse_find_first(rewinds->journal->store, queue, from, low, MIN_OF(offset, max), safe))
+    if (!reuse_find_first(rewinds->journal->store, queue, from, low, MIN_OF(offset, max), safe,
+                          miss))
         return OFFSET_COLD;
     return offset <= *safe ? OFFSET_GOOD : OFFSET_STALE;
 }
 
 /* Long after a reuse, only a group that has committed nothing past it can still be unaware. */
 static enum offset_verdict check_late(const struct rewinds *rewinds, struct position position,
-                                      uint64_t from, uint64_t offset, uint64_t *safe)
+                                      uint64_t from, uint64_t offset, uint64_t *safe,
+                                      struct read_miss *miss)
 {
     struct queue *queue = queue_at(rewinds, position);
     int64_t committed = offsets_get(rewinds->offsets, position);
@@ -129,9 +132,10 @@ static enum offset_verdict check_late(const struct rewinds *rewinds, struct posi
     uint64_t end = (uint64_t)committed;
     uint64_t first = end;
     bool is_stored = end > queue_min_offset(queue) && end <= queue_max_offset(queue);
-    if (is_stored && !reuse_find_first(rewinds->journal->store, queue, from, end - 1, end, &first))
+    if (is_stored &&
+        !reuse_find_first(rewinds->journal->store, queue, from, end - 1, end, &first, miss))
         return OFFSET_COLD;
-    return first < end ? OFFSET_GOOD : check_offset(rewinds, position, from, offset, safe);
+    return first < end ? OFFSET_GOOD : check_offset(rewinds, position, from, offset, safe, miss);
 }
 
 /* Java asks for the queue's bounds before each seek, and a new consumer asks for its end. */
@@ -147,7 +151,8 @@ static bool chose_offset(const struct rewinds *rewinds, struct client_session *s
 
 static enum offset_verdict check_pull(const struct rewinds *rewinds, struct client_session *session,
                                       struct position position, const struct checked_reader *reader,
-                                      struct pull_offsets offsets, uint64_t *safe)
+                                      struct pull_offsets offsets, uint64_t *safe,
+                                      struct read_miss *miss)
 {
     struct doubt doubt = doubt_about(rewinds, position.topic);
     bool commits = offsets.consumed > 0;
@@ -157,8 +162,9 @@ static enum offset_verdict check_pull(const struct rewinds *rewinds, struct clie
         chose_offset(rewinds, session, position, doubt, offsets.next, !commits))
         return OFFSET_GOOD;
     if (doubt.is_recent || reader->state != READER_NEW)
-        return check_offset(rewinds, position, doubt.from, offsets.next, safe);
-    return commits ? check_late(rewinds, position, doubt.from, offsets.next, safe) : OFFSET_GOOD;
+        return check_offset(rewinds, position, doubt.from, offsets.next, safe, miss);
+    return commits ? check_late(rewinds, position, doubt.from, offsets.next, safe, miss)
+                   : OFFSET_GOOD;
 }
 
 /* A deletion is known before it is applied, and a pull from the old queue says nothing of the new
@@ -169,17 +175,18 @@ static bool may_be_deleted_queue(const struct rewinds *rewinds, struct position 
     struct queue *queue = queue_at(rewinds, position);
     uint64_t max = queue_max_offset(queue);
     uint64_t first_new = 0;
+    struct read_miss unused;
     if (!deletion.id || max == 0 || CONSUME_WEAKENED(WEAK_TRUST_DELETED_QUEUE))
         return false;
     return queue_min_offset(queue) == max ||
            !reuse_find_first(rewinds->journal->store, queue, deletion.from, max - 1, max,
-                             &first_new) ||
+                             &first_new, &unused) ||
            first_new == max;
 }
 
 enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_session *session,
                                        struct position position, struct pull_offsets offsets,
-                                       uint64_t *restart)
+                                       uint64_t *restart, struct read_miss *miss)
 {
     struct doubt doubt = doubt_about(rewinds, position.topic);
     bool is_master = journal_is_master(rewinds->journal);
@@ -194,8 +201,8 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_se
     if (!reader)
         return OFFSET_GOOD;
     enum offset_verdict verdict =
-        overshoots ? check_offset(rewinds, position, doubt.from, offsets.next, restart)
-                   : check_pull(rewinds, session, position, reader, offsets, restart);
+        overshoots ? check_offset(rewinds, position, doubt.from, offsets.next, restart, miss)
+                   : check_pull(rewinds, session, position, reader, offsets, restart, miss);
     if (reader->state != READER_SAFE && may_be_deleted_queue(rewinds, position))
         return verdict;
     if (verdict == OFFSET_GOOD) {
@@ -213,7 +220,8 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_se
 }
 
 enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct caller *caller,
-                                         const struct offset_commit *commit, bool is_push)
+                                         const struct offset_commit *commit, bool is_push,
+                                         struct read_miss *miss)
 {
     struct position position = commit->position;
     uint64_t offset = (uint64_t)commit->offset;
@@ -236,9 +244,9 @@ enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct c
         chose_offset(rewinds, session, position, doubt, offset, !is_push))
         return OFFSET_GOOD;
     uint64_t safe = 0;
-    enum offset_verdict verdict = doubt.is_recent
-                                      ? check_offset(rewinds, position, doubt.from, offset, &safe)
-                                      : check_late(rewinds, position, doubt.from, offset, &safe);
+    enum offset_verdict verdict =
+        doubt.is_recent ? check_offset(rewinds, position, doubt.from, offset, &safe, miss)
+                        : check_late(rewinds, position, doubt.from, offset, &safe, miss);
     if (verdict == OFFSET_STALE && !is_forwarded)
         reader = need_reader(rewinds, session, position, doubt);
     if (verdict == OFFSET_STALE && reader)

@@ -22,7 +22,7 @@ void rewinds_drop_session(struct rewinds *rewinds, struct client_session *sessio
 enum offset_verdict {
     OFFSET_GOOD,
     OFFSET_STALE,
-    OFFSET_COLD, /* As after READ_COLD. */
+    OFFSET_COLD, /* Load what it missed, and ask again. */
 };
 
 struct pull_offsets {
@@ -33,10 +33,11 @@ struct pull_offsets {
 /* For OFFSET_STALE, *restart is where the consumer must go on. */
 enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_session *session,
                                        struct position position, struct pull_offsets offsets,
-                                       uint64_t *restart);
+                                       uint64_t *restart, struct read_miss *miss);
 /* is_push is false where the group is known to pull by itself, and may commit what it likes. */
 enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct caller *caller,
-                                         const struct offset_commit *commit, bool is_push);
+                                         const struct offset_commit *commit, bool is_push,
+                                         struct read_miss *miss);
 /* The caller is being told this offset of the queue, which is its first if is_start. */
 void rewinds_note_answer(struct rewinds *rewinds, const struct caller *caller,
                          struct topic_queue queue, uint64_t offset, bool is_start);

@@ -110,31 +110,31 @@ static void finish_waiting(void *arg)
     reader->resume(reader->arg);
 }
 
-static void wait_for_disk(struct parked_reader *reader)
+static void wait_for_disk(struct parked_reader *reader, const struct read_miss *miss)
 {
     if (reader->is_waiting)
         return;
     reader->is_waiting = true;
-    store_warm(reader->store, finish_waiting, reader);
+    store_load(reader->store, miss, finish_waiting, reader);
 }
 
 enum parked_status parked_read(struct parked_reader *reader, struct queue *queue,
                                uint64_t queue_offset, const struct queue_entry *entry,
                                struct record *record, struct slice *slice)
 {
-    struct error err;
+    struct read_miss miss;
     enum read_status status =
         entry && entry->size > 0
-            ? store_read_record(reader->store, entry->offset, entry->size, record, slice, &err)
-            : store_read_at(reader->store, queue, queue_offset, record, slice, &err);
+            ? store_read_record(reader->store, entry->offset, entry->size, record, slice, &miss)
+            : store_read_at(reader->store, queue, queue_offset, record, slice, &miss);
     switch (status) {
     case READ_OK:
         return PARKED_READ;
     case READ_COLD:
-        wait_for_disk(reader);
+        wait_for_disk(reader, &miss);
         return PARKED_LATER;
     case READ_DAMAGED:
-        log_error("delayed messages wait: %s", err.text);
+        log_error("delayed messages wait: %s", miss.why.text);
         return PARKED_LATER;
     case READ_GONE:
         break;
@@ -146,7 +146,7 @@ void parked_locate(struct parked_reader *reader, struct queue *queue, uint64_t q
                    uint64_t *log_offset)
 {
     struct queue_entry entry;
-    struct error err;
+    struct read_miss miss;
     size_t count;
     queue_offset = MAX_OF(queue_offset, queue_min_offset(queue));
     if (queue_offset >= queue_max_offset(queue)) {
@@ -154,9 +154,9 @@ void parked_locate(struct parked_reader *reader, struct queue *queue, uint64_t q
         return;
     }
     enum read_status status =
-        store_read_entries(reader->store, queue, queue_offset, &entry, 1, &count, &err);
+        store_read_entries(reader->store, queue, queue_offset, &entry, 1, &count, &miss);
     if (status == READ_OK)
         *log_offset = entry.offset;
     else if (status == READ_COLD)
-        wait_for_disk(reader);
+        wait_for_disk(reader, &miss);
 }

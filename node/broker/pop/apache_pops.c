@@ -29,6 +29,7 @@ struct apache_pops {
     struct table retry_queues; /* The positions in POP retry topics that may have messages left. */
     size_t budget;
     bool is_cold;
+    struct read_miss miss;
 };
 
 static struct store *store_of(const struct apache_pops *pops)
@@ -57,10 +58,9 @@ static void walk(struct apache_pops *pops, struct position position, uint64_t *n
          *next < queue_max_offset(queue) && pops->budget > 0 && !pops->is_cold; ++*next) {
         struct record record;
         struct slice slice;
-        struct error err;
         pops->budget--;
         enum read_status status =
-            store_read_at(store_of(pops), queue, *next, &record, &slice, &err);
+            store_read_at(store_of(pops), queue, *next, &record, &slice, &pops->miss);
         pops->is_cold = status == READ_COLD;
         if (status == READ_GONE)
             continue;
@@ -226,7 +226,7 @@ static void step(void *arg)
                 drain_retry_queue(pops, at.key);
     }
     if (pops->is_cold)
-        store_warm(store_of(pops), do_nothing, NULL);
+        store_load(store_of(pops), &pops->miss, do_nothing, NULL);
     timer_once(pops->timer, pops->budget == 0 || pops->is_cold ? BUSY_MS : IDLE_MS);
 }
 

@@ -72,9 +72,8 @@ static void park(struct pop *pop, int32_t queues)
     long_poll_park(waiting, &pop->poll, first, queues, wait_ms);
 }
 
-/* Starts at another queue each time, so that none is starved. Stops at a cold one, because
- * store_warm loads what the last read wanted. */
-static enum read_status gather(struct pop *pop, int32_t queues, struct error *err)
+/* Starts at another queue each time, so that none is starved. Stops at a cold one. */
+static enum read_status gather(struct pop *pop, int32_t queues, struct read_miss *miss)
 {
     struct pop_batch *batch = &pop->batch;
     struct position position = pop->position;
@@ -86,12 +85,12 @@ static enum read_status gather(struct pop *pop, int32_t queues, struct error *er
     for (uint32_t i = 0; i < (uint32_t)queues && worst != READ_COLD; i++) {
         if (pop->position.queue_id < 0)
             position.queue_id = (int32_t)((first + i) % (uint32_t)queues);
-        struct error why;
-        enum read_status status = pop_batch_queue(batch, position, &why);
-        if (status == READ_DAMAGED)
-            *err = why;
-        if (status == READ_DAMAGED || status == READ_COLD)
+        struct read_miss own;
+        enum read_status status = pop_batch_queue(batch, position, &own);
+        if (status == READ_DAMAGED || status == READ_COLD) {
+            *miss = own;
             worst = status;
+        }
     }
     return worst;
 }
@@ -118,18 +117,18 @@ static void serve(void *arg)
         return;
     }
     int32_t queues = pop->position.queue_id < 0 ? topic->read_queues : 1;
-    struct error damage;
+    struct read_miss miss;
     pop->batch.max_retries = group->max_retries;
-    enum read_status status = gather(pop, queues, &damage);
+    enum read_status status = gather(pop, queues, &miss);
     if (!progress_flush(sources->progress, &refusal)) {
         finish(pop, &refusal);
     } else if (pop->batch.count) {
         journal_when_applied(journal, finish, pop);
     } else if (status == READ_COLD) {
-        store_warm(journal->store, serve, pop);
+        store_load(journal->store, &miss, serve, pop);
     } else if (status == READ_DAMAGED) {
-        log_error("cannot serve %.*s: %s", BYTES_ARG(pop->position.topic), damage.text);
-        fail(pop, REASON_DAMAGED, damage.text);
+        log_error("cannot serve %.*s: %s", BYTES_ARG(pop->position.topic), miss.why.text);
+        fail(pop, REASON_DAMAGED, miss.why.text);
     } else if (pop->batch.only_again) {
         fail(pop, REASON_POP_LIMIT, "this consumer group has its limit of unacknowledged messages");
     } else {

@@ -85,14 +85,14 @@ static void redeliver(struct pop_batch *batch, struct position position, struct 
 
 static enum read_status take_due(struct pop_batch *batch, struct position position,
                                  struct queue *queue, const struct due_inflight *due,
-                                 struct error *err)
+                                 struct read_miss *miss)
 {
     for (size_t i = 0; i < due->count && has_room(batch); i++) {
         struct record record;
         struct slice slice;
         enum read_status status = READ_GONE;
         if (due->offsets[i] >= queue_min_offset(queue) && due->offsets[i] < queue_max_offset(queue))
-            status = store_read_at(store_of(batch), queue, due->offsets[i], &record, &slice, err);
+            status = store_read_at(store_of(batch), queue, due->offsets[i], &record, &slice, miss);
         else
             inflight_remove(batch->sources->inflight, position, due->offsets[i]);
         if (status == READ_COLD || status == READ_DAMAGED)
@@ -108,7 +108,7 @@ static enum read_status take_due(struct pop_batch *batch, struct position positi
 }
 
 static enum read_status find_cursor(struct pop_batch *batch, struct position position,
-                                    struct queue *queue, uint64_t *cursor)
+                                    struct queue *queue, uint64_t *cursor, struct read_miss *miss)
 {
     struct inflight *inflight = batch->sources->inflight;
     uint64_t min = queue_min_offset(queue);
@@ -121,7 +121,7 @@ static enum read_status find_cursor(struct pop_batch *batch, struct position pos
         return READ_OK;
     }
     bool young = batch->from_start;
-    if (!young && queue_is_young(store_of(batch), queue, &young) == READ_COLD)
+    if (!young && queue_is_young(store_of(batch), queue, &young, miss) == READ_COLD)
         return READ_COLD;
     *cursor = young ? min : max;
     inflight_move_cursor(inflight, position, *cursor);
@@ -129,7 +129,7 @@ static enum read_status find_cursor(struct pop_batch *batch, struct position pos
 }
 
 static enum read_status take_new(struct pop_batch *batch, struct position position,
-                                 struct queue *queue, struct error *err)
+                                 struct queue *queue, struct read_miss *miss)
 {
     struct slice slices[DUE_MAX];
     uint64_t offsets[DUE_MAX];
@@ -139,12 +139,12 @@ static enum read_status take_new(struct pop_batch *batch, struct position positi
                           .max_bytes = FETCH_MAX_BYTES / 2,
                           .slices = slices,
                           .queue_offsets = offsets};
-    enum read_status status = find_cursor(batch, position, queue, &fetch.next);
+    enum read_status status = find_cursor(batch, position, queue, &fetch.next, miss);
     uint64_t cursor = fetch.next;
     if (status != READ_OK)
         return status;
     if (has_room(batch) && !batch->only_again && cursor < queue_max_offset(queue))
-        status = fetch_messages(store_of(batch), &fetch, err);
+        status = fetch_messages(store_of(batch), &fetch, miss);
     for (size_t i = 0; i < fetch.count; i++) {
         buffer_add(&batch->body, slices[i].bytes);
         slice_release(&slices[i]);
@@ -182,7 +182,7 @@ static void add_in_order(struct pop_batch *batch, struct position position, stru
  * not. Otherwise a consumer would finish an earlier message after a later one. */
 static enum read_status take_in_order(struct pop_batch *batch, struct position position,
                                       struct queue *queue, const struct due_inflight *due,
-                                      struct error *err)
+                                      struct read_miss *miss)
 {
     struct inflight *inflight = batch->sources->inflight;
     uint64_t cursor = (uint64_t)MAX_OF(inflight_cursor(inflight, position), 0);
@@ -196,7 +196,7 @@ static enum read_status take_in_order(struct pop_batch *batch, struct position p
                           .next = MAX_OF(MIN_OF(due->offsets[0], cursor), queue_min_offset(queue)),
                           .slices = slices,
                           .queue_offsets = offsets};
-    enum read_status status = fetch_messages(store_of(batch), &fetch, err);
+    enum read_status status = fetch_messages(store_of(batch), &fetch, miss);
     for (size_t i = 0; i < fetch.count; i++) {
         add_in_order(batch, position, slices[i], cursor);
         slice_release(&slices[i]);
@@ -234,7 +234,7 @@ static size_t count_ending(const struct pop_batch *batch, struct position positi
 
 static enum read_status take_ordered(struct pop_batch *batch, struct position position,
                                      struct queue *queue, struct due_inflight *due,
-                                     struct error *err)
+                                     struct read_miss *miss)
 {
     const struct inflight *inflight = batch->sources->inflight;
     if (is_same_attempt(batch, inflight_find(inflight, position, due->offsets[0]))) {
@@ -242,17 +242,17 @@ static enum read_status take_ordered(struct pop_batch *batch, struct position po
         while (due->count > 1 &&
                (int64_t)due->offsets[due->count - 1] >= inflight_cursor(inflight, position))
             due->count--;
-        return take_due(batch, position, queue, due, err);
+        return take_due(batch, position, queue, due, miss);
     }
     size_t ending = count_ending(batch, position, queue, due);
     if (ending == 0)
-        return has_room(batch) ? take_in_order(batch, position, queue, due, err) : READ_OK;
+        return has_room(batch) ? take_in_order(batch, position, queue, due, miss) : READ_OK;
     due->count = ending;
-    return take_due(batch, position, queue, due, err);
+    return take_due(batch, position, queue, due, miss);
 }
 
 enum read_status pop_batch_queue(struct pop_batch *batch, struct position position,
-                                 struct error *err)
+                                 struct read_miss *miss)
 {
     const struct pop_sources *sources = batch->sources;
     struct queue *queue = store_find_queue(store_of(batch), position.topic, position.queue_id);
@@ -266,10 +266,10 @@ enum read_status pop_batch_queue(struct pop_batch *batch, struct position positi
     if (batch->ordered && due.any_hidden)
         return READ_OK;
     if (batch->ordered && due.count)
-        return take_ordered(batch, position, queue, &due, err);
+        return take_ordered(batch, position, queue, &due, miss);
     /* One answer lists a queue once, so it holds either kind but not both. */
-    return due.count ? take_due(batch, position, queue, &due, err)
-                     : take_new(batch, position, queue, err);
+    return due.count ? take_due(batch, position, queue, &due, miss)
+                     : take_new(batch, position, queue, miss);
 }
 
 void pop_batch_free(struct pop_batch *batch)

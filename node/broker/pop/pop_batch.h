@@ -40,5 +40,5 @@ struct pop_batch {
 
 /* A status other than READ_OK concerns only what was not taken. */
 enum read_status pop_batch_queue(struct pop_batch *batch, struct position position,
-                                 struct error *err);
+                                 struct read_miss *miss);
 void pop_batch_free(struct pop_batch *batch);

@@ -20,17 +20,17 @@ void record_look_up(struct store *store, uint64_t offset, record_callback found,
 {
     struct record record;
     struct slice slice;
-    struct error err;
-    enum read_status status = store_read_record(store, offset, 0, &record, &slice, &err);
+    struct read_miss miss;
+    enum read_status status = store_read_record(store, offset, 0, &record, &slice, &miss);
     if (status == READ_COLD) {
         struct record_lookup *lookup = NEW(struct record_lookup);
         *lookup = (struct record_lookup){store, offset, found, arg};
-        store_warm(store, resume, lookup);
+        store_load(store, &miss, resume, lookup);
         return;
     }
     struct refusal refusal;
     if (status == READ_DAMAGED)
-        refuse(&refusal, REASON_DAMAGED, "%s", err.text);
+        refuse(&refusal, REASON_DAMAGED, "%s", miss.why.text);
     else if (status == READ_GONE)
         refuse(&refusal, REASON_NO_SUCH_RECORD, "no message starts at commitlog offset %llu",
                (unsigned long long)offset);

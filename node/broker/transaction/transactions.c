@@ -352,11 +352,12 @@ static void sweep(void *arg)
             continue;
         struct record parked;
         struct slice slice;
+        struct read_miss miss;
         enum read_status status = store_read_record(transactions->journal->store, half->offset, 0,
-                                                    &parked, &slice, &refusal.why);
+                                                    &parked, &slice, &miss);
         budget--;
         if (status == READ_COLD) {
-            store_warm(transactions->journal->store, wait_for_next_sweep, NULL);
+            store_load(transactions->journal->store, &miss, wait_for_next_sweep, NULL);
             continue;
         }
         half->checked_ms = steady_now_ms;
@@ -364,7 +365,7 @@ static void sweep(void *arg)
             check(transactions, half, &parked);
             slice_release(&slice);
         } else if (status == READ_DAMAGED) {
-            log_error("cannot check a transaction: %s", refusal.why.text);
+            log_error("cannot check a transaction: %s", miss.why.text);
         } else {
             log_error("the half message at offset %llu was deleted undecided",
                       (unsigned long long)half->offset);

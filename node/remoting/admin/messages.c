@@ -53,8 +53,9 @@ static void find_earliest_time(void *arg)
     if (!need_queue(store, request, &reader, &queue))
         return;
     int64_t store_ms = -1;
-    if (store_time_at(store, queue, queue_min_offset(queue), &store_ms) == READ_COLD)
-        store_warm(store, find_earliest_time, request_keep(request));
+    struct read_miss miss;
+    if (store_time_at(store, queue, queue_min_offset(queue), &store_ms, &miss) == READ_COLD)
+        store_load(store, &miss, find_earliest_time, request_keep(request));
     else
         reply_number(request, "timestamp", store_ms);
 }

@@ -7,9 +7,10 @@ static bool time_before(struct offset_survey *survey, uint64_t end, int64_t *sto
 {
     *store_ms = 0;
     struct store *store = survey->admin->journal->store;
-    if (end == 0 || store_time_at(store, survey->queue, end - 1, store_ms) != READ_COLD)
+    struct read_miss miss;
+    if (end == 0 || store_time_at(store, survey->queue, end - 1, store_ms, &miss) != READ_COLD)
         return true;
-    survey_retry_when_warm(survey);
+    survey_visit_when_loaded(survey, &miss);
     return false;
 }
 

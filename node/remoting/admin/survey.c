@@ -81,9 +81,9 @@ static void visit_again(void *arg)
     survey->visit(survey);
 }
 
-void survey_retry_when_warm(struct offset_survey *survey)
+void survey_visit_when_loaded(struct offset_survey *survey, const struct read_miss *miss)
 {
-    store_warm(survey->admin->journal->store, visit_again, survey);
+    store_load(survey->admin->journal->store, miss, visit_again, survey);
 }
 
 void survey_fail(struct offset_survey *survey, const struct refusal *refusal)

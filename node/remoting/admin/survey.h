@@ -30,8 +30,8 @@ struct offset_survey *survey_new(const struct admin *admin, struct request *requ
                                  void (*visit)(struct offset_survey *survey));
 void survey_start(struct offset_survey *survey);
 void survey_next(struct offset_survey *survey);
-/* Straight after READ_COLD: visits the same queue again later. */
-void survey_retry_when_warm(struct offset_survey *survey);
+/* After READ_COLD: visits the same queue again later. */
+void survey_visit_when_loaded(struct offset_survey *survey, const struct read_miss *miss);
 /* Only from a callback, not from within visit. */
 void survey_fail(struct offset_survey *survey, const struct refusal *refusal);
 void survey_free(struct offset_survey *survey);

@@ -11,7 +11,8 @@ struct reading {
 
 static int under_way;
 
-void real_store_warm(struct store *store, callback ready, void *arg) __asm__("__real_store_warm");
+void real_store_load(struct store *store, const struct read_miss *miss, callback ready,
+                     void *arg) __asm__("__real_store_load");
 void real_store_look_up(struct store *store, struct queue *queue, struct queue_lookup *lookups,
                         size_t count, callback done, void *arg) __asm__("__real_store_look_up");
 
@@ -31,9 +32,10 @@ static void end(void *arg)
     under_way--;
 }
 
-REPLACE(void, store_warm, (struct store * store, callback ready, void *arg))
+REPLACE(void, store_load,
+        (struct store * store, const struct read_miss *miss, callback ready, void *arg))
 {
-    real_store_warm(store, end, begin(ready, arg));
+    real_store_load(store, miss, end, begin(ready, arg));
 }
 
 REPLACE(void, store_look_up,

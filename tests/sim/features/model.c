@@ -41,10 +41,11 @@ static void read_queue(struct sim_host *host, const char *topic, struct stored s
     for (uint64_t offset = queue_min_offset(queue); offset < queue_max_offset(queue); offset++) {
         struct record record;
         struct slice slice;
-        struct error err;
+        struct read_miss miss;
         enum read_status status = READ_COLD;
-        while ((status = store_read_at(store, queue, offset, &record, &slice, &err)) == READ_COLD) {
-            store_warm(store, do_nothing, NULL);
+        while ((status = store_read_at(store, queue, offset, &record, &slice, &miss)) ==
+               READ_COLD) {
+            store_load(store, &miss, do_nothing, NULL);
             loop_run_once(host->journal.loop, 1);
         }
         assert_int_equal(status, READ_OK);

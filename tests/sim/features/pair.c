@@ -68,14 +68,17 @@ static void copy_up_to(struct pair *pair, uint64_t end)
     for (uint64_t at = 0; (at = store_received_end(to)) < end;) {
         struct log_range range;
         struct error err;
-        enum read_status status = store_read_range(from, at, end - at, &range, &err);
+        struct read_miss miss;
+        enum read_status status = store_read_range(from, at, end - at, &range, &miss);
         if (status == READ_COLD) {
             bool warm = false;
-            store_warm(from, set_flag, &warm);
+            store_load(from, &miss, set_flag, &warm);
             AWAIT(pair, warm);
             continue;
         }
-        if (status != READ_OK || !store_append_raw(to, range.slice.bytes, &err))
+        if (status != READ_OK)
+            fail_msg("%s", miss.why.text);
+        if (!store_append_raw(to, range.slice.bytes, &err))
             fail_msg("%s", err.text);
         slice_release(&range.slice);
     }

@@ -240,10 +240,10 @@ static void set_flag(void *flag)
     *(bool *)flag = true;
 }
 
-static void warm(struct rig *rig)
+static void load(struct rig *rig, const struct read_miss *miss)
 {
     bool ready = false;
-    store_warm(rig->store, set_flag, &ready);
+    store_load(rig->store, miss, set_flag, &ready);
     RUN_UNTIL(rig, ready);
 }
 
@@ -255,11 +255,11 @@ void rig_expect_queue(struct rig *rig, const char *topic, uint64_t min, uint64_t
     for (uint64_t offset = min; offset < max; offset++) {
         struct record record;
         struct slice slice;
-        struct error err;
+        struct read_miss miss;
         enum read_status status;
-        while ((status = store_read_at(rig->store, queue, offset, &record, &slice, &err)) ==
+        while ((status = store_read_at(rig->store, queue, offset, &record, &slice, &miss)) ==
                READ_COLD)
-            warm(rig);
+            load(rig, &miss);
         assert_int_equal(status, READ_OK);
         uint8_t room[RIG_BODY_MAX_BYTES];
         assert_int_equal(record.flag, offset);
@@ -289,9 +289,10 @@ void rig_copy_log(struct rig *from, struct rig *to, size_t piece_bytes)
     for (uint64_t at; (at = store_received_end(to->store)) < store_ends(from->store).written;) {
         struct log_range range;
         struct error err;
-        enum read_status status = store_read_range(from->store, at, piece_bytes, &range, &err);
+        struct read_miss miss;
+        enum read_status status = store_read_range(from->store, at, piece_bytes, &range, &miss);
         if (status == READ_COLD) {
-            warm(from);
+            load(from, &miss);
             continue;
         }
         assert_int_equal(status, READ_OK);

@@ -51,9 +51,9 @@ static uint64_t offset_of(struct rig *rig, uint64_t number)
 {
     struct queue_entry entry;
     size_t count;
-    struct error err;
+    struct read_miss miss;
     struct queue *queue = store_find_queue(rig->store, BYTES("T"), 0);
-    assert_int_equal(store_read_entries(rig->store, queue, number, &entry, 1, &count, &err),
+    assert_int_equal(store_read_entries(rig->store, queue, number, &entry, 1, &count, &miss),
                      READ_OK);
     return entry.offset;
 }

@@ -26,12 +26,12 @@ static enum read_status read_at(struct rig *rig, uint64_t queue_offset, struct r
 {
     struct queue *queue = store_find_queue(rig->store, BYTES("T"), 0);
     struct slice slice;
-    struct error err;
+    struct read_miss miss;
     enum read_status status;
-    while ((status = store_read_at(rig->store, queue, queue_offset, record, &slice, &err)) ==
+    while ((status = store_read_at(rig->store, queue, queue_offset, record, &slice, &miss)) ==
            READ_COLD) {
         bool is_warm = false;
-        store_warm(rig->store, set_true, &is_warm);
+        store_load(rig->store, &miss, set_true, &is_warm);
         RUN_UNTIL(rig, is_warm);
     }
     slice_release(&slice);
@@ -139,7 +139,7 @@ static void a_damaged_record_is_named_and_its_neighbours_are_served(void **state
     struct rig *rig = *state;
     struct record record;
     struct slice slice;
-    struct error err;
+    struct read_miss miss;
     rig_open(rig);
     rig_send(rig, "T", 0, 200);
     uint64_t in_body = record_at(rig, 5).offset + 90, in_header = record_at(rig, 7).offset + 4;
@@ -149,7 +149,7 @@ static void a_damaged_record_is_named_and_its_neighbours_are_served(void **state
     for (uint64_t at = 4; at <= 8; at++)
         assert_int_equal(read_at(rig, at, &record), at % 2 ? READ_DAMAGED : READ_OK);
     assert_int_equal(read_at(rig, 200, &record), READ_GONE);
-    assert_int_equal(store_read_record(rig->store, in_body, 0, &record, &slice, &err),
+    assert_int_equal(store_read_record(rig->store, in_body, 0, &record, &slice, &miss),
                      READ_DAMAGED);
 }
 

@@ -96,13 +96,14 @@ static void a_reader_keeps_its_bytes_past_deletion(void **state)
     struct rig *rig = *state;
     fill_five_segments(rig);
     struct log_range range;
+    struct read_miss miss;
     struct error err;
     struct record record;
-    assert_int_equal(store_read_range(rig->store, 0, SIZE_MAX, &range, &err), READ_OK);
+    assert_int_equal(store_read_range(rig->store, 0, SIZE_MAX, &range, &miss), READ_OK);
     expire_all_but_the_last(rig);
     assert_true(record_verify(range.slice.bytes, 0, &record, &err));
     slice_release(&range.slice);
-    assert_int_equal(store_read_range(rig->store, 0, SIZE_MAX, &range, &err), READ_GONE);
+    assert_int_equal(store_read_range(rig->store, 0, SIZE_MAX, &range, &miss), READ_GONE);
 }
 
 static void the_disk_decides_when_to_hurry_and_when_to_refuse(void **state)
