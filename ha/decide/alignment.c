@@ -63,8 +63,10 @@ static bool plan_comparison(struct decider *d)
     up->common.first = last - last % d->settings.segment_bytes;
     if (up->common.first >= MAX_OF(d->log->first, up->peer_first))
         return true;
+    /* Nothing shows that the two agree, so this node starts afresh. */
+    up->snapshot_is_foreign = true;
     if (d->state.apache_ran)
-        up->common.end = 0; /* Nothing shows that any of it is the group's. */
+        up->common.end = 0;
     return false;
 }
 

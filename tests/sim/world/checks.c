@@ -72,6 +72,16 @@ void check_new_epoch(struct world *world, const struct node *node, struct epoch 
                       'A' + node->index, world->replicated_map_end);
 }
 
+/* Once its clone is listed instead, a node falls behind as a restored one does. */
+static void note_displaced(struct world *world)
+{
+    if (!node_is_in_set(world, OUTSIDER))
+        return;
+    for (int i = 0; i < world->settings.nodes; i++)
+        if (world->nodes[i].disk.saved.node_id == world->nodes[OUTSIDER].disk.saved.node_id)
+            world->nodes[i].damaged = world->nodes[i].restored = true;
+}
+
 void check_swap(struct world *world, const struct group_record *before)
 {
     const struct group_record *record = &world->nameservers.record;
@@ -82,6 +92,7 @@ void check_swap(struct world *world, const struct group_record *before)
         world->given_up++;
     }
     world->record_is_old &= record->lossy_epoch == before->lossy_epoch;
+    note_displaced(world);
     check_electable(world);
 }
 
