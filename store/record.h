@@ -5,6 +5,10 @@
 #include "common/error.h"
 #include "common/net/address.h"
 
+/* Before a consumer group's name, these name its retry topic and its dead letters. */
+#define RETRY_PREFIX "%RETRY%"
+#define DEAD_LETTER_PREFIX "%DLQ%"
+
 #define TOPIC_MAX_BYTES 127
 #define RETRY_TOPIC_MAX_BYTES 255
 #define PROPERTIES_MAX_BYTES 32767

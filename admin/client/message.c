@@ -27,14 +27,18 @@ void message_list_add(struct message_list *list, const char *broker_name,
     list->messages[list->count++] = message;
 }
 
-static int compare_messages(const void *left, const void *right)
+int message_compare(const struct found_message *a, const struct found_message *b)
 {
-    const struct found_message *a = left, *b = right;
     if (a->record.store_ms != b->record.store_ms)
         return a->record.store_ms < b->record.store_ms ? -1 : 1;
     int order = strcmp(a->broker_name, b->broker_name);
     return order ? order
                  : (a->record.offset > b->record.offset) - (a->record.offset < b->record.offset);
+}
+
+static int compare_messages(const void *left, const void *right)
+{
+    return message_compare(left, right);
 }
 
 void message_list_keep(struct message_list *list, size_t count, bool newest)

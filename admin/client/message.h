@@ -18,6 +18,8 @@ struct message_list {
 /* Copies the record. */
 void message_list_add(struct message_list *list, const char *broker_name,
                       const struct record *record);
+/* By store time, then by broker and place in its log. */
+int message_compare(const struct found_message *a, const struct found_message *b);
 /* Sorts by store time, oldest first, and keeps at most that many from the one end or the other. */
 void message_list_keep(struct message_list *list, size_t count, bool newest);
 void message_list_free(struct message_list *list);

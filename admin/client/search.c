@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "store/properties.h"
+
 #define PULL_BYTES (1 << 20)
 #define PULL_MAY_SUSPEND 2
 #define PULL_HAS_SUBSCRIPTION 4
@@ -144,6 +146,15 @@ static bool has_offset_id(const struct record *record, const struct search *sear
     return strcasecmp(id, search->id) == 0;
 }
 
+/* The offset id of a delayed or half message names the record that waits in a system topic. */
+static bool is_of_topic(const struct record *record, const char *topic)
+{
+    if (!topic || bytes_equal(record->topic, bytes_of(topic)))
+        return true;
+    return topic_is_system(record->topic) &&
+           bytes_equal(properties_get(record->properties, BYTES("REAL_TOPIC")), bytes_of(topic));
+}
+
 /* The node that the id names may be gone, but every replica has the record at the same offset. */
 static bool search_offset(struct asker asker, const struct group_list *groups,
                           const struct search *search, struct message_list *out, struct error *err)
@@ -163,7 +174,7 @@ static bool search_offset(struct asker asker, const struct group_list *groups,
             ok = response && remote_refusal(group->broker_name, response, &why);
             *err = why;
         } else if (response->code == RES_SUCCESS && record_decode(response->body, &record, &why) &&
-                   has_offset_id(&record, search)) {
+                   has_offset_id(&record, search) && is_of_topic(&record, search->topic)) {
             message_list_add(out, group->broker_name, &record);
         }
         free(response);

@@ -9,7 +9,14 @@ extern const struct console_job_type groups_console_job;
 extern const struct console_job_type traffic_console_job;
 extern const struct console_job_type queues_console_job;
 extern const struct console_job_type progress_console_job;
+extern const struct console_job_type consumer_groups_console_job;
+
+/* messages.c */
 extern const struct console_job_type messages_console_job;
+extern const struct console_job_type message_console_job;
+extern const struct console_job_type body_console_job;
+extern const struct console_job_type letters_console_job;
+extern const struct console_job_type resend_console_job;
 
 /* changes.c */
 extern const struct console_job_type create_topic_console_job;

@@ -22,7 +22,8 @@ static bool create_topic(struct console_job *job, struct buffer *out, struct err
         return error_set(err, "there already is a topic %s", wish.topic);
     if (cluster->count == 0)
         return error_set(err, "no node has registered that could hold the topic");
-    if (!check_topic_wish(remote_asker(job->remote), &wish, cluster, &job->route, err))
+    if (!check_topic_wish(remote_asker(job->remote), &wish, cluster, &job->route, err) ||
+        !console_job_commit(job, err))
         return false;
     job->failure = STATUS_BAD_GATEWAY;
     for (size_t i = 0; i < cluster->count; i++)
@@ -53,11 +54,21 @@ static bool read_reset(struct console_job *job, struct reset *reset, struct erro
            console_job_read_number(job, "to", 0, INT64_MAX, &reset->time_ms, err);
 }
 
+/* A rehearsal meets the nodes that are slow or down while the page can still cancel. */
+static bool rehearse(struct console_job *job, struct reset reset, struct error *err)
+{
+    struct queue_list plan = {0};
+    reset.dry_run = true;
+    bool ok = reset_offsets(remote_asker(job->remote), &job->route, &reset, &plan, err);
+    queue_list_free(&plan);
+    return ok && console_job_commit(job, err);
+}
+
 static bool reset_group(struct console_job *job, struct buffer *out, struct error *err)
 {
     struct reset reset;
     struct queue_list moved = {0};
-    bool ok = read_reset(job, &reset, err) &&
+    bool ok = read_reset(job, &reset, err) && (reset.dry_run || rehearse(job, reset, err)) &&
               reset_offsets(remote_asker(job->remote), &job->route, &reset, &moved, err);
     queue_list_put_reset(&moved, out);
     queue_list_free(&moved);
@@ -98,7 +109,8 @@ static bool hand_over(struct console_job *job, struct buffer *out, struct error 
     survey->tell_arg = out;
     json_open_object(out);
     json_open_array_field(out, "warnings");
-    bool ok = is_promoted(survey) || promote_first_node(survey, false, err);
+    bool ok = console_job_commit(job, err) &&
+              (is_promoted(survey) || promote_first_node(survey, false, err));
     json_close_array(out);
     json_close_object(out);
     survey_release(survey);

@@ -4,6 +4,7 @@
 #include "admin/console/directory.h"
 #include "admin/console/files.h"
 #include "admin/console/origin.h"
+#include "common/access/http_guard.h"
 #include "common/memory.h"
 
 #define POLICY                                                                                     \
@@ -44,6 +45,11 @@ static const struct console_job_route console_job_routes[] = {
     {{{"/api/queues", WATCHES, run_console_job}}, &queues_console_job},
     {{{"/api/progress", WATCHES, run_console_job}}, &progress_console_job},
     {{{"/api/messages", CONSOLE_API, run_console_job}}, &messages_console_job},
+    {{{"/api/consumer-groups", WATCHES, run_console_job}}, &consumer_groups_console_job},
+    {{{"/api/dead-letters", WATCHES, run_console_job}}, &letters_console_job},
+    {{{"/api/message", CONSOLE_API, run_console_job}}, &message_console_job},
+    {{{"/api/body", CONSOLE_API, run_console_job}}, &body_console_job},
+    {{{"/api/resend", CHANGES, run_console_job}}, &resend_console_job},
     {{{"/api/create-topic", CHANGES, run_console_job}}, &create_topic_console_job},
     {{{"/api/reset", CHANGES, run_console_job}}, &reset_console_job},
     {{{"/api/hand-over", CHANGES, run_console_job}}, &hand_over_console_job},
@@ -61,13 +67,28 @@ static void give_pulse(void *module, struct http_request *request)
 {
     const struct console *console = module;
     struct buffer body = {0};
+    struct http_user user = http_user_of(console->view->access, request);
     json_open_object(&body);
+    json_put_text_field(&body, "user", bytes_of(user.name));
+    json_put_bool_field(&body, "admin", user.is_admin);
     json_put_text_field(&body, "trouble", bytes_of(console->view->trouble(console->view->source)));
     json_close_object(&body);
     http_reply(request, STATUS_OK, "application/json", &body);
 }
 
+static void cancel(void *module, struct http_request *request)
+{
+    const struct console *console = module;
+    struct buffer body = {0};
+    json_open_object(&body);
+    json_put_bool_field(&body, "cancelled",
+                        console_jobs_cancel(console->jobs, http_query(request, "ticket")));
+    json_close_object(&body);
+    http_reply(request, STATUS_OK, "application/json", &body);
+}
+
 static const struct http_route local_routes[] = {
+    {"/api/cancel", CHANGES, cancel},
     {"/api/pulse", WATCHES, give_pulse},
     {"/api/topics", WATCHES, list_topics},
     {NULL},

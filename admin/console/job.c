@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 #include "admin/console/directory.h"
 #include "common/log.h"
@@ -15,12 +16,22 @@
 struct console_jobs {
     const struct nameserver_view *view;
     struct workers *workers;
+    LIST_HEAD(, queued_job) queued;
     size_t under_way;
     atomic_bool closing;
 };
 
+enum job_stage {
+    JOB_CHECKING,
+    JOB_COMMITTED,
+    JOB_CANCELLED,
+};
+
 struct queued_job {
-    struct console_job job;
+    struct console_job job; /* First, so that a job's address is this one's. */
+    LIST_ENTRY(queued_job) link;
+    atomic_int stage;
+    char *ticket;
     struct console_jobs *jobs;
     struct http_request *request;
     bool ok;
@@ -64,7 +75,21 @@ bool console_job_need_topic(struct console_job *job, const char **topic, struct 
     if (job->route.count)
         return true;
     job->failure = STATUS_NOT_FOUND;
-    return error_set(err, "no registered node has the topic %s", *topic);
+    return error_set(err, "there is no topic %s", *topic);
+}
+
+static bool leave_checking(struct queued_job *queued, enum job_stage next)
+{
+    int stage = JOB_CHECKING;
+    return atomic_compare_exchange_strong(&queued->stage, &stage, (int)next);
+}
+
+bool console_job_commit(struct console_job *job, struct error *err)
+{
+    if (leave_checking((struct queued_job *)job, JOB_COMMITTED))
+        return true;
+    job->failure = STATUS_CONFLICT;
+    return error_set(err, "cancelled, so nothing was changed");
 }
 
 static bool is_change(const struct queued_job *queued)
@@ -148,8 +173,12 @@ static void finish(void *arg)
         log_change(queued);
     if (queued->ok && *queued->job.gap.text)
         mark_incomplete(queued);
+    bool is_download = queued->ok && queued->job.type->is_download;
+    if (is_download)
+        http_add_header(queued->request, "Content-Disposition", "attachment");
     if (queued->ok)
-        http_reply(queued->request, STATUS_OK, "application/json", &queued->out);
+        http_reply(queued->request, STATUS_OK,
+                   is_download ? "application/octet-stream" : "application/json", &queued->out);
     else
         http_reply_text(queued->request, queued->job.failure, "%s", queued->err.text);
     for (size_t i = 0; i < CONSOLE_JOB_MAX_PARAMETERS; i++)
@@ -157,7 +186,9 @@ static void finish(void *arg)
     group_list_free(&queued->job.cluster);
     group_list_free(&queued->job.route);
     buffer_free(&queued->out);
+    LIST_REMOVE(queued, link);
     queued->jobs->under_way--;
+    free(queued->ticket);
     free(queued);
 }
 
@@ -171,9 +202,11 @@ void console_jobs_run(struct console_jobs *jobs, const struct console_job_type *
     }
     struct queued_job *queued = NEW(struct queued_job);
     struct console_job *job = &queued->job;
+    LIST_INSERT_HEAD(&jobs->queued, queued, link);
     jobs->under_way++;
     queued->jobs = jobs;
     queued->request = request;
+    queued->ticket = bytes_duplicate(http_query(request, "ticket"));
     job->type = type;
     if (!read_parameters(queued)) {
         job->failure = STATUS_BAD_REQUEST;
@@ -185,6 +218,15 @@ void console_jobs_run(struct console_jobs *jobs, const struct console_job_type *
     if (console_job_text(job, "topic"))
         job->route = directory_groups(jobs->view, console_job_text(job, "topic"));
     workers_run(jobs->workers, work, finish, queued);
+}
+
+bool console_jobs_cancel(struct console_jobs *jobs, struct bytes ticket)
+{
+    struct queued_job *queued;
+    LIST_FOREACH (queued, &jobs->queued, link)
+        if (ticket.size && bytes_equal(bytes_of(queued->ticket), ticket))
+            return leave_checking(queued, JOB_CANCELLED);
+    return false;
 }
 
 struct console_jobs *console_jobs_new(struct loop *loop, const struct nameserver_view *view)

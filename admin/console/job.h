@@ -10,7 +10,7 @@
 #include "common/net/http.h"
 #include "ha/nameserver_view.h"
 
-#define CONSOLE_JOB_MAX_PARAMETERS 4
+#define CONSOLE_JOB_MAX_PARAMETERS 7
 
 struct console_job;
 struct console_jobs;
@@ -21,6 +21,7 @@ struct console_job_type {
     const char *parameters[CONSOLE_JOB_MAX_PARAMETERS];
     /* Writes the answer's JSON, or says why not. */
     bool (*run)(struct console_job *job, struct buffer *out, struct error *err);
+    bool is_download; /* What run writes is a file to save, and no JSON. */
 };
 
 struct console_job {
@@ -44,6 +45,9 @@ bool console_job_read_number(struct console_job *job, const char *name, int64_t 
                              int64_t *value, struct error *err);
 /* The parameter "topic", which must have a route. */
 bool console_job_need_topic(struct console_job *job, const char **topic, struct error *err);
+/* A change calls this after its checks and before its first effect. It fails if the page has
+ * cancelled, and after it the page cannot. */
+bool console_job_commit(struct console_job *job, struct error *err);
 
 struct console_jobs *console_jobs_new(struct loop *loop, const struct nameserver_view *view);
 /* Waits for those that have begun, and refuses the others. */
@@ -51,3 +55,5 @@ void console_jobs_free(struct console_jobs *jobs);
 /* Takes the request. A change is logged with its outcome. */
 void console_jobs_run(struct console_jobs *jobs, const struct console_job_type *type,
                       struct http_request *request);
+/* Cancels the change whose query has this "ticket". False if it is too late for that. */
+bool console_jobs_cancel(struct console_jobs *jobs, struct bytes ticket);

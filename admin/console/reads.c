@@ -1,14 +1,12 @@
 /* The console's questions. */
+#include "admin/client/consumers.h"
 #include "admin/client/overview.h"
 #include "admin/client/queues.h"
-#include "admin/client/search.h"
 #include "admin/console/api.h"
 #include "common/memory.h"
 
 /* The live views go on without a node that is slower than this. */
 #define LIVE_PATIENCE_MS 1000
-#define MESSAGES_SHOWN 50
-#define BODY_SHOWN_BYTES 65536
 
 static bool describe_groups(struct console_job *job, struct buffer *out, struct error *err)
 {
@@ -81,6 +79,18 @@ static bool list_queues(struct console_job *job, struct buffer *out, struct erro
 
 const struct console_job_type queues_console_job = {{"topic"}, list_queues};
 
+static bool check_known(struct console_job *job, const char *group, struct error *err)
+{
+    struct name_list names = {0};
+    bool ok = inquire_consumer_groups(remote_asker(job->remote), &job->cluster, NULL, &names, err);
+    if (ok && !name_list_has(&names, group)) {
+        job->failure = STATUS_NOT_FOUND;
+        ok = error_set(err, "there is no consumer group %s", group);
+    }
+    name_list_free(&names);
+    return ok;
+}
+
 static bool list_progress(struct console_job *job, struct buffer *out, struct error *err)
 {
     const char *group;
@@ -88,6 +98,8 @@ static bool list_progress(struct console_job *job, struct buffer *out, struct er
     group_list_drop_missing(&job->cluster, &job->gap);
     bool ok = console_job_need_text(job, "group", &group, err) &&
               inquire_lag(remote_asker(job->remote), &job->cluster, group, NULL, &queues, err);
+    if (ok && queues.count == 0 && !*job->gap.text)
+        ok = check_known(job, group, err);
     queue_list_put_lag(&queues, out);
     queue_list_free(&queues);
     return ok;
@@ -95,48 +107,39 @@ static bool list_progress(struct console_job *job, struct buffer *out, struct er
 
 const struct console_job_type progress_console_job = {{"group"}, list_progress};
 
-static bool read_newest(struct console_job *job, const char *topic, struct message_list *found,
-                        struct error *err)
+static void put_groups_of(const struct json *body, struct buffer *out)
 {
-    struct asker asker = remote_asker(job->remote);
-    struct queue_list queues = {0};
-    bool ok = inquire_topic(asker, &job->route, topic, &queues, err);
-    for (size_t i = 0; ok && i < queues.count; i++) {
-        const struct queue_state *queue = &queues.queues[i];
-        bool all_older = found->count == MESSAGES_SHOWN && queue->last_stored_ms > 0 &&
-                         queue->last_stored_ms < found->messages[0].record.store_ms;
-        struct queue_cursor cursor = {group_list_find(&job->route, queue->broker_name), topic,
-                                      queue->id, MAX_OF(queue->first, queue->end - MESSAGES_SHOWN)};
-        while (ok && !all_older && cursor.group && !cursor.at_end && cursor.next < queue->end) {
-            ok = read_from_queue(asker, &cursor, (size_t)(queue->end - cursor.next), found, err);
-            message_list_keep(found, MESSAGES_SHOWN, true);
+    JSON_FOREACH (config, json_field(body, "subscriptionGroupTable")) {
+        char *name = bytes_duplicate(json_text(config->key));
+        json_open_object(out);
+        json_put_text_field(out, "name", bytes_of(name));
+        json_put_bool_field(out, "paused", !json_bool_field(config, "consumeEnable", true));
+        json_put_bool_field(out, "builtIn", is_built_in_group(name));
+        json_close_object(out);
+        free(name);
+    }
+}
+
+/* A consumer group is listed once for each replica group that has it. */
+static bool list_consumer_groups(struct console_job *job, struct buffer *out, struct error *err)
+{
+    (void)err;
+    group_list_drop_missing(&job->cluster, &job->gap);
+    remote_set_patience(job->remote, 2 * LIVE_PATIENCE_MS);
+    json_open_array(out);
+    for (size_t i = 0; i < job->cluster.count; i++) {
+        struct error why;
+        const struct json *body = ask_group_json(remote_asker(job->remote), &job->cluster.groups[i],
+                                                 REQ_GET_ALL_SUBSCRIPTIONGROUP_CONFIG, NULL, &why);
+        if (body) {
+            put_groups_of(body, out);
+            json_free(body);
+        } else {
+            job->gap = why;
         }
     }
-    queue_list_free(&queues);
-    return ok;
+    json_close_array(out);
+    return true;
 }
 
-static bool find_messages(struct console_job *job, struct buffer *out, struct error *err)
-{
-    struct search search = {.id = console_job_text(job, "id"),
-                            .key = console_job_text(job, "key"),
-                            .until_ms = INT64_MAX,
-                            .limit = MESSAGES_SHOWN};
-    bool needs_topic = !search.id || console_job_text(job, "topic");
-    if (!console_job_read_number(job, "since", 0, INT64_MAX, &search.since_ms, err) ||
-        (needs_topic && !console_job_need_topic(job, &search.topic, err)))
-        return false;
-    group_list_drop_missing(search.topic ? &job->route : &job->cluster, &job->gap);
-    struct message_list found = {0};
-    bool ok =
-        search.id || search.key || console_job_text(job, "since")
-            ? search_messages(remote_asker(job->remote), search.topic ? &job->route : &job->cluster,
-                              &search, &found, err)
-            : read_newest(job, search.topic, &found, err);
-    message_list_put_json(&found, BODY_SHOWN_BYTES, out);
-    message_list_free(&found);
-    return ok;
-}
-
-const struct console_job_type messages_console_job = {{"topic", "id", "key", "since"},
-                                                      find_messages};
+const struct console_job_type consumer_groups_console_job = {.run = list_consumer_groups};

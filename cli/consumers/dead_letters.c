@@ -10,11 +10,6 @@
 #include "cli/messages/printer.h"
 #include "cli/shared/progress_bar.h"
 #include "cli/shared/text_table.h"
-#include "common/remoting/codes.h"
-#include "node/broker/state/names.h"
-#include "store/properties.h"
-
-#define BATCH_MESSAGES 32
 
 struct letter_options {
     struct session_options session;
@@ -58,14 +53,6 @@ struct dead_letter_job {
     struct progress_bar bar;
 };
 
-static struct queue_cursor start_of(const struct dead_letter_job *job,
-                                    const struct queue_state *queue)
-{
-    int64_t next = job->options->all ? queue->first : queue->end - queue->lag;
-    return (struct queue_cursor){group_list_find(&job->letters.route, queue->broker_name),
-                                 job->letters.topic, queue->id, next, next >= queue->end};
-}
-
 static bool list(struct dead_letter_job *job, struct error *err)
 {
     const struct letter_options *options = job->options;
@@ -73,7 +60,7 @@ static bool list(struct dead_letter_job *job, struct error *err)
     struct message_list found = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < queues->count; i++) {
-        struct queue_cursor cursor = start_of(job, &queues->queues[i]);
+        struct queue_cursor cursor = letters_start(&job->letters, &queues->queues[i], options->all);
         for (size_t most = found.count + (size_t)options->count;
              ok && !cursor.at_end && found.count < most;)
             ok = read_from_queue(job->session->asker, &cursor, most - found.count, &found, err);
@@ -96,56 +83,6 @@ static bool list(struct dead_letter_job *job, struct error *err)
     return ok;
 }
 
-/* Through the retry topic it reaches this group alone, whose clients restore the topic's name. */
-static bool resend_one(struct dead_letter_job *job, const struct found_message *letter,
-                       struct error *err)
-{
-    static const char *const spent[] = {"DELAY", "RECONSUME_TIME", "MAX_RECONSUME_TIMES", NULL};
-    const struct record *record = &letter->record;
-    uint8_t topic[RETRY_TOPIC_MAX_BYTES];
-    struct buffer properties = {0};
-    properties_copy_without(&properties, record->properties, spent);
-    struct fields fields = {0};
-    fields_add(&fields, "producerGroup", BYTES("gantry"));
-    fields_add(&fields, "topic", group_topic(RETRY_PREFIX, bytes_of(job->group), topic));
-    fields_add(&fields, "defaultTopic", BYTES(TEMPLATE_TOPIC));
-    fields_add_int(&fields, "defaultTopicQueueNums", 1);
-    fields_add_int(&fields, "queueId", 0);
-    fields_add_int(&fields, "sysFlag", record->sys_flag & ~(SYS_BORN_IPV6 | SYS_STORE_IPV6));
-    fields_add_int(&fields, "bornTimestamp", record->born_ms);
-    fields_add_int(&fields, "flag", record->flag);
-    fields_add_int(&fields, "reconsumeTimes", 0);
-    fields_add(&fields, "properties", buffer_bytes(&properties));
-    fields_add(&fields, RESENT_FIELD, BYTES("true"));
-    bool ok =
-        tell_master(job->session->asker, group_list_find(&job->letters.route, letter->broker_name),
-                    REQ_SEND_MESSAGE, &fields, record->body, err);
-    buffer_free(&properties);
-    job->done += ok;
-    return ok;
-}
-
-/* The mark follows what was acknowledged, so a failure or Ctrl-C can repeat but not lose. */
-static bool resend_batch(struct dead_letter_job *job, const struct queue_state *queue,
-                         struct queue_cursor *cursor, struct error *err)
-{
-    struct message_list batch = {0};
-    int64_t wanted = MIN_OF(job->total - job->done, queue->end - cursor->next), mark = -1;
-    bool ok = read_from_queue(job->session->asker, cursor, (size_t)MIN_OF(wanted, BATCH_MESSAGES),
-                              &batch, err);
-    for (size_t i = 0; ok && i < batch.count; i++) {
-        ok = resend_one(job, &batch.messages[i], err);
-        if (ok)
-            mark = (int64_t)batch.messages[i].record.queue_offset + 1;
-        progress_bar_show(&job->bar, job->done, job->total);
-    }
-    message_list_free(&batch);
-    struct error second;
-    return (mark < 0 ||
-            letters_move_mark(job->session, &job->letters, queue, mark, ok ? err : &second)) &&
-           ok;
-}
-
 static bool resend_by_id(struct dead_letter_job *job, struct error *err)
 {
     struct search search = {job->letters.topic, job->options->id, .until_ms = INT64_MAX,
@@ -157,7 +94,8 @@ static bool resend_by_id(struct dead_letter_job *job, struct error *err)
         job->session->failure = EXIT_NOT_FOUND;
         ok = error_set(err, "no dead letter of %s has this id", job->group);
     }
-    ok = ok && resend_one(job, found.messages, err);
+    ok = ok && letters_resend_one(job->session->asker, &job->letters, found.messages, err);
+    job->done = ok;
     if (ok)
         job->session->gap = (struct error){0};
     message_list_free(&found);
@@ -172,15 +110,24 @@ static bool need_masters(const struct dead_letter_job *job, struct error *err)
     return error_context(err, "nothing was changed");
 }
 
+static void show_progress(void *arg)
+{
+    struct dead_letter_job *job = arg;
+    progress_bar_show(&job->bar, job->done, job->total);
+}
+
 static bool resend(struct dead_letter_job *job, struct error *err)
 {
+    job->letters.progress = show_progress;
+    job->letters.arg = job;
     bool ok = job->options->id ? resend_by_id(job, err) : need_masters(job, err);
     /* Letters that die again meanwhile lie past the ends, and wait for the next run. */
     for (size_t i = 0; ok && !job->options->id && i < job->letters.queues.count; i++) {
         const struct queue_state *queue = &job->letters.queues.queues[i];
-        struct queue_cursor cursor = start_of(job, queue);
+        struct queue_cursor cursor = letters_start(&job->letters, queue, false);
         while (ok && !cursor.at_end && cursor.next < queue->end && job->done < job->total)
-            ok = resend_batch(job, queue, &cursor, err);
+            ok = letters_resend_batch(job->session->asker, &job->letters, queue, &cursor,
+                                      job->total - job->done, &job->done, err);
     }
     progress_bar_clear(&job->bar);
     if (ok || job->done)
@@ -196,7 +143,7 @@ static bool drop(struct dead_letter_job *job, struct error *err)
     for (size_t i = 0; i < job->letters.queues.count; i++) {
         const struct queue_state *queue = &job->letters.queues.queues[i];
         int64_t count = MIN_OF(queue->lag, job->total - job->done);
-        if (count && !letters_move_mark(job->session, &job->letters, queue,
+        if (count && !letters_move_mark(job->session->asker, &job->letters, queue,
                                         queue->end - queue->lag + count, err))
             return false;
         job->done += count;

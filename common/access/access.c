@@ -168,7 +168,7 @@ bool access_note_result(struct access *access, struct secret_check check, bool r
 }
 
 /* "Basic " and then base64 of "name:secret". */
-static const struct account *log_in(struct access *access, const struct host *from,
+const struct account *access_log_in(struct access *access, const struct host *from,
                                     struct bytes authorization)
 {
     struct bytes text = bytes_trim(authorization);
@@ -194,7 +194,7 @@ enum login_result access_check_login(struct access *access, const struct host *f
 {
     if (!access_is_on(access) || address_list_has(&access->rules.trusted, from))
         return LOGIN_OK;
-    const struct account *account = log_in(access, from, authorization);
+    const struct account *account = access_log_in(access, from, authorization);
     struct error why;
     if (account && (needs == NEEDS_ACCOUNT || account_need_admin(account, &why)))
         return LOGIN_OK;

@@ -46,6 +46,9 @@ enum login_result {
  * NEEDS_ACCOUNT or NEEDS_ADMIN. */
 enum login_result access_check_login(struct access *access, const struct host *from,
                                      struct bytes authorization, enum permission needs);
+/* The account whose name and secret that header has, or NULL. */
+const struct account *access_log_in(struct access *access, const struct host *from,
+                                    struct bytes authorization);
 
 /* Apache's slaves have no credentials, so they are known by address. */
 bool access_admits_apache_slave(struct access *access, const struct host *from, struct error *err);

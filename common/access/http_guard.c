@@ -69,3 +69,15 @@ void http_guard(struct http_server *server, struct access *access)
 {
     http_add_gate(server, gate, access);
 }
+
+struct http_user http_user_of(struct access *access, struct http_request *request)
+{
+    struct error why;
+    if (!access_is_on(access))
+        return (struct http_user){NULL, is_welcome(access, request, NEEDS_ADMIN, &why)};
+    if (address_list_has(&access->rules.trusted, http_client(request)))
+        return (struct http_user){NULL, true};
+    const struct account *account =
+        access_log_in(access, http_client(request), http_header(request, "Authorization"));
+    return account ? (struct http_user){account->name, account->admin} : (struct http_user){0};
+}

@@ -6,3 +6,10 @@
 
 /* Any account may use a route with ROUTE_WATCHES, and only an admin the others. */
 void http_guard(struct http_server *server, struct access *access);
+
+struct http_user {
+    const char *name; /* The account, or NULL where none is needed. It lasts for this step. */
+    bool is_admin;
+};
+/* Who has sent a request that the guard has let in. */
+struct http_user http_user_of(struct access *access, struct http_request *request);

@@ -64,6 +64,11 @@ static void answer(void *arg, const struct table *lags)
         json_close_array(&body);
     }
     json_close_array(&body);
+    json_open_array_field(&body, "broadcasting");
+    TABLE_FOREACH (at, clients_all_subscriptions(monitor->clients))
+        if (((const struct subscriptions *)at.value)->style.broadcast)
+            json_put_text(&body, at.key);
+    json_close_array(&body);
     json_close_object(&body);
     reply_document(request, &body);
 }

@@ -30,6 +30,7 @@
  * @property {[topic: string, group: string, messages: number][]} out
  * @property {[topic: string, group: string, messages: number, ageMs: number][]} lag
  * @property {[group: string, clients: number][]} consumers
+ * @property {string[]} [broadcasting] groups whose consumers keep their own offsets
  *
  * @typedef {{name: string, queues: number, groups: string[], missing: string[], builtIn: boolean}} Topic
  * @typedef {{topic: string, broker: string, queue: number, first: number, end: number}} Queue
@@ -55,13 +56,18 @@
  * @property {string} [bodyError]
  *
  * @typedef {object} Answers
- * @property {{trouble: string}} pulse
+ * @property {{trouble: string, user: string, admin: boolean}} pulse
  * @property {Group[]} groups
  * @property {Record<string, Summary>} traffic by node
  * @property {Topic[]} topics
  * @property {TopicQueue[]} queues
  * @property {ReadQueue[]} progress
- * @property {Message[]} messages
+ * @property {{name: string, paused: boolean, builtIn: boolean}[]} consumer-groups
+ * @property {{messages: Message[], next?: string}} messages oldest first
+ * @property {Message} message
+ * @property {{waiting: number}} dead-letters
+ * @property {{resent: number}} resend
+ * @property {{cancelled: boolean}} cancel
  * @property {{groups: number}} create-topic
  * @property {MovedQueue[]} reset
  * @property {{warnings: string[]}} hand-over
@@ -72,17 +78,28 @@ const READ_TIMEOUT_MS = 60000;
 /** @type {WeakMap<object, string>} For an answer that lacks a part: which, and why. */
 export const gaps = new WeakMap();
 
+export class NotFound extends Error {}
+
 /**
- * @param {string} path
+ * An address that was opened with a name and secret in it is no base for fetch.
+ * @param {string} name
+ * @param {Record<string, string>} query
+ */
+export const urlOf = (name, query) =>
+  new URL(`api/${name}?${new URLSearchParams(query)}`, location.origin + location.pathname);
+
+/**
+ * @param {URL} url
  * @param {RequestInit} options
  */
-async function call(path, options) {
-  // An address that was opened with a name and secret in it is no base for fetch.
-  const url = new URL(`api/${path}`, location.origin + location.pathname);
+async function call(url, options) {
   const response = await fetch(url, options).catch(() => {
     throw new Error("the nameserver does not answer");
   });
-  if (!response.ok) throw new Error((await response.text()).trim() || response.statusText);
+  if (!response.ok) {
+    const text = (await response.text()).trim() || response.statusText;
+    throw response.status === 404 ? new NotFound(text) : new Error(text);
+  }
   const body = await response.json();
   if (!body.incomplete) return body;
   gaps.set(body.answer, body.incomplete);
@@ -96,16 +113,17 @@ async function call(path, options) {
  * @returns {Promise<Answers[Name]>}
  */
 export const get = (name, query = {}, timeoutMs = READ_TIMEOUT_MS) =>
-  call(`${name}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(timeoutMs) });
+  call(urlOf(name, query), { signal: AbortSignal.timeout(timeoutMs) });
 
 /**
  * @template {keyof Answers} Name
  * @param {Name} name
  * @param {Record<string, string>} values
+ * @param {string} ticket by which "cancel" finds the change
  * @returns {Promise<Answers[Name]>}
  */
-export const post = (name, values) =>
-  call(name, {
+export const post = (name, values, ticket) =>
+  call(urlOf(name, { ticket }), {
     method: "POST",
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(values),

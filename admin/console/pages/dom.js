@@ -57,6 +57,11 @@ export function patch(shown, wanted) {
  * @param {Element} wanted
  */
 function patchAttributes(shown, wanted) {
+  // Once a field has been used, its attributes no longer set what it shows.
+  if (shown instanceof HTMLInputElement && wanted instanceof HTMLInputElement) {
+    if (shown.defaultValue !== wanted.defaultValue) shown.value = wanted.value;
+    if (shown.defaultChecked !== wanted.defaultChecked) shown.checked = wanted.checked;
+  }
   for (const name of shown.getAttributeNames()) {
     if (!wanted.hasAttribute(name)) shown.removeAttribute(name);
   }

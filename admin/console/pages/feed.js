@@ -1,6 +1,6 @@
 // Answers that are kept fresh for as long as the page shows them.
 
-import { gaps, textOf } from "./api.js";
+import { NotFound, gaps, textOf } from "./api.js";
 
 export const changes = new EventTarget();
 export const redraw = () => changes.dispatchEvent(new Event("change"));
@@ -10,6 +10,7 @@ export class Feed {
   /** @type {T | undefined} The last answer, which outlasts a failure. */
   value;
   error = "";
+  notFound = false;
   #askedAt = 0;
   #timer = 0;
   #asking = false;
@@ -35,8 +36,11 @@ export class Feed {
     try {
       this.value = await this.ask();
       this.error = "";
+      this.notFound = false;
     } catch (error) {
       this.error = textOf(error);
+      this.notFound = error instanceof NotFound;
+      if (this.notFound) this.value = undefined;
     }
     this.#asking = false;
     if (this.#again || this.periodMs) {

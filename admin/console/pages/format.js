@@ -48,3 +48,13 @@ export const clock = (ms) => new Date(ms).toLocaleTimeString("sv");
  * @param {(item: T) => number} amount
  */
 export const total = (items, amount) => [...items].reduce((sum, item) => sum + amount(item), 0);
+
+/**
+ * A server's error without the protocol's numbers, which mean nothing to a user.
+ * @param {string} text
+ */
+export const inPlainWords = (text) =>
+  text
+    .replace(/ refused with code \d+/g, " refused")
+    .replace(/ request \d+ within (\d+) ms/g, (_, ms) => ` within ${age(Number(ms))}`)
+    .replace(/cannot connect to (\S+): Connection refused/g, "nothing is running at $1");

@@ -1,19 +1,21 @@
 // The frame around the views, and the choice of a view by the address.
 
-import { get } from "./api.js";
+import { address, here, subject } from "./address.js";
 import { el, patch } from "./dom.js";
-import { Feed, changes } from "./feed.js";
+import { changes } from "./feed.js";
 import { plural, total } from "./format.js";
 import { groups, isMissing } from "./groups.js";
+import { drawOpenMessage } from "./message.js";
+import { isAdmin, pulse } from "./pulse.js";
 import { clusterView } from "./view-cluster.js";
 import { consumerView, consumersView } from "./view-consumers.js";
 import { messagesView } from "./view-messages.js";
 import { topicView, topicsView } from "./view-topics.js";
-import { badge, problem } from "./widgets.js";
+import { badge, empty, problem } from "./widgets.js";
 
 /** @typedef {import("./widgets.js").View} View */
 
-/** @type {{name: string, tab: string, open: (query: URLSearchParams) => View}[]} */
+/** @type {{name: string, tab: string, open: (query: Record<string, string>) => View}[]} */
 const PAGES = [
   { name: "cluster", tab: "Cluster", open: clusterView },
   { name: "topics", tab: "Topics", open: topicsView },
@@ -24,19 +26,26 @@ const PAGES = [
 ];
 const TABS = PAGES.filter((page) => page.name === page.tab.toLowerCase());
 
+const NO_PAGE = {
+  tab: "Not found",
+  open: () => ({ draw: () => [empty("Not found", "The console has no page at this address.")] }),
+};
+
+/** A view stays open while this does not change. */
+const viewKey = () => address(here().view, subject());
+
 function openPage() {
-  const [name, query] = location.hash.slice("#/".length).split("?");
-  const page = PAGES.find((other) => other.name === name) ?? PAGES[0];
+  const page = PAGES.find(({ name }) => name === (here().view || "cluster")) ?? NO_PAGE;
   document.title = `${page.tab} · GantryMQ`;
-  return { key: location.hash, tab: page.tab, view: page.open(new URLSearchParams(query)) };
+  /** @type {View} */
+  const view = page.open(subject());
+  return { key: viewKey(), tab: page.tab, view };
 }
 
 let current = openPage();
 
-const PULSE_TIMEOUT_MS = 3000;
 // The groups' answer may wait a second for each group that has a silent node.
 const STALE_MS = 15000;
-const pulse = new Feed(() => get("pulse", {}, PULSE_TIMEOUT_MS), 1000);
 const isStale = () => Boolean(pulse.error || groups.error) || groups.waitedMs > STALE_MS;
 
 function drawWarning() {
@@ -56,8 +65,14 @@ function drawState() {
   return groups.value && badge("good", "live");
 }
 
+function drawUser() {
+  if (!pulse.value) return null;
+  const { user, admin } = pulse.value;
+  return [el("b", {}, user || "No sign-in"), admin ? " · full access" : " · view only"];
+}
+
 function draw() {
-  const tabs = TABS.map(({ name, tab }) =>
+  const tabs = TABS.filter(({ name }) => name !== "messages" || isAdmin()).map(({ name, tab }) =>
     el("a", { href: `#/${name}`, "aria-current": tab === current.tab && "page" }, tab),
   );
   const app = el(
@@ -68,6 +83,7 @@ function draw() {
       {},
       el("a.brand", { href: "#/cluster" }, el("img", { src: "icon.svg", alt: "" }), "GantryMQ"),
       el("nav", {}, tabs),
+      el("div.user.note", {}, drawUser()),
       el("div.state", { role: "status" }, drawState()),
     ),
     el(
@@ -78,11 +94,14 @@ function draw() {
     ),
   );
   patch(/** @type {HTMLElement} */ (document.getElementById("app")), app);
+  drawOpenMessage();
 }
 
 addEventListener("hashchange", () => {
-  current.view.feeds?.forEach((feed) => feed.close());
-  current = openPage();
+  if (viewKey() !== current.key) {
+    current.view.feeds?.forEach((feed) => feed.close());
+    current = openPage();
+  }
   draw();
 });
 changes.addEventListener("change", draw);

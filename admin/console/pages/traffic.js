@@ -7,7 +7,7 @@ import { History } from "./history.js";
 
 /** @typedef {import("./api.js").Summary} Summary */
 /** @typedef {{topic: string, lag: number, ageMs: number}} Reading */
-/** @typedef {{name: string, clients: number, readings: Reading[]}} Consumer */
+/** @typedef {{name: string, clients: number, broadcast: boolean, readings: Reading[]}} Consumer */
 
 /** The name under which a history holds the sum of all its series. No topic or group has it. */
 export const ALL = "*";
@@ -72,7 +72,7 @@ function consumersOf(summaries) {
   const consumers = new Map();
   /** @param {string} name */
   const named = (name) => {
-    const consumer = consumers.get(name) ?? { name, clients: 0, readings: [] };
+    const consumer = consumers.get(name) ?? { name, clients: 0, broadcast: false, readings: [] };
     consumers.set(name, consumer);
     return consumer;
   };
@@ -84,12 +84,15 @@ function consumersOf(summaries) {
     for (const [group, clients] of summary.consumers) {
       named(group).clients = Math.max(named(group).clients, clients);
     }
+    for (const group of summary.broadcasting ?? []) named(group).broadcast = true;
     if (summary.master) mastersLag.set(summary.group, summary.lag);
   }
   heard = new Set(mastersLag.keys());
   for (const rows of mastersLag.values()) {
     for (const [topic, group, lag, ageMs] of rows) {
-      const { readings } = named(group);
+      const { readings, broadcast } = named(group);
+      // Such consumers keep their own offsets, so those on the node say nothing of them.
+      if (broadcast) continue;
       const reading = readings.find((other) => other.topic === topic);
       if (reading)
         Object.assign(reading, { lag: reading.lag + lag, ageMs: Math.max(reading.ageMs, ageMs) });

@@ -1,11 +1,11 @@
 // The first page: the replica groups, drawn live.
 
-import { post } from "./api.js";
 import { sparkline, throughputChart } from "./chart.js";
 import { ask, show } from "./dialog.js";
 import { el } from "./dom.js";
-import { bytes, clock, count, rate, total } from "./format.js";
+import { bytes, clock, count, inPlainWords, rate, total } from "./format.js";
 import { events, groups, isMissing, replicaLag } from "./groups.js";
+import { isAdmin } from "./pulse.js";
 import { ALL, backlog, bytesIn, lagIsKnown, messagesIn, messagesOut } from "./traffic.js";
 import { badge, button, card, empty, fed, problem } from "./widgets.js";
 
@@ -37,8 +37,8 @@ function handOver(group, node) {
     el("b", {}, node.address),
     ` becomes the master of ${group.group}. ${how} Sends pause meanwhile.`,
   );
-  ask("Hand over", [text], "Hand over", async () => {
-    const { warnings } = await post("hand-over", { address: node.address });
+  ask("Hand over", [text], "Hand over", async (_, work) => {
+    const { warnings } = await work.post("hand-over", { address: node.address });
     groups.refresh();
     if (warnings.length) show("Handed over, with warnings", warnings.map(problem));
   });
@@ -53,7 +53,9 @@ function drawNode(group, node) {
   const answers = node.end !== undefined;
   const isMaster = node.address === group.master;
   const mayLead =
-    node.role === "slave" && (!group.controller_mode || (node.in_sync && group.master));
+    isAdmin() &&
+    node.role === "slave" &&
+    (!group.controller_mode || (node.in_sync && group.master));
   return el(
     `div.node.${tone}`,
     { "data-node": node.address, "data-role": node.role },
@@ -76,7 +78,7 @@ function drawNode(group, node) {
         sparkline("second", replicaLag.points(node.address)),
         el("div.action", {}, mayLead && button("Hand over", () => handOver(group, node))),
       ],
-    node.problem && el("p.why", {}, node.problem),
+    node.problem && el("p.why", {}, inPlainWords(node.problem)),
   );
 }
 
@@ -152,7 +154,7 @@ function drawTiles(all) {
 
 function drawEvents() {
   const items = events.map(({ at, tone, text }) =>
-    el(`li.${tone}`, {}, el("time", {}, clock(at)), text),
+    el(`li.${tone}`, {}, el("time", {}, clock(at)), el("span", {}, inPlainWords(text))),
   );
   return card(
     "Changes",

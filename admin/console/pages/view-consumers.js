@@ -1,49 +1,121 @@
 // The list of consumer groups, and one group.
 
-import { get, post } from "./api.js";
+import { address, param } from "./address.js";
+import { get } from "./api.js";
 import { chart, sparkline } from "./chart.js";
-import { ask } from "./dialog.js";
 import { el } from "./dom.js";
 import { Feed } from "./feed.js";
-import { age, count, plural, rate, total } from "./format.js";
+import { age, count, plural, rate } from "./format.js";
 import { groups } from "./groups.js";
+import { isAdmin } from "./pulse.js";
+import { DEAD_LETTERS, resendAll } from "./resend.js";
+import { resetOffsets } from "./reset.js";
+import { numberColumn, table, textColumn } from "./table.js";
 import { backlog, consumers, lagIsKnown, messagesRead } from "./traffic.js";
 import {
-  Filter,
   badge,
   button,
   card,
   consumerLink,
   empty,
   fed,
-  field,
+  filters,
   heading,
+  nameFilter,
   problem,
-  table,
   topicLink,
 } from "./widgets.js";
 
-/** @typedef {import("./traffic.js").Consumer} Consumer */
+/** @typedef {import("./traffic.js").Consumer & {paused: boolean, builtIn: boolean}} Row */
+/** @typedef {import("./api.js").ReadQueue} ReadQueue */
+/** @typedef {import("./api.js").Answers["consumer-groups"]} Definitions */
 /** @typedef {import("./widgets.js").View} View */
 
-/** @param {number} clients */
-const presence = (clients) =>
-  clients ? badge("good", plural(clients, "client")) : badge("plain", "no client");
+const followDefinitions = () => new Feed(() => get("consumer-groups"), 5000);
 
-/** @param {Consumer} consumer */
-function oldestOf({ readings }) {
-  if (!lagIsKnown()) return "unknown";
-  const waiting = readings.filter((reading) => reading.lag);
-  return waiting.length ? age(Math.max(...waiting.map((reading) => reading.ageMs))) : "–";
+/**
+ * @param {string} name
+ * @returns {Row}
+ */
+const idle = (name) => ({
+  name,
+  clients: 0,
+  broadcast: false,
+  readings: [],
+  paused: false,
+  builtIn: false,
+});
+
+/**
+ * The groups that are defined, and those that are active, by name.
+ * @param {Definitions} definitions
+ */
+function rowsOf(definitions = []) {
+  const rows = new Map(
+    consumers.value?.map((each) => [each.name, { ...idle(each.name), ...each }]),
+  );
+  for (const { name, paused, builtIn } of definitions) {
+    const row = rows.get(name) ?? idle(name);
+    rows.set(name, { ...row, builtIn, paused: paused || row.paused });
+  }
+  return rows;
 }
 
-/** @param {Consumer} consumer */
-function topicsOf({ readings }) {
-  const names = readings
-    .map((reading) => reading.topic)
-    .filter((name) => !name.startsWith("%RETRY%"));
-  return names.sort().flatMap((name, i) => [i > 0 && ", ", topicLink(name)]);
-}
+/** @param {Row} row */
+const stateOf = ({ clients, paused, broadcast }) => [
+  paused && badge("warn", "paused"),
+  clients ? badge("good", plural(clients, "client")) : badge("plain", "idle"),
+  broadcast && badge("plain", "broadcast"),
+];
+
+/**
+ * @param {Row} row
+ * @param {string} text
+ */
+const ifLagKnown = ({ broadcast }, text) => (broadcast ? "–" : lagIsKnown() ? text : "unknown");
+
+/** @param {Row} row */
+const topicsOf = ({ readings }) =>
+  readings
+    .map(({ topic }) => topic)
+    .filter((name) => !name.startsWith("%RETRY%"))
+    .sort();
+
+/** @type {import("./table.js").Column<Row>[]} */
+const GROUP_COLUMNS = [
+  textColumn(
+    "Group",
+    ({ name }) => name,
+    ({ name }) => consumerLink(name),
+  ),
+  {
+    title: "State",
+    by: ({ paused, clients }) => (paused ? -1 : clients),
+    cell: stateOf,
+    kind: "badges",
+  },
+  textColumn(
+    "Topics",
+    (row) => topicsOf(row).join(),
+    (row) => topicsOf(row).flatMap((name, i) => [i > 0 && ", ", topicLink(name)]),
+  ),
+  numberColumn("Read/s", ({ name }) => messagesRead.last(name), rate),
+  numberColumn(
+    "Lag",
+    ({ name }) => backlog.last(name),
+    (lag, row) => ifLagKnown(row, count(lag)),
+  ),
+  numberColumn(
+    "Oldest has waited",
+    ({ readings }) => Math.max(-1, ...readings.filter(({ lag }) => lag).map(({ ageMs }) => ageMs)),
+    (ms, row) => ifLagKnown(row, ms < 0 ? "–" : age(ms)),
+  ),
+  {
+    title: "Lag, lately",
+    cell: ({ name }) => sparkline("second", backlog.points(name)),
+    kind: "trend",
+  },
+];
 
 function drawUnheard() {
   const names = groups.value?.map(({ group }) => group).filter((name) => !lagIsKnown([name]));
@@ -55,160 +127,142 @@ function drawUnheard() {
 
 /** @returns {View} */
 export function consumersView() {
-  const filter = new Filter();
-  /** @param {Consumer[]} all */
-  const drawList = (all) => {
-    const shown = all.filter(({ name }) => filter.passes(name));
-    if (!all.length && lagIsKnown()) {
-      const advice = "A group appears once it connects or commits an offset. To start one:";
+  const definitions = followDefinitions();
+  const drawList = () => {
+    const [passes, withBuiltIn] = [nameFilter(), param("builtIn")];
+    const all = [...rowsOf(definitions.value).values()].filter(
+      (row) => withBuiltIn || !row.builtIn,
+    );
+    const shown = all.filter(({ name }) => passes(name));
+    if (!all.length && definitions.value && lagIsKnown()) {
+      const advice = "A group appears once it is created or connects. To start one:";
       return empty("No consumer groups yet", advice, "gantry consume orders --group billing");
     }
     if (!all.length) return null;
     if (!shown.length)
       return empty("No group has that in its name", "Clear the filter to see them all.");
     return table(
-      shown.sort((a, b) => a.name.localeCompare(b.name)),
-      [
-        ["Group", ({ name }) => consumerLink(name)],
-        ["Connected", ({ clients }) => presence(clients)],
-        ["Topics", topicsOf],
-        ["Read/s", ({ name }) => rate(messagesRead.last(name)), "number"],
-        ["Lag", ({ name }) => (lagIsKnown() ? count(backlog.last(name)) : "unknown"), "number"],
-        ["Oldest has waited", oldestOf, "number"],
-        ["Lag, lately", ({ name }) => sparkline("second", backlog.points(name)), "trend"],
-      ],
+      shown.sort((a, b) => (a.name < b.name ? -1 : 1)),
+      GROUP_COLUMNS,
     );
+  };
+  const drawTrouble = () => {
+    const lack = !consumers.error && (definitions.error || definitions.gap);
+    return drawUnheard() || (lack && problem(`Idle and paused groups may be left out: ${lack}`));
   };
   return {
     draw: () => [
-      heading("Consumer groups", filter.draw()),
-      el("section.card", {}, el("div", {}, drawUnheard()), fed(consumers, drawList)),
+      heading("Consumer groups", filters()),
+      el("section.card", {}, el("div", {}, drawTrouble()), fed(consumers, drawList)),
     ],
+    feeds: [definitions],
   };
 }
 
-/**
- * @param {Record<string, string>} reset
- * @param {() => void} done
- */
-async function confirmReset(reset, done) {
-  const plan = await post("reset", { ...reset, dryRun: "true" });
-  const again = total(plan, ({ from, to }) => Math.max(from - to, 0));
-  const skipped = total(plan, ({ from, to }) => Math.max(to - from, 0));
-  const effect = el(
-    "p",
-    {},
-    `${reset.group} will read `,
-    el("b", {}, plural(again, "message")),
-    ` of ${reset.topic} again, and skip `,
-    el("b", {}, plural(skipped, "message")),
-    ". Running consumers move at once.",
-  );
-  ask("Confirm the reset", [effect], "Reset", async () => {
-    await post("reset", reset);
-    done();
-  });
+/** @type {import("./table.js").Column<ReadQueue>[]} */
+const QUEUE_COLUMNS = [
+  textColumn(
+    "Topic",
+    ({ topic }) => topic,
+    ({ topic }) => topicLink(topic),
+  ),
+  textColumn("Replica group", ({ broker }) => broker),
+  numberColumn("Queue", ({ queue }) => queue),
+  numberColumn("End", ({ end }) => end),
+];
+/** @type {import("./table.js").Column<ReadQueue>[]} */
+const PROGRESS_COLUMNS = [
+  numberColumn("Committed", ({ committed }) => committed),
+  numberColumn("Lag", ({ lag }) => lag),
+  numberColumn(
+    "Oldest has waited",
+    ({ waitingSinceMs: since }) => (since ? Date.now() - since : 0),
+    (ms) => (ms ? age(ms) : "–"),
+  ),
+];
+
+/** @param {Row} row */
+function drawLag({ name, broadcast }) {
+  if (!broadcast && lagIsKnown()) {
+    return chart("Lag", rate, [
+      { label: "messages", tone: "second", points: backlog.points(name) },
+    ]);
+  }
+  const why = "Broadcasting consumers keep their own offsets, so only they know their lag.";
+  return card("Lag", el("p.note", {}, broadcast ? why : "unknown"));
 }
 
 /**
  * @param {string} group
- * @param {string[]} topics
- * @param {() => void} done
+ * @param {Feed<{waiting: number}>} letters
  */
-function resetOffsets(group, topics, done) {
-  const time = /** @type {HTMLInputElement} */ (
-    el("input", { type: "datetime-local", name: "at", step: 1, required: true, disabled: true })
-  );
-  const places = [
-    ["start", "The oldest message"],
-    ["end", "The end, skipping all that wait"],
-    ["time", "A time"],
-  ];
-  /** @param {Event} event */
-  const onchange = (event) => {
-    time.disabled = /** @type {HTMLSelectElement} */ (event.target).value !== "time";
+function drawLetters(group, letters) {
+  /** @param {{waiting: number}} answer */
+  const draw = ({ waiting }) => {
+    const href = address("messages", {
+      topic: DEAD_LETTERS + group,
+      waiting: "yes",
+      order: "oldest",
+    });
+    const resend = () => resendAll(group, waiting, () => letters.refresh());
+    return el(
+      "div.pager",
+      {},
+      el("span", {}, `${letters.gap && "At least "}${plural(waiting, "message")} waiting`),
+      waiting > 0 &&
+        isAdmin() && [el("a.button", { href }, "Show them"), button("Resend all", resend)],
+    );
   };
-  const fields = [
-    field(
-      "Topic",
-      el(
-        "select",
-        { name: "topic" },
-        topics.map((name) => el("option", {}, name)),
-      ),
-    ),
-    field(
-      "Move to",
-      el(
-        "select",
-        { name: "to", onchange },
-        places.map(([value, text]) => el("option", { value }, text)),
-      ),
-    ),
-    field("Local time", time),
-  ];
-  ask(`Reset the offsets of ${group}`, fields, "Preview", ({ topic, to, at }) =>
-    confirmReset({ group, topic, to: to === "time" ? String(Date.parse(at)) : to }, done),
-  );
+  return card("Dead letters", fed(letters, draw));
 }
 
 /**
- * @param {URLSearchParams} query
+ * @param {Record<string, string>} query
  * @returns {View}
  */
 export function consumerView(query) {
-  const group = query.get("name") ?? "";
+  const group = query.name ?? "";
+  const definitions = followDefinitions();
   const feed = new Feed(() => get("progress", { group }), 2000);
-  /** @param {import("./api.js").ReadQueue[]} queues */
-  const drawGroup = (queues) => {
-    if (!queues.length && feed.gap) return null;
-    if (!queues.length)
-      return empty(
-        "This group reads nothing",
-        "It has no subscription, and has committed no offset.",
-      );
+  const letters = new Feed(() => get("dead-letters", { topic: DEAD_LETTERS + group }), 5000);
+  /**
+   * @param {Row} row
+   * @param {ReadQueue[]} queues
+   */
+  const drawGroup = (row, queues) => {
+    // Until the nodes have said whether it broadcasts, its lag could be a false one.
+    if (!consumers.value) return null;
+    const columns = row.broadcast ? QUEUE_COLUMNS : [...QUEUE_COLUMNS, ...PROGRESS_COLUMNS];
+    const nothing =
+      !feed.gap &&
+      empty("This group reads nothing", "It has no subscription, and has committed no offset.");
     return [
-      el(
-        "div.columns",
-        {},
-        lagIsKnown()
-          ? chart("Lag", rate, [
-              { label: "messages", tone: "second", points: backlog.points(group) },
-            ])
-          : card("Lag", el("p.note", {}, "unknown")),
-        chart("Messages a second", rate, [
-          { label: "read", tone: "first", points: messagesRead.points(group) },
-        ]),
-      ),
-      card(
-        "Queues",
-        table(queues, [
-          ["Topic", ({ topic }) => topicLink(topic)],
-          ["Replica group", ({ broker }) => broker],
-          ["Queue", ({ queue }) => queue, "number"],
-          ["Committed", ({ committed }) => count(committed), "number"],
-          ["End", ({ end }) => count(end), "number"],
-          ["Lag", ({ lag }) => count(lag), "number"],
-          [
-            "Oldest has waited",
-            ({ waitingSinceMs: since }) => (since ? age(Date.now() - since) : "–"),
-            "number",
-          ],
-        ]),
-      ),
+      queues.length > 0 &&
+        el(
+          "div.columns",
+          {},
+          drawLag(row),
+          chart("Messages a second", rate, [
+            { label: "read", tone: "first", points: messagesRead.points(group) },
+          ]),
+        ),
+      drawLetters(group, letters),
+      card("Queues", queues.length ? table(queues, columns) : nothing),
     ];
   };
   const draw = () => {
+    const row = rowsOf(definitions.value).get(group) ?? idle(group);
     const topics = [...new Set(feed.value?.map((queue) => queue.topic))].sort(
       (a, b) => Number(a.startsWith("%")) - Number(b.startsWith("%")),
     );
     const reset = () =>
-      resetOffsets(group, topics, () => [feed, consumers].forEach((each) => each.refresh()));
-    const clients = consumers.value?.find(({ name }) => name === group)?.clients ?? 0;
-    return [
-      heading(group, presence(clients), topics.length > 0 && button("Reset offsets", reset)),
-      fed(feed, drawGroup),
-    ];
+      resetOffsets(row, topics, () => [feed, consumers].forEach((each) => each.refresh()));
+    const controls = feed.value &&
+      consumers.value && [
+        el("span.badges", {}, stateOf(row)),
+        isAdmin() && topics.length > 0 && button("Reset offsets", reset),
+      ];
+    return [heading(group, controls), fed(feed, (queues) => drawGroup(row, queues))];
   };
-  return { draw, feeds: [feed] };
+  return { draw, feeds: [feed, definitions, letters] };
 }

@@ -1,77 +1,48 @@
-// Finding messages, and one message.
+// Finding messages.
 
+import { address, addressWith } from "./address.js";
 import { get } from "./api.js";
-import { show } from "./dialog.js";
 import { el, valuesOf } from "./dom.js";
 import { Feed } from "./feed.js";
-import { bytes, count, moment, plural } from "./format.js";
-import { address, button, empty, fed, field, heading, problem, table } from "./widgets.js";
+import { bytes, moment, plural } from "./format.js";
+import { isAdmin, pulse } from "./pulse.js";
+import { numberColumn, pager, table, textColumn } from "./table.js";
+import { empty, fed, field, heading } from "./widgets.js";
 
 /** @typedef {import("./api.js").Message} Message */
+/** @typedef {import("./address.js").Query} Query */
 
 const PREVIEW_CHARACTERS = 160;
 const SUGGESTED_TOPICS = 500;
-
-/** @param {string} base64 */
-function hexOf(base64) {
-  const pairs = [...atob(base64)].map((byte) => byte.charCodeAt(0).toString(16).padStart(2, "0"));
-  return pairs.join(" ");
-}
-
-/** @param {[string, string | number][]} rows */
-const facts = (rows) =>
-  el(
-    "dl",
-    {},
-    rows.flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]),
-  );
-
-/** @param {Message} message */
-function drawBody({ body, bodyBase64 = "", bodyError, size = 0 }) {
-  if (bodyError) return [problem(bodyError)];
-  const shown =
-    body === undefined ? atob(bodyBase64).length : new TextEncoder().encode(body).length;
-  const remarks = [
-    bytes(size),
-    body === undefined && "not text, so in hex",
-    shown < size && `the first ${bytes(shown)}`,
-  ];
-  return [
-    el("h3", {}, "Body ", el("span.note", {}, remarks.filter(Boolean).join(" · "))),
-    el("pre", {}, body ?? hexOf(bodyBase64)),
-  ];
-}
-
-/** @param {Message} message */
-function showMessage(message) {
-  const place = `${message.broker}, queue ${message.queue}, offset ${count(message.offset)}`;
-  show(
-    `Message in ${message.topic}`,
-    facts([
-      ["Id", message.id],
-      ["Offset id", message.offsetId],
-      ["Place", place],
-      ["Stored", moment(message.storedMs)],
-      ["Sent", `${moment(message.bornMs)} from ${message.bornHost}`],
-      ["Retries", message.retries],
-    ]),
-    el("h3", {}, "Properties"),
-    facts(Object.entries(message.properties)),
-    drawBody(message),
-  );
-}
 
 /** @param {Message} message */
 const previewOf = ({ body, size = 0, bodyError }) =>
   body?.slice(0, PREVIEW_CHARACTERS) ??
   el("i", {}, bodyError ? "unreadable" : `${bytes(size)}, not text`);
 
+/** @type {import("./table.js").Column<Message>[]} */
+const COLUMNS = [
+  {
+    title: "Stored",
+    by: ({ storedMs }) => storedMs,
+    cell: ({ storedMs, offsetId }) =>
+      el("a", { href: addressWith({ open: offsetId }) }, moment(storedMs)),
+    kind: "time",
+  },
+  textColumn("Queue", ({ broker, queue }) => `${broker}/${queue}`),
+  numberColumn("Offset", ({ offset }) => offset),
+  { ...textColumn("Keys", ({ properties }) => properties.KEYS ?? ""), kind: "clipped" },
+  { ...textColumn("Tag", ({ properties }) => properties.TAGS ?? ""), kind: "clipped" },
+  { title: "Body", cell: previewOf, kind: "clipped.body" },
+];
+
 /**
- * @param {Message[]} messages
- * @param {Record<string, string>} search
+ * @param {import("./api.js").Answers["messages"]} page
+ * @param {Query} search
  */
-function drawResults(messages, search) {
-  if (!messages.length && Object.keys(search).length === 1 && search.topic) {
+function drawResults({ messages, next }, { order, after, key, id, since, waiting }) {
+  if (!messages.length && waiting) return empty("No dead letters wait", "");
+  if (!messages.length && !(after || key || id || since)) {
     return empty(
       "This topic holds no messages",
       "To send one:",
@@ -84,41 +55,41 @@ function drawResults(messages, search) {
       "Keys must match whole. An id that a client made is found only with its topic.",
     );
   }
-  const forwards = !search.key && search.since;
+  const summary = `${plural(messages.length, "message")}, ${order} first${next ? ", and there are more" : ""}.`;
   return [
-    el(
-      "p.note",
-      {},
-      `${plural(messages.length, "message")}, ${forwards ? "oldest" : "newest"} first.`,
-    ),
-    table(forwards ? messages : [...messages].reverse(), [
-      ["Stored", (message) => button(moment(message.storedMs), () => showMessage(message), "link")],
-      ["Queue", ({ broker, queue }) => `${broker}/${queue}`],
-      ["Offset", ({ offset }) => count(offset), "number"],
-      ["Keys", ({ properties }) => properties.KEYS, "clipped"],
-      ["Tag", ({ properties }) => properties.TAGS, "clipped"],
-      ["Body", previewOf, "clipped.body"],
+    pager(summary, [
+      ["First page", after && addressWith({ after: "" })],
+      [order === "oldest" ? "Newer" : "Older", next && addressWith({ after: next })],
     ]),
+    table(order === "oldest" ? messages : [...messages].reverse(), COLUMNS),
   ];
 }
 
+/** @param {Query} search */
+async function find({ since, ...search }) {
+  if (!since) return get("messages", search);
+  if (Number.isNaN(Date.parse(since))) throw new Error(`"${since}" is not a time`);
+  return get("messages", { ...search, since: `${Math.max(Date.parse(since), 0)}` });
+}
+
 /**
- * @param {URLSearchParams} query
+ * @param {Query} query
  * @returns {import("./widgets.js").View}
  */
 export function messagesView(query) {
-  const search = Object.fromEntries(query);
-  const since = search.since ? { since: String(Date.parse(search.since)) } : undefined;
+  const order = query.order ?? (query.since && !query.key ? "oldest" : "newest");
+  /** @type {Query} */
+  const search = { ...query, order: order === "oldest" ? order : "newest" };
   const topics = new Feed(() => get("topics"), 0);
-  const found =
-    search.topic || search.id
-      ? new Feed(() => get("messages", { ...search, ...since }), 0)
-      : undefined;
+  const found = search.topic || search.id ? new Feed(() => find(search), 0) : undefined;
 
   /** @param {Event} event */
   const onsubmit = (event) => {
     event.preventDefault();
-    const wanted = address("messages", valuesOf(/** @type {HTMLFormElement} */ (event.target)));
+    const values = valuesOf(/** @type {HTMLFormElement} */ (event.target));
+    // The address has UTC, so that it means the same moment to whoever it is sent to.
+    if (values.since) values.since = new Date(values.since).toISOString();
+    const wanted = address("messages", values);
     if (location.hash === wanted) found?.refresh();
     location.hash = wanted;
   };
@@ -128,20 +99,30 @@ export function messagesView(query) {
    */
   const input = (name, more = {}) =>
     el("input", { name, value: search[name], autocomplete: "off", ...more });
+  const localSince = moment(Date.parse(search.since)).replace(" ", "T").replace("–", "");
+  const orders = () =>
+    [
+      ["", "Automatic"],
+      ["newest", "Newest first"],
+      ["oldest", "Oldest first"],
+    ].map(([value, text]) => el("option", { value, selected: value === query.order }, text));
   const suggestions = () =>
     (topics.value ?? [])
       .filter((topic) => !topic.builtIn)
       .slice(0, SUGGESTED_TOPICS)
       .map(({ name }) => el("option", { value: name }));
-  const draw = () => [
-    heading("Messages"),
+  const drawSearch = () => [
     el(
       "form.card.search",
       { onsubmit },
       field("Topic", input("topic", { list: "topics" })),
       field("Key", input("key")),
       field("Message id", input("id")),
-      field("Stored from (local time)", input("since", { type: "datetime-local", step: 1 })),
+      field(
+        "Stored from (local time)",
+        input("since", { type: "datetime-local", step: 1, value: localSince }),
+      ),
+      field("Order", el("select", { name: "order" }, orders())),
       el("button.primary", { type: "submit" }, "Search"),
       el("datalist", { id: "topics" }, suggestions()),
     ),
@@ -149,12 +130,18 @@ export function messagesView(query) {
       "section.card",
       {},
       found
-        ? fed(found, (messages) => drawResults(messages, search))
+        ? fed(found, (page) => drawResults(page, search))
         : empty(
             "Choose a topic",
             "A topic alone shows its newest messages. Add a key, an id or a time to find others.",
           ),
     ),
+  ];
+  const refusal = () =>
+    pulse.value && empty("Only an admin may read messages", "Sign in with an admin account.");
+  const draw = () => [
+    heading(search.waiting ? "Dead letters that wait" : "Messages"),
+    isAdmin() ? drawSearch() : refusal(),
   ];
   return { draw };
 }

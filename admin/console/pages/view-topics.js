@@ -1,15 +1,16 @@
 // The list of topics, and one topic.
 
-import { get, post } from "./api.js";
+import { address, param } from "./address.js";
+import { get } from "./api.js";
 import { chart, sparkline, throughputChart } from "./chart.js";
 import { ask } from "./dialog.js";
 import { el } from "./dom.js";
-import { Feed, redraw } from "./feed.js";
+import { Feed } from "./feed.js";
 import { age, bytes, count, moment, rate } from "./format.js";
+import { isAdmin } from "./pulse.js";
+import { numberColumn, table, textColumn } from "./table.js";
 import { bytesIn, consumers, lagIsKnown, messagesIn, messagesOut } from "./traffic.js";
 import {
-  Filter,
-  address,
   badge,
   button,
   card,
@@ -17,8 +18,9 @@ import {
   empty,
   fed,
   field,
+  filters,
   heading,
-  table,
+  nameFilter,
   topicLink,
 } from "./widgets.js";
 
@@ -38,8 +40,8 @@ function createTopic() {
       "Queues bound how many consumers of one group share the work. They can be added later, but not removed.",
     ),
   ];
-  ask("Create a topic", fields, "Create", async (values) => {
-    await post("create-topic", values);
+  ask("Create a topic", fields, "Create", async (values, work) => {
+    await work.post("create-topic", values);
     location.hash = address("topic", { name: values.topic });
   });
 }
@@ -50,19 +52,28 @@ function drawTopics(topics) {
   return table(
     topics.sort((a, b) => (a.name < b.name ? -1 : 1)),
     [
-      ["Topic", ({ name }) => topicLink(name)],
-      [
+      textColumn(
+        "Topic",
+        ({ name }) => name,
+        ({ name }) => topicLink(name),
+      ),
+      textColumn(
         "Replica groups",
+        ({ groups }) => groups.sort().join(", "),
         ({ groups, missing }) => [
-          groups.sort().join(", "),
+          groups.join(", "),
           " ",
           missing.map((name) => badge("bad", `${name} is missing`)),
         ],
-      ],
-      ["Queues", ({ queues }) => count(queues), "number"],
-      ["In/s", ({ name }) => rate(messagesIn.last(name)), "number"],
-      ["Out/s", ({ name }) => rate(messagesOut.last(name)), "number"],
-      ["Messages in, lately", ({ name }) => sparkline("first", messagesIn.points(name)), "trend"],
+      ),
+      numberColumn("Queues", ({ queues }) => queues),
+      numberColumn("In/s", ({ name }) => messagesIn.last(name), rate),
+      numberColumn("Out/s", ({ name }) => messagesOut.last(name), rate),
+      {
+        title: "Messages in, lately",
+        cell: ({ name }) => sparkline("first", messagesIn.points(name)),
+        kind: "trend",
+      },
     ],
   );
 }
@@ -70,33 +81,21 @@ function drawTopics(topics) {
 /** @returns {View} */
 export function topicsView() {
   const feed = new Feed(() => get("topics"), 5000);
-  const filter = new Filter();
-  let withBuiltIn = false;
-  const onchange = () => {
-    withBuiltIn = !withBuiltIn;
-    redraw();
-  };
   /** @param {Topic[]} all */
   const drawList = (all) => {
-    const shown = all.filter(
-      (topic) => (withBuiltIn || !topic.builtIn) && filter.passes(topic.name),
-    );
+    const [passes, withBuiltIn] = [nameFilter(), param("builtIn")];
+    const shown = all.filter((topic) => (withBuiltIn || !topic.builtIn) && passes(topic.name));
     if (shown.length) return drawTopics(shown);
-    if (filter.text)
+    if (param("filter"))
       return empty("No topic has that in its name", "Built-in topics are hidden unless ticked.");
     return empty(
       "No topics yet",
-      "Create one here, or from a terminal:",
+      isAdmin() ? "Create one here, or from a terminal:" : "An admin can create one:",
       "gantry topic create orders",
     );
   };
   const draw = () => [
-    heading(
-      "Topics",
-      el("label.tick", {}, el("input", { type: "checkbox", onchange }), "Built-in"),
-      filter.draw(),
-      button("Create topic", createTopic, "primary"),
-    ),
+    heading("Topics", filters(), isAdmin() && button("Create topic", createTopic, "primary")),
     el("section.card", {}, fed(feed, drawList)),
   ];
   return { draw, feeds: [feed] };
@@ -115,23 +114,32 @@ function drawReaders(topic, known) {
   return table(
     rows.sort((a, b) => a.name.localeCompare(b.name)),
     [
-      ["Group", ({ name }) => consumerLink(name)],
-      ["Lag", ({ lag }) => (known ? count(lag) : "unknown"), "number"],
-      [
+      textColumn(
+        "Group",
+        ({ name }) => name,
+        ({ name }) => consumerLink(name),
+      ),
+      numberColumn(
+        "Lag",
+        ({ lag }) => lag,
+        (lag) => (known ? count(lag) : "unknown"),
+      ),
+      numberColumn(
         "Oldest has waited",
-        ({ lag, ageMs }) => (!known ? "unknown" : lag ? age(ageMs) : "–"),
-        "number",
-      ],
+        ({ ageMs }) => ageMs,
+        (ms, { lag }) => (!known ? "unknown" : lag ? age(ms) : "–"),
+      ),
     ],
+    "readers",
   );
 }
 
 /**
- * @param {URLSearchParams} query
+ * @param {Record<string, string>} query
  * @returns {View}
  */
 export function topicView(query) {
-  const topic = query.get("name") ?? "";
+  const topic = query.name ?? "";
   const feed = new Feed(() => get("queues", { topic }), 2000);
   /** @param {import("./api.js").TopicQueue[]} queues */
   const drawTopic = (queues) => [
@@ -150,17 +158,22 @@ export function topicView(query) {
     card(
       "Queues",
       table(queues, [
-        ["Replica group", ({ broker }) => broker],
-        ["Queue", ({ queue }) => queue, "number"],
-        ["First offset", ({ first }) => count(first), "number"],
-        ["End", ({ end }) => count(end), "number"],
-        ["Messages", ({ first, end }) => count(end - first), "number"],
-        ["Last stored", ({ lastStoredMs }) => moment(lastStoredMs), "number"],
+        textColumn("Replica group", ({ broker }) => broker),
+        numberColumn("Queue", ({ queue }) => queue),
+        numberColumn("First offset", ({ first }) => first),
+        numberColumn("End", ({ end }) => end),
+        numberColumn("Messages", ({ first, end }) => end - first),
+        numberColumn("Last stored", ({ lastStoredMs }) => lastStoredMs, moment),
       ]),
     ),
   ];
   const draw = () => [
-    heading(topic, el("a.button", { href: address("messages", { topic }) }, "Browse messages")),
+    heading(
+      topic,
+      isAdmin() &&
+        feed.value &&
+        el("a.button", { href: address("messages", { topic }) }, "Browse messages"),
+    ),
     fed(feed, drawTopic),
   ];
   return { draw, feeds: [feed] };

@@ -1,19 +1,11 @@
 // The pieces that several views use.
 
+import { address, amend, param } from "./address.js";
 import { el } from "./dom.js";
-import { redraw } from "./feed.js";
-import { count } from "./format.js";
+import { inPlainWords } from "./format.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 /** @typedef {{draw: () => Child[], feeds?: {close: () => void}[]}} View */
-
-const ROWS_SHOWN = 200;
-
-/**
- * @param {string} view
- * @param {Record<string, string>} query
- */
-export const address = (view, query) => `#/${view}?${new URLSearchParams(query)}`;
 
 /** @param {string} name */
 export const topicLink = (name) => el("a", { href: address("topic", { name }) }, name);
@@ -56,12 +48,11 @@ export const card = (title, ...content) =>
 export const field = (label, input) => el("label.field", {}, el("span", {}, label), input);
 
 /** @param {string} text the server's words, which start in lower case */
-export const problem = (text) =>
-  el(
-    "p.problem",
-    { role: "alert" },
-    text.replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1)),
-  );
+const sentence = (text) =>
+  inPlainWords(text).replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1));
+
+/** @param {string} text */
+export const problem = (text) => el("p.problem", { role: "alert" }, sentence(text));
 
 /**
  * @param {string} title
@@ -78,6 +69,7 @@ export const empty = (title, advice, command) =>
  * @param {(value: T) => Child} draw
  */
 export function fed(feed, draw) {
+  if (feed.notFound) return el("div.fed", {}, empty("Not found", sentence(feed.error)));
   const waiting = !feed.error && el("p.loading", {}, "Loading…");
   return el(
     "div.fed",
@@ -92,51 +84,29 @@ export function fed(feed, draw) {
   );
 }
 
-/**
- * @template T
- * @param {T[]} rows
- * @param {[title: string, cell: (row: T) => Child, kind?: string][]} columns
- */
-export function table(rows, columns) {
-  const head = columns.map(([title, , kind = "text"]) => el(`th.${kind}`, { scope: "col" }, title));
-  const body = rows.slice(0, ROWS_SHOWN).map((row) =>
-    el(
-      "tr",
-      {},
-      columns.map(([, cell, kind = "text"]) => el(`td.${kind}`, {}, cell(row))),
-    ),
-  );
-  return el(
-    "div.table",
-    {},
-    el("table", {}, el("thead", {}, el("tr", {}, head)), el("tbody", {}, body)),
-    rows.length > ROWS_SHOWN &&
-      el("p.note", {}, `The first ${ROWS_SHOWN} of ${count(rows.length)}.`),
-  );
+/** The test of a name against the filter. */
+export function nameFilter() {
+  const wanted = param("filter").trim().toLowerCase();
+  return (/** @type {string} */ name) => name.toLowerCase().includes(wanted);
 }
 
-/** A box that narrows a list by name. */
-export class Filter {
-  text = "";
-
-  /** @param {string} name */
-  passes(name) {
-    return name.toLowerCase().includes(this.text.trim().toLowerCase());
-  }
-
-  draw() {
-    /** @param {Event} event */
-    const oninput = (event) => {
-      this.text = /** @type {HTMLInputElement} */ (event.target).value;
-      redraw();
-    };
-    const label = "Filter by name";
-    return el("input", {
-      type: "search",
-      name: "filter",
-      placeholder: label,
-      "aria-label": label,
-      oninput,
-    });
-  }
+/** The controls that narrow a list. */
+export function filters() {
+  /** @param {Event} event */
+  const inputOf = (event) => /** @type {HTMLInputElement} */ (event.target);
+  const label = "Filter by name";
+  const tick = el("input", {
+    type: "checkbox",
+    checked: Boolean(param("builtIn")),
+    onchange: (event) => amend({ builtIn: inputOf(event).checked ? "yes" : "", page: "" }),
+  });
+  const text = el("input", {
+    type: "search",
+    name: "filter",
+    value: param("filter"),
+    placeholder: label,
+    "aria-label": label,
+    oninput: (event) => amend({ filter: inputOf(event).value, page: "" }),
+  });
+  return [el("label.tick", {}, tick, "Built-in"), text];
 }

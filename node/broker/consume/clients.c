@@ -236,6 +236,11 @@ const struct client_registry *clients_consumers(const struct clients *clients)
     return &clients->consumers;
 }
 
+const struct table *clients_all_subscriptions(const struct clients *clients)
+{
+    return &clients->subscriptions;
+}
+
 const struct subscriptions *clients_subscriptions(const struct clients *clients, struct bytes group)
 {
     return table_get(&clients->subscriptions, group);

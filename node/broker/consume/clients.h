@@ -25,6 +25,8 @@ void clients_drop_session(struct clients *clients, struct client_session *sessio
 
 const struct client_registry *clients_producers(const struct clients *clients);
 const struct client_registry *clients_consumers(const struct clients *clients);
+/* A group's name to its struct subscriptions. */
+const struct table *clients_all_subscriptions(const struct clients *clients);
 /* NULL for a group that has sent no heartbeat lately. */
 const struct subscriptions *clients_subscriptions(const struct clients *clients,
                                                   struct bytes group);

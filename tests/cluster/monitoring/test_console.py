@@ -67,8 +67,13 @@ def test_accounts_watch_and_only_admins_read_messages_or_change(cluster):
 
     search = "/api/messages?topic=Orders"
     wait_until(lambda: nameserver.route("Orders"))
-    assert get(nameserver, search, account=GUEST).status == 403
-    assert [m["body"] for m in get(nameserver, search, account=ADMIN).json()] == ["private"]
+    for path in (search, "/api/message?id=0", "/api/body?id=0"):
+        assert get(nameserver, path, account=GUEST).status == 403
+    for path in ("/api/resend", "/api/cancel"):
+        assert post(nameserver, path, {}, account=GUEST).status == 403
+    assert [m["body"] for m in get(nameserver, search, account=ADMIN).json()["messages"]] == [
+        "private"
+    ]
     assert [post(nameserver, path, {"topic": "New"}, GUEST).status for path in CHANGES] == [403] * 3
     assert post(nameserver, CHANGES[0], {"topic": "New"}, ADMIN).status == 200
     assert "create-topic topic=New" in nameserver.log() and ADMIN[1] not in nameserver.log()
@@ -80,15 +85,40 @@ def test_searches_by_id_time_and_age(nameserver, node):
     wait_until(lambda: nameserver.route("Orders"))
 
     def search(query):
-        return get(nameserver, f"/api/messages?{query}").json()
+        return get(nameserver, f"/api/messages?{query}").json()["messages"]
 
     assert [m["body"] for m in search(f"id={sent[7].msg_id}")] == ["7"]
     assert [m["body"] for m in search("topic=Orders&id=U9")] == ["9"]
-    oldest, newest = search("topic=Orders&since=0"), search("topic=Orders")
+    oldest, newest = search("topic=Orders&order=oldest"), search("topic=Orders")
     assert len(oldest) == len(newest) == 50
     assert "0" in [m["body"] for m in oldest] and "59" in [m["body"] for m in newest]
     (large,) = search("topic=Orders&key=a%26b%3Dc")
-    assert (large["size"], large["body"]) == (80000, "é" * 32768)
+    opened = get(nameserver, f"/api/message?id={large['offsetId']}").json()
+    assert (opened["size"], opened["body"]) == (80000, "é" * 32768)
+    saved = get(nameserver, f"/api/body?id={large['offsetId']}")
+    assert (saved.text, saved.headers["Content-Disposition"]) == ("é" * 40000, "attachment")
+    node.client.create_topic("Other")
+    wait_until(lambda: nameserver.route("Other"))
+    assert search(f"topic=Other&id={sent[7].msg_id}") == []
+
+
+def test_pages_give_each_message_once_also_within_one_millisecond(cluster, nameserver):
+    sent = []
+    for name in ("broker-a", "broker-b"):
+        client = cluster.node(brokerName=name).client
+        for queue in (0, 1):
+            bodies = [f"{name} {queue} {n}" for n in range(120)]
+            client.send_many("Orders", bodies, queue=queue, window=120, properties={"KEYS": "k"})
+            sent += bodies
+    wait_until(lambda: len(nameserver.route("Orders")["brokerDatas"]) == 2)
+    for query in ("order=newest", "order=oldest", "key=k", "key=k&order=oldest"):
+        found, after = [], ""
+        while after is not None:
+            page = get(nameserver, f"/api/messages?topic=Orders&{query}&after={after}").json()
+            found += [message["body"] for message in page["messages"]]
+            after = page.get("next")
+            assert len(found) <= len(sent)
+        assert sorted(found) == sorted(sent), query
 
 
 def test_bad_requests_name_their_cause(cluster, nameserver, node):

@@ -29,7 +29,7 @@ def test_a_fresh_page_shows_each_outage(cluster, controlled):
 
     kill_and_await(cluster, dead[1:])
     browser.open_afresh(console)
-    browser.wait_for(f'[data-node="{dead[1].address}"][data-role=down]')
+    browser.wait_for(f'[data-node="{dead[1].address}"][data-role=down]', "nothing is running at")
     assert tile(browser, "Nodes up") == "3 of 4" and not browser.texts(".state .good")
     assert "healthy" not in browser.texts("[data-key=broker-b] h2")[0]
     browser.shoot("node-missing")

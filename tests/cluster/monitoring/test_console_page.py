@@ -51,14 +51,14 @@ def find_messages(browser, master):
     browser.click("a", "Browse messages")
     browser.wait_for("tbody tr:first-child", "3 B, not text")
     browser.shoot("messages")
-    browser.click("tbody button")
+    browser.click("tbody a")
     browser.wait_for("dialog pre", "ff 00 01")
     browser.click("dialog button", "Close")
 
     browser.fill("key", "order-7")
     browser.click("button", "Search")
     browser.wait_for(".note", "1 message,")
-    browser.click("tbody button")
+    browser.click("tbody a")
     browser.wait_for("dialog dd", sent.msg_id)
     assert browser.texts("dialog pre") == [MARKUP] and "&lt;" in browser.texts("dialog dd")
     assert browser.texts("main img, dialog img, body script, dialog i, td b") == []
@@ -76,7 +76,7 @@ def reset_offsets(browser, master):
     browser.click("nav a", "Consumers")
     browser.wait_for("tbody tr", "billing")
     lag = sum(master.client.max_offset("Orders", queue) for queue in range(3)) - 4
-    wait_until(lambda: browser.texts("tbody td")[4] == f"{lag:,}", f"a lag of {lag}")
+    wait_until(lambda: browser.texts("td[data-title=Lag]")[0] == f"{lag:,}", f"a lag of {lag}")
     browser.shoot("consumers")
     browser.click("td a", "billing")
     browser.click("button", "Reset offsets")

@@ -64,6 +64,7 @@ def check_reports(cluster, dead):
         ["find", "orders", "--key", "k"],
         ["dead-letters", "list", "billing"],
         ["producers"],
+        ["stats"],
         ["config", "show"],
     ):
         assert "broker-b" in failure(cluster, *words), words
