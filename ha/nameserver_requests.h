@@ -20,8 +20,9 @@
 #define FIELD_REGISTERED "gantryRegistered"
 
 /* "true" in a request for a route, the cluster or all topics: the answer also has what is known and
- * not registered. Each group then has KEY_MISSING, an array of addresses, and one that is wholly
- * missing has no brokerAddrs. The cluster has KEY_TROUBLE if that knowledge may be incomplete. */
+ * not registered. Each group then has FIELD_WITNESS and KEY_MISSING, an array of addresses, and one
+ * that is wholly missing has no brokerAddrs. The cluster has KEY_TROUBLE if that knowledge may be
+ * incomplete. */
 #define FIELD_WITH_MISSING "gantryWithMissing"
 #define KEY_MISSING "missingAddrs"
 #define KEY_TROUBLE "trouble"

@@ -67,6 +67,7 @@ static struct listed_group read_group(const struct json *data)
     }
     JSON_FOREACH (address, json_field(data, KEY_MISSING))
         name_list_add(&group.missing, json_text(address));
+    witness_decode(json_text_field(data, FIELD_WITNESS), &group.witness);
     if (group.nodes)
         qsort(group.nodes, group.node_count, sizeof *group.nodes, compare_nodes);
     return group;
@@ -149,6 +150,8 @@ static void merge_group(struct listed_group *group, struct listed_group other)
         *group = other;
         other = emptier;
     }
+    if (witness_is_newer(&other.witness, &group->witness))
+        group->witness = other.witness;
     for (size_t i = 0; i < other.missing.count; i++)
         if (!has_node(group, other.missing.names[i]))
             name_list_add(&group->missing, bytes_of(other.missing.names[i]));

@@ -4,6 +4,7 @@
 
 #include "common/file.h"
 #include "common/json.h"
+#include "ha/decide/witness.h"
 
 /* Brokers that create topics on the first send list this one. */
 #define TEMPLATE_TOPIC "TBW102"
@@ -23,6 +24,7 @@ struct listed_group {
     struct listed_node *nodes; /* By id, so a master comes first. */
     size_t node_count;
     struct name_list missing; /* The addresses of its nodes that are not registered. */
+    struct witness witness;   /* The newest that any nameserver knows, or all zero. */
     /* From a route only. */
     int read_queues;
     int write_queues;

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "admin/client/apache.h"
+#include "admin/client/promotion.h"
 
 const struct hello *overview_hello(const struct surveyed_node *node)
 {
@@ -90,7 +91,7 @@ static bool check_writable(const struct overview *group, struct error *why)
     const struct replica_report *report = (group->master ? group->master : group->longest)->report;
     if (!group->master && !report->hello.controller_mode)
         return error_set(why, "it has no master; start the master, or run `gantry promote %s`",
-                         group->longest->address);
+                         node_to_promote(group->survey)->address);
     if (!group->master && report->following)
         return error_set(why, "it has no master that answers; the slaves still follow %s",
                          report->master_address);

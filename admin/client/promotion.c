@@ -14,7 +14,6 @@
 
 struct promotion {
     struct survey *survey;
-    struct witness witness;
     struct peer_seen before[SURVEY_MAX_NODES]; /* Only their flags last beyond the fence. */
     struct succession plan;
 };
@@ -22,6 +21,32 @@ struct promotion {
 static struct surveyed_node *source_of(const struct promotion *promotion)
 {
     return &promotion->survey->nodes[promotion->plan.source];
+}
+
+static struct peer_seen as_peer(const struct surveyed_node *node)
+{
+    return node->report ? report_as_peer(node->report) : (struct peer_seen){node->address};
+}
+
+static bool would_lose_nothing(const struct survey *survey, size_t target)
+{
+    struct peer_seen nodes[SURVEY_MAX_NODES];
+    for (size_t i = 0; i < survey->count; i++)
+        nodes[i] = as_peer(&survey->nodes[(target + i) % survey->count]);
+    struct succession plan;
+    succession_plan(nodes, survey->count, &survey->witness, &plan);
+    return plan.doubt == DOUBT_NONE;
+}
+
+const struct surveyed_node *node_to_promote(struct survey *survey)
+{
+    const struct surveyed_node *longest = survey_longest(survey);
+    if (!longest || would_lose_nothing(survey, (size_t)(longest - survey->nodes)))
+        return longest;
+    for (size_t i = 0; i < survey->count; i++)
+        if (survey->nodes[i].report && !survey->nodes[i].unrelated && would_lose_nothing(survey, i))
+            return &survey->nodes[i];
+    return longest;
 }
 
 static bool make_plan(struct promotion *promotion, struct error *err)
@@ -33,12 +58,11 @@ static bool make_plan(struct promotion *promotion, struct error *err)
         return false;
     }
     for (size_t i = 0; i < survey->count; i++) {
-        const struct surveyed_node *node = &survey->nodes[i];
-        nodes[i] = node->report ? report_as_peer(node->report) : (struct peer_seen){node->address};
+        nodes[i] = as_peer(&survey->nodes[i]);
         nodes[i].leads = promotion->before[i].leads |= nodes[i].leads;
         nodes[i].claims = promotion->before[i].claims |= nodes[i].claims;
     }
-    succession_plan(nodes, survey->count, &promotion->witness, &promotion->plan);
+    succession_plan(nodes, survey->count, &survey->witness, &promotion->plan);
     /* A node that has run apart is fenced only if its tail is to be given up. */
     for (size_t i = 0; i < survey->count; i++)
         survey->nodes[i].unrelated =
@@ -164,11 +188,10 @@ static bool promote_on_fixed_roles(struct survey *survey, bool force, struct err
 {
     struct promotion promotion = {survey};
     survey->accepts_loss = force;
-    survey_ask_witness(survey, &promotion.witness);
     if (!make_plan(&promotion, err) || !check_can_lead(&promotion, err) ||
         !may_go_on(&promotion, err))
         return false;
-    int64_t term = MAX_OF(survey_next_term(survey), (int64_t)promotion.witness.epoch.term + 1);
+    int64_t term = MAX_OF(survey_next_term(survey), (int64_t)survey->witness.epoch.term + 1);
     survey_fence(survey, term);
     struct error doubt;
     bool ok = make_plan(&promotion, err) && may_go_on(&promotion, err);

@@ -12,7 +12,6 @@
 #include "ha/nameserver_requests.h"
 
 #define REPORT_TIMEOUT_MS 3000
-#define WITNESS_TIMEOUT_MS 2000
 #define FENCE_TIMEOUT_MS 20000
 #define KEEP_ALIVE_MS 30000
 #define ROUTE_WAIT_MS 5000
@@ -48,6 +47,7 @@ static void add_listed(struct survey *survey, const struct listed_group *group)
     }
     for (size_t i = 0; i < group->missing.count; i++)
         add_node(survey, group->missing.names[i]);
+    survey->witness = group->witness;
 }
 
 static void add_named_in(struct survey *survey, const struct replica_report *report)
@@ -142,24 +142,6 @@ static void ask_everyone(struct survey *survey)
         for (size_t asked = survey->count; done < asked; done++)
             if (survey->nodes[done].report && !survey->nodes[done].unrelated)
                 add_named_in(survey, survey->nodes[done].report);
-    }
-}
-
-void survey_ask_witness(struct survey *survey, struct witness *witness)
-{
-    struct fields fields = {0};
-    fields_add(&fields, FIELD_WITNESS_OF, bytes_of(survey->broker_name));
-    *witness = (struct witness){0};
-    for (size_t i = 0; i < remote_nameserver_count(survey->remote); i++) {
-        struct error unanswered;
-        struct witness known;
-        struct frame *answer = client_call_and_wait(
-            remote_client(survey->remote, remote_nameserver(survey->remote, i)),
-            REQ_GET_BROKER_CLUSTER_INFO, &fields, NO_BYTES, WITNESS_TIMEOUT_MS, &unanswered);
-        if (answer && witness_decode(frame_field(answer, FIELD_WITNESS), &known) &&
-            witness_is_newer(&known, witness))
-            *witness = known;
-        free(answer);
     }
 }
 

@@ -28,10 +28,11 @@ struct survey {
     char *broker_name;
     struct surveyed_node nodes[SURVEY_MAX_NODES];
     size_t count;
-    bool is_around;        /* nodes[0] was named, and others are judged by its log. */
-    bool accepts_loss;     /* Set it to force a promotion. */
-    bool listed;           /* A nameserver answered. */
-    struct error unlisted; /* Why none did. */
+    bool is_around;         /* nodes[0] was named, and others are judged by its log. */
+    bool accepts_loss;      /* Set it to force a promotion. */
+    bool listed;            /* A nameserver answered. */
+    struct error unlisted;  /* Why none did. */
+    struct witness witness; /* All zero if no nameserver knows one. */
     /* Optional. Hears what happens during a change of master. */
     void (*tell)(void *arg, enum notice_kind kind, const char *text);
     void *tell_arg;
@@ -50,9 +51,6 @@ struct survey *survey_named(struct remote *remote, const char *name, struct erro
 void survey_release(struct survey *survey);
 void survey_tell(const struct survey *survey, enum notice_kind kind, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-
-/* The newest that any nameserver knows of the group, or all zero. */
-void survey_ask_witness(struct survey *survey, struct witness *witness);
 
 /* The node that leads the newest epoch that any has promised, or NULL. */
 struct surveyed_node *survey_master(struct survey *survey);

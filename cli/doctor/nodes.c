@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "admin/client/overview.h"
+#include "admin/client/promotion.h"
 #include "cli/doctor/checks.h"
 #include "cli/live/readings.h"
 #include "common/clock.h"
@@ -309,7 +310,8 @@ static void check_leaderless(const struct ward *ward, const struct surveyed_node
                   "start its missing nodes; if they are lost for good, run 'gantry recover %s'",
                   name);
     else
-        note_cure(ward->findings, "start the master, or run 'gantry promote %s'", longest->address);
+        note_cure(ward->findings, "start the master, or run 'gantry promote %s'",
+                  node_to_promote(ward->survey)->address);
 }
 
 static void check_master(const struct ward *ward)

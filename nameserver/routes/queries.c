@@ -46,6 +46,7 @@ static void put_missing(struct buffer *out, const struct registry *registry, con
         if (registry_misses(registry, group, &group->nodes[i]))
             json_put_text(out, bytes_of(group->nodes[i].address));
     json_close_array(out);
+    json_put_text_field(out, FIELD_WITNESS, witnesses_text(registry, bytes_of(name)));
 }
 
 static void put_group(struct buffer *out, const struct registry *registry,

@@ -24,7 +24,7 @@ SETTINGS = {
     "deleteWhen": EVERY_HOUR,
     "cleanResourceInterval": 200,
 }
-ADVICE = re.compile(r"gantry (?:promote|recover) [\w.:/-]*\w")
+ADVICE = re.compile(r"gantry (?:promote|promote --force|recover) (?!-)[\w.:/-]*\w")
 
 
 class Site:
@@ -89,7 +89,7 @@ class Site:
         return next((node for node in self.nodes if node.address == group["master"]), None)
 
     def follow_advice(self):
-        """Runs the first command that doctor or status names, and never with --force."""
+        """Runs the first command that doctor or status names. Clients check what it costs."""
         said = "".join(self.cluster.cli(word, check=False).stdout for word in ("doctor", "status"))
         if advice := ADVICE.search(said):
             words = shlex.split(advice[0])[1:]

@@ -6,6 +6,7 @@ import shutil
 import pytest
 from harness import Response, holds_for, wait_until
 from harness.cluster import wait_writable
+from harness.codes import Request
 from harness.groups import (
     assert_identical,
     bodies,
@@ -49,6 +50,12 @@ def epoch(cluster, node):
     return status(cluster, node)["nodes"][node.address]["epoch"]
 
 
+def witnessed_end(cluster):
+    asked = {"gantryWitnessOf": "broker-a"}
+    answer = cluster.nameservers[0].connect().call(Request.GET_BROKER_CLUSTER_INFO, asked)
+    return int(answer.ok().fields["gantryWitness"].split()[9])
+
+
 def follow_hint(cluster, node):
     """Runs the command that the node's log names."""
     hint = r"gantry (promote --force \S+)"
@@ -78,6 +85,30 @@ def test_a_backup_that_was_tried_out_deposes_nobody_and_joins_by_its_hint(cluste
     assert assert_identical(cluster, [master, slave, copy]) is master
     assert bodies(copy, "T") == [*OLD, *NEW, b"still leading"]
     assert b"only a trial" in quarantined(copy)
+
+
+def test_with_a_tried_backup_in_the_masters_place_the_hints_name_a_sound_node(cluster):
+    first, master, last = nodes = group_with_messages(cluster, slaves=2)
+    cluster.cli("promote", master.address)
+    wait_settled(cluster, nodes)
+    copy = cluster.node(start=False, namesrvAddr=None)
+    restore(copy, back_up(cluster, master))
+    copy.start().stop()
+    master.client.send_many("T", NEW)
+    wait_settled(cluster, nodes)
+    wait_until(
+        lambda: witnessed_end(cluster) >= status(cluster, master)["nodes"][master.address]["end"]
+    )
+    restore(master, copy.store)
+    master.start()
+
+    hint = r"gantry promote (\S+\d)"
+    named = {re.search(hint, cluster.cli(c, check=False).stdout)[1] for c in ("status", "doctor")}
+    assert named <= {first.address, last.address}
+    cluster.cli("promote", named.pop())
+    follow_hint(cluster, master)
+    assert_identical(cluster, nodes)
+    assert bodies(master, "T") == [*OLD, *NEW]
 
 
 @pytest.mark.parametrize("role", ["SLAVE", "ASYNC_MASTER"])
