@@ -12,6 +12,7 @@
 enum exit_code exit_code_of(const struct error *err)
 {
     switch (err->system_code) {
+    case CAUSE_GROUP_MISSING:
     case ECONNREFUSED:
     case ECONNRESET:
     case EHOSTUNREACH:

@@ -1,5 +1,4 @@
 /* gantry broker forget: stops counting on a node or a replica group that is gone for good. */
-#include <errno.h>
 #include <stdlib.h>
 
 #include "admin/client/overview.h"
@@ -146,7 +145,7 @@ static bool forget(struct session *session, struct error *err)
 {
     const char *name = session->arguments.items[0];
     /* A nameserver that knows no group may still have a record. */
-    if (!session_need_cluster(session, err) && err->system_code != ENOENT)
+    if (!session_need_cluster(session, err) && err->system_code != CAUSE_NO_ROUTE)
         return false;
     if (strchr(name, ':') && !group_list_find(&session->cluster, name))
         return forget_node(session, name, err);

@@ -207,7 +207,7 @@ static enum exit_code run_repair(const void *values, struct arguments arguments,
     ok = ok && repair_store(arguments.items[0], options->commitlog, &repair, err);
     if (options->replica)
         stopped_store_close(&replica);
-    if (!ok && repair.remedy == REMEDY_NONE && err->system_code == EBADMSG)
+    if (!ok && repair.remedy == REMEDY_NONE && err->system_code == CAUSE_DAMAGED)
         error_hint(err, "choose --from, --cut or --blank");
     if (ok && findings.changes == 0)
         printf("Nothing to repair\n");

@@ -1,5 +1,6 @@
 #include "common/error.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,7 +38,8 @@ bool error_set(struct error *err, const char *format, ...)
 
 bool error_from_errno(struct error *err, int code, const char *format, ...)
 {
-    struct error aside = {.system_code = code};
+    /* A file system says EBADMSG when its own checksum fails. */
+    struct error aside = {.system_code = code == EBADMSG ? CAUSE_DAMAGED : code};
     char words[128];
     FORMAT_INTO(aside, format);
     append(&aside, ": ", strerror_r(code, words, sizeof words));

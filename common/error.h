@@ -4,8 +4,19 @@
 
 #include <stdbool.h>
 
+/* Our own causes that a caller in another layer must tell apart. They lie above every errno. */
+enum error_cause {
+    CAUSE_DAMAGED = 4096, /* Stored bytes are wrong, or missing. */
+    CAUSE_NEWER_FORMAT,
+    CAUSE_CUT_TOO_DEEP, /* The store cannot go back that far. */
+    CAUSE_LOGS_DIFFER,
+    CAUSE_FOREIGN_BROKER, /* It answers, but is none of ours. */
+    CAUSE_NO_ROUTE,       /* The nameservers know no such topic or cluster. */
+    CAUSE_GROUP_MISSING,  /* A replica group that the answer needs cannot be reached. */
+};
+
 struct error {
-    int system_code; /* An errno value, or 0. */
+    int system_code; /* What the system reported as errno, an error_cause, or 0. */
     char text[512];
 };
 

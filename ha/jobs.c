@@ -1,5 +1,4 @@
 /* The decider's jobs: work on the disk, one at a time, each answered by one event. */
-#include <errno.h>
 
 #include "ha/driver.h"
 #include "ha/stream/compare.h"
@@ -20,7 +19,8 @@ static void on_truncated(void *arg, const struct error *err)
 {
     struct replica *replica = arg;
     if (err) {
-        answer(replica, err->system_code == ERANGE ? EV_JOB_TOO_DEEP : EV_JOB_FAILED, err);
+        answer(replica, err->system_code == CAUSE_CUT_TOO_DEEP ? EV_JOB_TOO_DEEP : EV_JOB_FAILED,
+               err);
         return;
     }
     epoch_table_trim(&replica->epochs, replica->truncating_to);

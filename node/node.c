@@ -289,7 +289,7 @@ static bool startup_repair_store(struct node *node, const struct error *damage)
 static bool serve_or_startup_repair(struct node *node, struct error *err)
 {
     for (int startup_repairs = 0; !serve(node, err); startup_repairs++)
-        if (node->has_served || err->system_code != EBADMSG ||
+        if (node->has_served || err->system_code != CAUSE_DAMAGED ||
             startup_repairs == STARTUP_REPAIRS_MAX || !startup_repair_store(node, err))
             return false;
     return true;

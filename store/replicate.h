@@ -37,8 +37,8 @@ typedef void (*store_done)(void *arg, const struct error *err);
 void store_sync(struct store *store, store_done done, void *arg);
 /* Durably removes the log from end on, after copying it to the quarantine folder if asked. A cut
  * below the applied end takes queues, index and parts back too. Where no state that old is left it
- * fails with system_code ERANGE and changes nothing: reseed instead. After any cut the parts are
- * loaded again, and observe what is left past the applied end. */
+ * fails with system_code CAUSE_CUT_TOO_DEEP and changes nothing: reseed instead. After any cut the
+ * parts are loaded again, and observe what is left past the applied end. */
 void store_truncate(struct store *store, uint64_t end, bool quarantine, store_done done, void *arg);
 
 /* What a node needs besides the retained log: the parts' state and each queue's next offset. */

@@ -65,7 +65,7 @@ struct store_recovery {
     /* Bytes followed the last whole record. They are in the quarantine folder. */
     bool tail_dropped;
     /* Synced bytes are gone: "gantry store repair" has cut the log. Other damage below the synced
-     * marker fails store_recover, with system_code EBADMSG. */
+     * marker fails store_recover, with system_code CAUSE_DAMAGED. */
     bool lost_bytes;
     /* No checkpoint reaches the log's start, so config/ knows more than the parts' saved state.
      * Known by the time they are loaded. */

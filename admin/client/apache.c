@@ -1,6 +1,5 @@
 #include "admin/client/apache.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 #include "common/memory.h"
@@ -25,7 +24,7 @@ void survey_ask_apache(struct survey *survey, struct surveyed_node *node)
     } else {
         error_hint(&node->problem, "%s", err.text);
     }
-    node->problem.system_code = ENOTSUP;
+    node->problem.system_code = CAUSE_FOREIGN_BROKER;
     free(settings);
     free(runtime);
 }

@@ -1,7 +1,5 @@
 #include "admin/client/listing.h"
 
-#include <errno.h>
-
 #include "common/memory.h"
 #include "ha/nameserver_requests.h"
 #include "store/record.h"
@@ -181,7 +179,7 @@ bool error_missing_group(struct error *err, const char *broker_name)
               "no node of %s is up; start one, or if the group is gone for good, run 'gantry "
               "broker forget %s'",
               broker_name, broker_name);
-    err->system_code = EHOSTUNREACH;
+    err->system_code = CAUSE_GROUP_MISSING;
     return false;
 }
 

@@ -1,7 +1,5 @@
 #include "admin/client/overview.h"
 
-#include <errno.h>
-
 #include "admin/client/apache.h"
 #include "admin/client/promotion.h"
 
@@ -12,7 +10,7 @@ const struct hello *overview_hello(const struct surveyed_node *node)
 
 bool overview_is_missing(const struct surveyed_node *node)
 {
-    return !overview_hello(node) && node->problem.system_code != ENOTSUP;
+    return !overview_hello(node) && node->problem.system_code != CAUSE_FOREIGN_BROKER;
 }
 
 const char *overview_role(const struct overview *group, const struct surveyed_node *node)
@@ -25,7 +23,7 @@ const char *overview_role(const struct overview *group, const struct surveyed_no
     if (node->apache)
         return node->apache->is_master ? "apache-master" : "apache-slave";
     if (!node->report)
-        return node->problem.system_code == ENOTSUP ? "foreign" : "down";
+        return node->problem.system_code == CAUSE_FOREIGN_BROKER ? "foreign" : "down";
     if (report_leads(node->report) && node != group->master)
         return "deposed";
     return names[node->report->role];

@@ -1,6 +1,5 @@
 #include "admin/client/promotion.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 #include "admin/client/apache.h"
@@ -106,7 +105,8 @@ static bool check_can_lead(const struct promotion *promotion, struct error *err)
                          survey_apache_master(survey)->address);
     for (size_t i = 0; i < survey->count; i++)
         if (!survey->nodes[i].report && !survey->nodes[i].apache &&
-            survey->nodes[i].problem.system_code == ENOTSUP && survey->nodes[i].listed_id == 0)
+            survey->nodes[i].problem.system_code == CAUSE_FOREIGN_BROKER &&
+            survey->nodes[i].listed_id == 0)
             return error_set(err, "the master %s is not a GantryMQ node; stop it first",
                              survey->nodes[i].address);
     for (size_t i = 0; i < survey->count; i++)

@@ -1,7 +1,6 @@
 #include "admin/client/remote.h"
 
 #include <ctype.h>
-#include <errno.h>
 
 #include "common/clock.h"
 #include "common/memory.h"
@@ -152,7 +151,7 @@ const struct json *remote_query(struct remote *remote, int code, const struct fi
     } else {
         remote_refusal(remote->nameservers[remote->preferred], response, err);
         if (response->code == RES_TOPIC_NOT_EXIST)
-            err->system_code = ENOENT;
+            err->system_code = CAUSE_NO_ROUTE;
         if (response->code == RES_REQUEST_CODE_NOT_SUPPORTED)
             error_hint(err, "-n takes the address of a nameserver, not of a node");
     }
@@ -231,7 +230,7 @@ bool remote_cluster(struct remote *remote, struct group_list *out, struct error 
     const char *nameserver = remote->nameservers[remote->preferred];
     error_set(err, "the nameserver at %s knows no node; start one with 'gantry node -n %s'",
               nameserver, nameserver);
-    err->system_code = ENOENT;
+    err->system_code = CAUSE_NO_ROUTE;
     return false;
 }
 
@@ -243,9 +242,9 @@ bool remote_route(struct remote *remote, const char *topic, struct group_list *o
     *out = (struct group_list){0};
     if (query_all(remote, REQ_GET_ROUTEINFO_BY_TOPIC, &fields, take_route, out, err))
         return true;
-    if (err->system_code == ENOENT) {
+    if (err->system_code == CAUSE_NO_ROUTE) {
         error_set(err, "there is no topic '%s'; 'gantry topic list' shows those that exist", topic);
-        err->system_code = ENOENT;
+        err->system_code = CAUSE_NO_ROUTE;
     }
     return false;
 }

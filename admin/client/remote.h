@@ -41,9 +41,9 @@ const struct json *remote_query(struct remote *remote, int code, const struct fi
 /* The next three put together what all the nameservers that answer know, missing groups included:
  * one that was down or is new may know less than another. */
 
-/* Every group. Fails with system_code ENOENT where there is none. */
+/* Every group. Fails with system_code CAUSE_NO_ROUTE where there is none. */
 bool remote_cluster(struct remote *remote, struct group_list *out, struct error *err);
-/* The groups that hold the topic. An unknown topic fails with system_code ENOENT. */
+/* The groups that hold the topic. An unknown topic fails with system_code CAUSE_NO_ROUTE. */
 bool remote_route(struct remote *remote, const char *topic, struct group_list *out,
                   struct error *err);
 /* Every topic, sorted. */

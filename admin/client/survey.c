@@ -3,8 +3,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include <errno.h>
-
 #include "admin/client/apache.h"
 #include "common/clock.h"
 #include "common/memory.h"
@@ -101,7 +99,8 @@ static void ask_new_nodes(struct survey *survey)
     while (open > 0)
         loop_run_once(remote_loop(survey->remote), REPORT_TIMEOUT_MS);
     for (size_t i = 0; i < asked; i++)
-        if (!questions[i].node->report && questions[i].node->problem.system_code == ENOTSUP)
+        if (!questions[i].node->report &&
+            questions[i].node->problem.system_code == CAUSE_FOREIGN_BROKER)
             survey_ask_apache(survey, questions[i].node);
 }
 

@@ -1,5 +1,4 @@
 /* Finds the masters to load, and where their queues stand. */
-#include <errno.h>
 
 #include "cli/bench/bench.h"
 #include "cli/shared/text_table.h"
@@ -83,7 +82,7 @@ bool targets_find(struct bench *bench, struct error *err)
 {
     struct group_list list;
     bool missing = !remote_route(bench->remote, bench->options.topic, &list, err);
-    if (missing && (err->system_code != ENOENT || bench->options.pull ||
+    if (missing && (err->system_code != CAUSE_NO_ROUTE || bench->options.pull ||
                     !remote_cluster(bench->remote, &list, err)))
         return false;
     struct error gap;

@@ -1,5 +1,4 @@
 /* Troubles of nameservers and routes: the causes of "No route info". */
-#include <errno.h>
 #include <inttypes.h>
 
 #include "cli/doctor/checks.h"
@@ -175,7 +174,7 @@ bool examine_topic(struct findings *findings, struct session *session, const cha
                    struct error *err)
 {
     if (!session_need_route(session, topic, err)) {
-        if (err->system_code != ENOENT)
+        if (err->system_code != CAUSE_NO_ROUTE)
             return false;
         explain_missing(findings, session, topic);
         return true;

@@ -1,7 +1,5 @@
 #include "cli/live/readings.h"
 
-#include <errno.h>
-
 #include "admin/client/consumers.h"
 #include "cli/shared/text.h"
 #include "cli/shared/text_table.h"
@@ -22,7 +20,7 @@ static void note_missing(struct error *gap, const struct listed_group *group)
                                               group->broker_name);
     if (group->node_count == 0 && !*gap->text)
         error_missing_group(gap, group->broker_name);
-    gap->system_code = EHOSTUNREACH;
+    gap->system_code = CAUSE_GROUP_MISSING;
 }
 
 bool choose_servers(struct session *session, struct name_list *out, struct error *err)

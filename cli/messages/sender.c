@@ -53,9 +53,9 @@ static bool find_route(struct sender *sender, struct error *err)
     const char *topic = sender->options->topic;
     if (remote_route(sender->remote, topic, &sender->route, err))
         return true;
-    if (err->system_code != ENOENT ||
+    if (err->system_code != CAUSE_NO_ROUTE ||
         !remote_route(sender->remote, TEMPLATE_TOPIC, &sender->route, err)) {
-        if (err->system_code == ENOENT)
+        if (err->system_code == CAUSE_NO_ROUTE)
             error_set(err, "there is no topic '%s'; run 'gantry topic create %s'", topic, topic);
         return false;
     }
@@ -300,7 +300,7 @@ static void start_lane(struct send_queue *lane)
     }
     struct error why;
     error_set(&why, "%s has no master (see 'gantry status')", lane->broker_name);
-    why.system_code = EHOSTUNREACH;
+    why.system_code = CAUSE_GROUP_MISSING;
     retry_later(lane, &why);
 }
 

@@ -1,7 +1,6 @@
 /* gantry quarantine list and resend. */
 #include "cli/commands.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 #include "admin/client/search.h"
@@ -111,10 +110,10 @@ static const struct resend_route *find_route(struct resending *job, struct bytes
     route->topic = text_format("%.*s", BYTES_ARG(topic));
     table_put(&job->routes, topic, route);
     route->exists = remote_route(job->session->remote, route->topic, &route->groups, err);
-    if (route->exists || (err->system_code == ENOENT &&
+    if (route->exists || (err->system_code == CAUSE_NO_ROUTE &&
                           remote_route(job->session->remote, TEMPLATE_TOPIC, &route->groups, err)))
         return route;
-    if (err->system_code == ENOENT)
+    if (err->system_code == CAUSE_NO_ROUTE)
         error_set(err, "there is no topic '%s'; run 'gantry topic create %s'", route->topic,
                   route->topic);
     return NULL;

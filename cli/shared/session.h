@@ -42,7 +42,7 @@ enum exit_code session_run(session_work work, const void *options, struct argume
 /* Marks the failure as a fault of the command line, and returns false. */
 bool session_misused(struct session *session);
 bool session_need_cluster(struct session *session, struct error *err);
-/* Checks the name first. An unknown topic fails with system_code ENOENT. */
+/* Checks the name first. An unknown topic fails with system_code CAUSE_NO_ROUTE. */
 bool session_need_route(struct session *session, const char *topic, struct error *err);
 /* Takes the missing groups out of the list, and notes the gap. Returns whether there were none. */
 bool session_skip_missing(struct session *session, struct group_list *list);

@@ -5,8 +5,6 @@
 #include "cli/shared/text_table.h"
 #include "common/clock.h"
 
-#include <errno.h>
-
 #define ROUTE_POLL_MS 20
 
 struct create_options {
@@ -47,7 +45,7 @@ static bool await_route(struct remote *remote, const char *topic, const char *br
 {
     for (int64_t deadline_ms = steady_ms() + REMOTE_TIMEOUT_MS; steady_ms() < deadline_ms;) {
         struct group_list route = {0};
-        if (!remote_route(remote, topic, &route, err) && err->system_code != ENOENT)
+        if (!remote_route(remote, topic, &route, err) && err->system_code != CAUSE_NO_ROUTE)
             return false;
         const struct listed_group *group = group_list_find(&route, broker_name);
         bool listed = group && group->write_queues == queues;
@@ -84,7 +82,7 @@ static bool create(struct session *session, struct error *err)
                               (int)options->queues, .attributes = options->attributes};
     if (!read_permissions(options->allow, &wish.permissions, err))
         return session_misused(session);
-    if (!session_need_route(session, wish.topic, err) && err->system_code != ENOENT)
+    if (!session_need_route(session, wish.topic, err) && err->system_code != CAUSE_NO_ROUTE)
         return false;
     bool ok = session_need_cluster(session, err) &&
               check_topic_wish(session->asker, &wish, &session->cluster, &session->route, err);

@@ -1,5 +1,4 @@
 /* gantry topic list and show. */
-#include <errno.h>
 #include <inttypes.h>
 
 #include "admin/client/consumers.h"
@@ -81,7 +80,7 @@ static bool list_one(struct session *session, const char *topic, struct text_tab
 {
     struct group_list route;
     if (!remote_route(session->remote, topic, &route, err))
-        return err->system_code == ENOENT; /* Deleted since it was listed. */
+        return err->system_code == CAUSE_NO_ROUTE; /* Deleted since it was listed. */
     struct queue_list queues = {0};
     bool counted = inquire_topic(session->asker, &route, topic, &queues, err);
     if (!counted)

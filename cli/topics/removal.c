@@ -1,7 +1,6 @@
 /* gantry topic delete. */
 #include "cli/topics/removal.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "admin/client/masters.h"
@@ -16,7 +15,7 @@ bool remove_topic(struct session *session, const char *topic, bool may_be_absent
 {
     const struct group_list *route = &session->route;
     if (!session_need_route(session, topic, err))
-        return may_be_absent && err->system_code == ENOENT;
+        return may_be_absent && err->system_code == CAUSE_NO_ROUTE;
     if (!check_masters(session->asker, route, NULL, err))
         return false;
 

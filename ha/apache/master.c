@@ -1,6 +1,5 @@
 /* Follows an Apache master. Its HA port is dialled only once the decider has found our log to be a
  * prefix of its own, since the first report already counts there as an acknowledgement. */
-#include <errno.h>
 
 #include "common/memory.h"
 #include "common/net/tls/tls.h"
@@ -113,7 +112,7 @@ static void note_master(struct apache_master *master, bool keeps_log)
 static void on_matched(void *arg, const struct error *err)
 {
     struct apache_master *master = arg;
-    if (err && err->system_code != EILSEQ) {
+    if (err && err->system_code != CAUSE_LOGS_DIFFER) {
         close_link(master, err);
         return;
     }

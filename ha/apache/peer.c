@@ -140,7 +140,7 @@ static void report_difference(struct apache_peer *peer)
 {
     struct error why;
     error_set(&why, "the two logs differ before offset %" PRIu64, peer->match_end);
-    why.system_code = EILSEQ;
+    why.system_code = CAUSE_LOGS_DIFFER;
     peer->done(peer->arg, &why);
 }
 

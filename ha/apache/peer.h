@@ -27,6 +27,6 @@ const struct apache_broker *apache_peer_broker(const struct apache_peer *peer);
 
 /* Succeeds if both logs have the same record before end. A record holds its offset, its store time
  * and its master's address, so all before it is the same too. A difference fails with system_code
- * EILSEQ. */
+ * CAUSE_LOGS_DIFFER. */
 void apache_peer_match(struct apache_peer *peer, struct store *store, uint64_t end, store_done done,
                        void *arg);

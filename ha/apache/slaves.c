@@ -1,7 +1,6 @@
 /* Serves Apache's slaves. One says nothing but where its log ends, and would append to a log that
  * has parted from ours. So it gets nothing, and counts for nothing, until a registered broker is
  * found whose log ends there, with the same record as ours. */
-#include <errno.h>
 #include <inttypes.h>
 
 #include "common/access/access.h"
@@ -111,7 +110,7 @@ static void on_matched(void *arg, const struct error *err)
     }
     slave->why_not = *err;
     error_context(&slave->why_not, "%s", apache_peer_broker(slave->peer)->hello.member.address);
-    if (err->system_code == EILSEQ)
+    if (err->system_code == CAUSE_LOGS_DIFFER)
         error_hint(&slave->why_not, "start it with an empty store");
     try_next_candidate(slave);
 }

@@ -113,7 +113,7 @@ static const struct error *doubt(const struct lookup *lookup)
         const struct contact *node = cursor.value;
         if (node->listed_as_master && node->failed && node->problem.system_code != ECONNREFUSED)
             return &node->problem;
-        if (node->required && node->failed && node->problem.system_code != ENOTSUP)
+        if (node->required && node->failed && node->problem.system_code != CAUSE_FOREIGN_BROKER)
             return &node->problem;
     }
     return NULL;

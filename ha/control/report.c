@@ -1,6 +1,5 @@
 #include "ha/control/report.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 #include "common/memory.h"
@@ -128,7 +127,7 @@ struct replica_report *report_of_response(const char *address, const struct fram
 {
     if (response->code == RES_REQUEST_CODE_NOT_SUPPORTED) {
         error_set(err, "%s is not a GantryMQ node", address);
-        err->system_code = ENOTSUP;
+        err->system_code = CAUSE_FOREIGN_BROKER;
         return NULL;
     }
     if (response->code != RES_SUCCESS) {

@@ -51,7 +51,7 @@ struct replica_report {
 
 void report_encode(const struct replica_report *report, struct buffer *out);
 /* The report in a node's response, for report_free. A broker that has none to give fails with
- * system_code ENOTSUP. */
+ * system_code CAUSE_FOREIGN_BROKER. */
 struct replica_report *report_of_response(const char *address, const struct frame *response,
                                           struct error *err);
 void report_free(struct replica_report *report);

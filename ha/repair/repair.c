@@ -73,7 +73,7 @@ static void on_offered(void *arg, const struct error *err)
     if (!repair->repairer)
         return;
     if (err) {
-        repair->round.is_final &= err->system_code == EBADMSG;
+        repair->round.is_final &= err->system_code == CAUSE_DAMAGED;
         note_failure(repair, bytes_of(err->text));
         ask_next(repair);
         return;

@@ -110,7 +110,7 @@ static bool decode(struct bytes input, struct content *content, struct error *er
     if (body.size == 0 ||
         libdeflate_crc32(0, body.data, body.size) != load_be32(input.data + body.size)) {
         error_set(err, "it is damaged");
-        err->system_code = EBADMSG;
+        err->system_code = CAUSE_DAMAGED;
         return false;
     }
     msgpack_unpacked unpacked;
@@ -154,7 +154,8 @@ static bool read_copy(const char *path, struct content *content, struct error *e
 
 static bool is_damage(const struct error *err)
 {
-    return err->system_code == EBADMSG || err->system_code == EIO || err->system_code == EFBIG;
+    return err->system_code == CAUSE_DAMAGED || err->system_code == EIO ||
+           err->system_code == EFBIG;
 }
 
 /* Removing the file is how an operator makes a node join as a new one, so its twin stays unread. */

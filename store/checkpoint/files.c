@@ -91,7 +91,7 @@ bool checkpoint_write(const char *path, const struct checkpoint *checkpoint, str
 
 static bool is_damage(const struct error *err)
 {
-    return err->system_code == EBADMSG || err->system_code == EIO;
+    return err->system_code == CAUSE_DAMAGED || err->system_code == EIO;
 }
 
 bool checkpoints_visit(const char *root, checkpoint_visitor visit, void *arg, struct error *err)

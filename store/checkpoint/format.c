@@ -1,6 +1,5 @@
 #include "store/checkpoint/format.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <libdeflate.h>
 
@@ -42,7 +41,7 @@ void checkpoint_encode(const struct checkpoint *checkpoint, struct buffer *out)
 static bool damaged(struct error *err, const char *why)
 {
     error_set(err, "the checkpoint %s", why);
-    err->system_code = EBADMSG;
+    err->system_code = CAUSE_DAMAGED;
     return false;
 }
 
@@ -77,7 +76,7 @@ bool checkpoint_decode(struct bytes input, struct checkpoint *checkpoint, struct
         error_set(err, "the checkpoint has version %" PRIu32 ", and this release reads up to %d",
                   version, STORE_NEWEST_FORMAT);
         error_hint(err, "use the release that wrote it");
-        err->system_code = ENOTSUP;
+        err->system_code = CAUSE_NEWER_FORMAT;
         return false;
     }
     msgpack_unpacked unpacked;

@@ -34,5 +34,5 @@ struct checkpoint {
 };
 
 void checkpoint_encode(const struct checkpoint *checkpoint, struct buffer *out);
-/* A newer version fails with system_code ENOTSUP, and damage with EBADMSG. */
+/* A newer version fails with system_code CAUSE_NEWER_FORMAT, and damage with CAUSE_DAMAGED. */
 bool checkpoint_decode(struct bytes input, struct checkpoint *checkpoint, struct error *err);

@@ -317,7 +317,7 @@ static bool check_units(struct store *store, struct bytes input, size_t *whole, 
             unit_check(bytes_after(input, *whole), offset, segment_bytes, &size, err);
         if (status == UNIT_BAD) {
             error_context(err, "bad bytes for log offset %" PRIu64, offset);
-            err->system_code = EBADMSG;
+            err->system_code = CAUSE_DAMAGED;
             return false;
         }
         if (status == UNIT_SHORT) {

@@ -167,7 +167,7 @@ static bool load_segment(struct commitlog *log, const char *path, uint64_t base,
         log->first = base;
     }
     if (!check_place(log, path, base, size, err)) {
-        err->system_code = EBADMSG;
+        err->system_code = CAUSE_DAMAGED;
         return false;
     }
     struct segment *segment = segment_open(log->folder, base, size, read_only, err);

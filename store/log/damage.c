@@ -1,7 +1,5 @@
 #include "store/log/damage.h"
 
-#include <errno.h>
-
 /* Longer than any record. A body may hold what looks like a record, so a search that starts this
  * far back meets the true one around it first. */
 #define LOOK_BACK_BYTES (UINT64_C(17) << 20)
@@ -94,6 +92,6 @@ bool log_damage_at(struct commitlog *log, uint64_t offset, uint64_t limit,
 bool log_damage_error(const struct commitlog *log, uint64_t offset, struct error *err)
 {
     error_set(err, "the log is damaged");
-    err->system_code = EBADMSG;
+    err->system_code = CAUSE_DAMAGED;
     return commitlog_error_at(log, offset, err);
 }

@@ -35,5 +35,5 @@ bool log_pass_damage(struct commitlog *log, uint64_t *offset, uint64_t stop, uin
 /* Whether damage covers this byte, which need not be a record's first. */
 bool log_damage_at(struct commitlog *log, uint64_t offset, uint64_t limit,
                    struct log_damage *damage);
-/* Says where it is. Returns false, with system_code EBADMSG. */
+/* Says where it is. Returns false, with system_code CAUSE_DAMAGED. */
 bool log_damage_error(const struct commitlog *log, uint64_t offset, struct error *err);

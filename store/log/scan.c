@@ -1,6 +1,5 @@
 #include "store/log/scan.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 #include "store/log/segments.h"
@@ -93,7 +92,7 @@ static bool walk_slice(struct commitlog *log, struct bytes rest, uint64_t *offse
         struct record record;
         if (!record_decode(rest, &record, err)) {
             commitlog_error_at(log, *offset, err);
-            err->system_code = EBADMSG;
+            err->system_code = CAUSE_DAMAGED;
             return false;
         }
         record_prefetch_next(rest.data, record.size);

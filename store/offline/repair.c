@@ -63,7 +63,7 @@ static bool set_aside_if_damaged(void *arg, const char *path, struct error *err)
     struct loaded_checkpoint loaded = {0};
     bool ok = checkpoint_read(path, &loaded, err);
     buffer_free(&loaded.bytes);
-    if (ok || err->system_code != EBADMSG)
+    if (ok || err->system_code != CAUSE_DAMAGED)
         return ok;
     if (!keep(session, path, rename, err))
         return false;
@@ -291,7 +291,7 @@ static bool treat_damage(struct repair_session *session, struct error *err)
         break;
     }
     *err = session->damage.why;
-    err->system_code = EBADMSG;
+    err->system_code = CAUSE_DAMAGED;
     return false;
 }
 

@@ -1,6 +1,5 @@
 #include "store/reader.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 #include "common/memory.h"
@@ -140,7 +139,7 @@ enum read_status store_want_bytes(struct store *store, uint64_t offset, size_t s
 
 enum read_status store_met_damage(struct store *store, uint64_t offset, struct read_miss *miss)
 {
-    miss->why.system_code = EBADMSG;
+    miss->why.system_code = CAUSE_DAMAGED;
     miss->want = (struct read_want){.kind = WANT_REPAIR, .from = offset};
     return repairer_suspect(store->repairer, offset) == SUSPICION_PENDING ? READ_COLD
                                                                           : READ_DAMAGED;

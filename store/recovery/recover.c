@@ -31,7 +31,7 @@ static bool refuse_damage(struct store *store, uint64_t offset, const char *evid
     commitlog_error_at(store->log, offset, err);
     error_context(err, "the log is damaged where %s", evidence);
     error_hint(err, "nothing was cut; see \"gantry store verify\" and \"gantry store repair\"");
-    err->system_code = EBADMSG;
+    err->system_code = CAUSE_DAMAGED;
     return false;
 }
 

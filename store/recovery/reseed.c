@@ -1,6 +1,5 @@
 #include "store/recovery/reseed.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 #include "common/file.h"
@@ -93,7 +92,7 @@ bool reseed_install(struct store *store, const struct checkpoint *plan, struct e
 /* The old store was given up already, so an empty one is as good, and is reseeded again. */
 static bool start_empty(struct store *store, const char *path, struct error *err)
 {
-    if (err->system_code != EBADMSG)
+    if (err->system_code != CAUSE_DAMAGED)
         return false;
     log_warn("%s; starting with an empty log", err->text);
     return remove_old_store(store_root(store), store->log, 0, err) && folder_remove(path, err) &&

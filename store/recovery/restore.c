@@ -1,6 +1,5 @@
 #include "store/recovery/restore.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 #include "common/log.h"
@@ -32,7 +31,7 @@ static bool rebuild_queues(struct store *store, uint64_t offset, uint64_t end, s
         uint64_t good_end = log_check(store->log, offset, stop, err);
         if (good_end < stop) {
             commitlog_error_at(store->log, good_end, err);
-            err->system_code = EBADMSG;
+            err->system_code = CAUSE_DAMAGED;
             return error_context(err, "cannot rebuild the consume queues from a damaged log");
         }
         if (!log_walk(store->log, &offset, stop, apply_to_queues, store, err) ||

@@ -176,7 +176,7 @@ static void cut_index(void *arg)
 static bool refuse_too_old(const struct rewind *rewind, struct error *err)
 {
     error_set(err, "no state as old as log offset %" PRIu64 " is left", rewind->end);
-    err->system_code = ERANGE;
+    err->system_code = CAUSE_CUT_TOO_DEEP;
     return false;
 }
 
@@ -204,7 +204,7 @@ static bool check_boundary(struct rewind *rewind, struct error *err)
         rewind->damaged_at = rewind->met_damage ? damage.offset : 0;
         /* No replica shares the record after the cut, so none can show that its copy is ours. */
         if (rewind->met_damage && damage.end == rewind->end)
-            err->system_code = ERANGE;
+            err->system_code = CAUSE_CUT_TOO_DEEP;
         return commitlog_error_at(log, reached, err);
     }
     return reached == rewind->end ||

@@ -141,7 +141,7 @@ bool disk_repair_write(struct commitlog *log, const char *root,
         size_without_padding(disk_repair.records, *end - disk_repair.offset) !=
             disk_repair.records.size) {
         error_set(err, "it sent bytes that are not the good records asked for");
-        err->system_code = EBADMSG;
+        err->system_code = CAUSE_DAMAGED;
         return false;
     }
     if (!commitlog_slice(log, disk_repair.offset, disk_repair.records.size, &old))

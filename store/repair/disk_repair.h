@@ -25,8 +25,9 @@ struct disk_repair {
  * log holds too, and says where they start. */
 bool disk_repair_read(struct commitlog *log, const struct disk_repair_request *request,
                       uint64_t *offset, struct buffer *out, struct error *err);
-/* Checks the records, and fails with system_code EBADMSG unless they are what was asked for. Then
- * keeps the old bytes under <root>/quarantine, writes the new ones durably, and gives their end. */
+/* Checks the records, and fails with system_code CAUSE_DAMAGED unless they are what was asked for.
+ * Then keeps the old bytes under <root>/quarantine, writes the new ones durably, and gives their
+ * end. */
 bool disk_repair_write(struct commitlog *log, const char *root,
                        const struct disk_repair_request *request, struct disk_repair disk_repair,
                        uint64_t *end, struct error *err);

@@ -201,7 +201,7 @@ static void finish_offer(void *arg)
         repairer->taken = NULL;
         if (damage)
             take_out(repairer, damage, job->offset, job->end);
-    } else if (damage && job->err.system_code != EBADMSG) {
+    } else if (damage && job->err.system_code != CAUSE_DAMAGED) {
         damage->is_unsynced = true;
     }
     repairer_step_soon(repairer);

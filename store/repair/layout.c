@@ -125,7 +125,7 @@ bool layout_check(const struct store_folder *folder, struct commitlog *log, stru
                   layout.first);
     else
         return true;
-    err->system_code = EBADMSG;
+    err->system_code = CAUSE_DAMAGED;
     return false;
 }
 

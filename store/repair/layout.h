@@ -13,7 +13,7 @@
 /* Before the log's start moves. A note that cannot be written is removed. */
 bool layout_note(const char *root, uint64_t first, uint64_t segment_bytes, struct error *err);
 bool layout_forget(const char *root, struct error *err);
-/* For a log that has opened. Fails with system_code EBADMSG where it needs layout_fill. */
+/* For a log that has opened. Fails with system_code CAUSE_DAMAGED where it needs layout_fill. */
 bool layout_check(const struct store_folder *folder, struct commitlog *log, struct error *err);
 
 /* Gives the log whole files up to synced, with zeros for what is lost. segment_bytes is for a log

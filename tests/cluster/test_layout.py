@@ -106,3 +106,16 @@ def test_handlers_of_clients_reach_the_broker_only_through_its_operations():
     assert len(handlers) > 3
     for handler in handlers:
         assert "node/broker/modules.h" not in reached_from(handler), handler
+
+
+def test_our_own_causes_do_not_pose_as_errno_values():
+    """Nothing sets these any more, so a test for one would silently never hold."""
+    retired = re.compile(r"system_code [=!]?= (EBADMSG|ERANGE|ENOTSUP|EILSEQ)|system_code = ENOENT")
+    paths = [path for folder in LAYERS for path in (ROOT / folder).rglob("*.[ch]")]
+    assert [path.name for path in paths if retired.search(path.read_text())] == []
+
+
+def test_accounts_and_rights_know_no_protocol():
+    reached = reached_from("common/auth/")
+    assert "common/auth/rules.h" in reached
+    assert [header for header in reached if header.startswith("common/remoting/")] == []

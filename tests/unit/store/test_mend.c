@@ -1,5 +1,4 @@
 /* Repairs between two stores, with the test as the fetcher. */
-#include <errno.h>
 
 #include "store/repair/repairer.h"
 #include "tests/unit/store/rig.h"
@@ -148,7 +147,7 @@ static void damage_just_before_a_cut_asks_for_a_reseed(void **state)
     rig_write_log(pair->ours, offset_of(pair->ours, 9) + IN_BODY, BYTES("\xFF\xFE"));
     struct completion cut = rig_truncate(pair->ours, offset_of(pair->ours, 10), false);
     assert_false(cut.ok);
-    assert_int_equal(cut.err.system_code, ERANGE);
+    assert_int_equal(cut.err.system_code, CAUSE_CUT_TOO_DEEP);
 }
 
 #define PAIR_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)

@@ -1,7 +1,5 @@
 #include "tests/unit/store/rig.h"
 
-#include <errno.h>
-
 static struct rig *open_slave(struct rig *master)
 {
     struct rig *slave = rig_new(master->loop);
@@ -174,7 +172,7 @@ static void a_reseeded_slave_has_the_state_and_idle_queues_of_the_expired_log(vo
         rig_open(slave);
     }
     struct completion cut = rig_truncate(slave, 2 * RIG_SEGMENT_BYTES, false);
-    assert_int_equal(cut.err.system_code, ERANGE);
+    assert_int_equal(cut.err.system_code, CAUSE_CUT_TOO_DEEP);
     rig_expect_queue(slave, "orders", 0, 135);
     rig_free(slave);
 }

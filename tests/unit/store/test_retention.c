@@ -1,6 +1,5 @@
 #include "tests/unit/store/rig.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 #include "common/memory.h"
@@ -43,7 +42,8 @@ static void expired_segments_go_while_state_and_idle_offsets_stay(void **state)
     assert_int_equal(store_ends(rig->store).first, 0);
     expire_all_but_the_last(rig);
     assert_int_equal(store_stats(rig->store).segments_deleted_early, 0);
-    assert_int_equal(rig_truncate(rig, 4 * RIG_SEGMENT_BYTES, false).err.system_code, ERANGE);
+    assert_int_equal(rig_truncate(rig, 4 * RIG_SEGMENT_BYTES, false).err.system_code,
+                     CAUSE_CUT_TOO_DEEP);
 
     rig_kill(rig);
     rig_remove(rig, "consumequeue");
