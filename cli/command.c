@@ -5,7 +5,7 @@
 
 #include "cli/shared/connecting.h"
 #include "cli/shared/text_table.h"
-#include "common/access/access.h"
+#include "common/auth/access.h"
 #include "common/buffer.h"
 #include "common/memory.h"
 

@@ -5,7 +5,7 @@
  * Ownership: the view lasts until unmount has returned. */
 #pragma once
 
-#include "common/access/access.h"
+#include "common/auth/access.h"
 #include "common/net/http.h"
 
 /* One replica group's part of a topic. */

@@ -4,7 +4,7 @@
  * Threads: the loop's thread only. Watchers never run from inside a call made here. */
 #pragma once
 
-#include "common/access/access.h"
+#include "common/auth/access.h"
 #include "common/net/loop.h"
 #include "ha/decide/witness.h"
 #include "ha/settings.h"

@@ -1,7 +1,7 @@
 /* nameserver/settings.h: the nameserver's settings, under Apache's keys where it has them. */
 #pragma once
 
-#include "common/access/settings.h"
+#include "common/auth/settings.h"
 #include "common/remoting/settings.h"
 
 struct nameserver_settings {

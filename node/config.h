@@ -1,7 +1,7 @@
 /* node/config.h: all of a node's settings, read and checked, and the addresses that follow. */
 #pragma once
 
-#include "common/access/settings.h"
+#include "common/auth/settings.h"
 #include "common/net/address_group.h"
 #include "common/remoting/settings.h"
 #include "ha/replica.h"

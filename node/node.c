@@ -4,12 +4,12 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "common/access/gate.h"
-#include "common/access/reach.h"
+#include "common/auth/reach.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/net/tls/tls.h"
+#include "common/remoting/gate.h"
 #include "common/service.h"
 #include "common/settings/reload.h"
 #include "ha/repair/startup_repair.h"

@@ -4,7 +4,7 @@
 #include "admin/console/directory.h"
 #include "admin/console/files.h"
 #include "admin/console/origin.h"
-#include "common/access/http_guard.h"
+#include "common/auth/http_guard.h"
 #include "common/memory.h"
 
 #define POLICY                                                                                     \

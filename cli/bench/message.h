@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/bench/bench.h"
-#include "common/remoting/credentials.h"
+#include "common/remoting/signature.h"
 
 /* The parts that stay the same for one master. */
 struct send_template {

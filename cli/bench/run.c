@@ -158,7 +158,7 @@ static void apply_load(struct run *run)
     finish_reading(run);
 }
 
-static bool judge(const struct run *run, struct error *err)
+static bool check_outcome(const struct run *run, struct error *err)
 {
     const struct bench *bench = run->bench;
     if (bench->failed) {
@@ -193,5 +193,5 @@ bool bench_run(struct bench *bench, struct error *err)
         fputs("\r\033[K", stderr);
     timer_free(ticker);
     timer_free(run.phase_timer);
-    return judge(&run, err);
+    return check_outcome(&run, err);
 }

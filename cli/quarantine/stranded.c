@@ -1,5 +1,6 @@
 #include "cli/quarantine/stranded.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
@@ -127,7 +128,7 @@ static bool read_mark(struct cut *cut, struct error *err)
     bool ok = file_read(cut->mark_path, MARK_MAX_BYTES, &text, err)
                   ? bytes_to_int(bytes_trim(buffer_bytes(&text)), &end) ||
                         error_set(err, "%s holds no log offset", cut->mark_path)
-                  : err->system_code == CAUSE_NO_ROUTE;
+                  : err->system_code == ENOENT;
     buffer_free(&text);
     cut->resent_end = (uint64_t)end;
     return ok;

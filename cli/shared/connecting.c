@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 
+#include "common/auth/credentials.h"
 #include "common/net/tls/tls.h"
-#include "common/remoting/credentials.h"
+#include "common/remoting/frame.h"
 
 #define AT(member) offsetof(struct connecting_options, member)
 

@@ -6,7 +6,7 @@
 #include "common/memory.h"
 #include "common/remoting/calls.h"
 #include "common/remoting/codes.h"
-#include "common/remoting/credentials.h"
+#include "common/remoting/signature.h"
 
 #define DIAL_TIMEOUT_MS 5000
 /* A time-out after this much silence drops the connection: across a broken network a fresh one

@@ -1,5 +1,5 @@
 /* common/remoting/client.h: calls to one remoting server. It dials when first used, and again
- * after a failure, and signs as common/remoting/credentials.h says. The loop's thread only. */
+ * after a failure, and signs as common/auth/credentials.h says. The loop's thread only. */
 #pragma once
 
 #include "common/net/loop.h"

@@ -7,9 +7,10 @@
  *            cleans up. */
 #pragma once
 
+#include "common/auth/login.h"
+#include "common/auth/permission.h"
 #include "common/net/address.h"
 #include "common/net/loop.h"
-#include "common/permission.h"
 #include "common/remoting/client.h"
 #include "common/remoting/codes.h"
 #include "common/remoting/frame.h"
@@ -109,12 +110,6 @@ void peer_pin(struct peer *peer);
 void peer_unpin(struct peer *peer);
 bool peer_is_open(const struct peer *peer);
 const struct host *peer_host(const struct peer *peer);
-/* What access control remembers of a connection. All zero at first. */
-struct peer_login {
-    bool is_trusted; /* By its address. */
-    bool has_failed; /* Its last secret was wrong. */
-    uint64_t proved; /* The fingerprint of the account whose secret it last showed. */
-};
 struct peer_login *peer_login(struct peer *peer);
 /* A place for the state of whoever serves it. NULL at first, and freed with the peer. */
 void **peer_attachment(struct peer *peer);

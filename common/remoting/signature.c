@@ -1,20 +1,9 @@
 #include "common/remoting/signature.h"
 
-#include <openssl/core_names.h>
-#include <openssl/crypto.h>
-#include <openssl/evp.h>
-
-#include "common/memory.h"
 #include "common/remoting/origin.h"
 
 /* A call into OpenSSL costs more than copying a field, so small pieces go in together. */
 #define GATHER_BYTES 1024
-
-struct signer {
-    struct buffer secret;
-    EVP_MAC_CTX *for_signatures; /* Both are made on first use, and keep the prepared key. */
-    EVP_MAC_CTX *for_proofs;
-};
 
 /* Fields that a seal may leave out. */
 enum field_kind {
@@ -32,63 +21,6 @@ struct ordered_fields {
     unsigned kinds_seen;
     bool ambiguous;
 };
-
-struct signer *signer_new(struct bytes secret)
-{
-    INVARIANT(secret.size > 0);
-    struct signer *signer = NEW(struct signer);
-    buffer_add(&signer->secret, secret);
-    return signer;
-}
-
-void signer_free(struct signer *signer)
-{
-    if (!signer)
-        return;
-    EVP_MAC_CTX_free(signer->for_signatures);
-    EVP_MAC_CTX_free(signer->for_proofs);
-    OPENSSL_cleanse(signer->secret.data, signer->secret.size);
-    buffer_free(&signer->secret);
-    free(signer);
-}
-
-struct bytes signer_secret(const struct signer *signer)
-{
-    return buffer_bytes(&signer->secret);
-}
-
-static EVP_MAC_CTX *begin(const struct signer *signer, EVP_MAC_CTX **kept, const char *digest)
-{
-    if (*kept) {
-        INVARIANT(EVP_MAC_init(*kept, NULL, 0, NULL));
-        return *kept;
-    }
-    EVP_MAC *hmac = EVP_MAC_fetch(NULL, "HMAC", NULL);
-    INVARIANT(hmac);
-    *kept = EVP_MAC_CTX_new(hmac);
-    EVP_MAC_free(hmac);
-    OSSL_PARAM parameters[] = {
-        OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, (char *)digest, 0),
-        OSSL_PARAM_construct_end()};
-    INVARIANT(*kept && EVP_MAC_init(*kept, signer->secret.data, signer->secret.size, parameters));
-    return *kept;
-}
-
-static void absorb(EVP_MAC_CTX *mac, struct bytes piece)
-{
-    INVARIANT(piece.size == 0 || EVP_MAC_update(mac, piece.data, piece.size));
-}
-
-static struct seal end(EVP_MAC_CTX *mac, struct bytes last)
-{
-    uint8_t digest[32];
-    size_t size = 0;
-    absorb(mac, last);
-    INVARIANT(EVP_MAC_final(mac, digest, &size, sizeof digest));
-    struct seal seal;
-    seal.size = (size_t)EVP_EncodeBlock(seal.text, digest, (int)size);
-    return seal;
-}
 
 static unsigned kind_of(struct bytes key)
 {
@@ -143,7 +75,7 @@ static void order_fields(const struct frame *frame, struct ordered_fields *out)
 static struct seal sign(struct signer *signer, const struct ordered_fields *fields,
                         unsigned left_out, struct bytes body)
 {
-    EVP_MAC_CTX *mac = begin(signer, &signer->for_signatures, "SHA1");
+    EVP_MAC_CTX *mac = seal_begin_signature(signer);
     uint8_t gathered[GATHER_BYTES];
     size_t size = 0;
     for (size_t i = 0; i < fields->count; i++) {
@@ -154,13 +86,13 @@ static struct seal sign(struct signer *signer, const struct ordered_fields *fiel
             memcpy(gathered + size, value.data, value.size);
             size += value.size;
         } else {
-            absorb(mac, (struct bytes){gathered, size});
-            absorb(mac, value);
+            seal_add(mac, (struct bytes){gathered, size});
+            seal_add(mac, value);
             size = 0;
         }
     }
-    absorb(mac, (struct bytes){gathered, size});
-    return end(mac, body);
+    seal_add(mac, (struct bytes){gathered, size});
+    return seal_end(mac, body);
 }
 
 struct seal frame_signature(struct signer *signer, const struct frame *frame)
@@ -193,47 +125,46 @@ bool frame_is_ambiguous(const struct frame *frame)
     return fields.ambiguous;
 }
 
-static void absorb_counted(EVP_MAC_CTX *mac, struct bytes piece)
-{
-    uint8_t count[4];
-    store_be32(count, (uint32_t)piece.size);
-    absorb(mac, (struct bytes){count, sizeof count});
-    absorb(mac, piece);
-}
-
-static EVP_MAC_CTX *begin_proof(struct signer *signer, const char *purpose)
-{
-    EVP_MAC_CTX *mac = begin(signer, &signer->for_proofs, "SHA256");
-    absorb_counted(mac, bytes_of(purpose));
-    return mac;
-}
-
 struct seal frame_forwarding_proof(struct signer *signer, const struct frame *frame)
 {
     struct ordered_fields fields;
     order_fields(frame, &fields);
-    EVP_MAC_CTX *mac = begin_proof(signer, "forwarding");
+    EVP_MAC_CTX *mac = seal_begin_proof(signer, "forwarding");
     uint8_t code[4];
     store_be32(code, (uint32_t)frame->code);
-    absorb(mac, (struct bytes){code, sizeof code});
-    absorb_counted(mac, frame->body);
+    seal_add(mac, (struct bytes){code, sizeof code});
+    seal_add_counted(mac, frame->body);
     for (size_t i = 0; i < fields.count; i++) {
         const struct field *field = fields.items[i];
         /* A binary header cannot carry what is empty. */
         if (field->key.size == 0 || field->value.size == 0 || kind_of(field->key) == FIELD_PROOF)
             continue;
-        absorb_counted(mac, field->key);
-        absorb_counted(mac, field->value);
+        seal_add_counted(mac, field->key);
+        seal_add_counted(mac, field->value);
     }
-    return end(mac, NO_BYTES);
+    return seal_end(mac, NO_BYTES);
 }
 
-struct seal signer_prove(struct signer *signer, const char *purpose, struct bytes facts)
+const struct frame *credentials_sign(struct credentials *credentials, const struct frame *frame,
+                                     struct signed_frame *room)
 {
-    return end(begin_proof(signer, purpose), facts);
-}
-
-bool secrets_equal(struct bytes a, struct bytes b)
-{
-    return a.size == b.size && CRYPTO_memcmp(a.data, b.data, a.size) == 0;
+    if (!credentials_refresh(credentials))
+        return frame;
+    bool forwarded = frame_field(frame, FORWARDED_FOR).data != NULL;
+    if (!forwarded && frame_field(frame, ACCESS_KEY_FIELD).data)
+        return frame;
+    INVARIANT(frame->field_count + 2 <= SIGNED_MAX_FIELDS);
+    struct frame *copy = &room->frame;
+    *copy = *frame;
+    copy->fields = room->fields;
+    for (size_t i = 0; i < frame->field_count; i++)
+        copy->fields[i] = frame->fields[i];
+    copy->fields[copy->field_count++] =
+        (struct field){bytes_of(forwarded ? FORWARDER_FIELD : ACCESS_KEY_FIELD),
+                       bytes_of(credentials->access_key)};
+    room->seal = forwarded ? frame_forwarding_proof(credentials->signer, copy)
+                           : frame_signature(credentials->signer, copy);
+    copy->fields[copy->field_count++] = (struct field){
+        bytes_of(forwarded ? FORWARDER_PROOF_FIELD : SIGNATURE_FIELD), seal_bytes(&room->seal)};
+    return copy;
 }

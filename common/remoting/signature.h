@@ -1,12 +1,9 @@
-/* common/remoting/signature.h: what a secret is used for, all of it by OpenSSL's HMAC.
- *
- * A signature is the stock clients': base64 of the HMAC-SHA1 of a frame's field values, ordered by
- * key, and then its body. A proof is ours, between nodes. It uses SHA-256 and starts with its
- * purpose, so that none can pass for a signature or for a proof of something else.
- *
- * Threads: a signer belongs to one thread at a time. */
+/* common/remoting/signature.h: how frames are signed. The stock clients sign a frame's field
+ * values, ordered by key, and then its body. A forwarding node adds a proof over all that it
+ * forwards. */
 #pragma once
 
+#include "common/auth/credentials.h"
 #include "common/remoting/frame.h"
 
 #define ACCESS_KEY_FIELD "AccessKey"
@@ -16,23 +13,6 @@
 #define FORWARDER_PROOF_FIELD "gantryProof"
 #define SIGNED_MAX_FIELDS (FRAME_MAX_FIELDS + 2)
 
-/* Base64 text. */
-struct seal {
-    uint8_t text[48];
-    size_t size;
-};
-
-static inline struct bytes seal_bytes(const struct seal *seal)
-{
-    return (struct bytes){seal->text, seal->size};
-}
-
-struct signer;
-/* Copies the secret, which is not empty. */
-struct signer *signer_new(struct bytes secret);
-void signer_free(struct signer *signer);
-struct bytes signer_secret(const struct signer *signer);
-
 struct seal frame_signature(struct signer *signer, const struct frame *frame);
 /* Whether the frame's own signature is right, in any of the ways that stock clients make one. */
 bool frame_is_signed_by(struct signer *signer, const struct frame *frame);
@@ -40,6 +20,13 @@ bool frame_is_signed_by(struct signer *signer, const struct frame *frame);
 bool frame_is_ambiguous(const struct frame *frame);
 
 struct seal frame_forwarding_proof(struct signer *signer, const struct frame *frame);
-struct seal signer_prove(struct signer *signer, const char *purpose, struct bytes facts);
-/* Takes the same time wherever they differ. */
-bool secrets_equal(struct bytes a, struct bytes b);
+
+struct signed_frame {
+    struct frame frame;
+    struct field fields[SIGNED_MAX_FIELDS];
+    struct seal seal;
+};
+/* The frame to send, in room or as given. Another's request is never signed as ours: a forwarded
+ * one keeps its client's signature, or lack of one, and gains a proof of who forwards it. */
+const struct frame *credentials_sign(struct credentials *credentials, const struct frame *frame,
+                                     struct signed_frame *room);

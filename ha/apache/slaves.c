@@ -3,7 +3,7 @@
  * found whose log ends there, with the same record as ours. */
 #include <inttypes.h>
 
-#include "common/access/access.h"
+#include "common/auth/access.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"

@@ -2,7 +2,7 @@
 
 #include <openssl/rand.h>
 
-#include "common/remoting/credentials.h"
+#include "common/auth/credentials.h"
 
 static void put_frame(struct buffer *out, uint32_t kind, struct bytes payload)
 {

@@ -10,7 +10,7 @@
  * control off goes by the dialler's address. No I/O. */
 #pragma once
 
-#include "common/access/access.h"
+#include "common/auth/access.h"
 #include "ha/stream/wire.h"
 
 #define ADMISSION_NONCE_BYTES 32

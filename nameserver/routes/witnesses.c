@@ -13,8 +13,9 @@ struct bytes witnesses_text(const struct registry *registry, struct bytes group)
     return known && known->witness.size ? buffer_bytes(&known->witness) : BYTES("-");
 }
 
-static enum testimony_verdict judge(const struct witness *known, const struct witness *told,
-                                    struct bytes address, bool as_master, struct error *why)
+static enum testimony_verdict check_testimony(const struct witness *known,
+                                              const struct witness *told, struct bytes address,
+                                              bool as_master, struct error *why)
 {
     enum testimony_verdict verdict = witness_judge(known, told, address, as_master);
     if (verdict == TESTIMONY_STALE)
@@ -42,7 +43,8 @@ bool witnesses_admit(const struct witnesses *witnesses, struct register_request 
     /* A slave's term may come from a copy that ran elsewhere, and must not keep the master out. */
     if (!as_master && !told.group_id)
         registration->term = MIN_OF(registration->term, (int64_t)known.epoch.term);
-    return judge(&known, &told, registration->address, as_master, why) == TESTIMONY_ACCEPTED;
+    return check_testimony(&known, &told, registration->address, as_master, why) ==
+           TESTIMONY_ACCEPTED;
 }
 
 static void keep(struct witnesses *witnesses, struct bytes name, struct bytes testimony)
@@ -102,7 +104,7 @@ static void handle_testify(void *module, struct request *request)
         reply_error(request, RES_INVALID_PARAMETER, "%s cannot be read", FIELD_WITNESS);
     } else if (!broker || broker->id != MASTER_ID) {
         reply_error(request, RES_ILLEGAL_OPERATION, "it is not the registered master");
-    } else if (judge(&known, &told, address, true, &why) != TESTIMONY_ACCEPTED) {
+    } else if (check_testimony(&known, &told, address, true, &why) != TESTIMONY_ACCEPTED) {
         reply_error(request, RES_ILLEGAL_OPERATION, "%s", why.text);
     } else {
         keep(witnesses, name, testimony);

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "common/access/http_guard.h"
+#include "common/auth/http_guard.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/net/tls/tls.h"

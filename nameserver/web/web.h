@@ -2,7 +2,7 @@
  * The loop's thread only. */
 #pragma once
 
-#include "common/access/access.h"
+#include "common/auth/access.h"
 #include "ha/nameserver_view.h"
 #include "nameserver/records/records.h"
 #include "nameserver/routes/routes.h"

@@ -2,8 +2,8 @@
  * and each operation authorizes the very values that it goes on to use. */
 #pragma once
 
-#include "common/access/access.h"
-#include "common/access/rules.h"
+#include "common/auth/access.h"
+#include "common/auth/rules.h"
 #include "common/forward_id.h"
 #include "node/broker/session.h"
 

@@ -1,6 +1,6 @@
 #include "node/monitor/monitor.h"
 
-#include "common/access/http_guard.h"
+#include "common/auth/http_guard.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "node/monitor/health.h"

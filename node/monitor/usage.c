@@ -1,6 +1,6 @@
 #include "node/monitor/usage.h"
 
-#include "common/access/access.h"
+#include "common/auth/access.h"
 #include "common/clock.h"
 #include "node/broker/consume/clients.h"
 #include "node/broker/delay/delay.h"

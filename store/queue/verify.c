@@ -28,8 +28,8 @@ static bool describes(const struct queue_view *view, struct queue_entry entry, u
             entry_of(record, view->levels).tags_code == entry.tags_code);
 }
 
-static enum queue_verdict judge(const struct queue_view *view, struct commitlog *log,
-                                struct queue_entry entry, uint64_t at)
+static enum queue_verdict check_entry(const struct queue_view *view, struct commitlog *log,
+                                      struct queue_entry entry, uint64_t at)
 {
     if (entry.size == 0 || entry_is_filler(entry) || entry.offset < view->log_first ||
         entry.offset >= view->log_end)
@@ -56,7 +56,7 @@ static uint64_t search_start(const struct queue_view *view, struct commitlog *lo
         struct queue_entry entry;
         struct error err;
         if (queue_files_read_one(&view->files, at - back, &entry, &err) &&
-            judge(view, log, entry, at - back) == ENTRY_RIGHT)
+            check_entry(view, log, entry, at - back) == ENTRY_RIGHT)
             return entry.offset;
     }
     return view->log_first;
@@ -118,7 +118,7 @@ bool queue_view_read(const struct queue_view *view, struct commitlog *log, uint6
     struct repairing repairing = {.view = view, .from = from, .entries = out};
     repairing.verdicts = allocate_zeroed(count, sizeof *repairing.verdicts);
     for (size_t i = 0; i < count; i++) {
-        repairing.verdicts[i] = judge(view, log, entry_load(out + i * ENTRY_BYTES), from + i);
+        repairing.verdicts[i] = check_entry(view, log, entry_load(out + i * ENTRY_BYTES), from + i);
         if (repairing.verdicts[i] != ENTRY_RIGHT) {
             repairing.in_doubt++;
             repairing.end = from + i + 1;

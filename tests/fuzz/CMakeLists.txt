@@ -10,8 +10,8 @@ if(POLICY CMP0116)
 endif()
 
 set(parsers
-    common/access/access.c common/access/addresses.c common/access/plain_acl.c
-    common/access/rules.c common/base64.c common/bytes.c common/json/*.c common/net/http/*.c
+    common/auth/access.c common/auth/addresses.c common/auth/plain_acl.c
+    common/auth/rules.c common/auth/signer.c common/base64.c common/bytes.c common/json/*.c common/net/http/*.c
     common/net/proxy/header.c
     common/pack.c common/remoting/*_header.c common/remoting/frame.c common/remoting/json_*.c
     common/remoting/signature.c common/settings/properties.c common/settings/settings.c

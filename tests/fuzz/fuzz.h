@@ -2,7 +2,7 @@
  * writer, checks that what it accepted survives being written and read again. */
 #pragma once
 
-#include "common/access/access.h"
+#include "common/auth/access.h"
 #include "common/buffer.h"
 #include "common/error.h"
 

@@ -1,5 +1,5 @@
 /* What operators write: settings and account files. */
-#include "common/access/rules.h"
+#include "common/auth/rules.h"
 #include "common/settings/properties.h"
 #include "node/config.h"
 #include "tests/fuzz/fuzz.h"

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "admin/console/origin.h"
-#include "common/access/http_guard.h"
+#include "common/auth/http_guard.h"
 #include "common/net/http/fields.h"
 #include "tests/fuzz/fuzz.h"
 

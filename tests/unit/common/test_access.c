@@ -2,9 +2,10 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "common/access/gate.h"
+#include "common/auth/credentials.h"
 #include "common/memory.h"
-#include "common/remoting/credentials.h"
+#include "common/remoting/gate.h"
+#include "common/remoting/signature.h"
 #include "tests/unit/common/scratch.h"
 
 #include <cmocka.h>

@@ -1,4 +1,4 @@
-/* common/access/access.h: who may do what. A node and a nameserver each have one.
+/* common/auth/access.h: who may do what. A node and a nameserver each have one.
  *
  * Threads: the loop's. The files are read again on a thread of its own when they change, and a
  *          broken one leaves the rules as they were.
@@ -6,10 +6,10 @@
  * whoever is served may do everything. For a NULL access every check here passes. */
 #pragma once
 
-#include "common/access/settings.h"
+#include "common/auth/permission.h"
+#include "common/auth/settings.h"
 #include "common/net/address.h"
 #include "common/net/loop.h"
-#include "common/permission.h"
 
 #define UNSIGNED_REFUSAL "access control is on, and the request has no access key and signature"
 

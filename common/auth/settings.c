@@ -1,4 +1,4 @@
-#include "common/access/settings.h"
+#include "common/auth/settings.h"
 
 #include "common/net/address_list.h"
 

@@ -1,4 +1,4 @@
-/* common/permission.h: who may make a kind of request, on any port. */
+/* common/auth/permission.h: who may make a kind of request, on any port. */
 #pragma once
 
 enum permission {

@@ -1,6 +1,6 @@
-#include "common/access/http_guard.h"
+#include "common/auth/http_guard.h"
 
-#include "common/access/state.h"
+#include "common/auth/state.h"
 #include "common/memory.h"
 #include "common/net/resolver.h"
 #include "common/net/tls/tls.h"

@@ -1,4 +1,4 @@
-#include "common/access/throttle.h"
+#include "common/auth/throttle.h"
 
 #include "common/memory.h"
 

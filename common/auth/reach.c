@@ -1,6 +1,6 @@
-#include "common/access/reach.h"
+#include "common/auth/reach.h"
 
-#include "common/access/state.h"
+#include "common/auth/state.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/net/resolver.h"

@@ -1,4 +1,4 @@
-/* common/access/throttle.h: bounds how fast one address can try secrets for one account. No I/O.
+/* common/auth/throttle.h: bounds how fast one address can try secrets for one account. No I/O.
  *
  * An address has THROTTLE_BURST wrong tries for each account, and regains one every
  * THROTTLE_REGAIN_MS. An IPv6 address counts by its /64. With none left a secret must be refused

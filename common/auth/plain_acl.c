@@ -2,7 +2,7 @@
  * permissions could otherwise drop a DENY. */
 #include <yaml.h>
 
-#include "common/access/rules.h"
+#include "common/auth/rules.h"
 #include "common/settings/properties.h"
 #include "common/unicode.h"
 

@@ -1,7 +1,7 @@
-/* common/access/http_guard.h: puts an HTTP server behind the accounts, or keeps strangers out. */
+/* common/auth/http_guard.h: puts an HTTP server behind the accounts, or keeps strangers out. */
 #pragma once
 
-#include "common/access/access.h"
+#include "common/auth/access.h"
 #include "common/net/http.h"
 
 /* Any account may use a route with ROUTE_WATCHES, and only an admin the others. */

@@ -1,8 +1,8 @@
-/* common/access/sources.h: which account files the settings ask for. These calls wait for the disk.
+/* common/auth/sources.h: which account files the settings ask for. These calls wait for the disk.
  */
 #pragma once
 
-#include "common/access/settings.h"
+#include "common/auth/settings.h"
 #include "common/file.h"
 
 /* Each is NULL where it is not in use. */

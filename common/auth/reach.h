@@ -1,7 +1,7 @@
-/* common/access/reach.h: at start-up, whether the settings let in the machines that they name. */
+/* common/auth/reach.h: at start-up, whether the settings let in the machines that they name. */
 #pragma once
 
-#include "common/access/access.h"
+#include "common/auth/access.h"
 
 enum machines_form {
     MACHINES_HOSTS,     /* Names or addresses. */

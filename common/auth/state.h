@@ -1,10 +1,11 @@
-/* common/access/state.h: what the files behind access.h and gate.h share. */
+/* common/auth/state.h: what the files behind access.h share with each protocol's gate. */
 #pragma once
 
-#include "common/access/files.h"
-#include "common/access/gate.h"
-#include "common/access/throttle.h"
-#include "common/remoting/signature.h"
+#include "common/auth/access.h"
+#include "common/auth/files.h"
+#include "common/auth/login.h"
+#include "common/auth/signer.h"
+#include "common/auth/throttle.h"
 
 #define STRANGER_CURE                                                                              \
     "a place in trustedNetworks, accounts (aclEnable=true) or client certificates "                \

@@ -1,6 +1,8 @@
-#include "common/access/state.h"
+#include "common/remoting/gate.h"
+#include "common/auth/state.h"
 #include "common/net/tls/tls.h"
 #include "common/remoting/origin.h"
+#include "common/remoting/signature.h"
 
 static const struct account *account_in(const struct access *access, const struct frame *frame,
                                         const char *field)

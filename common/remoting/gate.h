@@ -1,8 +1,8 @@
-/* common/access/gate.h: access control for a server's requests. The loop's thread only. */
+/* common/remoting/gate.h: access control for a server's requests. The loop's thread only. */
 #pragma once
 
-#include "common/access/access.h"
-#include "common/access/rules.h"
+#include "common/auth/access.h"
+#include "common/auth/rules.h"
 #include "common/remoting/server.h"
 
 /* Puts the gate before every handler, so call it before any other gate is added. It authenticates,

@@ -1,4 +1,4 @@
-/* common/access/settings.h: the settings of access control, which node and nameserver share. */
+/* common/auth/settings.h: the settings of access control, which node and nameserver share. */
 #pragma once
 
 #include "common/settings.h"

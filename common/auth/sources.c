@@ -1,4 +1,4 @@
-#include "common/access/sources.h"
+#include "common/auth/sources.h"
 
 #include <libgen.h>
 #include <sys/stat.h>

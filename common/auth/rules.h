@@ -1,7 +1,8 @@
-/* common/access/rules.h: accounts and their rights, and the two kinds of file that hold them.
+/* common/auth/rules.h: accounts and their rights, and the two kinds of file that hold them.
  * Errors name a line and never quote it, as any text in these files may be a secret. */
 #pragma once
 
+#include "common/auth/signer.h"
 #include "common/net/address_list.h"
 #include "common/table.h"
 
@@ -22,8 +23,6 @@ struct grants {
     struct table by_name; /* Of unsigned. */
     unsigned otherwise;
 };
-
-struct signer;
 
 struct account {
     char *name;

@@ -1,7 +1,6 @@
-#include "common/access/rules.h"
+#include "common/auth/rules.h"
 
 #include "common/memory.h"
-#include "common/remoting/signature.h"
 #include "common/settings/properties.h"
 
 static void account_free(void *value)

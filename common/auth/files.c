@@ -1,9 +1,9 @@
-#include "common/access/files.h"
+#include "common/auth/files.h"
 
 #include <openssl/crypto.h>
 #include <sys/stat.h>
 
-#include "common/access/sources.h"
+#include "common/auth/sources.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/memory.h"

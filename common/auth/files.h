@@ -1,10 +1,10 @@
-/* common/access/files.h: reads the account files, and reads them again on a change.
+/* common/auth/files.h: reads the account files, and reads them again on a change.
  *
  * Threads: the loop's. After the first time the files are read on a thread of their own. */
 #pragma once
 
-#include "common/access/rules.h"
-#include "common/access/settings.h"
+#include "common/auth/rules.h"
+#include "common/auth/settings.h"
 #include "common/net/loop.h"
 
 struct account_files;

@@ -1,4 +1,5 @@
-#include "common/access/state.h"
+#include "common/auth/credentials.h"
+#include "common/auth/state.h"
 #include "common/base64.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -6,7 +7,6 @@
 #include "common/net/resolver.h"
 #include "common/net/this_machine.h"
 #include "common/net/tls/tls.h"
-#include "common/remoting/credentials.h"
 
 #define WARN_EVERY_MS 1000
 
