@@ -4,5 +4,6 @@
 #include "ha/replica.h"
 
 /* On a master: false only if it took over from a running group with every record that consumers
- * can have seen. *from is the log offset at which its own records begin. */
-bool replica_may_lack_records(const struct replica *replica, uint64_t *from);
+ * can have seen, and no recovery has begun at or after the log offset since. *from is where the
+ * records begin that may stand in the place of others. */
+bool replica_may_lack_records(const struct replica *replica, uint64_t since, uint64_t *from);

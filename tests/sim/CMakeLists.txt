@@ -60,7 +60,7 @@ else()
   expect_fault(deletion_is_finished "a deletion was left half done")
   set(tests running_consumers*)
   foreach(rule log_reuse topic_reuse earlier_reuse old_connections_checked slaves_check_offsets
-               commits_checked unconsumed_repeated deleted_queue_distrusted)
+               commits_checked unconsumed_repeated deleted_queue_distrusted recoveries_remembered)
     expect_fault(${rule} "a consumer skipped a message")
   endforeach()
   expect_fault(seeks "a seek was undone")

@@ -1,4 +1,4 @@
-/* A key is a topic, or "*" for the whole log. A value is the three numbers of struct reuse,
+/* A key is a topic, or "*" for the whole log. A value is the four numbers of struct reuse,
  * big-endian. */
 #include "node/broker/consume/reuse.h"
 
@@ -9,7 +9,7 @@
 #include "node/broker/consume/weaken.h"
 
 #define WHOLE_LOG BYTES("*")
-#define VALUE_BYTES 24
+#define VALUE_BYTES 32
 #define SWEEP_MS 5000
 
 struct known_reuse {
@@ -30,8 +30,9 @@ static void parse(struct bytes key, struct bytes value, void *parsed)
 {
     (void)key;
     if (value.size >= VALUE_BYTES)
-        *(struct reuse *)parsed = (struct reuse){load_be64(value.data), load_be64(value.data + 8),
-                                                 load_be64(value.data + 16) != 0};
+        *(struct reuse *)parsed =
+            (struct reuse){load_be64(value.data), load_be64(value.data + 8),
+                           load_be64(value.data + 16) != 0, load_be64(value.data + 24)};
 }
 
 static struct reuse find(const struct reuses *reuses, struct bytes key)
@@ -70,6 +71,7 @@ static void stage(struct reuses *reuses, struct bytes key, struct reuse reuse)
     store_be64(value, reuse.from);
     store_be64(value + 8, reuse.id);
     store_be64(value + 16, reuse.is_recent);
+    store_be64(value + 24, reuse.noted_at);
     replicated_map_put(reuses->map, key, (struct bytes){value, sizeof value});
 }
 
@@ -79,7 +81,8 @@ static void begin(struct reuses *reuses, struct bytes key, uint64_t from)
     struct reuse before = find(reuses, key);
     if (before.is_recent && !CONSUME_WEAKENED(WEAK_LAST_REUSE_ONLY))
         from = MIN_OF(from, before.from);
-    stage(reuses, key, (struct reuse){from, random_id() | 1, true});
+    uint64_t end = store_ends(reuses->journal->store).appended;
+    stage(reuses, key, (struct reuse){from, random_id() | 1, true, end});
 }
 
 /* Until the group reads format 2 the changes stay staged, which serves this master alone. */
@@ -117,7 +120,7 @@ void reuses_note_deletion(struct reuses *reuses, struct bytes topic)
         forget_oldest_topic(reuses);
     /* Nothing from before the last deletion is left, so an earlier one needs no place. */
     uint64_t from = store_ends(reuses->journal->store).appended;
-    stage(reuses, topic, (struct reuse){from, random_id() | 1, true});
+    stage(reuses, topic, (struct reuse){from, random_id() | 1, true, from});
 }
 
 static void sweep(void *arg)
@@ -137,7 +140,8 @@ static void sweep(void *arg)
     }
     const struct known_reuse *log = table_get(&reuses->known, WHOLE_LOG);
     if (log && log->reuse.is_recent && now_ms - log->since_ms > REUSE_RECENT_MS)
-        stage(reuses, WHOLE_LOG, (struct reuse){log->reuse.from, log->reuse.id, false});
+        stage(reuses, WHOLE_LOG,
+              (struct reuse){log->reuse.from, log->reuse.id, false, log->reuse.noted_at});
     struct refusal tried_again_next_time;
     (void)reuses_flush(reuses, &tried_again_next_time);
 }
@@ -150,7 +154,10 @@ static void lead(void *arg)
     TABLE_FOREACH (at, &reuses->known)
         ((struct known_reuse *)at.value)->since_ms = steady_ms();
     uint64_t from = 0;
-    if (!replica_may_lack_records(journal->replica, &from) ||
+    /* The master of a recovery may have died before its note of the reuse had reached this node. */
+    uint64_t since =
+        CONSUME_WEAKENED(WEAK_FORGET_RECOVERIES) ? UINT64_MAX : reuses->of_log.noted_at;
+    if (!replica_may_lack_records(journal->replica, since, &from) ||
         replicated_map_count(topics_replicated_map(reuses->topics)) == 0 ||
         CONSUME_WEAKENED(WEAK_NO_LOG_REUSE))
         return;

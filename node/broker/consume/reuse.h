@@ -17,6 +17,7 @@ struct reuse {
     uint64_t from; /* The log offset. Of several recent ones, the first. */
     uint64_t id;   /* New each time, and 0 for no reuse. */
     bool is_recent;
+    uint64_t noted_at; /* The log's end then. */
 };
 
 struct reuses;

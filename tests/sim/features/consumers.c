@@ -156,7 +156,7 @@ static void lose_messages(struct pair *pair)
     pair_confirm_alone(pair);
     for (int left = pair_draw(pair, 12); left > 0; left--)
         pull(pair, pair->master, pair_draw(pair, 2));
-    pair_promote_behind(pair);
+    (pair_draw(pair, 3) ? pair_promote_behind : pair_recover_and_fail_over)(pair);
     if (pair_draw(pair, 2))
         return;
     /* The consumers sleep through this one. */

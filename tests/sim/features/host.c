@@ -44,10 +44,11 @@ REPLACE(bool, replica_knows_time, (const struct replica *replica))
     return true;
 }
 
-bool replica_may_lack_records(const struct replica *replica, uint64_t *from)
+bool replica_may_lack_records(const struct replica *replica, uint64_t since, uint64_t *from)
 {
-    *from = replica->led_from;
-    return replica->may_lack_records;
+    bool follows_recovery = replica->recovered_at && replica->recovered_at >= since;
+    *from = follows_recovery ? replica->recovered_at : replica->led_from;
+    return replica->may_lack_records || follows_recovery;
 }
 
 REPLACE(bool, replica_is_under_apache, (const struct replica *replica))

@@ -11,6 +11,7 @@ struct replica {
     int64_t term;
     bool may_lack_records;
     uint64_t led_from;
+    uint64_t recovered_at; /* Where a recovery began whose master is gone, or 0. */
     size_t watcher_count;
     struct task watchers[WATCHERS_MAX];
 };

@@ -158,17 +158,30 @@ void pair_confirm_alone(struct pair *pair)
     AWAIT(pair, ends_of(pair->master).applied >= end);
 }
 
-void pair_promote_behind(struct pair *pair)
+static void lead_from_behind(struct pair *pair, bool follows_recovery)
 {
     struct sim_host *old = pair->master;
     sim_host_set_role(old, false, pair->term);
     pair_settle(pair);
     pair->master = pair->slave;
     pair->slave = old;
-    pair->master->replica.may_lack_records = true;
+    struct replica *replica = &pair->master->replica;
+    replica->may_lack_records = !follows_recovery;
+    replica->recovered_at = follows_recovery ? ends_of(pair->master).written : 0;
     lead(pair);
-    pair->master->replica.may_lack_records = false;
+    replica->may_lack_records = false;
+    replica->recovered_at = 0;
     pair_replicate(pair, true);
+}
+
+void pair_promote_behind(struct pair *pair)
+{
+    lead_from_behind(pair, false);
+}
+
+void pair_recover_and_fail_over(struct pair *pair)
+{
+    lead_from_behind(pair, true);
 }
 
 void pair_create(struct pair *pair, uint64_t seed)

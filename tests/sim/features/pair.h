@@ -34,3 +34,5 @@ void pair_fail_over(struct pair *pair);
 /* The master confirms what only it holds, and then the slave is promoted without it. */
 void pair_confirm_alone(struct pair *pair);
 void pair_promote_behind(struct pair *pair);
+/* The same, where a master in between gave the records up, and died before it could say so. */
+void pair_recover_and_fail_over(struct pair *pair);

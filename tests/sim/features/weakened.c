@@ -28,6 +28,7 @@ __attribute__((constructor)) static void weaken_consume_rule(void)
         [WEAK_MASTERS_ONLY] = "slaves_check_offsets",
         [WEAK_TRUST_COMMITS] = "commits_checked",
         [WEAK_IGNORE_UNCONSUMED] = "unconsumed_repeated",
+        [WEAK_FORGET_RECOVERIES] = "recoveries_remembered",
         [WEAK_NO_SEEKS] = "seeks",
         [WEAK_TRUST_DELETED_QUEUE] = "deleted_queue_distrusted"};
     for (enum consume_weakness rule = CONSUME_SOUND + 1; rule < CONSUME_WEAKNESSES; rule++)
