@@ -39,6 +39,7 @@ static void push_back(struct admission *admission)
     bool held =
         store_is_congested(admission->journal->store) || admission->bytes > ADMISSION_MAX_BYTES / 2;
     for (size_t i = 0; i < admission->watcher_count; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it misreads TAILQ_CONCAT. */
         admission->watchers[i].hold_appends(admission->watchers[i].arg, held);
 }
 

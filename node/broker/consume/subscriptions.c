@@ -116,16 +116,19 @@ bool subscriptions_update_own(struct subscriptions *subscriptions, struct table 
                               const struct consumer_heartbeat *consumer,
                               const struct node_settings *settings)
 {
+    /* On a full node, a member may still take back the room that it frees here. */
+    size_t room_to_share = MAX_OF(SUBSCRIPTIONS_MAX_BYTES, *subscriptions->total_bytes);
     subscriptions_clear_own(own);
     for (size_t i = 0; i < consumer->topic_count; i++) {
         const struct subscribed_topic *data = &consumer->topics[i];
         struct bytes topic = data->topic;
         if (topic.size == 0 || table_get(own, topic))
             continue;
-        if (*subscriptions->total_bytes >= SUBSCRIPTIONS_MAX_BYTES)
-            return false;
         struct subscription *shared = table_get(&subscriptions->by_topic, topic);
-        if (shared && means_the_same(shared, data))
+        bool shares = shared && means_the_same(shared, data);
+        if (*subscriptions->total_bytes >= (shares ? room_to_share : SUBSCRIPTIONS_MAX_BYTES))
+            return false;
+        if (shares)
             shared->holders++;
         else
             shared = subscription_new(data, subscriptions->total_bytes, settings);
