@@ -7,12 +7,17 @@
 #include "cli/messages/printer.h"
 #include "cli/messages/reader.h"
 #include "cli/shared/text_table.h"
+#include "cli/shared/times.h"
 
 struct consume_options {
     const char *nameservers;
     const char *group;
     const char *tags;
     const char *sql;
+    const char *since;
+    const char *until;
+    const char *queue;
+    int64_t offset;
     int64_t count;
     bool follow;
     bool from_end;
@@ -27,6 +32,11 @@ static const struct option_row rows[] = {
      "Go on from this group's offsets, and save them"},
     {"from-end", 'e', OPTION_FLAG, AT(from_end), NULL, "Without saved offsets, skip what is there"},
     {"count", 'c', OPTION_INT, AT(count), "N", "Stop after N messages", NULL, 1, INT64_MAX},
+    {"since", 0, OPTION_TEXT, AT(since), "TIME", "Stored at or after this time"},
+    {"until", 0, OPTION_TEXT, AT(until), "TIME", "Stored at or before this time"},
+    {"queue", 'q', OPTION_TEXT, AT(queue), "QUEUE", "Only this queue, as [BROKER/]N"},
+    {"offset", 'o', OPTION_INT, AT(offset), "N", "Start that queue here; -1 for its start", "-1",
+     -1, INT64_MAX},
     {"tag", 't', OPTION_TEXT, AT(tags), "TAGS", "Only these tags, as in 'paid || sent'"},
     {"sql", 's', OPTION_TEXT, AT(sql), "FILTER", "Only messages whose properties match"},
     {"json", 'j', OPTION_FLAG, AT(json), NULL,
@@ -43,7 +53,33 @@ static bool check_options(const struct consume_options *options, struct error *e
         return error_set(err, "--from-end would print nothing; add --follow");
     if (options->group && !*options->group)
         return error_set(err, "--group needs a name");
-    return true;
+    int starts = !!options->since + (options->offset >= 0);
+    if (starts + options->from_end > 1)
+        return error_set(err, "choose one of --since, --offset and --from-end");
+    if (starts && options->group)
+        return error_set(err, "a group starts from its offsets; 'gantry group reset' moves them");
+    if (options->until && options->follow)
+        return error_set(err, "choose either --until or --follow");
+    return options->offset < 0 || options->queue || error_set(err, "--offset needs --queue");
+}
+
+static bool read_range(const struct consume_options *options, struct reader_options *reading,
+                       struct queue_wish *only, struct error *err)
+{
+    int64_t until_ms = INT64_MAX;
+    if (!parse_time_range(options->since, options->until, &reading->since_ms, &until_ms, err))
+        return false;
+    reading->until_ms = MAX_OF(until_ms, 1);
+    if (!options->queue)
+        return true;
+    const char *slash = strrchr(options->queue, '/');
+    *only = (struct queue_wish){
+        {(const uint8_t *)options->queue, slash ? (size_t)(slash - options->queue) : 0},
+        .offset = options->offset};
+    reading->only = only;
+    return (bytes_to_int(bytes_of(slash ? slash + 1 : options->queue), &only->id) &&
+            only->id >= 0) ||
+           error_set(err, "'%s' is no queue; write it as in broker-a/3, or 3", options->queue);
 }
 
 static enum exit_code run_consume(const void *values, struct arguments arguments, struct error *err)
@@ -66,6 +102,9 @@ static enum exit_code run_consume(const void *values, struct arguments arguments
         .flush = flush_output,
         .arg = &printer,
     };
+    struct queue_wish only;
+    if (!read_range(options, &reading, &only, err))
+        return EXIT_USAGE;
     bool ok = read_topic(options->nameservers, &reading, err);
     printer_free(&printer);
 
@@ -84,12 +123,13 @@ const struct command consume_command = {
     .name = "consume",
     .arguments = "TOPIC",
     .summary = "Print a topic's messages, one a line",
-    .details =
-        "Prints each queue from its start to its present end, then stops. Messages stay in\n"
-        "the topic. It reads every queue, so give it a group that no application is using.\n",
+    .details = "Prints each queue from its start to its present end, then stops. Messages stay in\n"
+               "the topic. It reads every queue, so give it a group that no application is using.\n"
+               "A TIME is local, as in " TIME_FORMS ".\n",
     .examples = "gantry consume orders\n"
                 "gantry consume orders --follow --from-end --json\n"
                 "gantry consume orders --group billing --count 100\n"
+                "gantry consume orders --since 2h --until 1h\n"
                 "gantry consume orders --sql \"region = 'eu' AND amount > 100\"\n",
     .min_arguments = 1,
     .max_arguments = 1,

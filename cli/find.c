@@ -6,7 +6,6 @@
 #include "cli/shared/session.h"
 #include "cli/shared/text_table.h"
 #include "cli/shared/times.h"
-#include "common/clock.h"
 
 struct find_options {
     struct session_options session;
@@ -27,7 +26,7 @@ static const struct option_row rows[] = {
     {"since", 's', OPTION_TEXT, AT(since), "TIME", "Stored at or after this time"},
     {"until", 'u', OPTION_TEXT, AT(until), "TIME", "Stored at or before this time"},
     {"at", 'a', OPTION_TEXT, AT(place), "PLACE", "The message at [BROKER/]QUEUE@OFFSET"},
-    {"count", 'c', OPTION_INT, AT(count), "N", "Show at most N", "20", 1, SEARCH_MAX_MESSAGES - 1},
+    {"count", 'c', OPTION_INT, AT(count), "N", "Show at most N", "20", 1, INT32_MAX},
     {"full", 'f', OPTION_FLAG, AT(full), NULL, "Every property and the whole body"},
     JSON_OPTION("One object a message"),
     SESSION_OPTION,
@@ -37,7 +36,6 @@ static const struct option_row rows[] = {
 static bool read_options(const struct find_options *options, struct search *search,
                          struct error *err)
 {
-    int64_t now_ms = wall_ms();
     int ways = !!options->id + !!options->key + !!options->place;
     bool timed = options->since || options->until;
     if (ways > 1 || (ways == 0 && !timed) || (timed && (options->id || options->place)))
@@ -47,10 +45,8 @@ static bool read_options(const struct find_options *options, struct search *sear
         return error_set(err, "--%s needs a value", options->id ? "id" : "key");
     if (!search->topic && !options->id)
         return error_set(err, "expected TOPIC");
-    if ((options->since && !parse_time(options->since, now_ms, &search->since_ms, err)) ||
-        (options->until && !parse_time(options->until, now_ms, &search->until_ms, err)))
-        return false;
-    return search->since_ms <= search->until_ms || error_set(err, "--since is after --until");
+    return parse_time_range(options->since, options->until, &search->since_ms, &search->until_ms,
+                            err);
 }
 
 static bool find_at(struct session *session, const char *topic, const char *place,

@@ -118,12 +118,14 @@ struct key_query {
     int64_t end_ms;
     size_t max_records;
     size_t max_bytes;
+    uint64_t before_offset; /* In the log, or 0 for its end. */
 };
 
 struct key_matches {
     struct slice *records; /* The newest matches, in log order. found releases each. */
     size_t count;
-    int64_t indexed_ms; /* The last record that the index holds. */
+    bool may_have_older; /* A limit ended the search. */
+    int64_t indexed_ms;  /* The last record that the index holds. */
     uint64_t indexed_offset;
 };
 /* Copies the query. Sees every record that was applied before the call. */

@@ -14,7 +14,7 @@ void add_pull_fields(struct fields *fields, int64_t offset, size_t count, int64_
                      const char *expression, bool sql)
 {
     fields_add_int(fields, "queueOffset", offset);
-    fields_add_int(fields, "maxMsgNums", (int64_t)count);
+    fields_add_int(fields, "maxMsgNums", (int64_t)MIN_OF(count, SEARCH_MAX_MESSAGES));
     fields_add_int(fields, "maxMsgBytes", PULL_BYTES);
     fields_add_int(fields, "sysFlag", PULL_HAS_SUBSCRIPTION | (wait_ms ? PULL_MAY_SUSPEND : 0));
     fields_add_int(fields, "commitOffset", 0);
@@ -106,26 +106,39 @@ static bool search_time(struct asker asker, const struct group_list *route,
     return true;
 }
 
-static bool search_key(struct asker asker, const struct group_list *route,
-                       const struct search *search, struct message_list *out, struct error *err)
+/* Reads a replica group's matches from the newest back, an answer at a time. */
+static bool search_key_in(struct asker asker, const struct listed_group *group,
+                          const struct search *search, struct message_list *out, struct error *err)
 {
-    struct fields fields = {0};
-    fields_add(&fields, "topic", bytes_of(search->topic));
-    fields_add(&fields, "key", bytes_of(search->id ? search->id : search->key));
-    fields_add_int(&fields, "maxNum", (int64_t)search->limit);
-    fields_add_int(&fields, "beginTimestamp", search->since_ms);
-    fields_add_int(&fields, "endTimestamp", search->until_ms);
-    for (size_t i = 0; i < route->count; i++) {
-        const struct listed_group *group = &route->groups[i];
+    size_t full = out->count + search->limit;
+    for (uint64_t before = 0;;) {
+        struct fields fields = {0};
+        fields_add(&fields, "topic", bytes_of(search->topic));
+        fields_add(&fields, "key", bytes_of(search->id ? search->id : search->key));
+        fields_add_int(&fields, "maxNum", (int64_t)MIN_OF(full - out->count, SEARCH_MAX_MESSAGES));
+        fields_add_int(&fields, "beginTimestamp", search->since_ms);
+        fields_add_int(&fields, "endTimestamp", search->until_ms);
+        fields_add_int(&fields, "beforeOffset", (int64_t)before);
+        size_t oldest = out->count;
         struct frame *response = ask_group(asker, group, REQ_QUERY_MESSAGE, &fields, err);
         bool ok = response && (response->code == RES_SUCCESS
                                    ? add_records(group, response->body, out, err)
                                    : response->code == RES_QUERY_NOT_FOUND ||
                                          remote_refusal(group->broker_name, response, err));
+        bool more = ok && frame_bool(response, "mayHaveOlder", false) && out->count > oldest;
         free(response);
-        if (!ok)
-            return false;
+        before = more ? out->messages[oldest].record.offset : 0;
+        if (before == 0 || out->count >= full)
+            return ok;
     }
+}
+
+static bool search_key(struct asker asker, const struct group_list *route,
+                       const struct search *search, struct message_list *out, struct error *err)
+{
+    for (size_t i = 0; i < route->count; i++)
+        if (!search_key_in(asker, &route->groups[i], search, out, err))
+            return false;
     message_list_keep(out, search->limit, true);
     return true;
 }

@@ -7,7 +7,7 @@
 
 /* Every broker has this consumer group, even one that creates none by itself. */
 #define ANONYMOUS_GROUP "TOOLS_CONSUMER"
-/* The most that a node gives for one key. */
+/* The most that a node gives in one answer. */
 #define SEARCH_MAX_MESSAGES 1024
 
 struct search {

@@ -35,10 +35,9 @@ int wished_queues(const struct topic_wish *wish, const struct listed_group *grou
     return old ? old->read_queues : DEFAULT_QUEUES;
 }
 
-/* The route will not do: it lacks the order flag, and brokerPermission masks its permissions.
- * Apache 4.9 cannot be asked for one topic, and gives NULL like a broker without the topic. */
-static const struct json *ask_config(struct asker asker, const struct listed_group *group,
-                                     const char *topic)
+/* The route will not do: it lacks the order flag, and brokerPermission masks its permissions. */
+const struct json *inquire_topic_config(struct asker asker, const struct listed_group *group,
+                                        const char *topic)
 {
     struct error ignored;
     struct fields fields = {0};
@@ -50,7 +49,7 @@ bool put_topic(struct asker asker, const struct topic_wish *wish, const struct l
                const struct group_list *route, struct error *err)
 {
     const struct listed_group *old = group_list_find(route, group->broker_name);
-    const struct json *config = old ? ask_config(asker, group, wish->topic) : NULL;
+    const struct json *config = old ? inquire_topic_config(asker, group, wish->topic) : NULL;
     int routed =
         (!old || old->readable ? ROUTE_READABLE : 0) | (!old || old->writable ? ROUTE_WRITABLE : 0);
     struct bytes filter_type = json_text_field(config, "topicFilterType");

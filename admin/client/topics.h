@@ -14,6 +14,9 @@ struct topic_wish {
     const char *attributes;  /* Changes, as in "+key=value,-key". May be NULL. */
 };
 
+/* Apache's TopicConfig. NULL where the group lacks the topic or, as Apache 4.9, cannot be asked. */
+const struct json *inquire_topic_config(struct asker asker, const struct listed_group *group,
+                                        const char *topic);
 bool topic_wish_covers(const struct topic_wish *wish, const struct listed_group *group);
 /* Refuses to hide messages by removing queues, and to start while a group has no master. route is
  * the topic's, and empty for a new one. */

@@ -92,6 +92,24 @@ enum line_result line_read(struct line_reader *reader, bool may_wait, struct byt
     }
 }
 
+enum line_result line_read_whole(struct line_reader *reader, struct bytes *whole, struct error *err)
+{
+    if (reader->ended)
+        return LINE_END;
+    while (!reader->ended) {
+        (void)poll(&(struct pollfd){.fd = reader->fd, .events = POLLIN}, 1, -1);
+        if (!read_more(reader, err))
+            return LINE_FAILED;
+        if (reader->input.size > reader->max_bytes) {
+            error_set(err, "the input is longer than %zu bytes", reader->max_bytes);
+            error_hint(err, "raise --max-line-bytes and the nodes' maxMessageSize");
+            return LINE_FAILED;
+        }
+    }
+    *whole = buffer_bytes(&reader->input);
+    return LINE_READ;
+}
+
 void line_reader_free(struct line_reader *reader)
 {
     buffer_free(&reader->input);

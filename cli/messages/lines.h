@@ -9,7 +9,7 @@
 struct line_reader {
     int fd;
     size_t max_bytes;
-    int64_t number; /* Of the line returned last, from 1. */
+    int64_t number;    /* Of the line returned last, from 1. */
     int64_t inner_crs; /* How many of those lines hold a CR. */
     bool cr_ends_lines;
     struct buffer input;
@@ -27,5 +27,8 @@ enum line_result {
 /* The line is valid until the next call. */
 enum line_result line_read(struct line_reader *reader, bool may_wait, struct bytes *line,
                            struct error *err);
+/* In place of lines: all of the input with every byte unchanged, and then LINE_END. */
+enum line_result line_read_whole(struct line_reader *reader, struct bytes *whole,
+                                 struct error *err);
 /* Leaves fd open. */
 void line_reader_free(struct line_reader *reader);

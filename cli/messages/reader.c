@@ -92,6 +92,8 @@ static bool ask_offset(struct read_queue *queue, int code, int64_t *offset, stru
     struct fields fields = {0};
     name_queue(queue, &fields);
     fields_add(&fields, "setZeroIfNotFound", BYTES("false"));
+    if (code == REQ_SEARCH_OFFSET_BY_TIMESTAMP)
+        fields_add_int(&fields, "timestamp", queue->reader->options->since_ms);
     return ask_group_offset(remote_asker(queue->reader->remote),
                             group_list_find(&queue->reader->route, queue->broker_name), code,
                             &fields, offset, err);
@@ -111,7 +113,40 @@ static bool find_range(struct read_queue *queue, bool from_end, struct error *er
     if (!ask_offset(queue, REQ_GET_MIN_OFFSET, &first, err))
         return false;
     queue->next = from_end ? MAX_OF(first, queue->end - back) : first;
-    return true;
+    const struct reader_options *options = queue->reader->options;
+    if (options->since_ms)
+        return ask_offset(queue, REQ_SEARCH_OFFSET_BY_TIMESTAMP, &queue->next, err);
+    if (!options->only || options->only->offset < 0)
+        return true;
+    queue->next = options->only->offset;
+    return (queue->next >= first && queue->next <= queue->end) ||
+           error_set(err, "queue %d of %s reaches from offset %" PRId64 " to %" PRId64, queue->id,
+                     queue->broker_name, first, queue->end);
+}
+
+static bool is_wanted_group(const struct reader *reader, const struct listed_group *group)
+{
+    const struct queue_wish *only = reader->options->only;
+    return group->readable &&
+           (!only || (only->id < group->read_queues &&
+                      (only->broker_name.size == 0 ||
+                       bytes_equal(only->broker_name, bytes_of(group->broker_name)))));
+}
+
+static bool check_queue_wish(const struct reader *reader, struct error *err)
+{
+    const struct reader_options *options = reader->options;
+    if (!options->only)
+        return true;
+    size_t matches = 0;
+    for (size_t i = 0; i < reader->route.count; i++)
+        matches += is_wanted_group(reader, &reader->route.groups[i]);
+    if (matches == 0)
+        return error_set(err, "%s has no such queue to read; 'gantry topic show %s' lists them",
+                         options->topic, options->topic);
+    return matches == 1 || options->only->offset < 0 ||
+           error_set(err, "an offset fits one queue only; write --queue BROKER/%" PRId64,
+                     options->only->id);
 }
 
 static int queues_known_in(const struct reader *reader, const char *broker_name)
@@ -128,7 +163,12 @@ static bool add_new_queues(struct reader *reader, bool from_end, struct error *e
         const struct listed_group *group = &reader->route.groups[i];
         int id = queues_known_in(reader, group->broker_name);
         bool late = name_list_has(&reader->late, group->broker_name);
-        for (; group->node_count && group->readable && id < group->read_queues; id++) {
+        int end = group->node_count && is_wanted_group(reader, group) ? group->read_queues : 0;
+        if (end && reader->options->only) {
+            id += (int)reader->options->only->id;
+            end = (int)reader->options->only->id + 1;
+        }
+        for (; id < end; id++) {
             struct read_queue found = {reader, group->broker_name, id, .committed = -1};
             if (!find_range(&found, late ? reader->options->from_end : from_end, err))
                 return false;
@@ -160,7 +200,7 @@ static bool add_first_queues(struct reader *reader, struct error *err)
 {
     for (size_t i = 0; i < reader->route.count; i++) {
         const struct listed_group *group = &reader->route.groups[i];
-        if (group->node_count == 0 && group->readable)
+        if (group->node_count == 0 && is_wanted_group(reader, group))
             name_list_add(&reader->late, bytes_of(group->broker_name));
     }
     if (!add_new_queues(reader, reader->options->from_end, err))
@@ -201,9 +241,11 @@ static bool deliver_records(struct read_queue *queue, const struct frame *respon
     for (struct bytes rest = response->body; rest.size; rest = bytes_after(rest, record.size)) {
         if (!record_decode(rest, &record, err))
             return error_context(err, "%s sent a damaged message", queue->broker_name);
+        if (options->until_ms && record.store_ms > options->until_ms)
+            queue->end = MIN_OF(queue->end, (int64_t)record.queue_offset);
         if ((int64_t)record.queue_offset >= queue->end)
             break;
-        if (!has_wanted_tag(options, &record))
+        if (record.store_ms < options->since_ms || !has_wanted_tag(options, &record))
             continue;
         if (!options->deliver(options->arg, queue->broker_name, &record, err))
             return false;
@@ -222,9 +264,12 @@ static bool deliver_records(struct read_queue *queue, const struct frame *respon
 static void follow_move(struct read_queue *queue, int64_t next)
 {
     if (next != queue->next)
-        print_problem("Queue %d of %s has no offset %" PRId64 "; going on from %" PRId64 ".",
+        print_problem("Queue %d of %s was reset, or has no offset %" PRId64
+                      "; going on from %" PRId64 ".",
                       queue->id, queue->broker_name, queue->next, next);
     queue->next = next;
+    /* A reset has replaced what we saved, so even the same offset must be saved again. */
+    queue->committed = -1;
 }
 
 /* Returns whether the broker served the pull. */
@@ -393,7 +438,8 @@ bool read_topic(const char *nameservers, const struct reader_options *options, s
 {
     struct reader reader = {.options = options, .remote = remote_new(nameservers)};
     bool ok = remote_route(reader.remote, options->topic, &reader.route, err) &&
-              add_first_queues(&reader, err) && read_queues(&reader, err);
+              check_queue_wish(&reader, err) && add_first_queues(&reader, err) &&
+              read_queues(&reader, err);
     reader.stopped = true;
     remote_free(reader.remote);
     for (size_t i = 0; i < reader.queue_count; i++) {

@@ -5,6 +5,12 @@
 #include "admin/client/remote.h"
 #include "store/record.h"
 
+struct queue_wish {
+    struct bytes broker_name; /* Empty for every replica group. */
+    int64_t id;
+    int64_t offset; /* Where to start, or negative. */
+};
+
 struct reader_options {
     const char *topic;
     const char *group; /* NULL keeps no offsets. */
@@ -13,7 +19,10 @@ struct reader_options {
     bool from_end; /* For a queue in which the group has no offset. */
     int64_t back;  /* With from_end, starts this many messages before the end. */
     bool follow;
-    int64_t max_messages; /* 0 for no limit. */
+    int64_t since_ms;
+    int64_t until_ms;              /* Inclusive, or 0 for no end. */
+    const struct queue_wish *only; /* NULL for all queues. */
+    int64_t max_messages;          /* 0 for no limit. */
 
     /* A failure of either ends the reading. Offsets move only past what has been flushed. */
     bool (*deliver)(void *arg, const char *broker_name, const struct record *record,

@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/memory.h"
 #include "common/random.h"
+#include "store/properties.h"
 
 #define BATCH_MAX_MESSAGES 1024
 #define BATCH_MAX_BYTES (256u << 10)
@@ -76,12 +77,13 @@ static bool choose_lanes(struct sender *sender, struct error *err)
         any_up |= sender->route.groups[i].node_count && sender->route.groups[i].writable;
     /* A queue's number counts the missing groups too, or its messages would change queues. */
     struct error gap;
-    if (options->spread && any_up && !group_list_drop_missing(&sender->route, &gap))
+    if (options->choice == TO_QUEUES_IN_TURN && any_up &&
+        !group_list_drop_missing(&sender->route, &gap))
         print_problem("warning: sending to the other groups only: %s", gap.text);
     for (size_t i = 0; i < sender->route.count; i++) {
         const struct listed_group *group = &sender->route.groups[i];
         for (int id = 0; group->writable && id < group->write_queues; id++, number++) {
-            if (!options->spread && number != options->queue)
+            if (options->choice == TO_ONE_QUEUE && number != options->queue)
                 continue;
             sender->lanes =
                 reallocate(sender->lanes, sender->lane_count + 1, sizeof(struct send_queue));
@@ -121,9 +123,35 @@ void sender_free(struct sender *sender)
     free(sender);
 }
 
-void sender_add(struct sender *sender, struct bytes body, int64_t line)
+static struct send_queue *choose_queue(const struct sender *sender,
+                                       const struct outgoing_message *message)
 {
-    struct send_queue *lane = &sender->lanes[sender->added % sender->lane_count];
+    if (sender->options->choice != TO_OWN_QUEUE)
+        return &sender->lanes[sender->added % sender->lane_count];
+    size_t first = 0, count = 0;
+    for (size_t i = 0; i < sender->lane_count; i++)
+        if (bytes_equal(message->broker_name, bytes_of(sender->lanes[i].broker_name)) &&
+            count++ == 0)
+            first = i;
+    return &sender->lanes[first + (size_t)message->queue % (count ? count : sender->lane_count)];
+}
+
+static bool is_delayed(struct bytes properties)
+{
+    for (struct bytes name, value; properties_next(&properties, &name, &value);)
+        if (bytes_equal(name, BYTES("DELAY")) || bytes_start_with(name, BYTES("TIMER_DEL")))
+            return true;
+    return false;
+}
+
+void sender_add(struct sender *sender, const struct outgoing_message *message)
+{
+    struct send_queue *lane = choose_queue(sender, message);
+    struct bytes body = message->body;
+    int64_t line = message->line;
+    /* Brokers take no delayed message in a batch. */
+    if (is_delayed(message->properties))
+        sender->batch_limit = 1;
     struct buffer *out = &lane->entries;
     size_t start = out->size;
 
@@ -132,8 +160,11 @@ void sender_add(struct sender *sender, struct bytes body, int64_t line)
     buffer_add(out, body);
     buffer_add(out, BYTES("\0\0"));
     size_t properties_at = out->size;
-    buffer_add(out, sender->options->properties);
-    buffer_printf(out, "UNIQ_KEY\1%016" PRIX64 "%016" PRIX64 "\2", sender->run_id, sender->added++);
+    buffer_add(out, message->properties);
+    if (!properties_get(message->properties, BYTES("UNIQ_KEY")).size)
+        buffer_printf(out, "UNIQ_KEY\1%016" PRIX64 "%016" PRIX64 "\2", sender->run_id,
+                      sender->added);
+    sender->added++;
 
     store_be32(out->data + start, (uint32_t)(out->size - start));
     store_be32(out->data + start + ENTRY_BODY_AT - 4, (uint32_t)body.size);
@@ -171,9 +202,11 @@ static void give_up(struct send_queue *lane, const struct error *why)
         return;
     sender->failed = true;
     sender->failure = *why;
-    error_context(&sender->failure, "stopped at line %" PRId64, line_at(lane, 0));
+    if (line_at(lane, 0))
+        error_context(&sender->failure, "stopped at line %" PRId64, line_at(lane, 0));
     if (lane->maybe_stored)
-        error_hint(&sender->failure, "it and later lines may be stored, unacknowledged");
+        error_hint(&sender->failure, "it%s may be stored, unacknowledged",
+                   line_at(lane, 0) ? " and later lines" : "");
 }
 
 static void retry_later(struct send_queue *lane, const struct error *why)
@@ -188,7 +221,9 @@ static void retry_later(struct send_queue *lane, const struct error *why)
 
 static void take_acknowledgement(struct send_queue *lane)
 {
-    if (lane->maybe_stored)
+    if (lane->maybe_stored && !line_at(lane, 0))
+        print_problem("The message was sent again, and may be stored twice.");
+    else if (lane->maybe_stored)
         print_problem("Lines %" PRId64 " to %" PRId64 " were sent again, and may be stored twice.",
                       line_at(lane, 0), line_at(lane, lane->sent_count - 1));
     lane->maybe_stored = false;
@@ -228,7 +263,7 @@ static void take_refusal(struct send_queue *lane, const struct frame *response)
         retry_later(lane, &why);
     } else if (code == RES_MESSAGE_ILLEGAL && lane->sent_count > 1) {
         /* The batch is too large for this broker, or one line is: halving finds out which. */
-        lane->sender->batch_limit = lane->sent_count / 2;
+        lane->sender->batch_limit = MIN_OF(lane->sender->batch_limit, lane->sent_count / 2);
     } else {
         give_up(lane, &why);
     }

@@ -7,11 +7,16 @@
 
 #include "admin/client/remote.h"
 
+enum queue_choice {
+    TO_ONE_QUEUE,
+    TO_QUEUES_IN_TURN,
+    TO_OWN_QUEUE,
+};
+
 struct sender_options {
     const char *topic;
-    struct bytes properties; /* For every message. */
-    int64_t queue;           /* Counted through the groups in order of name. */
-    bool spread;             /* Over all queues in turn. */
+    enum queue_choice choice;
+    int64_t queue; /* The one, counted through the groups in order of name. */
     int64_t retry_ms;
 };
 
@@ -23,8 +28,17 @@ struct sender *sender_new(struct remote *remote, const struct sender_options *op
 /* After remote_free, which ends the calls that point to it. */
 void sender_free(struct sender *sender);
 
-/* Copies the body. line is for error texts. */
-void sender_add(struct sender *sender, struct bytes body, int64_t line);
+struct outgoing_message {
+    struct bytes body;
+    struct bytes properties; /* It gets a UNIQ_KEY unless they have one. */
+    int64_t line;            /* For error texts, or 0. */
+    /* Its own queue. Where the topic has no such queue, another stands for it throughout. */
+    struct bytes broker_name;
+    int64_t queue;
+};
+
+/* Copies the message. */
+void sender_add(struct sender *sender, const struct outgoing_message *message);
 bool sender_has_room(const struct sender *sender);
 bool sender_is_idle(const struct sender *sender);
 /* Sends what can go, and waits a short while for answers. Once it has failed, nothing is under way

@@ -48,6 +48,7 @@ static bool set_value(const struct option_row *row, void *values, const char *te
                       struct error *err)
 {
     void *member = (char *)values + row->offset;
+    struct option_list *list = member;
     int64_t number;
     switch (row->type) {
     case OPTION_FLAG:
@@ -55,6 +56,11 @@ static bool set_value(const struct option_row *row, void *values, const char *te
         break;
     case OPTION_TEXT:
         *(const char **)member = text;
+        break;
+    case OPTION_LIST:
+        if (list->count == OPTION_LIST_MAX)
+            return error_set(err, "--%s can be given %d times at most", row->name, OPTION_LIST_MAX);
+        list->items[list->count++] = text;
         break;
     case OPTION_INT:
         if (!bytes_to_int(bytes_of(text), &number) || number < row->min || number > row->max)
@@ -87,6 +93,7 @@ enum parse_result options_parse(const struct option_row *rows, void *values, int
 
     struct getopt_tables tables = {0};
     fill_tables(rows, &tables);
+    const char *given[MAX_ROWS] = {0};
     optind = 0; /* Makes getopt start afresh. */
     for (int value; (value = getopt_long(argc, argv, tables.shorts, tables.longs, NULL)) != -1;) {
         if (value == 'h')
@@ -95,7 +102,14 @@ enum parse_result options_parse(const struct option_row *rows, void *values, int
             explain_refusal(rows, argv[optind - 1], err);
             return PARSE_FAILED;
         }
-        if (!set_value(row_for(rows, value), values, optarg, err))
+        const struct option_row *row = row_for(rows, value);
+        const char *earlier = given[row - rows];
+        if (row->type == OPTION_TEXT && earlier && strcmp(earlier, optarg) != 0) {
+            error_set(err, "--%s is given twice, and takes one value", row->name);
+            return PARSE_FAILED;
+        }
+        given[row - rows] = optarg;
+        if (!set_value(row, values, optarg, err))
             return PARSE_FAILED;
     }
     *arguments = (struct arguments){argv + optind, (size_t)(argc - optind)};

@@ -10,6 +10,14 @@ enum option_type {
     OPTION_FLAG, /* bool */
     OPTION_INT,  /* int64_t, within min and max */
     OPTION_TEXT, /* const char *, NULL when there is neither a value nor a fallback */
+    OPTION_LIST, /* struct option_list, for an option that may be repeated */
+};
+
+#define OPTION_LIST_MAX 64
+
+struct option_list {
+    const char *items[OPTION_LIST_MAX];
+    size_t count;
 };
 
 /* {"queues", 'q', OPTION_INT, offsetof(struct x, queues), "N", "Queues a group", "8", 1, 1024} */

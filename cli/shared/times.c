@@ -16,8 +16,9 @@ static const struct {
     int64_t ms;
 } units[] = {{'d', 86400000}, {'h', 3600000}, {'m', 60000}, {'s', 1000}};
 
-static bool parse_span(struct bytes text, int64_t now_ms, int64_t *time_ms)
+bool parse_span(const char *written, int64_t *span_ms)
 {
+    struct bytes text = bytes_of(written);
     int64_t count;
     if (text.size < 2 || !bytes_to_int((struct bytes){text.data, text.size - 1}, &count) ||
         count < 0)
@@ -25,7 +26,7 @@ static bool parse_span(struct bytes text, int64_t now_ms, int64_t *time_ms)
     for (size_t i = 0; i < COUNT_OF(units); i++) {
         if (text.data[text.size - 1] != units[i].letter)
             continue;
-        *time_ms = count > now_ms / units[i].ms ? 0 : now_ms - count * units[i].ms;
+        *span_ms = MIN_OF(count, INT64_MAX / units[i].ms) * units[i].ms;
         return true;
     }
     return false;
@@ -63,10 +64,23 @@ static bool parse_date(const char *text, int64_t *time_ms)
 
 bool parse_time(const char *text, int64_t now_ms, int64_t *time_ms, struct error *err)
 {
-    *time_ms = now_ms;
-    return strcmp(text, "now") == 0 || parse_span(bytes_of(text), now_ms, time_ms) ||
-           (bytes_to_int(bytes_of(text), time_ms) && *time_ms >= LEAST_UNIX_MS) ||
+    int64_t span_ms = 0;
+    if (strcmp(text, "now") == 0 || parse_span(text, &span_ms)) {
+        *time_ms = MAX_OF(now_ms - span_ms, 0);
+        return true;
+    }
+    return (bytes_to_int(bytes_of(text), time_ms) && *time_ms >= LEAST_UNIX_MS) ||
            parse_date(text, time_ms) || error_set(err, "'%s' is no time; write " TIME_FORMS, text);
+}
+
+bool parse_time_range(const char *since, const char *until, int64_t *since_ms, int64_t *until_ms,
+                      struct error *err)
+{
+    int64_t now_ms = wall_ms();
+    if ((since && !parse_time(since, now_ms, since_ms, err)) ||
+        (until && !parse_time(until, now_ms, until_ms, err)))
+        return false;
+    return *since_ms <= *until_ms || error_set(err, "--since is after --until");
 }
 
 struct time_text format_time(int64_t time_ms)

@@ -10,6 +10,12 @@
 /* Takes TIME_FORMS, where a span is in s, m, h or d, and "now". */
 bool parse_time(const char *text, int64_t now_ms, int64_t *time_ms, struct error *err);
 
+/* Reads --since and --until. Where a text is NULL, its time stays as it is. */
+bool parse_time_range(const char *since, const char *until, int64_t *since_ms, int64_t *until_ms,
+                      struct error *err);
+/* A whole number of s, m, h or d. */
+bool parse_span(const char *text, int64_t *span_ms);
+
 struct time_text {
     char text[40];
 };

@@ -3,6 +3,7 @@
 
 #include "admin/client/consumers.h"
 #include "admin/client/queues.h"
+#include "admin/client/topics.h"
 #include "cli/commands.h"
 #include "cli/shared/progress_bar.h"
 #include "cli/shared/session.h"
@@ -158,6 +159,31 @@ static void print_details(const struct group_list *route, const struct queue_lis
     text_table_print(&table, stdout);
 }
 
+/* Adds rows to the table, and to the document a member for each replica group. */
+static void add_attributes(struct session *session, struct text_table *table, struct buffer *out)
+{
+    for (size_t i = 0; i < session->route.count; i++) {
+        const struct listed_group *group = &session->route.groups[i];
+        const struct json *config =
+            inquire_topic_config(session->asker, group, session->arguments.items[0]);
+        if (!config)
+            continue;
+        json_open_object_field(out, group->broker_name);
+        JSON_FOREACH (attribute, json_field(config, "attributes")) {
+            json_put_key(out, json_text(attribute->key));
+            json_put_text(out, json_text(attribute));
+            if (table->text.size == 0)
+                text_table_row(table, "BROKER\tATTRIBUTE\tVALUE");
+            text_table_add(table, "%s", group->broker_name);
+            text_table_add_cell(table, json_text(attribute->key), SIZE_MAX);
+            text_table_add_cell(table, json_text(attribute), SIZE_MAX);
+            text_table_end_row(table);
+        }
+        json_close_object(out);
+        json_free(config);
+    }
+}
+
 static bool show(struct session *session, struct error *err)
 {
     const char *topic = session->arguments.items[0];
@@ -171,11 +197,18 @@ static bool show(struct session *session, struct error *err)
             !inquire_consumer_groups(session->asker, &one, topic, &readers, &why))
             session->gap = why;
     }
+    struct text_table attribute_table = {0};
+    struct buffer attributes = {0};
+    json_open_object(&attributes);
+    add_attributes(session, &attribute_table, &attributes);
+    json_close_object(&attributes);
     if (ok && session->json) {
         struct buffer out = {0};
         put_topic_head(&out, topic, &session->route, *session->gap.text ? NULL : &queues);
         json_put_key(&out, BYTES("queues"));
         queue_list_put_bounds(&queues, &out);
+        json_put_key(&out, BYTES("attributes"));
+        json_put_raw(&out, buffer_bytes(&attributes));
         json_open_array_field(&out, "groups");
         for (size_t i = 0; i < readers.count; i++)
             json_put_text(&out, bytes_of(readers.names[i]));
@@ -184,7 +217,11 @@ static bool show(struct session *session, struct error *err)
         print_document(&out);
     } else if (ok) {
         print_details(&session->route, &queues, &readers);
+        printf("%s", attribute_table.text.size ? "\n" : "");
+        text_table_print(&attribute_table, stdout);
     }
+    buffer_free(&attribute_table.text);
+    buffer_free(&attributes);
     queue_list_free(&queues);
     name_list_free(&readers);
     return ok;
@@ -205,7 +242,7 @@ const struct command topic_list_command = {
 const struct command topic_show_command = {
     .name = "topic show",
     .arguments = "TOPIC",
-    .summary = "Show a topic's route, its queues, and who reads it",
+    .summary = "Show a topic's route, queues and attributes, and who reads it",
     .examples = "gantry topic show orders\n",
     .min_arguments = 1,
     .max_arguments = 1,

@@ -154,7 +154,8 @@ static bool try_record(struct key_search *search, const struct index_file *file,
 {
     struct record record;
     struct slice slice;
-    if (offset == search->last_offset)
+    uint64_t before = search->query->before_offset;
+    if (offset == search->last_offset || (before && offset >= before))
         return true;
     search->last_offset = offset;
     struct commitlog *log = search->catalog->log;
@@ -236,6 +237,9 @@ static bool follow_chain(struct key_search *search, const struct index_file *fil
 
 static bool search_file(struct key_search *search, struct index_file *file, struct error *err)
 {
+    uint64_t before = search->query->before_offset;
+    if (before && file->header.first_offset >= before)
+        return true;
     /* A late first time rules nothing out: it may have come from a clock that was ahead. */
     if (file->header.last_ms < MAX_OF(search->query->begin_ms, 0) - CLOCK_SLACK_MS)
         return true;
@@ -264,6 +268,7 @@ bool catalog_find(struct catalog *catalog, const struct key_query *query,
             slice_release(&matches->records[--matches->count]);
         return false;
     }
+    matches->may_have_older = search.is_full;
     if (matches->count == 0 && catalog->damaged_at != NO_DAMAGE &&
         catalog->damaged_at >= commitlog_first(catalog->log)) {
         log_damage_error(catalog->log, catalog->damaged_at, err);

@@ -117,6 +117,9 @@ static void answer_matches(void *arg, struct key_matches *matches, const struct 
     struct fields fields = {0};
     fields_add_int(&fields, "indexLastUpdateTimestamp", matches->indexed_ms);
     fields_add_int(&fields, "indexLastUpdatePhyoffset", (int64_t)matches->indexed_offset);
+    /* This field and beforeOffset are ours, for reading on past the limit of one answer. */
+    if (matches->may_have_older)
+        fields_add(&fields, "mayHaveOlder", BYTES("true"));
     struct frame response = {.fields = fields.items, .field_count = fields.count};
     if (matches->count == 0) {
         response.code = RES_QUERY_NOT_FOUND;
@@ -133,6 +136,7 @@ static void handle_query(void *module, struct request *request)
     query.key = need_text(&reader, "key");
     query.begin_ms = optional_int(&reader, "beginTimestamp", INT64_MIN, INT64_MAX, 0);
     query.end_ms = optional_int(&reader, "endTimestamp", INT64_MIN, INT64_MAX, INT64_MAX);
+    query.before_offset = (uint64_t)optional_int(&reader, "beforeOffset", 0, INT64_MAX, 0);
     int64_t wanted = optional_int(&reader, "maxNum", 0, INT32_MAX, 32);
     if (frame_bool(&request->frame, "_UNIQUE_KEY_QUERY", false))
         wanted = 32;
