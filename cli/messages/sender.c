@@ -128,6 +128,7 @@ static struct send_queue *choose_queue(const struct sender *sender,
 {
     if (sender->options->choice != TO_OWN_QUEUE)
         return &sender->lanes[sender->added % sender->lane_count];
+    INVARIANT(sender->lane_count > 0);
     size_t first = 0, count = 0;
     for (size_t i = 0; i < sender->lane_count; i++)
         if (bytes_equal(message->broker_name, bytes_of(sender->lanes[i].broker_name)) &&
