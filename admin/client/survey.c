@@ -302,14 +302,20 @@ struct surveyed_node *survey_master(struct survey *survey)
     return master;
 }
 
+static bool is_longer(const struct replica_report *a, const struct replica_report *b)
+{
+    if (!a->hello.controller_mode)
+        return history_compare(&a->hello.history, &b->hello.history) > 0;
+    return history_is_better(&a->hello.history, a->confirm, &b->hello.history, b->confirm);
+}
+
 struct surveyed_node *survey_longest(struct survey *survey)
 {
     struct surveyed_node *longest = NULL;
     for (size_t i = 0; i < survey->count; i++) {
         const struct replica_report *report = survey->nodes[i].report;
         if (report && !survey->nodes[i].unrelated &&
-            (!longest ||
-             history_compare(&report->hello.history, &longest->report->hello.history) > 0))
+            (!longest || is_longer(report, longest->report)))
             longest = &survey->nodes[i];
     }
     return longest;

@@ -25,7 +25,8 @@ static void plan_cut(struct decider *d)
     bool controlled = d->settings.controller_mode;
     bool expired = d->log->appended <= up->peer_first && up->common.kinship != KIN_SHARED;
     bool empty = d->log->first == d->log->appended;
-    if (controlled && cut < d->status.confirm && !up->common.lossy && !expired && !empty) {
+    bool gives_up_tail = up->common.lossy || up->ran_apart;
+    if (controlled && cut < d->status.confirm && !gives_up_tail && !expired && !empty) {
         const char *text =
             step_text(d,
                       "the log of %s lacks records that %s knows were confirmed "
@@ -34,8 +35,8 @@ static void plan_cut(struct decider *d)
         following_refuse(d, VERDICT_HISTORY, text);
         return;
     }
-    up->quarantine = cut < d->log->appended && !empty &&
-                     (!controlled || up->common.lossy || d->state.apache_ran);
+    up->quarantine =
+        cut < d->log->appended && !empty && (!controlled || gives_up_tail || d->state.apache_ran);
     if (up->snapshot_is_foreign || cut < up->peer_first || cut < d->log->first)
         up->phase = UP_RESEED;
     else

@@ -85,6 +85,9 @@ static void lead(struct decider *d, const struct group_record *record)
     leading_begin(d, (struct epoch){.term = record->epoch, .id = record->boot_nonce},
                   record->lossy_epoch > history_last_epoch(&history).term);
     d->lead.needs_vouching = !sure;
+    /* A recovered log may hold what it applied apart from any group. */
+    if (record->member_count < record->min_in_sync)
+        d->status.confirm = 0;
 }
 
 static void obey(struct decider *d, const struct group_record *record, bool new_epoch)

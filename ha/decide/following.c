@@ -125,8 +125,12 @@ static void on_welcome(struct decider *d, const struct message *welcome)
     enum verdict verdict = greeting_check(d, peer, &text);
     /* A master that takes back its log may have begun epochs that the source never saw. */
     bool has_epoch = !up->apache && !(up->purpose == PURPOSE_COPY && d->fixed.claiming);
-    if (verdict == VERDICT_OK && has_epoch && epoch_outranks(d->state.promised, peer->promised) &&
-        !WEAKENED(WEAK_NO_PROMISE)) {
+    struct history ours = own_history(d);
+    up->ran_apart = verdict == VERDICT_OK && d->settings.controller_mode &&
+                    history_ran_apart(&ours, &peer->history);
+    bool is_bound = !up->ran_apart || d->state.group_id;
+    if (verdict == VERDICT_OK && has_epoch && is_bound &&
+        epoch_outranks(d->state.promised, peer->promised) && !WEAKENED(WEAK_NO_PROMISE)) {
         verdict = VERDICT_STALE_EPOCH;
         text = step_text(d, "the epoch of %s has been superseded", peer->member.address);
     }

@@ -202,6 +202,13 @@ static bool is_apart(const struct decider *d, const struct hello *peer)
     return common.kinship == KIN_NONE || !log_may_be_cut(peer, &own.history, common.end);
 }
 
+static bool is_tried_backup(const struct decider *d, const struct hello *peer)
+{
+    struct history ours = own_history(d);
+    return d->settings.controller_mode && !peer->group_id &&
+           history_ran_apart(&peer->history, &ours);
+}
+
 void greeting_answer(struct decider *d, link_id link, const struct message *message)
 {
     const struct hello *peer = message->hello;
@@ -213,7 +220,7 @@ void greeting_answer(struct decider *d, link_id link, const struct message *mess
         emit_warning(d, step_text(d, "refused %s: %s", peer->member.address, text));
         greeting_refuse(d, link, verdict, text);
     } else if (is_leading(d) && epoch_outranks(peer->promised, d->state.promised) &&
-               !WEAKENED(WEAK_NO_PROMISE)) {
+               !is_tried_backup(d, peer) && !WEAKENED(WEAK_NO_PROMISE)) {
         refuse_newer(d, link, peer);
     } else if (!may_serve(d, message)) {
         greeting_refuse(d, link, VERDICT_NOT_MASTER,

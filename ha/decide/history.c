@@ -131,3 +131,28 @@ struct common_history history_in_common(const struct history *ours, const struct
     }
     return without_shared_epoch(ours, theirs);
 }
+
+bool history_ran_apart(const struct history *log, const struct history *group)
+{
+    struct common_history common = history_in_common(log, group);
+    if (common.kinship != KIN_SHARED || WEAKENED(WEAK_HEED_TRIED_BACKUP))
+        return false;
+    /* Only fixed roles count starts. */
+    for (size_t i = 1; i < epochs_held(log); i++)
+        if (log->epochs[i].offset >= common.end && log->epochs[i].epoch.starts > 0 &&
+            log->epochs[i - 1].epoch.starts == 0)
+            return true;
+    return false;
+}
+
+static bool has_missed(const struct history *log, const struct history *group, uint64_t confirm)
+{
+    return history_ran_apart(log, group) && history_in_common(log, group).end < confirm;
+}
+
+bool history_is_better(const struct history *a, uint64_t a_confirm, const struct history *b,
+                       uint64_t b_confirm)
+{
+    bool a_missed = has_missed(a, b, b_confirm), b_missed = has_missed(b, a, a_confirm);
+    return a_missed != b_missed ? b_missed : history_compare(a, b) > 0;
+}

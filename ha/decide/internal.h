@@ -40,6 +40,7 @@ struct upstream {
     struct epoch epoch;
     struct common_history common;
     bool snapshot_is_foreign;
+    bool ran_apart;
     bool quarantine;
     bool renewed; /* It took a new incarnation in order to reseed. */
     bool wants_synced_acks;

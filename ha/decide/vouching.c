@@ -53,7 +53,8 @@ static bool lacks_confirmed(const struct decider *d, const struct hello *peer, u
         history_last_epoch(theirs).term < MAX_OF(recovered, 1))
         return false;
     struct common_history common = history_in_common(&ours, theirs);
-    bool ran_apart = common.lossy && recovered <= history_last_epoch(&ours).term;
+    bool ran_apart = history_ran_apart(theirs, &ours) ||
+                     (common.lossy && recovered <= history_last_epoch(&ours).term);
     bool expired = common.kinship != KIN_SHARED && theirs->end <= ours.first;
     return !ran_apart && !expired && common.end < MIN_OF(confirm, theirs->end);
 }

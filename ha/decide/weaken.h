@@ -33,6 +33,7 @@ enum weakness {
     WEAK_WITNESS_EPOCH_ONLY,  /* Rule 27 */
     WEAK_CUT_CONFIRMED,       /* Rule 28 */
     WEAK_PROMOTE_UNWITNESSED, /* Rule 29 */
+    WEAK_HEED_TRIED_BACKUP,   /* Rule 7 */
 };
 
 #ifdef GANTRY_WEAKEN

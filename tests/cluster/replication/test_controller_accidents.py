@@ -13,6 +13,7 @@ from harness.groups import (
     assert_identical,
     bodies,
     controlled_group,
+    quarantined,
     status,
     wait_settled,
 )
@@ -79,6 +80,25 @@ def test_a_restored_snapshot_waits_for_a_member_and_then_follows(cluster, of):
     master = assert_identical(cluster, nodes)
     assert master is not restored
     assert bodies(master, TOPIC) == [b"old", b"new"]
+
+
+def test_a_backup_that_was_tried_out_rejoins_and_quarantines_its_own_messages(cluster):
+    master, slave, _ = nodes = controlled_group(cluster)
+    master.client.send(TOPIC, "old")
+    wait_settled(cluster, nodes)
+    slave.stop()
+    trial = cluster.node(start=False, namesrvAddr="")
+    cluster.cli("store", "backup", slave.store, trial.store)
+    trial.start()
+    wait_until(lambda: trial.client.send(TOPIC, "tried out"))
+    trial.stop()
+    master.client.send(TOPIC, "new")
+    epoch = status(cluster, master)["epoch"]
+    put_back(trial.store, slave.store)
+    slave.start()
+    assert bodies(assert_identical(cluster, nodes), TOPIC) == [b"old", b"new"]
+    assert status(cluster, master)["epoch"] == epoch
+    assert b"tried out" in quarantined(slave)
 
 
 def test_a_restarted_member_whose_group_is_gone_names_a_recovery_that_works(cluster):

@@ -156,6 +156,8 @@ def test_a_power_cut_in_the_middle_of_a_repair_is_harmless(cluster, pair):
     disk.cut_power(tear_seed=1)
     assert bodies(slave.start(), TOPIC) == BODIES
     assert count(slave, "repairs") > 0
+    # No read reaches the padding at the segment's end, so that is left to the scrub.
+    slave.restart(scrubBytesPerSecond=10_000_000, scrubInterval=50)
     assert_identical(cluster, [master, slave])
 
 

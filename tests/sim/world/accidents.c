@@ -56,6 +56,29 @@ void accident_restore(struct world *world, int index, const struct snapshot *sna
     node->damaged = node->restored = true;
 }
 
+void accident_try_out(struct world *world, int index)
+{
+    struct disk *disk = &world->nodes[index].disk;
+    struct history history = disk_history(disk);
+    struct epoch epoch = history_last_epoch(&history);
+    if (!epoch.term || disk->ends.appended < disk->ends.snapshot_end || disk->saved.apache_ran ||
+        world->epoch_count == MAX_EPOCHS)
+        return;
+    world_trace(world, index, "ACCIDENT that store had been tried out");
+    epoch = (struct epoch){epoch.term, epoch.starts + 1, 1 + world_draw(world, 1000)};
+    uint64_t offset = disk->ends.appended;
+    disk_seed(world, index, 1 + world_draw(world, 20), world_draw(world, UINT32_MAX));
+    world->epochs[world->epoch_count] = (struct epoch_start){epoch, offset, false};
+    disk->epochs[disk->ends.epoch_count++] = world->epochs[world->epoch_count];
+    disk->entries[offset].epoch = world->epoch_count++;
+    disk->ends.applied = disk->ends.appended;
+    disk->saved = (struct saved_state){.node_id = 1 + world_draw(world, INT64_MAX),
+                                       .incarnation = 1 + world_draw(world, INT64_MAX),
+                                       .promised = epoch,
+                                       .led = true,
+                                       .has_log = true};
+}
+
 void accident_run_apache(struct world *world, int index, uint64_t records)
 {
     fault_kill(world, index);

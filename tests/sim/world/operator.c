@@ -36,18 +36,18 @@ static int64_t next_term(const struct world *world)
 static int fence(struct world *world, int64_t term)
 {
     int nodes = world->settings.nodes, first = MAX_OF(world_master(world), 0), best = NOBODY;
-    struct epoch best_epoch = {0};
-    uint64_t best_end = 0;
+    struct history kept = {0};
+    uint64_t kept_confirm = 0;
     for (int turn = 0; turn < nodes; turn++) {
         int i = (first + turn) % nodes;
         if (!command(world, i, (struct ha_event){.kind = EV_FENCE, .term = term}))
             continue;
         struct history history = disk_history(&world->nodes[i].disk);
-        int order = epoch_compare(history_last_epoch(&history), best_epoch);
-        if (best == NOBODY || order > 0 || (order == 0 && history.end > best_end)) {
+        uint64_t confirm = world->nodes[i].status->confirm;
+        if (best == NOBODY || history_is_better(&history, confirm, &kept, kept_confirm)) {
             best = i;
-            best_epoch = history_last_epoch(&history);
-            best_end = history.end;
+            kept = history;
+            kept_confirm = confirm;
         }
     }
     return best;

@@ -50,6 +50,8 @@ static void restore(struct storm *storm, int victim)
     if (!snapshot)
         return;
     accident_restore(storm->world, victim, snapshot, world_chance(storm->world, 80));
+    if (world_chance(storm->world, 25))
+        accident_try_out(storm->world, victim);
     node_start(storm->world, victim);
 }
 

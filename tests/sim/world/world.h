@@ -169,6 +169,8 @@ const struct snapshot *snapshot_take(struct world *world, int node);
 void accident_restore(struct world *world, int node, const struct snapshot *snapshot,
                       bool with_state);
 /* Apache's broker runs a stopped node's store, and appends records with no epoch of their own. */
+/* The store, just restored, had been started by itself on fixed roles. */
+void accident_try_out(struct world *world, int node);
 void accident_run_apache(struct world *world, int node, uint64_t records);
 /* record is an earlier copy of world->nameservers.record. */
 void accident_restore_record(struct world *world, const struct group_record *record);
