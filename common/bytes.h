@@ -33,6 +33,14 @@ static inline bool bytes_equal(struct bytes a, struct bytes b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+/* As memcmp, and a prefix comes first. */
+static inline int bytes_compare(struct bytes a, struct bytes b)
+{
+    size_t shared = a.size < b.size ? a.size : b.size;
+    int order = shared ? memcmp(a.data, b.data, shared) : 0;
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
 static inline bool bytes_start_with(struct bytes text, struct bytes prefix)
 {
     return text.size >= prefix.size && bytes_equal((struct bytes){text.data, prefix.size}, prefix);

@@ -84,22 +84,62 @@ static bool sync_parent(const char *path, struct error *err)
     return ok;
 }
 
-static bool write_synced(const char *path, struct bytes content, struct error *err)
+struct open_file {
+    int fd;
+    const char *path;
+    uint64_t offset;
+    struct error *err;
+};
+
+typedef bool (*file_filler)(struct open_file *file, const void *source);
+
+static bool write_piece(void *arg, struct bytes piece)
+{
+    struct open_file *file = arg;
+    file->offset += piece.size;
+    return file_write_at(file->fd, file->path, piece, file->offset - piece.size, file->err);
+}
+
+static bool fill_with_bytes(struct open_file *file, const void *bytes)
+{
+    return write_piece(file, *(const struct bytes *)bytes);
+}
+
+static bool fill_with_content(struct open_file *file, const void *content)
+{
+    return content_drain(content, write_piece, file);
+}
+
+static bool fill_with_file(struct open_file *file, const void *source)
+{
+    const struct open_file *from = source;
+    for (uint8_t piece[READ_STEP_BYTES];;) {
+        ssize_t size = read(from->fd, piece, sizeof piece);
+        if (size == 0)
+            return true;
+        if (size < 0 && errno != EINTR)
+            return error_from_errno(file->err, errno, "cannot read %s", from->path);
+        if (size > 0 && !write_piece(file, (struct bytes){piece, (size_t)size}))
+            return false;
+    }
+}
+
+static bool write_synced(const char *path, file_filler fill, const void *source, struct error *err)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
     if (fd < 0)
         return error_from_errno(err, errno, "cannot create %s", path);
-    bool ok = file_write_at(fd, path, content, 0, err);
+    bool ok = fill(&(struct open_file){fd, path, 0, err}, source);
     if (ok && fsync(fd) != 0)
         ok = error_from_errno(err, errno, "cannot sync %s", path);
     close(fd);
     return ok;
 }
 
-bool file_replace(const char *path, struct bytes content, struct error *err)
+static bool replace(const char *path, file_filler fill, const void *source, struct error *err)
 {
     char *draft = text_format("%s.tmp", path);
-    bool ok = write_synced(draft, content, err);
+    bool ok = write_synced(draft, fill, source, err);
     if (ok && rename(draft, path) != 0)
         ok = error_from_errno(err, errno, "cannot rename %s to %s", draft, path);
     if (!ok)
@@ -108,21 +148,55 @@ bool file_replace(const char *path, struct bytes content, struct error *err)
     return ok && sync_parent(path, err);
 }
 
-/* A copy, not a hard link: Apache's broker overwrites both files in place. */
-static bool back_up(const char *path, struct error *err)
+bool file_replace(const char *path, struct bytes content, struct error *err)
 {
-    struct buffer old = {0};
+    return replace(path, fill_with_bytes, &content, err);
+}
+
+bool file_replace_streamed(const char *path, const struct content *content, struct error *err)
+{
+    return replace(path, fill_with_content, content, err);
+}
+
+/* A copy, not a hard link: Apache's broker overwrites both files in place. */
+bool file_back_up(const char *path, struct error *err)
+{
+    struct open_file from = {open(path, O_RDONLY | O_CLOEXEC), path};
+    if (from.fd < 0)
+        return errno == ENOENT || error_from_errno(err, errno, "cannot open %s", path);
     char *backup = text_format("%s.bak", path);
-    bool ok = file_read(path, SIZE_MAX, &old, err) ? file_replace(backup, buffer_bytes(&old), err)
-                                                   : err->system_code == ENOENT;
+    bool ok = replace(backup, fill_with_file, &from, err);
     free(backup);
-    buffer_free(&old);
+    close(from.fd);
     return ok;
 }
 
 bool file_replace_keeping_backup(const char *path, struct bytes content, struct error *err)
 {
-    return back_up(path, err) && file_replace(path, content, err);
+    return file_back_up(path, err) && file_replace(path, content, err);
+}
+
+static bool goes_on_with(void *arg, struct bytes piece)
+{
+    const int *fd = arg;
+    for (uint8_t found[READ_STEP_BYTES]; piece.size;) {
+        ssize_t size = read(*fd, found, MIN_OF(piece.size, sizeof found));
+        if (size <= 0 || memcmp(found, piece.data, (size_t)size) != 0)
+            return false;
+        piece = bytes_after(piece, (size_t)size);
+    }
+    return true;
+}
+
+bool file_holds(const char *path, const struct content *content)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    uint8_t more;
+    bool is_same = content_drain(content, goes_on_with, &fd) && read(fd, &more, 1) == 0;
+    close(fd);
+    return is_same;
 }
 
 int file_lock(const char *path, struct error *err)

@@ -2,7 +2,7 @@
  * worker, not on an event loop. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/content.h"
 #include "common/error.h"
 
 bool file_exists(const char *path);
@@ -10,6 +10,11 @@ bool file_exists(const char *path);
 bool file_read(const char *path, size_t max_bytes, struct buffer *out, struct error *err);
 /* After a crash the path holds the old content or the new. Durable on return. */
 bool file_replace(const char *path, struct bytes content, struct error *err);
+bool file_replace_streamed(const char *path, const struct content *content, struct error *err);
+/* False too if it cannot be read. */
+bool file_holds(const char *path, const struct content *content);
+/* Copies it to path.bak, as file_replace would. A missing file is no error. */
+bool file_back_up(const char *path, struct error *err);
 /* As file_replace, and the old content becomes path.bak. */
 bool file_replace_keeping_backup(const char *path, struct bytes content, struct error *err);
 /* Writes all of it, through short writes and signals. path is for the error's text. */

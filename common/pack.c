@@ -37,9 +37,19 @@ void pack_text(struct buffer *out, struct bytes value)
     buffer_add(out, value);
 }
 
+void pack_binary_heading(struct buffer *out, size_t size)
+{
+    msgpack_pack_bin(PACKER(out), size);
+}
+
+size_t pack_binary_size(size_t size)
+{
+    return size + (size <= UINT8_MAX ? 2 : size <= UINT16_MAX ? 3 : 5);
+}
+
 void pack_binary(struct buffer *out, struct bytes value)
 {
-    msgpack_pack_bin(PACKER(out), value.size);
+    pack_binary_heading(out, value.size);
     buffer_add(out, value);
 }
 

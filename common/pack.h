@@ -15,6 +15,10 @@ void pack_int(struct buffer *out, int64_t value);
 void pack_bool(struct buffer *out, bool value);
 void pack_text(struct buffer *out, struct bytes value);
 void pack_binary(struct buffer *out, struct bytes value);
+/* For a value whose bytes the caller adds next. */
+void pack_binary_heading(struct buffer *out, size_t size);
+/* What pack_binary adds for a value of this size. */
+size_t pack_binary_size(size_t size);
 void pack_int_field(struct buffer *out, const char *key, int64_t value);
 void pack_unsigned_field(struct buffer *out, const char *key, uint64_t value);
 void pack_bool_field(struct buffer *out, const char *key, bool value);

@@ -5,6 +5,8 @@
 #include "common/random.h"
 
 #define FIRST_CAPACITY 8
+#define MOVED_AT_ONCE 16384
+#define SLOTS_MOVED_A_PUT 32
 #define CACHED_ENTRIES 256
 #define CACHE_LINE_BYTES 64
 
@@ -15,6 +17,11 @@ struct table_slot {
     void *value;
     char *key;
     size_t key_size;
+};
+
+struct table_move {
+    struct table from; /* Its entries count in the new table's count too. */
+    size_t next_slot;
 };
 
 /* Secret, so that clients cannot choose names that collide. */
@@ -76,7 +83,7 @@ static inline size_t home_of(const struct table *table, uint64_t hash)
     return fold(hash, salt) & (table->capacity - 1);
 }
 
-static inline struct table_slot *find(const struct table *table, struct bytes key, uint64_t hash)
+static inline struct table_slot *probe(const struct table *table, struct bytes key, uint64_t hash)
 {
     if (table->count == 0)
         return NULL;
@@ -93,6 +100,12 @@ static inline struct table_slot *find(const struct table *table, struct bytes ke
     return NULL;
 }
 
+static inline struct table_slot *find(const struct table *table, struct bytes key, uint64_t hash)
+{
+    struct table_slot *slot = probe(table, key, hash);
+    return slot || !table->move ? slot : probe(&table->move->from, key, hash);
+}
+
 static void place(struct table *table, struct table_slot entry)
 {
     size_t mask = table->capacity - 1;
@@ -100,21 +113,46 @@ static void place(struct table *table, struct table_slot entry)
     while (table->slots[i].value)
         i = (i + 1) & mask;
     table->used += table->slots[i].hash == 0;
-    table->count++;
     table->slots[i] = entry;
+}
+
+static void move_slots(struct table *table, size_t count)
+{
+    struct table_move *move = table->move;
+    for (; count > 0 && move->next_slot < move->from.capacity; count--) {
+        struct table_slot *slot = &move->from.slots[move->next_slot++];
+        if (!slot->value)
+            continue;
+        place(table, *slot);
+        *slot = (struct table_slot){.hash = slot->hash};
+    }
+    if (move->next_slot < move->from.capacity)
+        return;
+    free(move->from.slots);
+    free(move);
+    table->move = NULL;
 }
 
 static void rebuild(struct table *table)
 {
-    struct table old = *table;
+    struct table_move *move = NEW(struct table_move);
+    move->from = *table;
     size_t capacity = FIRST_CAPACITY;
-    while (capacity < old.count * 2)
+    while (capacity < table->count * 2)
         capacity *= 2;
-    *table = (struct table){allocate_zeroed(capacity, sizeof *old.slots), capacity, 0, 0};
-    for (size_t i = 0; i < old.capacity; i++)
-        if (old.slots[i].value)
-            place(table, old.slots[i]);
-    free(old.slots);
+    *table = (struct table){allocate_zeroed(capacity, sizeof *table->slots), capacity, 0,
+                            table->count, move};
+    if (table->count <= MOVED_AT_ONCE)
+        move_slots(table, SIZE_MAX);
+}
+
+/* A move ends long before the new slots fill, also where they are fewer than the old ones. */
+static void make_room(struct table *table)
+{
+    if (table->move)
+        move_slots(table, SLOTS_MOVED_A_PUT * (1 + table->move->from.capacity / table->capacity));
+    else if (table->used >= table->capacity / 4 * 3)
+        rebuild(table);
 }
 
 void *table_get(const struct table *table, struct bytes key)
@@ -148,8 +186,8 @@ void *table_put(struct table *table, struct bytes key, void *value)
         slot->value = value;
         return replaced;
     }
-    if (table->used >= table->capacity / 4 * 3)
-        rebuild(table);
+    make_room(table);
+    table->count++;
     place(table, (struct table_slot){hash, value, bytes_duplicate(key), key.size});
     return NULL;
 }
@@ -176,12 +214,19 @@ void table_clear(struct table *table, void (*free_value)(void *value))
         free(old.slots[i].key);
     }
     free(old.slots);
+    if (old.move)
+        table_clear(&old.move->from, free_value);
+    free(old.move);
 }
 
 bool table_next(const struct table *table, struct table_cursor *cursor)
 {
-    while (cursor->position < table->capacity) {
-        const struct table_slot *slot = &table->slots[cursor->position++];
+    size_t end = table->capacity + (table->move ? table->move->from.capacity : 0);
+    while (cursor->position < end) {
+        size_t at = cursor->position++;
+        const struct table_slot *slot = at < table->capacity
+                                            ? &table->slots[at]
+                                            : &table->move->from.slots[at - table->capacity];
         if (slot->value) {
             cursor->key = key_of(slot);
             cursor->value = slot->value;

@@ -1,5 +1,6 @@
 /* common/table.h: a hash table from bytes to non-NULL pointers. A zeroed table is empty and ready.
- * It copies keys and never owns values. One thread at a time. */
+ * It copies keys and never owns values. One thread at a time. A large table grows a little with
+ * each new key, so that none takes long. */
 #pragma once
 
 #include "common/bytes.h"
@@ -9,6 +10,7 @@ struct table {
     size_t capacity;
     size_t used; /* Entries, and the marks that removed ones leave. */
     size_t count;
+    struct table_move *move; /* NULL unless a large table is moving into new slots. */
 };
 
 void *table_get(const struct table *table, struct bytes key);

@@ -1,7 +1,7 @@
 #include "node/features.h"
 
 #include "common/memory.h"
-#include "node/cluster/mirror.h"
+#include "node/apache/mirror.h"
 #include "node/monitor/monitor.h"
 #include "node/remoting/admin/group_settings.h"
 #include "node/remoting/admin/runtime.h"
@@ -10,6 +10,7 @@ struct features {
     struct broker *broker;
     struct latencies *latencies;
     struct registration *registration;
+    struct takeover *takeover;
     struct mirror *mirror;
     struct forwarding *forwarding;
     struct remoting remoting;
@@ -35,6 +36,8 @@ static void add_administration(struct features *features, struct node_config *co
                                      .progress = broker->progress,
                                      .modes = broker->modes,
                                      .delay = broker->delay,
+                                     .takeover = features->takeover,
+                                     .listings = listings_new(broker->journal->loop),
                                      .registration = features->registration};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         server_add_handlers(server, tables[i], &features->admin);
@@ -51,8 +54,8 @@ struct features *features_new(const struct journal *journal, struct admission *a
     features->latencies = latencies_new(journal->loop);
     features->registration =
         registration_new(journal, &config->node, broker->metadata.topics, &config->identity);
-    features->mirror =
-        mirror_new(journal, &broker->metadata, modes_replicated_map(broker->modes), broker->delay);
+    features->takeover = takeover_new(broker);
+    features->mirror = mirror_new(journal, features->takeover);
 
     features->forwarding = forwarding_new(journal->loop, server, admission);
     features->remoting = (struct remoting){broker, &config->node, config->store_host,
@@ -73,6 +76,14 @@ struct features *features_new(const struct journal *journal, struct admission *a
     return features;
 }
 
+bool features_start(struct features *features, struct error *err)
+{
+    if (!takeover_start(features->takeover, err))
+        return false;
+    broker_start(features->broker);
+    return true;
+}
+
 bool features_serve_http(struct features *features, struct error *err)
 {
     return monitor_listen(&features->monitor, err);
@@ -90,6 +101,7 @@ struct registration *features_registration(const struct features *features)
 
 void features_stop(struct features *features)
 {
+    listings_stop(features->admin.listings);
     mirror_stop(features->mirror);
     monitor_stop(&features->monitor);
     broker_stop(features->broker);
@@ -103,7 +115,9 @@ void features_free(struct features *features)
     runtime_free(features->runtime);
     remoting_release(&features->remoting);
     forwarding_free(features->forwarding);
+    listings_free(features->admin.listings);
     mirror_free(features->mirror);
+    takeover_free(features->takeover);
     registration_free(features->registration);
     latencies_free(features->latencies);
     broker_free(features->broker);

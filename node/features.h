@@ -13,6 +13,8 @@ struct features;
 /* Between store_open and store_recover. */
 struct features *features_new(const struct journal *journal, struct admission *admission,
                               struct node_config *config, struct server *server);
+/* After store_recover. */
+bool features_start(struct features *features, struct error *err);
 /* After replica_start. */
 bool features_serve_http(struct features *features, struct error *err);
 struct broker *features_broker(const struct features *features);

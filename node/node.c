@@ -184,7 +184,7 @@ static bool start(struct node *node, struct error *err)
     replica_watch(journal->replica, stop_if_failed, node);
     /* Ports open last: peers take a refused connection as the sign that this node is down. */
     if (!store_recover(journal->store, replica_applies_tail(journal->replica), err) ||
-        !broker_start(features_broker(node->features), err) || !listen_for_clients(node, err) ||
+        !features_start(node->features, err) || !listen_for_clients(node, err) ||
         !replica_start(journal->replica, err) || !features_serve_http(node->features, err))
         return false;
     timer_once(node->role_timer, config->ha.controller_mode ? 0 : ROLE_WAIT_MS);

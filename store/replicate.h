@@ -42,7 +42,7 @@ void store_sync(struct store *store, store_done done, void *arg);
 void store_truncate(struct store *store, uint64_t end, bool quarantine, store_done done, void *arg);
 
 /* What a node needs besides the retained log: the parts' state and each queue's next offset. */
-void store_snapshot(struct store *store, struct buffer *out);
+struct content *store_snapshot(struct store *store);
 /* The offset that the parts' state stands at. After a reseed it is past the log's end until the
  * records that the snapshot stands for have been copied. */
 uint64_t store_state_end(const struct store *store);

@@ -10,6 +10,7 @@
 
 #include <sys/queue.h>
 
+#include "common/content.h"
 #include "common/metrics/durations.h"
 #include "common/net/loop.h"
 #include "common/settings.h"
@@ -34,11 +35,14 @@ struct store_part {
     void (*observe)(void *module, const struct record *record);
     /* The state as of the applied end. */
     void (*save)(void *module, struct buffer *out);
+    /* In place of save, where the state may be large: the same, with its size, for a worker to
+     * write while the state goes on changing. */
+    struct content *(*snapshot)(void *module);
     /* Replaces the state. NO_BYTES means that of an empty log. */
     bool (*load)(void *module, struct bytes saved, struct error *err);
-    /* At each checkpoint, the content for config/<config_file>. False leaves the file as it is. */
+    /* At each checkpoint, the content for config/<config_file>. NULL leaves the file as it is. */
     const char *config_file;
-    bool (*export_config)(void *module, struct buffer *out);
+    struct content *(*export_config)(void *module);
     /* Retention keeps the log from this offset on. UINT64_MAX when nothing is needed. */
     uint64_t (*oldest_needed)(void *module);
     /* Retention waits for this part, which might move what it needs from before this end. */

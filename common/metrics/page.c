@@ -128,7 +128,7 @@ static void add_memory(struct metrics_page *page)
                      (uint64_t)(pages * sysconf(_SC_PAGESIZE)));
 }
 
-void metrics_add_process(struct metrics_page *page, int64_t started_ms)
+void metrics_add_process(struct metrics_page *page, const struct loop *loop, int64_t started_ms)
 {
     metric_begin_gauge(page, "gantry_build_info", "Always 1. Its label names the release.");
     metric_label(page, "version", BYTES(GANTRY_VERSION));
@@ -139,6 +139,9 @@ void metrics_add_process(struct metrics_page *page, int64_t started_ms)
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
     metric_begin_counter(page, "process_cpu_seconds_total", "Processor time of all threads.");
     put_real(page, NO_BYTES, (double)used.tv_sec + (double)used.tv_nsec / 1e9);
+    metric_begin_gauge(page, "gantry_longest_step_seconds",
+                       "Processor time of the loop's longest step in the last one to two minutes.");
+    put_real(page, NO_BYTES, (double)loop_longest_step_ns(loop) / 1e9);
     add_memory(page);
 }
 

@@ -33,7 +33,7 @@ void metric_durations(struct metrics_page *page, const struct durations *duratio
 void metric_gauge(struct metrics_page *page, const char *name, const char *help, uint64_t value);
 void metric_counter(struct metrics_page *page, const char *name, const char *help, uint64_t value);
 
-/* The release, and this process's time, memory and start. */
-void metrics_add_process(struct metrics_page *page, int64_t started_ms);
+/* The release, this process's time, memory and start, and its loop's longest step. */
+void metrics_add_process(struct metrics_page *page, const struct loop *loop, int64_t started_ms);
 /* Answers with the page, and frees it. */
 void metrics_reply(struct metrics_page *page, struct http_request *request);

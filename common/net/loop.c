@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common/bytes.h"
@@ -16,6 +17,14 @@
 #define NS_PER_MS 1000000
 /* A year: far enough to mean never, and near enough that nanoseconds cannot overflow. */
 #define TIMER_MAX_MS (INT64_C(365) * 24 * 3600 * 1000)
+#define STEP_WINDOW_NS (INT64_C(60000) * NS_PER_MS)
+
+struct step_times {
+    int64_t read_at_ns; /* When cpu_ns was read. 0 before the first pass. */
+    int64_t cpu_ns;
+    int64_t window;
+    int64_t longest_ns[2]; /* In this window, and in the one before. */
+};
 
 struct post {
     callback run;
@@ -46,6 +55,7 @@ struct loop {
     bool stopping;
     struct timer *wait_limit;
     struct spares spares;
+    struct step_times steps;
 
     LIST_HEAD(, wakeup) wakeups;
     int bell_fd;
@@ -170,8 +180,35 @@ static void defer_signalled_wakeups(struct loop *loop)
             loop_defer(loop, &wakeup->task);
 }
 
+/* Reading the thread's CPU time is a system call, so it is made once a millisecond at most. A pass
+ * is thus charged with up to that much of the passes before it. */
+static void time_step(struct step_times *steps)
+{
+    int64_t now_ns = steady_ns();
+    if (now_ns - steps->read_at_ns < NS_PER_MS)
+        return;
+    struct timespec cpu = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &cpu);
+    int64_t cpu_ns = (int64_t)cpu.tv_sec * 1000 * NS_PER_MS + cpu.tv_nsec;
+    if (now_ns / STEP_WINDOW_NS != steps->window) {
+        steps->window = now_ns / STEP_WINDOW_NS;
+        steps->longest_ns[1] = steps->longest_ns[0];
+        steps->longest_ns[0] = 0;
+    }
+    if (steps->read_at_ns)
+        steps->longest_ns[0] = MAX_OF(steps->longest_ns[0], cpu_ns - steps->cpu_ns);
+    steps->read_at_ns = now_ns;
+    steps->cpu_ns = cpu_ns;
+}
+
+int64_t loop_longest_step_ns(const struct loop *loop)
+{
+    return MAX_OF(loop->steps.longest_ns[0], loop->steps.longest_ns[1]);
+}
+
 static void run_pass(struct loop *loop, bool may_wait)
 {
+    time_step(&loop->steps);
     may_wait = may_wait && TAILQ_EMPTY(&loop->tasks);
     if (may_wait) {
         atomic_store(&loop->may_sleep, true);

@@ -23,6 +23,8 @@ void loop_run_once(struct loop *loop, int64_t timeout_ms);
 /* One pass, however long its first event takes. */
 void loop_wait(struct loop *loop);
 void loop_stop(struct loop *loop);
+/* The CPU time of the longest pass in the last one to two minutes. */
+int64_t loop_longest_step_ns(const struct loop *loop);
 /* Calls back on the loop for SIGTERM and SIGINT. */
 void loop_on_stop_signal(struct loop *loop, callback run, void *arg);
 /* From any thread: runs it on the loop, in order of posting. */

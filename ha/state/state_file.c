@@ -19,7 +19,7 @@
 #define PEERS_BYTES 4096
 
 /* The file is a msgpack map of this, then its CRC-32. */
-struct content {
+struct state_content {
     struct saved_state saved;
     char boot_id[ID_BYTES];
     char record_store[ID_BYTES];
@@ -32,7 +32,7 @@ struct content {
 struct state_file {
     char *path;
     struct workers *worker;
-    struct content content;
+    struct state_content content;
     char boot_id[ID_BYTES];
     bool interrupted; /* The last run ended between its recovery and its first save. */
     bool faulted;
@@ -40,7 +40,7 @@ struct state_file {
 
 struct save_job {
     const char *path;
-    struct content content;
+    struct state_content content;
     bool ok;
     struct error err;
     store_done done;
@@ -68,7 +68,7 @@ static bool write_copy(const char *path, struct bytes bytes, struct error *err)
     return ok;
 }
 
-static bool write_content(const char *path, const struct content *content, struct error *err)
+static bool write_content(const char *path, const struct state_content *content, struct error *err)
 {
     const struct saved_state *saved = &content->saved;
     struct buffer out = {0};
@@ -104,7 +104,7 @@ static bool write_content(const char *path, const struct content *content, struc
     return ok;
 }
 
-static bool decode(struct bytes input, struct content *content, struct error *err)
+static bool decode(struct bytes input, struct state_content *content, struct error *err)
 {
     struct bytes body = {input.data, input.size - MIN_OF(input.size, CRC_BYTES)};
     if (body.size == 0 ||
@@ -142,7 +142,7 @@ static bool decode(struct bytes input, struct content *content, struct error *er
     return true;
 }
 
-static bool read_copy(const char *path, struct content *content, struct error *err)
+static bool read_copy(const char *path, struct state_content *content, struct error *err)
 {
     struct buffer input = {0};
     bool ok =
@@ -159,7 +159,7 @@ static bool is_damage(const struct error *err)
 }
 
 /* Removing the file is how an operator makes a node join as a new one, so its twin stays unread. */
-static bool read_content(const char *path, struct content *content, struct error *err)
+static bool read_content(const char *path, struct state_content *content, struct error *err)
 {
     if (read_copy(path, content, err) || err->system_code == ENOENT)
         return true;
@@ -231,7 +231,7 @@ bool state_file_boot_facts(struct state_file *file, struct store *store, struct 
                            struct error *err)
 {
     struct store_recovery found = store_recovery(store);
-    struct content *content = &file->content;
+    struct state_content *content = &file->content;
     *facts = (struct boot_facts){
         .seed = random_id(),
         /* A start that failed after recovery has removed the abort marker. */
@@ -318,7 +318,7 @@ static void log_unsaved_peers(void *arg, const struct error *err)
 
 void state_file_note_peers(struct state_file *file, struct bytes peers)
 {
-    struct content *content = &file->content;
+    struct state_content *content = &file->content;
     while (peers.size >= PEERS_BYTES || (peers.size > 0 && peers.data[peers.size - 1] != ';'))
         peers.size--;
     if (!content->doubts_tail && bytes_equal(peers, bytes_of(content->peers)))

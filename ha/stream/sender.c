@@ -128,18 +128,17 @@ void log_sender_wake(struct log_sender *sender)
 
 static bool send_snapshot(struct log_sender *sender, struct error *err)
 {
-    struct buffer snapshot = {0};
-    store_snapshot(sender->store, &snapshot);
-    bool fits = snapshot.size <= WIRE_MAX_SNAPSHOT_BYTES;
+    struct content *snapshot = store_snapshot(sender->store);
+    bool fits = snapshot->size <= WIRE_MAX_SNAPSHOT_BYTES;
     if (fits) {
         put_header(sender, (struct wire_header){.kind = FRAME_SNAPSHOT,
-                                                .size = (uint32_t)snapshot.size,
+                                                .size = (uint32_t)snapshot->size,
                                                 .offset = store_ends(sender->store).first});
-        buffer_add(link_output(sender->link), buffer_bytes(&snapshot));
+        content_append(snapshot, link_output(sender->link));
     } else {
-        error_set(err, "a snapshot of %zu bytes is too large to send", snapshot.size);
+        error_set(err, "a snapshot of %zu bytes is too large to send", snapshot->size);
     }
-    buffer_free(&snapshot);
+    content_free(snapshot);
     return fits;
 }
 

@@ -98,7 +98,7 @@ static void handle_scrape(void *module, struct http_request *request)
     struct metrics_page page = {0};
     metric_label(&page, "node_type", BYTES("nameserver"));
     metrics_share_labels(&page);
-    metrics_add_process(&page, web->started_ms);
+    metrics_add_process(&page, web->loop, web->started_ms);
     metric_gauge(&page, "gantry_healthy", "1 while /health passes.",
                  !records_trouble(web->records) && !known_file_trouble(web->routes->known_file));
     metric_gauge(&page, "gantry_connections", "Open connections on the client ports.",

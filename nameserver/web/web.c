@@ -40,6 +40,7 @@ bool web_start(struct web *web, struct loop *loop, struct error *err)
     }
     if (!web->http)
         return error_context(err, chosen ? "httpListenPort" : "httpBindAddress");
+    web->loop = loop;
     web->started_ms = wall_ms();
     web->view = view_of_routes(web->routes, web->access);
     /* The console's gate comes first, so that no other site can make a browser ask for a login. */

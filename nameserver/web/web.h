@@ -15,6 +15,7 @@ struct web {
     struct access *access;
     const struct nameserver_site *console;
 
+    const struct loop *loop;
     int64_t started_ms;
     struct http_server *http;
     struct nameserver_view view;

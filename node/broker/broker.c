@@ -321,8 +321,10 @@ void broker_delete_topic(struct broker *broker, const struct caller *caller, str
         ok =
             refuse(&refusal, REASON_BAD_ARGUMENT,
                    "topic %.*s is built in, and follows from the node's settings", BYTES_ARG(name));
-    ok = ok && deleter_delete(broker->deleter, DELETED_TOPIC, name, &refusal);
-    journal_finish(broker->journal, ok, &refusal, done, arg);
+    if (ok)
+        deleter_delete(broker->deleter, DELETED_TOPIC, name, done, arg);
+    else
+        done(arg, &refusal);
 }
 
 void broker_put_group(struct broker *broker, const struct caller *caller, const struct json *config,
@@ -340,8 +342,8 @@ void broker_delete_group(struct broker *broker, const struct caller *caller, str
                          done_callback done, void *arg)
 {
     struct refusal refusal;
-    bool ok = authorize_admin(broker->access, caller, &refusal) &&
-              check_group_name(name, &refusal) &&
-              deleter_delete(broker->deleter, DELETED_GROUP, name, &refusal);
-    journal_finish(broker->journal, ok, &refusal, done, arg);
+    if (authorize_admin(broker->access, caller, &refusal) && check_group_name(name, &refusal))
+        deleter_delete(broker->deleter, DELETED_GROUP, name, done, arg);
+    else
+        done(arg, &refusal);
 }

@@ -9,6 +9,7 @@ struct deleter;
 struct deleter *deleter_new(const struct journal *journal, const struct metadata *metadata,
                             struct progress *progress);
 void deleter_free(struct deleter *deleter);
-/* Appends, and takes a checked name. A group's dead letters stay: they are a topic of their own. */
-bool deleter_delete(struct deleter *deleter, enum deleted_kind kind, struct bytes name,
-                    struct refusal *refusal);
+/* Takes a checked name, and calls back once it is applied. A group's dead letters stay: they are a
+ * topic of their own. */
+void deleter_delete(struct deleter *deleter, enum deleted_kind kind, struct bytes name,
+                    done_callback done, void *arg);

@@ -53,14 +53,9 @@ struct broker *broker_new(const struct broker_setup *setup)
     return broker;
 }
 
-bool broker_start(struct broker *broker, struct error *err)
+void broker_start(struct broker *broker)
 {
-    const struct metadata *metadata = &broker->metadata;
-    return replicated_map_start(topics_replicated_map(metadata->topics), err) &&
-           replicated_map_start(modes_replicated_map(broker->modes), err) &&
-           replicated_map_start(groups_replicated_map(metadata->groups), err) &&
-           replicated_map_start(offsets_replicated_map(metadata->offsets), err) &&
-           delay_start(broker->delay, err);
+    delay_start(broker->delay);
 }
 
 void broker_save_progress(struct broker *broker)

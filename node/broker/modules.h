@@ -40,7 +40,7 @@ struct broker {
 /* Between store_open and store_recover. */
 struct broker *broker_new(const struct broker_setup *setup);
 /* After store_recover. */
-bool broker_start(struct broker *broker, struct error *err);
+void broker_start(struct broker *broker);
 /* Before a handover: appends the progress that is only staged. */
 void broker_save_progress(struct broker *broker);
 /* First step of a stop, while the node can still append: saves that, and delivers no more. */

@@ -3,7 +3,7 @@
 #include "common/memory.h"
 #include "node/broker/consume/fetch.h"
 
-#define FIRST_SLICE 512
+#define COUNTED_A_STEP 2048
 /* A count waits for the disk this often at most, and later counts learn the rest. */
 #define COLD_READS_MAX 64
 
@@ -29,25 +29,16 @@ struct backlog {
     struct table heads;
 
     struct table lags;
-    struct table_cursor cursor;
+    struct position_walk walk;
     struct buffer pair; /* The key of the lag that is being added up. */
     struct lag *lag;
     int32_t queues_left;
     uint64_t round;
-    size_t positions;
-    size_t slice;
     size_t heads_seen;
     size_t cold_reads;
 };
 
 static void count_slice(void *arg);
-
-static void walk_from_start(struct backlog *backlog, size_t slice)
-{
-    backlog->cursor = (struct table_cursor){0};
-    backlog->positions = replicated_map_count(offsets_replicated_map(backlog->metadata->offsets));
-    backlog->slice = slice;
-}
 
 static void finish(struct backlog *backlog)
 {
@@ -111,14 +102,14 @@ static bool count_queue(struct backlog *backlog)
     return true;
 }
 
-/* Begins on the position's topic and group, unless they have been counted. */
-static void meet(struct backlog *backlog, struct position position)
+/* Begins on the key's topic and group. */
+static void meet(void *arg, struct bytes key)
 {
+    struct backlog *backlog = arg;
+    struct position position = position_of_key(key);
     struct position_key room;
     position.queue_id = 0;
     struct bytes pair = position_key(position, &room);
-    if (table_get(&backlog->lags, pair))
-        return;
     const struct topic *topic = topics_find(backlog->metadata->topics, position.topic);
     if (!topic)
         return;
@@ -138,16 +129,13 @@ static void count_slice(void *arg)
         finish(backlog);
         return;
     }
-    /* A new entry may have moved the others. Longer slices make sure of an end. */
-    if (replicated_map_count(map) != backlog->positions)
-        walk_from_start(backlog, MIN_OF(2 * backlog->slice, SIZE_MAX / 2));
-    for (size_t i = 0; i < backlog->slice; i++) {
+    for (size_t i = 0; i < COUNTED_A_STEP; i++) {
+        size_t one_pair = 1;
         if (backlog->queues_left > 0) {
             if (!count_queue(backlog))
                 return;
-        } else if (replicated_map_next(map, &backlog->cursor)) {
-            meet(backlog, ((const struct committed *)backlog->cursor.value)->position);
-        } else {
+        } else if (position_walk_on(&backlog->walk, replicated_map_view(map), true, &one_pair, meet,
+                                    backlog)) {
             finish(backlog);
             return;
         }
@@ -175,7 +163,7 @@ void backlog_count(struct backlog *backlog, backlog_callback done, void *arg)
     backlog->round++;
     backlog->heads_seen = backlog->cold_reads = 0;
     backlog->queues_left = 0;
-    walk_from_start(backlog, FIRST_SLICE);
+    backlog->walk.next.size = 0;
     count_slice(backlog);
 }
 
@@ -191,5 +179,6 @@ void backlog_free(struct backlog *backlog)
     timer_free(backlog->next_slice);
     table_clear(&backlog->heads, free);
     buffer_free(&backlog->pair);
+    buffer_free(&backlog->walk.next);
     free(backlog);
 }

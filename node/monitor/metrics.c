@@ -108,7 +108,7 @@ static void answer(void *arg, const struct table *lags)
     metric_label(&page, "node_type", BYTES("broker"));
     metric_label(&page, "node_id", bytes_of(monitor->identity->broker_name));
     metrics_share_labels(&page);
-    metrics_add_process(&page, monitor->started_ms);
+    metrics_add_process(&page, monitor->journal->loop, monitor->started_ms);
     add_group(&page, monitor);
     add_store(&page, store);
     add_repairs(&page, store_stats(store).repair);

@@ -36,7 +36,7 @@ struct checkpointer {
 struct export
 {
     char *path;
-    struct buffer content;
+    struct content *content;
 };
 
 /* All that the worker needs, so that it reads nothing of the loop's. */
@@ -47,7 +47,7 @@ struct checkpoint_job {
     uint64_t log_first;
     int64_t indexed_ms;
     bool forgets_loss;
-    struct buffer encoded;
+    struct content *encoded;
     struct export *exports;
     size_t export_count;
     bool ok;
@@ -67,19 +67,16 @@ struct checkpoint_place checkpoint_place_now(const struct store *store)
     };
 }
 
-void store_snapshot(struct store *store, struct buffer *out)
+struct content *store_snapshot(struct store *store)
 {
     struct buffer queues = {0};
-    struct buffer parts = {0};
     queues_save(store->queues, &queues);
-    parts_save(store, &parts);
     struct checkpoint checkpoint = {.place = checkpoint_place_now(store),
                                     .record_format = store_format(store),
-                                    .queues = buffer_bytes(&queues),
-                                    .parts = buffer_bytes(&parts)};
-    checkpoint_encode(&checkpoint, out);
+                                    .queues = buffer_bytes(&queues)};
+    struct content *snapshot = checkpoint_content(&checkpoint, parts_snapshot(store));
     buffer_free(&queues);
-    buffer_free(&parts);
+    return snapshot;
 }
 
 static void gather_exports(struct store *store, struct checkpoint_job *job)
@@ -87,12 +84,11 @@ static void gather_exports(struct store *store, struct checkpoint_job *job)
     job->exports = allocate_zeroed(store->part_count + 1, sizeof *job->exports);
     for (size_t i = 0; i < store->part_count; i++) {
         const struct part_slot *slot = &store->parts[i];
-        struct buffer content = {0};
-        if (slot->part->export_config && slot->part->export_config(slot->module, &content))
+        struct content *content =
+            slot->part->export_config ? slot->part->export_config(slot->module) : NULL;
+        if (content)
             job->exports[job->export_count++] =
                 (struct export){store_config_path(store, slot->part->config_file), content};
-        else
-            buffer_free(&content);
     }
 }
 
@@ -103,7 +99,7 @@ static struct checkpoint_job *job_new(struct store *store)
     job->place = checkpoint_place_now(store);
     job->log_first = store->ends.first;
     job->indexed_ms = store->index ? key_index_synced_ms(store->index) : store->last_applied_ms;
-    store_snapshot(store, &job->encoded);
+    job->encoded = store_snapshot(store);
     gather_exports(store, job);
     return job;
 }
@@ -112,21 +108,18 @@ static void job_free(struct checkpoint_job *job)
 {
     for (size_t i = 0; i < job->export_count; i++) {
         free(job->exports[i].path);
-        buffer_free(&job->exports[i].content);
+        content_free(job->exports[i].content);
     }
     free(job->exports);
-    buffer_free(&job->encoded);
+    content_free(job->encoded);
     free(job);
 }
 
 static bool export_if_changed(const struct export *export, struct error *err)
 {
-    struct buffer old = {0};
-    bool is_same = file_read(export->path, export->content.size, &old, err) &&
-                   bytes_equal(buffer_bytes(&old), buffer_bytes(&export->content));
-    buffer_free(&old);
-    return is_same ||
-           file_replace_keeping_backup(export->path, buffer_bytes(&export->content), err);
+    return file_holds(export->path, export->content) ||
+           (file_back_up(export->path, err) &&
+            file_replace_streamed(export->path, export->content, err));
 }
 
 static bool write_exports(const struct checkpoint_job *job, struct error *err)
@@ -146,7 +139,7 @@ static void write_job(void *arg)
     const char *root = store_root(store);
     struct error *err = &job->err;
     job->ok = (!job->writer || log_writer_await_sync(job->writer, job->place.applied, err)) &&
-              checkpoints_add(root, job->place.applied, buffer_bytes(&job->encoded), err) &&
+              checkpoints_add(root, job->place.applied, job->encoded, err) &&
               checkpoints_prune(root, job->log_first, commitlog_segment_bytes(store->log), err) &&
               apache_checkpoint_write(root, &job->place, job->indexed_ms, err) &&
               write_exports(job, err) &&

@@ -130,13 +130,14 @@ bool checkpoint_starts_log(const struct checkpoint_place *place, struct commitlo
            place->applied % commitlog_segment_bytes(log) == 0;
 }
 
-bool checkpoints_add(const char *root, uint64_t applied, struct bytes encoded, struct error *err)
+bool checkpoints_add(const char *root, uint64_t applied, const struct content *encoded,
+                     struct error *err)
 {
     char *folder = folder_path(root);
     char *path = checkpoint_path(root, applied, "");
     char *twin = checkpoint_path(root, applied, ".bak");
-    bool ok = folder_create(folder, err) && file_replace(path, encoded, err) &&
-              (!file_exists(twin) || file_replace(twin, encoded, err));
+    bool ok = folder_create(folder, err) && file_replace_streamed(path, encoded, err) &&
+              (!file_exists(twin) || file_back_up(path, err));
     free(twin);
     free(path);
     free(folder);

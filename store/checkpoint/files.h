@@ -26,7 +26,8 @@ bool checkpoints_find(const char *root, uint64_t end, struct loaded_checkpoint *
                       struct error *err);
 /* A log that was reseeded and never written has only its checkpoint to say where it starts. */
 bool checkpoint_starts_log(const struct checkpoint_place *place, struct commitlog *log);
-bool checkpoints_add(const char *root, uint64_t applied, struct bytes encoded, struct error *err);
+bool checkpoints_add(const char *root, uint64_t applied, const struct content *encoded,
+                     struct error *err);
 /* Gives this one a twin, for when the log that older ones need is about to go. */
 bool checkpoints_back_up(const char *root, uint64_t applied, struct error *err);
 /* Keeps the newest few, and the first in each segment from log_first on. */

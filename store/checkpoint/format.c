@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <libdeflate.h>
 
+#include "common/memory.h"
 #include "common/pack.h"
 #include "store/store.h"
 
@@ -17,10 +18,15 @@ static uint32_t checksum(struct bytes encoded)
     return libdeflate_crc32(0, encoded.data + VERSION_AT, encoded.size - VERSION_AT);
 }
 
-void checkpoint_encode(const struct checkpoint *checkpoint, struct buffer *out)
+struct encoded_checkpoint {
+    struct content content;
+    struct buffer start; /* All but the parts, with no checksum yet. */
+    struct content *parts;
+};
+
+static void encode_start(const struct checkpoint *checkpoint, size_t parts_size, struct buffer *out)
 {
     const struct checkpoint_place *place = &checkpoint->place;
-    size_t start = out->size;
     uint8_t header[HEADER_BYTES] = MAGIC;
     store_be32(header + VERSION_AT, (uint32_t)MAX_OF(checkpoint->record_format, 1));
     buffer_add(out, (struct bytes){header, sizeof header});
@@ -34,8 +40,62 @@ void checkpoint_encode(const struct checkpoint *checkpoint, struct buffer *out)
     pack_int_field(out, "last_fingerprint", place->last_fingerprint);
     pack_int_field(out, "crc_from", (int64_t)place->crc_from);
     pack_binary_field(out, "queues", checkpoint->queues);
-    pack_binary_field(out, "parts", checkpoint->parts);
+    pack_text(out, BYTES("parts"));
+    pack_binary_heading(out, parts_size);
+}
+
+void checkpoint_encode(const struct checkpoint *checkpoint, struct buffer *out)
+{
+    size_t start = out->size;
+    encode_start(checkpoint, checkpoint->parts.size, out);
+    buffer_add(out, checkpoint->parts);
     store_be32(out->data + start + CRC_AT, checksum(bytes_after(buffer_bytes(out), start)));
+}
+
+struct running_sum {
+    uint32_t crc;
+    size_t size;
+};
+
+static bool add_to_sum(void *arg, struct bytes piece)
+{
+    struct running_sum *sum = arg;
+    sum->crc = libdeflate_crc32(sum->crc, piece.data, piece.size);
+    sum->size += piece.size;
+    return true;
+}
+
+/* The checksum comes first, so the parts are produced twice. */
+static void write_encoded(const struct content *content, struct stream *out)
+{
+    const struct encoded_checkpoint *encoded = (const struct encoded_checkpoint *)content;
+    struct bytes start = buffer_bytes(&encoded->start);
+    struct running_sum sum = {checksum(start)};
+    content_drain(encoded->parts, add_to_sum, &sum);
+    INVARIANT(sum.size == encoded->parts->size);
+    uint8_t header[VERSION_AT] = MAGIC;
+    store_be32(header + CRC_AT, sum.crc);
+    stream_add(out, (struct bytes){header, sizeof header});
+    stream_add(out, bytes_after(start, sizeof header));
+    encoded->parts->write(encoded->parts, out);
+}
+
+static void free_encoded(struct content *content)
+{
+    struct encoded_checkpoint *encoded = (struct encoded_checkpoint *)content;
+    buffer_free(&encoded->start);
+    content_free(encoded->parts);
+    free(encoded);
+}
+
+struct content *checkpoint_content(const struct checkpoint *checkpoint, struct content *parts)
+{
+    struct encoded_checkpoint *encoded = NEW(struct encoded_checkpoint);
+    encode_start(checkpoint, parts->size, &encoded->start);
+    encoded->content =
+        (struct content){write_encoded, free_encoded, encoded->start.size + parts->size};
+    encoded->parts = parts;
+    return &encoded->content;
 }
 
 static bool damaged(struct error *err, const char *why)

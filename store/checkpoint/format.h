@@ -1,7 +1,7 @@
 /* store/checkpoint/format.h: a checkpoint as bytes, in a file or as a snapshot for another node. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/content.h"
 #include "common/error.h"
 
 #define NO_RECORD UINT64_MAX
@@ -34,5 +34,7 @@ struct checkpoint {
 };
 
 void checkpoint_encode(const struct checkpoint *checkpoint, struct buffer *out);
+/* The same bytes, to be written later. Takes parts, which stands for checkpoint->parts. */
+struct content *checkpoint_content(const struct checkpoint *checkpoint, struct content *parts);
 /* A newer version fails with system_code CAUSE_NEWER_FORMAT, and damage with CAUSE_DAMAGED. */
 bool checkpoint_decode(struct bytes input, struct checkpoint *checkpoint, struct error *err);

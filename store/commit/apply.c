@@ -115,22 +115,39 @@ void apply_publish(struct store *store)
     queues_wake(store->queues);
 }
 
-void parts_save(struct store *store, struct buffer *out)
+static struct content *part_snapshot(const struct part_slot *slot)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < store->part_count; i++)
-        count += store->parts[i].part->save != NULL;
-    pack_map(out, count);
+    if (slot->part->snapshot)
+        return slot->part->snapshot(slot->module);
     struct buffer state = {0};
+    slot->part->save(slot->module, &state);
+    return content_of_buffer(&state);
+}
+
+struct content *parts_snapshot(struct store *store)
+{
+    struct buffer heading = {0};
+    struct content *states = content_of_buffer(&heading);
+    size_t count = 0;
     for (size_t i = 0; i < store->part_count; i++) {
         const struct part_slot *slot = &store->parts[i];
-        if (!slot->part->save)
+        if (!slot->part->save && !slot->part->snapshot)
             continue;
-        state.size = 0;
-        slot->part->save(slot->module, &state);
-        pack_binary_field(out, slot->part->name, buffer_bytes(&state));
+        struct content *state = part_snapshot(slot);
+        pack_text(&heading, bytes_of(slot->part->name));
+        pack_binary_heading(&heading, state->size);
+        states = content_join(states, content_join(content_of_buffer(&heading), state));
+        count++;
     }
-    buffer_free(&state);
+    pack_map(&heading, count);
+    return content_join(content_of_buffer(&heading), states);
+}
+
+void parts_save(struct store *store, struct buffer *out)
+{
+    struct content *parts = parts_snapshot(store);
+    content_append(parts, out);
+    content_free(parts);
 }
 
 static bool load_each_part(struct store *store, const msgpack_object *states, struct error *err)

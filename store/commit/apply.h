@@ -20,6 +20,8 @@ bool record_is_forged(const struct record *record);
 bool all_records_were_read(const struct store *store, struct error *err);
 
 void parts_save(struct store *store, struct buffer *out);
+/* The same as of now, with its size, to be written later. */
+struct content *parts_snapshot(struct store *store);
 /* NO_BYTES is the state of an empty log. */
 bool parts_load(struct store *store, struct bytes saved, struct error *err);
 

@@ -165,9 +165,10 @@ static bool copy_checkpoint(struct copy *copy, struct error *err)
     checkpoint->place.synced = copy->backup->end;
     checkpoint_encode(checkpoint, &encoded);
     uint64_t applied = checkpoint->place.applied;
-    bool ok = checkpoints_add(copy->target.root, applied, buffer_bytes(&encoded), err) &&
+    struct content *content = content_of_buffer(&encoded);
+    bool ok = checkpoints_add(copy->target.root, applied, content, err) &&
               checkpoints_back_up(copy->target.root, applied, err);
-    buffer_free(&encoded);
+    content_free(content);
     return ok;
 }
 

@@ -70,9 +70,10 @@ static bool write_first_checkpoint(struct store *store, struct checkpoint checkp
     checkpoint.queues = buffer_bytes(&queues);
     checkpoint_encode(&checkpoint, &encoded);
     const char *root = store_root(store);
-    bool ok = checkpoints_add(root, checkpoint.place.applied, buffer_bytes(&encoded), err) &&
+    struct content *content = content_of_buffer(&encoded);
+    bool ok = checkpoints_add(root, checkpoint.place.applied, content, err) &&
               apache_checkpoint_write(root, &checkpoint.place, 0, err);
-    buffer_free(&encoded);
+    content_free(content);
     buffer_free(&queues);
     return ok;
 }

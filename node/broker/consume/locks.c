@@ -6,9 +6,10 @@
 #include "node/broker/consume/lock_index.h"
 
 #define SWEEP_MS 10000
+#define SWEEP_PAUSE_MS 20
+#define SWEPT_A_STEP 2048
 
 struct lock {
-    struct position position;
     struct bytes holder;
     int64_t seen_ms;
 };
@@ -20,6 +21,7 @@ struct locks {
     struct replicated_map *map;
     struct lock_index index;
     struct timer *sweep_timer;
+    struct position_walk sweep;
     int64_t leading_since_ms;
 };
 
@@ -32,7 +34,8 @@ struct grant {
 /* A lease runs from when this node saw the record, which is never before it was granted. */
 static void parse(struct bytes key, struct bytes value, void *parsed)
 {
-    *(struct lock *)parsed = (struct lock){position_of_key(key), value, steady_ms()};
+    (void)key;
+    *(struct lock *)parsed = (struct lock){value, steady_ms()};
 }
 
 static void index_lock(void *module, struct bytes key)
@@ -140,17 +143,25 @@ bool locks_release(struct locks *locks, const struct lock_request *request, stru
     return change_locks(locks, request, NULL, refusal);
 }
 
+static void drop_if_expired(void *arg, struct bytes key)
+{
+    struct locks *locks = arg;
+    const struct lock *latest = replicated_map_latest(locks->map, key);
+    if (latest && !is_held(locks, latest))
+        replicated_map_remove(locks->map, key);
+}
+
 static void drop_expired(void *arg)
 {
     struct locks *locks = arg;
     struct refusal refusal;
+    size_t budget = SWEPT_A_STEP;
+    timer_once(locks->sweep_timer, SWEEP_MS);
     if (!journal_admits(locks->journal, &refusal))
         return;
-    for (struct table_cursor at = {0}; replicated_map_next(locks->map, &at);) {
-        const struct lock *latest = replicated_map_latest(locks->map, at.key);
-        if (latest && !is_held(locks, latest))
-            replicated_map_remove(locks->map, at.key);
-    }
+    if (!position_walk_on(&locks->sweep, replicated_map_view(locks->map), false, &budget,
+                          drop_if_expired, locks))
+        timer_once(locks->sweep_timer, SWEEP_PAUSE_MS);
     (void)replicated_map_flush(locks->map, &refusal);
 }
 
@@ -170,7 +181,7 @@ struct locks *locks_new(const struct journal *journal, const struct node_setting
     *locks = (struct locks){journal, settings, offsets};
     locks->map = replicated_map_new(journal, &locks_kind, locks);
     locks->sweep_timer = timer_new(journal->loop, drop_expired, locks);
-    timer_every(locks->sweep_timer, SWEEP_MS);
+    timer_once(locks->sweep_timer, SWEEP_MS);
     leader_watch_add(journal->leader_watch, &leader_calls, locks);
     return locks;
 }
@@ -178,6 +189,7 @@ struct locks *locks_new(const struct journal *journal, const struct node_setting
 void locks_free(struct locks *locks)
 {
     timer_free(locks->sweep_timer);
+    buffer_free(&locks->sweep.next);
     replicated_map_free(locks->map);
     lock_index_clear(&locks->index);
     free(locks);

@@ -87,14 +87,35 @@ int64_t progress_take_reset(struct progress *progress, struct position position)
     return replicated_map_flush(progress->resets, &refusal) ? offset : NO_OFFSET;
 }
 
-void progress_forget(struct progress *progress, struct bytes topic, struct bytes group)
+static bool is_doomed(struct bytes key, void *walk)
 {
-    if (!group.data)
-        reuses_note_deletion(progress->reuses, topic);
-    forget_positions(offsets_replicated_map(progress->metadata->offsets), topic, group);
-    forget_positions(progress->resets, topic, group);
-    for (size_t i = 0; i < progress->other_count; i++)
-        forget_positions(progress->others[i], topic, group);
+    return position_walk_wants(walk, key);
+}
+
+static void remove_key(void *map, struct bytes key)
+{
+    replicated_map_remove(map, key);
+}
+
+/* The offsets go last, as an acknowledgement would commit one again from a POP cursor. */
+bool progress_forget(struct progress *progress, struct progress_sweep *sweep, size_t *budget)
+{
+    struct replicated_map *maps[COUNT_OF(progress->others) + 2];
+    size_t count = progress->other_count;
+    memcpy(maps, progress->others, sizeof progress->others);
+    maps[count++] = progress->resets;
+    maps[count++] = offsets_replicated_map(progress->metadata->offsets);
+    struct position_walk *walk = &sweep->walk;
+    for (; sweep->maps_done < count; sweep->maps_done++) {
+        struct replicated_map *map = maps[sweep->maps_done];
+        if (walk->next.size == 0)
+            replicated_map_remove_pending(map, is_doomed, walk);
+        if (!position_walk_on(walk, replicated_map_view(map), false, budget, remove_key, map))
+            return false;
+    }
+    if (!walk->group.data)
+        reuses_note_deletion(progress->reuses, walk->topic);
+    return true;
 }
 
 void progress_add_replicated_map(struct progress *progress, struct replicated_map *map)
@@ -107,7 +128,8 @@ static bool check_commit(const struct progress *progress, struct position positi
                          struct refusal *refusal)
 {
     const struct metadata *metadata = progress->metadata;
-    if (!groups_need(metadata->groups, position.group, refusal) ||
+    if (!deletions_check_open(metadata->deletions, position, refusal) ||
+        !groups_need(metadata->groups, position.group, refusal) ||
         !topics_need(metadata->topics, position.topic, refusal) ||
         !progress_check_room(progress, position, refusal))
         return false;

@@ -28,8 +28,13 @@ void progress_reset(struct progress *progress, struct position position, int64_t
 bool progress_flush(struct progress *progress, struct refusal *refusal);
 /* Takes the notice of an applied reset, and returns its offset, or NO_OFFSET. */
 int64_t progress_take_reset(struct progress *progress, struct position position);
-/* Stages the removal of offsets and notices, as forget_positions does. */
-void progress_forget(struct progress *progress, struct bytes topic, struct bytes group);
+/* Set the walk's topic or group, and zero the rest. */
+struct progress_sweep {
+    struct position_walk walk;
+    size_t maps_done;
+};
+/* Stages the removal of all that is kept by position, within the budget. True once none is left. */
+bool progress_forget(struct progress *progress, struct progress_sweep *sweep, size_t *budget);
 /* Another replicated map, with keys that begin with a position, for progress_forget and
  * progress_flush. */
 void progress_add_replicated_map(struct progress *progress, struct replicated_map *map);

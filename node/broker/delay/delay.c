@@ -147,14 +147,14 @@ const struct recalls *delay_recalls(const struct delay *delay)
     return &delay->recalls;
 }
 
-void delay_describe_levels(const struct delay *delay, struct buffer *out)
+struct levels *delay_levels_of(const struct delay *delay)
 {
-    levels_describe_for_apache(delay->levels, out);
+    return delay->levels;
 }
 
-bool delay_describe_timers(const struct delay *delay, struct buffer *out)
+struct timers *delay_timers_of(const struct delay *delay)
 {
-    return timers_describe_for_apache(delay->timers, out);
+    return delay->timers;
 }
 
 struct delay *delay_new(const struct journal *journal, const struct metadata *metadata,
@@ -173,19 +173,10 @@ struct delay *delay_new(const struct journal *journal, const struct metadata *me
     return delay;
 }
 
-bool delay_start(struct delay *delay, struct error *err)
+void delay_start(struct delay *delay)
 {
-    return levels_start(delay->levels, err) && timers_start(delay->timers, err);
-}
-
-void delay_take_over_levels(struct delay *delay, const struct takeover *file)
-{
-    levels_take_over(delay->levels, file);
-}
-
-void delay_take_over_timers(struct delay *delay, const struct timer_progress *foreign)
-{
-    timers_take_over(delay->timers, foreign);
+    levels_start(delay->levels);
+    timers_start(delay->timers);
 }
 
 void delay_flush(struct delay *delay)

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "node/broker/delay/settings.h"
-#include "node/broker/delay/timer/progress.h"
 #include "node/broker/delay/timer/recall.h"
 #include "node/broker/state/metadata.h"
 
@@ -13,11 +12,8 @@ struct delay;
 struct delay *delay_new(const struct journal *journal, const struct metadata *metadata,
                         const struct delay_settings *settings,
                         const struct store_settings *store_settings, const char *broker_name);
-/* After store_recover: looks for progress that Apache's broker left. */
-bool delay_start(struct delay *delay, struct error *err);
-/* Newer progress, polled from an Apache master. */
-void delay_take_over_levels(struct delay *delay, const struct takeover *file);
-void delay_take_over_timers(struct delay *delay, const struct timer_progress *foreign);
+/* After store_recover. */
+void delay_start(struct delay *delay);
 /* First step of a stop, while the node can still append. Delivers no more. */
 void delay_flush(struct delay *delay);
 /* After store_close. */
@@ -27,10 +23,8 @@ void delay_free(struct delay *delay);
 bool delay_park(struct delay *delay, struct send *send, struct refusal *refusal);
 const struct recalls *delay_recalls(const struct delay *delay);
 
-/* The two documents that Apache's slaves poll. Only a master that has loaded its timers knows the
- * second. */
-void delay_describe_levels(const struct delay *delay, struct buffer *out);
-bool delay_describe_timers(const struct delay *delay, struct buffer *out);
+struct levels *delay_levels_of(const struct delay *delay);
+struct timers *delay_timers_of(const struct delay *delay);
 /* How many messages wait, at a level or for a time. */
 uint64_t delay_pending_at_levels(const struct delay *delay);
 uint64_t delay_pending_timers(const struct delay *delay);

@@ -1,5 +1,5 @@
 /* A progress record's body, and the saved state, is
- *   {"v": 1, "next": [level, offset, ...], "imported": fingerprint of Apache's file, or 0}. */
+ *   {"v": 1, "next": [level, offset, ...], "imported": a seed's id, or 0}. */
 #include "node/broker/delay/levels.h"
 
 #include <inttypes.h>
@@ -11,7 +11,6 @@
 #include "node/broker/delay/delivery_batch.h"
 
 #define FORMAT_VERSION 1
-#define PROGRESS_TOPIC "rmq_sys_gantry_delay"
 /* The wall clock may be set meanwhile, and a refusal may end without a word. */
 #define MAX_SLEEP_MS 1000
 #define NEVER INT64_MAX
@@ -20,7 +19,7 @@ struct level {
     struct queue *queue; /* NULL until a message is parked. */
     uint64_t applied_next;
     uint64_t appended_next; /* The master's, which is ahead while deliveries are unconfirmed. */
-    uint64_t foreign_next;
+    uint64_t seed_next;
     int64_t head_due_ms; /* 0 while unknown. */
     uint64_t needed_offset;
     /* The messages before this queue offset were there at this time. */
@@ -32,12 +31,10 @@ struct levels {
     const struct journal *journal;
     const struct delay_levels *delays;
     struct level levels[DELAY_LEVELS_MAX];
-    int64_t imported_fingerprint;
-    int64_t foreign_fingerprint; /* Not 0 while Apache's file waits to be taken over. */
-    bool foreign_appended;
-    uint64_t end_at_start;
+    int64_t applied_seed_id;
+    int64_t seed_id; /* Not 0 while a seed waits to be applied. */
+    bool seed_is_appended;
 
-    bool has_started;
     bool is_running;
     bool leads;
     struct task step;
@@ -91,26 +88,26 @@ static void pack_all(struct buffer *out, const uint64_t next[DELAY_LEVELS_MAX], 
     }
 }
 
-static bool append_foreign(struct levels *levels)
+static bool append_seed(struct levels *levels)
 {
     uint64_t next[DELAY_LEVELS_MAX];
     for (int i = 0; i < DELAY_LEVELS_MAX; i++) {
         const struct level *level = &levels->levels[i];
         uint64_t end = queue_max_offset(level->queue);
-        if (level->foreign_next > end)
-            log_warn("config/" LEVELS_FILE " puts level %d at %" PRIu64
+        if (level->seed_next > end)
+            log_warn("the progress that is taken over puts delay level %d at %" PRIu64
                      ", past its queue's end; going on from %" PRIu64,
-                     i + 1, level->foreign_next, end);
-        next[i] = MAX_OF(level->appended_next, MIN_OF(level->foreign_next, end));
+                     i + 1, level->seed_next, end);
+        next[i] = MAX_OF(level->appended_next, MIN_OF(level->seed_next, end));
     }
     struct buffer body = {0};
-    pack_all(&body, next, levels->foreign_fingerprint);
-    levels->foreign_appended =
-        delivery_batch_send(&levels->deliveries, BYTES(PROGRESS_TOPIC), buffer_bytes(&body));
+    pack_all(&body, next, levels->seed_id);
+    levels->seed_is_appended =
+        delivery_batch_send(&levels->deliveries, BYTES(LEVELS_PROGRESS_TOPIC), buffer_bytes(&body));
     buffer_free(&body);
-    for (int i = 0; levels->foreign_appended && i < DELAY_LEVELS_MAX; i++)
+    for (int i = 0; levels->seed_is_appended && i < DELAY_LEVELS_MAX; i++)
         levels->levels[i].appended_next = next[i];
-    return levels->foreign_appended;
+    return levels->seed_is_appended;
 }
 
 /* A store time that is still to come was taken from a wrong clock. Waiting for it would hold up
@@ -170,7 +167,7 @@ static int64_t deliver_level(struct levels *levels, struct level *level, int64_t
     pack_int(&body, number_of(levels, level));
     pack_int(&body, (int64_t)next);
     bool sent =
-        delivery_batch_send(&levels->deliveries, BYTES(PROGRESS_TOPIC), buffer_bytes(&body));
+        delivery_batch_send(&levels->deliveries, BYTES(LEVELS_PROGRESS_TOPIC), buffer_bytes(&body));
     buffer_free(&body);
     if (sent) {
         level->appended_next = next;
@@ -184,7 +181,7 @@ static void lead(void *arg)
 {
     struct levels *levels = arg;
     levels->leads = true;
-    levels->foreign_appended = false;
+    levels->seed_is_appended = false;
     find_queues(levels);
     FOREACH_LEVEL(level, levels->levels)
     {
@@ -201,7 +198,7 @@ static void step(void *arg)
         return;
     int64_t now_ms = wall_ms(), again_ms = NEVER;
     if (!delivery_batch_may_start(&levels->deliveries) ||
-        (levels->foreign_fingerprint && !levels->foreign_appended && !append_foreign(levels))) {
+        (levels->seed_id && !levels->seed_is_appended && !append_seed(levels))) {
         timer_once(levels->timer, MAX_SLEEP_MS);
         return;
     }
@@ -218,7 +215,7 @@ static void step_down(void *arg)
 {
     struct levels *levels = arg;
     levels->leads = false;
-    levels->foreign_appended = false;
+    levels->seed_is_appended = false;
 }
 
 static const struct leader_calls leader_calls = {lead, step_down, wake};
@@ -245,7 +242,7 @@ static bool take_progress(struct levels *levels, struct bytes body, struct error
         level->appended_next = MAX_OF(level->appended_next, level->applied_next);
     }
     int64_t imported = packed_int_field(&unpacked.data, "imported", 0);
-    levels->imported_fingerprint = imported ? imported : levels->imported_fingerprint;
+    levels->applied_seed_id = imported ? imported : levels->applied_seed_id;
     msgpack_unpacked_destroy(&unpacked);
     return readable;
 }
@@ -264,13 +261,9 @@ static void apply(void *module, const struct record *record)
             level->applied_next = level->appended_next = record->queue_offset;
         if (record->queue_offset <= level->appended_next)
             wake(levels);
-    } else if (bytes_equal(record->topic, BYTES(PROGRESS_TOPIC))) {
+    } else if (bytes_equal(record->topic, BYTES(LEVELS_PROGRESS_TOPIC))) {
         if (!take_progress(levels, record->body, &err))
             store_reject_record(levels->journal->store, record, &err);
-        /* Either this node has taken Apache's file over, or a master's log now speaks for it. */
-        if (record->offset >= levels->end_at_start ||
-            levels->imported_fingerprint == levels->foreign_fingerprint)
-            levels->foreign_fingerprint = 0;
     }
 }
 
@@ -280,52 +273,23 @@ static void save(void *module, struct buffer *out)
     uint64_t next[DELAY_LEVELS_MAX];
     for (int i = 0; i < DELAY_LEVELS_MAX; i++)
         next[i] = levels->levels[i].applied_next;
-    pack_all(out, next, levels->imported_fingerprint);
+    pack_all(out, next, levels->applied_seed_id);
 }
 
 static bool load(void *module, struct bytes saved, struct error *err)
 {
     struct levels *levels = module;
     FOREACH_LEVEL(level, levels->levels)
-    *level = (struct level){.foreign_next = level->foreign_next};
-    levels->imported_fingerprint = 0;
+    *level = (struct level){.seed_next = level->seed_next};
+    levels->applied_seed_id = 0;
     return saved.size == 0 || take_progress(levels, saved, err) ||
            error_context(err, "the saved progress of delay levels");
 }
 
-static void write_table(const struct levels *levels, struct buffer *out)
+void levels_progress(const struct levels *levels, uint64_t next[DELAY_LEVELS_MAX])
 {
-    json_open_object_field(out, "offsetTable");
-    for (int i = 0; i < DELAY_LEVELS_MAX; i++) {
-        const struct level *level = &levels->levels[i];
-        uint64_t next =
-            MAX_OF(level->applied_next, levels->foreign_fingerprint ? level->foreign_next : 0);
-        if (next == 0)
-            continue;
-        json_put_int(out, i + 1);
-        json_end_key(out);
-        json_put_int(out, (int64_t)next);
-    }
-    json_close_object(out);
-}
-
-static bool export_config(void *module, struct buffer *out)
-{
-    struct levels *levels = module;
-    if (!levels->has_started || levels->foreign_fingerprint)
-        return false;
-    json_open_object(out);
-    takeover_mark_ours(out);
-    write_table(levels, out);
-    json_close_object(out);
-    return true;
-}
-
-void levels_describe_for_apache(const struct levels *levels, struct buffer *out)
-{
-    json_open_object(out);
-    write_table(levels, out);
-    json_close_object(out);
+    for (int i = 0; i < DELAY_LEVELS_MAX; i++)
+        next[i] = MAX_OF(levels->levels[i].applied_next, levels->levels[i].seed_next);
 }
 
 static uint64_t oldest_needed(void *module)
@@ -354,13 +318,8 @@ uint64_t levels_pending(const struct levels *levels)
     return pending;
 }
 
-static const struct store_part part = {.name = "delay",
-                                       .apply = apply,
-                                       .save = save,
-                                       .load = load,
-                                       .config_file = LEVELS_FILE,
-                                       .export_config = export_config,
-                                       .oldest_needed = oldest_needed};
+static const struct store_part part = {
+    .name = "delay", .apply = apply, .save = save, .load = load, .oldest_needed = oldest_needed};
 
 struct levels *levels_new(const struct journal *journal, const struct deletions *deletions,
                           const struct delay_levels *delays)
@@ -378,39 +337,25 @@ struct levels *levels_new(const struct journal *journal, const struct deletions 
     return levels;
 }
 
-void levels_take_over(struct levels *levels, const struct takeover *file)
+void levels_seed(struct levels *levels, const uint64_t next[DELAY_LEVELS_MAX], int64_t id)
 {
-    levels->end_at_start = store_ends(levels->journal->store).appended;
-    if (file->fingerprint == levels->imported_fingerprint)
-        return;
-    FOREACH_LEVEL(level, levels->levels)
-    level->foreign_next = 0;
-    JSON_FOREACH (member, json_field(file->root, "offsetTable")) {
-        int64_t number = json_int(member->key, 0);
-        if (number >= 1 && number <= DELAY_LEVELS_MAX)
-            levels->levels[number - 1].foreign_next = (uint64_t)MAX_OF(0, json_int(member, 0));
-    }
-    levels->foreign_fingerprint = file->fingerprint;
-    levels->foreign_appended = false;
+    for (int i = 0; i < DELAY_LEVELS_MAX; i++)
+        levels->levels[i].seed_next = next[i];
+    levels->seed_id = id;
+    levels->seed_is_appended = false;
     wake(levels);
 }
 
-bool levels_start(struct levels *levels, struct error *err)
+int64_t levels_seed_id(const struct levels *levels)
 {
-    struct store *store = levels->journal->store;
-    struct takeover file;
-    if (!takeover_read(store, LEVELS_FILE, levels->imported_fingerprint == 0, &file, err))
-        return false;
-    if (file.root) {
-        levels_take_over(levels, &file);
-        json_free(file.root);
-    }
-    if (levels->foreign_fingerprint)
-        log_info("taking over config/" LEVELS_FILE ", which Apache RocketMQ wrote");
+    return levels->applied_seed_id;
+}
+
+void levels_start(struct levels *levels)
+{
     find_queues(levels);
-    levels->has_started = levels->is_running = true;
+    levels->is_running = true;
     wake(levels);
-    return true;
 }
 
 void levels_stop(struct levels *levels)

@@ -3,21 +3,23 @@
 #pragma once
 
 #include "node/broker/state/deletions.h"
-#include "node/broker/state/takeover.h"
 #include "store/delay_levels.h"
 
-#define LEVELS_FILE "delayOffset.json"
+#define LEVELS_PROGRESS_TOPIC "rmq_sys_gantry_delay"
 
 struct levels;
 
 /* delays must outlive the result. */
 struct levels *levels_new(const struct journal *journal, const struct deletions *deletions,
                           const struct delay_levels *delays);
-bool levels_start(struct levels *levels, struct error *err);
-/* Goes on from this writing of Apache's file, once this node is master. */
-void levels_take_over(struct levels *levels, const struct takeover *file);
+void levels_start(struct levels *levels);
+/* Progress from outside the log, which is appended with its id before anything is delivered. All
+ * zeros drop it. */
+void levels_seed(struct levels *levels, const uint64_t next[DELAY_LEVELS_MAX], int64_t id);
+/* That of the last seed in the applied log, or 0. */
+int64_t levels_seed_id(const struct levels *levels);
 void levels_stop(struct levels *levels);
 void levels_free(struct levels *levels);
 uint64_t levels_pending(const struct levels *levels);
-/* The progress, as Apache's slaves poll it. */
-void levels_describe_for_apache(const struct levels *levels, struct buffer *out);
+/* Each level's next queue offset, counting the seed. */
+void levels_progress(const struct levels *levels, uint64_t next[DELAY_LEVELS_MAX]);

@@ -194,10 +194,14 @@ static void read_revive_queue(struct apache_pops *pops, int32_t queue_id)
 
 static void find_retry_queues(struct apache_pops *pops)
 {
-    const struct replicated_map *offsets = offsets_replicated_map(pops->metadata->offsets);
-    for (struct table_cursor at = {0}; replicated_map_next(offsets, &at);)
-        if (retried_topic(position_of_key(at.key)).size)
-            table_put(&pops->retry_queues, at.key, pops);
+    const struct sorted_view *view =
+        replicated_map_view(offsets_replicated_map(pops->metadata->offsets));
+    struct sorted_cursor cursor = sorted_seek(view, BYTES(RETRY_PREFIX));
+    for (const struct sorted_entry *entry;
+         (entry = sorted_next(view, &cursor)) &&
+         bytes_start_with(sorted_key(entry), BYTES(RETRY_PREFIX));)
+        if (retried_topic(position_of_key(sorted_key(entry))).size)
+            table_put(&pops->retry_queues, sorted_key(entry), pops);
     pops->has_searched = true;
 }
 

@@ -5,12 +5,6 @@
 
 #define MODES_MAX 262144
 
-struct mode {
-    struct position position;
-    enum request_mode mode;
-    int64_t share;
-};
-
 struct modes {
     const struct node_settings *settings;
     const struct metadata *metadata;
@@ -21,70 +15,39 @@ const char *const request_mode_names[] = {[MODE_PULL] = "PULL", [MODE_POP] = "PO
 
 static void parse(struct bytes key, struct bytes value, void *parsed)
 {
-    struct mode *mode = parsed;
+    (void)key;
+    struct consume_mode *mode = parsed;
     struct bytes name = NO_BYTES;
     bytes_split(&value, ' ', &name);
     bytes_to_int(value, &mode->share);
-    mode->position = position_of_key(key);
     mode->mode = bytes_equal(name, BYTES("POP")) ? MODE_POP : MODE_PULL;
 }
 
-/* Hands a SetMessageRequestModeRequestBody to replicated_map_put or replicated_map_import. */
-static void enter(struct replicated_map *map, const struct json *document,
-                  void (*put)(struct replicated_map *map, struct bytes key, struct bytes value))
+struct bytes mode_encode(const struct json *document, struct position_key *room,
+                         struct buffer *value)
 {
     struct position position = {json_text_field(document, "topic"),
                                 json_text_field(document, "consumerGroup")};
-    struct position_key room;
-    struct buffer value = {0};
     bool pops = bytes_equal(json_text_field(document, "mode"), BYTES("POP"));
-    buffer_printf(&value, "%s %lld", request_mode_names[pops ? MODE_POP : MODE_PULL],
+    buffer_printf(value, "%s %lld", request_mode_names[pops ? MODE_POP : MODE_PULL],
                   (long long)json_int_field(document, "popShareQueueNum", 0));
-    put(map, position_key(position, &room), buffer_bytes(&value));
-    buffer_free(&value);
-}
-
-static void import_member(struct replicated_map *map, const struct json *topic)
-{
-    JSON_FOREACH (document, topic)
-        enter(map, document, replicated_map_import);
-}
-
-static void write_mode(const void *value, struct buffer *out)
-{
-    const struct mode *mode = value;
-    json_put_key(out, mode->position.group);
-    json_open_object(out);
-    json_put_text_field(out, "consumerGroup", mode->position.group);
-    json_put_text_field(out, "mode", bytes_of(request_mode_names[mode->mode]));
-    json_put_int_field(out, "popShareQueueNum", mode->share);
-    json_put_text_field(out, "topic", mode->position.topic);
-    json_close_object(out);
-}
-
-static void export_members(void *module, struct buffer *out)
-{
-    write_nested(((struct modes *)module)->map, 1, write_mode, out);
+    return position_key(position, room);
 }
 
 static const struct replicated_map_kind modes_kind = {
     .name = "request_modes",
-    .parsed_bytes = sizeof(struct mode),
+    .parsed_bytes = sizeof(struct consume_mode),
     .parse = parse,
-    .config_file = "messageRequestMode.json",
-    .config_table = "messageRequestModeMap",
-    .import_member = import_member,
-    .export_members = export_members,
 };
 
 struct consume_mode modes_find(const struct modes *modes, struct bytes topic, struct bytes group)
 {
     const struct node_settings *settings = modes->settings;
     struct position_key room;
-    const struct mode *found =
+    const struct consume_mode *found =
         replicated_map_latest(modes->map, position_key((struct position){topic, group}, &room));
     if (found)
-        return (struct consume_mode){found->mode, found->share};
+        return *found;
     bool retry = bytes_start_with(topic, BYTES(RETRY_PREFIX));
     return (struct consume_mode){.mode = retry ? MODE_PULL
                                                : (enum request_mode)settings->default_request_mode,
@@ -112,7 +75,11 @@ bool modes_put(struct modes *modes, const struct json *document, struct refusal 
 {
     if (!check_mode(modes, document, refusal))
         return false;
-    enter(modes->map, document, replicated_map_put);
+    struct position_key room;
+    struct buffer value = {0};
+    struct bytes key = mode_encode(document, &room, &value);
+    replicated_map_put(modes->map, key, buffer_bytes(&value));
+    buffer_free(&value);
     return replicated_map_flush(modes->map, refusal);
 }
 

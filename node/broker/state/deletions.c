@@ -18,6 +18,7 @@ struct deletions {
     const struct journal *journal;
     struct replicated_map *map;
     struct table unfinished;
+    struct table closed;
     struct timer *prune_timer;
 };
 
@@ -93,16 +94,45 @@ bool deletions_finish(struct deletions *deletions, enum deleted_kind kind, struc
     return note(deletions, kind, name, true, refusal);
 }
 
-bool deletions_find_unfinished(const struct deletions *deletions, enum deleted_kind *kind,
-                               struct bytes *name, uint8_t room[RETRY_TOPIC_MAX_BYTES])
+bool deletions_find_unfinished(const struct deletions *deletions, struct table *found,
+                               enum deleted_kind *kind, struct bytes *name,
+                               uint8_t room[RETRY_TOPIC_MAX_BYTES])
 {
     struct table_cursor at = {0};
-    if (store_format(deletions->journal->store) < SINCE_FORMAT ||
-        !table_next(&deletions->unfinished, &at))
+    if (store_format(deletions->journal->store) < SINCE_FORMAT)
         return false;
+    do {
+        if (!table_next(&deletions->unfinished, &at))
+            return false;
+    } while (table_put(found, at.key, found));
     *kind = at.key.data[0] == DELETED_GROUP ? DELETED_GROUP : DELETED_TOPIC;
     memcpy(room, at.key.data + 1, at.key.size - 1);
     *name = (struct bytes){room, at.key.size - 1};
+    return true;
+}
+
+void deletions_close(struct deletions *deletions, enum deleted_kind kind, struct bytes name,
+                     bool is_closed)
+{
+    struct deletion_key room;
+    if (is_closed)
+        table_put(&deletions->closed, key_of(kind, name, &room), deletions);
+    else
+        table_remove(&deletions->closed, key_of(kind, name, &room));
+}
+
+bool deletions_check_open(const struct deletions *deletions, struct position position,
+                          struct refusal *refusal)
+{
+    struct deletion_key room;
+    if (deletions->closed.count == 0)
+        return true;
+    if (table_get(&deletions->closed, key_of(DELETED_TOPIC, position.topic, &room)))
+        return refuse(refusal, REASON_OVERLOADED, "topic %.*s is being deleted",
+                      BYTES_ARG(position.topic));
+    if (table_get(&deletions->closed, key_of(DELETED_GROUP, position.group, &room)))
+        return refuse(refusal, REASON_OVERLOADED, "group %.*s is being deleted",
+                      BYTES_ARG(position.group));
     return true;
 }
 
@@ -136,13 +166,13 @@ static void prune(void *arg)
         return;
     uint64_t first = store_ends(deletions->journal->store).first;
     size_t count = 0;
-    for (struct table_cursor at = {0};
-         count < PRUNED_AT_ONCE && replicated_map_next(deletions->map, &at);) {
-        const struct deletion *latest = replicated_map_latest(deletions->map, at.key);
+    SORTED_FOREACH (entry, replicated_map_view(deletions->map)) {
+        const struct deletion *latest = replicated_map_latest(deletions->map, sorted_key(entry));
         if (!latest || !latest->finished || (uint64_t)latest->offset > first)
             continue;
-        replicated_map_remove(deletions->map, at.key);
-        count++;
+        replicated_map_remove(deletions->map, sorted_key(entry));
+        if (++count == PRUNED_AT_ONCE)
+            break;
     }
     struct refusal refusal;
     (void)replicated_map_flush(deletions->map, &refusal);
@@ -163,5 +193,6 @@ void deletions_free(struct deletions *deletions)
     timer_free(deletions->prune_timer);
     replicated_map_free(deletions->map);
     table_clear(&deletions->unfinished, NULL);
+    table_clear(&deletions->closed, NULL);
     free(deletions);
 }

@@ -6,7 +6,7 @@
  * comes, if it lies before the note. Nothing is noted before record format 2. */
 #pragma once
 
-#include "node/broker/state/names.h"
+#include "node/broker/state/position.h"
 #include "node/broker/state/replicated_map.h"
 
 enum deleted_kind {
@@ -25,9 +25,17 @@ bool deletions_begin(struct deletions *deletions, enum deleted_kind kind, struct
                      struct refusal *refusal);
 bool deletions_finish(struct deletions *deletions, enum deleted_kind kind, struct bytes name,
                       struct refusal *refusal);
-/* Finds one that was begun and not finished. *name borrows room. */
-bool deletions_find_unfinished(const struct deletions *deletions, enum deleted_kind *kind,
-                               struct bytes *name, uint8_t room[RETRY_TOPIC_MAX_BYTES]);
+/* Finds one that was begun and not finished, and is not yet in found, which it joins. *name borrows
+ * room. */
+bool deletions_find_unfinished(const struct deletions *deletions, struct table *found,
+                               enum deleted_kind *kind, struct bytes *name,
+                               uint8_t room[RETRY_TOPIC_MAX_BYTES]);
+
+/* While a deletion takes several steps, consumers must add nothing behind it. */
+void deletions_close(struct deletions *deletions, enum deleted_kind kind, struct bytes name,
+                     bool is_closed);
+bool deletions_check_open(const struct deletions *deletions, struct position position,
+                          struct refusal *refusal);
 
 /* Whether this stored message's topic has been deleted since. That of a parked message is the one
  * that it waits for, and a retry also belongs to the topic where it failed. */

@@ -54,31 +54,11 @@ static void parse(struct bytes key, struct bytes value, void *parsed)
         json_free(config);
 }
 
-static void import_member(struct replicated_map *map, const struct json *member)
-{
-    struct buffer value = {0};
-    json_put_value(&value, member);
-    replicated_map_import(map, json_text(member->key), buffer_bytes(&value));
-    buffer_free(&value);
-}
-
-static void export_members(void *module, struct buffer *out)
-{
-    struct groups *groups = module;
-    for (struct table_cursor at = {0}; replicated_map_next(groups->map, &at);) {
-        json_put_key(out, at.key);
-        json_put_raw(out, ((struct group *)at.value)->document);
-    }
-}
-
 static const struct replicated_map_kind groups_kind = {
     .name = "groups",
     .parsed_bytes = sizeof(struct group),
     .parse = parse,
-    .config_file = "subscriptionGroup.json",
-    .config_table = "subscriptionGroupTable",
-    .import_member = import_member,
-    .export_members = export_members,
+    .is_hashed = true,
 };
 
 struct groups *groups_new(const struct journal *journal, const struct node_settings *settings)

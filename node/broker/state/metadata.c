@@ -7,6 +7,8 @@ bool metadata_check_read(const struct metadata *metadata, const struct node_sett
     if (!(settings->permission & PERM_READ))
         return refuse(refusal, REASON_FORBIDDEN,
                       "no permission: this node's brokerPermission forbids reading");
+    if (!deletions_check_open(metadata->deletions, position, refusal))
+        return false;
     *group = groups_need(metadata->groups, position.group, refusal);
     if (!*group)
         return false;

@@ -9,7 +9,6 @@
 #define NO_OFFSET (-1)
 
 struct committed {
-    struct position position;
     int64_t offset;
 };
 
@@ -27,9 +26,3 @@ void offsets_commit(struct offsets *offsets, struct position position, int64_t o
 /* For any replicated map whose keys are positions. */
 void parse_committed(struct bytes key, struct bytes value, void *parsed);
 void stage_committed(struct replicated_map *map, struct position position, int64_t offset);
-/* Stages the removal of all that match. An absent topic or group matches any. */
-void forget_positions(struct replicated_map *map, struct bytes topic, struct bytes group);
-/* Writes one JSON member for each topic (names 1) or each "topic@group" (names 2): an object of
- * what write_member writes for its entries. */
-void write_nested(const struct replicated_map *map, size_t names,
-                  void (*write_member)(const void *parsed, struct buffer *out), struct buffer *out);

@@ -2,7 +2,7 @@
  * that tables of offsets and locks use for it. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/sorted_map.h"
 #include "node/broker/state/names.h"
 
 struct position {
@@ -24,3 +24,16 @@ struct position_key {
 struct bytes position_key(struct position position, struct position_key *room);
 /* Borrows key. */
 struct position position_of_key(struct bytes key);
+
+/* A walk over the keys of a topic, of a group, or of all, in a map whose keys begin with a
+ * position. The map may change between calls. Zero the rest, and free next at the end. */
+struct position_walk {
+    struct bytes topic;
+    struct bytes group;
+    struct buffer next;
+};
+bool position_walk_wants(const struct position_walk *walk, struct bytes key);
+/* Visits keys until *budget is used up. True at the end, and the walk is then ready to start again.
+ * With by_pair it visits only the first key of each topic and group. */
+bool position_walk_on(struct position_walk *walk, const struct sorted_view *view, bool by_pair,
+                      size_t *budget, void (*visit)(void *arg, struct bytes key), void *arg);

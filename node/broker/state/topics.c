@@ -72,18 +72,15 @@ static void parse(struct bytes key, struct bytes value, void *parsed)
         json_free(config);
 }
 
-static void import_member(struct replicated_map *map, const struct json *member)
+void topic_rewrite(struct bytes name, const struct json *config, struct buffer *out)
 {
     struct buffer attributes = {0};
-    struct buffer value = {0};
-    struct topic topic = read_config(json_text(member->key), member, &attributes);
-    topic_write(&topic, PERM_ALL, &value);
-    replicated_map_import(map, topic.name, buffer_bytes(&value));
+    struct topic topic = read_config(name, config, &attributes);
+    topic_write(&topic, PERM_ALL, out);
     buffer_free(&attributes);
-    buffer_free(&value);
 }
 
-void topics_write_all(const struct topics *topics, int permission_cap, struct buffer *out)
+void topics_write_built_in(const struct topics *topics, int permission_cap, struct buffer *out)
 {
     TABLE_FOREACH (at, &topics->built_in) {
         if (replicated_map_get(topics->map, at.key))
@@ -91,15 +88,19 @@ void topics_write_all(const struct topics *topics, int permission_cap, struct bu
         json_put_key(out, at.key);
         topic_write(at.value, permission_cap, out);
     }
-    for (struct table_cursor at = {0}; replicated_map_next(topics->map, &at);) {
-        json_put_key(out, at.key);
-        topic_write(at.value, permission_cap, out);
-    }
 }
 
-static void export_members(void *module, struct buffer *out)
+void topics_write_all(const struct topics *topics, int permission_cap, struct buffer *out)
 {
-    topics_write_all(module, PERM_ALL, out);
+    topics_write_built_in(topics, permission_cap, out);
+    SORTED_FOREACH (entry, replicated_map_view(topics->map)) {
+        const struct topic *topic = (const struct topic *)entry->extra;
+        json_put_key(out, sorted_key(entry));
+        if (topic->permission & ~permission_cap)
+            topic_write(topic, permission_cap, out);
+        else
+            json_put_raw(out, sorted_value(entry));
+    }
 }
 
 static void changed(void *module, struct bytes key)
@@ -116,10 +117,7 @@ static const struct replicated_map_kind topics_kind = {
     .parsed_bytes = sizeof(struct topic),
     .parse = parse,
     .changed = changed,
-    .config_file = "topics.json",
-    .config_table = "topicConfigTable",
-    .import_member = import_member,
-    .export_members = export_members,
+    .is_hashed = true,
 };
 
 static void add_built_in(struct topics *topics, const char *name, int64_t queues, int permission)

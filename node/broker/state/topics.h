@@ -59,6 +59,9 @@ bool topics_remove(struct topics *topics, struct bytes name, struct refusal *ref
 
 /* A TopicConfig document. With cap, only the permissions in it are shown. */
 void topic_write(const struct topic *topic, int permission_cap, struct buffer *out);
-/* The members of a topicConfigTable. */
+/* The document that the replicated map would hold for this one. On any thread. */
+void topic_rewrite(struct bytes name, const struct json *config, struct buffer *out);
+/* The members of a topicConfigTable: those that the replicated map lacks, or all. */
+void topics_write_built_in(const struct topics *topics, int permission_cap, struct buffer *out);
 void topics_write_all(const struct topics *topics, int permission_cap, struct buffer *out);
 #define PERM_ALL (PERM_READ | PERM_WRITE | PERM_INHERIT)

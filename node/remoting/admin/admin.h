@@ -7,6 +7,7 @@
 #include "node/broker/delay/delay.h"
 #include "node/broker/pop/modes.h"
 #include "node/remoting/adapter.h"
+#include "node/remoting/admin/listings.h"
 #include "node/remoting/forwarding.h"
 #include "node/remoting/replies.h"
 
@@ -21,6 +22,8 @@ struct admin {
     struct progress *progress;
     struct modes *modes;
     const struct delay *delay;
+    const struct takeover *takeover;
+    struct listings *listings;
     struct registration *registration;
 };
 

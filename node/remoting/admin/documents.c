@@ -1,52 +1,52 @@
 /* Whole tables, in the shapes of Apache's files. Its slaves poll these, and tools show them. */
+#include "common/memory.h"
+#include "node/apache/mirror.h"
 #include "node/remoting/admin/admin.h"
 
-static const struct replicated_map *map_for(const struct admin *admin, int code)
+struct listed_document {
+    struct request *request;
+    struct content *content;
+    struct buffer body;
+};
+
+static void write_body(void *arg)
 {
-    switch (code) {
-    case REQ_GET_ALL_TOPIC_CONFIG:
-        return topics_replicated_map(admin->metadata->topics);
-    case REQ_GET_ALL_SUBSCRIPTIONGROUP_CONFIG:
-        return groups_replicated_map(admin->metadata->groups);
-    case REQ_GET_ALL_CONSUMER_OFFSET:
-        return offsets_replicated_map(admin->metadata->offsets);
-    default:
-        return modes_replicated_map(admin->modes);
-    }
+    struct listed_document *listed = arg;
+    content_append(listed->content, &listed->body);
 }
 
-static void handle_map(void *module, struct request *request)
+static void answer(void *arg)
 {
-    struct buffer body = {0};
-    replicated_map_write_document(map_for(module, request->type->code), &body);
-    reply_document(request, &body);
+    struct listed_document *listed = arg;
+    reply_document(listed->request, &listed->body);
+    content_free(listed->content);
+    free(listed);
 }
 
-static void handle_levels(void *module, struct request *request)
+static void handle_document(void *module, struct request *request)
 {
     const struct admin *admin = module;
-    struct buffer body = {0};
-    delay_describe_levels(admin->delay, &body);
-    reply_document(request, &body);
-}
-
-static void handle_timers(void *module, struct request *request)
-{
-    const struct admin *admin = module;
-    struct buffer body = {0};
-    if (delay_describe_timers(admin->delay, &body))
-        reply_document(request, &body);
-    else
+    if (reply_if_listings_wait(admin->listings, request))
+        return;
+    const struct apache_document *document =
+        takeover_document(admin->takeover, document_polled_by(request->type->code));
+    struct content *content = document->kind->write(document, false);
+    if (!content) {
         reply_error(request, RES_SERVICE_NOT_AVAILABLE,
                     "only a master that has loaded its timers knows their progress");
+        return;
+    }
+    struct listed_document *listed = NEW(struct listed_document);
+    *listed = (struct listed_document){request_keep(request), content};
+    listings_run(admin->listings, write_body, answer, listed);
 }
 
 const struct request_type document_requests[] = {
-    {REQ_GET_ALL_TOPIC_CONFIG, "get all topics", NEEDS_ADMIN, 0, handle_map},
-    {REQ_GET_ALL_SUBSCRIPTIONGROUP_CONFIG, "get all groups", NEEDS_ADMIN, 0, handle_map},
-    {REQ_GET_ALL_CONSUMER_OFFSET, "get all offsets", NEEDS_ADMIN, 0, handle_map},
-    {REQ_GET_ALL_MESSAGE_REQUEST_MODE, "get request modes", NEEDS_ADMIN, 0, handle_map},
-    {REQ_GET_ALL_DELAY_OFFSET, "delay offsets", NEEDS_ADMIN, 0, handle_levels},
-    {REQ_GET_TIMER_CHECK_POINT, "timer progress", NEEDS_ADMIN, 0, handle_timers},
+    {REQ_GET_ALL_TOPIC_CONFIG, "get all topics", NEEDS_ADMIN, 0, handle_document},
+    {REQ_GET_ALL_SUBSCRIPTIONGROUP_CONFIG, "get all groups", NEEDS_ADMIN, 0, handle_document},
+    {REQ_GET_ALL_CONSUMER_OFFSET, "get all offsets", NEEDS_ADMIN, 0, handle_document},
+    {REQ_GET_ALL_MESSAGE_REQUEST_MODE, "get request modes", NEEDS_ADMIN, 0, handle_document},
+    {REQ_GET_ALL_DELAY_OFFSET, "delay offsets", NEEDS_ADMIN, 0, handle_document},
+    {REQ_GET_TIMER_CHECK_POINT, "timer progress", NEEDS_ADMIN, 0, handle_document},
     {0},
 };

@@ -57,6 +57,11 @@ static void handle_set_mode(void *module, struct request *request)
     json_free(document);
 }
 
+static void add_group_of(void *names, struct bytes key)
+{
+    table_put(names, position_of_key(key).group, names);
+}
+
 /* Lists the groups with offsets or a subscription for a topic. */
 static void handle_groups_of_topic(void *module, struct request *request)
 {
@@ -66,12 +71,11 @@ static void handle_groups_of_topic(void *module, struct request *request)
     if (reply_if_bad_fields(request, &reader))
         return;
     struct table names = {0};
-    for (struct table_cursor at = {0};
-         replicated_map_next(offsets_replicated_map(admin->metadata->offsets), &at);) {
-        const struct committed *committed = at.value;
-        if (bytes_equal(committed->position.topic, topic))
-            table_put(&names, committed->position.group, &names);
-    }
+    struct position_walk walk = {.topic = topic};
+    size_t budget = SIZE_MAX;
+    position_walk_on(&walk, replicated_map_view(offsets_replicated_map(admin->metadata->offsets)),
+                     true, &budget, add_group_of, &names);
+    buffer_free(&walk.next);
     TABLE_FOREACH (at, &clients_consumers(admin->clients)->groups) {
         const struct subscriptions *subscriptions = clients_subscriptions(admin->clients, at.key);
         if (subscriptions && table_get(&subscriptions->by_topic, topic))

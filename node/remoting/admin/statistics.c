@@ -82,14 +82,10 @@ static void choose_topics(struct offset_survey *survey)
         client_registry_members(clients_consumers(admin->clients), survey->position.group)->count) {
         TABLE_FOREACH (at, &online->by_topic)
             table_put(&survey->topics, at.key, survey);
+        survey_start(survey);
         return;
     }
-    for (struct table_cursor at = {0};
-         replicated_map_next(offsets_replicated_map(admin->metadata->offsets), &at);) {
-        const struct committed *committed = at.value;
-        if (bytes_equal(committed->position.group, survey->position.group))
-            table_put(&survey->topics, committed->position.topic, survey);
-    }
+    survey_start_on_offsets(survey);
 }
 
 static void handle_group(void *module, struct request *request)
@@ -106,7 +102,6 @@ static void handle_group(void *module, struct request *request)
     struct offset_survey *survey = survey_new(module, request, visit_for_group);
     survey->position.group = frame_field(&survey->request->frame, "consumerGroup");
     choose_topics(survey);
-    survey_start(survey);
 }
 
 const struct request_type statistics_requests[] = {

@@ -2,6 +2,8 @@
 
 #include "common/memory.h"
 
+#define QUEUES_A_STEP 2048
+
 struct offset_survey *survey_new(const struct admin *admin, struct request *request,
                                  void (*visit)(struct offset_survey *survey))
 {
@@ -17,6 +19,7 @@ struct offset_survey *survey_new(const struct admin *admin, struct request *requ
 void survey_free(struct offset_survey *survey)
 {
     buffer_free(&survey->body);
+    buffer_free(&survey->walk.next);
     table_clear(&survey->topics, NULL);
     free(survey);
 }
@@ -38,6 +41,11 @@ static bool move_on(struct offset_survey *survey)
     return true;
 }
 
+static void go_on(void *survey)
+{
+    survey_next(survey);
+}
+
 /* A loop rather than recursion, as a topic may have thousands of queues. */
 void survey_next(struct offset_survey *survey)
 {
@@ -46,7 +54,16 @@ void survey_next(struct offset_survey *survey)
     if (survey->running)
         return;
     survey->running = true;
-    while (survey->visited && move_on(survey)) {
+    /* Changes are staged as the queues are visited, and must be appended in the same step. */
+    bool may_pause = !survey->finish && !listings_have_stopped(admin->listings);
+    for (size_t count = 0; survey->visited; count++) {
+        if (count == QUEUES_A_STEP && may_pause) {
+            survey->running = false;
+            listings_run(admin->listings, NULL, go_on, survey);
+            return;
+        }
+        if (!move_on(survey))
+            break;
         struct position at = survey->position;
         write_message_queue(&survey->body, bytes_of(admin->settings->broker_name), at.topic,
                             at.queue_id);
@@ -73,6 +90,30 @@ void survey_start(struct offset_survey *survey)
 {
     json_open_object_field(&survey->body, "offsetTable");
     survey_next(survey);
+}
+
+static void add_topic_of(void *survey, struct bytes key)
+{
+    table_put(&((struct offset_survey *)survey)->topics, position_of_key(key).topic, survey);
+}
+
+static void find_topics(void *arg)
+{
+    struct offset_survey *survey = arg;
+    const struct admin *admin = survey->admin;
+    size_t budget = listings_have_stopped(admin->listings) ? SIZE_MAX : QUEUES_A_STEP;
+    if (position_walk_on(&survey->walk,
+                         replicated_map_view(offsets_replicated_map(admin->metadata->offsets)),
+                         true, &budget, add_topic_of, survey))
+        survey_start(survey);
+    else
+        listings_run(admin->listings, NULL, find_topics, survey);
+}
+
+void survey_start_on_offsets(struct offset_survey *survey)
+{
+    survey->walk.group = survey->position.group;
+    find_topics(survey);
 }
 
 static void visit_again(void *arg)

@@ -20,6 +20,7 @@ struct offset_survey {
     struct table topics; /* The names to visit, which the caller fills. */
 
     struct table_cursor cursor;
+    struct position_walk walk;
     int32_t queue_count;
     int32_t only_queue; /* Negative for all. */
     bool running;
@@ -29,6 +30,8 @@ struct offset_survey {
 struct offset_survey *survey_new(const struct admin *admin, struct request *request,
                                  void (*visit)(struct offset_survey *survey));
 void survey_start(struct offset_survey *survey);
+/* The same, over the topics in which the position's group has an offset. */
+void survey_start_on_offsets(struct offset_survey *survey);
 void survey_next(struct offset_survey *survey);
 /* After READ_COLD: visits the same queue again later. */
 void survey_visit_when_loaded(struct offset_survey *survey, const struct read_miss *miss);

@@ -82,8 +82,9 @@ static void start(struct sim_host *host)
     const struct node_config *config = &host->config;
     host->broker = broker_new(
         &(struct broker_setup){journal, NULL, &config->node, &config->store, &config->delay});
-    if (!store_recover(journal->store, false, &err) || !broker_start(host->broker, &err))
+    if (!store_recover(journal->store, false, &err))
         fail_msg("%s", err.text);
+    broker_start(host->broker);
     host->usual = sim_host_connect(host);
     host->is_up = true;
 }

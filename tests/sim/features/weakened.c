@@ -47,9 +47,9 @@ REPLACE(bool, deletions_cover, (const struct deletions *deletions, const struct 
 }
 
 REPLACE(bool, deletions_find_unfinished,
-        (const struct deletions *deletions, enum deleted_kind *kind, struct bytes *name,
-         uint8_t room[RETRY_TOPIC_MAX_BYTES]))
+        (const struct deletions *deletions, struct table *found, enum deleted_kind *kind,
+         struct bytes *name, uint8_t room[RETRY_TOPIC_MAX_BYTES]))
 {
     return holds("deletion_is_finished") &&
-           original_deletions_find_unfinished(deletions, kind, name, room);
+           original_deletions_find_unfinished(deletions, found, kind, name, room);
 }

@@ -87,10 +87,35 @@ static void two_tables_keep_the_same_keys_in_unrelated_orders(void **state)
         table_clear(&tables[i], NULL);
 }
 
+static void a_large_table_is_whole_while_it_grows(void **state)
+{
+    (void)state;
+    struct table table = {0};
+    unsigned count = 0;
+    while (!table.move)
+        table_put(&table, key_of(count++), &table);
+    for (unsigned i = 0; i < 100; i++)
+        table_put(&table, key_of(count++), &table);
+    assert_non_null(table.move);
+    for (unsigned i = 0; i < count; i += 2)
+        assert_ptr_equal(table_remove(&table, key_of(i)), &table);
+    size_t seen = 0;
+    TABLE_FOREACH (at, &table)
+        seen++;
+    assert_int_equal(seen, count / 2);
+    assert_int_equal(table.count, count / 2);
+    for (unsigned i = count; table.move; i++)
+        table_put(&table, key_of(i), &table);
+    for (unsigned i = 0; i < count; i++)
+        assert_ptr_equal(table_get(&table, key_of(i)), i % 2 ? &table : NULL);
+    table_clear(&table, NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(two_tables_keep_the_same_keys_in_unrelated_orders),
+        cmocka_unit_test(a_large_table_is_whole_while_it_grows),
         cmocka_unit_test(a_table_agrees_with_an_array),
         cmocka_unit_test(entries_can_be_removed_during_a_walk),
         cmocka_unit_test(keys_that_come_and_go_do_not_grow_it),

@@ -45,10 +45,11 @@ static bool tally_load(void *module, struct bytes saved, struct error *err)
     return !saved.data || !saved.data[16] || error_set(err, "refused on purpose");
 }
 
-static bool tally_export(void *module, struct buffer *out)
+static struct content *tally_export(void *module)
 {
-    buffer_add_decimal(out, ((struct tally *)module)->messages);
-    return true;
+    struct buffer text = {0};
+    buffer_add_decimal(&text, ((struct tally *)module)->messages);
+    return content_of_buffer(&text);
 }
 
 static uint64_t tally_oldest_needed(void *module)
@@ -56,9 +57,14 @@ static uint64_t tally_oldest_needed(void *module)
     return ((struct tally *)module)->oldest_needed;
 }
 
-static const struct store_part tally_part = {"tally",      tally_apply,        tally_observe,
-                                             tally_save,   tally_load,         "tally.json",
-                                             tally_export, tally_oldest_needed};
+static const struct store_part tally_part = {.name = "tally",
+                                             .apply = tally_apply,
+                                             .observe = tally_observe,
+                                             .save = tally_save,
+                                             .load = tally_load,
+                                             .config_file = "tally.json",
+                                             .export_config = tally_export,
+                                             .oldest_needed = tally_oldest_needed};
 
 struct rig *rig_new(struct loop *shared_loop)
 {

@@ -137,7 +137,9 @@ static struct completion reseed(struct rig *master, struct rig *slave, uint64_t 
 {
     struct buffer snapshot = {0};
     struct completion completion = {0};
-    store_snapshot(master->store, &snapshot);
+    struct content *content = store_snapshot(master->store);
+    content_append(content, &snapshot);
+    content_free(content);
     store_reseed(slave->store, first, buffer_bytes(&snapshot), true, completion_end, &completion);
     buffer_free(&snapshot);
     RUN_UNTIL(slave, completion.ended);

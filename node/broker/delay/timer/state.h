@@ -4,7 +4,6 @@
 #include "node/broker/delay/delivery_batch.h"
 #include "node/broker/delay/timer/timers.h"
 
-#define TIMER_PROGRESS_TOPIC "rmq_sys_gantry_timer"
 /* The wall clock may be set meanwhile, and a refusal may end without a word. */
 #define TIMER_MAX_SLEEP_MS 1000
 #define TIMER_NEVER INT64_MAX
@@ -27,15 +26,12 @@ struct timer_lookup {
 struct timers {
     const struct journal *journal;
     int64_t apache_precision_ms;
-    char *store_root;
     struct queue *queue; /* NULL before the start. */
 
     struct timer_progress applied;
     struct timer_progress appended; /* On the master, ahead while deliveries are unconfirmed. */
-    struct timer_progress foreign;  /* Apache's, until it is taken over. */
-    uint64_t end_at_start;
+    struct timer_progress seed;
     uint64_t needed_offset;
-    bool has_exported;
 
     /* The pending timers before this queue offset are in the schedule, the lookup or ready. */
     uint64_t loaded;

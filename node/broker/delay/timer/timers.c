@@ -2,7 +2,6 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "node/broker/delay/timer/state.h"
-#include "node/broker/delay/timer/timercheck.h"
 
 #define LOAD_STEP_RECORDS 4096
 #define TIDY_INTERVAL_MS 1000
@@ -68,15 +67,15 @@ static int64_t load_some(struct timers *timers, int64_t now_ms)
     return TIMER_NEVER;
 }
 
-static bool take_over_foreign(struct timers *timers)
+static bool append_seed(struct timers *timers)
 {
-    if (!timers->foreign.imported || timers->foreign.imported == timers->appended.imported)
+    if (!timers->seed.imported || timers->seed.imported == timers->appended.imported)
         return true;
-    for (size_t i = 0; i < timers->foreign.mark_count; i++) {
-        struct timer_mark *mark = &timers->foreign.marks[i];
+    for (size_t i = 0; i < timers->seed.mark_count; i++) {
+        struct timer_mark *mark = &timers->seed.marks[i];
         mark->horizon = MIN_OF(mark->horizon, queue_max_offset(timers->queue));
     }
-    return timers_append(timers, &timers->foreign);
+    return timers_append(timers, &timers->seed);
 }
 
 static int64_t forget_done(struct timers *timers, int64_t now_ms)
@@ -113,7 +112,7 @@ static int64_t work(struct timers *timers, int64_t now_ms)
     if (load_ms != TIMER_NEVER)
         return load_ms;
     bool may_append =
-        timers->leads && delivery_batch_may_start(&timers->deliveries) && take_over_foreign(timers);
+        timers->leads && delivery_batch_may_start(&timers->deliveries) && append_seed(timers);
     int64_t again_ms = forget_done(timers, now_ms);
     if (may_append) {
         int64_t deliver_ms = timers_deliver(timers, now_ms);
@@ -134,7 +133,7 @@ static void step(void *arg)
     int64_t now_ms = wall_ms(), again_ms = work(timers, now_ms);
     bool is_idle = timers->appended.floor >= queue_max_offset(timers->queue) &&
                    timers->schedule.count + timers->cancellations.by_message.count == 0 &&
-                   !timers->foreign.imported;
+                   !timers->seed.imported;
     timers->wake_ms = is_idle ? TIMER_NEVER : MIN_OF(again_ms, now_ms + TIMER_MAX_SLEEP_MS);
     if (!is_idle)
         timer_once(timers->timer, MAX_OF(0, timers->wake_ms - now_ms));
@@ -187,10 +186,6 @@ static void apply_progress(struct timers *timers, const struct record *record)
         store_reject_record(timers->journal->store, record, &err);
     if (!timers->leads)
         timer_progress_merge(&timers->appended, &timers->applied);
-    /* Either this node has taken Apache's file over, or a master's log now speaks for it. */
-    if (record->offset >= timers->end_at_start ||
-        timers->applied.imported == timers->foreign.imported)
-        timer_progress_clear(&timers->foreign);
 }
 
 static void apply(void *module, const struct record *record)
@@ -218,17 +213,6 @@ static bool load(void *module, struct bytes saved, struct error *err)
     return ok;
 }
 
-static bool export_config(void *module, struct buffer *out)
-{
-    struct timers *timers = module;
-    if (timers->foreign.imported || queue_max_offset(timers->queue) == 0)
-        return false;
-    int64_t now_ms = wall_ms();
-    timercheck_write(timers->applied.floor, now_ms - now_ms % timers->apache_precision_ms, out);
-    timers->has_exported = true;
-    return true;
-}
-
 static uint64_t oldest_needed(void *module)
 {
     struct timers *timers = module;
@@ -251,8 +235,6 @@ static const struct store_part part = {.name = "timer",
                                        .apply = apply,
                                        .save = save,
                                        .load = load,
-                                       .config_file = TIMERCHECK_FILE,
-                                       .export_config = export_config,
                                        .oldest_needed = oldest_needed,
                                        .release_log = release_log};
 
@@ -263,7 +245,6 @@ struct timers *timers_new(const struct journal *journal, const struct deletions 
     timers->journal = timers->deliveries.journal = journal;
     timers->deliveries.deletions = deletions;
     timers->apache_precision_ms = apache_precision_ms;
-    timers->store_root = text_duplicate(store_root(journal->store));
     timers->step = (struct task){.run = step, .arg = timers};
     timers->timer = timer_new(journal->loop, timers_wake, timers);
     timers->reader = (struct parked_reader){journal->store, timers_wake, timers};
@@ -273,29 +254,23 @@ struct timers *timers_new(const struct journal *journal, const struct deletions 
     return timers;
 }
 
-bool timers_start(struct timers *timers, struct error *err)
+void timers_start(struct timers *timers)
 {
-    struct store *store = timers->journal->store;
-    struct timer_progress foreign = {0};
-    if (!timercheck_read(store, &foreign, err))
-        return false;
-    timers_take_over(timers, &foreign);
-    timer_progress_clear(&foreign);
-    if (timers->foreign.imported)
-        log_info("taking over config/" TIMERCHECK_FILE ", which Apache RocketMQ wrote");
-    timers->queue = store_queue(store, BYTES(TIMER_TOPIC), 0);
+    timers->queue = store_queue(timers->journal->store, BYTES(TIMER_TOPIC), 0);
     timers->is_running = true;
     timers_wake(timers);
-    return true;
 }
 
-void timers_take_over(struct timers *timers, const struct timer_progress *foreign)
+void timers_seed(struct timers *timers, const struct timer_progress *seed)
 {
-    timer_progress_clear(&timers->foreign);
-    if (foreign->imported != timers->applied.imported)
-        timer_progress_merge(&timers->foreign, foreign);
-    timers->end_at_start = store_ends(timers->journal->store).appended;
+    timer_progress_clear(&timers->seed);
+    timer_progress_merge(&timers->seed, seed);
     timers_wake(timers);
+}
+
+int64_t timers_seed_id(const struct timers *timers)
+{
+    return timers->applied.imported;
 }
 
 /* Apache's broker can only be told where to start reading the queue, and then delivers all of it.
@@ -340,7 +315,7 @@ void timers_stop(struct timers *timers)
     halt(timers);
     if (!timers->leads)
         return;
-    if (timers->loaded >= queue_max_offset(timers->queue) && !timers->foreign.imported &&
+    if (timers->loaded >= queue_max_offset(timers->queue) && !timers->seed.imported &&
         delivery_batch_may_start(&timers->deliveries))
         roll_for_hand_back(timers);
     if (has_done_timers_above_floor(timers))
@@ -350,16 +325,13 @@ void timers_stop(struct timers *timers)
 void timers_free(struct timers *timers)
 {
     halt(timers);
-    if (timers->has_exported)
-        timercheck_remove_wheel(timers->store_root);
     timer_free(timers->timer);
     timer_progress_clear(&timers->applied);
     timer_progress_clear(&timers->appended);
-    timer_progress_clear(&timers->foreign);
+    timer_progress_clear(&timers->seed);
     schedule_clear(&timers->schedule);
     key_heap_clear(&timers->ready);
     cancellations_clear(&timers->cancellations);
-    free(timers->store_root);
     free(timers);
 }
 
@@ -376,15 +348,25 @@ bool timers_recall(struct timers *timers, struct record *recall, struct refusal 
     return true;
 }
 
-bool timers_describe_for_apache(const struct timers *timers, struct buffer *out)
+static int64_t round_down(const struct timers *timers, int64_t time_ms)
+{
+    return time_ms - time_ms % timers->apache_precision_ms;
+}
+
+bool timers_place_to_resume(const struct timers *timers, struct timer_place *place)
+{
+    *place = (struct timer_place){timers->applied.floor, round_down(timers, wall_ms())};
+    return queue_max_offset(timers->queue) > 0;
+}
+
+bool timers_place_reached(const struct timers *timers, struct timer_place *place)
 {
     if (!timers->leads || timers->loaded < queue_max_offset(timers->queue))
         return false;
-    /* A step and a second back: it files a timer under the step before its time, and the latest
-     * deliveries may not have reached it. */
+    /* A step and a second back: Apache files a timer under the step before its time, and the latest
+     * deliveries may not have reached its slave. */
     int64_t read_ms = timers_done_before(timers, wall_ms()) - timers->apache_precision_ms - 1000;
-    timercheck_write(timers->loaded, read_ms - read_ms % timers->apache_precision_ms, out);
-    out->size -= TIMERCHECK_FILE_BYTES - TIMERCHECK_APACHE_BYTES;
+    *place = (struct timer_place){timers->loaded, round_down(timers, read_ms)};
     return true;
 }
 

@@ -9,15 +9,28 @@
 #include "node/broker/delay/timer/progress.h"
 #include "node/broker/state/deletions.h"
 
+#define TIMER_PROGRESS_TOPIC "rmq_sys_gantry_timer"
+
 struct timers;
 
 struct timers *timers_new(const struct journal *journal, const struct deletions *deletions,
                           int64_t apache_precision_ms);
-bool timers_start(struct timers *timers, struct error *err);
-/* Goes on from what timercheck_read found, once this node is master. */
-void timers_take_over(struct timers *timers, const struct timer_progress *foreign);
-/* The progress, as Apache's slaves poll it. False unless this node leads and knows every timer. */
-bool timers_describe_for_apache(const struct timers *timers, struct buffer *out);
+void timers_start(struct timers *timers);
+/* Progress from outside the log, which is appended before anything is delivered. Its id is its
+ * member imported. A zeroed one drops it. */
+void timers_seed(struct timers *timers, const struct timer_progress *seed);
+/* That of the last seed in the applied log, or 0. */
+int64_t timers_seed_id(const struct timers *timers);
+
+/* Progress in the terms of Apache's broker: how far it has read the queue, and the time. */
+struct timer_place {
+    uint64_t queue_offset;
+    int64_t read_ms;
+};
+/* From which no pending timer is missed. False while there has never been one. */
+bool timers_place_to_resume(const struct timers *timers, struct timer_place *place);
+/* For a slave that reads the queue itself. False unless this node leads and knows every timer. */
+bool timers_place_reached(const struct timers *timers, struct timer_place *place);
 /* While the node can still append: leaves the queue fit for Apache's broker, if that is quick. */
 void timers_stop(struct timers *timers);
 void timers_free(struct timers *timers);

@@ -116,7 +116,9 @@ static bool reseed(struct story *story)
     struct store_ends ends = store_ends(rig->store);
     struct buffer snapshot = {0};
     struct buffer log = {0};
-    store_snapshot(rig->store, &snapshot);
+    struct content *content = store_snapshot(rig->store);
+    content_append(content, &snapshot);
+    content_free(content);
     rig_read_log(rig, ends.first, ends.written - ends.first, &log);
     struct promises after = story->promises;
     struct promises during = after;

@@ -1,4 +1,4 @@
-#include "node/broker/state/takeover.h"
+#include "node/apache/json_file.h"
 
 #include <errno.h>
 #include <libdeflate.h>
@@ -11,12 +11,14 @@
 #define CONFIG_MAX_BYTES ((size_t)256 << 20)
 #define MARK "gantryFormat"
 
-void takeover_mark_ours(struct buffer *out)
+void json_file_open(struct buffer *out, bool is_ours)
 {
-    json_put_int_field(out, MARK, 1);
+    json_open_object(out);
+    if (is_ours)
+        json_put_int_field(out, MARK, 1);
 }
 
-static bool read_document(const char *path, struct takeover *out, struct error *err)
+static bool read_document(const char *path, struct json_file *out, struct error *err)
 {
     struct buffer text = {0};
     struct stat status = {0};
@@ -34,7 +36,8 @@ static bool read_document(const char *path, struct takeover *out, struct error *
     return out->root != NULL;
 }
 
-static bool fall_back(const char *path, bool nothing_known, struct takeover *out, struct error *err)
+static bool fall_back(const char *path, bool nothing_known, struct json_file *out,
+                      struct error *err)
 {
     bool missing = err->system_code == ENOENT;
     if (!nothing_known) {
@@ -55,9 +58,9 @@ static bool fall_back(const char *path, bool nothing_known, struct takeover *out
 }
 
 static bool read_config(const struct store *store, const char *name, bool nothing_known, bool ours,
-                        struct takeover *out, struct error *err)
+                        struct json_file *out, struct error *err)
 {
-    *out = (struct takeover){0};
+    *out = (struct json_file){0};
     char *path = store_config_path(store, name);
     bool ok = read_document(path, out, err) || fall_back(path, nothing_known, out, err);
     free(path);
@@ -68,15 +71,15 @@ static bool read_config(const struct store *store, const char *name, bool nothin
     return ok;
 }
 
-bool takeover_read(const struct store *store, const char *name, bool nothing_known,
-                   struct takeover *out, struct error *err)
+bool json_file_read(const struct store *store, const char *name, bool nothing_known,
+                    struct json_file *out, struct error *err)
 {
     return read_config(store, name, nothing_known, false, out, err);
 }
 
-const struct json *takeover_read_ours(const struct store *store, const char *name)
+const struct json *json_file_read_ours(const struct store *store, const char *name)
 {
-    struct takeover file;
+    struct json_file file;
     struct error err;
     (void)read_config(store, name, true, true, &file, &err);
     return file.root;

@@ -1,4 +1,4 @@
-/* node/broker/delay/timer/timercheck.h: config/timercheck, where Apache's broker keeps its timer
+/* node/apache/timercheck.h: config/timercheck, where Apache's broker keeps its timer
  * progress. Ours ends with a checksum that Apache's writes break, which tells the two apart. */
 #pragma once
 

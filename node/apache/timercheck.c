@@ -1,4 +1,4 @@
-#include "node/broker/delay/timer/timercheck.h"
+#include "node/apache/timercheck.h"
 
 #include <errno.h>
 #include <libdeflate.h>
