@@ -48,6 +48,7 @@ void clock_keeper_update(struct replica *replica)
     struct clock_readings readings = {
         .uptime_ms = uptime_ms(), .count = 1, .silent = count_silent(replica)};
     readings.clocks[0] = machine_ms() - readings.uptime_ms;
+    readings.log_clock = store_newest_ms(replica->store) - readings.uptime_ms;
     struct replica_peer peers[REPLICA_PEERS_MAX];
     const struct replica_peer *odd = NULL;
     for (size_t i = 0, count = replica_peers(replica, peers); i < count; i++) {
@@ -89,8 +90,11 @@ bool replica_trusts_clock(const struct replica *replica)
 bool replica_knows_time(const struct replica *replica)
 {
     const struct clock_verdict *verdict = &replica->clock.verdict;
-    return verdict->was_agreed || verdict->is_trusted ||
-           uptime_ms() - verdict->held_since_ms >= FIRST_VOTE_MS;
+    if (verdict->was_agreed || verdict->is_trusted)
+        return true;
+    /* What needs a slave's copy loses nothing by waiting for that slave's clock. */
+    bool awaits_slave = !verdict->has_compared && replica->status->copies > 1;
+    return !awaits_slave && uptime_ms() - verdict->held_since_ms >= FIRST_VOTE_MS;
 }
 
 int64_t replica_clock_difference_ms(const struct replica *replica)

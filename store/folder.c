@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pwd.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "common/file.h"
@@ -126,12 +127,32 @@ bool store_folder_find(struct store_folder *folder, const struct store_settings 
         .commitlog = *settings->commitlog_path ? text_duplicate(settings->commitlog_path)
                                                : text_format("%s/commitlog", root),
         .lock_fd = -1,
+        .commitlog_fd = -1,
     };
     if (strchr(settings->commitlog_path, ','))
         return error_set(err,
                          "storePathCommitLog names several folders, and only one is supported");
     read_markers(folder);
     return check_format(root, err);
+}
+
+static bool lock_commitlog(struct store_folder *folder, struct error *err)
+{
+    folder->commitlog_fd = open(folder->commitlog, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder->commitlog_fd < 0)
+        return error_from_errno(err, errno, "cannot open %s", folder->commitlog);
+    if (flock(folder->commitlog_fd, LOCK_EX | LOCK_NB) == 0)
+        return true;
+    if (errno != EWOULDBLOCK)
+        return error_from_errno(err, errno, "cannot lock %s", folder->commitlog);
+    error_set(err, "another node is using %s", folder->commitlog);
+    return error_hint(err, "give each node a storePathCommitLog of its own");
+}
+
+bool store_folder_create_log(struct store_folder *folder, struct error *err)
+{
+    return folder->commitlog_fd >= 0 ||
+           (folder_create(folder->commitlog, err) && lock_commitlog(folder, err));
 }
 
 bool store_folder_open(struct store_folder *folder, const struct store_settings *settings,
@@ -148,7 +169,7 @@ bool store_folder_open(struct store_folder *folder, const struct store_settings 
         return false;
     }
     read_markers(folder); /* The last holder may have changed them until now. */
-    return true;
+    return !file_exists(folder->commitlog) || lock_commitlog(folder, err);
 }
 
 bool store_folder_is_locked(const struct store_folder *folder)
@@ -168,6 +189,8 @@ void store_folder_close(struct store_folder *folder)
 {
     if (folder->lock_fd >= 0)
         close(folder->lock_fd);
+    if (folder->commitlog_fd >= 0)
+        close(folder->commitlog_fd);
     free(folder->commitlog);
     free(folder->root);
 }

@@ -14,8 +14,9 @@ struct store_folder {
     char *root;
     char *commitlog;
     int lock_fd;
-    bool was_open;  /* The abort marker was there. */
-    enum loss loss; /* By a recovery or a repair that no checkpoint has followed. */
+    int commitlog_fd; /* Holds a lock too, as two roots may name one commitlog. */
+    bool was_open;    /* The abort marker was there. */
+    enum loss loss;   /* By a recovery or a repair that no checkpoint has followed. */
     /* Apache's broker overwrites our stamp in the lock file whenever it starts. */
     bool apache_ran;
     bool is_stamped;
@@ -28,6 +29,8 @@ bool store_folder_find(struct store_folder *folder, const struct store_settings 
 /* The same, and then creates and locks it. */
 bool store_folder_open(struct store_folder *folder, const struct store_settings *settings,
                        struct error *err);
+/* Creates the commitlog's folder if need be, and locks it. */
+bool store_folder_create_log(struct store_folder *folder, struct error *err);
 bool store_folder_is_locked(const struct store_folder *folder);
 void store_folder_close(struct store_folder *folder);
 

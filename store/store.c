@@ -195,6 +195,11 @@ struct repairer *store_repairer(const struct store *store)
     return store->repairer;
 }
 
+int64_t store_newest_ms(const struct store *store)
+{
+    return store->last_appended_ms;
+}
+
 void store_set_time_back(struct store *store, int64_t now_ms)
 {
     if (store->last_appended_ms - now_ms > CLOCK_TOLERANCE_MS)

@@ -136,6 +136,7 @@ enum append_result store_raise_format(struct store *store, struct error *err);
 /* Store times keep up with the newest in the log, whatever the clock says. This lets them go back
  * to a time that is known to be right, if they are far ahead of it. */
 void store_set_time_back(struct store *store, int64_t now_ms);
+int64_t store_newest_ms(const struct store *store);
 
 enum commit_outcome {
     COMMIT_CONFIRMED,

@@ -29,6 +29,8 @@ static bool close_a_silent_peer(struct server *server)
 
 static void turn_away(struct server *server, struct connection *connection, const char *remedy)
 {
+    server->turned_away_for = remedy;
+    server->turned_away_at = server->peer_count;
     if (server_may_warn(server)) {
         char address[ADDRESS_MAX_BYTES];
         host_format(connection_remote(connection), address);
@@ -50,6 +52,12 @@ void server_admit(void *arg, struct connection *connection)
                !close_a_silent_peer(server)) {
         turn_away(server, connection, at_setting ? "that is maxConnections" : more_files);
     } else {
+        server->turned_away_for = NULL;
         peer_accept(server, connection);
     }
+}
+
+const char *server_why_full(const struct server *server)
+{
+    return server->peer_count >= server->turned_away_at ? server->turned_away_for : NULL;
 }

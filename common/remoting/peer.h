@@ -50,6 +50,8 @@ struct server {
     struct timer *idle_timer;
     int64_t idle_limit_ms;
     int64_t next_warning_ms;
+    const char *turned_away_for; /* The remedy, until a client is next let in. */
+    size_t turned_away_at;       /* The number of peers then. */
 };
 
 struct peer {

@@ -83,6 +83,8 @@ void server_watch_closes(struct server *server, void (*closed)(void *arg, struct
 /* Back-pressure: while held, a peer whose next request appends is not read. */
 void server_hold_appends(struct server *server, bool held);
 size_t server_peer_count(const struct server *server);
+/* The remedy while it turns new clients away, or else NULL. */
+const char *server_why_full(const struct server *server);
 
 /* A copy that outlives the handler and is freed by its reply. A kept request returns itself. */
 struct request *request_keep(struct request *request);

@@ -36,15 +36,38 @@ static int64_t most_voted(const struct clock_readings *readings, int64_t so_far)
     return best;
 }
 
+/* Machines that have all just started have only the log to go by. Time that seems to have passed
+ * since would fire timers, so the earliest clock that can be right is the safest. */
+static int64_t earliest_possible(const struct clock_verdict *verdict,
+                                 const struct clock_readings *readings)
+{
+    int64_t best = verdict->clock;
+    for (size_t i = 0; i < readings->count; i++) {
+        int64_t clock = readings->clocks[i];
+        if (clock >= verdict->earliest && (clock < best || best < verdict->earliest))
+            best = clock;
+    }
+    return best;
+}
+
+/* The clock that wins a tie. */
+static int64_t favourite(const struct clock_verdict *verdict, const struct clock_readings *readings)
+{
+    if (verdict->was_agreed)
+        return verdict->clock;
+    /* A machine that has just started has no past to go by, and may have booted with any time. */
+    if (readings->is_recalled)
+        return readings->recalled;
+    return verdict->was_trusted ? verdict->clock : earliest_possible(verdict, readings);
+}
+
 static int64_t choose(const struct clock_verdict *verdict, const struct clock_readings *readings)
 {
     int64_t own = readings->clocks[0];
     if (readings->is_told)
         return agree(own, readings->told) ? own : readings->told;
-    /* A machine that has just started has no past to go by, and may have booted with any time. */
-    bool takes_recalled = readings->is_recalled && !verdict->was_agreed;
     if (readings->count > 1)
-        return most_voted(readings, takes_recalled ? readings->recalled : verdict->clock);
+        return most_voted(readings, favourite(verdict, readings));
     if (agree(own, verdict->clock))
         return own;
     bool has_lasted = verdict->differs_since_ms &&
@@ -56,8 +79,11 @@ void clocks_judge(struct clock_verdict *verdict, const struct clock_readings *re
 {
     int64_t own = readings->clocks[0], now_ms = readings->uptime_ms;
     if (!verdict->is_known)
-        *verdict = (struct clock_verdict){
-            .is_known = true, .clock = own, .first_clock = own, .held_since_ms = now_ms};
+        *verdict = (struct clock_verdict){.is_known = true,
+                                          .clock = own,
+                                          .first_clock = own,
+                                          .earliest = readings->log_clock - CLOCK_TOLERANCE_MS,
+                                          .held_since_ms = now_ms};
     int64_t chosen = choose(verdict, readings);
     if (!agree(chosen, verdict->clock)) {
         verdict->has_jumped = true;
@@ -79,6 +105,8 @@ void clocks_judge(struct clock_verdict *verdict, const struct clock_readings *re
         verdict->is_agreed || (readings->is_recalled && agree(chosen, readings->recalled));
     verdict->is_trusted =
         is_own && (is_alone || (verdict->is_agreed && 2 * votes > readings->count));
+    verdict->was_trusted |= verdict->is_trusted;
+    verdict->has_compared |= readings->count > 1;
 
     bool is_back = verdict->has_jumped && agree(chosen, verdict->first_clock);
     verdict->is_certain =

@@ -18,7 +18,8 @@ struct clock_readings {
     /* This machine's first, then those of the linked nodes that have reported. */
     int64_t clocks[CLOCKS_MAX];
     size_t count;
-    size_t silent; /* Nodes of the group that could report, and have not. */
+    size_t silent;     /* Nodes of the group that could report, and have not. */
+    int64_t log_clock; /* The one that would now show the log's newest store time. */
     /* On a slave, the time that its master goes by, if other clocks agree with that. */
     bool is_told;
     int64_t told;
@@ -37,6 +38,9 @@ struct clock_verdict {
     bool is_certain; /* Store times that are ahead of it are wrong, and need not be kept up with. */
 
     int64_t first_clock;
+    int64_t earliest; /* The log was written before this start, so an earlier clock is wrong. */
+    bool was_trusted;
+    bool has_compared;
     bool has_jumped;
     int64_t held_since_ms;
     int64_t differs_since_ms; /* 0 while this machine has that clock. */

@@ -4,10 +4,15 @@
 
 #include "common/memory.h"
 
-void health_list_causes(const struct journal *journal, const struct replica_report *report,
+void health_list_causes(const struct monitor *monitor, const struct replica_report *report,
                         struct buffer *out)
 {
+    const struct journal *journal = monitor->journal;
     struct error why;
+    const char *full = server_why_full(monitor->server);
+    if (full)
+        buffer_printf(out, "it refuses new connections, with %zu open; %s\n",
+                      server_peer_count(monitor->server), full);
     if (!store_is_writable(journal->store, &why))
         buffer_printf(out, "the store takes no messages: %s\n", why.text);
     if (!report_leads(report) && !report->following)
@@ -26,10 +31,10 @@ void health_list_causes(const struct journal *journal, const struct replica_repo
 
 static void check_health(void *module, struct http_request *request)
 {
-    const struct journal *journal = ((const struct monitor *)module)->journal;
-    struct replica_report *report = replica_report_now(journal->replica);
+    const struct monitor *monitor = module;
+    struct replica_report *report = replica_report_now(monitor->journal->replica);
     struct buffer causes = {0};
-    health_list_causes(journal, report, &causes);
+    health_list_causes(monitor, report, &causes);
     free(report);
     if (causes.size)
         http_reply(request, STATUS_UNAVAILABLE, "text/plain; charset=utf-8", &causes);

@@ -36,7 +36,7 @@ static void add_group(struct metrics_page *page, const struct monitor *monitor)
     struct replica_report *report = replica_report_now(journal->replica);
     struct buffer causes = {0};
     struct error why;
-    health_list_causes(journal, report, &causes);
+    health_list_causes(monitor, report, &causes);
     metric_gauge(page, "gantry_healthy", "1 while /health passes.", causes.size == 0);
     metric_gauge(page, "gantry_master", "1 on the master.", journal_is_master(journal));
     metric_gauge(page, "gantry_writable", "1 on a master that can answer SEND_OK.",

@@ -124,7 +124,10 @@ void intake_tick(struct store *store, bool disk_is_full)
 static bool refuse_for_space(const struct store *store, struct error *why)
 {
     error_set(why, "the disk is full, with %" PRIu64 " bytes free", store->stats.disk_free_bytes);
-    error_hint(why, "free disk space or lower fileReservedTime");
+    bool has_bytes = !store->intake->disk_is_full &&
+                     store->stats.disk_free_bytes > store->stats.disk_total_bytes / 2;
+    error_hint(why, has_bytes ? "it may be out of inodes or quota, or too small for a segment"
+                              : "free disk space or lower fileReservedTime");
     why->system_code = ENOSPC;
     return false;
 }

@@ -187,7 +187,7 @@ bool store_recover(struct store *store, bool apply_tail, struct error *err)
 {
     INVARIANT(store->phase == STORE_OPENED);
     struct start start = {0};
-    bool ok = folder_create(store->folder.commitlog, err) && reseed_resume(store, err) &&
+    bool ok = store_folder_create_log(&store->folder, err) && reseed_resume(store, err) &&
               find_start(store, &start, err) && recover_from(store, &start, apply_tail, err);
     buffer_free(&start.loaded.bytes);
     if (!ok)

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from harness import wait_until
+from harness import holds_for, wait_until
 from harness.client import now_ms
 from harness.codes import Request
 from harness.faults import Disk
@@ -73,6 +73,21 @@ def test_a_master_that_boots_with_a_wrong_clock_takes_its_slaves_time(cluster):
     assert_goes_on(master, "After")
     assert bodies(master, "Later") == []
     assert abs(stamp_of_a_send(master) - now_ms()) < 30_000
+
+
+def test_a_master_that_boots_first_with_a_wrong_clock_fires_no_timer(cluster):
+    master, slave = nodes = cluster.group(**QUICK)
+    master.client.send("Later", b"timer", properties={"TIMER_DELAY_SEC": "3600"})
+    wait_settled(cluster, nodes)
+    slave.stop()
+    Disk(master).shift_clock(DAY_S)
+    master.stop()
+    master.start(wait=False)
+    holds_for(4, lambda: master.running)  # Longer than it waits for running slaves' clocks.
+    slave.start()
+    wait_settled(cluster, nodes)
+    assert_goes_on(master, "After")
+    assert bodies(master, "Later") == []
 
 
 @pytest.mark.parametrize("restarts", [False, True])

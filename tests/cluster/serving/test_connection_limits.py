@@ -11,6 +11,7 @@ import pytest
 from harness import Frame, Request, Response, wait_until
 from harness.faults import Disk
 from harness.usage import usage
+from harness.web import get
 
 TOPIC = "Orders"
 MIB = 1 << 20
@@ -123,6 +124,22 @@ def test_past_max_connections_a_newcomer_is_refused_unless_another_is_silent(sta
         talker.call(UNKNOWN)
     newcomer.close()
     wait_until(lambda: is_served(server), "a place to come free")
+
+
+def test_a_node_that_turns_clients_away_is_not_healthy(cluster):
+    node = cluster.node(maxConnections=4)
+    talkers = []
+
+    def is_reported_full():
+        with contextlib.suppress(OSError):
+            talkers.append(node.connect())
+            talkers[-1].call(UNKNOWN)
+        return "maxConnections" in get(node, "/health").text
+
+    wait_until(is_reported_full, "/health to name the limit")
+    for talker in talkers:
+        talker.close()
+    wait_until(lambda: get(node, "/health").status == 200, "its health to return")
 
 
 def test_the_soft_limit_on_open_files_is_raised(start):

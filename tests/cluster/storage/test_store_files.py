@@ -165,3 +165,12 @@ def test_a_clock_that_jumps_expires_nothing_and_hides_nothing_from_a_search(clus
     for step, time_ms in enumerate(sent_ms):
         found = client.offset_at(TOPIC, 0, time_ms)
         assert found == next(i for i, stored in enumerate(times) if stored >= time_ms) <= 3 * step
+
+
+def test_a_second_node_cannot_open_a_running_nodes_commitlog(cluster, node):
+    node.client.send("Kept", b"before")
+    second = cluster.node(False, brokerName="other", storePathCommitLog=node.store / "commitlog")
+    assert second.start(wait=False).wait(30) == 1
+    assert "a storePathCommitLog of its own" in second.log()
+    node.client.send("Kept", b"after")
+    assert [record.body for record in node.client.read_queue("Kept")] == [b"before", b"after"]

@@ -60,6 +60,20 @@ static void a_start_trusts_nothing_until_a_replica_agrees(void **state)
     assert_false(verdict.is_trusted);
 }
 
+static void of_two_that_start_the_earliest_possible_clock_wins(void **state)
+{
+    (void)state;
+    for (int wrong = 0; wrong < 4; wrong++) {
+        int64_t odd = wrong < 2 ? RIGHT + DAY : RIGHT - DAY;
+        int64_t own = wrong % 2 ? RIGHT : odd, other = wrong % 2 ? odd : RIGHT;
+        struct clock_verdict verdict = {0};
+        JUDGE(&verdict, 1, .clocks = {own}, .count = 1, .silent = 1, .log_clock = RIGHT - DAY / 2);
+        JUDGE(&verdict, 9000, .clocks = {own, other}, .count = 2, .log_clock = own);
+        assert_int_equal(verdict.clock, RIGHT);
+        assert_false(verdict.is_trusted);
+    }
+}
+
 static void a_slave_keeps_its_masters_time_through_an_election(void **state)
 {
     (void)state;
@@ -106,6 +120,7 @@ int main(void)
         cmocka_unit_test(one_wrong_slave_of_two_changes_nothing),
         cmocka_unit_test(in_a_pair_the_clock_that_jumped_loses),
         cmocka_unit_test(a_start_trusts_nothing_until_a_replica_agrees),
+        cmocka_unit_test(of_two_that_start_the_earliest_possible_clock_wins),
         cmocka_unit_test(a_slave_keeps_its_masters_time_through_an_election),
         cmocka_unit_test(a_lone_node_believes_a_jump_that_lasts),
         cmocka_unit_test(a_lone_node_is_certain_of_its_first_clock_after_an_hour),
