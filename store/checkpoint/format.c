@@ -110,19 +110,21 @@ static bool read_fields(const msgpack_object *map, struct checkpoint *checkpoint
     int64_t applied = packed_int_field(map, "applied", -1);
     int64_t parts_end = packed_int_field(map, "parts_end", -1);
     int64_t synced = packed_int_field(map, "synced", -1);
+    int64_t fingerprint = packed_int_field(map, "last_fingerprint", -1);
     *checkpoint = (struct checkpoint){
         .place = {.applied = (uint64_t)applied,
                   .parts_end = (uint64_t)parts_end,
                   .synced = (uint64_t)synced,
                   .last_offset = (uint64_t)packed_int_field(map, "last_offset", -1),
                   .last_ms = packed_int_field(map, "last_ms", 0),
-                  .last_fingerprint = (uint32_t)packed_int_field(map, "last_fingerprint", 0),
-                  .crc_from = (uint64_t)packed_int_field(map, "crc_from", synced)},
+                  .last_fingerprint = (uint32_t)fingerprint,
+                  .crc_from = (uint64_t)packed_int_field(map, "crc_from", 0)},
         .queues = packed_bytes_field(map, "queues"),
         .parts = packed_bytes_field(map, "parts"),
     };
-    return applied >= 0 && parts_end >= applied && synced >= applied &&
-           checkpoint->queues.size > 0 && checkpoint->parts.size > 0;
+    return applied >= 0 && parts_end >= applied && synced >= applied && fingerprint >= 0 &&
+           packed_field(map, "crc_from") && checkpoint->queues.size > 0 &&
+           checkpoint->parts.size > 0;
 }
 
 bool checkpoint_decode(struct bytes input, struct checkpoint *checkpoint, struct error *err)

@@ -15,8 +15,8 @@ struct checkpoint_place {
     /* The last applied record, by which a checkpoint knows its log. */
     uint64_t last_offset;
     int64_t last_ms;
-    uint32_t last_fingerprint; /* 0 where unknown. */
-    uint64_t crc_from;         /* The end of the last record without a whole-record CRC. */
+    uint32_t last_fingerprint;
+    uint64_t crc_from; /* The end of the last record without a whole-record CRC. */
 };
 
 /* For checking the log past the checkpoint too, which goes on as it was last written. */

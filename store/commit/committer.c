@@ -12,6 +12,7 @@
 #include "store/replicate.h"
 
 #define APPLY_BYTES_PER_PASS (2U << 20)
+#define OWN_BYTES_PER_PASS (64U << 10)
 #define CONGESTED_BYTES (UINT64_C(32) << 20)
 #define OVERLOADED_BYTES (8 * CONGESTED_BYTES)
 #define QUEUE_POLL_MS 5
@@ -250,6 +251,19 @@ static void apply_up_to(struct store *store, uint64_t stop)
     apply_publish(store);
 }
 
+/* A byte of our own records can cost a hundred times what a byte of a message does. */
+static void apply_within_budget(struct store *store, uint64_t stop)
+{
+    struct error err;
+    uint64_t start = store->ends.applied, message_bytes = store->stats.bytes_applied;
+    while (store->ends.applied < stop && !store->failed &&
+           store->ends.applied - start <
+               OWN_BYTES_PER_PASS + (store->stats.bytes_applied - message_bytes))
+        if (!apply_until(store, MIN_OF(stop, store->ends.applied + OWN_BYTES_PER_PASS), &err))
+            committer_fail(store, &err);
+    apply_publish(store);
+}
+
 static bool apply_a_share(struct store *store)
 {
     uint64_t confirmed = store->committer->confirmed;
@@ -258,7 +272,7 @@ static bool apply_a_share(struct store *store)
     uint64_t stop = MIN_OF(confirmed, store->ends.applied + APPLY_BYTES_PER_PASS);
     if (stop < confirmed && queues_are_congested(store->queues))
         return false; /* The queue poll comes back to it. */
-    apply_up_to(store, stop);
+    apply_within_budget(store, stop);
     if (store->ends.applied < confirmed)
         wakeup_signal(store->committer->progress);
     return true;

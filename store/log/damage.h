@@ -13,7 +13,7 @@ struct log_anchor {
     uint64_t offset;
     uint64_t end; /* Of the record, or of an end marker after it. 0 where there is no anchor. */
     int64_t store_ms;
-    uint32_t fingerprint; /* 0 where only the time is known. */
+    uint32_t fingerprint;
 };
 /* Of the good record at offset, or none. */
 struct log_anchor log_anchor_at(struct commitlog *log, uint64_t offset);

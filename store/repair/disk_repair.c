@@ -21,7 +21,7 @@ static uint64_t shared_end(struct commitlog *log, const struct disk_repair_reque
         const struct log_anchor *theirs = &request->anchors[i];
         struct log_anchor ours = log_anchor_at(log, theirs->offset);
         if (ours.end > 0 && ours.store_ms == theirs->store_ms &&
-            (theirs->fingerprint == 0 || ours.fingerprint == theirs->fingerprint))
+            ours.fingerprint == theirs->fingerprint)
             end = MAX_OF(end, theirs->end);
     }
     return end;

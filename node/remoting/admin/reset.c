@@ -2,6 +2,7 @@
 #include "node/remoting/admin/survey.h"
 
 #define TO_THE_END (-1)
+#define QUEUES_A_FLUSH 2048
 
 static void reset_to(struct offset_survey *survey, int64_t offset)
 {
@@ -9,6 +10,10 @@ static void reset_to(struct offset_survey *survey, int64_t offset)
     if (journal_is_master(survey->admin->journal))
         progress_reset(survey->admin->progress, survey->position, offset);
     json_put_int(&survey->body, offset);
+    struct refusal refusal;
+    if ((survey->position.queue_id + 1) % QUEUES_A_FLUSH == 0 &&
+        !progress_flush(survey->admin->progress, &refusal))
+        survey->is_refused = true;
     survey_next(survey);
 }
 
@@ -55,7 +60,10 @@ static void finish(struct offset_survey *survey)
 {
     const struct journal *journal = survey->admin->journal;
     struct refusal refusal;
-    if (journal_admits(journal, &refusal) && progress_flush(survey->admin->progress, &refusal))
+    if (survey->is_refused)
+        refuse(&refusal, REASON_IN_DOUBT, "only some of the queues were reset; try again");
+    if (!survey->is_refused && journal_admits(journal, &refusal) &&
+        progress_flush(survey->admin->progress, &refusal))
         journal_when_applied(journal, answer, survey);
     else
         survey_fail(survey, &refusal);

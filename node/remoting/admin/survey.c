@@ -54,8 +54,7 @@ void survey_next(struct offset_survey *survey)
     if (survey->running)
         return;
     survey->running = true;
-    /* Changes are staged as the queues are visited, and must be appended in the same step. */
-    bool may_pause = !survey->finish && !listings_have_stopped(admin->listings);
+    bool may_pause = !listings_have_stopped(admin->listings);
     for (size_t count = 0; survey->visited; count++) {
         if (count == QUEUES_A_STEP && may_pause) {
             survey->running = false;

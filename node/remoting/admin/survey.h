@@ -21,6 +21,7 @@ struct offset_survey {
 
     struct table_cursor cursor;
     struct position_walk walk;
+    bool is_refused; /* Some of its changes were not appended. */
     int32_t queue_count;
     int32_t only_queue; /* Negative for all. */
     bool running;

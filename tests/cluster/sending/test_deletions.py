@@ -115,3 +115,27 @@ def test_a_deleted_group_leaves_only_its_dead_letters(cluster):
     wait_until(lambda: bodies(slave.client, RETRIES) == [b"new"], "the slave to agree")
     assert bodies(client, f"%DLQ%{GROUP}") == [b"old"]
     assert client.committed("another", TOPIC) == 1
+
+
+def test_a_deletion_of_many_steps_removes_all_of_its_own_and_nothing_else(cluster):
+    node = cluster.node(mappedFileSizeCommitLog=1 << 22)
+    client, count = node.client, 10_000
+    for topic in (TOPIC, TOPIC + "2"):
+        client.create_topic(topic, count)
+        for group in ("a", "b", "b2"):
+            for queue in range(0, count, 1 if group == "b" else 1000):
+                fields = {"consumerGroup": group, "topic": topic, "queueId": queue}
+                client.start(
+                    Request.UPDATE_CONSUMER_OFFSET, fields | {"commitOffset": 0}, oneway=True
+                )
+
+    def pairs():
+        table = node.client.call(Request.GET_ALL_CONSUMER_OFFSET).ok().json()["offsetTable"]
+        return {pair: len(queues) for pair, queues in table.items()}
+
+    wait_until(lambda: sum(pairs().values()) == 2 * (count + 20), "the commits")
+    client.delete_topic(TOPIC)
+    assert pairs() == {"Orders2@a": 10, "Orders2@b": count, "Orders2@b2": 10}
+    client.call(Request.DELETE_SUBSCRIPTIONGROUP, {"groupName": "b", "cleanOffset": True}).ok()
+    node.restart()
+    assert pairs() == {"Orders2@a": 10, "Orders2@b2": 10}

@@ -1,0 +1,241 @@
+#!/usr/bin/env python3
+"""Fills the limits of docs/limits.md, each on a new node, and prints the loop's longest step in
+processor time and the largest heap, so far, after each stage. Fails if a step took 50 ms.
+"""
+
+import argparse
+import itertools
+import re
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from harness import Cluster, Request, wait_until
+from harness.client import now_ms
+from harness.features import lock, start_pop
+from harness.flood import SLOT, flood
+from harness.remoting import ONEWAY, Frame
+from harness.usage import usage
+from harness.web import get
+
+STEP_MAX_MS = 50
+PATIENCE_S = 300
+LONGEST_STEP = re.compile(r"^gantry_longest_step_seconds\S* (\S+)", re.MULTILINE)
+
+
+class Run:
+    def __init__(self, cluster):
+        self.cluster, self.longest_ms, self.heap_kib = cluster, 0, 0
+        self.is_over = threading.Event()
+        self.node = cluster.node(
+            mappedFileSizeCommitLog=1 << 28,
+            flushDiskType="ASYNC_FLUSH",
+            transactionTimeOut=3_600_000,
+            **dict.fromkeys(("maxHashSlotNum", "maxIndexNum", "mappedFileSizeConsumeQueue")),
+        )
+        self.client = self.node.connect(timeout=PATIENCE_S)
+        self.watcher = threading.Thread(target=self.watch_heap)
+        self.watcher.start()
+
+    def watch_heap(self):
+        while not self.is_over.wait(0.05):
+            self.heap_kib = max(self.heap_kib, usage(self.node)["heap KiB"])
+
+    def report(self, stage, server=None):
+        page = get(server or self.node, "/metrics").text
+        step_ms = float(LONGEST_STEP.search(page)[1]) * 1000
+        self.longest_ms = max(self.longest_ms, step_ms)
+        heap_kib = usage(server)["heap KiB"] if server else self.heap_kib
+        print(f"  {stage:<44}{step_ms:7.1f} ms{heap_kib / 1024:7.0f} MiB", flush=True)
+
+    def checkpoint(self):
+        """Waits for one that covers all that was done so far, and for its exports."""
+
+        def newest():
+            names = [path.name for path in self.node.store.glob("checkpoints/*")]
+            return max((int(name) for name in names if name.isdigit()), default=-1)
+
+        for _ in range(2):
+            before = newest()
+            self.client.create_group("ticks", brokerId=before)
+            wait_until(lambda: newest() > before, "a checkpoint", PATIENCE_S)  # noqa: B023
+        self.report("checkpoints")
+
+    def pipeline(self, openings, window=256):
+        """Takes a generator that starts requests, and waits for their answers."""
+        while started := list(itertools.islice(openings, window)):
+            for opaque in started:
+                self.client.finish(opaque).ok()
+
+    def ask(self, stage, code, fields=None):
+        self.client.call(code, fields).ok()
+        self.report(stage)
+
+    def commit_all(self, topic, groups, queues):
+        fields = {"consumerGroup": f"group{SLOT}", "topic": topic, "commitOffset": 5}
+        frames = (
+            Frame(Request.UPDATE_CONSUMER_OFFSET, fields | {"queueId": queue}, b"", 0, flag=ONEWAY)
+            for queue in range(queues)
+        )
+        parts = b"".join(frame.encode() for frame in frames).split(SLOT.encode())
+        for group in range(groups):
+            self.client.write((b"%013d" % group).join(parts))
+        self.client.runtime_info()
+
+
+def offsets(run):
+    """2,000,000 consumer offsets"""
+    run.client.create_topic("Orders", 200)
+    run.commit_all("Orders", 9990, 200)
+    run.report("committing")
+    run.checkpoint()
+    run.ask("listing all offsets", Request.GET_ALL_CONSUMER_OFFSET)
+    run.ask("one group's lag", Request.GET_CONSUME_STATS, {"consumerGroup": f"group{0:013}"})
+    run.ask("the topic's groups", Request.QUERY_TOPIC_CONSUME_BY_WHO, {"topic": "Orders"})
+    run.ask("deleting the topic", Request.DELETE_TOPIC_IN_BROKER, {"topic": "Orders"})
+
+
+def topics(run):
+    """65,536 topics and groups"""
+    fields = {"defaultTopic": "TBW102", "perm": 6, "readQueueNums": 4, "writeQueueNums": 4}
+    start, count = run.client.start, 65_000
+    run.pipeline(
+        start(Request.UPDATE_AND_CREATE_TOPIC, fields | {"topic": f"topic{n}"})
+        for n in range(count)
+    )
+    run.pipeline(
+        start(Request.UPDATE_AND_CREATE_SUBSCRIPTIONGROUP, body={"groupName": f"group{n}"})
+        for n in range(count)
+    )
+    run.report("creating")
+    run.checkpoint()
+    run.ask("listing topics", Request.GET_ALL_TOPIC_CONFIG)
+    run.ask("listing groups", Request.GET_ALL_SUBSCRIPTIONGROUP_CONFIG)
+    run.ask("registering all anew", Request.DELETE_TOPIC_IN_BROKER, {"topic": "topic0"})
+    run.report("the nameserver", run.cluster.nameservers[0])
+    commit = {"queueId": 0, "commitOffset": 0}
+    run.pipeline(
+        start(
+            Request.UPDATE_CONSUMER_OFFSET,
+            commit | {"topic": f"topic{n}", "consumerGroup": f"group{n}"},
+        )
+        for n in range(1, count)
+    )
+    get(run.node, "/metrics")
+    run.report("metrics, with a group on each topic")
+
+
+def queues(run):
+    """65,536 queues of a topic"""
+    run.client.create_topic("Wide", 65_536)
+    run.commit_all("Wide", 1, 65_536)
+    group = f"group{0:013}"
+    run.report("committing")
+    run.ask("the topic's statistics", Request.GET_TOPIC_STATS_INFO, {"topic": "Wide"})
+    run.ask("the group's lag", Request.GET_CONSUME_STATS, {"consumerGroup": group})
+    reset = {"topic": "Wide", "group": group, "timestamp": -1, "isForce": True}
+    run.ask("resetting the group", Request.INVOKE_BROKER_TO_RESET_OFFSET, reset)
+
+
+def pops(run):
+    """500,000 unacknowledged POP messages"""
+    run.client.create_topic("Jobs", 1)
+    for _ in range(125):
+        run.client.send_batch("Jobs", ["x"] * 4000)
+    run.pipeline(
+        (start_pop(run.client, "Jobs", "stuck", hide_ms=3_600_000) for _ in range(500_000 // 32)),
+        64,
+    )
+    run.report("popping")
+    run.checkpoint()
+    run.ask("deleting the group", Request.DELETE_SUBSCRIPTIONGROUP, {"groupName": "stuck"})
+
+
+def transactions(run):
+    """500,000 undecided transactions"""
+    run.client.create_topic("Orders", 1)
+    properties = "TRAN_MSG\x01true\x02PGROUP\x01flood\x02"
+    flood(run.client, "Orders", range(499_000), properties=properties)
+    run.report("sending")
+    run.checkpoint()
+
+
+def locks(run):
+    """1,048,576 queue locks"""
+    run.client.create_topic("Orders", 1024)
+    for group in range(1024):
+        lock(run.client, "holder", "Orders", range(1024), f"group{group}")
+    run.report("locking")
+    run.checkpoint()
+    run.ask("deleting the topic", Request.DELETE_TOPIC_IN_BROKER, {"topic": "Orders"})
+
+
+def modes(run):
+    """262,144 request modes"""
+    for topic in range(64):
+        run.client.create_topic(f"topic{topic}", 1)
+    run.pipeline(
+        run.client.start(
+            Request.SET_MESSAGE_REQUEST_MODE,
+            body={"topic": f"topic{n % 64}", "consumerGroup": f"group{n // 64}", "mode": "POP"},
+        )
+        for n in range(261_000)
+    )
+    run.report("setting")
+    run.checkpoint()
+
+
+def messages(run):
+    """a batch of 65,536 messages, and 1,000,000 timers"""
+    run.client.create_topic("Orders", 1, attributes="+dedup.window.ms=3600000")
+    run.client.send_batch("Orders", ["x"] * 65_536)
+    run.report("the batch")
+    flood(run.client, "Orders", range(200_000), properties=f"UNIQ_KEY\x01{SLOT}\x02")
+    run.report("sends remembered to drop duplicates")
+    due = now_ms() + 86_400_000
+    flood(run.client, "Orders", range(due, due + 10**6), "x", f"TIMER_DELIVER_MS\x01{SLOT}\x02")
+    run.report("timers")
+    run.checkpoint()
+
+
+def pulls(run):
+    """262,144 waiting pulls"""
+    run.client.create_topic("Orders", 1)
+    links = [run.node.connect(timeout=PATIENCE_S) for _ in range(8)]
+    lasts = []
+    for link in links:
+        lasts.append([link.start_pull("Orders", wait_ms=60_000) for _ in range(32_000)][-1])
+        link.runtime_info()
+    run.report("waiting")
+    run.client.send("Orders", "x")
+    for link, last in zip(links, lasts, strict=True):
+        link.finish(last)
+    run.report("one message for all")
+
+
+PARTS = [offsets, topics, queues, pops, transactions, locks, modes, messages, pulls]
+
+
+def main():
+    parts = {part.__name__: part for part in PARTS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; all by default")
+    longest_ms = 0
+    for name in parser.parse_args().parts or parts:
+        print(f"{name}: {parts[name].__doc__}", flush=True)
+        with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
+            run = Run(cluster)
+            try:
+                parts[name](run)
+            finally:
+                run.is_over.set()
+                run.watcher.join()
+            longest_ms = max(longest_ms, run.longest_ms)
+    return longest_ms >= STEP_MAX_MS
+
+
+if __name__ == "__main__":
+    sys.exit(main())
