@@ -39,6 +39,9 @@ static bool check_is_down(struct survey *survey, struct error *err)
         return error_set(err, "no node of %s answers", survey->broker_name);
     if (!longest->report->hello.controller_mode)
         return error_set(err, "%s is on fixed roles; use `gantry promote`", survey->broker_name);
+    /* A fence would keep it out of the group that it does belong to. */
+    if (strstr(longest->report->why, "correct brokerName"))
+        return error_set(err, "%s: %s", longest->address, longest->report->why);
     /* A master that has lost its record store writes on, but can never change its set again. */
     if (master && master->report->reaches_record && !is_asked_for(survey))
         return error_set(err, "%s has a master, %s, so there is nothing to recover%s%s",
@@ -47,7 +50,19 @@ static bool check_is_down(struct survey *survey, struct error *err)
     return true;
 }
 
-static void describe_members(struct text_table *lines, struct survey *survey)
+static bool any_knows_of_loss(const struct survey *survey, const struct history *kept)
+{
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct replica_report *report = survey->nodes[i].report;
+        if (report && !survey->nodes[i].unrelated &&
+            report->confirm > history_in_common(&report->hello.history, kept).end)
+            return true;
+    }
+    return false;
+}
+
+/* Returns how many members answer with their data. */
+static size_t describe_members(struct text_table *lines, struct survey *survey)
 {
     const struct group_record *record = survey_record(survey);
     size_t intact = 0;
@@ -58,16 +73,37 @@ static void describe_members(struct text_table *lines, struct survey *survey)
             text_table_row(lines, "  %s was in sync, and is silent or has lost data.",
                            record->members[i].address);
     }
-    if (intact > 0)
+    return intact;
+}
+
+static void describe_risk(struct text_table *lines, struct survey *survey,
+                          const struct history *kept)
+{
+    const struct witness *witness = &survey->witness;
+    bool is_witnessed = witness_is_of(witness, kept);
+    bool lacks = is_witnessed && witness->confirmed.end > kept->first &&
+                 !history_holds(kept, witness->confirmed);
+    if (is_witnessed && !witness->group_id && !lacks) {
         text_table_row(lines,
-                       "  Nothing acknowledged up to epoch %" PRIu64
-                       " is lost. If silent nodes went on "
-                       "to a later one, what they acknowledged is.",
-                       record->epoch);
-    else
+                       "  The group last ran on fixed roles, and that log holds all that the "
+                       "nameserver knows was acknowledged.");
+        return;
+    }
+    size_t intact = describe_members(lines, survey);
+    if (lacks)
+        text_table_row(lines,
+                       "  The nameserver knows of messages acknowledged up to offset %" PRIu64
+                       " in epoch %" PRIu64 ". Those that this log lacks are lost.",
+                       witness->confirmed.end, witness->confirmed.epoch.term);
+    if (intact == 0)
         text_table_row(lines,
                        "  No node that answers is known to have been in sync: whatever was "
                        "acknowledged beyond that end is lost, and there is no telling how much.");
+    else if (!lacks && !any_knows_of_loss(survey, kept))
+        text_table_row(lines,
+                       "  Nothing acknowledged up to epoch %" PRIu64 " is lost. If silent nodes "
+                       "went on to a later one, what they acknowledged is.",
+                       survey_record(survey)->epoch);
 }
 
 static void describe_other(struct text_table *lines, const struct surveyed_node *node,
@@ -99,7 +135,7 @@ static void describe_loss(struct survey *survey)
                    "%s would go on from the log of %s, which ends at offset %" PRIu64
                    " in epoch %" PRIu64 ".",
                    survey->broker_name, longest->address, kept->end, history_last_epoch(kept).term);
-    describe_members(&lines, survey);
+    describe_risk(&lines, survey, kept);
     for (size_t i = 0; i < survey->count; i++)
         if (&survey->nodes[i] != longest)
             describe_other(&lines, &survey->nodes[i], kept);

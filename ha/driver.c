@@ -60,6 +60,11 @@ static void on_record_answer(void *arg, const struct ha_event *event)
     struct replica *replica = arg;
     replica->reaches_record = event->kind == EV_RECORD_SEEN;
     driver_feed(replica, *event);
+    if (replica->running && replica->status->role == HA_MASTER) {
+        struct witness testimony;
+        replica_testify(replica, &testimony);
+        record_client_testify(replica->records, &testimony);
+    }
 }
 
 static void append_epoch(struct replica *replica, const struct ha_effect *effect)

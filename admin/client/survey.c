@@ -287,7 +287,9 @@ struct surveyed_node *survey_master(struct survey *survey)
     for (size_t i = 0; i < survey->count; i++) {
         const struct replica_report *report = survey->nodes[i].report;
         /* On fixed roles a master steps down by itself for a promise that counts. */
-        if (report && !report->hello.controller_mode && !report_leads(report))
+        /* Nor does the promise of a node that has not joined the group depose it. */
+        if (report && !(report->hello.controller_mode && report->hello.group_id) &&
+            !report_leads(report))
             continue;
         int order = report && !survey->nodes[i].unrelated
                         ? epoch_compare(report->hello.promised, newest)

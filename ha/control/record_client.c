@@ -35,11 +35,13 @@ struct record_client {
     int64_t timeout_ms;
     char store_id[STORE_ID_BYTES]; /* Of the last answer that was believed. */
     struct pending_record_call call;
+    struct buffer testimony; /* The last that was sent. */
 };
 
 struct answer {
     struct ha_event event;
     struct group_record record;
+    struct witness witness;
     struct applicant applicants[MAX_APPLICANTS];
 };
 
@@ -100,6 +102,8 @@ static bool take_response(struct record_client *client, const struct frame *resp
         return false;
     answer->event = (struct ha_event){
         .kind = EV_RECORD_SEEN, .master_heard = frame_bool(response, FIELD_MASTER_HEARD, false)};
+    if (witness_decode(frame_field(response, FIELD_WITNESS), &answer->witness))
+        answer->event.witness = &answer->witness;
     bool ok = read_answer(&map.data, answer, err);
     msgpack_unpacked_destroy(&map);
     return ok &&
@@ -190,6 +194,29 @@ static void follow_nameservers(struct record_client *client)
     }
 }
 
+static void ignore_answer(void *arg, const struct frame *response, const struct error *err)
+{
+    (void)arg;
+    (void)response;
+    (void)err;
+}
+
+void record_client_testify(struct record_client *client, const struct witness *testimony)
+{
+    struct buffer text = {0};
+    witness_encode(testimony, &text);
+    struct fields fields = {0};
+    fields_add(&fields, "brokerName", bytes_of(client->identity->broker_name));
+    fields_add(&fields, "brokerAddr", bytes_of(client->identity->address));
+    fields_add(&fields, FIELD_WITNESS, buffer_bytes(&text));
+    bool is_new = !bytes_equal(buffer_bytes(&text), buffer_bytes(&client->testimony));
+    for (size_t i = 0; is_new && i < client->count; i++)
+        client_call(client->nameservers[i], REQ_TESTIFY, &fields, NO_BYTES, MAX_TIMEOUT_MS,
+                    ignore_answer, NULL);
+    buffer_free(&client->testimony);
+    client->testimony = text;
+}
+
 void record_client_call(struct record_client *client, const struct ha_effect *effect,
                         void (*done)(void *arg, const struct ha_event *event), void *arg)
 {
@@ -232,6 +259,7 @@ void record_client_free(struct record_client *client)
     client->call.done = NULL;
     drop_nameservers(client);
     buffer_free(&client->call.body);
+    buffer_free(&client->testimony);
     free(client->nameservers);
     free(client);
 }

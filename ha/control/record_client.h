@@ -16,3 +16,5 @@ void record_client_free(struct record_client *client);
  * from inside this call. */
 void record_client_call(struct record_client *client, const struct ha_effect *effect,
                         void (*done)(void *arg, const struct ha_event *event), void *arg);
+/* For a master: tells every nameserver, if it has changed. Registrations carry it too. */
+void record_client_testify(struct record_client *client, const struct witness *testimony);

@@ -60,8 +60,8 @@ static enum record_health judge(const struct decider *d, const struct group_reco
 static void halt(struct decider *d, enum record_health health)
 {
     static const char *const reasons[] = {
-        [RECORD_MISSING] = "the nameservers have lost the group's record; bring their store back, "
-                           "or run gantry recover",
+        [RECORD_MISSING] = "the nameservers have no record of this group; check brokerName and "
+                           "namesrvAddr, bring their store back, or run gantry recover",
         [RECORD_FOREIGN] = "the nameservers' record is of another group with this brokerName; "
                            "check namesrvAddr, or start this node with an empty store",
         [RECORD_FENCED] = "this node is fenced until gantry recover completes",
@@ -117,7 +117,7 @@ void control_on_record(struct decider *d, const struct ha_event *event)
     struct control *control = &d->control;
     const struct group_record *record = event->record;
     control->fresh = true;
-    vouching_on_record(d);
+    vouching_on_record(d, event->witness);
     control->stored_version = record ? record->version : 0;
     control->stored_epoch = record ? record->epoch : 0;
     control->stored_group = record ? record->group_id : 0;

@@ -88,9 +88,14 @@ static void stand(struct decider *d)
 
 const char *election_obstacle(const struct decider *d)
 {
-    if (!d->status.record.version || d->control.health != RECORD_GOOD || election_is_member(d) ||
+    if (!d->status.record.version || d->control.health != RECORD_GOOD ||
         d->now_ms - d->election.alive_ms <= 2 * d->settings.silence_ms)
         return NULL;
+    if (election_is_member(d))
+        return vouching_lacks_witnessed(d)
+                   ? "the nameserver knows of acknowledged messages that this node lacks, as after "
+                     "a restore; start a node that has them, or run gantry recover to give them up"
+                   : NULL;
     return "the master is down, and this node is not in the in-sync set, so it may lack "
            "acknowledged messages; start a node that is, or run gantry recover";
 }
@@ -100,7 +105,7 @@ void election_advance(struct decider *d)
     struct election *election = &d->election;
     if (d->control.swapping || d->command.kind != COMMAND_NONE)
         return;
-    if (!election_is_member(d)) {
+    if (!election_is_member(d) || vouching_lacks_witnessed(d)) {
         if (d->control.fresh && election_obstacle(d))
             emit_warning(d, election_obstacle(d));
         return;

@@ -169,7 +169,9 @@ struct election {
     unsigned churn; /* Epochs since the group last worked. */
     int64_t backoff_ms;
     struct poll poll;
-    bool sure; /* Its log has been current since it caught up, in this run. */
+    bool sure;                 /* Its log has been current since it caught up, in this run. */
+    struct log_mark witnessed; /* A nameserver knows that this much was acknowledged. */
+    uint64_t witnessed_term;   /* Of the master that told it. */
     int64_t read_ms;
     int64_t doubts_until_ms;
 };
@@ -412,7 +414,8 @@ void poll_end(struct decider *d);
 
 /* vouching.c */
 bool vouching_is_sure(const struct decider *d);
-void vouching_on_record(struct decider *d);
+void vouching_on_record(struct decider *d, const struct witness *witness);
+bool vouching_lacks_witnessed(const struct decider *d);
 void vouching_advance(struct decider *d);
 /* False if the greeting has made this node step down. */
 bool vouching_admits(struct decider *d, link_id link, const struct message *hello);

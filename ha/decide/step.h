@@ -99,6 +99,7 @@ struct ha_event {
     const char *text;
     const struct group_seen *group;
     const struct group_record *record;
+    const struct witness *witness; /* With a record, if that nameserver has one. */
     const struct applicant *applicants;
     size_t applicant_count;
 };

@@ -17,9 +17,23 @@ bool vouching_is_sure(const struct decider *d)
     return d->election.sure || WEAKENED(WEAK_TRUST_RESTART);
 }
 
-void vouching_on_record(struct decider *d)
+/* A recovery since then has given that up. What has expired here cannot be judged. */
+bool vouching_lacks_witnessed(const struct decider *d)
+{
+    const struct election *election = &d->election;
+    struct history ours = own_history(d);
+    return election->witnessed_term >= d->status.record.lossy_epoch &&
+           election->witnessed.end > ours.first && !history_holds(&ours, election->witnessed) &&
+           !WEAKENED(WEAK_STAND_UNWITNESSED);
+}
+
+void vouching_on_record(struct decider *d, const struct witness *witness)
 {
     struct election *election = &d->election;
+    if (witness && witness->group_id && witness->group_id == d->state.group_id) {
+        election->witnessed = witness->confirmed;
+        election->witnessed_term = witness->epoch.term;
+    }
     if (election->read_ms && d->now_ms - election->read_ms > RECORD_GAP_MS &&
         !WEAKENED(WEAK_TRUST_OLD_RECORD)) {
         election->sure = false;

@@ -34,6 +34,7 @@ enum weakness {
     WEAK_CUT_CONFIRMED,       /* Rule 28 */
     WEAK_PROMOTE_UNWITNESSED, /* Rule 29 */
     WEAK_HEED_TRIED_BACKUP,   /* Rule 7 */
+    WEAK_STAND_UNWITNESSED,   /* Rule 21 */
 };
 
 #ifdef GANTRY_WEAKEN

@@ -58,6 +58,7 @@ static void reply_with_record(const struct records *records, struct request *req
     fields_add(&fields, FIELD_STORE_ID, bytes_of(call->store_id));
     bool heard = call->found && hears_master(records, call);
     fields_add(&fields, FIELD_MASTER_HEARD, bytes_of(heard ? "true" : "false"));
+    fields_add(&fields, FIELD_WITNESS, witnesses_text(records->registry, call->group));
     if (records->store->write_trouble)
         fields_add(&fields, FIELD_STORE_TROUBLE, bytes_of(records->store->write_trouble));
     reply(request, RES_SUCCESS, &fields, buffer_bytes(&body));
@@ -112,6 +113,11 @@ static bool read_applicant(const struct pending *pending, struct error *err)
         return true;
     if (!applicant_decode(request->frame.body, &applicant, err))
         return false;
+    struct bytes name =
+        registry_other_name(pending->records->registry, pending->call.group, applicant.group_id);
+    if (name.size)
+        return error_set(err, "this node's store belongs to the group %.*s; correct brokerName",
+                         BYTES_ARG(name));
     presence_note(&pending->records->presence, pending->call.group, &applicant, request->to.peer,
                   steady_ms());
     return true;

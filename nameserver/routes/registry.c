@@ -152,6 +152,18 @@ void registry_note_record(struct registry *registry, struct bytes group_name,
                                     known->present_ms};
 }
 
+struct bytes registry_other_name(const struct registry *registry, struct bytes group_name,
+                                 uint64_t group_id)
+{
+    const struct master_choice *own = table_get(&registry->elections, group_name);
+    if (!group_id || (own && own->group_id == group_id))
+        return NO_BYTES;
+    TABLE_FOREACH (entry, &registry->elections)
+        if (((const struct master_choice *)entry.value)->group_id == group_id)
+            return entry.key;
+    return NO_BYTES;
+}
+
 bool registry_is_filling(const struct registry *registry, int64_t now_ms)
 {
     if (now_ms >= registry->patient_until_ms)

@@ -78,6 +78,9 @@ void registry_drop_silent(struct registry *registry, int64_t now_ms);
 /* Takes note of a group's record unless it knows a later one. NULL says that there is none. */
 void registry_note_record(struct registry *registry, struct bytes group_name,
                           const struct group_record *record, int64_t now_ms);
+/* The name whose record has that group id, unless it is this name. Otherwise NO_BYTES. */
+struct bytes registry_other_name(const struct registry *registry, struct bytes group_name,
+                                 uint64_t group_id);
 /* Whether, soon after start-up, a group that has a record may be yet to register its topics. */
 bool registry_is_filling(const struct registry *registry, int64_t now_ms);
 

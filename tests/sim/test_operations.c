@@ -155,6 +155,7 @@ static void a_restored_master_waits_and_then_gives_way(void **state)
     for (int i = A; i <= C; i++)
         fault_kill(world, i);
     accident_restore(world, A, old, true);
+    world->nameservers.witness = (struct witness){0};
     node_start(world, A);
     assert_no_send_ok(world, 3000);
     assert_contains(status_of(world, A)->why, "cannot know that its log is current");

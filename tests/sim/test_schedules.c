@@ -293,7 +293,7 @@ static void control_plane_outage(void **state)
 
         struct group_record latest = world->nameservers.record;
         world->nameservers.record = (struct group_record){0};
-        assert_all_halt(world, "lost the group's record");
+        assert_all_halt(world, "no record of this group");
         assert_int_equal(world->nameservers.record.version, 0);
         world->nameservers.record = latest;
         await_send_ok(world, 2000);

@@ -41,6 +41,7 @@ static const char *const descriptions[] = {
     [WEAK_CUT_CONFIRMED] = "rule 28, a slave cuts what it knows was acknowledged",
     [WEAK_PROMOTE_UNWITNESSED] = "rule 29, a promotion does not ask the witness",
     [WEAK_HEED_TRIED_BACKUP] = "rule 7, a backup that was tried out keeps its own tail",
+    [WEAK_STAND_UNWITNESSED] = "rule 21, a node stands though the witness knows of more",
 };
 
 static struct world *run(enum weakness weakness, uint64_t seed)

@@ -84,7 +84,8 @@ class Clients:
         self.received.update(record.body for record in pulled.records)
         self._positions[topic] = pulled.next_offset
         if pulled.records:
-            client.commit(GROUP, topic, 0, pulled.next_offset)
+            with contextlib.suppress(Refused):  # Its commits are one-way.
+                client.commit(GROUP, topic, 0, pulled.next_offset)
 
     def renew_topic(self, client):
         with self._renewing:

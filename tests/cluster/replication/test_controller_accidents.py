@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from harness import holds_for, wait_until
+from harness.codes import Request
 from harness.damage import fill, small_file_system
 from harness.etcd import endpoints, start_etcd
 from harness.faults import Disk
@@ -73,13 +74,46 @@ def test_a_restored_snapshot_waits_for_a_member_and_then_follows(cluster, of):
     kill_at_once(nodes)
     put_back(copy, restored.store)
     restored.start()
-    wait_for_problem(cluster, restored, "cannot know that its log is current")
+    wait_for_problem(cluster, restored, "gantry recover")
     for node in nodes:
         if node is not restored:
             node.start()
     master = assert_identical(cluster, nodes)
     assert master is not restored
     assert bodies(master, TOPIC) == [b"old", b"new"]
+
+
+def witnessed_end(nameserver):
+    answer = nameserver.client.call(
+        Request.GET_BROKER_CLUSTER_INFO, {"gantryWitnessOf": "broker-a"}
+    )
+    return int(answer.fields["gantryWitness"].split()[9])
+
+
+def test_a_group_whose_every_store_was_restored_waits_and_says_what_recover_loses(cluster):
+    master, *_ = nodes = controlled_group(cluster)
+    master.client.send(TOPIC, "old")
+    wait_settled(cluster, nodes)
+    copies = [snapshot(node) for node in nodes]
+    sent = wait_settled(cluster, nodes).client.send(TOPIC, "new")
+    wait_until(lambda: witnessed_end(cluster.nameservers[0]) > sent.log_offset, "the witness")
+    kill_at_once(nodes)
+    for node, copy in zip(nodes, copies, strict=True):
+        put_back(copy, node.store)
+        node.start()
+    wait_for_problem(cluster, master, "knows of acknowledged messages that this node lacks")
+    plan = cluster.cli("recover", "--yes", "broker-a").stdout
+    assert "Those that this log lacks are lost" in plan
+    assert "Nothing acknowledged" not in plan
+    assert bodies(assert_identical(cluster, nodes), TOPIC) == [b"old"]
+
+
+def test_a_mistyped_broker_name_is_named_and_cannot_be_recovered(cluster):
+    _, slave, _ = nodes = controlled_group(cluster)
+    slave.restart(brokerName="typo").wait_for_log("belongs to the group broker-a")
+    assert "correct brokerName" in cluster.cli("recover", "-y", slave.address, check=False).stderr
+    slave.restart(brokerName="broker-a")
+    wait_settled(cluster, nodes)
 
 
 def test_a_backup_that_was_tried_out_rejoins_and_quarantines_its_own_messages(cluster):
@@ -160,7 +194,7 @@ def test_a_restored_record_that_lists_a_stale_node_loses_nothing(cluster, store)
     put_back(copy, folder)
     keeper.spawn()
     stale.start()
-    wait_for_problem(cluster, stale, "cannot know that its log is current")
+    wait_for_problem(cluster, stale, "gantry recover")
     master.start()
     second.start()
     assert bodies(assert_identical(cluster, nodes), TOPIC) == [b"old", b"new"]

@@ -20,6 +20,7 @@ struct request {
 struct reply {
     struct ha_event event;
     struct group_record record;
+    struct witness witness;
     struct applicant applicants[MAX_NODES];
 };
 
@@ -70,6 +71,8 @@ static void describe_record(struct world *world, struct reply *reply)
     if (record->version) {
         reply->record = *record;
         reply->event.record = &reply->record;
+        reply->witness = nameservers->witness;
+        reply->event.witness = &reply->witness;
         const struct member *master = group_record_member(record, record->master_id);
         reply->event.master_heard = was_heard(world, node_at(world, master->ha_address));
         return;
@@ -136,6 +139,8 @@ void nameservers_call(struct world *world, struct node *node, const struct ha_ef
     world_schedule(world, DEADLINE_MS, (struct happening){answer, node->index, .a = node->call});
     if (world->cut[node->index][NAMESERVERS])
         return;
+    if (effect->kind == DO_READ_RECORD)
+        nameservers_register(world, node);
     struct request *request = allocate(sizeof *request);
     request->kind = effect->kind;
     request->node = node->index;

@@ -103,6 +103,27 @@ static void try_clone(struct world *world, int slave)
     outsider_remove(world);
 }
 
+/* Only the nameserver knows that the stores are old. Then the real ones come back. */
+static void try_all_restored(struct world *world)
+{
+    const struct snapshot *old[MAX_NODES], *real[MAX_NODES];
+    int nodes = world->settings.nodes;
+    for (int i = 0; i < nodes; i++)
+        old[i] = snapshot_take(world, i);
+    run_with_sends(world, 1000);
+    world_run(world, 1000);
+    for (int i = 0; i < nodes; i++)
+        fault_kill(world, i);
+    for (int i = 0; i < nodes; i++) {
+        real[i] = snapshot_take(world, i);
+        accident_restore(world, i, old[i], true);
+        node_start(world, i);
+    }
+    run_with_sends(world, 3000);
+    for (int i = 0; i < nodes; i++)
+        accident_restore(world, i, real[i], true);
+}
+
 static void cut_off(struct world *world, int node)
 {
     fault_isolate(world, node, true);
@@ -114,9 +135,11 @@ static void try_old_record(struct world *world, int slave)
 {
     struct group_record backup = world->nameservers.record;
     uint64_t given_up = world->given_up;
+    struct witness witness = world->nameservers.witness;
     cut_off(world, slave);
     run_with_sends(world, 3500);
     accident_restore_record(world, &backup);
+    world->nameservers.witness = witness;
     fault_cut(world, slave, NAMESERVERS, false);
     world_run(world, 4000);
     fault_heal(world);
@@ -137,7 +160,7 @@ void check_fitness(struct world *world)
     int master = world_master(world), slave = (master + 1) % world->settings.nodes;
     if (!world_is_whole(world) || world->settings.async_flush)
         return;
-    switch (world_draw(world, 7)) {
+    switch (world_draw(world, 8)) {
     case 0:
         try_bad_master(world, master);
         break;
@@ -156,6 +179,9 @@ void check_fitness(struct world *world)
         break;
     case 5:
         try_clone(world, slave);
+        break;
+    case 6:
+        try_all_restored(world);
         break;
     default:
         try_unfit_slave(world, master, slave);
