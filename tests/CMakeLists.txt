@@ -27,6 +27,8 @@ foreach(folder common store ha nameserver node cli)
   endforeach()
 endforeach()
 
+target_compile_definitions(common_frame PRIVATE SHARED_FOLDER="${PROJECT_SOURCE_DIR}/../shared")
+
 add_subdirectory(sim)
 add_subdirectory(fuzz)
 

@@ -8,11 +8,9 @@ cd "$(dirname "$0")/.."
 
 install_missing python3:python3 openssl:openssl
 use_python_tools
-cmake -B build-thread -DGANTRY_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug \
-    -DCMAKE_C_FLAGS_DEBUG="-O1 -g1" >/dev/null
-cmake --build build-thread --target gantry -j "$(nproc)" >/dev/null
+build_preset tsan gantry
 
-export GANTRY=$PWD/build-thread/gantry GANTRY_SETTINGS=${GANTRY_SETTINGS:-networkLoops=2}
+export GANTRY=$PWD/build-tsan/gantry GANTRY_SETTINGS=${GANTRY_SETTINGS:-networkLoops=2}
 (($# > 0)) || set -- -m long cluster/serving/test_races.py
 cd tests
 # Some kernels randomise more address bits than ThreadSanitizer allows for.

@@ -1,5 +1,7 @@
 """Fixtures for tests of real processes. docs/testing.md describes the harness."""
 
+from collections import Counter
+
 import pytest
 from harness import Cluster
 from harness.damage import small_file_system
@@ -35,6 +37,17 @@ def client(node):
 def small_disk(tmp_path):
     with small_file_system(tmp_path / "disk") as folder:
         yield folder
+
+
+def pytest_collection_modifyitems(items):
+    """The files that start JVMs are the slowest. They go first, so no worker ends long after the
+    others."""
+    jvm_tests = Counter(
+        item.path
+        for item in items
+        if item.get_closest_marker("jvm") and not item.get_closest_marker("long")
+    )
+    items.sort(key=lambda item: -jvm_tests[item.path])
 
 
 @pytest.hookimpl(hookwrapper=True)

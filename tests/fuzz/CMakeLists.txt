@@ -1,13 +1,11 @@
 # gantry-fuzz: the targets and the parsers are compiled by clang, with coverage and the sanitizers.
 # Whatever else they call comes from the ordinary libraries, so nothing more is compiled.
 find_program(FUZZ_CLANG clang)
-if(NOT FUZZ_CLANG OR GANTRY_SANITIZE OR NOT CMAKE_GENERATOR STREQUAL Ninja)
+if(NOT FUZZ_CLANG OR GANTRY_SANITIZE OR CMAKE_VERSION VERSION_LESS 3.20)
   return()
 endif()
 
-if(POLICY CMP0116)
-  cmake_policy(SET CMP0116 NEW)
-endif()
+cmake_policy(SET CMP0116 NEW)
 
 set(parsers
     common/auth/access.c common/auth/addresses.c common/auth/plain_acl.c

@@ -7,14 +7,12 @@ cd "$(dirname "$0")/../.." || exit
 # shellcheck source=tests/tools.sh
 . tests/tools.sh
 
-install_missing clang:clang libclang-rt-dev libcmocka-dev ninja:ninja-build python3:python3 || exit
+install_missing clang:clang libclang-rt-dev libcmocka-dev python3:python3 || exit
 use_python_tools || exit
 
 seconds=${1:-600}
 work=build/fuzz
-[[ -f build/CMakeCache.txt ]] || export CMAKE_GENERATOR=Ninja
-cmake -B build -DGANTRY_TESTS=ON >/dev/null || exit
-cmake --build build --target gantry-fuzz -j "$(nproc)" | sed -E '/^\[[ 0-9/%]+\] /d' || exit
+build_preset dev gantry-fuzz -DGANTRY_WERROR="${STRICT:-OFF}" || exit
 mkdir -p $work/failed
 PYTHONPATH=tests python3 tests/fuzz/seeds.py $work/corpus || exit
 

@@ -1,5 +1,6 @@
 """Replica groups, as `gantry status` and their files show them."""
 
+import contextlib
 import json
 
 from .waiting import wait_until
@@ -62,6 +63,14 @@ def quarantined(node):
     """All the bytes in the node's quarantine folder."""
     paths = sorted(path for path in node.store.rglob("*") if "quarantine" in path.parts)
     return b"".join(path.read_bytes() for path in paths if path.is_file())
+
+
+@contextlib.contextmanager
+def in_sync_set_unchanged(cluster):
+    """Keeps the nameserver down, so a master cannot drop a slave that the test makes late."""
+    cluster.nameservers[0].kill()
+    yield
+    cluster.nameservers[0].start()
 
 
 def controlled_group(cluster, size=3, **settings):

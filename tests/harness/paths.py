@@ -9,6 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 GANTRY = Path(os.environ.get("GANTRY", ROOT / "build" / "gantry")).resolve()
 SHARED = Path(os.environ.get("GANTRY_SHARED", ROOT.parent / "shared"))
+NO_SHARED = "needs ../shared"  # The one reason to skip a test that CI accepts.
 CACHE = Path(os.environ.get("GANTRY_TEST_CACHE", Path.home() / ".cache" / "gantry-tests"))
 
 

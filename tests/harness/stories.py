@@ -45,14 +45,13 @@ def traces(node, name, count):
 AFTERMATHS = {"dead letters": dead_letters, "traces": traces}
 
 
-def play(cluster, node, client, expected, attributes=None, **common):
+def play(cluster, node, driver, expected, attributes=None, **common):
     """Runs the stories named in `expected` side by side. Returns what each observed, and then any
     aftermath that `expected` has as a dict."""
     arguments = {name: prepare(node, name, attributes or {}) for name in expected}
     for given in arguments.values():
         retry = f"%RETRY%{given['group']}"
         wait_until(lambda retry=retry: cluster.nameservers[0].route(retry), "the routes")
-    driver = cluster.driver(client)
     runs = {name: driver.start(name, **arguments[name], **common) for name in expected}
     observed = {}
     for name, run in runs.items():

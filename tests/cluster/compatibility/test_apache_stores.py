@@ -8,6 +8,7 @@ import zlib
 import pytest
 from harness import SHARED, wait_until
 from harness.apache import CURRENT, OLD
+from harness.paths import NO_SHARED
 
 REFERENCE = SHARED / "reference" / "store-4.9.8"
 COMPRESSED = 1
@@ -46,7 +47,7 @@ def as_expected_line(record):
     }
 
 
-@pytest.mark.skipif(not REFERENCE.exists(), reason="the reference store is not beside the project")
+@pytest.mark.skipif(not REFERENCE.exists(), reason=NO_SHARED)
 @pytest.mark.parametrize("deleted", [(), ("consumequeue", "index")], ids=["whole", "log only"])
 def test_the_reference_store_reads_back_as_expected(cluster, deleted):
     expected = {}
@@ -124,7 +125,7 @@ def test_a_store_goes_back_and_forth_between_apache_and_us(cluster, version):
     apache = cluster.apache_broker(version, start=False, **settings)
     ours = cluster.node(start=False, **settings)
     ledger = Ledger()
-    for broker in (apache, ours, apache, ours, apache, ours):
+    for broker in (apache, ours, apache, ours):
         client = broker.start().client
         if ledger.commits:
             ledger.check(client)

@@ -1,6 +1,7 @@
 """Plays the same requests against Apache's broker and ours, and compares what a client sees.
 Each line of DIFFERENCES is on the page docs/differences.md."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -30,7 +31,14 @@ SETTINGS = {
 # What each broker's answer is, Apache's first.
 DIFFERENCES = {
     "sending: a topic that is not writable": (0, 16),
-    "sending: a batch's records name the cluster": (False, True),
+    "sending: a batch's last record, CLUSTER": (None, "DefaultCluster"),
+    "sending: a batch's last record, MSG_REGION": (None, "DefaultRegion"),
+    "retrying: the dead letter, REAL_TOPIC": ("%RETRY%retrying", None),
+    "retrying: the dead letter, REAL_QID": ("0", None),
+    "delaying: timer, TIMER_DELIVER_MS": (None, "TIME"),
+    "delaying: timer, TIMER_ENQUEUE_MS": ("TIME", None),
+    "delaying: timer, TIMER_DEQUEUE_MS": ("TIME", None),
+    "transactions: the message, __transactionId__": ("ID", None),
     "pulling: bad SQL": (0, 23),
     "transactions: messages after a repeated commit": (2, 1),
     "popping: a redelivery keeps its offset": (False, True),
@@ -55,10 +63,18 @@ def arrivals(client, topic, count):
     return wait_until(enough, f"{count} messages in {topic}", 60)
 
 
-def shape(record):
-    """All that an application can see, but for values that differ from run to run."""
-    names = sorted(set(record.properties) - {"__CRC32#", "WAIT", "TRACE_ON"})
-    return record.body, record.flag, record.sys_flag, record.reconsume_times, names
+def masked(value):
+    """Ids and times differ from run to run, so only their form is compared."""
+    return re.sub(r"\b\d{13}\b", "TIME", re.sub(r"\b[0-9A-F]{32}\b", "ID", value))
+
+
+def described(name, record):
+    """Yields what an application can see of a record, with each property by itself. It leaves
+    out those that differ in every record."""
+    yield name, (record.body, record.flag, record.sys_flag, record.reconsume_times)
+    for key, value in record.properties.items():
+        if key not in ("__CRC32#", "WAIT") and (key, value) != ("TRACE_ON", "true"):
+            yield f"{name}, {key}", masked(value)
 
 
 def sending(client, topic):
@@ -66,9 +82,9 @@ def sending(client, topic):
     batch = client.send_batch(topic, [("two", {"UNIQ_KEY": "2"}), ("three", {"UNIQ_KEY": "3"})])
     yield "a batch's offset and ids", (batch.queue_offset, batch.msg_id.count(","))
     single, *batched = arrivals(client, topic, 3)
-    yield "a record", shape(single)
-    yield "a batch's records", [shape(record)[:-1] for record in batched]
-    yield "a batch's records name the cluster", "CLUSTER" in batched[0].properties
+    yield from described("a record", single)
+    yield from described("a batch's last record", batched[-1])
+    yield "a batch's bodies", [record.body for record in batched]
     yield "no such queue", client.try_send(topic, "x", 9).code
     yield "a bad name", client.try_send("a/b", "x").code
     yield "no such topic", client.try_send("Unknown", "x", defaultTopic="None").code
@@ -125,17 +141,18 @@ def retrying(client, topic):
     send_back(client, again, topic, maxReconsumeTimes=1)
     (dead,) = arrivals(client, f"%DLQ%{topic}", 1)
     for name, record in (("the retry", again), ("the dead letter", dead)):
-        yield name, (record.body, record.reconsume_times, record.properties["RETRY_TOPIC"])
+        yield from described(name, record)
 
 
 def delaying(client, topic):
-    timer = client.send(topic, "recalled", 0, {"TIMER_DELIVER_MS": now_ms() + 5000})
+    timer = client.send(topic, "recalled", 0, {"TIMER_DELIVER_MS": now_ms() + 3_600_000})
     fields = {"topic": topic, "recallHandle": timer.frame.fields["recallHandle"]}
     yield "a recall", client.call(Request.RECALL_MESSAGE, fields).code
     client.send(topic, "past", 0, {"TIMER_DELIVER_MS": 1})
     client.send(topic, "top level", 0, {"DELAY": 99})
-    client.send(topic, "timer", 0, {"TIMER_DELAY_SEC": 7})
-    yield "the order", [record.body for record in arrivals(client, topic, 3)]
+    client.send(topic, "timer", 0, {"TIMER_DELAY_SEC": 2})
+    for record in arrivals(client, topic, 3):
+        yield from described(record.body.decode(), record)
     yield "not a time", client.try_send(topic, "x", 0, {"TIMER_DELAY_MS": "soon"}).code
 
 
@@ -143,7 +160,8 @@ def transactions(client, topic):
     kept, dropped = (send_half(client, topic, body) for body in ("kept", "dropped"))
     yield "decisions", [decide(client, dropped, ROLLBACK).code, decide(client, kept, COMMIT).code]
     (record,) = arrivals(client, topic, 1)
-    yield "the message", (record.body, record.sys_flag, record.prepared_offset == kept.log_offset)
+    yield from described("the message", record)
+    yield "the message points at its half", record.prepared_offset == kept.log_offset
     decide(client, kept, COMMIT)
     marker = client.send(topic, "marker")
     yield "messages after a repeated commit", marker.queue_offset
@@ -188,6 +206,6 @@ def test_clients_see_the_same_but_for_the_listed_differences(cluster):
     ours = observe(cluster.node(**SETTINGS))
     apache.wait_ready()
     theirs = observe(apache)
-    assert theirs.keys() == ours.keys()
-    found = {what: (theirs[what], ours[what]) for what in ours if theirs[what] != ours[what]}
-    assert found == DIFFERENCES
+    pairs = {what: (theirs.get(what), ours.get(what)) for what in theirs | ours}
+    found = {what: pair for what, pair in pairs.items() if pair[0] != pair[1]}
+    assert found == DIFFERENCES, "\n".join(f"{what}: {pair}" for what, pair in found.items())

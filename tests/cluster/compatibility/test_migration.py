@@ -18,17 +18,17 @@ APACHE = SHARED | {"haSendHeartbeatInterval": 500, "totalReplicas": 2, "slaveRea
 IDLE = [bytes([number]) * 4000 for number in range(100)]
 
 
+def wait_for_poll(condition, what):
+    """A node rests four times as long as Apache took to answer it, so slowness counts fivefold."""
+    return wait_until(condition, what, timeout=150, interval=0.2)
+
+
 def node_status(cluster, asked, node):
     return status(cluster, asked)["nodes"].get(node.address, {})
 
 
 def wait_in_sync(cluster, asked, node):
-    wait_until(
-        lambda: node_status(cluster, asked, node).get("in_sync"),
-        f"{node} to be in sync",
-        timeout=60,
-        interval=0.2,
-    )
+    wait_for_poll(lambda: node_status(cluster, asked, node).get("in_sync"), f"{node} to be in sync")
 
 
 def make_synchronous(apache, mqadmin):
@@ -48,9 +48,7 @@ def make_synchronous(apache, mqadmin):
 
 
 def wait_ready_to_take_over(cluster, node):
-    wait_until(
-        lambda: status(cluster, node).get("ready_to_take_over"), "the take-over", interval=0.2
-    )
+    wait_for_poll(lambda: status(cluster, node).get("ready_to_take_over"), "the take-over")
 
 
 def copy_config(ours, apache):
@@ -71,7 +69,7 @@ class Extras:
         client.send("Later", b"in an hour", 0, {"DELAY": "2"})
         if self.has_timers:
             client.send("Later", b"timed", 1, {"TIMER_DELAY_MS": "1500"})
-        wait_until(lambda: self.delivered(apache) == self.expected(), "the delays to end")
+        wait_until(lambda: self.delivered(apache) == self.expected(), "the delays to end", 90)
         self.delivered_at = time.time()
 
     def expected(self):
@@ -86,7 +84,7 @@ class Extras:
             read_ms = int.from_bytes((node.store / "config" / "timercheck").read_bytes()[:8])
             return read_ms > self.delivered_at * 1000
 
-        wait_until(lambda: not self.has_timers or timers_passed(), "the timers' progress")
+        wait_for_poll(lambda: not self.has_timers or timers_passed(), "the timers' progress")
 
     def check(self, broker):
         assert broker.client.topics()["Later"]["readQueueNums"] == 3
@@ -116,7 +114,7 @@ def move_to_us(cluster, apache, load, extras, mqadmin):
         extras.wait_polled(ours)
         load.wait_for_progress(100)
         polled = dict(load.committed)
-        wait_until(lambda: has_offsets(ours, load, polled), "the offsets to be polled")
+        wait_for_poll(lambda: has_offsets(ours, load, polled), "the offsets to be polled")
         apache.stop(timeout=120)
     load.committed = polled  # What was committed since the last poll is delivered again.
     cluster.cli("promote", ours.address)
@@ -188,13 +186,13 @@ def migrate_and_return(cluster, version, mqadmin=None):
     newcomer = cluster.node(brokerRole="SLAVE", brokerId=3, **SHARED)
     for node in (ours.start(), newcomer):
         wait_in_sync(cluster, node, node)
-        wait_until(lambda node=node: has_offsets(node, load, load.committed), "the offsets")
+        wait_for_poll(lambda node=node: has_offsets(node, load, load.committed), "the offsets")
     apache.kill()
     assert "--force" in cluster.cli("promote", newcomer.address, check=False).stderr
     cluster.cli("promote", "--force", newcomer.address)
     wait_in_sync(cluster, newcomer, ours)
     for node in (newcomer, ours):
-        wait_until(lambda node=node: has_offsets(node, load, load.committed), "the offsets")
+        wait_for_poll(lambda node=node: has_offsets(node, load, load.committed), "the offsets")
         load.check(node)
     assert min(segments(newcomer)) == f"{2 * SEGMENT:020}"
     assert newcomer.client.send("Idle", b"next").queue_offset == len(IDLE)

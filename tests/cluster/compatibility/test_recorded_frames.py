@@ -4,6 +4,7 @@ import json
 
 import pytest
 from harness import SHARED, Frame, Request, decode_records, wait_until
+from harness.paths import NO_SHARED
 from harness.remoting import ONEWAY
 
 FRAMES = SHARED / "reference" / "frames-4.9.8.jsonl"
@@ -11,15 +12,6 @@ FRAMES = SHARED / "reference" / "frames-4.9.8.jsonl"
 TABLES = {"brokerAddrTable", "clusterAddrTable", "offsetTable", "subscriptionTable", "brokerAddrs"}
 # A node does not measure a group's rate, and gives no figure rather than a false one.
 NOT_GIVEN = {"body/consumeTps: number"}
-# These may instead be refused as not supported. A case that needs another's effect names it.
-OPTIONAL = {
-    "send_delayed": None,
-    "send_back": "pull_retry_topic",
-    "lock_batch_mq": None,
-    "unlock_batch_mq": None,
-    "send_transaction_half": None,
-    "send_transaction_half_unknown": None,
-}
 
 
 def recorded():
@@ -92,19 +84,14 @@ class Replay:
         return None if request.flag & ONEWAY else client.finish(request.opaque)
 
 
-@pytest.mark.skipif(not FRAMES.exists(), reason="the recording is not beside the project")
+@pytest.mark.skipif(not FRAMES.exists(), reason=NO_SHARED)
 def test_answers_have_all_that_apaches_have(cluster, nameserver, node):
     replay, missing = Replay(nameserver, node, cluster.nameserver()), {}
-    left_out = set()
     for case, receiver, request, expected in recorded():
-        if case in left_out:
-            continue
         if Frame.decode(request).code in (Request.REGISTER_BROKER, Request.UNREGISTER_BROKER):
             receiver = "spare"
         answer = replay.play(case, receiver, request)
-        if case in OPTIONAL and "not supported" in answer.remark:
-            left_out.add(OPTIONAL[case])
-        elif expected:
+        if expected:
             lacks = shape_of_answer(Frame.decode(expected)) - shape_of_answer(answer) - NOT_GIVEN
             if lacks:
                 missing[case] = (sorted(lacks), answer.code, answer.remark)

@@ -58,7 +58,7 @@ def test_each_story_goes_as_expected(cluster, client_name):
     master, _ = cluster.group(**SETTINGS)
     window = {"SentTwice": "+dedup.window.ms=600000"}
     expected = EXPECTED[client_name]
-    assert play(cluster, master, client_name, expected, window) == expected
+    assert play(cluster, master, cluster.driver(client_name), expected, window) == expected
 
 
 @pytest.mark.long
@@ -73,15 +73,20 @@ def test_the_stories_need_only_their_own_topics_and_groups(cluster, client_name)
     cluster.nameserver(anonymousRoutes=client_name == GO)
     node = cluster.node(**SETTINGS)
     window = {"SentTwice": "+dedup.window.ms=600000"}
-    told = play(cluster, node, client_name, expected, window, signEveryClient=True, **account)
+    driver = cluster.driver(client_name)
+    told = play(cluster, node, driver, expected, window, signEveryClient=True, **account)
     assert told == expected
 
 
+@pytest.mark.long
 @pytest.mark.jvm
 def test_apache_s_broker_tells_the_same_stories_but_for_duplicates(cluster):
+    """This checks the expectations, and runs none of our code. The stories take turns, as the
+    client gives Apache's broker only a second to grant a lock."""
     cluster.apache_nameserver()
-    expected = EXPECTED[JAVA_5] | {"SentTwice": [False]}
-    assert play(cluster, cluster.apache_broker(**SETTINGS), JAVA_5, expected) == expected
+    apache, driver = cluster.apache_broker(**SETTINGS), cluster.driver(JAVA_5)
+    for name, told in (EXPECTED[JAVA_5] | {"SentTwice": [False]}).items():
+        assert play(cluster, apache, driver, {name: told}) == {name: told}
 
 
 @pytest.mark.jvm

@@ -12,6 +12,7 @@ from harness.groups import (
     assert_identical,
     bodies,
     controlled_group,
+    in_sync_set_unchanged,
     status,
     wait_settled,
 )
@@ -87,14 +88,15 @@ def test_offsets_and_reuse(cluster):
     wait_settled(cluster, nodes)
 
     # A tail that only the old master has: nobody may see the queue offset that it takes.
-    for node in others:
-        node.freeze()
-    old.connect().start_send(TOPIC, "cut")
-    wait_until(lambda: b"cut" in texts(old.commitlog()), "the unconfirmed record")
-    assert bodies(old, TOPIC) == [b"kept"]
-    assert old.client.max_offset(TOPIC) == 1
-    for node in nodes:
-        node.kill()
+    with in_sync_set_unchanged(cluster):
+        for node in others:
+            node.freeze()
+        old.connect().start_send(TOPIC, "cut")
+        wait_until(lambda: b"cut" in texts(old.commitlog()), "the unconfirmed record")
+        assert bodies(old, TOPIC) == [b"kept"]
+        assert old.client.max_offset(TOPIC) == 1
+        for node in nodes:
+            node.kill()
     for node in others:
         node.start()
 

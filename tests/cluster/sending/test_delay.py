@@ -10,7 +10,7 @@ from harness.codes import Response
 from harness.drivers import GO, JAVA_4, JAVA_5
 from harness.faults import Disk
 from harness.flood import flood
-from harness.groups import EXPIRE_AT_ONCE, controlled_group, wait_settled
+from harness.groups import EXPIRE_AT_ONCE, controlled_group, in_sync_set_unchanged, wait_settled
 from harness.records import read_commitlog
 
 TOPIC, SCHEDULE = "Orders", "SCHEDULE_TOPIC_XXXX"
@@ -210,11 +210,12 @@ def test_deliveries_that_a_failover_cuts_are_made_again_once(cluster):
     master, *slaves = nodes = controlled_group(cluster, **LEVELS)
     due = send_mixture(master, 1000, 3000)
     arrived(master, 1)
-    for slave in slaves:
-        slave.freeze()
-    wait_until(lambda: delivered(master) > max(map(delivered, slaves)), "a lone delivery")
-    for node in nodes:
-        node.kill()
+    with in_sync_set_unchanged(cluster):
+        for slave in slaves:
+            slave.freeze()
+        wait_until(lambda: delivered(master) > max(map(delivered, slaves)), "a lone delivery")
+        for node in nodes:
+            node.kill()
     for slave in slaves:
         slave.start()
     wait_settled(cluster, slaves)
@@ -267,9 +268,12 @@ def test_status_says_when_a_hand_back_would_repeat_timers(cluster, node):
 
 @pytest.mark.jvm
 def test_pending_messages_pass_from_apache_to_us_and_back_without_repeats(cluster):
+    """Apache forgets a recall that it reads only after the message is due. So the far timers fall
+    due when the test moves the brokers' clocks, however slowly Apache runs."""
     settings = {"storePathRootDir": cluster.folder / "store", "recallMessageEnable": True}
     apache = cluster.apache_broker(start=False, timerRollWindowSlot=2, **settings)
     ours = cluster.node(start=False, **settings)
+    their_clock, our_clock, step_s = Disk(apache), Disk(ours), 600
     expected = []
 
     def expect(broker, *more):
@@ -277,35 +281,42 @@ def test_pending_messages_pass_from_apache_to_us_and_back_without_repeats(cluste
         records = arrived(broker, len(expected), timeout=90)
         assert sorted(record.body for record in records) == sorted(expected)
 
-    def send_some(broker, name):
+    def send_near(broker, body):
+        """Once it has arrived, the broker has read every timer and recall before it."""
+        broker.client.send(TOPIC, body, properties={"TIMER_DELAY_MS": 1000})
+
+    def send_some(broker, name, far_ms):
         """Leaves pending: one at level 2, a far timer, and a recalled one."""
         for level in (1, 2):
             broker.client.send(TOPIC, f"{name} level {level}", properties={"DELAY": level})
         far = {body: send_at(broker, f"{name} {body}", far_ms) for body in ("far", "recalled")}
         recall(broker, far["recalled"]).ok()
-        send_at(broker, f"{name} near", now_ms() + near_ms)
+        send_near(broker, f"{name} near")
         expect(broker, f"{name} level 1", f"{name} near")
 
-    apache.start(messageDelayLevel="1s 1h")
-    near_ms, far_ms = 4000, now_ms() + 15_000
-    send_some(apache, "theirs")
+    def has_rolled():
+        log = read_commitlog(cluster.folder / "store" / "commitlog")
+        return any(r.body == b"theirs far" and "TIMER_ROLL_TIMES" in r.properties for r in log)
+
+    their_clock.shift_clock(-step_s)
+    send_some(apache.start(messageDelayLevel="1s 1h"), "theirs", now_ms())
+    wait_until(has_rolled, "Apache to store the far timer again", timeout=90)
     apache.stop(timeout=120)
-    log = read_commitlog(cluster.folder / "store" / "commitlog")
-    assert any(r.body == b"theirs far" and "TIMER_ROLL_TIMES" in r.properties for r in log)
 
     ours.start(messageDelayLevel="1s 1s")
     expect(ours, "theirs level 2", "theirs far")
     wait_until(lambda: pending(ours) == 0, "nothing to be pending")
-    ours.restart(kill=True, messageDelayLevel="1s 1h")
-    near_ms, far_ms = 100, now_ms() + 8000
-    send_some(ours, "ours")
+    send_some(ours.restart(kill=True, messageDelayLevel="1s 1h"), "ours", now_ms() + step_s * 1000)
     ours.stop()
 
-    apache.start(messageDelayLevel="1s 1s", timerRollWindowSlot=None)
-    expect(apache, "ours level 2", "ours far")
-    send_at(apache, "last", max(far_ms, now_ms()) + 2000)
-    expect(apache, "last")
+    their_clock.shift_clock(0)
+    send_near(apache.start(messageDelayLevel="1s 1s", timerRollWindowSlot=None), "caught up")
+    expect(apache, "ours level 2", "caught up")
+    their_clock.shift_clock(step_s)
+    send_near(apache, "last")
+    expect(apache, "ours far", "last")
     apache.stop(timeout=120)
+    our_clock.shift_clock(step_s)
     ours.start()
     wait_until(lambda: pending(ours) == 0, "nothing to be pending")
     expect(ours)

@@ -57,10 +57,10 @@ def run_phase(cluster, master, nodes, environment, meanwhile):
 @pytest.mark.parametrize(
     ("controller", "loops", "tls", "flush"),
     [
-        (False, 0, False, "SYNC_FLUSH"),
-        (False, 3, True, "ASYNC_FLUSH"),
-        (True, 0, True, "ASYNC_FLUSH"),
-        (True, 3, False, "SYNC_FLUSH"),
+        pytest.param(False, 0, False, "SYNC_FLUSH", id="fixed_roles"),
+        pytest.param(False, 3, True, "ASYNC_FLUSH", id="tls_with_network_loops"),
+        pytest.param(True, 0, True, "ASYNC_FLUSH", id="controller_mode_with_tls"),
+        pytest.param(True, 3, False, "SYNC_FLUSH", id="controller_mode_with_loops"),
     ],
 )
 def test_a_group_under_load(cluster, controller, loops, tls, flush):

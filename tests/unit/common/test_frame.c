@@ -186,12 +186,13 @@ static void frames_captured_from_apache_are_read(void **state)
 {
     (void)state;
     const char *shared = getenv("GANTRY_SHARED");
-    char *path = text_format("%s/reference/frames-4.9.8.jsonl", shared ? shared : "../shared");
+    char *path = text_format("%s/reference/frames-4.9.8.jsonl", shared ? shared : SHARED_FOLDER);
     struct buffer file = {0};
     bool present = file_read(path, 1 << 20, &file, &err);
     free(path);
     if (!present) {
         buffer_free(&file);
+        print_message("needs ../shared\n");
         skip();
     }
     int count = 0;
