@@ -231,16 +231,17 @@ enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct c
         return OFFSET_GOOD;
     struct client_session *session = caller->session;
     struct checked_reader *reader = find_reader(rewinds, session, position, doubt);
-    /* Clients go on committing their old offset for a while after they were sent back. */
+    /* Consumers commit one-way, and tools wait for the answer. Forwarding hides the difference. */
+    bool is_forwarded = caller->is_forwarded;
+    bool is_deliberate = !commit->is_one_way && !is_forwarded;
+    /* Consumers go on committing their old offset for a while after they were sent back. */
     if (reader && reader->state == READER_SAFE)
-        return offset > reader->next && offset <= reader->stale_end ? OFFSET_STALE : OFFSET_GOOD;
+        return !is_deliberate && offset > reader->next && offset <= reader->stale_end ? OFFSET_STALE
+                                                                                      : OFFSET_GOOD;
     if (reader && reader->state == READER_SENT_BACK)
         return offset > reader->next ? OFFSET_STALE : OFFSET_GOOD;
 
-    /* Consumers commit one-way, and tools wait for the answer. Forwarding hides the difference. */
-    bool is_forwarded = caller->is_forwarded;
-    if ((!commit->is_one_way && !is_forwarded) || (!doubt.is_recent && !is_push) ||
-        (!doubt.is_recent && !doubt.log_id) ||
+    if (is_deliberate || (!doubt.is_recent && !is_push) || (!doubt.is_recent && !doubt.log_id) ||
         chose_offset(rewinds, session, position, doubt, offset, !is_push))
         return OFFSET_GOOD;
     uint64_t safe = 0;

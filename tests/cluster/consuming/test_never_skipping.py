@@ -67,6 +67,16 @@ def test_a_commit_from_before_the_promotion_hides_nothing_from_the_next_member(c
         assert client.committed(GROUP, TOPIC) is None
 
 
+def test_a_reader_that_was_sent_back_can_commit_what_it_has_read_again(cluster):
+    master = promote_behind(cluster, lambda node: None)
+    later = send(master, "later", 5)
+    with master.connect() as client:
+        restart = client.pull(TOPIC, 0, 15, GROUP, wait_ms=1).next_offset
+        assert client.pull(TOPIC, 0, restart, GROUP, wait_ms=1).bodies == later
+        client.commit(GROUP, TOPIC, 0, 15)
+        assert client.committed(GROUP, TOPIC) == 15
+
+
 def test_a_deliberate_seek_works_after_a_promotion(cluster):
     master = promote_behind(cluster, lambda node: None)
     later = send(master, "later", 20)
