@@ -379,7 +379,9 @@ static void keep_house(struct reader *reader)
         reader->route_due_ms = steady_ms() + ROUTE_PERIOD_MS;
     }
     if (steady_ms() >= reader->commit_due_ms) {
-        commit_offsets(reader, &ignored);
+        /* It may be reading from a slave, while the master is back. */
+        if (!commit_offsets(reader, &ignored))
+            reader->route_due_ms = 0;
         reader->commit_due_ms = steady_ms() + COMMIT_PERIOD_MS;
     }
 }
