@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from harness import Cluster, Request, wait_until
 from harness.client import now_ms
-from harness.features import lock, start_pop
+from harness.features import start_pop
 from harness.flood import SLOT, flood
 from harness.remoting import ONEWAY, Frame
 from harness.usage import usage
@@ -166,8 +166,10 @@ def transactions(run):
 def locks(run):
     """1,048,576 queue locks"""
     run.client.create_topic("Orders", 1024)
+    wanted = [{"topic": "Orders", "brokerName": "broker-a", "queueId": n} for n in range(1024)]
     for group in range(1024):
-        lock(run.client, "holder", "Orders", range(1024), f"group{group}")
+        body = {"consumerGroup": f"group{group}", "clientId": "holder", "mqSet": wanted}
+        run.client.call(Request.LOCK_BATCH_MQ, body=body).ok()
     run.report("locking")
     run.checkpoint()
     run.ask("deleting the topic", Request.DELETE_TOPIC_IN_BROKER, {"topic": "Orders"})
@@ -202,12 +204,12 @@ def messages(run):
 
 
 def pulls(run):
-    """262,144 waiting pulls"""
+    """128,000 waiting pulls, near the limit on the memory of waiting requests"""
     run.client.create_topic("Orders", 1)
     links = [run.node.connect(timeout=PATIENCE_S) for _ in range(8)]
     lasts = []
     for link in links:
-        lasts.append([link.start_pull("Orders", wait_ms=60_000) for _ in range(32_000)][-1])
+        lasts.append([link.start_pull("Orders", wait_ms=60_000) for _ in range(16_000)][-1])
         link.runtime_info()
     run.report("waiting")
     run.client.send("Orders", "x")

@@ -37,9 +37,10 @@ static void aim(struct position_walk *walk, struct bytes topic, struct bytes gro
 {
     walk->next.size = 0;
     buffer_add(&walk->next, topic);
-    if (group.data)
+    if (group.data) {
         buffer_add_byte(&walk->next, '@');
-    buffer_add(&walk->next, group);
+        buffer_add(&walk->next, group);
+    }
     buffer_add_byte(&walk->next, end);
 }
 
