@@ -74,8 +74,10 @@ static void choose_topics(struct offset_survey *survey)
         frame_field(frame, frame_field(frame, "topicList").size ? "topicList" : "topic");
     for (struct bytes name; bytes_split(&rest, ';', &name);)
         table_put(&survey->topics, name, survey);
-    if (survey->topics.count)
+    if (survey->topics.count) {
+        survey_start(survey);
         return;
+    }
     const struct subscriptions *online =
         clients_subscriptions(admin->clients, survey->position.group);
     if (online &&
