@@ -11,6 +11,7 @@
 #define FIELD_FULL "gantryFull"
 /* host:port of a balancer that follows the master. Topic routes give it as broker id 0. */
 #define FIELD_GROUP_ADDRESS "groupAddress"
+#define FIELD_GRPC_PORT "gantryGrpcPort" /* On the host of brokerAddr. */
 /* The id in the node's store, by which a node that changed its address is recognized. */
 #define FIELD_NODE_ID "gantryNodeId"
 /* What the node says of its log (ha/decide/witness.h). Another group's log, or a master of an older

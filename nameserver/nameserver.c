@@ -13,6 +13,7 @@
 #include "common/service.h"
 #include "common/settings/reload.h"
 #include "nameserver/forget.h"
+#include "nameserver/grpc/service.h"
 #include "nameserver/kv/kv.h"
 #include "nameserver/records/records.h"
 #include "nameserver/routes/routes.h"
@@ -32,6 +33,7 @@ struct nameserver {
     struct records *records;
     struct forgetting forgetting;
     struct web web;
+    struct access_point *access_point;
 };
 
 static void handle_get_config(void *module, struct request *request)
@@ -106,7 +108,11 @@ static bool start(struct nameserver *nameserver, struct error *err)
     server_add_handlers(server, forget_requests, &nameserver->forgetting);
     nameserver->web = (struct web){&nameserver->routes, nameserver->records, server,
                                    nameserver->access, nameserver->console};
-    return nameserver->records && web_start(&nameserver->web, nameserver->loop, err);
+    if (!nameserver->records || !web_start(&nameserver->web, nameserver->loop, err))
+        return false;
+    nameserver->access_point =
+        access_point_open(nameserver->loop, server, nameserver->access, &nameserver->routes, err);
+    return nameserver->access_point != NULL;
 }
 
 static void on_stop_signal(void *loop)
@@ -134,6 +140,7 @@ static bool serve(struct nameserver *nameserver, struct error *err)
     }
     reloader_free(reloader);
     server_close(nameserver->server);
+    access_point_close(nameserver->access_point);
     web_stop(&nameserver->web);
     records_close(nameserver->records);
     witnesses_stop(&nameserver->routes.witnesses);

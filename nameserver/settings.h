@@ -7,6 +7,7 @@
 struct nameserver_settings {
     char *bind_address;
     int64_t listen_port;
+    int64_t grpc_port;
     char *kv_path;
     int64_t scan_interval_ms;
     bool order_in_routes;

@@ -2,6 +2,7 @@
 
 #include "common/memory.h"
 #include "node/apache/mirror.h"
+#include "node/grpc/adapter.h"
 #include "node/monitor/monitor.h"
 #include "node/remoting/admin/group_settings.h"
 #include "node/remoting/admin/runtime.h"
@@ -14,6 +15,7 @@ struct features {
     struct mirror *mirror;
     struct forwarding *forwarding;
     struct remoting remoting;
+    struct grpc_adapter *grpc;
     struct admin admin;
     struct runtime *runtime;
     struct group_settings *group_settings;
@@ -62,6 +64,9 @@ struct features *features_new(const struct journal *journal, struct admission *a
                                            features->latencies, features->registration};
     remoting_serve(&features->remoting, server);
     add_administration(features, config, server);
+    features->grpc = grpc_adapter_new(&(struct grpc_sources){
+        journal->loop, server, broker->access, broker, admission, features->latencies,
+        features->registration, &config->node, &config->store.max_message_bytes});
 
     features->monitor = (struct monitor){.journal = journal,
                                          .settings = &config->node,
@@ -84,9 +89,22 @@ bool features_start(struct features *features, struct error *err)
     return true;
 }
 
-bool features_serve_http(struct features *features, struct error *err)
+bool features_listen(struct features *features, struct error *err)
 {
-    return monitor_listen(&features->monitor, err);
+    const struct node_settings *settings = features->broker->settings;
+    struct grpc_server *grpc = grpc_adapter_server(features->grpc);
+    /* The one port between listenPort - 2 and + 2 that is free, so nodes need no more room. */
+    uint16_t usual_port = (uint16_t)(settings->port - 1);
+    if (!monitor_listen(&features->monitor, err) ||
+        !grpc_server_listen(grpc, settings->bind_name, settings->grpc_port, usual_port, err))
+        return false;
+    registration_set_grpc_port(features->registration, grpc_server_port(grpc));
+    return true;
+}
+
+void features_close(struct features *features)
+{
+    grpc_server_close(grpc_adapter_server(features->grpc));
 }
 
 struct broker *features_broker(const struct features *features)
@@ -113,6 +131,7 @@ void features_free(struct features *features)
     monitor_release(&features->monitor);
     group_settings_free(features->group_settings);
     runtime_free(features->runtime);
+    grpc_adapter_free(features->grpc);
     remoting_release(&features->remoting);
     forwarding_free(features->forwarding);
     listings_free(features->admin.listings);

@@ -15,8 +15,10 @@ struct features *features_new(const struct journal *journal, struct admission *a
                               struct node_config *config, struct server *server);
 /* After store_recover. */
 bool features_start(struct features *features, struct error *err);
-/* After replica_start. */
-bool features_serve_http(struct features *features, struct error *err);
+/* After replica_start, so that a default port here cannot take one that the settings chose. */
+bool features_listen(struct features *features, struct error *err);
+/* Closes the gRPC port and its clients, along with the server. */
+void features_close(struct features *features);
 struct broker *features_broker(const struct features *features);
 struct registration *features_registration(const struct features *features);
 /* Answers what is parked, and starts no more work. The server and the store close after this. */

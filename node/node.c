@@ -185,7 +185,7 @@ static bool start(struct node *node, struct error *err)
     /* Ports open last: peers take a refused connection as the sign that this node is down. */
     if (!store_recover(journal->store, replica_applies_tail(journal->replica), err) ||
         !features_start(node->features, err) || !listen_for_clients(node, err) ||
-        !replica_start(journal->replica, err) || !features_serve_http(node->features, err))
+        !replica_start(journal->replica, err) || !features_listen(node->features, err))
         return false;
     timer_once(node->role_timer, config->ha.controller_mode ? 0 : ROLE_WAIT_MS);
     announce_if_decided(node);
@@ -207,6 +207,8 @@ static void stop_serving(struct node *node)
 static bool take_down(struct node *node, struct error *err)
 {
     drain_free(node->drain);
+    if (node->features)
+        features_close(node->features);
     server_close(node->server);
     bool ok = !node->journal.store || store_close(node->journal.store, err);
     if (node->features) {

@@ -19,6 +19,7 @@ struct node_settings {
     int64_t port;
     int64_t ha_port;
     int64_t http_port;
+    int64_t grpc_port;
     char *group_address;
     int64_t register_period_ms;
     char *log_folder;

@@ -182,13 +182,16 @@ static bool await_groups(struct cluster *cluster, struct error *err)
     return true;
 }
 
-/* The nameserver chooses the port. */
-static void announce_console(const struct process *nameserver)
+/* The nameserver chooses these ports. */
+static void announce_ports(const struct process *nameserver)
 {
     struct bytes rest = buffer_bytes(&nameserver->first_output), line;
-    while (bytes_split(&rest, '\n', &line))
+    while (bytes_split(&rest, '\n', &line)) {
         if (bytes_start_with(line, BYTES(CONSOLE_WORDS)))
             printf("Watch it in the %.*s\n", BYTES_ARG(line));
+        if (bytes_start_with(line, BYTES(GRPC_WORDS)))
+            printf("The 5.x SDKs find %.*s\n", BYTES_ARG(line));
+    }
 }
 
 static void announce(const struct cluster *cluster)
@@ -205,7 +208,7 @@ static void announce(const struct cluster *cluster)
     printf("\nIn another terminal, try:\n  export NAMESRV_ADDR=%s\n", cluster->nameserver);
     printf("  %s topic create demo\n  echo hello | %s produce demo\n", program, program);
     printf("  %s consume demo\n  %s status\n\n", program, program);
-    announce_console(&cluster->children[0].process);
+    announce_ports(&cluster->children[0].process);
     printf("Ctrl-C stops the cluster; its data stays in %s.\n", cluster->options->folder);
     printf("Cluster ready on %s\n", cluster->nameserver);
     fflush(stdout);

@@ -12,6 +12,9 @@
 #include "common/net/loop.h"
 
 #define UNSIGNED_REFUSAL "access control is on, and the request has no access key and signature"
+#define WRONG_SECRET_REFUSAL                                                                       \
+    "the access key is unknown, or the secret key is wrong, or this address has "                  \
+    "sent too many wrong ones in the last seconds"
 
 struct access;
 struct account;

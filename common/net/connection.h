@@ -52,7 +52,11 @@ void connection_pause(struct connection *connection, bool paused);
  * With members_only, TLS needs a member's certificate if there is a trust file to check it by. */
 void connection_accept_tls(struct connection *connection, bool members_only);
 
+/* Chooses "h2" from what a TLS client offers, without which gRPC clients leave. */
+void connection_offer_http2(struct connection *connection);
+
 struct budget;
+struct loop_channel;
 struct network_loops;
 struct input_batch;
 
@@ -74,6 +78,11 @@ bool connection_is_backed_up(const struct connection *connection);
 /* Has a network loop do a limited connection's reads, writes, TLS and decoding. received then gets
  * whole items in place of bytes, and drained is told only after a pause. */
 void connection_move(struct connection *connection, struct network_loops *loops);
+
+/* In place of all those: ends this connection, and gives its socket to a new one on a network loop,
+ * where accepted runs as a listener's does. */
+void connection_hand_over(struct connection *connection, struct loop_channel *channel,
+                          void (*accepted)(void *arg, struct connection *connection), void *arg);
 
 /* Until it is moved. The system gives the lowest free one, so it tells how many are in use. */
 int connection_descriptor(const struct connection *connection);

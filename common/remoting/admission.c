@@ -30,34 +30,59 @@ static bool close_a_silent_peer(struct server *server)
 static void turn_away(struct server *server, struct connection *connection, const char *remedy)
 {
     server->turned_away_for = remedy;
-    server->turned_away_at = server->peer_count;
+    server->turned_away_at = server_peer_count(server);
     if (server_may_warn(server)) {
         char address[ADDRESS_MAX_BYTES];
         host_format(connection_remote(connection), address);
-        log_warn("refusing a connection from %s: %zu are open; %s", address, server->peer_count,
-                 remedy);
+        log_warn("refusing a connection from %s: %zu are open; %s", address,
+                 server_peer_count(server), remedy);
     }
     connection_close(connection);
 }
 
-void server_admit(void *arg, struct connection *connection)
+/* Closes the connection unless there is room for it. */
+static bool make_room(struct server *server, struct connection *connection)
 {
     static const char more_files[] = "raise the limit on open files (ulimit -n)";
-    struct server *server = arg;
-    bool at_setting = server->peer_count >= server->max_connections;
+    bool at_setting = server_peer_count(server) >= server->max_connections;
     if (descriptor_is_scarce(connection_descriptor(connection))) {
         turn_away(server, connection, more_files);
         (void)close_a_silent_peer(server);
-    } else if ((at_setting || server->peer_count >= descriptors_for_clients()) &&
-               !close_a_silent_peer(server)) {
+        return false;
+    }
+    if ((at_setting || server_peer_count(server) >= descriptors_for_clients()) &&
+        !close_a_silent_peer(server)) {
         turn_away(server, connection, at_setting ? "that is maxConnections" : more_files);
-    } else {
-        server->turned_away_for = NULL;
+        return false;
+    }
+    server->turned_away_for = NULL;
+    return true;
+}
+
+void server_admit(void *server, struct connection *connection)
+{
+    if (make_room(server, connection))
         peer_accept(server, connection);
+}
+
+bool server_admit_guest(struct server *server, struct connection *connection)
+{
+    bool has_room = make_room(server, connection);
+    server->guest_count += has_room;
+    return has_room;
+}
+
+void server_drop_guest(struct server *server, const struct host *host, const char *fault)
+{
+    server->guest_count--;
+    if (fault && server_may_warn(server)) {
+        char address[ADDRESS_MAX_BYTES];
+        host_format(host, address);
+        log_warn("closing the connection from %s: %s", address, fault);
     }
 }
 
 const char *server_why_full(const struct server *server)
 {
-    return server->peer_count >= server->turned_away_at ? server->turned_away_for : NULL;
+    return server_peer_count(server) >= server->turned_away_at ? server->turned_away_for : NULL;
 }

@@ -64,8 +64,7 @@ static const struct account *authenticate(struct access *access, const struct re
     if (frame_is_ambiguous(frame))
         error_set(why, "the request gives one field two values");
     else if (frame_field(frame, ACCESS_KEY_FIELD).size > 0)
-        error_set(why, "the access key is unknown, or the secret key is wrong, or this address has "
-                       "sent too many wrong ones in the last seconds");
+        error_set(why, WRONG_SECRET_REFUSAL);
     else
         error_set(why, UNSIGNED_REFUSAL);
     return NULL;

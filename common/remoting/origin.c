@@ -15,19 +15,25 @@ struct bytes format_origin(const struct host *host, char room[FORWARDED_FOR_MAX_
     return (struct bytes){(uint8_t *)room, 2 * size};
 }
 
-struct host request_origin(const struct request *request)
+bool parse_origin(struct bytes text, struct host *host)
 {
-    struct bytes text = frame_field(&request->frame, FORWARDED_FOR);
     if (text.size != 12 && text.size != FORWARDED_FOR_MAX_BYTES)
-        return *peer_host(request->to.peer);
+        return false;
     uint8_t raw[FORWARDED_FOR_MAX_BYTES / 2] = {0};
     for (size_t i = 0; i < text.size; i++) {
         const char *digit = memchr(hex_digits, text.data[i], 16);
         raw[i / 2] = (uint8_t)(raw[i / 2] << 4 | (digit ? digit - hex_digits : 0));
     }
-    struct host host = {.ipv6 = text.size == FORWARDED_FOR_MAX_BYTES, .port = load_be16(raw)};
-    memcpy(host.ip, raw + 2, sizeof host.ip);
-    return host;
+    *host = (struct host){.ipv6 = text.size == FORWARDED_FOR_MAX_BYTES, .port = load_be16(raw)};
+    memcpy(host->ip, raw + 2, sizeof host->ip);
+    return true;
+}
+
+struct host request_origin(const struct request *request)
+{
+    struct host host;
+    bool is_named = parse_origin(frame_field(&request->frame, FORWARDED_FOR), &host);
+    return is_named ? host : *peer_host(request->to.peer);
 }
 
 struct bytes format_forward_id(struct forward_id id, char room[FORWARD_ID_MAX_BYTES])

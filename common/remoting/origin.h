@@ -13,6 +13,7 @@
 /* Those two and the two of signature.h. With too many the master would close the connection. */
 #define FORWARDING_FIELDS 4
 struct bytes format_origin(const struct host *host, char room[FORWARDED_FOR_MAX_BYTES]);
+bool parse_origin(struct bytes text, struct host *host);
 /* Where the client is, also when another node forwarded its request. */
 struct host request_origin(const struct request *request);
 

@@ -36,6 +36,7 @@ struct server {
     TAILQ_HEAD(, peer) peers;
     TAILQ_HEAD(, peer) silent_peers; /* Those yet to send a frame, the oldest first. */
     size_t peer_count;
+    size_t guest_count;
     size_t max_connections;
     struct budget *budget;
     struct network_loops *network_loops; /* NULL if this loop has the sockets. */

@@ -79,9 +79,12 @@ bool server_listen(struct server *server, const char *bind_name, uint16_t port, 
 {
     INVARIANT(server->listener_count < COUNT_OF(server->listeners));
     if (!server->balancers && server->balancer_addresses && *server->balancer_addresses)
-        server->balancers = balancers_new(server->loop, server->balancer_addresses, server_admit, server);
-    struct listener *listener = server->balancers ? listener_open(server->loop, bind_name, port, balancers_accept, server->balancers, err) :
-        listener_open(server->loop, bind_name, port, server_admit, server, err);
+        server->balancers =
+            balancers_new(server->loop, server->balancer_addresses, server_admit, server);
+    struct listener *listener =
+        server->balancers
+            ? listener_open(server->loop, bind_name, port, balancers_accept, server->balancers, err)
+            : listener_open(server->loop, bind_name, port, server_admit, server, err);
     if (listener)
         server->listeners[server->listener_count++] = listener;
     return listener != NULL;
@@ -193,5 +196,11 @@ void server_hold_appends(struct server *server, bool held)
 
 size_t server_peer_count(const struct server *server)
 {
-    return server->peer_count;
+    return server->peer_count + server->guest_count;
+}
+
+struct server_resources server_resources(const struct server *server)
+{
+    return (struct server_resources){server->loop, server->budget, server->network_loops,
+                                     server->idle_limit_ms, server->balancer_addresses};
 }

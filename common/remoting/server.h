@@ -17,6 +17,7 @@
 #include "common/remoting/misread.h"
 #include "common/slice.h"
 
+struct connection;
 struct server;
 struct server_settings;
 struct peer;
@@ -82,9 +83,24 @@ void server_watch_closes(struct server *server, void (*closed)(void *arg, struct
                          void *arg);
 /* Back-pressure: while held, a peer whose next request appends is not read. */
 void server_hold_appends(struct server *server, bool held);
+/* Guests count too. */
 size_t server_peer_count(const struct server *server);
 /* The remedy while it turns new clients away, or else NULL. */
 const char *server_why_full(const struct server *server);
+
+/* What another protocol's port shares with a server that has been configured. */
+struct server_resources {
+    struct loop *loop;
+    struct budget *budget;
+    struct network_loops *network_loops; /* May be NULL. */
+    int64_t idle_limit_ms;
+    const char *balancer_addresses; /* May be NULL. */
+};
+struct server_resources server_resources(const struct server *server);
+/* Counts a connection to such a port, or closes it and returns false if there is no room. */
+bool server_admit_guest(struct server *server, struct connection *connection);
+/* fault is logged, unless it is NULL. */
+void server_drop_guest(struct server *server, const struct host *host, const char *fault);
 
 /* A copy that outlives the handler and is freed by its reply. A kept request returns itself. */
 struct request *request_keep(struct request *request);

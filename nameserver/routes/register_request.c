@@ -4,6 +4,7 @@
 
 #include "common/inflate.h"
 #include "common/memory.h"
+#include "common/message_type.h"
 #include "common/unicode.h"
 #include "ha/nameserver_requests.h"
 
@@ -29,6 +30,8 @@ struct registered_queues queues_from_json(const struct json *object)
         .write_count = json_int_field(object, "writeQueueNums", 0),
         .perm = json_int_field(object, "perm", 0),
         .sys_flag = json_int_field(object, "topicSysFlag", 0),
+        .message_type = message_type_of_topic(
+            json_text_field(json_field(object, "attributes"), MESSAGE_TYPE_ATTRIBUTE)),
     };
 }
 
@@ -140,6 +143,7 @@ static bool read_fields(const struct frame *frame, struct register_request *out,
     out->node_id = (uint64_t)optional_int(&reader, FIELD_NODE_ID, INT64_MIN, INT64_MAX, 0);
     out->timeout_ms =
         optional_int(&reader, "heartbeatTimeoutMillis", 1, MAX_TIMEOUT_MS, DEFAULT_TIMEOUT_MS);
+    out->grpc_port = (uint16_t)optional_int(&reader, FIELD_GRPC_PORT, 0, UINT16_MAX, 0);
     out->full = frame_bool(frame, FIELD_FULL, false) && frame->body.size > 0;
     if (reader.bad_key)
         return error_set(err, "%s %s", reader.bad_key, reader.problem);

@@ -12,6 +12,7 @@ struct registered_queues {
     int64_t write_count;
     int64_t perm;
     int64_t sys_flag;
+    int64_t message_type; /* An enum message_type. */
 };
 
 struct listed_topic {
@@ -37,6 +38,7 @@ struct register_request {
     int64_t term;
     uint64_t node_id; /* 0 if it tells none. */
     int64_t timeout_ms;
+    uint16_t grpc_port; /* 0 if it has none. */
     bool full;
     bool has_static_topics;
     struct data_version version;

@@ -435,6 +435,7 @@ enum register_outcome registry_register(struct registry *registry,
     remember(registry, group, registration);
 
     set_text(&broker->ha_address, registration->ha_address);
+    broker->grpc_port = registration->grpc_port;
     broker->term = registration->term;
     broker->connection = connection;
     broker->heard_ms = now_ms;

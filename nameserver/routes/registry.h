@@ -19,6 +19,7 @@ struct registered_broker {
     int64_t term;
     char *address;
     char *ha_address;
+    uint16_t grpc_port;     /* 0 if it has none. */
     const void *connection; /* Only ever compared. */
     int64_t heard_ms;
     int64_t timeout_ms;

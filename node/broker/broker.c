@@ -7,6 +7,7 @@
 #include "node/broker/consume/pull.h"
 #include "node/broker/deleter.h"
 #include "node/broker/modules.h"
+#include "node/broker/pop/leases.h"
 #include "node/broker/pop/modes.h"
 #include "node/broker/pop/pop.h"
 #include "node/broker/produce.h"
@@ -282,6 +283,43 @@ const struct table *broker_consumers(struct broker *broker, const struct caller 
     if (!authorize_group(broker->access, caller, group, refusal))
         return NULL;
     return client_registry_members(clients_consumers(broker->clients), group);
+}
+
+void broker_lease(struct broker *broker, struct bytes holder, struct position position,
+                  const struct pop_result *popped)
+{
+    leases_add(broker->leases, holder, position, popped);
+}
+
+void broker_extend_leases(struct broker *broker, struct bytes holder)
+{
+    leases_extend(broker->leases, holder);
+}
+
+void broker_end_leases(struct broker *broker, struct bytes holder, int64_t after_ms)
+{
+    leases_end(broker->leases, holder, after_ms);
+}
+
+bool broker_group_is_fifo(const struct broker *broker, struct bytes group)
+{
+    const struct group *found = groups_find(broker->metadata.groups, group);
+    return found && found->is_fifo;
+}
+
+bool broker_retry_policy(struct broker *broker, const struct caller *caller, struct bytes group,
+                         struct retry_policy *policy, struct refusal *refusal)
+{
+    if (!authorize_group(broker->access, caller, group, refusal))
+        return false;
+    const struct group *found = groups_need(broker->metadata.groups, group, refusal);
+    if (!found)
+        return false;
+    struct error has_no_document;
+    const struct json *config = json_parse(found->document, &has_no_document);
+    retry_policy_read(config, policy);
+    json_free(config);
+    return true;
 }
 
 bool broker_consume_mode(struct broker *broker, const struct caller *caller, struct bytes group,

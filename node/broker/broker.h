@@ -11,6 +11,7 @@
 #pragma once
 
 #include "common/json.h"
+#include "common/retry_policy.h"
 #include "common/table.h"
 #include "node/broker/caller.h"
 #include "node/broker/send/send.h"
@@ -25,6 +26,14 @@ struct broker;
  * refused send stores nothing, not even a new topic. */
 bool broker_send(struct broker *broker, const struct caller *caller, struct send *send,
                  struct refusal *refusal);
+struct message_kind {
+    enum message_type type;
+    struct bytes group; /* Messages that share one go to one queue. */
+    int32_t priority;
+};
+/* The same, if the topic takes that kind, and to the queue that the kind calls for. */
+bool broker_send_typed(struct broker *broker, const struct caller *caller, struct send *send,
+                       struct message_kind kind, struct refusal *refusal);
 /* Embed it, and set done. doubt is NULL if the messages are safe. */
 struct send_waiter {
     void (*done)(struct send_waiter *waiter, const struct refusal *doubt);
@@ -230,6 +239,20 @@ typedef void (*invisibility_callback)(void *arg, struct invisibility now,
 void broker_change_invisibility(struct broker *broker, const struct caller *caller,
                                 const struct receipt_handle *handle, int64_t invisible_ms,
                                 invisibility_callback done, void *arg);
+
+/* Keeps the messages of an answered pop invisible while their holder, any name for one client, is
+ * heard from. Pop them for LEASE_MS. These three borrow nothing past their return. */
+#define LEASE_MS 60000
+void broker_lease(struct broker *broker, struct bytes holder, struct position position,
+                  const struct pop_result *popped);
+void broker_extend_leases(struct broker *broker, struct bytes holder);
+/* Makes them visible after that time, unless the holder is heard from before. */
+void broker_end_leases(struct broker *broker, struct bytes holder, int64_t after_ms);
+
+/* For clients that are told how to consume by their group's settings. */
+bool broker_group_is_fifo(const struct broker *broker, struct bytes group);
+bool broker_retry_policy(struct broker *broker, const struct caller *caller, struct bytes group,
+                         struct retry_policy *policy, struct refusal *refusal);
 
 /* Membership, which each node keeps for its own clients. These answer at once. */
 

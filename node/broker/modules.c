@@ -4,6 +4,7 @@
 #include "common/memory.h"
 #include "node/broker/consume/pull.h"
 #include "node/broker/deleter.h"
+#include "node/broker/pop/leases.h"
 #include "node/broker/pop/modes.h"
 #include "node/broker/pop/pop.h"
 #include "node/broker/produce.h"
@@ -23,6 +24,7 @@ static void add_consuming(struct broker *broker)
     broker->modes = modes_new(journal, broker->settings, metadata);
     broker->pops = pops_new(&(struct pop_sources){
         journal, broker->settings, metadata, broker->progress, broker->retries, broker->traffic});
+    broker->leases = leases_new(pops_acks(broker->pops));
     progress_add_replicated_map(broker->progress, locks_replicated_map(broker->locks));
     progress_add_replicated_map(broker->progress, modes_replicated_map(broker->modes));
 }
@@ -85,6 +87,7 @@ void broker_free(struct broker *broker)
     deleter_free(broker->deleter);
     produce_free(broker->produce);
     transactions_free(broker->transactions);
+    leases_free(broker->leases);
     pops_free(broker->pops);
     modes_free(broker->modes);
     retries_free(broker->retries);

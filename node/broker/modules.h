@@ -34,6 +34,7 @@ struct broker {
     struct produce *produce;
     struct modes *modes;
     struct pops *pops;
+    struct leases *leases;
     struct deleter *deleter;
 };
 

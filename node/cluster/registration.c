@@ -42,6 +42,7 @@ struct registration {
     struct nameserver_link **links;
     size_t link_count;
     bool running;
+    uint16_t grpc_port;
     uint64_t version; /* Rises with each change. */
     int64_t started_ms;
     int64_t told_id;
@@ -125,6 +126,8 @@ static void call(struct nameserver_link *link)
     replica_testify(replica, &testimony);
     witness_encode(&testimony, &testimony_text);
     fields_add(&fields, FIELD_WITNESS, buffer_bytes(&testimony_text));
+    if (registration->grpc_port)
+        fields_add_int(&fields, FIELD_GRPC_PORT, registration->grpc_port);
     const char *group_address = registration->settings->group_address;
     if (*group_address)
         fields_add(&fields, FIELD_GROUP_ADDRESS, bytes_of(group_address));
@@ -288,6 +291,11 @@ struct registration *registration_new(const struct journal *journal,
     topics_watch(registration->topics, topic_changed, registration);
     replica_watch(registration->journal->replica, role_changed, registration);
     return registration;
+}
+
+void registration_set_grpc_port(struct registration *registration, uint16_t port)
+{
+    registration->grpc_port = port;
 }
 
 void registration_start(struct registration *registration)

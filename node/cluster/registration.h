@@ -10,6 +10,7 @@ struct registration;
 struct registration *registration_new(const struct journal *journal,
                                       const struct node_settings *settings, struct topics *topics,
                                       const struct identity *identity);
+void registration_set_grpc_port(struct registration *registration, uint16_t port);
 /* Nothing is sent before this. */
 void registration_start(struct registration *registration);
 /* Closing the connections is what takes this node out of the routes. Ends the waits. */

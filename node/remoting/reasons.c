@@ -36,6 +36,7 @@ enum response_code code_of_reason(enum reason reason)
     case REASON_TOPIC_NAME_TOO_LONG:
     case REASON_GROUP_NAME_TOO_LONG:
     case REASON_BAD_MESSAGE:
+    case REASON_WRONG_MESSAGE_TYPE:
     case REASON_MESSAGE_TOO_LARGE:
     case REASON_PROPERTIES_TOO_LARGE:
     case REASON_BAD_DELAY:

@@ -16,6 +16,11 @@ void connection_accept_tls(struct connection *connection, bool members_only)
         connection->security.stage = STAGE_FIRST_BYTE;
 }
 
+void connection_offer_http2(struct connection *connection)
+{
+    connection->security.offers_http2 = true;
+}
+
 bool connection_is_certified(const struct connection *connection)
 {
     return connection->security.certified;
@@ -85,6 +90,8 @@ bool security_judge_first_byte(struct connection *connection)
         struct ssl_st *ssl = tls_new_server(security->members_only, &why);
         if (!ssl)
             return refuse(connection, &why);
+        if (security->offers_http2)
+            tls_offer_http2(ssl);
         security->session = tls_session_new(ssl, &security->sealed);
         begin_handshake(connection, HANDSHAKE_MS);
     } else if (tls_server_mode() == TLS_ENFORCING) {

@@ -39,6 +39,7 @@ enum stage {
 struct security {
     enum stage stage;
     bool members_only;
+    bool offers_http2;
     bool certified;
     char *dialled_name;
     struct tls_session *session;

@@ -4,6 +4,7 @@
 #include <openssl/pem.h>
 
 #include "common/memory.h"
+#include "common/net/tls/tls.h"
 
 #define DEFAULT_CIPHERS "ECDHE+AESGCM:ECDHE+CHACHA20"
 #define SELF_SIGNED_SECONDS (10L * 365 * 24 * 3600)
@@ -194,6 +195,24 @@ static int verify_mode(const struct tls_settings *settings, enum tls_side side)
     return *settings->server.trust ? SSL_VERIFY_PEER : SSL_VERIFY_NONE;
 }
 
+static const unsigned char http2[] = {2, 'h', '2'};
+
+void tls_offer_http2(SSL *server)
+{
+    SSL_set_app_data(server, (void *)http2);
+}
+
+/* One context serves every port, and only some connections have a protocol to offer. */
+static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char *chosen_size,
+                           const unsigned char *offered, unsigned offered_size, void *arg)
+{
+    (void)arg;
+    bool agrees = SSL_get_app_data(ssl) == http2 &&
+                  SSL_select_next_proto((unsigned char **)chosen, chosen_size, http2, sizeof http2,
+                                        offered, offered_size) == OPENSSL_NPN_NEGOTIATED;
+    return agrees ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
+}
+
 SSL_CTX *tls_context_new(const struct tls_settings *settings, enum tls_side side,
                          const struct tls_files *files, const struct tls_texts *texts,
                          struct error *err)
@@ -209,6 +228,7 @@ SSL_CTX *tls_context_new(const struct tls_settings *settings, enum tls_side side
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
+    SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
     SSL_CTX_set_verify(context, verify_mode(settings, side), NULL);
     bool ok = use_protocols(context, settings->protocols, err) &&
               use_ciphers(context, settings->ciphers, err) &&

@@ -28,6 +28,7 @@ bool tls_demands_members(void);
 
 /* Each returns an OpenSSL connection for the caller to free. name is the host that was dialled. */
 struct ssl_st *tls_new_server(bool members_only, struct error *err);
+void tls_offer_http2(struct ssl_st *server);
 struct ssl_st *tls_new_client(const char *name);
 struct ssl_st *tls_new_etcd_client(const char *name);
 /* After the handshake: whether the other side's certificate was verified, and is a member's. */

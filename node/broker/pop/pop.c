@@ -14,6 +14,7 @@ struct pop {
     struct filter *filter;
     struct pop_batch batch;
     int64_t deadline_ms;
+    bool by_priority; /* Which is the queue's id, so the last queue goes first. */
     struct long_poll poll;
 };
 
@@ -84,7 +85,8 @@ static enum read_status gather(struct pop *pop, int32_t queues, struct read_miss
     batch->remaining = 0;
     for (uint32_t i = 0; i < (uint32_t)queues && worst != READ_COLD; i++) {
         if (pop->position.queue_id < 0)
-            position.queue_id = (int32_t)((first + i) % (uint32_t)queues);
+            position.queue_id = pop->by_priority ? queues - 1 - (int32_t)i
+                                                 : (int32_t)((first + i) % (uint32_t)queues);
         struct read_miss own;
         enum read_status status = pop_batch_queue(batch, position, &own);
         if (status == READ_DAMAGED || status == READ_COLD) {
@@ -119,6 +121,7 @@ static void serve(void *arg)
     int32_t queues = pop->position.queue_id < 0 ? topic->read_queues : 1;
     struct read_miss miss;
     pop->batch.max_retries = group->max_retries;
+    pop->by_priority = topic->message_type == MESSAGE_PRIORITY;
     enum read_status status = gather(pop, queues, &miss);
     if (!progress_flush(sources->progress, &refusal)) {
         finish(pop, &refusal);

@@ -14,10 +14,21 @@ static const struct {
     {"reserve.time", "-1"},
 };
 
+static bool check_message_type(struct bytes value, struct refusal *refusal)
+{
+    enum message_type type;
+    if (!message_type_parse(value, &type))
+        return refuse(refusal, REASON_BAD_ARGUMENT,
+                      "the attribute %s takes NORMAL, FIFO, DELAY, TRANSACTION, PRIORITY or MIXED",
+                      MESSAGE_TYPE_ATTRIBUTE);
+    return type != MESSAGE_LITE ||
+           refuse(refusal, REASON_BAD_ARGUMENT, "lite topics are not supported");
+}
+
 static bool check_attribute(struct bytes key, struct bytes value, struct refusal *refusal)
 {
-    if (bytes_equal(key, BYTES("message.type")))
-        return true;
+    if (bytes_equal(key, BYTES(MESSAGE_TYPE_ATTRIBUTE)))
+        return check_message_type(value, refusal);
     int64_t window_ms = 0;
     if (bytes_equal(key, BYTES(DUPLICATE_WINDOW_ATTRIBUTE)))
         return (bytes_to_int(value, &window_ms) && window_ms >= 0 &&

@@ -19,6 +19,7 @@ static struct group read_config(const struct json *config)
         .may_consume = json_bool_field(config, "consumeEnable", true),
         .may_broadcast = json_bool_field(config, "consumeBroadcastEnable", true),
         .notifies_members = json_bool_field(config, "notifyConsumerIdsChangedEnable", true),
+        .is_fifo = json_bool_field(config, "consumeMessageOrderly", false),
         .retry_queues = (int32_t)MAX_OF(0, MIN_OF(retry_queues, TOPIC_MAX_QUEUES)),
         .max_retries = (int32_t)MAX_OF(0, MIN_OF(max_retries, INT32_MAX)),
         .broker_id = json_int_field(config, "brokerId", 0),

@@ -13,6 +13,7 @@ struct group {
     bool may_consume;
     bool may_broadcast;
     bool notifies_members;
+    bool is_fifo; /* For gRPC consumers. Those of remoting say so themselves. */
     int32_t retry_queues;
     int32_t max_retries;
     int64_t broker_id;

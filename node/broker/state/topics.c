@@ -51,6 +51,7 @@ static struct topic read_config(struct bytes name, const struct json *config,
         .ordered = json_bool_field(config, "order", false),
         .multi_tag = bytes_equal(json_text_field(config, "topicFilterType"), BYTES("MULTI_TAG")),
         .attributes = buffer_bytes(attributes),
+        .message_type = message_type_of_topic(json_text_field(given, MESSAGE_TYPE_ATTRIBUTE)),
         .duplicate_window_ms = json_int_field(given, DUPLICATE_WINDOW_ATTRIBUTE, 0),
         .duplicate_window_id = json_int_field(config, "gantryWindowId", 0),
     };

@@ -3,6 +3,7 @@
  * none of their name. */
 #pragma once
 
+#include "common/message_type.h"
 #include "node/broker/state/replicated_map.h"
 #include "node/settings.h"
 
@@ -25,9 +26,10 @@ struct topic {
     int32_t sys_flag;
     bool ordered;
     bool multi_tag;
-    struct bytes attributes;     /* A JSON object of texts, or NO_BYTES. */
-    int64_t duplicate_window_ms; /* From the attributes; 0 keeps every send. */
-    int64_t duplicate_window_id; /* New each time the topic is given a window. */
+    struct bytes attributes;        /* A JSON object of texts, or NO_BYTES. */
+    enum message_type message_type; /* From the attributes. */
+    int64_t duplicate_window_ms;    /* From the attributes; 0 keeps every send. */
+    int64_t duplicate_window_id;    /* New each time the topic is given a window. */
 };
 
 struct topics;

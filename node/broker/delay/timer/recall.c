@@ -1,62 +1,17 @@
 #include "node/broker/delay/timer/recall.h"
 
-#include "common/base64.h"
 #include "common/clock.h"
 #include "common/memory.h"
 #include "store/properties.h"
 
-#define HANDLE_MAX_BYTES 2048
-
-void recall_handle_write(const struct recall_handle *handle, struct buffer *out)
-{
-    struct buffer text = {0};
-    buffer_printf(&text, "v1 %.*s %.*s %lld %.*s", BYTES_ARG(handle->topic),
-                  BYTES_ARG(handle->broker_name), (long long)handle->due_ms,
-                  BYTES_ARG(handle->unique_key));
-    size_t start = out->size;
-    base64_encode(buffer_bytes(&text), out);
-    for (uint8_t *at = out->data + start; at < out->data + out->size; at++)
-        *at = *at == '+' ? '-' : *at == '/' ? '_' : *at;
-    buffer_free(&text);
-}
-
-/* Base64 for URLs, with or without its padding. */
-static struct bytes decode(struct bytes encoded, struct buffer *room)
-{
-    uint8_t standard[HANDLE_MAX_BYTES];
-    while (encoded.size > 0 && encoded.data[encoded.size - 1] == '=')
-        encoded.size--;
-    size_t padded = (encoded.size + 3) / 4 * 4;
-    if (padded > sizeof standard)
-        return NO_BYTES;
-    for (size_t i = 0; i < padded; i++) {
-        uint8_t digit = i < encoded.size ? encoded.data[i] : '=';
-        standard[i] = digit == '-' ? '+' : digit == '_' ? '/' : digit;
-    }
-    return base64_decode((struct bytes){standard, padded}, room) ? buffer_bytes(room) : NO_BYTES;
-}
-
-static bool read_handle(struct bytes text, struct recall_handle *handle)
-{
-    struct bytes version, due;
-    if (!bytes_split(&text, ' ', &version) || !bytes_equal(version, BYTES("v1")) ||
-        !bytes_split(&text, ' ', &handle->topic) ||
-        !bytes_split(&text, ' ', &handle->broker_name) || !bytes_split(&text, ' ', &due))
-        return false;
-    handle->unique_key = text;
-    /* The key becomes a property's value, so it must not hold their separators. */
-    return bytes_to_int(due, &handle->due_ms) && text.size > 0 &&
-           !memchr(text.data, 1, text.size) && !memchr(text.data, 2, text.size);
-}
-
 static bool check_handle(const struct recalls *recalls, struct bytes topic, struct bytes text,
-                         struct recall_handle *handle, struct refusal *refusal)
+                         struct buffer *room, struct recall_handle *handle, struct refusal *refusal)
 {
     if (!recalls->settings->recall_enabled)
         return refuse(refusal, REASON_FORBIDDEN, "no permission: recallMessageEnable is false");
     if (!topics_need(recalls->topics, topic, refusal))
         return false;
-    if (!read_handle(text, handle))
+    if (!recall_handle_read(text, room, handle))
         return refuse(refusal, REASON_NOT_RECALLABLE, "the recall handle is invalid");
     if (!bytes_equal(handle->topic, topic))
         return refuse(refusal, REASON_NOT_RECALLABLE, "the recall handle is for another topic");
@@ -114,9 +69,8 @@ void recalls_serve(const struct recalls *recalls, const struct caller *caller, s
 {
     struct pending_recall *pending = NEW(struct pending_recall);
     *pending = (struct pending_recall){done, arg};
-    struct bytes text = decode(handle, &pending->text);
     struct refusal refusal;
-    bool ok = check_handle(recalls, topic, text, &pending->handle, &refusal) &&
+    bool ok = check_handle(recalls, topic, handle, &pending->text, &pending->handle, &refusal) &&
               append_recall(recalls, caller, &pending->handle, &refusal);
     journal_finish(recalls->journal, ok, &refusal, answer, pending);
 }

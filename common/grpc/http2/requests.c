@@ -1,0 +1,348 @@
+/* From a stream's headers and data to a decoded call. */
+#include <stdalign.h>
+
+#include "common/clock.h"
+#include "common/grpc/http2/state.h"
+#include "common/memory.h"
+
+#define SERVICE_PATH "/apache.rocketmq.v2.MessagingService/"
+#define HEADER_MAX_BYTES 1024
+/* Holds a call with a 1 KiB message, encoded and decoded. */
+#define FIRST_INPUT_BYTES 4096
+/* Leaves room for padding in a stream's first window. */
+#define SMALL_MESSAGE_MAX_BYTES (60u << 10)
+#define CLAIMED_MAX_BYTES (8u << 20)
+#define PARTIAL_MAX_BYTES (64u << 20)
+#define PARTIAL_MAX_BYTES_WHEN_TIGHT (256u << 10)
+/* Of unanswered calls. A call that is reset still counts, as its handler still has it. */
+#define UNANSWERED_MAX_BYTES ((size_t)64 << 20)
+#define SERVER_WAITING_MAX_BYTES ((size_t)160 << 20)
+#define WAITING_RESERVE_BYTES (32u << 10)
+
+static const char overloaded[] = "overloaded: too many requests are unfinished or unanswered";
+
+static struct http2_stream *stream_of(nghttp2_session *nghttp2, int32_t id)
+{
+    struct http2_stream *stream = nghttp2_session_get_stream_user_data(nghttp2, id);
+    return stream && !stream->is_ending ? stream : NULL;
+}
+
+static void recount(struct http2_stream *stream)
+{
+    size_t held = stream->has_window ? 0 : stream->input.capacity;
+    stream->session->partial_bytes += held - stream->counted_bytes;
+    stream->counted_bytes = held;
+}
+
+static void leave_large_streams(struct http2_stream *stream)
+{
+    if (!stream->is_large)
+        return;
+    TAILQ_REMOVE(&stream->session->large_streams, stream, large_link);
+    if (stream->claim)
+        stream->session->claimed_bytes -= stream->message_end;
+    claim_free(stream->claim);
+    stream->claim = NULL;
+    stream->is_large = stream->has_window = false;
+}
+
+void request_drop_input(struct http2_stream *stream)
+{
+    leave_large_streams(stream);
+    buffer_free(&stream->input);
+    recount(stream);
+}
+
+void requests_open_windows(struct http2_session *session)
+{
+    struct http2_stream *stream;
+    TAILQ_FOREACH (stream, &session->large_streams, large_link) {
+        if (!stream->claim && session->claimed_bytes >= CLAIMED_MAX_BYTES)
+            return;
+        if (!stream->claim) {
+            session->claimed_bytes += stream->message_end;
+            stream->claim =
+                claim_new(session->limits->budget, stream->message_end, session->has_called,
+                          session->loop, session->events.has_output, session->events.arg);
+        }
+        if (stream->has_window || claim_granted_bytes(stream->claim) == 0)
+            continue;
+        stream->has_window = true;
+        recount(stream);
+        (void)nghttp2_submit_window_update(session->nghttp2, NGHTTP2_FLAG_NONE, stream->id,
+                                           (int32_t)stream->message_end);
+    }
+}
+
+static int on_begin_headers(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *arg)
+{
+    struct http2_session *session = arg;
+    if (frame->hd.type != NGHTTP2_HEADERS || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
+        return 0;
+    struct http2_stream *stream = allocate(sizeof *stream);
+    *stream = (struct http2_stream){
+        .session = session,
+        .id = frame->hd.stream_id,
+        .input = {allocate(FIRST_INPUT_BYTES), sizeof(struct grpc_call), FIRST_INPUT_BYTES}};
+    recount(stream);
+    LIST_INSERT_HEAD(&session->streams, stream, link);
+    return nghttp2_session_set_stream_user_data(nghttp2, stream->id, stream);
+}
+
+/* Up to eight digits and a unit. 0 if it cannot be read. */
+static int64_t deadline_of(struct bytes timeout)
+{
+    static const char units[] = "HMSmun";
+    static const double unit_ms[] = {3600e3, 60e3, 1e3, 1, 1e-3, 1e-6};
+    int64_t count = 0;
+    if (timeout.size < 2 || timeout.size > 9)
+        return 0;
+    const char *unit = memchr(units, timeout.data[--timeout.size], COUNT_OF(unit_ms));
+    if (!unit || !bytes_to_int(timeout, &count) || count < 0)
+        return 0;
+    return steady_ms() + (int64_t)((double)count * unit_ms[unit - units]);
+}
+
+static void keep_header(struct http2_stream *stream, enum kept_header header, struct bytes value)
+{
+    stream->has_long_header |= value.size > HEADER_MAX_BYTES;
+    if (stream->headers[header].at || value.size > HEADER_MAX_BYTES)
+        return;
+    stream->headers[header].at = (uint16_t)stream->input.size;
+    stream->headers[header].size = (uint16_t)value.size;
+    buffer_add(&stream->input, value);
+}
+
+static void take_header(struct http2_stream *stream, struct bytes name, struct bytes value)
+{
+    if (bytes_equal(name, BYTES(":path")) && bytes_start_with(value, BYTES(SERVICE_PATH)))
+        stream->method = grpc_method_named(bytes_after(value, sizeof SERVICE_PATH - 1));
+    else if (bytes_equal(name, BYTES(":method")))
+        stream->is_post = bytes_equal(value, BYTES("POST"));
+    else if (bytes_equal(name, BYTES("content-type")))
+        stream->is_grpc = bytes_equal(value, BYTES("application/grpc")) ||
+                          bytes_equal(value, BYTES("application/grpc+proto"));
+    else if (bytes_equal(name, BYTES("grpc-timeout")))
+        stream->deadline_ms = deadline_of(value);
+    else if (bytes_equal(name, BYTES("x-mq-client-id")))
+        keep_header(stream, HEADER_CLIENT_ID, value);
+    else if (bytes_equal(name, BYTES("x-mq-language")))
+        keep_header(stream, HEADER_LANGUAGE, value);
+    else if (bytes_equal(name, BYTES("x-mq-client-version")))
+        keep_header(stream, HEADER_VERSION, value);
+    else if (bytes_equal(name, BYTES("x-mq-date-time")))
+        keep_header(stream, HEADER_DATE, value);
+    else if (bytes_equal(name, BYTES("authorization")))
+        keep_header(stream, HEADER_AUTHORIZATION, value);
+}
+
+static int on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_size, const uint8_t *value, size_t value_size, uint8_t flags,
+                     void *arg)
+{
+    (void)flags, (void)arg;
+    struct http2_stream *stream = stream_of(nghttp2, frame->hd.stream_id);
+    if (stream && !stream->headers_end)
+        take_header(stream, (struct bytes){name, name_size}, (struct bytes){value, value_size});
+    return 0;
+}
+
+static void check_partial_bytes(struct http2_stream *stream)
+{
+    const struct http2_session *session = stream->session;
+    recount(stream);
+    if (session->partial_bytes > PARTIAL_MAX_BYTES_WHEN_TIGHT && !stream->has_window &&
+        (session->partial_bytes > PARTIAL_MAX_BYTES ||
+         budget_input_is_tight(session->limits->budget)))
+        response_end(stream, GRPC_STATUS_RESOURCE_EXHAUSTED, overloaded);
+}
+
+static void end_headers(struct http2_stream *stream)
+{
+    stream->headers_end = stream->input.size;
+    if (!stream->is_post)
+        response_refuse_http(stream, "405");
+    else if (!stream->is_grpc)
+        response_refuse_http(stream, "415");
+    else if (!stream->method)
+        response_end(stream, GRPC_STATUS_UNIMPLEMENTED, "this server has no such method");
+    else if (stream->has_long_header)
+        response_end(stream, GRPC_STATUS_INVALID_ARGUMENT, "a header has over 1024 bytes");
+    else
+        check_partial_bytes(stream);
+}
+
+static bool has_room_for(const struct http2_session *session, const struct grpc_call *call)
+{
+    if (call->method->appends)
+        return session->append_bytes < UNANSWERED_MAX_BYTES;
+    return session->waiting_bytes + call->counted_bytes <= WAITING_RESERVE_BYTES ||
+           (session->waiting_bytes < UNANSWERED_MAX_BYTES &&
+            session->limits->waiting_bytes < SERVER_WAITING_MAX_BYTES);
+}
+
+static struct bytes header_in(const struct http2_stream *stream, enum kept_header header)
+{
+    return (struct bytes){stream->input.data + stream->headers[header].at,
+                          stream->headers[header].size};
+}
+
+/* Takes the stream's input. */
+static struct grpc_call *make_call(struct http2_stream *stream)
+{
+    struct buffer input = stream->input;
+    size_t used = MIN_OF(input.capacity, (input.size + alignof(max_align_t) - 1) /
+                                             alignof(max_align_t) * alignof(max_align_t));
+    struct grpc_call *call = (struct grpc_call *)(void *)input.data;
+    *call = (struct grpc_call){
+        .method = stream->method,
+        .message = bytes_after(buffer_bytes(&input), stream->headers_end + GRPC_PREFIX_BYTES),
+        .client_id = header_in(stream, HEADER_CLIENT_ID),
+        .language = header_in(stream, HEADER_LANGUAGE),
+        .version = header_in(stream, HEADER_VERSION),
+        .date = header_in(stream, HEADER_DATE),
+        .authorization = header_in(stream, HEADER_AUTHORIZATION),
+        .deadline_ms = stream->deadline_ms,
+        .arena = {input.data + used, input.capacity - used},
+        .counted_bytes = input.capacity,
+        .all_waiting_bytes = &stream->session->limits->waiting_bytes,
+        .stream = stream};
+    leave_large_streams(stream);
+    stream->input = (struct buffer){0};
+    stream->message_end = 0;
+    if (stream->method->id == GRPC_TELEMETRY)
+        buffer_add(&stream->input, (struct bytes){input.data, stream->headers_end});
+    recount(stream);
+    return call;
+}
+
+static void hand_out(struct http2_stream *stream)
+{
+    struct http2_session *session = stream->session;
+    struct grpc_call *call = make_call(stream);
+    if (!has_room_for(session, call))
+        response_end(stream, GRPC_STATUS_RESOURCE_EXHAUSTED, overloaded);
+    else if (!grpc_call_decode(call))
+        response_end(
+            stream, GRPC_STATUS_INVALID_ARGUMENT,
+            "the request is not the protobuf message of this method, or has too many parts");
+    if (stream->is_ending) {
+        grpc_call_free(call);
+        return;
+    }
+    call->counted_bytes += call->arena.chunk_bytes;
+    if (call->method->appends) {
+        session->append_bytes += call->counted_bytes;
+    } else {
+        session->waiting_bytes += call->counted_bytes;
+        session->limits->waiting_bytes += call->counted_bytes;
+    }
+    session->has_called = true;
+    LIST_INSERT_HEAD(&stream->calls, call, of_stream);
+    session->events.called(session->events.arg, call);
+}
+
+static void read_prefix(struct http2_stream *stream)
+{
+    struct http2_session *session = stream->session;
+    const uint8_t *prefix = stream->input.data + stream->headers_end;
+    size_t size = load_be32(prefix + 1);
+    bool is_send = stream->method->id == GRPC_SEND_MESSAGE;
+    stream->message_end = stream->input.size + size;
+    if (prefix[0] != 0) {
+        response_end(stream, GRPC_STATUS_UNIMPLEMENTED, "compressed requests are not supported");
+    } else if (size > (is_send ? session->limits->send_max_bytes : HTTP2_REQUEST_MAX_BYTES)) {
+        response_end(stream, GRPC_STATUS_RESOURCE_EXHAUSTED,
+                     is_send ? "the request is larger than maxMessageSize allows"
+                             : "the request has over 1 MiB");
+    } else if (size > SMALL_MESSAGE_MAX_BYTES && stream->method->id != GRPC_TELEMETRY) {
+        stream->is_large = true;
+        TAILQ_INSERT_TAIL(&session->large_streams, stream, large_link);
+    }
+}
+
+/* Doubles, but not past the end of the message. */
+static void add_input(struct http2_stream *stream, struct bytes part)
+{
+    struct buffer *input = &stream->input;
+    if (stream->message_end && input->capacity - input->size < part.size) {
+        input->capacity =
+            MIN_OF(stream->message_end, MAX_OF(2 * input->capacity, input->size + part.size));
+        input->data = reallocate(input->data, input->capacity, 1);
+    }
+    buffer_add(input, part);
+}
+
+static void take_data(struct http2_stream *stream, struct bytes data)
+{
+    while (data.size > 0 && !stream->is_ending) {
+        size_t end =
+            stream->message_end ? stream->message_end : stream->headers_end + GRPC_PREFIX_BYTES;
+        size_t size = MIN_OF(data.size, end - stream->input.size);
+        if (size == 0) {
+            response_end(stream, GRPC_STATUS_INVALID_ARGUMENT, "this method takes one message");
+            return;
+        }
+        add_input(stream, (struct bytes){data.data, size});
+        data = bytes_after(data, size);
+        if (stream->input.size == end && !stream->message_end)
+            read_prefix(stream);
+        if (stream->is_ending)
+            return;
+        if (stream->input.size != stream->message_end)
+            check_partial_bytes(stream);
+        else if (stream->method->id == GRPC_TELEMETRY)
+            hand_out(stream);
+        else
+            recount(stream);
+    }
+}
+
+static int on_data(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const uint8_t *data,
+                   size_t size, void *arg)
+{
+    (void)flags;
+    struct http2_session *session = arg;
+    struct http2_stream *stream = stream_of(nghttp2, id);
+    session->withheld_window += size;
+    if (!stream)
+        return 0;
+    /* Small requests must not hide that a large one sits on its claim. */
+    if (stream->has_window || session->claimed_bytes == 0)
+        session->received_lately += size;
+    if (stream->method->id == GRPC_TELEMETRY)
+        (void)nghttp2_session_consume_stream(nghttp2, id, size);
+    take_data(stream, (struct bytes){data, size});
+    return 0;
+}
+
+static void end_request(struct http2_stream *stream)
+{
+    if (stream->input.size == stream->message_end)
+        hand_out(stream);
+    else if (stream->method->id == GRPC_TELEMETRY && stream->input.size == stream->headers_end)
+        response_end(stream, GRPC_STATUS_OK, NULL);
+    else
+        response_end(stream, GRPC_STATUS_INVALID_ARGUMENT, "the request ends before its message");
+}
+
+static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *arg)
+{
+    (void)arg;
+    if (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA)
+        return 0;
+    struct http2_stream *stream = stream_of(nghttp2, frame->hd.stream_id);
+    if (stream && !stream->headers_end)
+        end_headers(stream);
+    if (stream && !stream->is_ending && frame->hd.flags & NGHTTP2_FLAG_END_STREAM)
+        end_request(stream);
+    return 0;
+}
+
+void requests_set_callbacks(nghttp2_session_callbacks *callbacks)
+{
+    nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
+    nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
+}

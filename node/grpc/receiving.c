@@ -1,0 +1,132 @@
+/* ReceiveMessage, which is a pop of all the topic's queues. A simple consumer goes through the
+ * queue ids in turn, and would otherwise wait on an empty one. */
+#include "common/clock.h"
+#include "node/grpc/handlers.h"
+#include "node/grpc/tokens.h"
+
+#define FILTER_SQL 2
+/* An empty answer must arrive before the client's deadline, which Rust's sets to the poll's end. */
+#define ANSWER_AHEAD_MS 500
+/* About what a message takes beside its record. */
+#define MESSAGE_EXTRA_BYTES 256
+
+static struct position position_of(const Pb__ReceiveMessageRequest *request)
+{
+    return (struct position){resource_name(request->message_queue->topic),
+                             resource_name(request->group), -1};
+}
+
+static bool add_message(struct grpc_job *job, const struct record *record,
+                        const struct delivery_token *token, bool is_first)
+{
+    struct grpc_call *call = job->call;
+    char handle[TOKEN_MAX_BYTES];
+    struct delivered_message delivered;
+    delivered_message_init(&delivered, call, job->adapter->digester, record);
+    PB_SET(delivered.system, receipt_handle, pb_bytes(format_delivery_token(token, handle)));
+    Pb__ReceiveMessageResponse response = PB__RECEIVE_MESSAGE_RESPONSE__INIT;
+    response.message = &delivered.message;
+    bool fits = is_first || call->answer.size + delivered.message.body.len <= DELIVERED_MAX_BYTES;
+    if (fits)
+        grpc_encode(&call->answer, &response.base);
+    delivered_message_release(&delivered);
+    return fits;
+}
+
+static void ignore_change(void *arg, struct invisibility now, const struct refusal *refusal)
+{
+    (void)arg, (void)now, (void)refusal;
+}
+
+static void add_messages(struct grpc_job *job, const struct pop_result *result)
+{
+    struct delivery_token token = {
+        {position_of(job->call->request), .pop_ms = result->pop_ms, .ordered = result->ordered}};
+    struct bytes rest = result->records;
+    bool has_room = true;
+    for (size_t i = 0; i < result->count; i++) {
+        struct record record;
+        struct error err;
+        INVARIANT(record_decode(rest, &record, &err));
+        rest = bytes_after(rest, record.size);
+        token.handle.position.queue_id = result->messages[i].queue_id;
+        token.handle.queue_offset = result->messages[i].queue_offset;
+        token.log_offset = record.offset;
+        has_room = has_room && add_message(job, &record, &token, i == 0);
+        /* Inflated bodies have filled the answer, so the rest go to the next poll. */
+        if (!has_room)
+            broker_change_invisibility(job->adapter->uses.broker, &job->caller, &token.handle, 0,
+                                       ignore_change, NULL);
+    }
+}
+
+static void answer_pop(void *arg, const struct pop_result *result, const struct refusal *refusal)
+{
+    struct grpc_job *job = arg;
+    struct grpc_call *call = job->call;
+    const Pb__ReceiveMessageRequest *request = call->request;
+    if (refusal) {
+        job_refuse(job, refusal);
+        return;
+    }
+    /* A lease would hide for hours what never reached its consumer. */
+    if (request->auto_renew && !grpc_is_cancelled(call))
+        broker_lease(job->adapter->uses.broker, job_client_key(job), position_of(request), result);
+    buffer_reserve(&call->answer, result->records.size + (result->count + 1) * MESSAGE_EXTRA_BYTES);
+    Pb__ReceiveMessageResponse response = PB__RECEIVE_MESSAGE_RESPONSE__INIT;
+    response.status = pb_status_ok();
+    grpc_encode(&call->answer, &response.base);
+    add_messages(job, result);
+    Pb__Time now = pb_time(wall_ms());
+    response.status = NULL;
+    response.delivery_timestamp = &now;
+    grpc_reply(call, &response.base);
+}
+
+static void charge(void *job, size_t bytes)
+{
+    grpc_charge(((struct grpc_job *)job)->call, bytes);
+}
+
+static int64_t wait_of(const struct grpc_call *call, const Pb__ReceiveMessageRequest *request)
+{
+    int64_t left_ms = call->deadline_ms ? call->deadline_ms - steady_ms() : INT32_MAX;
+    left_ms -= MIN_OF(ANSWER_AHEAD_MS, left_ms / 2);
+    if (request->long_polling_timeout)
+        return MIN_OF(ms_of_pb(request->long_polling_timeout), left_ms);
+    return call->deadline_ms ? left_ms : 0;
+}
+
+static struct filter_text filter_of(const Pb__FilterExpression *filter)
+{
+    if (!filter || (filter->type != FILTER_SQL && filter->expression.len == 0))
+        return (struct filter_text){BYTES("TAG"), BYTES("*")};
+    return (struct filter_text){filter->type == FILTER_SQL ? BYTES("SQL92") : BYTES("TAG"),
+                                bytes_of_pb(filter->expression)};
+}
+
+void grpc_handle_receive(struct grpc_job *job)
+{
+    struct grpc_call *call = job->call;
+    struct broker *broker = job->adapter->uses.broker;
+    const Pb__ReceiveMessageRequest *request = call->request;
+    int64_t invisible_ms = request->auto_renew ? LEASE_MS : ms_of_pb(request->invisible_duration);
+    if (!request->message_queue || request->batch_size < 1) {
+        grpc_refuse(call, CODE_BAD_REQUEST, "a receive needs a queue and a batch size above 0");
+        return;
+    }
+    if (invisible_ms <= 0) {
+        grpc_refuse(call, CODE_ILLEGAL_INVISIBLE_TIME, "a receive needs an invisible time");
+        return;
+    }
+    struct position position = position_of(request);
+    struct pop_request pop = {.position = position,
+                              .filter = filter_of(request->filter_expression),
+                              .max_messages = (size_t)MIN_OF(request->batch_size, POP_MAX_MESSAGES),
+                              .invisible_ms = invisible_ms,
+                              .wait_ms = wait_of(call, request),
+                              .ordered = broker_group_is_fifo(broker, position.group),
+                              .attempt_id = bytes_of_pb(request->attempt_id)};
+    broker_pop(broker, &job->caller, &pop,
+               (struct pop_listener){.done = answer_pop, .charge = charge, .arg = job});
+}

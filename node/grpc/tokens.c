@@ -1,0 +1,57 @@
+#include "node/grpc/tokens.h"
+
+static struct bytes join(const int64_t *numbers, size_t count, char room[TOKEN_MAX_BYTES])
+{
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        size += format_decimal(room + size, numbers[i]);
+        room[size++] = '-';
+    }
+    return (struct bytes){(uint8_t *)room, size - 1};
+}
+
+static bool split(struct bytes text, int64_t *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct bytes digits;
+        if (!bytes_split(&text, '-', &digits) || !bytes_to_int(digits, &numbers[i]))
+            return false;
+    }
+    return text.size == 0;
+}
+
+struct bytes format_delivery_token(const struct delivery_token *token, char room[TOKEN_MAX_BYTES])
+{
+    const struct receipt_handle *handle = &token->handle;
+    const int64_t numbers[] = {handle->position.queue_id, (int64_t)handle->queue_offset,
+                               handle->pop_ms, handle->ordered, (int64_t)token->log_offset};
+    return join(numbers, COUNT_OF(numbers), room);
+}
+
+bool parse_delivery_token(struct bytes text, struct delivery_token *token)
+{
+    int64_t numbers[5];
+    if (!split(text, numbers, COUNT_OF(numbers)) || numbers[0] >= TOPIC_MAX_QUEUES)
+        return false;
+    *token = (struct delivery_token){{.position.queue_id = (int32_t)numbers[0],
+                                      .queue_offset = (uint64_t)numbers[1],
+                                      .pop_ms = numbers[2],
+                                      .ordered = numbers[3] != 0},
+                                     (uint64_t)numbers[4]};
+    return true;
+}
+
+struct bytes format_transaction_id(struct half_id half, char room[TOKEN_MAX_BYTES])
+{
+    const int64_t numbers[] = {(int64_t)half.queue_offset, (int64_t)half.offset};
+    return join(numbers, COUNT_OF(numbers), room);
+}
+
+bool parse_transaction_id(struct bytes text, struct half_id *half)
+{
+    int64_t numbers[2];
+    if (!split(text, numbers, COUNT_OF(numbers)))
+        return false;
+    *half = (struct half_id){(uint64_t)numbers[0], (uint64_t)numbers[1]};
+    return true;
+}

@@ -1,0 +1,17 @@
+/* node/grpc/tokens.h: receipt handles and transaction ids. Each is decimal numbers that name a
+ * place in the log, and no node remembers it, so it is as good after a failover. */
+#pragma once
+
+#include "node/broker/broker.h"
+
+#define TOKEN_MAX_BYTES (5 * (DECIMAL_MAX_BYTES + 1))
+
+struct delivery_token {
+    struct receipt_handle handle; /* Without its topic and group, which each call names. */
+    uint64_t log_offset;
+};
+
+struct bytes format_delivery_token(const struct delivery_token *token, char room[TOKEN_MAX_BYTES]);
+bool parse_delivery_token(struct bytes text, struct delivery_token *token);
+struct bytes format_transaction_id(struct half_id half, char room[TOKEN_MAX_BYTES]);
+bool parse_transaction_id(struct bytes text, struct half_id *half);
