@@ -12,13 +12,13 @@ enum address_scheme {
     SCHEME_NAME = 3,
 };
 
-struct endpoint {
+struct named_host {
     char host[ADDRESS_MAX_BYTES];
     uint16_t remoting_port;
     enum address_scheme scheme;
 };
 
-static bool read_endpoint(const char *address, struct endpoint *out)
+static bool read_endpoint(const char *address, struct named_host *out)
 {
     struct error unusable;
     uint8_t ip[16];
@@ -73,7 +73,7 @@ static void add_replicas(struct grpc_call *call, Pb__Endpoints *endpoints,
                          const struct registered_group *group)
 {
     const struct registered_broker *broker;
-    struct endpoint endpoint;
+    struct named_host endpoint;
     LIST_FOREACH (broker, &group->brokers, link)
         if (broker->grpc_port && endpoints->n_addresses < MAX_GROUP_BROKERS &&
             read_endpoint(broker->address, &endpoint) &&
@@ -104,7 +104,7 @@ const struct registered_broker *grpc_first_choice(const struct registry *registr
 static Pb__Endpoints *endpoints_of(struct grpc_call *call, const struct registered_group *group,
                                    const struct registered_broker *first)
 {
-    struct endpoint own, balancer;
+    struct named_host own, balancer;
     if (!first || !read_endpoint(first->address, &own))
         return NULL;
     Pb__Endpoints *endpoints = grpc_allocate(call, sizeof *endpoints);

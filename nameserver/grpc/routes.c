@@ -20,7 +20,7 @@ enum queue_permission {
 };
 
 /* One replica group's part of a topic. */
-struct topic_share {
+struct routed_share {
     Pb__MessageQueue queue; /* Without its id and permission. */
     int64_t readable;
     int64_t writable;
@@ -37,8 +37,8 @@ static void add_message_types(struct grpc_call *call, Pb__MessageQueue *queue,
 
 static int compare_shares(const void *left, const void *right)
 {
-    const Pb__Broker *a = ((const struct topic_share *)left)->queue.broker;
-    const Pb__Broker *b = ((const struct topic_share *)right)->queue.broker;
+    const Pb__Broker *a = ((const struct routed_share *)left)->queue.broker;
+    const Pb__Broker *b = ((const struct routed_share *)right)->queue.broker;
     int order = memcmp(a->name.data, b->name.data, MIN_OF(a->name.len, b->name.len));
     return order ? order : (int)a->name.len - (int)b->name.len;
 }
@@ -46,14 +46,14 @@ static int compare_shares(const void *left, const void *right)
 /* In order of name, since producers hash a message group to a place in the list. Returns 0 if it
  * has refused the call. */
 static size_t find_shares(const struct registry *registry, struct grpc_call *call,
-                          const Pb__Resource *asked, struct topic_share **out)
+                          const Pb__Resource *asked, struct routed_share **out)
 {
     /* Without the fields that we do not know, which each queue would repeat. */
     Pb__Resource *name = grpc_allocate(call, sizeof *name);
     *name = pb_resource(resource_name(asked));
     if (asked && asked->resource_namespace.len <= NAME_MAX_BYTES)
         PB_SET(*name, resource_namespace, asked->resource_namespace);
-    struct topic_share *shares = *out =
+    struct routed_share *shares = *out =
         grpc_allocate(call, registry->groups.count * sizeof *shares);
     size_t count = 0;
     bool is_routed = false;
@@ -64,8 +64,8 @@ static size_t find_shares(const struct registry *registry, struct grpc_call *cal
         is_routed |= topic != NULL;
         if (!broker)
             continue;
-        struct topic_share *share = &shares[count++];
-        *share = (struct topic_share){
+        struct routed_share *share = &shares[count++];
+        *share = (struct routed_share){
             PB__MESSAGE_QUEUE__INIT, topic->perm & ROUTED_READ ? topic->registered.read_count : 0,
             topic->perm & ROUTED_WRITE ? topic->registered.write_count : 0};
         share->queue.topic = name;
@@ -87,7 +87,7 @@ static size_t find_shares(const struct registry *registry, struct grpc_call *cal
     return 0;
 }
 
-static Pb__MessageQueue *queue_of(struct grpc_call *call, const struct topic_share *share,
+static Pb__MessageQueue *queue_of(struct grpc_call *call, const struct routed_share *share,
                                   int32_t id)
 {
     static const enum queue_permission permissions[2][2] = {{QUEUE_NONE, QUEUE_WRITE},
@@ -100,7 +100,7 @@ static Pb__MessageQueue *queue_of(struct grpc_call *call, const struct topic_sha
     return queue;
 }
 
-static int32_t listed_count(const struct topic_share *share)
+static int32_t listed_count(const struct routed_share *share)
 {
     return (int32_t)MAX_OF(1, MIN_OF(MAX_OF(share->readable, share->writable), LISTED_QUEUES_MAX));
 }
@@ -108,7 +108,7 @@ static int32_t listed_count(const struct topic_share *share)
 void grpc_answer_route(const struct registry *registry, struct grpc_call *call)
 {
     const Pb__QueryRouteRequest *request = call->request;
-    struct topic_share *shares = NULL;
+    struct routed_share *shares = NULL;
     size_t count = find_shares(registry, call, request->topic, &shares);
     if (count == 0)
         return;
@@ -128,7 +128,7 @@ void grpc_answer_route(const struct registry *registry, struct grpc_call *call)
 void grpc_answer_assignment(const struct registry *registry, struct grpc_call *call)
 {
     const Pb__QueryAssignmentRequest *request = call->request;
-    struct topic_share *shares = NULL;
+    struct routed_share *shares = NULL;
     size_t count = find_shares(registry, call, request->topic, &shares);
     if (count == 0)
         return;

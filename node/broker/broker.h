@@ -26,14 +26,14 @@ struct broker;
  * refused send stores nothing, not even a new topic. */
 bool broker_send(struct broker *broker, const struct caller *caller, struct send *send,
                  struct refusal *refusal);
-struct message_kind {
+struct sent_kind {
     enum message_type type;
     struct bytes group; /* Messages that share one go to one queue. */
     int32_t priority;
 };
 /* The same, if the topic takes that kind, and to the queue that the kind calls for. */
 bool broker_send_typed(struct broker *broker, const struct caller *caller, struct send *send,
-                       struct message_kind kind, struct refusal *refusal);
+                       struct sent_kind kind, struct refusal *refusal);
 /* Embed it, and set done. doubt is NULL if the messages are safe. */
 struct send_waiter {
     void (*done)(struct send_waiter *waiter, const struct refusal *doubt);

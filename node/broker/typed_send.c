@@ -18,7 +18,7 @@ static int32_t queue_of_group(struct bytes group, int32_t queues)
 }
 
 bool broker_send_typed(struct broker *broker, const struct caller *caller, struct send *send,
-                       struct message_kind kind, struct refusal *refusal)
+                       struct sent_kind kind, struct refusal *refusal)
 {
     const struct topic *topic = topics_find(broker->metadata.topics, send->topic);
     if (topic && !topic_type_accepts(topic->message_type, kind.type))

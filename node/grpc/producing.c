@@ -61,13 +61,13 @@ static void write_results(struct grpc_call *call, const struct send *send)
     grpc_encode(&call->answer, &response.base);
 }
 
-static bool is_same_kind(struct message_kind a, struct message_kind b)
+static bool is_same_kind(struct sent_kind a, struct sent_kind b)
 {
     return a.type == b.type && a.priority == b.priority && bytes_equal(a.group, b.group);
 }
 
 /* Several messages are a batch, which is stored whole in one queue. */
-static bool read_send(struct grpc_job *job, struct send *send, struct message_kind *kind,
+static bool read_send(struct grpc_job *job, struct send *send, struct sent_kind *kind,
                       struct bad_message *bad)
 {
     const Pb__SendMessageRequest *request = job->call->request;
@@ -82,7 +82,7 @@ static bool read_send(struct grpc_job *job, struct send *send, struct message_ki
     send->body_bytes = send->count = 0;
     for (size_t i = 0; i < request->n_messages; i++) {
         struct record record;
-        struct message_kind own;
+        struct sent_kind own;
         struct refusal within_the_limit;
         if (!read_submission(job->call, request->messages[i], &job->adapter->properties, &record,
                              i ? &own : kind, bad))
@@ -101,7 +101,7 @@ void grpc_handle_send(struct grpc_job *job)
 {
     struct grpc_adapter *adapter = job->adapter;
     int64_t began_ns = latencies_send_begins(adapter->uses.latencies);
-    struct message_kind kind = {0};
+    struct sent_kind kind = {0};
     struct bad_message bad;
     struct refusal refusal;
     if (!read_send(job, &adapter->send, &kind, &bad)) {

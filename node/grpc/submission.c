@@ -106,10 +106,10 @@ static enum message_type type_of(const Pb__SystemProperties *system)
 }
 
 static bool add_kind(struct buffer *out, const Pb__SystemProperties *system, struct record *record,
-                     struct message_kind *kind, struct bad_message *bad)
+                     struct sent_kind *kind, struct bad_message *bad)
 {
-    *kind = (struct message_kind){type_of(system), bytes_of_pb(system->message_group),
-                                  system->priority};
+    *kind =
+        (struct sent_kind){type_of(system), bytes_of_pb(system->message_group), system->priority};
     if (system->lite_topic.len > 0 || system->message_type == MESSAGE_LITE)
         return reject(bad, CODE_NOT_IMPLEMENTED, "lite topics", "are not supported");
     if (system->has_priority && (system->priority < 0 || kind->type != MESSAGE_PRIORITY))
@@ -164,7 +164,7 @@ static bool take_body(struct grpc_call *call, const Pb__Message *message, struct
 }
 
 bool read_submission(struct grpc_call *call, const Pb__Message *message, struct buffer *room,
-                     struct record *record, struct message_kind *kind, struct bad_message *bad)
+                     struct record *record, struct sent_kind *kind, struct bad_message *bad)
 {
     const Pb__SystemProperties *system = message->system_properties;
     if (!system)

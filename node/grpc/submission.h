@@ -12,4 +12,4 @@ struct bad_message {
 
 /* The record's bytes last as long as the call. room is scratch memory. */
 bool read_submission(struct grpc_call *call, const Pb__Message *message, struct buffer *room,
-                     struct record *record, struct message_kind *kind, struct bad_message *bad);
+                     struct record *record, struct sent_kind *kind, struct bad_message *bad);

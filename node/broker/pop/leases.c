@@ -12,23 +12,23 @@
 #define TICK_MS 250
 #define MESSAGES_A_STEP 4096
 
-struct lease;
-TAILQ_HEAD(lease_queue, lease);
+struct pop_lease;
+TAILQ_HEAD(lease_queue, pop_lease);
 
 struct lease_holder {
     int64_t gone_ms; /* Unless it is heard from before. */
-    LIST_HEAD(, lease) leases;
+    LIST_HEAD(, pop_lease) leases;
 };
 
 /* The messages of one pop. */
-struct lease {
+struct pop_lease {
     struct position position; /* Its names follow the messages. */
     int64_t pop_ms;
     int64_t visible_ms; /* Any other means that the consumer has changed it. */
     int64_t due_ms;
     struct lease_queue *queue;
-    TAILQ_ENTRY(lease) link;
-    LIST_ENTRY(lease) of_holder;
+    TAILQ_ENTRY(pop_lease) link;
+    LIST_ENTRY(pop_lease) of_holder;
     size_t count;
     struct popped_message messages[];
 };
@@ -42,14 +42,14 @@ struct leases {
     struct timer *timer;
 };
 
-static void enqueue(struct lease *lease, struct lease_queue *queue, int64_t wait_ms)
+static void enqueue(struct pop_lease *lease, struct lease_queue *queue, int64_t wait_ms)
 {
     lease->queue = queue;
     lease->due_ms = steady_ms() + wait_ms;
     TAILQ_INSERT_TAIL(queue, lease, link);
 }
 
-static void lease_free(struct lease *lease)
+static void lease_free(struct pop_lease *lease)
 {
     TAILQ_REMOVE(lease->queue, lease, link);
     LIST_REMOVE(lease, of_holder);
@@ -57,7 +57,8 @@ static void lease_free(struct lease *lease)
 }
 
 /* Keeps the messages that are still this pop's, and hides them until visible_ms. */
-static void move_visibility(const struct leases *leases, struct lease *lease, int64_t visible_ms)
+static void move_visibility(const struct leases *leases, struct pop_lease *lease,
+                            int64_t visible_ms)
 {
     struct inflight *inflight = leases->acks->sources->inflight;
     size_t kept = 0;
@@ -83,9 +84,9 @@ static void move_visibility(const struct leases *leases, struct lease *lease, in
 static size_t renew_due(struct leases *leases, struct lease_queue *queue, size_t budget)
 {
     int64_t now_ms = steady_ms();
-    struct lease *next = NULL;
-    for (struct lease *lease = TAILQ_FIRST(queue); lease && lease->due_ms <= now_ms && budget > 0;
-         lease = next) {
+    struct pop_lease *next = NULL;
+    for (struct pop_lease *lease = TAILQ_FIRST(queue);
+         lease && lease->due_ms <= now_ms && budget > 0; lease = next) {
         next = TAILQ_NEXT(lease, link);
         budget -= MIN_OF(budget, lease->count);
         move_visibility(leases, lease,
@@ -105,8 +106,8 @@ static size_t release_gone(struct leases *leases, size_t budget)
     int64_t now_ms = steady_ms();
     TABLE_FOREACH (at, &leases->holders) {
         struct lease_holder *holder = at.value;
-        struct lease *next = NULL;
-        for (struct lease *lease = LIST_FIRST(&holder->leases);
+        struct pop_lease *next = NULL;
+        for (struct pop_lease *lease = LIST_FIRST(&holder->leases);
              lease && holder->gone_ms <= now_ms && budget > 0; lease = next) {
             next = LIST_NEXT(lease, of_holder);
             budget -= MIN_OF(budget, lease->count);
@@ -139,9 +140,9 @@ static void forget_all(void *arg)
 {
     struct leases *leases = arg;
     TABLE_FOREACH (at, &leases->holders) {
-        struct lease *next = NULL;
-        for (struct lease *lease = LIST_FIRST(&((struct lease_holder *)at.value)->leases); lease;
-             lease = next) {
+        struct pop_lease *next = NULL;
+        for (struct pop_lease *lease = LIST_FIRST(&((struct lease_holder *)at.value)->leases);
+             lease; lease = next) {
             next = LIST_NEXT(lease, of_holder);
             lease_free(lease);
         }
@@ -165,11 +166,11 @@ void leases_add(struct leases *leases, struct bytes holder_name, struct position
     holder->gone_ms = steady_ms() + HOLDER_SILENCE_MS;
 
     size_t messages_size = popped->count * sizeof *popped->messages;
-    struct lease *lease =
+    struct pop_lease *lease =
         allocate(sizeof *lease + messages_size + position.topic.size + position.group.size);
-    *lease = (struct lease){.pop_ms = popped->pop_ms,
-                            .visible_ms = popped->pop_ms + popped->invisible_ms,
-                            .count = popped->count};
+    *lease = (struct pop_lease){.pop_ms = popped->pop_ms,
+                                .visible_ms = popped->pop_ms + popped->invisible_ms,
+                                .count = popped->count};
     memcpy(lease->messages, popped->messages, messages_size);
     uint8_t *names = (uint8_t *)lease->messages + messages_size;
     lease->position.topic = copy_to(names, position.topic);
