@@ -15,6 +15,8 @@ struct group_options {
     int64_t retries;
     bool pause;
     bool resume;
+    bool fifo;
+    bool no_fifo;
 };
 
 #define AT(member) offsetof(struct group_options, member)
@@ -25,6 +27,8 @@ static const struct option_row create_rows[] = {
      INT32_MAX},
     {"pause", 0, OPTION_FLAG, AT(pause), NULL, "Refuse the group's pulls"},
     {"resume", 0, OPTION_FLAG, AT(resume), NULL, "Serve them again"},
+    {"fifo", 0, OPTION_FLAG, AT(fifo), NULL, "Give its gRPC consumers each queue in order"},
+    {"no-fifo", 0, OPTION_FLAG, AT(no_fifo), NULL, "Stop that"},
     SESSION_OPTION,
     {NULL},
 };
@@ -66,10 +70,14 @@ static void write_config(const struct group_options *options, const char *name,
     json_put_bool_field(out, "consumeEnable",
                         options->resume ||
                             (!options->pause && json_bool_field(old, "consumeEnable", true)));
+    bool sets_order = options->fifo || options->no_fifo;
+    if (sets_order)
+        json_put_bool_field(out, "consumeMessageOrderly", options->fifo);
     JSON_FOREACH (member, old) {
         struct bytes key = json_text(member->key);
         if (bytes_equal(key, BYTES("groupName")) || bytes_equal(key, BYTES("retryMaxTimes")) ||
-            bytes_equal(key, BYTES("consumeEnable")))
+            bytes_equal(key, BYTES("consumeEnable")) ||
+            (sets_order && bytes_equal(key, BYTES("consumeMessageOrderly"))))
             continue;
         json_put_key(out, key);
         json_put_value(out, member);
@@ -99,6 +107,10 @@ static bool put_group(struct session *session, const struct listed_group *group,
 static bool create(struct session *session, struct error *err)
 {
     const struct group_options *options = session->options;
+    if (options->fifo && options->no_fifo) {
+        error_set(err, "choose either --fifo or --no-fifo");
+        return session_misused(session);
+    }
     if (options->pause && options->resume) {
         error_set(err, "choose either --pause or --resume");
         return session_misused(session);

@@ -36,6 +36,7 @@ struct grpc_call {
     struct bytes version;
     struct bytes account; /* Authenticated, or absent. */
     struct host origin;
+    bool uses_tls;          /* As the client says, so a hint and no proof. */
     int64_t deadline_ms;    /* By the steady clock, or 0. */
     struct grpc_peer *peer; /* NULL if another server has passed the call on. */
     bool is_forwarded;      /* By a replica, to its master. */

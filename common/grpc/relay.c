@@ -29,6 +29,8 @@ void grpc_relay(struct client *client, const struct grpc_call *call, bool is_for
         fields_add(&fields, "version", call->version);
     if (call->account.size)
         fields_add(&fields, "account", call->account);
+    if (call->uses_tls)
+        fields_add(&fields, "tls", BYTES("true"));
     if (is_forwarded)
         fields_add(&fields, "forwarded", BYTES("true"));
     if (id.relay)
@@ -90,6 +92,7 @@ static void handle_relayed(void *module, struct request *request)
                                .account = frame_field(frame, "account"),
                                .deadline_ms =
                                    steady_ms() + need_int(&reader, "timeout", 1, RELAY_MAX_MS),
+                               .uses_tls = frame_bool(frame, "tls", false),
                                .is_forwarded = frame_bool(frame, "forwarded", false),
                                .forward_id = parse_forward_id(frame_field(frame, "number")),
                                .give_back = give_back,

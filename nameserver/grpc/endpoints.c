@@ -59,13 +59,18 @@ static bool needs_scheme_in_host(const struct grpc_call *call)
            bytes_start_with(call->version, BYTES("1.0."));
 }
 
-/* Rust's SDK spreads its calls over all addresses, dead ones too, and C#'s uses only the first. */
+/* Rust's SDK spreads its calls over all addresses, dead ones too, and C#'s uses only the first.
+ * Python's and Node.js's check every node's certificate against one name for the whole list. */
 static bool moves_between_addresses(const struct grpc_call *call, enum address_scheme scheme)
 {
-    static const char *const languages[] = {"JAVA", "PYTHON", "GO", "CPP"};
+    static const char *const languages[] = {"JAVA", "GO", "CPP"};
     for (size_t i = 0; i < COUNT_OF(languages); i++)
         if (bytes_start_with(call->language, bytes_of(languages[i])))
             return scheme != SCHEME_NAME;
+    if (call->uses_tls)
+        return false;
+    if (bytes_equal(call->language, BYTES("PYTHON")))
+        return scheme != SCHEME_NAME;
     return needs_scheme_in_host(call) && scheme == SCHEME_IPV4;
 }
 

@@ -119,6 +119,8 @@ static void take_header(struct http2_stream *stream, struct bytes name, struct b
         stream->method = grpc_method_named(bytes_after(value, sizeof SERVICE_PATH - 1));
     else if (bytes_equal(name, BYTES(":method")))
         stream->is_post = bytes_equal(value, BYTES("POST"));
+    else if (bytes_equal(name, BYTES(":scheme")))
+        stream->is_https = bytes_equal(value, BYTES("https"));
     else if (bytes_equal(name, BYTES("content-type")))
         stream->is_grpc = bytes_equal(value, BYTES("application/grpc")) ||
                           bytes_equal(value, BYTES("application/grpc+proto"));
@@ -202,6 +204,7 @@ static struct grpc_call *make_call(struct http2_stream *stream)
         .version = header_in(stream, HEADER_VERSION),
         .date = header_in(stream, HEADER_DATE),
         .authorization = header_in(stream, HEADER_AUTHORIZATION),
+        .uses_tls = stream->is_https,
         .deadline_ms = stream->deadline_ms,
         .arena = {input.data + used, input.capacity - used},
         .counted_bytes = input.capacity,

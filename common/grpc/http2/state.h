@@ -20,6 +20,7 @@ struct http2_stream {
     const struct grpc_method *method;
     bool is_post;
     bool is_grpc;
+    bool is_https;
     bool has_long_header;
     int64_t deadline_ms;
 

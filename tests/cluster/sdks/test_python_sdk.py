@@ -116,11 +116,10 @@ def test_a_push_consumer_retries_by_the_policy_and_then_makes_a_dead_letter(node
     assert (letter.body, origin.topic, origin.message_id) == (b"bad", "Orders", bad.message_id)
 
 
-def test_a_fifo_push_consumer_keeps_each_message_group_in_order(node, sdk):
+def test_a_fifo_push_consumer_keeps_each_message_group_in_order(cluster, node, sdk):
     typed_topic(node, "Steps", "FIFO")
-    node.client.create_group(
-        "g", consumeMessageOrderly=True, retryMaxTimes=1, groupRetryPolicy=QUICK_RETRIES
-    )
+    node.client.create_group("g", groupRetryPolicy=QUICK_RETRIES)
+    cluster.cli("group", "create", "g", "--fifo", "--retries", 1)
     seen = {f"order-{i}": [] for i in range(5)}
 
     def handle(got):
