@@ -22,6 +22,8 @@ set(parsers
     common/inflate.c admin/client/listing.c admin/client/message.c
     admin/console/origin.c nameserver/records/etcd_json.c nameserver/routes/register_request.c
     node/remoting/send_frame.c node/broker/filter/*.c node/broker/state/names.c node/broker/send/send.c
+    common/grpc/call.c common/grpc/http2/*.c common/recall_handle.c node/grpc/delivery.c
+    node/grpc/submission.c node/grpc/tokens.c
     tests/fuzz/*.c tests/fuzz/targets/*.c)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${parsers})
@@ -36,9 +38,10 @@ foreach(source ${sources})
   add_custom_command(
     OUTPUT ${object}
     COMMAND ${CMAKE_C_COMPILER_LAUNCHER} ${FUZZ_CLANG} -std=gnu11 -Werror -O1 -gline-tables-only ${sanitize}
-            ${definitions} -I${PROJECT_SOURCE_DIR} -MD -MF ${object}.d -o ${object}
+            ${definitions} -I${PROJECT_SOURCE_DIR} -isystem ${PROJECT_BINARY_DIR}/generated
+            -MD -MF ${object}.d -o ${object}
             -c ${PROJECT_SOURCE_DIR}/${source}
-    DEPENDS ${PROJECT_SOURCE_DIR}/${source}
+    DEPENDS ${PROJECT_SOURCE_DIR}/${source} gantry_schema
     DEPFILE ${object}.d
     VERBATIM)
   list(APPEND objects ${object})

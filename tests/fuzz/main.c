@@ -16,7 +16,8 @@ static const struct {
     {"etcd", fuzz_etcd},         {"frame", fuzz_frame},   {"ha_stream", fuzz_ha_stream},
     {"http", fuzz_http},         {"json", fuzz_json},     {"msgpack", fuzz_msgpack},
     {"proxy", fuzz_proxy},       {"record", fuzz_record}, {"registration", fuzz_registration},
-    {"settings", fuzz_settings}, {"sql", fuzz_sql},
+    {"settings", fuzz_settings}, {"sql", fuzz_sql},       {"grpc", fuzz_grpc},
+    {"http2", fuzz_http2},
 };
 
 static void (*chosen)(struct bytes input);

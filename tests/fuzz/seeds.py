@@ -5,6 +5,7 @@ usage: seeds.py FOLDER
 
 import base64
 import codecs
+import gzip
 import hashlib
 import json
 import re
@@ -13,11 +14,13 @@ import sys
 import zlib
 from pathlib import Path
 
+import h2.connection
 import msgpack
 from harness import ROOT, Broker, Frame, Request, encode_batch, encode_properties, features
 from harness.access import ADMIN, RULES
 from harness.nameserving import PlayedBroker, group_record, member
 from harness.records import read_commitlog
+from harness.sdk import service, wire_message
 
 STORE = ROOT / "tests/stores/format-1"
 PROPERTIES = encode_properties({"TAGS": "red", "KEYS": "k", "a": 5, "b": "text"}).encode()
@@ -150,6 +153,38 @@ def http_requests():
     yield b"POST /change" + headers + b"Transfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n"
 
 
+def grpc_requests():
+    texts = {"tag": "red", "keys": ["a", "b"], "message_id": "ID", "message_group": "g"}
+    messages = [
+        wire_message("T", b"body", {"a": "b"}, **texts),
+        wire_message("T", gzip.compress(b"body", mtime=0), body_encoding=2, priority=1),
+        wire_message("T", zlib.compress(b"body"), body_encoding=2, message_type=4),
+        wire_message("T", b"body", delivery_timestamp={"seconds": 1}),
+    ]
+    for message in messages:
+        yield "SendMessage", service.SendMessageRequest(messages=[message]).SerializeToString()
+    settings = {"publishing": {"topics": [{"name": "T"}]}}
+    yield "Telemetry", service.TelemetryCommand(settings=settings).SerializeToString()
+    yield "AckMessage", b"0-1-2-0-3"
+    yield "RecallMessage", base64.urlsafe_b64encode(b"v1 T broker-a 1 ID")
+
+
+def http2_streams():
+    """Each follows the preface and the first SETTINGS, which the target sends itself."""
+    for name, data in grpc_requests():
+        client = h2.connection.H2Connection()
+        client.initiate_connection()
+        client.data_to_send()
+        headers = {":method": "POST", ":scheme": "http", ":authority": "a"}
+        headers[":path"] = "/apache.rocketmq.v2.MessagingService/" + name
+        headers |= {"content-type": "application/grpc", "grpc-timeout": "3S", "x-mq-client-id": "c"}
+        for stream, size in (1, len(data)), (3, len(data)), (5, 70_000):
+            client.send_headers(stream, list(headers.items()))
+            client.send_data(stream, struct.pack(">BI", 0, size) + data, end_stream=stream == 1)
+        client.reset_stream(3)
+        yield b"\x10" + client.data_to_send()
+
+
 def seeds():
     route = {"queueDatas": [{"brokerName": "b", "readQueueNums": 4, "perm": 6}]}
     route["brokerDatas"] = [{"brokerName": "b", "cluster": "c", "brokerAddrs": {0: "a:1"}}]
@@ -161,8 +196,10 @@ def seeds():
         "classic": classic_streams(),
         "etcd": etcd_answers(),
         "frame": frames(),
+        "grpc": [name.encode() + b"\0" + data for name, data in grpc_requests()],
         "ha_stream": ha_streams(),
         "http": http_requests(),
+        "http2": http2_streams(),
         "json": [*documents, *literals("common/test_json.c")],
         "msgpack": packed(),
         "proxy": literals("common/test_proxy_header.c"),

@@ -17,6 +17,7 @@ def start_balancer(cluster, port, nodes, login="", proxy="no-send-proxy", author
     that protocol the nodes need balancerAddresses=BALANCER_IP."""
     text = SAMPLE.read_text().replace("192.0.2.10:10911", f"127.0.0.1:{port}")
     text = text.replace("192.0.2.10:10909", f"127.0.0.1:{port - 2}")
+    text = text.replace("192.0.2.10:10910", f"127.0.0.1:{port - 1}")
     text = text.replace("192.0.2.11", BALANCER_IP).replace("send-proxy-v2", proxy)
     if authority:
         text = text.replace("#default-server", "default-server")
@@ -25,6 +26,7 @@ def start_balancer(cluster, port, nodes, login="", proxy="no-send-proxy", author
         sample = f"192.0.2.{number}:10911 port 10913"
         text = text.replace(sample, f"{node.address} port {node.port + 2}")
         text = text.replace(f"192.0.2.{number}:10911", node.address)
+        text = text.replace(f"192.0.2.{number}:10910", f"127.0.0.1:{node.port - 1}")
     assert "192.0.2." not in text, "the sample has an address that is not replaced"
 
     balancer = cluster.add(Process, "haproxy")

@@ -34,7 +34,7 @@ def endpoint(server):
     """The gRPC address of a node or a nameserver of the harness."""
     moved = re.findall(r"gRPC (?:at \S+:|is on port )(\d+)", server.log())
     port = moved[-1] if moved else server.settings.get("grpcServerPort") or server.port - 1
-    return f"127.0.0.1:{port}"
+    return f"{server.address.rpartition(':')[0]}:{port}"
 
 
 def message(topic, body, properties=None, **fields):

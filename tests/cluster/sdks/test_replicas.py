@@ -4,6 +4,7 @@ import threading
 import time
 
 import pytest
+from harness.balancer import BALANCER_IP, start_balancer
 from harness.groups import bodies, controlled_group, wait_settled
 from harness.sdk import OK, endpoint, message, wire_message
 from harness.waiting import wait_until
@@ -27,6 +28,17 @@ def test_routes_list_the_replicas_as_each_sdk_can_use_them(cluster, nameserver, 
 
     master.restart(groupAddress="127.0.0.1:7000")
     wait_until(lambda: addresses(sdk, nameserver) == ["127.0.0.1:6999"], "the balancer")
+
+
+def test_the_sample_balancer_carries_grpc(cluster, sdk):
+    port = cluster.port()
+    settings = {"groupAddress": f"127.0.0.1:{port}", "balancerAddresses": BALANCER_IP}
+    master, *_ = nodes = controlled_group(cluster, **settings)
+    master.client.create_topic("Orders", 1)
+    start_balancer(cluster, port, nodes, proxy="send-proxy-v2")
+    assert addresses(sdk, cluster.nameservers[0]) == [f"127.0.0.1:{port - 1}"]
+    sdk.producer("Orders").send(message("Orders", b"balanced"))
+    assert bodies(master, "Orders") == [b"balanced"]
 
 
 def test_a_slave_forwards_every_call_and_passes_checks_on(cluster, sdk):
