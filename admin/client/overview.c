@@ -76,6 +76,18 @@ static bool is_registered(const struct survey *survey)
     return false;
 }
 
+static bool error_no_master(struct error *why, struct promotion_hint hint)
+{
+    if (hint.needs_force)
+        return error_set(
+            why,
+            "it has no master, and no log is sure to be whole; start the missing nodes, "
+            "or accept the loss with `gantry promote --force %s`",
+            hint.node->address);
+    return error_set(why, "it has no master; start the master, or run `gantry promote %s`",
+                     hint.node->address);
+}
+
 static bool check_writable(const struct overview *group, struct error *why)
 {
     if (group->apache_master)
@@ -88,8 +100,7 @@ static bool check_writable(const struct overview *group, struct error *why)
         return error_set(why, "no node gives a report");
     const struct replica_report *report = (group->master ? group->master : group->longest)->report;
     if (!group->master && !report->hello.controller_mode)
-        return error_set(why, "it has no master; start the master, or run `gantry promote %s`",
-                         node_to_promote(group->survey)->address);
+        return error_no_master(why, promotion_hint(group->survey));
     if (!group->master && report->following)
         return error_set(why, "it has no master that answers; the slaves still follow %s",
                          report->master_address);

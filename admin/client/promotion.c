@@ -37,15 +37,17 @@ static bool would_lose_nothing(const struct survey *survey, size_t target)
     return plan.doubt == DOUBT_NONE;
 }
 
-const struct surveyed_node *node_to_promote(struct survey *survey)
+struct promotion_hint promotion_hint(struct survey *survey)
 {
     const struct surveyed_node *longest = survey_longest(survey);
-    if (!longest || would_lose_nothing(survey, (size_t)(longest - survey->nodes)))
-        return longest;
+    /* Status says separately whether the slaves of Apache's master are ready. */
+    if (would_lose_nothing(survey, (size_t)(longest - survey->nodes)) ||
+        *longest->report->apache_master)
+        return (struct promotion_hint){longest};
     for (size_t i = 0; i < survey->count; i++)
         if (survey->nodes[i].report && !survey->nodes[i].unrelated && would_lose_nothing(survey, i))
-            return &survey->nodes[i];
-    return longest;
+            return (struct promotion_hint){&survey->nodes[i]};
+    return (struct promotion_hint){longest, .needs_force = true};
 }
 
 static bool make_plan(struct promotion *promotion, struct error *err)

@@ -4,9 +4,14 @@
 
 #include "admin/client/survey.h"
 
-/* For a hint on fixed roles, from any survey: a node whose promotion needs no force, or else the
- * one with the longest log. NULL if none answers. */
-const struct surveyed_node *node_to_promote(struct survey *survey);
+struct promotion_hint {
+    const struct surveyed_node *node;
+    bool needs_force;
+};
+
+/* On fixed roles, from any survey in which a node answers: one whose promotion needs no force, or
+ * else the one with the longest log. */
+struct promotion_hint promotion_hint(struct survey *survey);
 bool is_promoted(struct survey *survey);
 /* In controller mode a planned handover. On fixed roles it refuses, unless forced, when too few
  * replicas answer to be sure of every acknowledged message. */

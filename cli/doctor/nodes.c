@@ -303,15 +303,21 @@ static void check_leaderless(const struct ward *ward, const struct surveyed_node
                   name);
         return;
     }
+    struct promotion_hint hint =
+        hello->controller_mode ? (struct promotion_hint){longest} : promotion_hint(ward->survey);
     note_cause(ward->findings, TROUBLE_NO_WRITES, name, "the group has no master: %s",
-               longest->report->why);
+               hint.node->report->why);
     if (hello->controller_mode)
         note_cure(ward->findings,
                   "start its missing nodes; if they are lost for good, run 'gantry recover %s'",
                   name);
+    else if (hint.needs_force)
+        note_cure(ward->findings,
+                  "start its missing nodes, or accept the loss with 'gantry promote --force %s'",
+                  hint.node->address);
     else
         note_cure(ward->findings, "start the master, or run 'gantry promote %s'",
-                  node_to_promote(ward->survey)->address);
+                  hint.node->address);
 }
 
 static void check_master(const struct ward *ward)

@@ -23,6 +23,11 @@ static bool has_other_replicas(const struct decider *d)
     return false;
 }
 
+static bool is_unlisted(const struct decider *d)
+{
+    return node_is_unlisted(d->log->replicas, d->log->replica_count, d->state.node_id);
+}
+
 bool claim_is_stranger(const struct decider *d, const struct hello *peer)
 {
     /* Two replicas of one store of Apache's may each have begun with an epoch of its own. */
@@ -80,8 +85,9 @@ static bool is_vouched_for(const struct decider *d)
     bool is_last = epoch_compare(history_last_epoch(&ours), witness->epoch) == 0;
     return history_has_epoch(&ours, witness->epoch) &&
            (history_holds(&ours, witness->confirmed) || WEAKENED(WEAK_WITNESS_EPOCH_ONLY)) &&
-           (is_last || is_replica(d, d->settings.address)) && d->state.confirmed.end &&
-           history_holds(&ours, d->state.confirmed) && !d->fixed.was_behind;
+           (is_last || (is_replica(d, d->settings.address) && !is_unlisted(d))) &&
+           d->state.confirmed.end && history_holds(&ours, d->state.confirmed) &&
+           !d->fixed.was_behind;
 }
 
 static void wait_for(struct decider *d, const char *reason, const char *remedy)
@@ -170,7 +176,9 @@ static bool gets_past(struct decider *d, const struct peer_seen *peer)
 {
     struct hello own = own_hello(d);
     const struct hello *other = peer->hello;
-    bool is_parted = log_has_more(other, &own) && !log_yields(other, &own);
+    /* The peer's mark may be old, and a start apart from the group shows nothing of its tail. */
+    bool ran_apart = is_unlisted(d) && log_parts_by_restart(&own, other);
+    bool is_parted = log_has_more(other, &own) && (!log_yields(other, &own) || ran_apart);
     if (claim_is_stranger(d, other)) {
         if (!is_another_groups_name(d, peer))
             return true;
@@ -179,11 +187,10 @@ static bool gets_past(struct decider *d, const struct peer_seen *peer)
     } else if (!has_a_say(d, other)) {
         return true;
     } else if (d->log->appended == 0 && other->history.end > 0) {
-        emit_trouble(d,
-                     step_text(d,
-                               "this node's log is empty and that of %s is not, so it will not "
-                               "lead; run gantry promote for either, and both will hold that log",
-                               peer->address));
+        emit_trouble(d, step_text(d,
+                                  "this node's log is empty and that of %s is not, so it will not "
+                                  "lead; run gantry promote %s, and both will hold that log",
+                                  peer->address, d->settings.address));
         following_retry_later(d);
     } else if (other->promised.term > own.promised.term &&
                (peer->claims || !is_vouched_for(d) || !fixed_roles_is_offshoot(d, other))) {
@@ -197,7 +204,7 @@ static bool gets_past(struct decider *d, const struct peer_seen *peer)
                            "its log has parted from that of %s, which may hold acknowledged "
                            "messages",
                            peer->address),
-                 "run gantry promote --force for the node whose log is right");
+                 step_text(d, "keep that log with gantry promote %s", peer->address));
     } else if (peer->claims && !is_parted && other->promised.term == own.promised.term &&
                log_yields(&own, other) && goes_first(d, peer)) {
         emit_trouble(d, step_text(d, "%s is about to lead this log", peer->address));

@@ -54,6 +54,25 @@ bool log_yields(const struct hello *ours, const struct hello *theirs)
     return common.kinship != KIN_NONE && log_may_be_cut(ours, &theirs->history, common.end);
 }
 
+bool log_parts_by_restart(const struct hello *ours, const struct hello *theirs)
+{
+    const struct history *own = &ours->history;
+    struct common_history common = history_in_common(own, &theirs->history);
+    if (common.kinship != KIN_SHARED || common.end >= MIN_OF(own->end, theirs->history.end) ||
+        history_last_epoch(own).term != history_mark(own, common.end).epoch.term)
+        return false;
+    return epoch_compare(history_mark(own, common.end + 1).epoch,
+                         history_mark(own, common.end).epoch) != 0;
+}
+
+bool node_is_unlisted(const struct member *members, size_t count, uint64_t node_id)
+{
+    for (size_t i = 0; i < count; i++)
+        if (members[i].node_id == node_id)
+            return false;
+    return count > 0;
+}
+
 const struct member *member_at(const struct member *members, size_t count, const char *address)
 {
     for (size_t i = 0; i < count; i++)

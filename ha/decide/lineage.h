@@ -12,6 +12,10 @@ bool log_has_more(const struct hello *node, const struct hello *other);
 bool log_yields(const struct hello *ours, const struct hello *theirs);
 /* The same for a cut that has been worked out already. */
 bool log_may_be_cut(const struct hello *ours, const struct history *theirs, uint64_t cut);
+/* Whether ours goes on from where the two part with an epoch that no promotion has begun. */
+bool log_parts_by_restart(const struct hello *ours, const struct hello *theirs);
 
+/* Whether its log lists replicas and it is none of them, as with a backup that was tried out. */
+bool node_is_unlisted(const struct member *members, size_t count, uint64_t node_id);
 /* The member with that address for clients, or NULL. */
 const struct member *member_at(const struct member *members, size_t count, const char *address);

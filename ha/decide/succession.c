@@ -70,13 +70,68 @@ static size_t find_master(const struct survey_of_logs *logs)
     return master;
 }
 
-/* A master's log has grown since it answered, and so may those of its slaves. */
+static bool is_unlisted(const struct survey_of_logs *logs, size_t node)
+{
+    const struct peer_seen *seen = &logs->nodes[node];
+    return node_is_unlisted(seen->replicas, seen->replica_count, seen->hello->member.node_id);
+}
+
+static bool marks_tail(const struct survey_of_logs *logs, struct log_mark mark, size_t node,
+                       size_t other)
+{
+    return history_holds(&hello_of(logs, node)->history, mark) &&
+           !history_holds(&hello_of(logs, other)->history, mark);
+}
+
+/* Whether the group is known to have acknowledged something that node holds and other lacks. */
+static bool is_proven(const struct survey_of_logs *logs, size_t node, size_t other)
+{
+    for (size_t i = 0; i < logs->count; i++)
+        if (takes_part(logs, i) && !is_unlisted(logs, i) &&
+            marks_tail(logs, hello_of(logs, i)->confirmed, node, other))
+            return true;
+    return marks_tail(logs, logs->witness->confirmed, node, other);
+}
+
+/* A master that starts may have been restored. Until it acknowledges something, nothing shows that
+ * the other's tail was not acknowledged, since saved marks are a few seconds old. */
+static bool is_bare_restart(const struct survey_of_logs *logs, size_t node, size_t other)
+{
+    return log_parts_by_restart(hello_of(logs, node), hello_of(logs, other)) &&
+           !is_proven(logs, node, other);
+}
+
+static bool answers_at(const struct survey_of_logs *logs, const char *address)
+{
+    for (size_t i = 0; i < logs->count; i++)
+        if (takes_part(logs, i) && strcmp(logs->nodes[i].address, address) == 0)
+            return true;
+    return false;
+}
+
+/* A master saves its mark before it acknowledges, so it would have told. */
+static bool has_acknowledged_nothing(const struct survey_of_logs *logs, size_t node, size_t other)
+{
+    const struct peer_seen *seen = &logs->nodes[node];
+    for (size_t i = 0; i < seen->replica_count; i++)
+        if (!answers_at(logs, seen->replicas[i].address))
+            return false;
+    return is_bare_restart(logs, node, other) && !is_bare_restart(logs, other, node) &&
+           seen->hello->confirmed.end &&
+           history_holds(&hello_of(logs, other)->history, seen->hello->confirmed);
+}
+
 static bool yields(const struct survey_of_logs *logs, size_t node, size_t to)
 {
+    if (node == to || has_acknowledged_nothing(logs, node, to))
+        return true;
+    if (is_bare_restart(logs, to, node))
+        return false;
+    /* A master's log has grown since it answered, and so may those of its slaves. */
     struct hello theirs = *hello_of(logs, to);
     if (logs->nodes[to].leads)
         theirs.history.end = INT64_MAX;
-    return node == to || log_yields(hello_of(logs, node), &theirs);
+    return log_yields(hello_of(logs, node), &theirs);
 }
 
 static bool is_better(const struct survey_of_logs *logs, size_t node, size_t best, bool unlisted)
@@ -100,11 +155,14 @@ static size_t find_best_log(const struct survey_of_logs *logs)
     return best;
 }
 
-/* The witness shows that the group's masters wrote the source's log, and not this one. */
+/* The group's masters wrote the source's log, and not this one. */
 static bool is_disowned(const struct survey_of_logs *logs, size_t node)
 {
     const struct witness *witness = logs->witness;
     size_t source = logs->plan->source;
+    if (is_unlisted(logs, node) && is_bare_restart(logs, node, source) &&
+        !is_unlisted(logs, source) && !is_bare_restart(logs, source, node))
+        return true;
     return witness->log_id && history_holds(&hello_of(logs, source)->history, witness->confirmed) &&
            (!history_holds(&hello_of(logs, node)->history, witness->confirmed) ||
             (!is_listed_by(logs, node, source) &&
@@ -118,7 +176,8 @@ static void set_parted_aside(const struct survey_of_logs *logs, size_t master)
         if (!takes_part(logs, i) || yields(logs, i, plan->source))
             continue;
         plan->standings[i] = SUCCESSION_PARTED;
-        if (plan->source == master || (i != master && is_disowned(logs, i)))
+        bool master_stays = plan->source == master && !is_bare_restart(logs, master, i);
+        if (master_stays || (i != master && is_disowned(logs, i)))
             continue;
         plan->doubt = DOUBT_PARTED;
         error_set(&plan->why,
@@ -158,14 +217,6 @@ static const struct peer_seen *find_member(const struct survey_of_logs *logs,
             return &logs->nodes[i];
     }
     return NULL;
-}
-
-static bool answers_at(const struct survey_of_logs *logs, const char *address)
-{
-    for (size_t i = 0; i < logs->count; i++)
-        if (takes_part(logs, i) && strcmp(logs->nodes[i].address, address) == 0)
-            return true;
-    return false;
 }
 
 /* Each acknowledged message has `copies` holders, so fewer silent replicas cannot hide one. */

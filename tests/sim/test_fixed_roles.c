@@ -206,6 +206,65 @@ static void a_master_takes_back_the_tail_that_its_crash_lost(void **state)
     }
 }
 
+/* The slave's saved mark and the witness are both older than these sends. */
+static void acknowledge_and_kill_all(struct world *world)
+{
+    struct witness witness = world->nameservers.witness;
+    for (int i = 0; i < 5; i++)
+        node_send(world, A);
+    script_run(world, 20);
+    assert_answers(world, 5, 0, 0);
+    fault_kill(world, A);
+    fault_kill(world, B);
+    world->nameservers.witness = witness;
+}
+
+static void a_restart_that_acknowledged_nothing_cuts_no_tail_in_a_promotion(void **state)
+{
+    (void)state;
+    struct world *world = quiet_group(2, 2);
+    script_run(world, 2000);
+    const struct snapshot *snapshot = snapshot_take(world, A);
+    acknowledge_and_kill_all(world);
+    accident_restore(world, A, snapshot, true);
+    node_start(world, A);
+    AWAIT(world, 500, world_master(world) == A);
+    fault_isolate(world, A, true);
+    node_start(world, B);
+    script_run(world, 20);
+    assert_false(operator_promote(world, A, NULL));
+    assert_true(operator_promote(world, B, NULL));
+    script_finish(world);
+}
+
+static void a_backup_that_was_tried_out_does_not_replace_the_masters_log(void **state)
+{
+    (void)state;
+    struct world *world = quiet_group(2, 2);
+    script_run(world, 2000);
+    accident_clone(world, snapshot_take(world, A));
+    fault_kill(world, OUTSIDER);
+    world->nodes[OUTSIDER].settings.has_nameservers = false;
+    world->nodes[OUTSIDER].settings.copies = 1;
+    world->nodes[OUTSIDER].disk.saved = (struct saved_state){0};
+    node_start(world, OUTSIDER);
+    script_run(world, 200);
+    fault_kill(world, OUTSIDER);
+    acknowledge_and_kill_all(world);
+    accident_restore(world, A, snapshot_take(world, OUTSIDER), true);
+    for (int node = A; node <= B; node++) {
+        node_start(world, node);
+        script_run(world, 2000);
+        assert_int_equal(world_master(world), NOBODY);
+    }
+    assert_contains(status_of(world, A)->why, "keep that log with gantry promote B");
+    assert_false(operator_promote(world, A, NULL));
+    assert_true(operator_promote(world, B, NULL));
+    AWAIT(world, 3000, strstr(status_of(world, A)->why, "gantry promote --force B"));
+    assert_true(operator_force(world, B));
+    script_finish(world);
+}
+
 static void a_reseed_starts_again_if_its_snapshot_is_from_a_tail_given_up(void **state)
 {
     (void)state;
@@ -304,6 +363,8 @@ int main(void)
         cmocka_unit_test(a_master_asks_the_nameserver_before_it_leads),
         cmocka_unit_test(a_wiped_master_does_not_empty_its_slave),
         cmocka_unit_test(a_master_takes_back_the_tail_that_its_crash_lost),
+        cmocka_unit_test(a_restart_that_acknowledged_nothing_cuts_no_tail_in_a_promotion),
+        cmocka_unit_test(a_backup_that_was_tried_out_does_not_replace_the_masters_log),
         cmocka_unit_test(a_reseed_starts_again_if_its_snapshot_is_from_a_tail_given_up),
         cmocka_unit_test(a_mismatch_is_named_on_both_sides),
         cmocka_unit_test(apaches_bytes_are_compared_by_content),

@@ -12,6 +12,7 @@ from harness.codes import Request
 from harness.faults import Disk
 from harness.groups import CONTROLLER_MODE, EVERY_HOUR
 
+from ..run import say
 from ..world import PATIENCE
 
 MODES = ("fixed", "controller")
@@ -24,7 +25,13 @@ SETTINGS = {
     "deleteWhen": EVERY_HOUR,
     "cleanResourceInterval": 200,
 }
-ADVICE = re.compile(r"gantry (?:promote|promote --force|recover) (?!-)[\w.:/-]*\w")
+# No accident here costs more than one copy, so a command that is said to lose messages is never due.
+ADVICE = re.compile(
+    r"(?<!the loss with )(?<!the loss with [`'])"
+    r"gantry (?:promote|promote --force|recover) (?!-)[\w.:/-]*\w"
+)
+# How long a group gets to mend itself. Recovery gives up messages if a member was only slow.
+SECONDS_BEFORE_ADVICE = {"fixed": 3, "controller": 10}
 
 
 class Site:
@@ -94,6 +101,7 @@ class Site:
         if advice := ADVICE.search(said):
             words = shlex.split(advice[0])[1:]
             done = self.cluster.cli(*words, *["--yes"] * (words[0] == "recover"), check=False)
+            say(f"  {advice[0]}: {done.stderr.strip() if done.returncode else 'done'}")
             self.commands_run += done.returncode == 0
 
     def heal(self):
@@ -103,9 +111,10 @@ class Site:
         for server in (self.nameserver, *self.nodes):
             if not server.running:
                 server.start(wait=False)
-        for _ in range(PATIENCE // 10):
+        seconds = SECONDS_BEFORE_ADVICE[self.mode]
+        for _ in range(PATIENCE // seconds):
             with contextlib.suppress(AssertionError):
-                return wait_until(self._whole_under, "the group to be whole", 10, interval=0.1)
+                return wait_until(self._whole_under, "the group to be whole", seconds, interval=0.1)
             self.follow_advice()
         report = self.cluster.cli("status", check=False)
         raise AssertionError(f"the group did not recover:\n{report.stdout}{report.stderr}")
