@@ -27,6 +27,8 @@
 #define FIELD_WITH_MISSING "gantryWithMissing"
 #define KEY_MISSING "missingAddrs"
 #define KEY_TROUBLE "trouble"
+/* In such a group: the address of a node that is being turned away for having another log. */
+#define KEY_STRANGER "strangerAddr"
 
 /* A brokerName, in a request for the cluster: the answer has that group's FIELD_WITNESS, or "-". */
 #define FIELD_WITNESS_OF "gantryWitnessOf"

@@ -65,6 +65,9 @@ static struct listed_group read_group(const struct json *data)
     }
     JSON_FOREACH (address, json_field(data, KEY_MISSING))
         name_list_add(&group.missing, json_text(address));
+    struct bytes stranger = json_text_field(data, KEY_STRANGER);
+    if (stranger.size)
+        name_list_add(&group.strangers, stranger);
     witness_decode(json_text_field(data, FIELD_WITNESS), &group.witness);
     if (group.nodes)
         qsort(group.nodes, group.node_count, sizeof *group.nodes, compare_nodes);
@@ -128,6 +131,7 @@ static void free_group(struct listed_group *group)
         free(group->nodes[n].address);
     free(group->nodes);
     name_list_free(&group->missing);
+    name_list_free(&group->strangers);
     free(group->cluster_name);
     free(group->broker_name);
 }
@@ -153,6 +157,9 @@ static void merge_group(struct listed_group *group, struct listed_group other)
     for (size_t i = 0; i < other.missing.count; i++)
         if (!has_node(group, other.missing.names[i]))
             name_list_add(&group->missing, bytes_of(other.missing.names[i]));
+    for (size_t i = 0; i < other.strangers.count; i++)
+        if (!name_list_has(&group->strangers, other.strangers.names[i]))
+            name_list_add(&group->strangers, bytes_of(other.strangers.names[i]));
     free_group(&other);
 }
 

@@ -23,8 +23,9 @@ struct listed_group {
     char *broker_name;
     struct listed_node *nodes; /* By id, so a master comes first. */
     size_t node_count;
-    struct name_list missing; /* The addresses of its nodes that are not registered. */
-    struct witness witness;   /* The newest that any nameserver knows, or all zero. */
+    struct name_list missing;   /* The addresses of its nodes that are not registered. */
+    struct witness witness;     /* The newest that any nameserver knows, or all zero. */
+    struct name_list strangers; /* Nodes that are turned away for having another log. */
     /* From a route only. */
     int read_queues;
     int write_queues;

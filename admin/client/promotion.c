@@ -4,7 +4,6 @@
 
 #include "admin/client/apache.h"
 #include "common/clock.h"
-#include "ha/decide/lineage.h"
 #include "ha/decide/succession.h"
 
 #define CATCH_UP_TIMEOUT_MS (6 * 3600 * 1000)
@@ -169,7 +168,7 @@ static bool take_over(const struct promotion *promotion, int64_t term, struct er
     struct surveyed_node *target = &survey->nodes[0];
     const struct surveyed_node *longest = source_of(promotion);
     const char *source = NULL;
-    if (longest != target && log_has_more(&longest->report->hello, &target->report->hello)) {
+    if (promotion->plan.must_copy) {
         source = longest->report->hello.member.ha_address;
         survey_tell(survey, NOTICE_PROGRESS, "%s first catches up from %s.", target->address,
                     longest->address);

@@ -349,6 +349,17 @@ static void check_master(const struct ward *ward)
     }
 }
 
+static void check_refused(struct findings *findings, const struct listed_group *group)
+{
+    for (size_t i = 0; i < group->strangers.count; i++) {
+        note_cause(findings, TROUBLE_MISMATCH, group->strangers.names[i],
+                   "the nameserver turns it away, since its log is not that of %s",
+                   group->broker_name);
+        note_cure(findings,
+                  "correct its brokerName or namesrvAddr, or start it with an empty store to join");
+    }
+}
+
 size_t examine_group(struct findings *findings, struct session *session,
                      const struct listed_group *group)
 {
@@ -379,6 +390,7 @@ size_t examine_group(struct findings *findings, struct session *session,
     } else if (survey_longest(ward.survey) && !listed_master_is_silent) {
         check_leaderless(&ward, survey_longest(ward.survey));
     }
+    check_refused(findings, group);
     for (size_t i = 0; i < count; i++)
         node_config_free(&ward.configs[i]);
     free(ward.configs);

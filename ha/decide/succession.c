@@ -267,6 +267,7 @@ void succession_plan(const struct peer_seen *nodes, size_t count, const struct w
     set_strangers_aside(&logs);
     size_t master = find_master(&logs);
     plan->source = master != NO_NODE && yields(&logs, 0, master) ? master : find_best_log(&logs);
+    plan->must_copy = plan->source != 0 && log_has_more(nodes[plan->source].hello, nodes[0].hello);
     set_parted_aside(&logs, master);
     if (plan->doubt != DOUBT_NONE || plan->source == master)
         return;

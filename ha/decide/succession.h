@@ -21,7 +21,8 @@ enum succession_doubt {
 };
 
 struct succession {
-    size_t source; /* The node with the log to go on from. */
+    size_t source;  /* The node with the log to go on from. */
+    bool must_copy; /* That log has records that nodes[0] lacks. */
     enum standing_in_succession standings[SUCCESSION_MAX_NODES];
     enum succession_doubt doubt;
     struct error why; /* Of a doubt. */

@@ -10,6 +10,7 @@ static void free_group(void *value)
         free(group->nodes[i].address);
     table_clear(&group->topics, free);
     buffer_free(&group->witness);
+    free(group->stranger);
     free(group->name);
     free(group->cluster);
     free(group);

@@ -47,6 +47,9 @@ static void put_missing(struct buffer *out, const struct registry *registry, con
             json_put_text(out, bytes_of(group->nodes[i].address));
     json_close_array(out);
     json_put_text_field(out, FIELD_WITNESS, witnesses_text(registry, bytes_of(name)));
+    const char *stranger = witnesses_stranger(group);
+    if (stranger)
+        json_put_text_field(out, KEY_STRANGER, bytes_of(stranger));
 }
 
 static void put_group(struct buffer *out, const struct registry *registry,

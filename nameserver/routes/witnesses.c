@@ -2,15 +2,31 @@
 
 #include <inttypes.h>
 
+#include "common/clock.h"
+#include "common/memory.h"
 #include "ha/nameserver_requests.h"
 
 /* A busy master's end moves every second, and each save syncs the file. */
 #define SAVE_EVERY_MS 2000
+/* A node that is refused tries again several times a second. */
+#define STRANGER_MS 3000
 
 struct bytes witnesses_text(const struct registry *registry, struct bytes group)
 {
     const struct known_group *known = known_group(&registry->known, group);
     return known && known->witness.size ? buffer_bytes(&known->witness) : BYTES("-");
+}
+
+const char *witnesses_stranger(const struct known_group *group)
+{
+    return group && steady_ms() - group->stranger_ms < STRANGER_MS ? group->stranger : NULL;
+}
+
+static void note_stranger(struct known_group *group, struct bytes address)
+{
+    free(group->stranger);
+    group->stranger = bytes_duplicate(address);
+    group->stranger_ms = steady_ms();
 }
 
 static enum testimony_verdict check_testimony(const struct witness *known,
@@ -43,8 +59,12 @@ bool witnesses_admit(const struct witnesses *witnesses, struct register_request 
     /* A slave's term may come from a copy that ran elsewhere, and must not keep the master out. */
     if (!as_master && !told.group_id)
         registration->term = MIN_OF(registration->term, (int64_t)known.epoch.term);
-    return check_testimony(&known, &told, registration->address, as_master, why) ==
-           TESTIMONY_ACCEPTED;
+    enum testimony_verdict verdict =
+        check_testimony(&known, &told, registration->address, as_master, why);
+    if (verdict == TESTIMONY_FOREIGN)
+        note_stranger(known_group(&witnesses->registry->known, registration->group),
+                      registration->address);
+    return verdict == TESTIMONY_ACCEPTED;
 }
 
 static void keep(struct witnesses *witnesses, struct bytes name, struct bytes testimony)

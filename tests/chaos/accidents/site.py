@@ -25,7 +25,7 @@ SETTINGS = {
     "deleteWhen": EVERY_HOUR,
     "cleanResourceInterval": 200,
 }
-# No accident here costs more than one copy, so a command that is said to lose messages is never due.
+# No accident here costs more than one copy, so advice to accept a loss is never due.
 ADVICE = re.compile(
     r"(?<!the loss with )(?<!the loss with [`'])"
     r"gantry (?:promote|promote --force|recover) (?!-)[\w.:/-]*\w"

@@ -128,6 +128,8 @@ def test_a_stranger_affects_nobody(cluster, nameserver, role):
     nameserver.wait_for_log("is not that of the group")
     assert nameserver.members() == members
     assert set(status(cluster, master)["nodes"]) == {master.address, slave.address}
+    named = re.compile(rf"mismatch.*{stranger.address}.*turns it away", re.DOTALL)
+    wait_until(lambda: named.search(cluster.cli("doctor", check=False).stdout))
     master.kill()
     holds_for(0.5, lambda: 0 not in nameserver.members() or nameserver.members() == members)
     master.start()
