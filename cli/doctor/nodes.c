@@ -197,6 +197,10 @@ static void check_idle_slave(const struct ward *ward, const struct surveyed_node
     note_cause(ward->findings, TROUBLE_NOT_COPYING, slave->address,
                "it copies nothing from its master %s: %s", ward->master->address,
                slave->report->why);
+    if (slave->report->hello.condition.full) {
+        note_cure(ward->findings, "its disk is full: give it room, and it catches up by itself");
+        return;
+    }
     note_cure(ward->findings,
               "let it reach %s, and remove a haMasterAddress that points elsewhere; if its log is "
               "another group's, start it with an empty store",

@@ -1,5 +1,7 @@
 /* When a master on fixed roles may lead again. Any start may follow a restore or be that of a copy,
  * so it first makes sure that no replica holds acknowledged messages that it lacks. */
+#include <inttypes.h>
+
 #include "ha/decide/internal.h"
 #include "ha/decide/succession.h"
 
@@ -124,13 +126,31 @@ static const char *find_silent(struct decider *d, const struct group_seen *group
     struct history ours = own_history(d);
     const struct witness *witness = &d->fixed.witness;
     char address[HA_ADDRESS_BYTES];
-    /* A log that holds the last epoch to its last known end lists the replicas itself. */
-    if (history_has_epoch(&ours, witness->epoch) && history_holds(&ours, witness->confirmed))
+    /* A log that holds the last epoch to its last known end lists the replicas itself. One from
+     * controller mode lists none, and only its last master is sure to have all of it. */
+    if (history_has_epoch(&ours, witness->epoch) && history_holds(&ours, witness->confirmed) &&
+        (!witness->group_id || witness_is_by(witness, d->settings.address)))
         return NULL;
     for (struct bytes rest = bytes_of(witness->replicas); witness_next_replica(&rest, address);)
         if (!has_answered(d, group, address, 0))
             return step_text(d, "%s", address);
     return NULL;
+}
+
+/* A store that was put back, or a volume that is not mounted. Nobody can bring back a tail that a
+ * fault has cost every replica, so that is no reason to wait. */
+static bool lacks_witnessed(const struct decider *d)
+{
+    const struct witness *witness = &d->fixed.witness;
+    struct history ours = own_history(d);
+    if (!witness->log_id || history_holds(&ours, witness->confirmed))
+        return false;
+    /* The nameserver has yet to hear of a forced promotion. */
+    for (size_t i = 0; i < ours.count && witness_is_of(witness, &ours); i++)
+        if (ours.epochs[i].lossy && ours.epochs[i].epoch.term > witness->epoch.term)
+            return false;
+    return witness_is_of(witness, &ours) ? !d->status.lost_tail
+                                         : d->state.replaces != witness->log_id;
 }
 
 static bool has_heard_enough(struct decider *d, const struct group_seen *group)
@@ -140,16 +160,23 @@ static bool has_heard_enough(struct decider *d, const struct group_seen *group)
     const struct witness *witness = &d->fixed.witness;
     bool is_foreign = witness_is_foreign(witness, &ours);
     bool is_outsider = is_foreign && !witness_names(witness, bytes_of(d->settings.address));
-    if ((!silent && !is_outsider) || WEAKENED(WEAK_LEAD_UNHEARD))
+    if ((!silent && !is_outsider && !lacks_witnessed(d)) || WEAKENED(WEAK_LEAD_UNHEARD))
         return true;
     if (is_foreign)
         wait_for(d, "the nameserver knows this brokerName with another log",
                  "correct brokerName or namesrvAddr");
-    else
+    else if (silent)
         wait_for(
             d,
             step_text(d, "%s is silent, and may hold acknowledged messages that it lacks", silent),
             "start that replica");
+    else
+        wait_for(d,
+                 step_text(d,
+                           "the nameserver knows of acknowledged messages up to offset %" PRIu64
+                           " that no replica holds",
+                           witness->confirmed.end),
+                 "mount or put back the newest store");
     return false;
 }
 

@@ -31,6 +31,7 @@ static void judge_boot(struct decider *d, const struct boot_facts *facts)
     bool is_in_doubt = facts->doubts_tail && !d->settings.controller_mode;
     bool lost = facts->lost_bytes || is_in_doubt || state->apache_ran ||
                 (state->acked_unsynced && facts->rebooted && !facts->clean_stop);
+    d->status.lost_tail = lost && state->incarnation;
     bool leaves_group = state->group_id && !d->settings.controller_mode;
     if (!state->incarnation || leaves_group || (lost && !WEAKENED(WEAK_KEEP_INCARNATION)))
         renew_incarnation(d);

@@ -94,6 +94,7 @@ struct decider_status {
     struct log_mark confirmed; /* saved.confirmed, as it will next be saved. */
     bool following;            /* A master has accepted this node, and streams to it. */
     bool under_apache;         /* The last master that it accepted is Apache RocketMQ's. */
+    bool lost_tail; /* Its start showed that a fault, such as a power cut, may have cost bytes. */
     /* While it leads: it took over from a running group, with every record that consumers saw. */
     bool has_whole_log;
     uint64_t epoch_end;     /* While it leads: where its epoch record ends. */

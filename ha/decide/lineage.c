@@ -44,6 +44,9 @@ bool log_may_be_cut(const struct hello *ours, const struct history *theirs, uint
         return false;
     if (ours->confirmed.end)
         return cut >= ours->confirmed.end;
+    /* Controller mode saves no mark and counts no starts, and its logs list no replicas to ask. */
+    if (history_last_epoch(own).starts == 0 && parting->epoch.starts > 0)
+        return false;
     /* With no word of what was acknowledged, only a promotion shows that the tail was not. */
     return parting->epoch.term > term;
 }

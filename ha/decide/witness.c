@@ -75,6 +75,13 @@ bool witness_next_replica(struct bytes *rest, char address[HA_ADDRESS_BYTES])
     return true;
 }
 
+bool witness_is_by(const struct witness *witness, const char *address)
+{
+    struct bytes rest = bytes_of(witness->replicas);
+    char first[HA_ADDRESS_BYTES];
+    return witness_next_replica(&rest, first) && strcmp(first, address) == 0;
+}
+
 bool witness_is_newer(const struct witness *a, const struct witness *b)
 {
     int order = epoch_compare(a->epoch, b->epoch);

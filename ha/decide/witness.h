@@ -25,6 +25,8 @@ bool witness_decode(struct bytes text, struct witness *witness);
 
 void witness_add_replica(struct witness *witness, const char *address);
 bool witness_names(const struct witness *witness, struct bytes address);
+/* Whether the master that testified had this address. It is the first of the replicas. */
+bool witness_is_by(const struct witness *witness, const char *address);
 /* Takes the next address off rest, which starts as the replicas. False after the last. */
 bool witness_next_replica(struct bytes *rest, char address[HA_ADDRESS_BYTES]);
 bool witness_is_newer(const struct witness *a, const struct witness *b);
