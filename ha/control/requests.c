@@ -11,6 +11,7 @@ static struct hello describe_node(const struct replica *replica)
     const struct decider_settings *settings = &replica->decider_settings;
     const struct decider_status *status = replica->status;
     struct log_view log = driver_log_view(replica);
+    struct error no_room;
     struct hello hello = {
         .segment_bytes = settings->segment_bytes,
         .formats = {log.format, settings->newest_format},
@@ -22,6 +23,7 @@ static struct hello describe_node(const struct replica *replica)
         .promised = status->saved.promised,
         .history = {log.epochs, log.epoch_count, log.first, log.appended},
         .confirmed = status->confirmed,
+        .condition.full = !store_is_writable(replica->store, &no_room),
     };
     memcpy(hello.cluster_name, settings->cluster_name, HA_NAME_BYTES);
     memcpy(hello.broker_name, settings->broker_name, HA_NAME_BYTES);

@@ -123,7 +123,8 @@ static bool has_acknowledged_nothing(const struct survey_of_logs *logs, size_t n
 
 static bool yields(const struct survey_of_logs *logs, size_t node, size_t to)
 {
-    if (node == to || has_acknowledged_nothing(logs, node, to))
+    /* The node that is to lead only copies, and gives up no epoch for that. */
+    if (node == to || (node != 0 && has_acknowledged_nothing(logs, node, to)))
         return true;
     if (is_bare_restart(logs, to, node))
         return false;

@@ -237,6 +237,56 @@ static void a_restart_that_acknowledged_nothing_cuts_no_tail_in_a_promotion(void
     script_finish(world);
 }
 
+static void a_forced_promotion_keeps_the_nodes_own_idle_restart(void **state)
+{
+    (void)state;
+    struct world *world = quiet_group(2, 2);
+    script_run(world, 2000);
+    const struct snapshot *snapshot = snapshot_take(world, A);
+    acknowledge_and_kill_all(world);
+    accident_restore(world, A, snapshot, true);
+    node_start(world, A);
+    AWAIT(world, 500, world_master(world) == A);
+    fault_isolate(world, A, true);
+    restart(world, B);
+    script_run(world, 20);
+    node_order(world, A, EV_FENCE, 1, NOBODY);
+    script_run(world, 1500);
+    fault_isolate(world, A, false);
+    world->replicated_map_void = true;
+    assert_true(operator_force(world, A));
+    script_finish(world);
+}
+
+static void a_group_that_is_put_back_whole_waits_for_the_operator(void **state)
+{
+    (void)state;
+    struct world *world = quiet_group(2, 2);
+    const struct snapshot *snapshots[] = {snapshot_take(world, A), snapshot_take(world, B)};
+    node_send(world, A);
+    script_run(world, 2500);
+    for (int node = A; node <= B; node++)
+        accident_restore(world, node, snapshots[node], true);
+    fault_heal(world);
+    script_run(world, 3000);
+    assert_contains(status_of(world, A)->why, "that no replica holds");
+    world->replicated_map_void = true;
+    assert_true(operator_force(world, A));
+    script_finish(world);
+}
+
+static void a_tail_that_damage_cost_every_replica_is_not_waited_for(void **state)
+{
+    (void)state;
+    struct world *world = quiet_group(2, 2);
+    node_send(world, A);
+    script_run(world, 2500);
+    for (int node = A; node <= B; node++)
+        fault_rot(world, node, 2, true);
+    assert_true(log_of(world, A)->appended < world->nameservers.witness.confirmed.end);
+    script_finish(world);
+}
+
 static void a_backup_that_was_tried_out_does_not_replace_the_masters_log(void **state)
 {
     (void)state;
@@ -364,6 +414,9 @@ int main(void)
         cmocka_unit_test(a_wiped_master_does_not_empty_its_slave),
         cmocka_unit_test(a_master_takes_back_the_tail_that_its_crash_lost),
         cmocka_unit_test(a_restart_that_acknowledged_nothing_cuts_no_tail_in_a_promotion),
+        cmocka_unit_test(a_forced_promotion_keeps_the_nodes_own_idle_restart),
+        cmocka_unit_test(a_group_that_is_put_back_whole_waits_for_the_operator),
+        cmocka_unit_test(a_tail_that_damage_cost_every_replica_is_not_waited_for),
         cmocka_unit_test(a_backup_that_was_tried_out_does_not_replace_the_masters_log),
         cmocka_unit_test(a_reseed_starts_again_if_its_snapshot_is_from_a_tail_given_up),
         cmocka_unit_test(a_mismatch_is_named_on_both_sides),

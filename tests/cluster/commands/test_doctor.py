@@ -191,6 +191,20 @@ def test_a_lagging_slave(cluster):
     wait_until(lambda: findings(cluster) == {})
 
 
+def test_a_slave_that_copies_nothing_for_want_of_room(cluster, small_disk):
+    master, _ = cluster.group()
+    slave = cluster.node(storePathRootDir=small_disk / "store", brokerRole="SLAVE", brokerId=2)
+    wait_until(lambda: status(cluster, master)["nodes"][slave.address].get("following"))
+    space = os.statvfs(small_disk)
+    (small_disk / "ballast").write_bytes(bytes(space.f_bavail * space.f_frsize))
+
+    def cure():
+        master.client.send("orders", bytes(200_000))
+        return findings(cluster).get("not-copying")
+
+    assert "give it room" in wait_until(cure)
+
+
 def test_a_nearly_full_disk(cluster, small_disk):
     node = cluster.node(
         storePathRootDir=small_disk / "store",

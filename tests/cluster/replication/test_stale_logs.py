@@ -96,9 +96,7 @@ def test_with_a_tried_backup_in_the_masters_place_the_hints_name_a_sound_node(cl
     copy.start().stop()
     master.client.send_many("T", NEW)
     wait_settled(cluster, nodes)
-    wait_until(
-        lambda: witnessed_end(cluster) >= status(cluster, master)["nodes"][master.address]["end"]
-    )
+    wait_witnessed(cluster, master)
     restore(master, copy.store)
     master.start()
 
@@ -109,6 +107,73 @@ def test_with_a_tried_backup_in_the_masters_place_the_hints_name_a_sound_node(cl
     follow_hint(cluster, master)
     assert_identical(cluster, nodes)
     assert bodies(master, "T") == [*OLD, *NEW]
+
+
+def wait_witnessed(cluster, master):
+    end = status(cluster, master)["nodes"][master.address]["end"]
+    wait_until(lambda: witnessed_end(cluster) >= end)
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_nodes_whose_volumes_are_all_missing_wait_for_them(cluster, size):
+    nodes = cluster.group() if size > 1 else [cluster.node()]
+    master = nodes[0]
+    master.client.create_topic("T")
+    master.client.send_many("T", OLD)
+    wait_witnessed(cluster, master)
+    for node in nodes:
+        node.stop()
+        node.store.rename(node.folder / "unmounted")
+    for node in nodes:
+        node.start(wait=False)
+    master.wait_for_log("that no replica holds")
+    assert not status(cluster, master)["writable"]
+
+    for node in nodes:
+        node.wipe()
+        (node.folder / "unmounted").rename(node.store)
+    for node in nodes:
+        node.start()
+    wait_settled(cluster, nodes)
+    assert bodies(master, "T") == OLD
+
+
+@pytest.mark.parametrize("command", ["status", "doctor"])
+def test_the_hint_for_an_empty_master_with_no_replica_left_works(cluster, command):
+    master, slave = group_with_messages(cluster)
+    wait_witnessed(cluster, master)
+    slave.kill()
+    master.wipe()
+    master.start(wait=False).wait_for_log("will not lead")
+    hint = r"accept the loss with .gantry (promote --force \S+\d)"
+    named = wait_until(lambda: re.search(hint, cluster.cli(command, check=False).stdout))
+    cluster.cli(*named[1].split())
+    assert status(cluster, master)["master"] == master.address
+
+
+@pytest.mark.parametrize("has_witness", [True, False])
+def test_going_back_to_fixed_roles_with_a_stale_master_cuts_nothing(cluster, has_witness):
+    master, slave, stale = controlled_group(cluster)
+    master.client.create_topic("T")
+    master.client.send_many("T", OLD)
+    wait_settled(cluster, [master, slave, stale])
+    stale.stop()
+    wait_settled(cluster, [master, slave])
+    master.client.send_many("T", NEW)
+    slave.stop()
+    master.stop()
+    if not has_witness:
+        cluster.nameservers[0].wipe()
+        cluster.nameservers[0].start()
+
+    stale.start(wait=False, enableControllerMode=False, brokerId=0, brokerRole="SYNC_MASTER")
+    stale.wait_for_log("cannot be sure" if has_witness else "master in epoch .*\\.1")
+    for number, node in enumerate((master, slave), 1):
+        node.start(enableControllerMode=False, brokerId=number, brokerRole="SLAVE")
+    if not has_witness:
+        master.wait_for_log("has run apart")
+        cluster.cli("promote", "--force", master.address)
+    assert bodies(assert_identical(cluster, [master, slave, stale]), "T") == [*OLD, *NEW]
 
 
 @pytest.mark.parametrize("role", ["SLAVE", "ASYNC_MASTER"])

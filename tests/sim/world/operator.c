@@ -1,5 +1,4 @@
 /* What gantry promote and gantry recover do, step by step. */
-#include "ha/decide/lineage.h"
 #include "ha/decide/succession.h"
 #include "tests/sim/world/parts.h"
 
@@ -126,7 +125,7 @@ static bool promote(struct world *world, int node, bool force, void (*meddle)(st
         meddle(world);
     const struct hello *source = promotion.seen[promotion.plan.source].hello;
     struct ha_event order = {.kind = EV_PROMOTE, .term = term, .lossy = force};
-    if (log_has_more(source, promotion.seen[0].hello))
+    if (promotion.plan.must_copy)
         order.address = source->member.ha_address;
     return command(world, node, order);
 }
