@@ -68,7 +68,9 @@ def parse_options():
     parser.add_argument("--warm-up", type=int, default=20, help="least seconds for the JVMs (20)")
     parser.add_argument("--folder", default=tempfile.gettempdir(), help="on the disk to measure")
     parser.add_argument("--output", type=Path, default=ROOT / "build/bench", help="(build/bench)")
-    parser.add_argument("--page", type=Path, help="a Markdown file whose marked tables to replace")
+    parser.add_argument(
+        "--page", type=Path, action="append", default=[], help="replace its marked tables"
+    )
     parser.add_argument("--redraw", action="store_true", help="measure nothing")
     options = parser.parse_args()
     if unknown := [name for name in options.rows if name not in NAMES]:
@@ -77,8 +79,8 @@ def parse_options():
         parser.error("--runs, --seconds and --warm-up must be at least 1")
     if options.redraw and options.rows:
         parser.error("--redraw measures nothing, so it takes no ROW")
-    if options.page and not options.page.is_file():
-        parser.error(f"there is no file {options.page}")
+    if missing := [page for page in options.page if not page.is_file()]:
+        parser.error(f"there is no file {missing[0]}")
     if not options.redraw and not GANTRY.exists():
         parser.error(f"{GANTRY} is missing; build it, or set GANTRY to its path")
     options.rows = [] if options.redraw else options.rows or NAMES
@@ -104,8 +106,8 @@ def main():
     runs = {name: result["runs"] for name, result in results.items()}
     charts.draw(runs, options.output)
     rendered = tables.render(runs)
-    if options.page:
-        options.page.write_text(tables.fill_page(options.page.read_text(), rendered))
+    for page in options.page:
+        page.write_text(tables.fill_page(page.read_text(), rendered))
     print("\n".join(text for text in rendered.values() if text), end="")
 
 

@@ -21,7 +21,6 @@ class Row:
     title: str
     setup: Setup
     load: dict = field(default_factory=dict)  # Options of `gantry bench`.
-    target: float | None = None  # How many times better than Apache it is meant to be.
     peers: tuple = ("apache",)
     fill: dict | None = None  # A load that runs first, unmeasured.
     half_of_peak: bool = False  # At a fixed rate: half of what Apache takes unpaced.
@@ -40,18 +39,17 @@ BATCHED = {"size": 1024, "connections": 8, "in-flight": 4, "batch": 32}
 BULK = {"size": 128, "connections": 8, "in-flight": 4, "batch": 512}
 
 APACHE_ROWS = {
-    "pair": Row("Sync pair, SYNC_FLUSH, 1 KiB, 64 x 4", SYNC_PAIR, WIDE, 5),
+    "pair": Row("Sync pair, SYNC_FLUSH, 1 KiB, 64 x 4", SYNC_PAIR, WIDE),
     "pair-equal": Row(
         "Sync pair, SYNC_FLUSH on the master only, 1 KiB, 64 x 4",
         replace(SYNC_PAIR, slave_flush="ASYNC_FLUSH"),
         WIDE,
     ),
-    "single": Row("Sync pair, SYNC_FLUSH, one send at a time", SYNC_PAIR, SINGLE, 2.5),
+    "single": Row("Sync pair, SYNC_FLUSH, one send at a time", SYNC_PAIR, SINGLE),
     "delivery": Row(
         "Sync pair, SYNC_FLUSH, send to consume at half Apache's peak",
         SYNC_PAIR,
         WIDE | {"consume": True},
-        5,
         half_of_peak=True,
     ),
     "java": Row(
@@ -68,25 +66,23 @@ APACHE_ROWS = {
         SYNC_PAIR,
         WIDE | {"size": 65536, "connections": 16},
     ),
-    "async": Row("Sync pair, ASYNC_FLUSH, 1 KiB, 64 x 4", Setup(2, "ASYNC_FLUSH"), WIDE, 4),
-    "node": Row("One node, ASYNC_FLUSH, 128 B, 8 x 64", ONE_NODE, SMALL, 5),
+    "async": Row("Sync pair, ASYNC_FLUSH, 1 KiB, 64 x 4", Setup(2, "ASYNC_FLUSH"), WIDE),
+    "node": Row("One node, ASYNC_FLUSH, 128 B, 8 x 64", ONE_NODE, SMALL),
     "pull": Row(
         "Pull, 128 B, 32 a request, 8 queues",
         ONE_NODE,
         {"pull": True, "connections": 8, "in-flight": 1, "topic": "Pulled"},
-        2.5,
         fill=SMALL | {"messages": 200_000, "topic": "Pulled"},
     ),
     "slow-disk": Row(
         "Sync pair, syncs slowed by 2 ms, 1 KiB, 64 x 4", Setup(2, "SYNC_FLUSH", 0.002), WIDE
     ),
     "controller": Row(
-        "Three nodes in controller mode, SYNC_FLUSH, 1 KiB, 64 x 4", SYNCED_THREE, WIDE, 5
+        "Three nodes in controller mode, SYNC_FLUSH, 1 KiB, 64 x 4", SYNCED_THREE, WIDE
     ),
 }
 PROFILED = {"pair": "Sync pair", "single": "One at a time", "async": "ASYNC_FLUSH pair"}
 PROFILED |= {"controller": "Controller mode"}
-CPU_TARGET = 5  # For the rows of sends that have a target.
 
 RIVALS = ("kafka", "nats")
 RIVAL_ROWS = {

@@ -5,10 +5,10 @@ from statistics import median
 
 from figures import CPU, RATE, number, ratio, times, values
 from profiles import SHARES
-from rows import APACHE_ROWS, CPU_TARGET, RIVAL_ROWS, RIVALS, ROWS
+from rows import APACHE_ROWS, RIVAL_ROWS, RIVALS
 
 DISTURBED_SHARE = 0.05
-COLUMNS = ["Apache", "Gantry", "Better by", "Target"]
+COLUMNS = ["Apache", "Gantry", "Better by"]
 
 
 def spread(runs, path):
@@ -21,16 +21,9 @@ def table(header, lines):
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
-def compared(title, runs, path, target=None):
-    factor = ratio(runs, path)
-    verdict = f"{target:g}×{'' if factor >= target else ', **missed**'}" if target else ""
-    return [
-        title,
-        spread(runs["apache"], path),
-        spread(runs["gantry"], path),
-        times(factor),
-        verdict,
-    ]
+def compared(title, runs, path):
+    apache, gantry = (spread(runs[name], path) for name in ("apache", "gantry"))
+    return [title, apache, gantry, times(ratio(runs, path))]
 
 
 def measured(rows, results):
@@ -41,7 +34,7 @@ def throughput(results):
     lines = []
     for row, runs in measured(APACHE_ROWS, results):
         if not row.half_of_peak:
-            lines.append(compared(row.title, runs, RATE, row.target))
+            lines.append(compared(row.title, runs, RATE))
         if row.java_tools:
             lines.append(compared("The same run, consumed", runs, ("consumed_per_second",)))
     return table(["Messages a second", *COLUMNS], lines)
@@ -49,7 +42,7 @@ def throughput(results):
 
 def cpu(results):
     lines = [
-        compared(row.title, runs, CPU, row.target and not row.load.get("pull") and CPU_TARGET)
+        compared(row.title, runs, CPU)
         for row, runs in measured(APACHE_ROWS, results)
         if not row.half_of_peak
     ]
@@ -61,7 +54,7 @@ def latency(results):
         return ""
     lines = [
         compared("Send to consume, p50", runs, ("delivery_ms", "p50")),
-        compared("Send to consume, p99", runs, ("delivery_ms", "p99"), ROWS["delivery"].target),
+        compared("Send to consume, p99", runs, ("delivery_ms", "p99")),
         compared("Send to consume, p99.9", runs, ("delivery_ms", "p99.9")),
         compared("Send to SEND_OK, p99", runs, ("latency_ms", "p99")),
     ]
@@ -75,7 +68,7 @@ def idle(results):
         compared("Resident, MiB", runs, ("resident_mib",)),
         compared("Start to ready, ms", runs, ("ready_ms",)),
     ]
-    return table(["An idle node", *COLUMNS[:-1]], [line[:-1] for line in lines])
+    return table(["An idle node", *COLUMNS], lines)
 
 
 def rivals(results):

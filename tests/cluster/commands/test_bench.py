@@ -82,9 +82,10 @@ def test_sends_are_signed_where_access_control_is_on(cluster):
 
 def test_the_performance_page_and_its_charts_show_the_saved_results(tmp_path):
     docs = ROOT / "docs"
-    page = shutil.copy(docs / "performance.md", tmp_path)
+    pages = [docs / "performance.md", docs / "internals" / "benchmarks.md"]
+    copies = [f"--page={shutil.copy(page, tmp_path)}" for page in pages]
     shutil.copy(docs / "performance" / "results.json", tmp_path)
     command = [sys.executable, ROOT / "tests" / "bench" / "compare.py", "--redraw"]
-    subprocess.run([*command, "--output", tmp_path, "--page", page], check=True)
-    for saved in (docs / "performance.md", *(docs / "performance").iterdir()):
+    subprocess.run([*command, "--output", tmp_path, *copies], check=True)
+    for saved in (*pages, *(docs / "performance").iterdir()):
         assert (tmp_path / saved.name).read_text() == saved.read_text()
