@@ -1,4 +1,4 @@
-"""Fixtures for tests of real processes. docs/testing.md describes the harness."""
+"""Fixtures for tests of real processes. docs/internals/testing.md describes the harness."""
 
 from collections import Counter
 
