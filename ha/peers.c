@@ -137,3 +137,16 @@ size_t replica_peers(const struct replica *replica, struct replica_peer out[REPL
     }
     return count;
 }
+
+bool replica_link_traffic(const struct replica *replica, const char *address,
+                          struct link_traffic *out)
+{
+    const struct link *link = peers_link_to(replica, address);
+    if (!link)
+        return false;
+    int64_t to_wall_ms = wall_ms() - steady_ms();
+    *out = (struct link_traffic){link_bytes_per_second(link), link->counts.next_offset,
+                                 link->counts.read_ms + to_wall_ms,
+                                 link->counts.written_ms + to_wall_ms};
+    return true;
+}

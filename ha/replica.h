@@ -88,6 +88,17 @@ struct replica_peer {
     int64_t clock_ahead_ms; /* Of this machine's. */
 };
 size_t replica_peers(const struct replica *replica, struct replica_peer out[REPLICA_PEERS_MAX]);
+
+struct link_traffic {
+    uint64_t bytes_per_second; /* Of the log. */
+    uint64_t next_offset;
+    int64_t read_ms; /* By the wall clock. */
+    int64_t written_ms;
+};
+/* With the node at that client address. False without a link, as for Apache's brokers. */
+bool replica_link_traffic(const struct replica *replica, const char *address,
+                          struct link_traffic *out);
+
 /* Whether anything may expire by this node's clock: it has no replicas, or has heard from one and
  * agrees with most. */
 bool replica_trusts_clock(const struct replica *replica);

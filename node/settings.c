@@ -77,6 +77,8 @@ const struct setting node_setting_rows[] = {
      "What clients may do here: 4 read, 2 write, 6 both.", 0, 7, .flags = SETTING_LIVE},
     {"autoCreateTopicEnable", SETTING_BOOL, AT(auto_create_topics), "true",
      "Whether a send to an unknown topic creates it."},
+    {"validateSystemTopicWhenUpdateTopic", SETTING_BOOL, AT(guards_built_in_topics), "true",
+     "Whether changes to built-in topics, such as TBW102, are refused.", .flags = SETTING_LIVE},
     {"autoCreateSubscriptionGroup", SETTING_BOOL, AT(auto_create_groups), "true",
      "Whether a consumer of an unknown group creates it.", .flags = SETTING_LIVE},
     {"defaultTopicQueueNums", SETTING_INT, AT(default_queues), "8",

@@ -28,6 +28,7 @@ struct node_settings {
     int64_t permission;
     bool auto_create_topics;
     bool auto_create_groups;
+    bool guards_built_in_topics;
     int64_t default_queues;
     bool cluster_topic_enabled;
     bool broker_topic_enabled;

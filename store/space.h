@@ -14,3 +14,5 @@ void store_set_group_viewer(struct store *store, group_viewer viewer, void *arg)
 uint64_t store_released(const struct store *store);
 /* For a slave whose log continues its master's, but has no room for the record that says so. */
 void store_release(struct store *store, uint64_t end);
+/* Starts to delete what has expired, without waiting for the hours of deleteWhen. */
+void store_expire_now(struct store *store);

@@ -182,6 +182,8 @@ struct store_stats {
     uint64_t bytes_applied;
     uint64_t disk_total_bytes;
     uint64_t disk_free_bytes;
+    uint64_t root_total_bytes; /* The disk of the queues, which may not be the log's. */
+    uint64_t root_free_bytes;
     uint64_t disk_measured_first; /* The log's start when the disk last showed all freed space. */
     int64_t disk_seconds_left;    /* For sends, at the present rate. -1 while it does not fill. */
     bool disk_fills_soon;

@@ -211,6 +211,15 @@ struct connection *connection_adopt(struct loop *loop, int fd, const struct host
     return connection;
 }
 
+struct host connection_local(const struct connection *connection)
+{
+    union socket_address address = {0};
+    socklen_t size = sizeof address;
+    if (getsockname(connection->fd, &address.any, &size) != 0)
+        return (struct host){0};
+    return host_from_socket(&address.any);
+}
+
 static void dialled(void *arg, int fd, const struct host *remote, const struct error *err)
 {
     struct connection *connection = arg;

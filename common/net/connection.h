@@ -32,6 +32,8 @@ void connection_set_events(struct connection *connection, const struct connectio
 /* Hands the kernel what output it takes without waiting, then closes. */
 void connection_close(struct connection *connection);
 const struct host *connection_remote(const struct connection *connection);
+/* This end. All zero while it dials, and once it has moved or broken. */
+struct host connection_local(const struct connection *connection);
 /* Whether the other side showed a member's certificate. Settled before any input is delivered. */
 bool connection_is_certified(const struct connection *connection);
 

@@ -41,6 +41,11 @@ const struct host *peer_host(const struct peer *peer)
     return &peer->host;
 }
 
+const struct host *peer_local_host(const struct peer *peer)
+{
+    return &peer->local_host;
+}
+
 struct peer_login *peer_login(struct peer *peer)
 {
     return &peer->login;
@@ -239,6 +244,7 @@ void peer_accept(struct server *server, struct connection *connection)
     peer->server = server;
     peer->connection = connection;
     peer->host = *connection_remote(connection);
+    peer->local_host = connection_local(connection);
     peer->pins = 1;
     peer->active = true;
     calls_init(&peer->calls, peer->server->loop, "the client");

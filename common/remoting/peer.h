@@ -59,6 +59,7 @@ struct peer {
     struct server *server;
     struct connection *connection; /* NULL once closed. */
     struct host host;
+    struct host local_host;
     size_t pins;
     struct calls calls;
     size_t waiting_bytes;

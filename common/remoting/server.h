@@ -128,6 +128,8 @@ void peer_pin(struct peer *peer);
 void peer_unpin(struct peer *peer);
 bool peer_is_open(const struct peer *peer);
 const struct host *peer_host(const struct peer *peer);
+/* The address of this machine that it connected to. */
+const struct host *peer_local_host(const struct peer *peer);
 struct peer_login *peer_login(struct peer *peer);
 /* A place for the state of whoever serves it. NULL at first, and freed with the peer. */
 void **peer_attachment(struct peer *peer);

@@ -147,7 +147,7 @@ const char apache_keys[] =
     "updateNameServerAddrPeriod useABSLock useEpollNativeSelector usePIDColdCtrStrategy "
     "useReentrantLockWhenPutMessage useServerSideResetOffset useStaticSubscription useTLS "
     "userCacheExpiredSecond userCacheMaxNum userCacheRefreshSecond "
-    "validateSystemTopicWhenUpdateTopic waitSecondsForService waitTimeMillsInAckQueue "
+    "waitSecondsForService waitTimeMillsInAckQueue "
     "waitTimeMillsInAdminBrokerQueue waitTimeMillsInHeartbeatQueue waitTimeMillsInLitePullQueue "
     "waitTimeMillsInPullQueue waitTimeMillsInSendQueue waitTimeMillsInTransactionQueue "
     "wakeCommitWhenPutMessage wakeFlushWhenPutMessage warmMapedFileEnable "

@@ -50,6 +50,25 @@ static bool take_apache_report(struct link *link, struct bytes input, size_t *us
     return true;
 }
 
+uint64_t link_bytes_per_second(const struct link *link)
+{
+    int64_t age = steady_ms() / 1000 - link->counts.second;
+    return age > 1 ? 0 : link->counts.log_bytes[age == 0];
+}
+
+void link_count_log(struct link *link, uint64_t next_offset, size_t bytes)
+{
+    struct link_counts *counts = &link->counts;
+    int64_t second = steady_ms() / 1000;
+    if (second != counts->second) {
+        counts->log_bytes[1] = second == counts->second + 1 ? counts->log_bytes[0] : 0;
+        counts->log_bytes[0] = 0;
+        counts->second = second;
+    }
+    counts->log_bytes[0] += bytes;
+    counts->next_offset = next_offset;
+}
+
 static bool take_data(struct link *link, struct bytes input, size_t *used, struct error *err)
 {
     struct wire_header piece = link->data;
@@ -57,6 +76,7 @@ static bool take_data(struct link *link, struct bytes input, size_t *used, struc
     link->data.size -= piece.size;
     link->data.offset += piece.size;
     *used = piece.size;
+    link_count_log(link, link->data.offset, piece.size);
     return link->events->frame(link->arg, link, &piece, (struct bytes){input.data, piece.size},
                                err);
 }
@@ -112,6 +132,7 @@ static size_t on_received(void *arg, uint8_t *data, size_t size)
     struct bytes rest = {data, size};
     size_t used = 1;
     link->receiving = true;
+    link->counts.read_ms = steady_ms();
     while (rest.size > 0 && used > 0 && !link->closed) {
         struct error err;
         if (!take(link, rest, &used, &err)) {
@@ -175,6 +196,7 @@ struct link *link_accept(struct connection *connection, link_id id,
 
 struct buffer *link_output(struct link *link)
 {
+    link->counts.written_ms = steady_ms();
     return link->admission.step == ADMITTED ? connection_output(link->connection) : &link->held;
 }
 

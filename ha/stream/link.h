@@ -35,6 +35,15 @@ struct link_peer {
     bool told_of_room;     /* What ours last said. */
 };
 
+/* What has passed on a link, for operators. Times are by steady_ms. */
+struct link_counts {
+    int64_t read_ms;
+    int64_t written_ms;
+    uint64_t next_offset;
+    int64_t second;
+    uint64_t log_bytes[2]; /* In that second, and in the one before. */
+};
+
 struct link {
     link_id id;
     char address[ADDRESS_MAX_BYTES]; /* The other side's. */
@@ -44,6 +53,7 @@ struct link {
     bool broke_protocol;
     bool closed;
     int64_t opened_ms;
+    struct link_counts counts;
 
     /* The owner's. */
     TAILQ_ENTRY(link) entry;
@@ -67,4 +77,8 @@ struct link *link_accept(struct connection *connection, link_id id,
                          const struct link_events *events, void *arg);
 /* The buffer to append frames to, valid until the next call on this link. */
 struct buffer *link_output(struct link *link);
+/* Notes that the log has passed up to next_offset, in either direction. */
+void link_count_log(struct link *link, uint64_t next_offset, size_t bytes);
+/* Of the log, in the last whole second. */
+uint64_t link_bytes_per_second(const struct link *link);
 void link_close(struct link *link);

@@ -44,6 +44,7 @@ static enum read_status send_chunk(struct log_sender *sender, struct error *err)
                                             .offset = sender->next,
                                             .extra = sender->status->confirm});
     sender->next += size;
+    link_count_log(sender->link, sender->next, size);
     if (size > COPY_BYTES) {
         connection_send_file(sender->link->connection, range.fd, range.file_offset, size,
                              range.slice);
@@ -112,6 +113,7 @@ void log_sender_stream_from(struct log_sender *sender, uint64_t offset)
 {
     sender->streaming = true;
     sender->next = offset;
+    link_count_log(sender->link, offset, 0);
     log_sender_wake(sender);
 }
 

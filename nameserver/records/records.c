@@ -15,6 +15,7 @@
 struct records {
     struct registry *registry;
     struct record_store *store; /* NULL if none is set. */
+    bool is_closing;
     struct presence presence;
     size_t calls_under_way;
     struct error trouble; /* Of the last call to the store. */
@@ -127,9 +128,7 @@ static void handle_record(void *module, struct request *request)
 {
     struct records *records = module;
     if (!records->store) {
-        reply_error(request, RES_NO_PERMISSION,
-                    "this nameserver keeps no group records; set enableControllerInNamesrv=true on "
-                    "a single nameserver, or etcdEndpoints on several");
+        reply_error(request, RES_NO_PERMISSION, RECORDS_NOT_KEPT);
         return;
     }
     if (records->calls_under_way == MAX_CALLS_UNDER_WAY) {
@@ -198,6 +197,43 @@ void records_erase(struct records *records, struct bytes group, bool dry_run,
     records->store->call(records->store, &erasure->call);
 }
 
+struct reading {
+    struct record_call call;
+    struct records *records;
+    record_callback done;
+    void *arg;
+};
+
+static void on_read(struct record_call *call, const struct error *err)
+{
+    struct reading *reading = CONTAINER_OF(call, struct reading, call);
+    reading->records->calls_under_way--;
+    reading->done(reading->arg, !err && call->found ? &call->record : NULL, err);
+    free(reading);
+}
+
+void records_read(struct records *records, struct bytes group, record_callback done, void *arg)
+{
+    if (!records->store) {
+        done(arg, NULL, &(struct error){.text = RECORDS_NOT_KEPT});
+        return;
+    }
+    /* Half of the calls stay free for elections. */
+    if (records->is_closing || records->calls_under_way >= MAX_CALLS_UNDER_WAY / 2) {
+        done(arg, NULL, &(struct error){.text = "the record store is busy or closing"});
+        return;
+    }
+    struct reading *reading = NEW(struct reading);
+    *reading = (struct reading){{.group = group, .done = on_read}, records, done, arg};
+    records->calls_under_way++;
+    records->store->call(records->store, &reading->call);
+}
+
+bool records_have_store(const struct records *records)
+{
+    return records->store != NULL;
+}
+
 static void on_record_seen(void *registry, struct bytes group, const struct group_record *record)
 {
     registry_note_record(registry, group, record, steady_ms());
@@ -257,6 +293,7 @@ void records_close(struct records *records)
 {
     if (!records)
         return;
+    records->is_closing = true;
     if (records->store)
         records->store->close(records->store);
     presence_free(&records->presence);

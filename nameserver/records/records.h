@@ -6,6 +6,10 @@
 #include "nameserver/routes/registry.h"
 #include "nameserver/settings.h"
 
+#define RECORDS_NOT_KEPT                                                                           \
+    "this nameserver keeps no group records; set enableControllerInNamesrv=true on "               \
+    "a single nameserver, or etcdEndpoints on several"
+
 struct records;
 
 /* With no store in the settings, its requests are refused with the way to set one. */
@@ -15,6 +19,12 @@ struct records *records_open(struct loop *loop, struct server *server, struct re
  * done runs at once. The name must last until done. */
 void records_erase(struct records *records, struct bytes group, bool dry_run,
                    void (*done)(void *arg, bool found, const struct error *err), void *arg);
+/* Reads a group's record, which is NULL if there is none or after an error. done runs at once only
+ * with an error. The name must last until done. */
+typedef void (*record_callback)(void *arg, const struct group_record *record,
+                                const struct error *err);
+void records_read(struct records *records, struct bytes group, record_callback done, void *arg);
+bool records_have_store(const struct records *records);
 /* Why the last call to the store failed, or NULL. */
 const char *records_trouble(const struct records *records);
 /* After server_close. Takes NULL. */

@@ -341,12 +341,32 @@ static bool may_change_topic(struct broker *broker, const struct caller *caller,
                                             "topic %.*s is the broker's own", BYTES_ARG(name));
 }
 
-void broker_put_topic(struct broker *broker, const struct caller *caller, const struct topic *topic,
-                      struct bytes changes, done_callback done, void *arg)
+static bool may_put_topic(struct broker *broker, const struct caller *caller,
+                          const struct topic *topic, struct refusal *refusal)
+{
+    if (!may_change_topic(broker, caller, topic->name, refusal))
+        return false;
+    /* Where the settings leave the template out, making it would turn auto-creation on. */
+    bool is_built_in = topics_is_built_in(broker->metadata.topics, topic->name) ||
+                       bytes_equal(topic->name, BYTES("TBW102"));
+    if (is_built_in && broker->settings->guards_built_in_topics)
+        return refuse(refusal, REASON_BAD_ARGUMENT,
+                      "topic %.*s is built in; to change it all the same, set "
+                      "validateSystemTopicWhenUpdateTopic=false",
+                      BYTES_ARG(topic->name));
+    return attributes_check(topic->attributes, refusal);
+}
+
+void broker_put_topics(struct broker *broker, const struct caller *caller,
+                       const struct topic *topics, size_t count, done_callback done, void *arg)
 {
     struct refusal refusal;
-    bool ok = may_change_topic(broker, caller, topic->name, &refusal) &&
-              attributes_put_topic(broker->metadata.topics, *topic, changes, &refusal);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = may_put_topic(broker, caller, &topics[i], &refusal);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = attributes_put_topic(broker->metadata.topics, topics[i], topics[i].attributes,
+                                  &refusal);
     journal_finish(broker->journal, ok, &refusal, done, arg);
 }
 
@@ -365,14 +385,17 @@ void broker_delete_topic(struct broker *broker, const struct caller *caller, str
         done(arg, &refusal);
 }
 
-void broker_put_group(struct broker *broker, const struct caller *caller, const struct json *config,
-                      done_callback done, void *arg)
+void broker_put_groups(struct broker *broker, const struct caller *caller, const struct json *first,
+                       done_callback done, void *arg)
 {
     struct groups *groups = broker->metadata.groups;
     struct refusal refusal;
-    bool ok = authorize_admin(broker->access, caller, &refusal) &&
-              groups_stage(groups, config, &refusal) &&
-              replicated_map_flush(groups_replicated_map(groups), &refusal);
+    bool ok = authorize_admin(broker->access, caller, &refusal);
+    for (const struct json *config = first; ok && config; config = config->next)
+        ok = groups_check(config, &refusal);
+    for (const struct json *config = first; ok && config; config = config->next)
+        ok = groups_stage(groups, config, &refusal) &&
+             replicated_map_flush(groups_replicated_map(groups), &refusal);
     journal_finish(broker->journal, ok, &refusal, done, arg);
 }
 

@@ -75,6 +75,7 @@ bool broker_check_filter(struct broker *broker, struct filter_text text, struct 
 struct pull_request {
     struct position position;
     uint64_t offset;
+    bool is_before_start; /* The client named a negative offset, and offset is 0. */
     int64_t max_messages;
     int64_t max_bytes; /* 0 for the node's limit. */
     bool may_wait;
@@ -319,15 +320,16 @@ bool broker_consume_mode(struct broker *broker, const struct caller *caller, str
 
 /* Administration. These borrow nothing past their return. */
 
-/* The topic's attributes are not read. changes is a list of "+key=value" and "-key", with commas.
- */
-void broker_put_topic(struct broker *broker, const struct caller *caller, const struct topic *topic,
-                      struct bytes changes, done_callback done, void *arg);
+/* In place of its attributes, each has changes to them: "+key=value" and "-key", with commas. If
+ * one topic is bad, none is put. */
+void broker_put_topics(struct broker *broker, const struct caller *caller,
+                       const struct topic *topics, size_t count, done_callback done, void *arg);
 void broker_delete_topic(struct broker *broker, const struct caller *caller, struct bytes name,
                          done_callback done, void *arg);
-/* Takes Apache's SubscriptionGroupConfig, which is also how a group is stored. */
-void broker_put_group(struct broker *broker, const struct caller *caller, const struct json *config,
-                      done_callback done, void *arg);
+/* Takes Apache's SubscriptionGroupConfig, which is also how a group is stored, and those that
+ * follow it in its array. If one is bad, none is put. */
+void broker_put_groups(struct broker *broker, const struct caller *caller, const struct json *first,
+                       done_callback done, void *arg);
 /* Its offsets go too. Its dead letters stay: they are a topic of their own. */
 void broker_delete_group(struct broker *broker, const struct caller *caller, struct bytes name,
                          done_callback done, void *arg);

@@ -18,9 +18,9 @@ static void add_consuming(struct broker *broker)
     broker->pulls = pulls_new(&(struct pull_sources){
         journal, broker->settings, metadata, broker->clients, broker->progress, broker->traffic});
     broker->locks = locks_new(journal, broker->settings, metadata->offsets);
-    broker->retries =
-        retries_new(&(struct retry_sources){journal, broker->access, broker->settings, metadata,
-                                            broker->locks, broker->delay, broker->forwarded});
+    broker->retries = retries_new(&(struct retry_sources){journal, broker->access, broker->settings,
+                                                          metadata, broker->locks, broker->delay,
+                                                          broker->forwarded, broker->traffic});
     broker->modes = modes_new(journal, broker->settings, metadata);
     broker->pops = pops_new(&(struct pop_sources){
         journal, broker->settings, metadata, broker->progress, broker->retries, broker->traffic});

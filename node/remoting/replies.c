@@ -77,6 +77,22 @@ size_t json_count(const struct json *parent)
     return count;
 }
 
+const struct json *need_json_list(struct request *request, const char *name,
+                                  const struct json **list)
+{
+    const struct json *body = need_json_body(request);
+    if (!body)
+        return NULL;
+    *list = json_field(body, name);
+    size_t count = *list && (*list)->type == JSON_ARRAY ? json_count(*list) : 0;
+    if (count > 0 && count <= LIST_MAX_ITEMS)
+        return body;
+    reply_error(request, RES_INVALID_PARAMETER, "%s must be an array of 1 to %d items", name,
+                LIST_MAX_ITEMS);
+    json_free(body);
+    return NULL;
+}
+
 struct position need_position(struct field_reader *reader)
 {
     struct position position;

@@ -24,6 +24,10 @@ void reply_number(struct request *request, const char *key, int64_t value);
 
 /* For the caller to free. NULL after it has answered that the body is not a JSON object. */
 const struct json *need_json_body(struct request *request);
+#define LIST_MAX_ITEMS 10000
+/* The same, for a body whose member of this name is an array of 1 to LIST_MAX_ITEMS. */
+const struct json *need_json_list(struct request *request, const char *name,
+                                  const struct json **list);
 /* Reads the fields topic, consumerGroup and queueId. */
 struct position need_position(struct field_reader *reader);
 /* The log offset in the field msgId. False after it has answered that there is none. */

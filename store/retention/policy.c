@@ -69,7 +69,7 @@ enum retention_verdict retention_decide(const struct store_settings *settings,
     if (facts->group.role == RETENTION_OBEYS)
         return RETENTION_KEEP;
     if (facts->has_expired && may_go_by_clock(settings, &facts->group) &&
-        is_time_to_expire(settings, facts))
+        (facts->is_asked || is_time_to_expire(settings, facts)))
         return RETENTION_EXPIRED;
     if (facts->group.role == RETENTION_DECIDES && settings->clean_forcibly &&
         group_is_short(settings, facts))

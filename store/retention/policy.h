@@ -44,6 +44,7 @@ struct retention_facts {
     struct disk_space disk;
     uint64_t log_bytes;
     int hour;
+    bool is_asked;    /* An operator wants what has expired to go now. */
     bool has_expired; /* The oldest segment, by this node's clock. */
 };
 

@@ -35,6 +35,7 @@ struct retention {
     struct disk_warning warning;
     bool is_resting; /* The timer is set, and the worker has no job of ours. */
     bool is_wanted;  /* Without waiting for cleanResourceInterval. */
+    bool is_asked;   /* By an operator, until a segment is to be kept. */
     int64_t cleaned_ms;
     int64_t surveyed_ms;
 
@@ -84,6 +85,8 @@ static void publish_survey(struct retention *retention)
     struct disk_space shown = root_is_full ? retention->root_disk : retention->log_disk;
     store->stats.disk_total_bytes = shown.total_bytes;
     store->stats.disk_free_bytes = shown.free_bytes;
+    store->stats.root_total_bytes = retention->root_disk.total_bytes;
+    store->stats.root_free_bytes = retention->root_disk.free_bytes;
     if (!retention->was_freeing)
         store->stats.disk_measured_first = retention->first;
     if (retention->first_ms >= 0 && retention->first == store->ends.first && !store->rewind)
@@ -147,6 +150,13 @@ void retention_look_soon(struct store *store)
         timer_once(retention->timer, 0);
 }
 
+void store_expire_now(struct store *store)
+{
+    if (store->retention)
+        store->retention->is_asked = true;
+    retention_look_soon(store);
+}
+
 void store_set_group_viewer(struct store *store, group_viewer viewer, void *arg)
 {
     store->view_group = viewer;
@@ -194,6 +204,7 @@ static enum retention_verdict decide(const struct retention *retention, int64_t 
         .disk = retention->log_disk,
         .log_bytes = store->ends.written - store->ends.first,
         .hour = retention->hour,
+        .is_asked = retention->is_asked,
         .has_expired = retention->second_segment_ms <= expired_ms,
     };
     if (store->view_group)
@@ -232,6 +243,7 @@ static void give_up_oldest_segment_if_due(struct retention *retention, int64_t e
         return;
     }
     enum retention_verdict verdict = decide(retention, expired_ms);
+    retention->is_asked &= verdict != RETENTION_KEEP;
     if (verdict == RETENTION_KEEP || store->ends.applied < store->release_pending_until ||
         !can_spare(store, new_first))
         return;

@@ -2,6 +2,7 @@
 
 from .drivers import JAVA_4, JAVA_5, go_program, java_classes
 from .maven import ARTIFACTS, classpath
+from .spring import spring_classpath
 
 if __name__ == "__main__":
     for version in ARTIFACTS:
@@ -9,3 +10,4 @@ if __name__ == "__main__":
     java_classes(JAVA_4)
     java_classes(JAVA_5)
     go_program()
+    spring_classpath()

@@ -194,6 +194,8 @@ static void send_back_found(void *arg, const struct record *failed, struct slice
     struct refusal refusal;
     bool ok = authorize_topic(uses->access, &back.caller, failed->topic, RIGHT_SUB, &refusal) &&
               retry_or_bury(&back, failed, &refusal);
+    if (ok)
+        traffic_note_sent_back(uses->traffic, back.asked.group, failed);
     slice_release(slice);
     journal_finish(uses->journal, ok, &refusal, back.done, back.arg);
 }

@@ -5,6 +5,7 @@
 #include "node/broker/consume/locks.h"
 #include "node/broker/delay/delay.h"
 #include "node/broker/send/forwarded.h"
+#include "node/broker/traffic/traffic.h"
 
 struct retry_sources {
     const struct journal *journal;
@@ -14,6 +15,7 @@ struct retry_sources {
     const struct locks *locks;
     struct delay *delay;
     struct forwarded *forwarded;
+    struct traffic *traffic;
 };
 
 struct retries;

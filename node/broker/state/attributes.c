@@ -87,6 +87,14 @@ static bool change_attributes(struct bytes current, struct bytes changes, struct
     return ok;
 }
 
+bool attributes_check(struct bytes changes, struct refusal *refusal)
+{
+    struct buffer unused = {0};
+    bool ok = change_attributes(NO_BYTES, changes, &unused, refusal);
+    buffer_free(&unused);
+    return ok;
+}
+
 bool attributes_put_topic(struct topics *topics, struct topic topic, struct bytes changes,
                           struct refusal *refusal)
 {

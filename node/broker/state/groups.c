@@ -86,8 +86,7 @@ const struct group *groups_find(const struct groups *groups, struct bytes name)
     return replicated_map_latest(groups->map, name);
 }
 
-static bool stage(struct groups *groups, struct bytes name, struct bytes document,
-                  struct refusal *refusal)
+static bool check_document(struct bytes name, struct bytes document, struct refusal *refusal)
 {
     if (!check_group_name(name, refusal))
         return false;
@@ -95,6 +94,24 @@ static bool stage(struct groups *groups, struct bytes name, struct bytes documen
         return refuse(refusal, REASON_BAD_ARGUMENT,
                       "the group's settings take %zu bytes, over the limit of %d", document.size,
                       GROUP_CONFIG_MAX_BYTES);
+    return true;
+}
+
+bool groups_check(const struct json *config, struct refusal *refusal)
+{
+    struct buffer document = {0};
+    json_put_value(&document, config);
+    bool ok =
+        check_document(json_text_field(config, "groupName"), buffer_bytes(&document), refusal);
+    buffer_free(&document);
+    return ok;
+}
+
+static bool stage(struct groups *groups, struct bytes name, struct bytes document,
+                  struct refusal *refusal)
+{
+    if (!check_document(name, document, refusal))
+        return false;
     if (replicated_map_count(groups->map) >= GROUPS_MAX && !groups_find(groups, name))
         return refuse(refusal, REASON_LIMIT_REACHED,
                       "this group of nodes has its limit of %d consumer groups; delete some",

@@ -31,6 +31,8 @@ const struct group *groups_find(const struct groups *groups, struct bytes name);
 /* The group that a consumer names. Where the settings allow, an unknown one gets the defaults, and
  * a master creates it. */
 const struct group *groups_need(struct groups *groups, struct bytes name, struct refusal *refusal);
+/* Whether a SubscriptionGroupConfig has a good name and size. */
+bool groups_check(const struct json *config, struct refusal *refusal);
 /* Stages a SubscriptionGroupConfig. */
 bool groups_stage(struct groups *groups, const struct json *config, struct refusal *refusal);
 /* The document of a group with the default settings. */

@@ -209,6 +209,12 @@ bool topics_is_built_in(const struct topics *topics, struct bytes name)
     return table_get(&topics->built_in, name) != NULL;
 }
 
+void topics_list_built_in(const struct topics *topics, struct table *names)
+{
+    TABLE_FOREACH (at, &topics->built_in)
+        table_put(names, at.key, at.value);
+}
+
 bool topics_put(struct topics *topics, const struct topic *topic, struct refusal *refusal)
 {
     if (replicated_map_count(topics->map) >= TOPICS_MAX && !topics_find(topics, topic->name))

@@ -59,6 +59,8 @@ bool topics_ensure(struct topics *topics, struct bytes name, int32_t queues,
                    struct refusal *refusal);
 bool topics_remove(struct topics *topics, struct bytes name, struct refusal *refusal);
 
+/* Adds the names of the built-in topics. */
+void topics_list_built_in(const struct topics *topics, struct table *names);
 /* A TopicConfig document. With cap, only the permissions in it are shown. */
 void topic_write(const struct topic *topic, int permission_cap, struct buffer *out);
 /* The document that the replicated map would hold for this one. On any thread. */

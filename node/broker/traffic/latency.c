@@ -3,6 +3,16 @@
 #include "common/clock.h"
 #include "common/memory.h"
 
+static const struct {
+    const char *name;
+    int64_t below_ms;
+} send_ranges[SEND_RANGES] = {
+    {"<=0ms", 1},        {"0~10ms", 10},     {"10~50ms", 50},    {"50~100ms", 100},
+    {"100~200ms", 200},  {"200~500ms", 500}, {"500ms~1s", 1000}, {"1~2s", 2000},
+    {"2~3s", 3000},      {"3~4s", 4000},     {"4~5s", 5000},     {"5~10s", 10000},
+    {"10s~", INT64_MAX},
+};
+
 struct pass_clock {
     int64_t now_ns;
     struct task until_end_of_pass;
@@ -19,6 +29,7 @@ struct latencies {
     struct pass_clock end_clock;
     struct timing *timings;
     size_t count;
+    struct latency_summary summary;
 };
 
 static void do_nothing(void *arg)
@@ -74,14 +85,35 @@ int64_t latencies_send_begins(struct latencies *latencies)
 void latencies_send_ends(struct latencies *latencies, struct latency_labels labels,
                          int64_t began_ns)
 {
-    durations_add(durations_of(latencies, labels),
-                  read_clock(latencies, &latencies->end_clock) - began_ns);
+    struct latency_summary *summary = &latencies->summary;
+    int64_t elapsed_ns = read_clock(latencies, &latencies->end_clock) - began_ns;
+    int64_t elapsed_ms = elapsed_ns / 1000000;
+    durations_add(durations_of(latencies, labels), elapsed_ns);
+    size_t range = 0;
+    while (elapsed_ms >= send_ranges[range].below_ms)
+        range++;
+    summary->sends_in_range[range]++;
+    summary->longest_send_ms = MAX_OF(summary->longest_send_ms, elapsed_ms);
 }
 
 void latencies_pull_ends(struct latencies *latencies, struct latency_labels labels,
                          int64_t began_ns)
 {
-    durations_add(durations_of(latencies, labels), steady_ns() - began_ns);
+    struct latency_summary *summary = &latencies->summary;
+    int64_t elapsed_ns = steady_ns() - began_ns;
+    durations_add(durations_of(latencies, labels), elapsed_ns);
+    if (!labels.has_waited)
+        summary->longest_pull_ms = MAX_OF(summary->longest_pull_ms, elapsed_ns / 1000000);
+}
+
+const struct latency_summary *latencies_summary(const struct latencies *latencies)
+{
+    return &latencies->summary;
+}
+
+const char *send_range_name(size_t range)
+{
+    return send_ranges[range].name;
 }
 
 void latencies_add_metrics(const struct latencies *latencies, struct metrics_page *page)

@@ -24,4 +24,14 @@ void latencies_send_ends(struct latencies *latencies, struct latency_labels labe
 /* began_ns is from steady_ns. */
 void latencies_pull_ends(struct latencies *latencies, struct latency_labels labels,
                          int64_t began_ns);
+
+/* The ranges of Apache's putMessageDistributeTime. */
+#define SEND_RANGES 13
+struct latency_summary {
+    uint64_t sends_in_range[SEND_RANGES];
+    int64_t longest_send_ms;
+    int64_t longest_pull_ms; /* Long polls are left out. */
+};
+const struct latency_summary *latencies_summary(const struct latencies *latencies);
+const char *send_range_name(size_t range);
 void latencies_add_metrics(const struct latencies *latencies, struct metrics_page *page);

@@ -9,8 +9,21 @@ static void handle_put(void *module, struct request *request)
         return;
     request = request_keep(request);
     struct caller caller = caller_of(admin->remoting, request);
-    broker_put_group(admin->remoting->broker, &caller, config, reply_with_status, request);
+    broker_put_groups(admin->remoting->broker, &caller, config, reply_with_status, request);
     json_free(config);
+}
+
+static void handle_put_list(void *module, struct request *request)
+{
+    const struct admin *admin = module;
+    const struct json *list = NULL;
+    const struct json *body = need_json_list(request, "groupConfigList", &list);
+    if (!body)
+        return;
+    request = request_keep(request);
+    struct caller caller = caller_of(admin->remoting, request);
+    broker_put_groups(admin->remoting->broker, &caller, list->first, reply_with_status, request);
+    json_free(body);
 }
 
 /* Apache keeps the offsets unless cleanOffset is set, and a new group of that name inherits them.
@@ -87,6 +100,8 @@ static void handle_groups_of_topic(void *module, struct request *request)
 
 const struct request_type group_requests[] = {
     {REQ_UPDATE_AND_CREATE_SUBSCRIPTIONGROUP, "put group", NEEDS_ADMIN, REQUEST_WRITES, handle_put},
+    {REQ_UPDATE_AND_CREATE_SUBSCRIPTIONGROUP_LIST, "put groups", NEEDS_ADMIN, REQUEST_WRITES,
+     handle_put_list},
     {REQ_DELETE_SUBSCRIPTIONGROUP, "delete group", NEEDS_ADMIN, REQUEST_WRITES, handle_delete},
     {REQ_GET_SUBSCRIPTIONGROUP_CONFIG, "get group", NEEDS_SUB, 0, handle_get},
     {REQ_SET_MESSAGE_REQUEST_MODE, "set request mode", NEEDS_ADMIN, REQUEST_WRITES,

@@ -87,6 +87,8 @@ void survey_next(struct offset_survey *survey)
 
 void survey_start(struct offset_survey *survey)
 {
+    if (survey->begin)
+        survey->begin(survey);
     json_open_object_field(&survey->body, "offsetTable");
     survey_next(survey);
 }

@@ -11,8 +11,11 @@ struct offset_survey {
     /* Writes the value for the queue at position and calls survey_next, or arranges for either to
      * happen later, or ends with survey_fail. */
     void (*visit)(struct offset_survey *survey);
+    /* Optional. Writes members before the table, once the topics are chosen. */
+    void (*begin)(struct offset_survey *survey);
     /* Optional. Takes the request and the finished body in place of the plain answer. */
     void (*finish)(struct offset_survey *survey);
+    void *arg; /* For finish. */
 
     struct position position; /* Its group is the caller's to set. */
     struct queue *queue;      /* NULL if empty. */

@@ -9,6 +9,7 @@ from harness import Cluster, Request, parse_fastjson, wait_until
 from harness.client import now_ms
 from harness.cluster import wait_writable
 from harness.drivers import JAVA_4, JAVA_5
+from harness.mqadmin import Mqadmin
 
 pytestmark = pytest.mark.jvm
 EVERYWHERE = "-c DefaultCluster"
@@ -16,35 +17,14 @@ EVERYWHERE = "-c DefaultCluster"
 UNIQUE_KEY = "7F000001FFFFFFFF0000000000000001"
 
 
-class Site:
+class Site(Mqadmin):
     """A master with a slave, and the JVM that runs mqadmin and the clients that it looks at."""
 
     def __init__(self, cluster, version):
-        self.cluster, self.modern = cluster, version == JAVA_5
-        conf = cluster.folder / "conf"
-        conf.mkdir()
-        logging = conf / "logback_tools.xml"
-        logging.write_text('<configuration><root level="OFF"/></configuration>')
-        options = [f"-Drocketmq.home.dir={conf.parent}"]
-        self.driver = cluster.driver(version, jvm_options=options)
+        self.modern = version == JAVA_5
         self.master, self.slave = cluster.group()
         self.client, self.nameserver = self.master.client, cluster.nameservers[0]
-        # On a busy machine, loading classes uses up the first command's time-out.
-        wait_until(lambda: "TBW102" in self.attempt("topicList"), "mqadmin to warm up", timeout=180)
-
-    def attempt(self, line):
-        words = [*line.split(), "-n", self.cluster.namesrv]
-        return self.driver.run("Mqadmin", words=words).events("observed")[0]["value"]
-
-    def mqadmin(self, line):
-        """mqadmin has no exit code: it prints a stack trace."""
-        printed = self.attempt(line)
-        assert "\n\tat " not in printed, f"mqadmin {line}:\n{printed}"
-        return printed
-
-    def rows(self, line, first_cell):
-        rows = [row.split() for row in self.mqadmin(line).splitlines()]
-        return [row for row in rows if row[:1] == [first_cell]]
+        super().__init__(cluster, version)
 
     def topic(self, name, bodies=(), queues=1):
         self.client.create_topic(name, queues)

@@ -47,7 +47,8 @@ void ask_put_topic(struct sim_call call, const char *topic, const char *attribut
 {
     struct caller caller = caller_for(call);
     struct topic wanted = {bytes_of(topic), 1, 1, PERM_READ | PERM_WRITE};
-    broker_put_topic(broker_of(call), &caller, &wanted, bytes_of(attributes), finish, begin(call));
+    wanted.attributes = bytes_of(attributes);
+    broker_put_topics(broker_of(call), &caller, &wanted, 1, finish, begin(call));
     pair_settle(call.pair);
 }
 
@@ -57,7 +58,7 @@ void ask_put_group(struct sim_call call, const char *config)
     struct error err;
     const struct json *document = json_parse(bytes_of(config), &err);
     assert_non_null(document);
-    broker_put_group(broker_of(call), &caller, document, finish, begin(call));
+    broker_put_groups(broker_of(call), &caller, document, finish, begin(call));
     json_free(document);
     pair_settle(call.pair);
 }
