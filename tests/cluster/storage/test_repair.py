@@ -113,11 +113,12 @@ def test_a_delayed_message_and_the_key_index_wait_for_a_repair(pair):
     master.client.send("Later", "last", 1)
     slave.kill()
     master.stop()
-    Disk(master).shift_clock(600)
+    for node in master, slave:
+        Disk(node).shift_clock(600)
     damage_log(master, later.log_offset + 90, b"?")
     damage_log(master, offsets[-2] + IN_BODY)
     shutil.rmtree(master.store / "index")
-    master.start()
+    master.start(brokerRole="ASYNC_MASTER")  # It delivers without the slave.
     master.wait_for_log("delayed messages wait")
     slave.start()
     wait_until(lambda: bodies(master, "Later") == [b"due"], "the delayed message")
