@@ -15,6 +15,8 @@ extern const struct command produce_command;
 extern const struct command consume_command;
 extern const struct command tail_command;
 extern const struct command find_command;
+extern const struct command trace_command;
+extern const struct command transactions_command;
 extern const struct command group_list_command;
 extern const struct command group_show_command;
 extern const struct command group_reset_command;

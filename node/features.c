@@ -27,7 +27,7 @@ static void add_administration(struct features *features, struct node_config *co
 {
     static const struct request_type *const tables[] = {
         topic_requests,      group_requests,   document_requests, connection_requests,
-        statistics_requests, message_requests, reset_requests};
+        statistics_requests, message_requests, reset_requests,    transaction_requests};
     const struct broker *broker = features->broker;
     features->admin = (struct admin){.remoting = &features->remoting,
                                      .access = broker->access,
@@ -68,7 +68,8 @@ struct features *features_new(const struct journal *journal, struct admission *a
         journal->loop, server, broker->access, broker, admission, features->latencies,
         features->registration, &config->node, &config->store.max_message_bytes});
 
-    features->monitor = (struct monitor){.journal = journal,
+    features->monitor = (struct monitor){.broker = broker,
+                                         .journal = journal,
                                          .settings = &config->node,
                                          .metadata = &broker->metadata,
                                          .traffic = broker->traffic,

@@ -23,6 +23,14 @@
 /* Follows the count of bytes left, where a segment's records end. */
 #define RECORD_BLANK_MAGIC 0xCBD43194u
 #define SCHEDULE_TOPIC "SCHEDULE_TOPIC_XXXX"
+#define TIMER_TOPIC "rmq_sys_wheel_timer"
+#define HALF_TOPIC "RMQ_SYS_TRANS_HALF_TOPIC"
+#define GIVEN_UP_TOPIC "TRANS_CHECK_MAX_TIME_TOPIC"
+/* A property of a half message: the log offset of the given-up record that it is a copy of. */
+#define RESUMED_FROM "GANTRY_RESUMED_FROM"
+/* Its offsets mark how far dead letters are dealt with. Brokers serve a group with this prefix
+ * without creating it. */
+#define DEAD_LETTER_MARK_GROUP "CID_RMQ_SYS_DEAD_LETTERS"
 
 enum sys_flag {
     SYS_COMPRESSED = 0x1,

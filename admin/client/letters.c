@@ -3,12 +3,10 @@
 #include "common/memory.h"
 #include "store/properties.h"
 
-/* Brokers serve a group with this prefix without creating it. */
-#define MARK_GROUP "CID_RMQ_SYS_DEAD_LETTERS"
-
 bool letters_inquire(struct asker asker, struct letters *letters, struct error *err)
 {
-    return inquire_lag(asker, &letters->route, MARK_GROUP, letters->topic, &letters->queues, err);
+    return inquire_lag(asker, &letters->route, DEAD_LETTER_MARK_GROUP, letters->topic,
+                       &letters->queues, err);
 }
 
 struct queue_cursor letters_start(const struct letters *letters, const struct queue_state *queue,
@@ -30,7 +28,7 @@ bool letters_move_mark(struct asker asker, const struct letters *letters,
                        const struct queue_state *queue, int64_t offset, struct error *err)
 {
     struct fields fields = {0};
-    fields_add(&fields, "consumerGroup", BYTES(MARK_GROUP));
+    fields_add(&fields, "consumerGroup", BYTES(DEAD_LETTER_MARK_GROUP));
     fields_add(&fields, "topic", bytes_of(letters->topic));
     fields_add_int(&fields, "queueId", queue->id);
     fields_add_int(&fields, "commitOffset", offset);

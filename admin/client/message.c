@@ -90,8 +90,7 @@ struct bytes message_id(const struct record *record, char room[MESSAGE_ID_MAX_BY
     return key.size ? key : offset_id(record, room);
 }
 
-/* Bytes that are no UTF-8 become U+FFFD. */
-static void put_repaired(struct buffer *out, struct bytes text)
+void json_put_repaired(struct buffer *out, struct bytes text)
 {
     struct buffer repaired = {0};
     for (uint32_t code_point; text.size;)
@@ -126,10 +125,10 @@ void message_put_json(struct buffer *out, const char *broker_name, const struct 
     host_format(&record->born_host, born_host);
     json_open_object(out);
     json_put_key(out, BYTES("id"));
-    put_repaired(out, message_id(record, id));
+    json_put_repaired(out, message_id(record, id));
     json_put_text_field(out, "offsetId", offset_id(record, id));
     json_put_key(out, BYTES("topic"));
-    put_repaired(out, record->topic);
+    json_put_repaired(out, record->topic);
     json_put_text_field(out, "broker", bytes_of(broker_name));
     json_put_int_field(out, "queue", record->queue_id);
     json_put_int_field(out, "offset", (int64_t)record->queue_offset);
@@ -140,9 +139,9 @@ void message_put_json(struct buffer *out, const char *broker_name, const struct 
     json_open_object_field(out, "properties");
     struct bytes rest = record->properties, name, value, body;
     while (properties_next(&rest, &name, &value)) {
-        put_repaired(out, name);
+        json_put_repaired(out, name);
         json_end_key(out);
-        put_repaired(out, value);
+        json_put_repaired(out, value);
     }
     json_close_object(out);
 

@@ -29,6 +29,8 @@ bool message_body(const struct record *record, struct buffer *room, struct bytes
                   struct error *err);
 /* The id that applications see, or else the offset id, for which it borrows room. */
 struct bytes message_id(const struct record *record, char room[MESSAGE_ID_MAX_BYTES]);
+/* As json_put_text, where bytes that are no UTF-8 become U+FFFD. */
+void json_put_repaired(struct buffer *out, struct bytes text);
 /* One object, always valid UTF-8. It has "body" for text, "bodyBase64" for other bytes, or
  * "bodyError". A body over max_body_bytes is cut, and "size" then tells the whole. */
 void message_put_json(struct buffer *out, const char *broker_name, const struct record *record,

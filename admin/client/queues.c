@@ -51,7 +51,11 @@ static void read_progress(const struct json *member, struct queue_state *queue)
 {
     queue->end = MAX_OF(json_int_field(member, "brokerOffset", 0), queue->first);
     queue->committed = json_int_field(member, "consumerOffset", 0);
-    queue->lag = MAX_OF(queue->end - MAX_OF(queue->committed, queue->first), 0);
+    /* Apache's broker gives only the offsets. */
+    int64_t uncommitted = MAX_OF(queue->end - MAX_OF(queue->committed, queue->first), 0);
+    queue->lag = json_int_field(member, "lag", uncommitted);
+    queue->in_flight = json_int_field(member, "inFlight", 0);
+    queue->is_broadcast = json_bool_field(member, "broadcast", false);
     queue->waiting_since_ms = json_int_field(member, "waitingSinceTimestamp", 0);
 }
 
@@ -105,6 +109,14 @@ int64_t queue_list_lag(const struct queue_list *list)
     return total;
 }
 
+int64_t queue_list_in_flight(const struct queue_list *list)
+{
+    int64_t total = 0;
+    for (size_t i = 0; i < list->count; i++)
+        total += list->queues[i].in_flight;
+    return total;
+}
+
 int64_t queue_list_waiting_since_ms(const struct queue_list *list)
 {
     int64_t oldest_ms = 0;
@@ -143,13 +155,21 @@ static void put_lag(const struct queue_state *queue, struct buffer *out)
 {
     json_put_int_field(out, "committed", queue->committed);
     json_put_int_field(out, "lag", queue->lag);
+    json_put_int_field(out, "inFlight", queue->in_flight);
     json_put_int_field(out, "waitingSinceMs", queue->waiting_since_ms);
+}
+
+int64_t queue_lag_added(const struct queue_state *queue)
+{
+    return MAX_OF(queue->end - MAX_OF(queue->target, queue->first), 0) - queue->lag;
 }
 
 static void put_reset(const struct queue_state *queue, struct buffer *out)
 {
     json_put_int_field(out, "from", queue->committed);
     json_put_int_field(out, "to", queue->target);
+    if (!queue->is_broadcast)
+        json_put_int_field(out, "lagAdded", queue_lag_added(queue));
 }
 
 void queue_list_put_bounds(const struct queue_list *list, struct buffer *out)

@@ -13,7 +13,9 @@ struct queue_state {
     int64_t end;
     int64_t last_stored_ms; /* Of a topic's queue. */
     int64_t committed;      /* This and the rest are a consumer group's. */
-    int64_t lag;            /* Messages that are retained and not committed. */
+    int64_t lag;            /* Messages that are retained and not finished. */
+    int64_t in_flight;      /* Those of them that consumers hold. */
+    bool is_broadcast; /* Its consumers keep their own offsets, so these figures are not theirs. */
     int64_t waiting_since_ms;
     int64_t target; /* Where a reset moves it. */
 };
@@ -37,7 +39,8 @@ void queue_list_put_bounds(const struct queue_list *list, struct buffer *out);
 bool inquire_lag(struct asker asker, const struct group_list *cluster, const char *group,
                  const char *topic, struct queue_list *out, struct error *err);
 int64_t queue_list_lag(const struct queue_list *list);
-/* The store time of the oldest message that waits, or 0. */
+int64_t queue_list_in_flight(const struct queue_list *list);
+/* The store time of the oldest unfinished message, or 0. */
 int64_t queue_list_waiting_since_ms(const struct queue_list *list);
 void queue_list_put_lag(const struct queue_list *list, struct buffer *out);
 
@@ -57,4 +60,6 @@ struct reset {
  * replica group concerned has a master. */
 bool reset_offsets(struct asker asker, const struct group_list *route, const struct reset *reset,
                    struct queue_list *out, struct error *err);
+/* How a reset changes the queue's lag: by messages to get again, or if negative to skip. */
+int64_t queue_lag_added(const struct queue_state *queue);
 void queue_list_put_reset(const struct queue_list *list, struct buffer *out);

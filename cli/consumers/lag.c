@@ -90,7 +90,8 @@ static bool inquire(struct session *session, bool whole, struct group_standing *
 
 static bool is_broadcast(const struct group_standing *group)
 {
-    return bytes_equal(json_text_field(group->connections, "messageModel"), BYTES("BROADCASTING"));
+    return (group->queues.count && group->queues.queues[0].is_broadcast) ||
+           bytes_equal(json_text_field(group->connections, "messageModel"), BYTES("BROADCASTING"));
 }
 
 static void print_json(const struct group_standing *group)
@@ -98,11 +99,19 @@ static void print_json(const struct group_standing *group)
     struct buffer out = {0};
     json_open_object(&out);
     json_put_text_field(&out, "group", bytes_of(group->name));
-    put_count(&out, "lag", group->lag);
+    bool is_known = group->lag != UNKNOWN && !is_broadcast(group);
+    int64_t in_flight = queue_list_in_flight(&group->queues);
+    put_count(&out, "lag", is_known ? group->lag : UNKNOWN);
+    put_count(&out, "waiting", is_known ? group->lag - in_flight : UNKNOWN);
+    put_count(&out, "inFlight", is_known ? in_flight : UNKNOWN);
     json_put_bool_field(&out, "broadcast", is_broadcast(group));
     put_count(&out, "waitingSinceMs",
-              group->lag == UNKNOWN ? UNKNOWN : queue_list_waiting_since_ms(&group->queues));
+              is_known ? queue_list_waiting_since_ms(&group->queues) : UNKNOWN);
     put_count(&out, "deadLetters", group->dead_letters);
+    json_open_array_field(&out, "conflicts");
+    JSON_FOREACH (topic, json_field(group->connections, "conflicts"))
+        json_put_text(&out, json_text(topic->key));
+    json_close_array(&out);
     json_open_array_field(&out, "consumers");
     JSON_FOREACH (connection, json_field(group->connections, "connectionSet")) {
         json_open_object(&out);
@@ -122,11 +131,12 @@ static void add_summary(struct text_table *table, const struct group_standing *g
 {
     text_table_add(table, "%s\t%" PRId64, group->name, count_consumers(group->connections));
     if (is_broadcast(group))
-        text_table_add(table, "\tbroadcast\t-");
+        text_table_add(table, "\tbroadcast\t-\t-");
     else if (group->lag == UNKNOWN)
-        text_table_add(table, "\tunknown\tunknown");
+        text_table_add(table, "\tunknown\tunknown\tunknown");
     else
-        text_table_add(table, "\t%" PRId64 "\t%s", group->lag,
+        text_table_add(table, "\t%" PRId64 "\t%" PRId64 "\t%s", group->lag,
+                       queue_list_in_flight(&group->queues),
                        format_age(queue_list_waiting_since_ms(&group->queues)).text);
     text_table_add(table, "\t%s\t", format_count(group->dead_letters, "unknown").text);
     const char *last = "";
@@ -140,24 +150,60 @@ static void add_summary(struct text_table *table, const struct group_standing *g
     text_table_row(table, "%s", *last ? "" : "-");
 }
 
+static void print_conflicts(const struct json *connections)
+{
+    const struct json *conflicts = json_field(connections, "conflicts");
+    if (!conflicts)
+        return;
+    printf(
+        "\nConflict: the members subscribe differently. Each queue has one reader, so what only\n"
+        "another member wants is skipped or waits.\n");
+    struct text_table table = {0};
+    JSON_FOREACH (topic, conflicts) {
+        JSON_FOREACH (connection, json_field(connections, "connectionSet")) {
+            struct bytes id = json_text_field(connection, "clientId");
+            struct bytes meaning =
+                id.data ? json_text_field(topic, (const char *)id.data) : NO_BYTES;
+            text_table_add_cell(&table, json_text(topic->key), SIZE_MAX);
+            text_table_add_cell(&table, id, SIZE_MAX);
+            text_table_add_cell(&table, meaning.size ? meaning : BYTES("not subscribed"), SIZE_MAX);
+            text_table_end_row(&table);
+        }
+    }
+    text_table_print(&table, stdout);
+}
+
+static void print_queues(const struct group_standing *group)
+{
+    struct text_table table = {0};
+    text_table_row(&table, "TOPIC\tBROKER\tQUEUE\tCOMMITTED\tEND\tLAG\tIN FLIGHT\tOLDEST");
+    for (size_t i = 0; i < group->queues.count; i++) {
+        const struct queue_state *queue = &group->queues.queues[i];
+        text_table_add(&table, "%s\t%s\t%d\t", queue->topic, queue->broker_name, queue->id);
+        if (is_broadcast(group))
+            text_table_row(&table, "-\t%" PRId64 "\t-\t-\t-", queue->end);
+        else
+            text_table_row(&table, "%" PRId64 "\t%" PRId64 "\t%" PRId64 "\t%" PRId64 "\t%s",
+                           queue->committed, queue->end, queue->lag, queue->in_flight,
+                           format_age(queue->waiting_since_ms).text);
+    }
+    text_table_print(&table, stdout);
+}
+
 static void print_details(const struct group_standing *group)
 {
     struct text_table table = {0};
-    text_table_row(&table, "TOPIC\tBROKER\tQUEUE\tCOMMITTED\tEND\tLAG\tOLDEST");
-    for (size_t i = 0; i < group->queues.count; i++) {
-        const struct queue_state *queue = &group->queues.queues[i];
-        text_table_row(&table, "%s\t%s\t%d\t%" PRId64 "\t%" PRId64 "\t%" PRId64 "\t%s",
-                       queue->topic, queue->broker_name, queue->id, queue->committed, queue->end,
-                       queue->lag, format_age(queue->waiting_since_ms).text);
-    }
-    text_table_print(&table, stdout);
+    print_queues(group);
+    int64_t in_flight = queue_list_in_flight(&group->queues);
     if (is_broadcast(group))
-        printf(
-            "\nBroadcasting consumers keep their own offsets, so the lag above is not theirs.\n");
-    printf("\nLag %s, %s dead letter%s, %s\n", format_count(group->lag, "unknown").text,
-           format_count(group->dead_letters, "an unknown number of").text,
-           plural(group->dead_letters),
-           group->connections ? "consumers:" : "no consumer connected");
+        printf("\nBroadcasting consumers keep their own offsets.\nLag unknown");
+    else
+        printf("\nLag %s", format_count(group->lag, "unknown").text);
+    if (in_flight && group->lag != UNKNOWN)
+        printf(" (%" PRId64 " waiting, %" PRId64 " in flight)", group->lag - in_flight, in_flight);
+    printf(
+        ", %s dead letter%s, %s\n", format_count(group->dead_letters, "an unknown number of").text,
+        plural(group->dead_letters), group->connections ? "consumers:" : "no consumer connected");
     JSON_FOREACH (connection, json_field(group->connections, "connectionSet")) {
         text_table_add_cell(&table, json_text_field(connection, "clientId"), SIZE_MAX);
         text_table_add_cell(&table, json_text_field(connection, "clientAddr"), SIZE_MAX);
@@ -166,12 +212,16 @@ static void print_details(const struct group_standing *group)
     }
     text_table_print(&table, stdout);
     JSON_FOREACH (subscription, json_field(group->connections, "subscriptionTable")) {
+        if (json_field(json_field(group->connections, "conflicts"),
+                       (const char *)subscription->key->text.data))
+            continue;
         text_table_add(&table, "Subscribed to");
         text_table_add_cell(&table, json_text(subscription->key), SIZE_MAX);
         text_table_add_cell(&table, json_text_field(subscription, "subString"), SIZE_MAX);
         text_table_end_row(&table);
     }
     text_table_print(&table, stdout);
+    print_conflicts(group->connections);
 }
 
 static bool check_lag(const struct session *session, const struct group_standing *group,
@@ -214,7 +264,8 @@ static bool list(struct session *session, struct error *err)
             print_json(&group);
         } else if (ok) {
             if (shown++ == 0)
-                text_table_row(&table, "GROUP\tCONSUMERS\tLAG\tOLDEST\tDEAD LETTERS\tTOPICS");
+                text_table_row(&table,
+                               "GROUP\tCONSUMERS\tLAG\tIN FLIGHT\tOLDEST\tDEAD LETTERS\tTOPICS");
             add_summary(&table, &group);
         }
         check_lag(session, &group, &too_far);
@@ -248,9 +299,9 @@ SESSION_RUNNER(run_list, list)
 SESSION_RUNNER(run_show, show)
 
 #define LAG_DETAILS                                                                                \
-    "LAG counts the retained messages past the committed offset, before any filter.\n"             \
-    "OLDEST is how long the first of them has waited. While a replica group is missing,\n"         \
-    "both are unknown, and it exits with 3.\n"
+    "LAG counts the retained messages that the group has not finished, before any filter.\n"       \
+    "Consumers hold those IN FLIGHT, and the rest wait. OLDEST is the age of the first.\n"         \
+    "While a replica group is missing, all are unknown, and it exits with 3.\n"
 
 const struct command group_list_command = {
     .name = "group list",

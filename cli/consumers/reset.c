@@ -48,17 +48,26 @@ static bool read_target(const struct reset_options *options, int64_t *time_ms, s
 static void print_moves(const struct reset *reset, const struct queue_list *moves)
 {
     struct text_table table = {0};
-    int64_t repeated = 0, skipped = 0;
+    int64_t repeated = 0, skipped = 0, ahead = 0;
     text_table_row(&table, "BROKER\tQUEUE\tFROM\tTO\tLAG");
     for (size_t i = 0; i < moves->count; i++) {
         const struct queue_state *queue = &moves->queues[i];
         int64_t lag = MAX_OF(queue->end - queue->target, 0);
-        repeated += MAX_OF(lag - queue->lag, 0);
-        skipped += MAX_OF(queue->lag - lag, 0);
+        repeated += MAX_OF(queue_lag_added(queue), 0);
+        skipped += MAX_OF(-queue_lag_added(queue), 0);
+        ahead += lag;
         text_table_row(&table, "%s\t%d\t%" PRId64 "\t%" PRId64 "\t%" PRId64, queue->broker_name,
                        queue->id, queue->committed, queue->target, lag);
     }
     text_table_print(&table, stdout);
+    if (moves->queues[0].is_broadcast) {
+        printf("%s broadcasts, so FROM is not where its consumers are. In each queue the first to "
+               "pull\n"
+               "%s be moved, to read the last %" PRId64 " message%s in all.%s\n",
+               reset->group, reset->dry_run ? "would" : "will", ahead, plural(ahead),
+               reset->dry_run ? " Nothing was changed." : "");
+        return;
+    }
     printf("%s %s get %" PRId64 " message%s again and skip %" PRId64 ".%s\n", reset->group,
            reset->dry_run ? "would" : "will", repeated, plural(repeated), skipped,
            reset->dry_run ? " Nothing was changed." : "");

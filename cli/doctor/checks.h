@@ -31,6 +31,9 @@ void examine_queue_counts(struct findings *findings, struct session *session,
 bool examine_topic(struct findings *findings, struct session *session, const char *topic,
                    struct error *err);
 
+/* In subscriptions.c. */
+void examine_subscriptions(struct findings *findings, struct session *session);
+
 /* In record_stores.c. */
 void examine_record_stores(struct findings *findings, struct session *session);
 void note_two_record_stores(struct findings *findings, const char *subject, const char *other);

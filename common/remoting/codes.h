@@ -103,8 +103,13 @@ enum request_code {
     /* A node's counts since it started, as JSON: "group", "master", "started" and "clock" in
      * milliseconds, and arrays of rows: "in" [topic, messages, bytes], "out" [topic, group,
      * messages], "consumers" [group, clients] and, from a master, "lag" [topic, group, messages,
-     * age of the oldest]. */
+     * age of the oldest]. "conflicts" maps groups to the topics on which their members differ. */
     REQ_TRAFFIC_SUMMARY = 9401,
+    /* JSON: the counts "undecided" and "givenUp"; "halves", up to "count" undecided ones from the
+     * queue offset "from"; and "resumed", the log offsets of given-up ones that were taken up. */
+    REQ_LIST_TRANSACTIONS = 9410,
+    /* Names a half as REQ_END_TRANSACTION does. */
+    REQ_CHECK_TRANSACTION_NOW = 9411,
 };
 
 /* A field of a send to a retry topic: it is a dead letter that an operator brings back. */

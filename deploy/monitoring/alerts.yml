@@ -145,3 +145,35 @@ groups:
         annotations:
           summary: "{{ $labels.consumer_group }} is over 15 minutes behind on {{ $labels.topic }}"
           description: "Check its consumers, or delete the group if it is no longer used."
+
+      - alert: GantryDeadLetters
+        expr: sum by (cluster, consumer_group) (gantry_dead_letters) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.consumer_group }} has {{ $value }} dead letters"
+          description: "Resend or drop them with gantry dead-letters, before they expire."
+
+      - alert: GantrySubscriptionConflict
+        expr: max by (cluster, consumer_group) (gantry_subscription_conflicts) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The members of {{ $labels.consumer_group }} subscribe differently"
+          description: "Messages are skipped or wait. gantry group show lists who wants what."
+
+      - alert: GantryTransactionUndecided
+        expr: gantry_transactions_oldest_seconds > 10 * 60
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A transaction on {{ $labels.node_id }} has had no decision for 10 minutes"
+          description: "gantry transactions names its producer group. Check that one is running."
+
+      - alert: GantryTransactionsGivenUp
+        expr: gantry_transactions_given_up > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.node_id }} has given up {{ $value }} transactions"
+          description: "Settle them with gantry transactions, before they expire undelivered."

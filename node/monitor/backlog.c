@@ -1,6 +1,7 @@
 #include "node/monitor/backlog.h"
 
 #include "common/memory.h"
+#include "node/broker/consume/clients.h"
 #include "node/broker/consume/fetch.h"
 
 #define COUNTED_A_STEP 2048
@@ -21,6 +22,7 @@ struct head {
 };
 
 struct backlog {
+    const struct broker *broker;
     const struct journal *journal;
     const struct metadata *metadata;
     struct timer *next_slice;
@@ -79,23 +81,21 @@ static bool find_head_time(struct backlog *backlog, struct bytes key, struct que
     return true;
 }
 
-/* A queue in which the group has committed nothing waits whole. */
 static bool count_queue(struct backlog *backlog)
 {
-    const struct metadata *metadata = backlog->metadata;
     struct position position = position_of_key(buffer_bytes(&backlog->pair));
     position.queue_id = backlog->queues_left - 1;
     struct queue *queue =
         store_find_queue(backlog->journal->store, position.topic, position.queue_id);
-    int64_t committed = offsets_get(metadata->offsets, position);
-    uint64_t next = MAX_OF((uint64_t)MAX_OF(committed, 0), queue_min_offset(queue));
-    uint64_t waiting = queue_max_offset(queue) - MIN_OF(next, queue_max_offset(queue));
+    struct queue_lag own = lag_of(backlog->broker, position);
     int64_t store_ms = 0;
     struct position_key room;
-    if (waiting && !find_head_time(backlog, position_key(position, &room), queue, next, &store_ms))
+    if (own.messages &&
+        !find_head_time(backlog, position_key(position, &room), queue, own.oldest, &store_ms))
         return false;
     struct lag *lag = backlog->lag;
-    lag->messages += waiting;
+    lag->messages += own.messages;
+    lag->in_flight += own.in_flight;
     if (store_ms && (!lag->oldest_ms || store_ms < lag->oldest_ms))
         lag->oldest_ms = store_ms;
     backlog->queues_left--;
@@ -111,7 +111,11 @@ static void meet(void *arg, struct bytes key)
     position.queue_id = 0;
     struct bytes pair = position_key(position, &room);
     const struct topic *topic = topics_find(backlog->metadata->topics, position.topic);
-    if (!topic)
+    const struct subscriptions *online =
+        clients_subscriptions(backlog->broker->clients, position.group);
+    /* Neither a broadcasting group's offsets nor the mark on dead letters tell of a consumer. */
+    if (!topic || (online && online->style.broadcast) ||
+        bytes_equal(position.group, BYTES(DEAD_LETTER_MARK_GROUP)))
         return;
     backlog->lag = NEW(struct lag);
     table_put(&backlog->lags, pair, backlog->lag);
@@ -143,11 +147,12 @@ static void count_slice(void *arg)
     timer_once(backlog->next_slice, 0);
 }
 
-struct backlog *backlog_new(const struct journal *journal, const struct metadata *metadata)
+struct backlog *backlog_new(const struct broker *broker)
 {
     struct backlog *backlog = NEW(struct backlog);
-    backlog->journal = journal;
-    backlog->metadata = metadata;
+    backlog->journal = broker->journal;
+    backlog->metadata = &broker->metadata;
+    backlog->broker = broker;
     backlog->next_slice = timer_new(backlog->journal->loop, count_slice, backlog);
     return backlog;
 }

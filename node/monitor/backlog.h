@@ -2,20 +2,21 @@
  * slice at a time, so that many queues do not stall the loop. The loop's thread only. */
 #pragma once
 
-#include "node/broker/state/metadata.h"
+#include "node/broker/lag.h"
 
 struct backlog;
 
 struct lag {
     uint64_t messages;
-    int64_t oldest_ms; /* The store time of the first that waits, or 0 if none is known. */
+    uint64_t in_flight; /* Of those. */
+    int64_t oldest_ms;  /* The store time of the first of them, or 0 if none is known. */
 };
 
 /* lags maps a position's key with queue 0 to its struct lag, and is borrowed for the call. It is
  * empty on a node that is not master or is stopping. */
 typedef void (*backlog_callback)(void *arg, const struct table *lags);
 
-struct backlog *backlog_new(const struct journal *journal, const struct metadata *metadata);
+struct backlog *backlog_new(const struct broker *broker);
 /* done runs exactly once, perhaps from inside this call. */
 void backlog_count(struct backlog *backlog, backlog_callback done, void *arg);
 /* Ends the counts under way. */

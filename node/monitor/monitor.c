@@ -24,7 +24,7 @@ static bool permits_sends(void *arg, struct error *why)
 
 void monitor_init(struct monitor *monitor)
 {
-    monitor->backlog = backlog_new(monitor->journal, monitor->metadata);
+    monitor->backlog = backlog_new(monitor->broker);
     monitor->started_ms = wall_ms();
     leader_watch_add(monitor->journal->leader_watch, &leader_calls, monitor);
     replica_set_send_check(monitor->journal->replica, permits_sends, monitor);

@@ -12,6 +12,7 @@ struct delay;
 
 /* The owner fills the first part, and leaves the rest zeroed. */
 struct monitor {
+    const struct broker *broker;
     const struct journal *journal;
     const struct node_settings *settings;
     const struct metadata *metadata;

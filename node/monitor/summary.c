@@ -1,7 +1,7 @@
 #include "node/monitor/summary.h"
 
 #include "common/clock.h"
-#include "node/broker/consume/clients.h"
+#include "node/broker/consume/conflicts.h"
 #include "node/monitor/monitor.h"
 #include "node/remoting/replies.h"
 
@@ -33,6 +33,21 @@ static void put_traffic(struct buffer *out, struct traffic *traffic)
         json_close_array(out);
     }
     json_close_array(out);
+}
+
+static void put_conflicts(struct buffer *out, const struct clients *clients)
+{
+    json_open_object_field(out, "conflicts");
+    TABLE_FOREACH (at, &clients_consumers(clients)->groups) {
+        struct table topics = {0};
+        conflicts_find(clients, at.key, &topics);
+        if (topics.count) {
+            json_put_key(out, at.key);
+            conflicts_put_json(&topics, out);
+        }
+        table_clear(&topics, NULL);
+    }
+    json_close_object(out);
 }
 
 static void answer(void *arg, const struct table *lags)
@@ -69,6 +84,7 @@ static void answer(void *arg, const struct table *lags)
         if (((const struct subscriptions *)at.value)->style.broadcast)
             json_put_text(&body, at.key);
     json_close_array(&body);
+    put_conflicts(&body, monitor->clients);
     json_close_object(&body);
     reply_document(request, &body);
 }

@@ -2,8 +2,9 @@
 
 #include "common/auth/access.h"
 #include "common/clock.h"
-#include "node/broker/consume/clients.h"
+#include "node/broker/consume/conflicts.h"
 #include "node/broker/delay/delay.h"
+#include "node/broker/transaction/transactions.h"
 
 static void add_clients(struct metrics_page *page, const struct monitor *monitor)
 {
@@ -68,10 +69,21 @@ static void add_lags(struct metrics_page *page, const struct table *lags)
 {
     int64_t now_ms = wall_ms();
     metric_begin_gauge(page, "rocketmq_consumer_lag_messages",
-                       "Retained messages past the group's committed offsets.");
+                       "Retained messages that the group has not finished.");
     TABLE_FOREACH (at, lags) {
         label_names(page, at.key, true);
         metric_value(page, ((const struct lag *)at.value)->messages);
+    }
+    metric_begin_gauge(page, "rocketmq_consumer_inflight_messages", "Those that consumers hold.");
+    TABLE_FOREACH (at, lags) {
+        label_names(page, at.key, true);
+        metric_value(page, ((const struct lag *)at.value)->in_flight);
+    }
+    metric_begin_gauge(page, "rocketmq_consumer_ready_messages", "Those that wait.");
+    TABLE_FOREACH (at, lags) {
+        const struct lag *lag = at.value;
+        label_names(page, at.key, true);
+        metric_value(page, lag->messages - lag->in_flight);
     }
     metric_begin_gauge(page, "rocketmq_consumer_lag_latency_milliseconds", "Age of the oldest.");
     TABLE_FOREACH (at, lags) {
@@ -83,6 +95,36 @@ static void add_lags(struct metrics_page *page, const struct table *lags)
     }
 }
 
+static void add_conflicts(struct metrics_page *page, const struct clients *clients)
+{
+    metric_begin_gauge(page, "gantry_subscription_conflicts",
+                       "Topics to which a group's members subscribe differently.");
+    TABLE_FOREACH (at, &clients_consumers(clients)->groups) {
+        struct table topics = {0};
+        conflicts_find(clients, at.key, &topics);
+        metric_label(page, "consumer_group", at.key);
+        metric_value(page, topics.count);
+        table_clear(&topics, NULL);
+    }
+}
+
+static void add_unfinished(struct metrics_page *page, const struct broker *broker)
+{
+    metric_begin_gauge(page, "gantry_dead_letters", "Those that are neither resent nor dropped.");
+    const struct replicated_map *groups = groups_replicated_map(broker->metadata.groups);
+    for (struct table_cursor at = {0}; replicated_map_next(groups, &at);) {
+        metric_label(page, "consumer_group", at.key);
+        metric_value(page, lag_dead_letters(broker, at.key));
+    }
+    struct transaction_counts counts = transactions_count(broker->transactions);
+    metric_gauge(page, "gantry_transactions_undecided", "Half messages that wait for a decision.",
+                 counts.undecided);
+    metric_gauge(page, "gantry_transactions_oldest_seconds", "Age of the oldest of them.",
+                 counts.undecided ? (uint64_t)MAX_OF(wall_ms() - counts.oldest_ms, 0) / 1000 : 0);
+    metric_gauge(page, "gantry_transactions_given_up",
+                 "Retained ones that were given up, and not taken up again.", counts.given_up);
+}
+
 void metrics_add_usage(struct metrics_page *page, const struct monitor *monitor,
                        const struct table *lags)
 {
@@ -90,4 +132,7 @@ void metrics_add_usage(struct metrics_page *page, const struct monitor *monitor,
     add_traffic(page, monitor->traffic);
     latencies_add_metrics(monitor->latencies, page);
     add_lags(page, lags);
+    add_conflicts(page, monitor->clients);
+    if (journal_is_master(monitor->journal))
+        add_unfinished(page, monitor->broker);
 }

@@ -20,6 +20,7 @@ struct clients {
     struct client_registry consumers;
     struct table subscriptions;
     size_t subscription_bytes;
+    size_t pulled_count; /* In all their tables of that name. */
     struct table groups_to_notify;
     struct task notify_task;
     struct timer *sweep_timer;
@@ -175,6 +176,13 @@ void clients_drop_session(struct clients *clients, struct client_session *sessio
     client_registry_drop_session(&clients->consumers, session);
 }
 
+static void forget_group(struct clients *clients, struct bytes group)
+{
+    struct subscriptions *subscriptions = table_remove(&clients->subscriptions, group);
+    clients->pulled_count -= subscriptions->pulled.count;
+    subscriptions_free(subscriptions);
+}
+
 static void sweep(void *arg)
 {
     struct clients *clients = arg;
@@ -187,7 +195,7 @@ static void sweep(void *arg)
         if (client_registry_members(&clients->consumers, at.key)->count)
             subscriptions->used_ms = now_ms;
         else if (subscriptions->used_ms < silent_ms)
-            subscriptions_free(table_remove(&clients->subscriptions, at.key));
+            forget_group(clients, at.key);
     }
 }
 
@@ -250,6 +258,34 @@ bool clients_pull_by_themselves(const struct clients *clients, struct bytes grou
 {
     const struct subscriptions *subscriptions = clients_subscriptions(clients, group);
     return subscriptions && subscriptions->style.kind == CONSUMER_PULLS;
+}
+
+void clients_note_pull(struct clients *clients, struct position position, uint64_t next)
+{
+    struct subscriptions *subscriptions = table_get(&clients->subscriptions, position.group);
+    if (!subscriptions || subscriptions->style.broadcast)
+        return;
+    struct position_key room;
+    struct bytes key = position_key(position, &room);
+    int64_t *pulled = table_get(&subscriptions->pulled, key);
+    if (!pulled && (int64_t)clients->pulled_count >= clients->settings->max_offsets)
+        return;
+    if (!pulled) {
+        pulled = NEW(int64_t);
+        table_put(&subscriptions->pulled, key, pulled);
+        clients->pulled_count++;
+    }
+    *pulled = (int64_t)next;
+}
+
+int64_t clients_pulled_to(const struct clients *clients, struct position position)
+{
+    const struct subscriptions *subscriptions = clients_subscriptions(clients, position.group);
+    if (!subscriptions || client_registry_members(&clients->consumers, position.group)->count == 0)
+        return NO_OFFSET;
+    struct position_key room;
+    const int64_t *pulled = table_get(&subscriptions->pulled, position_key(position, &room));
+    return pulled ? *pulled : NO_OFFSET;
 }
 
 /* NULL unless a member on this connection subscribes to the topic. */

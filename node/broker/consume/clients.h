@@ -33,6 +33,11 @@ const struct subscriptions *clients_subscriptions(const struct clients *clients,
 /* Whether the group's heartbeats say that it is not of push consumers. */
 bool clients_pull_by_themselves(const struct clients *clients, struct bytes group);
 
+/* Notes how far a consumer has been served, to tell what is in flight from what waits. */
+void clients_note_pull(struct clients *clients, struct position position, uint64_t next);
+/* NO_OFFSET unless the group is connected, shares its queues, and has pulled from this node. */
+int64_t clients_pulled_to(const struct clients *clients, struct position position);
+
 struct puller {
     struct client_session *session;
     struct position position;

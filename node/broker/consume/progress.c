@@ -47,11 +47,16 @@ bool progress_check_room(const struct progress *progress, struct position positi
                   (long long)limit);
 }
 
-void progress_commit(struct progress *progress, struct position position, int64_t offset)
+bool progress_awaits_reset(const struct progress *progress, struct position position)
 {
     struct position_key room;
-    if (replicated_map_count(progress->resets) == 0 ||
-        !replicated_map_latest(progress->resets, position_key(position, &room)))
+    return replicated_map_count(progress->resets) > 0 &&
+           replicated_map_latest(progress->resets, position_key(position, &room));
+}
+
+void progress_commit(struct progress *progress, struct position position, int64_t offset)
+{
+    if (!progress_awaits_reset(progress, position))
         offsets_commit(progress->metadata->offsets, position, offset);
 }
 

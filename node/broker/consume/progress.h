@@ -26,6 +26,8 @@ void progress_commit(struct progress *progress, struct position position, int64_
 /* Stages the offset, and a notice for the queue's next pull. */
 void progress_reset(struct progress *progress, struct position position, int64_t offset);
 bool progress_flush(struct progress *progress, struct refusal *refusal);
+/* Whether a reset's notice is yet to be taken. */
+bool progress_awaits_reset(const struct progress *progress, struct position position);
 /* Takes the notice of an applied reset, and returns its offset, or NO_OFFSET. */
 int64_t progress_take_reset(struct progress *progress, struct position position);
 /* Set the walk's topic or group, and zero the rest. */

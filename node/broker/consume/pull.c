@@ -65,6 +65,8 @@ static void answer(struct pull *pull, enum pull_outcome outcome, size_t count)
                                  .min_offset = queue_min_offset(queue),
                                  .max_offset = queue_max_offset(queue),
                                  .suggested_node = pull->suggested_node};
+    if (!pull->is_look_up && outcome != PULL_NOTHING_NEW)
+        clients_note_pull(pull->pulls->uses.clients, pull->position, pull->next);
     finish(pull, &result, NULL);
 }
 

@@ -12,7 +12,7 @@ struct pull_sources {
     const struct journal *journal;
     const struct node_settings *settings;
     const struct metadata *metadata;
-    const struct clients *clients;
+    struct clients *clients;
     struct progress *progress;
     struct traffic *traffic;
 };

@@ -144,5 +144,6 @@ void subscriptions_free(void *value)
 {
     struct subscriptions *subscriptions = value;
     table_clear(&subscriptions->by_topic, subscription_free);
+    table_clear(&subscriptions->pulled, free);
     free(subscriptions);
 }

@@ -31,6 +31,7 @@ struct own_subscription {
 struct subscriptions {
     size_t *total_bytes; /* Of all the node's subscriptions. */
     struct table by_topic;
+    struct table pulled; /* A position's key to the int64_t offset that its last pull reached. */
     struct consumer_style style;
     int64_t used_ms;
     int64_t differed_ms; /* When a heartbeat last disagreed with another member's, or 0. */

@@ -176,6 +176,12 @@ static struct inflight_queue *inflight_queue_of(const struct inflight *inflight,
     return table_get(&inflight->inflight_queues, position_key(position, &room));
 }
 
+const struct inflight_queue *inflight_in_queue(const struct inflight *inflight,
+                                               struct position position)
+{
+    return inflight_queue_of(inflight, position);
+}
+
 void inflight_restart(struct inflight *inflight, struct position position, uint64_t cursor)
 {
     for (const struct inflight_queue *inflight_queue;

@@ -24,6 +24,9 @@ void inflight_put(struct inflight *inflight, struct position position, uint64_t 
                   struct inflight_message popped);
 void inflight_remove(struct inflight *inflight, struct position position, uint64_t queue_offset);
 
+/* NULL while none is in flight. Valid until the next change. */
+const struct inflight_queue *inflight_in_queue(const struct inflight *inflight,
+                                               struct position position);
 /* NO_OFFSET for a group that is new to the queue. */
 int64_t inflight_cursor(const struct inflight *inflight, struct position position);
 void inflight_move_cursor(struct inflight *inflight, struct position position, uint64_t cursor);

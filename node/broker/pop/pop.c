@@ -172,6 +172,11 @@ void pops_serve(struct pops *pops, struct client_session *session,
     serve(pop);
 }
 
+const struct inflight *pops_inflight(const struct pops *pops)
+{
+    return pops->sources.inflight;
+}
+
 const struct acks *pops_acks(const struct pops *pops)
 {
     return &pops->acks;

@@ -12,6 +12,7 @@ struct pops *pops_new(const struct pop_sources *sources);
 void pops_serve(struct pops *pops, struct client_session *session,
                 const struct pop_request *request, struct pop_listener listener);
 const struct acks *pops_acks(const struct pops *pops);
+const struct inflight *pops_inflight(const struct pops *pops);
 /* Stages the committed offsets that acknowledgements have moved. */
 void pops_note_progress(struct pops *pops);
 /* Answers the parked pops, and parks no more. */

@@ -4,7 +4,6 @@
 #include "node/broker/reason.h"
 #include "store/record.h"
 
-#define HALF_TOPIC "RMQ_SYS_TRANS_HALF_TOPIC"
 /* Leaves room for RETRY_PREFIX within a topic's limit. */
 #define GROUP_MAX_BYTES (RETRY_TOPIC_MAX_BYTES - (sizeof RETRY_PREFIX - 1))
 

@@ -6,9 +6,6 @@
 #include "common/table.h"
 #include "node/broker/journal.h"
 
-/* A property of a half message: the log offset of the given-up record that it is a copy of. */
-#define RESUMED_FROM "GANTRY_RESUMED_FROM"
-
 struct resumed {
     const struct journal *journal;
     struct table applied;  /* The keys are those offsets, big-endian. */

@@ -4,14 +4,12 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "node/broker/state/record_lookup.h"
-#include "node/broker/transaction/halves.h"
 #include "node/broker/transaction/resumed.h"
 #include "store/properties.h"
 #include "store/read.h"
 
 #define SWEEP_MS 100
 #define CHECKS_A_SWEEP 256
-#define GIVEN_UP_TOPIC "TRANS_CHECK_MAX_TIME_TOPIC"
 /* Producers find a new master within 30 s, and send it a heartbeat within 30 more. */
 #define PRODUCERS_BACK_MS 60000
 /* A half pins the log, so it cannot wait for a producer for ever. */
@@ -413,6 +411,50 @@ void transactions_free(struct transactions *transactions)
     resumed_clear(&transactions->resumed);
     buffer_free(&transactions->properties);
     free(transactions);
+}
+
+bool transactions_check_soon(struct transactions *transactions, struct half_id id,
+                             struct refusal *refusal)
+{
+    struct half *half = need_undecided(transactions, id, refusal);
+    if (!half)
+        return false;
+    half->checks = 0;
+    half->checked_ms = 0;
+    half->immune_ms = 0;
+    return true;
+}
+
+struct transaction_counts transactions_count(const struct transactions *transactions)
+{
+    struct store *store = transactions->journal->store;
+    struct queue *queue = store_find_queue(store, BYTES(GIVEN_UP_TOPIC), 0);
+    const struct half *oldest = TAILQ_FIRST(&transactions->halves.in_order);
+    struct transaction_counts counts = {transactions->halves.count,
+                                        queue_max_offset(queue) - queue_min_offset(queue),
+                                        oldest ? oldest->store_ms : 0};
+    uint64_t first = store_ends(store).first;
+    TABLE_FOREACH (at, &transactions->resumed.applied)
+        counts.given_up -= counts.given_up && load_be64(at.key.data) >= first;
+    return counts;
+}
+
+const struct half *transactions_first_from(const struct transactions *transactions,
+                                           uint64_t queue_offset)
+{
+    const struct halves *halves = &transactions->halves;
+    const struct half *half = halves_find(halves, queue_offset);
+    if (half && half->queue_offset == queue_offset)
+        return half;
+    half = TAILQ_FIRST(&halves->in_order);
+    while (half && half->queue_offset < queue_offset)
+        half = TAILQ_NEXT(half, link);
+    return half;
+}
+
+const struct table *transactions_resumed(const struct transactions *transactions)
+{
+    return &transactions->resumed.applied;
 }
 
 void transactions_note_progress(struct transactions *transactions)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "node/broker/consume/clients.h"
+#include "node/broker/transaction/halves.h"
 
 #define UNDECIDED_MAX 500000
 
@@ -26,5 +27,21 @@ void transactions_end(struct transactions *transactions, const struct caller *ca
                       const struct transaction_end *end, done_callback done, void *arg);
 void transactions_resume(struct transactions *transactions, uint64_t offset, done_callback done,
                          void *arg);
+/* Makes a check of the half due, and starts its count of checks afresh. */
+bool transactions_check_soon(struct transactions *transactions, struct half_id id,
+                             struct refusal *refusal);
+
+struct transaction_counts {
+    uint64_t undecided;
+    uint64_t given_up; /* Retained, and not taken up again. */
+    int64_t oldest_ms; /* The store time of the first that is undecided, or 0. */
+};
+struct transaction_counts transactions_count(const struct transactions *transactions);
+/* The first undecided half at or past the queue offset, or NULL. The others follow by its link. */
+const struct half *transactions_first_from(const struct transactions *transactions,
+                                           uint64_t queue_offset);
+/* The keys are the big-endian log offsets of the given-up records that were taken up again. */
+const struct table *transactions_resumed(const struct transactions *transactions);
+
 /* Stages the offsets from which Apache RocketMQ could take the undecided over. */
 void transactions_note_progress(struct transactions *transactions);

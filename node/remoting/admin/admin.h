@@ -34,3 +34,4 @@ extern const struct request_type connection_requests[];
 extern const struct request_type statistics_requests[];
 extern const struct request_type message_requests[];
 extern const struct request_type reset_requests[];
+extern const struct request_type transaction_requests[];

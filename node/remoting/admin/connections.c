@@ -1,5 +1,6 @@
 /* Showing connected clients, and passing tools' questions on to them. */
 #include "common/clock.h"
+#include "node/broker/consume/conflicts.h"
 #include "node/broker/state/record_lookup.h"
 #include "node/remoting/admin/admin.h"
 #include "node/remoting/membership.h"
@@ -38,6 +39,31 @@ static void write_subscriptions(const struct subscriptions *subscriptions, struc
     json_close_object(out);
 }
 
+/* Ours: for each topic on which members differ, the expression of each that subscribes to it. */
+static void write_conflicts(const struct clients *clients, struct bytes group, struct buffer *out)
+{
+    struct table topics = {0};
+    conflicts_find(clients, group, &topics);
+    if (topics.count == 0)
+        return;
+    json_open_object_field(out, "conflicts");
+    TABLE_FOREACH (topic, &topics) {
+        json_put_key(out, topic.key);
+        json_open_object(out);
+        TABLE_FOREACH (at, client_registry_members(clients_consumers(clients), group)) {
+            const struct own_subscription *own =
+                table_get(&((const struct group_member *)at.value)->subscribed, topic.key);
+            if (!own)
+                continue;
+            json_put_key(out, at.key);
+            json_put_text(out, buffer_bytes(&own->shared->meaning));
+        }
+        json_close_object(out);
+    }
+    json_close_object(out);
+    table_clear(&topics, NULL);
+}
+
 static void handle_list(void *module, struct request *request)
 {
     const struct clients *clients = ((const struct admin *)module)->clients;
@@ -57,8 +83,10 @@ static void handle_list(void *module, struct request *request)
     json_open_object(&body);
     json_put_key(&body, BYTES("connectionSet"));
     write_members(members, "clientAddr", &body);
-    if (consumers)
+    if (consumers) {
         write_subscriptions(clients_subscriptions(clients, group), &body);
+        write_conflicts(clients, group, &body);
+    }
     json_close_object(&body);
     reply_document(request, &body);
 }

@@ -1,5 +1,7 @@
 /* How far a topic's queues reach, and how far a group has read them. */
 #include "node/broker/consume/fetch.h"
+#include "node/broker/lag.h"
+#include "node/broker/pop/pop.h"
 #include "node/remoting/admin/survey.h"
 
 /* The store time of the message before end, or 0. False when the visit must be made again. */
@@ -43,24 +45,47 @@ static void handle_topic(void *module, struct request *request)
     survey_start(survey);
 }
 
+/* Where the group stands with the message at this offset, for its trace. */
+static const char *state_at(const struct broker *broker, struct position position,
+                            struct queue_lag lag, uint64_t offset)
+{
+    if (offset >= lag.next)
+        return "waiting";
+    if (offset < lag.oldest)
+        return "passed";
+    bool is_done = lag.is_popped && !inflight_find(pops_inflight(broker->pops), position, offset);
+    return is_done ? "passed" : "in flight";
+}
+
 static void visit_for_group(struct offset_survey *survey)
 {
     struct buffer *out = &survey->body;
     int64_t offset = MAX_OF(0, offsets_get(survey->admin->metadata->offsets, survey->position));
     int64_t last_ms = 0;
     int64_t waiting_since_ms = 0;
-    uint64_t first = queue_min_offset(survey->queue);
+    const struct broker *broker = survey->admin->remoting->broker;
+    struct queue_lag lag = lag_of(broker, survey->position);
+    const struct subscriptions *online =
+        clients_subscriptions(broker->clients, survey->position.group);
+    bool is_broadcast = online && online->style.broadcast;
     if (!time_before(survey, (uint64_t)offset, &last_ms) ||
-        !time_before(survey, MAX_OF((uint64_t)offset, first) + 1, &waiting_since_ms))
+        !time_before(survey, lag.oldest + 1, &waiting_since_ms))
         return;
     json_open_object(out);
     json_put_int_field(out, "brokerOffset", (int64_t)queue_max_offset(survey->queue));
     json_put_int_field(out, "consumerOffset", offset);
     json_put_int_field(out, "lastTimestamp", last_ms);
-    /* We keep no note of pulls, so all that is not committed counts as lag, none as in flight. */
-    json_put_int_field(out, "pullOffset", offset);
-    /* These two are ours, and Apache's tools pass over them. */
-    json_put_int_field(out, "minOffset", (int64_t)first);
+    json_put_int_field(out, "pullOffset", MAX_OF(offset, (int64_t)lag.next));
+    /* The rest are ours, and Apache's tools pass over them. */
+    json_put_int_field(out, "minOffset", (int64_t)queue_min_offset(survey->queue));
+    json_put_int_field(out, "lag", (int64_t)lag.messages);
+    json_put_int_field(out, "inFlight", (int64_t)lag.in_flight);
+    int64_t asked = frame_int(&survey->request->frame, "askedOffset", -1);
+    if (is_broadcast)
+        json_put_bool_field(out, "broadcast", true);
+    else if (asked >= 0)
+        json_put_text_field(out, "askedState",
+                            bytes_of(state_at(broker, survey->position, lag, (uint64_t)asked)));
     json_put_int_field(out, "waitingSinceTimestamp", waiting_since_ms);
     json_close_object(out);
     survey_next(survey);

@@ -220,3 +220,39 @@ tests:
     promql_expr_test:
       - {eval_time: 19m, expr: &GantryConsumerStalled 'count by (node_id, instance) (ALERTS{alertname="GantryConsumerStalled", alertstate="firing"})'}
       - {eval_time: 22m, expr: *GantryConsumerStalled, exp_samples: [{labels: '{}', value: 1}]}
+
+  - name: GantryDeadLetters
+    interval: 30s
+    input_series:
+      - series: 'gantry_dead_letters{consumer_group="g"}'
+        values: 0x4 2x20
+    promql_expr_test:
+      - {eval_time: 5m, expr: &GantryDeadLetters 'count by (node_id, instance) (ALERTS{alertname="GantryDeadLetters", alertstate="firing"})'}
+      - {eval_time: 9m, expr: *GantryDeadLetters, exp_samples: [{labels: '{}', value: 1}]}
+
+  - name: GantrySubscriptionConflict
+    interval: 30s
+    input_series:
+      - series: 'gantry_subscription_conflicts{consumer_group="g"}'
+        values: 1x6 0x2 1x30
+    promql_expr_test:
+      - {eval_time: 12m, expr: &GantrySubscriptionConflict 'count by (node_id, instance) (ALERTS{alertname="GantrySubscriptionConflict", alertstate="firing"})'}
+      - {eval_time: 16m, expr: *GantrySubscriptionConflict, exp_samples: [{labels: '{}', value: 1}]}
+
+  - name: GantryTransactionUndecided
+    interval: 30s
+    input_series:
+      - series: 'gantry_transactions_oldest_seconds{node_id="a"}'
+        values: 0+30x30
+    promql_expr_test:
+      - {eval_time: 10m, expr: &GantryTransactionUndecided 'count by (node_id, instance) (ALERTS{alertname="GantryTransactionUndecided", alertstate="firing"})'}
+      - {eval_time: 13m, expr: *GantryTransactionUndecided, exp_samples: [{labels: '{node_id="a"}', value: 1}]}
+
+  - name: GantryTransactionsGivenUp
+    interval: 30s
+    input_series:
+      - series: 'gantry_transactions_given_up{node_id="a"}'
+        values: 0x4 1x10
+    promql_expr_test:
+      - {eval_time: 2m, expr: &GantryTransactionsGivenUp 'count by (node_id, instance) (ALERTS{alertname="GantryTransactionsGivenUp", alertstate="firing"})'}
+      - {eval_time: 5m, expr: *GantryTransactionsGivenUp, exp_samples: [{labels: '{node_id="a"}', value: 1}]}

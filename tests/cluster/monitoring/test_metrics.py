@@ -151,6 +151,7 @@ def test_prometheus_answers_every_query_and_sees_a_failover(cluster):
     unanswered = set(dashboard_queries())
 
     def all_answered():
+        master.client.heartbeat("c1", "billing", {"Orders": "*"})
         master.client.send("Orders", b"m")
         master.client.pull("Orders", group="billing", commitOffset=0)
         unanswered.difference_update([text for text in unanswered if query(text)])

@@ -6,8 +6,6 @@
 #include "node/broker/delay/timer/progress.h"
 #include "store/record.h"
 
-#define TIMER_TOPIC "rmq_sys_wheel_timer"
-
 /* Adds the properties that say when a parked record is due. */
 void timer_add_due(struct buffer *properties, int64_t due_ms);
 
