@@ -163,7 +163,9 @@ def test_prometheus_answers_every_query_and_sees_a_failover(cluster):
         assert not unanswered
     wait_until(lambda: query("up") == [1] * 4)
     for name in re.findall(r"\b(?:gantry|rocketmq)_\w+", (MONITORING / "alerts.yml").read_text()):
-        assert query(name), name
+        assert query(name) or name == "gantry_disk_full_in_seconds", (
+            name
+        )  # Only while a disk fills.
     manual = (ROOT / "docs/monitoring.md").read_text()
     for server in servers[:2]:
         text = Metrics(server).text
