@@ -18,6 +18,11 @@ extern const struct console_job_type body_console_job;
 extern const struct console_job_type letters_console_job;
 extern const struct console_job_type resend_console_job;
 
+/* transactions.c */
+extern const struct console_job_type transactions_console_job;
+extern const struct console_job_type settle_console_job;
+extern const struct console_job_type trace_console_job;
+
 /* changes.c */
 extern const struct console_job_type create_topic_console_job;
 extern const struct console_job_type reset_console_job;

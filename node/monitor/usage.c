@@ -111,10 +111,11 @@ static void add_conflicts(struct metrics_page *page, const struct clients *clien
 static void add_unfinished(struct metrics_page *page, const struct broker *broker)
 {
     metric_begin_gauge(page, "gantry_dead_letters", "Those that are neither resent nor dropped.");
-    const struct replicated_map *groups = groups_replicated_map(broker->metadata.groups);
-    for (struct table_cursor at = {0}; replicated_map_next(groups, &at);) {
-        metric_label(page, "consumer_group", at.key);
-        metric_value(page, lag_dead_letters(broker, at.key));
+    const struct sorted_view *groups =
+        replicated_map_view(groups_replicated_map(broker->metadata.groups));
+    SORTED_FOREACH (group, groups) {
+        metric_label(page, "consumer_group", sorted_key(group));
+        metric_value(page, lag_dead_letters(broker, sorted_key(group)));
     }
     struct transaction_counts counts = transactions_count(broker->transactions);
     metric_gauge(page, "gantry_transactions_undecided", "Half messages that wait for a decision.",

@@ -5,7 +5,7 @@ import { redraw } from "./feed.js";
 /** @typedef {Record<string, string>} Query */
 
 /** These change how a view is drawn, and not what it asks for. */
-const PRESENTATION = /^(filter|builtIn|open|body|\w*[sS]ort|\w*[pP]age)$/;
+const PRESENTATION = /^(filter|builtIn|open|body|trace|\w*[sS]ort|\w*[pP]age)$/;
 
 export function here() {
   const [view, ...rest] = location.hash.slice("#/".length).split("?");

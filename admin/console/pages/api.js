@@ -35,8 +35,8 @@
  * @typedef {{name: string, queues: number, groups: string[], missing: string[], builtIn: boolean}} Topic
  * @typedef {{topic: string, broker: string, queue: number, first: number, end: number}} Queue
  * @typedef {Queue & {lastStoredMs: number}} TopicQueue
- * @typedef {Queue & {committed: number, lag: number, waitingSinceMs: number}} ReadQueue
- * @typedef {Queue & {from: number, to: number}} MovedQueue
+ * @typedef {Queue & {committed: number, lag: number, inFlight: number, waitingSinceMs: number}} ReadQueue
+ * @typedef {Queue & {from: number, to: number, lagAdded?: number}} MovedQueue
  *
  * @typedef {object} Message
  * @property {string} id
@@ -55,7 +55,21 @@
  * @property {string} [bodyBase64]
  * @property {string} [bodyError]
  *
+ * @typedef {object} Transaction
+ * @property {"undecided" | "given up"} state
+ * @property {string} topic
+ * @property {string} producerGroup
+ * @property {number} [checks]
+ * @property {Message} message
+ *
+ * @typedef {object} Story
+ * @property {{timeMs: number, event: string, group: string, detail: string}[]} events
+ * @property {{group: string, topic: string, state: string}[]} groups
+ *
  * @typedef {object} Answers
+ * @property {{undecided: number, givenUp: number, oldest: Transaction[]}} transactions
+ * @property {{}} settle
+ * @property {Story} trace
  * @property {{trouble: string, user: string, admin: boolean}} pulse
  * @property {Group[]} groups
  * @property {Record<string, Summary>} traffic by node

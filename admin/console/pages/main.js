@@ -11,6 +11,7 @@ import { clusterView } from "./view-cluster.js";
 import { consumerView, consumersView } from "./view-consumers.js";
 import { messagesView } from "./view-messages.js";
 import { topicView, topicsView } from "./view-topics.js";
+import { transactionsView } from "./view-transactions.js";
 import { badge, empty, problem } from "./widgets.js";
 
 /** @typedef {import("./widgets.js").View} View */
@@ -21,10 +22,12 @@ const PAGES = [
   { name: "topics", tab: "Topics", open: topicsView },
   { name: "consumers", tab: "Consumers", open: consumersView },
   { name: "messages", tab: "Messages", open: messagesView },
+  { name: "transactions", tab: "Transactions", open: transactionsView },
   { name: "topic", tab: "Topics", open: topicView },
   { name: "consumer", tab: "Consumers", open: consumerView },
 ];
 const TABS = PAGES.filter((page) => page.name === page.tab.toLowerCase());
+const FOR_ADMINS = ["messages", "transactions"];
 
 const NO_PAGE = {
   tab: "Not found",
@@ -72,7 +75,7 @@ function drawUser() {
 }
 
 function draw() {
-  const tabs = TABS.filter(({ name }) => name !== "messages" || isAdmin()).map(({ name, tab }) =>
+  const tabs = TABS.filter(({ name }) => !FOR_ADMINS.includes(name) || isAdmin()).map(({ name, tab }) =>
     el("a", { href: `#/${name}`, "aria-current": tab === current.tab && "page" }, tab),
   );
   const app = el(

@@ -114,11 +114,23 @@ const drawMessage = (message) => [
   ...drawBody(message),
 ];
 
-/** @type {{id: string, feed: Feed<Message>, dialog: HTMLDialogElement} | undefined} */
+/** @param {import("./api.js").Story} story */
+const drawStory = ({ events, groups }) => [
+  facts(
+    events.map(({ timeMs, event, group, detail }) => [
+      moment(timeMs),
+      `${event}${group && ` (${group})`}: ${detail}`,
+    ]),
+  ),
+  groups.length > 0 && el("h3", {}, "Consumer groups"),
+  facts(groups.map(({ group, topic, state }) => [group, `${state} in ${topic}`])),
+];
+
+/** @type {{id: string, feed: Feed<Message>, story?: Feed<import("./api.js").Story>, dialog: HTMLDialogElement} | undefined} */
 let shown;
 
 function close() {
-  location.hash = addressWith({ open: "", body: "" });
+  location.hash = addressWith({ open: "", body: "", trace: "" });
 }
 
 /** Opens, redraws or closes the dialog, as the address says. */
@@ -134,13 +146,17 @@ export function drawOpenMessage() {
     dialog.addEventListener("close", () => shown?.dialog === dialog && close());
     shown = { id, feed: new Feed(() => get("message", { id }), 0), dialog };
   }
+  // A trace searches every topic, so it is made only when asked for.
+  if (param("trace")) shown.story ??= new Feed(() => get("trace", { id }), 0);
+  const story = param("trace") ? shown.story : undefined;
   const message = shown.feed.value;
   const footer = el(
     "footer",
     {},
     message?.topic.startsWith(DEAD_LETTERS) && button("Resend", () => resendOne(message)),
+    button(story ? "Message" : "Trace", () => amend({ trace: story ? "" : "yes" })),
     button("Close", close),
   );
-  const content = el("div", {}, fed(shown.feed, drawMessage), footer);
+  const content = el("div", {}, story ? fed(story, drawStory) : fed(shown.feed, drawMessage), footer);
   patch(/** @type {ChildNode} */ (shown.dialog.lastChild), content);
 }

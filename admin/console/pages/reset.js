@@ -16,9 +16,9 @@ const sharedEffect = ({ group, topic }, plan) =>
     "p",
     {},
     `${group} will read `,
-    messages(total(plan, ({ from, to }) => Math.max(from - to, 0))),
+    messages(total(plan, ({ lagAdded = 0 }) => Math.max(lagAdded, 0))),
     ` of ${topic} again, and skip `,
-    messages(total(plan, ({ from, to }) => Math.max(to - from, 0))),
+    messages(total(plan, ({ lagAdded = 0 }) => Math.max(-lagAdded, 0))),
     ". Running consumers move at once.",
   );
 
@@ -27,9 +27,9 @@ const broadcastEffect = ({ group, topic }, plan) =>
   el(
     "p",
     {},
-    `Each running consumer of ${group} will read the last `,
+    `One consumer of ${group}, the first to pull each queue, will read the last `,
     messages(total(plan, ({ end, to }) => end - to)),
-    ` of ${topic}. They keep their own offsets, so how many of those they have already read is unknown.`,
+    ` of ${topic}. Each keeps its own offsets, so how many of those it has already read is unknown.`,
   );
 
 /**

@@ -174,6 +174,7 @@ const QUEUE_COLUMNS = [
 const PROGRESS_COLUMNS = [
   numberColumn("Committed", ({ committed }) => committed),
   numberColumn("Lag", ({ lag }) => lag),
+  numberColumn("In flight", ({ inFlight }) => inFlight),
   numberColumn(
     "Oldest has waited",
     ({ waitingSinceMs: since }) => (since ? Date.now() - since : 0),

@@ -67,9 +67,15 @@ def test_accounts_watch_and_only_admins_read_messages_or_change(cluster):
 
     search = "/api/messages?topic=Orders"
     wait_until(lambda: nameserver.route("Orders"))
-    for path in (search, "/api/message?id=0", "/api/body?id=0"):
+    for path in (
+        search,
+        "/api/message?id=0",
+        "/api/body?id=0",
+        "/api/trace?id=0",
+        "/api/transactions",
+    ):
         assert get(nameserver, path, account=GUEST).status == 403
-    for path in ("/api/resend", "/api/cancel"):
+    for path in ("/api/resend", "/api/cancel", "/api/settle"):
         assert post(nameserver, path, {}, account=GUEST).status == 403
     assert [m["body"] for m in get(nameserver, search, account=ADMIN).json()["messages"]] == [
         "private"

@@ -5,6 +5,7 @@ import time
 from harness import wait_until
 from harness.access import ADMIN, GUEST, acl_settings
 from harness.browser import Browser
+from harness.features import send_half
 from harness.web import http_port
 
 LONG_TOPIC, LONG_GROUP, LONG_BROKER = "T" * 127, "G" * 127, "B" * 110
@@ -204,6 +205,34 @@ def test_consumer_groups(cluster, nameserver, node, client):
     assert not browser.faults
 
 
+def test_a_transaction_is_committed_and_traced(cluster, nameserver, client):
+    for name in ("first", "second"):
+        send_half(client, "orders", name, {"UNIQ_KEY": name})
+    client.commit("billing", "orders", 0, 0)
+    browser, console = open_console(cluster, nameserver)
+    browser.open_afresh(console + "transactions")
+    wait_column(browser, "Id", ["first", "second"])
+    browser.shoot("transactions")
+    browser.click("td button", "Commit")
+    browser.click("dialog button.primary", "Commit")
+    wait_column(browser, "Id", ["second"])
+    (record,) = client.read_queue("orders")
+    assert record.body == b"first"
+    browser.click("td button", "Roll back")
+    browser.click("dialog button.primary", "Roll back")
+    browser.wait_for("main", "No open transactions")
+    assert client.max_offset("orders") == 1
+
+    browser.open_afresh(console + "messages?topic=orders")
+    browser.click("td a")
+    browser.click("dialog button", "Trace")
+    browser.wait_for("dialog dd", "committed: in orders at broker-a/0@0")
+    browser.open_afresh(address(browser))
+    browser.wait_for("dialog dd", "waiting in orders")
+    browser.shoot("trace")
+    assert not browser.faults
+
+
 def test_rights_and_long_names(cluster):
     access = acl_settings(cluster.folder)
     nameserver = cluster.nameserver(**access)
@@ -234,8 +263,11 @@ def test_rights_and_long_names(cluster):
     browser.open_afresh(console.replace("//127.0.0.1", f"//{':'.join(ADMIN)}@localhost"))
     browser.wait_for(".user", "operator · full access")
     browser.wait_for("button", "Hand over")
+    send_half(master.client, LONG_TOPIC, "x", {"PGROUP": LONG_GROUP})
+    views["transactions"] = "td"
     views[f"messages?topic={LONG_TOPIC}"] = "td"
     views[f"messages?topic={LONG_TOPIC}&open={sent.msg_id}"] = "dialog pre"
+    views[f"messages?topic={LONG_TOPIC}&open={sent.msg_id}&trace=yes"] = "dialog:not(:has(pre)) dd"
     for number, (view, selector) in enumerate(views.items()):
         browser.run("(view) => { location.hash = `#/${view}` }", view)
         browser.wait_for(selector if "open" in view else f'main[data-key="#/{view}"] {selector}')
