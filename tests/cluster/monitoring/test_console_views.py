@@ -225,6 +225,7 @@ def test_a_transaction_is_committed_and_traced(cluster, nameserver, client):
 
     browser.open_afresh(console + "messages?topic=orders")
     browser.click("td a")
+    browser.wait_for("dialog pre", "first")
     browser.click("dialog button", "Trace")
     browser.wait_for("dialog dd", "committed: in orders at broker-a/0@0")
     browser.open_afresh(address(browser))
