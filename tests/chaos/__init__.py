@@ -1,1 +1,1 @@
-"""Failovers of real processes in network namespaces. docs/internals/testing.md says how to run it."""
+"""Failovers of real processes in network namespaces. See docs/internals/testing.md."""
