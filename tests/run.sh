@@ -18,6 +18,7 @@ use_python_tools || exit
 # These reach most of the code that handles clients' requests, and take little time.
 under_asan=(cluster/{sending,consuming,access} cluster/serving/test_{refusals,network_loops}.py
     cluster/replication/test_{failover_schedules,replication}.py
+    cluster/sdks/test_{python_sdk,messages,replicas}.py
     cluster/storage/test_{durability,repair}.py cluster/compatibility/test_recorded_frames.py)
 
 cores=$(nproc)

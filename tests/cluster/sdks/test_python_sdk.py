@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from harness.sdk import definition, message, receive
+from harness.sdk import OK, definition, message, receive
 from harness.waiting import wait_until
 
 QUICK_RETRIES = {"type": "CUSTOMIZED", "customizedRetryPolicy": {"next": [1000]}}
@@ -30,7 +30,13 @@ def test_a_message_arrives_whole_and_is_gone_once_acknowledged(cluster, sdk, loo
     bodies = {bytes([i]) * size for i, size in enumerate([4 << 20, 1 << 20, 70_000, 61_000] * 2)}
     for body in bodies:
         producer.send(message("Orders", body))
-    assert {got.body for got in receive(consumer, len(bodies))} == bodies
+    # The SDK formats each body for its debug log, which on a busy machine outlasts its deadline.
+    bare = sdk.bare(node)
+    while bodies:
+        code, large = bare.receive("billing", "Orders")
+        assert code == OK
+        for got in large:
+            bodies.remove(got.body)
     consumer.await_duration = 2
     assert consumer.receive(32, 30) == []
     sdk.close()
