@@ -1,4 +1,4 @@
-"""A short run of the chaos test, with one fault of each kind."""
+"""Short runs of the chaos test, with one fault or accident of each kind."""
 
 import os
 import subprocess
@@ -7,12 +7,14 @@ from pathlib import Path
 
 import pytest
 from chaos.__main__ import UNAVAILABLE
+from chaos.accidents.kinds import ACCIDENTS
+from chaos.accidents.site import MODES
 from harness import GANTRY
 
 
-def test_nothing_is_lost_or_moved_in_failovers_between_network_namespaces(tmp_path):
+def run_chaos(tmp_path, *arguments):
     done = subprocess.run(
-        [sys.executable, "-m", "chaos", "--failovers=6", "--seed=1"],
+        [sys.executable, "-m", "chaos", "--seed=1", *arguments],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"TMPDIR": str(tmp_path), "GANTRY": str(GANTRY)},
         capture_output=True,
@@ -22,4 +24,15 @@ def test_nothing_is_lost_or_moved_in_failovers_between_network_namespaces(tmp_pa
     if done.returncode == UNAVAILABLE:
         pytest.skip(done.stdout.strip())
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "passed: 6 failovers" in done.stdout
+    return done.stdout
+
+
+def test_nothing_is_lost_or_moved_in_failovers_between_network_namespaces(tmp_path):
+    assert "passed: 6 failovers" in run_chaos(tmp_path, "--failovers=6")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_no_accident_loses_hides_or_repeats_a_message(tmp_path, mode):
+    count = len(ACCIDENTS)
+    said = run_chaos(tmp_path, f"--accidents={count}", f"--mode={mode}")
+    assert f"passed: {count} accidents" in said
