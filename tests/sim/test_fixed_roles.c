@@ -99,7 +99,7 @@ static void promotion_takes_the_longest_log_and_the_sync_role(void **state)
         fault_cut(world, A, B, true);
         script_run(world, 300);
         fault_kill(world, A);
-        assert_true(log_of(world, B)->appended < world->replicated_map_end);
+        assert_true(log_of(world, B)->appended < world->confirmed_log_end);
         assert_true(operator_promote(world, B, NULL));
         assert_int_equal(status_of(world, B)->copies, 2);
         await_send_ok(world, 1000);
@@ -198,7 +198,7 @@ static void a_master_takes_back_the_tail_that_its_crash_lost(void **state)
         struct world *world = script_group(fixed(3, 2), seed);
         fault_power_cut(world, A, false);
         fault_rot(world, A, 5, false);
-        world->replicated_map_void = false;
+        world->confirmed_log_void = false;
         node_start(world, A);
         await_send_ok(world, 1000);
         assert_int_equal(world->nodes[B].truncations + world->nodes[C].truncations, 0);
@@ -253,7 +253,7 @@ static void a_forced_promotion_keeps_the_nodes_own_idle_restart(void **state)
     node_order(world, A, EV_FENCE, 1, NOBODY);
     script_run(world, 1500);
     fault_isolate(world, A, false);
-    world->replicated_map_void = true;
+    world->confirmed_log_void = true;
     assert_true(operator_force(world, A));
     script_finish(world);
 }
@@ -270,7 +270,7 @@ static void a_group_that_is_put_back_whole_waits_for_the_operator(void **state)
     fault_heal(world);
     script_run(world, 3000);
     assert_contains(status_of(world, A)->why, "that no replica holds");
-    world->replicated_map_void = true;
+    world->confirmed_log_void = true;
     assert_true(operator_force(world, A));
     script_finish(world);
 }
@@ -331,7 +331,7 @@ static void a_reseed_starts_again_if_its_snapshot_is_from_a_tail_given_up(void *
     restart(world, C);
     node_start(world, B);
     script_run(world, 100);
-    world->replicated_map_void = true;
+    world->confirmed_log_void = true;
     assert_true(operator_force(world, B));
     AWAIT(world, 1000, world->nodes[C].reseeds == 2);
     script_finish(world);

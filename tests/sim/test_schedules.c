@@ -34,7 +34,7 @@ static void kip101_restart_then_elect(void **state)
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
         struct world *world = script_group((struct world_settings){.nodes = 2, .copies = 1}, seed);
         await_send_ok(world, 200);
-        uint64_t confirmed = world->replicated_map_end;
+        uint64_t confirmed = world->confirmed_log_end;
         fault_power_cut(world, A, false);
         assert_true(status_of(world, B)->confirm < confirmed);
         restart(world, B);
@@ -83,7 +83,7 @@ static void master_loses_unsynced_tail(void **state)
         node_send(world, A);
         script_run(world, 50);
         assert_true(log_of(world, B)->synced > log_of(world, A)->synced);
-        assert_int_equal(world->replicated_map_end, synced);
+        assert_int_equal(world->confirmed_log_end, synced);
 
         world->nodes[A].disk.ends.written = synced;
         fault_power_cut(world, A, false);

@@ -16,16 +16,16 @@ void world_violate(struct world *world, const char *format, ...)
     world_trace(world, NOBODY, "VIOLATION %s", world->violation);
 }
 
-static bool agrees_with_replicated_map(const struct world *world, const struct node *node,
-                                       uint64_t end)
+static bool agrees_with_confirmed_log(const struct world *world, const struct node *node,
+                                      uint64_t end)
 {
-    return end == 0 || disk_value_before(&node->disk, end) == world->map[end - 1];
+    return end == 0 || disk_value_before(&node->disk, end) == world->confirmed_log[end - 1];
 }
 
-bool holds_replicated_map(const struct world *world, const struct node *node)
+bool holds_confirmed_log(const struct world *world, const struct node *node)
 {
-    return disk_durable_end(node) >= world->replicated_map_end &&
-           agrees_with_replicated_map(world, node, world->replicated_map_end);
+    return disk_durable_end(node) >= world->confirmed_log_end &&
+           agrees_with_confirmed_log(world, node, world->confirmed_log_end);
 }
 
 bool node_is_in_set(const struct world *world, int node)
@@ -53,12 +53,12 @@ void check_electable(struct world *world)
         if (!node_is_in_set(world, i) || awaits_judgement(node) || node->disk.saved.suspect)
             continue;
         bool has_rejoined = node->status && (node->status->following || node->role == HA_MASTER);
-        if (node->restored && !(has_rejoined && holds_replicated_map(world, node)))
+        if (node->restored && !(has_rejoined && holds_confirmed_log(world, node)))
             continue;
         node->damaged = node->restored = false;
-        if (!holds_replicated_map(world, node))
+        if (!holds_confirmed_log(world, node))
             world_violate(world, "I1: %c is electable, but lacks confirmed records below %" PRIu64,
-                          'A' + i, world->replicated_map_end);
+                          'A' + i, world->confirmed_log_end);
     }
 }
 
@@ -66,10 +66,10 @@ void check_new_epoch(struct world *world, const struct node *node, struct epoch 
 {
     const struct group_record *record = &world->nameservers.record;
     bool is_current = epoch.term == record->epoch && epoch.id == record->boot_nonce &&
-                      epoch.term > world->replicated_map_term;
-    if (!world->settings.fixed_roles && is_current && !holds_replicated_map(world, node))
+                      epoch.term > world->confirmed_log_term;
+    if (!world->settings.fixed_roles && is_current && !holds_confirmed_log(world, node))
         world_violate(world, "I5: %c begins an epoch, but lacks confirmed records below %" PRIu64,
-                      'A' + node->index, world->replicated_map_end);
+                      'A' + node->index, world->confirmed_log_end);
 }
 
 /* Once its clone is listed instead, a node falls behind as a restored one does. */
@@ -87,8 +87,8 @@ void check_swap(struct world *world, const struct group_record *before)
     const struct group_record *record = &world->nameservers.record;
     const struct member *master = group_record_member(record, record->master_id);
     const struct node *node = &world->nodes[node_at(world, master->ha_address)];
-    while (record->lossy_epoch > before->lossy_epoch && !holds_replicated_map(world, node)) {
-        world->replicated_map_end--;
+    while (record->lossy_epoch > before->lossy_epoch && !holds_confirmed_log(world, node)) {
+        world->confirmed_log_end--;
         world->given_up++;
     }
     world->record_is_old &= record->lossy_epoch == before->lossy_epoch;
@@ -101,10 +101,10 @@ static void check_copies(struct world *world)
     uint32_t copies = 0;
     /* A node may have acknowledged just before it was restored. */
     for (int i = 0; i < MAX_NODES; i++)
-        copies += holds_replicated_map(world, &world->nodes[i]) ||
+        copies += holds_confirmed_log(world, &world->nodes[i]) ||
                   (world->nodes[i].restored && i != OUTSIDER);
     if (copies < world->settings.copies)
-        world_violate(world, "SEND_OK at %" PRIu64 " with %u copies", world->replicated_map_end,
+        world_violate(world, "SEND_OK at %" PRIu64 " with %u copies", world->confirmed_log_end,
                       copies);
 }
 
@@ -116,7 +116,7 @@ static bool is_promise(const struct world *world, const struct node *node,
         return true;
     return effect->outcome == OUTCOME_CONFIRMED && node->role == HA_MASTER &&
            node->settings.has_nameservers && effect->offset > node->answered &&
-           !world->replicated_map_void;
+           !world->confirmed_log_void;
 }
 
 void check_confirm(struct world *world, struct node *node, const struct ha_effect *effect)
@@ -127,18 +127,19 @@ void check_confirm(struct world *world, struct node *node, const struct ha_effec
                       end);
     if (!is_promise(world, node, effect) || world->violation[0])
         return;
-    if (!agrees_with_replicated_map(world, node, MIN_OF(end, world->replicated_map_end)))
+    if (!agrees_with_confirmed_log(world, node, MIN_OF(end, world->confirmed_log_end)))
         world_violate(world,
                       "I2: %c confirms a log that differs from the confirmed one below %" PRIu64,
                       'A' + node->index, end);
-    if (end <= world->replicated_map_end)
+    if (end <= world->confirmed_log_end)
         return;
     if (node->role != HA_MASTER && node->role != HA_ESTABLISHING)
         world_violate(world, "%c applies %" PRIu64 " before any master has confirmed it",
                       'A' + node->index, end);
-    world->replicated_map_term = node->status->saved.promised.term;
-    for (; world->replicated_map_end < end; world->replicated_map_end++)
-        world->map[world->replicated_map_end] = node->disk.entries[world->replicated_map_end].value;
+    world->confirmed_log_term = node->status->saved.promised.term;
+    for (; world->confirmed_log_end < end; world->confirmed_log_end++)
+        world->confirmed_log[world->confirmed_log_end] =
+            node->disk.entries[world->confirmed_log_end].value;
     if (world->settings.fixed_roles)
         check_copies(world);
     else
@@ -201,8 +202,8 @@ void check_converges(struct world *world)
         node_send(world, world_master(world));
         if (world_run_until(world, logs_are_one, 3000) &&
             world->answers[OUTCOME_CONFIRMED] > confirmed) {
-            if (!world->replicated_map_void &&
-                !agrees_with_replicated_map(world, world->nodes, world->replicated_map_end))
+            if (!world->confirmed_log_void &&
+                !agrees_with_confirmed_log(world, world->nodes, world->confirmed_log_end))
                 world_violate(world, "I2: the final log lacks confirmed records");
             return;
         }

@@ -14,7 +14,7 @@ static void end_abruptly(struct world *world, struct node *node, bool silently)
 static void note_damage(struct world *world, struct node *node)
 {
     node->damaged = true;
-    world->replicated_map_void |= world->settings.fixed_roles;
+    world->confirmed_log_void |= world->settings.fixed_roles;
 }
 
 void fault_kill(struct world *world, int node)

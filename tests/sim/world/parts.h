@@ -73,6 +73,6 @@ void snapshots_free(struct world *world);
 /* checks.c */
 void check_confirm(struct world *world, struct node *node, const struct ha_effect *effect);
 void check_new_epoch(struct world *world, const struct node *node, struct epoch epoch);
-bool holds_replicated_map(const struct world *world, const struct node *node);
+bool holds_confirmed_log(const struct world *world, const struct node *node);
 void check_electable(struct world *world);
 void check_swap(struct world *world, const struct group_record *before);

@@ -243,9 +243,9 @@ void wipe_strangers(struct world *world)
     for (int i = 0; i < world->settings.nodes; i++) {
         const struct decider_status *status = world->nodes[i].status;
         if (status && strstr(status->why, "no history in common")) {
-            bool replicated_map_void = world->replicated_map_void;
+            bool confirmed_log_void = world->confirmed_log_void;
             fault_wipe(world, i);
-            world->replicated_map_void = replicated_map_void;
+            world->confirmed_log_void = confirmed_log_void;
             node_start(world, i);
         }
     }

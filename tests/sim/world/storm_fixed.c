@@ -29,7 +29,7 @@ static bool is_intact(struct storm *storm)
         world_is_whole(world) && !(storm->cloned && world->nodes[OUTSIDER].decider);
     bool intact = !storm->cloned;
     for (int i = 0; i < world->settings.nodes; i++) {
-        has_recovered &= holds_replicated_map(world, &world->nodes[i]);
+        has_recovered &= holds_confirmed_log(world, &world->nodes[i]);
         intact &= !world->nodes[i].restored;
     }
     for (int i = 0; has_recovered && i < world->settings.nodes; i++)
@@ -166,7 +166,7 @@ static bool is_advised(const struct world *world, const char *command)
 static int find_right_log(const struct world *world)
 {
     int right = MAX_OF(world_master(world), 0);
-    for (int i = 0; i < world->settings.nodes && !holds_replicated_map(world, &world->nodes[right]);
+    for (int i = 0; i < world->settings.nodes && !holds_confirmed_log(world, &world->nodes[right]);
          i++)
         right = i;
     return right;

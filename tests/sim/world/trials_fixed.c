@@ -103,13 +103,13 @@ static void try_restored_machine(struct world *world, int master)
     world_run(world, 500);
     accident_restore(world, master, snapshot, true);
     world->nameservers.witness = witness;
-    world->replicated_map_void = world->settings.copies == 1;
+    world->confirmed_log_void = world->settings.copies == 1;
     node_start(world, master);
     world_run(world, 500);
     write_some(world);
     fault_heal(world);
     world_run(world, 3000);
-    if (!holds_replicated_map(world, &world->nodes[slave]))
+    if (!holds_confirmed_log(world, &world->nodes[slave]))
         world_violate(world, "I7: a restored master has cut acknowledged records off a slave");
     if (strstr(world->nodes[slave].status->why, "gantry promote --force"))
         operator_force(world, master);
@@ -143,7 +143,7 @@ void check_accident(struct world *world)
     outsider_remove(world);
     write_some(world);
     int master = world_master(world);
-    if (world->replicated_map_void || !world_is_whole(world) ||
+    if (world->confirmed_log_void || !world_is_whole(world) ||
         node_log_view(world, &world->nodes[master]).replica_count != (size_t)world->settings.nodes)
         return;
     trials[world_draw(world, COUNT_OF(trials))](world, master);

@@ -197,7 +197,7 @@ struct world *world_new(const struct world_settings *settings, uint64_t seed)
     world->random = mix(seed);
     world->now_ms = 10000;
     world->agenda = NEW(struct agenda);
-    world->map = reallocate(NULL, MAX_LOG, sizeof *world->map);
+    world->confirmed_log = reallocate(NULL, MAX_LOG, sizeof *world->confirmed_log);
     world->lists = reallocate(NULL, MAX_LISTS, sizeof *world->lists);
     world->lists[world->list_count++].count = 0;
     world->epoch_count = 1;
@@ -227,6 +227,6 @@ void world_free(struct world *world)
     free_slots(&world->agenda->held);
     free(world->agenda);
     free(world->lists);
-    free(world->map);
+    free(world->confirmed_log);
     free(world);
 }

@@ -107,13 +107,13 @@ struct world {
     int list_count;
 
     /* Everything that was ever confirmed. */
-    uint64_t *map;
-    uint64_t replicated_map_end;
-    uint64_t replicated_map_term; /* Of the master that added to it last. */
-    bool record_is_old;           /* It was restored, and no recovery has replaced it. */
-    uint64_t given_up;            /* Records that recoveries took off the replicated map. */
-    bool replicated_map_void; /* Fixed roles, after a fault that they do not claim to survive. */
-    uint64_t answers[3];      /* Sends, by enum confirm_outcome. */
+    uint64_t *confirmed_log;
+    uint64_t confirmed_log_end;
+    uint64_t confirmed_log_term; /* Of the master that added to it last. */
+    bool record_is_old;          /* It was restored, and no recovery has replaced it. */
+    uint64_t given_up;           /* Records that recoveries took off the confirmed log. */
+    bool confirmed_log_void;     /* Fixed roles, after a fault that they do not claim to survive. */
+    uint64_t answers[3];         /* Sends, by enum confirm_outcome. */
     uint64_t steps;
     uint64_t digest; /* Of every effect so far. */
     char violation[400];
