@@ -73,10 +73,13 @@ static void check_silent(const struct ward *ward, const struct surveyed_node *no
         note_cause(ward->findings, TROUBLE_NODE_DOWN, node->address,
                    "%s counts on this node, but it is not registered and gives no report: %s",
                    ward->survey->broker_name, node->problem.text);
-        note_cure(ward->findings,
-                  "start it; if it does not stay up, its log says why; if it is gone for good, run "
-                  "'gantry broker forget %s'",
-                  node->address);
+        struct overview group = overview_of(ward->survey);
+        bool is_member = group.record && overview_in_sync(&group, node);
+        note_cure(
+            ward->findings,
+            "start it; if it does not stay up, its log says why; if it is gone for good, %s%s%s",
+            is_member ? "start a new node in its place" : "run 'gantry broker forget ",
+            is_member ? "" : node->address, is_member ? "" : "'");
     } else if (is_port_open(ward->session->remote, node->address, &why)) {
         note_cause(ward->findings, TROUBLE_NODE_DOWN, node->address,
                    "it takes connections, but gives no report: %s", node->problem.text);

@@ -36,7 +36,8 @@ static void plan_cut(struct decider *d)
         return;
     }
     up->quarantine =
-        cut < d->log->appended && !empty && (!controlled || gives_up_tail || d->state.apache_ran);
+        cut < d->log->appended && !empty &&
+        (!controlled || gives_up_tail || d->state.apache_ran || d->control.was_rolled_back);
     if (up->snapshot_is_foreign || cut < up->peer_first || cut < d->log->first)
         up->phase = UP_RESEED;
     else

@@ -25,11 +25,14 @@ static bool is_older(const struct group_record *a, const struct group_record *b)
 }
 
 /* A store that went back in time may have moved on along another path since, so only the record
- * that we knew, or a recovery, restores trust in it. */
+ * that we knew, a recovery, or an election beyond all that we knew restores trust in it. Rules 7
+ * and 22 then keep what was confirmed. */
 static bool repairs_rollback(const struct decider *d, const struct group_record *record)
 {
     const struct group_record *seen = &d->status.record;
     struct epoch promised = d->state.promised;
+    if (record->epoch > MAX_OF(seen->epoch, promised.term))
+        return true;
     if (record->lossy_epoch > seen->epoch && record->lossy_epoch >= promised.term)
         return true;
     return record->epoch == promised.term && record->boot_nonce == promised.id &&
@@ -70,10 +73,13 @@ static void halt(struct decider *d, enum record_health health)
     };
     if (d->control.health != RECORD_ROLLED_BACK)
         d->control.health = health;
+    d->control.was_rolled_back |= health == RECORD_ROLLED_BACK;
     bool swapping = d->control.swapping && d->command.kind == COMMAND_RECOVER;
     withdraw(d);
     d->control.swapping = swapping;
-    emit_trouble(d, reasons[health]);
+    bool names_command = health == RECORD_MISSING || health == RECORD_ROLLED_BACK;
+    emit_trouble(d, names_command ? step_text(d, "%s %s", reasons[health], d->settings.broker_name)
+                                  : reasons[health]);
 }
 
 static void lead(struct decider *d, const struct group_record *record)

@@ -71,7 +71,8 @@ static void stand(struct decider *d)
 {
     struct group_record next = d->status.record;
     /* Also in a handover: the old master may be stopping, and otherwise rejoins at once. */
-    bool needs_its_word = !vouching_is_sure(d) && !poll_has_witnesses(d);
+    bool needs_its_word =
+        !vouching_is_sure(d) && (d->election.poll.master_answered || !poll_has_witnesses(d));
     if (next.master_id != d->state.node_id && !needs_its_word &&
         (next.member_count > next.min_in_sync || WEAKENED(WEAK_NO_FLOOR)))
         in_sync_remove(&next, next.master_id);

@@ -147,7 +147,9 @@ bool history_ran_apart(const struct history *log, const struct history *group)
 
 static bool has_missed(const struct history *log, const struct history *group, uint64_t confirm)
 {
-    return history_ran_apart(log, group) && history_in_common(log, group).end < confirm;
+    struct common_history common = history_in_common(group, log);
+    return common.kinship == KIN_SHARED && common.end < confirm && !common.lossy &&
+           !history_ran_apart(group, log);
 }
 
 bool history_is_better(const struct history *a, uint64_t a_confirm, const struct history *b,

@@ -65,7 +65,7 @@ struct common_history history_in_common(const struct history *ours, const struct
 /* Whether the log has been the group's in controller mode, and went on from there on fixed roles by
  * itself, as a backup does that is tried out. What it confirmed or promised then binds nobody. */
 bool history_ran_apart(const struct history *log, const struct history *group);
-/* Whether to recover from a rather than b: the greater log, but never one that ran apart from what
- * the other knows was confirmed. */
+/* Whether to recover from a rather than b: the greater log, unless it alone lacks what the other
+ * knows was confirmed, and no recovery has given that up. */
 bool history_is_better(const struct history *a, uint64_t a_confirm, const struct history *b,
                        uint64_t b_confirm);

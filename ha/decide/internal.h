@@ -140,7 +140,8 @@ struct control {
     uint64_t stored_epoch;
     uint64_t stored_group;
     enum record_health health;
-    bool swapping; /* Until its fate is known. */
+    bool was_rolled_back; /* In this run. A tail that is cut may then have been confirmed. */
+    bool swapping;        /* Until its fate is known. */
     int64_t proposed_ms;
     uint64_t base_version;
     struct group_record proposal;
@@ -154,6 +155,7 @@ struct poll {
     int64_t wait_ms; /* For those that should stand first. */
     bool outdone;
     bool master_is_alive;
+    bool master_answered;
     bool twin_is_alive;
     unsigned matched;
     link_id links[HA_MAX_MEMBERS];

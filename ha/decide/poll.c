@@ -30,8 +30,10 @@ static void compare(struct decider *d, size_t place, const struct hello *peer)
     poll->outdone |= longer > 0;
     poll->matched += longer <= 0;
     poll->master_is_alive |= peer->follows && peer->promised.id == d->status.record.boot_nonce;
-    if (peer->member.node_id == d->status.record.master_id)
+    if (peer->member.node_id == d->status.record.master_id) {
+        poll->master_answered = true;
         return;
+    }
     if (fitter > 0)
         poll->wait_ms += YIELD_MS;
     else if (fitter == 0 && (longer > 0 || (longer == 0 && place < own_place(d))))

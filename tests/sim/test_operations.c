@@ -168,6 +168,50 @@ static void a_restored_master_waits_and_then_gives_way(void **state)
     script_finish(world);
 }
 
+static void a_node_that_saw_the_record_go_back_rejoins_after_an_election(void **state)
+{
+    (void)state;
+    struct world *world = script_trio(1);
+    struct group_record old = world->nameservers.record;
+    restart(world, C);
+    script_run(world, 1500);
+    fault_kill(world, A);
+    fault_kill(world, B);
+    accident_restore_record(world, &old);
+    AWAIT(world, 1000, strstr(status_of(world, C)->why, "older than"));
+    node_start(world, A);
+    node_start(world, B);
+    script_finish(world);
+}
+
+static void two_restarted_members_go_on_though_the_shorter_stood_first(void **state)
+{
+    (void)state;
+    struct world *world = script_trio(1);
+    fault_cut(world, A, B, true);
+    script_run(world, 100);
+    for (int i = A; i <= C; i++)
+        fault_kill(world, i);
+    fault_cut(world, A, B, false);
+    node_start(world, B);
+    AWAIT(world, 1000, status_of(world, B)->role == HA_ESTABLISHING);
+    node_start(world, C);
+    await_send_ok(world, 4000);
+    assert_int_equal(world_master(world), C);
+    script_finish(world);
+}
+
+static void a_recovery_keeps_the_confirmed_one_of_two_epochs_with_one_number(void **state)
+{
+    (void)state;
+    const struct epoch_start idle[] = {{{1, 0, 5}, 0}, {{2, 0, 9}, 10}};
+    const struct epoch_start busy[] = {{{1, 0, 5}, 0}, {{2, 0, 7}, 10}};
+    struct history a = {idle, 2, 0, 11}, b = {busy, 2, 0, 50};
+    assert_true(history_compare(&a, &b) > 0);
+    assert_false(history_is_better(&a, 10, &b, 50));
+    assert_true(history_is_better(&b, 50, &a, 10));
+}
+
 static void a_seed_replays_exactly(void **state)
 {
     (void)state;
@@ -195,6 +239,9 @@ int main(void)
         cmocka_unit_test(at_the_floor_a_replacement_joins_before_the_dead_node_leaves),
         cmocka_unit_test(a_recovery_quarantines_what_it_gives_up),
         cmocka_unit_test(a_restored_master_waits_and_then_gives_way),
+        cmocka_unit_test(a_node_that_saw_the_record_go_back_rejoins_after_an_election),
+        cmocka_unit_test(two_restarted_members_go_on_though_the_shorter_stood_first),
+        cmocka_unit_test(a_recovery_keeps_the_confirmed_one_of_two_epochs_with_one_number),
         cmocka_unit_test(a_seed_replays_exactly),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

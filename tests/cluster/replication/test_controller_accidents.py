@@ -116,6 +116,18 @@ def test_a_mistyped_broker_name_is_named_and_cannot_be_recovered(cluster):
     wait_settled(cluster, nodes)
 
 
+def test_doctor_names_forget_only_for_a_node_that_can_be_forgotten(cluster):
+    master, dropped, member = controlled_group(cluster)
+    dropped.stop()
+    wait_until(lambda: not status(cluster, master)["nodes"][dropped.address]["in_sync"])
+    member.stop()
+    said = cluster.cli("doctor", check=False).stdout
+    assert "start a new node in its place" in said
+    assert f"forget {member.address}" not in said
+    assert f"forget {dropped.address}" in said
+    cluster.cli("broker", "forget", dropped.address)
+
+
 def test_a_backup_that_was_tried_out_rejoins_and_quarantines_its_own_messages(cluster):
     master, slave, _ = nodes = controlled_group(cluster)
     master.client.send(TOPIC, "old")
