@@ -12,6 +12,7 @@
 #include "common/remoting/gate.h"
 #include "common/service.h"
 #include "common/settings/reload.h"
+#include "nameserver/controller.h"
 #include "nameserver/forget.h"
 #include "nameserver/grpc/service.h"
 #include "nameserver/kv/kv.h"
@@ -32,6 +33,7 @@ struct nameserver {
     struct routes routes;
     struct records *records;
     struct forgetting forgetting;
+    struct controller controller;
     struct web web;
     struct access_point *access_point;
 };
@@ -106,6 +108,9 @@ static bool start(struct nameserver *nameserver, struct error *err)
         records_open(nameserver->loop, server, &nameserver->routes.registry, settings, err);
     nameserver->forgetting = (struct forgetting){&nameserver->routes, nameserver->records};
     server_add_handlers(server, forget_requests, &nameserver->forgetting);
+    nameserver->controller =
+        (struct controller){nameserver->loop, &nameserver->routes.registry, nameserver->records};
+    server_add_handlers(server, controller_requests, &nameserver->controller);
     nameserver->web = (struct web){&nameserver->routes, nameserver->records, server,
                                    nameserver->access, nameserver->console};
     if (!nameserver->records || !web_start(&nameserver->web, nameserver->loop, err))
@@ -142,6 +147,7 @@ static bool serve(struct nameserver *nameserver, struct error *err)
     server_close(nameserver->server);
     access_point_close(nameserver->access_point);
     web_stop(&nameserver->web);
+    controller_stop(&nameserver->controller);
     records_close(nameserver->records);
     witnesses_stop(&nameserver->routes.witnesses);
     known_file_close(nameserver->routes.known_file);

@@ -26,8 +26,9 @@ static void add_administration(struct features *features, struct node_config *co
                                struct server *server)
 {
     static const struct request_type *const tables[] = {
-        topic_requests,      group_requests,   document_requests, connection_requests,
-        statistics_requests, message_requests, reset_requests,    transaction_requests};
+        topic_requests,      group_requests,   document_requests,   connection_requests,
+        statistics_requests, message_requests, reset_requests,      rate_requests,
+        all_groups_requests, storage_requests, replication_requests, transaction_requests};
     const struct broker *broker = features->broker;
     features->admin = (struct admin){.remoting = &features->remoting,
                                      .access = broker->access,
@@ -40,10 +41,12 @@ static void add_administration(struct features *features, struct node_config *co
                                      .delay = broker->delay,
                                      .takeover = features->takeover,
                                      .listings = listings_new(broker->journal->loop),
-                                     .registration = features->registration};
+                                     .registration = features->registration,
+                                     .traffic = broker->traffic,
+                                     .address = config->identity.address};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         server_add_handlers(server, tables[i], &features->admin);
-    features->runtime = runtime_new(&features->admin, broker->pulls, server);
+    features->runtime = runtime_new(&features->admin, server);
     features->group_settings = group_settings_new(&features->admin, config->table, server);
 }
 

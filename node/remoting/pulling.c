@@ -71,6 +71,7 @@ void handle_pull(void *module, struct request *request)
         return;
 
     pull.offset = (uint64_t)MAX_OF(offset, 0);
+    pull.is_before_start = offset < 0;
     pull.max_bytes = frame_int(frame, "maxMsgBytes", 0);
     pull.may_wait = flags & PULL_MAY_WAIT;
     pull.has_filter = flags & PULL_HAS_SUBSCRIPTION;

@@ -21,6 +21,7 @@ struct pull {
     int64_t deadline_ms; /* 0 for a pull that does not wait. */
     int64_t consumed;
     bool commits; /* Until that is done. */
+    bool is_before_start;
     bool is_look_up;
     bool is_one_way;
     bool has_filter;
@@ -38,7 +39,6 @@ struct pulls {
     struct pull_sources uses;
     struct store *store;
     struct long_polls waiting;
-    uint64_t messages_sent;
     struct slice slices[FETCH_MAX_MESSAGES];
 };
 
@@ -67,6 +67,8 @@ static void answer(struct pull *pull, enum pull_outcome outcome, size_t count)
                                  .suggested_node = pull->suggested_node};
     if (!pull->is_look_up && outcome != PULL_NOTHING_NEW)
         clients_note_pull(pull->pulls->uses.clients, pull->position, pull->next);
+    if (count == 0)
+        traffic_note_empty_read(pull->pulls->uses.traffic);
     finish(pull, &result, NULL);
 }
 
@@ -163,7 +165,6 @@ static void read_queue(struct pull *pull, struct queue *queue, const struct grou
     enum read_status status = fetch_messages(pulls->store, &fetch, &miss);
     pull->next = fetch.next;
     if (fetch.count) {
-        pulls->messages_sent += fetch.count;
         traffic_note_out(pulls->uses.traffic, pull->position,
                          (struct traffic_flow){fetch.count, fetch.bytes});
         steer(pull, group, &fetch);
@@ -239,6 +240,10 @@ static void serve_allowed(struct pull *pull, const struct group *group, const st
         answer_moved(pull, (uint64_t)reset, PULL_MOVED_BY_RESET);
         return;
     }
+    if (pull->is_before_start && may_move) {
+        answer_moved(pull, min, PULL_MOVED_TO_START);
+        return;
+    }
     if (!need_fresh_offset(pull))
         return;
     commit(pull, pull->consumed);
@@ -304,6 +309,7 @@ void pulls_serve(struct pulls *pulls, const struct caller *caller,
                         .deadline_ms = request->may_wait && wait_ms > 0 ? steady_ms() + wait_ms : 0,
                         .consumed = request->consumed,
                         .commits = request->commits,
+                        .is_before_start = request->is_before_start,
                         .is_look_up = request->is_look_up,
                         .is_one_way = request->is_one_way,
                         .has_filter = request->has_filter,
@@ -337,9 +343,4 @@ void pulls_free(struct pulls *pulls)
 {
     INVARIANT(pulls->waiting.count == 0);
     free(pulls);
-}
-
-uint64_t pulls_messages_sent(const struct pulls *pulls)
-{
-    return pulls->messages_sent;
 }

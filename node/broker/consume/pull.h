@@ -25,4 +25,3 @@ void pulls_serve(struct pulls *pulls, const struct caller *caller,
 /* Answers the parked pulls, and parks no more. Before the server and the store close. */
 void pulls_stop(struct pulls *pulls);
 void pulls_free(struct pulls *pulls);
-uint64_t pulls_messages_sent(const struct pulls *pulls);

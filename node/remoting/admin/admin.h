@@ -25,6 +25,8 @@ struct admin {
     const struct takeover *takeover;
     struct listings *listings;
     struct registration *registration;
+    struct traffic *traffic;
+    const char *address; /* For clients. */
 };
 
 extern const struct request_type topic_requests[];
@@ -35,3 +37,7 @@ extern const struct request_type statistics_requests[];
 extern const struct request_type message_requests[];
 extern const struct request_type reset_requests[];
 extern const struct request_type transaction_requests[];
+extern const struct request_type rate_requests[];
+extern const struct request_type all_groups_requests[];
+extern const struct request_type storage_requests[];
+extern const struct request_type replication_requests[];

@@ -1,5 +1,6 @@
 #include "node/remoting/admin/runtime.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "common/clock.h"
@@ -8,10 +9,20 @@
 #define SAMPLE_MS 2000
 #define SAMPLES_KEPT 301
 #define DAY_MS (24 * 3600 * 1000)
+#define GIB (1024.0 * 1024 * 1024)
+
+enum counter {
+    STORED,
+    SENT,
+    READS,
+    READS_FOUND,
+    READS_EMPTY,
+    COUNTERS
+};
 
 struct counts {
-    uint64_t stored;
-    uint64_t sent;
+    uint64_t of[COUNTERS];
+    uint64_t sends_in_range[SEND_RANGES];
 };
 
 struct sample {
@@ -21,7 +32,6 @@ struct sample {
 
 struct runtime {
     const struct admin *admin;
-    const struct pulls *pulls;
     struct server *server;
     struct timer *timer;
     int64_t boot_ms;
@@ -35,8 +45,23 @@ struct runtime {
 static struct sample sample_now(const struct runtime *runtime)
 {
     struct store_stats stats = store_stats(runtime->admin->journal->store);
-    return (struct sample){steady_ms(),
-                           {stats.messages_applied, pulls_messages_sent(runtime->pulls)}};
+    struct traffic_reads reads = traffic_reads(runtime->admin->traffic);
+    struct sample sample = {steady_ms(),
+                            {.of = {[STORED] = stats.messages_applied,
+                                    [SENT] = reads.messages,
+                                    [READS] = reads.found + reads.empty,
+                                    [READS_FOUND] = reads.found,
+                                    [READS_EMPTY] = reads.empty}}};
+    memcpy(sample.counts.sends_in_range,
+           latencies_summary(runtime->admin->remoting->latencies)->sends_in_range,
+           sizeof sample.counts.sends_in_range);
+    return sample;
+}
+
+static const struct sample *sample_before(const struct runtime *runtime, size_t window_ms)
+{
+    size_t back = MIN_OF(window_ms / SAMPLE_MS + 1, runtime->sample_count);
+    return &runtime->samples[(runtime->sample_count - back) % SAMPLES_KEPT];
 }
 
 static void take_sample(void *arg)
@@ -58,17 +83,15 @@ static void put_count(struct buffer *out, const char *key, int64_t value)
 }
 
 /* Rates over the last ten seconds, minute and ten minutes. */
-static void put_rates(const struct runtime *runtime, struct buffer *out, const char *key, bool sent)
+static void put_rates(const struct runtime *runtime, struct buffer *out, const char *key,
+                      enum counter counter)
 {
     static const size_t windows_ms[] = {10000, 60000, 600000};
     struct sample now = sample_now(runtime);
     double rates[COUNT_OF(windows_ms)];
     for (size_t i = 0; i < COUNT_OF(windows_ms); i++) {
-        size_t back = MIN_OF(windows_ms[i] / SAMPLE_MS + 1, runtime->sample_count);
-        const struct sample *then =
-            &runtime->samples[(runtime->sample_count - back) % SAMPLES_KEPT];
-        uint64_t count =
-            sent ? now.counts.sent - then->counts.sent : now.counts.stored - then->counts.stored;
+        const struct sample *then = sample_before(runtime, windows_ms[i]);
+        uint64_t count = now.counts.of[counter] - then->counts.of[counter];
         rates[i] = (double)count * 1000 / (double)MAX_OF(now.at_ms - then->at_ms, 1);
     }
     char text[96];
@@ -79,34 +102,79 @@ static void put_rates(const struct runtime *runtime, struct buffer *out, const c
 static void put_traffic(const struct runtime *runtime, struct buffer *out)
 {
     struct counts now = sample_now(runtime).counts;
-    put_rates(runtime, out, "putTps", false);
-    put_rates(runtime, out, "getTransferredTps", true);
-    put_rates(runtime, out, "getTransferedTps", true); /* As 4.9 spells it. */
-    put_count(out, "msgPutTotalTodayNow", (int64_t)now.stored);
-    put_count(out, "msgGetTotalTodayNow", (int64_t)now.sent);
-    put_count(out, "msgPutTotalTodayMorning", (int64_t)runtime->this_morning.stored);
-    put_count(out, "msgGetTotalTodayMorning", (int64_t)runtime->this_morning.sent);
-    put_count(out, "msgPutTotalYesterdayMorning", (int64_t)runtime->yesterday_morning.stored);
-    put_count(out, "msgGetTotalYesterdayMorning", (int64_t)runtime->yesterday_morning.sent);
+    put_rates(runtime, out, "putTps", STORED);
+    put_rates(runtime, out, "getTransferredTps", SENT);
+    put_rates(runtime, out, "getTransferedTps", SENT); /* As 4.9 spells it. */
+    put_rates(runtime, out, "getTotalTps", READS);
+    put_rates(runtime, out, "getFoundTps", READS_FOUND);
+    put_rates(runtime, out, "getMissTps", READS_EMPTY);
+    put_count(out, "msgPutTotalTodayNow", (int64_t)now.of[STORED]);
+    put_count(out, "msgGetTotalTodayNow", (int64_t)now.of[SENT]);
+    put_count(out, "msgPutTotalTodayMorning", (int64_t)runtime->this_morning.of[STORED]);
+    put_count(out, "msgGetTotalTodayMorning", (int64_t)runtime->this_morning.of[SENT]);
+    put_count(out, "msgPutTotalYesterdayMorning", (int64_t)runtime->yesterday_morning.of[STORED]);
+    put_count(out, "msgGetTotalYesterdayMorning", (int64_t)runtime->yesterday_morning.of[SENT]);
+}
 
-    /* mqadmin reads these. Requests here wait in no thread pool and for no lock. */
+static void put_times(const struct runtime *runtime, struct buffer *out)
+{
+    const struct latency_summary *now = latencies_summary(runtime->admin->remoting->latencies);
+    const uint64_t *before = sample_before(runtime, 60000)->counts.sends_in_range;
+    struct buffer ranges = {0};
+    for (size_t i = 0; i < SEND_RANGES; i++)
+        buffer_printf(&ranges, "[%s]:%" PRIu64 " ", send_range_name(i),
+                      now->sends_in_range[i] - before[i]);
+    json_put_text_field(out, "putMessageDistributeTime", buffer_bytes(&ranges));
+    buffer_free(&ranges);
+    put_count(out, "putMessageEntireTimeMax", now->longest_send_ms);
+    put_count(out, "getMessageEntireTimeMax", now->longest_pull_ms);
+}
+
+/* mqadmin or rocketmq-exporter gives up on the whole table if one of these is absent. */
+static void put_parts_of_apache(struct buffer *out)
+{
+    static const char *const not_here[] = {
+        "sendThreadPoolQueueCapacity", "pullThreadPoolQueueCapacity",
+        "queryThreadPoolQueueCapacity", "dispatchMaxBuffer", "remainTransientStoreBufferNumbs"};
+    for (size_t i = 0; i < COUNT_OF(not_here); i++)
+        put_count(out, not_here[i], -1);
+    /* Nothing waits in such a pool, for such a lock, or for a set time to take sends. */
     static const char *const no_queues[] = {
-        "sendThreadPoolQueueSize", "sendThreadPoolQueueHeadWaitTimeMills",
-        "pullThreadPoolQueueSize", "pullThreadPoolQueueHeadWaitTimeMills",
-        "ackThreadPoolQueueSize",  "ackThreadPoolQueueHeadWaitTimeMills",
-        "pageCacheLockTimeMills"};
+        "sendThreadPoolQueueSize",  "sendThreadPoolQueueHeadWaitTimeMills",
+        "pullThreadPoolQueueSize",  "pullThreadPoolQueueHeadWaitTimeMills",
+        "ackThreadPoolQueueSize",   "ackThreadPoolQueueHeadWaitTimeMills",
+        "queryThreadPoolQueueSize", "queryThreadPoolQueueHeadWaitTimeMills",
+        "pageCacheLockTimeMills",   "startAcceptSendRequestTimeStamp"};
     for (size_t i = 0; i < COUNT_OF(no_queues); i++)
         put_count(out, no_queues[i], 0);
+}
+
+static void put_ratio(struct buffer *out, const char *key, double ratio)
+{
+    char text[32];
+    snprintf(text, sizeof text, "%.4f", ratio);
+    json_put_text_field(out, key, bytes_of(text));
+}
+
+static double used_share(uint64_t free_bytes, uint64_t total_bytes)
+{
+    return 1 - (double)free_bytes / (double)MAX_OF(total_bytes, 1);
 }
 
 static void put_store(const struct store *store, struct buffer *out)
 {
     struct store_stats stats = store_stats(store);
     struct store_ends ends = store_ends(store);
-    char ratio[32];
-    snprintf(ratio, sizeof ratio, "%.4f",
-             1 - (double)stats.disk_free_bytes / (double)MAX_OF(stats.disk_total_bytes, 1));
-    json_put_text_field(out, "commitLogDiskRatio", bytes_of(ratio));
+    char capacity[96];
+    snprintf(capacity, sizeof capacity, "Total : %.3f GiB, Free : %.3f GiB.",
+             (double)stats.disk_total_bytes / GIB, (double)stats.disk_free_bytes / GIB);
+    json_put_text_field(out, "commitLogDirCapacity", bytes_of(capacity));
+    put_ratio(out, "commitLogDiskRatio", used_share(stats.disk_free_bytes, stats.disk_total_bytes));
+    put_ratio(out, "consumeQueueDiskRatio",
+              used_share(stats.root_free_bytes, stats.root_total_bytes));
+    put_ratio(out, "putMessageAverageSize",
+              (double)stats.bytes_applied / (double)MAX_OF(stats.messages_applied, 1));
+    put_count(out, "putMessageTimesTotal", (int64_t)stats.messages_applied);
     if (stats.disk_fills_soon)
         put_count(out, "diskFullInMinutes", stats.disk_seconds_left / 60 + 1);
     put_count(out, "commitLogMinOffset", (int64_t)ends.first);
@@ -148,6 +216,8 @@ static void handle_runtime_info(void *module, struct request *request)
     put_count(&body, "clockDifferenceMillis", replica_clock_difference_ms(journal->replica));
     put_count(&body, "connections", (int64_t)server_peer_count(runtime->server));
     put_traffic(runtime, &body);
+    put_times(runtime, &body);
+    put_parts_of_apache(&body);
     put_store(journal->store, &body);
     put_delays(runtime->admin->delay, &body);
     json_close_object(&body);
@@ -160,12 +230,10 @@ static const struct request_type requests[] = {
     {0},
 };
 
-struct runtime *runtime_new(const struct admin *admin, const struct pulls *pulls,
-                            struct server *server)
+struct runtime *runtime_new(const struct admin *admin, struct server *server)
 {
     struct runtime *runtime = NEW(struct runtime);
     runtime->admin = admin;
-    runtime->pulls = pulls;
     runtime->server = server;
     runtime->boot_ms = wall_ms();
     runtime->day = runtime->boot_ms / DAY_MS;

@@ -6,6 +6,5 @@
 
 struct runtime;
 
-struct runtime *runtime_new(const struct admin *admin, const struct pulls *pulls,
-                            struct server *server);
+struct runtime *runtime_new(const struct admin *admin, struct server *server);
 void runtime_free(struct runtime *runtime);

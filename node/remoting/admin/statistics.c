@@ -1,8 +1,8 @@
 /* How far a topic's queues reach, and how far a group has read them. */
+#include "node/remoting/admin/statistics.h"
 #include "node/broker/consume/fetch.h"
 #include "node/broker/lag.h"
 #include "node/broker/pop/pop.h"
-#include "node/remoting/admin/survey.h"
 
 /* The store time of the message before end, or 0. False when the visit must be made again. */
 static bool time_before(struct offset_survey *survey, uint64_t end, int64_t *store_ms)
@@ -115,6 +115,26 @@ static void choose_topics(struct offset_survey *survey)
     survey_start_on_offsets(survey);
 }
 
+static void put_rate(struct offset_survey *survey)
+{
+    double rate = 0;
+    TABLE_FOREACH (at, &survey->topics) {
+        struct position names = {at.key, survey->position.group};
+        struct recent_flow recent =
+            traffic_recent(survey->admin->traffic, TRAFFIC_OUT, names, LAST_MINUTE);
+        rate += (double)recent.flow.messages * 1000 / (double)recent.over_ms;
+    }
+    json_put_key(&survey->body, BYTES("consumeTps"));
+    json_put_double(&survey->body, rate);
+}
+
+struct offset_survey *group_survey_new(const struct admin *admin, struct request *request)
+{
+    struct offset_survey *survey = survey_new(admin, request, visit_for_group);
+    survey->begin = put_rate;
+    return survey;
+}
+
 static void handle_group(void *module, struct request *request)
 {
     const struct admin *admin = module;
@@ -126,7 +146,7 @@ static void handle_group(void *module, struct request *request)
         reply_refusal(request, &refusal);
         return;
     }
-    struct offset_survey *survey = survey_new(module, request, visit_for_group);
+    struct offset_survey *survey = group_survey_new(admin, request);
     survey->position.group = frame_field(&survey->request->frame, "consumerGroup");
     choose_topics(survey);
 }
