@@ -197,7 +197,7 @@ void records_erase(struct records *records, struct bytes group, bool dry_run,
     records->store->call(records->store, &erasure->call);
 }
 
-struct reading {
+struct record_read {
     struct record_call call;
     struct records *records;
     record_callback done;
@@ -206,7 +206,7 @@ struct reading {
 
 static void on_read(struct record_call *call, const struct error *err)
 {
-    struct reading *reading = CONTAINER_OF(call, struct reading, call);
+    struct record_read *reading = CONTAINER_OF(call, struct record_read, call);
     reading->records->calls_under_way--;
     reading->done(reading->arg, !err && call->found ? &call->record : NULL, err);
     free(reading);
@@ -223,8 +223,8 @@ void records_read(struct records *records, struct bytes group, record_callback d
         done(arg, NULL, &(struct error){.text = "the record store is busy or closing"});
         return;
     }
-    struct reading *reading = NEW(struct reading);
-    *reading = (struct reading){{.group = group, .done = on_read}, records, done, arg};
+    struct record_read *reading = NEW(struct record_read);
+    *reading = (struct record_read){{.group = group, .done = on_read}, records, done, arg};
     records->calls_under_way++;
     records->store->call(records->store, &reading->call);
 }
