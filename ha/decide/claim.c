@@ -143,7 +143,8 @@ static bool lacks_witnessed(const struct decider *d)
 {
     const struct witness *witness = &d->fixed.witness;
     struct history ours = own_history(d);
-    if (!witness->log_id || history_holds(&ours, witness->confirmed))
+    if (!witness->log_id || history_holds(&ours, witness->confirmed) ||
+        WEAKENED(WEAK_WITNESS_EPOCH_ONLY))
         return false;
     /* The nameserver has yet to hear of a forced promotion. */
     for (size_t i = 0; i < ours.count && witness_is_of(witness, &ours); i++)
