@@ -3,6 +3,8 @@
 import re
 import time
 
+import json
+
 import pytest
 from harness import wait_until
 from harness.access import RULES, acl_settings, keys
@@ -59,6 +61,11 @@ def test_each_story_goes_as_expected(cluster, client_name):
     window = {"SentTwice": "+dedup.window.ms=600000"}
     expected = EXPECTED[client_name]
     assert play(cluster, master, cluster.driver(client_name), expected, window) == expected
+
+    messages = cluster.cli("consume", "TracedTopic", "--json").stdout.splitlines()
+    story = cluster.cli("trace", json.loads(messages[0])["id"]).stdout
+    assert "client sent" in story and "stored" in story
+    assert "client received" in story or "SubBefore" not in str(expected["Traced"])
 
 
 @pytest.mark.long
