@@ -31,19 +31,14 @@ const FOR_ADMINS = ["messages", "transactions"];
 
 const NO_PAGE = {
   tab: "Not found",
-  open: () => ({
-    draw: () => [
-      empty("Not found", "The console has no page at this address."),
-    ],
-  }),
+  open: () => ({ draw: () => [empty("Not found", "The console has no page at this address.")] }),
 };
 
 /** A view stays open while this does not change. */
 const viewKey = () => address(here().view, subject());
 
 function openPage() {
-  const page =
-    PAGES.find(({ name }) => name === (here().view || "cluster")) ?? NO_PAGE;
+  const page = PAGES.find(({ name }) => name === (here().view || "cluster")) ?? NO_PAGE;
   document.title = `${page.tab} · GantryMQ`;
   /** @type {View} */
   const view = page.open(subject());
@@ -54,31 +49,20 @@ let current = openPage();
 
 // The groups' answer may wait a second for each group that has a silent node.
 const STALE_MS = 15000;
-const isStale = () =>
-  Boolean(pulse.error || groups.error) || groups.waitedMs > STALE_MS;
+const isStale = () => Boolean(pulse.error || groups.error) || groups.waitedMs > STALE_MS;
 
 function drawWarning() {
-  if (pulse.error)
-    return (
-      !groups.error && problem(`${pulse.error}, so this page is out of date`)
-    );
-  return (
-    pulse.value?.trouble &&
-    problem(`This nameserver has trouble: ${pulse.value.trouble}`)
-  );
+  if (pulse.error) return !groups.error && problem(`${pulse.error}, so this page is out of date`);
+  return pulse.value?.trouble && problem(`This nameserver has trouble: ${pulse.value.trouble}`);
 }
 
 function drawState() {
   const stuck = groups.value?.filter((group) => !group.writable) ?? [];
   const missing = total(groups.value ?? [], (group) => group.missing_nodes);
   if (isStale()) return badge("bad", "not live");
-  if (stuck.length > 1)
-    return badge("bad", `${stuck.length} groups cannot write`);
+  if (stuck.length > 1) return badge("bad", `${stuck.length} groups cannot write`);
   if (stuck.length) {
-    return badge(
-      "bad",
-      `${stuck[0].group} ${isMissing(stuck[0]) ? "is missing" : "cannot write"}`,
-    );
+    return badge("bad", `${stuck[0].group} ${isMissing(stuck[0]) ? "is missing" : "cannot write"}`);
   }
   if (missing) return badge("warn", `${plural(missing, "node")} missing`);
   return groups.value && badge("good", "live");
@@ -87,21 +71,13 @@ function drawState() {
 function drawUser() {
   if (!pulse.value) return null;
   const { user, admin } = pulse.value;
-  return [
-    el("b", {}, user || "No sign-in"),
-    admin ? " · full access" : " · view only",
-  ];
+  return [el("b", {}, user || "No sign-in"), admin ? " · full access" : " · view only"];
 }
 
 function draw() {
-  const tabs = TABS.filter(
-    ({ name }) => !FOR_ADMINS.includes(name) || isAdmin(),
-  ).map(({ name, tab }) =>
-    el(
-      "a",
-      { href: `#/${name}`, "aria-current": tab === current.tab && "page" },
-      tab,
-    ),
+  const tabs = TABS.filter(({ name }) => !FOR_ADMINS.includes(name) || isAdmin()).map(
+    ({ name, tab }) =>
+      el("a", { href: `#/${name}`, "aria-current": tab === current.tab && "page" }, tab),
   );
   const app = el(
     "div",
@@ -109,12 +85,7 @@ function draw() {
     el(
       "header.top",
       {},
-      el(
-        "a.brand",
-        { href: "#/cluster" },
-        el("img", { src: "icon.svg", alt: "" }),
-        "GantryMQ",
-      ),
+      el("a.brand", { href: "#/cluster" }, el("img", { src: "icon.svg", alt: "" }), "GantryMQ"),
       el("nav", {}, tabs),
       el("div.user.note", {}, drawUser()),
       el("div.state", { role: "status" }, drawState()),

@@ -12,8 +12,7 @@ import { button, fed, problem } from "./widgets.js";
 /** @typedef {import("./api.js").Message} Message */
 
 const HEX_ROW_BYTES = 16;
-const JSON_TOKEN =
-  /"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s{}[\],:"]+/gs;
+const JSON_TOKEN = /"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s{}[\],:"]+/gs;
 const JSON_MAX_INDENT = 20;
 
 /** @param {Uint8Array} data */
@@ -21,13 +20,9 @@ function hexOf(data) {
   const rows = [];
   for (let at = 0; at < data.length; at += HEX_ROW_BYTES) {
     const row = [...data.subarray(at, at + HEX_ROW_BYTES)];
-    const pairs = row
-      .map((byte) => byte.toString(16).padStart(2, "0"))
-      .join(" ");
+    const pairs = row.map((byte) => byte.toString(16).padStart(2, "0")).join(" ");
     const text = String.fromCharCode(...row).replace(/[^ -~]/g, ".");
-    rows.push(
-      `${at.toString(16).padStart(4, "0")}  ${pairs.padEnd(3 * HEX_ROW_BYTES)} ${text}`,
-    );
+    rows.push(`${at.toString(16).padStart(4, "0")}  ${pairs.padEnd(3 * HEX_ROW_BYTES)} ${text}`);
   }
   return rows.join("\n");
 }
@@ -44,8 +39,7 @@ function indented(text) {
     return undefined;
   }
   let depth = 0;
-  const newline = (step = 0) =>
-    `\n${"  ".repeat(Math.min((depth += step), JSON_MAX_INDENT))}`;
+  const newline = (step = 0) => `\n${"  ".repeat(Math.min((depth += step), JSON_MAX_INDENT))}`;
   const pieces = (text.match(JSON_TOKEN) ?? []).map((token) => {
     if (token === "{" || token === "[") return token + newline(1);
     if (token === "}" || token === "]") return newline(-1) + token;
@@ -84,26 +78,13 @@ function drawBody({ body, bodyBase64 = "", bodyError, size = 0, offsetId }) {
       name,
     );
   });
-  const download = {
-    href: urlOf("body", { id: offsetId }).href,
-    download: `${offsetId}.bin`,
-  };
+  const download = { href: urlOf("body", { id: offsetId }).href, download: `${offsetId}.bin` };
   return [
     el(
       "div.heading",
       {},
-      el(
-        "h3",
-        {},
-        "Body ",
-        el("span.note", {}, remarks.filter(Boolean).join(" · ")),
-      ),
-      el(
-        "div.controls",
-        {},
-        el("div.choice", {}, choices),
-        el("a.button", download, "Download"),
-      ),
+      el("h3", {}, "Body ", el("span.note", {}, remarks.filter(Boolean).join(" · "))),
+      el("div.controls", {}, el("div.choice", {}, choices), el("a.button", download, "Download")),
     ),
     el("pre", {}, chosen.draw()),
   ];
@@ -123,10 +104,7 @@ const drawMessage = (message) => [
     ["Topic", message.topic],
     ["Id", message.id],
     ["Offset id", message.offsetId],
-    [
-      "Place",
-      `${message.broker}, queue ${message.queue}, offset ${count(message.offset)}`,
-    ],
+    ["Place", `${message.broker}, queue ${message.queue}, offset ${count(message.offset)}`],
     ["Stored", moment(message.storedMs)],
     ["Sent", `${moment(message.bornMs)} from ${message.bornHost}`],
     ["Retries", message.retries],
@@ -145,9 +123,7 @@ const drawStory = ({ events, groups }) => [
     ]),
   ),
   groups.length > 0 && el("h3", {}, "Consumer groups"),
-  facts(
-    groups.map(({ group, topic, state }) => [group, `${state} in ${topic}`]),
-  ),
+  facts(groups.map(({ group, topic, state }) => [group, `${state} in ${topic}`])),
 ];
 
 /** @type {{id: string, feed: Feed<Message>, story?: Feed<import("./api.js").Story>, dialog: HTMLDialogElement} | undefined} */
@@ -177,11 +153,8 @@ export function drawOpenMessage() {
   const footer = el(
     "footer",
     {},
-    message?.topic.startsWith(DEAD_LETTERS) &&
-      button("Resend", () => resendOne(message)),
-    button(story ? "Message" : "Trace", () =>
-      amend({ trace: story ? "" : "yes" }),
-    ),
+    message?.topic.startsWith(DEAD_LETTERS) && button("Resend", () => resendOne(message)),
+    button(story ? "Message" : "Trace", () => amend({ trace: story ? "" : "yes" })),
     button("Close", close),
   );
   const content = el(

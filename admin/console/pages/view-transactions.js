@@ -11,24 +11,11 @@ import { badge, button, empty, fed, heading, topicLink } from "./widgets.js";
 
 /** @typedef {import("./api.js").Transaction} Transaction */
 
-const FINAL =
-  "Do this only if you know what the producer's own transaction did: it is final.";
+const FINAL = "Do this only if you know what the producer's own transaction did: it is final.";
 const SETTLEMENTS = [
-  {
-    how: "check",
-    verb: "Check",
-    effect: "A connected producer of its group is asked again.",
-  },
-  {
-    how: "commit",
-    verb: "Commit",
-    effect: `Consumers get its message. ${FINAL}`,
-  },
-  {
-    how: "roll-back",
-    verb: "Roll back",
-    effect: `Its message is dropped. ${FINAL}`,
-  },
+  { how: "check", verb: "Check", effect: "A connected producer of its group is asked again." },
+  { how: "commit", verb: "Commit", effect: `Consumers get its message. ${FINAL}` },
+  { how: "roll-back", verb: "Roll back", effect: `Its message is dropped. ${FINAL}` },
 ];
 
 /**
@@ -62,14 +49,12 @@ export function transactionsView() {
     textColumn(
       "Id",
       ({ message }) => message.id,
-      ({ message }) =>
-        el("a", { href: addressWith({ open: message.offsetId }) }, message.id),
+      ({ message }) => el("a", { href: addressWith({ open: message.offsetId }) }, message.id),
     ),
     {
       title: "State",
       by: ({ state }) => state,
-      cell: ({ state }) =>
-        badge(state === "undecided" ? "plain" : "bad", state),
+      cell: ({ state }) => badge(state === "undecided" ? "plain" : "bad", state),
     },
     textColumn(
       "Topic",
@@ -87,26 +72,16 @@ export function transactionsView() {
   ];
   /** @param {import("./api.js").Answers["transactions"]} answer */
   const draw = ({ undecided, givenUp, oldest }) => {
-    if (!oldest.length)
-      return empty("No open transactions", "None is undecided or given up.");
+    if (!oldest.length) return empty("No open transactions", "None is undecided or given up.");
     const cut =
-      undecided + givenUp > oldest.length
-        ? ` These are the oldest ${oldest.length}.`
-        : "";
+      undecided + givenUp > oldest.length ? ` These are the oldest ${oldest.length}.` : "";
     return [
-      el(
-        "p.note",
-        {},
-        `${count(undecided)} undecided, ${count(givenUp)} given up.${cut}`,
-      ),
+      el("p.note", {}, `${count(undecided)} undecided, ${count(givenUp)} given up.${cut}`),
       table(oldest, columns),
     ];
   };
   return {
-    draw: () => [
-      heading("Transactions"),
-      el("section.card", {}, fed(feed, draw)),
-    ],
+    draw: () => [heading("Transactions"), el("section.card", {}, fed(feed, draw))],
     feeds: [feed],
   };
 }

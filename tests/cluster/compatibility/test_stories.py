@@ -1,9 +1,8 @@
 """Each messaging feature through the official clients, here and on Apache's broker."""
 
+import json
 import re
 import time
-
-import json
 
 import pytest
 from harness import wait_until
