@@ -1,5 +1,5 @@
 /* ha/decide/decider.h: every replication decision of one node, on fixed roles and in controller
- * mode. It sees no socket, file or clock. docs/failover.md has the rules.
+ * mode. It sees no socket, file or clock. docs/internals/failover.md has the rules.
  *
  * Use: call decider_step, then carry out all its effects in order before the next step. Never step
  * from inside an effect: queue the event. */

@@ -1,6 +1,6 @@
 /* ha/decide/internal.h: the decider's state, shared by its parts. An event only records what
  * happened; each part's advance function then does whatever the state calls for. "Rule n" refers to
- * docs/failover.md. */
+ * docs/internals/failover.md. */
 #pragma once
 
 #include "ha/decide/decider.h"

@@ -65,3 +65,8 @@ def test_the_walkthroughs_name_functions_of_their_files():
         if not re.search(rf"(?m)^\w.*\b{name}\(", (ROOT / path).read_text())
     ]
     assert missing == []
+
+
+def test_the_users_pages_stay_short():
+    pages = [ROOT / "README.md", *(p for p in DOCS.glob("*.md") if p.name != "settings.md")]
+    assert sum(len(page.read_text().split()) for page in pages) < 22_000

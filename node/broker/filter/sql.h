@@ -1,4 +1,4 @@
-/* node/broker/filter/sql.h: SQL92 filters over a message's properties. docs/filters.md has the
+/* node/broker/filter/sql.h: SQL92 filters over a message's properties. docs/messaging.md has the
  * language.
  *
  * Threads: a compiled filter never changes, so any number may match against it at once. */

@@ -134,12 +134,11 @@ def test_a_running_consumer_reads_again_after_a_reset(cluster, node, client_name
     assert sorted(run.bodies()) == ["a", "a", "b", "b"]
 
 
-def test_the_examples_on_the_messaging_pages_are_parts_of_the_stories():
+def test_the_examples_on_the_messaging_page_are_parts_of_the_stories():
     sources = (ROOT / "tests" / "clients" / "java").rglob("*.java")
     code = " ".join(" ".join(path.read_text().split()) for path in sources)
-    for page in ("messaging.md", "pop.md", "transactions.md"):
-        examples = re.findall(r"```java\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-        assert examples, page
-        for example in examples:
-            for part in example.split("// ...\n"):
-                assert " ".join(part.split()) in code, f"{page}: {part}"
+    examples = re.findall(r"(?s)```java\n(.*?)```", (ROOT / "docs" / "messaging.md").read_text())
+    assert examples
+    for example in examples:
+        for part in example.split("// ...\n"):
+            assert " ".join(part.split()) in code, part

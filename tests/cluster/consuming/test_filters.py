@@ -85,7 +85,7 @@ def test_a_promoted_slave_filters_alike(cluster):
 
 
 def random_filter(rng, depth):
-    """Keeps clear of the differences that docs/filters.md lists."""
+    """Keeps clear of the differences that docs/differences.md lists."""
     if depth and rng.random() < 0.6:
         left, right = random_filter(rng, depth - 1), random_filter(rng, depth - 1)
         return rng.choice([f"{left} AND {right}", f"{left} or {right}", f"NOT ({left})"])

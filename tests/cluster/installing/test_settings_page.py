@@ -13,3 +13,14 @@ def test_a_word_finds_its_settings(cluster):
     assert "flushDiskType=SYNC_FLUSH" in found
     assert "listenPort" not in found
     assert "no setting mentions" in cluster.cli("settings", "zebra", check=False).stderr
+
+
+def test_retention_finds_what_deletes_messages(cluster):
+    found = cluster.cli("settings", "retention").stdout
+    for key in (
+        "fileReservedTime",
+        "deleteWhen",
+        "diskMaxUsedSpaceRatio",
+        "cleanFileForciblyEnable",
+    ):
+        assert f"\n{key}=" in found

@@ -1,4 +1,5 @@
-/* The invariants of docs/failover.md. I3 is checked where data arrives, and I4 by recovery. */
+/* The invariants of docs/internals/failover.md. I3 is checked where data arrives, and I4 by
+ * recovery. */
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
