@@ -33,6 +33,8 @@ def restore_tried_backup(site, _, node, chance):
 
 def restore_nameserver(site, *_):
     site.restore(site.nameserver, site.snapshots[site.nameserver])
+    site.nameserver.start()
+    time.sleep(1.5)  # The group looks whole until its nodes have read the record again.
 
 
 def restore_node_and_nameserver(site, _, node, chance):
