@@ -4,7 +4,7 @@ import socket
 from contextlib import ExitStack
 
 import pytest
-from harness import Refused, Response, wait_until
+from harness import Refused, Request, Response, wait_until
 from harness.access import ADMIN, RULES, SHOP, acl_settings, keys
 from harness.groups import bodies, controlled_group, wait_settled
 
@@ -80,3 +80,17 @@ def test_a_guarded_group_forwards_and_fails_over_and_the_master_checks_again(clu
 
     master.kill()
     assert len(bodies(wait_settled(cluster, [slave, lax]), "Orders")) == 4
+
+
+def test_only_an_admin_has_the_nameserver_elect_a_master(cluster):
+    settings = acl_settings(cluster.folder)
+    nameserver = cluster.nameserver(start=False, enableControllerInNamesrv=True, **settings)
+    nameserver.start(controllerStorePath=nameserver.store / "controller")
+    nodes = controlled_group(cluster, **settings)
+    wait_until(lambda: len(nameserver.members()) == 3)
+    broker_id, address = max(nameserver.members().items())
+    fields = {"clusterName": "DefaultCluster", "brokerName": "broker-a", "brokerId": broker_id}
+    refused = nameserver.connect(SHOP).call(Request.CONTROLLER_ELECT_MASTER, fields)
+    assert refused.code == Response.NO_PERMISSION and wait_settled(cluster, nodes) is nodes[0]
+    elected = nameserver.client.call(Request.CONTROLLER_ELECT_MASTER, fields).ok()
+    assert elected.fields["masterAddress"] == wait_settled(cluster, nodes).address == address
