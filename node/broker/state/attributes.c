@@ -103,8 +103,9 @@ bool attributes_put_topic(struct topics *topics, struct topic topic, struct byte
     bool ok = change_attributes(old ? old->attributes : NO_BYTES, changes, &attributes, refusal);
     topic.attributes = buffer_bytes(&attributes);
     topic.duplicate_window_id = 0;
-    if (ok && memmem(attributes.data, attributes.size, DUPLICATE_WINDOW_ATTRIBUTE,
-                     sizeof DUPLICATE_WINDOW_ATTRIBUTE - 1))
+    if (ok && attributes.data &&
+        memmem(attributes.data, attributes.size, DUPLICATE_WINDOW_ATTRIBUTE,
+               sizeof DUPLICATE_WINDOW_ATTRIBUTE - 1))
         topic.duplicate_window_id =
             old && old->duplicate_window_id ? old->duplicate_window_id : (int64_t)random_id();
     ok = ok && topics_put(topics, &topic, refusal);

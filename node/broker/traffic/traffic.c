@@ -152,12 +152,13 @@ void traffic_note_sent_back(struct traffic *traffic, struct bytes group,
 struct recent_flow traffic_recent(struct traffic *traffic, enum traffic_kind kind,
                                   struct position names, enum window window)
 {
+    int64_t now_ms = steady_ms() - traffic->began_ms;
+    if (kind >= TRAFFIC_ALL_IN)
+        return windows_read(&traffic->of_node[kind], window, now_ms);
     struct position_key room;
     struct flow_windows idle = {0};
-    struct flow_windows *windows =
-        kind < TRAFFIC_ALL_IN ? table_get(&traffic->named[kind].by_key, key_of(names, &room))
-                              : &traffic->of_node[kind];
-    return windows_read(windows ? windows : &idle, window, steady_ms() - traffic->began_ms);
+    struct flow_windows *windows = table_get(&traffic->named[kind].by_key, key_of(names, &room));
+    return windows_read(windows ? windows : &idle, window, now_ms);
 }
 
 struct traffic_reads traffic_reads(const struct traffic *traffic)

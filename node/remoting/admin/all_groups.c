@@ -84,7 +84,7 @@ static bool add_topic(struct tour *tour, struct position position)
 static int64_t count_lag(const struct admin *admin, struct position at, int32_t queues)
 {
     int64_t lag = 0;
-    for (at.queue_id = 0; at.queue_id < queues; at.queue_id++) 
+    for (at.queue_id = 0; at.queue_id < queues; at.queue_id++)
         lag += (int64_t)lag_of(admin->remoting->broker, at).messages;
     return lag;
 }

@@ -201,8 +201,9 @@ def test_a_running_group_follows_a_reset(site, consumer):
 def test_settings(site):
     site.mqadmin(f"updateBrokerConfig -b {site.master.address} -k fileReservedTime -v 11")
     assert site.client.settings()["fileReservedTime"] == "11"
+    wait_until(lambda: site.slave.client.settings()["fileReservedTime"] == "11")
     rows = site.rows(f"getBrokerConfig {EVERYWHERE}", "fileReservedTime")
-    assert sorted(row[-1] for row in rows) == ["11", "72"]
+    assert [row[-1] for row in rows] == ["11", "11"]
     refused = site.attempt(f"updateBrokerConfig -b {site.master.address} -k listenPort -v 5")
     assert "MQBrokerException" in refused and "listenPort" in refused
 
