@@ -16,10 +16,12 @@ install_missing libcmocka-dev ca-certificates ninja:ninja-build python3:python3 
 use_python_tools || exit
 
 # These reach most of the code that handles clients' requests, and take little time.
-under_asan=(cluster/{sending,consuming,access} cluster/serving/test_{refusals,network_loops}.py
+under_asan=(cluster/{sending,consuming,access,sdks}
+    cluster/serving/test_{refusals,network_loops}.py
     cluster/replication/test_{failover_schedules,replication}.py
     cluster/sdks/test_{python_sdk,messages,replicas}.py
-    cluster/storage/test_{durability,repair}.py cluster/compatibility/test_recorded_frames.py)
+    cluster/storage/test_{durability,repair}.py cluster/compatibility/test_recorded_frames.py
+    -k "not while_100000_messages and not never_acknowledges_leaves_room")
 
 cores=$(nproc)
 results=$PWD/build/results
@@ -32,10 +34,11 @@ step() {
     echo "== $1 (at $SECONDS s)"
 }
 
+# The store's tests often wait for its threads, so more run than there are cores.
 # usage: unit_tests FOLDER
 unit_tests() {
     reports+=("$results/$1.xml")
-    ctest --test-dir "$1" -j "$cores" --timeout 300 --output-on-failure --no-tests=error \
+    ctest --test-dir "$1" -j $((cores + 2)) --timeout 300 --output-on-failure --no-tests=error \
         --test-output-size-passed 10000000 --output-junit "${reports[-1]}"
 }
 
