@@ -244,7 +244,7 @@ const struct command store_dump_command = {
 const struct command store_repair_command = {
     .name = "store repair",
     .arguments = "FOLDER",
-    .summary = "Mend a stopped store",
+    .summary = "Repair a stopped store",
     .details =
         "Whatever is changed or removed is first kept under FOLDER/quarantine. A damaged log\n"
         "needs one of --from, --cut and --blank; only --from loses nothing.\n",

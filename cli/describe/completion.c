@@ -1,3 +1,4 @@
+/* The words that the shells' completion scripts offer, from the tables of commands. */
 #include "cli/describe/describe.h"
 #include "common/memory.h"
 

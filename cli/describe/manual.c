@@ -1,3 +1,4 @@
+/* The man page, from the tables of commands. */
 #include "cli/describe/describe.h"
 #include "common/memory.h"
 

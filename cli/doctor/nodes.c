@@ -152,7 +152,7 @@ static void check_figures(const struct ward *ward, const char *address,
     }
     if (figure(figures, "damagesUnmended") > 0) {
         note_cause(ward->findings, TROUBLE_DAMAGE, address,
-                   "its commitlog has damage that no replica has mended, which stops consumers");
+                   "its commitlog has damage that no replica has repaired, which stops consumers");
         note_cure(ward->findings, "start a replica that has those bytes, or stop the node and run "
                                   "'gantry store repair'; then check the disk");
     }
@@ -342,7 +342,7 @@ static void check_master(const struct ward *ward)
         note_cause(ward->findings, TROUBLE_NO_WRITES, name, "the group cannot write: %s",
                    group.why.text);
         note_cure(ward->findings,
-                  "mend what other findings say of its nodes, and start those that "
+                  "fix what other findings say of its nodes, and start those that "
                   "are missing, with brokerName=%s",
                   name);
     }

@@ -1,3 +1,4 @@
+/* Apache's settings that stop start-up, because ignoring them would be unsafe. */
 #include "common/settings/apache.h"
 
 static const char no_tls[] = "no TLS setting has this name; see gantry settings tls";

@@ -118,14 +118,14 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "The log of {{ $labels.instance }} has damage that no replica has mended"
+          summary: "The log of {{ $labels.instance }} has damage that no replica has repaired"
           description: "Start the group's other nodes. The node's log names file and offset."
 
       - alert: GantryLogRepaired
         expr: increase(gantry_repairs_total[1h]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} mended its log from a replica"
+          summary: "{{ $labels.instance }} repaired its log from a replica"
           description: "Nothing is lost, but the disk may be failing."
 
       - alert: GantryClocksDiffer

@@ -222,7 +222,7 @@ static void take_event(struct decider *d, const struct ha_event *event)
         break;
     case EV_STORAGE_FAULT:
         if (d->status.role != HA_FAILED)
-            fail_for_good(d, step_text(d, "the disk failed: %s; mend it and restart this node",
+            fail_for_good(d, step_text(d, "the disk failed: %s; repair it and restart this node",
                                        event->text ? event->text : "unknown"));
         break;
     case EV_MASTER_SEEN:

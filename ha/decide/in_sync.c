@@ -49,7 +49,7 @@ const char *in_sync_obstacle(const struct decider *d)
     const struct group_record *set = &d->status.record;
     size_t failing = count_failing(d);
     if (set->member_count - failing < set->min_in_sync && !WEAKENED(WEAK_NO_FLOOR))
-        return "fewer nodes are in sync than minInSyncReplicas asks for; start or mend a slave";
+        return "fewer nodes are in sync than minInSyncReplicas asks for; start or repair a slave";
     if (failing && d->control.swapping && d->now_ms - d->control.proposed_ms > d->settings.lag_ms)
         return "a slave is down, and no nameserver can take it out of the in-sync set";
     return NULL;

@@ -25,7 +25,7 @@ void health_list_causes(const struct monitor *monitor, const struct replica_repo
     if (damages)
         buffer_printf(out,
                       "the commitlog is damaged in %" PRIu64
-                      " %s that no replica has mended yet; the log names file and offset\n",
+                      " %s that no replica has repaired yet; the log names file and offset\n",
                       damages, damages == 1 ? "place" : "places");
 }
 

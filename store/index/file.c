@@ -171,7 +171,7 @@ static bool rebuild_slots(struct index_file *file, int fd, struct error *err)
     size_t size = (size_t)file->slot_count * 4;
     uint8_t *slots = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (slots == MAP_FAILED)
-        return error_from_errno(err, errno, "cannot get memory to mend %s", file->path);
+        return error_from_errno(err, errno, "cannot get memory to repair %s", file->path);
     bool ok = link_entries(file, fd, slots, err) &&
               write_slots(file, fd, (struct bytes){slots, size}, err) &&
               index_file_commit(file, fd, err);

@@ -1,3 +1,4 @@
+/* A cache of checked entries from the queue files, in blocks. The least recently used go first. */
 #include "common/memory.h"
 #include "store/queue/state.h"
 #include "store/queue/view.h"

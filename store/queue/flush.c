@@ -350,7 +350,7 @@ static void disk_repair_files(void *arg)
     struct error err;
     if (!queue_files_write(&job->files, job->from, (struct bytes){job->entries, job->size},
                            &job->queues->unsynced, &err))
-        log_warn("cannot save mended consume queue entries: %s", err.text);
+        log_warn("cannot save repaired consume queue entries: %s", err.text);
 }
 
 void queues_disk_repair(struct queues *queues, struct queue *queue, uint64_t from,

@@ -1,3 +1,4 @@
+/* Reads of queues and the log. One that would wait for the disk returns a miss for a worker. */
 #include "store/reader.h"
 
 #include <inttypes.h>

@@ -76,7 +76,7 @@ class World:
             process.spawn()
 
     def heal(self):
-        """Mends the network, and starts or thaws every process."""
+        """Repairs the network, and starts or thaws every process."""
         self.check_processes()
         for host in self.hosts:
             host.network.heal()

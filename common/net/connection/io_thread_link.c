@@ -1,5 +1,5 @@
 /* A connection whose socket is on a network loop. The near connection, on the home loop, is its
- * owner's. The far one has the socket. Decoded input comes home in parcels and output goes out
+ * owner's. The far one has the socket. Decoded input comes home in batches and output goes out
  * whole, both by letter, and the buffers of each become the other's spares. */
 #include <stdatomic.h>
 

@@ -1,3 +1,4 @@
+/* Bounds an HTTP server's connections and their buffered input. The quietest gives way. */
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/bufferevent_ssl.h>

@@ -47,7 +47,7 @@ static bool read_file(const struct tls_settings *settings, bool has_own_certific
         return true;
     log_info("taking TLS settings from " APACHE_TLS_FILE);
     return settings_read_file(table, APACHE_TLS_FILE, err) ||
-           error_hint(err, "mend that file, or name another in tls.config.file");
+           error_hint(err, "fix that file, or name another in tls.config.file");
 }
 
 bool tls_read_other_sources(struct tls_settings *settings, struct settings *table,

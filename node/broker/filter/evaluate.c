@@ -1,3 +1,4 @@
+/* Evaluates a parsed SQL92 filter on a message's properties, to true, false or unknown. */
 #include "node/broker/filter/term.h"
 #include "store/properties.h"
 

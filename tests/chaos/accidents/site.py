@@ -30,7 +30,7 @@ ADVICE = re.compile(
     r"(?<!the loss with )(?<!the loss with [`'])"
     r"gantry (?:promote|promote --force|recover) (?!-)[\w.:/-]*\w"
 )
-# How long a group gets to mend itself. Recovery gives up messages if a member was only slow.
+# How long a group gets to repair itself. Recovery gives up messages if a member was only slow.
 SECONDS_BEFORE_ADVICE = {"fixed": 3, "controller": 10}
 
 
