@@ -90,8 +90,8 @@ static void add_repairs(struct metrics_page *page, struct repair_stats repair)
                    repair.damages_found);
     metric_gauge(page, "gantry_damages_unmended", "Those that still wait for a good copy.",
                  repair.damages_unrepaired);
-    metric_counter(page, "gantry_repairs_total", "Those mended from a replica.", repair.repairs);
-    metric_counter(page, "gantry_repaired_bytes_total", "Bytes mended.", repair.bytes_repaired);
+    metric_counter(page, "gantry_repairs_total", "Those repaired from a replica.", repair.repairs);
+    metric_counter(page, "gantry_repaired_bytes_total", "Bytes repaired.", repair.bytes_repaired);
     metric_counter(page, "gantry_scrubbed_bytes_total", "Bytes that the scrub has checked.",
                    repair.bytes_scrubbed);
     metric_counter(page, "gantry_scrub_passes_total", "Scrubs of the whole log.",
