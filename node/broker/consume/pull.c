@@ -330,6 +330,7 @@ struct pulls *pulls_new(const struct pull_sources *sources)
     pulls->uses = *sources;
     pulls->store = sources->journal->store;
     pulls->waiting = (struct long_polls){sources->journal, resume};
+    long_polls_init(&pulls->waiting);
     progress_watch_resets(sources->progress, long_polls_resume_all, &pulls->waiting);
     return pulls;
 }
@@ -341,6 +342,6 @@ void pulls_stop(struct pulls *pulls)
 
 void pulls_free(struct pulls *pulls)
 {
-    INVARIANT(pulls->waiting.count == 0);
+    long_polls_release(&pulls->waiting);
     free(pulls);
 }

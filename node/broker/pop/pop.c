@@ -192,7 +192,8 @@ struct pops *pops_new(const struct pop_sources *sources)
     pops->sources = *sources;
     pops->sources.inflight =
         inflight_new(sources->journal, sources->metadata->offsets, sources->progress);
-    pops->waiting = (struct long_polls){sources->journal, resume};
+    pops->waiting = (struct long_polls){sources->journal, resume, .by_readers = true};
+    long_polls_init(&pops->waiting);
     pops->acks = (struct acks){&pops->sources, &pops->waiting};
     progress_watch_resets(sources->progress, long_polls_resume_all, &pops->waiting);
     leader_watch_add(sources->journal->leader_watch, &leader_calls, &pops->waiting);
@@ -212,6 +213,7 @@ void pops_stop(struct pops *pops)
 
 void pops_free(struct pops *pops)
 {
+    long_polls_release(&pops->waiting);
     apache_pops_free(pops->apache);
     inflight_free(pops->sources.inflight);
     free(pops);
