@@ -1,8 +1,20 @@
 /* The requests that brokers make. */
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/memory.h"
 #include "ha/nameserver_requests.h"
 #include "nameserver/routes/routes.h"
+
+#define DECODED_ON_LOOP_BYTES (64u << 10)
+
+/* A registration, or the end of one, that takes its turn on the decoder. */
+struct broker_job {
+    struct routes *routes;
+    struct request *request;
+    struct register_request registration;
+    bool is_decoded;
+    struct error err;
+};
 
 static void admit(struct routes *routes, struct request *request,
                   struct register_request *registration)
@@ -36,20 +48,59 @@ static void admit(struct routes *routes, struct request *request,
     reply_frame(request_defer(request), &refusal, NULL, 0);
 }
 
-static void handle_register(void *routes, struct request *request)
+static void decode(void *arg)
 {
-    struct register_request registration;
-    struct error err;
-    if (register_request_decode(&request->frame, &registration, &err))
-        admit(routes, request, &registration);
-    else
-        reply_error(request, RES_SYSTEM_ERROR, "bad registration: %s", err.text);
-    register_request_free(&registration);
+    struct broker_job *job = arg;
+    job->is_decoded = register_request_decode(&job->request->frame, &job->registration, &job->err);
 }
 
-static void handle_unregister(void *module, struct request *request)
+static void answer_registration(struct broker_job *job)
+{
+    if (!job->is_decoded)
+        reply_error(job->request, RES_SYSTEM_ERROR, "bad registration: %s", job->err.text);
+    else if (!peer_is_open(job->request->to.peer)) /* No close would come to drop its route. */
+        reply_error(job->request, RES_SYSTEM_ERROR, "the connection has closed");
+    else
+        admit(job->routes, job->request, &job->registration);
+}
+
+static void free_job(void *arg)
+{
+    struct broker_job *job = arg;
+    register_request_free(&job->registration);
+    free(job);
+}
+
+static void finish_registration(void *arg)
+{
+    struct broker_job *job = arg;
+    answer_registration(job);
+    workers_run(job->routes->decoder, free_job, NULL, job);
+}
+
+static void take_turn(struct routes *routes, struct request *request, callback work, callback done)
+{
+    struct broker_job *job = NEW(struct broker_job);
+    *job = (struct broker_job){routes, request_keep(request)};
+    workers_run(routes->decoder, work, done, job);
+}
+
+/* A small one must not overtake a large one that its broker sent before it. */
+static void handle_register(void *module, struct request *request)
 {
     struct routes *routes = module;
+    if (request->frame.body.size > DECODED_ON_LOOP_BYTES || !workers_are_idle(routes->decoder)) {
+        take_turn(routes, request, decode, finish_registration);
+        return;
+    }
+    struct broker_job job = {routes, request};
+    decode(&job);
+    answer_registration(&job);
+    register_request_free(&job.registration);
+}
+
+static void unregister(struct routes *routes, struct request *request)
+{
     struct field_reader reader = {&request->frame};
     struct bytes group = need_text(&reader, "brokerName");
     struct bytes address = need_text(&reader, "brokerAddr");
@@ -57,6 +108,27 @@ static void handle_unregister(void *module, struct request *request)
         return;
     registry_unregister(&routes->registry, group, address, steady_ms());
     reply_ok(request);
+}
+
+static void do_nothing(void *arg)
+{
+    (void)arg;
+}
+
+static void finish_unregistration(void *arg)
+{
+    struct broker_job *job = arg;
+    unregister(job->routes, job->request);
+    free(job);
+}
+
+static void handle_unregister(void *module, struct request *request)
+{
+    struct routes *routes = module;
+    if (workers_are_idle(routes->decoder))
+        unregister(routes, request);
+    else
+        take_turn(routes, request, do_nothing, finish_unregistration);
 }
 
 /* Counts as a sign of life from the broker that the request names. NULL if it is not registered. */

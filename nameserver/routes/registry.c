@@ -5,6 +5,8 @@
 #include "common/log.h"
 #include "common/memory.h"
 
+#define PREFETCHED_TOPICS 8
+
 struct master_choice {
     uint64_t group_id;
     uint64_t version;
@@ -270,6 +272,14 @@ static size_t count_new_topics(const struct registry *registry,
     return count;
 }
 
+/* Far from the limit, it need not look which of the topics are new. */
+static bool has_room_for_topics(const struct registry *registry,
+                                const struct register_request *registration, struct error *why)
+{
+    return registry_has_room_for(registry, registration->topic_count, why) ||
+           registry_has_room_for(registry, count_new_topics(registry, registration), why);
+}
+
 static void set_text(char **slot, struct bytes text)
 {
     free(*slot);
@@ -338,17 +348,33 @@ struct registered_topic *group_put_topic(struct registered_group *group, struct 
     return topic;
 }
 
+static void prefetch_ahead(const struct table *topics, const struct register_request *registration,
+                           size_t at)
+{
+    if (at + PREFETCHED_TOPICS < registration->topic_count)
+        table_prefetch(topics, registration->topics[at + PREFETCHED_TOPICS].name);
+}
+
 static void take_master_topics(struct registry *registry, struct registered_group *group,
                                const struct register_request *registration, bool changed)
 {
     uint64_t mark = ++registry->registration_count;
-    for (size_t i = 0; i < registration->topic_count; i++)
-        group_put_topic(group, registration->topics[i], changed)->listed_in = mark;
-    if (!registration->full)
-        return;
-    TABLE_FOREACH (entry, &group->topics)
-        if (((const struct registered_topic *)entry.value)->listed_in != mark)
-            free(table_remove(&group->topics, entry.key));
+    size_t listed = 0;
+    for (size_t i = 0; i < registration->topic_count; i++) {
+        prefetch_ahead(&group->topics, registration, i);
+        struct registered_topic *topic = group_put_topic(group, registration->topics[i], changed);
+        listed += topic->listed_in != mark;
+        topic->listed_in = mark;
+    }
+    struct known_group *known = known_group(&registry->known, registration->group);
+    for (struct table_cursor entry = {0}; registration->full && group->topics.count > listed &&
+                                          table_next(&group->topics, &entry);) {
+        if (((const struct registered_topic *)entry.value)->listed_in == mark)
+            continue;
+        if (known)
+            known_forget_topic(&registry->known, known, entry.key);
+        free(table_remove(&group->topics, entry.key));
+    }
 }
 
 /* A slave may lag, so it only fills gaps, and only while no master speaks for the group. */
@@ -385,6 +411,24 @@ static void remember_node(struct registry *registry, struct known_group *group,
     known_put_node(&registry->known, group, registration->address, registration->node_id);
 }
 
+static void remember_topics(struct known *known, struct known_group *group,
+                            const struct registered_group *live,
+                            const struct register_request *registration)
+{
+    for (size_t i = 0; i < registration->topic_count; i++) {
+        struct listed_topic listed = registration->topics[i];
+        prefetch_ahead(&group->topics, registration, i);
+        if (registration->id != MASTER_ID) {
+            prefetch_ahead(&live->topics, registration, i);
+            const struct registered_topic *topic = table_get(&live->topics, listed.name);
+            if (!topic)
+                continue;
+            listed.queues = topic->registered;
+        }
+        known_put_topic(known, group, listed);
+    }
+}
+
 /* Only a master's whole list removes topics: a slave that comes back first may have an empty store.
  */
 static void remember(struct registry *registry, const struct registered_group *live,
@@ -396,16 +440,15 @@ static void remember(struct registry *registry, const struct registered_group *l
     if (!group)
         return;
     remember_node(registry, group, registration);
-    if (registration->id == MASTER_ID && (registration->full || registration->topic_count > 1))
-        TABLE_FOREACH (entry, &group->topics)
-            if (!table_get(&live->topics, entry.key))
-                known_forget_topic(known, group, entry.key);
-    for (size_t i = 0; i < registration->topic_count; i++) {
-        struct bytes name = registration->topics[i].name;
-        const struct registered_topic *topic = table_get(&live->topics, name);
-        if (topic)
-            known_put_topic(known, group, (struct listed_topic){name, topic->registered});
-    }
+    remember_topics(known, group, live, registration);
+    if (registration->id != MASTER_ID || (!registration->full && registration->topic_count <= 1))
+        return;
+    /* It has just taken the whole list, so if it knows no more than that, none is stale. */
+    if (registration->full && !known->overflowed && group->topics.count == live->topics.count)
+        return;
+    TABLE_FOREACH (entry, &group->topics)
+        if (!table_get(&live->topics, entry.key))
+            known_forget_topic(known, group, entry.key);
 }
 
 enum register_outcome registry_register(struct registry *registry,
@@ -422,7 +465,7 @@ enum register_outcome registry_register(struct registry *registry,
                   MAX_GROUP_BROKERS);
         return REFUSED_TOO_MANY;
     }
-    if (!registry_has_room_for(registry, count_new_topics(registry, registration), why))
+    if (!has_room_for_topics(registry, registration, why))
         return REFUSED_TOO_MANY;
     struct registered_group *group = join_group(registry, registration, now_ms);
     struct registered_broker *broker = take_id(registry, group, registration, now_ms);

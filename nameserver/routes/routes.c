@@ -17,6 +17,7 @@ void routes_start(struct routes *routes, struct loop *loop, struct server *serve
                   const struct kv *kv, const struct nameserver_settings *settings)
 {
     *routes = (struct routes){.kv = kv, .settings = settings};
+    routes->decoder = workers_new(loop, "registrations", 1);
     routes->scan = timer_new(loop, on_scan, &routes->registry);
     timer_every(routes->scan, settings->scan_interval_ms);
     witnesses_start(&routes->witnesses, loop, server, &routes->registry);
@@ -28,6 +29,7 @@ void routes_start(struct routes *routes, struct loop *loop, struct server *serve
 
 void routes_stop(struct routes *routes)
 {
+    workers_free(routes->decoder);
     if (routes->scan)
         timer_free(routes->scan);
     registry_free(&routes->registry);

@@ -2,6 +2,7 @@
  * ask. The loop's thread only. */
 #pragma once
 
+#include "common/net/workers.h"
 #include "common/remoting/server.h"
 #include "nameserver/kv/kv.h"
 #include "nameserver/routes/known_file.h"
@@ -15,6 +16,7 @@ struct routes {
     const struct kv *kv;
     const struct nameserver_settings *settings;
     struct timer *scan;
+    struct workers *decoder;       /* Of large registrations. */
     struct known_file *known_file; /* Of registry.known. The owner opens and closes it. */
 };
 

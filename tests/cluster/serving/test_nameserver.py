@@ -51,6 +51,24 @@ def test_a_registration_makes_topics_routable(nameserver, compressed):
     assert nameserver.route("Other") is None
 
 
+def test_nothing_overtakes_a_large_registration(nameserver):
+    broker = PlayedBroker(nameserver, 1)
+    start, finish = broker.connection.start, broker.connection.finish
+
+    def start_registering(names, count):
+        table = {name: {"writeQueueNums": count, "perm": 6} for name in names}
+        body = {"topicConfigSerializeWrapper": {"topicConfigTable": table}}
+        return start(Request.REGISTER_BROKER, broker.fields, body)
+
+    many = [f"Topic{number}" for number in range(10_000)]
+    for opaque in [start_registering(many, 4), start_registering(["Topic7"], 8)]:
+        finish(opaque).ok()
+    assert queues(nameserver, "Topic7") == {"broker-a": 8}
+    for opaque in [start_registering(many, 4), start(Request.UNREGISTER_BROKER, broker.fields)]:
+        finish(opaque).ok()
+    assert nameserver.route("Topic7") is None
+
+
 def test_old_go_clients_get_bare_ids_and_new_clients_strict_json(nameserver):
     PlayedBroker(nameserver, 1).register().ok()
     PlayedBroker(nameserver, 2).register(brokerId=1).ok()
