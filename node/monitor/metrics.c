@@ -112,8 +112,7 @@ static void answer(void *arg, const struct table *lags)
     add_group(&page, monitor);
     add_store(&page, store);
     add_repairs(&page, store_stats(store).repair);
-    metrics_add_usage(&page, monitor, lags);
-    metrics_reply(&page, scrape->request);
+    metrics_reply_with_usage(page, monitor, lags, scrape->request);
     free(scrape);
 }
 

@@ -42,6 +42,7 @@ bool monitor_listen(struct monitor *monitor, struct error *err)
         http_server_new(journal->loop, chosen ? settings->bind_name : "127.0.0.1",
                         (uint16_t)(chosen ? settings->http_port : settings->port + 2), err);
     if (monitor->http) {
+        monitor->page_writer = workers_new(journal->loop, "metrics", 1);
         http_guard(monitor->http, monitor->identity->access);
         http_add_routes(monitor->http, health_routes, monitor);
         http_add_routes(monitor->http, node_metrics_routes, monitor);
@@ -59,10 +60,13 @@ void monitor_stop(struct monitor *monitor)
     http_server_free(monitor->http);
     monitor->http = NULL;
     backlog_stop(monitor->backlog);
+    workers_free(monitor->page_writer);
+    monitor->page_writer = NULL;
 }
 
 void monitor_release(struct monitor *monitor)
 {
     http_server_free(monitor->http);
+    workers_free(monitor->page_writer);
     backlog_free(monitor->backlog);
 }

@@ -2,6 +2,7 @@
  * summary for the console. The loop's thread only. */
 #pragma once
 
+#include "common/net/workers.h"
 #include "common/remoting/server.h"
 #include "node/broker/traffic/latency.h"
 #include "node/broker/traffic/traffic.h"
@@ -25,6 +26,7 @@ struct monitor {
 
     struct backlog *backlog;
     struct http_server *http;
+    struct workers *page_writer;
     int64_t started_ms;
     uint64_t times_elected;
 };

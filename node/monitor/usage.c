@@ -2,9 +2,45 @@
 
 #include "common/auth/access.h"
 #include "common/clock.h"
+#include "common/memory.h"
 #include "node/broker/consume/conflicts.h"
 #include "node/broker/delay/delay.h"
 #include "node/broker/transaction/transactions.h"
+
+#define FIGURES_MAX 4
+#define NO_FIGURE UINT64_MAX
+
+enum row_key {
+    BY_TOPIC,
+    BY_GROUP,
+    BY_POSITION,
+};
+
+/* Its key follows it. */
+struct row {
+    uint64_t figures[FIGURES_MAX];
+    size_t key_size;
+};
+
+struct usage_page {
+    struct metrics_page page;
+    const struct monitor *monitor;
+    struct http_request *request;
+    const struct table *lags; /* During the first section's copy. */
+    const struct section *section;
+    struct buffer rows;
+};
+
+/* Metrics with the same labels, one for each figure of a row. */
+struct section {
+    void (*copy)(struct usage_page *usage);
+    enum row_key key;
+    void (*begin)(struct metrics_page *page, const char *name, const char *help);
+    struct {
+        const char *name;
+        const char *help;
+    } metrics[FIGURES_MAX];
+};
 
 static void add_clients(struct metrics_page *page, const struct monitor *monitor)
 {
@@ -25,98 +61,10 @@ static void add_clients(struct metrics_page *page, const struct monitor *monitor
                    access_refusal_count(monitor->identity->access));
     metric_gauge(page, "rocketmq_producer_connections", "Clients, once for each producer group.",
                  clients_producers(monitor->clients)->count);
-    metric_begin_gauge(page, "rocketmq_consumer_connections", "Clients of a consumer group.");
-    TABLE_FOREACH (at, &clients_consumers(monitor->clients)->groups) {
-        metric_label(page, "consumer_group", at.key);
-        metric_value(page, ((const struct table *)at.value)->count);
-    }
 }
 
-/* key is a topic, or a position's key. */
-static void label_names(struct metrics_page *page, struct bytes key, bool has_group)
+static void add_transactions(struct metrics_page *page, const struct broker *broker)
 {
-    struct position names = has_group ? position_of_key(key) : (struct position){key};
-    metric_label(page, "topic", names.topic);
-    metric_label(page, "is_system", topic_is_system(names.topic) ? BYTES("true") : BYTES("false"));
-    if (has_group)
-        metric_label(page, "consumer_group", names.group);
-}
-
-static void add_flows(struct metrics_page *page, const struct table *flows, bool has_group,
-                      bool in_bytes)
-{
-    TABLE_FOREACH (at, flows) {
-        const struct traffic_flow *flow = at.value;
-        label_names(page, at.key, has_group);
-        metric_value(page, in_bytes ? flow->bytes : flow->messages);
-    }
-}
-
-static void add_traffic(struct metrics_page *page, struct traffic *traffic)
-{
-    const struct table *in = traffic_in(traffic), *out = traffic_out(traffic);
-    metric_begin_counter(page, "rocketmq_messages_in_total", "Messages taken from producers.");
-    add_flows(page, in, false, false);
-    metric_begin_counter(page, "rocketmq_throughput_in_total", "Their bytes, as stored.");
-    add_flows(page, in, false, true);
-    metric_begin_counter(page, "rocketmq_messages_out_total", "Messages given to consumers.");
-    add_flows(page, out, true, false);
-    metric_begin_counter(page, "rocketmq_throughput_out_total", "Their bytes, as stored.");
-    add_flows(page, out, true, true);
-}
-
-static void add_lags(struct metrics_page *page, const struct table *lags)
-{
-    int64_t now_ms = wall_ms();
-    metric_begin_gauge(page, "rocketmq_consumer_lag_messages",
-                       "Retained messages that the group has not finished.");
-    TABLE_FOREACH (at, lags) {
-        label_names(page, at.key, true);
-        metric_value(page, ((const struct lag *)at.value)->messages);
-    }
-    metric_begin_gauge(page, "rocketmq_consumer_inflight_messages", "Those that consumers hold.");
-    TABLE_FOREACH (at, lags) {
-        label_names(page, at.key, true);
-        metric_value(page, ((const struct lag *)at.value)->in_flight);
-    }
-    metric_begin_gauge(page, "rocketmq_consumer_ready_messages", "Those that wait.");
-    TABLE_FOREACH (at, lags) {
-        const struct lag *lag = at.value;
-        label_names(page, at.key, true);
-        metric_value(page, lag->messages - lag->in_flight);
-    }
-    metric_begin_gauge(page, "rocketmq_consumer_lag_latency_milliseconds", "Age of the oldest.");
-    TABLE_FOREACH (at, lags) {
-        const struct lag *lag = at.value;
-        if (lag->messages && !lag->oldest_ms)
-            continue;
-        label_names(page, at.key, true);
-        metric_value(page, lag->messages ? (uint64_t)MAX_OF(now_ms - lag->oldest_ms, 0) : 0);
-    }
-}
-
-static void add_conflicts(struct metrics_page *page, const struct clients *clients)
-{
-    metric_begin_gauge(page, "gantry_subscription_conflicts",
-                       "Topics to which a group's members subscribe differently.");
-    TABLE_FOREACH (at, &clients_consumers(clients)->groups) {
-        struct table topics = {0};
-        conflicts_find(clients, at.key, &topics);
-        metric_label(page, "consumer_group", at.key);
-        metric_value(page, topics.count);
-        table_clear(&topics, NULL);
-    }
-}
-
-static void add_unfinished(struct metrics_page *page, const struct broker *broker)
-{
-    metric_begin_gauge(page, "gantry_dead_letters", "Those that are neither resent nor dropped.");
-    const struct sorted_view *groups =
-        replicated_map_view(groups_replicated_map(broker->metadata.groups));
-    SORTED_FOREACH (group, groups) {
-        metric_label(page, "consumer_group", sorted_key(group));
-        metric_value(page, lag_dead_letters(broker, sorted_key(group)));
-    }
     struct transaction_counts counts = transactions_count(broker->transactions);
     metric_gauge(page, "gantry_transactions_undecided", "Half messages that wait for a decision.",
                  counts.undecided);
@@ -126,14 +74,158 @@ static void add_unfinished(struct metrics_page *page, const struct broker *broke
                  "Retained ones that were given up, and not taken up again.", counts.given_up);
 }
 
-void metrics_add_usage(struct metrics_page *page, const struct monitor *monitor,
-                       const struct table *lags)
+static void add_row(struct usage_page *usage, struct bytes key, struct row row)
 {
-    add_clients(page, monitor);
-    add_traffic(page, monitor->traffic);
-    latencies_add_metrics(monitor->latencies, page);
-    add_lags(page, lags);
-    add_conflicts(page, monitor->clients);
+    row.key_size = key.size;
+    buffer_add(&usage->rows, (struct bytes){(const uint8_t *)&row, sizeof row});
+    buffer_add(&usage->rows, key);
+}
+
+static void copy_lags(struct usage_page *usage)
+{
+    int64_t now_ms = wall_ms();
+    TABLE_FOREACH (at, usage->lags) {
+        const struct lag *lag = at.value;
+        uint64_t age_ms = lag->oldest_ms ? (uint64_t)MAX_OF(now_ms - lag->oldest_ms, 0) : NO_FIGURE;
+        add_row(usage, at.key,
+                (struct row){{lag->messages, lag->in_flight, lag->messages - lag->in_flight,
+                              lag->messages ? age_ms : 0}});
+    }
+}
+
+static void copy_flows(struct usage_page *usage, const struct table *flows)
+{
+    TABLE_FOREACH (at, flows) {
+        const struct traffic_flow *flow = at.value;
+        add_row(usage, at.key, (struct row){{flow->messages, flow->bytes}});
+    }
+}
+
+static void copy_traffic_in(struct usage_page *usage)
+{
+    copy_flows(usage, traffic_in(usage->monitor->traffic));
+}
+
+static void copy_traffic_out(struct usage_page *usage)
+{
+    copy_flows(usage, traffic_out(usage->monitor->traffic));
+}
+
+static void copy_consumers(struct usage_page *usage)
+{
+    const struct clients *clients = usage->monitor->clients;
+    TABLE_FOREACH (at, &clients_consumers(clients)->groups) {
+        struct table topics = {0};
+        conflicts_find(clients, at.key, &topics);
+        add_row(usage, at.key,
+                (struct row){{((const struct table *)at.value)->count, topics.count}});
+        table_clear(&topics, NULL);
+    }
+}
+
+static void copy_dead_letters(struct usage_page *usage)
+{
+    const struct broker *broker = usage->monitor->broker;
+    if (!journal_is_master(broker->journal))
+        return;
+    const struct sorted_view *groups =
+        replicated_map_view(groups_replicated_map(broker->metadata.groups));
+    SORTED_FOREACH (group, groups)
+        add_row(usage, sorted_key(group),
+                (struct row){{lag_dead_letters(broker, sorted_key(group))}});
+}
+
+static const struct section sections[] = {
+    {copy_lags,
+     BY_POSITION,
+     metric_begin_gauge,
+     {{"rocketmq_consumer_lag_messages", "Retained messages that the group has not finished."},
+      {"rocketmq_consumer_inflight_messages", "Those that consumers hold."},
+      {"rocketmq_consumer_ready_messages", "Those that wait."},
+      {"rocketmq_consumer_lag_latency_milliseconds", "Age of the oldest."}}},
+    {copy_traffic_in,
+     BY_TOPIC,
+     metric_begin_counter,
+     {{"rocketmq_messages_in_total", "Messages taken from producers."},
+      {"rocketmq_throughput_in_total", "Their bytes, as stored."}}},
+    {copy_traffic_out,
+     BY_POSITION,
+     metric_begin_counter,
+     {{"rocketmq_messages_out_total", "Messages given to consumers."},
+      {"rocketmq_throughput_out_total", "Their bytes, as stored."}}},
+    {copy_consumers,
+     BY_GROUP,
+     metric_begin_gauge,
+     {{"rocketmq_consumer_connections", "Clients of a consumer group."},
+      {"gantry_subscription_conflicts",
+       "Topics to which a group's members subscribe differently."}}},
+    {copy_dead_letters,
+     BY_GROUP,
+     metric_begin_gauge,
+     {{"gantry_dead_letters", "Those that are neither resent nor dropped."}}},
+};
+
+static void label_names(struct metrics_page *page, struct bytes key, enum row_key kind)
+{
+    struct position names =
+        kind == BY_POSITION ? position_of_key(key) : (struct position){key, key};
+    if (kind != BY_GROUP) {
+        metric_label(page, "topic", names.topic);
+        metric_label(page, "is_system",
+                     topic_is_system(names.topic) ? BYTES("true") : BYTES("false"));
+    }
+    if (kind != BY_TOPIC)
+        metric_label(page, "consumer_group", names.group);
+}
+
+static void write_series(struct usage_page *usage, size_t figure)
+{
+    for (struct bytes rest = buffer_bytes(&usage->rows); rest.size;) {
+        struct row row;
+        memcpy(&row, rest.data, sizeof row);
+        struct bytes key = {rest.data + sizeof row, row.key_size};
+        rest = bytes_after(rest, sizeof row + key.size);
+        if (row.figures[figure] == NO_FIGURE)
+            continue;
+        label_names(&usage->page, key, usage->section->key);
+        metric_value(&usage->page, row.figures[figure]);
+    }
+}
+
+/* On the worker. */
+static void write_section(void *arg)
+{
+    struct usage_page *usage = arg;
+    const struct section *section = usage->section;
+    for (size_t i = 0; i < FIGURES_MAX && section->metrics[i].name; i++) {
+        section->begin(&usage->page, section->metrics[i].name, section->metrics[i].help);
+        write_series(usage, i);
+    }
+    usage->rows.size = 0;
+}
+
+static void next_section(void *arg)
+{
+    struct usage_page *usage = arg;
+    usage->section = usage->section ? usage->section + 1 : sections;
+    if (usage->section < sections + COUNT_OF(sections)) {
+        usage->section->copy(usage);
+        workers_run(usage->monitor->page_writer, write_section, next_section, usage);
+        return;
+    }
+    metrics_reply(&usage->page, usage->request);
+    buffer_free(&usage->rows);
+    free(usage);
+}
+
+void metrics_reply_with_usage(struct metrics_page page, const struct monitor *monitor,
+                              const struct table *lags, struct http_request *request)
+{
+    add_clients(&page, monitor);
+    latencies_add_metrics(monitor->latencies, &page);
     if (journal_is_master(monitor->journal))
-        add_unfinished(page, monitor->broker);
+        add_transactions(&page, monitor->broker);
+    struct usage_page *usage = NEW(struct usage_page);
+    *usage = (struct usage_page){page, monitor, request, lags};
+    next_section(usage);
 }
