@@ -43,6 +43,10 @@ void store_truncate(struct store *store, uint64_t end, bool quarantine, store_do
 
 /* What a node needs besides the retained log: the parts' state and each queue's next offset. */
 struct content *store_snapshot(struct store *store);
+/* Takes one, and writes it out away from the loop. done runs later, at the latest in store_close.
+ */
+void store_encode_snapshot(struct store *store, struct content *snapshot, struct buffer *out,
+                           store_done done, void *arg);
 /* The offset that the parts' state stands at. After a reseed it is past the log's end until the
  * records that the snapshot stands for have been copied. */
 uint64_t store_state_end(const struct store *store);

@@ -12,6 +12,12 @@
 #define FAR_BEHIND_BYTES (4 * CHUNK_BYTES)
 #define DIGEST_MAX_BYTES (256u << 20)
 
+struct pending_snapshot {
+    struct log_sender *sender; /* NULL once that is freed. */
+    uint64_t first;
+    struct buffer encoded;
+};
+
 struct log_sender {
     struct loop *loop;
     struct store *store;
@@ -23,6 +29,7 @@ struct log_sender {
     bool streaming;
     uint64_t next;
     struct wire_header digest; /* The request that waits, unless its extra is 0. */
+    struct pending_snapshot *snapshot;
 };
 
 static void put_header(struct log_sender *sender, struct wire_header header)
@@ -103,6 +110,8 @@ struct log_sender *log_sender_new(struct loop *loop, struct store *store, struct
 
 void log_sender_free(struct log_sender *sender)
 {
+    if (sender->snapshot)
+        sender->snapshot->sender = NULL;
     loop_cancel(sender->loop, &sender->task);
     timer_free(sender->next_pass);
     log_reader_free(sender->reader);
@@ -128,29 +137,46 @@ void log_sender_wake(struct log_sender *sender)
         loop_defer(sender->loop, &sender->task);
 }
 
-static bool send_snapshot(struct log_sender *sender, struct error *err)
+static void send_snapshot(void *arg, const struct error *err)
+{
+    (void)err;
+    struct pending_snapshot *pending = arg;
+    struct log_sender *sender = pending->sender;
+    struct slice slice = {buffer_bytes(&pending->encoded), free, pending->encoded.data};
+    if (sender) {
+        sender->snapshot = NULL;
+        put_header(sender, (struct wire_header){.kind = FRAME_SNAPSHOT,
+                                                .size = (uint32_t)slice.bytes.size,
+                                                .offset = pending->first});
+        connection_send_slice(sender->link->connection, slice);
+    } else {
+        slice_release(&slice);
+    }
+    free(pending);
+}
+
+static bool begin_snapshot(struct log_sender *sender, struct error *err)
 {
     struct content *snapshot = store_snapshot(sender->store);
-    bool fits = snapshot->size <= WIRE_MAX_SNAPSHOT_BYTES;
-    if (fits) {
-        put_header(sender, (struct wire_header){.kind = FRAME_SNAPSHOT,
-                                                .size = (uint32_t)snapshot->size,
-                                                .offset = store_ends(sender->store).first});
-        content_append(snapshot, link_output(sender->link));
-    } else {
+    if (snapshot->size > WIRE_MAX_SNAPSHOT_BYTES) {
         error_set(err, "a snapshot of %zu bytes is too large to send", snapshot->size);
+        content_free(snapshot);
+        return false;
     }
-    content_free(snapshot);
-    return fits;
+    struct pending_snapshot *pending = NEW(struct pending_snapshot);
+    *pending = (struct pending_snapshot){sender, store_ends(sender->store).first};
+    sender->snapshot = pending;
+    store_encode_snapshot(sender->store, snapshot, &pending->encoded, send_snapshot, pending);
+    return true;
 }
 
 bool log_sender_answer(struct log_sender *sender, const struct wire_header *request,
                        struct error *err)
 {
-    if (connection_unsent_bytes(sender->link->connection) > CHUNK_BYTES)
+    if (sender->snapshot || connection_unsent_bytes(sender->link->connection) > CHUNK_BYTES)
         return error_set(err, "it asks for more before it has read the last answer");
     if (request->kind == FRAME_WANT_SNAPSHOT)
-        return send_snapshot(sender, err);
+        return begin_snapshot(sender, err);
     if (request->extra == 0 || request->extra > DIGEST_MAX_BYTES)
         return error_set(err, "it asks for the digest of %" PRIu64 " bytes", request->extra);
     sender->digest = *request;

@@ -79,6 +79,36 @@ struct content *store_snapshot(struct store *store)
     return snapshot;
 }
 
+struct snapshot_job {
+    struct content *snapshot;
+    struct buffer *out;
+    store_done done;
+    void *arg;
+};
+
+static void encode_snapshot(void *arg)
+{
+    const struct snapshot_job *job = arg;
+    buffer_reserve(job->out, job->snapshot->size);
+    content_append(job->snapshot, job->out);
+}
+
+static void finish_snapshot(void *arg)
+{
+    struct snapshot_job *job = arg;
+    content_free(job->snapshot);
+    job->done(job->arg, NULL);
+    free(job);
+}
+
+void store_encode_snapshot(struct store *store, struct content *snapshot, struct buffer *out,
+                           store_done done, void *arg)
+{
+    struct snapshot_job *job = NEW(struct snapshot_job);
+    *job = (struct snapshot_job){snapshot, out, done, arg};
+    workers_run(store->chores, encode_snapshot, finish_snapshot, job);
+}
+
 static void gather_exports(struct store *store, struct checkpoint_job *job)
 {
     job->exports = allocate_zeroed(store->part_count + 1, sizeof *job->exports);
