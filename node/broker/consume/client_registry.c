@@ -4,6 +4,8 @@
 #include "common/memory.h"
 #include "node/broker/consume/subscriptions.h"
 
+#define DROPPED_A_STEP 2048
+
 LIST_HEAD(member_list, group_member);
 
 static struct bytes key_of(struct client_session *const *session)
@@ -27,11 +29,15 @@ static void attach(struct client_registry *registry, struct group_member *member
     }
     member->session = session;
     LIST_INSERT_HEAD(list, member, of_session);
+    if (TAILQ_EMPTY(&registry->longest_silent_first))
+        TAILQ_INIT(&registry->longest_silent_first);
+    TAILQ_INSERT_TAIL(&registry->longest_silent_first, member, by_silence);
 }
 
 static void detach(struct client_registry *registry, struct group_member *member)
 {
     LIST_REMOVE(member, of_session);
+    TAILQ_REMOVE(&registry->longest_silent_first, member, by_silence);
     struct member_list *list = table_get(&registry->sessions, key_of(&member->session));
     if (LIST_EMPTY(list))
         free(table_remove(&registry->sessions, key_of(&member->session)));
@@ -136,34 +142,34 @@ void client_registry_leave(struct client_registry *registry, struct bytes group,
         remove_member(registry, member);
 }
 
-static void drop_listed(struct client_registry *registry, struct member_list *list,
-                        int64_t heard_before_ms)
+void client_registry_drop_session(struct client_registry *registry, struct client_session *session)
 {
+    const struct member_list *list = table_get(&registry->sessions, key_of(&session));
     struct group_member *next = NULL;
-    for (struct group_member *member = LIST_FIRST(list); member; member = next) {
+    for (struct group_member *member = list ? LIST_FIRST(list) : NULL; member; member = next) {
         next = LIST_NEXT(member, of_session);
-        if (member->heard_ms < heard_before_ms)
-            remove_member(registry, member);
+        remove_member(registry, member);
     }
 }
 
-void client_registry_drop_session(struct client_registry *registry, struct client_session *session)
+bool client_registry_drop_silent(struct client_registry *registry, int64_t heard_before_ms)
 {
-    struct member_list *list = table_get(&registry->sessions, key_of(&session));
-    if (list)
-        drop_listed(registry, list, INT64_MAX);
-}
-
-void client_registry_drop_silent(struct client_registry *registry, int64_t heard_before_ms)
-{
-    TABLE_FOREACH (at, &registry->sessions)
-        drop_listed(registry, at.value, heard_before_ms);
+    struct group_member *member = TAILQ_FIRST(&registry->longest_silent_first);
+    for (size_t i = 0; member && member->heard_ms < heard_before_ms; i++) {
+        if (i == DROPPED_A_STEP)
+            return false;
+        struct group_member *next = TAILQ_NEXT(member, by_silence);
+        remove_member(registry, member);
+        member = next;
+    }
+    return true;
 }
 
 void client_registry_clear(struct client_registry *registry)
 {
     registry->changed = NULL;
-    client_registry_drop_silent(registry, INT64_MAX);
+    while (!client_registry_drop_silent(registry, INT64_MAX))
+        continue;
     table_clear(&registry->groups, NULL);
     table_clear(&registry->clients, NULL);
     table_clear(&registry->sessions, NULL);

@@ -21,12 +21,14 @@ struct group_member {
     struct table subscribed; /* A consumer's topics, each to its own_subscription. */
     LIST_ENTRY(group_member) of_session;
     LIST_ENTRY(group_member) of_client;
+    TAILQ_ENTRY(group_member) by_silence;
 };
 
 struct client_registry {
     struct table groups;   /* Name to a table from client id to member. */
     struct table sessions; /* A session's address in memory to the list of its members. */
     struct table clients;  /* A client id to the list of its members. */
+    TAILQ_HEAD(, group_member) longest_silent_first; /* Set up by the first member. */
     size_t count;
     /* Optional. Runs after a client has joined or left the group; it must not change the client
      * registry. */
@@ -40,7 +42,8 @@ bool client_registry_join(struct client_registry *registry, struct bytes group,
 void client_registry_leave(struct client_registry *registry, struct bytes group,
                            struct bytes client_id);
 void client_registry_drop_session(struct client_registry *registry, struct client_session *session);
-void client_registry_drop_silent(struct client_registry *registry, int64_t heard_before_ms);
+/* Drops a limited number, and returns whether those were all. */
+bool client_registry_drop_silent(struct client_registry *registry, int64_t heard_before_ms);
 void client_registry_clear(struct client_registry *registry);
 
 /* Client id to member. Never NULL, and valid until the client registry changes. */

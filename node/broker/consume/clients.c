@@ -4,6 +4,8 @@
 #include "common/memory.h"
 
 #define SWEEP_MS 1000
+#define SWEPT_A_STEP 2048
+#define NOTIFIED_A_STEP 1024
 /* Subscriptions outlast their members for a while, so the client registry's limit does not bound
  * them. */
 #define SUBSCRIBED_GROUPS_MAX 262144
@@ -23,26 +25,44 @@ struct clients {
     size_t pulled_count; /* In all their tables of that name. */
     struct table groups_to_notify;
     struct task notify_task;
+    struct timer *notify_timer;
+    struct table_cursor notified;
     struct timer *sweep_timer;
+    struct table_cursor swept; /* What it misses as the table grows, the next sweep meets. */
     int64_t started_ms;
 };
 
-static void notify_group(struct clients *clients, struct bytes name)
+/* Returns how many it has told. */
+static size_t notify_group(struct clients *clients, struct bytes name)
 {
     const struct group *group = groups_find(clients->metadata->groups, name);
     if (!clients->settings->notify_consumers || (group && !group->notifies_members))
-        return;
-    TABLE_FOREACH (at, client_registry_members(&clients->consumers, name)) {
+        return 0;
+    const struct table *members = client_registry_members(&clients->consumers, name);
+    TABLE_FOREACH (at, members) {
         struct client_session *session = ((struct group_member *)at.value)->session;
         session->type->push_rebalance(session, name);
     }
+    return members->count;
 }
 
+/* It goes round the table, so that a group that keeps changing holds up no other. */
 static void notify_groups(void *arg)
 {
     struct clients *clients = arg;
-    TABLE_FOREACH (at, &clients->groups_to_notify)
-        notify_group(clients, at.key);
+    struct table_cursor *at = &clients->notified;
+    for (size_t work = 0; clients->groups_to_notify.count; work++) {
+        if (work >= NOTIFIED_A_STEP) {
+            timer_once(clients->notify_timer, 0);
+            return;
+        }
+        if (table_next(&clients->groups_to_notify, at)) {
+            work += notify_group(clients, at->key);
+            table_remove(&clients->groups_to_notify, at->key);
+        } else {
+            *at = (struct table_cursor){0};
+        }
+    }
     table_clear(&clients->groups_to_notify, NULL);
 }
 
@@ -188,14 +208,22 @@ static void sweep(void *arg)
     struct clients *clients = arg;
     int64_t now_ms = steady_ms();
     int64_t silent_ms = now_ms - clients->settings->client_silence_ms;
-    client_registry_drop_silent(&clients->producers, silent_ms);
-    client_registry_drop_silent(&clients->consumers, silent_ms);
-    TABLE_FOREACH (at, &clients->subscriptions) {
-        struct subscriptions *subscriptions = at.value;
-        if (client_registry_members(&clients->consumers, at.key)->count)
+    timer_once(clients->sweep_timer, 0);
+    if (!client_registry_drop_silent(&clients->producers, silent_ms) ||
+        !client_registry_drop_silent(&clients->consumers, silent_ms))
+        return;
+    struct table_cursor *at = &clients->swept;
+    for (size_t i = 0; i < SWEPT_A_STEP; i++) {
+        if (!table_next(&clients->subscriptions, at)) {
+            *at = (struct table_cursor){0};
+            timer_once(clients->sweep_timer, SWEEP_MS);
+            return;
+        }
+        struct subscriptions *subscriptions = at->value;
+        if (client_registry_members(&clients->consumers, at->key)->count)
             subscriptions->used_ms = now_ms;
         else if (subscriptions->used_ms < silent_ms)
-            forget_group(clients, at.key);
+            forget_group(clients, at->key);
     }
 }
 
@@ -218,7 +246,8 @@ struct clients *clients_new(const struct journal *journal, const struct node_set
     clients->notify_task = (struct task){.run = notify_groups, .arg = clients};
     clients->started_ms = steady_ms();
     clients->sweep_timer = timer_new(journal->loop, sweep, clients);
-    timer_every(clients->sweep_timer, SWEEP_MS);
+    clients->notify_timer = timer_new(journal->loop, notify_groups, clients);
+    timer_once(clients->sweep_timer, SWEEP_MS);
     leader_watch_add(journal->leader_watch, &leader_calls, clients);
     return clients;
 }
@@ -226,6 +255,7 @@ struct clients *clients_new(const struct journal *journal, const struct node_set
 void clients_free(struct clients *clients)
 {
     loop_cancel(clients->journal->loop, &clients->notify_task);
+    timer_free(clients->notify_timer);
     timer_free(clients->sweep_timer);
     client_registry_clear(&clients->producers);
     client_registry_clear(&clients->consumers);
