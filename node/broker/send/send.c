@@ -1,8 +1,5 @@
 #include "node/broker/send/send.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "common/memory.h"
 #include "common/random.h"
 #include "node/broker/state/names.h"
@@ -60,9 +57,11 @@ static void add_unique_key(struct buffer *out)
     static uint64_t counter;
     if (!process_id)
         process_id = random_id();
-    char key[33];
-    snprintf(key, sizeof key, "%016" PRIX64 "%016" PRIX64, process_id, counter++);
-    add_pair(out, BYTES("UNIQ_KEY"), bytes_of(key));
+    const uint64_t halves[] = {process_id, counter++};
+    uint8_t key[32];
+    for (size_t i = 0; i < sizeof key; i++)
+        key[i] = (uint8_t) "0123456789ABCDEF"[halves[i / 16] >> (60 - i % 16 * 4) & 0xF];
+    add_pair(out, BYTES("UNIQ_KEY"), (struct bytes){key, sizeof key});
 }
 
 static void copy_properties(struct send *send, struct bytes given,
