@@ -76,6 +76,14 @@ def test_one_message_wakes_every_poller_that_is_still_there(node):
         assert Pulled.of(client.finish(opaque)).bodies == [b"news"]
 
 
+def test_one_message_wakes_more_pollers_than_one_step_serves(node, client):
+    client.create_topic(TOPIC)
+    polls = [client.start_pull(TOPIC, wait_ms=60_000) for _ in range(1600)]
+    client.max_offset(TOPIC)
+    node.client.send(TOPIC, "news")
+    assert all(Pulled.of(client.finish(poll, timeout=30)).bodies == [b"news"] for poll in polls)
+
+
 @pytest.mark.parametrize(
     ("tags", "expected"),
     [
