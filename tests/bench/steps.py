@@ -6,36 +6,49 @@ processor time and the largest heap, so far, after each stage. Fails if a step t
 import argparse
 import itertools
 import re
+import resource
+import socket
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from harness import Cluster, Request, wait_until
-from harness.client import now_ms
+from harness.client import now_ms, subscription
 from harness.features import start_pop
 from harness.flood import SLOT, flood
+from harness.groups import EXPIRE_AT_ONCE
 from harness.remoting import ONEWAY, Frame
 from harness.usage import usage
 from harness.web import get
 
 STEP_MAX_MS = 50
 PATIENCE_S = 300
+IP_BIND_ADDRESS_NO_PORT = 24
 LONGEST_STEP = re.compile(r"^gantry_longest_step_seconds\S* (\S+)", re.MULTILINE)
+USUAL = {
+    "mappedFileSizeCommitLog": 1 << 28,
+    "flushDiskType": "ASYNC_FLUSH",
+    "transactionTimeOut": 3_600_000,
+    "serverChannelMaxIdleTimeSeconds": 3600,
+    "channelExpiredTimeout": 3_600_000,
+    **dict.fromkeys(("maxHashSlotNum", "maxIndexNum", "mappedFileSizeConsumeQueue")),
+}
+EXPIRING = EXPIRE_AT_ONCE | {"mappedFileSizeCommitLog": 1 << 24, "checkpointInterval": 1000}
+SETTINGS = {
+    "members": {"autoCreateSubscriptionGroup": False},
+    "snapshot": EXPIRING | {"brokerRole": "ASYNC_MASTER"},
+}
 
 
 class Run:
-    def __init__(self, cluster):
+    def __init__(self, cluster, settings):
         self.cluster, self.longest_ms, self.heap_kib = cluster, 0, 0
         self.is_over = threading.Event()
-        self.node = cluster.node(
-            mappedFileSizeCommitLog=1 << 28,
-            flushDiskType="ASYNC_FLUSH",
-            transactionTimeOut=3_600_000,
-            **dict.fromkeys(("maxHashSlotNum", "maxIndexNum", "mappedFileSizeConsumeQueue")),
-        )
+        self.node = cluster.node(**USUAL | settings)
         self.client = self.node.connect(timeout=PATIENCE_S)
         self.watcher = threading.Thread(target=self.watch_heap)
         self.watcher.start()
@@ -192,15 +205,18 @@ def modes(run):
 
 def messages(run):
     """a batch of 65,536 messages, and 1,000,000 timers"""
-    run.client.create_topic("Orders", 1, attributes="+dedup.window.ms=3600000")
-    run.client.send_batch("Orders", ["x"] * 65_536)
+    run.client.create_topic("Plain", 1)
+    run.client.send_batch("Plain", ["x"] * 65_536)
     run.report("the batch")
+    run.client.create_topic("Orders", 1, attributes="+dedup.window.ms=3600000")
     flood(run.client, "Orders", range(200_000), properties=f"UNIQ_KEY\x01{SLOT}\x02")
     run.report("sends remembered to drop duplicates")
     due = now_ms() + 86_400_000
     flood(run.client, "Orders", range(due, due + 10**6), "x", f"TIMER_DELIVER_MS\x01{SLOT}\x02")
     run.report("timers")
     run.checkpoint()
+    run.client.send_batch("Orders", ["x"] * 65_536)
+    run.report("the batch, where duplicates are dropped")
 
 
 def pulls(run):
@@ -218,18 +234,101 @@ def pulls(run):
     run.report("one message for all")
 
 
-PARTS = [offsets, topics, queues, pops, transactions, locks, modes, messages, pulls]
+def polls(run):
+    """65,536 waiting pops"""
+    run.client.create_topic("Jobs", 8)
+    links = [run.node.connect(timeout=PATIENCE_S) for _ in range(8)]
+    for link in links:
+        for _ in range(8192):
+            start_pop(link, "Jobs", wait_ms=60_000)
+        link.runtime_info()
+    run.report("waiting")
+    run.client.send("Jobs", "x")
+    time.sleep(2)
+    run.report("one message for one of them")
+
+
+def members(run):
+    """1,048,576 consumers and as many producers, in 262,144 groups, a quarter subscribed"""
+    links = [run.node.connect(timeout=PATIENCE_S) for _ in range(1024)]
+    wanted = [subscription("Orders", "*")]
+    for number, link in enumerate(links):
+        names = [f"group{number // 4}-{n}" for n in range(1024)]
+        body = {
+            "clientID": f"client{number}",
+            "producerDataSet": [{"groupName": name} for name in names],
+            "consumerDataSet": [
+                {"groupName": name, "subscriptionDataSet": wanted if number % 16 == 0 else []}
+                for name in names
+            ],
+        }
+        link.call(Request.HEART_BEAT, body=body).ok()
+    run.report("joining")
+    run.report("metrics")
+    for link in links:
+        link.close()
+    time.sleep(3)
+    run.report("all leaving at once")
+
+
+def connections(run):
+    """20,000 connections, or as many as the limit on open files allows"""
+    count = min(19_990, resource.getrlimit(resource.RLIMIT_NOFILE)[0] - 1100)
+    ask = Frame(Request.GET_MAX_OFFSET, {"topic": "TBW102", "queueId": 0}, b"", 0).encode()
+    links = []
+    for number in range(count):
+        link = socket.socket()
+        links.append(link)
+        # From one address, the search for a free port grows slow.
+        link.setsockopt(socket.IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1)
+        link.bind((f"127.0.0.{1 + number % 200}", 0))
+        link.settimeout(PATIENCE_S)
+        link.connect(("127.0.0.1", run.node.port))
+        link.sendall(ask)
+    assert all(link.recv(4096) for link in links)
+    run.report(f"opening {count:,}")
+    run.node.freeze()
+    for link in links:
+        link.sendall(ask)
+    run.node.thaw()
+    assert all(link.recv(4096) for link in links)
+    run.report("all asking at once")
+    run.node.freeze()
+    for link in links:
+        link.close()
+    run.node.thaw()
+    time.sleep(1)
+    run.report("all closing at once")
+
+
+def snapshot(run):
+    """a snapshot for a new slave, with 2,000,000 consumer offsets"""
+    run.client.create_topic("Orders", 200)
+    run.commit_all("Orders", 9990, 200)
+    first = run.node.store / "commitlog" / ("0" * 20)
+    wait_until(lambda: not first.exists(), "the log's start to expire", PATIENCE_S)
+    run.report("committing")
+    slave = run.cluster.node(brokerId=1, brokerRole="SLAVE", **USUAL | EXPIRING)
+    slave.wait_for_log("starting afresh")
+    run.report("sending")
+    run.report("the slave", slave)
+
+
+PARTS = [offsets, topics, queues, pops, transactions, locks, modes, messages, pulls, polls]
+PARTS += [members, connections, snapshot]
 
 
 def main():
     parts = {part.__name__: part for part in PARTS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; all by default")
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     longest_ms = 0
     for name in parser.parse_args().parts or parts:
         print(f"{name}: {parts[name].__doc__}", flush=True)
         with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
-            run = Run(cluster)
+            run = Run(cluster, SETTINGS.get(name, {}))
             try:
                 parts[name](run)
             finally:
