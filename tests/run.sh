@@ -11,7 +11,7 @@ install_missing libcmocka-dev ca-certificates ninja:ninja-build python3:python3 
     clang:clang libclang-rt-dev \
     javac:default-jdk-headless mvn:maven go:golang-go etcd:etcd-server haproxy:haproxy \
     systemctl:systemd dpkg-shlibdeps:dpkg-dev file:file groff:groff-base \
-    chromium:chromium promtool:prometheus \
+    chromium:chromium node:nodejs npm:npm promtool:prometheus \
     debootstrap:debootstrap ip:iproute2 nft:nftables openssl:openssl || exit
 use_python_tools || exit
 

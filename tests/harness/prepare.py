@@ -2,6 +2,7 @@
 
 from .drivers import JAVA_4, JAVA_5, go_program, java_classes
 from .maven import ARTIFACTS, classpath
+from .sdk_programs import java_sdk_classpath, node_sdk_folder
 from .spring import spring_classpath
 
 if __name__ == "__main__":
@@ -10,4 +11,6 @@ if __name__ == "__main__":
     java_classes(JAVA_4)
     java_classes(JAVA_5)
     go_program()
+    java_sdk_classpath()
+    node_sdk_folder()
     spring_classpath()
