@@ -144,6 +144,12 @@ static bool gate(void *arg, struct request *request)
     if (is_forwarded && reply_unless_member(request))
         return false;
     unsigned traits = traits_of(request->type) | (is_forwarded ? CALL_WAS_FORWARDED : 0);
+    /* No client's signature covers the number, and made-up ones would push out the true ones. */
+    if (!is_forwarded && traits & CALL_APPENDS && frame_field(&request->frame, FORWARD_ID).data) {
+        reply_error(request, RES_NO_PERMISSION,
+                    "no permission: only a node that forwards a request may give it " FORWARD_ID);
+        return false;
+    }
     struct refusal refusal;
     enum admission_verdict verdict = admission_check(forwarding->admission, traits, &refusal);
     if (verdict == ADMISSION_SERVE)

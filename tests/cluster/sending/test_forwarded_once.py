@@ -1,13 +1,19 @@
 """A send that a slave forwards is stored once, though the master is lost before it answers."""
 
 import pytest
-from harness import Request, Response, Sent, wait_until
+from harness import Frame, Request, Response, Sent, wait_until
+from harness.access import SHOP, acl_settings
 from harness.client import GROUP
 from harness.faults import Disk
 from harness.features import COMMIT, PRODUCERS, decide
 from harness.groups import bodies, controlled_group, wait_settled
 
 TOPIC = "Orders"
+
+
+def numbered(number):
+    """What a node adds as it forwards a request of 127.0.0.1."""
+    return {"gantryFor": "00017f000001", "gantryNumber": number}
 
 
 def start_each_kind(client, failed):
@@ -74,14 +80,29 @@ def test_each_kind_of_send_is_stored_once_and_answered_with_its_place(cluster):
 def test_a_number_is_known_after_a_restart_until_its_relay_has_moved_on(cluster, kill):
     """On fixed roles too, where a master that has handed over forwards."""
     node = cluster.node()
-    first = node.client.send(TOPIC, "once", gantryNumber="7.1.1")
+    first = node.client.send(TOPIC, "once", **numbered("7.1.1"))
     client = node.restart(kill=kill).client
-    assert client.send(TOPIC, "once", gantryNumber="7.1.1").msg_id == first.msg_id
-    client.send(TOPIC, "another relay's", gantryNumber="9.1.1")
-    client.send(TOPIC, "next", gantryNumber="7.2.2")
-    late = client.try_send(TOPIC, "once", gantryNumber="7.1.1")
+    assert client.send(TOPIC, "once", **numbered("7.1.1")).msg_id == first.msg_id
+    client.send(TOPIC, "another relay's", **numbered("9.1.1"))
+    client.send(TOPIC, "next", **numbered("7.2.2"))
+    late = client.try_send(TOPIC, "once", **numbered("7.1.1"))
     assert late.code == Response.SERVICE_NOT_AVAILABLE
     assert bodies(node, TOPIC) == [b"once", b"another relay's", b"next"]
+
+
+def test_a_client_cannot_number_its_own_send(cluster):
+    """With 32 made-up relays, the master would forget the sends that its slaves have under way."""
+    node = cluster.node(**acl_settings(cluster.folder))
+    node.client.create_topic(TOPIC, 1)
+    client, codes = node.connect(), []
+    send = {"a": "shop", "b": TOPIC, "c": "TBW102", "d": 1, "e": 0, "f": 0, "g": 0, "h": 0}
+    for opaque, unsigned in enumerate([{}, {"gantryNumber": "7.1.1"}, numbered("7.1.1")], 1):
+        frame = Frame(Request.SEND_MESSAGE_V2, dict(send), b"body", opaque).sign(SHOP)
+        frame.fields |= unsigned
+        client.write(frame.encode())
+        codes.append(client.finish(opaque).code)
+    assert codes == [Response.SUCCESS, Response.NO_PERMISSION, Response.NO_PERMISSION]
+    assert bodies(node, TOPIC) == [b"body"]
 
 
 def test_a_send_that_is_not_forwarded_appends_nothing_but_its_message(cluster):

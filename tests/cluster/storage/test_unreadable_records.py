@@ -18,7 +18,7 @@ KINDS = ["topics", "locks", "delay", "timer", "drop", "deletions", "forwarded", 
 
 def write_each_kind(node):
     client = node.client
-    client.send(TOPIC, "kept", gantryNumber="1.1.1")
+    client.send(TOPIC, "kept", gantryFor="00017f000001", gantryNumber="1.1.1")
     lock(client, "holder", TOPIC, [0])
     client.delete_topic("Deleted")
     client.send("Delayed", "level", properties={"DELAY": 1})
