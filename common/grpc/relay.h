@@ -12,6 +12,8 @@
 /* With is_forwarded, the receiver does not pass it on to a master. The id's relay may be 0. */
 void grpc_relay(struct client *client, const struct grpc_call *call, bool is_forwarded,
                 struct forward_id id, response_callback done, void *arg);
+/* Forwards a call to the master, whose answer nobody needs. */
+void grpc_relay_one_way(struct client *master, const struct grpc_call *call);
 /* Whether the receiver may yet be asked again, or another in its place. */
 bool grpc_relay_is_unserved(const struct frame *response);
 /* Finishes the call with what the callback was given. */

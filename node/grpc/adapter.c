@@ -94,8 +94,11 @@ static void master_answered(void *arg, const struct frame *response, const struc
     if (is_unserved && !grpc_is_cancelled(job->call) && admission_retry(admission, &job->waiting))
         return;
     admission_finish(admission, &job->waiting);
+    bool is_receive = job->call->method->id == GRPC_RECEIVE_MESSAGE;
+    if (is_receive && response && response->code == RES_SUCCESS && grpc_is_cancelled(job->call))
+        grpc_undo_forwarded_receive(job, response->body);
     /* After an error, consumers would rest for a second. Their next poll is held for the master. */
-    if (is_unserved && job->call->method->id == GRPC_RECEIVE_MESSAGE)
+    if (is_unserved && is_receive)
         grpc_refuse(job->call, CODE_MESSAGE_NOT_FOUND, "the master has gone; poll again");
     else
         grpc_relay_finish(job->call, response, err);

@@ -173,16 +173,10 @@ void grpc_clients_note_send(const struct grpc_job *job)
     checks_tend(client);
 }
 
-static void ignore_answer(void *arg, const struct frame *response, const struct error *err)
-{
-    (void)arg, (void)response, (void)err;
-}
-
 static void tell_master(const struct grpc_job *job)
 {
     if (job->adapter->master && !job->call->is_forwarded)
-        grpc_relay(job->adapter->master, job->call, true, (struct forward_id){0}, ignore_answer,
-                   NULL);
+        grpc_relay_one_way(job->adapter->master, job->call);
 }
 
 void grpc_handle_heartbeat(struct grpc_job *job)

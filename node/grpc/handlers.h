@@ -36,6 +36,8 @@ void grpc_handle_send(struct grpc_job *job);
 void grpc_handle_end_transaction(struct grpc_job *job);
 void grpc_handle_recall(struct grpc_job *job);
 void grpc_handle_receive(struct grpc_job *job);
+/* Makes visible again the messages in the master's answer to a receive that has been cancelled. */
+void grpc_undo_forwarded_receive(const struct grpc_job *job, struct bytes answer);
 void grpc_handle_ack(struct grpc_job *job);
 void grpc_handle_change_invisibility(struct grpc_job *job);
 void grpc_handle_dead_letter(struct grpc_job *job);

@@ -1,6 +1,7 @@
 /* ReceiveMessage, which is a pop of all the topic's queues. A simple consumer goes through the
  * queue ids in turn, and would otherwise wait on an empty one. */
 #include "common/clock.h"
+#include "common/grpc/relay.h"
 #include "node/grpc/handlers.h"
 #include "node/grpc/tokens.h"
 
@@ -129,4 +130,38 @@ void grpc_handle_receive(struct grpc_job *job)
                               .attempt_id = bytes_of_pb(request->attempt_id)};
     broker_pop(broker, &job->caller, &pop,
                (struct pop_listener){.done = answer_pop, .charge = charge, .arg = job});
+}
+
+static void ask_master_to_show(const struct grpc_job *job, ProtobufCBinaryData handle)
+{
+    const struct grpc_call *call = job->call;
+    const Pb__ReceiveMessageRequest *receive = call->request;
+    Pb__ChangeInvisibleDurationRequest request = PB__CHANGE_INVISIBLE_DURATION_REQUEST__INIT;
+    request.group = receive->group;
+    request.topic = receive->message_queue->topic;
+    PB_SET(request, receipt_handle, handle);
+    struct buffer encoded = {0};
+    grpc_encode(&encoded, &request.base);
+    struct grpc_call change = {.method = grpc_method_named(BYTES("ChangeInvisibleDuration")),
+                               .message = bytes_after(buffer_bytes(&encoded), GRPC_PREFIX_BYTES),
+                               .client_id = call->client_id,
+                               .account = call->account,
+                               .origin = call->origin};
+    grpc_relay_one_way(job->adapter->master, &change);
+    buffer_free(&encoded);
+}
+
+/* The master does not hear of the cancel, so it may have leased them to a client that never got
+ * them, and whose heartbeats would hide them for hours. */
+void grpc_undo_forwarded_receive(const struct grpc_job *job, struct bytes answer)
+{
+    while (job->adapter->master && answer.size >= GRPC_PREFIX_BYTES) {
+        size_t size = MIN_OF(load_be32(answer.data + 1), answer.size - GRPC_PREFIX_BYTES);
+        Pb__ReceiveMessageResponse *part =
+            pb__receive_message_response__unpack(NULL, size, answer.data + GRPC_PREFIX_BYTES);
+        if (part && part->message && part->message->system_properties)
+            ask_master_to_show(job, part->message->system_properties->receipt_handle);
+        pb__receive_message_response__free_unpacked(part, NULL);
+        answer = bytes_after(answer, GRPC_PREFIX_BYTES + size);
+    }
 }

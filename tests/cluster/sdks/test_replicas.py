@@ -65,6 +65,33 @@ def test_a_slave_forwards_every_call_and_passes_checks_on(cluster, sdk):
     slave.stop()
 
 
+def test_a_poll_that_is_cancelled_at_a_slave_keeps_no_message(cluster, sdk):
+    master, slave = cluster.group()
+    master.client.create_topic("Orders", 1)
+    bare = sdk.bare(slave)
+    cancelled = bare.start(
+        "ReceiveMessage",
+        group={"name": "g"},
+        message_queue={"topic": {"name": "Orders"}},
+        batch_size=32,
+        auto_renew=True,
+        long_polling_timeout={"seconds": 20},
+    )
+    # Each call follows the one before it to the master.
+    assert bare.receive("other", "Orders", wait_s=0) == (40401, [])
+    cancelled.cancel()
+    bare.call("SendMessage", messages=[wire_message("Orders", body) for body in (b"a", b"b")])
+    received = []
+
+    def has_both():
+        received.extend(got.body for got in bare.receive("g", "Orders", wait_s=1)[1])
+        # These would keep a lease alive.
+        bare.call("Heartbeat")
+        return sorted(received) == [b"a", b"b"]
+
+    wait_until(has_both, "the messages of the cancelled poll")
+
+
 def test_handles_transactions_and_forwarded_sends_survive_the_master(cluster, sdk):
     master, *slaves = controlled_group(cluster)
     master.client.create_topic("Orders", 1)
