@@ -285,6 +285,13 @@ const struct table *broker_consumers(struct broker *broker, const struct caller 
     return client_registry_members(clients_consumers(broker->clients), group);
 }
 
+void broker_take_back(struct broker *broker, const struct receipt_handle *handle)
+{
+    const struct acks *acks = pops_acks(broker->pops);
+    pop_batch_take_back(acks->sources, handle);
+    long_polls_look_again(acks->waiting, handle->position);
+}
+
 void broker_lease(struct broker *broker, struct bytes holder, struct position position,
                   const struct pop_result *popped)
 {

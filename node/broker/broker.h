@@ -241,6 +241,10 @@ void broker_change_invisibility(struct broker *broker, const struct caller *call
                                 const struct receipt_handle *handle, int64_t invisible_ms,
                                 invisibility_callback done, void *arg);
 
+/* For a message of an answered pop that the adapter could not pass on. It is visible again at once,
+ * and has not used up a delivery. */
+void broker_take_back(struct broker *broker, const struct receipt_handle *handle);
+
 /* Keeps the messages of an answered pop invisible while their holder, any name for one client, is
  * heard from. Pop them for LEASE_MS. These three borrow nothing past their return. */
 #define LEASE_MS 60000

@@ -34,11 +34,6 @@ static bool add_message(struct grpc_job *job, const struct record *record,
     return fits;
 }
 
-static void ignore_change(void *arg, struct invisibility now, const struct refusal *refusal)
-{
-    (void)arg, (void)now, (void)refusal;
-}
-
 static void add_messages(struct grpc_job *job, const struct pop_result *result)
 {
     struct delivery_token token = {
@@ -56,8 +51,7 @@ static void add_messages(struct grpc_job *job, const struct pop_result *result)
         has_room = has_room && add_message(job, &record, &token, i == 0);
         /* Inflated bodies have filled the answer, so the rest go to the next poll. */
         if (!has_room)
-            broker_change_invisibility(job->adapter->uses.broker, &job->caller, &token.handle, 0,
-                                       ignore_change, NULL);
+            broker_take_back(job->adapter->uses.broker, &token.handle);
     }
 }
 

@@ -277,3 +277,19 @@ void pop_batch_free(struct pop_batch *batch)
     buffer_free(&batch->body);
     free(batch->messages);
 }
+
+void pop_batch_take_back(const struct pop_sources *sources, const struct receipt_handle *handle)
+{
+    const struct inflight_message *found =
+        inflight_find(sources->inflight, handle->position, handle->queue_offset);
+    struct refusal shows_again_anyway;
+    if (!found || found->pop_ms != handle->pop_ms ||
+        !journal_admits(sources->journal, &shows_again_anyway))
+        return;
+    struct inflight_message popped = *found;
+    popped.visible_ms = popped.pop_ms;
+    popped.deliveries--;
+    popped.attempt = 0;
+    inflight_put(sources->inflight, handle->position, handle->queue_offset, popped);
+    (void)progress_flush(sources->progress, &shows_again_anyway);
+}

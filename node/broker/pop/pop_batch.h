@@ -42,3 +42,6 @@ struct pop_batch {
 enum read_status pop_batch_queue(struct pop_batch *batch, struct position position,
                                  struct read_miss *miss);
 void pop_batch_free(struct pop_batch *batch);
+
+/* Undoes the delivery of one message of a batch, and appends that if this node can. */
+void pop_batch_take_back(const struct pop_sources *sources, const struct receipt_handle *handle);

@@ -59,12 +59,19 @@ def test_a_compressed_body_reaches_each_sdk_in_a_form_that_it_reads(node, bare, 
     assert [(got.body, got.corrupted) for got in consumer.receive(32, 30)] == [(text, False)] * 3
 
 
-def test_inflated_bodies_that_overfill_an_answer_come_with_the_next(node, bare, sdk):
+@pytest.mark.parametrize("fifo", [False, True])
+def test_inflated_bodies_that_overfill_an_answer_come_with_the_next(node, bare, sdk, fifo):
+    """That is their first delivery, or they would become dead letters that nobody has seen."""
+    node.client.create_group("g", consumeMessageOrderly=fifo, retryMaxTimes=0)
     for i in range(5):
         node.client.send("Orders", zlib.compress(bytes([i]) * (4 << 20)), sysFlag=1)
     rust = sdk.bare(node, x_mq_language="RUST")
-    answers = [rust.receive("g", "Orders")[1] for _ in range(2)]
-    assert [[got.body[0] for got in answer] for answer in answers] == [[0, 1, 2], [3, 4]]
+    for expected in [0, 1, 2], [3, 4]:
+        _, answer = rust.receive("g", "Orders")
+        assert [got.body[0] for got in answer] == expected
+        for got in answer:
+            assert got.system_properties.delivery_attempt == 1
+            assert rust.ack("g", got).status.code == OK
 
 
 def test_a_duplicate_free_topic_knows_an_id_from_either_protocol(node, bare):
