@@ -7,7 +7,8 @@
 /* The field in which a forwarding node names the client: its port, then its IP, both in hex. */
 #define FORWARDED_FOR "gantryFor"
 #define FORWARDED_FOR_MAX_BYTES 36
-/* The field in which it numbers a request that appends: a forward_id, with dots between. */
+/* The field in which it numbers a request that appends: a forward_id, with dots between. Only the
+ * forwarder's proof covers it, so it is refused without FORWARDED_FOR. */
 #define FORWARD_ID "gantryNumber"
 #define FORWARD_ID_MAX_BYTES (3 * (DECIMAL_MAX_BYTES + 1))
 /* Those two and the two of signature.h. With too many the master would close the connection. */
