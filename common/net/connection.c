@@ -8,6 +8,7 @@
 
 #include "common/memory.h"
 #include "common/net/connection/state.h"
+#include "common/net/loop_reads.h"
 #include "common/net/socket.h"
 
 /* Past this, a client's requests wait until it has read our answers. */
@@ -178,7 +179,9 @@ static void on_writable(evutil_socket_t fd, short what, void *arg)
 static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
-    reading_on_readable(arg);
+    struct connection *connection = arg;
+    loop_note_read(connection->loop);
+    reading_on_readable(connection);
 }
 
 static void attach(struct connection *connection, int fd, const struct host *remote)
