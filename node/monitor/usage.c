@@ -8,6 +8,7 @@
 #include "node/broker/transaction/transactions.h"
 
 #define FIGURES_MAX 4
+#define FILLED_A_STEP 4096
 #define NO_FIGURE UINT64_MAX
 
 enum row_key {
@@ -29,6 +30,7 @@ struct usage_page {
     const struct table *lags; /* During the first section's copy. */
     const struct section *section;
     struct buffer rows;
+    size_t filled_bytes; /* Of the rows. */
 };
 
 /* Metrics with the same labels, one for each figure of a row. */
@@ -40,6 +42,8 @@ struct section {
         const char *name;
         const char *help;
     } metrics[FIGURES_MAX];
+    /* Optional. Finds figures that are too slow to copy all in one step. */
+    struct row (*fill)(const struct monitor *monitor, struct bytes key);
 };
 
 static void add_clients(struct metrics_page *page, const struct monitor *monitor)
@@ -113,26 +117,34 @@ static void copy_traffic_out(struct usage_page *usage)
 
 static void copy_consumers(struct usage_page *usage)
 {
-    const struct clients *clients = usage->monitor->clients;
-    TABLE_FOREACH (at, &clients_consumers(clients)->groups) {
-        struct table topics = {0};
-        conflicts_find(clients, at.key, &topics);
-        add_row(usage, at.key,
-                (struct row){{((const struct table *)at.value)->count, topics.count}});
-        table_clear(&topics, NULL);
-    }
+    TABLE_FOREACH (at, &clients_consumers(usage->monitor->clients)->groups)
+        add_row(usage, at.key, (struct row){0});
 }
 
-static void copy_dead_letters(struct usage_page *usage)
+static struct row count_consumers(const struct monitor *monitor, struct bytes group)
 {
-    const struct broker *broker = usage->monitor->broker;
-    if (!journal_is_master(broker->journal))
+    const struct table *members =
+        client_registry_members(clients_consumers(monitor->clients), group);
+    struct table topics = {0};
+    conflicts_find(monitor->clients, group, &topics);
+    struct row row = {{members->count, topics.count}};
+    table_clear(&topics, NULL);
+    return row;
+}
+
+static void copy_groups(struct usage_page *usage)
+{
+    if (!journal_is_master(usage->monitor->journal))
         return;
     const struct sorted_view *groups =
-        replicated_map_view(groups_replicated_map(broker->metadata.groups));
+        replicated_map_view(groups_replicated_map(usage->monitor->metadata->groups));
     SORTED_FOREACH (group, groups)
-        add_row(usage, sorted_key(group),
-                (struct row){{lag_dead_letters(broker, sorted_key(group))}});
+        add_row(usage, sorted_key(group), (struct row){0});
+}
+
+static struct row count_dead_letters(const struct monitor *monitor, struct bytes group)
+{
+    return (struct row){{lag_dead_letters(monitor->broker, group)}};
 }
 
 static const struct section sections[] = {
@@ -158,11 +170,13 @@ static const struct section sections[] = {
      metric_begin_gauge,
      {{"rocketmq_consumer_connections", "Clients of a consumer group."},
       {"gantry_subscription_conflicts",
-       "Topics to which a group's members subscribe differently."}}},
-    {copy_dead_letters,
+       "Topics to which a group's members subscribe differently."}},
+     count_consumers},
+    {copy_groups,
      BY_GROUP,
      metric_begin_gauge,
-     {{"gantry_dead_letters", "Those that are neither resent nor dropped."}}},
+     {{"gantry_dead_letters", "Those that are neither resent nor dropped."}},
+     count_dead_letters},
 };
 
 static void label_names(struct metrics_page *page, struct bytes key, enum row_key kind)
@@ -178,13 +192,20 @@ static void label_names(struct metrics_page *page, struct bytes key, enum row_ke
         metric_label(page, "consumer_group", names.group);
 }
 
+/* Returns the row's key. Rows are not aligned. */
+static struct bytes take_row(struct bytes *rest, struct row *row)
+{
+    memcpy(row, rest->data, sizeof *row);
+    struct bytes key = {rest->data + sizeof *row, row->key_size};
+    *rest = bytes_after(*rest, sizeof *row + key.size);
+    return key;
+}
+
 static void write_series(struct usage_page *usage, size_t figure)
 {
     for (struct bytes rest = buffer_bytes(&usage->rows); rest.size;) {
         struct row row;
-        memcpy(&row, rest.data, sizeof row);
-        struct bytes key = {rest.data + sizeof row, row.key_size};
-        rest = bytes_after(rest, sizeof row + key.size);
+        struct bytes key = take_row(&rest, &row);
         if (row.figures[figure] == NO_FIGURE)
             continue;
         label_names(&usage->page, key, usage->section->key);
@@ -201,7 +222,33 @@ static void write_section(void *arg)
         section->begin(&usage->page, section->metrics[i].name, section->metrics[i].help);
         write_series(usage, i);
     }
-    usage->rows.size = 0;
+    usage->rows.size = usage->filled_bytes = 0;
+}
+
+static void do_nothing(void *arg)
+{
+    (void)arg;
+}
+
+static void next_section(void *arg);
+
+/* The way round by the worker ends the step, and a stop waits for it like for any other job. */
+static void fill_section(void *arg)
+{
+    struct usage_page *usage = arg;
+    for (size_t i = 0; usage->section->fill && usage->filled_bytes < usage->rows.size; i++) {
+        if (i == FILLED_A_STEP) {
+            workers_run(usage->monitor->page_writer, do_nothing, fill_section, usage);
+            return;
+        }
+        struct bytes rest = bytes_after(buffer_bytes(&usage->rows), usage->filled_bytes);
+        struct row row;
+        struct bytes key = take_row(&rest, &row);
+        row = usage->section->fill(usage->monitor, key);
+        memcpy(usage->rows.data + usage->filled_bytes, row.figures, sizeof row.figures);
+        usage->filled_bytes = usage->rows.size - rest.size;
+    }
+    workers_run(usage->monitor->page_writer, write_section, next_section, usage);
 }
 
 static void next_section(void *arg)
@@ -210,7 +257,7 @@ static void next_section(void *arg)
     usage->section = usage->section ? usage->section + 1 : sections;
     if (usage->section < sections + COUNT_OF(sections)) {
         usage->section->copy(usage);
-        workers_run(usage->monitor->page_writer, write_section, next_section, usage);
+        fill_section(usage);
         return;
     }
     metrics_reply(&usage->page, usage->request);
