@@ -11,6 +11,7 @@
 
 #define FORMAT_VERSION 1
 #define DIGEST_BYTES 16
+#define PREFETCHED 16
 
 /* Big-endian, so that it is saved as it is. */
 struct memory {
@@ -99,8 +100,8 @@ static void add(struct duplicates *duplicates, const struct memory *memory, int6
     forget_oldest(duplicates, now_ms);
 }
 
-static void remember(struct duplicates *duplicates, const struct topic *topic, int32_t queue_id,
-                     const struct record *record)
+static struct memory memory_of(struct duplicates *duplicates, const struct topic *topic,
+                               int32_t queue_id, const struct record *record)
 {
     uint8_t digest[EVP_MAX_MD_SIZE];
     struct memory memory = {.store_ipv6 = record->store_host.ipv6};
@@ -112,20 +113,37 @@ static void remember(struct duplicates *duplicates, const struct topic *topic, i
     store_be32(memory.queue_id, (uint32_t)queue_id);
     store_be16(memory.store_port, record->store_host.port);
     memcpy(memory.store_ip, record->store_host.ip, sizeof memory.store_ip);
+    return memory;
+}
+
+static void remember(struct duplicates *duplicates, const struct memory *memory,
+                     const struct record *record)
+{
     /* A second half is stored only once the first is decided, and so takes its place. */
     struct remembered *known =
-        table_get(&duplicates->by_digest, (struct bytes){digest, DIGEST_BYTES});
-    if (known && load_be64(known->memory.offset) < record->offset &&
-        bytes_equal(record->topic, BYTES(HALF_TOPIC)))
+        bytes_equal(record->topic, BYTES(HALF_TOPIC))
+            ? table_get(&duplicates->by_digest, (struct bytes){memory->digest, DIGEST_BYTES})
+            : NULL;
+    if (known && load_be64(known->memory.offset) < record->offset)
         forget(duplicates, known);
-    add(duplicates, &memory, record->store_ms);
+    add(duplicates, memory, record->store_ms);
 }
 
 void duplicates_remember(struct duplicates *duplicates, const struct topic *topic,
                          const struct send *send)
 {
-    for (size_t i = 0; i < send->count; i++)
-        remember(duplicates, topic, send->queue_id, &send->records[i]);
+    for (size_t first = 0; first < send->count; first += PREFETCHED) {
+        const struct record *records = &send->records[first];
+        size_t count = MIN_OF(send->count - first, PREFETCHED);
+        struct memory memories[PREFETCHED];
+        for (size_t i = 0; i < count; i++)
+            memories[i] = memory_of(duplicates, topic, send->queue_id, &records[i]);
+        for (size_t i = 0; i < count; i++)
+            table_prefetch(&duplicates->by_digest,
+                           (struct bytes){memories[i].digest, DIGEST_BYTES});
+        for (size_t i = 0; i < count; i++)
+            remember(duplicates, &memories[i], &records[i]);
+    }
 }
 
 bool duplicates_recall(struct duplicates *duplicates, const struct topic *topic, struct send *send)
@@ -166,8 +184,10 @@ static void apply(void *module, const struct record *record)
         queue_id = properties_get_int(record->properties, BYTES("REAL_QID"), 0);
     }
     const struct topic *topic = name.size ? topics_find_applied(topics, name) : NULL;
-    if (topic && topic->duplicate_window_ms)
-        remember(duplicates, topic, (int32_t)queue_id, record);
+    if (!topic || !topic->duplicate_window_ms)
+        return;
+    struct memory memory = memory_of(duplicates, topic, (int32_t)queue_id, record);
+    remember(duplicates, &memory, record);
 }
 
 static void forget_from(struct duplicates *duplicates, uint64_t offset)
