@@ -139,6 +139,15 @@ void client_free(struct client *client)
         destroy(client);
 }
 
+void client_point_at(struct client **client, struct loop *loop, const char *address)
+{
+    struct client *old = *client;
+    if (old && address && strcmp(old->address, address) == 0)
+        return;
+    *client = address ? client_new(loop, address) : NULL;
+    client_free(old);
+}
+
 const char *client_address(const struct client *client)
 {
     return client->address;

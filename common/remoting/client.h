@@ -14,6 +14,9 @@ typedef void (*response_callback)(void *arg, const struct frame *response, const
 struct client *client_new(struct loop *loop, const char *address);
 /* Fails the calls under way first, with ECANCELED. Safe inside one of its callbacks. */
 void client_free(struct client *client);
+/* Unless *client has that address already, replaces it, and then frees the old one. Either may be
+ * NULL. */
+void client_point_at(struct client **client, struct loop *loop, const char *address);
 const char *client_address(const struct client *client);
 /* Tells when an established connection ends. */
 void client_watch_disconnect(struct client *client, callback lost, void *arg);

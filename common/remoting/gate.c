@@ -11,11 +11,6 @@ static const struct account *account_in(const struct access *access, const struc
     return name.size > 0 ? table_get(&access->rules.accounts, name) : NULL;
 }
 
-static bool was_forwarded(const struct request *request)
-{
-    return frame_field(&request->frame, FORWARDED_FOR).data != NULL;
-}
-
 /* Only a node may say that a request comes from another address. */
 static bool check_forwarder(struct access *access, const struct request *request, struct error *why)
 {
@@ -50,7 +45,7 @@ static const struct account *authenticate(struct access *access, const struct re
     const struct frame *frame = &request->frame;
     struct host from = *peer_host(request->to.peer);
     struct peer_login *login = peer_login(request->to.peer);
-    if (was_forwarded(request)) {
+    if (request_was_forwarded(request)) {
         if (!check_forwarder(access, request, why))
             return NULL;
         from = request_origin(request);
@@ -133,7 +128,7 @@ static bool machine_gate(void *arg, struct request *request)
     if (!login->is_trusted && !access_trusts(access, peer_host(request->to.peer), &why))
         return needs_no_account(access, request) || turn_away(access, request, &why);
     login->is_trusted = true;
-    if (!was_forwarded(request))
+    if (!request_was_forwarded(request))
         return true;
     struct host client = request_origin(request);
     return access_trusts(access, &client, &why) || turn_away(access, request, &why);

@@ -29,6 +29,11 @@ bool parse_origin(struct bytes text, struct host *host)
     return true;
 }
 
+bool request_was_forwarded(const struct request *request)
+{
+    return frame_field(&request->frame, FORWARDED_FOR).data != NULL;
+}
+
 struct host request_origin(const struct request *request)
 {
     struct host host;

@@ -15,6 +15,7 @@
 #define FORWARDING_FIELDS 4
 struct bytes format_origin(const struct host *host, char room[FORWARDED_FOR_MAX_BYTES]);
 bool parse_origin(struct bytes text, struct host *host);
+bool request_was_forwarded(const struct request *request);
 /* Where the client is, also when another node forwarded its request. */
 struct host request_origin(const struct request *request);
 

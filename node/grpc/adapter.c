@@ -167,12 +167,7 @@ static void peer_closed(void *module, struct grpc_peer *peer)
 static void master_changed(void *arg, const char *address)
 {
     struct grpc_adapter *adapter = arg;
-    struct client *old = adapter->master;
-    if (old && address && strcmp(client_address(old), address) == 0)
-        return;
-    adapter->master = address ? client_new(adapter->uses.loop, address) : NULL;
-    if (old)
-        client_free(old);
+    client_point_at(&adapter->master, adapter->uses.loop, address);
 }
 
 static void hold_appends(void *arg, bool held)

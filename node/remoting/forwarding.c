@@ -34,14 +34,9 @@ static struct request *unwrap(struct forwarded_request *forwarded)
     return request;
 }
 
-static bool was_forwarded(const struct request *request)
-{
-    return frame_field(&request->frame, FORWARDED_FOR).data != NULL;
-}
-
 static void turn_away(struct request *request, const struct refusal *refusal)
 {
-    bool may_try_another = refusal->reason != REASON_OVERLOADED && was_forwarded(request);
+    bool may_try_another = refusal->reason != REASON_OVERLOADED && request_was_forwarded(request);
     struct field mark = {BYTES(NOT_MASTER), BYTES("true")};
     struct frame response = {.code = code_of_reason(refusal->reason),
                              .remark = bytes_of(refusal->why.text),
@@ -140,7 +135,7 @@ static unsigned traits_of(const struct request_type *type)
 static bool gate(void *arg, struct request *request)
 {
     struct forwarding *forwarding = arg;
-    bool is_forwarded = was_forwarded(request);
+    bool is_forwarded = request_was_forwarded(request);
     if (is_forwarded && reply_unless_member(request))
         return false;
     unsigned traits = traits_of(request->type) | (is_forwarded ? CALL_WAS_FORWARDED : 0);
@@ -168,12 +163,7 @@ static bool gate(void *arg, struct request *request)
 static void master_changed(void *arg, const char *address)
 {
     struct forwarding *forwarding = arg;
-    struct client *old = forwarding->master;
-    if (old && address && strcmp(client_address(old), address) == 0)
-        return;
-    forwarding->master = address ? client_new(forwarding->loop, address) : NULL;
-    if (old)
-        client_free(old);
+    client_point_at(&forwarding->master, forwarding->loop, address);
 }
 
 static void hold_appends(void *arg, bool held)

@@ -33,13 +33,9 @@ static void visit_for_topic(struct offset_survey *survey)
 static void handle_topic(void *module, struct request *request)
 {
     const struct admin *admin = module;
-    struct refusal refusal;
-    const struct topic *topic =
-        topics_need(admin->metadata->topics, frame_field(&request->frame, "topic"), &refusal);
-    if (!topic) {
-        reply_refusal(request, &refusal);
+    const struct topic *topic = need_named_topic(admin, request);
+    if (!topic)
         return;
-    }
     struct offset_survey *survey = survey_new(admin, request, visit_for_topic);
     table_put(&survey->topics, topic->name, survey);
     survey_start(survey);

@@ -150,16 +150,22 @@ static void handle_delete(void *module, struct request *request)
                         await_routes, request);
 }
 
-static void handle_get(void *module, struct request *request)
+const struct topic *need_named_topic(const struct admin *admin, struct request *request)
 {
-    const struct admin *admin = module;
     struct refusal refusal;
     const struct topic *topic =
         topics_need(admin->metadata->topics, frame_field(&request->frame, "topic"), &refusal);
-    if (!topic) {
+    if (!topic)
         reply_refusal(request, &refusal);
+    return topic;
+}
+
+static void handle_get(void *module, struct request *request)
+{
+    const struct admin *admin = module;
+    const struct topic *topic = need_named_topic(admin, request);
+    if (!topic)
         return;
-    }
     struct buffer body = {0};
     topic_write(topic, PERM_ALL, &body);
     reply_document(request, &body);
