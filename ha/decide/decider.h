@@ -110,6 +110,13 @@ struct decider_status {
 
 struct decider;
 
+/* The confirm offset to tell slaves. A winner's own figure may come from a run apart from the
+ * group, so nobody may apply by it. Its epoch record, once confirmed, covers all before it. */
+static inline uint64_t confirm_to_announce(const struct decider_status *status)
+{
+    return status->role == HA_ESTABLISHING && status->record.version ? 0 : status->confirm;
+}
+
 struct decider *decider_new(const struct decider_settings *settings,
                             const struct saved_state *saved, const struct boot_facts *facts);
 void decider_free(struct decider *decider);

@@ -21,7 +21,7 @@ struct message *emit_message(struct decider *d, link_id link, enum message_kind 
     message->kind = kind;
     message->epoch = d->state.promised;
     message->incarnation = d->state.incarnation;
-    message->confirm = d->status.confirm;
+    message->confirm = confirm_to_announce(&d->status);
     return message;
 }
 
@@ -80,7 +80,7 @@ void emit_warning(struct decider *d, const char *text)
 
 void emit_trouble(struct decider *d, const char *text)
 {
-    size_t size = strnlen(text, sizeof d->trouble - 1);
+    size_t size = MIN_OF(strlen(text), sizeof d->trouble - 1);
     memcpy(d->trouble, text, size);
     d->trouble[size] = '\0';
     d->shown_why = NULL;

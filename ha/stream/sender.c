@@ -49,7 +49,7 @@ static enum read_status send_chunk(struct log_sender *sender, struct error *err)
     put_header(sender, (struct wire_header){.kind = MSG_DATA,
                                             .size = (uint32_t)size,
                                             .offset = sender->next,
-                                            .extra = sender->status->confirm});
+                                            .extra = confirm_to_announce(sender->status)});
     sender->next += size;
     link_count_log(sender->link, sender->next, size);
     if (size > COPY_BYTES) {

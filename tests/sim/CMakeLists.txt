@@ -16,6 +16,8 @@ if(GANTRY_SANITIZE)
   add_test(NAME sim_seeds COMMAND sim --seeds 400)
 else()
   add_test(NAME sim_seeds COMMAND sim --seeds 10000)
+  # A winner that was tried out alone announces what only it had applied.
+  add_test(NAME sim_seed_92274 COMMAND sim --from 92274 --seeds 1)
   add_test(NAME sim_weakened COMMAND sim_weakened)
 endif()
 add_dependencies(unit_tests sim sim_weakened)

@@ -191,7 +191,7 @@ static void pump(struct world *world, struct node *node, struct connection *conn
             .epoch = node->status->saved.promised,
             .offset = end->streamed,
             .size = size,
-            .confirm = node->status->confirm,
+            .confirm = confirm_to_announce(node->status),
         };
         packet->value_before = disk_value_before(disk, end->streamed);
         memcpy(packet->entries, &disk->entries[end->streamed], size * sizeof(struct entry));
