@@ -107,6 +107,25 @@ static bool list_progress(struct console_job *job, struct buffer *out, struct er
 
 const struct console_job_type progress_console_job = {{"group"}, list_progress};
 
+static bool list_clients(struct console_job *job, struct buffer *out, struct error *err)
+{
+    const char *group;
+    const struct json *connections;
+    group_list_drop_missing(&job->cluster, &job->gap);
+    if (!console_job_need_text(job, "group", &group, err) ||
+        !inquire_consumers(remote_asker(job->remote), &job->cluster, group, &connections, err))
+        return false;
+    if (connections) {
+        json_put_value(out, connections);
+        json_free(connections);
+    } else {
+        json_put_raw(out, BYTES("{}"));
+    }
+    return true;
+}
+
+const struct console_job_type clients_console_job = {{"group"}, list_clients};
+
 static void put_groups_of(const struct json *body, struct buffer *out)
 {
     JSON_FOREACH (config, json_field(body, "subscriptionGroupTable")) {

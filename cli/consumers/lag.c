@@ -118,6 +118,7 @@ static void print_json(const struct group_standing *group)
         json_put_text_field(&out, "id", json_text_field(connection, "clientId"));
         json_put_text_field(&out, "address", json_text_field(connection, "clientAddr"));
         json_put_text_field(&out, "language", json_text_field(connection, "language"));
+        json_put_text_field(&out, "sdkVersion", json_text_field(connection, "sdkVersion"));
         json_close_object(&out);
     }
     json_close_array(&out);
@@ -208,6 +209,8 @@ static void print_details(const struct group_standing *group)
         text_table_add_cell(&table, json_text_field(connection, "clientId"), SIZE_MAX);
         text_table_add_cell(&table, json_text_field(connection, "clientAddr"), SIZE_MAX);
         text_table_add_cell(&table, json_text_field(connection, "language"), SIZE_MAX);
+        if (json_field(connection, "sdkVersion"))
+            text_table_add_cell(&table, json_text_field(connection, "sdkVersion"), SIZE_MAX);
         text_table_end_row(&table);
     }
     text_table_print(&table, stdout);

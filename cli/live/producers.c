@@ -13,10 +13,10 @@ static const struct option_row rows[] = {
 static void show_producer(const struct session *session, struct text_table *table,
                           const char *broker_name, struct bytes group, const struct json *producer)
 {
-    static const char *const names[] = {"group", "id", "address", "language"};
-    const struct bytes values[] = {group, json_text_field(producer, "clientId"),
-                                   json_text_field(producer, "remoteIP"),
-                                   json_text_field(producer, "language")};
+    static const char *const names[] = {"group", "id", "address", "language", "sdkVersion"};
+    const struct bytes values[] = {
+        group, json_text_field(producer, "clientId"), json_text_field(producer, "remoteIP"),
+        json_text_field(producer, "language"), json_text_field(producer, "sdkVersion")};
     if (session->json) {
         struct buffer out = {0};
         json_open_object(&out);
@@ -28,7 +28,7 @@ static void show_producer(const struct session *session, struct text_table *tabl
         return;
     }
     if (table->text.size == 0)
-        text_table_row(table, "BROKER\tGROUP\tCLIENT\tADDRESS\tLANGUAGE");
+        text_table_row(table, "BROKER\tGROUP\tCLIENT\tADDRESS\tLANGUAGE\tGRPC SDK");
     text_table_add(table, "%s", broker_name);
     for (size_t i = 0; i < COUNT_OF(values); i++)
         text_table_add_cell(table, values[i], SIZE_MAX);

@@ -296,6 +296,7 @@ struct heartbeat {
     bool lacks_subscriptions; /* Those of earlier heartbeats stay in force. */
     const struct bytes *producer_groups;
     size_t producer_group_count;
+    struct bytes sdk_version; /* A gRPC client's, as it spells it. */
 };
 /* Makes the caller's session a member of these groups, until it closes or falls silent. */
 bool broker_heartbeat(struct broker *broker, const struct caller *caller,

@@ -10,6 +10,7 @@ struct grpc_client {
     struct bytes account;
     struct bytes id;
     const char *language;
+    struct buffer version;
     int64_t heard_ms;
     struct grpc_peer *peer; /* That it was last heard on, or NULL. */
     LIST_ENTRY(grpc_client) of_peer;

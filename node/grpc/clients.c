@@ -3,9 +3,11 @@
 #include "common/grpc/relay.h"
 #include "common/memory.h"
 #include "node/grpc/client.h"
+#include "node/grpc/filters.h"
 
 #define SWEEP_MS 1000
 #define CLIENTS_MAX 65536
+#define VERSION_MAX_BYTES 64
 #define CLIENT_TOPICS_MAX 4096
 #define ALL_TOPICS_MAX (1 << 20)
 /* A client with two connections has closed only one, if it sends a heartbeat within this time. */
@@ -75,6 +77,9 @@ static struct grpc_client *client_new_for(const struct grpc_job *job, struct byt
     client->account = (struct bytes){client->key.data, job->call->account.size};
     client->id = bytes_after(buffer_bytes(&client->key), client->account.size + 1);
     client->language = language_of(job->call->language);
+    struct bytes version = job->call->version;
+    buffer_add(&client->version,
+               (struct bytes){version.data, MIN_OF(version.size, VERSION_MAX_BYTES)});
     return client;
 }
 
@@ -110,6 +115,7 @@ static struct grpc_client *need_client(struct grpc_job *job)
 void grpc_client_free(struct grpc_client *client)
 {
     buffer_free(&client->key);
+    buffer_free(&client->version);
     free(client);
 }
 
@@ -135,16 +141,21 @@ bool grpc_client_join(struct grpc_client *client, struct heartbeat heartbeat,
                             .request_name = "Heartbeat"};
     heartbeat.client_id = client->id;
     heartbeat.language = client->language;
+    heartbeat.sdk_version = buffer_bytes(&client->version);
     return broker_heartbeat(client->adapter->uses.broker, &caller, &heartbeat, refusal);
 }
 
-/* Each receive brings its own filter, so the broker needs no subscriptions. */
-static bool join_consumers(struct grpc_client *client, struct bytes group, struct refusal *refusal)
+/* Without a list, the subscriptions that the client last gave stay in force. */
+static bool join_consumers(struct grpc_client *client, struct bytes group,
+                           const struct subscription_list *list, struct refusal *refusal)
 {
     struct consumer_heartbeat consumer = {
-        group, {.kind = CONSUMER_POPS, .starts_from = "CONSUME_FROM_LAST_OFFSET"}};
+        group,
+        {.kind = CONSUMER_POPS, .starts_from = "CONSUME_FROM_LAST_OFFSET"},
+        list ? list->topics : NULL,
+        list ? list->count : 0};
     struct heartbeat heartbeat = {
-        .consumers = &consumer, .consumer_count = 1, .lacks_subscriptions = true};
+        .consumers = &consumer, .consumer_count = 1, .lacks_subscriptions = !list};
     return grpc_client_join(client, heartbeat, refusal);
 }
 
@@ -188,7 +199,7 @@ void grpc_handle_heartbeat(struct grpc_job *job)
         return;
     struct refusal refusal;
     bool ok = request->client_type == CLIENT_PRODUCER || group.size == 0 ||
-              join_consumers(client, group, &refusal);
+              join_consumers(client, group, NULL, &refusal);
     broker_extend_leases(job->adapter->uses.broker, buffer_bytes(&client->key));
     if (ok)
         tell_master(job);
@@ -213,11 +224,15 @@ static void answer_consumer(struct grpc_job *job, struct grpc_client *client,
     struct bytes group = resource_name(settings->subscription->group);
     struct retry_policy retries;
     struct refusal refusal;
-    if (!broker_retry_policy(broker, &job->caller, group, &retries, &refusal) ||
-        !join_consumers(client, group, &refusal)) {
+    struct subscription_list list = subscription_list_read(settings->subscription);
+    bool ok = broker_retry_policy(broker, &job->caller, group, &retries, &refusal) &&
+              join_consumers(client, group, &list, &refusal);
+    subscription_list_free(&list);
+    if (!ok) {
         job_refuse(job, &refusal);
         return;
     }
+    tell_master(job);
     grpc_answer_consumer(job->call, *settings, &retries, broker_group_is_fifo(broker, group));
     grpc_finish(job->call);
 }

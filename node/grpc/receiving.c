@@ -2,10 +2,10 @@
  * queue ids in turn, and would otherwise wait on an empty one. */
 #include "common/clock.h"
 #include "common/grpc/relay.h"
+#include "node/grpc/filters.h"
 #include "node/grpc/handlers.h"
 #include "node/grpc/tokens.h"
 
-#define FILTER_SQL 2
 /* An empty answer must arrive before the client's deadline, which Rust's sets to the poll's end. */
 #define ANSWER_AHEAD_MS 500
 /* About what a message takes beside its record. */
@@ -92,14 +92,6 @@ static int64_t wait_of(const struct grpc_call *call, const Pb__ReceiveMessageReq
     return call->deadline_ms ? left_ms : 0;
 }
 
-static struct filter_text filter_of(const Pb__FilterExpression *filter)
-{
-    if (!filter || (filter->type != FILTER_SQL && filter->expression.len == 0))
-        return (struct filter_text){BYTES("TAG"), BYTES("*")};
-    return (struct filter_text){filter->type == FILTER_SQL ? BYTES("SQL92") : BYTES("TAG"),
-                                bytes_of_pb(filter->expression)};
-}
-
 void grpc_handle_receive(struct grpc_job *job)
 {
     struct grpc_call *call = job->call;
@@ -116,7 +108,7 @@ void grpc_handle_receive(struct grpc_job *job)
     }
     struct position position = position_of(request);
     struct pop_request pop = {.position = position,
-                              .filter = filter_of(request->filter_expression),
+                              .filter = filter_of_pb(request->filter_expression),
                               .max_messages = (size_t)MIN_OF(request->batch_size, POP_MAX_MESSAGES),
                               .invisible_ms = invisible_ms,
                               .wait_ms = wait_of(call, request),

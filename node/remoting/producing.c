@@ -154,10 +154,13 @@ void handle_resume_transaction(void *module, struct request *request)
     broker_resume_transaction(remoting->broker, &caller, offset, reply_with_status, request);
 }
 
-static void answer_recall(void *request, struct bytes message_id, const struct refusal *refusal)
+static void answer_recall(void *arg, struct bytes message_id, const struct refusal *refusal)
 {
+    struct request *request = arg;
+    const struct remoting *remoting = request->module;
     struct fields fields = {0};
     fields_add(&fields, "msgId", message_id);
+    fields_add(&fields, "MSG_REGION", bytes_of(remoting->settings->region));
     if (refusal)
         reply_refusal(request, refusal);
     else

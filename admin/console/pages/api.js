@@ -66,7 +66,11 @@
  * @property {{timeMs: number, event: string, group: string, detail: string}[]} events
  * @property {{group: string, topic: string, state: string}[]} groups
  *
+ * @typedef {{clientId: string, clientAddr: string, language: string, sdkVersion?: string}} Client
+ * @typedef {{topic: string, subString: string}} Subscription
+ *
  * @typedef {object} Answers
+ * @property {{connectionSet?: Client[], subscriptionTable?: Record<string, Subscription>}} clients
  * @property {{undecided: number, givenUp: number, oldest: Transaction[]}} transactions
  * @property {{}} settle
  * @property {Story} trace

@@ -182,6 +182,28 @@ const PROGRESS_COLUMNS = [
   ),
 ];
 
+/** @type {import("./table.js").Column<import("./api.js").Client>[]} */
+const CLIENT_COLUMNS = [
+  textColumn("Client", ({ clientId }) => clientId),
+  textColumn("Address", ({ clientAddr }) => clientAddr),
+  textColumn("Language", ({ language }) => language),
+  textColumn("gRPC SDK", ({ sdkVersion }) => sdkVersion ?? "–"),
+];
+/** @type {import("./table.js").Column<import("./api.js").Subscription>[]} */
+const SUBSCRIPTION_COLUMNS = [
+  textColumn("Subscribed to", ({ topic }) => topic),
+  textColumn("Filter", ({ subString }) => subString),
+];
+
+/** @param {import("./api.js").Answers["clients"]} answer */
+function drawClients({ connectionSet = [], subscriptionTable = {} }) {
+  const subscriptions = Object.values(subscriptionTable);
+  return [
+    connectionSet.length > 0 && table(connectionSet, CLIENT_COLUMNS),
+    subscriptions.length > 0 && table(subscriptions, SUBSCRIPTION_COLUMNS),
+  ];
+}
+
 /** @param {Row} row */
 function drawLag({ name, broadcast }) {
   if (!broadcast && lagIsKnown()) {
@@ -226,6 +248,7 @@ export function consumerView(query) {
   const definitions = followDefinitions();
   const feed = new Feed(() => get("progress", { group }), 2000);
   const letters = new Feed(() => get("dead-letters", { topic: DEAD_LETTERS + group }), 5000);
+  const clients = new Feed(async () => (isAdmin() ? get("clients", { group }) : {}), 2000);
   /**
    * @param {Row} row
    * @param {ReadQueue[]} queues
@@ -249,6 +272,7 @@ export function consumerView(query) {
         ),
       drawLetters(group, letters),
       card("Queues", queues.length ? table(queues, columns) : nothing),
+      isAdmin() && row.clients > 0 && card("Clients", fed(clients, drawClients)),
     ];
   };
   const draw = () => {
@@ -265,5 +289,5 @@ export function consumerView(query) {
       ];
     return [heading(group, controls), fed(feed, (queues) => drawGroup(row, queues))];
   };
-  return { draw, feeds: [feed, definitions, letters] };
+  return { draw, feeds: [feed, definitions, letters, clients] };
 }

@@ -1,5 +1,7 @@
 #include "node/broker/consume/client_registry.h"
 
+#include <stdio.h>
+
 #include "common/clock.h"
 #include "common/memory.h"
 #include "node/broker/consume/subscriptions.h"
@@ -106,6 +108,8 @@ bool client_registry_join(struct client_registry *registry, struct bytes group,
     member->account = bytes_duplicate(caller->account);
     member->language = heartbeat->language;
     member->version = heartbeat->version;
+    struct bytes sdk_version = heartbeat->sdk_version.size ? heartbeat->sdk_version : BYTES("");
+    snprintf(member->sdk_version, sizeof member->sdk_version, "%.*s", BYTES_ARG(sdk_version));
     member->heard_ms = steady_ms();
     if (is_new)
         tell_changed(registry, group);

@@ -17,6 +17,7 @@ struct group_member {
     struct client_session *session;
     const char *language;
     int version;
+    char sdk_version[24]; /* Cut to fit, and empty for a remoting client. */
     int64_t heard_ms;
     struct table subscribed; /* A consumer's topics, each to its own_subscription. */
     LIST_ENTRY(group_member) of_session;

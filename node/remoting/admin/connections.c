@@ -19,6 +19,8 @@ static void write_members(const struct table *members, const char *address_key, 
         json_put_text_field(out, "clientId", at.key);
         json_put_text_field(out, "language", bytes_of(member->language));
         json_put_int_field(out, "version", member->version);
+        if (*member->sdk_version)
+            json_put_text_field(out, "sdkVersion", bytes_of(member->sdk_version));
         json_put_int_field(out, "lastUpdateTimestamp",
                            wall_ms() - (steady_ms() - member->heard_ms));
         json_close_object(out);

@@ -123,6 +123,7 @@ def test_a_recall_takes_back_only_its_message_also_across_a_kill(node):
     key = node.client.view(recalled[0].log_offset).properties["UNIQ_KEY"]
     handle = base64.urlsafe_b64decode(recalled[0].frame.fields["recallHandle"]).decode()
     assert answer.fields["msgId"] == key and handle.split()[-2:] == [str(due), key]
+    assert answer.fields["MSG_REGION"] == "DefaultRegion"
     node.restart(kill=True)
     recall(node, recalled[1]).ok()
     recall(node, recalled[1]).ok()
