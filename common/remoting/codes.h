@@ -101,6 +101,7 @@ enum request_code {
     REQ_PEEK_MESSAGE = 200052,
     REQ_CHANGE_MESSAGE_INVISIBLETIME = 200053,
     REQ_NOTIFICATION = 200054,
+    REQ_POLLING_INFO = 200055,
     REQ_BATCH_ACK_MESSAGE = 200151,
 
     /* Our own requests are 9001 and up, and fit the 16 bits of a binary header. */

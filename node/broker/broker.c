@@ -210,6 +210,13 @@ void broker_pop(struct broker *broker, const struct caller *caller,
         listener.done(listener.arg, &(struct pop_result){0}, &refusal);
 }
 
+bool broker_count_waiting_pops(struct broker *broker, const struct caller *caller,
+                               struct position position, size_t *count, struct refusal *refusal)
+{
+    return may_consume(broker, caller, position, refusal) &&
+           pops_count_waiting(broker->pops, position, count, refusal);
+}
+
 void broker_ack(struct broker *broker, const struct caller *caller,
                 const struct receipt_handle *handle, done_callback done, void *arg)
 {

@@ -184,6 +184,7 @@ struct pop_request {
     bool from_start; /* Where a group that is new to a queue begins. */
     bool ordered;
     struct bytes attempt_id; /* An ordered pop that repeats it gets the same messages. */
+    bool only_peeks;         /* The messages stay visible, and the group stays where it is. */
 };
 
 struct popped_message {
@@ -210,6 +211,9 @@ struct pop_listener {
 };
 void broker_pop(struct broker *broker, const struct caller *caller,
                 const struct pop_request *request, struct pop_listener listener);
+/* How many pops wait with exactly this position. */
+bool broker_count_waiting_pops(struct broker *broker, const struct caller *caller,
+                               struct position position, size_t *count, struct refusal *refusal);
 
 /* One delivery of a message. A handle that a later one has replaced changes nothing. */
 struct receipt_handle {

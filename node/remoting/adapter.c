@@ -25,6 +25,9 @@ static const struct request_type requests[] = {
     {REQ_UNLOCK_BATCH_MQ, "unlock queues", NEEDS_SUB, REQUEST_MASTER_ONLY, handle_locks},
 
     {REQ_POP_MESSAGE, "pop", NEEDS_SUB, REQUEST_MASTER_ONLY, handle_pop},
+    {REQ_PEEK_MESSAGE, "peek", NEEDS_SUB, REQUEST_MASTER_ONLY, handle_peek},
+    {REQ_NOTIFICATION, "notification", NEEDS_SUB, REQUEST_MASTER_ONLY, handle_notification},
+    {REQ_POLLING_INFO, "polling info", NEEDS_SUB, REQUEST_MASTER_ONLY, handle_polling_info},
     {REQ_ACK_MESSAGE, "ack", NEEDS_SUB, REQUEST_MASTER_ONLY, handle_ack},
     {REQ_BATCH_ACK_MESSAGE, "batch ack", NEEDS_SUB, REQUEST_MASTER_ONLY, handle_batch_ack},
     {REQ_CHANGE_MESSAGE_INVISIBLETIME, "change invisible time", NEEDS_SUB, REQUEST_MASTER_ONLY,

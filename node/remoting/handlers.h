@@ -18,6 +18,9 @@ void handle_send_back(void *module, struct request *request);
 void handle_locks(void *module, struct request *request);
 
 void handle_pop(void *module, struct request *request);
+void handle_peek(void *module, struct request *request);
+void handle_notification(void *module, struct request *request);
+void handle_polling_info(void *module, struct request *request);
 void handle_ack(void *module, struct request *request);
 void handle_batch_ack(void *module, struct request *request);
 void handle_change_invisibility(void *module, struct request *request);

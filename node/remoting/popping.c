@@ -73,6 +73,90 @@ void handle_pop(void *module, struct request *request)
                (struct pop_listener){answer_pop, charge_pop, request});
 }
 
+static void answer_peek(void *request, const struct pop_result *result,
+                        const struct refusal *refusal)
+{
+    if (refusal && refusal->reason != REASON_POP_EMPTY) {
+        reply_refusal(request, refusal);
+        return;
+    }
+    /* Java reads a pop's header, in which none of these may be missing. */
+    struct fields fields = {0};
+    fields_add_int(&fields, "popTime", 0);
+    fields_add_int(&fields, "invisibleTime", 0);
+    fields_add_int(&fields, "reviveQid", 0);
+    fields_add_int(&fields, "restNum", (int64_t)result->remaining);
+    reply(request, refusal ? RES_PULL_NOT_FOUND : RES_SUCCESS, &fields, result->records);
+}
+
+void handle_peek(void *module, struct request *request)
+{
+    const struct remoting *remoting = module;
+    request = request_keep(request);
+    struct field_reader reader = {&request->frame};
+    struct pop_request pop = {.position = need_position(&reader), .only_peeks = true};
+    int64_t wanted = need_int(&reader, "maxMsgNums", 1, INT32_MAX);
+    pop.max_messages = (size_t)MIN_OF(wanted, POP_MAX_MESSAGES);
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    struct caller caller = caller_of(remoting, request);
+    broker_pop(remoting->broker, &caller, &pop,
+               (struct pop_listener){answer_peek, charge_pop, request});
+}
+
+static void answer_notification(void *request, const struct pop_result *result,
+                                const struct refusal *refusal)
+{
+    bool is_full = refusal && refusal->reason == REASON_POP_LIMIT;
+    if (refusal && !is_full && refusal->reason != REASON_POP_EMPTY) {
+        reply_refusal(request, refusal);
+        return;
+    }
+    struct fields fields = {0};
+    fields_add(&fields, "hasMsg", bytes_of(result->count ? "true" : "false"));
+    fields_add(&fields, "pollingFull", bytes_of(is_full ? "true" : "false"));
+    reply(request, RES_SUCCESS, &fields, NO_BYTES);
+}
+
+/* Waits until a pop would find something. */
+void handle_notification(void *module, struct request *request)
+{
+    const struct remoting *remoting = module;
+    request = request_keep(request);
+    const struct frame *frame = &request->frame;
+    struct field_reader reader = {frame};
+    struct pop_request pop = {.position = need_position(&reader),
+                              .max_messages = 1,
+                              .ordered = frame_bool(frame, "order", false),
+                              .attempt_id = frame_field(frame, "attemptId"),
+                              .only_peeks = true};
+    pop.wait_ms = optional_int(&reader, "pollTime", INT64_MIN, INT64_MAX, 0);
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    struct caller caller = caller_of(remoting, request);
+    broker_pop(remoting->broker, &caller, &pop,
+               (struct pop_listener){answer_notification, charge_pop, request});
+}
+
+void handle_polling_info(void *module, struct request *request)
+{
+    const struct remoting *remoting = module;
+    struct field_reader reader = {&request->frame};
+    struct position position = need_position(&reader);
+    if (reply_if_bad_fields(request, &reader))
+        return;
+    struct caller caller = caller_of(remoting, request);
+    struct refusal refusal;
+    size_t count = 0;
+    if (!broker_count_waiting_pops(remoting->broker, &caller, position, &count, &refusal)) {
+        reply_refusal(request, &refusal);
+        return;
+    }
+    struct fields fields = {0};
+    fields_add_int(&fields, "pollingNum", (int64_t)count);
+    reply(request, RES_SUCCESS, &fields, NO_BYTES);
+}
+
 /* extraInfo is "startOffset popTime invisibleTime reviveQid retry brokerName queueId offset". */
 static bool read_extra_info(const struct frame *frame, int64_t *pop_ms, int64_t *mark)
 {

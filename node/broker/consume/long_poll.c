@@ -156,13 +156,18 @@ void long_polls_resume_all(void *arg)
         make_due(LIST_FIRST(&polls->parked));
 }
 
-void long_polls_look_again(struct long_polls *polls, struct position position)
+struct long_poll *long_polls_first_reader(const struct long_polls *polls, struct position position)
 {
     INVARIANT(polls->by_readers);
     struct position_key room;
     const struct long_poll_list *readers = table_get(&polls->readers, readers_key(position, &room));
+    return readers ? LIST_FIRST(readers) : NULL;
+}
+
+void long_polls_look_again(struct long_polls *polls, struct position position)
+{
     struct long_poll *next = NULL;
-    for (struct long_poll *poll = readers ? LIST_FIRST(readers) : NULL; poll; poll = next) {
+    for (struct long_poll *poll = long_polls_first_reader(polls, position); poll; poll = next) {
         next = LIST_NEXT(poll, readers_link);
         make_due(poll);
     }

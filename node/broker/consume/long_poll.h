@@ -63,6 +63,8 @@ void long_poll_release(struct long_poll *poll);
 
 /* Resumes them shortly. Takes a struct long_polls. */
 void long_polls_resume_all(void *polls);
+/* The parked ones of this topic and group, by readers_link, or NULL. */
+struct long_poll *long_polls_first_reader(const struct long_polls *polls, struct position position);
 /* Resumes those of this topic and group shortly. */
 void long_polls_look_again(struct long_polls *polls, struct position position);
 /* Resumes all before it returns. */

@@ -14,6 +14,7 @@ struct pop {
     struct filter *filter;
     struct pop_batch batch;
     int64_t deadline_ms;
+    bool only_peeks;
     bool by_priority; /* Which is the queue's id, so the last queue goes first. */
     struct long_poll poll;
 };
@@ -38,6 +39,8 @@ static void finish(void *arg, const struct refusal *refusal)
         result.records = buffer_bytes(&batch->body);
         result.messages = batch->messages;
         result.count = batch->count;
+    }
+    if (!refusal && !pop->only_peeks) {
         traffic_note_out(pop->pops->sources.traffic, pop->position,
                          (struct traffic_flow){batch->count, batch->body.size});
     }
@@ -88,7 +91,8 @@ static enum read_status gather(struct pop *pop, int32_t queues, struct read_miss
             position.queue_id = pop->by_priority ? queues - 1 - (int32_t)i
                                                  : (int32_t)((first + i) % (uint32_t)queues);
         struct read_miss own;
-        enum read_status status = pop_batch_queue(batch, position, &own);
+        enum read_status status = pop->only_peeks ? pop_batch_peek(batch, position, &own)
+                                                  : pop_batch_queue(batch, position, &own);
         if (status == READ_DAMAGED || status == READ_COLD) {
             *miss = own;
             worst = status;
@@ -150,6 +154,7 @@ void pops_serve(struct pops *pops, struct client_session *session,
     INVARIANT(request->max_messages >= 1 && request->max_messages <= POP_MAX_MESSAGES);
     struct pop *pop = NEW(struct pop);
     *pop = (struct pop){pops, session, listener, request->position};
+    pop->only_peeks = request->only_peeks;
     pop->deadline_ms = steady_ms() + MAX_OF(0, MIN_OF(request->wait_ms, LONG_POLL_MAX_MS));
     pop->batch = (struct pop_batch){.sources = &pops->sources,
                                     .max_messages = request->max_messages,
@@ -170,6 +175,23 @@ void pops_serve(struct pops *pops, struct client_session *session,
     if (listener.charge)
         listener.charge(listener.arg, filter_memory(pop->filter));
     serve(pop);
+}
+
+bool pops_count_waiting(const struct pops *pops, struct position position, size_t *count,
+                        struct refusal *refusal)
+{
+    const struct group *group;
+    const struct topic *topic;
+    if (!metadata_check_read(pops->sources.metadata, pops->sources.settings, position, false,
+                             &group, &topic, refusal))
+        return false;
+    *count = 0;
+    for (struct long_poll *poll = long_polls_first_reader(&pops->waiting, position); poll;
+         poll = LIST_NEXT(poll, readers_link)) {
+        const struct pop *pop = CONTAINER_OF(poll, struct pop, poll);
+        *count += !pop->only_peeks && pop->position.queue_id == position.queue_id;
+    }
+    return true;
 }
 
 const struct inflight *pops_inflight(const struct pops *pops)

@@ -16,6 +16,14 @@ static bool has_room(const struct pop_batch *batch)
     return batch->count < batch->max_messages && batch->body.size < FETCH_MAX_BYTES / 2;
 }
 
+static void list_message(struct pop_batch *batch, struct position position, uint64_t offset)
+{
+    INVARIANT(batch->count < batch->max_messages);
+    if (!batch->messages)
+        batch->messages = allocate(batch->max_messages * sizeof *batch->messages);
+    batch->messages[batch->count++] = (struct popped_message){position.queue_id, offset};
+}
+
 static void hand_out(struct pop_batch *batch, struct position position, uint64_t offset,
                      struct inflight_message popped)
 {
@@ -23,10 +31,7 @@ static void hand_out(struct pop_batch *batch, struct position position, uint64_t
     popped.visible_ms = batch->pop_ms + batch->invisible_ms;
     popped.attempt = batch->attempt;
     inflight_put(batch->sources->inflight, position, offset, popped);
-    INVARIANT(batch->count < batch->max_messages);
-    if (!batch->messages)
-        batch->messages = allocate(batch->max_messages * sizeof *batch->messages);
-    batch->messages[batch->count++] = (struct popped_message){position.queue_id, offset};
+    list_message(batch, position, offset);
 }
 
 static void add_again(struct pop_batch *batch, struct record record,
@@ -270,6 +275,69 @@ enum read_status pop_batch_queue(struct pop_batch *batch, struct position positi
     /* One answer lists a queue once, so it holds either kind but not both. */
     return due.count ? take_due(batch, position, queue, &due, miss)
                      : take_new(batch, position, queue, miss);
+}
+
+static enum read_status peek_at(struct pop_batch *batch, struct position position,
+                                struct queue *queue, uint64_t offset, struct read_miss *miss)
+{
+    if (offset < queue_min_offset(queue) || offset >= queue_max_offset(queue))
+        return READ_OK;
+    struct record record;
+    struct slice slice;
+    enum read_status status = store_read_at(store_of(batch), queue, offset, &record, &slice, miss);
+    if (status == READ_OK) {
+        buffer_add(&batch->body, slice.bytes);
+        slice_release(&slice);
+        list_message(batch, position, offset);
+    }
+    return status == READ_COLD || status == READ_DAMAGED ? status : READ_OK;
+}
+
+static enum read_status peek_new(struct pop_batch *batch, struct position position,
+                                 struct queue *queue, uint64_t cursor, struct read_miss *miss)
+{
+    struct slice slices[DUE_MAX];
+    uint64_t offsets[DUE_MAX];
+    struct fetch fetch = {.queue = queue,
+                          .max_messages = batch->max_messages - batch->count,
+                          .max_bytes = FETCH_MAX_BYTES / 2,
+                          .next = cursor,
+                          .slices = slices,
+                          .queue_offsets = offsets};
+    enum read_status status = fetch_messages(store_of(batch), &fetch, miss);
+    for (size_t i = 0; i < fetch.count; i++) {
+        buffer_add(&batch->body, slices[i].bytes);
+        slice_release(&slices[i]);
+        list_message(batch, position, offsets[i]);
+    }
+    return status;
+}
+
+enum read_status pop_batch_peek(struct pop_batch *batch, struct position position,
+                                struct read_miss *miss)
+{
+    const struct pop_sources *sources = batch->sources;
+    struct queue *queue = store_find_queue(store_of(batch), position.topic, position.queue_id);
+    struct due_inflight due = {.next_visible_ms = INT64_MAX};
+    int64_t known = inflight_cursor(sources->inflight, position);
+    /* The next pop will forget what is in flight, and start at the reset's offset. */
+    if (progress_awaits_reset(sources->progress, position))
+        known = offsets_get(sources->metadata->offsets, position);
+    else
+        inflight_due(sources->inflight, position, batch->pop_ms, batch->attempt, &due);
+    batch->next_visible_ms = MIN_OF(batch->next_visible_ms, due.next_visible_ms);
+    if (batch->ordered && due.any_hidden)
+        return READ_OK;
+
+    uint64_t end = queue_max_offset(queue);
+    uint64_t cursor = MIN_OF(MAX_OF((uint64_t)MAX_OF(known, 0), queue_min_offset(queue)), end);
+    batch->remaining += due.count + end - cursor;
+    enum read_status status = READ_OK;
+    for (size_t i = 0; status == READ_OK && i < due.count && has_room(batch); i++)
+        status = peek_at(batch, position, queue, due.offsets[i], miss);
+    if (status == READ_OK && has_room(batch) && !batch->only_again && cursor < end)
+        status = peek_new(batch, position, queue, cursor, miss);
+    return status;
 }
 
 void pop_batch_free(struct pop_batch *batch)

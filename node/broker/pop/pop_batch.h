@@ -41,6 +41,9 @@ struct pop_batch {
 /* A status other than READ_OK concerns only what was not taken. */
 enum read_status pop_batch_queue(struct pop_batch *batch, struct position position,
                                  struct read_miss *miss);
+/* Gathers the records that a pop from the start would get, unfiltered, and stages nothing. */
+enum read_status pop_batch_peek(struct pop_batch *batch, struct position position,
+                                struct read_miss *miss);
 void pop_batch_free(struct pop_batch *batch);
 
 /* Undoes the delivery of one message of a batch, and appends that if this node can. */
