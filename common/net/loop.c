@@ -16,6 +16,8 @@
 #include "common/net/spares.h"
 
 #define NS_PER_MS 1000000
+/* A usual pass reads fewer connections, and so never looks at the clock. */
+#define UNTIMED_READS 32
 #define READING_NS_A_PASS (INT64_C(10) * NS_PER_MS)
 /* A year: far enough to mean never, and near enough that nanoseconds cannot overflow. */
 #define TIMER_MAX_MS (INT64_C(365) * 24 * 3600 * 1000)
@@ -58,7 +60,8 @@ struct loop {
     struct timer *wait_limit;
     struct spares spares;
     struct step_times steps;
-    int64_t first_read_ns; /* Of this pass, or 0. */
+    size_t reads; /* In this pass. */
+    int64_t timed_since_ns;
 
     LIST_HEAD(, wakeup) wakeups;
     int bell_fd;
@@ -211,17 +214,16 @@ int64_t loop_longest_step_ns(const struct loop *loop)
 
 void loop_note_read(struct loop *loop)
 {
-    int64_t now_ns = steady_ns();
-    if (!loop->first_read_ns)
-        loop->first_read_ns = now_ns;
-    else if (now_ns - loop->first_read_ns > READING_NS_A_PASS)
+    if (++loop->reads == UNTIMED_READS)
+        loop->timed_since_ns = steady_ns();
+    else if (loop->reads > UNTIMED_READS && steady_ns() - loop->timed_since_ns > READING_NS_A_PASS)
         event_base_loopbreak(loop->base);
 }
 
 static void run_pass(struct loop *loop, bool may_wait)
 {
     time_step(&loop->steps);
-    loop->first_read_ns = 0;
+    loop->reads = 0;
     may_wait = may_wait && TAILQ_EMPTY(&loop->tasks);
     if (may_wait) {
         atomic_store(&loop->may_sleep, true);

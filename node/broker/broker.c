@@ -299,15 +299,15 @@ void broker_take_back(struct broker *broker, const struct receipt_handle *handle
     long_polls_look_again(acks->waiting, handle->position);
 }
 
-void broker_lease(struct broker *broker, struct bytes holder, struct position position,
-                  const struct pop_result *popped)
+void broker_lease(struct broker *broker, struct bytes holder, const struct host *from,
+                  struct position position, const struct pop_result *popped)
 {
-    leases_add(broker->leases, holder, position, popped);
+    leases_add(broker->leases, holder, from, position, popped);
 }
 
-void broker_extend_leases(struct broker *broker, struct bytes holder)
+void broker_extend_leases(struct broker *broker, struct bytes holder, const struct host *from)
 {
-    leases_extend(broker->leases, holder);
+    leases_extend(broker->leases, holder, from);
 }
 
 void broker_end_leases(struct broker *broker, struct bytes holder, int64_t after_ms)

@@ -250,11 +250,12 @@ void broker_change_invisibility(struct broker *broker, const struct caller *call
 void broker_take_back(struct broker *broker, const struct receipt_handle *handle);
 
 /* Keeps the messages of an answered pop invisible while their holder, any name for one client, is
- * heard from. Pop them for LEASE_MS. These three borrow nothing past their return. */
+ * heard from on the same connection. Pop them for LEASE_MS. These three borrow nothing past their
+ * return. */
 #define LEASE_MS 60000
-void broker_lease(struct broker *broker, struct bytes holder, struct position position,
-                  const struct pop_result *popped);
-void broker_extend_leases(struct broker *broker, struct bytes holder);
+void broker_lease(struct broker *broker, struct bytes holder, const struct host *from,
+                  struct position position, const struct pop_result *popped);
+void broker_extend_leases(struct broker *broker, struct bytes holder, const struct host *from);
 /* Makes them visible after that time, unless the holder is heard from before. */
 void broker_end_leases(struct broker *broker, struct bytes holder, int64_t after_ms);
 

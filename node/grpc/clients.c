@@ -200,7 +200,7 @@ void grpc_handle_heartbeat(struct grpc_job *job)
     struct refusal refusal;
     bool ok = request->client_type == CLIENT_PRODUCER || group.size == 0 ||
               join_consumers(client, group, NULL, &refusal);
-    broker_extend_leases(job->adapter->uses.broker, buffer_bytes(&client->key));
+    broker_extend_leases(job->adapter->uses.broker, buffer_bytes(&client->key), &job->call->origin);
     if (ok)
         tell_master(job);
     job_answer_status(job, ok ? NULL : &refusal);

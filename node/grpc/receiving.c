@@ -66,7 +66,8 @@ static void answer_pop(void *arg, const struct pop_result *result, const struct 
     }
     /* A lease would hide for hours what never reached its consumer. */
     if (request->auto_renew && !grpc_is_cancelled(call))
-        broker_lease(job->adapter->uses.broker, job_client_key(job), position_of(request), result);
+        broker_lease(job->adapter->uses.broker, job_client_key(job), &call->origin,
+                     position_of(request), result);
     buffer_reserve(&call->answer, result->records.size + (result->count + 1) * MESSAGE_EXTRA_BYTES);
     Pb__ReceiveMessageResponse response = PB__RECEIVE_MESSAGE_RESPONSE__INIT;
     response.status = pb_status_ok();

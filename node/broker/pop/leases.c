@@ -17,6 +17,7 @@ TAILQ_HEAD(lease_queue, pop_lease);
 
 struct lease_holder {
     int64_t gone_ms; /* Unless it is heard from before. */
+    struct host from;
     LIST_HEAD(, pop_lease) leases;
 };
 
@@ -136,17 +137,30 @@ static void tick(void *arg)
         timer_once(leases->timer, budget > 0 ? TICK_MS : 0);
 }
 
+static void drop_leases(struct lease_holder *holder)
+{
+    struct pop_lease *next = NULL;
+    for (struct pop_lease *lease = LIST_FIRST(&holder->leases); lease; lease = next) {
+        next = LIST_NEXT(lease, of_holder);
+        lease_free(lease);
+    }
+}
+
+/* An answer may have been lost with the old connection, and renewals would hide its messages for
+ * hours. They now run out within LEASE_MS, and can be acknowledged until then. */
+static void hear(struct lease_holder *holder, const struct host *from)
+{
+    if (holder->from.port != from->port || memcmp(holder->from.ip, from->ip, sizeof from->ip) != 0)
+        drop_leases(holder);
+    holder->from = *from;
+    holder->gone_ms = steady_ms() + HOLDER_SILENCE_MS;
+}
+
 static void forget_all(void *arg)
 {
     struct leases *leases = arg;
-    TABLE_FOREACH (at, &leases->holders) {
-        struct pop_lease *next = NULL;
-        for (struct pop_lease *lease = LIST_FIRST(&((struct lease_holder *)at.value)->leases);
-             lease; lease = next) {
-            next = LIST_NEXT(lease, of_holder);
-            lease_free(lease);
-        }
-    }
+    TABLE_FOREACH (at, &leases->holders)
+        drop_leases(at.value);
     table_clear(&leases->holders, free);
 }
 
@@ -155,15 +169,15 @@ static struct bytes copy_to(uint8_t *room, struct bytes name)
     return (struct bytes){memcpy(room, name.data, name.size), name.size};
 }
 
-void leases_add(struct leases *leases, struct bytes holder_name, struct position position,
-                const struct pop_result *popped)
+void leases_add(struct leases *leases, struct bytes holder_name, const struct host *from,
+                struct position position, const struct pop_result *popped)
 {
     if (leases->holders.count == 0)
         timer_once(leases->timer, TICK_MS);
     struct lease_holder *holder = table_get(&leases->holders, holder_name);
     if (!holder)
         table_put(&leases->holders, holder_name, holder = NEW(struct lease_holder));
-    holder->gone_ms = steady_ms() + HOLDER_SILENCE_MS;
+    hear(holder, from);
 
     size_t messages_size = popped->count * sizeof *popped->messages;
     struct pop_lease *lease =
@@ -179,11 +193,11 @@ void leases_add(struct leases *leases, struct bytes holder_name, struct position
     enqueue(lease, &leases->fresh, FIRST_LOOK_MS);
 }
 
-void leases_extend(struct leases *leases, struct bytes holder_name)
+void leases_extend(struct leases *leases, struct bytes holder_name, const struct host *from)
 {
     struct lease_holder *holder = table_get(&leases->holders, holder_name);
     if (holder)
-        holder->gone_ms = steady_ms() + HOLDER_SILENCE_MS;
+        hear(holder, from);
 }
 
 void leases_end(struct leases *leases, struct bytes holder_name, int64_t after_ms)

@@ -13,7 +13,7 @@ struct leases;
 
 struct leases *leases_new(const struct acks *acks);
 void leases_free(struct leases *leases);
-void leases_add(struct leases *leases, struct bytes holder, struct position position,
-                const struct pop_result *popped);
-void leases_extend(struct leases *leases, struct bytes holder);
+void leases_add(struct leases *leases, struct bytes holder, const struct host *from,
+                struct position position, const struct pop_result *popped);
+void leases_extend(struct leases *leases, struct bytes holder, const struct host *from);
 void leases_end(struct leases *leases, struct bytes holder, int64_t after_ms);

@@ -194,3 +194,18 @@ def test_a_push_consumer_keeps_a_message_and_its_handle_while_it_is_heard(cluste
         assert other.receive("g", "Orders", wait_s=10) == (40401, [])
     assert slow.ack("g", held).status.code == OK
     wait_until(lambda: master.client.committed("g", "Orders") == 1, "the ack to count")
+
+
+@pytest.mark.long
+def test_what_went_to_a_connection_that_broke_is_not_kept_hidden(cluster, sdk):
+    master, slave = cluster.group()
+    master.client.create_topic("Orders", 1)
+    before, after = (sdk.bare(slave, x_mq_client_id="same") for _ in range(2))
+    before.send("Orders", b"never arrived", message_id="A")
+    assert len(before.receive("g", "Orders", auto_renew=True)[1]) == 1
+
+    def receive_again():
+        after.call("Heartbeat", group={"name": "g"}, client_type=2)
+        return after.receive("g", "Orders", wait_s=5)[1]
+
+    assert wait_until(receive_again, "the lease to run out", 100)[0].body == b"never arrived"
