@@ -101,6 +101,7 @@ def test_retries_leave_some_of_the_reserve_to_decisions_offsets_and_settings(clu
 
 def test_a_filling_disk_is_announced_with_the_time_left(cluster, small_disk):
     node = cluster.node(storePathRootDir=small_disk / "store", **WATCHFUL)
+    give_retention_time(node)  # A rate needs a measurement from before.
     space = os.statvfs(small_disk)
     (small_disk / "ballast").write_bytes(bytes((space.f_bavail - space.f_blocks // 5) * 4096))
     node.wait_for_log(r"at the present rate it is full in \d+ min")

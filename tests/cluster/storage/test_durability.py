@@ -77,7 +77,9 @@ def test_power_cuts_lose_nothing_acknowledged(cluster, torn):
 
 def test_a_power_cut_does_lose_what_async_flush_had_not_synced(cluster):
     """Also shows that the simulated power cut can fail the other tests."""
-    [disk] = start_with_disks(cluster, ["ASYNC_MASTER"], True, flushDiskType="ASYNC_FLUSH")
+    # With no reboot to explain the loss, a nameserver would take the store for a restored one.
+    alone = {"flushDiskType": "ASYNC_FLUSH", "namesrvAddr": None}
+    [disk] = start_with_disks(cluster, ["ASYNC_MASTER"], True, **alone)
     disk.hold_syncs()
     disk.server.client.send(TOPIC, "only in the page cache")
     disk.cut_power()

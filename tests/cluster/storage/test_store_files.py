@@ -118,7 +118,10 @@ def test_any_one_file_beside_the_log_may_be_lost(cluster, harm):
         assert client.committed("billing", TOPIC) == 2, name
         assert len(client.query(TOPIC, "key")) == 3, name
         assert "taking over" not in node.log(), name
+        client.send(TOPIC, "it leads")
         node.wipe()
+        # The nameserver would know the next copy for an old one.
+        wait_until(lambda: not cluster.cli("broker", "forget", "broker-a", check=False).returncode)
 
 
 def test_the_scrub_rebuilds_an_index_file_that_is_damaged_while_in_use(cluster):

@@ -108,6 +108,7 @@ void disk_append_new(struct world *world, struct node *node, int epoch)
     struct log_view *ends = &node->disk.ends;
     if (ends->snapshot_end > ends->appended) {
         ends->snapshot_end = ends->appended;
+        node->disk.snapshot_value = disk_value_before(&node->disk, ends->appended);
         while (ends->epoch_count && ends->epochs[ends->epoch_count - 1].offset >= ends->appended)
             ends->epoch_count--;
     }
