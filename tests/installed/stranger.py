@@ -8,7 +8,9 @@ import ssl
 from chaos.network import Namespace, on
 from chaos.world import ETCD_PORT, HA_PORT, NAMESERVER_PORT, NODE_PORT, PATIENCE
 from harness import Connection, Request, Response
+from harness.http2 import grpc_heartbeat
 
+GRPC_PORTS = (8081, NODE_PORT - 1)
 TURNED_AWAY = (ssl.SSLError, ConnectionError, http.client.HTTPException)
 
 
@@ -27,6 +29,10 @@ def remoting_serves(ip, port, tls, account):
     with Connection(f"{ip}:{port}", tls=tls or False) as connection:
         connection.account = account
         return connection.call(code).ok(Response.NO_PERMISSION).code == Response.SUCCESS
+
+
+def grpc_serves(ip, port, tls, account):
+    return grpc_heartbeat(f"{ip}:{port}", tls, account).endswith(b"OK")
 
 
 def replication_serves(ip, port, tls, _):
@@ -52,6 +58,7 @@ PROBES = {
     NAMESERVER_PORT: remoting_serves,
     NODE_PORT - 2: remoting_serves,
     NODE_PORT: remoting_serves,
+    **dict.fromkeys(GRPC_PORTS, grpc_serves),
     HA_PORT: replication_serves,
     ETCD_PORT: etcd_serves,
     ETCD_PORT + 1: etcd_serves,
@@ -81,6 +88,6 @@ def check_refused(cluster, machines, folder, account):
                 # Without an account, even a certificate of the cluster's authority opens nothing.
                 for tls in None, context(folder), context(folder, f"{own}/member"):
                     assert not is_served(machine.ip, port, tls), (machine.ip, port)
-            for port in NAMESERVER_PORT, NODE_PORT, NODE_PORT - 2:
+            for port in NAMESERVER_PORT, NODE_PORT, NODE_PORT - 2, *GRPC_PORTS:
                 assert is_served(machine.ip, port, context(folder), account)
             assert is_served(machine.ip, ETCD_PORT, context(folder, f"{own}/etcd-client"))

@@ -6,14 +6,13 @@ import http.client
 import shutil
 import socket
 
-import h2.connection
-import h2.events
 import pytest
 from chaos.network import CLIENT_IP as HERE
 from chaos.network import CLONE_NEWNET, LIBC, TOOL_PATH, Namespace, coming_back, make_bridge, on
 from harness import Request, Response, wait_until
 from harness.access import SHOP, acl_settings
 from harness.groups import bodies, controlled_group
+from harness.http2 import grpc_heartbeat
 from harness.sdk import endpoint
 from harness.tls import Authority
 from harness.web import get, http_port
@@ -55,23 +54,6 @@ def remoting_answers(nameserver, node):
     return [*answers, nameserver.connect().call(Request.GET_BROKER_CLUSTER_INFO)]
 
 
-def grpc_answer(server):
-    """A heartbeat's answer, unparsed. The gRPC library would dial from threads of its own."""
-    headers = {":method": "POST", ":scheme": "http", ":authority": "x", "x-mq-client-id": "x"}
-    headers = {":path": "/apache.rocketmq.v2.MessagingService/Heartbeat"} | headers
-    state = h2.connection.H2Connection()
-    state.initiate_connection()
-    state.send_headers(1, [*headers.items(), ("content-type", "application/grpc")])
-    state.send_data(1, bytes(5), end_stream=True)
-    with socket.create_connection(endpoint(server).split(":"), 30) as link:
-        link.sendall(state.data_to_send())
-        while data := link.recv(1 << 16):
-            for event in state.receive_data(data):
-                if isinstance(event, h2.events.DataReceived):
-                    return event.data
-    return b""
-
-
 def slave_on(machine, cluster, master):
     place = {"brokerId": 1, "brokerRole": "SLAVE", "namesrvAddr": "", "trustedNetworks": HERE}
     place |= dict.fromkeys(EVERYWHERE, machine.ip)
@@ -90,7 +72,8 @@ def test_another_machine_is_refused_on_every_port_until_it_is_listed(cluster, ot
         for answer in remoting_answers(*servers):
             assert answer.code == Response.NO_PERMISSION
             assert other.ip in answer.remark and "trustedNetworks" in answer.remark
-        assert [b"trustedNetworks" in grpc_answer(server) for server in servers] == [True] * 2
+        for server in servers:
+            assert b"trustedNetworks" in grpc_heartbeat(endpoint(server))
         disguised = node.connect().try_send("Orders", "x", gantryFor="00017f000001")
         assert disguised.code == Response.NO_PERMISSION
         for server, path in (node, "/metrics"), (node, "/nothing"), (nameserver, "/metrics"):
@@ -111,7 +94,7 @@ def test_another_machine_is_refused_on_every_port_until_it_is_listed(cluster, ot
     with on(other):
         assert [answer.code for answer in remoting_answers(*servers)] == [0] * 3
         assert [fetch(server, "/metrics")[0] for server in servers] == [200, 200]
-        assert [grpc_answer(server)[-2:] for server in servers] == [b"OK"] * 2
+        assert [grpc_heartbeat(endpoint(server))[-2:] for server in servers] == [b"OK"] * 2
     wait_until(lambda: b"private" in bodies(slave, "Orders"), "the slave to follow")
 
 
