@@ -1,0 +1,56 @@
+/* common/definitions.h: what holds in the whole cluster: consumer groups' settings, accounts and
+ * quotas. Every node and nameserver has this table, and they merge each other's entries.
+ *
+ * Order:     of two versions of one entry every server keeps the same one, whichever came first.
+ *            A deletion stays as an entry, and outranks every edit of what it deleted. A change
+ *            outranks all that its maker had seen. Clocks only order changes made apart.
+ * Changes:   are made on a master, through node/broker/state/shared.h.
+ * Threads:   the loop's only.
+ * Ownership: what a look-up returns is valid until the next change. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/error.h"
+#include "common/sorted_map.h"
+
+/* Deleted ones count too. */
+#define DEFINITIONS_MAX 262144
+#define DEFINITION_NAME_MAX_BYTES 1024
+#define DEFINITION_VALUE_MAX_BYTES 65536
+
+/* On disk and on the wire. A server carries the kinds that it does not know. */
+enum definition_kind {
+    DEFINED_ACCOUNT = 'A',
+    DEFINED_GROUP = 'G',
+    DEFINED_POLICY = 'P',
+    DEFINED_QUOTA = 'Q',
+};
+
+struct definition {
+    enum definition_kind kind;
+    struct bytes name;
+    struct bytes value; /* Never empty, except NO_BYTES once it is deleted. */
+    int64_t generation; /* Rises each time the name is created. */
+    int64_t revision;   /* Rises with each change. 0 for a seed, which every change outranks. */
+};
+
+struct definitions;
+
+typedef void (*definition_callback)(void *arg, const struct definition *definition);
+
+struct definitions *definitions_new(void);
+void definitions_free(struct definitions *table);
+
+/* NO_BYTES if there is none, or it is deleted. A search: keep an index for a hot path. */
+struct bytes definitions_get(const struct definitions *table, enum definition_kind kind,
+                             struct bytes name);
+/* Deleted ones too. NULL if the name was never defined. */
+const struct definition *definitions_find(const struct definitions *table,
+                                          enum definition_kind kind, struct bytes name);
+/* Those of one kind that are not deleted, by name. */
+void definitions_each(const struct definitions *table, enum definition_kind kind,
+                      definition_callback visit, void *arg);
+/* Tells of each one that there is, at once, and then of every change and deletion. The watcher
+ * must not change the table, and arg must last as long as the table can change. */
+void definitions_watch(struct definitions *table, enum definition_kind kind,
+                       definition_callback changed, void *arg);
