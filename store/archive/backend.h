@@ -1,0 +1,60 @@
+/* store/archive/backend.h: where the archive's objects are kept: a folder, or a bucket.
+ *
+ * Threads: every call but cancel may wait, so none is for the loop. Several workers call at once;
+ *          one upload is used by one thread.
+ * Crash:   an object appears whole, at its commit, or not at all. It never changes afterwards.
+ * Errors:  system_code is ENOENT only where the backend is sure that there is no such object. Any
+ *          other failure means "not now". A backend bounds its own retries and waiting. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/error.h"
+
+struct archive_backend;
+
+/* A backend embeds this in its own state. */
+struct archive_upload {
+    struct archive_backend *backend;
+};
+
+/* Returns false, with err set, to stop the listing. */
+typedef bool (*archive_name_visitor)(void *arg, const char *name, uint64_t size, struct error *err);
+
+struct archive_backend_calls {
+    /* The size is not known beforehand. Several uploads may be open at once. */
+    struct archive_upload *(*begin)(struct archive_backend *backend, const char *name,
+                                    struct error *err);
+    /* Borrows the bytes until it returns. */
+    bool (*write)(struct archive_upload *upload, struct bytes bytes, struct error *err);
+    /* True once the object is durable and holds the bytes that were written. Frees the upload, and
+     * after a failure what it left behind. */
+    bool (*commit)(struct archive_upload *upload, struct error *err);
+    void (*abort)(struct archive_upload *upload);
+
+    /* Appends size bytes from offset on, or fewer where the object ends. */
+    bool (*get)(struct archive_backend *backend, const char *name, uint64_t offset, size_t size,
+                struct buffer *out, struct error *err);
+    /* Appends the last size bytes, or the whole of a smaller object. */
+    bool (*get_tail)(struct archive_backend *backend, const char *name, size_t size,
+                     struct buffer *out, uint64_t *object_size, struct error *err);
+    /* In any order. The archive ignores names that are no object's. */
+    bool (*list)(struct archive_backend *backend, archive_name_visitor visit, void *arg,
+                 struct error *err);
+    /* A missing object is no error. */
+    bool (*remove)(struct archive_backend *backend, const char *name, struct error *err);
+    /* Removes what dead uploads left. The archive has no upload open meanwhile. */
+    bool (*clean)(struct archive_backend *backend, struct error *err);
+
+    /* From any thread, without waiting: calls under way and later ones fail soon. May be NULL. */
+    void (*cancel)(struct archive_backend *backend);
+    void (*free)(struct archive_backend *backend);
+};
+
+/* A backend embeds this in its own state. */
+struct archive_backend {
+    const struct archive_backend_calls *calls;
+    const char *location; /* For messages: a path or a URL, with no secret in it. */
+};
+
+/* Touches no file. The first upload makes the folder. */
+struct archive_backend *archive_folder_new(const char *path);
