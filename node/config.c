@@ -56,7 +56,7 @@ static bool describe_identity(struct node_config *config, struct error *err)
 }
 
 static bool read_settings(struct node_config *config, const char *path, char *const *overrides,
-                      size_t override_count, struct error *err)
+                          size_t override_count, struct error *err)
 {
     config->path = path;
     return settings_load(config->table, path, overrides, override_count, err) &&

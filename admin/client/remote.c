@@ -252,7 +252,7 @@ bool remote_route(struct remote *remote, const char *topic, struct group_list *o
 void remote_refresh_route(struct remote *remote, const char *topic, struct group_list *route)
 {
     struct group_list fresh;
-    struct error ignored;
+    struct error ignored = {0};
     if (remote_route(remote, topic, &fresh, &ignored)) {
         group_list_free(route);
         *route = fresh;

@@ -39,7 +39,7 @@ static bool split_port(const char *address, char name[ADDRESS_MAX_BYTES], uint16
 bool address_pinned_host(const char *address, struct host *out)
 {
     const char *slash = strchr(address, '/');
-    char ip[ADDRESS_MAX_BYTES];
+    char ip[ADDRESS_MAX_BYTES] = "";
     uint16_t port = 0;
     struct error unused;
     return slash && slash != address && split_port(slash + 1, ip, &port, &unused) &&

@@ -208,8 +208,10 @@ static const struct json *read_answer(struct evhttp_request *response, struct er
         error_set(err, "HTTP %d without an answer of etcd's; is enable-grpc-gateway true?", status);
     /* The gateway cannot reach its own server, and passes on whatever its socket said. */
     if (status == HTTP_SERVUNAVAIL && message.size &&
-        !bytes_start_with(message, BYTES("etcdserver")))
+        !bytes_start_with(message, BYTES("etcdserver"))) {
         error_hint(err, "with mutual TLS, etcd's own certificate needs the usage clientAuth");
+        err->system_code = EPROTO; /* A named cause is logged also after a mere timeout. */
+    }
     classify_refusal(err);
     json_free(answer);
     return NULL;

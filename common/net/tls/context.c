@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <openssl/x509v3.h>
 
 #include "common/memory.h"
 #include "common/net/tls/tls.h"
@@ -122,9 +123,13 @@ static bool use_trust(SSL_CTX *context, enum tls_side side, const struct tls_fil
     /* As in Java, every certificate in the file is an anchor, root or not. */
     X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
     bool ok = true;
-    for (int i = 0; ok && i < sk_X509_num(all); i++)
-        ok = X509_STORE_add_cert(SSL_CTX_get_cert_store(context), sk_X509_value(all, i)) &&
-             (side != TLS_SERVER || SSL_CTX_add_client_CA(context, sk_X509_value(all, i)));
+    for (int i = 0; ok && i < sk_X509_num(all); i++) {
+        X509 *anchor = sk_X509_value(all, i);
+        /* OpenSSL caches the extensions at first use. Do that before threads share them. */
+        (void)X509_check_purpose(anchor, -1, 0);
+        ok = X509_STORE_add_cert(SSL_CTX_get_cert_store(context), anchor) &&
+             (side != TLS_SERVER || SSL_CTX_add_client_CA(context, anchor));
+    }
     sk_X509_pop_free(all, X509_free);
     return ok || error_set(err, "cannot trust %s: %s", files->trust, tls_take_reason());
 }
