@@ -5,7 +5,7 @@ set -eu
 
 build_packages="gcc libc6-dev make cmake pkg-config libevent-dev libssl-dev libdeflate-dev
 libmsgpack-dev libyaml-dev liblz4-dev libzstd-dev libnghttp2-dev libprotobuf-c-dev
-protobuf-c-compiler protobuf-compiler"
+protobuf-c-compiler protobuf-compiler libcurl4-openssl-dev libexpat1-dev"
 
 if ! command -v dpkg-query >/dev/null; then
     echo "This system has no dpkg. Going on, in the hope that it has its own builds of:" >&2

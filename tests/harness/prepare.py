@@ -2,6 +2,7 @@
 
 from .drivers import JAVA_4, JAVA_5, go_program, java_classes
 from .maven import ARTIFACTS, classpath
+from .s3 import MINIO, conda_programs
 from .sdk_programs import java_sdk_classpath, node_sdk_folder
 from .spring import spring_classpath
 
@@ -14,3 +15,4 @@ if __name__ == "__main__":
     java_sdk_classpath()
     node_sdk_folder()
     spring_classpath()
+    conda_programs(MINIO)

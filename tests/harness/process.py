@@ -12,16 +12,23 @@ SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: "
 CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
 # With this, a child ends even if the test run is killed.
 DIES_WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"]
+# A child finds no real credentials, and no endpoint unless its test gives one.
+NO_AWS = {
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ENDPOINT_URL": "none",
+}
 
 
 def child_environment(extra):
-    """Leaves out the variables that would point a child at a real cluster."""
+    """Leaves out the variables that would point a child at a real cluster or bucket."""
     kept = {
         key: value
         for key, value in os.environ.items()
-        if key != "NAMESRV_ADDR" and not key.startswith(("GANTRY", "ROCKETMQ_", "JAVA_OPT"))
+        if key != "NAMESRV_ADDR" and not key.startswith(("GANTRY", "ROCKETMQ_", "JAVA_OPT", "AWS_"))
     }
-    return kept | {key: str(value) for key, value in (extra or {}).items()}
+    return kept | NO_AWS | {key: str(value) for key, value in (extra or {}).items()}
 
 
 def crash_in(status, output):
