@@ -68,6 +68,7 @@ struct store {
     struct committer *committer;
     struct checkpointer *checkpointer;
     struct retention *retention;
+    struct trims *trims;
     struct repairer *repairer;
     struct scrub *scrub;
     struct rewind *rewind;  /* The truncation or reseed under way, or NULL. */

@@ -12,6 +12,7 @@
 #include "store/commit/record_format.h"
 #include "store/index/key_index.h"
 #include "store/queue/queues.h"
+#include "store/queue/sizes.h"
 #include "store/reader.h"
 #include "store/repair/layout.h"
 #include "store/repair/repairer.h"
@@ -19,6 +20,7 @@
 #include "store/replicate.h"
 #include "store/retention/released.h"
 #include "store/retention/retention.h"
+#include "store/retention/trim.h"
 
 static bool open_log(struct store *store, struct error *err)
 {
@@ -83,6 +85,7 @@ struct store *store_open(struct loop *loop, const struct store_settings *setting
     store->reader = reader_new(store);
     record_format_attach(store);
     released_attach(store);
+    trims_attach(store);
     return store;
 }
 
@@ -112,6 +115,7 @@ static bool end_work(struct store *store, bool was_serving, struct error *err)
     }
     reader_free(store->reader);
     store->reader = NULL;
+    queues_stop_measuring(store->queues);
     repairer_stop(store->repairer);
     bool ok = !was_serving || queues_sync_now(store->queues, err);
     workers_free(store->chores);
@@ -146,6 +150,7 @@ bool store_close(struct store *store, struct error *err)
     scrub_free(store);
     repairer_free(store->repairer);
     retention_free(store);
+    trims_free(store);
     checkpointer_free(store);
     committer_free(store);
     intake_free(store);

@@ -5,7 +5,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
-#include "store/queue/state.h"
+#include "store/queue/run.h"
 
 #define RETRY_AFTER_MS 1000
 /* Written entries that stay in memory for consumers a little behind: in all, and in one queue. */
@@ -219,6 +219,8 @@ struct expire_item {
     uint64_t min;
     uint64_t written;
     bool min_is_known;
+    uint64_t tally_from;
+    struct queue_tally expired; /* What is to leave the tally, and from where it then counts. */
 };
 
 struct expire_job {
@@ -246,6 +248,26 @@ static bool find_min_in_tail(const struct queue *queue, uint64_t log_first, uint
     return low > first || low == queue->extent.min || queue->extent.log_end <= log_first;
 }
 
+/* Once a file is gone, the whole queue would have to be measured again. */
+static void count_expired(struct expire_item *item, const struct queue_files *files)
+{
+    uint64_t end = MIN_OF(item->min, item->written);
+    struct entry_run run = entry_run_of_files(*files, item->tally_from, end);
+    struct error measured_again;
+    if (item->tally_from / files->entries_per_file < end / files->entries_per_file &&
+        entry_run_sum(&run, end, &item->expired.bytes, &measured_again))
+        item->expired.from = end;
+    entry_run_free(&run);
+}
+
+static void uncount_expired(const struct expire_item *item)
+{
+    struct queue_tally *tally = &item->queue->tally;
+    if (item->expired.from && item->queue->generation == item->generation &&
+        tally->from == item->tally_from && tally->bytes >= item->expired.bytes)
+        *tally = (struct queue_tally){item->expired.from, tally->bytes - item->expired.bytes};
+}
+
 static void expire_files(void *arg)
 {
     struct expire_job *job = arg;
@@ -256,6 +278,8 @@ static void expire_files(void *arg)
         if (!item->min_is_known)
             item->min_is_known = queue_files_search(&files, item->min, item->written,
                                                     job->log_first, &item->min, &err);
+        if (item->min_is_known)
+            count_expired(item, &files);
         if (!item->min_is_known ||
             !queue_files_expire(&files, MIN_OF(item->min, item->written), &err))
             log_warn("cannot expire a consume queue: %s", err.text);
@@ -275,6 +299,7 @@ static void finish_expiry(void *arg)
         const struct expire_item *item = &job->items[i];
         if (item->min_is_known && item->queue->generation == item->generation)
             raise_min(item->queue, item->min, job->log_first);
+        uncount_expired(item);
         queue_forget_expired_blocks(job->queues, item->queue);
     }
     job->queues->writing = false;
@@ -300,8 +325,9 @@ static void start_expiry(struct queues *queues)
         if (is_known)
             raise_min(queue, min, job->log_first);
         if (!queue->files_are_stale)
-            job->items[job->count++] = (struct expire_item){
-                queue, queue->generation, queue->extent.min, queue->written, is_known};
+            job->items[job->count++] =
+                (struct expire_item){queue,          queue->generation, queue->extent.min,
+                                     queue->written, is_known,          queue->tally.from};
     }
     queues->expiry_is_due = false;
     queues->writing = true;

@@ -4,8 +4,9 @@
 static bool is_unused(const struct queues *queues, const struct queue *queue)
 {
     bool has_appended = queue->counter_round == queues->counter_round && queue->append_next > 0;
-    return queue->extent.next == 0 && !has_appended && TAILQ_EMPTY(&queue->watchers) &&
-           !queue->is_dirty && !queue->is_ripe && !queue->is_changed;
+    return queue->extent.next == 0 && queue->floor == 0 && !has_appended &&
+           TAILQ_EMPTY(&queue->watchers) && !queue->is_dirty && !queue->is_ripe &&
+           !queue->is_changed;
 }
 
 static bool may_forget(const struct queues *queues, const struct stored_topic *topic)
@@ -34,6 +35,7 @@ void queues_forget_dropped(struct queues *queues)
     }
     if (forgotten.count == 0)
         return;
+    queues->forget_round++;
     upcoming_clear(&queues->upcoming);
     size_t kept = 0;
     for (size_t i = 0; i < queues->all.count; i++) {

@@ -1,4 +1,5 @@
 #include "common/memory.h"
+#include "store/queue/sizes.h"
 #include "store/queue/state.h"
 
 #define SMALL_IDS 1024
@@ -41,6 +42,7 @@ void queues_free(struct queues *queues)
 {
     if (!queues)
         return;
+    queues_stop_measuring(queues);
     queues_settle(queues);
     for (size_t i = 0; i < queues->all.count; i++)
         queue_free(queues, queues->all.items[i]);
@@ -142,9 +144,14 @@ struct queue *queues_get(struct queues *queues, struct bytes topic, int32_t queu
     return queue ? queue : add_queue(queues, found, queue_id);
 }
 
+uint64_t queue_local_min(const struct queue *queue)
+{
+    return MAX_OF(queue->extent.min, MIN_OF(queue->floor, queue->extent.next));
+}
+
 uint64_t queue_min_offset(const struct queue *queue)
 {
-    return queue ? queue->extent.min : 0;
+    return queue ? queue_local_min(queue) : 0;
 }
 
 uint64_t queue_max_offset(const struct queue *queue)
@@ -222,6 +229,7 @@ void queue_set_extent(struct queues *queues, struct queue *queue, struct queue_e
     queue->tail = NULL;
     queue->tail_capacity = 0;
     queue->extent = extent;
+    queue->tally = (struct queue_tally){extent.next};
     queue->tail_first = queue->written = extent.next;
     queue->files_are_stale = false;
     queue->generation++;
@@ -239,6 +247,8 @@ void queue_restart(struct queues *queues, struct queue *queue, uint64_t start)
 
 static void drop(struct queues *queues, struct queue *queue, uint64_t log_offset)
 {
+    if (log_offset > queue->floor_raised_at)
+        queue->floor = 0;
     if (queue->extent.log_end > log_offset || queue->extent.next == 0)
         return;
     queue_restart(queues, queue, 0);
@@ -312,6 +322,12 @@ void queues_add(struct queues *queues, const struct record *record)
         move_next_to(queues, queue, record);
     if (extent->min == extent->next)
         extent->log_first = record->offset;
+    /* Apache's broker has deleted the topic, and left no record of that. */
+    if (record->queue_offset < queue->floor && record->offset > queue->floor_raised_at)
+        queue->floor = 0;
+    if (queue->tally.from == extent->next)
+        queue->tally.oldest_ms = record->store_ms;
+    queue->tally.bytes += record->size;
     extent->log_end = record->offset + record->size;
     push(queues, queue, entry_of(record, &queues->levels));
 

@@ -51,6 +51,23 @@ void queues_wake(struct queues *queues);
  * not return to the loop, call queues_write_now. */
 bool queues_are_congested(const struct queues *queues);
 
+/* Floors, for store/trim.h. They are no part of what queues_save describes. */
+
+/* A queue's id, its floor, and the log offset of the record that raised it. */
+#define SAVED_FLOOR_BYTES 20
+
+uint64_t queue_floor(const struct queue *queue);
+/* The first offset that the log holds and no floor hides. */
+uint64_t queue_local_min(const struct queue *queue);
+/* log_offset is that of the record which says so. */
+void queue_raise_floor(struct queue *queue, uint64_t floor, uint64_t log_offset);
+bool queue_floor_covers(const struct queue *queue, const struct record *record);
+bool queues_hide_entries(const struct queues *queues);
+void queues_list_minimums(const struct queues *queues, struct bytes topic, int64_t before_ms,
+                          struct buffer *floors);
+void queues_save_floors(const struct queues *queues, struct buffer *out);
+bool queues_load_floors(struct queues *queues, struct bytes saved, struct error *err);
+
 /* Each queue's min and next offset, as of now. Opaque and versioned. */
 void queues_save(struct queues *queues, struct buffer *out);
 /* Makes every entry added so far durable. done runs exactly once, with err NULL on success; after

@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "common/net/workers.h"
 #include "store/queue/files.h"
 #include "store/queue/queues.h"
@@ -37,8 +39,17 @@ struct queue_extent {
     uint64_t log_born;  /* Just past where earlier entries were last discarded, or 0. */
 };
 
+/* The entries from an offset to the queue's end. That offset is not the minimum until measured. */
+struct queue_tally {
+    uint64_t from;
+    uint64_t bytes;
+    int64_t oldest_ms; /* The store time of the entry at from, or 0 if unknown. */
+};
+
 struct queue {
     struct queue_extent extent;
+    uint64_t floor;
+    struct queue_tally tally;
     /* Entries [tail_first, next) are here. Those before written are in the files too. */
     uint8_t *tail;
     uint64_t tail_first;
@@ -50,6 +61,7 @@ struct queue {
     uint32_t generation; /* Changes when entries are discarded: work under way is then stale. */
     int32_t id;
     struct stored_topic *topic;
+    uint64_t floor_raised_at; /* In the log. */
 
     bool files_are_stale; /* They must be replaced before the next write. */
     bool is_dirty;
@@ -100,6 +112,10 @@ struct queues {
     struct unsynced unsynced;
     bool sync_failed;
 
+    struct workers *measurer; /* Started by the first job. */
+    atomic_bool measuring_stopped;
+    uint64_t forget_round; /* Changes when queues are freed. */
+
     TAILQ_HEAD(, block) cached_blocks; /* Least recently used first. */
     size_t cached_bytes;
 };
@@ -115,6 +131,10 @@ void queue_restart(struct queues *queues, struct queue *queue, uint64_t start);
 void queue_mark_dirty(struct queues *queues, struct queue *queue);
 void queue_forget_blocks(struct queues *queues, struct queue *queue);
 void queue_forget_expired_blocks(struct queues *queues, struct queue *queue);
+
+void queues_run_measuring(struct queues *queues, callback work, callback done, void *job);
+/* From any thread. */
+bool queues_may_measure(const struct queues *queues, struct error *err);
 
 /* Waits for the disk, and changes nothing. */
 void queues_preload(const struct queues *queues);

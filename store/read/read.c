@@ -312,6 +312,7 @@ struct time_search {
     struct commitlog *log;
     struct queue_view view;
     struct queue_entry *recent; /* From view.files_end to next. */
+    uint64_t min;
     uint64_t next;
     int64_t time_ms;
     bool upper;
@@ -354,7 +355,7 @@ static bool store_time_at(struct time_search *search, uint64_t at, int64_t *stor
 static void search_time(void *arg)
 {
     struct time_search *search = arg;
-    uint64_t low = search->view.min, high = search->next;
+    uint64_t low = search->min, high = search->next;
     while (low < high) {
         uint64_t middle = low + (high - low) / 2;
         int64_t store_ms;
@@ -365,7 +366,7 @@ static void search_time(void *arg)
         else
             high = middle;
     }
-    search->result = search->upper && low > search->view.min ? low - 1 : low;
+    search->result = search->upper && low > search->min ? low - 1 : low;
     search->ok = true;
 }
 
@@ -386,6 +387,7 @@ void store_find_time(struct store *store, struct queue *queue, int64_t time_ms, 
         .log = store->log, .time_ms = time_ms, .upper = upper, .found = found, .arg = arg};
     if (queue) {
         search->view = queue_view_of(store->queues, queue);
+        search->min = queue_local_min(queue);
         search->next = queue_max_offset(queue);
         size_t count = search->next - search->view.files_end;
         search->recent = allocate((count + 1) * sizeof *search->recent);

@@ -22,13 +22,10 @@ int64_t expiry_clock_now(struct expiry_clock *clock, int64_t wall_now_ms, int64_
     return wall_now_ms;
 }
 
-/* Once a clock has run for fileReservedTime without a jump, all that another clock stamped has
- * truly expired, so it no longer matters whether this one is right. */
-static bool may_go_by_clock(const struct store_settings *settings, const struct group_view *group)
+bool may_go_by_clock(const struct group_view *group, int64_t keep_ms)
 {
     return group->clock == CLOCK_TRUSTED ||
-           (group->clock == CLOCK_UNCHECKED &&
-            group->clock_held_ms >= settings->reserved_hours * HOUR_MS);
+           (group->clock == CLOCK_UNCHECKED && group->clock_held_ms >= keep_ms);
 }
 
 static bool is_time_to_expire(const struct store_settings *settings,
@@ -68,7 +65,7 @@ enum retention_verdict retention_decide(const struct store_settings *settings,
 {
     if (facts->group.role == RETENTION_OBEYS)
         return RETENTION_KEEP;
-    if (facts->has_expired && may_go_by_clock(settings, &facts->group) &&
+    if (facts->has_expired && may_go_by_clock(&facts->group, settings->reserved_hours * HOUR_MS) &&
         (facts->is_asked || is_time_to_expire(settings, facts)))
         return RETENTION_EXPIRED;
     if (facts->group.role == RETENTION_DECIDES && settings->clean_forcibly &&

@@ -39,6 +39,10 @@ struct group_view {
     size_t slave_count;
 };
 
+/* Once a clock has run for keep_ms without a jump, all that another clock stamped has truly
+ * expired, so it no longer matters whether this one is right. */
+bool may_go_by_clock(const struct group_view *group, int64_t keep_ms);
+
 struct retention_facts {
     struct group_view group;
     struct disk_space disk;

@@ -18,6 +18,7 @@
 #include "store/queue/queues.h"
 #include "store/repair/layout.h"
 #include "store/retention/released.h"
+#include "store/retention/trim.h"
 #include "store/retention/warning.h"
 #include "store/space.h"
 
@@ -91,6 +92,7 @@ static void publish_survey(struct retention *retention)
         store->stats.disk_measured_first = retention->first;
     if (retention->first_ms >= 0 && retention->first == store->ends.first && !store->rewind)
         store->stats.earliest_store_ms = retention->first_ms;
+    trims_watch_clock(store);
     intake_tick(store, root_is_full || disk_is_full(store->settings, retention->log_disk));
 }
 
