@@ -15,6 +15,7 @@
 
 /* Deleted ones count too. */
 #define DEFINITIONS_MAX 262144
+#define DEFINITIONS_MAX_BYTES (64 << 20)
 #define DEFINITION_NAME_MAX_BYTES 1024
 #define DEFINITION_VALUE_MAX_BYTES 65536
 
@@ -54,3 +55,36 @@ void definitions_each(const struct definitions *table, enum definition_kind kind
  * must not change the table, and arg must last as long as the table can change. */
 void definitions_watch(struct definitions *table, enum definition_kind kind,
                        definition_callback changed, void *arg);
+
+/* The rest is for those who store and carry the table. An entry's key is its kind and name. Its
+ * stored form is the generation and the revision, as big-endian 64-bit numbers, and the value. */
+void definition_encode(const struct definition *definition, struct buffer *key,
+                       struct buffer *stored);
+/* The result borrows both. False if they are no entry. */
+bool definition_decode(struct bytes key, struct bytes stored, struct definition *definition);
+/* Whether a outranks b, which may be NULL. */
+bool definition_outranks(const struct definition *a, const struct definition *b);
+/* Whether the limits let a master add this one. */
+bool definitions_have_room(const struct definitions *table, const struct definition *added,
+                           struct error *err);
+/* Takes it if it outranks the table's. */
+void definitions_merge(struct definitions *table, const struct definition *definition);
+
+/* Counts this table's changes since it was made. */
+int64_t definitions_sequence(const struct definitions *table);
+/* One watcher, told after each change of any kind. */
+void definitions_on_change(struct definitions *table, void (*changed)(void *arg), void *arg);
+/* The entry that changed first after *sequence, which moves to it. NULL if there is none. */
+const struct definition *definitions_next(const struct definitions *table, int64_t *sequence);
+
+/* A batch is the msgpack map {"version": 1, "entries": [key, stored form, ...]}. This packs a
+ * bounded one of the changes after a sequence, and returns the sequence that it reaches. */
+int64_t definitions_pack_after(const struct definitions *table, int64_t sequence,
+                               struct buffer *out);
+/* A bad batch changes nothing. */
+bool definitions_merge_batch(struct definitions *table, struct bytes batch, struct error *err);
+/* From now on those two calls leave out accounts and policies. */
+void definitions_withhold_accounts(struct definitions *table);
+/* For sorted_release. Any thread may pack it, as one batch. */
+const struct sorted_view *definitions_snapshot(struct definitions *table);
+void definitions_pack_snapshot(const struct sorted_view *snapshot, struct buffer *out);

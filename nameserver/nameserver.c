@@ -13,6 +13,7 @@
 #include "common/service.h"
 #include "common/settings/reload.h"
 #include "nameserver/controller.h"
+#include "nameserver/definitions/exchange.h"
 #include "nameserver/forget.h"
 #include "nameserver/grpc/service.h"
 #include "nameserver/kv/kv.h"
@@ -29,6 +30,8 @@ struct nameserver {
     struct loop *loop;
     struct access *access;
     struct server *server;
+    struct definitions *definitions;
+    struct exchange *exchange;
     struct kv *kv;
     struct routes routes;
     struct records *records;
@@ -64,15 +67,30 @@ static const struct request_type config_requests[] = {
 };
 
 /* The name has the port, since nameservers on one machine share their default folder. */
+static char *own_path(const struct nameserver_settings *settings, const char *name)
+{
+    char *kv_path = nameserver_path(settings->kv_path, "kvConfig.json");
+    char *path = text_format("%s/%s-%" PRId64, dirname(kv_path), name, settings->listen_port);
+    free(kv_path);
+    return path;
+}
+
+static bool open_exchange(struct nameserver *nameserver, struct error *err)
+{
+    char *folder = own_path(&nameserver->settings, "definitions");
+    nameserver->exchange =
+        exchange_open(nameserver->loop, nameserver->server, nameserver->definitions, folder,
+                      access_is_on(nameserver->access), err);
+    free(folder);
+    return nameserver->exchange != NULL;
+}
+
 static bool open_known_file(struct nameserver *nameserver, struct error *err)
 {
-    const struct nameserver_settings *settings = &nameserver->settings;
     struct routes *routes = &nameserver->routes;
-    char *kv_path = nameserver_path(settings->kv_path, "kvConfig.json");
-    char *path = text_format("%s/known-groups-%" PRId64, dirname(kv_path), settings->listen_port);
+    char *path = own_path(&nameserver->settings, "known-groups");
     routes->known_file = known_file_open(nameserver->loop, path, &routes->registry.known, err);
     free(path);
-    free(kv_path);
     return routes->known_file != NULL;
 }
 
@@ -90,6 +108,7 @@ static bool start(struct nameserver *nameserver, struct error *err)
         {"consoleHosts", settings->console_hosts, MACHINES_ANY},
         {NULL}};
     if (!access_check_reach(nameserver->access, settings->bind_address, others, err) ||
+        !open_exchange(nameserver, err) ||
         !server_listen(server, settings->bind_address, (uint16_t)settings->listen_port, err))
         return false;
     server_add_handlers(server, config_requests, nameserver);
@@ -131,6 +150,7 @@ static bool serve(struct nameserver *nameserver, struct error *err)
 {
     (void)signal(SIGPIPE, SIG_IGN);
     nameserver->loop = loop_new();
+    nameserver->definitions = definitions_new();
     nameserver->server = server_new(nameserver->loop);
     server_configure(nameserver->server, &nameserver->settings.server);
     loop_on_stop_signal(nameserver->loop, on_stop_signal, nameserver->loop);
@@ -152,9 +172,11 @@ static bool serve(struct nameserver *nameserver, struct error *err)
     witnesses_stop(&nameserver->routes.witnesses);
     known_file_close(nameserver->routes.known_file);
     routes_stop(&nameserver->routes);
+    exchange_close(nameserver->exchange);
     kv_close(nameserver->kv);
     server_free(nameserver->server);
     access_close(nameserver->access);
+    definitions_free(nameserver->definitions);
     loop_free(nameserver->loop);
     return ok;
 }

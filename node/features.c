@@ -10,6 +10,7 @@
 struct features {
     struct broker *broker;
     struct latencies *latencies;
+    struct spreading *spreading;
     struct registration *registration;
     struct takeover *takeover;
     struct mirror *mirror;
@@ -57,8 +58,10 @@ struct features *features_new(const struct journal *journal, struct admission *a
     struct broker *broker = features->broker = broker_new(&(struct broker_setup){
         journal, config->identity.access, &config->node, &config->store, &config->delay});
     features->latencies = latencies_new(journal->loop);
-    features->registration =
-        registration_new(journal, &config->node, broker->metadata.topics, &config->identity);
+    features->spreading =
+        spreading_new(journal->loop, broker->metadata.shared, access_is_on(broker->access));
+    features->registration = registration_new(journal, &config->node, broker->metadata.topics,
+                                              &config->identity, features->spreading);
     features->takeover = takeover_new(broker);
     features->mirror = mirror_new(journal, features->takeover);
 
@@ -142,6 +145,7 @@ void features_free(struct features *features)
     mirror_free(features->mirror);
     takeover_free(features->takeover);
     registration_free(features->registration);
+    spreading_free(features->spreading);
     latencies_free(features->latencies);
     broker_free(features->broker);
     free(features);

@@ -85,7 +85,9 @@ static void write_config(const struct group_options *options, const char *name,
     json_close_object(out);
 }
 
-static bool put_group(struct session *session, const struct listed_group *group, struct error *err)
+/* The first replica group passes a new one on, so the later ones have it already. */
+static bool put_group(struct session *session, const struct listed_group *group, bool *is_new,
+                      struct error *err)
 {
     const char *name = session->arguments.items[0];
     const struct json *all =
@@ -97,8 +99,9 @@ static bool put_group(struct session *session, const struct listed_group *group,
     write_config(session->options, name, old, &config);
     bool ok = tell_master(session->asker, group, REQ_UPDATE_AND_CREATE_SUBSCRIPTIONGROUP, NULL,
                           buffer_bytes(&config), err);
+    *is_new |= !old;
     if (ok)
-        printf("%s %s in %s\n", old ? "Updated" : "Created", name, group->broker_name);
+        printf("%s %s in %s\n", *is_new ? "Created" : "Updated", name, group->broker_name);
     buffer_free(&config);
     json_free(all);
     return ok;
@@ -117,8 +120,9 @@ static bool create(struct session *session, struct error *err)
     }
     bool ok = session_check_group(session, session->arguments.items[0], err) &&
               need_all_masters(session, err);
+    bool is_new = false;
     for (size_t i = 0; ok && i < session->cluster.count; i++)
-        ok = put_group(session, &session->cluster.groups[i], err);
+        ok = put_group(session, &session->cluster.groups[i], &is_new, err);
     return ok;
 }
 

@@ -402,15 +402,13 @@ void broker_delete_topic(struct broker *broker, const struct caller *caller, str
 void broker_put_groups(struct broker *broker, const struct caller *caller, const struct json *first,
                        done_callback done, void *arg)
 {
-    struct groups *groups = broker->metadata.groups;
     struct refusal refusal;
     bool ok = authorize_admin(broker->access, caller, &refusal);
     for (const struct json *config = first; ok && config; config = config->next)
         ok = groups_check(config, &refusal);
     for (const struct json *config = first; ok && config; config = config->next)
-        ok = groups_stage(groups, config, &refusal) &&
-             replicated_map_flush(groups_replicated_map(groups), &refusal);
-    journal_finish(broker->journal, ok, &refusal, done, arg);
+        ok = shared_groups_put(broker->metadata.shared_groups, config, &refusal);
+    shared_finish(broker->metadata.shared, ok, &refusal, done, arg);
 }
 
 void broker_delete_group(struct broker *broker, const struct caller *caller, struct bytes name,

@@ -48,7 +48,7 @@ static void end_job(struct deletion_job *job, const struct refusal *refusal)
     LIST_FOREACH (other, &deleter->jobs, link) /* One may be for the same name. */
         close_names(deleter, other, true);
     if (job->done)
-        journal_finish(deleter->journal, !refusal, refusal, job->done, job->arg);
+        shared_finish(deleter->metadata->shared, !refusal, refusal, job->done, job->arg);
     buffer_free(&job->sweep.walk.next);
     free(job);
 }
@@ -63,8 +63,7 @@ static bool remove_topic(struct deletion_job *job, struct refusal *refusal)
 static bool remove_group(struct deletion_job *job, struct refusal *refusal)
 {
     const struct metadata *metadata = job->deleter->metadata;
-    replicated_map_remove(groups_replicated_map(metadata->groups), job->name);
-    return replicated_map_flush(groups_replicated_map(metadata->groups), refusal) &&
+    return shared_groups_remove(metadata->shared_groups, job->name, refusal) &&
            deletions_finish(metadata->deletions, DELETED_GROUP, job->name, refusal);
 }
 

@@ -40,6 +40,9 @@ struct broker *broker_new(const struct broker_setup *setup)
     metadata->groups = groups_new(journal, settings);
     metadata->offsets = offsets_new(journal);
     metadata->deletions = deletions_new(journal);
+    metadata->shared = shared_new(journal);
+    metadata->shared_groups =
+        shared_groups_new(journal, settings, metadata->groups, metadata->shared);
 
     broker->traffic = traffic_new(journal, metadata);
     broker->forwarded = forwarded_new(journal);
@@ -98,6 +101,8 @@ void broker_free(struct broker *broker)
     delay_free(broker->delay);
     forwarded_free(broker->forwarded);
     traffic_free(broker->traffic);
+    shared_groups_free(broker->metadata.shared_groups);
+    shared_free(broker->metadata.shared);
     deletions_free(broker->metadata.deletions);
     offsets_free(broker->metadata.offsets);
     groups_free(broker->metadata.groups);

@@ -15,6 +15,7 @@
 struct nameserver_link {
     struct registration *registration;
     struct client *client;
+    struct spreading_link *spreading;
     struct timer *timer;
     bool wants_all;
     struct table changed_topics;
@@ -38,6 +39,7 @@ struct registration {
     const struct node_settings *settings;
     struct topics *topics;
     const struct identity *identity;
+    struct spreading *spreading;
     char *nameservers; /* The list that the links were made for. */
     struct nameserver_link **links;
     size_t link_count;
@@ -78,8 +80,9 @@ static void write_body(const struct nameserver_link *link, struct buffer *out)
     json_close_object(out);
 }
 
-static void schedule(struct registration *registration)
+static void schedule(void *arg)
 {
+    struct registration *registration = arg;
     loop_defer(registration->journal->loop, &registration->task);
 }
 
@@ -168,7 +171,8 @@ static void advance(void *arg)
     struct registration *registration = arg;
     for (size_t i = 0; registration->running && i < registration->link_count; i++) {
         struct nameserver_link *link = registration->links[i];
-        if (!link->calling && !link->resting && (link->wants_all || link->changed_topics.count))
+        if (!link->calling && !link->resting && spreading_link_is_settled(link->spreading) &&
+            (link->wants_all || link->changed_topics.count))
             call(link);
     }
     finish_waits(registration);
@@ -185,7 +189,7 @@ static void resend_all(void *arg)
 static void link_free(struct nameserver_link *link)
 {
     link->closing = true;
-    client_free(link->client);
+    spreading_link_free(link->spreading);
     timer_free(link->timer);
     table_clear(&link->changed_topics, NULL);
     free(link);
@@ -205,7 +209,9 @@ static struct nameserver_link *take_link(struct registration *registration, stru
     char *text = bytes_duplicate(address);
     struct nameserver_link *link = NEW(struct nameserver_link);
     *link = (struct nameserver_link){registration, client_new(loop, text),
-                                     timer_new(loop, resend_all, link)};
+                                     .timer = timer_new(loop, resend_all, link)};
+    link->spreading =
+        spreading_link_new(registration->spreading, link->client, schedule, registration);
     client_watch_disconnect(link->client, resend_all, link);
     free(text);
     return link;
@@ -277,12 +283,13 @@ static void role_changed(void *arg)
 
 struct registration *registration_new(const struct journal *journal,
                                       const struct node_settings *settings, struct topics *topics,
-                                      const struct identity *identity)
+                                      const struct identity *identity, struct spreading *spreading)
 {
     struct registration *registration = NEW(struct registration);
     *registration =
         (struct registration){.journal = journal, .settings = settings, .topics = topics};
     registration->identity = identity;
+    registration->spreading = spreading;
     registration->started_ms = wall_ms();
     registration->told_id = -1;
     registration->task = (struct task){.run = advance, .arg = registration};

@@ -1,15 +1,17 @@
 /* node/cluster/registration.h: keeps every nameserver told of this node's role and topics. Each is
- * told on its own, so a dead one delays no other. The loop's thread only. */
+ * told on its own, so a dead one delays no other. A node first catches up with that nameserver's
+ * definitions, over the same connection. The loop's thread only. */
 #pragma once
 
 #include "common/remoting/client.h"
 #include "node/broker/state/topics.h"
+#include "node/cluster/spreading.h"
 
 struct registration;
 
 struct registration *registration_new(const struct journal *journal,
                                       const struct node_settings *settings, struct topics *topics,
-                                      const struct identity *identity);
+                                      const struct identity *identity, struct spreading *spreading);
 void registration_set_grpc_port(struct registration *registration, uint16_t port);
 /* Nothing is sent before this. */
 void registration_start(struct registration *registration);

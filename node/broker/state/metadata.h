@@ -5,6 +5,7 @@
 #include "node/broker/state/deletions.h"
 #include "node/broker/state/groups.h"
 #include "node/broker/state/offsets.h"
+#include "node/broker/state/shared_groups.h"
 #include "node/broker/state/topics.h"
 
 struct metadata {
@@ -12,6 +13,8 @@ struct metadata {
     struct groups *groups;
     struct offsets *offsets;
     struct deletions *deletions;
+    struct shared *shared;
+    struct shared_groups *shared_groups;
 };
 
 /* The checks before a group may read a topic. A negative queue_id is checked only if exact. Both

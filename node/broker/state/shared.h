@@ -34,3 +34,25 @@ bool shared_seed(struct shared *shared, enum definition_kind kind, struct bytes 
  * case they spread later, or if a change made elsewhere has outranked one. */
 void shared_finish(struct shared *shared, bool has_appended, const struct refusal *refusal,
                    done_callback done, void *arg);
+
+/* The rest is for the node's wiring. Between store_open and store_recover. */
+struct shared *shared_new(const struct journal *journal);
+void shared_free(struct shared *shared);
+/* Whether the group's record format has definitions. */
+bool shared_is_possible(const struct shared *shared);
+
+/* What carries the table to other servers. Without one, this group is the whole cluster. */
+struct spreader {
+    void (*changed)(void *arg);
+    bool (*is_current)(void *arg);
+    /* Calls back once all that the table now holds has spread, or cannot. */
+    void (*when_spread)(void *arg, void (*done)(void *arg, bool heard), void *done_arg);
+    void *arg;
+};
+void shared_set_spreader(struct shared *shared, struct spreader spreader);
+
+/* One hook, for state that follows from definitions. It appends before a master appends one that
+ * came from elsewhere, so after a failover between the two it is asked again. */
+typedef bool (*arrival_hook)(void *arg, const struct definition *definition,
+                             struct refusal *refusal);
+void shared_on_arrival(struct shared *shared, arrival_hook hook, void *arg);

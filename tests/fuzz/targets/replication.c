@@ -1,4 +1,5 @@
 /* The HA port, and the msgpack that nodes exchange and save. */
+#include "common/definitions.h"
 #include "common/remoting/codes.h"
 #include "ha/apache/broker.h"
 #include "ha/codec.h"
@@ -111,8 +112,24 @@ void fuzz_apache(struct bytes input)
         (void)apache_broker_is_4x(&broker);
 }
 
+static void take_definitions(struct bytes input)
+{
+    struct error err;
+    struct buffer out = {0};
+    struct definitions *table = definitions_new();
+    if (definitions_merge_batch(table, input, &err)) {
+        int64_t sequence = definitions_sequence(table);
+        definitions_pack_after(table, 0, &out);
+        INVARIANT(definitions_merge_batch(table, buffer_bytes(&out), &err));
+        INVARIANT(definitions_sequence(table) == sequence);
+    }
+    buffer_free(&out);
+    definitions_free(table);
+}
+
 void fuzz_msgpack(struct bytes input)
 {
+    take_definitions(input);
     struct error err;
     struct buffer out = {0};
     struct group_record record;
