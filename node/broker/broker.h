@@ -224,6 +224,11 @@ struct receipt_handle {
 };
 void broker_ack(struct broker *broker, const struct caller *caller,
                 const struct receipt_handle *handle, done_callback done, void *arg);
+/* Makes a dead letter of the record at log_offset, and then acknowledges the handle. With a handle
+ * that is no longer current it changes nothing, and succeeds. Borrows all until done has run. */
+void broker_bury(struct broker *broker, const struct caller *caller,
+                 const struct receipt_handle *handle, uint64_t log_offset, done_callback done,
+                 void *arg);
 
 /* Bit i, lowest first, stands for the handle whose queue offset is i past that of first. */
 struct ack_set {

@@ -3,7 +3,6 @@
 #include "node/grpc/tokens.h"
 
 #define ACK_MAX_ENTRIES 1024
-#define BURY (-1)
 
 static bool read_token(const Pb__Resource *topic, const Pb__Resource *group,
                        ProtobufCBinaryData text, struct delivery_token *token,
@@ -144,28 +143,12 @@ void grpc_handle_change_invisibility(struct grpc_job *job)
                                    ms_of_pb(request->invisible_duration), answer_change, change);
 }
 
-/* The client asks until it hears OK, and a message that retention has deleted needs no burial. */
-static void buried(void *arg, const struct refusal *refusal)
-{
-    struct handle_job *burial = arg;
-    struct grpc_job *job = burial->job;
-    if (refusal && refusal->reason != REASON_NO_SUCH_RECORD)
-        job_refuse(job, refusal);
-    else
-        broker_ack(job->adapter->uses.broker, &job->caller, &burial->token.handle,
-                   job_answer_status, job);
-}
-
 void grpc_handle_dead_letter(struct grpc_job *job)
 {
     const Pb__ForwardMessageToDeadLetterQueueRequest *request = job->call->request;
     struct handle_job *burial =
         need_handle(job, request->topic, request->group, request->receipt_handle);
-    if (!burial)
-        return;
-    struct failed_message failed = {.group = resource_name(request->group),
-                                    .offset = burial->token.log_offset,
-                                    .delay_level = BURY,
-                                    .max_retries = -1};
-    broker_send_back(job->adapter->uses.broker, &job->caller, &failed, buried, burial);
+    if (burial)
+        broker_bury(job->adapter->uses.broker, &job->caller, &burial->token.handle,
+                    burial->token.log_offset, job_answer_status, job);
 }

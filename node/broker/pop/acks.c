@@ -24,6 +24,11 @@ static const struct inflight_message *inflight_of(const struct acks *acks,
     return popped && popped->pop_ms == handle->pop_ms ? popped : NULL;
 }
 
+bool acks_is_current(const struct acks *acks, const struct receipt_handle *handle)
+{
+    return inflight_of(acks, handle) != NULL;
+}
+
 static void acknowledge(const struct acks *acks, const struct receipt_handle *handle)
 {
     if (!inflight_of(acks, handle))

@@ -10,6 +10,7 @@ struct acks {
     struct long_polls *waiting; /* Pops that may now find something sooner. */
 };
 
+bool acks_is_current(const struct acks *acks, const struct receipt_handle *handle);
 /* These two append. */
 bool acks_take(const struct acks *acks, const struct receipt_handle *handle,
                struct refusal *refusal);

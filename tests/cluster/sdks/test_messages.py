@@ -122,6 +122,8 @@ def test_a_message_type_is_checked_when_set_and_then_enforced(node, nameserver, 
     node.client.create_topic("Steps", attributes="+message.type=FIFO")
     assert bare.send("Steps", b"x", message_id="A").status.code == 40014
     assert bare.send("Steps", b"x", message_group="g").status.code == OK
+    # Apache's broker takes this too, and stock remoting clients know of no types.
+    node.client.send("Steps", b"x")
 
     def accepted(topic):
         route = sdk.bare(nameserver).call("QueryRoute", topic={"name": topic})
@@ -209,3 +211,19 @@ def test_what_went_to_a_connection_that_broke_is_not_kept_hidden(cluster, sdk):
         return after.receive("g", "Orders", wait_s=5)[1]
 
     assert wait_until(receive_again, "the lease to run out", 100)[0].body == b"never arrived"
+
+
+def test_only_the_current_handle_makes_a_dead_letter_and_only_one(node, bare):
+    def bury(got):
+        names = {"group": {"name": "g"}, "topic": got.topic}
+        handle = got.system_properties.receipt_handle
+        return bare.call("ForwardMessageToDeadLetterQueue", **names, receipt_handle=handle)
+
+    bare.send("Orders", b"x", message_id="A")
+    _, (outdated,) = bare.receive("g", "Orders", invisible_duration={"nanos": 1_000_000})
+    _, (current,) = bare.receive("g", "Orders")
+    assert bury(outdated).status.code == OK
+    assert "%DLQ%g" not in node.client.topics()
+    assert [bury(current).status.code for _ in range(2)] == [OK, OK]
+    assert [record.body for record in node.client.read_queue("%DLQ%g")] == [b"x"]
+    wait_until(lambda: node.client.committed("g", "Orders") == 1, "the ack to count")
