@@ -6,12 +6,15 @@
 #include "cli/bench/sent_messages.h"
 
 #define BENCH_GROUP "gantry_bench"
+/* Of its own, as a receive moves its group's offsets. */
+#define BENCH_GRPC_GROUP "gantry_bench_grpc"
 #define BENCH_MAX_WATCHED 16
 
 struct bench_options {
     const char *nameservers;
     const char *topic;
     const char *watch;
+    const char *grpc;
     int64_t queues;
     int64_t connections;
     int64_t in_flight;
@@ -39,6 +42,8 @@ struct bench_queue {
 struct target {
     char *address;
     char *broker_name;
+    char *grpc_address;
+    uint64_t backlog; /* What BENCH_GRPC_GROUP has yet to acknowledge. */
     struct bench_queue *queues;
     size_t queue_count;
 };
@@ -73,6 +78,7 @@ struct bench {
     struct error first_refusal;
     uint64_t consumed;
     uint64_t read_back;
+    struct number_set unread; /* Acknowledged by gRPC, whose answers name no queue. */
 
     struct reading start; /* Its time is INT64_MAX during the warm-up. */
     struct reading end;

@@ -1,8 +1,7 @@
 /* gantry bench: its options, and the set-up of a run. */
 #include <inttypes.h>
 
-#include "cli/bench/bench.h"
-#include "cli/bench/message.h"
+#include "cli/bench/grpc/load.h"
 #include "cli/commands.h"
 #include "common/memory.h"
 #include "common/net/descriptors.h"
@@ -31,6 +30,7 @@ static const struct option_row rows[] = {
      1, 100000000},
     {"consume", 0, OPTION_FLAG, AT(consume), NULL, "Consume meanwhile, and time each delivery"},
     {"pull", 0, OPTION_FLAG, AT(pull), NULL, "Send nothing; pull what the topic holds"},
+    {"grpc", 0, OPTION_TEXT, AT(grpc), "HOST:PORT", "Load by gRPC, with this as an SDK's endpoint"},
     {"no-read-back", 0, OPTION_FLAG, AT(no_read_back), NULL, "Skip the check at the end"},
     {"no-store", 0, OPTION_FLAG, AT(no_store), NULL, "Load a built-in server that only answers"},
     {"watch", 0, OPTION_TEXT, AT(watch), "PID,...", "Report these processes' CPU time a message"},
@@ -58,6 +58,8 @@ static bool settle_options(struct bench_options *options, struct error *err)
         return error_set(err, "--pull sends nothing, so --rate and --consume do not apply");
     if (options->no_store && (options->pull || options->consume))
         return error_set(err, "--no-store leaves nothing to pull or consume");
+    if (options->grpc && (options->no_store || options->consume))
+        return error_set(err, "--no-store and --consume are for remoting, so not for --grpc");
     if (options->batch == 0)
         options->batch = options->pull ? DEFAULT_PULL_BATCH : 1;
     if (options->seconds == 0 && options->messages == 0)
@@ -81,12 +83,13 @@ static bool measure(struct bench *bench, struct error *err)
     descriptors_raise_limit();
     struct answerer *answerer = bench->options.no_store ? answerer_start(bench, err) : NULL;
     bool ok = (bench->options.no_store ? answerer != NULL : targets_find(bench, err)) &&
-              bench_run(bench, err);
+              (!bench->options.grpc || grpc_find_targets(bench, err)) && bench_run(bench, err);
     if (ok)
         bench_report(bench);
     answerer_stop(answerer);
     targets_free(bench);
     bodies_free(&bench->bodies);
+    buffer_free(&bench->unread.bits);
     remote_free(bench->remote);
     return ok;
 }
@@ -110,10 +113,13 @@ const struct command bench_command = {
         "Sends what a Java producer would, with a key, a tag and a random body, to Gantry or\n"
         "to Apache RocketMQ. Only SEND_OK counts, and every such message is read back at the\n"
         "end. With --rate, latency runs from the moment a send was due. The messages stay\n"
-        "on disk until retention deletes them: at full speed, gigabytes in a run.\n",
+        "on disk until retention deletes them: at full speed, gigabytes in a run.\n"
+        "With --grpc, --pull receives and acknowledges each message once, in the "
+        "group\n" BENCH_GRPC_GROUP ", and ends early if the topic runs out.\n",
     .examples = "gantry bench -d 5\n"
                 "gantry bench --rate 10000 --consume\n"
-                "gantry bench --pull -c 8 -i 1\n",
+                "gantry bench --pull -c 8 -i 1\n"
+                "gantry bench --grpc 127.0.0.1:8081\n",
     .options = rows,
     .options_size = sizeof(struct bench_options),
     .run = run,

@@ -34,14 +34,20 @@ struct readers {
 
 static void pulled(void *arg, const struct frame *response, const struct error *failure);
 
+/* Where the sends' offsets are not known, it polls every queue until all messages have come. */
+static bool follows_queues(const struct readers *readers)
+{
+    return readers->mode == READ_AS_SENT || readers->bench->options.grpc;
+}
+
 static bool wants_more(struct bench_reader *reader)
 {
     struct bench *bench = reader->readers->bench;
     const struct sent_messages *sent_messages = &reader->queue->sent_messages;
+    if (follows_queues(reader->readers))
+        return true;
     if (reader->readers->mode == READ_BACK)
         return reader->offset < sent_messages_end_offset(sent_messages);
-    if (reader->readers->mode == READ_AS_SENT)
-        return true;
     if (reader->offset >= sent_messages->first_offset)
         reader->offset = reader->queue->min_offset;
     uint64_t limit = (uint64_t)bench->options.messages;
@@ -95,6 +101,9 @@ static bool take_record(struct bench_reader *reader, const struct record *record
         bench->consumed++;
         if (due_ns >= bench->start.ns)
             histogram_add(&bench->delivery, now_ns - due_ns);
+    } else if (bench->options.grpc) {
+        bench->read_back += body_due_ns(&bench->bodies, record->body, &due_ns) &&
+                            number_set_take(&bench->unread, load_be64(record->body.data));
     } else if (sent_messages_find(&reader->queue->sent_messages, record->queue_offset, &number)) {
         if (!body_matches(&bench->bodies, number, record->body))
             return error_set(err, "offset %" PRIu64 " is not the message acknowledged there",
@@ -108,7 +117,7 @@ static bool take_answer(struct bench_reader *reader, const struct frame *respons
                         struct error *err)
 {
     struct readers *readers = reader->readers;
-    if (response->code == RES_PULL_NOT_FOUND && readers->mode == READ_AS_SENT)
+    if (response->code == RES_PULL_NOT_FOUND && follows_queues(readers))
         return true;
     if (response->code != RES_SUCCESS && response->code != RES_PULL_RETRY_IMMEDIATELY)
         return remote_refusal(reader->queue->target->address, response, err);
@@ -212,6 +221,8 @@ bool readers_done(const struct readers *readers)
 {
     if (readers->mode == READ_AS_SENT)
         return readers->bench->consumed >= readers->bench->messages;
+    if (follows_queues(readers))
+        return readers->bench->read_back == readers->bench->messages;
     return readers->unanswered == 0;
 }
 

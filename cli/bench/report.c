@@ -92,10 +92,12 @@ static void report_as_text(const struct bench *bench, const struct figures *figu
     const struct bench_options *options = &bench->options;
     struct text_table table = {0};
     const char *verb = options->no_store ? "Answered" : "Acknowledged";
+    const char *read = options->grpc ? "Received" : "Pulled";
+    const char *read_latency = options->grpc ? "Receive latency" : "Pull latency";
     text_table_row(&table, "%s\t%.0f messages/s, %.1f MB/s (%" PRIu64 " in %.1f s)",
-                   options->pull ? "Pulled" : verb, figures->per_second,
-                   figures->megabytes_per_second, figures->messages, figures->seconds);
-    add_percentiles(&table, options->pull ? "Pull latency" : "Send latency", &bench->latency);
+                   options->pull ? read : verb, figures->per_second, figures->megabytes_per_second,
+                   figures->messages, figures->seconds);
+    add_percentiles(&table, options->pull ? read_latency : "Send latency", &bench->latency);
     add_percentiles(&table, "Send to consume", &bench->delivery);
     text_table_add(&table, "CPU a message\t%.2f us for this load", figures->own_cpu_us);
     if (bench->watched_count > 0)
@@ -105,9 +107,8 @@ static void report_as_text(const struct bench *bench, const struct figures *figu
         text_table_row(&table, "Not SEND_OK\t%" PRIu64 ", first: %s", bench->refused,
                        bench->first_refusal.text);
     if (!options->no_read_back)
-        text_table_row(&table,
-                       "Read back\tall %" PRIu64 " acknowledged messages, each at its offset",
-                       bench->read_back);
+        text_table_row(&table, "Read back\tall %" PRIu64 " acknowledged messages%s",
+                       bench->read_back, options->grpc ? "" : ", each at its offset");
     text_table_print(&table, stdout);
 }
 

@@ -4,7 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cli/bench/bench.h"
+#include "cli/bench/grpc/load.h"
 #include "common/clock.h"
 
 #define TICK_MS 1000
@@ -14,6 +14,7 @@ struct run {
     struct bench *bench;
     struct senders *senders;
     struct readers *readers;
+    struct receivers *receivers;
     struct timer *phase_timer;
     bool reading_back;
     bool shows_progress;
@@ -120,15 +121,24 @@ static void tick(void *arg)
     if (run->stalled_ticks > STALL_MAX_TICKS + seconds_between_sends) {
         struct error err;
         error_set(&err, "no message has been answered or delivered for %d s", STALL_MAX_TICKS);
+        if (run->reading_back)
+            error_hint(&err, "%" PRIu64 " acknowledged messages were not read back",
+                       bench->messages - bench->read_back);
         bench_fail(bench, &err);
     }
+}
+
+static bool load_is_done(const struct run *run)
+{
+    if (run->senders)
+        return senders_done(run->senders);
+    return run->receivers ? receivers_done(run->receivers) : readers_done(run->readers);
 }
 
 /* Each pass ends at an event, and the tick is one. */
 static void wait_for_load(struct run *run)
 {
-    while (!run->bench->failed &&
-           !(run->senders ? senders_done(run->senders) : readers_done(run->readers)))
+    while (!run->bench->failed && !load_is_done(run))
         loop_wait(run->bench->loop);
 }
 
@@ -148,13 +158,16 @@ static void apply_load(struct run *run)
         timer_once(run->phase_timer, bench->options.warm_up_seconds * 1000);
     else
         next_phase(run);
-    if (bench->options.pull || bench->options.consume)
+    if (bench->options.pull && bench->options.grpc)
+        run->receivers = receivers_start(bench);
+    else if (bench->options.pull || bench->options.consume)
         run->readers = readers_start(bench, bench->options.pull ? READ_IN_CIRCLES : READ_AS_SENT);
     if (!bench->options.pull)
         run->senders = senders_start(bench);
     wait_for_load(run);
     end_measuring(run);
     senders_free(run->senders);
+    receivers_free(run->receivers);
     finish_reading(run);
 }
 

@@ -5,7 +5,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "cli/bench/message.h"
+#include "cli/bench/grpc/load.h"
 #include "common/clock.h"
 #include "common/memory.h"
 #include "common/net/connection.h"
@@ -14,13 +14,19 @@
 /* Sends that fall due within this time leave together, and the wait counts as their latency. */
 #define PACE_MIN_NS 100000
 
+struct send_slot {
+    struct bench_send send;
+    struct bench_sender *sender;
+};
+
 struct bench_sender {
     struct senders *senders;
     struct connection *connection;
+    struct channel *channel; /* In place of the connection, for gRPC. */
     struct target *target;
     struct send_template template;
     size_t next_queue;
-    struct bench_send *slots; /* By opaque. A free one has no queue. */
+    struct send_slot *slots; /* By opaque. A free one has no queue. */
     int32_t *free_slots;
     size_t free_count;
 };
@@ -46,16 +52,22 @@ static bool may_start(const struct senders *senders)
     return !senders->bench->stopping && senders->started < senders->limit;
 }
 
+static void answered_by_grpc(void *arg, struct bytes messages, const struct error *failure);
+
 static void start_send(struct bench_sender *sender, int64_t due_ns, int64_t born_ms)
 {
     struct senders *senders = sender->senders;
     int32_t opaque = sender->free_slots[--sender->free_count];
     if (++sender->next_queue >= sender->target->queue_count)
         sender->next_queue = 0;
-    struct bench_send *send = &sender->slots[opaque];
-    *send =
-        (struct bench_send){senders->started, due_ns, &sender->target->queues[sender->next_queue]};
-    send_write(&sender->template, send, opaque, born_ms, connection_output(sender->connection));
+    struct send_slot *slot = &sender->slots[opaque];
+    *slot = (struct send_slot){
+        {senders->started, due_ns, &sender->target->queues[sender->next_queue]}, sender};
+    if (sender->channel)
+        grpc_send(sender->channel, &sender->template, &slot->send, born_ms, answered_by_grpc, slot);
+    else
+        send_write(&sender->template, &slot->send, opaque, born_ms,
+                   connection_output(sender->connection));
     senders->started += sender->template.batch;
     senders->unanswered++;
 }
@@ -109,6 +121,51 @@ static void count_refusal(struct bench_sender *sender, const struct frame *respo
     bench->refused += sender->template.batch;
 }
 
+static void count_success(struct bench *bench, const struct bench_send *send, int64_t now_ns)
+{
+    bench->messages += (uint64_t)bench->options.batch;
+    bench->bytes += (uint64_t)bench->options.batch * bench->bodies.size;
+    if (send->due_ns >= bench->start.ns)
+        histogram_add(&bench->latency, now_ns - send->due_ns);
+}
+
+static struct bench_send free_slot(struct send_slot *slot)
+{
+    struct bench_sender *sender = slot->sender;
+    struct bench_send send = slot->send;
+    slot->send.queue = NULL;
+    sender->free_slots[sender->free_count++] = (int32_t)(slot - sender->slots);
+    sender->senders->unanswered--;
+    return send;
+}
+
+static void refill(struct bench_sender *sender, int64_t now_ns)
+{
+    if (sender->senders->pacer)
+        start_due_sends(sender->senders, now_ns);
+    else
+        fill(sender, now_ns);
+}
+
+static void answered_by_grpc(void *arg, struct bytes messages, const struct error *failure)
+{
+    struct bench_sender *sender = ((struct send_slot *)arg)->sender;
+    struct bench *bench = sender->senders->bench;
+    struct bench_send send = free_slot(arg);
+    int64_t now_ns = steady_ns();
+    struct error refusal;
+    if (grpc_check_answer(messages, failure, &refusal)) {
+        count_success(bench, &send, now_ns);
+        for (size_t i = 0; !bench->options.no_read_back && i < sender->template.batch; i++)
+            number_set_add(&bench->unread, send.number + i);
+    } else {
+        if (bench->refused == 0)
+            bench->first_refusal = refusal;
+        bench->refused += sender->template.batch;
+    }
+    refill(sender, now_ns);
+}
+
 static bool count_answer(struct bench_sender *sender, const struct bench_send *send,
                          const struct frame *response, int64_t now_ns, struct error *err)
 {
@@ -118,10 +175,7 @@ static bool count_answer(struct bench_sender *sender, const struct bench_send *s
         return true;
     }
     size_t batch = sender->template.batch;
-    bench->messages += batch;
-    bench->bytes += batch * bench->bodies.size;
-    if (send->due_ns >= bench->start.ns)
-        histogram_add(&bench->latency, now_ns - send->due_ns);
+    count_success(bench, send, now_ns);
     if (bench->options.no_read_back)
         return true;
     int64_t offset = frame_int(response, "queueOffset", -1);
@@ -140,12 +194,9 @@ static bool take_frame(struct bench_sender *sender, const struct frame *frame, i
     if (!(frame->flags & FRAME_RESPONSE))
         return true;
     if (frame->opaque < 0 || frame->opaque >= sender->senders->bench->options.in_flight ||
-        !sender->slots[frame->opaque].queue)
+        !sender->slots[frame->opaque].send.queue)
         return error_set(err, "%s answered a send that was not made", sender->target->address);
-    struct bench_send send = sender->slots[frame->opaque];
-    sender->slots[frame->opaque].queue = NULL;
-    sender->free_slots[sender->free_count++] = frame->opaque;
-    sender->senders->unanswered--;
+    struct bench_send send = free_slot(&sender->slots[frame->opaque]);
     return count_answer(sender, &send, frame, now_ns, err);
 }
 
@@ -165,10 +216,7 @@ static size_t received(void *arg, uint8_t *data, size_t size)
             return size;
         }
     }
-    if (senders->pacer)
-        start_due_sends(senders, now_ns);
-    else
-        fill(sender, now_ns);
+    refill(sender, now_ns);
     return total;
 }
 
@@ -220,8 +268,11 @@ static void open_sender(struct senders *senders, size_t index)
     for (; sender->free_count < in_flight; sender->free_count++)
         sender->free_slots[sender->free_count] = (int32_t)sender->free_count;
     send_template_init(&sender->template, bench, sender->target);
-    sender->connection =
-        connection_dial(bench->loop, sender->target->address, REMOTE_TIMEOUT_MS, &events, sender);
+    if (bench->options.grpc)
+        sender->channel = channel_open(bench, sender->target->grpc_address, connected, sender);
+    else
+        sender->connection = connection_dial(bench->loop, sender->target->address,
+                                             REMOTE_TIMEOUT_MS, &events, sender);
 }
 
 struct senders *senders_start(struct bench *bench)
@@ -254,6 +305,7 @@ void senders_free(struct senders *senders)
     for (struct bench_sender *sender = senders->all; sender < senders->all + senders->count;
          sender++) {
         connection_close(sender->connection);
+        channel_close(sender->channel);
         send_template_free(&sender->template);
         free(sender->slots);
         free(sender->free_slots);

@@ -90,3 +90,18 @@ bool sent_messages_find(const struct sent_messages *sent_messages, uint64_t queu
     *number = (uint64_t)entry - 1;
     return entry != 0;
 }
+
+void number_set_add(struct number_set *set, uint64_t number)
+{
+    while (set->bits.size <= number / 8)
+        buffer_add_byte(&set->bits, 0);
+    set->bits.data[number / 8] |= (uint8_t)(1u << number % 8);
+}
+
+bool number_set_take(struct number_set *set, uint64_t number)
+{
+    if (number / 8 >= set->bits.size || !(set->bits.data[number / 8] >> number % 8 & 1))
+        return false;
+    set->bits.data[number / 8] ^= (uint8_t)(1u << number % 8);
+    return true;
+}

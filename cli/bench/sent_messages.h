@@ -32,3 +32,12 @@ bool sent_messages_note(struct sent_messages *sent_messages, uint64_t queue_offs
 bool sent_messages_find(const struct sent_messages *sent_messages, uint64_t queue_offset,
                         uint64_t *number);
 uint64_t sent_messages_end_offset(const struct sent_messages *sent_messages);
+
+/* Numbers of messages, at one bit each. Zeroed, it is empty. */
+struct number_set {
+    struct buffer bits;
+};
+
+void number_set_add(struct number_set *set, uint64_t number);
+/* False if the number was not in the set. */
+bool number_set_take(struct number_set *set, uint64_t number);

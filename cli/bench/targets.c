@@ -26,6 +26,7 @@ void targets_free(struct bench *bench)
             buffer_free(&t->queues[i].sent_messages.entries);
         free(t->queues);
         free(t->address);
+        free(t->grpc_address);
         free(t->broker_name);
     }
     free(bench->targets);
@@ -65,6 +66,38 @@ static bool ask_offset(struct bench *bench, const struct bench_queue *queue, int
     return true;
 }
 
+/* A new group would start at the end of a long queue, so it is given the start. */
+static bool count_backlog(struct bench *bench, const struct listed_group *group,
+                          const struct bench_queue *queue, struct error *err)
+{
+    struct asker asker = remote_asker(bench->remote);
+    struct fields fields = {0};
+    fields_add(&fields, "consumerGroup", BYTES(BENCH_GRPC_GROUP));
+    fields_add(&fields, "topic", bytes_of(bench->options.topic));
+    fields_add_int(&fields, "queueId", queue->id);
+    fields_add(&fields, "setZeroIfNotFound", BYTES("false"));
+    int64_t committed;
+    if (!ask_group_offset(asker, group, REQ_QUERY_CONSUMER_OFFSET, &fields, &committed, err))
+        return false;
+    uint64_t start = MAX_OF(queue->min_offset, (uint64_t)MAX_OF(committed, 0));
+    uint64_t end = queue->sent_messages.first_offset;
+    queue->target->backlog += end - MIN_OF(start, end);
+    fields_add_int(&fields, "commitOffset", (int64_t)start);
+    return committed >= 0 ||
+           tell_master(asker, group, REQ_UPDATE_CONSUMER_OFFSET, &fields, NO_BYTES, err);
+}
+
+static bool prepare_receiving(struct bench *bench, const struct listed_group *group,
+                              const struct target *target, struct error *err)
+{
+    bool ok =
+        tell_master(remote_asker(bench->remote), group, REQ_UPDATE_AND_CREATE_SUBSCRIPTIONGROUP,
+                    NULL, BYTES("{\"groupName\":\"" BENCH_GRPC_GROUP "\"}"), err);
+    for (size_t i = 0; ok && i < target->queue_count; i++)
+        ok = count_backlog(bench, group, &target->queues[i], err);
+    return ok || error_context(err, "cannot prepare group " BENCH_GRPC_GROUP);
+}
+
 static bool add_group(struct bench *bench, const struct listed_group *group, struct error *err)
 {
     size_t count = (size_t)MIN_OF(group->read_queues, group->write_queues);
@@ -75,7 +108,8 @@ static bool add_group(struct bench *bench, const struct listed_group *group, str
         if (!ask_offset(bench, queue, REQ_GET_MIN_OFFSET, &queue->min_offset, err) ||
             !ask_offset(bench, queue, REQ_GET_MAX_OFFSET, &queue->sent_messages.first_offset, err))
             return false;
-    return true;
+    return !bench->options.grpc || !bench->options.pull ||
+           prepare_receiving(bench, group, target, err);
 }
 
 bool targets_find(struct bench *bench, struct error *err)
