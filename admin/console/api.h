@@ -12,6 +12,9 @@ extern const struct console_job_type progress_console_job;
 extern const struct console_job_type clients_console_job;
 extern const struct console_job_type consumer_groups_console_job;
 
+/* producers.c */
+extern const struct console_job_type producers_console_job;
+
 /* messages.c */
 extern const struct console_job_type messages_console_job;
 extern const struct console_job_type message_console_job;

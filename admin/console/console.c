@@ -45,6 +45,7 @@ static const struct console_job_route console_job_routes[] = {
     {{{"/api/queues", WATCHES, run_console_job}}, &queues_console_job},
     {{{"/api/progress", WATCHES, run_console_job}}, &progress_console_job},
     {{{"/api/clients", CONSOLE_API, run_console_job}}, &clients_console_job},
+    {{{"/api/producers", CONSOLE_API, run_console_job}}, &producers_console_job},
     {{{"/api/messages", CONSOLE_API, run_console_job}}, &messages_console_job},
     {{{"/api/consumer-groups", WATCHES, run_console_job}}, &consumer_groups_console_job},
     {{{"/api/dead-letters", WATCHES, run_console_job}}, &letters_console_job},

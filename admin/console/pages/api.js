@@ -71,6 +71,7 @@
  *
  * @typedef {object} Answers
  * @property {{connectionSet?: Client[], subscriptionTable?: Record<string, Subscription>}} clients
+ * @property {Client[]} producers of a topic, by gRPC
  * @property {{undecided: number, givenUp: number, oldest: Transaction[]}} transactions
  * @property {{}} settle
  * @property {Story} trace

@@ -183,7 +183,7 @@ const PROGRESS_COLUMNS = [
 ];
 
 /** @type {import("./table.js").Column<import("./api.js").Client>[]} */
-const CLIENT_COLUMNS = [
+export const CLIENT_COLUMNS = [
   textColumn("Client", ({ clientId }) => clientId),
   textColumn("Address", ({ clientAddr }) => clientAddr),
   textColumn("Language", ({ language }) => language),

@@ -10,6 +10,7 @@ import { age, bytes, count, moment, rate } from "./format.js";
 import { isAdmin } from "./pulse.js";
 import { numberColumn, table, textColumn } from "./table.js";
 import { bytesIn, consumers, lagIsKnown, messagesIn, messagesOut } from "./traffic.js";
+import { CLIENT_COLUMNS } from "./view-consumers.js";
 import {
   badge,
   button,
@@ -141,6 +142,7 @@ function drawReaders(topic, known) {
 export function topicView(query) {
   const topic = query.name ?? "";
   const feed = new Feed(() => get("queues", { topic }), 2000);
+  const producers = new Feed(async () => (isAdmin() ? get("producers", { topic }) : []), 2000);
   /** @param {import("./api.js").TopicQueue[]} queues */
   const drawTopic = (queues) => [
     el(
@@ -155,6 +157,11 @@ export function topicView(query) {
       "Consumer groups",
       drawReaders(topic, !feed.gap && lagIsKnown(queues.map(({ broker }) => broker))),
     ),
+    Boolean(producers.value?.length) &&
+      card(
+        "gRPC producers",
+        fed(producers, (all) => table(all, CLIENT_COLUMNS, "producers")),
+      ),
     card(
       "Queues",
       table(queues, [
@@ -176,5 +183,5 @@ export function topicView(query) {
     ),
     fed(feed, drawTopic),
   ];
-  return { draw, feeds: [feed] };
+  return { draw, feeds: [feed, producers] };
 }

@@ -25,7 +25,8 @@ def subscribe(bare, expression):
 def test_language_version_and_subscriptions_are_shown(cluster, sdk):
     nameserver = cluster.nameserver(httpPort=cluster.port())
     cluster.node().client.create_topic("Orders", 1)
-    sdk.producer("Orders")
+    assert get(nameserver, "/api/producers?topic=Orders").json() == []
+    producer = sdk.producer("Orders")
     sdk.simple_consumer("billing", "Orders", "paid||sent")
     wait_until(lambda: shown(cluster, "producers"), "the producer")
     assert shown(cluster, "producers")[1][-2:] == ["PYTHON", "5.1.2"]
@@ -40,6 +41,8 @@ def test_language_version_and_subscriptions_are_shown(cluster, sdk):
     browser.visit(f"http://127.0.0.1:{http_port(nameserver)}/#/consumer?name=billing")
     browser.wait_for('td[data-title="gRPC SDK"]', "5.1.2")
     browser.wait_for('td[data-title="Filter"]', "paid||sent")
+    browser.visit(f"http://127.0.0.1:{http_port(nameserver)}/#/topic?name=Orders")
+    browser.wait_for('td[data-title="Client"]', producer.client_id)
     assert not browser.faults
 
 
@@ -57,3 +60,4 @@ def test_a_slave_passes_subscriptions_on_and_they_need_the_right(cluster, sdk):
     assert subscribe(sdk.bare(master, GUEST), "other") == 40300
     assert line in shown(cluster, "group", "show", "billing")
     assert get(nameserver, "/api/clients?group=billing", account=GUEST).status == 403
+    assert get(nameserver, "/api/producers?topic=Orders", account=GUEST).status == 403
