@@ -8,6 +8,7 @@ from harness.damage import log_bytes
 
 from .deferred import Deferred
 from .faults import FAULTS
+from .streamed import Streamed
 from .workload import GROUP, QUEUES, TOPIC, Workload
 from .world import PATIENCE, World
 
@@ -100,8 +101,9 @@ def run(cluster, failovers, seed, faults=FAULTS):
     world.heal()
     world.wait_until_whole()
     world.on_master(create_topic, "the topic")
+    streamed = Streamed(world)
     done = 0
-    with workload.running():
+    with streamed.running(), workload.running():
         for rounds, fault in enumerate(schedule(chance, faults), 1):
             done += play(world, workload, fault, chance)
             if done == failovers:
@@ -109,9 +111,12 @@ def run(cluster, failovers, seed, faults=FAULTS):
             assert rounds < 2 * failovers + 5, f"only {done} of {rounds} faults led to an election"
     epochs = world.wait_until_whole()["epoch"]
     repeats = check(world, workload)
+    for host in world.hosts:
+        streamed.check(host.node)
     world.check_processes()
     return (
         f"{done} failovers from {rounds} faults, in {epochs} epochs: {len(workload.acknowledged)} "
         f"acknowledged and {len(workload.consumed)} consumed messages are in place on all three "
-        f"nodes, whose logs are identical; {repeats} messages were stored again"
+        f"nodes, whose logs are identical; {repeats} messages were stored again; "
+        f"{len(streamed.acknowledged)} more went by gRPC"
     )
