@@ -88,6 +88,7 @@ class Sdk:
 
     def __init__(self, cluster):
         self.cluster = cluster
+        self.access_point = None  # The first nameserver, unless it is set.
         self.clients = []
         self.channels = []
 
@@ -98,7 +99,7 @@ class Sdk:
             channel.close()
 
     def _configuration(self, account, at=None):
-        at = at or self.cluster.nameservers[0]
+        at = at or self.access_point or self.cluster.nameservers[0]
         return rocketmq.ClientConfiguration(endpoint(at), rocketmq.Credentials(*account))
 
     def _start(self, client):

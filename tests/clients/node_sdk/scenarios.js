@@ -1,14 +1,16 @@
 // Sends and receives with the gRPC SDK, and prints what it saw as "@name: words".
-// Arguments: endpoint, access key, secret key. Input says that the master has been killed.
+// Arguments: endpoint, access key, secret key, and "tls" for TLS.
+// Input says that the master has been killed.
 import { setTimeout as sleep } from "node:timers/promises";
 import { Producer, SimpleConsumer } from "rocketmq-client-nodejs";
 
 const HIDDEN_MS = 2000;
 const topic = "Orders";
-const [endpoints, accessKey, accessSecret] = process.argv.slice(2);
+const [endpoints, accessKey, accessSecret, tls] = process.argv.slice(2);
 const sessionCredentials = { accessKey, accessSecret };
+const sslEnabled = tls === "tls";
 // A busy machine can outlast the default of 3 s.
-const options = { endpoints, namespace: "", sessionCredentials, requestTimeout: 30000 };
+const options = { endpoints, namespace: "", sessionCredentials, sslEnabled, requestTimeout: 30000 };
 const report = (name, ...words) => console.log(`@${name}: ${words.join(" ")}`);
 
 const producer = new Producer({ ...options, topics: [topic] });
