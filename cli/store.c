@@ -7,6 +7,7 @@
 #include "common/json.h"
 #include "common/log.h"
 #include "common/unicode.h"
+#include "node/broker/state/names.h"
 #include "store/log/segments.h"
 #include "store/offline/repair.h"
 #include "store/properties.h"
@@ -137,7 +138,7 @@ static void put_record(struct buffer *line, const struct record *record, bool wi
     }
     json_close_object(line);
     json_put_int_field(line, "bodySize", (int64_t)record->body.size);
-    if (with_body)
+    if (with_body && !topic_has_secrets(record->topic))
         put_body(line, record->body);
     json_close_object(line);
     buffer_add_byte(line, '\n');

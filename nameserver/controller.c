@@ -245,8 +245,8 @@ static void handle_election(void *module, struct request *request)
 }
 
 const struct request_type controller_requests[] = {
-    {REQ_CONTROLLER_GET_METADATA_INFO, "controller_metadata", NEEDS_ADMIN, 0, handle_metadata},
-    {REQ_CONTROLLER_GET_SYNC_STATE_DATA, "in_sync_sets", NEEDS_ADMIN, 0, handle_sets},
+    {REQ_CONTROLLER_GET_METADATA_INFO, "controller_metadata", NEEDS_ADMIN_READ, 0, handle_metadata},
+    {REQ_CONTROLLER_GET_SYNC_STATE_DATA, "in_sync_sets", NEEDS_ADMIN_READ, 0, handle_sets},
     /* The master takes the nameserver for a member, so the caller must be one too. */
     {REQ_CONTROLLER_ELECT_MASTER, "elect_master", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY,
      handle_election},

@@ -1,5 +1,6 @@
 #include "nameserver/forget.h"
 
+#include "common/audit.h"
 #include "common/log.h"
 #include "ha/nameserver_requests.h"
 
@@ -44,7 +45,13 @@ static void forget(struct request *request, bool had_record)
     struct known_group *group = known_group(known, name);
     const struct known_node *node = known_node(group, address);
     bool remembered = address.size ? node != NULL : group != NULL;
-    if (!remembered || frame_bool(&request->frame, FIELD_DRY_RUN, false)) {
+    bool is_dry_run = frame_bool(&request->frame, FIELD_DRY_RUN, false);
+    if (is_dry_run)
+        audit_cancel(request->to.audit);
+    else if (remembered || had_record)
+        audit_change(request->to.audit, address.size ? "node" : "replica group",
+                     address.size ? address : name, BYTES("known"), NO_BYTES);
+    if (!remembered || is_dry_run) {
         reply_with_outcome(request, remembered || had_record);
         return;
     }

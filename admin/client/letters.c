@@ -1,6 +1,7 @@
 #include "admin/client/letters.h"
 
 #include "common/memory.h"
+#include "common/remoting/auditor.h"
 #include "store/properties.h"
 
 bool letters_inquire(struct asker asker, struct letters *letters, struct error *err)
@@ -32,6 +33,7 @@ bool letters_move_mark(struct asker asker, const struct letters *letters,
     fields_add(&fields, "topic", bytes_of(letters->topic));
     fields_add_int(&fields, "queueId", queue->id);
     fields_add_int(&fields, "commitOffset", offset);
+    fields_add(&fields, BY_OPERATOR_FIELD, BYTES("true"));
     return tell_master(asker, group_list_find(&letters->route, queue->broker_name),
                        REQ_UPDATE_CONSUMER_OFFSET, &fields, NO_BYTES, err);
 }

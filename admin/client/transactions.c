@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/memory.h"
+#include "common/remoting/auditor.h"
 #include "common/table.h"
 #include "store/properties.h"
 
@@ -208,6 +209,7 @@ static bool settle_half(struct asker asker, const struct listed_group *group,
     fields_add(&fields, "transactionId", properties_get(half->properties, BYTES("UNIQ_KEY")));
     fields_add_int(&fields, "commitOrRollback",
                    settlement == SETTLE_COMMIT ? SYS_TRANSACTION_COMMIT : SYS_TRANSACTION_ROLLBACK);
+    fields_add(&fields, BY_OPERATOR_FIELD, BYTES("true"));
     int code = settlement == SETTLE_CHECK ? REQ_CHECK_TRANSACTION_NOW : REQ_END_TRANSACTION;
     return tell_master(asker, group, code, &fields, NO_BYTES, err);
 }

@@ -1,4 +1,5 @@
 #include "common/auth/credentials.h"
+#include "common/auth/initial.h"
 #include "common/auth/state.h"
 #include "common/base64.h"
 #include "common/clock.h"
@@ -14,16 +15,18 @@ static bool take_rules(void *arg, struct rules *rules, struct error *err)
 {
     struct access *access = arg;
     const struct access_settings *settings = access->settings;
-    if (!*settings->secret_key) {
-        const struct account *own =
-            *settings->access_key ? table_get(&rules->accounts, bytes_of(settings->access_key))
-                                  : rules->first_admin;
+    if (!*settings->secret_key && (*settings->access_key || !sign_as_inner_client(settings))) {
+        struct account *own = *settings->access_key
+                                  ? table_get(&rules->accounts, bytes_of(settings->access_key))
+                                  : (struct account *)rules->first_admin;
         if (!own && *settings->access_key)
             return error_set(err,
                              "accessKey names no account in the files, and secretKey is empty");
         if (!own)
             log_warn("no account is an admin, so nodes cannot replicate or register; see "
                      "adminUsers");
+        else
+            own->is_initial = false; /* Nothing sent over the wire may lock the servers out. */
         credentials_set(own ? bytes_of(own->name) : NO_BYTES,
                         own ? signer_secret(own->signer) : NO_BYTES);
     }
@@ -41,6 +44,8 @@ static bool start(struct access *access, struct loop *loop, const char *settings
     if (*settings->secret_key && !*settings->access_key)
         return error_set(err, "secretKey is set without accessKey");
     credentials_set(bytes_of(settings->access_key), bytes_of(settings->secret_key));
+    if (!*settings->access_key)
+        (void)sign_as_inner_client(settings);
     if (!address_list_add(&access->trusted_networks, bytes_of(settings->trusted_networks), err) ||
         !address_list_add(&access->apache_slaves, bytes_of(settings->apache_slaves), err))
         return false;
@@ -48,6 +53,8 @@ static bool start(struct access *access, struct loop *loop, const char *settings
         access->files = account_files_watch(loop, settings, settings_path, take_rules, access, err);
         return access->files != NULL;
     }
+    if (*settings->initial_user)
+        log_warn("initAuthenticationUser is not used, since authenticationEnabled is not set");
     if (*settings->acl_path || *settings->users_path)
         log_warn("the account files are not used, since aclEnable is not set");
     return !*settings->access_key || *settings->secret_key ||
@@ -58,6 +65,7 @@ struct access *access_open(struct loop *loop, const struct access_settings *sett
                            const char *settings_path, struct error *err)
 {
     struct access *access = NEW(struct access);
+    access->loop = loop;
     access->settings = settings;
     if (start(access, loop, settings_path, err))
         return access;
@@ -71,6 +79,7 @@ void access_close(struct access *access)
         return;
     account_files_close(access->files);
     rules_free(&access->rules);
+    managed_release(&access->managed);
     address_list_free(&access->trusted_networks);
     address_list_free(&access->apache_slaves);
     throttle_free(&access->throttle);
@@ -90,8 +99,16 @@ const struct account *access_account(const struct access *access, const struct h
     static const struct account nobody = {.name = ""};
     if (!access_is_on(access) || address_list_has(&access->rules.trusted, from))
         return &anyone;
-    const struct account *account = name.size ? table_get(&access->rules.accounts, name) : NULL;
+    const struct account *account = access_find(access, name);
     return account ? account : &nobody;
+}
+
+bool access_allows_on_cluster(const struct access *access, const struct account *account,
+                              const struct host *from, unsigned right, struct error *why)
+{
+    return account->admin ||
+           account_may(account, from, (struct resource){RESOURCE_CLUSTER, access->managed.cluster},
+                       right, why);
 }
 
 uint64_t access_refusal_count(const struct access *access)
@@ -180,7 +197,7 @@ const struct account *access_log_in(struct access *access, const struct host *fr
     struct bytes secret = readable ? buffer_bytes(&decoded) : NO_BYTES;
     struct bytes name;
     const struct account *account =
-        bytes_split(&secret, ':', &name) ? table_get(&access->rules.accounts, name) : NULL;
+        bytes_split(&secret, ':', &name) ? access_find(access, name) : NULL;
     struct secret_check check = {account, from};
     bool right =
         account && access_may_check(access, check) &&
@@ -218,7 +235,7 @@ bool access_accepts_proof(struct access *access, const struct host *from, struct
 {
     if (!access_is_on(access))
         return true;
-    const struct account *account = name.size ? table_get(&access->rules.accounts, name) : NULL;
+    const struct account *account = access_find(access, name);
     struct secret_check check = {account, from};
     if (account && account->admin && access_may_check(access, check)) {
         struct seal expected = signer_prove(account->signer, purpose, facts);

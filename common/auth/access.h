@@ -31,6 +31,9 @@ bool access_is_on(const struct access *access);
  * With access control off or from a trusted address it has all, and with no such account none. */
 const struct account *access_account(const struct access *access, const struct host *from,
                                      struct bytes name);
+/* Whether the account is an admin, or has this right on the cluster. */
+bool access_allows_on_cluster(const struct access *access, const struct account *account,
+                              const struct host *from, unsigned right, struct error *why);
 /* Counts a refusal, and logs at most one a second. */
 void access_note_refusal(struct access *access, const char *what, const struct host *from,
                          const char *why);

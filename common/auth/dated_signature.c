@@ -46,7 +46,7 @@ static bool authenticate(struct access *access, const struct signed_caller *call
         return true;
     if (key.size == 0)
         return error_set(why, UNSIGNED_REFUSAL);
-    const struct account *account = table_get(&access->rules.accounts, key);
+    const struct account *account = access_find(access, key);
     struct secret_check check = {account, caller->from, caller->login};
     if (!account ||
         !(address_list_has(&account->trusted, caller->from) ||

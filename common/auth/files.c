@@ -3,6 +3,7 @@
 #include <openssl/crypto.h>
 #include <sys/stat.h>
 
+#include "common/auth/initial.h"
 #include "common/auth/sources.h"
 #include "common/file.h"
 #include "common/log.h"
@@ -13,7 +14,7 @@
 
 struct account_files {
     struct account_sources sources;
-    const char *admins;
+    const struct access_settings *settings;
     rules_taker *take;
     void *arg;
     struct timer *timer;
@@ -65,7 +66,8 @@ static bool read_file(struct account_files *files, const char *path, struct erro
     bool ok = file_read(path, RULES_FILE_MAX_BYTES, &text, err);
     if (ok) {
         ok = path == files->sources.users_file
-                 ? rules_add_users(&rules, buffer_bytes(&text), bytes_of(files->admins), err)
+                 ? rules_add_users(&rules, buffer_bytes(&text),
+                                   bytes_of(files->settings->admin_users), err)
                  : rules_add_plain_acl(&rules, buffer_bytes(&text), err);
         if (!ok)
             error_context(err, "%s", path);
@@ -89,14 +91,16 @@ static bool read_files(struct account_files *files, struct error *err)
     bool ok = account_sources_list_acl(&files->sources, &paths, err);
     for (size_t i = 0; ok && i < paths.count; i++)
         ok = read_file(files, paths.names[i], err);
-    ok = ok && (!users_file || read_file(files, users_file, err));
+    ok = ok && (!users_file || read_file(files, users_file, err)) &&
+         rules_add_from_settings(&files->rules, files->settings, err);
     if (ok && files->rules.accounts.count == 0) {
         const char *path = paths.count ? paths.names[0] : users_file;
         error_set(err, "access control is on, but there are no accounts%s%s", path ? " in " : "",
                   path ? path : "");
-        ok = error_hint(err, "aclEnable reads plain_acl.yml and acl/ beside the settings file, and "
-                             "authenticationEnabled reads users.properties there; aclFile and "
-                             "usersFile name other files");
+        ok = error_hint(
+            err, "aclEnable reads plain_acl.yml and acl/ beside the settings file, and "
+                 "authenticationEnabled reads users.properties there; aclFile and "
+                 "usersFile name other files, and initAuthenticationUser names a first admin");
     }
     name_list_free(&paths);
     return ok;
@@ -144,7 +148,7 @@ struct account_files *account_files_watch(struct loop *loop, const struct access
                                           struct error *err)
 {
     struct account_files *files = NEW(struct account_files);
-    files->admins = settings->admin_users;
+    files->settings = settings;
     files->take = take;
     files->arg = arg;
     bool ok = account_sources_find(&files->sources, settings, settings_path, err);

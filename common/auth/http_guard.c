@@ -1,5 +1,6 @@
 #include "common/auth/http_guard.h"
 
+#include "common/audit.h"
 #include "common/auth/state.h"
 #include "common/memory.h"
 #include "common/net/resolver.h"
@@ -38,11 +39,28 @@ static bool is_welcome(const struct access *access, struct http_request *request
                                  admits_proxied_clients(access, request, why));
 }
 
+/* Whatever is posted is a change. account may be NULL. */
+static void audit_refusal(const struct access *access, struct http_request *request,
+                          const char *account, const char *why)
+{
+    const struct http_route *route = http_route_of(request);
+    if (!access || !route || !(route->flags & ROUTE_POST))
+        return;
+    struct audit_entry *entry = audit_begin(access->audit, route->path, http_client(request));
+    audit_identify(entry, bytes_of(account), false, http_client(request));
+    audit_end(entry, bytes_of(why));
+}
+
 static bool has_logged_in(struct access *access, struct http_request *request,
                           enum permission needs)
 {
     enum login_result login = access_check_login(access, http_client(request),
                                                  http_header(request, "Authorization"), needs);
+    if (login == LOGIN_UNKNOWN)
+        audit_refusal(access, request, NULL, "it has no account's name and secret");
+    else if (login == LOGIN_FORBIDDEN)
+        audit_refusal(access, request, http_user_of(access, request).name,
+                      "this needs an admin account");
     if (login == LOGIN_UNKNOWN)
         http_reply_text(request, STATUS_UNAUTHORIZED,
                         "log in with an account's access key and secret key");
@@ -61,6 +79,7 @@ static bool gate(void *access, struct http_request *request)
     if (is_welcome(access, request, needs, &why))
         return true;
     access_note_refusal(access, "HTTP", http_client(request), why.text);
+    audit_refusal(access, request, NULL, why.text);
     http_reply_text(request, STATUS_FORBIDDEN, "%s", why.text);
     return false;
 }

@@ -1,4 +1,5 @@
-/* common/auth/permission.h: who may make a kind of request, on any port. */
+/* common/auth/permission.h: who may make a kind of request, on any port, and whether it is an
+ * administrative change, which is audited. */
 #pragma once
 
 enum permission {
@@ -7,5 +8,11 @@ enum permission {
     NEEDS_PUB,
     NEEDS_SUB,
     NEEDS_ACCOUNT, /* Any known client. */
-    NEEDS_ADMIN,
+
+    /* These two are audited. */
+    NEEDS_ADMIN, /* A change: for an admin, or by Update on the cluster. */
+    NEEDS_RIGHT, /* A change of topics or groups, which the operation authorizes one by one. */
+
+    NEEDS_ADMIN_READ, /* Changes nothing: for an admin, or by Get on the cluster. */
+    NEEDS_MEMBER,     /* The servers' own traffic: for an admin only. */
 };

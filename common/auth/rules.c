@@ -3,9 +3,11 @@
 #include "common/memory.h"
 #include "common/settings/properties.h"
 
-static void account_free(void *value)
+void account_free(void *value)
 {
     struct account *account = value;
+    if (!account)
+        return;
     free(account->name);
     signer_free(account->signer);
     address_list_free(&account->trusted);
@@ -49,31 +51,51 @@ static bool is_published(struct bytes secret)
     return false;
 }
 
+bool account_check(struct bytes name, struct bytes secret, struct error *err)
+{
+    if (name.size == 0 || name.size > ACCOUNT_NAME_MAX_BYTES || memchr(name.data, 0, name.size))
+        return error_set(err, "an account needs a name of 1 to %d bytes", ACCOUNT_NAME_MAX_BYTES);
+    if (secret.size == 0 || secret.size > SECRET_MAX_BYTES)
+        return error_set(err, "an account needs a secret of 1 to %d bytes", SECRET_MAX_BYTES);
+    if (is_published(secret))
+        return error_set(
+            err, "this account's secret is a published sample, which anyone can try; remove "
+                 "the account, or give it a secret from: openssl rand -hex 16");
+    return true;
+}
+
+struct account *account_new(struct bytes name, struct bytes secret, bool admin, struct error *err)
+{
+    if (!account_check(name, secret, err))
+        return NULL;
+    struct account *account = NEW(struct account);
+    account->name = bytes_duplicate(name);
+    account->signer = signer_new(secret);
+    struct seal fingerprint = signer_prove(account->signer, "fingerprint", name);
+    account->fingerprint = load_be64(fingerprint.text);
+    account->admin = admin;
+    return account;
+}
+
+void rules_put(struct rules *rules, struct account *account)
+{
+    table_put(&rules->accounts, bytes_of(account->name), account);
+    if (account->admin && !rules->first_admin)
+        rules->first_admin = account;
+}
+
 struct account *rules_add_account(struct rules *rules, struct bytes name, struct bytes secret,
                                   bool admin, struct error *err)
 {
-    if (name.size == 0 || name.size > ACCOUNT_NAME_MAX_BYTES || memchr(name.data, 0, name.size)) {
-        error_set(err, "an account needs a name of 1 to %d bytes", ACCOUNT_NAME_MAX_BYTES);
-    } else if (secret.size == 0 || secret.size > SECRET_MAX_BYTES) {
-        error_set(err, "an account needs a secret of 1 to %d bytes", SECRET_MAX_BYTES);
-    } else if (is_published(secret)) {
-        error_set(err, "this account's secret is a published sample, which anyone can try; remove "
-                       "the account, or give it a secret from: openssl rand -hex 16");
-    } else if (table_get(&rules->accounts, name)) {
+    struct account *account = account_new(name, secret, admin, err);
+    if (account && table_get(&rules->accounts, name)) {
+        account_free(account);
         error_set(err, "an earlier account has the same name");
-    } else {
-        struct account *account = NEW(struct account);
-        account->name = bytes_duplicate(name);
-        account->signer = signer_new(secret);
-        struct seal fingerprint = signer_prove(account->signer, "fingerprint", name);
-        account->fingerprint = load_be64(fingerprint.text);
-        account->admin = admin;
-        table_put(&rules->accounts, name, account);
-        if (admin && !rules->first_admin)
-            rules->first_admin = account;
-        return account;
+        return NULL;
     }
-    return NULL;
+    if (account)
+        rules_put(rules, account);
+    return account;
 }
 
 bool grants_add(struct grants *grants, struct bytes name, unsigned rights)
@@ -86,6 +108,32 @@ bool grants_allow(const struct grants *grants, struct bytes name, enum right rig
 {
     const unsigned *listed = grants->by_name.count ? table_get(&grants->by_name, name) : NULL;
     return (listed ? *listed : grants->otherwise) & right;
+}
+
+static bool has_right(const struct account *account, const struct host *from,
+                      struct resource resource, unsigned rights)
+{
+    if (account->policy)
+        return policy_allows(account->policy, from, resource, rights);
+    if (!(rights & ALL_RIGHTS))
+        return account->admin;
+    return grants_allow(resource.type == RESOURCE_TOPIC ? &account->topics : &account->groups,
+                        resource.name, rights & ALL_RIGHTS);
+}
+
+bool account_may(const struct account *account, const struct host *from, struct resource resource,
+                 unsigned rights, struct error *why)
+{
+    if (has_right(account, from, resource, rights))
+        return true;
+    if (rights & ALL_RIGHTS)
+        return error_set(why, "account %s has no %s on %s %.*s", account->name,
+                         rights & RIGHT_PUB ? "PUB" : "SUB",
+                         resource.type == RESOURCE_TOPIC ? "topic" : "group",
+                         BYTES_ARG(resource.name));
+    return error_set(why, "account %s is not an admin, and has no %s on %s:%.*s", account->name,
+                     right_name(rights), resource_type_name(resource.type),
+                     BYTES_ARG(resource.name.size ? resource.name : BYTES("*")));
 }
 
 bool account_need_admin(const struct account *account, struct error *why)

@@ -2,6 +2,7 @@
  * Errors name a line and never quote it, as any text in these files may be a secret. */
 #pragma once
 
+#include "common/auth/policy.h"
 #include "common/auth/signer.h"
 #include "common/net/address_list.h"
 #include "common/table.h"
@@ -12,10 +13,7 @@
 /* Accounts, permissions and addresses together. */
 #define RULES_MAX_ENTRIES 500000
 
-enum right {
-    RIGHT_PUB = 1,
-    RIGHT_SUB = 2
-};
+/* Those that a file can give. */
 #define ALL_RIGHTS (RIGHT_PUB | RIGHT_SUB)
 
 /* The rights on topics, or on groups. */
@@ -32,6 +30,10 @@ struct account {
     struct address_list trusted; /* From these it needs no signature. */
     struct grants topics;
     struct grants groups;
+    const struct policy *policy; /* Of a managed account that is no admin, in place of grants. */
+    bool is_disabled;
+    bool in_settings;
+    bool is_initial; /* A managed account of its name takes its place. */
 };
 
 /* A zeroed one is empty. */
@@ -51,10 +53,21 @@ bool rules_add_users(struct rules *rules, struct bytes properties, struct bytes 
 size_t rules_merge(struct rules *rules, struct rules *other);
 void rules_free(struct rules *rules);
 
-/* A new account that may do nothing yet. */
+/* Whether they are fit for an account. */
+bool account_check(struct bytes name, struct bytes secret, struct error *err);
+/* A new account that may do nothing yet, or NULL. */
+struct account *account_new(struct bytes name, struct bytes secret, bool admin, struct error *err);
+/* Takes a struct account, or NULL. */
+void account_free(void *account);
+/* Takes an account whose name is not there yet. */
+void rules_put(struct rules *rules, struct account *account);
+/* Both of those. */
 struct account *rules_add_account(struct rules *rules, struct bytes name, struct bytes secret,
                                   bool admin, struct error *err);
 /* False if the name has its rights already. */
 bool grants_add(struct grants *grants, struct bytes name, unsigned rights);
 bool grants_allow(const struct grants *grants, struct bytes name, enum right right);
+/* Whether it has one of these rights. Those that no file can give come with being an admin. */
+bool account_may(const struct account *account, const struct host *from, struct resource resource,
+                 unsigned rights, struct error *why);
 bool account_need_admin(const struct account *account, struct error *why);

@@ -1,5 +1,6 @@
 #include "common/auth/settings.h"
 
+#include "common/auth/initial.h"
 #include "common/net/address_list.h"
 
 #define AT(member) offsetof(struct access_settings, member)
@@ -12,7 +13,7 @@ const struct setting access_setting_rows[] = {
     {"aclEnable", SETTING_BOOL, AT(acl), "false",
      "Turns access control on, with the accounts of aclFile."},
     {"authenticationEnabled", SETTING_BOOL, AT(authentication), "false",
-     "Turns access control on, with the accounts of usersFile."},
+     "Turns access control on, with the accounts of usersFile and initAuthenticationUser."},
     {"authorizationEnabled", SETTING_BOOL, AT(authorization), "false",
      "The same as authenticationEnabled."},
     {"aclFile", SETTING_TEXT, AT(acl_path), "",
@@ -27,6 +28,14 @@ const struct setting access_setting_rows[] = {
      "The admin account that this server calls others as. Empty means the first in its files."},
     {"secretKey", SETTING_TEXT, AT(secret_key), "",
      "That account's secret. Empty means the one in the files.", .flags = SETTING_SECRET},
+    {"initAuthenticationUser", SETTING_TEXT, AT(initial_user), "",
+     "A first admin, as JSON with a username and a password. It holds until it is changed while "
+     "running.",
+     .flags = SETTING_SECRET, .check = check_initial_user},
+    {"innerClientAuthenticationCredentials", SETTING_TEXT, AT(inner_client), "",
+     "An admin, as JSON with an accessKey and a secretKey, that this server calls others as unless "
+     "accessKey is set.",
+     .flags = SETTING_SECRET, .check = check_inner_client},
     {0},
 };
 

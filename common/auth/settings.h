@@ -13,6 +13,8 @@ struct access_settings {
     char *admin_users;
     char *access_key;
     char *secret_key;
+    char *initial_user;
+    char *inner_client;
     char *apache_slaves;   /* A node's only. */
     bool anonymous_routes; /* A nameserver's only. */
 };

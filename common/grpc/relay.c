@@ -122,8 +122,8 @@ static void handle_relayed(void *module, struct request *request)
 }
 
 const struct request_type grpc_relay_requests[] = {
-    {REQ_GRPC_CALL, "gRPC call", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_relayed},
-    {REQ_GRPC_APPEND, "gRPC append", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY | REQUEST_APPENDS,
+    {REQ_GRPC_CALL, "gRPC call", NEEDS_MEMBER, REQUEST_MEMBERS_ONLY, handle_relayed},
+    {REQ_GRPC_APPEND, "gRPC append", NEEDS_MEMBER, REQUEST_MEMBERS_ONLY | REQUEST_APPENDS,
      handle_relayed},
     {0},
 };

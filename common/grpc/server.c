@@ -1,5 +1,6 @@
 #include "common/grpc/server.h"
 
+#include "common/auth/managed.h"
 #include "common/grpc/peer.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -41,6 +42,16 @@ void grpc_server_hold_appends(struct grpc_server *server, bool held)
         loop_defer(server->resources.loop, &server->release_task);
 }
 
+static void close_revoked(void *arg)
+{
+    struct grpc_server *server = arg;
+    for (struct grpc_peer *peer = LIST_FIRST(&server->peers), *next; peer; peer = next) {
+        next = LIST_NEXT(peer, link);
+        if (access_has_revoked(server->service.access, &peer->login))
+            grpc_peer_close(peer);
+    }
+}
+
 struct grpc_server *grpc_server_new(struct server *host, struct grpc_service service)
 {
     struct grpc_server *server = NEW(struct grpc_server);
@@ -53,6 +64,7 @@ struct grpc_server *grpc_server_new(struct server *host, struct grpc_service ser
     STAILQ_INIT(&server->held);
     server->release_task = (struct task){.run = release_held, .arg = server};
     server_add_handlers(host, grpc_relay_requests, server);
+    access_on_revoke(service.access, PORT_GRPC, close_revoked, server);
     return server;
 }
 
@@ -100,6 +112,7 @@ uint16_t grpc_server_port(const struct grpc_server *server)
 
 void grpc_server_close(struct grpc_server *server)
 {
+    access_on_revoke(server->service.access, PORT_GRPC, NULL, NULL);
     listener_close(server->listener);
     server->listener = NULL;
     balancers_free(server->balancers);

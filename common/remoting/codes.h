@@ -96,6 +96,16 @@ enum request_code {
     REQ_CONTROLLER_GET_METADATA_INFO = 1005,
     REQ_CONTROLLER_GET_SYNC_STATE_DATA = 1006,
     REQ_GET_BROKER_EPOCH_CACHE = 1007,
+    REQ_AUTH_CREATE_USER = 3001,
+    REQ_AUTH_UPDATE_USER = 3002,
+    REQ_AUTH_DELETE_USER = 3003,
+    REQ_AUTH_GET_USER = 3004,
+    REQ_AUTH_LIST_USER = 3005,
+    REQ_AUTH_CREATE_ACL = 3006,
+    REQ_AUTH_UPDATE_ACL = 3007,
+    REQ_AUTH_DELETE_ACL = 3008,
+    REQ_AUTH_GET_ACL = 3009,
+    REQ_AUTH_LIST_ACL = 3010,
     REQ_POP_MESSAGE = 200050,
     REQ_ACK_MESSAGE = 200051,
     REQ_PEEK_MESSAGE = 200052,
@@ -116,6 +126,10 @@ enum request_code {
     REQ_LIST_TRANSACTIONS = 9410,
     /* Names a half as REQ_END_TRANSACTION does. */
     REQ_CHECK_TRANSACTION_NOW = 9411,
+    /* To a master: the body is an audit entry of a slave or a nameserver. */
+    REQ_AUDIT_APPEND = 9450,
+    /* A JSON array: the newest "count" entries by "since", "until", "account" and "text". */
+    REQ_AUDIT_LIST = 9451,
 };
 
 /* A field of a send to a retry topic: it is a dead letter that an operator brings back. */

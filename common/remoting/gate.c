@@ -1,14 +1,15 @@
 #include "common/remoting/gate.h"
 #include "common/auth/state.h"
 #include "common/net/tls/tls.h"
+#include "common/remoting/auditor.h"
 #include "common/remoting/origin.h"
+#include "common/remoting/peer.h"
 #include "common/remoting/signature.h"
 
 static const struct account *account_in(const struct access *access, const struct frame *frame,
                                         const char *field)
 {
-    struct bytes name = frame_field(frame, field);
-    return name.size > 0 ? table_get(&access->rules.accounts, name) : NULL;
+    return access_find(access, frame_field(frame, field));
 }
 
 /* Only a node may say that a request comes from another address. */
@@ -65,6 +66,16 @@ static const struct account *authenticate(struct access *access, const struct re
     return NULL;
 }
 
+static bool needs_on_cluster(const struct access *access, const struct account *account,
+                             const struct request *request, enum right right, struct error *why)
+{
+    /* What acts as part of the cluster is never handed on by a policy. */
+    if (account->admin || request->type->flags & REQUEST_MEMBERS_ONLY)
+        return account_need_admin(account, why);
+    struct host from = request_origin(request);
+    return access_allows_on_cluster(access, account, &from, right, why);
+}
+
 static bool authorize(const struct access *access, const struct account *account,
                       const struct request *request, struct error *why)
 {
@@ -74,7 +85,13 @@ static bool authorize(const struct access *access, const struct account *account
     case NEEDS_PUB:
     case NEEDS_SUB:
         return access->handlers_authorize || account_need_admin(account, why);
+    case NEEDS_RIGHT:
+        return account->policy || account_need_admin(account, why);
     case NEEDS_ADMIN:
+        return needs_on_cluster(access, account, request, RIGHT_UPDATE, why);
+    case NEEDS_ADMIN_READ:
+        return needs_on_cluster(access, account, request, RIGHT_GET, why);
+    case NEEDS_MEMBER:
         return account_need_admin(account, why);
     default:
         return error_set(why, "no rule allows this request");
@@ -115,6 +132,8 @@ static bool account_gate(void *arg, struct request *request)
     struct error why;
     const struct account *account = authenticate(access, request, &why);
     request->is_authenticated = account && account->signer;
+    if (account && request->to.audit)
+        request_identify(request);
     return (account && authorize(access, account, request, &why)) ||
            turn_away(access, request, &why);
 }
@@ -134,11 +153,46 @@ static bool machine_gate(void *arg, struct request *request)
     return access_trusts(access, &client, &why) || turn_away(access, request, &why);
 }
 
+/* Without accounts, whoever has come this far is believed. */
+static bool identifying_gate(void *arg, struct request *request)
+{
+    (void)arg;
+    if (request->to.audit)
+        request_identify(request);
+    return true;
+}
+
+bool reply_unless_allowed(struct request *request, struct resource resource, unsigned rights)
+{
+    struct access *access = request->to.peer->server->access;
+    struct host from = request_origin(request);
+    struct bytes name =
+        request->is_authenticated ? frame_field(&request->frame, ACCESS_KEY_FIELD) : NO_BYTES;
+    struct error why;
+    return !account_may(access_account(access, &from, name), &from, resource, rights, &why) &&
+           !turn_away(access, request, &why);
+}
+
+static void close_revoked(void *arg)
+{
+    struct server *server = arg;
+    for (struct peer *peer = TAILQ_FIRST(&server->peers), *next; peer; peer = next) {
+        next = TAILQ_NEXT(peer, link);
+        if (access_has_revoked(server->access, &peer->login))
+            peer_close_for(peer, "its account is deleted or disabled, or has a new secret");
+    }
+}
+
 void access_guard(struct access *access, struct server *server, bool handlers_authorize)
 {
     access->handlers_authorize = handlers_authorize;
-    if (access_is_on(access))
+    server->access = access;
+    if (access_is_on(access)) {
         server_add_gate(server, account_gate, access);
-    else if (!tls_requires_certificates())
+        access_on_revoke(access, PORT_REMOTING, close_revoked, server);
+        return;
+    }
+    if (!tls_requires_certificates())
         server_add_gate(server, machine_gate, access);
+    server_add_gate(server, identifying_gate, NULL);
 }

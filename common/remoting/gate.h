@@ -9,3 +9,6 @@
  * and checks the row's permission. Unless the handlers authorize the topics and groups that they
  * use, PUB and SUB need an admin. */
 void access_guard(struct access *access, struct server *server, bool handlers_authorize);
+/* For a handler that has no caller to authorize: refuses, and returns true, without such a right.
+ */
+bool reply_unless_allowed(struct request *request, struct resource resource, unsigned rights);

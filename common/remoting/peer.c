@@ -8,6 +8,7 @@
 #include "common/memory.h"
 #include "common/net/budget.h"
 #include "common/net/tls/tls.h"
+#include "common/remoting/auditor.h"
 #include "common/remoting/framing.h"
 #include "common/remoting/waiting.h"
 
@@ -135,6 +136,8 @@ static void take_request(struct peer *peer, struct request *request)
     }
     request->type = route->type;
     request->module = route->module;
+    if (route->type->needs == NEEDS_ADMIN || route->type->needs == NEEDS_RIGHT)
+        request_begin_audit(request);
     if ((route->type->flags & REQUEST_MEMBERS_ONLY) && reply_unless_member(request))
         return;
     if (reply_if_too_much_waits(request))

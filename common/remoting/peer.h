@@ -21,6 +21,8 @@ struct server {
     struct balancers *balancers; /* NULL unless it listens, and has such addresses. */
     struct route routes[ROUTE_SLOTS];
     size_t route_count;
+    struct access *access; /* These two may be NULL. */
+    struct audit *audit;
     const char *refusal; /* For codes with no row, or NULL. */
     struct {
         bool (*admits)(void *arg, struct request *request);

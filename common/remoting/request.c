@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "common/audit.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/remoting/peer.h"
@@ -72,6 +73,10 @@ static bool write_reply(struct reply_to to, const struct frame *response, size_t
 void reply_frame(struct reply_to to, const struct frame *response, struct slice *slices,
                  size_t slice_count)
 {
+    if (to.audit && response->code == RES_SUCCESS)
+        audit_end(to.audit, NO_BYTES);
+    else if (to.audit)
+        audit_end(to.audit, response->remark.size ? response->remark : BYTES("no cause was given"));
     size_t slice_bytes = 0;
     for (size_t i = 0; i < slice_count; i++)
         slice_bytes += slices[i].bytes.size;

@@ -17,6 +17,7 @@
 #include "common/remoting/misread.h"
 #include "common/slice.h"
 
+struct audit_entry;
 struct connection;
 struct server;
 struct server_settings;
@@ -47,6 +48,7 @@ struct reply_to {
     bool binary;
     bool oneway;
     enum refusal_style refusal_style;
+    struct audit_entry *audit; /* NULL unless the request is a change. The reply ends it. */
 };
 
 struct request {

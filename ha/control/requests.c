@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/audit.h"
 #include "common/memory.h"
 #include "ha/codec.h"
 #include "ha/driver.h"
@@ -152,6 +153,12 @@ static bool reply_if_unfit(const struct replica *replica, struct request *reques
     return true;
 }
 
+static struct bytes present_master(const struct replica *replica)
+{
+    return bytes_of(replica_role(replica) == ROLE_MASTER ? replica->identity.address
+                                                         : replica_master_address(replica));
+}
+
 static void run_command(struct replica *replica, struct request *request, enum ha_event_kind kind)
 {
     struct field_reader reader = {.frame = &request->frame};
@@ -170,6 +177,9 @@ static void run_command(struct replica *replica, struct request *request, enum h
     char address_text[HA_ADDRESS_BYTES];
     snprintf(address_text, sizeof address_text, "%.*s", BYTES_ARG(address));
     event.address = address.data ? address_text : NULL;
+    if (kind != EV_FENCE)
+        audit_change(request->to.audit, "master of", broker_name, present_master(replica),
+                     kind == EV_HAND_OVER ? address : bytes_of(replica->identity.address));
     replica->command = request_keep(request);
     driver_feed(replica, event);
 }
@@ -206,13 +216,15 @@ static void handle_retire(void *module, struct request *request)
         reply_if_unfit(replica, request, broker_name))
         return;
     for (size_t i = 0; i < replica->replica_list.count; i++)
-        if (bytes_equal(bytes_of(replica->replica_list.members[i].address), address))
+        if (bytes_equal(bytes_of(replica->replica_list.members[i].address), address)) {
+            audit_change(request->to.audit, "replica", address, BYTES("listed"), NO_BYTES);
             replica_list_retire(&replica->replica_list, i);
+        }
     reply_with_report(replica, request);
 }
 
 const struct request_type replica_requests[] = {
-    {REQ_REPLICA_REPORT, "replica_report", NEEDS_ADMIN, 0, handle_report},
+    {REQ_REPLICA_REPORT, "replica_report", NEEDS_ADMIN_READ, 0, handle_report},
     {REQ_REPLICA_FENCE, "replica_fence", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_fence},
     {REQ_REPLICA_PROMOTE, "replica_promote", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_promote},
     {REQ_REPLICA_HAND_OVER, "replica_hand_over", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY,

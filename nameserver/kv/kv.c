@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <libgen.h>
 
+#include "common/audit.h"
 #include "common/file.h"
 #include "common/json.h"
 #include "common/log.h"
@@ -148,6 +149,8 @@ static void handle_change(void *module, struct request *request)
         reply_ok(request);
         return;
     }
+    audit_change(request->to.audit, "key", wanted.key, kv_get(kv, wanted.space, wanted.key),
+                 wanted.value);
     struct kv_change *change = NEW(struct kv_change);
     *change = wanted;
     kv->waiting++;

@@ -157,8 +157,8 @@ static void handle_record(void *module, struct request *request)
 }
 
 static const struct request_type record_requests[] = {
-    {REQ_READ_GROUP_RECORD, "read_group_record", NEEDS_ADMIN, 0, handle_record},
-    {REQ_SWAP_GROUP_RECORD, "swap_group_record", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_record},
+    {REQ_READ_GROUP_RECORD, "read_group_record", NEEDS_MEMBER, 0, handle_record},
+    {REQ_SWAP_GROUP_RECORD, "swap_group_record", NEEDS_MEMBER, REQUEST_MEMBERS_ONLY, handle_record},
     {0},
 };
 

@@ -1,6 +1,8 @@
 /* Listing topics, and operators' changes to routes. */
+#include "common/audit.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/remoting/gate.h"
 #include "ha/nameserver_requests.h"
 #include "nameserver/routes/routes.h"
 
@@ -85,17 +87,42 @@ static void handle_system_topics(void *module, struct request *request)
     reply_with_names(request, &names, address);
 }
 
+/* Either may be NULL. */
+static void audit_route(struct request *request, struct bytes topic,
+                        const struct registered_group *group, const struct registered_topic *before,
+                        const struct registered_topic *after)
+{
+    const struct registered_topic *sides[] = {before, after};
+    struct buffer name = {0}, texts[2] = {0};
+    buffer_printf(&name, "%.*s to %s", BYTES_ARG(topic), group->name);
+    for (size_t i = 0; i < COUNT_OF(sides); i++)
+        if (sides[i])
+            buffer_printf(&texts[i], "%lld queues, perm %lld",
+                          (long long)sides[i]->registered.read_count, (long long)sides[i]->perm);
+    if (!bytes_equal(buffer_bytes(&texts[0]), buffer_bytes(&texts[1])))
+        audit_change(request->to.audit, "route of", buffer_bytes(&name), buffer_bytes(&texts[0]),
+                     buffer_bytes(&texts[1]));
+    buffer_free(&name);
+    buffer_free(&texts[0]);
+    buffer_free(&texts[1]);
+}
+
 static void handle_delete_topic(void *module, struct request *request)
 {
     struct routes *routes = module;
     struct field_reader reader = {&request->frame};
     struct bytes topic = need_text(&reader, "topic");
-    if (reply_if_bad_fields(request, &reader))
+    struct resource resource = {RESOURCE_TOPIC, topic};
+    if (bytes_start_with(topic, BYTES("%RETRY%")))
+        resource = (struct resource){RESOURCE_GROUP, bytes_after(topic, strlen("%RETRY%"))};
+    if (reply_if_bad_fields(request, &reader) ||
+        reply_unless_allowed(request, resource, RIGHT_DELETE))
         return;
     TABLE_FOREACH (entry, &routes->registry.groups) {
         struct registered_group *group = entry.value;
         if (!is_in_cluster(group, frame_field(&request->frame, "clusterName")))
             continue;
+        audit_route(request, topic, group, table_get(&group->topics, topic), NULL);
         free(table_remove(&group->topics, topic));
         /* A group that is missing still has the topic, so it stays known there. */
         struct known_group *known = known_group(&routes->registry.known, entry.key);
@@ -107,8 +134,8 @@ static void handle_delete_topic(void *module, struct request *request)
 }
 
 /* All of the route's groups must be known, or nothing changes. */
-static bool put_topic(struct registry *registry, struct bytes name, const struct json *route,
-                      struct error *err)
+static bool put_topic(struct request *request, struct registry *registry, struct bytes name,
+                      const struct json *route, struct error *err)
 {
     const struct json *all_queues = json_field(route, "queueDatas");
     if (name.size == 0 || name.size > NAME_MAX_BYTES)
@@ -120,9 +147,15 @@ static bool put_topic(struct registry *registry, struct bytes name, const struct
         if (!registry_group(registry, group))
             return error_set(err, "no broker named %.*s has registered", BYTES_ARG(group));
     }
-    JSON_FOREACH (queues, all_queues)
-        group_put_topic(registry_group(registry, json_text_field(queues, "brokerName")),
-                        (struct listed_topic){name, queues_from_json(queues)}, true);
+    JSON_FOREACH (queues, all_queues) {
+        struct registered_group *group =
+            registry_group(registry, json_text_field(queues, "brokerName"));
+        const struct registered_topic *old = table_get(&group->topics, name);
+        struct registered_topic before = old ? *old : (struct registered_topic){0};
+        const struct registered_topic *after =
+            group_put_topic(group, (struct listed_topic){name, queues_from_json(queues)}, true);
+        audit_route(request, name, group, old ? &before : NULL, after);
+    }
     return true;
 }
 
@@ -135,7 +168,7 @@ static void handle_register_topic(void *module, struct request *request)
         return;
     struct error err;
     const struct json *route = json_parse(request->frame.body, &err);
-    if (route && put_topic(&routes->registry, topic, route, &err))
+    if (route && put_topic(request, &routes->registry, topic, route, &err))
         reply_ok(request);
     else
         reply_error(request, RES_SYSTEM_ERROR, "%s", err.text);
@@ -153,10 +186,19 @@ static void handle_write_permission(void *module, struct request *request)
     bool wipe = request->frame.code == REQ_WIPE_WRITE_PERM_OF_BROKER;
     const struct registered_group *group = registry_group(&routes->registry, name);
     if (group) {
+        struct buffer before = {0}, after = {0};
+        size_t writable = 0;
         TABLE_FOREACH (entry, &group->topics) {
             struct registered_topic *topic = entry.value;
+            writable += (topic->perm & PERM_WRITE) != 0;
             topic->perm = wipe ? topic->perm & ~PERM_WRITE : topic->perm | PERM_READ | PERM_WRITE;
         }
+        buffer_printf(&before, "%zu", writable);
+        buffer_printf(&after, "%zu", wipe ? 0 : group->topics.count);
+        audit_change(request->to.audit, "writable topics of", name, buffer_bytes(&before),
+                     buffer_bytes(&after));
+        buffer_free(&before);
+        buffer_free(&after);
         log_info("%s: routes now %s writes", group->name, wipe ? "forbid" : "allow");
     }
     struct fields fields = {0};
@@ -169,7 +211,7 @@ const struct request_type route_admin_requests[] = {
     {REQ_GET_ALL_TOPIC_LIST_FROM_NAMESERVER, "all_topics", NEEDS_ACCOUNT, 0, handle_all_topics},
     {REQ_GET_TOPICS_BY_CLUSTER, "cluster_topics", NEEDS_ACCOUNT, 0, handle_cluster_topics},
     {REQ_GET_SYSTEM_TOPIC_LIST_FROM_NS, "system_topics", NEEDS_ACCOUNT, 0, handle_system_topics},
-    {REQ_DELETE_TOPIC_IN_NAMESRV, "delete_topic", NEEDS_ADMIN, 0, handle_delete_topic},
+    {REQ_DELETE_TOPIC_IN_NAMESRV, "delete_topic", NEEDS_RIGHT, 0, handle_delete_topic},
     {REQ_REGISTER_TOPIC_IN_NAMESRV, "register_topic", NEEDS_ADMIN, 0, handle_register_topic},
     {REQ_WIPE_WRITE_PERM_OF_BROKER, "wipe_write_perm", NEEDS_ADMIN, 0, handle_write_permission},
     {REQ_ADD_WRITE_PERM_OF_BROKER, "add_write_perm", NEEDS_ADMIN, 0, handle_write_permission},

@@ -133,7 +133,7 @@ static void handle_testify(void *module, struct request *request)
 }
 
 static const struct request_type witness_requests[] = {
-    {REQ_TESTIFY, "testify", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_testify},
+    {REQ_TESTIFY, "testify", NEEDS_MEMBER, REQUEST_MEMBERS_ONLY, handle_testify},
     {0},
 };
 

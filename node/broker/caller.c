@@ -2,23 +2,17 @@
 
 #include "node/broker/state/names.h"
 
-static bool may_use_group(const struct account *account, struct bytes group, struct error *why)
+static bool may_use_topic(const struct account *account, const struct host *from,
+                          struct bytes topic, unsigned rights, struct error *why)
 {
-    return grants_allow(&account->groups, group, RIGHT_SUB) ||
-           error_set(why, "account %s has no SUB on group %.*s", account->name, BYTES_ARG(group));
-}
-
-static bool may_use_topic(const struct account *account, struct bytes topic, enum right right,
-                          struct error *why)
-{
-    if (bytes_start_with(topic, BYTES(RETRY_PREFIX)))
-        return may_use_group(account, bytes_after(topic, sizeof RETRY_PREFIX - 1), why);
+    if (bytes_start_with(topic, BYTES(RETRY_PREFIX))) {
+        struct resource group = {RESOURCE_GROUP, bytes_after(topic, sizeof RETRY_PREFIX - 1)};
+        return account_may(account, from, group, rights == RIGHT_PUB ? RIGHT_SUB : rights, why);
+    }
     /* These hold the delayed and undecided messages of every topic. */
-    if (right == RIGHT_SUB && topic_is_closed(topic) && !account_need_admin(account, why))
+    if (rights & RIGHT_SUB && topic_is_closed(topic) && !account_need_admin(account, why))
         return error_hint(why, "topic %.*s is the broker's own", BYTES_ARG(topic));
-    return grants_allow(&account->topics, topic, right) ||
-           error_set(why, "account %s has no %s on topic %.*s", account->name,
-                     right == RIGHT_PUB ? "PUB" : "SUB", BYTES_ARG(topic));
+    return account_may(account, from, (struct resource){RESOURCE_TOPIC, topic}, rights, why);
 }
 
 static const struct account *account_of(const struct access *access, const struct caller *caller)
@@ -34,19 +28,31 @@ static bool deny(struct access *access, const struct caller *caller, const struc
 }
 
 bool authorize_topic(struct access *access, const struct caller *caller, struct bytes topic,
-                     enum right right, struct refusal *refusal)
+                     unsigned rights, struct refusal *refusal)
+{
+    if (topic_has_secrets(topic))
+        return refuse(refusal, REASON_FORBIDDEN, "topic %.*s holds secrets, and is closed to all",
+                      BYTES_ARG(topic));
+    struct error why;
+    return !access_is_on(access) ||
+           may_use_topic(account_of(access, caller), &caller->origin, topic, rights, &why) ||
+           deny(access, caller, &why, refusal);
+}
+
+bool authorize_group_for(struct access *access, const struct caller *caller, struct bytes group,
+                         unsigned rights, struct refusal *refusal)
 {
     struct error why;
-    return !access_is_on(access) || may_use_topic(account_of(access, caller), topic, right, &why) ||
+    return !access_is_on(access) ||
+           account_may(account_of(access, caller), &caller->origin,
+                       (struct resource){RESOURCE_GROUP, group}, rights, &why) ||
            deny(access, caller, &why, refusal);
 }
 
 bool authorize_group(struct access *access, const struct caller *caller, struct bytes group,
                      struct refusal *refusal)
 {
-    struct error why;
-    return !access_is_on(access) || may_use_group(account_of(access, caller), group, &why) ||
-           deny(access, caller, &why, refusal);
+    return authorize_group_for(access, caller, group, RIGHT_SUB, refusal);
 }
 
 bool authorize_consumer(struct access *access, const struct caller *caller, struct bytes group,
@@ -59,12 +65,25 @@ bool authorize_consumer(struct access *access, const struct caller *caller, stru
 bool authorize_admin(struct access *access, const struct caller *caller, struct refusal *refusal)
 {
     struct error why;
+    return access_allows_on_cluster(access, account_of(access, caller), &caller->origin,
+                                    RIGHT_UPDATE, &why) ||
+           deny(access, caller, &why, refusal);
+}
+
+bool caller_is_admin(const struct access *access, const struct caller *caller)
+{
+    return account_of(access, caller)->admin;
+}
+
+bool authorize_super(struct access *access, const struct caller *caller, struct refusal *refusal)
+{
+    struct error why;
     return account_need_admin(account_of(access, caller), &why) ||
            deny(access, caller, &why, refusal);
 }
 
-bool account_may_publish(const struct account *account, struct bytes topic)
+bool account_may_publish(const struct account *account, const struct host *from, struct bytes topic)
 {
     struct error unused;
-    return may_use_topic(account, topic, RIGHT_PUB, &unused);
+    return may_use_topic(account, from, topic, RIGHT_PUB, &unused);
 }

@@ -2,6 +2,7 @@
  * and each operation authorizes the very values that it goes on to use. */
 #pragma once
 
+#include "common/audit.h"
 #include "common/auth/access.h"
 #include "common/auth/rules.h"
 #include "common/forward_id.h"
@@ -17,16 +18,27 @@ struct caller {
     const char *request_name; /* For the log. */
     bool is_forwarded;
     struct forward_id forward_id;
+    struct audit_entry *audit; /* NULL unless it asks for an administrative change. */
 };
 
-/* Each counts and logs a refusal. A retry topic goes with its group. */
+/* Each counts and logs a refusal. Of several rights, one is enough. */
+
+/* A retry topic goes with its group. */
 bool authorize_topic(struct access *access, const struct caller *caller, struct bytes topic,
-                     enum right right, struct refusal *refusal);
+                     unsigned rights, struct refusal *refusal);
+bool authorize_group_for(struct access *access, const struct caller *caller, struct bytes group,
+                         unsigned rights, struct refusal *refusal);
+/* For SUB. */
 bool authorize_group(struct access *access, const struct caller *caller, struct bytes group,
                      struct refusal *refusal);
 /* The group, and SUB on the topic. */
 bool authorize_consumer(struct access *access, const struct caller *caller, struct bytes group,
                         struct bytes topic, struct refusal *refusal);
+/* An admin, or Update on the cluster. */
 bool authorize_admin(struct access *access, const struct caller *caller, struct refusal *refusal);
+/* An admin only. */
+bool authorize_super(struct access *access, const struct caller *caller, struct refusal *refusal);
+bool caller_is_admin(const struct access *access, const struct caller *caller);
 /* For the broker's own choices, so nothing is counted. */
-bool account_may_publish(const struct account *account, struct bytes topic);
+bool account_may_publish(const struct account *account, const struct host *from,
+                         struct bytes topic);

@@ -95,6 +95,6 @@ static void handle_summary(void *module, struct request *request)
 }
 
 const struct request_type summary_requests[] = {
-    {REQ_TRAFFIC_SUMMARY, "traffic summary", NEEDS_ADMIN, 0, handle_summary},
+    {REQ_TRAFFIC_SUMMARY, "traffic summary", NEEDS_ADMIN_READ, 0, handle_summary},
     {0},
 };

@@ -1,5 +1,6 @@
 #include "node/remoting/forwarding.h"
 
+#include "common/audit.h"
 #include "common/memory.h"
 #include "common/remoting/origin.h"
 #include "node/remoting/replies.h"
@@ -58,6 +59,8 @@ static void answered(void *arg, const struct frame *response, const struct error
     if (!was_served && admission_retry(admission, &forwarded->call))
         return;
     admission_finish(admission, &forwarded->call);
+    if (response) /* The node that has answered audits it. */
+        audit_cancel(forwarded->request->to.audit);
     if (response)
         reply_frame(request_defer(unwrap(forwarded)), response, NULL, 0);
     else

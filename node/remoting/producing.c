@@ -1,5 +1,6 @@
 /* Producers' requests: sends, replies, the ends of transactions, and recalls. */
 #include "common/memory.h"
+#include "common/remoting/auditor.h"
 #include "node/remoting/handlers.h"
 #include "node/remoting/send_frame.h"
 
@@ -127,6 +128,7 @@ void handle_end_transaction(void *module, struct request *request)
 {
     const struct remoting *remoting = module;
     request = request_keep(request);
+    request_audit_if_marked(request);
     struct field_reader reader = {&request->frame};
     struct transaction_end end = {.producer_group = frame_field(&request->frame, "producerGroup"),
                                   .transaction_id = frame_field(&request->frame, "transactionId")};

@@ -1,5 +1,6 @@
 /* The requests of consumers that keep their own place: pulls, offsets, send-backs and locks. */
 #include "common/memory.h"
+#include "common/remoting/auditor.h"
 #include "node/broker/state/offsets.h"
 #include "node/remoting/handlers.h"
 
@@ -96,6 +97,7 @@ void handle_commit_offset(void *module, struct request *request)
 {
     const struct remoting *remoting = module;
     request = request_keep(request);
+    request_audit_if_marked(request);
     struct field_reader reader = {&request->frame};
     struct offset_commit commit = {.position = need_position(&reader),
                                    .is_one_way = request->to.oneway};

@@ -126,8 +126,10 @@ struct caller caller_of(const struct remoting *remoting, const struct request *r
 {
     const struct frame *frame = &request->frame;
     struct client_session *session = session_of(remoting, request->to.peer);
-    struct caller caller = {
-        .session = session, .origin = session->host, .request_name = request->type->name};
+    struct caller caller = {.session = session,
+                            .origin = session->host,
+                            .request_name = request->type->name,
+                            .audit = request->to.audit};
     /* One walk, and no more for the usual request, which has neither field. */
     for (size_t i = 0; i < frame->field_count; i++) {
         struct bytes key = frame->fields[i].key;

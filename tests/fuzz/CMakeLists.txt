@@ -9,6 +9,7 @@ cmake_policy(SET CMP0116 NEW)
 
 set(parsers
     common/auth/access.c common/auth/addresses.c common/auth/plain_acl.c
+    common/auth/initial.c common/auth/managed.c common/auth/policy.c
     common/auth/rules.c common/auth/signer.c common/base64.c common/bytes.c common/json/*.c common/net/http/*.c
     common/net/proxy/header.c
     common/pack.c common/remoting/*_header.c common/remoting/frame.c common/remoting/json_*.c

@@ -48,6 +48,8 @@ struct access *sample_access(void)
     static struct access_settings settings = {.authentication = true,
                                               .acl_path = "",
                                               .admin_users = "",
+                                              .initial_user = "",
+                                              .inner_client = "",
                                               .access_key = "",
                                               .secret_key = ""};
     static struct access *access;

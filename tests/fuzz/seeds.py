@@ -191,7 +191,11 @@ def seeds():
     route["brokerAddrTable"] = {"b": route["brokerDatas"][0]}
     documents = [*files(STORE, "config/*.json"), json.dumps(route).encode()]
     return {
-        "accounts": [RULES.encode(), *literals("common/test_access.c")],
+        "accounts": [
+            RULES.encode(),
+            *literals("common/test_access.c"),
+            *literals("common/test_policy.c"),
+        ],
         "batch": batches(),
         "classic": classic_streams(),
         "etcd": etcd_answers(),

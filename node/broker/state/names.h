@@ -11,6 +11,11 @@ bool check_topic_name(struct bytes name, struct refusal *refusal);
 bool check_group_name(struct bytes name, struct refusal *refusal);
 /* Whether only the broker itself appends to this topic. */
 bool topic_is_closed(struct bytes name);
+/* Whether its records have accounts' secrets, which no client and no dump may show. */
+static inline bool topic_has_secrets(struct bytes name)
+{
+    return bytes_equal(name, BYTES("rmq_sys_gantry_definitions"));
+}
 /* prefix + group, written to room. The group's name must have been checked. */
 struct bytes group_topic(const char *prefix, struct bytes group,
                          uint8_t room[RETRY_TOPIC_MAX_BYTES]);

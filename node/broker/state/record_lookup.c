@@ -1,6 +1,7 @@
 #include "node/broker/state/record_lookup.h"
 
 #include "common/memory.h"
+#include "node/broker/state/names.h"
 
 struct record_lookup {
     struct store *store;
@@ -27,6 +28,10 @@ void record_look_up(struct store *store, uint64_t offset, record_callback found,
         *lookup = (struct record_lookup){store, offset, found, arg};
         store_load(store, &miss, resume, lookup);
         return;
+    }
+    if (status == READ_OK && topic_has_secrets(record.topic)) {
+        slice_release(&slice);
+        status = READ_GONE;
     }
     struct refusal refusal;
     if (status == READ_DAMAGED)

@@ -286,7 +286,7 @@ static struct client_session *choose_producer(const struct transactions *transac
         const struct group_member *member = at.value;
         const struct account *account =
             access_account(transactions->access, &member->session->host, bytes_of(member->account));
-        if (!account_may_publish(account, topic))
+        if (!account_may_publish(account, &member->session->host, topic))
             continue;
         chosen = member->session;
         if (skip-- == 0)

@@ -129,6 +129,7 @@ static void handle_all_groups(void *module, struct request *request)
 }
 
 const struct request_type all_groups_requests[] = {
-    {REQ_GET_BROKER_CONSUME_STATS, "all groups' statistics", NEEDS_ADMIN, 0, handle_all_groups},
+    {REQ_GET_BROKER_CONSUME_STATS, "all groups' statistics", NEEDS_ADMIN_READ, 0,
+     handle_all_groups},
     {0},
 };

@@ -176,10 +176,11 @@ static void handle_consume_directly(void *module, struct request *request)
 }
 
 const struct request_type connection_requests[] = {
-    {REQ_GET_CONSUMER_CONNECTION_LIST, "consumer connections", NEEDS_ADMIN, 0, handle_list},
-    {REQ_GET_PRODUCER_CONNECTION_LIST, "producer connections", NEEDS_ADMIN, 0, handle_list},
-    {REQ_GET_ALL_PRODUCER_INFO, "all producers", NEEDS_ADMIN, 0, handle_all_producers},
-    {REQ_GET_CONSUMER_RUNNING_INFO, "consumer running info", NEEDS_ADMIN, 0, handle_running_info},
+    {REQ_GET_CONSUMER_CONNECTION_LIST, "consumer connections", NEEDS_ADMIN_READ, 0, handle_list},
+    {REQ_GET_PRODUCER_CONNECTION_LIST, "producer connections", NEEDS_ADMIN_READ, 0, handle_list},
+    {REQ_GET_ALL_PRODUCER_INFO, "all producers", NEEDS_ADMIN_READ, 0, handle_all_producers},
+    {REQ_GET_CONSUMER_RUNNING_INFO, "consumer running info", NEEDS_ADMIN_READ, 0,
+     handle_running_info},
     {REQ_CONSUME_MESSAGE_DIRECTLY, "consume directly", NEEDS_ADMIN, 0, handle_consume_directly},
     {0},
 };

@@ -42,11 +42,11 @@ static void handle_document(void *module, struct request *request)
 }
 
 const struct request_type document_requests[] = {
-    {REQ_GET_ALL_TOPIC_CONFIG, "get all topics", NEEDS_ADMIN, 0, handle_document},
-    {REQ_GET_ALL_SUBSCRIPTIONGROUP_CONFIG, "get all groups", NEEDS_ADMIN, 0, handle_document},
-    {REQ_GET_ALL_CONSUMER_OFFSET, "get all offsets", NEEDS_ADMIN, 0, handle_document},
-    {REQ_GET_ALL_MESSAGE_REQUEST_MODE, "get request modes", NEEDS_ADMIN, 0, handle_document},
-    {REQ_GET_ALL_DELAY_OFFSET, "delay offsets", NEEDS_ADMIN, 0, handle_document},
-    {REQ_GET_TIMER_CHECK_POINT, "timer progress", NEEDS_ADMIN, 0, handle_document},
+    {REQ_GET_ALL_TOPIC_CONFIG, "get all topics", NEEDS_ADMIN_READ, 0, handle_document},
+    {REQ_GET_ALL_SUBSCRIPTIONGROUP_CONFIG, "get all groups", NEEDS_ADMIN_READ, 0, handle_document},
+    {REQ_GET_ALL_CONSUMER_OFFSET, "get all offsets", NEEDS_ADMIN_READ, 0, handle_document},
+    {REQ_GET_ALL_MESSAGE_REQUEST_MODE, "get request modes", NEEDS_ADMIN_READ, 0, handle_document},
+    {REQ_GET_ALL_DELAY_OFFSET, "delay offsets", NEEDS_ADMIN_READ, 0, handle_document},
+    {REQ_GET_TIMER_CHECK_POINT, "timer progress", NEEDS_ADMIN_READ, 0, handle_document},
     {0},
 };

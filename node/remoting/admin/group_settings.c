@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/settings/audited.h"
 #include "common/settings/properties.h"
 
 struct group_settings {
@@ -106,9 +107,11 @@ static void handle_update(void *module, struct request *request)
                             .lasts =
                                 journal_is_master(journal) && store_format(journal->store) >= 2};
     struct refusal refusal = {REASON_FORBIDDEN};
-    if (!settings_check_live(group->settings, text, &refusal.why) ||
-        (change.lasts && !journal_admits(journal, &refusal)) ||
-        !properties_file_parse(text, change_key, &change, &refusal.why) ||
+    bool may_change = settings_check_live(group->settings, text, &refusal.why) &&
+                      (!change.lasts || journal_admits(journal, &refusal));
+    if (may_change)
+        audit_settings(request->to.audit, group->settings, text, change.unsets);
+    if (!may_change || !properties_file_parse(text, change_key, &change, &refusal.why) ||
         (change.lasts && !replicated_map_flush(group->map, &refusal))) {
         reply_refusal(request, &refusal);
         return;
@@ -140,7 +143,7 @@ static void handle_get(void *module, struct request *request)
 }
 
 static const struct request_type requests[] = {
-    {REQ_GET_BROKER_CONFIG, "get settings", NEEDS_ADMIN, 0, handle_get},
+    {REQ_GET_BROKER_CONFIG, "get settings", NEEDS_ADMIN_READ, 0, handle_get},
     {REQ_UPDATE_BROKER_CONFIG, "update settings", NEEDS_ADMIN, 0, handle_update},
     {0},
 };

@@ -43,9 +43,10 @@ static void handle_get(void *module, struct request *request)
     struct bytes name = frame_field(&request->frame, "group");
     struct caller caller = caller_of(admin->remoting, request);
     struct refusal refusal;
-    const struct group *group = authorize_group(admin->access, &caller, name, &refusal)
-                                    ? groups_need(admin->metadata->groups, name, &refusal)
-                                    : NULL;
+    const struct group *group =
+        authorize_group_for(admin->access, &caller, name, RIGHT_SUB | RIGHT_GET, &refusal)
+            ? groups_need(admin->metadata->groups, name, &refusal)
+            : NULL;
     struct buffer body = {0};
     if (!group) {
         reply_refusal(request, &refusal);
@@ -58,6 +59,20 @@ static void handle_get(void *module, struct request *request)
     reply_document(request, &body);
 }
 
+static void audit_mode(const struct admin *admin, struct audit_entry *entry,
+                       struct position position, struct consume_mode before)
+{
+    struct consume_mode after = modes_find(admin->modes, position.topic, position.group);
+    struct buffer name = {0}, was = {0}, now = {0};
+    buffer_printf(&name, "%.*s on %.*s", BYTES_ARG(position.group), BYTES_ARG(position.topic));
+    buffer_printf(&was, "%s, share %lld", request_mode_names[before.mode], (long long)before.share);
+    buffer_printf(&now, "%s, share %lld", request_mode_names[after.mode], (long long)after.share);
+    audit_change(entry, "mode of", buffer_bytes(&name), buffer_bytes(&was), buffer_bytes(&now));
+    buffer_free(&name);
+    buffer_free(&was);
+    buffer_free(&now);
+}
+
 static void handle_set_mode(void *module, struct request *request)
 {
     const struct admin *admin = module;
@@ -65,7 +80,13 @@ static void handle_set_mode(void *module, struct request *request)
     if (!document)
         return;
     struct refusal refusal;
+    struct position position = {json_text_field(document, "topic"),
+                                json_text_field(document, "consumerGroup")};
+    struct consume_mode before = modes_find(admin->modes, position.topic, position.group);
+    audit_announce(request->to.audit);
     bool ok = modes_put(admin->modes, document, &refusal);
+    if (ok)
+        audit_mode(admin, request->to.audit, position, before);
     journal_finish(admin->journal, ok, &refusal, reply_with_status, request_keep(request));
     json_free(document);
 }
@@ -106,6 +127,7 @@ const struct request_type group_requests[] = {
     {REQ_GET_SUBSCRIPTIONGROUP_CONFIG, "get group", NEEDS_SUB, 0, handle_get},
     {REQ_SET_MESSAGE_REQUEST_MODE, "set request mode", NEEDS_ADMIN, REQUEST_WRITES,
      handle_set_mode},
-    {REQ_QUERY_TOPIC_CONSUME_BY_WHO, "groups of topic", NEEDS_ADMIN, 0, handle_groups_of_topic},
+    {REQ_QUERY_TOPIC_CONSUME_BY_WHO, "groups of topic", NEEDS_ADMIN_READ, 0,
+     handle_groups_of_topic},
     {0},
 };

@@ -90,10 +90,18 @@ static void handle_search_time(void *module, struct request *request)
         reply_number(request, "offset", 0);
 }
 
-static void answer_view(void *request, const struct record *record, struct slice *slice,
+static void answer_view(void *arg, const struct record *record, struct slice *slice,
                         const struct refusal *refusal)
 {
-    (void)record;
+    struct request *request = arg;
+    const struct admin *admin = request->module;
+    struct caller caller = caller_of(admin->remoting, request);
+    struct refusal denial;
+    if (!refusal && !caller_is_admin(admin->access, &caller) &&
+        !authorize_topic(admin->access, &caller, record->topic, RIGHT_SUB | RIGHT_GET, &denial)) {
+        slice_release(slice);
+        refusal = &denial;
+    }
     if (refusal)
         reply_refusal(request, refusal);
     else
@@ -146,7 +154,7 @@ static void handle_query(void *module, struct request *request)
     const struct admin *admin = module;
     struct caller caller = caller_of(admin->remoting, request);
     struct refusal refusal;
-    if (authorize_topic(admin->access, &caller, query.topic, RIGHT_SUB, &refusal))
+    if (authorize_topic(admin->access, &caller, query.topic, RIGHT_SUB | RIGHT_GET, &refusal))
         store_find_key(store_of(module), &query, answer_matches, request_keep(request));
     else
         reply_refusal(request, &refusal);
@@ -157,7 +165,7 @@ const struct request_type message_requests[] = {
     {REQ_GET_MIN_OFFSET, "min offset", NEEDS_ACCOUNT, 0, handle_bound},
     {REQ_GET_EARLIEST_MSG_STORETIME, "earliest time", NEEDS_ACCOUNT, 0, handle_earliest_time},
     {REQ_SEARCH_OFFSET_BY_TIMESTAMP, "search time", NEEDS_ACCOUNT, 0, handle_search_time},
-    {REQ_VIEW_MESSAGE_BY_ID, "view message", NEEDS_ADMIN, 0, handle_view},
+    {REQ_VIEW_MESSAGE_BY_ID, "view message", NEEDS_ADMIN_READ, 0, handle_view},
     {REQ_QUERY_MESSAGE, "query key", NEEDS_SUB, 0, handle_query},
     {0},
 };

@@ -74,6 +74,6 @@ static void handle_statistic(void *module, struct request *request)
 }
 
 const struct request_type rate_requests[] = {
-    {REQ_VIEW_BROKER_STATS_DATA, "rates", NEEDS_ADMIN, 0, handle_statistic},
+    {REQ_VIEW_BROKER_STATS_DATA, "rates", NEEDS_ADMIN_READ, 0, handle_statistic},
     {0},
 };

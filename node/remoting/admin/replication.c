@@ -99,7 +99,7 @@ static void handle_epochs(void *module, struct request *request)
 }
 
 const struct request_type replication_requests[] = {
-    {REQ_GET_BROKER_HA_STATUS, "replication status", NEEDS_ADMIN, 0, handle_status},
-    {REQ_GET_BROKER_EPOCH_CACHE, "epochs", NEEDS_ADMIN, 0, handle_epochs},
+    {REQ_GET_BROKER_HA_STATUS, "replication status", NEEDS_ADMIN_READ, 0, handle_status},
+    {REQ_GET_BROKER_EPOCH_CACHE, "epochs", NEEDS_ADMIN_READ, 0, handle_epochs},
     {0},
 };

@@ -4,8 +4,26 @@
 #define TO_THE_END (-1)
 #define QUEUES_A_FLUSH 2048
 
+static void audit_reset(const struct offset_survey *survey, int64_t offset)
+{
+    struct position at = survey->position;
+    int64_t old = offsets_get(survey->admin->metadata->offsets, at);
+    struct buffer name = {0}, before = {0}, after = {0};
+    buffer_printf(&name, "%.*s in %.*s queue %d", BYTES_ARG(at.group), BYTES_ARG(at.topic),
+                  at.queue_id);
+    if (old != NO_OFFSET)
+        buffer_add_decimal(&before, old);
+    buffer_add_decimal(&after, offset);
+    audit_change(survey->request->to.audit, "offset of", buffer_bytes(&name), buffer_bytes(&before),
+                 buffer_bytes(&after));
+    buffer_free(&name);
+    buffer_free(&before);
+    buffer_free(&after);
+}
+
 static void reset_to(struct offset_survey *survey, int64_t offset)
 {
+    audit_reset(survey, offset);
     /* The role may have gone while a search ran; finish then refuses. */
     if (journal_is_master(survey->admin->journal))
         progress_reset(survey->admin->progress, survey->position, offset);
@@ -108,7 +126,10 @@ static void handle_reset(void *module, struct request *request)
     struct refusal refusal;
     if (reply_if_bad_fields(request, &reader))
         return;
-    if (!check_target(admin, position, offset, &refusal)) {
+    struct caller caller = caller_of(admin->remoting, request);
+    if (!authorize_group_for(admin->access, &caller, position.group, RIGHT_UPDATE, &refusal) ||
+        !authorize_topic(admin->access, &caller, position.topic, RIGHT_UPDATE, &refusal) ||
+        !check_target(admin, position, offset, &refusal)) {
         reply_refusal(request, &refusal);
         return;
     }
@@ -121,6 +142,6 @@ static void handle_reset(void *module, struct request *request)
 }
 
 const struct request_type reset_requests[] = {
-    {REQ_INVOKE_BROKER_TO_RESET_OFFSET, "reset offsets", NEEDS_ADMIN, REQUEST_WRITES, handle_reset},
+    {REQ_INVOKE_BROKER_TO_RESET_OFFSET, "reset offsets", NEEDS_RIGHT, REQUEST_WRITES, handle_reset},
     {0},
 };

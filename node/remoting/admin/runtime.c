@@ -226,7 +226,7 @@ static void handle_runtime_info(void *module, struct request *request)
 }
 
 static const struct request_type requests[] = {
-    {REQ_GET_BROKER_RUNTIME_INFO, "runtime info", NEEDS_ADMIN, 0, handle_runtime_info},
+    {REQ_GET_BROKER_RUNTIME_INFO, "runtime info", NEEDS_ADMIN_READ, 0, handle_runtime_info},
     {0},
 };
 

@@ -137,7 +137,7 @@ static void handle_group(void *module, struct request *request)
     struct caller caller = caller_of(admin->remoting, request);
     struct bytes group = frame_field(&request->frame, "consumerGroup");
     struct refusal refusal;
-    if (!authorize_group(admin->access, &caller, group, &refusal) ||
+    if (!authorize_group_for(admin->access, &caller, group, RIGHT_SUB | RIGHT_GET, &refusal) ||
         !check_group_name(group, &refusal)) {
         reply_refusal(request, &refusal);
         return;

@@ -106,7 +106,7 @@ static void handle_queue_clean_up(void *module, struct request *request)
 }
 
 const struct request_type storage_requests[] = {
-    {REQ_QUERY_CONSUME_QUEUE, "queue entries", NEEDS_ADMIN, 0, handle_entries},
+    {REQ_QUERY_CONSUME_QUEUE, "queue entries", NEEDS_ADMIN_READ, 0, handle_entries},
     {REQ_DELETE_EXPIRED_COMMITLOG, "delete expired log", NEEDS_ADMIN, 0, handle_expire},
     {REQ_CLEAN_EXPIRED_CONSUMEQUEUE, "clean expired queues", NEEDS_ADMIN, 0, handle_queue_clean_up},
     {REQ_CLEAN_UNUSED_TOPIC, "clean unused topics", NEEDS_ADMIN, 0, handle_queue_clean_up},

@@ -55,7 +55,7 @@ static void handle_check(void *module, struct request *request)
 }
 
 const struct request_type transaction_requests[] = {
-    {REQ_LIST_TRANSACTIONS, "list transactions", NEEDS_ADMIN, 0, handle_list},
+    {REQ_LIST_TRANSACTIONS, "list transactions", NEEDS_ADMIN_READ, 0, handle_list},
     {REQ_CHECK_TRANSACTION_NOW, "check transaction now", NEEDS_ADMIN, REQUEST_MASTER_ONLY,
      handle_check},
     {0},

@@ -1,5 +1,8 @@
 /* What operators write: settings and account files. */
-#include "common/auth/rules.h"
+#include <stdlib.h>
+
+#include "common/auth/initial.h"
+#include "common/auth/managed.h"
 #include "common/settings/properties.h"
 #include "node/config.h"
 #include "tests/fuzz/fuzz.h"
@@ -29,10 +32,34 @@ void fuzz_settings(struct bytes input)
     node_config_free(&config);
 }
 
+/* A policy that was taken reads back as the same text. */
+static void fuzz_policy(struct bytes input)
+{
+    struct error err;
+    struct buffer first = {0}, second = {0};
+    struct policy *policy = policy_decode(input, &err);
+    if (policy_write(policy, BYTES("shop"), NO_BYTES, &first)) {
+        struct policy *again = policy_decode(buffer_bytes(&first), &err);
+        INVARIANT(policy_write(again, BYTES("shop"), NO_BYTES, &second) &&
+                  bytes_equal(buffer_bytes(&first), buffer_bytes(&second)));
+        (void)policy_allows(again, &(struct host){0}, (struct resource){RESOURCE_TOPIC, input},
+                            RIGHT_PUB);
+        policy_free(again);
+    }
+    policy_free(policy);
+    buffer_free(&first);
+    buffer_free(&second);
+}
+
 void fuzz_accounts(struct bytes input)
 {
     struct rules rules = {0};
     struct error err;
+    fuzz_policy(input);
+    char *text = bytes_duplicate(input);
+    if (!check_initial_user(text, &err))
+        INVARIANT(!strstr(err.text, "s3cret"));
+    free(text);
     if (!rules_add_plain_acl(&rules, input, &err))
         INVARIANT(!strstr(err.text, "s3cret"));
     rules_free(&rules);

@@ -193,6 +193,8 @@ static void a_row_without_a_permission_is_refused_even_to_an_admin(void **state)
                                        .acl_path = "",
                                        .users_path = "users.properties",
                                        .admin_users = "root",
+                                       .initial_user = "",
+                                       .inner_client = "",
                                        .access_key = "",
                                        .secret_key = "",
                                        .apache_slaves = "10.0.0.*"};
