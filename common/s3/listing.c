@@ -5,7 +5,7 @@
 #include "common/s3/transfer.h"
 #include "common/s3/xml.h"
 
-static const struct shape {
+static const struct page_shape {
     const char *root;
     const char *entry;
 } shapes[] = {
@@ -14,7 +14,7 @@ static const struct shape {
     [S3_UNFINISHED_UPLOADS] = {"ListMultipartUploadsResult", "Upload"},
 };
 
-struct listing {
+struct paging {
     enum s3_listing what;
     const char *prefix;
     char *folder; /* With the prefix. */
@@ -37,7 +37,7 @@ static void replace(char **field, const char *text)
     *field = text && *text ? text_duplicate(text) : NULL;
 }
 
-static void end_entry(struct listing *listing)
+static void end_entry(struct paging *listing)
 {
     const char *key = listing->key;
     if (key && bytes_start_with(bytes_of(key), bytes_of(listing->folder)))
@@ -50,7 +50,7 @@ static void end_entry(struct listing *listing)
     listing->modified_ms = -1;
 }
 
-static void take_entry_field(struct listing *listing, const char *name, const char *text)
+static void take_entry_field(struct paging *listing, const char *name, const char *text)
 {
     if (!*name)
         end_entry(listing);
@@ -66,7 +66,7 @@ static void take_entry_field(struct listing *listing, const char *name, const ch
 
 static void take_element(void *arg, const char *path, const char *text)
 {
-    struct listing *listing = arg;
+    struct paging *listing = arg;
     const char *entry = shapes[listing->what].entry;
     const char *name = strchr(path, '/');
     if (!name++)
@@ -90,7 +90,7 @@ static void add_parameter(struct buffer *query, const char *name, const char *va
 }
 
 /* In the order of the names. */
-static char *next_query(const struct listing *listing)
+static char *next_query(const struct paging *listing)
 {
     struct buffer query = {0};
     const char *folder = *listing->folder ? listing->folder : NULL;
@@ -109,7 +109,7 @@ static char *next_query(const struct listing *listing)
     return (char *)query.data;
 }
 
-static bool list_page(struct s3 *s3, struct listing *listing, struct error *err)
+static bool list_page(struct s3 *s3, struct paging *listing, struct error *err)
 {
     struct buffer page = {0};
     char *query = next_query(listing);
@@ -131,8 +131,8 @@ static bool list_page(struct s3 *s3, struct listing *listing, struct error *err)
 bool s3_list(struct s3 *s3, const char *folder, enum s3_listing what, s3_visitor visit, void *arg,
              struct error *err)
 {
-    struct listing listing = {what,  s3_prefix(s3), text_format("%s%s", s3_prefix(s3), folder),
-                              visit, arg,           .modified_ms = -1};
+    struct paging listing = {what,  s3_prefix(s3), text_format("%s%s", s3_prefix(s3), folder),
+                             visit, arg,           .modified_ms = -1};
     bool ok;
     do
         ok = list_page(s3, &listing, err);

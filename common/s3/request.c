@@ -36,7 +36,7 @@ struct s3 {
     int64_t renew_ms;
 };
 
-enum verdict {
+enum attempt_outcome {
     SUCCEEDED,
     FAILED,
     MAY_PASS,
@@ -132,8 +132,8 @@ static bool is_one_of(const char *code, const char *const *codes)
     return code && *codes;
 }
 
-static enum verdict judge_error(const struct s3 *s3, const struct transfer *transfer,
-                                const char *code, struct error *err)
+static enum attempt_outcome judge_error(const struct s3 *s3, const struct transfer *transfer,
+                                        const char *code, struct error *err)
 {
     static const char *const throttling[] = {"SlowDown", "Throttling", "ThrottlingException",
                                              "RequestLimitExceeded", NULL};
@@ -146,7 +146,7 @@ static enum verdict judge_error(const struct s3 *s3, const struct transfer *tran
     if (code && strcmp(code, "RequestTimeTooSkewed") == 0)
         error_hint(err, "set this machine's clock");
     if (code && strcmp(code, "NoSuchKey") == 0)
-        err->system_code = ENOENT;
+        error_from_errno(err, ENOENT, "HTTP %ld NoSuchKey", status);
     if (status == 429 || is_one_of(code, throttling))
         return THROTTLED;
     return status == 200 || status == 408 || (status >= 500 && status != 501) ||
@@ -155,8 +155,9 @@ static enum verdict judge_error(const struct s3 *s3, const struct transfer *tran
                : FAILED;
 }
 
-static enum verdict judge(const struct s3 *s3, const struct s3_request *request,
-                          const struct transfer *transfer, struct bytes answer, struct error *err)
+static enum attempt_outcome judge(const struct s3 *s3, const struct s3_request *request,
+                                  const struct transfer *transfer, struct bytes answer,
+                                  struct error *err)
 {
     if (transfer->status / 100 == 2 && !request->answer_root)
         return SUCCEEDED;
@@ -172,14 +173,14 @@ static enum verdict judge(const struct s3 *s3, const struct s3_request *request,
         error_set(err, "HTTP %ld %.64s: %.160s", transfer->status, code, message ? message : "");
     else
         error_set(err, "HTTP %ld, and no answer of S3's", transfer->status);
-    enum verdict verdict = judge_error(s3, transfer, code, err);
+    enum attempt_outcome verdict = judge_error(s3, transfer, code, err);
     free(message);
     free(code);
     return verdict;
 }
 
-static enum verdict attempt(struct s3 *s3, struct s3_request *request, struct transfer transfer,
-                            struct error *err)
+static enum attempt_outcome attempt(struct s3 *s3, struct s3_request *request,
+                                    struct transfer transfer, struct error *err)
 {
     struct aws_credentials credentials;
     if (!get_credentials(s3, &credentials, err))
@@ -190,7 +191,7 @@ static enum verdict attempt(struct s3 *s3, struct s3_request *request, struct tr
     transfer.access_key = credentials.access_key;
     transfer.secret_key = credentials.secret_key;
     size_t start = transfer.out->size;
-    enum verdict verdict = MAY_PASS;
+    enum attempt_outcome verdict = MAY_PASS;
     if (transfer_run(s3->pool, &transfer, err))
         verdict =
             judge(s3, request, &transfer, bytes_after(buffer_bytes(transfer.out), start), err);
@@ -212,7 +213,7 @@ static bool attempt_until_decided(struct s3 *s3, struct s3_request *request,
                                   const struct transfer *transfer, struct error *err)
 {
     for (int tried = 1;; tried++) {
-        enum verdict verdict = attempt(s3, request, *transfer, err);
+        enum attempt_outcome verdict = attempt(s3, request, *transfer, err);
         if (verdict == SUCCEEDED || verdict == FAILED || tried >= s3->endpoint.attempts)
             return verdict == SUCCEEDED;
         int64_t first_ms = verdict == THROTTLED ? THROTTLED_FIRST_PAUSE_MS : FIRST_PAUSE_MS;

@@ -72,21 +72,21 @@ bool xml_walk(struct bytes document, xml_visitor visit, void *arg, struct error 
     return ok;
 }
 
-struct search {
+struct element_search {
     const char *path;
     char *found;
 };
 
 static void keep_if_sought(void *arg, const char *path, const char *text)
 {
-    struct search *search = arg;
+    struct element_search *search = arg;
     if (!search->found && strcmp(path, search->path) == 0)
         search->found = text_duplicate(text);
 }
 
 char *xml_find(struct bytes document, const char *path)
 {
-    struct search search = {path};
+    struct element_search search = {path};
     struct error ignored;
     if (xml_walk(document, keep_if_sought, &search, &ignored))
         return search.found;
