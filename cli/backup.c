@@ -1,6 +1,7 @@
 /* gantry store backup. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "cli/commands.h"
 #include "cli/shared/progress_bar.h"
@@ -33,6 +34,7 @@ static enum exit_code run(const void *values, struct arguments arguments, struct
     struct backup backup = {arguments.items[0], options->commitlog, arguments.items[1],
                             show_progress, &bar};
     log_set_level(LEVEL_ERROR);
+    umask(umask(0) | S_IRWXO); /* The log may hold secrets of accounts. */
     bool ok = backup_store(&backup, err);
     progress_bar_clear(&bar);
     if (!ok)

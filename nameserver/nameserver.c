@@ -5,13 +5,16 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "common/auth/managed.h"
 #include "common/auth/reach.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/net/tls/tls.h"
 #include "common/remoting/gate.h"
 #include "common/service.h"
+#include "common/settings/audited.h"
 #include "common/settings/reload.h"
+#include "nameserver/audit.h"
 #include "nameserver/controller.h"
 #include "nameserver/definitions/exchange.h"
 #include "nameserver/forget.h"
@@ -30,6 +33,7 @@ struct nameserver {
     struct loop *loop;
     struct access *access;
     struct server *server;
+    struct auditor *auditor;
     struct definitions *definitions;
     struct exchange *exchange;
     struct kv *kv;
@@ -54,6 +58,8 @@ static void handle_update_config(void *module, struct request *request)
 {
     struct nameserver *nameserver = module;
     struct error err;
+    if (settings_check_live(nameserver->bound, request->frame.body, &err))
+        audit_settings(request->to.audit, nameserver->bound, request->frame.body, false);
     if (settings_update_live(nameserver->bound, request->frame.body, &err))
         reply_ok(request);
     else
@@ -61,7 +67,7 @@ static void handle_update_config(void *module, struct request *request)
 }
 
 static const struct request_type config_requests[] = {
-    {REQ_GET_NAMESRV_CONFIG, "get_config", NEEDS_ADMIN, 0, handle_get_config},
+    {REQ_GET_NAMESRV_CONFIG, "get_config", NEEDS_ADMIN_READ, 0, handle_get_config},
     {REQ_UPDATE_NAMESRV_CONFIG, "update_config", NEEDS_ADMIN, 0, handle_update_config},
     {0},
 };
@@ -103,6 +109,9 @@ static bool start(struct nameserver *nameserver, struct error *err)
     if (!nameserver->access)
         return false;
     access_guard(nameserver->access, server, false);
+    nameserver->auditor = nameserver_auditor_new(nameserver->loop, server, &nameserver->routes,
+                                                 settings->listen_port);
+    access_follow(nameserver->access, nameserver->definitions, "");
     const struct named_machines others[] = {
         {"etcdEndpoints", settings->etcd_endpoints, MACHINES_ADDRESSES},
         {"consoleHosts", settings->console_hosts, MACHINES_ANY},
@@ -168,6 +177,7 @@ static bool serve(struct nameserver *nameserver, struct error *err)
     access_point_close(nameserver->access_point);
     web_stop(&nameserver->web);
     controller_stop(&nameserver->controller);
+    auditor_free(nameserver->auditor);
     records_close(nameserver->records);
     witnesses_stop(&nameserver->routes.witnesses);
     known_file_close(nameserver->routes.known_file);

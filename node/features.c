@@ -1,9 +1,13 @@
 #include "node/features.h"
 
+#include "common/auth/managed.h"
 #include "common/memory.h"
 #include "node/apache/mirror.h"
+#include "node/broker/state/shared.h"
 #include "node/grpc/adapter.h"
 #include "node/monitor/monitor.h"
+#include "node/private_store.h"
+#include "node/remoting/admin/audit.h"
 #include "node/remoting/admin/group_settings.h"
 #include "node/remoting/admin/runtime.h"
 
@@ -19,6 +23,7 @@ struct features {
     struct grpc_adapter *grpc;
     struct admin admin;
     struct runtime *runtime;
+    struct node_audit *audit;
     struct group_settings *group_settings;
     struct monitor monitor;
 };
@@ -29,7 +34,8 @@ static void add_administration(struct features *features, struct node_config *co
     static const struct request_type *const tables[] = {
         topic_requests,      group_requests,   document_requests,    connection_requests,
         statistics_requests, message_requests, reset_requests,       rate_requests,
-        all_groups_requests, storage_requests, replication_requests, transaction_requests};
+        all_groups_requests, storage_requests, replication_requests, transaction_requests,
+        account_requests};
     const struct broker *broker = features->broker;
     features->admin = (struct admin){.remoting = &features->remoting,
                                      .access = broker->access,
@@ -47,6 +53,8 @@ static void add_administration(struct features *features, struct node_config *co
                                      .address = config->identity.address};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         server_add_handlers(server, tables[i], &features->admin);
+    features->audit = node_audit_new(&features->admin, server);
+    access_follow(broker->access, shared_table(broker->metadata.shared), config->node.cluster_name);
     features->runtime = runtime_new(&features->admin, server);
     features->group_settings = group_settings_new(&features->admin, config->table, server);
 }
@@ -57,6 +65,8 @@ struct features *features_new(const struct journal *journal, struct admission *a
     struct features *features = NEW(struct features);
     struct broker *broker = features->broker = broker_new(&(struct broker_setup){
         journal, config->identity.access, &config->node, &config->store, &config->delay});
+    if (access_is_on(broker->access))
+        store_keep_private(&config->store);
     features->latencies = latencies_new(journal->loop);
     features->spreading =
         spreading_new(journal->loop, broker->metadata.shared, access_is_on(broker->access));
@@ -138,6 +148,7 @@ void features_free(struct features *features)
     monitor_release(&features->monitor);
     group_settings_free(features->group_settings);
     runtime_free(features->runtime);
+    node_audit_free(features->audit);
     grpc_adapter_free(features->grpc);
     remoting_release(&features->remoting);
     forwarding_free(features->forwarding);

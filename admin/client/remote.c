@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "common/memory.h"
 #include "common/net/address_group.h"
+#include "common/remoting/auditor.h"
 #include "common/table.h"
 #include "ha/nameserver_requests.h"
 
@@ -21,6 +22,7 @@ struct remote {
     char **nameservers;
     size_t nameserver_count;
     int64_t patience_ms;
+    const char *user;
     size_t preferred;    /* The nameserver that answered last. */
     struct table silent; /* Nameservers that once did not answer, and are not waited for again. */
 };
@@ -86,6 +88,11 @@ int64_t remote_patience_ms(const struct remote *remote)
     return remote->patience_ms;
 }
 
+void remote_act_for(struct remote *remote, const char *user)
+{
+    remote->user = user;
+}
+
 void remote_pause(struct remote *remote, int64_t duration_ms)
 {
     int64_t end_ms = steady_ms() + duration_ms;
@@ -107,6 +114,14 @@ static struct frame *call_and_wait(void *remote, const char *address, int code,
                                    const struct fields *fields, struct bytes body,
                                    struct error *err)
 {
+    const char *user = ((const struct remote *)remote)->user;
+    struct fields named = {0};
+    if (user) {
+        if (fields)
+            named = *fields; /* Its numbers stay in the original, which outlasts the call. */
+        fields_add(&named, ON_BEHALF_FIELD, bytes_of(user));
+        fields = &named;
+    }
     return client_call_and_wait(remote_client(remote, address), code, fields, body,
                                 remote_patience_ms(remote), err);
 }

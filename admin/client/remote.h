@@ -21,6 +21,8 @@ const char *remote_nameserver(const struct remote *remote, size_t index);
 /* Shortens the wait for each answer. REMOTE_TIMEOUT_MS unless set. */
 void remote_set_patience(struct remote *remote, int64_t patience_ms);
 int64_t remote_patience_ms(const struct remote *remote);
+/* Names in each request to a node, for its audit, the user who is behind it. May be NULL. */
+void remote_act_for(struct remote *remote, const char *user);
 /* Runs the loop for that long. */
 void remote_pause(struct remote *remote, int64_t duration_ms);
 /* Owned by the remote. */

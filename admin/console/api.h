@@ -27,6 +27,9 @@ extern const struct console_job_type transactions_console_job;
 extern const struct console_job_type settle_console_job;
 extern const struct console_job_type trace_console_job;
 
+/* audit.c */
+extern const struct console_job_type audit_console_job;
+
 /* changes.c */
 extern const struct console_job_type create_topic_console_job;
 extern const struct console_job_type reset_console_job;

@@ -53,6 +53,7 @@ static const struct console_job_route console_job_routes[] = {
     {{{"/api/body", CONSOLE_API, run_console_job}}, &body_console_job},
     {{{"/api/transactions", CONSOLE_API, run_console_job}}, &transactions_console_job},
     {{{"/api/trace", CONSOLE_API, run_console_job}}, &trace_console_job},
+    {{{"/api/audit", CONSOLE_API, run_console_job}}, &audit_console_job},
     {{{"/api/settle", CHANGES, run_console_job}}, &settle_console_job},
     {{{"/api/resend", CHANGES, run_console_job}}, &resend_console_job},
     {{{"/api/create-topic", CHANGES, run_console_job}}, &create_topic_console_job},

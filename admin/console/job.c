@@ -5,6 +5,8 @@
 #include <sys/queue.h>
 
 #include "admin/console/directory.h"
+#include "common/audit.h"
+#include "common/auth/http_guard.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/net/workers.h"
@@ -32,6 +34,8 @@ struct queued_job {
     LIST_ENTRY(queued_job) link;
     atomic_int stage;
     char *ticket;
+    struct audit_entry *audit; /* These two are a change's. */
+    char *user;
     struct console_jobs *jobs;
     struct http_request *request;
     bool ok;
@@ -136,8 +140,32 @@ static void work(void *arg)
         return;
     }
     queued->job.remote = remote_new(NULL);
+    remote_act_for(queued->job.remote, queued->user);
     queued->ok = queued->job.type->run(&queued->job, &queued->out, &queued->err);
     remote_free(queued->job.remote);
+}
+
+static void begin_audit(struct queued_job *queued)
+{
+    struct access *access = queued->jobs->view->access;
+    struct http_user user = http_user_of(access, queued->request);
+    char client[ADDRESS_MAX_BYTES];
+    host_format(http_client(queued->request), client);
+    queued->user = text_format("%s from %s", user.name ? user.name : "the console", client);
+    queued->audit = http_begin_audit(access, queued->request, user);
+}
+
+static void end_audit(const struct queued_job *queued)
+{
+    for (size_t i = 0; i < CONSOLE_JOB_MAX_PARAMETERS; i++)
+        if (queued->job.values[i])
+            audit_add_argument(queued->audit, bytes_of(queued->job.type->parameters[i]),
+                               bytes_of(queued->job.values[i]));
+    if (queued->stage == JOB_COMMITTED)
+        audit_announce(queued->audit);
+    else if (queued->ok) /* It was a preview. */
+        audit_cancel(queued->audit);
+    audit_end(queued->audit, queued->ok ? NO_BYTES : bytes_of(queued->err.text));
 }
 
 static void log_change(const struct queued_job *queued)
@@ -169,8 +197,10 @@ static void mark_incomplete(struct queued_job *queued)
 static void finish(void *arg)
 {
     struct queued_job *queued = arg;
-    if (is_change(queued))
+    if (is_change(queued)) {
         log_change(queued);
+        end_audit(queued);
+    }
     if (queued->ok && *queued->job.gap.text)
         mark_incomplete(queued);
     bool is_download = queued->ok && queued->job.type->is_download;
@@ -189,6 +219,7 @@ static void finish(void *arg)
     LIST_REMOVE(queued, link);
     queued->jobs->under_way--;
     free(queued->ticket);
+    free(queued->user);
     free(queued);
 }
 
@@ -208,6 +239,8 @@ void console_jobs_run(struct console_jobs *jobs, const struct console_job_type *
     queued->request = request;
     queued->ticket = bytes_duplicate(http_query(request, "ticket"));
     job->type = type;
+    if (is_change(queued))
+        begin_audit(queued);
     if (!read_parameters(queued)) {
         job->failure = STATUS_BAD_REQUEST;
         finish(queued);

@@ -39,16 +39,22 @@ static bool is_welcome(const struct access *access, struct http_request *request
                                  admits_proxied_clients(access, request, why));
 }
 
+struct audit_entry *http_begin_audit(struct access *access, struct http_request *request,
+                                     struct http_user user)
+{
+    struct audit_entry *entry = audit_begin(access ? access->audit : NULL,
+                                            http_route_of(request)->path, http_client(request));
+    audit_identify(entry, bytes_of(user.name), user.is_admin, http_client(request));
+    return entry;
+}
+
 /* Whatever is posted is a change. account may be NULL. */
-static void audit_refusal(const struct access *access, struct http_request *request,
-                          const char *account, const char *why)
+static void audit_refusal(struct access *access, struct http_request *request, const char *account,
+                          const char *why)
 {
     const struct http_route *route = http_route_of(request);
-    if (!access || !route || !(route->flags & ROUTE_POST))
-        return;
-    struct audit_entry *entry = audit_begin(access->audit, route->path, http_client(request));
-    audit_identify(entry, bytes_of(account), false, http_client(request));
-    audit_end(entry, bytes_of(why));
+    if (route && route->flags & ROUTE_POST)
+        audit_end(http_begin_audit(access, request, (struct http_user){account}), bytes_of(why));
 }
 
 static bool has_logged_in(struct access *access, struct http_request *request,

@@ -13,3 +13,6 @@ struct http_user {
 };
 /* Who has sent a request that the guard has let in. */
 struct http_user http_user_of(struct access *access, struct http_request *request);
+/* The audit entry of a change that this user has posted, for audit_end. May be NULL. */
+struct audit_entry *http_begin_audit(struct access *access, struct http_request *request,
+                                     struct http_user user);

@@ -214,7 +214,7 @@ static void handle_records(void *module, struct request *request)
 }
 
 static const struct request_type requests[] = {
-    {REQ_REPLICA_RECORDS, "replica_records", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_records},
+    {REQ_REPLICA_RECORDS, "replica_records", NEEDS_MEMBER, REQUEST_MEMBERS_ONLY, handle_records},
     {0},
 };
 

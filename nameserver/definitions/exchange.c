@@ -229,8 +229,8 @@ static void handle_offer(void *module, struct request *request)
 }
 
 static const struct request_type requests[] = {
-    {REQ_FETCH_DEFINITIONS, "fetch_definitions", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_fetch},
-    {REQ_OFFER_DEFINITIONS, "offer_definitions", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_offer},
+    {REQ_FETCH_DEFINITIONS, "fetch_definitions", NEEDS_MEMBER, REQUEST_MEMBERS_ONLY, handle_fetch},
+    {REQ_OFFER_DEFINITIONS, "offer_definitions", NEEDS_MEMBER, REQUEST_MEMBERS_ONLY, handle_offer},
     {0},
 };
 

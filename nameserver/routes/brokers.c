@@ -183,10 +183,11 @@ static void handle_query_version(void *routes, struct request *request)
 }
 
 const struct request_type registration_requests[] = {
-    {REQ_REGISTER_BROKER, "register", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_register},
-    {REQ_UNREGISTER_BROKER, "unregister", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_unregister},
-    {REQ_BROKER_HEARTBEAT, "broker_heartbeat", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY, handle_heartbeat},
-    {REQ_QUERY_DATA_VERSION, "query_data_version", NEEDS_ADMIN, REQUEST_MEMBERS_ONLY,
+    {REQ_REGISTER_BROKER, "register", NEEDS_MEMBER, REQUEST_MEMBERS_ONLY, handle_register},
+    {REQ_UNREGISTER_BROKER, "unregister", NEEDS_MEMBER, REQUEST_MEMBERS_ONLY, handle_unregister},
+    {REQ_BROKER_HEARTBEAT, "broker_heartbeat", NEEDS_MEMBER, REQUEST_MEMBERS_ONLY,
+     handle_heartbeat},
+    {REQ_QUERY_DATA_VERSION, "query_data_version", NEEDS_MEMBER, REQUEST_MEMBERS_ONLY,
      handle_query_version},
     {0},
 };

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
+#include "node/broker/audited.h"
 #include "node/broker/consume/pull.h"
 #include "node/broker/deleter.h"
 #include "node/broker/modules.h"
@@ -205,7 +206,7 @@ void broker_pop(struct broker *broker, const struct caller *caller,
 {
     struct refusal refusal;
     if (may_consume(broker, caller, request->position, &refusal))
-        pops_serve(broker->pops, caller->session, request, listener);
+        pops_serve(broker->pops, caller, request, listener);
     else
         listener.done(listener.arg, &(struct pop_result){0}, &refusal);
 }
@@ -347,9 +348,10 @@ bool broker_consume_mode(struct broker *broker, const struct caller *caller, str
 }
 
 static bool may_change_topic(struct broker *broker, const struct caller *caller, struct bytes name,
-                             struct refusal *refusal)
+                             enum right right, struct refusal *refusal)
 {
-    if (!authorize_admin(broker->access, caller, refusal) || !check_topic_name(name, refusal))
+    if (!authorize_topic(broker->access, caller, name, right, refusal) ||
+        !check_topic_name(name, refusal))
         return false;
     return !topic_is_closed(name) || refuse(refusal, REASON_BAD_TOPIC_NAME,
                                             "topic %.*s is the broker's own", BYTES_ARG(name));
@@ -358,7 +360,7 @@ static bool may_change_topic(struct broker *broker, const struct caller *caller,
 static bool may_put_topic(struct broker *broker, const struct caller *caller,
                           const struct topic *topic, struct refusal *refusal)
 {
-    if (!may_change_topic(broker, caller, topic->name, refusal))
+    if (!may_change_topic(broker, caller, topic->name, RIGHT_CREATE, refusal))
         return false;
     /* Where the settings leave the template out, making it would turn auto-creation on. */
     bool is_built_in = topics_is_built_in(broker->metadata.topics, topic->name) ||
@@ -379,8 +381,7 @@ void broker_put_topics(struct broker *broker, const struct caller *caller,
     for (size_t i = 0; ok && i < count; i++)
         ok = may_put_topic(broker, caller, &topics[i], &refusal);
     for (size_t i = 0; ok && i < count; i++)
-        ok = attributes_put_topic(broker->metadata.topics, topics[i], topics[i].attributes,
-                                  &refusal);
+        ok = audited_put_topic(caller->audit, broker->metadata.topics, &topics[i], &refusal);
     journal_finish(broker->journal, ok, &refusal, done, arg);
 }
 
@@ -388,26 +389,33 @@ void broker_delete_topic(struct broker *broker, const struct caller *caller, str
                          done_callback done, void *arg)
 {
     struct refusal refusal;
-    bool ok = may_change_topic(broker, caller, name, &refusal);
+    bool ok = may_change_topic(broker, caller, name, RIGHT_DELETE, &refusal);
     if (ok && topics_is_built_in(broker->metadata.topics, name))
         ok =
             refuse(&refusal, REASON_BAD_ARGUMENT,
                    "topic %.*s is built in, and follows from the node's settings", BYTES_ARG(name));
-    if (ok)
-        deleter_delete(broker->deleter, DELETED_TOPIC, name, done, arg);
-    else
+    if (!ok) {
         done(arg, &refusal);
+        return;
+    }
+    audit_topic_deletion(caller->audit, broker->metadata.topics, name);
+    deleter_delete(broker->deleter, DELETED_TOPIC, name, done, arg);
 }
 
 void broker_put_groups(struct broker *broker, const struct caller *caller, const struct json *first,
                        done_callback done, void *arg)
 {
     struct refusal refusal;
-    bool ok = authorize_admin(broker->access, caller, &refusal);
+    bool ok = true;
     for (const struct json *config = first; ok && config; config = config->next)
-        ok = groups_check(config, &refusal);
-    for (const struct json *config = first; ok && config; config = config->next)
+        ok = authorize_group_for(broker->access, caller, json_text_field(config, "groupName"),
+                                 RIGHT_CREATE, &refusal) &&
+             groups_check(config, &refusal);
+    for (const struct json *config = first; ok && config; config = config->next) {
+        audit_group(caller->audit, broker->metadata.groups, json_text_field(config, "groupName"),
+                    config);
         ok = shared_groups_put(broker->metadata.shared_groups, config, &refusal);
+    }
     shared_finish(broker->metadata.shared, ok, &refusal, done, arg);
 }
 
@@ -415,8 +423,11 @@ void broker_delete_group(struct broker *broker, const struct caller *caller, str
                          done_callback done, void *arg)
 {
     struct refusal refusal;
-    if (authorize_admin(broker->access, caller, &refusal) && check_group_name(name, &refusal))
-        deleter_delete(broker->deleter, DELETED_GROUP, name, done, arg);
-    else
+    if (!authorize_group_for(broker->access, caller, name, RIGHT_DELETE, &refusal) ||
+        !check_group_name(name, &refusal)) {
         done(arg, &refusal);
+        return;
+    }
+    audit_group(caller->audit, broker->metadata.groups, name, NULL);
+    deleter_delete(broker->deleter, DELETED_GROUP, name, done, arg);
 }

@@ -15,15 +15,17 @@ static void add_consuming(struct broker *broker)
     const struct metadata *metadata = &broker->metadata;
     broker->clients = clients_new(journal, broker->settings, metadata);
     broker->progress = progress_new(journal, broker->settings, metadata, broker->clients);
-    broker->pulls = pulls_new(&(struct pull_sources){
-        journal, broker->settings, metadata, broker->clients, broker->progress, broker->traffic});
+    broker->pulls = pulls_new(&(struct pull_sources){journal, broker->settings, metadata,
+                                                     broker->clients, broker->progress,
+                                                     broker->traffic, .access = broker->access});
     broker->locks = locks_new(journal, broker->settings, metadata->offsets);
     broker->retries = retries_new(&(struct retry_sources){journal, broker->access, broker->settings,
                                                           metadata, broker->locks, broker->delay,
                                                           broker->forwarded, broker->traffic});
     broker->modes = modes_new(journal, broker->settings, metadata);
-    broker->pops = pops_new(&(struct pop_sources){
-        journal, broker->settings, metadata, broker->progress, broker->retries, broker->traffic});
+    broker->pops =
+        pops_new(&(struct pop_sources){journal, broker->settings, metadata, broker->progress,
+                                       broker->retries, broker->traffic, .access = broker->access});
     broker->leases = leases_new(pops_acks(broker->pops));
     progress_add_replicated_map(broker->progress, locks_replicated_map(broker->locks));
     progress_add_replicated_map(broker->progress, modes_replicated_map(broker->modes));

@@ -104,7 +104,14 @@ void grpc_handle_send(struct grpc_job *job)
     struct sent_kind kind = {0};
     struct bad_message bad;
     struct refusal refusal;
-    if (!read_send(job, &adapter->send, &kind, &bad)) {
+    const Pb__SendMessageRequest *request = job->call->request;
+    /* First, since reading the messages may inflate megabytes. */
+    if (request->n_messages > 0 &&
+        !authorize_topic(adapter->uses.access, &job->caller,
+                         resource_name(request->messages[0]->topic), RIGHT_PUB, &refusal)) {
+        note_latency(job, false, began_ns);
+        job_refuse(job, &refusal);
+    } else if (!read_send(job, &adapter->send, &kind, &bad)) {
         note_latency(job, false, began_ns);
         grpc_refuse(job->call, bad.code, "%s", bad.why.text);
     } else if (!broker_send_typed(adapter->uses.broker, &job->caller, &adapter->send, kind,

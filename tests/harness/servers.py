@@ -1,5 +1,6 @@
 """Nameservers and nodes as processes."""
 
+import json
 import shutil
 
 from .client import Broker
@@ -79,7 +80,8 @@ class Server(Process):
     @property
     def account(self):
         """The server's own credentials, if its settings have them."""
-        key, secret = self.settings.get("accessKey"), self.settings.get("secretKey")
+        inner = json.loads(self.settings.get("innerClientAuthenticationCredentials") or "{}")
+        key, secret = ((inner | self.settings).get(name) for name in ("accessKey", "secretKey"))
         return (key, secret) if key and secret else None
 
     def connect(self, account=None, **options):

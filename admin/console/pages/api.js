@@ -69,7 +69,19 @@
  * @typedef {{clientId: string, clientAddr: string, language: string, sdkVersion?: string}} Client
  * @typedef {{topic: string, subString: string}} Subscription
  *
+ * @typedef {object} AuditEntry
+ * @property {number} timeMs
+ * @property {string} [account]
+ * @property {string} from
+ * @property {string} operation
+ * @property {Record<string, string>} arguments
+ * @property {"done" | "refused" | "failed" | "unknown"} outcome
+ * @property {string} [why]
+ * @property {number} [omitted]
+ * @property {number} [others]
+ *
  * @typedef {object} Answers
+ * @property {{entry: AuditEntry, lines: string[]}[]} audit newest first
  * @property {{connectionSet?: Client[], subscriptionTable?: Record<string, Subscription>}} clients
  * @property {Client[]} producers of a topic, by gRPC
  * @property {{undecided: number, givenUp: number, oldest: Transaction[]}} transactions

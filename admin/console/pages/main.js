@@ -7,6 +7,7 @@ import { plural, total } from "./format.js";
 import { groups, isMissing } from "./groups.js";
 import { drawOpenMessage } from "./message.js";
 import { isAdmin, pulse } from "./pulse.js";
+import { auditView } from "./view-audit.js";
 import { clusterView } from "./view-cluster.js";
 import { consumerView, consumersView } from "./view-consumers.js";
 import { messagesView } from "./view-messages.js";
@@ -23,11 +24,12 @@ const PAGES = [
   { name: "consumers", tab: "Consumers", open: consumersView },
   { name: "messages", tab: "Messages", open: messagesView },
   { name: "transactions", tab: "Transactions", open: transactionsView },
+  { name: "audit", tab: "Audit", open: auditView },
   { name: "topic", tab: "Topics", open: topicView },
   { name: "consumer", tab: "Consumers", open: consumerView },
 ];
 const TABS = PAGES.filter((page) => page.name === page.tab.toLowerCase());
-const FOR_ADMINS = ["messages", "transactions"];
+const FOR_ADMINS = ["messages", "transactions", "audit"];
 
 const NO_PAGE = {
   tab: "Not found",

@@ -90,19 +90,21 @@ static struct bytes copy_name(struct bytes name, uint8_t **room)
     return copy;
 }
 
-/* Only a pull whose names have been checked comes here. Its caller is not authorized again. */
+/* Only a pull whose names have been checked comes here. */
 static struct pull *keep(struct pull *pull)
 {
     if (pull->on_heap)
         return pull;
-    size_t name_bytes = pull->position.topic.size + pull->position.group.size;
+    size_t name_bytes =
+        pull->position.topic.size + pull->position.group.size + pull->caller.account.size;
     struct pull *kept = allocate(sizeof *kept + name_bytes);
     uint8_t *room = (uint8_t *)(kept + 1);
     *kept = *pull;
     kept->on_heap = kept;
     kept->position.topic = copy_name(pull->position.topic, &room);
     kept->position.group = copy_name(pull->position.group, &room);
-    kept->caller.account = NO_BYTES;
+    if (pull->caller.account.size)
+        kept->caller.account = copy_name(pull->caller.account, &room);
     kept->listener.arg =
         pull->listener.keep(pull->listener.arg, name_bytes + filter_memory(pull->filter));
     return kept;
@@ -283,9 +285,16 @@ static void serve(void *arg)
         answer(pull, PULL_NOTHING_NEW, 0);
 }
 
+/* The right may have been taken away while it waited. */
 static void resume(struct long_poll *poll)
 {
-    serve(CONTAINER_OF(poll, struct pull, poll));
+    struct pull *pull = CONTAINER_OF(poll, struct pull, poll);
+    struct refusal refusal;
+    if (authorize_consumer(pull->pulls->uses.access, &pull->caller, pull->position.group,
+                           pull->position.topic, &refusal))
+        serve(pull);
+    else
+        fail(pull, &refusal);
 }
 
 void pulls_serve(struct pulls *pulls, const struct caller *caller,

@@ -8,7 +8,7 @@
 
 struct pop {
     struct pops *pops;
-    struct client_session *session;
+    struct caller caller; /* It borrows from the request, as the position does. */
     struct pop_listener listener;
     struct position position; /* A negative queue id stands for all. */
     struct filter *filter;
@@ -109,7 +109,7 @@ static void serve(void *arg)
     const struct group *group = NULL;
     const struct topic *topic = NULL;
     struct refusal refusal;
-    if (pop->pops->waiting.stopped || !session_is_open(pop->session) ||
+    if (pop->pops->waiting.stopped || !session_is_open(pop->caller.session) ||
         !journal_is_master(journal)) {
         fail(pop, REASON_POP_EMPTY, "this node no longer leads");
         return;
@@ -143,17 +143,24 @@ static void serve(void *arg)
     }
 }
 
+/* The right may have been taken away while it waited. */
 static void resume(struct long_poll *poll)
 {
-    serve(CONTAINER_OF(poll, struct pop, poll));
+    struct pop *pop = CONTAINER_OF(poll, struct pop, poll);
+    struct refusal refusal;
+    if (authorize_consumer(pop->pops->sources.access, &pop->caller, pop->position.group,
+                           pop->position.topic, &refusal))
+        serve(pop);
+    else
+        finish(pop, &refusal);
 }
 
-void pops_serve(struct pops *pops, struct client_session *session,
-                const struct pop_request *request, struct pop_listener listener)
+void pops_serve(struct pops *pops, const struct caller *caller, const struct pop_request *request,
+                struct pop_listener listener)
 {
     INVARIANT(request->max_messages >= 1 && request->max_messages <= POP_MAX_MESSAGES);
     struct pop *pop = NEW(struct pop);
-    *pop = (struct pop){pops, session, listener, request->position};
+    *pop = (struct pop){pops, *caller, listener, request->position};
     pop->only_peeks = request->only_peeks;
     pop->deadline_ms = steady_ms() + MAX_OF(0, MIN_OF(request->wait_ms, LONG_POLL_MAX_MS));
     pop->batch = (struct pop_batch){.sources = &pops->sources,

@@ -9,8 +9,8 @@
 struct pops;
 
 struct pops *pops_new(const struct pop_sources *sources);
-void pops_serve(struct pops *pops, struct client_session *session,
-                const struct pop_request *request, struct pop_listener listener);
+void pops_serve(struct pops *pops, const struct caller *caller, const struct pop_request *request,
+                struct pop_listener listener);
 bool pops_count_waiting(const struct pops *pops, struct position position, size_t *count,
                         struct refusal *refusal);
 const struct acks *pops_acks(const struct pops *pops);

@@ -32,6 +32,7 @@ struct admin {
 /* The one in the field "topic". NULL after it has answered. */
 const struct topic *need_named_topic(const struct admin *admin, struct request *request);
 
+extern const struct request_type account_requests[];
 extern const struct request_type topic_requests[];
 extern const struct request_type group_requests[];
 extern const struct request_type document_requests[];

@@ -120,10 +120,10 @@ static void handle_groups_of_topic(void *module, struct request *request)
 }
 
 const struct request_type group_requests[] = {
-    {REQ_UPDATE_AND_CREATE_SUBSCRIPTIONGROUP, "put group", NEEDS_ADMIN, REQUEST_WRITES, handle_put},
-    {REQ_UPDATE_AND_CREATE_SUBSCRIPTIONGROUP_LIST, "put groups", NEEDS_ADMIN, REQUEST_WRITES,
+    {REQ_UPDATE_AND_CREATE_SUBSCRIPTIONGROUP, "put group", NEEDS_RIGHT, REQUEST_WRITES, handle_put},
+    {REQ_UPDATE_AND_CREATE_SUBSCRIPTIONGROUP_LIST, "put groups", NEEDS_RIGHT, REQUEST_WRITES,
      handle_put_list},
-    {REQ_DELETE_SUBSCRIPTIONGROUP, "delete group", NEEDS_ADMIN, REQUEST_WRITES, handle_delete},
+    {REQ_DELETE_SUBSCRIPTIONGROUP, "delete group", NEEDS_RIGHT, REQUEST_WRITES, handle_delete},
     {REQ_GET_SUBSCRIPTIONGROUP_CONFIG, "get group", NEEDS_SUB, 0, handle_get},
     {REQ_SET_MESSAGE_REQUEST_MODE, "set request mode", NEEDS_ADMIN, REQUEST_WRITES,
      handle_set_mode},

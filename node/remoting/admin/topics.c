@@ -172,12 +172,12 @@ static void handle_get(void *module, struct request *request)
 }
 
 const struct request_type topic_requests[] = {
-    {REQ_UPDATE_AND_CREATE_TOPIC, "put topic", NEEDS_ADMIN, REQUEST_WRITES, handle_put},
-    {REQ_UPDATE_AND_CREATE_TOPIC_LIST, "put topics", NEEDS_ADMIN, REQUEST_WRITES, handle_put_list},
+    {REQ_UPDATE_AND_CREATE_TOPIC, "put topic", NEEDS_RIGHT, REQUEST_WRITES, handle_put},
+    {REQ_UPDATE_AND_CREATE_TOPIC_LIST, "put topics", NEEDS_RIGHT, REQUEST_WRITES, handle_put_list},
     {REQ_GET_SYSTEM_TOPIC_LIST_FROM_BROKER, "system topics", NEEDS_ADMIN_READ, 0,
      handle_system_topics},
     /* mqadmin 5.x sends this to slaves too, and gives up at the first refusal. */
-    {REQ_DELETE_TOPIC_IN_BROKER, "delete topic", NEEDS_ADMIN,
+    {REQ_DELETE_TOPIC_IN_BROKER, "delete topic", NEEDS_RIGHT,
      REQUEST_WRITES | REQUEST_ALWAYS_FORWARDED, handle_delete},
     {REQ_GET_TOPIC_CONFIG, "get topic", NEEDS_ACCOUNT, 0, handle_get},
     {0},
