@@ -69,6 +69,7 @@ struct store {
     struct checkpointer *checkpointer;
     struct retention *retention;
     struct trims *trims;
+    struct archive *archive;
     struct repairer *repairer;
     struct scrub *scrub;
     struct rewind *rewind;  /* The truncation or reseed under way, or NULL. */

@@ -1,4 +1,4 @@
-/* store/read.h: reading applied records.
+/* store/read.h: reading applied records, in the log or in the archive alike.
  *
  * Threads:   the loop's. No call waits for the disk: one that would answers READ_COLD, and the
  *            caller hands what it missed to store_load, which calls back when trying again will
@@ -24,6 +24,11 @@ void store_prefetch_topic(const struct store *store, struct bytes topic);
 /* Both take NULL. The max offset is the one that the next applied record gets. */
 uint64_t queue_min_offset(const struct queue *queue);
 uint64_t queue_max_offset(const struct queue *queue);
+/* Whether a read at this offset goes to the archive, and so may take long. Takes NULL. */
+bool queue_is_archived(const struct store *store, const struct queue *queue, uint64_t offset);
+/* For such an offset, with no read: a store time that the message is no older than. Returns whether
+ * it is the message's own. */
+bool queue_archived_time(const struct queue *queue, uint64_t offset, int64_t *store_ms);
 
 /* Fires once, after the apply pass in which the queue grew or was emptied. Embed it zeroed. */
 struct queue_watcher {
@@ -37,9 +42,15 @@ void queue_unwatch(struct queue *queue, struct queue_watcher *watcher);
 enum read_status {
     READ_OK,
     READ_COLD,
-    READ_GONE,    /* Expired, not applied yet, or no record starts there. */
-    READ_DAMAGED, /* A later repair may still succeed. */
+    READ_GONE,        /* Expired, not applied yet, or no record starts there. */
+    READ_DAMAGED,     /* A later repair may still succeed. */
+    READ_UNAVAILABLE, /* It is in the archive, which cannot give it just now. */
 };
+/* The message exists and must not be passed over. */
+static inline bool read_has_failed(enum read_status status)
+{
+    return status == READ_DAMAGED || status == READ_UNAVAILABLE;
+}
 
 /* What a read needs from the disk. Only the store looks inside. */
 struct read_want {
@@ -47,6 +58,8 @@ struct read_want {
         WANT_ENTRIES,
         WANT_BYTES,
         WANT_REPAIR,
+        WANT_ARCHIVED_ENTRIES,
+        WANT_ARCHIVED_RECORD,
     } kind;
     struct queue *queue; /* Of the entries, or of the record whose bytes these are, if known. */
     uint64_t from;       /* A queue offset for entries, and otherwise a log offset. */

@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "store/archive/lifecycle.h"
 #include "store/checkpoint/checkpointer.h"
 #include "store/commit/committer.h"
 #include "store/commit/intake.h"
@@ -86,6 +87,7 @@ struct store *store_open(struct loop *loop, const struct store_settings *setting
     record_format_attach(store);
     released_attach(store);
     trims_attach(store);
+    archive_new(store);
     return store;
 }
 
@@ -115,6 +117,7 @@ static bool end_work(struct store *store, bool was_serving, struct error *err)
     }
     reader_free(store->reader);
     store->reader = NULL;
+    archive_stop(store);
     queues_stop_measuring(store->queues);
     repairer_stop(store->repairer);
     bool ok = !was_serving || queues_sync_now(store->queues, err);
@@ -151,6 +154,7 @@ bool store_close(struct store *store, struct error *err)
     repairer_free(store->repairer);
     retention_free(store);
     trims_free(store);
+    archive_free(store);
     checkpointer_free(store);
     committer_free(store);
     intake_free(store);

@@ -63,6 +63,7 @@ enum status_code status_of_reason(enum reason reason)
         return CODE_SLAVE_PERSISTENCE_TIMEOUT;
     case REASON_CLIENT_UNREACHABLE:
     case REASON_DAMAGED:
+    case REASON_ARCHIVE_UNAVAILABLE:
     case REASON_NOT_WRITABLE:
         break;
     }

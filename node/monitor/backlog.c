@@ -56,6 +56,12 @@ static void finish(struct backlog *backlog)
     table_clear(&backlog->lags, free);
 }
 
+/* Metrics must not wait for a bucket, as they are what tells that it is down. */
+static void leave_for_next_count(void *arg)
+{
+    (void)arg;
+}
+
 /* False if it has asked for the disk, which then resumes the count. */
 static bool find_head_time(struct backlog *backlog, struct bytes key, struct queue *queue,
                            uint64_t offset, int64_t *store_ms)
@@ -66,18 +72,22 @@ static bool find_head_time(struct backlog *backlog, struct bytes key, struct que
         head = NEW(struct head);
         table_put(&backlog->heads, key, head);
     }
+    bool is_archived = queue_is_archived(store, queue, offset);
     if (!head->store_ms || head->offset != offset) {
         *head = (struct head){offset};
         struct read_miss miss;
         if (store_time_at(store, queue, offset, &head->store_ms, &miss) == READ_COLD &&
             backlog->cold_reads++ < COLD_READS_MAX) {
-            store_load(store, &miss, count_slice, backlog);
-            return false;
+            store_load(store, &miss, is_archived ? leave_for_next_count : count_slice, backlog);
+            if (!is_archived)
+                return false;
         }
     }
     head->round = backlog->round;
     backlog->heads_seen++;
     *store_ms = head->store_ms;
+    if (!head->store_ms && is_archived)
+        (void)queue_archived_time(queue, offset, store_ms);
     return true;
 }
 

@@ -12,25 +12,14 @@
 #pragma once
 
 #include "store/archive/object.h"
-#include "store/read.h"
+#include "store/trim.h"
 
 #define ARCHIVE_TOPIC "rmq_sys_gantry_archive"
 /* Under the store's root. Each object is one file, under its name. */
 #define ARCHIVE_FOLDER "archive"
-#define KEEP_FOREVER INT64_MAX
 
-/* How long a topic's messages are to be kept: milliseconds, KEEP_FOREVER, or 0 for as long as the
- * log. A master asks for every topic before each stretch, so the answer must be quick. */
-typedef int64_t (*topic_keep_ms)(void *arg, struct bytes topic);
-void archive_set_policy(struct store *store, topic_keep_ms keep_ms, void *arg);
-/* After an answer has changed: the master looks at every object again. */
+/* After a topic's retention has changed: the master looks at every object again. */
 void archive_policy_changed(struct store *store);
-
-/* Hides a queue's messages below floor from every read, in the log and in the archive. The caller
- * is a store_part, which saves floors, sets them when it is loaded, and sets them to 0 when the
- * topic is dropped. An object goes once floors or time have passed all that it holds. */
-void queue_set_floor(struct queue *queue, uint64_t floor);
-uint64_t queue_floor(const struct queue *queue);
 
 /* Between open and recover. The store takes the backend. The master then uploads every record, of
  * system topics too, as soon as its segment is full, and at the latest after interval_ms. No object
@@ -39,14 +28,18 @@ uint64_t queue_floor(const struct queue *queue);
  * uploaded. Objects that are in the folder already stay there until they expire. */
 void archive_share(struct store *store, struct archive_backend *backend, int64_t interval_ms);
 
-/* What a topic has in the archive. Floors lower it only as whole objects pass below them. */
+/* Of the readable messages that have left the log. Where a floor or the log's start lies inside a
+ * queue's history, the bytes go by its messages' average size. */
 struct archive_usage {
     uint64_t messages;
-    uint64_t record_bytes; /* Before compression. With a shared backend, some are in the log too. */
+    uint64_t record_bytes; /* Before compression. */
     int64_t oldest_ms;     /* No archived message is older. -1 without any. */
 };
 struct archive_usage archive_topic_usage(struct store *store, struct bytes topic);
 struct archive_usage archive_queue_usage(const struct queue *queue);
+/* On a worker: the floors that would leave at most keep_bytes of those. */
+void archive_find_excess(struct store *store, struct bytes topic, uint64_t keep_bytes,
+                         floors_callback found, void *arg);
 
 struct archive_status {
     uint64_t end;   /* The manifests cover the log up to here. */
@@ -91,3 +84,13 @@ void archive_note_unreadable(struct store *store, const struct object_id *id,
  * removes it. done runs exactly once. Start-up removes such files. */
 void archive_adopt(struct store *store, const struct object_id *id,
                    void (*done)(void *arg, const struct error *err), void *arg);
+
+/* These two need no store. */
+
+/* Visits the catalog in a checkpoint's parts. */
+bool archive_saved_visit(struct bytes parts,
+                         bool (*visit)(void *arg, const struct archive_entry *entry,
+                                       struct error *err),
+                         void *arg, struct error *err);
+/* False unless it is a manifest that adds a stretch. */
+bool archive_record_stretch_end(const struct record *record, uint64_t *log_end);

@@ -1,8 +1,9 @@
 /* store/archive/backend.h: where the archive's objects are kept: a folder, or a bucket.
  *
- * Threads: every call but cancel may wait, so none is for the loop. Several workers call at once;
+ * Threads: every call but new_attempt and cancel may wait. Several workers call at once;
  *          one upload is used by one thread.
- * Crash:   an object appears whole, at its commit, or not at all. It never changes afterwards.
+ * Crash:   an object appears whole, at its commit, or not at all. Only a damaged or missing one
+ *          is ever written again.
  * Errors:  system_code is ENOENT only where the backend is sure that there is no such object. Any
  *          other failure means "not now". A backend bounds its own retries and waiting. */
 #pragma once
@@ -37,6 +38,9 @@ struct archive_backend_calls {
     /* Appends the last size bytes, or the whole of a smaller object. */
     bool (*get_tail)(struct archive_backend *backend, const char *name, size_t size,
                      struct buffer *out, uint64_t *object_size, struct error *err);
+
+    /* These three are NULL together where the backend removes by itself what no catalog names. */
+
     /* In any order. The archive ignores names that are no object's. */
     bool (*list)(struct archive_backend *backend, archive_name_visitor visit, void *arg,
                  struct error *err);
@@ -45,6 +49,8 @@ struct archive_backend_calls {
     /* Removes what dead uploads left. The archive has no upload open meanwhile. */
     bool (*clean)(struct archive_backend *backend, struct error *err);
 
+    /* On the loop, before each stretch: its object_id's attempt, or 0 for not yet. May be NULL. */
+    uint64_t (*new_attempt)(struct archive_backend *backend);
     /* From any thread, without waiting: calls under way and later ones fail soon. May be NULL. */
     void (*cancel)(struct archive_backend *backend);
     void (*free)(struct archive_backend *backend);

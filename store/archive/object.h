@@ -17,7 +17,7 @@
 struct object_id {
     uint64_t log_first;
     uint64_t log_end;
-    uint64_t attempt;  /* Random, so that a deposed master overwrites nothing. */
+    uint64_t attempt;  /* Unique, so that a deposed master overwrites nothing. */
     uint32_t period_s; /* How long its topics were to be kept when it was written. */
 };
 /* Names sort in the order of the log. */
@@ -30,7 +30,8 @@ struct object_summary {
     int64_t newest_ms;
     uint64_t records;
     uint64_t record_bytes;
-    uint64_t stored_bytes; /* Replicas' copies hold the same records, but may differ in this. */
+    uint64_t stored_bytes;    /* Replicas' copies hold the same records, but may differ in this. */
+    uint32_t stretch_objects; /* This one and its siblings, as they were written. */
 };
 
 /* Records of one queue with consecutive queue offsets, side by side in one block. */

@@ -19,7 +19,7 @@ static bool is_topic_drop(const struct record *record)
     return bytes_equal(record->topic, BYTES(TOPIC_DROP_TOPIC)) && !record_is_forged(record);
 }
 
-static bool topic_drop_decode(const struct record *record, struct bytes *topic, struct error *err)
+bool topic_drop_decode(const struct record *record, struct bytes *topic, struct error *err)
 {
     msgpack_unpacked unpacked;
     *topic = NO_BYTES;

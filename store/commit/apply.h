@@ -26,5 +26,7 @@ struct content *parts_snapshot(struct store *store);
 bool parts_load(struct store *store, struct bytes saved, struct error *err);
 
 void topic_drop_encode(struct bytes topic, struct buffer *out);
+/* The topic borrows from the record. */
+bool topic_drop_decode(const struct record *record, struct bytes *topic, struct error *err);
 /* Adds a record to its queue, or carries out the topic drop that it is. */
 bool apply_to_queues(void *store, const struct record *record, struct error *err);

@@ -171,8 +171,9 @@ static enum append_rank rank_of(struct bytes topic, size_t count)
         return count > 1 || bytes_start_with(topic, BYTES("RMQ_SYS_TRANS_OP")) ? RANK_DELIVERY
                                                                                : RANK_RETRY;
     /* Lowering fileReservedTime is how an operator makes room. */
-    static const char *const rescuing[] = {RELEASED_TOPIC, "rmq_sys_gantry_epoch",
-                                           "rmq_sys_gantry_format", "rmq_sys_gantry_settings"};
+    static const char *const rescuing[] = {RELEASED_TOPIC, "rmq_sys_gantry_archive",
+                                           "rmq_sys_gantry_epoch", "rmq_sys_gantry_format",
+                                           "rmq_sys_gantry_settings"};
     for (size_t i = 0; i < COUNT_OF(rescuing); i++)
         if (bytes_equal(topic, bytes_of(rescuing[i])))
             return RANK_RESCUE;

@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "store/index/catalog.h"
+#include "store/index/record_keys.h"
 #include "store/log/damage.h"
 #include "store/log/fetch.h"
 #include "store/properties.h"
@@ -12,36 +13,6 @@
 #define WINDOW_ENTRIES 64
 /* Store times mostly rise along the log, but the clock may have been set back by this much. */
 #define CLOCK_SLACK_MS INT64_C(3600000)
-
-struct record_keys {
-    struct bytes unique;
-    struct bytes words;
-};
-
-static struct record_keys keys_of(const struct record *record)
-{
-    struct record_keys keys = {0};
-    struct bytes rest = record->properties, name, value;
-    if ((record->sys_flag & SYS_TRANSACTION_MASK) == SYS_TRANSACTION_ROLLBACK)
-        return keys;
-    while (properties_next(&rest, &name, &value)) {
-        if (bytes_equal(name, BYTES("UNIQ_KEY")))
-            keys.unique = value;
-        else if (bytes_equal(name, BYTES("KEYS")))
-            keys.words = value;
-    }
-    return keys;
-}
-
-static bool next_key(struct record_keys *keys, struct bytes *key)
-{
-    *key = keys->unique;
-    keys->unique = NO_BYTES;
-    while (key->size == 0)
-        if (keys->words.size == 0 || !bytes_split(&keys->words, ' ', key))
-            return false;
-    return true;
-}
 
 static int32_t topic_hash(struct bytes topic)
 {
@@ -75,10 +46,10 @@ static bool collect_keys(void *arg, const struct record *record)
     struct key_batch *batch = arg;
     if (record->offset >= batch->stop_offset)
         return false;
-    struct record_keys keys = keys_of(record);
+    struct record_keys keys = record_keys_of(record);
     int32_t of_topic = topic_hash(record->topic);
     struct bytes key;
-    while (next_key(&keys, &key)) {
+    while (record_keys_next(&keys, &key)) {
         if (batch->count == BATCH_KEYS && !add_batch(batch))
             return false;
         batch->keys[batch->count++] =
@@ -121,19 +92,6 @@ struct key_search {
     uint8_t window[WINDOW_ENTRIES * INDEX_ENTRY_BYTES];
 };
 
-static bool is_match(const struct key_query *query, const struct record *record)
-{
-    if (record->store_ms < query->begin_ms || record->store_ms > query->end_ms ||
-        !bytes_equal(record->topic, query->topic))
-        return false;
-    struct record_keys keys = keys_of(record);
-    struct bytes key;
-    while (next_key(&keys, &key))
-        if (bytes_equal(key, query->key))
-            return true;
-    return false;
-}
-
 static void keep(struct key_search *search, struct slice slice)
 {
     struct key_matches *matches = search->matches;
@@ -169,7 +127,7 @@ static bool try_record(struct key_search *search, const struct index_file *file,
         return log_damage_at(log, offset, search->catalog->indexed_end, &damage)
                    ? log_damage_error(log, offset, err)
                    : index_file_damaged(file, err);
-    if (is_match(search->query, &record))
+    if (key_query_matches(search->query, &record))
         keep(search, slice);
     else
         slice_release(&slice);

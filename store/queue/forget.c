@@ -4,7 +4,7 @@
 static bool is_unused(const struct queues *queues, const struct queue *queue)
 {
     bool has_appended = queue->counter_round == queues->counter_round && queue->append_next > 0;
-    return queue->extent.next == 0 && queue->floor == 0 && !has_appended &&
+    return queue->extent.next == 0 && queue->floor == 0 && !queue->history && !has_appended &&
            TAILQ_EMPTY(&queue->watchers) && !queue->is_dirty && !queue->is_ripe &&
            !queue->is_changed;
 }

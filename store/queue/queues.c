@@ -35,6 +35,7 @@ void queue_free(struct queues *queues, struct queue *queue)
 {
     queue_forget_blocks(queues, queue);
     free(queue->tail);
+    free(queue->history);
     free(queue);
 }
 
@@ -151,7 +152,11 @@ uint64_t queue_local_min(const struct queue *queue)
 
 uint64_t queue_min_offset(const struct queue *queue)
 {
-    return queue ? queue_local_min(queue) : 0;
+    if (!queue)
+        return 0;
+    if (!history_has_messages(queue->history))
+        return queue_local_min(queue);
+    return MAX_OF(MIN_OF(queue->history->min, queue->extent.min), queue_floor(queue));
 }
 
 uint64_t queue_max_offset(const struct queue *queue)

@@ -6,6 +6,7 @@
 
 #include "common/net/workers.h"
 #include "store/queue/files.h"
+#include "store/queue/history.h"
 #include "store/queue/queues.h"
 #include "store/queue/upcoming.h"
 
@@ -61,7 +62,8 @@ struct queue {
     uint32_t generation; /* Changes when entries are discarded: work under way is then stale. */
     int32_t id;
     struct stored_topic *topic;
-    uint64_t floor_raised_at; /* In the log. */
+    uint64_t floor_raised_at;      /* In the log. */
+    struct queue_history *history; /* NULL until something is archived. */
 
     bool files_are_stale; /* They must be replaced before the next write. */
     bool is_dirty;

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "common/memory.h"
-#include "store/index/key_index.h"
+#include "store/archive/reader.h"
 #include "store/internal.h"
 #include "store/log/fetch.h"
 #include "store/queue/view.h"
@@ -44,7 +44,8 @@ void reader_free(struct store_reader *reader)
 void reader_release_queues(struct store *store)
 {
     struct store_reader *reader = store->reader;
-    if (!reader || !workers_are_idle(reader->workers) || repairer_has_waiters(store->repairer))
+    if (!reader || !workers_are_idle(reader->workers) || !archive_reader_is_idle(store) ||
+        repairer_has_waiters(store->repairer))
         return;
     reader->has_failure = false;
     queues_forget_dropped(store->queues);
@@ -106,6 +107,8 @@ enum read_status store_read_entries(struct store *store, struct queue *queue, ui
         return gone(miss, "queue", from);
     if (from == queue_max_offset(queue) || max == 0)
         return READ_OK;
+    if (queue_is_archived(store, queue, from))
+        return archive_read_entries(store, queue, from, entries, max, count, miss);
     struct read_want want = {WANT_ENTRIES, queue, from, max};
     *count = queue_peek(store->queues, queue, from, entries, max);
     return *count > 0 ? READ_OK : cold(store->reader, want, miss);
@@ -188,6 +191,9 @@ enum read_status store_read_record(struct store *store, uint64_t offset, uint32_
                                    struct read_miss *miss)
 {
     *slice = (struct slice){0};
+    if (offset < store->ends.first && size != ENTRY_FILLER_SIZE && !is_closing(store) &&
+        archive_may_hold(store, offset))
+        return archive_read_record(store, offset, size, record, slice, miss);
     if (size == ENTRY_FILLER_SIZE || offset >= store->ends.applied ||
         !commitlog_slice(store->log, offset, store->ends.applied - offset, slice))
         return gone(miss, "commitlog", offset);
@@ -293,6 +299,10 @@ void store_load(struct store *store, const struct read_miss *miss, callback read
         repairer_wait(store->repairer, want.from, ready, arg);
         return;
     }
+    if (want.kind == WANT_ARCHIVED_ENTRIES || want.kind == WANT_ARCHIVED_RECORD) {
+        archive_load_missed(store, want, ready, arg);
+        return;
+    }
     struct warm_job *job = NEW(struct warm_job);
     job->store = store;
     job->want = want;
@@ -313,6 +323,7 @@ struct time_search {
     struct queue_view view;
     struct queue_entry *recent; /* From view.files_end to next. */
     uint64_t min;
+    uint64_t oldest; /* With the archive. */
     uint64_t next;
     int64_t time_ms;
     bool upper;
@@ -366,7 +377,7 @@ static void search_time(void *arg)
         else
             high = middle;
     }
-    search->result = search->upper && low > search->min ? low - 1 : low;
+    search->result = search->upper && low > search->oldest ? low - 1 : low;
     search->ok = true;
 }
 
@@ -382,12 +393,15 @@ void store_find_time(struct store *store, struct queue *queue, int64_t time_ms, 
                      void (*found)(void *arg, uint64_t queue_offset, const struct error *err),
                      void *arg)
 {
+    if (queue && archive_find_time(store, queue, time_ms, upper, found, arg))
+        return;
     struct time_search *search = NEW(struct time_search);
     *search = (struct time_search){
         .log = store->log, .time_ms = time_ms, .upper = upper, .found = found, .arg = arg};
     if (queue) {
         search->view = queue_view_of(store->queues, queue);
         search->min = queue_local_min(queue);
+        search->oldest = queue_min_offset(queue);
         search->next = queue_max_offset(queue);
         size_t count = search->next - search->view.files_end;
         search->recent = allocate((count + 1) * sizeof *search->recent);
@@ -447,5 +461,5 @@ void store_find_key(struct store *store, const struct key_query *query,
                     void (*found)(void *arg, struct key_matches *matches, const struct error *err),
                     void *arg)
 {
-    key_index_find(store->index, query, found, arg);
+    archive_find_key(store, query, found, arg);
 }

@@ -68,10 +68,11 @@ enum retention_verdict retention_decide(const struct store_settings *settings,
     if (facts->has_expired && may_go_by_clock(&facts->group, settings->reserved_hours * HOUR_MS) &&
         (facts->is_asked || is_time_to_expire(settings, facts)))
         return RETENTION_EXPIRED;
-    if (facts->group.role == RETENTION_DECIDES && settings->clean_forcibly &&
-        group_is_short(settings, facts))
-        return RETENTION_FOR_SPACE;
-    return RETENTION_KEEP;
+    if (facts->group.role != RETENTION_DECIDES || !group_is_short(settings, facts))
+        return RETENTION_KEEP;
+    if (facts->is_archived)
+        return RETENTION_ARCHIVED;
+    return settings->clean_forcibly ? RETENTION_FOR_SPACE : RETENTION_KEEP;
 }
 
 bool deleting_falls_behind(const struct store_settings *settings, struct disk_space disk)

@@ -50,11 +50,13 @@ struct retention_facts {
     int hour;
     bool is_asked;    /* An operator wants what has expired to go now. */
     bool has_expired; /* The oldest segment, by this node's clock. */
+    bool is_archived; /* A shared archive has all of it, so its going loses nothing. */
 };
 
 enum retention_verdict {
     RETENTION_KEEP,
     RETENTION_EXPIRED,
+    RETENTION_ARCHIVED,  /* For space, while its messages stay readable. */
     RETENTION_FOR_SPACE, /* Though it has not expired. */
 };
 

@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "store/archive/lifecycle.h"
 #include "store/checkpoint/checkpointer.h"
 #include "store/checkpoint/files.h"
 #include "store/commit/committer.h"
@@ -152,6 +153,11 @@ void retention_look_soon(struct store *store)
         timer_once(retention->timer, 0);
 }
 
+struct reclaimer *retention_reclaimer(const struct store *store)
+{
+    return store->retention->reclaimer;
+}
+
 void store_expire_now(struct store *store)
 {
     if (store->retention)
@@ -187,6 +193,9 @@ static void move_first(struct store *store, uint64_t new_first, bool is_early)
         log_warn("a disk of the group is short of space: deleting the log from offset %" PRIu64
                  " to %" PRIu64 " before it expires, consumed or not",
                  store->ends.first, new_first);
+    } else if (archive_has_everything(store, new_first)) {
+        log_info("deleting the archived log from offset %" PRIu64 " to %" PRIu64, store->ends.first,
+                 new_first);
     } else {
         log_info("deleting the expired log from offset %" PRIu64 " to %" PRIu64, store->ends.first,
                  new_first);
@@ -208,6 +217,8 @@ static enum retention_verdict decide(const struct retention *retention, int64_t 
         .hour = retention->hour,
         .is_asked = retention->is_asked,
         .has_expired = retention->second_segment_ms <= expired_ms,
+        .is_archived =
+            archive_has_everything(store, store->ends.first + commitlog_segment_bytes(store->log)),
     };
     if (store->view_group)
         store->view_group(store->view_group_arg, &facts.group);
@@ -240,14 +251,17 @@ static void give_up_oldest_segment_if_due(struct retention *retention, int64_t e
     uint64_t new_first = store->ends.first + commitlog_segment_bytes(store->log);
     if (new_first <= store_released(store)) {
         /* The segment that is being written stays. */
-        if (new_first < store->ends.written && can_spare(store, new_first))
+        if (new_first < store->ends.written && can_spare(store, new_first) &&
+            archive_lets_delete(store, new_first))
             move_first(store, new_first, new_first <= store->released.early_end);
         return;
     }
     enum retention_verdict verdict = decide(retention, expired_ms);
     retention->is_asked &= verdict != RETENTION_KEEP;
     if (verdict == RETENTION_KEEP || store->ends.applied < store->release_pending_until ||
-        !can_spare(store, new_first))
+        !can_spare(store, new_first) ||
+        !archive_lets_release(store, new_first, retention->second_segment_ms) ||
+        !archive_lets_delete(store, new_first))
         return;
     bool is_early = verdict == RETENTION_FOR_SPACE;
     struct error err;

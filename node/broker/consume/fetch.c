@@ -78,6 +78,12 @@ enum read_status store_time_at(struct store *store, struct queue *queue, uint64_
 {
     if (queue_offset < queue_min_offset(queue) || queue_offset >= queue_max_offset(queue))
         return READ_GONE;
+    int64_t known_ms;
+    if (queue_is_archived(store, queue, queue_offset) &&
+        queue_archived_time(queue, queue_offset, &known_ms)) {
+        *store_ms = known_ms;
+        return READ_OK;
+    }
     struct record record;
     struct slice slice;
     enum read_status status = store_read_at(store, queue, queue_offset, &record, &slice, miss);

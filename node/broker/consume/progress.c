@@ -202,7 +202,7 @@ void progress_serve_commit(struct progress *progress, const struct caller *calle
 enum read_status queue_is_young(struct store *store, struct queue *queue, bool *young,
                                 struct read_miss *miss)
 {
-    *young = queue_min_offset(queue) == 0;
+    *young = queue_min_offset(queue) == 0 && !queue_is_archived(store, queue, 0);
     if (!*young || queue_max_offset(queue) == 0)
         return READ_OK;
     struct queue_entry first;

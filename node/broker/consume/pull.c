@@ -178,6 +178,9 @@ static void read_queue(struct pull *pull, struct queue *queue, const struct grou
                   pull->position.queue_id, miss.why.text);
         struct refusal refusal = {REASON_DAMAGED, miss.why};
         fail(pull, &refusal);
+    } else if (status == READ_UNAVAILABLE) {
+        struct refusal refusal = {REASON_ARCHIVE_UNAVAILABLE, miss.why};
+        fail(pull, &refusal);
     } else if (status == READ_GONE) {
         answer(pull, PULL_BEING_REMOVED, 0);
     } else if (pull->next < queue_max_offset(queue) || !pull->on_heap) {

@@ -134,6 +134,7 @@ enum parked_status parked_read(struct parked_reader *reader, struct queue *queue
         wait_for_disk(reader, &miss);
         return PARKED_LATER;
     case READ_DAMAGED:
+    case READ_UNAVAILABLE:
         log_error("delayed messages wait: %s", miss.why.text);
         return PARKED_LATER;
     case READ_GONE:

@@ -93,7 +93,7 @@ static enum read_status gather(struct pop *pop, int32_t queues, struct read_miss
         struct read_miss own;
         enum read_status status = pop->only_peeks ? pop_batch_peek(batch, position, &own)
                                                   : pop_batch_queue(batch, position, &own);
-        if (status == READ_DAMAGED || status == READ_COLD) {
+        if (read_has_failed(status) || status == READ_COLD) {
             *miss = own;
             worst = status;
         }
@@ -136,6 +136,8 @@ static void serve(void *arg)
     } else if (status == READ_DAMAGED) {
         log_error("cannot serve %.*s: %s", BYTES_ARG(pop->position.topic), miss.why.text);
         fail(pop, REASON_DAMAGED, miss.why.text);
+    } else if (status == READ_UNAVAILABLE) {
+        fail(pop, REASON_ARCHIVE_UNAVAILABLE, miss.why.text);
     } else if (pop->batch.only_again) {
         fail(pop, REASON_POP_LIMIT, "this consumer group has its limit of unacknowledged messages");
     } else {

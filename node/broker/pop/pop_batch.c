@@ -100,7 +100,7 @@ static enum read_status take_due(struct pop_batch *batch, struct position positi
             status = store_read_at(store_of(batch), queue, due->offsets[i], &record, &slice, miss);
         else
             inflight_remove(batch->sources->inflight, position, due->offsets[i]);
-        if (status == READ_COLD || status == READ_DAMAGED)
+        if (status == READ_COLD || read_has_failed(status))
             return status;
         if (status == READ_OK) {
             redeliver(batch, position, record);
@@ -290,7 +290,7 @@ static enum read_status peek_at(struct pop_batch *batch, struct position positio
         slice_release(&slice);
         list_message(batch, position, offset);
     }
-    return status == READ_COLD || status == READ_DAMAGED ? status : READ_OK;
+    return status == READ_COLD || read_has_failed(status) ? status : READ_OK;
 }
 
 static enum read_status peek_new(struct pop_batch *batch, struct position position,

@@ -36,6 +36,8 @@ void record_look_up(struct store *store, uint64_t offset, record_callback found,
     struct refusal refusal;
     if (status == READ_DAMAGED)
         refuse(&refusal, REASON_DAMAGED, "%s", miss.why.text);
+    else if (status == READ_UNAVAILABLE)
+        refuse(&refusal, REASON_ARCHIVE_UNAVAILABLE, "%s", miss.why.text);
     else if (status == READ_GONE)
         refuse(&refusal, REASON_NO_SUCH_RECORD, "no message starts at commitlog offset %llu",
                (unsigned long long)offset);

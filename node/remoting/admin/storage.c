@@ -61,7 +61,7 @@ static void list_entries(void *arg)
             store_load(store, &miss, list_entries, request);
             return;
         }
-        if (status == READ_DAMAGED) {
+        if (read_has_failed(status)) {
             reply_error(request, RES_SYSTEM_ERROR, "%s", miss.why.text);
             return;
         }

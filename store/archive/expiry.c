@@ -1,0 +1,239 @@
+/* The master's review of objects. An object's period only groups records that should expire
+ * together: what counts is each topic's retention at the time of the review. So a topic may be
+ * lengthened or shortened at any time, and an object goes when no queue needs it any more. */
+#include "store/archive/state.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "store/commit/intake.h"
+#include "store/trim.h"
+
+#define HOUR_MS INT64_C(3600000)
+#define ENTRIES_A_TICK 4096
+#define RETRY_MS 5000
+
+struct review_job {
+    struct archive *archive;
+    uint32_t generation;
+    struct catalog_view *view;
+    size_t index;
+    struct buffer runs;
+    struct row_key name;
+    struct queue_run run; /* Open while it has a queue. */
+    bool ok;
+    struct error err;
+};
+
+static void end_run(struct review_job *job)
+{
+    if (job->run.queue.data)
+        run_add(&job->runs, &job->run);
+}
+
+static bool add_piece(void *arg, const struct object_piece *piece, struct error *err)
+{
+    (void)err;
+    struct review_job *job = arg;
+    struct row_key key;
+    if (piece->queue_id == OBJECT_NO_QUEUE || topic_is_system(piece->topic))
+        return true;
+    if (!bytes_equal(queue_name(&key, piece->topic, piece->queue_id), job->run.queue) ||
+        piece->first - job->run.end > RUN_MAX_GAP) {
+        end_run(job);
+        job->run =
+            (struct queue_run){.queue = queue_name(&job->name, piece->topic, piece->queue_id),
+                               .first = piece->first,
+                               .log_first = piece->log_first};
+    }
+    job->run.end = piece->first + piece->count;
+    job->run.bytes += piece->size;
+    job->run.newest_ms = MAX_OF(job->run.newest_ms, piece->newest_ms);
+    return true;
+}
+
+static void read_runs(void *arg)
+{
+    struct review_job *job = arg;
+    struct object *object = catalog_view_open(job->view, job->index, NULL, &job->err);
+    job->ok = object && object_each_piece(object, NO_BYTES, add_piece, job, &job->err);
+    end_run(job);
+    object_close(object);
+}
+
+enum run_state {
+    RUN_DELETED, /* With its topic. */
+    RUN_EXPIRED,
+    RUN_BELOW_FLOOR,
+    RUN_READABLE,
+};
+
+static enum run_state state_of(const struct archive *archive, const struct queue_run *run)
+{
+    const struct queue *queue = queue_named(archive, run->queue);
+    const struct queue_history *history = queue ? queue->history : NULL;
+    if (!history || run->log_first < history->log_from)
+        return RUN_DELETED;
+    if (run->end <= history->min || !history_has_messages(history))
+        return RUN_EXPIRED;
+    return run->end <= queue_floor(queue) ? RUN_BELOW_FLOOR : RUN_READABLE;
+}
+
+static void note_needed(struct object_review *review, const struct queue_run *run, int64_t keep_ms)
+{
+    if (!review->witness) {
+        struct buffer witness = {0};
+        run_add(&witness, run);
+        review->witness = reallocate(witness.data, witness.size, 1);
+        review->witness_size = witness.size;
+    } else if (keep_ms - review->due_keep_ms >= review->due_newest_ms - run->newest_ms) {
+        return;
+    }
+    review->due_keep_ms = keep_ms;
+    review->due_newest_ms = run->newest_ms;
+}
+
+/* A deleted topic can be restored from it for as long as the log would have held it. */
+static bool may_go(const struct archive *archive, const struct catalog_entry *entry)
+{
+    const struct store *store = archive->store;
+    const struct object_summary *object = &entry->shown.summary;
+    if (entry->shown.is_shared && object->id.log_end > store_released(store))
+        return false;
+    bool needs_room =
+        !entry->shown.is_shared && (store->intake->disk_is_full || store->intake->status.stalled);
+    return !entry->review.holds_deleted || needs_room ||
+           steady_ms() - entry->review.unneeded_since_ms >=
+               store->settings->reserved_hours * HOUR_MS ||
+           archive_has_expired(archive, object->newest_ms, object->id.period_s * INT64_C(1000));
+}
+
+static bool append_expiry(struct archive *archive, struct catalog_entry *entry, struct buffer runs)
+{
+    struct manifest manifest = {.kind = MANIFEST_EXPIRES,
+                                .is_shared = entry->shown.is_shared,
+                                .stretch = entry->shown.summary,
+                                .objects = {entry->shown.summary},
+                                .object_count = !entry->review.witness && may_go(archive, entry),
+                                .runs = runs};
+    struct error err;
+    if ((runs.size == 0 && manifest.object_count == 0) || manifest_append(archive, &manifest, &err))
+        return true;
+    log_warn("cannot expire an object of the archive: %s", err.text);
+    entry->review.not_before_ms = steady_ms() + RETRY_MS;
+    return false;
+}
+
+static void review_runs(struct archive *archive, struct catalog_entry *entry, struct bytes runs)
+{
+    struct object_review *review = &entry->review;
+    free(review->witness);
+    *review = (struct object_review){.unneeded_since_ms = review->unneeded_since_ms};
+    struct buffer expired = {0};
+    for (struct queue_run run; run_next(&runs, &run);) {
+        enum run_state state = state_of(archive, &run);
+        review->holds_deleted |= state == RUN_DELETED;
+        if (state == RUN_DELETED || state == RUN_EXPIRED)
+            continue;
+        int64_t keep_ms = archive_keep_ms(archive, queue_name_topic(run.queue));
+        if (state == RUN_BELOW_FLOOR || archive_has_expired(archive, run.newest_ms, keep_ms))
+            run_add(&expired, &run);
+        else
+            note_needed(review, &run, keep_ms);
+    }
+    if (!review->witness && !review->unneeded_since_ms)
+        review->unneeded_since_ms = steady_ms();
+    review->is_done = append_expiry(archive, entry, expired);
+    buffer_free(&expired);
+}
+
+/* Without its index, an object is needed while any history may reach into its stretch. */
+static bool may_be_needed(const struct archive *archive, const struct object_summary *object)
+{
+    const struct stored_queue_list *all = &archive->store->queues->all;
+    for (size_t i = 0; i < all->count; i++) {
+        const struct queue_history *history = all->items[i]->history;
+        if (history_has_messages(history) && history->log_from < object->id.log_end &&
+            history->oldest_ms <= object->newest_ms && queue_floor(all->items[i]) < history->end)
+            return true;
+    }
+    return false;
+}
+
+static void reviewed(void *arg)
+{
+    struct review_job *job = arg;
+    struct archive *archive = job->archive;
+    const struct object_id *id = &job->view->objects[job->index].id;
+    bool is_lost = !job->ok && is_object_fault(&job->err);
+    if (is_lost && job->generation == archive->generation)
+        archive_note_unreadable(archive->store, id, &job->err);
+    struct catalog_entry *entry = catalog_entry_of(archive, id);
+    if (entry && job->generation == archive->generation && archive_may_append(archive)) {
+        if (job->ok || (is_lost && !may_be_needed(archive, &entry->shown.summary)))
+            review_runs(archive, entry, job->ok ? buffer_bytes(&job->runs) : NO_BYTES);
+        else
+            entry->review.not_before_ms = steady_ms() + RETRY_MS;
+    }
+    /* Each object would wait for the same backend in turn, and keep the other chores waiting. */
+    if (!job->ok && !is_lost)
+        archive->review_rests_ms = steady_ms() + RETRY_MS;
+    catalog_view_release(job->view);
+    buffer_free(&job->runs);
+    free(job);
+    archive_chore_done(archive);
+}
+
+static bool is_due(const struct archive *archive, const struct object_review *review)
+{
+    struct bytes rest = {review->witness, review->witness_size};
+    struct queue_run witness;
+    if (!review->is_done)
+        return true;
+    return run_next(&rest, &witness) &&
+           (state_of(archive, &witness) != RUN_READABLE ||
+            archive_has_expired(archive, review->due_newest_ms, review->due_keep_ms));
+}
+
+void archive_policy_changed(struct store *store)
+{
+    struct archive *archive = store->archive;
+    for (size_t i = 0; i < archive->count; i++)
+        archive->entries[i].review.is_done = false;
+    archive->review_cursor = 0;
+    archive_look_soon(archive);
+}
+
+static void start_review(struct archive *archive, size_t index)
+{
+    struct review_job *job = NEW(struct review_job);
+    *job = (struct review_job){archive, archive->generation, catalog_view_take(archive), index};
+    archive_run_chore(archive, read_runs, reviewed, job);
+}
+
+bool expiry_start(struct archive *archive)
+{
+    int64_t now_ms = steady_ms();
+    if (archive->count == 0 || now_ms < archive->review_rests_ms || !archive_may_append(archive))
+        return false;
+    if (archive->reviewed_for_hours != archive->store->settings->reserved_hours)
+        archive_policy_changed(archive->store);
+    archive->reviewed_for_hours = archive->store->settings->reserved_hours;
+    for (size_t left = MIN_OF(archive->count, ENTRIES_A_TICK); left > 0;
+         left--, archive->review_cursor++) {
+        if (archive->review_cursor >= archive->count)
+            archive->review_cursor = 0;
+        struct catalog_entry *entry = &archive->entries[archive->review_cursor];
+        if (now_ms < entry->review.not_before_ms)
+            continue;
+        if (is_due(archive, &entry->review)) {
+            start_review(archive, archive->review_cursor);
+            return true;
+        }
+        if (!entry->review.witness && may_go(archive, entry)) {
+            (void)append_expiry(archive, entry, (struct buffer){0});
+            return false;
+        }
+    }
+    return false;
+}

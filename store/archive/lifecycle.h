@@ -1,0 +1,21 @@
+/* store/archive/lifecycle.h: the archive, for the store to own and for its retention to ask. */
+#pragma once
+
+#include "store/internal.h"
+
+/* Once the store has its queues. Touches no file. */
+void archive_new(struct store *store);
+/* After recovery, once retention has started. */
+void archive_start(struct store *store);
+/* Ends the work under way, and runs the callbacks of pending reads. */
+void archive_stop(struct store *store);
+void archive_free(struct store *store);
+
+/* Whether the group may give up its log before end, where no record is newer than newest_ms. If
+ * not, the archive starts on what it lacks, and has retention look again. */
+bool archive_lets_release(struct store *store, uint64_t end, int64_t newest_ms);
+/* The same for this node's deleting it: it has its copies, and a crash cannot lose the manifests.
+ */
+bool archive_lets_delete(struct store *store, uint64_t end);
+/* Whether a shared backend has all of the retained log before end. */
+bool archive_has_everything(const struct store *store, uint64_t end);
