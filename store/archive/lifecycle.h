@@ -19,3 +19,7 @@ bool archive_lets_release(struct store *store, uint64_t end, int64_t newest_ms);
 bool archive_lets_delete(struct store *store, uint64_t end);
 /* Whether a shared backend has all of the retained log before end. */
 bool archive_has_everything(const struct store *store, uint64_t end);
+
+/* Before a reseed gives up a history of its own: moves the objects that the snapshot's parts do not
+ * name to the quarantine folder. Waits for the disk. */
+bool archive_quarantine(const char *root, struct bytes parts, struct error *err);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "common/memory.h"
+#include "store/archive/lifecycle.h"
 #include "store/checkpoint/checkpointer.h"
 #include "store/checkpoint/files.h"
 #include "store/commit/apply.h"
@@ -127,7 +128,9 @@ static void cut_files(void *arg)
     struct commitlog *log = rewind->store->log;
     struct error *err = &rewind->err;
     if (rewind->is_reseed)
-        rewind->ok = reseed_clear(root, log, &rewind->base.checkpoint, err);
+        rewind->ok =
+            (!rewind->quarantine || archive_quarantine(root, rewind->base.checkpoint.parts, err)) &&
+            reseed_clear(root, log, &rewind->base.checkpoint, err);
     else
         rewind->ok =
             checkpoints_cut(root, rewind->end, err) && commitlog_cut(log, rewind->end, err);

@@ -133,6 +133,8 @@ bool rig_try_open(struct rig *rig, struct error *err)
         return false;
     store_add_part(rig->store, &tally_part, &rig->tally);
     store_watch(rig->store, store_changed, rig);
+    if (rig->prepare)
+        rig->prepare(rig);
     if (store_recover(rig->store, rig->applies_tail, err))
         return true;
     struct error ignored;

@@ -34,6 +34,8 @@ struct rig {
     bool applies_tail;
     bool confirms; /* Confirms what is durable, as a lone master does. */
     int events[STORE_FAILED + 1];
+    void (*prepare)(struct rig *rig); /* Between open and recover. May be NULL. */
+    void *arg;
 };
 
 /* For cmocka: *state is a rig with small files, whose store is not open yet. */
