@@ -226,8 +226,8 @@ uint64_t rig_append(struct rig *rig, const char *topic, int first, int count)
 void rig_settle(struct rig *rig)
 {
     uint64_t end = store_ends(rig->store).appended;
-    RUN_UNTIL(rig, store_ends(rig->store).durable == end &&
-                       (!rig->confirms || store_ends(rig->store).applied == end));
+    RUN_UNTIL(rig, store_ends(rig->store).durable >= end &&
+                       (!rig->confirms || store_ends(rig->store).applied >= end));
 }
 
 void rig_send(struct rig *rig, const char *topic, int first, int count)
