@@ -49,7 +49,7 @@ struct transfer_pool {
     size_t idle_count;
 };
 
-struct exchange {
+struct answer_room {
     struct transfer *transfer;
     size_t room;
     bool is_too_large;
@@ -133,12 +133,12 @@ static void return_handle(struct transfer_pool *pool, CURL *handle)
 static size_t take_body(char *data, size_t one, size_t size, void *arg)
 {
     (void)one;
-    struct exchange *exchange = arg;
-    exchange->is_too_large = size > exchange->room;
-    if (exchange->is_too_large)
+    struct answer_room *answer = arg;
+    answer->is_too_large = size > answer->room;
+    if (answer->is_too_large)
         return 0;
-    exchange->room -= size;
-    buffer_add(exchange->transfer->out, (struct bytes){(const uint8_t *)data, size});
+    answer->room -= size;
+    buffer_add(answer->transfer->out, (struct bytes){(const uint8_t *)data, size});
     return size;
 }
 
@@ -218,7 +218,7 @@ bool transfer_run(struct transfer_pool *pool, struct transfer *transfer, struct 
         if (transfer->headers[i])
             headers = curl.slist_append(headers, transfer->headers[i]);
     char detail[CURL_ERROR_SIZE] = "";
-    struct exchange exchange = {transfer, transfer->max_answer_bytes};
+    struct answer_room answer = {transfer, transfer->max_answer_bytes};
     *transfer->etag = *transfer->bucket_region = '\0';
     transfer->whole_size = -1;
     set_connection(handle, pool, transfer);
@@ -226,7 +226,7 @@ bool transfer_run(struct transfer_pool *pool, struct transfer *transfer, struct 
     curl.easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
     curl.easy_setopt(handle, CURLOPT_ERRORBUFFER, detail);
     curl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, take_body);
-    curl.easy_setopt(handle, CURLOPT_WRITEDATA, &exchange);
+    curl.easy_setopt(handle, CURLOPT_WRITEDATA, &answer);
     curl.easy_setopt(handle, CURLOPT_HEADERFUNCTION, take_header);
     curl.easy_setopt(handle, CURLOPT_HEADERDATA, transfer);
 
@@ -241,7 +241,7 @@ bool transfer_run(struct transfer_pool *pool, struct transfer *transfer, struct 
         return true;
     if (pool->is_cancelled)
         return error_from_errno(err, ECANCELED, "stopping");
-    if (exchange.is_too_large)
+    if (answer.is_too_large)
         return error_set(err, "the answer has over %zu bytes", transfer->max_answer_bytes);
     return error_set(err, "%s", *detail ? detail : curl.easy_strerror(code));
 }
