@@ -24,7 +24,7 @@ struct copy {
     struct stopped_store source;
     struct loaded_checkpoint newest;
     struct log_anchor last;
-    struct store_folder target;
+    const struct store_folder *target;
     struct buffer step;
 };
 
@@ -126,7 +126,7 @@ static bool copy_segment(struct copy *copy, uint64_t *offset, struct error *err)
     const struct backup *backup = copy->backup;
     struct segment target = {.base = *offset,
                              .size = commitlog_segment_bytes(copy->source.log),
-                             .path = segment_path(copy->target.commitlog, *offset)};
+                             .path = segment_path(copy->target->commitlog, *offset)};
     target.fd = open(target.path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     bool ok = (target.fd >= 0 && ftruncate(target.fd, (off_t)target.size) == 0) ||
               error_from_errno(err, errno, "cannot create %s", target.path);
@@ -144,7 +144,7 @@ static bool copy_segment(struct copy *copy, uint64_t *offset, struct error *err)
 static bool copy_log(struct copy *copy, struct error *err)
 {
     struct commitlog *log = copy->source.log;
-    bool ok = folder_create(copy->target.commitlog, err);
+    bool ok = folder_create(copy->target->commitlog, err);
     for (uint64_t offset = copy->backup->first; ok && offset < copy->backup->end;)
         ok = copy_segment(copy, &offset, err);
     /* With the same last record as at the start, the log has had the same history throughout. */
@@ -152,22 +152,20 @@ static bool copy_log(struct copy *copy, struct error *err)
     if (copy->last.end > 0 &&
         (last.store_ms != copy->last.store_ms || last.fingerprint != copy->last.fingerprint))
         return changed_meanwhile(err);
-    return ok && folder_sync(copy->target.commitlog, err) &&
-           layout_note(copy->target.root, copy->backup->first, commitlog_segment_bytes(log), err);
+    return ok && folder_sync(copy->target->commitlog, err) &&
+           layout_note(copy->target->root, copy->backup->first, commitlog_segment_bytes(log), err);
 }
 
-static bool copy_checkpoint(struct copy *copy, struct error *err)
+bool backup_add_checkpoint(const struct store_folder *target, struct checkpoint *checkpoint,
+                           uint64_t log_end, struct error *err)
 {
-    struct checkpoint *checkpoint = &copy->newest.checkpoint;
-    if (!copy->newest.found)
-        return true;
     struct buffer encoded = {0};
-    checkpoint->place.synced = copy->backup->end;
+    checkpoint->place.synced = log_end;
     checkpoint_encode(checkpoint, &encoded);
     uint64_t applied = checkpoint->place.applied;
     struct content *content = content_of_buffer(&encoded);
-    bool ok = checkpoints_add(copy->target.root, applied, content, err) &&
-              checkpoints_back_up(copy->target.root, applied, err);
+    bool ok = checkpoints_add(target->root, applied, content, err) &&
+              checkpoints_back_up(target->root, applied, err);
     content_free(content);
     return ok;
 }
@@ -192,7 +190,7 @@ static bool copy_file(const char *from, const char *to, struct error *err)
 static bool copy_config(const struct copy *copy, struct error *err)
 {
     char *from = text_format("%s/config", copy->source.folder.root);
-    char *to = text_format("%s/config", copy->target.root);
+    char *to = text_format("%s/config", copy->target->root);
     struct name_list list;
     bool ok = folder_list(from, &list, err) && folder_create(to, err);
     for (size_t i = 0; ok && i < list.count; i++) {
@@ -220,39 +218,54 @@ static bool publish(const char *draft, const char *target, struct error *err)
     return ok;
 }
 
-static bool write_copy(struct copy *copy, const char *target, char *draft, struct error *err)
+static bool fill_draft(const char *target, char *draft, backup_filler fill, void *arg,
+                       struct error *err)
 {
     if (file_exists(target) || file_exists(draft)) {
         error_set(err, "%s exists already", file_exists(target) ? target : draft);
-        return error_hint(err, "a backup goes to a new folder");
+        return error_hint(err, "name a new folder");
     }
     struct store_settings where = {.root_path = draft, .commitlog_path = ""};
-    bool ok = store_folder_open(&copy->target, &where, err) && copy_config(copy, err) &&
-              copy_log(copy, err) && copy_checkpoint(copy, err) &&
-              store_folder_stamp(&copy->target, err) && publish(draft, target, err);
-    store_folder_close(&copy->target);
+    struct store_folder folder = {0};
+    bool ok = store_folder_open(&folder, &where, err) && fill(arg, &folder, err) &&
+              store_folder_stamp(&folder, err) && publish(draft, target, err);
+    store_folder_close(&folder);
     struct error ignored;
     if (!ok)
         (void)folder_remove(draft, &ignored);
     return ok;
 }
 
-bool backup_store(struct backup *backup, struct error *err)
+bool backup_make_folder(const char *path, backup_filler fill, void *arg, struct error *err)
 {
-    struct copy copy = {.backup = backup};
-    char *target = text_duplicate(backup->target);
+    char *target = text_duplicate(path);
     for (size_t size = strlen(target); size > 1 && target[size - 1] == '/';)
         target[--size] = '\0';
     char *draft = text_format("%s.partial", target);
-    bool ok = (*target || error_set(err, "the backup's folder needs a name")) &&
-              stopped_store_find(&copy.source, backup->root, backup->commitlog, false, err) &&
-              open_source(&copy, err) && find_end(&copy, err) &&
-              write_copy(&copy, target, draft, err);
-    if (*target)
-        stopped_store_close(&copy.source);
-    buffer_free(&copy.newest.bytes);
-    buffer_free(&copy.step);
+    bool ok = *target ? fill_draft(target, draft, fill, arg, err)
+                      : error_set(err, "the new folder needs a name");
     free(draft);
     free(target);
+    return ok;
+}
+
+static bool write_copy(void *arg, const struct store_folder *target, struct error *err)
+{
+    struct copy *copy = arg;
+    copy->target = target;
+    return copy_config(copy, err) && copy_log(copy, err) &&
+           (!copy->newest.found ||
+            backup_add_checkpoint(target, &copy->newest.checkpoint, copy->backup->end, err));
+}
+
+bool backup_store(struct backup *backup, struct error *err)
+{
+    struct copy copy = {.backup = backup};
+    bool ok = stopped_store_find(&copy.source, backup->root, backup->commitlog, false, err) &&
+              open_source(&copy, err) && find_end(&copy, err) &&
+              backup_make_folder(backup->target, write_copy, &copy, err);
+    stopped_store_close(&copy.source);
+    buffer_free(&copy.newest.bytes);
+    buffer_free(&copy.step);
     return ok;
 }

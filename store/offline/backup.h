@@ -5,6 +5,7 @@
  * Crash: the copy gets its name last, once it is whole and durable. */
 #pragma once
 
+#include "store/checkpoint/format.h"
 #include "store/offline/inspect.h"
 
 struct backup {
@@ -20,3 +21,10 @@ struct backup {
 };
 
 bool backup_store(struct backup *backup, struct error *err);
+
+/* For others that make such a folder. The path must not exist. A failure leaves nothing. */
+typedef bool (*backup_filler)(void *arg, const struct store_folder *target, struct error *err);
+bool backup_make_folder(const char *path, backup_filler fill, void *arg, struct error *err);
+/* Once the log is durable up to log_end. */
+bool backup_add_checkpoint(const struct store_folder *target, struct checkpoint *checkpoint,
+                           uint64_t log_end, struct error *err);

@@ -1,0 +1,213 @@
+#include "store/bucket/bucket.h"
+
+#include <pthread.h>
+#include <stdio.h>
+
+#include "common/memory.h"
+
+#define COPY_STEP_BYTES (8U << 20)
+
+struct bucket {
+    struct s3 *s3;
+    char *url;
+    pthread_mutex_t lock;
+    char folder[GROUP_FOLDER_BYTES];
+    uint64_t writer;
+    uint64_t attempts;
+};
+
+struct bucket_backend {
+    struct archive_backend backend;
+    struct bucket *bucket;
+    const char *kind;
+};
+
+struct bucket_upload {
+    struct archive_upload upload;
+    struct s3_upload *parts;
+};
+
+struct bucket *bucket_open(const char *url, struct error *err)
+{
+    struct s3 *s3 = s3_open(url, err);
+    if (!s3)
+        return NULL;
+    struct bucket *bucket = NEW(struct bucket);
+    bucket->s3 = s3;
+    bucket->url = text_format("%.*s", (int)strlen(url) - (url[strlen(url) - 1] == '/'), url);
+    pthread_mutex_init(&bucket->lock, NULL);
+    return bucket;
+}
+
+void bucket_close(struct bucket *bucket)
+{
+    if (!bucket)
+        return;
+    s3_close(bucket->s3);
+    pthread_mutex_destroy(&bucket->lock);
+    free(bucket->url);
+    free(bucket);
+}
+
+struct s3 *bucket_client(const struct bucket *bucket)
+{
+    return bucket->s3;
+}
+
+const char *bucket_url(const struct bucket *bucket)
+{
+    return bucket->url;
+}
+
+void bucket_set_folder(struct bucket *bucket, const char *folder)
+{
+    pthread_mutex_lock(&bucket->lock);
+    (void)snprintf(bucket->folder, sizeof bucket->folder, "%s", folder);
+    pthread_mutex_unlock(&bucket->lock);
+}
+
+char *bucket_key(struct bucket *bucket, const char *kind, const char *name)
+{
+    pthread_mutex_lock(&bucket->lock);
+    char *key = text_format("%s/%s%s", bucket->folder, kind, name);
+    pthread_mutex_unlock(&bucket->lock);
+    return key;
+}
+
+void bucket_set_writer(struct bucket *bucket, uint64_t writer)
+{
+    pthread_mutex_lock(&bucket->lock);
+    bucket->writer = writer;
+    pthread_mutex_unlock(&bucket->lock);
+}
+
+static struct bucket *bucket_of(struct archive_backend *backend)
+{
+    return CONTAINER_OF(backend, struct bucket_backend, backend)->bucket;
+}
+
+static char *key_of(struct archive_backend *backend, const char *name)
+{
+    const struct bucket_backend *self = CONTAINER_OF(backend, struct bucket_backend, backend);
+    return bucket_key(self->bucket, self->kind, name);
+}
+
+static uint64_t new_attempt(struct archive_backend *backend)
+{
+    struct bucket *bucket = bucket_of(backend);
+    pthread_mutex_lock(&bucket->lock);
+    uint64_t attempt = 0;
+    if (bucket->writer)
+        attempt = bucket->writer << ATTEMPT_COUNTER_BITS |
+                  ++bucket->attempts % (UINT64_C(1) << ATTEMPT_COUNTER_BITS);
+    pthread_mutex_unlock(&bucket->lock);
+    return attempt;
+}
+
+static struct archive_upload *begin(struct archive_backend *backend, const char *name,
+                                    struct error *err)
+{
+    (void)err;
+    char *key = key_of(backend, name);
+    struct bucket_upload *upload = NEW(struct bucket_upload);
+    *upload = (struct bucket_upload){{backend}, s3_upload_new(bucket_of(backend)->s3, key)};
+    free(key);
+    return &upload->upload;
+}
+
+static bool write_bytes(struct archive_upload *upload, struct bytes bytes, struct error *err)
+{
+    return s3_upload_add(CONTAINER_OF(upload, struct bucket_upload, upload)->parts, bytes, err);
+}
+
+static void end_upload(struct archive_upload *upload)
+{
+    struct bucket_upload *self = CONTAINER_OF(upload, struct bucket_upload, upload);
+    s3_upload_free(self->parts);
+    free(self);
+}
+
+static bool commit(struct archive_upload *upload, struct error *err)
+{
+    bool ok = s3_upload_finish(CONTAINER_OF(upload, struct bucket_upload, upload)->parts, err);
+    end_upload(upload);
+    return ok;
+}
+
+static bool get(struct archive_backend *backend, const char *name, uint64_t offset, size_t size,
+                struct buffer *out, struct error *err)
+{
+    char *key = key_of(backend, name);
+    bool ok = s3_get_range(bucket_of(backend)->s3, key, offset, size, out, err);
+    free(key);
+    return ok;
+}
+
+static bool get_tail(struct archive_backend *backend, const char *name, size_t size,
+                     struct buffer *out, uint64_t *object_size, struct error *err)
+{
+    char *key = key_of(backend, name);
+    bool ok = s3_get_tail(bucket_of(backend)->s3, key, size, out, object_size, err);
+    free(key);
+    return ok;
+}
+
+static void cancel(struct archive_backend *backend)
+{
+    s3_cancel(bucket_of(backend)->s3);
+}
+
+static void free_backend(struct archive_backend *backend)
+{
+    free(CONTAINER_OF(backend, struct bucket_backend, backend));
+}
+
+struct archive_backend *bucket_backend_new(struct bucket *bucket, const char *kind)
+{
+    static const struct archive_backend_calls calls = {.new_attempt = new_attempt,
+                                                       .begin = begin,
+                                                       .write = write_bytes,
+                                                       .commit = commit,
+                                                       .abort = end_upload,
+                                                       .get = get,
+                                                       .get_tail = get_tail,
+                                                       .cancel = cancel,
+                                                       .free = free_backend};
+    struct bucket_backend *self = NEW(struct bucket_backend);
+    *self = (struct bucket_backend){{&calls, bucket->url}, bucket, kind};
+    return &self->backend;
+}
+
+static bool verify(struct archive_backend *backend, const struct object_id *id, struct error *err)
+{
+    struct object *object = object_open(backend, id, err);
+    if (!object)
+        return false;
+    bool ok = object_verify(object, err);
+    object_close(object);
+    return ok;
+}
+
+bool backend_copy_object(struct archive_backend *from, struct archive_backend *to,
+                         const struct object_id *id, struct error *err)
+{
+    char name[OBJECT_NAME_BYTES];
+    object_name(id, name);
+    struct archive_upload *upload = verify(from, id, err) ? to->calls->begin(to, name, err) : NULL;
+    if (!upload)
+        return false;
+    struct buffer step = {0};
+    uint64_t offset = 0;
+    bool ok;
+    do {
+        step.size = 0;
+        ok = from->calls->get(from, name, offset, COPY_STEP_BYTES, &step, err) &&
+             to->calls->write(upload, buffer_bytes(&step), err);
+        offset += step.size;
+    } while (ok && step.size == COPY_STEP_BYTES);
+    buffer_free(&step);
+    if (ok)
+        return to->calls->commit(upload, err);
+    to->calls->abort(upload);
+    return false;
+}

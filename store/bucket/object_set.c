@@ -1,0 +1,62 @@
+#include "common/memory.h"
+#include "store/bucket/point.h"
+
+void object_set_add(struct object_set *set, const struct object_id *id)
+{
+    if (set->count == set->capacity) {
+        set->capacity = MAX_OF(set->capacity * 2, 16);
+        set->ids = reallocate(set->ids, set->capacity, sizeof *set->ids);
+    }
+    set->ids[set->count++] = *id;
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+    const struct object_id *a = left;
+    const struct object_id *b = right;
+    const uint64_t pairs[][2] = {{a->log_first, b->log_first},
+                                 {a->log_end, b->log_end},
+                                 {a->attempt, b->attempt},
+                                 {a->period_s, b->period_s}};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
+        if (pairs[i][0] != pairs[i][1])
+            return pairs[i][0] < pairs[i][1] ? -1 : 1;
+    return 0;
+}
+
+void object_set_sort(struct object_set *set)
+{
+    if (set->count == 0)
+        return;
+    qsort(set->ids, set->count, sizeof *set->ids, compare_ids);
+    size_t kept = 1;
+    for (size_t i = 1; i < set->count; i++)
+        if (compare_ids(&set->ids[kept - 1], &set->ids[i]) != 0)
+            set->ids[kept++] = set->ids[i];
+    set->count = kept;
+}
+
+size_t object_set_find(const struct object_set *set, const struct object_id *id)
+{
+    const struct object_id *found =
+        set->count > 0 ? bsearch(id, set->ids, set->count, sizeof *id, compare_ids) : NULL;
+    return found ? (size_t)(found - set->ids) : set->count;
+}
+
+bool object_set_has(const struct object_set *set, const struct object_id *id)
+{
+    return object_set_find(set, id) < set->count;
+}
+
+uint64_t object_set_reach(const struct object_set *set, uint64_t offset)
+{
+    for (size_t i = 0; i < set->count && set->ids[i].log_first <= offset; i++)
+        offset = MAX_OF(offset, set->ids[i].log_end);
+    return offset;
+}
+
+void object_set_free(struct object_set *set)
+{
+    free(set->ids);
+    *set = (struct object_set){0};
+}
