@@ -42,8 +42,6 @@ const struct setting store_setting_rows[] = {
      "The commitlog's folder; commitlog under the store's if empty"},
     {"mappedFileSizeCommitLog", SETTING_INT, AT(segment_bytes), "1073741824",
      "Bytes in a commitlog segment; an existing log keeps its own size", 4096, INT32_MAX},
-    {"warmMapedFileEnable", SETTING_BOOL, AT(warm_segments), "false",
-     "Write zeros to the segments allocated ahead, so that syncs change no file metadata"},
     {"maxMessageSize", SETTING_INT, AT(max_message_bytes), "4194304",
      "Most bytes in a message body or a batch", 1, INT32_MAX, .flags = SETTING_LIVE},
 

@@ -12,7 +12,6 @@ struct store_settings {
     char *root_path;      /* Empty for ~/store. */
     char *commitlog_path; /* Empty for the folder commitlog under the root. */
     int64_t segment_bytes;
-    bool warm_segments;
     int64_t max_message_bytes;
 
     int flush_mode; /* An enum flush_mode. */

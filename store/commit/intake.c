@@ -67,7 +67,6 @@ void intake_start(struct store *store, struct wakeup *progress)
     struct intake *intake = store->intake;
     struct writer_options options = {
         .sync_every_write = store->settings->flush_mode == SYNC_FLUSH,
-        .warm_segments = store->settings->warm_segments,
         .reserve_end = intake_reserve_end(store),
         .progress = progress,
         .only_syncs_matter = &intake->only_syncs_matter,

@@ -313,8 +313,7 @@ bool commitlog_error_at(const struct commitlog *log, uint64_t offset, struct err
                          log->folder, offset - position, position, offset);
 }
 
-bool commitlog_reserve(struct commitlog *log, uint64_t base, const atomic_bool *warm_until,
-                       struct error *err)
+bool commitlog_reserve(struct commitlog *log, uint64_t base, struct error *err)
 {
     struct segment *segment = commitlog_pin(log, base);
     if (segment) {
@@ -323,7 +322,7 @@ bool commitlog_reserve(struct commitlog *log, uint64_t base, const atomic_bool *
         return ok;
     }
     INVARIANT(base == commitlog_files_end(log));
-    segment = segment_create(log->folder, base, log->segment_bytes, warm_until, err);
+    segment = segment_create(log->folder, base, log->segment_bytes, err);
     if (segment)
         add_segment(log, segment);
     return segment != NULL;

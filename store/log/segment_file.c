@@ -7,16 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/clock.h"
 #include "common/file.h"
 #include "common/memory.h"
 #include "store/log/guard.h"
-
-/* Warming syncs and rests as it goes, so that it never puts much in front of the log's own syncs.
- */
-#define WARM_SYNC_BYTES (1U << 20)
-#define WARM_REST_PER_SYNC 3
-#define WARM_REST_MAX_US 50000
 
 char *segment_path(const char *folder, uint64_t base)
 {
@@ -42,6 +35,12 @@ uint64_t segment_file_size(const char *folder, uint64_t base)
     return size;
 }
 
+void segment_close_lanes(struct segment *segment)
+{
+    while (segment->lane_count > 0)
+        close(segment->lane_fds[--segment->lane_count]);
+}
+
 void segment_unpin(void *pinned)
 {
     struct segment *segment = pinned;
@@ -51,6 +50,7 @@ void segment_unpin(void *pinned)
         guard_remove(segment);
         munmap(segment->map, segment->size);
     }
+    segment_close_lanes(segment);
     if (segment->fd >= 0)
         close(segment->fd);
     free(segment->path);
@@ -117,29 +117,16 @@ bool segment_write_zeros(const struct segment *segment, uint64_t position, size_
     return file_write_at(segment->fd, segment->path, (struct bytes){zeros, size}, position, err);
 }
 
-static bool write_zeros(const struct segment *segment, uint64_t position, const atomic_bool *until,
-                        struct error *err)
+static bool write_zeros(const struct segment *segment, uint64_t position, struct error *err)
 {
     bool ok = true;
-    for (uint64_t unsynced = 0; ok && position < segment->size && !(until && *until);) {
-        size_t size = MIN_OF(SEGMENT_ZEROS_MAX_BYTES, segment->size - position);
-        ok = segment_write_zeros(segment, position, size, err);
-        position += size;
-        unsynced += size;
-        if (ok && unsynced >= WARM_SYNC_BYTES) {
-            int64_t began_ns = steady_ns();
-            ok = segment_sync(segment, err);
-            int64_t rest_us = (steady_ns() - began_ns) / 1000 * WARM_REST_PER_SYNC;
-            if (until && !*until)
-                usleep((useconds_t)MIN_OF(rest_us, WARM_REST_MAX_US));
-            unsynced = 0;
-        }
-    }
+    for (; ok && position < segment->size; position += SEGMENT_ZEROS_MAX_BYTES)
+        ok = segment_write_zeros(segment, position,
+                                 MIN_OF(SEGMENT_ZEROS_MAX_BYTES, segment->size - position), err);
     return ok;
 }
 
-struct segment *segment_create(const char *folder, uint64_t base, uint64_t size,
-                               const atomic_bool *warm_until, struct error *err)
+struct segment *segment_create(const char *folder, uint64_t base, uint64_t size, struct error *err)
 {
     struct segment *segment = open_and_map(folder, base, size, O_RDWR | O_CREAT | O_TRUNC, err);
     if (!segment)
@@ -147,8 +134,7 @@ struct segment *segment_create(const char *folder, uint64_t base, uint64_t size,
     /* The size is set in one step, so a crash leaves the file empty or whole. */
     bool ok = ftruncate(segment->fd, (off_t)size) == 0 ||
               error_from_errno(err, errno, "cannot set the size of %s", segment->path);
-    ok = ok && segment_allocate(segment, err) &&
-         (!warm_until || write_zeros(segment, 0, warm_until, err)) && segment_sync(segment, err) &&
+    ok = ok && segment_allocate(segment, err) && segment_sync(segment, err) &&
          folder_sync(folder, err);
     if (ok)
         return segment;
@@ -172,7 +158,7 @@ bool segment_zero_from(const struct segment *segment, uint64_t position, struct 
         (void)change_blocks(segment, 0, position);
         return segment_sync(segment, err);
     }
-    return write_zeros(segment, position, NULL, err) && segment_sync(segment, err);
+    return write_zeros(segment, position, err) && segment_sync(segment, err);
 }
 
 bool segment_read(const struct segment *segment, uint64_t position, uint8_t *out, size_t size,

@@ -13,8 +13,8 @@ uint64_t segment_file_size(const char *folder, uint64_t base);
 /* Both return it pinned once. */
 struct segment *segment_open(const char *folder, uint64_t base, uint64_t size, bool read_only,
                              struct error *err);
-struct segment *segment_create(const char *folder, uint64_t base, uint64_t size,
-                               const atomic_bool *warm_until, struct error *err);
+struct segment *segment_create(const char *folder, uint64_t base, uint64_t size, struct error *err);
+void segment_close_lanes(struct segment *segment);
 /* Maps the file again where it has covered pages. */
 bool segment_uncover(struct segment *segment, struct error *err);
 bool segment_allocate(const struct segment *segment, struct error *err);

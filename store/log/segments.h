@@ -8,12 +8,16 @@
 #include <sys/queue.h>
 
 #include "store/log/commitlog.h"
+#include "store/log/syncs.h"
 
 struct segment {
     uint64_t base;
     uint64_t size;
     char *path;
     int fd;
+    /* The writer's, while it has the segment ahead or unsynced. Its first lane uses fd. */
+    int lane_fds[SYNC_LANES - 1];
+    int lane_count;
     uint8_t *map;
     atomic_uint pins;
     atomic_bool touched;           /* Has been read through the map since commitlog_shed_pages. */
@@ -44,10 +48,8 @@ static inline const struct segment *slice_segment(const struct slice *slice)
     return slice->owner;
 }
 
-/* Makes the file that follows the last, or gives an existing one all its blocks. With warm_until
- * set, a new file is written with zeros until that flag turns true. */
-bool commitlog_reserve(struct commitlog *log, uint64_t base, const atomic_bool *warm_until,
-                       struct error *err);
+/* Makes the file that follows the last, or gives an existing one all its blocks. */
+bool commitlog_reserve(struct commitlog *log, uint64_t base, struct error *err);
 bool commitlog_sync(struct commitlog *log, uint64_t from, uint64_t end, struct error *err);
 /* Deletes the files that start at or after end, newest first. */
 bool commitlog_delete_from(struct commitlog *log, uint64_t end, struct error *err);

@@ -3,20 +3,16 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
-#include <sys/uio.h>
 #include <time.h>
 
 #include "common/clock.h"
 #include "common/memory.h"
+#include "store/log/append_io.h"
 #include "store/log/disk.h"
-#include "store/log/segment_file.h"
 
-#define IO_THREADS 2
+#define USUAL_IO_THREADS 2
+#define IO_THREADS (SYNC_LANES + 1)
 #define SEGMENTS_AHEAD 2
-#define WRITE_MAX_BATCHES 64
-#define SMALL_WRITE_BYTES (UINT64_C(8) << 10)
-#define WRITES_AVERAGED 16
-#define ZERO_AHEAD_BYTES SEGMENT_ZEROS_MAX_BYTES
 #define SPARE_MAX_BATCHES 8
 #define RETRY_MIN_NS 2000000
 #define RETRY_MAX_NS 250000000
@@ -34,10 +30,10 @@ struct log_writer {
     struct writer_options options;
     pthread_t io_threads[IO_THREADS];
     pthread_t allocator;
-    atomic_bool stop_warming;
 
     pthread_mutex_t lock;
     pthread_cond_t io_wanted;
+    pthread_cond_t overlap_began;
     pthread_cond_t room_wanted;
     pthread_cond_t status_changed;
     struct batch_list queued;
@@ -45,11 +41,12 @@ struct log_writer {
     size_t spare_count;
     uint64_t submitted;
     uint64_t sync_wanted;
-    uint64_t zeroed_end; /* These two belong to the thread that is writing. */
-    uint64_t usual_write_bytes;
+    struct zeroing zeroing; /* Belongs to the thread that is writing. */
+    struct syncs syncs;
     struct durations sync_times;
     bool writing;
-    bool syncing;
+    int threads_at_work;
+    bool awaits_sync_time; /* One idle thread does, and the others need not. */
     bool stopping;
     struct writer_status status;
     struct error why;
@@ -75,74 +72,24 @@ static bool can_write(const struct log_writer *writer)
            writer->status.written + next->bytes.size <= writer->status.reserved;
 }
 
+static int64_t next_sync_ns(const struct log_writer *writer)
+{
+    uint64_t begun_end = writer->syncs.begun_end;
+    bool is_wanted = !writer->status.failed && begun_end < writer->status.written &&
+                     (writer->options.sync_every_write || writer->sync_wanted > begun_end);
+    return is_wanted ? syncs_next_ns(&writer->syncs) : SYNC_NEVER;
+}
+
 static bool can_sync(const struct log_writer *writer)
 {
-    const struct writer_status *status = &writer->status;
-    bool asked = writer->sync_wanted > status->synced;
-    return !writer->syncing && !status->failed && status->synced < status->written &&
-           (writer->options.sync_every_write || asked);
+    int64_t at_ns = next_sync_ns(writer);
+    return at_ns == 0 || (at_ns != SYNC_NEVER && at_ns <= steady_ns());
 }
 
-/* One system call, which stops at the segment's end. Moves *pieces past what it wrote. */
-static bool write_some(const struct segment *segment, uint64_t *offset, struct iovec **pieces,
-                       const struct iovec *end, struct error *err)
+static void wait_until(struct log_writer *writer, pthread_cond_t *condition, int64_t at_ns)
 {
-    struct iovec within[WRITE_MAX_BATCHES];
-    int count = 0;
-    uint64_t room = segment->base + segment->size - *offset;
-    for (const struct iovec *piece = *pieces; piece < end && room > 0; piece++) {
-        within[count] = (struct iovec){piece->iov_base, MIN_OF(piece->iov_len, room)};
-        room -= within[count++].iov_len;
-    }
-    ssize_t result = pwritev(segment->fd, within, count, (off_t)(*offset - segment->base));
-    if (result < 0 && errno == EINTR)
-        return true;
-    if (result <= 0)
-        return error_from_errno(err, result ? errno : EIO, "cannot write %s", segment->path);
-    *offset += (uint64_t)result;
-    for (size_t left = (size_t)result; left > 0 && *pieces < end;) {
-        struct iovec *piece = *pieces;
-        size_t used = MIN_OF(piece->iov_len, left);
-        *piece = (struct iovec){(uint8_t *)piece->iov_base + used, piece->iov_len - used};
-        left -= used;
-        if (piece->iov_len == 0)
-            (*pieces)++;
-    }
-    return true;
-}
-
-static bool write_pieces(struct commitlog *log, uint64_t offset, struct iovec *pieces, size_t count,
-                         struct error *err)
-{
-    bool ok = true;
-    for (const struct iovec *end = pieces + count; ok && pieces < end;) {
-        struct segment *segment = commitlog_pin(log, offset);
-        INVARIANT(segment);
-        ok = write_some(segment, &offset, &pieces, end, err);
-        segment_unpin(segment);
-    }
-    return ok;
-}
-
-/* The first write to an allocated block changes the file's extents, so its sync must write metadata
- * too. While writes are small, zeros put just ahead of them pay that once for many syncs. They
- * double what the disk takes, so one small write among large ones gets none. */
-static bool zero_ahead(struct log_writer *writer, uint64_t start, uint64_t end, struct error *err)
-{
-    writer->usual_write_bytes =
-        (writer->usual_write_bytes * (WRITES_AVERAGED - 1) + (end - start)) / WRITES_AVERAGED;
-    if (!writer->options.sync_every_write || writer->options.warm_segments ||
-        writer->usual_write_bytes > SMALL_WRITE_BYTES ||
-        end + 2 * SMALL_WRITE_BYTES < writer->zeroed_end)
-        return true;
-    struct segment *segment = commitlog_pin(writer->log, end - 1);
-    INVARIANT(segment);
-    uint64_t from = MAX_OF(end, writer->zeroed_end) - segment->base;
-    uint64_t to = MIN_OF(from - from % ZERO_AHEAD_BYTES + ZERO_AHEAD_BYTES, segment->size);
-    bool ok = segment_write_zeros(segment, from, to - from, err);
-    writer->zeroed_end = segment->base + to;
-    segment_unpin(segment);
-    return ok;
+    struct timespec until = {at_ns / NS_PER_SECOND, at_ns % NS_PER_SECOND};
+    pthread_cond_timedwait(condition, &writer->lock, &until);
 }
 
 static void free_batches(struct batch_list *list)
@@ -171,12 +118,12 @@ static void recycle(struct log_writer *writer, struct batch_list *used)
 static void write_step(struct log_writer *writer)
 {
     struct batch_list taken = STAILQ_HEAD_INITIALIZER(taken);
-    struct iovec pieces[WRITE_MAX_BATCHES];
+    struct iovec pieces[WRITE_MAX_PIECES];
     size_t count = 0;
     uint64_t start = writer->status.written;
     uint64_t end = start;
     for (struct batch *batch;
-         count < WRITE_MAX_BATCHES && (batch = STAILQ_FIRST(&writer->queued));) {
+         count < WRITE_MAX_PIECES && (batch = STAILQ_FIRST(&writer->queued));) {
         if (end + batch->bytes.size > writer->status.reserved)
             break;
         STAILQ_REMOVE_HEAD(&writer->queued, link);
@@ -187,8 +134,9 @@ static void write_step(struct log_writer *writer)
     writer->writing = true;
     pthread_mutex_unlock(&writer->lock);
     struct error err;
-    bool ok = write_pieces(writer->log, start, pieces, count, &err) &&
-              zero_ahead(writer, start, end, &err);
+    bool ok = log_write_pieces(writer->log, start, pieces, count, &err) &&
+              (!writer->options.sync_every_write ||
+               log_zero_ahead(writer->log, &writer->zeroing, start, end, &err));
     pthread_mutex_lock(&writer->lock);
     writer->writing = false;
     recycle(writer, &taken);
@@ -202,24 +150,44 @@ static void write_step(struct log_writer *writer)
 
 static void sync_step(struct log_writer *writer)
 {
-    uint64_t from = writer->status.synced;
-    uint64_t end = writer->status.written;
-    writer->syncing = true;
+    struct syncs *syncs = &writer->syncs;
+    int lane = syncs_begin(syncs, writer->status.written, steady_ns());
+    struct sync_lane sync = syncs->lanes[lane];
     bool work_for_other = can_write(writer);
     pthread_mutex_unlock(&writer->lock);
     if (work_for_other)
         pthread_cond_signal(&writer->io_wanted);
     struct error err;
-    int64_t began_ns = steady_ns();
-    bool ok = commitlog_sync(writer->log, from, end, &err);
-    int64_t took_ns = steady_ns() - began_ns;
+    bool ok = log_sync_in_lane(writer->log, lane, sync.from, sync.end, &err);
+    int64_t ended_ns = steady_ns();
     pthread_mutex_lock(&writer->lock);
-    durations_add(&writer->sync_times, took_ns);
-    writer->syncing = false;
+    durations_add(&writer->sync_times, ended_ns - sync.began_ns);
     if (!ok)
         fail(writer, &err);
-    if (!writer->status.failed)
-        writer->status.synced = end;
+    if (writer->status.failed)
+        return;
+    uint64_t synced_before = writer->status.synced;
+    syncs_end(syncs, lane, ended_ns, &writer->status.synced);
+    log_close_lanes(writer->log, synced_before, writer->status.synced);
+    if (syncs->overlaps && writer->threads_at_work < IO_THREADS)
+        pthread_cond_broadcast(&writer->overlap_began);
+}
+
+/* Threads that took turns without need would each find their caches cold. */
+static void await_work(struct log_writer *writer)
+{
+    int64_t sync_ns = next_sync_ns(writer);
+    if (!writer->syncs.overlaps && writer->threads_at_work > USUAL_IO_THREADS) {
+        writer->threads_at_work--;
+        pthread_cond_wait(&writer->overlap_began, &writer->lock);
+        writer->threads_at_work++;
+    } else if (sync_ns != SYNC_NEVER && !writer->awaits_sync_time) {
+        writer->awaits_sync_time = true;
+        wait_until(writer, &writer->io_wanted, sync_ns);
+        writer->awaits_sync_time = false;
+    } else {
+        pthread_cond_wait(&writer->io_wanted, &writer->lock);
+    }
 }
 
 static void *run_io(void *arg)
@@ -227,6 +195,7 @@ static void *run_io(void *arg)
     struct log_writer *writer = arg;
     bool wrote = false;
     pthread_mutex_lock(&writer->lock);
+    writer->threads_at_work++;
     while (!writer->stopping) {
         /* A write comes first, so that the sync covers it too, but never two in a row. */
         wrote = can_write(writer) && !(wrote && can_sync(writer));
@@ -235,7 +204,7 @@ static void *run_io(void *arg)
         } else if (can_sync(writer)) {
             sync_step(writer);
         } else {
-            pthread_cond_wait(&writer->io_wanted, &writer->lock);
+            await_work(writer);
             continue;
         }
         if (wrote && !writer->status.failed && writer->options.sync_every_write &&
@@ -256,7 +225,7 @@ static bool wants_room(const struct log_writer *writer)
     return writer->status.reserved < current + (1 + SEGMENTS_AHEAD) * writer->segment_bytes;
 }
 
-static bool reserve_segment(struct log_writer *writer, uint64_t base, bool warm, struct error *err)
+static bool reserve_segment(struct log_writer *writer, uint64_t base, struct error *err)
 {
     const char *folder = commitlog_folder(writer->log);
     struct disk_space space = disk_measure(folder);
@@ -268,23 +237,15 @@ static bool reserve_segment(struct log_writer *writer, uint64_t base, bool warm,
         err->system_code = ENOSPC;
         return false;
     }
-    return commitlog_reserve(writer->log, base, warm ? &writer->stop_warming : NULL, err);
-}
-
-/* Warming must end well before an append could wait for it. */
-static bool needs_segment_soon(const struct log_writer *writer)
-{
-    return writer->submitted + writer->segment_bytes / 2 >= writer->status.reserved;
+    return commitlog_reserve(writer->log, base, err) && log_open_lanes(writer->log, base, err);
 }
 
 static void reserve_step(struct log_writer *writer)
 {
     uint64_t base = writer->status.reserved;
-    writer->stop_warming = needs_segment_soon(writer);
-    bool warm = writer->options.warm_segments;
     pthread_mutex_unlock(&writer->lock);
     struct error err;
-    bool ok = reserve_segment(writer, base, warm, &err);
+    bool ok = reserve_segment(writer, base, &err);
     pthread_mutex_lock(&writer->lock);
     writer->status.stalled = !ok;
     if (ok)
@@ -294,16 +255,6 @@ static void reserve_step(struct log_writer *writer)
     if (can_write(writer))
         pthread_cond_signal(&writer->io_wanted);
     announce(writer);
-}
-
-static void pause_before_retry(struct log_writer *writer, long pause_ns)
-{
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_nsec += pause_ns;
-    until.tv_sec += until.tv_nsec / NS_PER_SECOND;
-    until.tv_nsec %= NS_PER_SECOND;
-    pthread_cond_timedwait(&writer->room_wanted, &writer->lock, &until);
 }
 
 static void *run_allocator(void *arg)
@@ -319,7 +270,7 @@ static void *run_allocator(void *arg)
         reserve_step(writer);
         pause_ns = writer->status.stalled ? MIN_OF(2 * pause_ns + RETRY_MIN_NS, RETRY_MAX_NS) : 0;
         if (writer->status.stalled && !writer->stopping)
-            pause_before_retry(writer, pause_ns);
+            wait_until(writer, &writer->room_wanted, steady_ns() + pause_ns);
     }
     pthread_mutex_unlock(&writer->lock);
     return NULL;
@@ -339,6 +290,7 @@ struct log_writer *log_writer_new(struct commitlog *log, struct writer_options o
     writer->segment_bytes = commitlog_segment_bytes(log);
     writer->options = options;
     writer->submitted = end;
+    writer->syncs = (struct syncs){.begun_end = end, .may_overlap = options.sync_every_write};
     writer->status = (struct writer_status){
         .written = end, .synced = end, .reserved = end - end % writer->segment_bytes};
     STAILQ_INIT(&writer->queued);
@@ -348,7 +300,8 @@ struct log_writer *log_writer_new(struct commitlog *log, struct writer_options o
     pthread_condattr_init(&steady);
     pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
     pthread_mutex_init(&writer->lock, NULL);
-    pthread_cond_init(&writer->io_wanted, NULL);
+    pthread_cond_init(&writer->io_wanted, &steady);
+    pthread_cond_init(&writer->overlap_began, NULL);
     pthread_cond_init(&writer->room_wanted, &steady);
     pthread_cond_init(&writer->status_changed, NULL);
     pthread_condattr_destroy(&steady);
@@ -376,8 +329,6 @@ void log_writer_submit(struct log_writer *writer, struct buffer *bytes)
     *bytes = empty;
     STAILQ_INSERT_TAIL(&writer->queued, batch, link);
     writer->submitted += batch->bytes.size;
-    if (needs_segment_soon(writer))
-        writer->stop_warming = true;
     bool wake_io = can_write(writer);
     bool wake_allocator = wants_room(writer) && !writer->status.stalled;
     pthread_mutex_unlock(&writer->lock);
@@ -390,7 +341,7 @@ void log_writer_submit(struct log_writer *writer, struct buffer *bytes)
 static void request_sync(struct log_writer *writer, uint64_t end)
 {
     writer->sync_wanted = MAX_OF(writer->sync_wanted, end);
-    if (can_sync(writer))
+    if (!writer->options.sync_every_write && can_sync(writer))
         pthread_cond_signal(&writer->io_wanted);
 }
 
@@ -435,7 +386,7 @@ bool log_writer_stop(struct log_writer *writer, struct error *err)
     if (!ok)
         fail(writer, err);
     writer->stopping = true;
-    writer->stop_warming = true;
+    pthread_cond_broadcast(&writer->overlap_began);
     pthread_cond_broadcast(&writer->io_wanted);
     pthread_cond_signal(&writer->room_wanted);
     pthread_mutex_unlock(&writer->lock);
@@ -454,6 +405,7 @@ void log_writer_free(struct log_writer *writer)
     free_batches(&writer->spare);
     pthread_cond_destroy(&writer->status_changed);
     pthread_cond_destroy(&writer->room_wanted);
+    pthread_cond_destroy(&writer->overlap_began);
     pthread_cond_destroy(&writer->io_wanted);
     pthread_mutex_destroy(&writer->lock);
     free(writer);

@@ -2,7 +2,7 @@
  *
  * Two of them share the writing and the syncing. The one that has written goes on to sync unless
  * the other is syncing already, so a lone send wakes one thread, and under load a write overlaps
- * the sync before it. A third allocates segments ahead.
+ * the sync before it. More join in while syncs overlap (syncs.h). Another allocates segments ahead.
  *
  * Threads: any thread may call.
  * Crash:   a failed write or sync is never tried again, as a retry may falsely succeed. */
@@ -17,7 +17,6 @@ struct log_writer;
 
 struct writer_options {
     bool sync_every_write;
-    bool warm_segments;
     uint64_t
         reserve_end; /* Up to here the log may take the margin that it leaves to other files. */
     struct wakeup *progress; /* Signalled when the status has changed. */

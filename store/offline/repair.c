@@ -120,7 +120,7 @@ static bool overwrite(struct repair_session *session, uint64_t offset, struct by
                       struct error *err)
 {
     struct commitlog *log = session->store.log;
-    if (offset == commitlog_files_end(log) && !commitlog_reserve(log, offset, NULL, err))
+    if (offset == commitlog_files_end(log) && !commitlog_reserve(log, offset, err))
         return false;
     commitlog_set_end(log, commitlog_files_end(log));
     if (!log_quarantine(log, session->store.folder.root, offset, offset + bytes.size, UINT64_MAX,

@@ -25,6 +25,7 @@ struct control {
     _Atomic int sync_delay_us;
     _Atomic int syncs_held;
     _Atomic int syncs_done;
+    _Atomic int most_syncs_at_once; /* Of the slowed ones. */
     _Atomic int clock_shift_s;
     char path_part[128]; /* Faults apply only to paths that contain it, after the root. */
 };
@@ -86,6 +87,16 @@ static off_t path_of_mapping(uintptr_t address, char path[PATH_MAX])
     return found;
 }
 
+static void delay_sync(void)
+{
+    static _Atomic int under_way;
+    int at_once = ++under_way;
+    if (at_once > control->most_syncs_at_once)
+        control->most_syncs_at_once = at_once;
+    usleep(control->sync_delay_us);
+    under_way--;
+}
+
 /* Returns false, with errno set, if the sync is to fail. */
 static bool before_sync(const char *path, off_t offset, size_t size)
 {
@@ -105,7 +116,7 @@ static bool before_sync(const char *path, off_t offset, size_t size)
     }
     durable_keep(path, offset, size);
     if (faulty && control->sync_delay_us)
-        usleep(control->sync_delay_us);
+        delay_sync();
     control->syncs_done += faulty;
     return true;
 }

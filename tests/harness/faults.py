@@ -23,6 +23,7 @@ class Control(ctypes.Structure):
         ("sync_delay_us", ctypes.c_int),
         ("syncs_held", ctypes.c_int),
         ("syncs_done", ctypes.c_int),
+        ("most_syncs_at_once", ctypes.c_int),
         ("clock_shift_s", ctypes.c_int),
         ("path_part", ctypes.c_char * 128),
     ]
@@ -65,6 +66,11 @@ class Disk:
     def syncs(self):
         """How many syncs have been let through."""
         return self._control.syncs_done
+
+    @property
+    def most_syncs_at_once(self):
+        """Of those that were slowed."""
+        return self._control.most_syncs_at_once
 
     def hold_syncs(self):
         self._control.hold_syncs = 1

@@ -75,6 +75,21 @@ def test_power_cuts_lose_nothing_acknowledged(cluster, torn):
         load.check(disk.server.start())
 
 
+def test_syncs_overlap_on_slow_disks_and_a_power_cut_among_them_loses_nothing(cluster):
+    disks = start_with_disks(cluster, ["SYNC_MASTER", "SLAVE"], power_cuts=True)
+    load = Load(TOPIC, pause=0.002)
+    with load.against(disks[0].server):
+        for disk in disks:
+            disk.slow_syncs(0.02)
+        wait_until(lambda: all(disk.most_syncs_at_once > 2 for disk in disks), "syncs to overlap")
+        load.wait_for_progress(200)
+        for seed, disk in enumerate(disks):
+            disk.cut_power(seed)
+    master, slave = (disk.server for disk in disks)
+    load.check(slave.start())
+    load.check(master.start())
+
+
 def test_a_power_cut_does_lose_what_async_flush_had_not_synced(cluster):
     """Also shows that the simulated power cut can fail the other tests."""
     # With no reboot to explain the loss, a nameserver would take the store for a restored one.

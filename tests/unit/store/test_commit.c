@@ -139,7 +139,6 @@ static void a_batch_stays_in_one_segment(void **state)
 static void two_segments_are_allocated_ahead_and_go_at_close(void **state)
 {
     struct rig *rig = *state;
-    rig_set(rig, "warmMapedFileEnable", "true");
     rig_open(rig);
     rig_append(rig, "orders", 0, 30);
     rig_append(rig, "orders", 30, 30);
