@@ -9,7 +9,7 @@ from harness.client import now_ms
 from harness.codes import Response
 from harness.drivers import GO, JAVA_4, JAVA_5
 from harness.faults import Disk
-from harness.flood import flood
+from harness.flood import SLOT, flood
 from harness.groups import EXPIRE_AT_ONCE, controlled_group, in_sync_set_unchanged, wait_settled
 from harness.records import read_commitlog
 
@@ -137,6 +137,41 @@ def test_a_recall_takes_back_only_its_message_also_across_a_kill(node):
         assert answer.code == ILLEGAL_OPERATION and cause in answer.remark
     assert_each_arrives_once(node, {b"kept": due})
     assert "too late" in recall(node, kept).remark
+
+
+@pytest.mark.parametrize("files", ["kept", "damaged", "of another log"])
+def test_a_start_takes_timers_from_their_saved_times_only_if_those_fit(cluster, files):
+    """Two whole stretches of the queue. Every 1,000th timer is due in an hour."""
+    stretch, hour_ms = 8192, 3_600_000
+
+    def fill(node, phase):
+        due = now_ms() + hour_ms
+        times = [due + (n % 1000 != phase) * 24 * hour_ms + n for n in range(2 * stretch)]
+        recall(node, send_at(node, "recalled", due)).ok()
+        flood(node.client, TOPIC, times, properties=f"TIMER_DELIVER_MS\x01{SLOT}\x02")
+        saved = [node.store / "timers" / f"{base:020}" for base in (0, stretch)]
+        wait_until(lambda: all(p.exists() and p.stat().st_size for p in saved), "saved times")
+        node.client.send(TOPIC, "all is synced", queue=1)
+        node.kill()
+        return saved, [b"%013d" % at for at in times[phase::1000]]
+
+    node = cluster.node()
+    saved, expected = fill(node, 0)
+    contents = [path.read_bytes() for path in saved]
+    if files == "damaged":
+        saved[0].write_bytes(contents[0][:64] + bytes(8) + contents[0][72:])
+        saved[1].write_bytes(contents[1][:-8])
+    elif files == "of another log":
+        for path, other in zip(saved, fill(cluster.node(brokerName="other"), 1)[0], strict=True):
+            path.write_bytes(other.read_bytes())
+    written = [path.stat().st_mtime_ns for path in saved]
+
+    Disk(node).shift_clock(2 * 3600)
+    node.start()
+    wait_until(lambda: pending(node) == 2 * stretch - len(expected), "the due timers to go")
+    assert [record.body for record in arrived(node, len(expected))] == expected
+    wait_until(lambda: [path.read_bytes() for path in saved] == contents, "right files")
+    assert ([path.stat().st_mtime_ns for path in saved] == written) == (files == "kept")
 
 
 def test_timers_outlive_retention_without_holding_the_log(cluster):

@@ -3,9 +3,6 @@
 #include "common/error.h"
 #include "common/memory.h"
 
-/* Sorting one stretch takes the loop about a millisecond. */
-#define STRETCH 8192
-
 static inline struct timer_key key_at(const struct key_heap *heap, size_t index, size_t item_bytes)
 {
     struct timer_key key;
@@ -52,6 +49,7 @@ void key_heap_clear(struct key_heap *heap)
 
 /* Each timer is its distance from the base in two bytes, then its due time's distance from the one
  * before, seven bits to a byte. */
+#define PACKED_MAX_BYTES 10
 struct packed {
     uint64_t base;
     uint64_t lowest; /* Queue offset, as of packing. */
@@ -80,43 +78,62 @@ static bool advance(struct timer_run *run)
     return true;
 }
 
+static void add_sorted_run(struct schedule *schedule, const struct timer_key *keys, size_t count,
+                           uint64_t base)
+{
+    if (count == 0)
+        return;
+    uint8_t *bytes = allocate(count * PACKED_MAX_BYTES), *at = bytes;
+    struct packed packed = {.base = base, .lowest = UINT64_MAX};
+    for (size_t i = 0; i < count; i++) {
+        packed.lowest = MIN_OF(packed.lowest, keys[i].queue_offset);
+        store_be16(at, (uint16_t)(keys[i].queue_offset - base));
+        at += 2;
+        uint64_t distance = (uint64_t)(keys[i].due_ms - (i > 0 ? keys[i - 1].due_ms : 0));
+        for (; distance >= 0x80; distance >>= 7)
+            *at++ = (uint8_t)(distance | 0x80);
+        *at++ = (uint8_t)distance;
+    }
+    packed.size = (size_t)(at - bytes);
+    struct timer_run run = {.rest = allocate(sizeof packed + packed.size)};
+    *run.rest = packed;
+    memcpy(run.rest->bytes, bytes, packed.size);
+    free(bytes);
+    advance(&run);
+    key_heap_push(&schedule->runs, &run, sizeof run);
+}
+
 /* Empties the heap of keys into a run. */
 static void add_run(struct schedule *schedule, struct key_heap *keys, uint64_t base)
 {
-    if (keys->count == 0)
-        return;
-    struct packed packed = {.base = base, .lowest = UINT64_MAX};
-    struct buffer out = {0};
-    for (int64_t due_ms = 0; keys->count > 0; key_heap_pop(keys, sizeof(struct timer_key))) {
-        struct timer_key key = key_at(keys, 0, sizeof key);
-        packed.lowest = MIN_OF(packed.lowest, key.queue_offset);
-        store_be16(buffer_reserve(&out, 2), (uint16_t)(key.queue_offset - base));
-        out.size += 2;
-        uint64_t distance = (uint64_t)(key.due_ms - due_ms);
-        for (; distance >= 0x80; distance >>= 7)
-            buffer_add_byte(&out, (uint8_t)(distance | 0x80));
-        buffer_add_byte(&out, (uint8_t)distance);
-        due_ms = key.due_ms;
-    }
-    packed.size = out.size;
-    struct timer_run run = {.rest = allocate(sizeof packed + out.size)};
-    *run.rest = packed;
-    memcpy(run.rest->bytes, out.data, out.size);
-    buffer_free(&out);
-    advance(&run);
-    key_heap_push(&schedule->runs, &run, sizeof run);
+    size_t count = keys->count;
+    struct timer_key *sorted = allocate((count + 1) * sizeof *sorted);
+    for (size_t i = 0; i < count; i++, key_heap_pop(keys, sizeof *sorted))
+        sorted[i] = key_at(keys, 0, sizeof *sorted);
+    add_sorted_run(schedule, sorted, count, base);
+    free(sorted);
 }
 
 void schedule_add(struct schedule *schedule, struct timer_key key)
 {
     INVARIANT(key.due_ms >= 0 && key.due_ms <= TIMER_MAX_DUE_MS &&
               key.queue_offset >= schedule->open_base);
-    if (key.queue_offset - schedule->open_base >= STRETCH) {
+    if (key.queue_offset - schedule->open_base >= STRETCH_TIMERS) {
         add_run(schedule, &schedule->open, schedule->open_base);
         schedule->open_base = key.queue_offset;
     }
     key_heap_push(&schedule->open, &key, sizeof key);
     schedule->count++;
+}
+
+void schedule_add_stretch(struct schedule *schedule, uint64_t base, const struct timer_key *keys,
+                          size_t count)
+{
+    INVARIANT(base >= schedule->open_base);
+    add_run(schedule, &schedule->open, schedule->open_base);
+    add_sorted_run(schedule, keys, count, base);
+    schedule->open_base = base + STRETCH_TIMERS;
+    schedule->count += count;
 }
 
 static bool first_is_open(const struct schedule *schedule)

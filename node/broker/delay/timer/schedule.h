@@ -7,6 +7,9 @@
 /* Due times are cut to this range, which reaches past the year 30000. */
 #define TIMER_MAX_DUE_MS (((int64_t)1 << 50) - 1)
 
+/* Sorting the timers of one stretch of the queue takes the loop about a millisecond. */
+#define STRETCH_TIMERS 8192
+
 /* A timer is named by its offset in the timer queue, which also breaks ties. */
 struct timer_key {
     int64_t due_ms;
@@ -42,6 +45,9 @@ struct schedule {
 
 /* Queue offsets must rise from call to call. */
 void schedule_add(struct schedule *schedule, struct timer_key key);
+/* The same for all the pending timers of the stretch at base, in order of their keys. */
+void schedule_add_stretch(struct schedule *schedule, uint64_t base, const struct timer_key *keys,
+                          size_t count);
 /* False when it is empty. */
 bool schedule_peek(const struct schedule *schedule, struct timer_key *key);
 void schedule_pop(struct schedule *schedule);

@@ -1,12 +1,14 @@
-/* node/broker/delay/timer/state.h: the timers' state, for timers.c and deliver.c. */
+/* node/broker/delay/timer/state.h: the timers' state, for the files of this folder. */
 #pragma once
 
 #include "node/broker/delay/delivery_batch.h"
+#include "node/broker/delay/timer/stretches.h"
 #include "node/broker/delay/timer/timers.h"
 
 /* The wall clock may be set meanwhile, and a refusal may end without a word. */
 #define TIMER_MAX_SLEEP_MS 1000
 #define TIMER_NEVER INT64_MAX
+#define TIMER_STEP_RECORDS 4096
 #define LOOKUP_MAX_TIMERS 256
 
 /* A timer that is due soon, and whose record has been found. */
@@ -36,6 +38,8 @@ struct timers {
     /* The pending timers before this queue offset are in the schedule, the lookup or ready. */
     uint64_t loaded;
     uint64_t seen_min; /* The queue's min offset when loading last looked. */
+    struct stretches *stretches;
+    size_t stretch_place; /* In the saved stretch at loaded, how many timers have been looked at. */
     struct schedule schedule;
     struct timer_lookup lookup;
     struct key_heap ready;
@@ -54,6 +58,11 @@ struct timers {
 };
 
 void timers_wake(void *timers);
+
+/* In load.c. Takes in the record at the loaded offset, and returns when it is due. */
+int64_t timers_take_in(struct timers *timers, const struct record *record);
+/* Loads a share of the queue, and says when there will be more to do. */
+int64_t timers_load(struct timers *timers, int64_t now_ms);
 
 /* In deliver.c, for the master, once the whole queue is loaded. Those that return a time do a
  * bounded amount of work, and say when there will be more. */

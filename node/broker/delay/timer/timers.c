@@ -3,7 +3,6 @@
 #include "common/memory.h"
 #include "node/broker/delay/timer/state.h"
 
-#define LOAD_STEP_RECORDS 4096
 #define TIDY_INTERVAL_MS 1000
 #define SWEEP_INTERVAL_MS 10000
 #define MAX_PENDING_RECALLS 250000
@@ -28,19 +27,10 @@ static void reload(struct timers *timers)
     cancellations_clear(&timers->cancellations);
     timers->lookup.count = 0;
     timers->loaded = 0;
+    timers->stretch_place = 0;
+    stretches_reset(timers->stretches);
     timers->roll_before = 0;
     timers_wake(timers);
-}
-
-/* Returns when it is due. */
-static int64_t take_in(struct timers *timers, const struct record *record)
-{
-    struct parked_timer timer = parked_timer_of(record, timers->apache_precision_ms);
-    if (timer_is_done(&timers->appended, timer.key))
-        return TIMER_NEVER;
-    cancellations_note(&timers->cancellations, record, timer);
-    schedule_add(&timers->schedule, timer.key);
-    return timer.key.due_ms;
 }
 
 static int64_t load_some(struct timers *timers, int64_t now_ms)
@@ -49,22 +39,7 @@ static int64_t load_some(struct timers *timers, int64_t now_ms)
     if (queue_min_offset(timers->queue) < timers->seen_min)
         reload(timers);
     timers->seen_min = queue_min_offset(timers->queue);
-    timers->loaded = MAX_OF(timers->loaded, MAX_OF(timers->seen_min, timers->appended.floor));
-    for (int count = 0; timers->loaded < queue_max_offset(timers->queue); timers->loaded++) {
-        struct record record;
-        struct slice slice;
-        if (count++ == LOAD_STEP_RECORDS)
-            return now_ms;
-        enum parked_status status =
-            parked_read(&timers->reader, timers->queue, timers->loaded, NULL, &record, &slice);
-        if (status == PARKED_LATER)
-            return now_ms + TIMER_MAX_SLEEP_MS;
-        if (status == PARKED_READ) {
-            take_in(timers, &record);
-            slice_release(&slice);
-        }
-    }
-    return TIMER_NEVER;
+    return timers_load(timers, now_ms);
 }
 
 static bool append_seed(struct timers *timers)
@@ -83,7 +58,7 @@ static int64_t forget_done(struct timers *timers, int64_t now_ms)
     struct timer_key key;
     for (int count = 0;
          schedule_peek(&timers->schedule, &key) && timer_is_done(&timers->appended, key); count++) {
-        if (count == LOAD_STEP_RECORDS)
+        if (count == TIMER_STEP_RECORDS)
             return now_ms;
         schedule_pop(&timers->schedule);
     }
@@ -97,6 +72,7 @@ static void tidy(struct timers *timers, bool may_append)
         return;
     timers->tidied_ms = now_ms;
     schedule_drop_below(&timers->schedule, timers->appended.floor);
+    stretches_drop_below(timers->stretches, timers->applied.floor);
     if (may_append)
         timers_raise_floor(timers);
     if (now_ms - timers->swept_ms >= SWEEP_INTERVAL_MS) {
@@ -172,7 +148,7 @@ static void apply_parked(struct timers *timers, const struct record *record)
     }
     int64_t due_ms = 0;
     if (timers->is_running && record->queue_offset == timers->loaded) {
-        due_ms = take_in(timers, record);
+        due_ms = timers_take_in(timers, record);
         timers->loaded++;
     }
     if (timers->wake_ms == TIMER_NEVER || due_ms - TIMER_MAX_SLEEP_MS < timers->wake_ms)
@@ -248,6 +224,8 @@ struct timers *timers_new(const struct journal *journal, const struct deletions 
     timers->step = (struct task){.run = step, .arg = timers};
     timers->timer = timer_new(journal->loop, timers_wake, timers);
     timers->reader = (struct parked_reader){journal->store, timers_wake, timers};
+    timers->stretches = stretches_new(journal->loop, store_root(journal->store),
+                                      apache_precision_ms, timers_wake, timers);
     store_add_part(journal->store, &part, timers);
     store_watch(journal->store, store_changed, timers);
     leader_watch_add(journal->leader_watch, &leader_calls, timers);
@@ -325,6 +303,7 @@ void timers_stop(struct timers *timers)
 void timers_free(struct timers *timers)
 {
     halt(timers);
+    stretches_free(timers->stretches);
     timer_free(timers->timer);
     timer_progress_clear(&timers->applied);
     timer_progress_clear(&timers->appended);
