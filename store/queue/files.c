@@ -375,7 +375,7 @@ bool queue_files_trim(const struct queue_files *files, uint64_t next, struct uns
     file_path(files, next - 1, &path);
     int fd = open(path.text, O_RDWR | O_CLOEXEC);
     if (fd < 0)
-        return error_from_errno(err, errno, "cannot open %s", path.text);
+        return is_absent(errno) || error_from_errno(err, errno, "cannot open %s", path.text);
     off_t kept = (off_t)position_in_file(files, next - 1) + ENTRY_BYTES;
     bool ok = true;
     if (!is_zero_from(fd, kept)) {

@@ -30,6 +30,7 @@ struct write_item {
     struct queue *queue;
     uint32_t generation;
     bool restart;
+    bool trim;
     uint64_t from;
     size_t count;
 };
@@ -38,6 +39,7 @@ struct write_job {
     struct queues *queues;
     struct buffer items;
     struct buffer entries;
+    struct buffer pending;
     size_t finished_items;
     bool sync;
     struct sync_waiters waiters;
@@ -53,37 +55,48 @@ static struct write_item *items_of(const struct write_job *job, size_t *count)
 
 static void take_unwritten(struct write_job *job, struct queue *queue)
 {
-    struct write_item item = {queue, queue->generation, queue->files_are_stale, queue->written,
+    struct write_item item = {queue,
+                              queue->generation,
+                              queue->files_are_stale,
+                              queue->needs_trim,
+                              queue->written,
                               queue->extent.next - queue->written};
-    if (item.count == 0 && !item.restart)
+    if (item.count == 0 && !item.restart && !item.trim)
         return;
     buffer_add(&job->items, (struct bytes){(const uint8_t *)&item, sizeof item});
-    if (item.count > 0)
-        buffer_add(&job->entries,
-                   (struct bytes){queue->tail + (item.from - queue->tail_first) * ENTRY_BYTES,
-                                  item.count * ENTRY_BYTES});
+    buffer_add(&job->entries, queue_unwritten(queue));
 }
 
-static struct write_job *new_write_job(struct queues *queues, bool all, bool sync)
+static void take_oldest_dirty(struct write_job *job, size_t most)
+{
+    struct stored_queue_list *dirty = &job->queues->dirty;
+    size_t count = MIN_OF(most, dirty->count);
+    for (size_t i = 0; i < count; i++) {
+        dirty->items[i]->is_dirty = false;
+        take_unwritten(job, dirty->items[i]);
+    }
+    dirty->count -= count;
+    if (dirty->count > 0)
+        memmove(dirty->items, dirty->items + count, dirty->count * sizeof(struct queue *));
+}
+
+/* Writes the ripe queues and so many others. A sync saves the entries of the rest in one file. */
+static struct write_job *new_write_job(struct queues *queues, size_t others, bool sync)
 {
     struct write_job *job = NEW(struct write_job);
     job->queues = queues;
     job->sync = sync;
     STAILQ_INIT(&job->waiters);
+    take_oldest_dirty(job, others);
+    for (size_t i = 0; sync && i < queues->dirty.count; i++)
+        if (!queues->dirty.items[i]->is_ripe)
+            pending_add(&job->pending, queues->dirty.items[i]);
     for (size_t i = 0; i < queues->ripe.count; i++) {
         queues->ripe.items[i]->is_ripe = false;
-        if (!all)
+        if (queues->ripe.items[i]->is_dirty)
             take_unwritten(job, queues->ripe.items[i]);
     }
     queues->ripe.count = 0;
-    if (all) {
-        buffer_reserve(&job->entries, queues->unwritten * ENTRY_BYTES + 1);
-        for (size_t i = 0; i < queues->dirty.count; i++) {
-            queues->dirty.items[i]->is_dirty = false;
-            take_unwritten(job, queues->dirty.items[i]);
-        }
-        queues->dirty.count = 0;
-    }
     queues->writing = true;
     return job;
 }
@@ -111,12 +124,15 @@ static void write_out(void *arg)
         const struct write_item *item = &items[job->finished_items];
         struct queue_files files = queue_files_of(job->queues, item->queue);
         struct bytes entries = {rest.data, item->count * ENTRY_BYTES};
+        uint64_t next = item->from + item->count;
         if ((item->restart && !queue_files_restart(&files, item->from, unsynced, &job->err)) ||
-            !queue_files_write(&files, item->from, entries, unsynced, &job->err))
+            !queue_files_write(&files, item->from, entries, unsynced, &job->err) ||
+            (item->trim && !item->restart && !queue_files_trim(&files, next, unsynced, &job->err)))
             return;
         rest = bytes_after(rest, entries.size);
     }
-    job->ok = !job->sync || sync_files(job->queues, &job->err);
+    job->ok = !job->sync || (sync_files(job->queues, &job->err) &&
+                             pending_save(job->queues, &job->pending, &job->err));
 }
 
 static void shorten_tail(const struct queues *queues, struct queue *queue)
@@ -145,7 +161,7 @@ static void take_in_result(struct write_job *job)
         if (i >= job->finished_items) {
             queue_mark_dirty(queues, queue);
         } else if (queue->generation == items[i].generation) {
-            queue->files_are_stale = false;
+            queue->files_are_stale = queue->needs_trim = false;
             queue->written += items[i].count;
             queues->unwritten -= items[i].count;
             shorten_tail(queues, queue);
@@ -158,6 +174,7 @@ static void take_in_result(struct write_job *job)
     queues->writing = false;
     buffer_free(&job->items);
     buffer_free(&job->entries);
+    buffer_free(&job->pending);
 }
 
 static void finish_write(void *arg)
@@ -179,7 +196,7 @@ static void finish_write(void *arg)
 static bool write_and_wait(struct queues *queues, bool sync, struct error *err)
 {
     queues_settle(queues);
-    struct write_job *job = new_write_job(queues, true, sync);
+    struct write_job *job = new_write_job(queues, SIZE_MAX, sync);
     write_out(job);
     take_in_result(job);
     bool ok = job->ok;
@@ -352,12 +369,12 @@ void queues_schedule(struct queues *queues)
         return;
     }
     bool sync = !STAILQ_EMPTY(&queues->sync_waiters);
-    bool all = sync || queues->unwritten >= UNWRITTEN_WRITE_ALL;
-    if (!all && queues->ripe.count == 0)
+    bool more = sync || queues->unwritten >= UNWRITTEN_WRITE_MORE;
+    if (!more && queues->ripe.count == 0)
         return;
     if (!sync && queues->retry_ms != 0 && steady_ms() < queues->retry_ms)
         return;
-    struct write_job *job = new_write_job(queues, all, sync);
+    struct write_job *job = new_write_job(queues, more ? QUEUES_A_WRITE : 0, sync);
     STAILQ_CONCAT(&job->waiters, &queues->sync_waiters);
     run_on_writer(queues, write_out, finish_write, job);
 }

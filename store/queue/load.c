@@ -198,9 +198,39 @@ static bool check_entries(struct check *check, struct queue *queue, struct error
     return queue_files_trim(&files, extent->next, &check->queues->unsynced, err);
 }
 
+/* The full check looks only at files. Where the entry before the pending ones is lost, writing them
+ * would hide that. */
+static bool write_pending(struct queues *queues, struct queue *queue, struct error *err)
+{
+    struct queue_files files = queue_files_of(queues, queue);
+    struct queue_entry before = {0};
+    bool restart = queue->files_are_stale;
+    bool ok = restart ? queue_files_restart(&files, queue->written, &queues->unsynced, err)
+                      : queue_files_read_one(&files, queue->written - 1, &before, err);
+    if (ok && (restart || before.size > 0))
+        ok = queue_files_write(&files, queue->written, queue_unwritten(queue), &queues->unsynced,
+                               err);
+    queue_set_extent(queues, queue, queue->extent);
+    return ok;
+}
+
+static bool lies_within_log(const struct check *check, const struct queue_extent *extent)
+{
+    return extent->min < extent->next && extent->log_first >= check->log_first &&
+           MAX_OF(extent->log_end, extent->log_born) <= check->log_end;
+}
+
 static bool check_queue(struct check *check, struct queue *queue, struct error *err)
 {
     struct queue_extent *extent = &queue->extent;
+    queue->needs_trim = queue->was_probed && lies_within_log(check, extent);
+    queue->was_probed = false;
+    if (queue->needs_trim) {
+        queue_mark_dirty(check->queues, queue);
+        return true;
+    }
+    if (queue->written < extent->next && !write_pending(check->queues, queue, err))
+        return false;
     if (extent->log_born > check->log_end) {
         /* What discarded its earlier entries is gone from the log, so they count again. */
         extent->log_born = 0;
@@ -290,8 +320,10 @@ bool queues_load(struct queues *queues, struct bytes saved, uint64_t log_first, 
         return false;
     forget_all(queues);
     bool ok = saved.data ? restore(queues, saved, err) : adopt_all(&check, err);
+    if (ok)
+        pending_restore(queues);
     if (ok && saved.data) {
-        queues_preload(queues);
+        queues_probe(queues);
         ok = visit_queue_folders(&check, remove_if_unknown, err);
     }
     for (size_t i = 0; ok && i < queues->all.count; i++)

@@ -12,9 +12,13 @@
 
 /* A queue with this many unwritten entries is worth a write of its own. */
 #define RIPE_ENTRIES 4096
-/* Unwritten entries of all queues: past the first all are written, past the second senders wait. */
-#define UNWRITTEN_WRITE_ALL ((size_t)1 << 20)
+/* Unwritten entries of all queues: past the first more are written, past the second senders wait.
+ */
+#define UNWRITTEN_WRITE_MORE ((size_t)1 << 20)
 #define UNWRITTEN_CONGESTED ((size_t)3 << 20)
+
+/* One job writes the files of no more queues than this, apart from ripe ones. */
+#define QUEUES_A_WRITE 2048
 
 #define INLINE_QUEUES 8
 
@@ -69,7 +73,9 @@ struct queue {
     bool is_dirty;
     bool is_ripe;
     bool is_changed;
-    bool had_files; /* When a store was adopted. */
+    bool was_probed; /* During a load: its files hold what they should. */
+    bool needs_trim; /* They may hold more, which the next write removes. */
+    bool had_files;  /* When a store was adopted. */
     TAILQ_HEAD(, queue_watcher) watchers;
     TAILQ_HEAD(queue_blocks, block) blocks;
     SLIST_ENTRY(queue) topic_link;
@@ -101,8 +107,8 @@ struct queues {
     bool adopting;
     struct upcoming upcoming;
 
-    struct workers *writer; /* Started by the first job. */
-    struct stored_queue_list dirty;
+    struct workers *writer;         /* Started by the first job. */
+    struct stored_queue_list dirty; /* Oldest first. */
     struct stored_queue_list ripe;
     size_t unwritten;
     bool writing;
@@ -113,6 +119,7 @@ struct queues {
     /* These belong to the writer while it has a job. */
     struct unsynced unsynced;
     bool sync_failed;
+    bool has_pending_file;
 
     struct workers *measurer; /* Started by the first job. */
     atomic_bool measuring_stopped;
@@ -138,8 +145,23 @@ void queues_run_measuring(struct queues *queues, callback work, callback done, v
 /* From any thread. */
 bool queues_may_measure(const struct queues *queues, struct error *err);
 
-/* Waits for the disk, and changes nothing. */
-void queues_preload(const struct queues *queues);
+static inline struct bytes queue_unwritten(const struct queue *queue)
+{
+    size_t count = queue->extent.next - queue->written;
+    return count == 0
+               ? NO_BYTES
+               : (struct bytes){queue->tail + (queue->written - queue->tail_first) * ENTRY_BYTES,
+                                count * ENTRY_BYTES};
+}
+
+/* Adds the queue's unwritten entries to what pending_save takes. */
+void pending_add(struct buffer *out, const struct queue *queue);
+/* For the writer, once the queues' files are synced. Without entries it removes the file. */
+bool pending_save(struct queues *queues, struct buffer *entries, struct error *err);
+/* After the extents are loaded: gives queues their unwritten entries back. Waits for the disk. */
+void pending_restore(struct queues *queues);
+/* Sets was_probed where there are many queues. Waits for the disk. */
+void queues_probe(struct queues *queues);
 
 /* Starts the writer on whatever is due, unless it is busy. */
 void queues_schedule(struct queues *queues);

@@ -393,6 +393,129 @@ static void many_queues_hold_no_descriptors_and_little_memory(void **state)
     assert_int_equal(queue_max_offset(queues_find(queues, BYTES("T"), count - 1)), 1);
 }
 
+#define BUSY_QUEUES 2100
+#define LAST_QUEUE (BUSY_QUEUES - 1)
+
+static const char *path_in_folder(const char *name)
+{
+    static char path[256];
+    (void)snprintf(path, sizeof path, "%s/%s", folder, name);
+    return path;
+}
+
+/* Round r puts record r * BUSY_QUEUES + id in each queue. */
+static void add_rounds(uint64_t first, uint64_t end)
+{
+    for (uint64_t n = first * BUSY_QUEUES; n < end * BUSY_QUEUES; n++) {
+        struct record record = record_at(n, "T", n / BUSY_QUEUES);
+        record.queue_id = (int32_t)(n % BUSY_QUEUES);
+        queues_add(queues, &record);
+    }
+}
+
+static void note_synced(void *is_over, const struct error *failure)
+{
+    assert_null(failure);
+    *(bool *)is_over = true;
+}
+
+static void sync_while_serving(void)
+{
+    bool is_over = false;
+    queues_sync(queues, note_synced, &is_over);
+    while (!is_over)
+        loop_run_once(loop, 10);
+}
+
+static struct queue_files files_of(int32_t id)
+{
+    return queue_view_of(queues, queues_find(queues, BYTES("T"), id)).files;
+}
+
+static uint64_t entries_in_files(int32_t id)
+{
+    uint64_t next, file_bytes;
+    struct queue_files files = files_of(id);
+    assert_true(queue_files_survey(&files, &next, &file_bytes, &err));
+    return next;
+}
+
+/* As a clean stop leaves them for Apache's broker. */
+static void expect_only_files(uint64_t first_round, uint64_t end_round)
+{
+    assert_true(queues_sync_now(queues, &err));
+    assert_false(file_exists(path_in_folder(".pending")));
+    for (int32_t id = 0; id < BUSY_QUEUES; id++) {
+        struct queue_files files = files_of(id);
+        struct queue_entry entry;
+        assert_int_equal(queue_min_offset(queues_find(queues, BYTES("T"), id)), first_round);
+        assert_int_equal(entries_in_files(id), end_round);
+        for (uint64_t round = first_round; round < end_round; round++) {
+            assert_true(queue_files_read_one(&files, round, &entry, &err));
+            assert_int_equal(entry.offset, (round * BUSY_QUEUES + (uint64_t)id) * SIZE);
+        }
+    }
+}
+
+static uint64_t crash_after_rounds(uint64_t first_round, uint64_t end_round)
+{
+    return reopen(buffer_bytes(&saved), first_round * BUSY_QUEUES, end_round * BUSY_QUEUES);
+}
+
+static void save_and_sync_while_serving(void)
+{
+    saved.size = 0;
+    queues_save(queues, &saved);
+    sync_while_serving();
+}
+
+static void a_sync_of_very_many_queues_keeps_most_entries_in_one_file(void **state)
+{
+    (void)state;
+    add_rounds(0, 2);
+    save_and_sync_while_serving();
+    assert_int_equal(entries_in_files(LAST_QUEUE), 0);
+    assert_int_equal(crash_after_rounds(0, 2), NOTHING_MISSING);
+    expect_only_files(0, 2);
+
+    /* The crash comes between a later sync and its checkpoint. */
+    add_rounds(2, 3);
+    save_and_sync_while_serving();
+    add_rounds(3, 5);
+    sync_while_serving();
+    assert_int_equal(crash_after_rounds(0, 3), NOTHING_MISSING);
+    expect_only_files(0, 3);
+
+    /* The log's start has expired since the checkpoint. */
+    add_rounds(3, 4);
+    save_and_sync_while_serving();
+    assert_int_equal(entries_in_files(LAST_QUEUE), 3);
+    assert_int_equal(crash_after_rounds(1, 4), NOTHING_MISSING);
+    expect_only_files(1, 4);
+}
+
+static void pending_entries_hide_no_loss_and_are_rebuilt_if_damaged(void **state)
+{
+    (void)state;
+    add_rounds(0, 1);
+    checkpoint();
+    add_rounds(1, 2);
+    save_and_sync_while_serving();
+    assert_true(folder_remove(path_in_folder("T/2099"), &err));
+    assert_int_equal(crash_after_rounds(0, 2), LAST_QUEUE * SIZE);
+    add_rounds(0, 2);
+    expect_only_files(0, 2);
+
+    add_rounds(2, 3);
+    save_and_sync_while_serving();
+    int fd = open(path_in_folder(".pending"), O_WRONLY);
+    assert_int_equal(pwrite(fd, "x", 1, 40), 1);
+    close(fd);
+    assert_true(crash_after_rounds(0, 3) <= LAST_QUEUE * SIZE);
+    add_rounds(0, 3);
+    expect_only_files(0, 3);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -413,6 +536,8 @@ int main(void)
         TEST(entries_wait_in_memory_while_they_cannot_be_written),
         TEST(a_watcher_fires_once_for_each_pass_with_a_change),
         TEST(many_queues_hold_no_descriptors_and_little_memory),
+        TEST(a_sync_of_very_many_queues_keeps_most_entries_in_one_file),
+        TEST(pending_entries_hide_no_loss_and_are_rebuilt_if_damaged),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
