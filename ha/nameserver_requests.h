@@ -11,7 +11,12 @@
 #define FIELD_FULL "gantryFull"
 /* host:port of a balancer that follows the master. Topic routes give it as broker id 0. */
 #define FIELD_GROUP_ADDRESS "groupAddress"
-#define FIELD_GRPC_PORT "gantryGrpcPort" /* On the host of brokerAddr. */
+/* The node's inside address, if that is not brokerAddr. Every other request names the node by it.
+ */
+#define FIELD_INSIDE_ADDRESS "gantryInsideAddr"
+#define FIELD_GRPC_PORT "gantryGrpcPort" /* On the inside host. */
+/* On the host of brokerAddr. Without it, as far from brokerAddr's port as it is inside. */
+#define FIELD_OUTSIDE_GRPC_PORT "gantryOutsideGrpcPort"
 /* The id in the node's store, by which a node that changed its address is recognized. */
 #define FIELD_NODE_ID "gantryNodeId"
 /* What the node says of its log (ha/decide/witness.h). Another group's log, or a master of an older
@@ -29,6 +34,11 @@
 #define KEY_TROUBLE "trouble"
 /* In such a group: the address of a node that is being turned away for having another log. */
 #define KEY_STRANGER "strangerAddr"
+/* Such an answer has inside addresses. For a caller who is outside, each group also has this
+ * object, from inside addresses to those that it must dial. */
+#define KEY_OUTSIDE "outsideAddrs"
+/* "true" in a node's request for the cluster: the answer has inside addresses. */
+#define FIELD_INSIDE "gantryInside"
 
 /* A brokerName, in a request for the cluster: the answer has that group's FIELD_WITNESS, or "-". */
 #define FIELD_WITNESS_OF "gantryWitnessOf"

@@ -82,7 +82,8 @@ static bool fill_decider_settings(struct replica *replica, struct error *err)
            copy_name(out->cluster_name, HA_NAME_BYTES, identity->cluster_name, "brokerClusterName",
                      err) &&
            copy_name(out->broker_name, HA_NAME_BYTES, identity->broker_name, "brokerName", err) &&
-           copy_name(out->address, HA_ADDRESS_BYTES, identity->address, "brokerIP1", err) &&
+           copy_name(out->address, HA_ADDRESS_BYTES, identity->address,
+                     "insideHost, brokerIP2 or brokerIP1", err) &&
            copy_name(out->ha_address, HA_ADDRESS_BYTES, identity->ha_address, "brokerIP2", err);
 }
 

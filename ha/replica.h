@@ -18,8 +18,9 @@ struct server;
 struct identity {
     const char *cluster_name;
     const char *broker_name;
-    const char *address;    /* host:port for clients. */
-    const char *ha_address; /* host:port for slaves. */
+    const char *address; /* host:port for requests, inside. The cluster knows the node by it. */
+    const char *outside_address; /* What clients are told, which may be the same. */
+    const char *ha_address;      /* host:port for slaves. */
     const char *bind_name;
     uint16_t ha_port;
     const char *nameservers; /* Separated by ";", and may be empty. */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common/memory.h"
+#include "common/net/address_list.h"
 #include "nameserver/records/gateway.h"
 
 static bool check_hosts(const char *hosts, struct error *err)
@@ -30,6 +31,9 @@ static const struct setting rows[] = {
     {"bindAddress", SETTING_TEXT, AT(bind_address), "0.0.0.0", "The address to listen on."},
     {"listenPort", SETTING_INT, AT(listen_port), "9876", "The port for clients and brokers.",
      .min = 1, .max = 65535},
+    {"insideNetworks", SETTING_TEXT, AT(inside_networks), "",
+     "Addresses or networks whose clients are told each node's insideHost and listenPort.",
+     .check = address_list_check},
     {"kvConfigPath", SETTING_TEXT, AT(kv_path), "",
      "The file of key-value settings. Empty means ~/namesrv/kvConfig.json."},
     {"scanNotActiveBrokerInterval", SETTING_INT, AT(scan_interval_ms), "5000",

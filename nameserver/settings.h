@@ -8,6 +8,7 @@ struct nameserver_settings {
     char *bind_address;
     int64_t listen_port;
     int64_t grpc_port;
+    char *inside_networks;
     char *kv_path;
     int64_t scan_interval_ms;
     bool order_in_routes;

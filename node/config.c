@@ -38,16 +38,19 @@ bool node_config_open_log(const struct node_config *config, struct error *err)
 static bool describe_identity(struct node_config *config, struct error *err)
 {
     const struct node_settings *node = &config->node;
-    if (!host_resolve(node->advertised_host, (uint16_t)node->port, &config->store_host, err))
+    if (!host_resolve(node->advertised_host, (uint16_t)node->outside_port, &config->store_host,
+                      err))
         return error_context(err, "brokerIP1");
-    snprintf(config->address, sizeof config->address, "%s:%d", node->advertised_host,
-             (int)node->port);
+    snprintf(config->address, sizeof config->address, "%s:%d", node->inside_host, (int)node->port);
+    snprintf(config->outside_address, sizeof config->outside_address, "%s:%d",
+             node->advertised_host, (int)node->outside_port);
     snprintf(config->ha_address, sizeof config->ha_address, "%s:%d", node->advertised_ha_host,
              (int)node->ha_port);
     snprintf(config->nameservers, sizeof config->nameservers, "%s", node->nameservers);
     config->identity = (struct identity){.cluster_name = node->cluster_name,
                                          .broker_name = node->broker_name,
                                          .address = config->address,
+                                         .outside_address = config->outside_address,
                                          .ha_address = config->ha_address,
                                          .bind_name = node->bind_name,
                                          .ha_port = (uint16_t)node->ha_port,

@@ -21,6 +21,7 @@ struct node_config {
     struct identity identity;
     struct host store_host; /* The advertised address, resolved for message ids. */
     char address[ADDRESS_MAX_BYTES];
+    char outside_address[ADDRESS_MAX_BYTES];
     char ha_address[ADDRESS_MAX_BYTES];
     char nameservers[ADDRESS_GROUP_MAX_BYTES]; /* Expanded, and kept so, while the node runs. */
 };

@@ -161,6 +161,7 @@ static bool control_access(struct node *node, struct error *err)
         {"groupAddress", config->node.group_address, MACHINES_ADDRESSES},
         {"brokerIP1", config->node.advertised_host, MACHINES_HOSTS},
         {"brokerIP2", config->node.advertised_ha_host, MACHINES_HOSTS},
+        {"insideHost", config->node.inside_host, MACHINES_HOSTS},
         {NULL}};
     return access_check_reach(access, config->node.bind_name, others, err);
 }

@@ -52,6 +52,9 @@ const struct setting node_setting_rows[] = {
      "The address or host name that clients are told. Empty for this machine's address."},
     {"brokerIP2", SETTING_TEXT, AT(advertised_ha_host), "",
      "The address or host name that slaves are told. Empty for brokerIP1."},
+    {"insideHost", SETTING_TEXT, AT(inside_host), "",
+     "The one that nodes, nameservers, commands and clients in insideNetworks use. Empty for "
+     "brokerIP2."},
     {"bindAddress", SETTING_TEXT, AT(bind_name), "0.0.0.0", "The address to listen on."},
     {"listenPort", SETTING_INT, AT(port), "10911",
      "The port for clients. The node listens on the port two below it too.", 3, 65533},
@@ -60,9 +63,15 @@ const struct setting node_setting_rows[] = {
     {"grpcServerPort", SETTING_INT, AT(grpc_port), "0",
      "The port for gRPC clients. 0 for listenPort - 1 or else any free one, -1 for none.", -1,
      65535},
+    {"outsidePort", SETTING_INT, AT(outside_port), "0",
+     "The port of brokerIP1 that leads to listenPort. 0 for listenPort.", 0, 65535},
+    {"outsideGrpcPort", SETTING_INT, AT(outside_grpc_port), "0",
+     "The same for gRPC. 0 for as far from outsidePort as gRPC's is from listenPort.", 0, 65535},
     {"httpListenPort", SETTING_INT, AT(http_port), "0",
      "The HTTP port, on bindAddress. 0 for listenPort + 2 on loopback only, -1 for none.", -1,
      65535},
+    {"anonymousProbes", SETTING_BOOL, AT(anonymous_probes), "false",
+     "Whether anyone may ask /health/live and /health/ready, as a kubelet must."},
     {"groupAddress", SETTING_TEXT, AT(group_address), "",
      "The host:port of a balancer that follows the master. Clients are sent there.",
      .check = check_group_address},
@@ -174,6 +183,9 @@ bool node_settings_complete(struct node_settings *settings, struct error *err)
 {
     default_to_this_machine(settings);
     default_to(&settings->advertised_ha_host, settings->advertised_host);
+    default_to(&settings->inside_host, settings->advertised_ha_host);
+    if (settings->outside_port == 0)
+        settings->outside_port = settings->port;
     default_to(&settings->nameservers, getenv("NAMESRV_ADDR"));
     if (!check_nameservers(settings->nameservers, err))
         return error_context(err, "NAMESRV_ADDR");

@@ -15,11 +15,15 @@ struct node_settings {
     char *nameservers;
     char *advertised_host;
     char *advertised_ha_host;
+    char *inside_host;
     char *bind_name;
     int64_t port;
     int64_t ha_port;
     int64_t http_port;
+    bool anonymous_probes;
     int64_t grpc_port;
+    int64_t outside_port;
+    int64_t outside_grpc_port;
     char *group_address;
     int64_t register_period_ms;
     char *log_folder;

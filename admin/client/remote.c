@@ -19,6 +19,7 @@
 struct remote {
     struct loop *loop;
     struct table clients;
+    struct table outside_addresses; /* By inside address. Empty unless this machine is outside. */
     char **nameservers;
     size_t nameserver_count;
     int64_t patience_ms;
@@ -56,6 +57,7 @@ void remote_free(struct remote *remote)
         client_free(cursor.value);
     table_clear(&remote->clients, NULL);
     table_clear(&remote->silent, NULL);
+    table_clear(&remote->outside_addresses, free);
     for (size_t i = 0; i < remote->nameserver_count; i++)
         free(remote->nameservers[i]);
     free(remote->nameservers);
@@ -100,8 +102,15 @@ void remote_pause(struct remote *remote, int64_t duration_ms)
         loop_run_once(remote->loop, left_ms);
 }
 
+const char *remote_address_to_dial(const struct remote *remote, const char *address)
+{
+    const char *outside = table_get(&remote->outside_addresses, bytes_of(address));
+    return outside ? outside : address;
+}
+
 struct client *remote_client(struct remote *remote, const char *address)
 {
+    address = remote_address_to_dial(remote, address);
     struct client *client = table_get(&remote->clients, bytes_of(address));
     if (!client) {
         client = client_new(remote->loop, address);
@@ -187,6 +196,15 @@ static const struct json *second_opinion(struct remote *remote, const char *name
     return json_of_answer(nameserver, response, &ignored);
 }
 
+static void note_outside_addresses(struct remote *remote, const struct json *groups)
+{
+    JSON_FOREACH (group, groups) {
+        JSON_FOREACH (node, json_field(group, KEY_OUTSIDE))
+            free(table_put(&remote->outside_addresses, json_text(node->key),
+                           bytes_duplicate(json_text(node))));
+    }
+}
+
 /* Hands each nameserver's answer to take. Fails with the first one's reason if there is none. */
 static bool query_all(struct remote *remote, int code, struct fields *fields,
                       void (*take)(void *out, const struct json *body), void *out,
@@ -200,6 +218,8 @@ static bool query_all(struct remote *remote, int code, struct fields *fields,
                                          : second_opinion(remote, other, code, fields);
         if (!body)
             continue;
+        note_outside_addresses(remote, json_field(body, "brokerAddrTable"));
+        note_outside_addresses(remote, json_field(body, "brokerDatas"));
         take(out, body);
         json_free(body);
         answered = true;

@@ -25,6 +25,9 @@ int64_t remote_patience_ms(const struct remote *remote);
 void remote_act_for(struct remote *remote, const char *user);
 /* Runs the loop for that long. */
 void remote_pause(struct remote *remote, int64_t duration_ms);
+/* Nodes are named by their inside addresses. This is the one to dial from here, as far as the
+ * listings so far have told. It lasts until the next listing. */
+const char *remote_address_to_dial(const struct remote *remote, const char *address);
 /* Owned by the remote. */
 struct client *remote_client(struct remote *remote, const char *address);
 

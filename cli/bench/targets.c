@@ -103,7 +103,8 @@ static bool add_group(struct bench *bench, const struct listed_group *group, str
     size_t count = (size_t)MIN_OF(group->read_queues, group->write_queues);
     if (count == 0)
         return true;
-    struct target *target = targets_add(bench, listed_master(group), group->broker_name, count);
+    const char *address = remote_address_to_dial(bench->remote, listed_master(group));
+    struct target *target = targets_add(bench, address, group->broker_name, count);
     for (struct bench_queue *queue = target->queues; queue < target->queues + count; queue++)
         if (!ask_offset(bench, queue, REQ_GET_MIN_OFFSET, &queue->min_offset, err) ||
             !ask_offset(bench, queue, REQ_GET_MAX_OFFSET, &queue->sent_messages.first_offset, err))

@@ -147,10 +147,11 @@ static void check_pair(const struct patient *patient, const struct patient *earl
                   "make one a slave with brokerRole=SLAVE and brokerId=1, or give it another "
                   "brokerName");
     }
-    if (strcmp(patient->config.address, earlier->config.address) == 0 &&
+    if (strcmp(patient->config.outside_address, earlier->config.outside_address) == 0 &&
         settings_given(patient->config.table, "brokerIP1")) {
         note_cause(patient->findings, TROUBLE_ADDRESS, patient->path,
-                   "both it and %s send clients to %s", earlier->path, patient->config.address);
+                   "both it and %s send clients to %s", earlier->path,
+                   patient->config.outside_address);
         note_cure(patient->findings, "give each node its own brokerIP1 or listenPort");
     }
 }

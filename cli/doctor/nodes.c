@@ -57,7 +57,8 @@ static bool is_port_open(struct remote *remote, const char *address, struct erro
     static const struct connection_events events = {ignore_input, knock_refused, knock_accepted};
     struct knock knock = {0};
     struct connection *connection =
-        connection_dial(remote_loop(remote), address, DIAL_TIMEOUT_MS, &events, &knock);
+        connection_dial(remote_loop(remote), remote_address_to_dial(remote, address),
+                        DIAL_TIMEOUT_MS, &events, &knock);
     while (!knock.answered)
         loop_run_once(remote_loop(remote), DIAL_TIMEOUT_MS);
     connection_close(connection);

@@ -92,6 +92,7 @@ static struct contact *ask(struct lookup *lookup, struct bytes address, int code
         lookup->round.calls++;
         struct fields fields = {0};
         fields_add(&fields, FIELD_WITNESS_OF, bytes_of(lookup->identity->broker_name));
+        fields_add(&fields, FIELD_INSIDE, BYTES("true"));
         client_call(contact->client, code, &fields, NO_BYTES, CALL_TIMEOUT_MS, done, contact);
     }
     return contact;
@@ -238,7 +239,9 @@ static void on_report(void *arg, const struct frame *response, const struct erro
 /* NULL for this node itself, and past the limit. */
 static struct contact *ask_node(struct lookup *lookup, struct bytes address)
 {
-    if (address.size == 0 || bytes_equal(address, bytes_of(lookup->identity->address)))
+    /* Apache's nameserver lists outside addresses. */
+    if (address.size == 0 || bytes_equal(address, bytes_of(lookup->identity->address)) ||
+        bytes_equal(address, bytes_of(lookup->identity->outside_address)))
         return NULL;
     return ask(lookup, address, REQ_REPLICA_REPORT, on_report);
 }

@@ -6,6 +6,7 @@
 #include "common/memory.h"
 #include "common/remoting/server.h"
 #include "common/table.h"
+#include "ha/nameserver_requests.h"
 #include "ha/repair/addresses.h"
 #include "ha/repair/request.h"
 
@@ -145,7 +146,9 @@ static void ask_next(struct replica_repair *repair)
     }
     while (bytes_split(&round->nameservers_left, ';', &address)) {
         if (bytes_trim(address).size > 0) {
-            call(repair, bytes_trim(address), REQ_GET_BROKER_CLUSTER_INFO, NULL, on_cluster);
+            struct fields fields = {0};
+            fields_add(&fields, FIELD_INSIDE, BYTES("true"));
+            call(repair, bytes_trim(address), REQ_GET_BROKER_CLUSTER_INFO, &fields, on_cluster);
             return;
         }
     }

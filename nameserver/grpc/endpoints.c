@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "common/clock.h"
+#include "nameserver/routes/audience.h"
 
 enum address_scheme {
     SCHEME_IPV4 = 1,
@@ -15,6 +16,7 @@ enum address_scheme {
 struct named_host {
     char host[ADDRESS_MAX_BYTES];
     uint16_t remoting_port;
+    int32_t grpc_port; /* Of a node only. */
     enum address_scheme scheme;
 };
 
@@ -28,6 +30,19 @@ static bool read_endpoint(const char *address, struct named_host *out)
         out->scheme = SCHEME_IPV4;
     else
         out->scheme = inet_pton(AF_INET6, out->host, ip) == 1 ? SCHEME_IPV6 : SCHEME_NAME;
+    return true;
+}
+
+static bool read_node(const struct registered_broker *broker, bool is_inside,
+                      struct named_host *out)
+{
+    if (!broker || !broker->grpc_port || !read_endpoint(broker->address, out))
+        return false;
+    int32_t distance = broker->grpc_port - out->remoting_port;
+    if (!is_inside && !read_endpoint(broker->outside_address, out))
+        return false;
+    out->grpc_port = !is_inside && broker->outside_grpc_port ? broker->outside_grpc_port
+                                                             : out->remoting_port + distance;
     return true;
 }
 
@@ -75,15 +90,14 @@ static bool moves_between_addresses(const struct grpc_call *call, enum address_s
 }
 
 static void add_replicas(struct grpc_call *call, Pb__Endpoints *endpoints,
-                         const struct registered_group *group)
+                         const struct registered_group *group, bool is_inside)
 {
     const struct registered_broker *broker;
     struct named_host endpoint;
     LIST_FOREACH (broker, &group->brokers, link)
-        if (broker->grpc_port && endpoints->n_addresses < MAX_GROUP_BROKERS &&
-            read_endpoint(broker->address, &endpoint) &&
+        if (endpoints->n_addresses < MAX_GROUP_BROKERS && read_node(broker, is_inside, &endpoint) &&
             (int32_t)endpoint.scheme == endpoints->scheme)
-            add_address(call, endpoints, endpoint.host, broker->grpc_port);
+            add_address(call, endpoints, endpoint.host, endpoint.grpc_port);
     qsort(endpoints->addresses, endpoints->n_addresses, sizeof(Pb__Address *), compare_addresses);
     if (endpoints->n_addresses < 2 || !needs_scheme_in_host(call))
         return;
@@ -107,23 +121,23 @@ const struct registered_broker *grpc_first_choice(const struct registry *registr
 }
 
 static Pb__Endpoints *endpoints_of(struct grpc_call *call, const struct registered_group *group,
-                                   const struct registered_broker *first)
+                                   const struct registered_broker *first, bool is_inside)
 {
     struct named_host own, balancer;
-    if (!first || !read_endpoint(first->address, &own))
+    if (!read_node(first, is_inside, &own))
         return NULL;
     Pb__Endpoints *endpoints = grpc_allocate(call, sizeof *endpoints);
     pb__endpoints__init(endpoints);
     endpoints->addresses = grpc_allocate(call, MAX_GROUP_BROKERS * sizeof(Pb__Address *));
     PB_SET(*endpoints, scheme, (int32_t)own.scheme);
-    if (*group->group_address && read_endpoint(group->group_address, &balancer)) {
+    if (!is_inside && *group->group_address && read_endpoint(group->group_address, &balancer)) {
         endpoints->scheme = (int32_t)balancer.scheme;
         add_address(call, endpoints, balancer.host,
-                    first->grpc_port + balancer.remoting_port - own.remoting_port);
+                    own.grpc_port + balancer.remoting_port - own.remoting_port);
     } else if (moves_between_addresses(call, own.scheme)) {
-        add_replicas(call, endpoints, group);
+        add_replicas(call, endpoints, group, is_inside);
     } else {
-        add_address(call, endpoints, own.host, first->grpc_port);
+        add_address(call, endpoints, own.host, own.grpc_port);
     }
     return endpoints;
 }
@@ -134,6 +148,7 @@ Pb__Broker *grpc_broker_of(struct grpc_call *call, const struct registry *regist
     Pb__Broker *broker = grpc_allocate(call, sizeof *broker);
     pb__broker__init(broker);
     PB_SET(*broker, name, pb_bytes(bytes_of(group->name)));
-    broker->endpoints = endpoints_of(call, group, grpc_first_choice(registry, group));
+    broker->endpoints = endpoints_of(call, group, grpc_first_choice(registry, group),
+                                     client_is_inside(registry, &call->origin));
     return broker->endpoints ? broker : NULL;
 }

@@ -22,6 +22,7 @@ static void admit(struct routes *routes, struct request *request,
     int64_t now_ms = steady_ms();
     struct error why;
     struct bytes testimony = frame_field(&request->frame, FIELD_WITNESS);
+    registration->machine = *peer_host(request->to.peer);
     enum register_outcome admission =
         witnesses_admit(&routes->witnesses, registration, testimony, &why)
             ? registry_register(&routes->registry, registration, request->to.peer, now_ms, &why)

@@ -1,6 +1,7 @@
 /* Routes and cluster listings. */
 #include "common/clock.h"
 #include "ha/nameserver_requests.h"
+#include "nameserver/routes/audience.h"
 #include "nameserver/routes/routes.h"
 
 /* Clients before 4.9.4 expect bare broker ids. Old Go clients read a quoted one as 0, and would
@@ -11,7 +12,26 @@ struct style {
     bool quoted_ids;
     bool through_balancer;
     bool with_missing; /* For our own tools. Clients are told only of live nodes. */
+    /* Our tools get both addresses then, as nodes' reports have the inside one. */
+    bool is_outside;
 };
+
+static struct style style_for(const struct registry *registry, const struct request *request)
+{
+    const struct host *caller = peer_host(request->to.peer);
+    struct style style = {.with_missing = frame_bool(&request->frame, FIELD_WITH_MISSING, false)};
+    if (style.with_missing)
+        style.is_outside = !command_is_inside(registry, caller);
+    else if (!frame_bool(&request->frame, FIELD_INSIDE, false))
+        style.is_outside = !client_is_inside(registry, caller);
+    return style;
+}
+
+static const char *told_address(const struct registered_group *group, const char *address,
+                                struct style style)
+{
+    return style.is_outside && !style.with_missing ? outside_address_of(group, address) : address;
+}
 
 static void put_address(struct buffer *out, int64_t id, const char *address, struct style style)
 {
@@ -31,11 +51,22 @@ static void put_addresses(struct buffer *out, const struct registry *registry,
     const char *master = registry_leadership(registry, bytes_of(group->name), steady_ms()).address;
     bool balanced = style.through_balancer && *group->group_address;
     if (master || balanced)
-        put_address(out, MASTER_ID, balanced ? group->group_address : master, style);
+        put_address(out, MASTER_ID,
+                    balanced ? group->group_address : told_address(group, master, style), style);
     const struct registered_broker *broker;
     LIST_FOREACH (broker, &group->brokers, link)
         if (broker->id != MASTER_ID && !(master && strcmp(master, broker->address) == 0))
-            put_address(out, broker->id, broker->address, style);
+            put_address(out, broker->id, told_address(group, broker->address, style), style);
+}
+
+static void put_outside_addresses(struct buffer *out, const struct registered_group *group)
+{
+    json_open_object_field(out, KEY_OUTSIDE);
+    const struct registered_broker *broker;
+    LIST_FOREACH (broker, &group->brokers, link)
+        if (strcmp(broker->address, broker->outside_address) != 0)
+            json_put_text_field(out, broker->address, bytes_of(broker->outside_address));
+    json_close_object(out);
 }
 
 static void put_missing(struct buffer *out, const struct registry *registry, const char *name)
@@ -62,6 +93,8 @@ static void put_group(struct buffer *out, const struct registry *registry,
     json_close_object(out);
     if (style.with_missing)
         put_missing(out, registry, group->name);
+    if (style.with_missing && style.is_outside)
+        put_outside_addresses(out, group);
     json_put_text_field(out, "brokerName", bytes_of(group->name));
     json_put_text_field(out, "cluster", bytes_of(group->cluster));
     json_close_object(out);
@@ -143,12 +176,10 @@ static void handle_route(void *module, struct request *request)
     struct bytes topic = need_text(&reader, "topic");
     if (reply_if_bad_fields(request, &reader))
         return;
-    struct style style = {
-        .quoted_ids = frame->version >= FIRST_VERSION_WITH_QUOTED_IDS ||
-                      frame_bool(frame, "acceptStandardJsonOnly", false),
-        .through_balancer = true,
-        .with_missing = frame_bool(frame, FIELD_WITH_MISSING, false),
-    };
+    struct style style = style_for(&routes->registry, request);
+    style.quoted_ids = frame->version >= FIRST_VERSION_WITH_QUOTED_IDS ||
+                       frame_bool(frame, "acceptStandardJsonOnly", false);
+    style.through_balancer = !client_is_inside(&routes->registry, peer_host(request->to.peer));
     struct buffer body = {0};
     if (put_route(&body, routes, topic, style))
         reply(request, RES_SUCCESS, NULL, buffer_bytes(&body));
@@ -209,9 +240,8 @@ void routes_put_cluster(const struct routes *routes, struct buffer *out)
 static void handle_cluster_info(void *module, struct request *request)
 {
     struct buffer body = {0};
-    bool with_missing = frame_bool(&request->frame, FIELD_WITH_MISSING, false);
-    put_cluster(&body, module, (struct style){.with_missing = with_missing});
     const struct routes *routes = module;
+    put_cluster(&body, routes, style_for(&routes->registry, request));
     struct bytes group = frame_field(&request->frame, FIELD_WITNESS_OF);
     struct fields fields = {0};
     if (group.size)

@@ -135,7 +135,9 @@ static bool read_fields(const struct frame *frame, struct register_request *out,
     struct field_reader reader = {frame};
     out->cluster = need_text(&reader, "clusterName");
     out->group = need_text(&reader, "brokerName");
-    out->address = need_text(&reader, "brokerAddr");
+    out->outside_address = need_text(&reader, "brokerAddr");
+    struct bytes inside = frame_field(frame, FIELD_INSIDE_ADDRESS);
+    out->address = inside.size ? inside : out->outside_address;
     out->ha_address = frame_field(frame, "haServerAddr");
     out->group_address = frame_field(frame, FIELD_GROUP_ADDRESS);
     out->id = need_int(&reader, "brokerId", INT64_MIN, INT64_MAX);
@@ -144,12 +146,15 @@ static bool read_fields(const struct frame *frame, struct register_request *out,
     out->timeout_ms =
         optional_int(&reader, "heartbeatTimeoutMillis", 1, MAX_TIMEOUT_MS, DEFAULT_TIMEOUT_MS);
     out->grpc_port = (uint16_t)optional_int(&reader, FIELD_GRPC_PORT, 0, UINT16_MAX, 0);
+    out->outside_grpc_port =
+        (uint16_t)optional_int(&reader, FIELD_OUTSIDE_GRPC_PORT, 0, UINT16_MAX, 0);
     out->full = frame_bool(frame, FIELD_FULL, false) && frame->body.size > 0;
     if (reader.bad_key)
         return error_set(err, "%s %s", reader.bad_key, reader.problem);
     return route_text_check("clusterName", out->cluster, err) &&
            route_text_check("brokerName", out->group, err) &&
-           route_text_check("brokerAddr", out->address, err) &&
+           route_text_check("brokerAddr", out->outside_address, err) &&
+           route_text_check(FIELD_INSIDE_ADDRESS, out->address, err) &&
            (!out->ha_address.size || route_text_check("haServerAddr", out->ha_address, err)) &&
            (!out->group_address.size ||
             route_text_check(FIELD_GROUP_ADDRESS, out->group_address, err));

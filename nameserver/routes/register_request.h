@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/json.h"
+#include "common/net/address.h"
 #include "common/remoting/frame.h"
 
 #define NO_TERM (-1)
@@ -31,14 +32,17 @@ struct data_version {
 struct register_request {
     struct bytes cluster;
     struct bytes group;
-    struct bytes address;
+    struct bytes address; /* The inside one. */
+    struct bytes outside_address;
     struct bytes ha_address;
     struct bytes group_address;
     int64_t id;
     int64_t term;
     uint64_t node_id; /* 0 if it tells none. */
     int64_t timeout_ms;
-    uint16_t grpc_port; /* 0 if it has none. */
+    uint16_t grpc_port;         /* 0 if it has none. */
+    uint16_t outside_grpc_port; /* 0 if it names none. */
+    struct host machine;        /* That it came from. The decoder leaves it zero. */
     bool full;
     bool has_static_topics;
     struct data_version version;

@@ -52,6 +52,7 @@ static void remove_broker(struct registered_broker *broker)
 {
     LIST_REMOVE(broker, link);
     free(broker->address);
+    free(broker->outside_address);
     free(broker->ha_address);
     free(broker);
 }
@@ -76,6 +77,7 @@ void registry_free(struct registry *registry)
     table_clear(&registry->groups, free_group);
     table_clear(&registry->elections, free);
     known_free(&registry->known);
+    address_list_free(&registry->inside_networks);
 }
 
 /* The group goes with its last broker. */
@@ -478,7 +480,10 @@ enum register_outcome registry_register(struct registry *registry,
     remember(registry, group, registration);
 
     set_text(&broker->ha_address, registration->ha_address);
+    set_text(&broker->outside_address, registration->outside_address);
     broker->grpc_port = registration->grpc_port;
+    broker->outside_grpc_port = registration->outside_grpc_port;
+    broker->machine = registration->machine;
     broker->term = registration->term;
     broker->connection = connection;
     broker->heard_ms = now_ms;

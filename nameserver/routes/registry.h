@@ -5,6 +5,7 @@
 
 #include <sys/queue.h>
 
+#include "common/net/address_list.h"
 #include "common/table.h"
 #include "ha/decide/group_record.h"
 #include "nameserver/routes/known.h"
@@ -18,8 +19,11 @@ struct registered_broker {
     int64_t id;
     int64_t term;
     char *address;
+    char *outside_address; /* The same text, unless it has one of its own. */
     char *ha_address;
-    uint16_t grpc_port;     /* 0 if it has none. */
+    uint16_t grpc_port;         /* 0 if it has none. */
+    uint16_t outside_grpc_port; /* 0 if it names none. */
+    struct host machine;
     const void *connection; /* Only ever compared. */
     int64_t heard_ms;
     int64_t timeout_ms;
@@ -50,6 +54,7 @@ struct registry {
     uint64_t registration_count;
     int64_t patient_until_ms; /* See registry_is_filling. */
     bool records_loaded;
+    struct address_list inside_networks;
 };
 
 void registry_free(struct registry *registry);

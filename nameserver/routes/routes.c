@@ -17,6 +17,9 @@ void routes_start(struct routes *routes, struct loop *loop, struct server *serve
                   const struct kv *kv, const struct nameserver_settings *settings)
 {
     *routes = (struct routes){.kv = kv, .settings = settings};
+    struct error checked_before;
+    INVARIANT(address_list_add(&routes->registry.inside_networks,
+                               bytes_of(settings->inside_networks), &checked_before));
     routes->decoder = workers_new(loop, "registrations", 1);
     routes->scan = timer_new(loop, on_scan, &routes->registry);
     timer_every(routes->scan, settings->scan_interval_ms);

@@ -106,6 +106,22 @@ static void registered(void *arg, const struct frame *response, const struct err
     schedule(link->registration);
 }
 
+/* Apache's nameserver reads only brokerAddr, and tells it to clients. */
+static void add_addresses(const struct registration *registration, struct fields *fields)
+{
+    const struct identity *identity = registration->identity;
+    const struct node_settings *settings = registration->settings;
+    fields_add(fields, "brokerAddr", bytes_of(identity->outside_address));
+    if (strcmp(identity->address, identity->outside_address) != 0)
+        fields_add(fields, FIELD_INSIDE_ADDRESS, bytes_of(identity->address));
+    if (registration->grpc_port)
+        fields_add_int(fields, FIELD_GRPC_PORT, registration->grpc_port);
+    if (settings->outside_grpc_port)
+        fields_add_int(fields, FIELD_OUTSIDE_GRPC_PORT, settings->outside_grpc_port);
+    if (*settings->group_address)
+        fields_add(fields, FIELD_GROUP_ADDRESS, bytes_of(settings->group_address));
+}
+
 static void call(struct nameserver_link *link)
 {
     struct registration *registration = link->registration;
@@ -116,7 +132,7 @@ static void call(struct nameserver_link *link)
 
     struct fields fields = {0};
     fields_add(&fields, "brokerName", bytes_of(identity->broker_name));
-    fields_add(&fields, "brokerAddr", bytes_of(identity->address));
+    add_addresses(registration, &fields);
     fields_add(&fields, "clusterName", bytes_of(identity->cluster_name));
     fields_add(&fields, "haServerAddr", bytes_of(identity->ha_address));
     fields_add_int(&fields, "brokerId", replica_broker_id(replica));
@@ -129,11 +145,6 @@ static void call(struct nameserver_link *link)
     replica_testify(replica, &testimony);
     witness_encode(&testimony, &testimony_text);
     fields_add(&fields, FIELD_WITNESS, buffer_bytes(&testimony_text));
-    if (registration->grpc_port)
-        fields_add_int(&fields, FIELD_GRPC_PORT, registration->grpc_port);
-    const char *group_address = registration->settings->group_address;
-    if (*group_address)
-        fields_add(&fields, FIELD_GROUP_ADDRESS, bytes_of(group_address));
     if (link->wants_all) {
         fields_add(&fields, FIELD_FULL, BYTES("true"));
         timer_once(link->timer, registration->settings->register_period_ms);

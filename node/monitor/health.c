@@ -58,9 +58,40 @@ static void check_master(void *module, struct http_request *request)
         http_reply_text(request, STATUS_OK, "master");
 }
 
+static bool is_in_sync(const struct replica_report *report)
+{
+    if (report_leads(report) || !report->following || !report->hello.controller_mode)
+        return report_leads(report) || report->following;
+    const struct member *self = &report->hello.member;
+    const struct member *listed = group_record_member(&report->record, self->node_id);
+    return listed && listed->incarnation == self->incarnation;
+}
+
+/* Strangers may ask, so it gives no cause. */
+static void check_ready(void *module, struct http_request *request)
+{
+    const struct monitor *monitor = module;
+    struct replica_report *report = replica_report_now(monitor->journal->replica);
+    if (is_in_sync(report))
+        http_reply_text(request, STATUS_OK, "ok");
+    else
+        http_reply_text(request, STATUS_UNAVAILABLE, "not in sync");
+    free(report);
+}
+
+bool health_answer_probes(void *monitor, struct http_request *request)
+{
+    const struct http_route *route = http_route_of(request);
+    if (!route || (route->handle != check_ready && route->handle != http_reply_alive))
+        return true;
+    route->handle(monitor, request);
+    return false;
+}
+
 const struct http_route health_routes[] = {
     {"/health", ROUTE_WATCHES, check_health},
     {"/health/live", ROUTE_WATCHES, http_reply_alive},
+    {"/health/ready", ROUTE_WATCHES, check_ready},
     {"/health/master", ROUTE_WATCHES, check_master},
     {NULL},
 };

@@ -8,4 +8,7 @@
 void health_list_causes(const struct monitor *monitor, const struct replica_report *report,
                         struct buffer *out);
 /* Their module is the monitor. */
+/* A gate, for before the one that asks for a login. It answers /health/live and /health/ready. */
+bool health_answer_probes(void *monitor, struct http_request *request);
+
 extern const struct http_route health_routes[];

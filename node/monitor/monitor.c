@@ -43,6 +43,8 @@ bool monitor_listen(struct monitor *monitor, struct error *err)
                         (uint16_t)(chosen ? settings->http_port : settings->port + 2), err);
     if (monitor->http) {
         monitor->page_writer = workers_new(journal->loop, "metrics", 1);
+        if (settings->anonymous_probes)
+            http_add_gate(monitor->http, health_answer_probes, monitor);
         http_guard(monitor->http, monitor->identity->access);
         http_add_routes(monitor->http, health_routes, monitor);
         http_add_routes(monitor->http, node_metrics_routes, monitor);

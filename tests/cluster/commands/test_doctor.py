@@ -121,7 +121,7 @@ def test_settings_that_can_lose_messages_in_a_running_group(cluster):
 
 
 def test_an_address_that_clients_cannot_reach(cluster):
-    node = cluster.node(brokerIP1="127.0.0.2")
+    node = cluster.node(brokerIP1="127.0.0.2", brokerIP2=None)
     with pytest.raises(ConnectionRefusedError):
         node.connect()
     found = findings(cluster)
@@ -130,13 +130,13 @@ def test_an_address_that_clients_cannot_reach(cluster):
 
 
 def test_a_closed_ha_port(cluster):
-    master = cluster.node(brokerRole="SYNC_MASTER", brokerIP2="127.0.0.2")
+    master = cluster.node(brokerRole="SYNC_MASTER", brokerIP2="127.0.0.2", insideHost="127.0.0.1")
     slave = cluster.node(brokerRole="SLAVE", brokerId=1)
     found = wait_for_findings(cluster, "ha-port", "no-writes")
     assert f"127.0.0.2:{master.port + 1} is closed" in found["ha-port"]
 
     master.restart(brokerIP2="127.0.0.1")
-    slave.restart(brokerIP2="127.0.0.2")
+    slave.restart(brokerIP2="127.0.0.2", insideHost="127.0.0.1")
     assert "after a failover" in wait_for_findings(cluster, "ha-port")["ha-port"]
 
 

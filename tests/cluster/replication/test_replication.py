@@ -195,7 +195,8 @@ def test_a_slave_with_another_history_refuses_to_follow_and_keeps_its_data(clust
 
 
 def test_a_closed_ha_port_is_named_on_both_sides(cluster):
-    master = cluster.node(brokerIP2="127.0.0.2")  # It listens on 127.0.0.1 alone.
+    # It listens on 127.0.0.1 alone.
+    master = cluster.node(brokerIP2="127.0.0.2", insideHost="127.0.0.1")
     follower = slave(cluster)
     follower.wait_for_log(rf"HA port 127.0.0.2:{master.port + 1}.*refused")
     master.wait_for_log(rf"{follower.address} .*HA port 127.0.0.2:{master.port + 1}")
