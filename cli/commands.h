@@ -10,6 +10,7 @@ extern const struct command nameserver_command;
 extern const struct command topic_create_command;
 extern const struct command topic_list_command;
 extern const struct command topic_show_command;
+extern const struct command topic_purge_command;
 extern const struct command topic_delete_command;
 extern const struct command produce_command;
 extern const struct command consume_command;

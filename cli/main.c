@@ -13,6 +13,7 @@ static const struct command *const commands[] = {
     &topic_create_command,
     &topic_list_command,
     &topic_show_command,
+    &topic_purge_command,
     &topic_delete_command,
     &produce_command,
     &consume_command,

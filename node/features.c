@@ -32,10 +32,10 @@ static void add_administration(struct features *features, struct node_config *co
                                struct server *server)
 {
     static const struct request_type *const tables[] = {
-        topic_requests,      group_requests,   document_requests,    connection_requests,
-        statistics_requests, message_requests, reset_requests,       rate_requests,
-        all_groups_requests, storage_requests, replication_requests, transaction_requests,
-        account_requests};
+        topic_requests,       group_requests,   document_requests, connection_requests,
+        statistics_requests,  message_requests, reset_requests,    rate_requests,
+        all_groups_requests,  storage_requests, keeping_requests,  replication_requests,
+        transaction_requests, account_requests};
     const struct broker *broker = features->broker;
     features->admin = (struct admin){.remoting = &features->remoting,
                                      .access = broker->access,

@@ -1,6 +1,7 @@
 #include "admin/client/topics.h"
 
 #include "admin/client/masters.h"
+#include "store/record.h"
 
 bool topic_wish_covers(const struct topic_wish *wish, const struct listed_group *group)
 {
@@ -32,7 +33,11 @@ int wished_queues(const struct topic_wish *wish, const struct listed_group *grou
     const struct listed_group *old = group_list_find(route, group->broker_name);
     if (wish->queues)
         return wish->queues;
-    return old ? old->read_queues : DEFAULT_QUEUES;
+    /* Dead letters go to one queue. */
+    bool is_dead_letters = bytes_start_with(bytes_of(wish->topic), BYTES(DEAD_LETTER_PREFIX));
+    if (old)
+        return old->read_queues;
+    return is_dead_letters ? 1 : DEFAULT_QUEUES;
 }
 
 /* The route will not do: it lacks the order flag, and brokerPermission masks its permissions. */

@@ -3,7 +3,10 @@
 #include "cli/commands.h"
 #include "cli/shared/session.h"
 #include "cli/shared/text_table.h"
+#include "cli/topics/keep_options.h"
+#include "cli/topics/purge.h"
 #include "common/clock.h"
+#include "node/broker/keep/rule.h"
 
 #define ROUTE_POLL_MS 20
 
@@ -12,7 +15,10 @@ struct create_options {
     const char *broker_name;
     const char *attributes;
     const char *allow;
+    const char *keep;
+    const char *keep_bytes;
     int64_t queues;
+    bool yes;
 };
 
 #define AT(member) offsetof(struct create_options, member)
@@ -24,6 +30,9 @@ static const struct option_row rows[] = {
     {"attributes", 'a', OPTION_TEXT, AT(attributes), "LIST", "Changes, as in '+key=value,-key'"},
     {"allow", 0, OPTION_TEXT, AT(allow), "WHAT",
      "'read', 'write' or 'both' (default: both, or as it is)"},
+    {"keep", 'k', OPTION_TEXT, AT(keep), "TIME", "How long: 90m, 30d, 'forever' or 'default'"},
+    {"keep-bytes", 0, OPTION_TEXT, AT(keep_bytes), "SIZE", "How much in each group: 20G, or 'all'"},
+    {"yes", 'y', OPTION_FLAG, AT(yes), NULL, "Do not ask before keeping less"},
     SESSION_OPTION,
     {NULL},
 };
@@ -75,20 +84,51 @@ static bool create_in_group(struct session *session, const struct topic_wish *wi
     return true;
 }
 
-static bool create(struct session *session, struct error *err)
+static bool confirm_keeping(struct session *session, const struct topic_wish *wish,
+                            struct error *err)
+{
+    const struct create_options *options = session->options;
+    if (!wish->attributes || !strstr(wish->attributes, KEEP_ATTRIBUTE_PREFIX))
+        return true;
+    struct purge_wish shorter = {wish->topic, wish->broker_name, wish->attributes};
+    struct purge_plan plan;
+    bool ok = plan_purge(session->asker, &session->route, &shorter, &plan, err) &&
+              confirm_purge(session, wish->topic, &plan, options->yes, err);
+    purge_plan_free(&plan);
+    return ok;
+}
+
+static bool create_with(struct session *session, const char *attributes, struct error *err)
 {
     const struct create_options *options = session->options;
     struct topic_wish wish = {session->arguments.items[0], options->broker_name,
-                              (int)options->queues, .attributes = options->attributes};
+                              (int)options->queues, .attributes = attributes};
     if (!read_permissions(options->allow, &wish.permissions, err))
         return session_misused(session);
     if (!session_need_route(session, wish.topic, err) && err->system_code != CAUSE_NO_ROUTE)
         return false;
     bool ok = session_need_cluster(session, err) &&
-              check_topic_wish(session->asker, &wish, &session->cluster, &session->route, err);
+              check_topic_wish(session->asker, &wish, &session->cluster, &session->route, err) &&
+              confirm_keeping(session, &wish, err);
     for (size_t i = 0; ok && i < session->cluster.count; i++)
         if (topic_wish_covers(&wish, &session->cluster.groups[i]))
             ok = create_in_group(session, &wish, &session->cluster.groups[i], err);
+    return ok;
+}
+
+static bool create(struct session *session, struct error *err)
+{
+    const struct create_options *options = session->options;
+    struct buffer changes = {0};
+    bool ok = (add_keep_time(options->keep, &changes, err) &&
+               add_keep_bytes(options->keep_bytes, &changes, err)) ||
+              session_misused(session);
+    if (changes.size && !options->attributes)
+        changes.size--; /* The last comma. */
+    buffer_add(&changes, bytes_of(options->attributes));
+    buffer_add_byte(&changes, 0);
+    ok = ok && create_with(session, changes.size > 1 ? (const char *)changes.data : NULL, err);
+    buffer_free(&changes);
     return ok;
 }
 
@@ -98,9 +138,11 @@ const struct command topic_create_command = {
     .name = "topic create",
     .arguments = "TOPIC",
     .summary = "Create a topic, or change one",
-    .details = "Clients can use the topic once this returns. Running it twice does no harm.\n",
+    .details = "Clients can use the topic once this returns. Running it twice does no harm.\n"
+               "Before it keeps less, it says how many messages would go.\n",
     .examples = "gantry topic create orders\n"
                 "gantry topic create audit --queues 1 --broker broker-a\n"
+                "gantry topic create orders --keep 30d --keep-bytes 20G\n"
                 "gantry topic create orders --allow read\n",
     .min_arguments = 1,
     .max_arguments = 1,

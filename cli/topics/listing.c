@@ -2,9 +2,11 @@
 #include <inttypes.h>
 
 #include "admin/client/consumers.h"
+#include "admin/client/keeping.h"
 #include "admin/client/queues.h"
 #include "admin/client/topics.h"
 #include "cli/commands.h"
+#include "cli/shared/amounts.h"
 #include "cli/shared/progress_bar.h"
 #include "cli/shared/session.h"
 #include "cli/shared/text.h"
@@ -184,6 +186,29 @@ static void add_attributes(struct session *session, struct text_table *table, st
     }
 }
 
+/* As add_attributes. Apache's brokers cannot tell. */
+static void add_usage(struct session *session, struct text_table *table, struct buffer *out)
+{
+    for (size_t i = 0; i < session->route.count; i++) {
+        const struct listed_group *group = &session->route.groups[i];
+        struct topic_usage usage;
+        struct error left_out;
+        if (!inquire_topic_usage(session->asker, group, session->arguments.items[0], &usage,
+                                 &left_out))
+            continue;
+        json_open_object_field(out, group->broker_name);
+        topic_usage_put(&usage, out);
+        json_close_object(out);
+        if (table->text.size == 0)
+            text_table_row(table, "BROKER\tKEEPS\tUP TO\tLOCAL\tARCHIVED\tOLDEST STORED");
+        text_table_row(table, "%s\t%s\t%s\t%s\t%s\t%s", group->broker_name,
+                       format_span(usage.keep_ms).text,
+                       usage.keep_bytes ? format_bytes(usage.keep_bytes).text : "-",
+                       format_bytes(usage.local_bytes).text,
+                       format_bytes(usage.archived_bytes).text, format_time(usage.oldest_ms).text);
+    }
+}
+
 static bool show(struct session *session, struct error *err)
 {
     const char *topic = session->arguments.items[0];
@@ -202,6 +227,11 @@ static bool show(struct session *session, struct error *err)
     json_open_object(&attributes);
     add_attributes(session, &attribute_table, &attributes);
     json_close_object(&attributes);
+    struct text_table usage_table = {0};
+    struct buffer usage = {0};
+    json_open_object(&usage);
+    add_usage(session, &usage_table, &usage);
+    json_close_object(&usage);
     if (ok && session->json) {
         struct buffer out = {0};
         put_topic_head(&out, topic, &session->route, *session->gap.text ? NULL : &queues);
@@ -209,6 +239,8 @@ static bool show(struct session *session, struct error *err)
         queue_list_put_bounds(&queues, &out);
         json_put_key(&out, BYTES("attributes"));
         json_put_raw(&out, buffer_bytes(&attributes));
+        json_put_key(&out, BYTES("storage"));
+        json_put_raw(&out, buffer_bytes(&usage));
         json_open_array_field(&out, "groups");
         for (size_t i = 0; i < readers.count; i++)
             json_put_text(&out, bytes_of(readers.names[i]));
@@ -217,11 +249,15 @@ static bool show(struct session *session, struct error *err)
         print_document(&out);
     } else if (ok) {
         print_details(&session->route, &queues, &readers);
+        printf("%s", usage_table.text.size ? "\n" : "");
+        text_table_print(&usage_table, stdout);
         printf("%s", attribute_table.text.size ? "\n" : "");
         text_table_print(&attribute_table, stdout);
     }
     buffer_free(&attribute_table.text);
     buffer_free(&attributes);
+    buffer_free(&usage_table.text);
+    buffer_free(&usage);
     queue_list_free(&queues);
     name_list_free(&readers);
     return ok;
@@ -242,7 +278,7 @@ const struct command topic_list_command = {
 const struct command topic_show_command = {
     .name = "topic show",
     .arguments = "TOPIC",
-    .summary = "Show a topic's route, queues and attributes, and who reads it",
+    .summary = "Show a topic's route, queues, size and attributes, and who reads it",
     .examples = "gantry topic show orders\n",
     .min_arguments = 1,
     .max_arguments = 1,

@@ -3,13 +3,14 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "admin/client/consumers.h"
 #include "admin/client/masters.h"
 #include "admin/client/queues.h"
 #include "cli/commands.h"
+#include "cli/shared/question.h"
 #include "cli/shared/text_table.h"
+#include "common/memory.h"
 
 struct delete_options {
     struct session_options session;
@@ -94,18 +95,17 @@ static bool tell_of_uses(struct session *session, const char *topic, bool *in_us
 static bool confirm(struct session *session, const char *topic, struct error *err)
 {
     const struct delete_options *options = session->options;
-    if (options->yes || !isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
+    if (options->yes || !can_ask())
         return true;
     bool in_use;
     if (!tell_of_uses(session, topic, &in_use, err))
         return false;
     if (!in_use)
         return true;
-    char answer[16] = "";
-    fprintf(stderr, "Delete %s for good? [y/N] ", topic);
-    struct bytes word = bytes_trim(bytes_of(fgets(answer, sizeof answer, stdin)));
-    return bytes_equal_ignoring_case(word, BYTES("y")) ||
-           bytes_equal_ignoring_case(word, BYTES("yes")) || error_set(err, "nothing was deleted");
+    char *question = text_format("Delete %s for good?", topic);
+    bool is_sure = answers_yes(question);
+    free(question);
+    return is_sure || error_set(err, "nothing was deleted");
 }
 
 static bool delete_topic(struct session *session, struct error *err)

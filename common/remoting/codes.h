@@ -126,6 +126,15 @@ enum request_code {
     REQ_LIST_TRANSACTIONS = 9410,
     /* Names a half as REQ_END_TRANSACTION does. */
     REQ_CHECK_TRANSACTION_NOW = 9411,
+    /* JSON: a topic's "localBytes", "archivedBytes", "oldestTimestamp", "keepMs" and "keepBytes".
+     */
+    REQ_TOPIC_SIZE = 9470,
+    /* What would go "beforeTimestamp", or "beforeOffset" in "queueId", or with changed
+     * "attributes". JSON: the log offset "asOf", and "floors", each with "queueId", "minOffset" and
+     * "floor". */
+    REQ_PLAN_PURGE = 9471,
+    /* Its body is such a plan. */
+    REQ_PURGE_TOPIC = 9472,
     /* To a master: the body is an audit entry of a slave or a nameserver. */
     REQ_AUDIT_APPEND = 9450,
     /* A JSON array: the newest "count" entries by "since", "until", "account" and "text". */

@@ -7,6 +7,7 @@
 #include "node/broker/audited.h"
 #include "node/broker/consume/pull.h"
 #include "node/broker/deleter.h"
+#include "node/broker/keep/keeper.h"
 #include "node/broker/modules.h"
 #include "node/broker/pop/leases.h"
 #include "node/broker/pop/modes.h"
@@ -382,6 +383,18 @@ void broker_put_topics(struct broker *broker, const struct caller *caller,
         ok = may_put_topic(broker, caller, &topics[i], &refusal);
     for (size_t i = 0; ok && i < count; i++)
         ok = audited_put_topic(caller->audit, broker->metadata.topics, &topics[i], &refusal);
+    keeper_note_changes(broker->keeper, topics, count);
+    journal_finish(broker->journal, ok, &refusal, done, arg);
+}
+
+void broker_purge_topic(struct broker *broker, const struct caller *caller,
+                        const struct trim_plan *plan, done_callback done, void *arg)
+{
+    struct refusal refusal;
+    bool ok = may_change_topic(broker, caller, plan->topic, RIGHT_DELETE, &refusal);
+    if (ok)
+        audit_purge(caller->audit, broker->journal->store, plan);
+    ok = ok && trim_append(broker->journal, &broker->metadata, plan, &refusal);
     journal_finish(broker->journal, ok, &refusal, done, arg);
 }
 

@@ -341,6 +341,9 @@ void broker_put_topics(struct broker *broker, const struct caller *caller,
                        const struct topic *topics, size_t count, done_callback done, void *arg);
 void broker_delete_topic(struct broker *broker, const struct caller *caller, struct bytes name,
                          done_callback done, void *arg);
+struct trim_plan;
+void broker_purge_topic(struct broker *broker, const struct caller *caller,
+                        const struct trim_plan *plan, done_callback done, void *arg);
 /* Takes Apache's SubscriptionGroupConfig, which is also how a group is stored, and those that
  * follow it in its array. If one is bad, none is put. */
 void broker_put_groups(struct broker *broker, const struct caller *caller, const struct json *first,

@@ -4,6 +4,7 @@
 #include "common/memory.h"
 #include "node/broker/consume/pull.h"
 #include "node/broker/deleter.h"
+#include "node/broker/keep/keeper.h"
 #include "node/broker/pop/leases.h"
 #include "node/broker/pop/modes.h"
 #include "node/broker/pop/pop.h"
@@ -57,6 +58,7 @@ struct broker *broker_new(const struct broker_setup *setup)
         journal, settings, metadata->topics, broker->retries, broker->transactions, broker->delay,
         broker->forwarded, broker->traffic});
     broker->deleter = deleter_new(journal, metadata, broker->progress);
+    broker->keeper = keeper_new(journal, metadata, setup->store_settings);
     return broker;
 }
 
@@ -83,12 +85,14 @@ void broker_flush(struct broker *broker)
 
 void broker_stop(struct broker *broker)
 {
+    keeper_stop(broker->keeper);
     pops_stop(broker->pops);
     pulls_stop(broker->pulls);
 }
 
 void broker_free(struct broker *broker)
 {
+    keeper_free(broker->keeper);
     deleter_free(broker->deleter);
     produce_free(broker->produce);
     transactions_free(broker->transactions);

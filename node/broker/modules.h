@@ -36,6 +36,7 @@ struct broker {
     struct pops *pops;
     struct leases *leases;
     struct deleter *deleter;
+    struct keeper *keeper;
 };
 
 /* Between store_open and store_recover. */

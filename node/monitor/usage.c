@@ -5,6 +5,7 @@
 #include "common/memory.h"
 #include "node/broker/consume/conflicts.h"
 #include "node/broker/delay/delay.h"
+#include "node/broker/keep/keeper.h"
 #include "node/broker/transaction/transactions.h"
 
 #define FIGURES_MAX 4
@@ -147,6 +148,22 @@ static struct row count_dead_letters(const struct monitor *monitor, struct bytes
     return (struct row){{lag_dead_letters(monitor->broker, group)}};
 }
 
+static void copy_topics(struct usage_page *usage)
+{
+    const struct sorted_view *topics =
+        replicated_map_view(topics_replicated_map(usage->monitor->metadata->topics));
+    SORTED_FOREACH (topic, topics)
+        add_row(usage, sorted_key(topic), (struct row){0});
+}
+
+static struct row measure_topic(const struct monitor *monitor, struct bytes topic)
+{
+    struct topic_size size = keeper_topic_size(monitor->broker->keeper, topic);
+    uint64_t age_s = (uint64_t)MAX_OF(wall_ms() - size.oldest_ms, 0) / 1000;
+    return (struct row){{size.is_known ? size.local_bytes : NO_FIGURE, size.archived_bytes,
+                         size.is_known && size.oldest_ms ? age_s : NO_FIGURE}};
+}
+
 static const struct section sections[] = {
     {copy_lags,
      BY_POSITION,
@@ -177,6 +194,13 @@ static const struct section sections[] = {
      metric_begin_gauge,
      {{"gantry_dead_letters", "Those that are neither resent nor dropped."}},
      count_dead_letters},
+    {copy_topics,
+     BY_TOPIC,
+     metric_begin_gauge,
+     {{"gantry_topic_local_bytes", "A topic's retained messages in the log."},
+      {"gantry_topic_archived_bytes", "Those that only the archive has, before compression."},
+      {"gantry_topic_oldest_seconds", "Age of the oldest."}},
+     measure_topic},
 };
 
 static void label_names(struct metrics_page *page, struct bytes key, enum row_key kind)

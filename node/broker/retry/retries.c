@@ -1,6 +1,7 @@
 #include "node/broker/retry/retries.h"
 
 #include "common/memory.h"
+#include "node/broker/keep/trim.h"
 #include "node/broker/state/record_lookup.h"
 #include "store/properties.h"
 
@@ -37,8 +38,10 @@ static bool address(struct retries *retries, const char *prefix, struct bytes gr
                     struct record *record, struct refusal *refusal)
 {
     struct topics *topics = retries->uses.metadata->topics;
+    struct bytes origin = record->topic;
     record->topic = group_topic(prefix, group, retries->topic);
-    if (!topics_ensure(topics, record->topic, queues, refusal))
+    if (!topics_ensure(topics, record->topic, queues, refusal) ||
+        !topics_keep_copies(topics, record->topic, origin, refusal))
         return false;
     const struct topic *topic = topics_find(topics, record->topic);
     if (!(topic->permission & PERM_WRITE) || topic->write_queues == 0)
@@ -166,7 +169,8 @@ static bool retry_or_bury(const struct send_back *back, const struct record *fai
                       "no permission: this node's brokerPermission forbids writing");
     if (topic_is_closed(failed->topic))
         return refuse(refusal, REASON_FORBIDDEN, "no permission: that record is the broker's own");
-    if (group->retry_queues == 0 || deletions_cover(metadata->deletions, failed))
+    if (group->retry_queues == 0 ||
+        message_is_deleted(retries->uses.journal->store, metadata, failed))
         return true;
 
     struct failure failure = {name, failed, back->caller.forward_id};
@@ -215,7 +219,9 @@ bool retries_redirect_send(struct retries *retries, struct send *send, struct re
     struct record *record = &send->records[0];
     struct bytes name = bytes_after(send->topic, sizeof RETRY_PREFIX - 1);
     const struct group *group = groups_need(retries->uses.metadata->groups, name, refusal);
-    if (!group)
+    if (!group ||
+        !topics_keep_copies(retries->uses.metadata->topics, send->topic,
+                            properties_get(record->properties, BYTES("RETRY_TOPIC")), refusal))
         return false;
     int64_t max_retries = send->max_reconsumes >= 0 ? send->max_reconsumes : group->max_retries;
     if (send->is_resent ||

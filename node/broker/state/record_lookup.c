@@ -1,10 +1,12 @@
 #include "node/broker/state/record_lookup.h"
 
 #include "common/memory.h"
+#include "node/broker/keep/trim.h"
 #include "node/broker/state/names.h"
 
 struct record_lookup {
     struct store *store;
+    const struct metadata *metadata; /* NULL to find deleted messages too. */
     uint64_t offset;
     record_callback found;
     void *arg;
@@ -14,10 +16,16 @@ static void resume(void *arg)
 {
     struct record_lookup lookup = *(struct record_lookup *)arg;
     free(arg);
-    record_look_up(lookup.store, lookup.offset, lookup.found, lookup.arg);
+    message_look_up(lookup.store, lookup.metadata, lookup.offset, lookup.found, lookup.arg);
 }
 
 void record_look_up(struct store *store, uint64_t offset, record_callback found, void *arg)
+{
+    message_look_up(store, NULL, offset, found, arg);
+}
+
+void message_look_up(struct store *store, const struct metadata *metadata, uint64_t offset,
+                     record_callback found, void *arg)
 {
     struct record record;
     struct slice slice;
@@ -25,11 +33,15 @@ void record_look_up(struct store *store, uint64_t offset, record_callback found,
     enum read_status status = store_read_record(store, offset, 0, &record, &slice, &miss);
     if (status == READ_COLD) {
         struct record_lookup *lookup = NEW(struct record_lookup);
-        *lookup = (struct record_lookup){store, offset, found, arg};
+        *lookup = (struct record_lookup){store, metadata, offset, found, arg};
         store_load(store, &miss, resume, lookup);
         return;
     }
     if (status == READ_OK && topic_has_secrets(record.topic)) {
+        slice_release(&slice);
+        status = READ_GONE;
+    }
+    if (status == READ_OK && metadata && message_is_deleted(store, metadata, &record)) {
         slice_release(&slice);
         status = READ_GONE;
     }

@@ -2,7 +2,7 @@
  * waits for the disk if it must. */
 #pragma once
 
-#include "node/broker/reason.h"
+#include "node/broker/state/metadata.h"
 #include "store/read.h"
 
 /* Runs once, at once unless the record is cold. Without a refusal it must release the slice, from
@@ -10,3 +10,6 @@
 typedef void (*record_callback)(void *arg, const struct record *record, struct slice *slice,
                                 const struct refusal *refusal);
 void record_look_up(struct store *store, uint64_t offset, record_callback found, void *arg);
+/* The same, and a deleted message is not found. */
+void message_look_up(struct store *store, const struct metadata *metadata, uint64_t offset,
+                     record_callback found, void *arg);

@@ -1,6 +1,7 @@
 #include "node/broker/state/topics.h"
 
 #include "common/memory.h"
+#include "node/broker/keep/trim.h"
 
 struct topics {
     const struct journal *journal;
@@ -16,6 +17,7 @@ void topic_write(const struct topic *topic, int permission_cap, struct buffer *o
     json_open_object(out);
     json_put_key(out, BYTES("attributes"));
     json_put_raw(out, topic->attributes.size ? topic->attributes : BYTES("{}"));
+    keep_rule_write(&topic->keep, out);
     if (topic->duplicate_window_id)
         json_put_int_field(out, "gantryWindowId", topic->duplicate_window_id);
     json_put_bool_field(out, "order", topic->ordered);
@@ -54,6 +56,7 @@ static struct topic read_config(struct bytes name, const struct json *config,
         .message_type = message_type_of_topic(json_text_field(given, MESSAGE_TYPE_ATTRIBUTE)),
         .duplicate_window_ms = json_int_field(given, DUPLICATE_WINDOW_ATTRIBUTE, 0),
         .duplicate_window_id = json_int_field(config, "gantryWindowId", 0),
+        .keep = keep_rule_read(config),
     };
 }
 
@@ -236,6 +239,25 @@ bool topics_ensure(struct topics *topics, struct bytes name, int32_t queues,
                           .write_queues = queues,
                           .permission = PERM_READ | PERM_WRITE};
     return topics_find(topics, name) || topics_put(topics, &topic, refusal);
+}
+
+bool topics_check_may_keep(const struct topics *topics, struct refusal *refusal)
+{
+    return trim_check_format(topics->journal->store, refusal);
+}
+
+bool topics_keep_copies(struct topics *topics, struct bytes name, struct bytes origin,
+                        struct refusal *refusal)
+{
+    const struct topic *from = origin.size ? topics_find(topics, origin) : NULL;
+    int64_t keep_ms = from ? MAX_OF(from->keep.ms, from->keep.copied_ms) : 0;
+    const struct topic *found = keep_ms ? topics_find(topics, name) : NULL;
+    if (!found || found->keep.copied_ms >= keep_ms)
+        return true;
+    struct topic topic = *found;
+    topic.name = name;
+    topic.keep.copied_ms = keep_ms;
+    return topics_put(topics, &topic, refusal);
 }
 
 bool topics_remove(struct topics *topics, struct bytes name, struct refusal *refusal)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "common/message_type.h"
+#include "node/broker/keep/rule.h"
 #include "node/broker/state/replicated_map.h"
 #include "node/settings.h"
 
@@ -30,6 +31,7 @@ struct topic {
     enum message_type message_type; /* From the attributes. */
     int64_t duplicate_window_ms;    /* From the attributes; 0 keeps every send. */
     int64_t duplicate_window_id;    /* New each time the topic is given a window. */
+    struct keep_rule keep;          /* From the attributes, but for copied_ms. */
 };
 
 struct topics;
@@ -52,11 +54,18 @@ const struct topic *topics_need(const struct topics *topics, struct bytes name,
 bool topics_may_drop_duplicates(const struct topics *topics);
 bool topics_is_built_in(const struct topics *topics, struct bytes name);
 
+/* Whether the log's format allows a topic a retention of its own. */
+bool topics_check_may_keep(const struct topics *topics, struct refusal *refusal);
+
 /* Each of these appends. */
 bool topics_put(struct topics *topics, const struct topic *topic, struct refusal *refusal);
 /* Creates a readable and writable topic unless there is one. */
 bool topics_ensure(struct topics *topics, struct bytes name, int32_t queues,
                    struct refusal *refusal);
+/* Has a topic of retries or dead letters kept at least as long as the one where a message failed.
+ */
+bool topics_keep_copies(struct topics *topics, struct bytes name, struct bytes origin,
+                        struct refusal *refusal);
 bool topics_remove(struct topics *topics, struct bytes name, struct refusal *refusal);
 
 /* Adds the names of the built-in topics. */

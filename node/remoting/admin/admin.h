@@ -44,4 +44,5 @@ extern const struct request_type transaction_requests[];
 extern const struct request_type rate_requests[];
 extern const struct request_type all_groups_requests[];
 extern const struct request_type storage_requests[];
+extern const struct request_type keeping_requests[];
 extern const struct request_type replication_requests[];

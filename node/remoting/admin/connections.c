@@ -172,7 +172,8 @@ static void handle_consume_directly(void *module, struct request *request)
     const struct admin *admin = module;
     uint64_t offset = 0;
     if (need_offset_of_id(request, &offset))
-        record_look_up(admin->journal->store, offset, consume_found, request_keep(request));
+        message_look_up(admin->journal->store, admin->metadata, offset, consume_found,
+                        request_keep(request));
 }
 
 const struct request_type connection_requests[] = {

@@ -1,7 +1,12 @@
 /* Finding messages and offsets: by id, by key, by time, and a queue's bounds. */
+#include "common/memory.h"
 #include "node/broker/consume/fetch.h"
+#include "node/broker/keep/trim.h"
 #include "node/broker/state/record_lookup.h"
 #include "node/remoting/admin/admin.h"
+
+/* Searches that go on past deleted messages, which may hide older ones of another queue. */
+#define KEY_SEARCHES_MAX 64
 
 static struct store *store_of(void *module)
 {
@@ -113,7 +118,8 @@ static void handle_view(void *module, struct request *request)
     struct field_reader reader = {&request->frame};
     int64_t offset = need_int(&reader, "offset", 0, INT64_MAX);
     if (!reply_if_bad_fields(request, &reader))
-        record_look_up(store_of(module), (uint64_t)offset, answer_view, request_keep(request));
+        message_look_up(store_of(module), ((const struct admin *)module)->metadata,
+                        (uint64_t)offset, answer_view, request_keep(request));
 }
 
 static void answer_matches(void *arg, struct key_matches *matches, const struct error *err)
@@ -136,6 +142,55 @@ static void answer_matches(void *arg, struct key_matches *matches, const struct 
     reply_frame(request_defer(arg), &response, matches->records, matches->count);
 }
 
+struct key_question {
+    struct request *request;
+    struct key_query query;
+    int searches;
+};
+
+static void leave_out_deleted(struct key_question *question, struct key_matches *matches)
+{
+    const struct admin *admin = question->request->module;
+    size_t kept = 0;
+    for (size_t i = 0; i < matches->count; i++) {
+        struct record record;
+        struct error err;
+        INVARIANT(record_decode(matches->records[i].bytes, &record, &err));
+        if (i == 0)
+            question->query.before_offset = record.offset;
+        if (message_is_deleted(admin->journal->store, admin->metadata, &record))
+            slice_release(&matches->records[i]);
+        else
+            matches->records[kept++] = matches->records[i];
+    }
+    matches->count = kept;
+}
+
+static void matches_found(void *arg, struct key_matches *matches, const struct error *err)
+{
+    struct key_question *question = arg;
+    bool has_found = !err && matches->count > 0;
+    if (has_found)
+        leave_out_deleted(question, matches);
+    if (has_found && matches->count == 0 && matches->may_have_older &&
+        question->query.before_offset > 0 && ++question->searches < KEY_SEARCHES_MAX) {
+        store_find_key(store_of(question->request->module), &question->query, matches_found,
+                       question);
+        return;
+    }
+    answer_matches(question->request, matches, err);
+    free(question);
+}
+
+static void find_key(struct request *request, struct key_query query)
+{
+    struct key_question *question = NEW(struct key_question);
+    *question = (struct key_question){request_keep(request), query};
+    question->query.topic = frame_field(&question->request->frame, "topic");
+    question->query.key = frame_field(&question->request->frame, "key");
+    store_find_key(store_of(question->request->module), &question->query, matches_found, question);
+}
+
 static void handle_query(void *module, struct request *request)
 {
     struct field_reader reader = {&request->frame};
@@ -155,7 +210,7 @@ static void handle_query(void *module, struct request *request)
     struct caller caller = caller_of(admin->remoting, request);
     struct refusal refusal;
     if (authorize_topic(admin->access, &caller, query.topic, RIGHT_SUB | RIGHT_GET, &refusal))
-        store_find_key(store_of(module), &query, answer_matches, request_keep(request));
+        find_key(request, query);
     else
         reply_refusal(request, &refusal);
 }

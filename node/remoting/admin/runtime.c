@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
+#include "store/trim.h"
 
 #define SAMPLE_MS 2000
 #define SAMPLES_KEPT 301
@@ -201,6 +202,15 @@ static void put_delays(const struct delay *delay, struct buffer *out)
         json_put_text_field(out, "timerHandBackWarning", bytes_of(warning));
 }
 
+static void put_hand_back(struct store *store, struct buffer *out)
+{
+    if (store_holds_trimmed(store))
+        json_put_text_field(
+            out, "trimHandBackWarning",
+            BYTES("Apache RocketMQ would serve again the messages that a purge or a "
+                  "topic's own retention has deleted, as the log still holds them"));
+}
+
 static void handle_runtime_info(void *module, struct request *request)
 {
     const struct runtime *runtime = module;
@@ -219,6 +229,7 @@ static void handle_runtime_info(void *module, struct request *request)
     put_times(runtime, &body);
     put_parts_of_apache(&body);
     put_store(journal->store, &body);
+    put_hand_back(journal->store, &body);
     put_delays(runtime->admin->delay, &body);
     json_close_object(&body);
     json_close_object(&body);

@@ -111,6 +111,13 @@ def delete_topic_through_a_slave(site):
     return '"readQueueNums":5', None
 
 
+@case("PURGE_TOPIC")
+def purge_topic(site):
+    site.master.client.send_many("Purged", "abc")
+    site.cluster.cli("topic", "purge", "Purged", "--all", "--yes")
+    return "3 messages", None
+
+
 @case("UPDATE_AND_CREATE_SUBSCRIPTIONGROUP")
 def put_group(site):
     site.master.client.create_group("paused", consumeEnable=True)
