@@ -44,9 +44,11 @@ static bool read_head(struct oldest_job *job, struct head *head)
 
 static bool merge(struct oldest_job *job, struct head *heads)
 {
-    size_t count = job->count;
+    size_t count = 0;
+    for (size_t i = 0; i < job->count; i++)
+        if (job->runs[i].next < job->runs[i].end)
+            heads[count++].run = &job->runs[i];
     for (size_t i = count; i-- > 0;) {
-        heads[i].run = &job->runs[i];
         heads[i].run->window_entries =
             MIN_OF(heads[i].run->window_entries, WINDOWS_ENTRIES / count + 1);
         if (!read_head(job, &heads[i]))
@@ -96,9 +98,8 @@ static void plan_runs(struct oldest_job *job, const struct stored_topic *topic)
     job->folder = text_duplicate(topic->folder);
     job->runs = allocate_zeroed(count + 1, sizeof *job->runs);
     SLIST_FOREACH (queue, &topic->queues, topic_link)
-        if (queue_local_min(queue) < queue->extent.next)
-            job->runs[job->count++] = entry_run_of(job->queues, queue, job->folder,
-                                                   queue_local_min(queue), queue->extent.next);
+        job->runs[job->count++] = entry_run_of(job->queues, queue, job->folder,
+                                               queue_local_min(queue), queue->extent.next);
 }
 
 void queues_find_oldest(struct queues *queues, struct bytes topic, uint64_t bytes,

@@ -10,7 +10,8 @@
 struct topic_size queues_topic_size(const struct queues *queues, struct bytes topic);
 void queues_measure(struct queues *queues, struct commitlog *log, struct bytes topic,
                     void (*done)(void *arg, const struct error *err), void *arg);
-/* The floors that would delete the oldest messages, of this many bytes or just over. */
+/* The floors that would delete the log's oldest messages, of this many bytes or just over, and all
+ * that the archive has. */
 void queues_find_oldest(struct queues *queues, struct bytes topic, uint64_t bytes,
                         floors_callback found, void *arg);
 /* Ends the calls under way, which fail. So do those that their callbacks make. */

@@ -1,5 +1,6 @@
 /* Finds the messages by which a topic is over a limit in bytes. */
 #include "common/memory.h"
+#include "store/archive/archive.h"
 #include "store/internal.h"
 #include "store/queue/sizes.h"
 #include "store/trim.h"
@@ -18,9 +19,12 @@ static void measured(void *arg, const struct error *err)
     struct excess_search *search = arg;
     struct queues *queues = search->store->queues;
     struct bytes topic = bytes_of(search->topic);
-    struct topic_size size = queues_topic_size(queues, topic);
-    if (err || !size.is_fresh || size.local_bytes <= search->max_bytes)
+    struct topic_size size = store_topic_size(search->store, topic);
+    if (err || !size.is_fresh || size.local_bytes + size.archived_bytes <= search->max_bytes)
         search->found(search->arg, NULL, 0, err);
+    else if (size.local_bytes <= search->max_bytes)
+        archive_find_excess(search->store, topic, search->max_bytes - size.local_bytes,
+                            search->found, search->arg);
     else
         queues_find_oldest(queues, topic, size.local_bytes - search->max_bytes, search->found,
                            search->arg);

@@ -5,6 +5,7 @@
 #include "common/memory.h"
 #include "node/broker/state/attributes.h"
 #include "node/broker/state/names.h"
+#include "store/archive/archive.h"
 #include "store/properties.h"
 
 #define HOUR_MS INT64_C(3600000)
@@ -168,9 +169,12 @@ static void look_soon(void *arg)
         timer_once(keeper->timer, 0);
 }
 
-static void changes_applied(void *keeper, const struct refusal *in_doubt)
+static void changes_applied(void *arg, const struct refusal *in_doubt)
 {
     (void)in_doubt;
+    struct keeper *keeper = arg;
+    if (!keeper->is_stopped)
+        archive_policy_changed(keeper->journal->store);
     look_soon(keeper);
 }
 

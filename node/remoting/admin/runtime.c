@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
+#include "store/archive/archive.h"
 #include "store/trim.h"
 
 #define SAMPLE_MS 2000
@@ -204,6 +205,13 @@ static void put_delays(const struct delay *delay, struct buffer *out)
 
 static void put_hand_back(struct store *store, struct buffer *out)
 {
+    if (archive_count(store) > 0 &&
+        archive_entry_at(store, 0).summary.id.log_first < store_ends(store).first)
+        json_put_text_field(
+            out, "archiveHandBackWarning",
+            BYTES("Apache RocketMQ would not see the messages that only the archive "
+                  "has, and would keep every topic for fileReservedTime; 'gantry "
+                  "topic show' gives a topic's archived size"));
     if (store_holds_trimmed(store))
         json_put_text_field(
             out, "trimHandBackWarning",
