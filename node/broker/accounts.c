@@ -186,6 +186,19 @@ static bool read_user(const struct json *document, struct user *user, struct ref
     return user_read(document, user, &refusal->why);
 }
 
+/* mqadmin copyUser brings the servers' own account too, and stops at the first refusal. */
+static bool repeats_configured(const struct accounts *accounts, const struct caller *caller,
+                               struct bytes name, const struct json *document)
+{
+    const struct account *configured = access_configured(accounts->access, name);
+    if (!configured || configured->is_initial || !caller_is_admin(accounts->access, caller))
+        return false;
+    struct user present = {signer_secret(configured->signer), configured->admin};
+    struct user wanted = present;
+    struct error unused;
+    return user_read(document, &wanted, &unused) && is_same(&present, &wanted);
+}
+
 bool accounts_create(const struct accounts *accounts, const struct caller *caller,
                      struct bytes name, const struct json *document, struct refusal *refusal)
 {
@@ -206,6 +219,8 @@ bool accounts_create(const struct accounts *accounts, const struct caller *calle
 bool accounts_update(const struct accounts *accounts, const struct caller *caller,
                      struct bytes name, const struct json *document, struct refusal *refusal)
 {
+    if (repeats_configured(accounts, caller, name, document))
+        return succeed_if(true, caller);
     if (!check_name(accounts, name, refusal))
         return false;
     struct found_user found = find_user(accounts, name);

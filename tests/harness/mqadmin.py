@@ -1,5 +1,7 @@
 """Apache RocketMQ's mqadmin, from a JVM that stays."""
 
+import contextlib
+
 from .waiting import wait_until
 
 
@@ -8,7 +10,7 @@ class Mqadmin:
 
     def __init__(self, cluster, version):
         self.cluster = cluster
-        conf = cluster.folder / "conf"
+        self.conf = conf = cluster.folder / "conf"
         conf.mkdir()
         logging = conf / "logback_tools.xml"
         logging.write_text('<configuration><root level="OFF"/></configuration>')
@@ -16,6 +18,18 @@ class Mqadmin:
         self.driver = cluster.driver(version, jvm_options=options)
         # On a busy machine, loading classes uses up the first command's time-out.
         wait_until(lambda: "TBW102" in self.attempt("topicList"), "mqadmin to warm up", timeout=180)
+
+    @contextlib.contextmanager
+    def signed_in(self, cluster, account):
+        """Meanwhile the same JVM manages another cluster, with the account in its tools.yml."""
+        own, self.cluster = self.cluster, cluster
+        keys = self.conf / "tools.yml"
+        keys.write_text(f"accessKey: {account[0]}\nsecretKey: {account[1]}\n")
+        try:
+            yield
+        finally:
+            self.cluster = own
+            keys.unlink()
 
     def attempt(self, line):
         words = [*line.split(), "-n", self.cluster.namesrv]

@@ -9,7 +9,12 @@ import { badge, empty, fed, heading } from "./widgets.js";
 
 /** @typedef {import("./api.js").Answers["audit"][number]} Row */
 
-const TONES = /** @type {const} */ ({ done: "good", refused: "bad", failed: "bad", unknown: "warn" });
+const TONES = /** @type {const} */ ({
+  done: "good",
+  refused: "bad",
+  failed: "bad",
+  unknown: "warn",
+});
 
 /** @param {Row} row */
 function who({ entry }) {
@@ -45,7 +50,10 @@ export function auditView() {
   /** @param {Row[]} rows */
   const draw = (rows) =>
     rows.length
-      ? [el("p.note", {}, "The newest first. “gantry audit” searches them all."), table(rows, columns)]
+      ? [
+          el("p.note", {}, "The newest first. “gantry audit” searches them all."),
+          table(rows, columns),
+        ]
       : empty("Nothing has been changed", "Each administrative change will be listed here.");
   return {
     draw: () => [heading("Audit"), el("section.card", {}, fed(feed, draw))],

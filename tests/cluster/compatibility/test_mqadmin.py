@@ -1,15 +1,18 @@
 """Apache RocketMQ's own mqadmin, from one JVM for each version."""
 
+import contextlib
 import re
 import time
 from pathlib import Path
 
 import pytest
-from harness import Cluster, Request, parse_fastjson, wait_until
+from harness import Cluster, Request, Response, parse_fastjson, wait_until
+from harness.access import ROOT, secured_settings
 from harness.client import now_ms
 from harness.cluster import wait_writable
 from harness.drivers import JAVA_4, JAVA_5
 from harness.mqadmin import Mqadmin
+from harness.sdk import OK, Sdk
 
 pytestmark = pytest.mark.jvm
 EVERYWHERE = "-c DefaultCluster"
@@ -224,3 +227,53 @@ def test_sending_and_write_permission(site):
     assert permission() == 4
     assert "OK" in site.mqadmin("addWritePerm -b broker-a")
     assert permission() == 6
+
+
+@pytest.mark.parametrize("site", [JAVA_5], indirect=True)
+def test_users_and_policies_hold_for_both_protocols(site, cluster):
+    cluster.defaults |= secured_settings()
+    nodes = [*cluster.group(), cluster.node(brokerName="broker-b")]
+    masters, topics = (nodes[0], nodes[2]), ("shop-a", "shop-pay", "other")
+    for master in masters:
+        for topic in topics:
+            master.client.create_topic(topic, 1)
+
+    def open_topics(secret="shop-s3cret"):
+        """Those that every master takes from shop, by remoting and by gRPC alike."""
+        found = []
+        for master in masters:
+            remoting, grpc = master.connect(("shop", secret)), sdk.bare(master, ("shop", secret))
+            found.append([t for t in topics if remoting.try_send(t, "x").code == Response.SUCCESS])
+            found.append(
+                [t for t in topics if grpc.send(t, b"x", message_id="A").status.code == OK]
+            )
+        assert found == found[:1] * 4
+        return found[0]
+
+    with site.signed_in(cluster, ROOT), contextlib.closing(Sdk(cluster)) as sdk:
+        created = site.mqadmin(f"createUser {EVERYWHERE} -u shop -p shop-s3cret")
+        assert created.count("success") == 3 and open_topics() == []
+        on_slave, subject = f"-b {nodes[1].address}", "-s User:shop"
+        site.mqadmin(f"createAcl {on_slave} {subject} -r Topic:shop-*,Group:g -a Pub,Sub -d Allow")
+        assert open_topics() == ["shop-a", "shop-pay"]
+        denial = f"{subject} -r Topic:shop-pay -a Pub -d Deny -i"
+        site.mqadmin(f"createAcl {EVERYWHERE} {denial} 192.0.2.0/24")
+        assert open_topics() == ["shop-a", "shop-pay"]
+        site.mqadmin(f"updateAcl {EVERYWHERE} {denial} 192.0.2.0/24,127.0.0.1")
+        assert open_topics() == ["shop-a"]
+        assert "'Send' is no action" in site.attempt(
+            f"createAcl {EVERYWHERE} {subject} -r Topic:other -a Pub,Send -d Allow"
+        )
+        assert len(site.rows(f"getAcl {on_slave} {subject}", "User:shop")) == 3
+        assert len(site.rows(f"listAcl {on_slave}", "User:shop")) == 3
+        site.mqadmin(f"deleteAcl {EVERYWHERE} {subject} -r Topic:shop-pay")
+        assert open_topics() == ["shop-a", "shop-pay"]
+
+        site.mqadmin(f"updateUser {EVERYWHERE} -u shop -p new-s3cret")
+        assert open_topics() == [] and open_topics("new-s3cret") == ["shop-a", "shop-pay"]
+        site.mqadmin(f"updateUser {EVERYWHERE} -u shop -s disable")
+        assert open_topics("new-s3cret") == []
+        for line in f"getUser {on_slave} -u shop", f"listUser {on_slave}":
+            assert site.rows(line, "shop") == [["shop", "null", "Normal", "disable"]]
+        site.mqadmin(f"deleteUser {EVERYWHERE} -u shop")
+        assert site.rows(f"listUser {on_slave}", "shop") == []
