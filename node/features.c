@@ -35,7 +35,7 @@ static void add_administration(struct features *features, struct node_config *co
         topic_requests,       group_requests,   document_requests, connection_requests,
         statistics_requests,  message_requests, reset_requests,    rate_requests,
         all_groups_requests,  storage_requests, keeping_requests,  replication_requests,
-        transaction_requests, account_requests};
+        transaction_requests, moving_requests,  account_requests};
     const struct broker *broker = features->broker;
     features->admin = (struct admin){.remoting = &features->remoting,
                                      .access = broker->access,

@@ -8,6 +8,7 @@
 #define AT(member) offsetof(struct node_settings, member)
 
 static const char *const log_levels[] = {"debug", "info", "warn", "error", NULL};
+static const char *const drain_stages[] = {"off", "unrouted", "closed", NULL};
 
 static bool check_nameservers(const char *text, struct error *err)
 {
@@ -84,6 +85,10 @@ const struct setting node_setting_rows[] = {
 
     {"brokerPermission", SETTING_INT, AT(permission), "6",
      "What clients may do here: 4 read, 2 write, 6 both.", 0, 7, .flags = SETTING_LIVE},
+    {"brokerDrain", SETTING_CHOICE, AT(drain), "off",
+     "Set by 'gantry broker drain': producers' routes leave the group out, and once it is closed "
+     "it refuses their sends.",
+     .choices = drain_stages, .flags = SETTING_LIVE},
     {"autoCreateTopicEnable", SETTING_BOOL, AT(auto_create_topics), "true",
      "Whether a send to an unknown topic creates it."},
     {"validateSystemTopicWhenUpdateTopic", SETTING_BOOL, AT(guards_built_in_topics), "true",

@@ -9,6 +9,13 @@ enum request_mode {
 };
 extern const char *const request_mode_names[];
 
+/* Unrouted comes first, since clients go by their old route for half a minute. */
+enum drain_stage {
+    DRAIN_OFF,
+    DRAIN_UNROUTED,
+    DRAIN_CLOSED,
+};
+
 struct node_settings {
     char *cluster_name;
     char *broker_name;
@@ -30,6 +37,7 @@ struct node_settings {
     int log_level; /* An enum log_level. */
 
     int64_t permission;
+    int drain; /* An enum drain_stage. */
     bool auto_create_topics;
     bool auto_create_groups;
     bool guards_built_in_topics;

@@ -1,6 +1,8 @@
 #include "admin/client/topics.h"
 
+#include "admin/client/inventory/inventory.h"
 #include "admin/client/masters.h"
+#include "common/memory.h"
 #include "store/record.h"
 
 bool topic_wish_covers(const struct topic_wish *wish, const struct listed_group *group)
@@ -35,8 +37,11 @@ int wished_queues(const struct topic_wish *wish, const struct listed_group *grou
         return wish->queues;
     /* Dead letters go to one queue. */
     bool is_dead_letters = bytes_start_with(bytes_of(wish->topic), BYTES(DEAD_LETTER_PREFIX));
-    if (old)
-        return old->read_queues;
+    int most = 0;
+    for (size_t i = 0; i < route->count; i++)
+        most = MAX_OF(most, route->groups[i].read_queues);
+    if (old || most)
+        return old ? old->read_queues : most;
     return is_dead_letters ? 1 : DEFAULT_QUEUES;
 }
 
@@ -50,11 +55,45 @@ const struct json *inquire_topic_config(struct asker asker, const struct listed_
     return ask_group_json(asker, group, REQ_GET_TOPIC_CONFIG, &fields, &ignored);
 }
 
+/* The wish's attributes are left for a second change. */
+static bool copy_topic(struct asker asker, const struct topic_wish *wish,
+                       const struct listed_group *group, const struct group_list *route,
+                       struct error *err)
+{
+    struct group_list concerned = {allocate_zeroed(route->count + 1, sizeof *group)};
+    concerned.groups[concerned.count++] = *group;
+    for (size_t i = 0; i < route->count; i++)
+        if (route->groups[i].node_count)
+            concerned.groups[concerned.count++] = route->groups[i];
+    struct inventories all;
+    struct sorted_map traits = {0};
+    bool ok = inquire_inventories(asker, &concerned, &all, err);
+    const struct inventory *model = ok ? inventories_model_of(&all, wish->topic) : NULL;
+    if (ok && !model)
+        ok =
+            error_set(err, "no group that has %s answers, so its policy is not known", wish->topic);
+    if (model) {
+        inventory_topic(model, wish->topic, &traits);
+        traits_change_topic(&traits, wished_queues(wish, group, route), wish->permissions);
+        ok = inventory_put_topic(asker, &all, all.items, wish->topic, &traits, err);
+    }
+    sorted_clear(&traits);
+    inventories_free(&all);
+    free(concerned.groups);
+    return ok;
+}
+
 bool put_topic(struct asker asker, const struct topic_wish *wish, const struct listed_group *group,
                const struct group_list *route, struct error *err)
 {
     const struct listed_group *old = group_list_find(route, group->broker_name);
-    const struct json *config = old ? inquire_topic_config(asker, group, wish->topic) : NULL;
+    bool spreads = !old && route->count > 0;
+    if (spreads && !copy_topic(asker, wish, group, route, err))
+        return false;
+    if (spreads && !wish->attributes)
+        return true;
+    const struct json *config =
+        old || spreads ? inquire_topic_config(asker, group, wish->topic) : NULL;
     int routed =
         (!old || old->readable ? ROUTE_READABLE : 0) | (!old || old->writable ? ROUTE_WRITABLE : 0);
     struct bytes filter_type = json_text_field(config, "topicFilterType");

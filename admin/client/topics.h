@@ -9,7 +9,7 @@
 struct topic_wish {
     const char *topic;
     const char *broker_name; /* NULL for every replica group. */
-    int queues;              /* 0 for as it is, or else DEFAULT_QUEUES. */
+    int queues;              /* 0 for as it is, or is elsewhere, or else DEFAULT_QUEUES. */
     int permissions;         /* ROUTE_ bits. 0 for as it is, or else both. */
     const char *attributes;  /* Changes, as in "+key=value,-key". May be NULL. */
 };
@@ -26,6 +26,7 @@ bool check_topic_wish(struct asker asker, const struct topic_wish *wish,
 /* The queues that the topic is to have in that group. */
 int wished_queues(const struct topic_wish *wish, const struct listed_group *group,
                   const struct group_list *route);
-/* Carries the wish out in one group of the cluster, and keeps what it does not mention. */
+/* Carries the wish out in one group of the cluster, and keeps what it does not mention. A group
+ * that lacks the topic takes that from one that has it. */
 bool put_topic(struct asker asker, const struct topic_wish *wish, const struct listed_group *group,
                const struct group_list *route, struct error *err);

@@ -34,6 +34,9 @@ bool examine_topic(struct findings *findings, struct session *session, const cha
 /* In subscriptions.c. */
 void examine_subscriptions(struct findings *findings, struct session *session);
 
+/* In drift.c. */
+void examine_drift(struct findings *findings, struct session *session);
+
 /* In record_stores.c. */
 void examine_record_stores(struct findings *findings, struct session *session);
 void note_two_record_stores(struct findings *findings, const char *subject, const char *other);

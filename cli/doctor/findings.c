@@ -21,6 +21,7 @@ static const char *const names[TROUBLE_COUNT] = {
     [TROUBLE_NO_ELECTIONS] = "no-elections",
     [TROUBLE_HIDDEN_QUEUES] = "hidden-queues",
     [TROUBLE_SUBSCRIPTIONS] = "subscriptions",
+    [TROUBLE_DRIFT] = "drift",
     [TROUBLE_DISK] = "disk",
     [TROUBLE_DAMAGE] = "damage",
     [TROUBLE_CLOCK] = "clock",

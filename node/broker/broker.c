@@ -108,7 +108,10 @@ void broker_recall(struct broker *broker, const struct caller *caller, struct by
                    struct bytes handle, recall_callback done, void *arg)
 {
     struct refusal refusal;
-    if (authorize_topic(broker->access, caller, topic, RIGHT_PUB, &refusal))
+    if (authorize_topic(broker->access, caller, topic, RIGHT_PUB, &refusal) &&
+        (broker->settings->drain != DRAIN_CLOSED ||
+         refuse(&refusal, REASON_NOT_RECALLABLE,
+                "this group is being drained, and its timers move to another")))
         recalls_serve(delay_recalls(broker->delay), caller, topic, handle, done, arg);
     else
         done(arg, NO_BYTES, &refusal);

@@ -85,12 +85,22 @@ static bool is_repeat(struct produce *produce, struct send *send, const struct t
     return false;
 }
 
+/* Consumers' retries go on, since they belong to what the group still holds. */
+static bool check_open(const struct produce *produce, const struct send *send,
+                       struct refusal *refusal)
+{
+    const struct node_settings *settings = produce->uses.settings;
+    return settings->drain != DRAIN_CLOSED || send->traits & SEND_RETRY ||
+           refuse(refusal, REASON_NOT_WRITABLE,
+                  "%s is being drained; send to another replica group", settings->broker_name);
+}
+
 static bool store_once(struct produce *produce, struct send *send, const struct topic *topic,
                        struct refusal *refusal)
 {
     if (is_repeat(produce, send, topic))
         return forwarded_append_marker(produce->uses.forwarded, refusal);
-    if (!redirect(produce, send, refusal) ||
+    if (!check_open(produce, send, refusal) || !redirect(produce, send, refusal) ||
         !forwarded_append(produce->uses.forwarded, send, refusal))
         return false;
     duplicates_remember(produce->duplicates, topic, send);
@@ -142,7 +152,7 @@ static bool store_send(struct produce *produce, struct send *send, struct refusa
         return false;
     if (topic && topic->duplicate_window_ms)
         return store_once(produce, send, topic, refusal);
-    return redirect(produce, send, refusal) &&
+    return check_open(produce, send, refusal) && redirect(produce, send, refusal) &&
            (topic || topics_put(produce->uses.topics, &planned, refusal)) &&
            forwarded_append(produce->uses.forwarded, send, refusal);
 }

@@ -58,6 +58,8 @@ static void write_body(const struct nameserver_link *link, struct buffer *out)
 {
     const struct registration *registration = link->registration;
     int cap = (int)registration->settings->permission | PERM_INHERIT;
+    if (registration->settings->drain != DRAIN_OFF)
+        cap &= ~PERM_WRITE;
     json_open_object(out);
     json_open_array_field(out, "filterServerList");
     json_close_array(out);

@@ -17,6 +17,7 @@ struct delay {
     struct delay_levels delays;
     struct levels *levels;
     struct timers *timers;
+    struct timer_moves *moves;
     struct recalls recalls;
     struct buffer properties;
     struct buffer spare;
@@ -157,6 +158,11 @@ struct timers *delay_timers_of(const struct delay *delay)
     return delay->timers;
 }
 
+struct timer_moves *delay_moves_of(const struct delay *delay)
+{
+    return delay->moves;
+}
+
 struct delay *delay_new(const struct journal *journal, const struct metadata *metadata,
                         const struct delay_settings *settings,
                         const struct store_settings *store_settings, const char *broker_name)
@@ -168,6 +174,7 @@ struct delay *delay_new(const struct journal *journal, const struct metadata *me
     INVARIANT(delay_levels_parse(store_settings->delay_levels, &delay->delays, &err));
     delay->levels = levels_new(journal, metadata->deletions, &delay->delays);
     delay->timers = timers_new(journal, metadata->deletions, settings->apache_precision_ms);
+    delay->moves = timer_moves_new(delay->timers, metadata->topics);
     delay->recalls =
         (struct recalls){journal, metadata->topics, settings, broker_name, delay->timers};
     return delay;
@@ -187,6 +194,7 @@ void delay_flush(struct delay *delay)
 
 void delay_free(struct delay *delay)
 {
+    timer_moves_free(delay->moves);
     timers_free(delay->timers);
     levels_free(delay->levels);
     buffer_free(&delay->properties);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "node/broker/delay/settings.h"
+#include "node/broker/delay/timer/moves.h"
 #include "node/broker/delay/timer/recall.h"
 #include "node/broker/state/metadata.h"
 
@@ -25,6 +26,7 @@ const struct recalls *delay_recalls(const struct delay *delay);
 
 struct levels *delay_levels_of(const struct delay *delay);
 struct timers *delay_timers_of(const struct delay *delay);
+struct timer_moves *delay_moves_of(const struct delay *delay);
 /* How many messages wait, at a level or for a time. */
 uint64_t delay_pending_at_levels(const struct delay *delay);
 uint64_t delay_pending_timers(const struct delay *delay);

@@ -2,6 +2,7 @@
  *   {"version": 1, "changes": [key, value or false, ...], "imported": a seed's id, or 0}. */
 #include "node/broker/state/replicated_map.h"
 
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/pack.h"
@@ -229,6 +230,25 @@ bool replicated_map_flush(struct replicated_map *map, struct refusal *refusal)
         return false;
     take_back(map, &map->staged);
     return ok;
+}
+
+bool replicated_map_append_with(struct replicated_map *map, struct bytes key, struct bytes value,
+                                struct record *records, size_t count, struct refusal *refusal)
+{
+    struct buffer body = {0};
+    pack_heading(&body, 1, 0);
+    pack_binary(&body, key);
+    pack_binary(&body, value);
+    records[count] =
+        (struct record){.topic = map->topic, .body = buffer_bytes(&body), .born_ms = wall_ms()};
+    bool ok = journal_append(map->journal, records, count + 1, refusal);
+    buffer_free(&body);
+    if (!ok)
+        return false;
+    replicated_map_put(map, key, value);
+    pending_of(map, key)->end = store_ends(map->journal->store).appended;
+    table_remove(&map->staged, key);
+    return true;
 }
 
 static void apply_change(struct replicated_map *map, struct bytes key, struct bytes value,

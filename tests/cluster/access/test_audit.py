@@ -187,6 +187,15 @@ def check_a_transaction_that_was_given_up(site):
     site.cluster.cli("transactions", "--check", "AB" * 16)
 
 
+@case("MOVE_TIMERS", "TAKE_TIMERS")
+def move_a_timer_out_and_back(site):
+    site.master.client.send("Orders", "far", properties={"TIMER_DELAY_SEC": 3600})
+    site.cluster.cli("config", "set", "brokerDrain=closed")
+    offer = site.call("MOVE_TIMERS", {"target": "broker-a", "farMs": 1000, "until": 1})
+    site.cluster.cli("config", "unset", "brokerDrain")
+    site.call("TAKE_TIMERS", {key: offer.fields[key] for key in ("series", "end")}, offer.body)
+
+
 @case("AUTH_CREATE_USER")
 def create_user(site):
     create_account(site.slave.client, "new")

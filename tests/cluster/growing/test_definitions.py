@@ -4,15 +4,9 @@ import pytest
 from harness import Request, Response, holds_for, wait_until
 from harness.access import acl_settings
 from harness.faults import Disk
+from harness.growing import start
 
 FETCH, OFFER = 9061, 9062
-
-
-def start(cluster, name, **settings):
-    """A master that has moved to the record format with definitions."""
-    node = cluster.node(brokerName=name, **settings)
-    node.wait_for_log("now writes record format")
-    return node
 
 
 def retries(node, group="billing"):

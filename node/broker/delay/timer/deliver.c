@@ -137,22 +137,32 @@ int64_t timers_deliver(struct timers *timers, int64_t now_ms)
     return MIN_OF(deliver_ms, look_ms);
 }
 
+struct roll {
+    uint64_t log_end;
+    uint64_t queue_end;
+    int64_t drops_after_ms;
+    bool drops_recalls;
+};
+
 /* A recall is kept as long as a message, since Apache's broker may have rolled it ahead of one. */
-static void take_for_roll(struct timers *timers, const struct record *record, struct slice slice)
+static void take_for_roll(struct timers *timers, const struct roll *roll,
+                          const struct record *record, struct slice slice)
 {
     struct parked_timer timer = parked_timer_of(record, timers->apache_precision_ms);
     if (timer_is_done(&timers->appended, timer.key) ||
+        (timer.key.due_ms > roll->drops_after_ms &&
+         (timer.kind != TIMER_RECALL || roll->drops_recalls)) ||
         (timer.kind != TIMER_RECALL && cancellations_cover(&timers->cancellations, record)))
         slice_release(&slice);
     else
         delivery_batch_add_copy(&timers->deliveries, record, slice);
 }
 
-int64_t timers_roll(struct timers *timers, uint64_t log_end, uint64_t queue_end, int64_t now_ms)
+static int64_t roll_batch(struct timers *timers, const struct roll *roll, int64_t now_ms)
 {
     uint64_t start = MAX_OF(timers->appended.floor, queue_min_offset(timers->queue)), floor = start;
     int64_t again_ms = TIMER_NEVER;
-    for (; floor < queue_end; floor++) {
+    for (; floor < roll->queue_end; floor++) {
         struct record record;
         struct slice slice;
         enum parked_status status =
@@ -163,17 +173,31 @@ int64_t timers_roll(struct timers *timers, uint64_t log_end, uint64_t queue_end,
             again_ms = now_ms + TIMER_MAX_SLEEP_MS;
             break;
         }
-        if (record.offset >= log_end || floor - start >= STEP_MAX_TIMERS ||
+        if (record.offset >= roll->log_end || floor - start >= STEP_MAX_TIMERS ||
             !delivery_batch_has_room(&timers->deliveries, &record)) {
-            again_ms = record.offset >= log_end ? TIMER_NEVER : now_ms;
+            again_ms = record.offset >= roll->log_end ? TIMER_NEVER : now_ms;
             slice_release(&slice);
             break;
         }
-        take_for_roll(timers, &record, slice);
+        take_for_roll(timers, roll, &record, slice);
     }
     if (floor > start && !timers_append(timers, &(struct timer_progress){.floor = floor}))
         return now_ms + TIMER_MAX_SLEEP_MS;
     return again_ms;
+}
+
+/* A held timer must keep its place, by which it is dropped. */
+int64_t timers_roll(struct timers *timers, uint64_t log_end, uint64_t queue_end, int64_t now_ms)
+{
+    if (timers->held_after_ms != TIMER_NEVER)
+        return now_ms + TIMER_MAX_SLEEP_MS;
+    return roll_batch(timers, &(struct roll){log_end, queue_end, TIMER_NEVER}, now_ms);
+}
+
+void timers_leave(struct timers *timers, uint64_t queue_end, int64_t after_ms, bool drops_recalls)
+{
+    roll_batch(timers, &(struct roll){UINT64_MAX, queue_end, after_ms, drops_recalls}, 0);
+    timers_wake(timers);
 }
 
 void timers_raise_floor(struct timers *timers)

@@ -47,7 +47,8 @@ struct timers {
 
     bool is_running;
     bool leads;
-    uint64_t roll_before; /* Retention waits for the log before this offset. */
+    int64_t held_after_ms; /* Later timers may be on their way to another group. Or TIMER_NEVER. */
+    uint64_t roll_before;  /* Retention waits for the log before this offset. */
     int64_t tidied_ms;
     int64_t swept_ms;
     int64_t wake_ms;
@@ -69,6 +70,8 @@ int64_t timers_load(struct timers *timers, int64_t now_ms);
 int64_t timers_deliver(struct timers *timers, int64_t now_ms);
 /* Parks again the pending timers before both offsets. */
 int64_t timers_roll(struct timers *timers, uint64_t log_end, uint64_t queue_end, int64_t now_ms);
+/* The same for one batch, where the messages that are due after that time are dropped. */
+void timers_leave(struct timers *timers, uint64_t queue_end, int64_t after_ms, bool drops_recalls);
 /* Records that the floor has risen, so that a restart and retention need less of the queue. */
 void timers_raise_floor(struct timers *timers);
 /* Every timer that is due before the result has been appended to its topic. */

@@ -91,8 +91,9 @@ static int64_t work(struct timers *timers, int64_t now_ms)
         timers->leads && delivery_batch_may_start(&timers->deliveries) && append_seed(timers);
     int64_t again_ms = forget_done(timers, now_ms);
     if (may_append) {
-        int64_t deliver_ms = timers_deliver(timers, now_ms);
-        again_ms = MIN_OF(again_ms, deliver_ms);
+        int64_t deliver_ms = timers_deliver(timers, MIN_OF(now_ms, timers->held_after_ms));
+        if (deliver_ms <= timers->held_after_ms)
+            again_ms = MIN_OF(again_ms, deliver_ms);
     }
     if (may_append && timers->roll_before > 0) {
         int64_t roll_ms = timers_roll(timers, timers->roll_before, timers->loaded, now_ms);
@@ -221,6 +222,7 @@ struct timers *timers_new(const struct journal *journal, const struct deletions 
     timers->journal = timers->deliveries.journal = journal;
     timers->deliveries.deletions = deletions;
     timers->apache_precision_ms = apache_precision_ms;
+    timers->held_after_ms = TIMER_NEVER;
     timers->step = (struct task){.run = step, .arg = timers};
     timers->timer = timer_new(journal->loop, timers_wake, timers);
     timers->reader = (struct parked_reader){journal->store, timers_wake, timers};

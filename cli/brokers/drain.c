@@ -1,0 +1,327 @@
+/* gantry broker drain. The group keeps its stage, so the command may be stopped and run again. */
+#include <inttypes.h>
+
+#include "admin/client/leftovers.h"
+#include "cli/brokers/brokers.h"
+#include "cli/commands.h"
+#include "cli/shared/text_table.h"
+#include "common/clock.h"
+#include "common/memory.h"
+#include "store/record.h"
+
+#define ROUND_MS 250
+#define SHOWN_EVERY_MS 1000
+/* A restart or a failover takes less. */
+#define TROUBLE_MAX_MS 60000
+#define PASS_EVERY_MS 60000
+
+struct drain_options {
+    struct session_options session;
+    const char *target;
+    struct option_list abandoned;
+    int64_t grace_s;
+    int64_t far_s;
+    int64_t wait_s;
+    bool reorder;
+};
+
+#define AT(member) offsetof(struct drain_options, member)
+
+static const struct option_row rows[] = {
+    {"to", 0, OPTION_TEXT, AT(target), "GROUP",
+     "For its timers, and topics that no other has (default: the first open one)"},
+    {"grace", 0, OPTION_INT, AT(grace_s), "SECONDS",
+     "How long it still takes sends, while producers fetch new routes", "35", 0, 3600},
+    {"far", 0, OPTION_INT, AT(far_s), "SECONDS", "Timers further ahead than this move", "60", 1,
+     86400},
+    {"abandon", 0, OPTION_LIST, AT(abandoned), "NAME",
+     "A topic or consumer group whose unread messages may be lost"},
+    {"wait", 'w', OPTION_INT, AT(wait_s), "SECONDS", "Exit with 1 after this long; -1 for never",
+     "-1", -1, INT32_MAX},
+    REORDER_OPTION(AT(reorder)),
+    SESSION_OPTION,
+    {NULL},
+};
+
+struct draining {
+    struct session *session;
+    const struct drain_options *options;
+    const char *name;
+    char *target;
+    struct inventories all;
+    struct name_list abandoned;
+    struct timer_moving moving;
+    int64_t passed_ms;
+    int64_t grace_end_ms;
+    struct leftovers left;
+    bool was_empty;
+    struct buffer shown;
+    int64_t shown_ms;
+};
+
+static bool is_successor(const struct inventory *other, const struct inventory *source)
+{
+    return other != source && other->is.intake == INTAKE_OPEN &&
+           strcmp(other->group->cluster_name, source->group->cluster_name) == 0;
+}
+
+/* One of ours comes first, as only that can take timers. */
+static struct inventory *choose_target(struct draining *draining, const struct inventory *source,
+                                       struct error *err)
+{
+    const char *wanted = draining->options->target;
+    struct inventory *chosen = NULL;
+    for (size_t i = 0; i < draining->all.count; i++) {
+        struct inventory *other = &draining->all.items[i];
+        if (is_successor(other, source) &&
+            (!wanted || strcmp(wanted, other->group->broker_name) == 0) &&
+            (!chosen || (other->is.has_drain && !chosen->is.has_drain)))
+            chosen = other;
+    }
+    if (!chosen && wanted)
+        error_set(err, "%s is no other open group of its cluster; see 'gantry broker list'",
+                  wanted);
+    else if (!chosen)
+        error_set(err, "%s is the last open group of its cluster; start another first",
+                  draining->name);
+    return chosen;
+}
+
+static bool has_other_home(const struct inventories *all, const struct inventory *source,
+                           struct bytes topic)
+{
+    for (size_t i = 0; i < all->count; i++)
+        if (is_successor(&all->items[i], source) && table_get(&all->items[i].topics, topic))
+            return true;
+    return false;
+}
+
+static bool tell_of_ordered_topics(const struct inventories *all, const struct inventory *source)
+{
+    bool reorders = false;
+    TABLE_FOREACH (at, &source->topics) {
+        const char *topic = (const char *)at.key.data;
+        struct sorted_map traits = {0};
+        inventory_topic(source, topic, &traits);
+        int64_t before = count_open_queues(all, topic);
+        int64_t leaving = has_other_home(all, source, at.key) ? traits_write_queues(&traits) : 0;
+        reorders |= tell_of_reordering(topic, &traits, before, before - leaving);
+        sorted_clear(&traits);
+    }
+    return reorders;
+}
+
+/* Producers must have somewhere to go before they are turned away. */
+static bool rehome(struct draining *draining, const struct inventory *source,
+                   struct inventory *target, bool *has_changed, struct error *err)
+{
+    struct inventories *all = &draining->all;
+    TABLE_FOREACH (at, &source->topics) {
+        const char *topic = (const char *)at.key.data;
+        if (is_own_topic(at.key, all->cluster) || has_other_home(all, source, at.key))
+            continue;
+        if (!spread_topic(draining->session, all, target, topic, err))
+            return false;
+        *has_changed = true;
+    }
+    return true;
+}
+
+static bool begin(struct draining *draining, struct error *err)
+{
+    struct session *session = draining->session;
+    struct inventories *all = &draining->all;
+    const struct inventory *source = survey_inventories(session, all, err)
+                                         ? need_inventory(session, all, draining->name, err)
+                                         : NULL;
+    struct inventory *target = source ? choose_target(draining, source, err) : NULL;
+    if (!target || !need_listed_master(source->group, err))
+        return false;
+    draining->target = text_duplicate(target->group->broker_name);
+    draining->moving =
+        (struct timer_moving){draining->name, draining->target, draining->options->far_s * 1000};
+    if (source->is.intake == INTAKE_OPEN && tell_of_ordered_topics(all, source) &&
+        !draining->options->reorder)
+        return refuse_reordering(err);
+    for (size_t i = 0; i < all->count; i++)
+        if (is_successor(&all->items[i], source) &&
+            !spread_consumer_groups(session, all, &all->items[i], err))
+            return false;
+    bool has_changed = false;
+    if (!rehome(draining, source, target, &has_changed, err))
+        return false;
+    if (source->is.intake == INTAKE_CLOSED)
+        return true;
+    if (!set_intake(session, source, INTAKE_UNROUTED, err))
+        return false;
+    draining->grace_end_ms = steady_ms() + draining->options->grace_s * 1000;
+    printf("%s has left producers' routes. They get %" PRId64 " s to notice.\n", draining->name,
+           draining->options->grace_s);
+    return true;
+}
+
+static void show(struct draining *draining, const char *text, bool is_urgent)
+{
+    if (bytes_equal(buffer_bytes(&draining->shown), bytes_of(text)) ||
+        (!is_urgent && steady_ms() - draining->shown_ms < SHOWN_EVERY_MS))
+        return;
+    draining->shown.size = 0;
+    buffer_add(&draining->shown, bytes_of(text));
+    draining->shown_ms = steady_ms();
+    struct text_table line = {0};
+    text_table_row(&line, "%s", text);
+    text_table_print(&line, stdout);
+}
+
+static void describe(const struct draining *draining, struct error *text)
+{
+    const struct leftovers *left = &draining->left;
+    error_set(text,
+              "%s has %" PRId64 " unread, %" PRId64 " in flight, %" PRId64 " delayed and %" PRId64
+              " undecided",
+              draining->name, left->unread, left->in_flight, left->delayed, left->undecided);
+    if (*left->largest)
+        error_hint(text, "most unread: %s", left->largest);
+}
+
+/* The first pass leaves the records of recalls, and the second takes them. */
+static bool move_far_timers(struct draining *draining, struct error *err)
+{
+    struct timer_moving *moving = &draining->moving;
+    if (moving->passes > 1 && steady_ms() - draining->passed_ms < PASS_EVERY_MS)
+        return true;
+    int64_t before = moving->moved;
+    bool ok = move_timers(draining->session, &draining->all, moving, err);
+    if (moving->moved > before)
+        printf("Moved %" PRId64 " timer%s to %s\n", moving->moved - before,
+               plural(moving->moved - before), draining->target);
+    if (ok)
+        draining->passed_ms = steady_ms();
+    return ok;
+}
+
+/* Apache's next master may have been down when the others were told. */
+static bool keep_closed(struct draining *draining, const struct inventory *source,
+                        struct error *err)
+{
+    if (source->is.intake == INTAKE_OPEN)
+        draining->grace_end_ms = steady_ms() + draining->options->grace_s * 1000;
+    if (!source->is.has_drain)
+        return source->is.intake != INTAKE_OPEN ||
+               set_intake(draining->session, source, INTAKE_READ_ONLY, err);
+    if (source->is.intake == INTAKE_CLOSED || steady_ms() < draining->grace_end_ms)
+        return true;
+    if (!set_intake(draining->session, source, INTAKE_CLOSED, err))
+        return false;
+    printf("%s refuses new messages.\n", draining->name);
+    return true;
+}
+
+enum round_result {
+    ROUND_GOES_ON,
+    ROUND_TROUBLE,
+    ROUND_REOPENED,
+    ROUND_EMPTY,
+};
+
+static enum round_result take_round(struct draining *draining, struct error *err)
+{
+    struct session *session = draining->session;
+    struct inventories *all = &draining->all;
+    bool was_empty = draining->was_empty, has_changed = false;
+    int64_t stored = draining->left.stored;
+    draining->was_empty = false;
+    if (!survey_inventories(session, all, err))
+        return ROUND_TROUBLE;
+    const struct inventory *source = inventories_find(all, draining->name);
+    struct inventory *target = inventories_find(all, draining->target);
+    if (!source || !target) {
+        error_set(err, "no nameserver lists %s", source ? draining->target : draining->name);
+        return ROUND_TROUBLE;
+    }
+    if (source->is.has_drain && source->is.intake < INTAKE_UNROUTED)
+        return ROUND_REOPENED;
+    bool is_closed =
+        source->is.intake == (source->is.has_drain ? INTAKE_CLOSED : INTAKE_READ_ONLY) &&
+        steady_ms() >= draining->grace_end_ms;
+    if (!keep_closed(draining, source, err) ||
+        !rehome(draining, source, target, &has_changed, err) ||
+        !inquire_leftovers(session->asker, all->cluster, source->group, &draining->abandoned,
+                           &draining->left, err))
+        return ROUND_TROUBLE;
+    if (is_closed && !has_changed && draining->left.timers && source->is.has_drain &&
+        target->is.has_drain && !move_far_timers(draining, err))
+        return ROUND_TROUBLE;
+    draining->was_empty = is_closed && leftovers_are_none(&draining->left);
+    bool is_done = was_empty && draining->was_empty && stored == draining->left.stored;
+    return is_done ? ROUND_EMPTY : ROUND_GOES_ON;
+}
+
+static bool wait_until_empty(struct draining *draining, struct error *err)
+{
+    int64_t wait_s = draining->options->wait_s, started_ms = steady_ms(), well_ms = started_ms;
+    for (;;) {
+        int64_t began_ms = steady_ms();
+        enum round_result result = take_round(draining, err);
+        int64_t now_ms = steady_ms();
+        if (result == ROUND_EMPTY)
+            return true;
+        if (result == ROUND_REOPENED)
+            return error_set(err, "%s was opened again", draining->name);
+        if (result == ROUND_GOES_ON) {
+            well_ms = now_ms;
+            describe(draining, err);
+        }
+        bool is_late = wait_s >= 0 && now_ms - started_ms >= wait_s * 1000;
+        bool may_end = draining->was_empty && now_ms - started_ms < (wait_s + 1) * 1000;
+        if (now_ms - well_ms > TROUBLE_MAX_MS || (is_late && !may_end))
+            return error_hint(err, "the drain is not over, so run this again");
+        if (result == ROUND_TROUBLE)
+            error_context(err, "Trying again");
+        show(draining, err->text, result == ROUND_TROUBLE);
+        (void)fflush(stdout);
+        /* A large cluster is asked for at most half of the time. */
+        remote_pause(
+            draining->session->remote,
+            MAX_OF(ROUND_MS, result == ROUND_TROUBLE ? 0 : MIN_OF(now_ms - began_ms, 5000)));
+    }
+}
+
+static bool drain(struct session *session, struct error *err)
+{
+    struct draining draining = {session, session->options, session->arguments.items[0]};
+    for (size_t i = 0; i < draining.options->abandoned.count; i++)
+        name_list_add(&draining.abandoned, bytes_of(draining.options->abandoned.items[i]));
+    name_list_sort(&draining.abandoned);
+    bool ok = begin(&draining, err) && wait_until_empty(&draining, err);
+    if (ok)
+        printf("%s is drained. Stop its nodes, then run: gantry broker forget %s\n", draining.name,
+               draining.name);
+    (void)fflush(stdout);
+    inventories_free(&draining.all);
+    name_list_free(&draining.abandoned);
+    buffer_free(&draining.shown);
+    free(draining.target);
+    return ok;
+}
+
+SESSION_RUNNER(run, drain)
+
+const struct command broker_drain_command = {
+    .name = "broker drain",
+    .arguments = "GROUP",
+    .summary = "Close a replica group to producers, and wait until it holds nothing that is needed",
+    .details =
+        "It ends when nothing is unread, in flight, delayed or undecided. Dead letters, and\n"
+        "messages that no consumer group reads, are unread. Given-up transactions are\n"
+        "undecided, unless " GIVEN_UP_TOPIC " is abandoned. Far timers move to\n"
+        "another group, where they cannot be recalled; those of Apache's brokers are waited\n"
+        "for. The group stays closed until 'gantry broker add'. Running this again does no harm.\n",
+    .examples = "gantry broker drain broker-b\n"
+                "gantry broker drain broker-b --to broker-c --abandon old-reports --wait 600\n",
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .options = rows,
+    .options_size = sizeof(struct drain_options),
+    .run = run,
+};
