@@ -12,8 +12,8 @@
 #include "store/retention/retention.h"
 
 #define TICK_MS 1000
-#define WAITING_TICK_MS 20
-#define FIRST_RETRY_MS 250
+#define WAITING_TICK_MS 10
+#define FIRST_RETRY_MS 50
 #define LAST_RETRY_MS 10000
 
 bool archive_leads(const struct archive *archive)
@@ -32,10 +32,18 @@ bool archive_may_append(const struct archive *archive)
            store->ends.applied >= archive->appended_until && archive_leads(archive);
 }
 
+void archive_look_within(struct archive *archive, int64_t delay_ms)
+{
+    int64_t at_ms = steady_ms() + delay_ms;
+    if (!archive->timer || at_ms >= archive->tick_ms)
+        return;
+    archive->tick_ms = at_ms;
+    timer_once(archive->timer, delay_ms);
+}
+
 void archive_look_soon(struct archive *archive)
 {
-    if (archive->timer)
-        timer_once(archive->timer, 0);
+    archive_look_within(archive, 0);
 }
 
 void archive_run_chore(struct archive *archive, callback work, callback done, void *job)
@@ -98,7 +106,13 @@ static void tick(void *arg)
                                                        expiry_start, recheck_start};
     struct archive *archive = arg;
     struct store *store = archive->store;
-    timer_once(archive->timer, archive->retention_waits ? WAITING_TICK_MS : TICK_MS);
+    int64_t now_ms = steady_ms();
+    archive->tick_ms = INT64_MAX;
+    archive_look_within(archive, archive->retention_waits ? WAITING_TICK_MS : TICK_MS);
+    if (archive->retry_ms > now_ms)
+        archive_look_within(archive, archive->retry_ms - now_ms);
+    if (archive->sweep_rests_ms > now_ms)
+        archive_look_within(archive, archive->sweep_rests_ms - now_ms);
     if (store->phase != STORE_SERVING || store->rewind || store->failed)
         return;
     recent_manifests_prune(archive);
@@ -160,7 +174,8 @@ void archive_start(struct store *store)
     struct archive *archive = store->archive;
     archive->timer = timer_new(store->loop, tick, archive);
     archive->sweep_is_due = file_exists(archive->folder->location);
-    timer_once(archive->timer, archive->sweep_is_due || archive->shared ? 0 : TICK_MS);
+    archive->tick_ms = INT64_MAX;
+    archive_look_within(archive, archive->sweep_is_due || archive->shared ? 0 : TICK_MS);
     if (archive->sweep_is_due)
         sweep_old_fetches(archive);
 }

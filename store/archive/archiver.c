@@ -175,7 +175,7 @@ static void finish_stretch(struct archive *archive)
     }
     /* A drop ahead of the manifest would be undone by it. */
     if (archive->store->queues->drops_ahead > 0) {
-        timer_once(archive->timer, DROP_WAIT_MS);
+        archive_look_within(archive, DROP_WAIT_MS);
         return;
     }
     struct error err;

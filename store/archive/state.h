@@ -73,6 +73,7 @@ struct archive {
 
     struct workers *worker; /* Started by the first job. */
     struct timer *timer;
+    int64_t tick_ms; /* When it fires, on the steady clock. */
     _Atomic bool is_cancelled;
     bool is_busy;
     size_t next_chore;
@@ -89,6 +90,8 @@ struct archive {
     int64_t reviewed_for_hours;
     int64_t review_rests_ms;
     bool sweep_is_due;
+    int64_t sweep_wait_ms;
+    int64_t sweep_rests_ms;
     size_t strangers; /* Objects in the folder that no catalog of this store named. */
 
     struct archive_reader *reader;
@@ -127,6 +130,7 @@ bool archive_leads(const struct archive *archive);
 /* Whether this node leads, and its applied state is all that a new record would follow. */
 bool archive_may_append(const struct archive *archive);
 void archive_look_soon(struct archive *archive);
+void archive_look_within(struct archive *archive, int64_t delay_ms);
 /* One chore runs at a time. Its done calls archive_chore_done. */
 void archive_run_chore(struct archive *archive, callback work, callback done, void *job);
 void archive_chore_done(struct archive *archive);

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -16,7 +17,8 @@
 #include "store/log/reclaimer.h"
 #include "store/retention/retention.h"
 
-#define CHECKPOINT_WAIT_MS 100
+#define CHECKPOINT_WAIT_MS 20
+#define LAST_RETRY_MS 600000
 
 struct sweep_job {
     struct archive *archive;
@@ -88,8 +90,13 @@ static void swept(void *arg)
 {
     struct sweep_job *job = arg;
     struct archive *archive = job->archive;
-    if (!job->ok)
+    if (!job->ok) {
         log_warn("cannot tidy the archive: %s", job->err.text);
+        archive->sweep_is_due = true;
+        archive->sweep_wait_ms =
+            MIN_OF(2 * archive->sweep_wait_ms + CHECKPOINT_WAIT_MS, LAST_RETRY_MS);
+        archive->sweep_rests_ms = steady_ms() + archive->sweep_wait_ms;
+    }
     if (job->strangers > archive->strangers)
         log_warn(
             "%s has %zu objects that this store's catalog never knew; they are not served, and "
@@ -104,12 +111,13 @@ static void swept(void *arg)
 bool sweep_start(struct archive *archive)
 {
     struct store *store = archive->store;
-    if (!archive->sweep_is_due || archive->written || store->ends.applied < archive->appended_until)
+    if (!archive->sweep_is_due || steady_ms() < archive->sweep_rests_ms || archive->written ||
+        store->ends.applied < archive->appended_until)
         return false;
     /* Else a crash could bring back a catalog that names the file. */
     if (checkpointer_durable_end(store) < archive->removed_until) {
         store_checkpoint_soon(store);
-        timer_once(archive->timer, CHECKPOINT_WAIT_MS);
+        archive_look_within(archive, CHECKPOINT_WAIT_MS);
         return false;
     }
     archive->sweep_is_due = false;

@@ -7,6 +7,7 @@
 #include "common/error.h"
 
 void fuzz_accounts(struct bytes input);
+void fuzz_archive(struct bytes input);
 void fuzz_batch(struct bytes input);
 void fuzz_apache(struct bytes input);
 void fuzz_etcd(struct bytes input);

@@ -12,12 +12,12 @@ static const struct {
     const char *name;
     void (*run)(struct bytes input);
 } targets[] = {
-    {"accounts", fuzz_accounts}, {"batch", fuzz_batch},   {"classic", fuzz_apache},
-    {"etcd", fuzz_etcd},         {"frame", fuzz_frame},   {"ha_stream", fuzz_ha_stream},
-    {"http", fuzz_http},         {"json", fuzz_json},     {"msgpack", fuzz_msgpack},
-    {"proxy", fuzz_proxy},       {"record", fuzz_record}, {"registration", fuzz_registration},
-    {"settings", fuzz_settings}, {"sql", fuzz_sql},       {"grpc", fuzz_grpc},
-    {"http2", fuzz_http2},
+    {"accounts", fuzz_accounts}, {"batch", fuzz_batch},     {"classic", fuzz_apache},
+    {"etcd", fuzz_etcd},         {"frame", fuzz_frame},     {"ha_stream", fuzz_ha_stream},
+    {"http", fuzz_http},         {"json", fuzz_json},       {"msgpack", fuzz_msgpack},
+    {"proxy", fuzz_proxy},       {"record", fuzz_record},   {"registration", fuzz_registration},
+    {"settings", fuzz_settings}, {"sql", fuzz_sql},         {"grpc", fuzz_grpc},
+    {"http2", fuzz_http2},       {"archive", fuzz_archive},
 };
 
 static void (*chosen)(struct bytes input);

@@ -101,6 +101,36 @@ def records():
     yield struct.pack(">I", len(whole)) + whole[4:]
 
 
+def raw_zstd(data):
+    """A frame with one block that is not compressed."""
+    head = b"\x28\xb5\x2f\xfd\xa0" + struct.pack("<I", len(data))
+    return head + struct.pack("<I", len(data) << 3 | 1)[:3] + data
+
+
+def archives():
+    """The first byte says what the rest is, as in targets/archive.c."""
+
+    def row(key, value):
+        return struct.pack(">HB", len(key), len(value)) + key + value
+
+    for record in read_commitlog(STORE / "commitlog")[::12]:
+        queue = bytes([len(record.topic)]) + record.topic.encode()
+        queue += struct.pack(">i", record.queue_id)
+        distance = struct.pack(">I", record.log_offset)
+        first, size = record.queue_offset, len(record.raw)
+        rows = row(b"I" + distance, bytes(4)) + row(b"P" + queue, struct.pack(">Q", first + 1))
+        rows += row(b"Q" + queue + distance, struct.pack(">3Q4I", first, 1, 2, 1, 0, 0, size))
+        yield b"\0" + struct.pack(">H", len(rows)) + rows + record.raw
+    stretch = {"version": 1, "log_first": 0, "log_end": 1 << 20, "attempt": 1}
+    footer = stretch | {"period_s": 1, "data_blocks": 1, "pages": row(b"P", b"")}
+    yield b"\1" + msgpack.packb(footer | {"block_ends": struct.pack(">2Q", 40, 72)})
+    runs = raw_zstd(queue + struct.pack(">I6Q", 1, 0, 5, 0, 500, 1, 2))
+    yield b"\2" + msgpack.packb(stretch | {"objects": [1, 5, 500, 200], "runs": runs})
+    listed = struct.pack(">8QIBB", 0, 9, 1, 1, 2, 5, 500, 200, 1, 1, 0)
+    yield b"\3" + msgpack.packb({"archive": msgpack.packb({"version": 1, "objects": listed})})
+    yield b"\4%020d-%020d-%016x-%010d.gar" % (0, 9, 1, 1)
+
+
 VITALS = {"version": 1, "machine_ms": 1 << 40, "disk_free": 9, "has_room": False, "damages": 1}
 
 
@@ -196,6 +226,7 @@ def seeds():
             *literals("common/test_access.c"),
             *literals("common/test_policy.c"),
         ],
+        "archive": archives(),
         "batch": batches(),
         "classic": classic_streams(),
         "etcd": etcd_answers(),

@@ -1,6 +1,7 @@
 /* Stops or fails the store at each of its writes, syncs, renames and deletions in turn.
  * GANTRY_SEED picks other tears and orders. */
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -22,6 +23,7 @@ struct crash {
 
 struct run {
     struct story story;
+    void (*expect)(struct rig *rig, const struct promises *promises);
     unsigned seed;
     size_t steps;
     struct crash *crashes;
@@ -39,6 +41,7 @@ static struct run run_new(struct loop *loop)
 {
     const char *seed = getenv("GANTRY_SEED");
     return (struct run){.story.rig = rig_new(loop),
+                        .expect = expect_promises_kept,
                         .seed = seed ? (unsigned)strtoul(seed, NULL, 10) : 1};
 }
 
@@ -84,7 +87,7 @@ static void recover_from_each_crash(const struct run *run)
                        crash->call, crash->fate, run->failure);
         struct rig *rig = rig_new(run->story.rig->loop);
         image_unpack(buffer_bytes(&crash->image), rig->root);
-        expect_promises_kept(rig, &crash->promises);
+        run->expect(rig, &crash->promises);
         rig_free(rig);
     }
     last_case[0] = 0;
@@ -180,6 +183,63 @@ static void a_full_disk_at_any_step_is_never_acknowledged(void **state)
     fail_at_each_step(*state, ENOSPC, FULL_DISK_STEPS);
 }
 
+static bool (*const archive_stories[])(struct story *story) = {story_of_archiving,
+                                                               story_of_copying};
+
+static void a_crash_at_any_step_of_archiving_loses_no_history(void **state)
+{
+    prepare_story_of_copying(*state);
+    for (size_t i = 0; i < COUNT_OF(archive_stories); i++) {
+        struct run run = run_new(*state);
+        run.expect = expect_history_kept;
+        crash_throughout(&run, archive_stories[i]);
+        run_free(&run);
+    }
+}
+
+/* The other threads' steps fail in the tests above. */
+static int fail_chosen_steps_of_the_archiver(void *arg, const char *call)
+{
+    char name[16];
+    pthread_getname_np(pthread_self(), name, sizeof name);
+    return strcmp(name, "archiver") == 0 ? fail_chosen_steps(arg, call) : 0;
+}
+
+static void fail_archiving_at_each_step(struct loop *loop, int failure)
+{
+    prepare_story_of_copying(loop);
+    for (size_t i = 0; i < COUNT_OF(archive_stories); i++) {
+        size_t step = 0;
+        for (bool reached = true; reached; step++) {
+            struct run run = run_new(loop);
+            run.expect = expect_history_kept;
+            run.failing_step = step;
+            run.failing_count = 1;
+            run.failure = failure;
+            (void)snprintf(last_case, sizeof last_case, "story %zu at step %zu", i, step);
+            disk_attach(run.story.rig->root, fail_chosen_steps_of_the_archiver, &run);
+            assert_true(archive_stories[i](&run.story));
+            reached = run.steps > step;
+            note_crash(&run, "a power cut after the failure", ALL_DROPPED);
+            disk_detach();
+            recover_from_each_crash(&run);
+            run_free(&run);
+        }
+        print_message("%zu steps of the archiver\n", step - 1);
+        assert_true(step > 8);
+    }
+}
+
+static void an_io_error_at_any_step_of_archiving_only_delays_it(void **state)
+{
+    fail_archiving_at_each_step(*state, EIO);
+}
+
+static void a_full_disk_at_any_step_of_archiving_only_delays_it(void **state)
+{
+    fail_archiving_at_each_step(*state, ENOSPC);
+}
+
 static int set_up(void **state)
 {
     log_set_level(LEVEL_ERROR + 1);
@@ -212,6 +272,12 @@ int main(int argc, char **argv)
                                   name_failed_case),
         cmocka_unit_test_teardown(an_io_error_at_any_step_is_never_acknowledged, name_failed_case),
         cmocka_unit_test_teardown(a_full_disk_at_any_step_is_never_acknowledged, name_failed_case),
+        cmocka_unit_test_teardown(a_crash_at_any_step_of_archiving_loses_no_history,
+                                  name_failed_case),
+        cmocka_unit_test_teardown(an_io_error_at_any_step_of_archiving_only_delays_it,
+                                  name_failed_case),
+        cmocka_unit_test_teardown(a_full_disk_at_any_step_of_archiving_only_delays_it,
+                                  name_failed_case),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
