@@ -28,6 +28,7 @@ def parse_arguments():
     parser.add_argument("--mode", choices=MODES, default="controller", help="for accidents")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="of the faults")
     parser.add_argument("--fault", action="append", choices=names, help="only these faults")
+    parser.add_argument("--archive", action="store_true", help="move the log to the archive")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.failovers < 1:
@@ -57,7 +58,7 @@ def main():
             bring_up_loopback()
             result = accidents.run(cluster, arguments.mode, arguments.accidents, *plan)
         else:
-            result = run(cluster, arguments.failovers, *plan)
+            result = run(cluster, arguments.failovers, *plan, arguments.archive)
     shutil.rmtree(folder)
     say(f"passed: {result}")
 

@@ -36,7 +36,8 @@ class Deferred:
     def check(self, node):
         def delivered_once():
             log = [r for r in read_commitlog(node.store / "commitlog") if r.body in self.not_before]
-            arrived = [r for r in log if r.topic == TOPIC]
+            with node.connect() as client:
+                arrived = client.read_queue(TOPIC)
             bodies = {r.body for r in arrived}
             assert len(bodies) == len(arrived), "a deferred message was delivered twice"
             assert all(r.store_ms >= self.not_before[r.body] for r in arrived), "one came early"

@@ -6,6 +6,7 @@ import time
 from harness import Broker, wait_until
 from harness.damage import log_bytes
 
+from .archive import Folders
 from .deferred import Deferred
 from .faults import FAULTS
 from .streamed import Streamed
@@ -72,6 +73,21 @@ def read_topic(address, ends):
     return stored
 
 
+def compare_logs(world):
+    """Of the part that all three still have."""
+
+    def are_same():
+        infos = []
+        for host in world.hosts:
+            with host.node.connect() as client:
+                infos.append(client.runtime_info())
+        first = max(int(info["commitLogMinOffset"]) for info in infos)
+        end = min(int(info["commitLogMaxOffset"]) for info in infos)
+        return first < end and len({log_bytes(h.node, end, first) for h in world.hosts}) == 1
+
+    wait_until(are_same, "the replicas' commitlogs to be identical", PATIENCE)
+
+
 def check(world, workload):
     """Returns how many messages are repeats, as a node forwards a send again if its master dies."""
 
@@ -88,19 +104,20 @@ def check(world, workload):
         workload.check({place: record.body for place, record in stored.items()})
     for host in world.hosts:
         workload.deferred.check(host.node)
-    size = max(record.log_offset + len(record.raw) for record in stored.values())
-    logs = {log_bytes(host.node, size) for host in world.hosts}
-    assert len(logs) == 1, "the replicas' commitlogs differ"
+    compare_logs(world)
     return len(stored) - len({record.body for record in stored.values()})
 
 
-def run(cluster, failovers, seed, faults=FAULTS):
+def run(cluster, failovers, seed, faults=FAULTS, archives=False):
     chance = random.Random(seed)
     world = World(cluster)
     workload = Workload(world)
+    folders = Folders(world, workload) if archives else None
     world.heal()
     world.wait_until_whole()
     world.on_master(create_topic, "the topic")
+    if folders:
+        world.on_master(folders.keep_topics, "the topics' retention")
     streamed = Streamed(world)
     done = 0
     with streamed.running(), workload.running():
@@ -119,4 +136,4 @@ def run(cluster, failovers, seed, faults=FAULTS):
         f"acknowledged and {len(workload.consumed)} consumed messages are in place on all three "
         f"nodes, whose logs are identical; {repeats} messages were stored again; "
         f"{len(streamed.acknowledged)} more went by gRPC"
-    )
+    ) + (f"; each node has the same {folders.check()} objects" if folders else "")

@@ -104,8 +104,8 @@ class Workload:
         self._send(client)
         self.newest_routed_send = began
 
-    def _pull(self, client, queue, offset):
-        """Returns the next offset. Nothing expires here, so no offset may be said to have moved."""
+    def pull(self, client, queue, offset):
+        """Returns the next offset. No message expires here, so no offset may be said to have moved."""
         pulled = client.pull(TOPIC, queue, offset, GROUP)
         if pulled.code == Response.PULL_OFFSET_MOVED:
             self.violations.append(
@@ -129,7 +129,7 @@ class Workload:
 
         def read(client):
             queue = random.randrange(QUEUES)
-            offsets[queue] = self._pull(client, queue, offsets[queue])
+            offsets[queue] = self.pull(client, queue, offsets[queue])
 
         return read
 
@@ -143,7 +143,7 @@ class Workload:
                 f"{self._group_read_to[queue]}"
             )
             return
-        read_to = self._pull(client, queue, offset)
+        read_to = self.pull(client, queue, offset)
         self._group_read_to[queue] = max(self._group_read_to[queue], read_to)
         if read_to > offset:
             client.commit(GROUP, TOPIC, queue, read_to)

@@ -27,10 +27,11 @@ def count(node, key):
     return int(node.client.runtime_info()[key])
 
 
-def log_bytes(node, end):
-    """The log's files as one run of bytes, up to an offset."""
+def log_bytes(node, end, first=0):
+    """The log's files as one run of bytes, from a segment's start up to an offset."""
     size = node.settings["mappedFileSizeCommitLog"]
-    return b"".join(segment_path(node, base).read_bytes() for base in range(0, end, size))[:end]
+    segments = (segment_path(node, base).read_bytes() for base in range(first, end, size))
+    return b"".join(segments)[: end - first]
 
 
 @contextlib.contextmanager

@@ -31,6 +31,11 @@ def test_nothing_is_lost_or_moved_in_failovers_between_network_namespaces(tmp_pa
     assert "passed: 6 failovers" in run_chaos(tmp_path, "--failovers=6")
 
 
+@pytest.mark.long
+def test_nothing_is_lost_or_left_over_when_failovers_interrupt_archiving(tmp_path):
+    assert "passed: 19 failovers" in run_chaos(tmp_path, "--failovers=19", "--archive")
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_no_accident_loses_hides_or_repeats_a_message(tmp_path, mode):
     count = len(ACCIDENTS)

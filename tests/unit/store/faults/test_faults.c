@@ -93,9 +93,9 @@ static void recover_from_each_crash(const struct run *run)
     last_case[0] = 0;
 }
 
-static void crash_throughout(struct run *run, bool (*tell)(struct story *story))
+static void crash_throughout(struct run *run, bool (*tell)(struct story *story), step_hook crash)
 {
-    disk_attach(run->story.rig->root, crash_in_every_way, run);
+    disk_attach(run->story.rig->root, crash, run);
     assert_true(tell(&run->story));
     crash_in_every_way(run, "the end");
     disk_detach();
@@ -106,7 +106,7 @@ static void crash_throughout(struct run *run, bool (*tell)(struct story *story))
 static void a_crash_at_any_step_loses_nothing_acknowledged(void **state)
 {
     struct run run = run_new(*state);
-    crash_throughout(&run, story_from_empty);
+    crash_throughout(&run, story_from_empty, crash_in_every_way);
     assert_true(run.steps > 100);
     run_free(&run);
 }
@@ -134,7 +134,7 @@ static void a_crash_at_any_step_of_recovery_loses_nothing_either(void **state)
         struct run second = run_new(*state);
         second.story.promises = torn[i]->promises;
         image_unpack(buffer_bytes(&torn[i]->image), second.story.rig->root);
-        crash_throughout(&second, story_of_recovery);
+        crash_throughout(&second, story_of_recovery, crash_in_every_way);
         run_free(&second);
     }
     run_free(&first);
@@ -186,13 +186,35 @@ static void a_full_disk_at_any_step_is_never_acknowledged(void **state)
 static bool (*const archive_stories[])(struct story *story) = {story_of_archiving,
                                                                story_of_copying};
 
+static bool is_archiver(void)
+{
+    char name[16];
+    pthread_getname_np(pthread_self(), name, sizeof name);
+    return strcmp(name, "archiver") == 0;
+}
+
+/* The tests above tear and reorder the other threads' steps. */
+static int crash_while_archiving(void *arg, const char *call)
+{
+    struct run *run = arg;
+    if (is_archiver())
+        return crash_in_every_way(run, call);
+    if (run->story.promises.acknowledged > 0) {
+        note_crash(run, call, ALL_DROPPED);
+        if (strcmp(call, "unlink") == 0 || strcmp(call, "rename") == 0)
+            note_crash(run, call, ALL_KEPT);
+    }
+    run->steps++;
+    return 0;
+}
+
 static void a_crash_at_any_step_of_archiving_loses_no_history(void **state)
 {
     prepare_story_of_copying(*state);
     for (size_t i = 0; i < COUNT_OF(archive_stories); i++) {
         struct run run = run_new(*state);
         run.expect = expect_history_kept;
-        crash_throughout(&run, archive_stories[i]);
+        crash_throughout(&run, archive_stories[i], crash_while_archiving);
         run_free(&run);
     }
 }
@@ -200,9 +222,7 @@ static void a_crash_at_any_step_of_archiving_loses_no_history(void **state)
 /* The other threads' steps fail in the tests above. */
 static int fail_chosen_steps_of_the_archiver(void *arg, const char *call)
 {
-    char name[16];
-    pthread_getname_np(pthread_self(), name, sizeof name);
-    return strcmp(name, "archiver") == 0 ? fail_chosen_steps(arg, call) : 0;
+    return is_archiver() ? fail_chosen_steps(arg, call) : 0;
 }
 
 static void fail_archiving_at_each_step(struct loop *loop, int failure)
