@@ -105,7 +105,7 @@ class Workload:
         self.newest_routed_send = began
 
     def pull(self, client, queue, offset):
-        """Returns the next offset. No message expires here, so no offset may be said to have moved."""
+        """Returns the next offset. No message expires here, so no consumer may be moved."""
         pulled = client.pull(TOPIC, queue, offset, GROUP)
         if pulled.code == Response.PULL_OFFSET_MOVED:
             self.violations.append(

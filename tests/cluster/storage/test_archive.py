@@ -43,12 +43,13 @@ def send_orders(client, count):
 def test_every_way_to_read_reaches_archived_messages_on_either_replica(cluster):
     master, _ = nodes = cluster.group(slaves=1, **EXPIRING)
     keep(master.client)
+    master.client.send("Other", "not kept")
     bodies, sent = send_orders(master.client, 300)
     in_flight = pop(master.client, TOPIC, "popper", count=3, hide_ms=200)
     push_out(nodes, sent[-1])
 
     for client in (node.client for node in nodes):
-        assert client.min_offset(TOPIC) == 0 and client.min_offset("Padding") > 0
+        assert client.min_offset(TOPIC) == 0 and client.min_offset("Other") == 1
         records = client.read_queue(TOPIC)
         assert [record.body for record in records] == bodies
         assert [record.log_offset for record in records] == [each.log_offset for each in sent]
