@@ -2,7 +2,7 @@
 
 import time
 
-from harness import wait_until
+from harness import Request, wait_until
 from harness.access import ADMIN, GUEST, acl_settings
 from harness.browser import Browser
 from harness.features import send_half
@@ -259,13 +259,16 @@ def test_rights_and_long_names(cluster):
         browser.run("(view) => { location.hash = `#/${view}` }", view)
         browser.wait_for(f'main[data-key="#/{view}"] {selector}')
         assert browser.texts("main button, main .button") == []
-    assert "Messages" not in browser.texts("nav a")
+    assert not {"Messages", "Audit"} & set(browser.texts("nav a"))
 
     browser.open_afresh(console.replace("//127.0.0.1", f"//{':'.join(ADMIN)}@localhost"))
     browser.wait_for(".user", "operator · full access")
     browser.wait_for("button", "Hand over")
     send_half(master.client, LONG_TOPIC, "x", {"PGROUP": LONG_GROUP})
     views["transactions"] = "td"
+    master.client.create_topic(LONG_TOPIC, 2)
+    master.connect(GUEST).call(Request.DELETE_TOPIC_IN_BROKER, {"topic": "<b>" + LONG_TOPIC})
+    views["audit"] = 'td[data-title="Details"]'
     views[f"messages?topic={LONG_TOPIC}"] = "td"
     views[f"messages?topic={LONG_TOPIC}&open={sent.msg_id}"] = "dialog pre"
     views[f"messages?topic={LONG_TOPIC}&open={sent.msg_id}&trace=yes"] = "dialog:not(:has(pre)) dd"
@@ -276,4 +279,9 @@ def test_rights_and_long_names(cluster):
             browser.resize(width, 900)
             browser.shoot(f"long-{number}-{width}")
             assert browser.run(MISPLACED) == [], (view, width)
+    browser.run("() => { location.hash = '#/audit' }")
+    wait_column(browser, "Outcome", ["refused", "done"])
+    assert column(browser, "Who") == ["guest", "operator"]
+    refused, done = column(browser, "Details")
+    assert "topic=<b>" in refused and "readQueueNums 4 -> 2" in done
     assert not browser.faults
