@@ -15,6 +15,7 @@ void node_config_init(struct node_config *config)
     *config = (struct node_config){.table = settings_new()};
     settings_bind(config->table, node_setting_rows, &config->node);
     settings_bind(config->table, store_setting_rows, &config->store);
+    settings_bind(config->table, bucket_setting_rows, &config->bucket);
     settings_bind(config->table, ha_setting_rows, &config->ha);
     settings_bind(config->table, delay_setting_rows, &config->delay);
     settings_bind(config->table, access_setting_rows, &config->access);

@@ -6,12 +6,14 @@
 #include "common/remoting/settings.h"
 #include "ha/replica.h"
 #include "node/broker/delay/settings.h"
+#include "node/bucket/settings.h"
 #include "node/settings.h"
 
 struct node_config {
     struct settings *table;
     struct node_settings node;
     struct store_settings store;
+    struct bucket_settings bucket;
     struct ha_settings ha;
     struct delay_settings delay;
     struct access_settings access;

@@ -13,6 +13,7 @@
 #include "common/service.h"
 #include "common/settings/reload.h"
 #include "ha/repair/startup_repair.h"
+#include "node/bucket/publisher.h"
 #include "node/cluster/drain.h"
 #include "node/features.h"
 #include "store/repair/repairer.h"
@@ -30,6 +31,7 @@ struct node {
     struct access *access;
     struct admission *admission;
     struct drain *drain;
+    struct publisher *publisher;
     struct features *features;
     struct timer *role_timer;
     struct repair_stats repaired;
@@ -180,11 +182,13 @@ static bool start(struct node *node, struct error *err)
         return false;
     journal->leader_watch = leader_watch_new(journal->replica);
     node->admission = admission_new(journal, config->ha.controller_mode, config->ha.drain_ms);
+    node->publisher = publisher_new(journal, &config->bucket, &config->identity);
     node->features = features_new(journal, node->admission, config, node->server);
     replica_watch(journal->replica, announce_if_decided, node);
     replica_watch(journal->replica, stop_if_failed, node);
     /* Ports open last: peers take a refused connection as the sign that this node is down. */
-    if (!store_recover(journal->store, replica_applies_tail(journal->replica), err) ||
+    if (!publisher_open(node->publisher, err) ||
+        !store_recover(journal->store, replica_applies_tail(journal->replica), err) ||
         !features_start(node->features, err) || !listen_for_clients(node, err) ||
         !replica_start(journal->replica, err) || !features_listen(node->features, err))
         return false;
@@ -208,13 +212,16 @@ static void stop_serving(struct node *node)
 static bool take_down(struct node *node, struct error *err)
 {
     drain_free(node->drain);
-    if (node->features)
+    if (node->features) {
         features_close(node->features);
+        publisher_stop(node->publisher);
+    }
     server_close(node->server);
     bool ok = !node->journal.store || store_close(node->journal.store, err);
     if (node->features) {
         admission_stop(node->admission);
         features_free(node->features);
+        publisher_free(node->publisher);
         admission_free(node->admission);
         leader_watch_free(node->journal.leader_watch);
     }

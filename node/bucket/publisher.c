@@ -1,0 +1,415 @@
+/* A restore point is made in two steps. First the master takes a snapshot and appends a mark. Once
+ * the archive has uploaded the log past that mark, it publishes the snapshot with the names of the
+ * objects, and starts again. The mark keeps even an idle group's points coming, which is how a
+ * clone learns that the group lives. */
+#include "node/bucket/publisher.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/net/workers.h"
+#include "store/archive/archive.h"
+#include "store/bucket/sweep.h"
+#include "store/replicate.h"
+#include "store/space.h"
+
+/* The newest record of an idle log waits one period for its upload, and its point is the newest for
+ * another. The third is for slow uploads and failovers. */
+#define PERIODS_AN_INTERVAL 3
+#define TICK_MAX_MS 1000
+#define RETRY_MAX_MS 5000
+#define BEHIND_MIN_MS 10000
+#define SWEEP_MAX_MS 3600000
+#define SWEEP_RETRY_MS 60000
+
+struct publisher {
+    const struct journal *journal;
+    const struct bucket_settings *settings;
+    const struct identity *identity;
+    struct lineage lineage;
+    struct bucket *bucket;
+    struct workers *workers;
+    struct timer *timer;
+    struct bucket_mark mark; /* The last one appended. Its writer is 0 unless this node leads. */
+    int64_t whole_ms; /* By steady_ms: up to when the newest point has the log, or the lead. */
+
+    /* While is_working, a worker owns these. */
+    bool is_working;
+    struct restore_point draft; /* Its writer is 0 while there is none. */
+    struct content *snapshot;
+    bool is_published;
+    struct error draft_error;
+
+    uint64_t mark_end;
+    int64_t draft_whole_ms;
+    int64_t next_point_ms;
+    struct error point_failure;
+
+    /* Likewise while is_sweeping. */
+    bool is_sweeping;
+    struct bucket_sweep sweep;
+    bool is_swept;
+    struct error sweep_error;
+
+    int64_t next_sweep_ms;
+    struct error sweep_failure;
+    char *other_copy;
+};
+
+static int64_t period_ms(const struct publisher *publisher)
+{
+    return publisher->settings->interval_ms / PERIODS_AN_INTERVAL;
+}
+
+/* Logs only the start and the end of a run of failures. */
+static void note_outcome(struct error *failure, bool ok, const struct error *err, const char *job)
+{
+    if (ok && *failure->text)
+        log_info("can %s again", job);
+    bool was_failing = *failure->text;
+    *failure = ok ? (struct error){0} : *err;
+    if (!ok)
+        error_context(failure, "cannot %s", job);
+    if (!ok && !was_failing)
+        log_error("%s", failure->text);
+}
+
+static void gather_objects(const struct store *store, size_t from, struct object_set *shared,
+                           struct object_set *local)
+{
+    for (size_t i = from; i < archive_count(store); i++) {
+        struct archive_entry entry = archive_entry_at(store, i);
+        object_set_add(entry.is_shared ? shared : local, &entry.summary.id);
+    }
+}
+
+static void run_sweep(void *arg)
+{
+    struct publisher *publisher = arg;
+    publisher->is_swept = bucket_sweep_run(&publisher->sweep, &publisher->sweep_error);
+}
+
+static void note_other_copy(struct publisher *publisher, const struct point_tips *tips)
+{
+    char *other = NULL;
+    if (tips->count > 0)
+        other = text_format("another copy of this group, at %s, has written %s/%s/" BUCKET_POINTS
+                            "%010" PRIx64 "/, so nothing that the two share is deleted",
+                            tips->points[0].node, bucket_url(publisher->bucket),
+                            publisher->lineage.folder, tips->points[0].name.writer);
+    if (other && !publisher->other_copy)
+        log_warn("%s", other);
+    free(publisher->other_copy);
+    publisher->other_copy = other;
+}
+
+static void sweep_done(void *arg)
+{
+    struct publisher *publisher = arg;
+    struct bucket_sweep *sweep = &publisher->sweep;
+    int64_t rest_ms = MIN_OF(sweep->window_ms / 2, SWEEP_MAX_MS);
+    publisher->is_sweeping = false;
+    publisher->next_sweep_ms =
+        steady_ms() + (publisher->is_swept ? rest_ms : MIN_OF(rest_ms, SWEEP_RETRY_MS));
+    if (publisher->mark.writer) {
+        note_outcome(&publisher->sweep_failure, publisher->is_swept, &publisher->sweep_error,
+                     "clean up the bucket");
+        if (publisher->is_swept)
+            note_other_copy(publisher, &sweep->others);
+        struct error why;
+        error_set(&why, "%s does not have it", bucket_url(publisher->bucket));
+        for (size_t i = 0; i < sweep->missing.count; i++)
+            archive_note_unreadable(publisher->journal->store, &sweep->missing.ids[i], &why);
+    }
+    if (sweep->deleted > 0)
+        log_info("deleted %zu objects and restore points from the bucket", sweep->deleted);
+    bucket_sweep_free(sweep);
+}
+
+static void start_sweep(struct publisher *publisher)
+{
+    const struct store *store = publisher->journal->store;
+    const struct bucket_settings *settings = publisher->settings;
+    /* Within two intervals every live copy of the group has shown itself by a point. */
+    int64_t window_ms = MAX_OF(settings->restore_window_ms, 2 * settings->interval_ms);
+    struct bucket_sweep *sweep = &publisher->sweep;
+    *sweep = (struct bucket_sweep){publisher->bucket, archive_backend_of(store, false), window_ms,
+                                   lineage_copy(&publisher->lineage), publisher->mark.writer};
+    gather_objects(store, 0, &sweep->objects, &sweep->local_objects);
+    publisher->is_sweeping = true;
+    workers_run(publisher->workers, run_sweep, sweep_done, publisher);
+}
+
+static void compress_snapshot(void *arg)
+{
+    struct publisher *publisher = arg;
+    point_set_snapshot(&publisher->draft, publisher->snapshot);
+}
+
+static void step(void *arg);
+
+static void snapshot_compressed(void *arg)
+{
+    struct publisher *publisher = arg;
+    content_free(publisher->snapshot);
+    publisher->is_working = false;
+    step(publisher);
+}
+
+static bool append_mark(struct publisher *publisher)
+{
+    struct buffer body = {0};
+    struct refusal refusal;
+    publisher->mark.number++;
+    mark_encode(&publisher->mark, &body);
+    bool ok = journal_append_own(publisher->journal, BYTES(BUCKET_MARK_TOPIC), buffer_bytes(&body),
+                                 &refusal);
+    buffer_free(&body);
+    return ok;
+}
+
+static void begin_point(struct publisher *publisher)
+{
+    struct store *store = publisher->journal->store;
+    if (store_format(store) < 2 || !append_mark(publisher))
+        return;
+    struct store_ends ends = store_ends(store);
+    struct restore_point *draft = &publisher->draft;
+    *draft = (struct restore_point){
+        .name = {publisher->mark.writer, publisher->mark.number, store_newest_ms(store)},
+        .node = text_duplicate(publisher->identity->address),
+        .segment_bytes = store_segment_bytes(store),
+        .log_first = MAX_OF(ends.first, store_released(store)),
+        .log_end = archive_status(store).end};
+    gather_objects(store, 0, &draft->objects, &draft->local_objects);
+    publisher->mark_end = ends.appended;
+    publisher->snapshot = store_snapshot(store);
+    publisher->is_working = true;
+    workers_run(publisher->workers, compress_snapshot, snapshot_compressed, publisher);
+}
+
+/* At each manifest, as an object may expire again before the point is published. */
+static void follow_archive(struct publisher *publisher)
+{
+    const struct store *store = publisher->journal->store;
+    struct restore_point *draft = &publisher->draft;
+    struct archive_status status = archive_status(store);
+    if (status.end == draft->log_end)
+        return;
+    gather_objects(store, archive_seek(store, draft->log_end), &draft->objects,
+                   &draft->local_objects);
+    draft->log_end = status.end;
+    draft->name.until_ms = status.end_ms;
+    publisher->draft_whole_ms = steady_ms() - MAX_OF(wall_ms() - status.end_ms, 0);
+}
+
+static void publish(void *arg)
+{
+    struct publisher *publisher = arg;
+    struct restore_point *draft = &publisher->draft;
+    object_set_sort(&draft->objects);
+    uint64_t reach = object_set_reach(&draft->objects, draft->log_first);
+    publisher->is_published =
+        reach >= draft->log_end ? point_put(publisher->bucket, draft, &publisher->draft_error)
+                                : error_set(&publisher->draft_error,
+                                            "the bucket lacks the log from offset %" PRIu64, reach);
+    if (publisher->is_published || reach < draft->log_end)
+        point_free(draft);
+}
+
+static void published(void *arg)
+{
+    struct publisher *publisher = arg;
+    int64_t now_ms = steady_ms();
+    int64_t rest_ms = period_ms(publisher) / 2;
+    publisher->is_working = false;
+    if (!publisher->mark.writer)
+        return;
+    note_outcome(&publisher->point_failure, publisher->is_published, &publisher->draft_error,
+                 "write a restore point");
+    publisher->next_point_ms =
+        now_ms + (publisher->is_published ? rest_ms : MIN_OF(rest_ms, RETRY_MAX_MS));
+    if (publisher->is_published) {
+        publisher->whole_ms = publisher->draft_whole_ms;
+        if (!publisher->is_sweeping && now_ms >= publisher->next_sweep_ms)
+            start_sweep(publisher);
+    }
+    step(publisher);
+}
+
+static void step(void *arg)
+{
+    struct publisher *publisher = arg;
+    struct restore_point *draft = &publisher->draft;
+    if (publisher->is_working || !publisher->mark.writer)
+        return;
+    if (draft->name.writer != publisher->mark.writer) {
+        point_free(draft);
+        begin_point(publisher);
+        return;
+    }
+    follow_archive(publisher);
+    if (draft->log_end < publisher->mark_end || steady_ms() < publisher->next_point_ms)
+        return;
+    lineage_free(&draft->lineage);
+    draft->lineage = lineage_copy(&publisher->lineage);
+    publisher->is_working = true;
+    workers_run(publisher->workers, publish, published, publisher);
+}
+
+static void lead(void *arg)
+{
+    struct publisher *publisher = arg;
+    if (!publisher->workers)
+        return;
+    struct bucket_mark *mark = &publisher->mark;
+    *mark = (struct bucket_mark){
+        .writer = writer_new((uint64_t)replica_term(publisher->journal->replica))};
+    if (publisher->lineage.count > 0)
+        memcpy(mark->folder, publisher->lineage.folder, GROUP_FOLDER_BYTES);
+    else
+        group_folder_new(publisher->identity->broker_name, mark->folder);
+    publisher->whole_ms = steady_ms();
+    publisher->next_point_ms = publisher->next_sweep_ms = 0;
+    timer_every(publisher->timer, MIN_OF(period_ms(publisher) / 4, TICK_MAX_MS));
+}
+
+static void step_down(void *arg)
+{
+    struct publisher *publisher = arg;
+    if (!publisher->workers)
+        return;
+    publisher->mark.writer = 0;
+    publisher->point_failure = publisher->sweep_failure = (struct error){0};
+    free(publisher->other_copy);
+    publisher->other_copy = NULL;
+    bucket_set_writer(publisher->bucket, 0);
+    timer_stop(publisher->timer);
+}
+
+static void note_progress(void *arg, enum store_event event)
+{
+    struct publisher *publisher = arg;
+    if (event == STORE_PROGRESS && !publisher->is_working && publisher->mark.writer &&
+        publisher->draft.name.writer == publisher->mark.writer)
+        follow_archive(publisher);
+}
+
+static void apply(void *module, const struct record *record)
+{
+    struct publisher *publisher = module;
+    struct bucket_mark mark;
+    struct error err;
+    if (!bytes_equal(record->topic, BYTES(BUCKET_MARK_TOPIC)))
+        return;
+    if (!mark_decode(record->body, &mark, &err)) {
+        store_reject_record(publisher->journal->store, record, &err);
+        return;
+    }
+    lineage_add(&publisher->lineage, &mark, record->offset);
+    if (!publisher->bucket)
+        return;
+    bucket_set_folder(publisher->bucket, publisher->lineage.folder);
+    if (mark.writer == publisher->mark.writer)
+        bucket_set_writer(publisher->bucket, mark.writer);
+}
+
+static void save(void *module, struct buffer *out)
+{
+    const struct publisher *publisher = module;
+    lineage_encode(&publisher->lineage, out);
+}
+
+static bool load(void *module, struct bytes saved, struct error *err)
+{
+    struct publisher *publisher = module;
+    lineage_free(&publisher->lineage);
+    if (saved.data && !lineage_decode(saved, &publisher->lineage, err))
+        return false;
+    if (publisher->bucket)
+        bucket_set_folder(publisher->bucket, publisher->lineage.folder);
+    return true;
+}
+
+struct publisher *publisher_new(const struct journal *journal,
+                                const struct bucket_settings *settings,
+                                const struct identity *identity)
+{
+    static const struct store_part part = {
+        .name = "bucket", .apply = apply, .save = save, .load = load};
+    struct publisher *publisher = NEW(struct publisher);
+    *publisher = (struct publisher){journal, settings, identity};
+    store_add_part(journal->store, &part, publisher);
+    return publisher;
+}
+
+bool publisher_open(struct publisher *publisher, struct error *err)
+{
+    static const struct leader_calls calls = {lead, step_down, step};
+    const struct journal *journal = publisher->journal;
+    if (!*publisher->settings->url)
+        return true;
+    publisher->bucket = bucket_open(publisher->settings->url, err);
+    if (!publisher->bucket)
+        return error_context(err, "archiveUrl");
+    publisher->workers = workers_new(journal->loop, "bucket", 2);
+    publisher->timer = timer_new(journal->loop, step, publisher);
+    archive_share(journal->store, bucket_backend_new(publisher->bucket, BUCKET_OBJECTS),
+                  period_ms(publisher));
+    store_watch(journal->store, note_progress, publisher);
+    leader_watch_add(journal->leader_watch, &calls, publisher);
+    return true;
+}
+
+void publisher_stop(struct publisher *publisher)
+{
+    if (!publisher->workers)
+        return;
+    step_down(publisher);
+    s3_cancel(bucket_client(publisher->bucket));
+    workers_free(publisher->workers);
+    publisher->workers = NULL;
+    timer_free(publisher->timer);
+}
+
+void publisher_free(struct publisher *publisher)
+{
+    point_free(&publisher->draft);
+    lineage_free(&publisher->lineage);
+    bucket_close(publisher->bucket);
+    free(publisher);
+}
+
+int64_t publisher_behind_ms(const struct publisher *publisher)
+{
+    return publisher->mark.writer ? steady_ms() - publisher->whole_ms : -1;
+}
+
+bool publisher_is_well(const struct publisher *publisher, struct error *why)
+{
+    const struct store *store = publisher->journal->store;
+    struct archive_status status = archive_status(store);
+    const struct error *failures[] = {&status.write_failure, &status.read_failure,
+                                      &publisher->point_failure, &publisher->sweep_failure};
+    for (size_t i = 0; i < COUNT_OF(failures); i++)
+        if (*failures[i]->text)
+            return error_set(why, "%s", failures[i]->text);
+    if (status.is_shared && status.objects_unreadable > 0)
+        return error_set(why, "%" PRIu64 " of its objects are damaged or missing",
+                         status.objects_unreadable);
+    int64_t behind_ms = publisher_behind_ms(publisher);
+    if (behind_ms <= MAX_OF(publisher->settings->interval_ms, BEHIND_MIN_MS))
+        return true;
+    return error_set(why, "%s is %" PRId64 " s behind, as %s", bucket_url(publisher->bucket),
+                     behind_ms / 1000,
+                     store_format(store) < 2 ? "not every node has been upgraded"
+                                             : "uploads are slow or cannot be recorded");
+}
+
+const char *publisher_other_copy(const struct publisher *publisher)
+{
+    return publisher->other_copy;
+}
