@@ -10,6 +10,7 @@
 #include "node/remoting/admin/audit.h"
 #include "node/remoting/admin/group_settings.h"
 #include "node/remoting/admin/runtime.h"
+#include "node/remoting/throttling.h"
 
 struct features {
     struct broker *broker;
@@ -35,7 +36,7 @@ static void add_administration(struct features *features, struct node_config *co
         topic_requests,       group_requests,   document_requests, connection_requests,
         statistics_requests,  message_requests, reset_requests,    rate_requests,
         all_groups_requests,  storage_requests, keeping_requests,  replication_requests,
-        transaction_requests, moving_requests,  account_requests};
+        transaction_requests, quota_requests,   moving_requests,   account_requests};
     const struct broker *broker = features->broker;
     features->admin = (struct admin){.remoting = &features->remoting,
                                      .access = broker->access,
@@ -75,6 +76,7 @@ struct features *features_new(const struct journal *journal, struct admission *a
     features->takeover = takeover_new(broker);
     features->mirror = mirror_new(journal, features->takeover);
 
+    server_add_gate(server, admit_connection, &features->remoting);
     features->forwarding = forwarding_new(journal->loop, server, admission);
     features->remoting = (struct remoting){broker, &config->node, config->store_host,
                                            features->latencies, features->registration};

@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/memory.h"
 #include "common/random.h"
+#include "common/remoting/quota_requests.h"
 #include "store/properties.h"
 
 #define BATCH_MAX_MESSAGES 1024
@@ -259,6 +260,11 @@ static void take_refusal(struct send_queue *lane, const struct frame *response)
                   unconfirmed_status(code));
         lane->maybe_stored = true;
         give_up(lane, &why);
+    } else if (frame_field(response, FIELD_OVER_QUOTA).data) {
+        /* The node has paused already, and is well. Smaller batches get their turns sooner. */
+        lane->failing_since_ms = 0;
+        lane->sender->batch_limit =
+            MIN_OF(lane->sender->batch_limit, MAX_OF(lane->sent_count / 2, 1));
     } else if (code == RES_SERVICE_NOT_AVAILABLE || code == RES_SYSTEM_BUSY ||
                code == RES_GO_AWAY) {
         retry_later(lane, &why);

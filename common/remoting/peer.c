@@ -105,7 +105,29 @@ void peer_close(struct peer *peer)
 
 static bool is_waiting(const struct peer *peer)
 {
-    return peer->held || peer->backed_up;
+    return peer->held || peer->backed_up || peer->pauses;
+}
+
+void peer_pause(struct peer *peer)
+{
+    peer_pin(peer);
+    peer->pauses++;
+}
+
+void peer_resume(struct peer *peer)
+{
+    peer->pauses--;
+    if (peer->connection)
+        connection_pause(peer->connection, is_waiting(peer));
+    peer_unpin(peer);
+}
+
+void peer_make_expendable(struct peer *peer)
+{
+    if (!peer->connection || !peer->has_spoken)
+        return;
+    peer->has_spoken = false;
+    TAILQ_INSERT_TAIL(&peer->server->silent_peers, peer, silent_link);
 }
 
 void peer_release(struct peer *peer)
@@ -266,7 +288,7 @@ void peer_accept(struct server *server, struct connection *connection)
 bool peer_is_idle(struct peer *peer, int64_t now_ms)
 {
     size_t unsent = connection_unsent_bytes(peer->connection);
-    if (peer->active || peer->held || unsent < peer->unsent_when_checked)
+    if (peer->active || peer->held || peer->pauses || unsent < peer->unsent_when_checked)
         peer->active_ms = now_ms;
     peer->active = false;
     peer->unsent_when_checked = unsent;

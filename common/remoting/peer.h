@@ -68,6 +68,7 @@ struct peer {
     /* An append that waits for the server. Decoding altered its bytes, so it waits as a copy. */
     struct request *held;
     size_t held_bytes;
+    size_t pauses;
     bool has_spoken;
     bool certified;
     struct peer_login login;

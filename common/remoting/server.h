@@ -128,6 +128,11 @@ void reply_frame(struct reply_to to, const struct frame *response, struct slice 
 /* A peer is valid until its close watchers return, or while pinned. */
 void peer_pin(struct peer *peer);
 void peer_unpin(struct peer *peer);
+/* Its requests are not read until each pause has been resumed. A pause pins it. */
+void peer_pause(struct peer *peer);
+void peer_resume(struct peer *peer);
+/* Until its next request, it is among the first to be closed when the server is full. */
+void peer_make_expendable(struct peer *peer);
 bool peer_is_open(const struct peer *peer);
 const struct host *peer_host(const struct peer *peer);
 /* The address of this machine that it connected to. */

@@ -13,6 +13,8 @@
 #include "node/broker/pop/modes.h"
 #include "node/broker/pop/pop.h"
 #include "node/broker/produce.h"
+#include "node/broker/quota/send_turns.h"
+#include "node/broker/quota/topic_owners.h"
 #include "node/broker/state/attributes.h"
 #include "store/properties.h"
 
@@ -31,11 +33,28 @@ static bool accept_send(struct broker *broker, const struct caller *caller, stru
            send_prepare(send, caller, limits, refusal);
 }
 
+/* Against the account's quota on topics. A retry topic goes with its group. */
+static bool counts_as_new(const struct broker *broker, const struct caller *caller,
+                          struct bytes topic)
+{
+    return caller->account.size && !topics_find(broker->metadata.topics, topic) &&
+           !bytes_start_with(topic, BYTES(RETRY_PREFIX));
+}
+
 bool broker_send(struct broker *broker, const struct caller *caller, struct send *send,
                  struct refusal *refusal)
 {
-    return accept_send(broker, caller, send, refusal) &&
-           produce_store(broker->produce, send, refusal);
+    if (!accept_send(broker, caller, send, refusal) ||
+        !send_turns_take(broker->send_turns, caller->account, send, refusal))
+        return false;
+    struct bytes topic = send->topic;
+    if (!counts_as_new(broker, caller, topic))
+        return produce_store(broker->produce, send, refusal);
+    if (!topic_owners_check_room(broker->topic_owners, caller->account, 1, refusal) ||
+        !produce_store(broker->produce, send, refusal))
+        return false;
+    topic_owners_note(broker->topic_owners, topic, caller->account);
+    return true;
 }
 
 static void send_settled(struct commit_waiter *commit, enum commit_outcome outcome)
@@ -382,10 +401,18 @@ void broker_put_topics(struct broker *broker, const struct caller *caller,
 {
     struct refusal refusal;
     bool ok = true;
-    for (size_t i = 0; ok && i < count; i++)
+    size_t new_count = 0;
+    for (size_t i = 0; ok && i < count; i++) {
         ok = may_put_topic(broker, caller, &topics[i], &refusal);
-    for (size_t i = 0; ok && i < count; i++)
+        new_count += counts_as_new(broker, caller, topics[i].name);
+    }
+    ok = ok && topic_owners_check_room(broker->topic_owners, caller->account, new_count, &refusal);
+    for (size_t i = 0; ok && i < count; i++) {
+        bool is_new = counts_as_new(broker, caller, topics[i].name);
         ok = audited_put_topic(caller->audit, broker->metadata.topics, &topics[i], &refusal);
+        if (ok && is_new)
+            topic_owners_note(broker->topic_owners, topics[i].name, caller->account);
+    }
     keeper_note_changes(broker->keeper, topics, count);
     journal_finish(broker->journal, ok, &refusal, done, arg);
 }
@@ -415,6 +442,7 @@ void broker_delete_topic(struct broker *broker, const struct caller *caller, str
         return;
     }
     audit_topic_deletion(caller->audit, broker->metadata.topics, name);
+    topic_owners_note(broker->topic_owners, name, NO_BYTES);
     deleter_delete(broker->deleter, DELETED_TOPIC, name, done, arg);
 }
 

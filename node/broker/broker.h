@@ -11,6 +11,7 @@
 #pragma once
 
 #include "common/json.h"
+#include "common/quota.h"
 #include "common/retry_policy.h"
 #include "common/table.h"
 #include "node/broker/caller.h"
@@ -42,6 +43,11 @@ struct send_waiter {
 /* No send may be acknowledged before this calls back, which is never before it returns. It is a
  * call of its own so that the adapter can keep the waiter and the results in one allocation. */
 void broker_confirm_send(struct broker *broker, struct send_waiter *waiter);
+
+/* For a send's turn that has a subject. Never calls back before it returns. */
+void broker_await_turn(struct broker *broker, struct turn_waiter *waiter);
+/* Whether a quota limits the caller's sends to this topic. */
+bool broker_limits_sends(struct broker *broker, const struct caller *caller, struct bytes topic);
 
 /* Pushes a message to the producer that its property REPLY_TO_CLIENT names, and stores nothing. */
 void broker_reply(struct broker *broker, const struct caller *caller, struct send *send,
@@ -321,6 +327,10 @@ struct farewell {
 bool broker_leave(struct broker *broker, const struct caller *caller,
                   const struct farewell *farewell, struct refusal *refusal);
 void broker_session_closed(struct broker *broker, struct client_session *session);
+/* Counts a connection, known by any address in memory, against its account's quota. */
+bool broker_admit_connection(struct broker *broker, const void *connection,
+                             const struct caller *caller, struct refusal *refusal);
+void broker_drop_connection(struct broker *broker, const void *connection);
 
 /* The keys are the client ids. Valid until the next operation, and NULL after a refusal. */
 const struct table *broker_consumers(struct broker *broker, const struct caller *caller,
@@ -351,3 +361,8 @@ void broker_put_groups(struct broker *broker, const struct caller *caller, const
 /* Its offsets go too. Its dead letters stay: they are a topic of their own. */
 void broker_delete_group(struct broker *broker, const struct caller *caller, struct bytes name,
                          done_callback done, void *arg);
+/* For the whole cluster. */
+void broker_change_quota(struct broker *broker, const struct caller *caller,
+                         const struct quota *change, done_callback done, void *arg);
+/* The documents, as the items of an array. */
+void broker_write_quotas(const struct broker *broker, struct buffer *out);

@@ -9,6 +9,8 @@
 #include "node/broker/pop/modes.h"
 #include "node/broker/pop/pop.h"
 #include "node/broker/produce.h"
+#include "node/broker/quota/send_turns.h"
+#include "node/broker/quota/topic_owners.h"
 
 static void add_consuming(struct broker *broker)
 {
@@ -16,17 +18,17 @@ static void add_consuming(struct broker *broker)
     const struct metadata *metadata = &broker->metadata;
     broker->clients = clients_new(journal, broker->settings, metadata);
     broker->progress = progress_new(journal, broker->settings, metadata, broker->clients);
-    broker->pulls = pulls_new(&(struct pull_sources){journal, broker->settings, metadata,
-                                                     broker->clients, broker->progress,
-                                                     broker->traffic, .access = broker->access});
+    broker->pulls = pulls_new(&(struct pull_sources){
+        journal, broker->settings, metadata, broker->clients, broker->progress, broker->traffic,
+        broker->quotas, .access = broker->access});
     broker->locks = locks_new(journal, broker->settings, metadata->offsets);
     broker->retries = retries_new(&(struct retry_sources){journal, broker->access, broker->settings,
                                                           metadata, broker->locks, broker->delay,
                                                           broker->forwarded, broker->traffic});
     broker->modes = modes_new(journal, broker->settings, metadata);
-    broker->pops =
-        pops_new(&(struct pop_sources){journal, broker->settings, metadata, broker->progress,
-                                       broker->retries, broker->traffic, .access = broker->access});
+    broker->pops = pops_new(&(struct pop_sources){
+        journal, broker->settings, metadata, broker->progress, broker->retries, broker->traffic,
+        broker->quotas, .access = broker->access});
     broker->leases = leases_new(pops_acks(broker->pops));
     progress_add_replicated_map(broker->progress, locks_replicated_map(broker->locks));
     progress_add_replicated_map(broker->progress, modes_replicated_map(broker->modes));
@@ -48,6 +50,9 @@ struct broker *broker_new(const struct broker_setup *setup)
         shared_groups_new(journal, settings, metadata->groups, metadata->shared);
 
     broker->traffic = traffic_new(journal, metadata);
+    broker->quotas = quotas_new(metadata->shared, setup->access);
+    broker->send_turns = send_turns_new(journal->loop, broker->quotas);
+    broker->topic_owners = topic_owners_new(journal, broker->quotas);
     broker->forwarded = forwarded_new(journal);
     broker->delay = delay_new(journal, metadata, setup->delay_settings, setup->store_settings,
                               settings->broker_name);
@@ -72,6 +77,7 @@ void broker_save_progress(struct broker *broker)
     struct refusal refusal;
     if (!journal_is_master(broker->journal))
         return;
+    send_turns_release(broker->send_turns);
     transactions_note_progress(broker->transactions);
     pops_note_progress(broker->pops);
     (void)progress_flush(broker->progress, &refusal);
@@ -86,6 +92,7 @@ void broker_flush(struct broker *broker)
 void broker_stop(struct broker *broker)
 {
     keeper_stop(broker->keeper);
+    send_turns_stop(broker->send_turns);
     pops_stop(broker->pops);
     pulls_stop(broker->pulls);
 }
@@ -106,6 +113,9 @@ void broker_free(struct broker *broker)
     clients_free(broker->clients);
     delay_free(broker->delay);
     forwarded_free(broker->forwarded);
+    topic_owners_free(broker->topic_owners);
+    send_turns_free(broker->send_turns);
+    quotas_free(broker->quotas);
     traffic_free(broker->traffic);
     shared_groups_free(broker->metadata.shared_groups);
     shared_free(broker->metadata.shared);

@@ -23,6 +23,9 @@ struct broker {
 
     struct metadata metadata;
     struct traffic *traffic;
+    struct quotas *quotas;
+    struct send_turns *send_turns;
+    struct topic_owners *topic_owners;
     struct forwarded *forwarded;
     struct delay *delay;
     struct clients *clients;

@@ -43,6 +43,7 @@ enum reason {
     REASON_STOPPING,
     REASON_NOT_WRITABLE, /* The disk is full, or has failed. */
     REASON_OVERLOADED,
+    REASON_OVER_QUOTA,
     REASON_ARCHIVE_UNAVAILABLE,
     REASON_POP_EMPTY,
     REASON_POP_LIMIT, /* Of waiting pops, or of a group's messages in flight. */

@@ -141,10 +141,15 @@ static void handle(void *module, struct grpc_call *call)
         return;
     }
     struct grpc_job *job = job_new(adapter, call);
+    struct refusal refusal;
+    if (call->peer &&
+        !broker_admit_connection(adapter->uses.broker, call->peer, &job->caller, &refusal)) {
+        job_refuse(job, &refusal);
+        return;
+    }
     if (id == GRPC_SEND_MESSAGE)
         grpc_clients_note_send(job);
     unsigned traits = handlers[id].traits | (call->is_forwarded ? CALL_WAS_FORWARDED : 0);
-    struct refusal refusal;
     switch (admission_check(adapter->uses.admission, traits, &refusal)) {
     case ADMISSION_SERVE:
         handlers[id].handle(job);
@@ -161,7 +166,9 @@ static void handle(void *module, struct grpc_call *call)
 
 static void peer_closed(void *module, struct grpc_peer *peer)
 {
-    grpc_clients_drop_peer(((struct grpc_adapter *)module)->clients, peer);
+    struct grpc_adapter *adapter = module;
+    grpc_clients_drop_peer(adapter->clients, peer);
+    broker_drop_connection(adapter->uses.broker, peer);
 }
 
 static void master_changed(void *arg, const char *address)

@@ -97,9 +97,46 @@ static bool read_send(struct grpc_job *job, struct send *send, struct sent_kind 
     return true;
 }
 
-void grpc_handle_send(struct grpc_job *job)
+struct throttled_call {
+    struct turn_waiter waiter;
+    struct grpc_job *job;
+    struct refusal refusal;
+};
+
+static void serve_send(struct grpc_job *job, enum send_pace pace);
+
+/* Python's SDK gives up at TOO_MANY_REQUESTS, and tries again after any other code. */
+static void end_wait(struct turn_waiter *waiter)
+{
+    struct throttled_call *throttled = CONTAINER_OF(waiter, struct throttled_call, waiter);
+    struct grpc_call *call = throttled->job->call;
+    if (waiter->turn.is_granted && !grpc_is_cancelled(call))
+        serve_send(throttled->job, PACE_HAS_WAITED);
+    else if (bytes_equal(call->language, BYTES("PYTHON")))
+        grpc_refuse(call, CODE_HA_NOT_AVAILABLE, "%s", throttled->refusal.why.text);
+    else
+        job_refuse(throttled->job, &throttled->refusal);
+}
+
+static void refuse_send(struct grpc_job *job, const struct refusal *refusal, int64_t began_ns)
+{
+    const struct send_turn *turn = &job->adapter->send.turn;
+    bool is_throttled = refusal->reason == REASON_OVER_QUOTA;
+    if (!is_throttled || !turn->is_granted)
+        note_latency(job, false, began_ns);
+    if (!is_throttled) {
+        job_refuse(job, refusal);
+        return;
+    }
+    struct throttled_call *throttled = grpc_allocate(job->call, sizeof *throttled);
+    *throttled = (struct throttled_call){{end_wait, *turn}, job, *refusal};
+    broker_await_turn(job->adapter->uses.broker, &throttled->waiter);
+}
+
+static void serve_send(struct grpc_job *job, enum send_pace pace)
 {
     struct grpc_adapter *adapter = job->adapter;
+    adapter->send.pace = pace;
     int64_t began_ns = latencies_send_begins(adapter->uses.latencies);
     struct sent_kind kind = {0};
     struct bad_message bad;
@@ -109,21 +146,24 @@ void grpc_handle_send(struct grpc_job *job)
     if (request->n_messages > 0 &&
         !authorize_topic(adapter->uses.access, &job->caller,
                          resource_name(request->messages[0]->topic), RIGHT_PUB, &refusal)) {
-        note_latency(job, false, began_ns);
-        job_refuse(job, &refusal);
+        refuse_send(job, &refusal, began_ns);
     } else if (!read_send(job, &adapter->send, &kind, &bad)) {
         note_latency(job, false, began_ns);
         grpc_refuse(job->call, bad.code, "%s", bad.why.text);
     } else if (!broker_send_typed(adapter->uses.broker, &job->caller, &adapter->send, kind,
                                   &refusal)) {
-        note_latency(job, false, began_ns);
-        job_refuse(job, &refusal);
+        refuse_send(job, &refusal, began_ns);
     } else {
         struct unconfirmed_send *send = grpc_allocate(job->call, sizeof *send);
         *send = (struct unconfirmed_send){{answer_send}, job, began_ns};
         write_results(job->call, &adapter->send);
         broker_confirm_send(adapter->uses.broker, &send->waiter);
     }
+}
+
+void grpc_handle_send(struct grpc_job *job)
+{
+    serve_send(job, PACE_MAY_WAIT);
 }
 
 void grpc_handle_end_transaction(struct grpc_job *job)

@@ -50,6 +50,7 @@ enum status_code status_of_reason(enum reason reason)
     case REASON_POP_EMPTY:
         return CODE_MESSAGE_NOT_FOUND;
     case REASON_OVERLOADED:
+    case REASON_OVER_QUOTA:
     case REASON_POP_LIMIT:
         return CODE_TOO_MANY_REQUESTS;
     case REASON_NOT_MASTER:

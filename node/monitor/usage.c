@@ -6,6 +6,7 @@
 #include "node/broker/consume/conflicts.h"
 #include "node/broker/delay/delay.h"
 #include "node/broker/keep/keeper.h"
+#include "node/broker/quota/quotas.h"
 #include "node/broker/transaction/transactions.h"
 
 #define FIGURES_MAX 4
@@ -16,6 +17,8 @@ enum row_key {
     BY_TOPIC,
     BY_GROUP,
     BY_POSITION,
+    BY_ACCOUNT,
+    BY_QUOTA, /* Its kind as one byte, then its name. */
 };
 
 /* Its key follows it. */
@@ -164,6 +167,55 @@ static struct row measure_topic(const struct monitor *monitor, struct bytes topi
                          size.is_known && size.oldest_ms ? age_s : NO_FIGURE}};
 }
 
+static const struct table *accounts_of(const struct usage_page *usage)
+{
+    return quotas_subjects(usage->monitor->broker->quotas, QUOTA_OF_ACCOUNT);
+}
+
+static void copy_account_traffic(struct usage_page *usage)
+{
+    TABLE_FOREACH (at, accounts_of(usage)) {
+        const uint64_t *used = ((const struct quota_subject *)at.value)->use.amounts;
+        add_row(usage, at.key,
+                (struct row){{used[QUOTA_SEND_MESSAGES], used[QUOTA_SEND_BYTES],
+                              used[QUOTA_RECEIVE_MESSAGES], used[QUOTA_RECEIVE_BYTES]}});
+    }
+}
+
+static void copy_account_counts(struct usage_page *usage)
+{
+    TABLE_FOREACH (at, accounts_of(usage)) {
+        const struct quota_subject *account = at.value;
+        add_row(usage, at.key, (struct row){{account->connections, account->topics}});
+    }
+}
+
+static void copy_account_throttling(struct usage_page *usage)
+{
+    TABLE_FOREACH (at, accounts_of(usage)) {
+        const struct quota_use *use = &((const struct quota_subject *)at.value)->use;
+        add_row(usage, at.key,
+                (struct row){{use->delayed, use->delay_ns / NS_PER_MS, use->refused}});
+    }
+}
+
+static void copy_quotas(struct usage_page *usage)
+{
+    struct buffer key = {0};
+    for (enum quota_kind kind = 0; kind < QUOTA_KIND_COUNT; kind++) {
+        TABLE_FOREACH (at, quotas_subjects(usage->monitor->broker->quotas, kind)) {
+            const struct quota_subject *subject = at.value;
+            if (quota_is_empty(&subject->quota))
+                continue;
+            key.size = 0;
+            buffer_add_byte(&key, (uint8_t)kind);
+            buffer_add(&key, at.key);
+            add_row(usage, buffer_bytes(&key), (struct row){{subject->times_exceeded}});
+        }
+    }
+    buffer_free(&key);
+}
+
 static const struct section sections[] = {
     {copy_lags,
      BY_POSITION,
@@ -194,6 +246,28 @@ static const struct section sections[] = {
      metric_begin_gauge,
      {{"gantry_dead_letters", "Those that are neither resent nor dropped."}},
      count_dead_letters},
+    {copy_account_traffic,
+     BY_ACCOUNT,
+     metric_begin_counter,
+     {{"gantry_account_messages_in_total", "Messages that an account has sent, without retries."},
+      {"gantry_account_bytes_in_total", "Their bytes, as stored."},
+      {"gantry_account_messages_out_total", "Messages that it has received."},
+      {"gantry_account_bytes_out_total", "Their bytes, as stored."}}},
+    {copy_account_counts,
+     BY_ACCOUNT,
+     metric_begin_gauge,
+     {{"gantry_account_connections", "An account's connections to this node."},
+      {"gantry_account_topics", "Topics that it has created in this replica group."}}},
+    {copy_account_throttling,
+     BY_ACCOUNT,
+     metric_begin_counter,
+     {{"gantry_account_delayed_total", "An account's requests that a quota has made wait."},
+      {"gantry_account_delay_milliseconds_total", "How long they have waited."},
+      {"gantry_account_refused_total", "Those that a quota has refused."}}},
+    {copy_quotas,
+     BY_QUOTA,
+     metric_begin_counter,
+     {{"gantry_quota_exceeded_total", "Requests that a quota has delayed or refused."}}},
     {copy_topics,
      BY_TOPIC,
      metric_begin_gauge,
@@ -205,6 +279,15 @@ static const struct section sections[] = {
 
 static void label_names(struct metrics_page *page, struct bytes key, enum row_key kind)
 {
+    if (kind == BY_ACCOUNT) {
+        metric_label(page, "account", key);
+        return;
+    }
+    if (kind == BY_QUOTA) {
+        metric_label(page, "kind", bytes_of(quota_kind_names[key.data[0]]));
+        metric_label(page, "subject", bytes_after(key, 1));
+        return;
+    }
     struct position names =
         kind == BY_POSITION ? position_of_key(key) : (struct position){key, key};
     if (kind != BY_GROUP) {

@@ -45,6 +45,7 @@ static void peer_closed(void *arg, struct peer *peer)
 {
     const struct remoting *remoting = arg;
     struct client_session *session = *peer_attachment(peer);
+    broker_drop_connection(remoting->broker, peer);
     if (session)
         broker_session_closed(remoting->broker, session);
 }

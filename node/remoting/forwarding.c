@@ -3,7 +3,9 @@
 #include "common/audit.h"
 #include "common/memory.h"
 #include "common/remoting/origin.h"
+#include "common/remoting/quota_requests.h"
 #include "node/remoting/replies.h"
+#include "node/remoting/throttling.h"
 
 /* Longer than any long poll. A change of master ends the call sooner. */
 #define FORWARD_TIMEOUT_MS 65000
@@ -21,6 +23,7 @@ struct forwarded_request {
     struct waiting_call call;
     struct forwarding *forwarding;
     struct request *request;
+    bool pauses_sender;
 };
 
 static struct forwarded_request *forwarded_of(struct waiting_call *call)
@@ -31,6 +34,8 @@ static struct forwarded_request *forwarded_of(struct waiting_call *call)
 static struct request *unwrap(struct forwarded_request *forwarded)
 {
     struct request *request = forwarded->request;
+    if (forwarded->pauses_sender)
+        peer_resume(request->to.peer);
     free(forwarded);
     return request;
 }
@@ -51,6 +56,17 @@ static void refuse_held(struct waiting_call *call, const struct refusal *refusal
     turn_away(unwrap(forwarded_of(call)), refusal);
 }
 
+static bool gate(void *arg, struct request *request);
+
+/* Nobody would read its refusal. The master paused before it gave that, so this does not spin. */
+static void retry_one_way(struct forwarded_request *forwarded)
+{
+    struct forwarding *forwarding = forwarded->forwarding;
+    struct request *request = unwrap(forwarded);
+    if (gate(forwarding, request))
+        request->type->handle(request->module, request);
+}
+
 static void answered(void *arg, const struct frame *response, const struct error *err)
 {
     struct forwarded_request *forwarded = arg;
@@ -61,7 +77,9 @@ static void answered(void *arg, const struct frame *response, const struct error
     admission_finish(admission, &forwarded->call);
     if (response) /* The node that has answered audits it. */
         audit_cancel(forwarded->request->to.audit);
-    if (response)
+    if (response && forwarded->request->to.oneway && frame_field(response, FIELD_OVER_QUOTA).data)
+        retry_one_way(forwarded);
+    else if (response)
         reply_frame(request_defer(unwrap(forwarded)), response, NULL, 0);
     else
         reply_error(unwrap(forwarded), RES_SERVICE_NOT_AVAILABLE,
@@ -123,6 +141,10 @@ static void take(struct forwarding *forwarding, struct request *request, unsigne
         forwarded->call.bytes += request->frame.fields[i].value.size;
     forwarded->forwarding = forwarding;
     forwarded->request = request_keep(request);
+    /* The master cannot slow a one-way sender through a connection that all clients share. */
+    forwarded->pauses_sender = forwarded->request->to.oneway && is_limited_send(forwarded->request);
+    if (forwarded->pauses_sender)
+        peer_pause(forwarded->request->to.peer);
     admission_wait(forwarding->admission, &forwarded->call);
 }
 

@@ -3,6 +3,7 @@
 #include "common/remoting/auditor.h"
 #include "node/remoting/handlers.h"
 #include "node/remoting/send_frame.h"
+#include "node/remoting/throttling.h"
 
 /* The answer to a send, while it waits for group commit. */
 struct receipt {
@@ -78,24 +79,52 @@ static void await_commit(const struct remoting *remoting, struct request *reques
     broker_confirm_send(remoting->broker, &receipt->waiter);
 }
 
-void handle_send(void *module, struct request *request)
+static void send_at_its_turn(struct request *request);
+
+static void refuse_send(const struct remoting *remoting, struct request *request,
+                        const struct refusal *refusal)
 {
-    struct remoting *remoting = module;
+    bool has_lost_master =
+        refusal->reason == REASON_NOT_MASTER || refusal->reason == REASON_STOPPING;
+    if (refusal->reason == REASON_OVER_QUOTA)
+        throttle_send(remoting, request, refusal, send_at_its_turn);
+    else if (has_lost_master && remoting->send.pace == PACE_HAS_WAITED)
+        refuse_throttled(request_defer(request), refusal->reason, refusal->why.text);
+    else
+        reply_refusal(request, refusal);
+}
+
+static void serve_send(struct remoting *remoting, struct request *request, enum send_pace pace)
+{
+    remoting->send.pace = pace;
     int64_t began_ns = latencies_send_begins(remoting->latencies);
     struct caller caller = caller_of(remoting, request);
     struct refusal refusal;
     if (!send_read_frame(&remoting->send, &request->frame, &refusal) ||
         !broker_send(remoting->broker, &caller, &remoting->send, &refusal)) {
-        latencies_send_ends(
-            remoting->latencies,
-            latency_labels_of(request->frame.code, code_of_reason(refusal.reason), false),
-            began_ns);
-        reply_refusal(request, &refusal);
+        if (refusal.reason != REASON_OVER_QUOTA || !remoting->send.turn.is_granted)
+            latencies_send_ends(
+                remoting->latencies,
+                latency_labels_of(request->frame.code, code_of_reason(refusal.reason), false),
+                began_ns);
+        refuse_send(remoting, request, &refusal);
     } else if (request->to.oneway) {
+        if (remoting->send.turn.subject)
+            throttle_sender(remoting, request->to.peer);
         reply_ok(request);
     } else {
         await_commit(remoting, request, began_ns);
     }
+}
+
+static void send_at_its_turn(struct request *request)
+{
+    serve_send(request->module, request, PACE_HAS_WAITED);
+}
+
+void handle_send(void *module, struct request *request)
+{
+    serve_send(module, request, request->to.oneway ? PACE_ONE_WAY : PACE_MAY_WAIT);
 }
 
 static void answer_reply(void *request, const struct refusal *refusal)

@@ -11,6 +11,7 @@ enum response_code code_of_reason(enum reason reason)
     case REASON_STOPPING:
     case REASON_NOT_WRITABLE:
     case REASON_OVERLOADED:
+    case REASON_OVER_QUOTA:
     case REASON_ARCHIVE_UNAVAILABLE:
     case REASON_IN_DOUBT:
         return RES_SERVICE_NOT_AVAILABLE;

@@ -28,6 +28,7 @@ static void join_readers(struct long_poll *poll)
 static void leave_parked(struct long_poll *poll)
 {
     LIST_REMOVE(poll, link);
+    poll->is_parked = false;
     if (!poll->readers)
         return;
     LIST_REMOVE(poll, readers_link);
@@ -97,6 +98,12 @@ static void wake(void *arg)
     resume(poll);
 }
 
+void long_poll_wake(struct long_poll *poll)
+{
+    if (poll->is_parked)
+        wake(poll);
+}
+
 static void queue_changed(struct queue_watcher *watcher)
 {
     wake(CONTAINER_OF(watcher, struct long_poll_watch, watcher)->poll);
@@ -138,6 +145,7 @@ void long_poll_park(struct long_polls *polls, struct long_poll *poll, struct pos
         poll->timer = timer_new(polls->journal->loop, wake, poll);
     timer_once(poll->timer, queues > WATCHED_MAX ? MIN_OF(wait_ms, UNWATCHED_POLL_MS) : wait_ms);
     LIST_INSERT_HEAD(&polls->parked, poll, link);
+    poll->is_parked = true;
     if (polls->by_readers)
         join_readers(poll);
     polls->count++;

@@ -42,6 +42,7 @@ struct long_poll {
     struct long_poll_watch *watches;
     size_t watch_count;
     struct long_poll_watch only_watch; /* Spares the usual poll an allocation. */
+    bool is_parked;
     bool is_due;
     union {
         LIST_ENTRY(long_poll) link;
@@ -61,6 +62,8 @@ void long_poll_park(struct long_polls *polls, struct long_poll *poll, struct pos
 /* For one that is not parked. */
 void long_poll_release(struct long_poll *poll);
 
+/* Resumes it if it is parked, at once unless many have been in this step. */
+void long_poll_wake(struct long_poll *poll);
 /* Resumes them shortly. Takes a struct long_polls. */
 void long_polls_resume_all(void *polls);
 /* The parked ones of this topic and group, by readers_link, or NULL. */

@@ -5,6 +5,7 @@
 #include "common/memory.h"
 #include "node/broker/consume/fetch.h"
 #include "node/broker/consume/long_poll.h"
+#include "node/broker/consume/read_turns.h"
 
 /* With slaveReadEnable, a consumer this many bytes behind is steered to a slave. */
 #define FAR_BEHIND_BYTES (1ull << 30)
@@ -30,6 +31,7 @@ struct pull {
     struct filter *filter;
     int64_t suggested_node;
     int64_t began_ns;
+    struct read_turn turn;
 
     struct pull *on_heap; /* Itself, once it has outlived its call. The names then follow it. */
     struct long_poll poll;
@@ -50,6 +52,7 @@ static void finish(struct pull *pull, struct pull_result *result, const struct r
     result->has_waited = pull->poll.polls != NULL;
     pull->listener.done(pull->listener.arg, result, refusal);
     filter_free(pull->filter);
+    read_turn_end(&pull->turn);
     long_poll_release(&pull->poll);
     free(pull->on_heap);
 }
@@ -129,6 +132,22 @@ static void wait_for_more(struct pull *pull)
     long_poll_park(waiting, &pull->poll, pull->position, 1, left_ms);
 }
 
+/* Its queue has messages, so the answer must not be that there are none. A pull that may not wait
+ * is held a while too, or its client would spin. */
+static void wait_for_turn(struct pull *pull)
+{
+    struct long_polls *waiting = &pull->pulls->waiting;
+    int64_t end_ms =
+        pull->deadline_ms ? pull->deadline_ms : pull->began_ns / NS_PER_MS + QUOTA_WAIT_MAX_MS;
+    int64_t left_ms = end_ms - steady_ms();
+    if (left_ms <= 0 || waiting->count >= PARKED_PULLS_MAX) {
+        answer(pull, PULL_NOTHING_MATCHED, 0);
+        return;
+    }
+    pull = keep(pull);
+    read_turn_await(&pull->turn, waiting, &pull->poll, pull->position, left_ms);
+}
+
 /* The filter of a pull that leaves it to the group's heartbeats. */
 static bool find_filter(const struct pull *pull, const struct group *group,
                         const struct filter **filter, struct refusal *refusal)
@@ -155,6 +174,10 @@ static void read_queue(struct pull *pull, struct queue *queue, const struct grou
                        const struct filter *filter)
 {
     struct pulls *pulls = pull->pulls;
+    if (!read_turn_has_come(&pull->turn, &pull->max_messages, &pull->max_bytes)) {
+        wait_for_turn(pull);
+        return;
+    }
     struct fetch fetch = {.queue = queue,
                           .filter = filter,
                           .max_messages = pull->max_messages,
@@ -169,6 +192,7 @@ static void read_queue(struct pull *pull, struct queue *queue, const struct grou
     if (fetch.count) {
         traffic_note_out(pulls->uses.traffic, pull->position,
                          (struct traffic_flow){fetch.count, fetch.bytes});
+        read_turn_charge(&pull->turn, fetch.count, fetch.bytes);
         steer(pull, group, &fetch);
         answer(pull, PULL_FOUND, fetch.count);
     } else if (status == READ_COLD) {
@@ -328,6 +352,7 @@ void pulls_serve(struct pulls *pulls, const struct caller *caller,
                         .by_tags = filter_type_is_tags(request->filter.type),
                         .subscription_version = request->subscription_version,
                         .began_ns = steady_ns()};
+    read_turn_begin(&pull.turn, pulls->uses.quotas, caller->account, pull.position);
     struct refusal refusal;
     if (pull.has_filter && !filter_parse(settings, request->filter.type, request->filter.expression,
                                          &pull.filter, &refusal))

@@ -15,6 +15,7 @@ struct pull_sources {
     struct clients *clients;
     struct progress *progress;
     struct traffic *traffic;
+    struct quotas *quotas;
     struct access *access;
 };
 

@@ -3,8 +3,12 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "node/broker/consume/read_turns.h"
 #include "node/broker/pop/apache_pops.h"
 #include "store/properties.h"
+
+/* In place of a number of queues to watch: a quota holds the pop up. */
+#define FOR_ITS_TURN (-1)
 
 struct pop {
     struct pops *pops;
@@ -16,6 +20,7 @@ struct pop {
     int64_t deadline_ms;
     bool only_peeks;
     bool by_priority; /* Which is the queue's id, so the last queue goes first. */
+    struct read_turn turn;
     struct long_poll poll;
 };
 
@@ -47,6 +52,7 @@ static void finish(void *arg, const struct refusal *refusal)
     pop->listener.done(pop->listener.arg, &result, refusal);
     pop_batch_free(&pop->batch);
     filter_free(pop->filter);
+    read_turn_end(&pop->turn);
     long_poll_release(&pop->poll);
     free(pop);
 }
@@ -68,6 +74,10 @@ static void park(struct pop *pop, int32_t queues)
     }
     if (waiting->count >= PARKED_POPS_MAX) {
         fail(pop, REASON_POP_LIMIT, "this node has its limit of waiting pops");
+        return;
+    }
+    if (queues == FOR_ITS_TURN) {
+        read_turn_await(&pop->turn, waiting, &pop->poll, pop->position, wait_ms);
         return;
     }
     struct position first = pop->position;
@@ -122,11 +132,17 @@ static void serve(void *arg)
         finish(pop, &refusal);
         return;
     }
+    size_t max_bytes = SIZE_MAX; /* A batch has no such limit, and makes up for it later. */
+    if (!read_turn_has_come(&pop->turn, &pop->batch.max_messages, &max_bytes)) {
+        park(pop, FOR_ITS_TURN);
+        return;
+    }
     int32_t queues = pop->position.queue_id < 0 ? topic->read_queues : 1;
     struct read_miss miss;
     pop->batch.max_retries = group->max_retries;
     pop->by_priority = topic->message_type == MESSAGE_PRIORITY;
     enum read_status status = gather(pop, queues, &miss);
+    read_turn_charge(&pop->turn, pop->batch.count, pop->batch.body.size);
     if (!progress_flush(sources->progress, &refusal)) {
         finish(pop, &refusal);
     } else if (pop->batch.count) {
@@ -164,6 +180,8 @@ void pops_serve(struct pops *pops, const struct caller *caller, const struct pop
     struct pop *pop = NEW(struct pop);
     *pop = (struct pop){pops, *caller, listener, request->position};
     pop->only_peeks = request->only_peeks;
+    if (!pop->only_peeks)
+        read_turn_begin(&pop->turn, pops->sources.quotas, caller->account, pop->position);
     pop->deadline_ms = steady_ms() + MAX_OF(0, MIN_OF(request->wait_ms, LONG_POLL_MAX_MS));
     pop->batch = (struct pop_batch){.sources = &pops->sources,
                                     .max_messages = request->max_messages,

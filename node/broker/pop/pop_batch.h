@@ -14,6 +14,7 @@ struct pop_sources {
     struct progress *progress;
     struct retries *retries;
     struct traffic *traffic;
+    struct quotas *quotas;
     struct access *access;
     struct inflight *inflight; /* pops_new makes it. */
 };

@@ -27,6 +27,26 @@ enum send_token_kind {
     TOKEN_KIND_COUNT
 };
 
+enum send_pace {
+    PACE_MAY_WAIT,
+    PACE_ONE_WAY,    /* It is never refused for a quota. Its sender waits afterwards. */
+    PACE_HAS_WAITED, /* For a turn that was granted. */
+};
+
+/* When a send that a quota holds up goes on. */
+struct send_turn {
+    struct quota_subject *subject; /* NULL if none does. */
+    int64_t at_ns;
+    bool is_granted; /* It may then be sent again. Otherwise its refusal is due then. */
+    size_t bytes;
+};
+
+/* Embed it, and set both. */
+struct turn_waiter {
+    void (*done)(struct turn_waiter *waiter);
+    struct send_turn turn;
+};
+
 /* Zeroed at first. Using it again reuses its memory. */
 struct send {
     /* The adapter sets all of these, with count at 0, and then adds the messages. */
@@ -38,6 +58,7 @@ struct send {
     int64_t max_reconsumes; /* Of a retry. Negative for the group's. */
     bool is_resent;         /* A dead letter that an operator brings back as a retry. */
     bool batch;
+    enum send_pace pace;
     size_t body_bytes; /* As sent, to compare with maxMessageSize. */
     size_t count;
 
@@ -46,6 +67,7 @@ struct send {
     struct record *records;
     enum send_token_kind token_kind;
     struct bytes token;
+    struct send_turn turn; /* Beside REASON_OVER_QUOTA, and after a one-way send. */
 
     struct forward_id forward_id;
     unsigned traits;

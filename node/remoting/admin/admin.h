@@ -43,6 +43,7 @@ extern const struct request_type reset_requests[];
 extern const struct request_type transaction_requests[];
 extern const struct request_type moving_requests[];
 extern const struct request_type rate_requests[];
+extern const struct request_type quota_requests[];
 extern const struct request_type all_groups_requests[];
 extern const struct request_type storage_requests[];
 extern const struct request_type keeping_requests[];

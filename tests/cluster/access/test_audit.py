@@ -295,6 +295,13 @@ def promote_and_go_back(site):
 IN_CONTROLLER_MODE = {"CONTROLLER_ELECT_MASTER", "REPLICA_HAND_OVER", "REPLICA_RECOVER"}
 
 
+@case("CHANGE_QUOTA")
+def change_quota(site):
+    site.cluster.cli("quota", "set", "group", "billing", "receiveMessages=500")
+    site.cluster.cli("quota", "set", "group", "billing", "receiveMessages=900")
+    return '"receiveMessages":500', '"receiveMessages":900'
+
+
 def test_every_row_that_may_change_something_is_audited_and_has_a_case():
     """A new request that changes something needs NEEDS_ADMIN or NEEDS_RIGHT, and a case above."""
     assert len(ROWS) == sum(len(re.findall(r'",\s+NEEDS_', text)) for text in TEXTS.values()) > 100

@@ -7,7 +7,7 @@ import pytest
 from harness import Broker, wait_until
 from harness.access import GUEST, acl_settings
 from harness.balancer import start_balancer
-from harness.groups import controlled_group
+from harness.groups import CONTROLLER_MODE, controlled_group
 from harness.web import request
 
 TOPIC = "Orders"
@@ -131,3 +131,18 @@ def test_haproxy_follows_the_master_when_its_host_is_lost(cluster):
             return {record.body for record in client.read_queue(TOPIC)}
 
     assert wait_until(read) == {b"before", b"after"}
+
+
+def test_probes_need_no_account_only_where_that_is_set(cluster):
+    cluster.defaults |= acl_settings(cluster.folder)
+    nameserver = cluster.nameserver(start=False, enableControllerInNamesrv=True)
+    nameserver.start(controllerStorePath=nameserver.store / "controller")
+    first = cluster.node(**CONTROLLER_MODE, anonymousProbes=True)
+    assert check(first, "/health/live") == (200, "ok\n")
+    assert check(first, "/health/ready") == (503, "not in sync\n")
+    for path in "/health", "/health/master", "/metrics", "/other":
+        assert check(first, path)[0] == 401
+    second = cluster.node(**CONTROLLER_MODE)
+    assert [check(second, path)[0] for path in ("/health/live", "/health/ready")] == [401] * 2
+    for node in first, second:
+        wait_until(lambda node=node: get(node.port + 2, "/health/ready", account=GUEST)[0] == 200)
