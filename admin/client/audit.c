@@ -81,6 +81,32 @@ void audit_list_free(struct audit_list *list)
     free(list->items);
 }
 
+bool copy_audit(struct asker asker, const struct listed_group *from, const struct listed_group *to,
+                struct error *err)
+{
+    const struct audit_search all = {.until_ms = INT64_MAX, .count = INT32_MAX};
+    const struct json *entries = ask_for_entries(asker, from, &all, err);
+    const struct json *present = entries ? ask_for_entries(asker, to, &all, err) : NULL;
+    struct table ids = {0};
+    JSON_FOREACH (entry, present)
+        table_put(&ids, json_text_field(entry, "id"), &ids);
+    bool ok = present != NULL;
+    for (const struct json *entry = json_first(entries); ok && entry; entry = entry->next) {
+        if (table_get(&ids, json_text_field(entry, "id")))
+            continue;
+        struct buffer text = {0};
+        json_put_value(&text, entry);
+        ok = tell_master(asker, to, REQ_AUDIT_APPEND, NULL, buffer_bytes(&text), err);
+        buffer_free(&text);
+    }
+    table_clear(&ids, NULL);
+    if (entries)
+        json_free(entries);
+    if (present)
+        json_free(present);
+    return ok;
+}
+
 /* NULL unless the text is a JSON object. */
 static const struct json *parse_object(struct bytes text)
 {

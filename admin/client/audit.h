@@ -30,6 +30,10 @@ void inquire_audit(struct asker asker, const struct group_list *cluster,
                    const struct audit_search *search, struct audit_list *out, struct error *gap);
 void audit_list_free(struct audit_list *list);
 
+/* Gives a group the entries of another that it lacks, so that they outlast that one. */
+bool copy_audit(struct asker asker, const struct listed_group *from, const struct listed_group *to,
+                struct error *err);
+
 /* One of an entry's changes in a line, which shows only the members that differ. */
 void audit_describe_change(const struct json *change, struct buffer *out);
 /* An entry's arguments in a line. */

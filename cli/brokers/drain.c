@@ -1,6 +1,7 @@
 /* gantry broker drain. The group keeps its stage, so the command may be stopped and run again. */
 #include <inttypes.h>
 
+#include "admin/client/audit.h"
 #include "admin/client/leftovers.h"
 #include "cli/brokers/brokers.h"
 #include "cli/commands.h"
@@ -287,6 +288,19 @@ static bool wait_until_empty(struct draining *draining, struct error *err)
     }
 }
 
+/* No message depends on it, so a failure does not hold the drain up. */
+static void save_audit(struct draining *draining)
+{
+    const struct inventory *source = inventories_find(&draining->all, draining->name);
+    const struct inventory *target = inventories_find(&draining->all, draining->target);
+    struct error err;
+    if (source->is.has_drain &&
+        !copy_audit(draining->session->asker, source->group, target->group, &err))
+        print_problem(
+            "The audit of %s is not copied to %s, so save it with 'gantry audit --json': %s",
+            draining->name, draining->target, err.text);
+}
+
 static bool drain(struct session *session, struct error *err)
 {
     struct draining draining = {session, session->options, session->arguments.items[0]};
@@ -294,6 +308,8 @@ static bool drain(struct session *session, struct error *err)
         name_list_add(&draining.abandoned, bytes_of(draining.options->abandoned.items[i]));
     name_list_sort(&draining.abandoned);
     bool ok = begin(&draining, err) && wait_until_empty(&draining, err);
+    if (ok)
+        save_audit(&draining);
     if (ok)
         printf("%s is drained. Stop its nodes, then run: gantry broker forget %s\n", draining.name,
                draining.name);

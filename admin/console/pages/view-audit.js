@@ -38,10 +38,11 @@ export function auditView() {
   const columns = [
     { title: "Time", by: ({ entry }) => entry.timeMs, cell: ({ entry }) => moment(entry.timeMs) },
     textColumn("Who", who),
-    textColumn("From", ({ entry }) => entry.from),
+    textColumn("From", ({ entry }) => entry.from.replace(/:\d+$/, "")),
     textColumn("Operation", ({ entry }) => entry.operation),
     {
       title: "Outcome",
+      kind: "name",
       by: ({ entry }) => entry.outcome,
       cell: ({ entry }) => badge(TONES[entry.outcome], entry.outcome),
     },

@@ -436,6 +436,19 @@ def test_entries_outlast_failovers_and_retention(cluster):
     assert has_values(entries, nodes[0].address, nodes[1].address)
 
 
+def test_the_entries_of_a_drained_group_outlast_it(cluster):
+    cluster.node()
+    leaving = cluster.node(brokerName="broker-b")
+    leaving.client.create_topic("OnlyThere", 1)
+    for _ in range(2):
+        cluster.cli("broker", "drain", "broker-b", "--grace", 0)
+    assert len([e for e in audit(cluster) if e["server"] == leaving.address]) > 1
+    before = audit(cluster, "OnlyThere")
+    leaving.stop()
+    wait_until(lambda: cluster.cli("broker", "forget", "broker-b", check=False).returncode == 0)
+    assert audit(cluster, "OnlyThere") == before and before[0]["server"] == leaving.address
+
+
 def test_a_change_is_never_in_the_log_without_its_entry(site):
     site.master.client.create_topic("Announced", 1)
     topics = [record.topic for record in site.master.commitlog() if b"Announced" in record.body]
