@@ -13,6 +13,7 @@
 #include "node/remoting/throttling.h"
 
 struct features {
+    const struct publisher *publisher;
     struct broker *broker;
     struct latencies *latencies;
     struct spreading *spreading;
@@ -56,12 +57,13 @@ static void add_administration(struct features *features, struct node_config *co
         server_add_handlers(server, tables[i], &features->admin);
     features->audit = node_audit_new(&features->admin, server);
     access_follow(broker->access, shared_table(broker->metadata.shared), config->node.cluster_name);
-    features->runtime = runtime_new(&features->admin, server);
+    features->runtime = runtime_new(&features->admin, features->publisher, server);
     features->group_settings = group_settings_new(&features->admin, config->table, server);
 }
 
 struct features *features_new(const struct journal *journal, struct admission *admission,
-                              struct node_config *config, struct server *server)
+                              const struct publisher *publisher, struct node_config *config,
+                              struct server *server)
 {
     struct features *features = NEW(struct features);
     struct broker *broker = features->broker = broker_new(&(struct broker_setup){
@@ -73,6 +75,7 @@ struct features *features_new(const struct journal *journal, struct admission *a
         spreading_new(journal->loop, broker->metadata.shared, access_is_on(broker->access));
     features->registration = registration_new(journal, &config->node, broker->metadata.topics,
                                               &config->identity, features->spreading);
+    features->publisher = publisher;
     features->takeover = takeover_new(broker);
     features->mirror = mirror_new(journal, features->takeover);
 
@@ -93,6 +96,7 @@ struct features *features_new(const struct journal *journal, struct admission *a
                                          .traffic = broker->traffic,
                                          .latencies = features->latencies,
                                          .identity = &config->identity,
+                                         .publisher = publisher,
                                          .clients = broker->clients,
                                          .delay = broker->delay,
                                          .server = server};

@@ -5,6 +5,7 @@
 #include "common/remoting/server.h"
 #include "node/broker/admission.h"
 #include "node/broker/modules.h"
+#include "node/bucket/publisher.h"
 #include "node/cluster/registration.h"
 #include "node/config.h"
 
@@ -12,7 +13,8 @@ struct features;
 
 /* Between store_open and store_recover. */
 struct features *features_new(const struct journal *journal, struct admission *admission,
-                              struct node_config *config, struct server *server);
+                              const struct publisher *publisher, struct node_config *config,
+                              struct server *server);
 /* After store_recover. */
 bool features_start(struct features *features, struct error *err);
 /* After replica_start, so that a default port here cannot take one that the settings chose. */

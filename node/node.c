@@ -183,7 +183,7 @@ static bool start(struct node *node, struct error *err)
     journal->leader_watch = leader_watch_new(journal->replica);
     node->admission = admission_new(journal, config->ha.controller_mode, config->ha.drain_ms);
     node->publisher = publisher_new(journal, &config->bucket, &config->identity);
-    node->features = features_new(journal, node->admission, config, node->server);
+    node->features = features_new(journal, node->admission, node->publisher, config, node->server);
     replica_watch(journal->replica, announce_if_decided, node);
     replica_watch(journal->replica, stop_if_failed, node);
     /* Ports open last: peers take a refused connection as the sign that this node is down. */

@@ -90,8 +90,11 @@ groups:
           summary: "The disk of {{ $labels.instance }} syncs slowly"
           description: "Every send waits for it. Look for other users of that disk."
 
+      # With a bucket, a disk stays at diskSpaceCleanForciblyRatio.
       - alert: GantryDiskFilling
-        expr: gantry_disk_free_bytes / gantry_disk_size_bytes < 0.2
+        expr: >
+          gantry_disk_free_bytes / gantry_disk_size_bytes < 0.2
+          unless (gantry_disk_free_bytes / gantry_disk_size_bytes > 0.1 and gantry_bucket == 1)
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -105,6 +108,16 @@ groups:
         annotations:
           summary: "The disk of {{ $labels.instance }} is full in {{ $value | humanizeDuration }}"
           description: "Then sends are refused. Add space or lower fileReservedTime."
+
+      - alert: GantryArchiveFailing
+        expr: gantry_archive_healthy == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The archive of {{ $labels.instance }} fails, or is behind"
+          description: >-
+            {{ range printf "gantry_archive_trouble{instance='%s'}" $labels.instance | query }}{{ .Labels.cause }}.{{ end }}
+            The log grows meanwhile.
 
       - alert: GantryMessagesDeletedEarly
         expr: increase(gantry_segments_deleted_early_total[15m]) > 0

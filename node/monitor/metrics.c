@@ -4,6 +4,7 @@
 #include "common/memory.h"
 #include "node/monitor/health.h"
 #include "node/monitor/usage.h"
+#include "store/archive/archive.h"
 
 struct scrape {
     const struct monitor *monitor;
@@ -98,6 +99,33 @@ static void add_repairs(struct metrics_page *page, struct repair_stats repair)
                    repair.scrub_passes);
 }
 
+static void add_archive_health(struct metrics_page *page, const struct monitor *monitor)
+{
+    const struct store *store = monitor->journal->store;
+    struct error why;
+    bool is_well = publisher_is_well(monitor->publisher, &why);
+    metric_gauge(page, "gantry_archive_healthy", "1 while the archive works and keeps up.",
+                 is_well);
+    metric_begin_gauge(page, "gantry_archive_trouble", "1, with the cause, while it does not.");
+    if (!is_well) {
+        /* Each attempt has a new object's name, which would make a new series. */
+        const char *after_name = strstr(why.text, ".gar: ");
+        metric_label(page, "cause",
+                     bytes_of(after_name ? after_name + strlen(".gar: ") : why.text));
+        metric_value(page, 1);
+    }
+    metric_gauge(page, "gantry_bucket", "1 if the archive is in a bucket.",
+                 archive_status(store).is_shared);
+    int64_t behind_ms = publisher_behind_ms(monitor->publisher);
+    if (behind_ms < 0)
+        return;
+    struct store_ends ends = store_ends(store);
+    metric_gauge(page, "gantry_bucket_behind_seconds", "How far back a restore would end.",
+                 (uint64_t)behind_ms / 1000);
+    metric_gauge(page, "gantry_bucket_behind_bytes", "Bytes of the log that the bucket lacks.",
+                 ends.applied - MAX_OF(archive_status(store).end, ends.first));
+}
+
 static void answer(void *arg, const struct table *lags)
 {
     struct scrape *scrape = arg;
@@ -111,6 +139,7 @@ static void answer(void *arg, const struct table *lags)
     metrics_add_process(&page, monitor->journal->loop, monitor->started_ms);
     add_group(&page, monitor);
     add_store(&page, store);
+    add_archive_health(&page, monitor);
     add_repairs(&page, store_stats(store).repair);
     metrics_reply_with_usage(page, monitor, lags, scrape->request);
     free(scrape);

@@ -6,6 +6,7 @@
 #include "common/remoting/server.h"
 #include "node/broker/traffic/latency.h"
 #include "node/broker/traffic/traffic.h"
+#include "node/bucket/publisher.h"
 #include "node/monitor/backlog.h"
 
 struct clients;
@@ -22,6 +23,7 @@ struct monitor {
     const struct identity *identity;
     const struct clients *clients;
     const struct delay *delay;
+    const struct publisher *publisher;
     struct server *server;
 
     struct backlog *backlog;

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "store/archive/archive.h"
 #include "store/commit/intake.h"
 
 #define WARN_SECONDS_AHEAD (6 * 3600)
@@ -30,6 +31,11 @@ void disk_warning_update(struct disk_warning *warning, struct store *store, int6
     bool is_high = disk_used_percent(disk) > store->settings->disk_max_used_percent;
     /* Below that mark, expired segments wait for their hour, and would go before the disk fills. */
     if (!is_high && expires_in_ms / 1000 < outlook.seconds_left)
+        outlook.seconds_left = -1;
+    /* A filling disk releases what a bucket has. */
+    struct archive_status archive = archive_status(store);
+    if (archive.is_shared && !*archive.write_failure.text &&
+        archive.end >= store->ends.first + commitlog_segment_bytes(store->log))
         outlook.seconds_left = -1;
     stats->disk_seconds_left = store->intake->refuses_sends ? 0 : outlook.seconds_left;
     stats->disk_fills_soon = !store->intake->refuses_sends && outlook.seconds_left >= 0 &&

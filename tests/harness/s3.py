@@ -18,7 +18,7 @@ import rattler
 from .maven import run_tool
 from .paths import cached
 from .process import Process
-from .waiting import wait_until
+from .waiting import TIMEOUT, wait_until
 
 MINIO = "minio-server==2025.01.20.14.49.07"
 SEAWEEDFS = "seaweedfs==4.18"
@@ -107,6 +107,16 @@ class S3Server(Process):
             if page.findtext("{*}IsTruncated") != "true":
                 return found
             more["continuation-token"] = page.findtext("{*}NextContinuationToken")
+
+    def wait_for_restore_point(self, prefix, since_ms=None, timeout=TIMEOUT):
+        """Until one has all that was stored by then, or by now."""
+        since_ms = since_ms or time.time() * 1000
+
+        def is_there():
+            points = (key for key in self.objects(prefix) if "/points/" in key)
+            return any(int(key.rsplit("-", 1)[1]) > since_ms for key in points)
+
+        wait_until(is_there, "a restore point", timeout, interval=0.05)
 
     def unfinished(self, prefix):
         page = ElementTree.fromstring(self.call("GET", "", prefix=prefix, uploads=""))

@@ -34,6 +34,7 @@ struct sample {
 
 struct runtime {
     const struct admin *admin;
+    const struct publisher *publisher;
     struct server *server;
     struct timer *timer;
     int64_t boot_ms;
@@ -219,6 +220,15 @@ static void put_hand_back(struct store *store, struct buffer *out)
                   "topic's own retention has deleted, as the log still holds them"));
 }
 
+static void put_archive(const struct publisher *publisher, struct buffer *out)
+{
+    struct error why;
+    if (!publisher_is_well(publisher, &why))
+        json_put_text_field(out, "archiveTrouble", bytes_of(why.text));
+    if (publisher_other_copy(publisher))
+        json_put_text_field(out, "archiveOtherCopy", bytes_of(publisher_other_copy(publisher)));
+}
+
 static void handle_runtime_info(void *module, struct request *request)
 {
     const struct runtime *runtime = module;
@@ -238,6 +248,7 @@ static void handle_runtime_info(void *module, struct request *request)
     put_parts_of_apache(&body);
     put_store(journal->store, &body);
     put_hand_back(journal->store, &body);
+    put_archive(runtime->publisher, &body);
     put_delays(runtime->admin->delay, &body);
     json_close_object(&body);
     json_close_object(&body);
@@ -249,10 +260,12 @@ static const struct request_type requests[] = {
     {0},
 };
 
-struct runtime *runtime_new(const struct admin *admin, struct server *server)
+struct runtime *runtime_new(const struct admin *admin, const struct publisher *publisher,
+                            struct server *server)
 {
     struct runtime *runtime = NEW(struct runtime);
     runtime->admin = admin;
+    runtime->publisher = publisher;
     runtime->server = server;
     runtime->boot_ms = wall_ms();
     runtime->day = runtime->boot_ms / DAY_MS;

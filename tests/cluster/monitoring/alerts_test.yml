@@ -168,6 +168,23 @@ tests:
       - {eval_time: 9m, expr: &GantryDiskFullSoon 'count by (node_id, instance) (ALERTS{alertname="GantryDiskFullSoon", alertstate="firing"})'}
       - {eval_time: 11m, expr: *GantryDiskFullSoon, exp_samples: [{labels: '{node_id="a", instance="a1"}', value: 1}]}
 
+  - name: GantryArchiveFailing
+    interval: 30s
+    input_series:
+      - series: 'gantry_archive_healthy{instance="a:1"}'
+        values: 1x2 0x10
+      - series: 'gantry_archive_trouble{instance="a:1", cause="HTTP 403 AccessDenied"}'
+        values: _x3 1x10
+    alert_rule_test:
+      - {eval_time: 3m, alertname: GantryArchiveFailing}
+      - eval_time: 4m
+        alertname: GantryArchiveFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: "a:1"}
+            exp_annotations:
+              summary: "The archive of a:1 fails, or is behind"
+              description: "HTTP 403 AccessDenied. The log grows meanwhile."
+
   - name: GantryMessagesDeletedEarly
     interval: 30s
     input_series:
