@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/shared/progress_bar.h"
+#include "cli/shared/text_table.h"
 #include "common/log.h"
 #include "store/offline/backup.h"
 
@@ -41,6 +42,9 @@ static enum exit_code run(const void *values, struct arguments arguments, struct
         return EXIT_FAILED;
     printf("Backed up log offsets %" PRIu64 " to %" PRIu64 " in %s\n", backup.first, backup.end,
            backup.target);
+    if (backup.objects > 0)
+        printf("It has %" PRIu64 " archived object%s too\n", backup.objects,
+               plural((int64_t)backup.objects));
     return EXIT_OK;
 }
 

@@ -58,3 +58,4 @@ extern const struct command store_verify_command;
 extern const struct command store_dump_command;
 extern const struct command store_repair_command;
 extern const struct command store_backup_command;
+extern const struct command restore_command;

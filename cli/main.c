@@ -59,6 +59,7 @@ static const struct command *const commands[] = {
     &store_dump_command,
     &store_repair_command,
     &store_backup_command,
+    &restore_command,
     &bench_command,
     &settings_command,
     NULL,

@@ -9,6 +9,7 @@
 #include "common/unicode.h"
 #include "node/broker/state/names.h"
 #include "store/log/segments.h"
+#include "store/offline/objects.h"
 #include "store/offline/repair.h"
 #include "store/properties.h"
 
@@ -84,6 +85,11 @@ static bool verify(const struct stopped_store *store, struct error *err)
         return false;
     printf("%" PRId64 " good record%s, from log offset %" PRIu64 " to %" PRIu64 "\n",
            findings.records, plural(findings.records), commitlog_first(store->log), inspection.end);
+    uint64_t objects = 0;
+    if (!inspect_objects(store, &inspection, &objects, err))
+        return false;
+    if (objects > 0)
+        printf("%" PRIu64 " good archived object%s\n", objects, plural((int64_t)objects));
     if (inspection.torn_bytes > 0)
         printf("A torn tail of %" PRIu64 " bytes follows, which the next start drops\n",
                inspection.torn_bytes);

@@ -7,7 +7,9 @@
 #include "ha/control/record_client.h"
 #include "ha/decide/lineage.h"
 #include "ha/repair/addresses.h"
+#include "ha/repair/archive_copy.h"
 #include "ha/repair/repair.h"
+#include "store/repair/archive_scrub.h"
 
 #define CHORES_EVERY_MS 200
 #define FRAGILE_CHORES_TO_WARN 10
@@ -329,6 +331,12 @@ void driver_halt(struct replica *replica)
     apache_slaves_close(replica);
     if (replica->repair)
         repair_stop(replica->repair);
+    if (replica->lender)
+        object_lender_stop(replica->lender);
+    if (replica->fetcher) {
+        object_fetcher_stop(replica->fetcher);
+        archive_scrub_stop(replica->archive_scrub);
+    }
     requests_finish_command(replica, false, "the node is stopping");
     if (replica->tick)
         timer_free(replica->tick);

@@ -71,6 +71,9 @@ struct replica {
     uint64_t truncating_to;
 
     struct replica_repair *repair;
+    struct object_lender *lender;
+    struct object_fetcher *fetcher; /* This and the next from replica_start on. */
+    struct archive_scrub *archive_scrub;
     struct lookup *lookup;
     struct record_client *records; /* Controller mode. */
     bool reaches_record;

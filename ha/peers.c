@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "ha/apache/broker.h"
 #include "ha/driver.h"
+#include "store/repair/archive_scrub.h"
 #include "store/space.h"
 
 #define VITALS_EVERY_MS 500
@@ -22,7 +23,8 @@ static struct vitals own_vitals(const struct replica *replica)
         .released = store_released(replica->store),
         .has_room = store_is_writable(replica->store, &why),
         .first = store_ends(replica->store).first,
-        .unrepaired_damages = stats.repair.damages_unrepaired,
+        .unrepaired_damages =
+            stats.repair.damages_unrepaired + archive_objects_lacking(replica->store),
     };
 }
 

@@ -9,7 +9,9 @@
 #include "common/memory.h"
 #include "ha/control/record_client.h"
 #include "ha/driver.h"
+#include "ha/repair/archive_copy.h"
 #include "ha/repair/repair.h"
+#include "store/repair/archive_scrub.h"
 
 #define FIRST_SPARE_ID 1000000
 #define SPARE_IDS 9000000
@@ -153,6 +155,7 @@ struct replica *replica_new(struct loop *loop, struct store *store, struct serve
     server_add_handlers(server, replica_requests, replica);
     replica->repair = repair_new(loop, server, &replica->identity, replica->state_file,
                                  store_repairer(store), NULL, NULL);
+    replica->lender = object_lender_new(loop, server, store, identity->broker_name);
     return replica;
 }
 
@@ -172,6 +175,9 @@ bool replica_start(struct replica *replica, struct error *err)
     replica->decider =
         decider_new(&replica->decider_settings, state_file_saved(replica->state_file), &facts);
     replica->status = decider_status(replica->decider);
+    replica->fetcher = object_fetcher_new(replica->loop, replica->store, replica,
+                                          &replica->identity, replica->state_file);
+    replica->archive_scrub = archive_scrub_new(replica->store);
     driver_start(replica);
     return true;
 }
@@ -197,6 +203,12 @@ void replica_free(struct replica *replica)
         decider_free(replica->decider);
     if (replica->repair)
         repair_free(replica->repair);
+    if (replica->lender)
+        object_lender_free(replica->lender);
+    if (replica->fetcher) {
+        object_fetcher_free(replica->fetcher);
+        archive_scrub_free(replica->archive_scrub);
+    }
     epoch_table_free(&replica->epochs);
     buffer_free(&replica->watchers);
     free(replica);

@@ -177,6 +177,14 @@ static void check_node(struct ward *ward, size_t index)
         note_cure(ward->findings, "if it refused, pass an administrator's credentials");
     }
     table_clear(&figures, free);
+    const struct replica_report *report = ward->survey->nodes[index].report;
+    if (report && report->objects_lacking) {
+        note_cause(ward->findings, TROUBLE_DAMAGE, address,
+                   "%llu objects of its archive are missing or damaged, so reads of them fail",
+                   (unsigned long long)report->objects_lacking);
+        note_cure(ward->findings, "keep a replica that has them running until they are fetched, or "
+                                  "copy them from a backup's archive folder");
+    }
 }
 
 static void note_closed_ha_port(const struct ward *ward, const struct surveyed_node *node,

@@ -45,7 +45,7 @@ static void pack_record_field(struct buffer *out, const struct group_record *rec
 
 void report_encode(const struct replica_report *report, struct buffer *out)
 {
-    pack_map(out, 20);
+    pack_map(out, 21);
     pack_format_version(out);
     pack_hello_field(out, "hello", &report->hello);
     pack_text_field(out, "role", bytes_of(role_names[report->role]));
@@ -58,6 +58,7 @@ void report_encode(const struct replica_report *report, struct buffer *out)
     pack_int_field(out, "broker_id", report->broker_id);
     pack_unsigned_field(out, "applied", report->applied);
     pack_unsigned_field(out, "confirm", report->confirm);
+    pack_unsigned_field(out, "objects_lacking", report->objects_lacking);
     pack_text_field(out, "master_address", bytes_of(report->master_address));
     pack_text_field(out, "why", bytes_of(report->why));
     pack_text_field(out, "refusal", bytes_of(report->refusal));
@@ -92,6 +93,7 @@ static bool read_report(const msgpack_object *map, struct replica_report *report
     report->broker_id = packed_int_field(map, "broker_id", -1);
     report->applied = packed_unsigned_field(map, "applied");
     report->confirm = packed_unsigned_field(map, "confirm");
+    report->objects_lacking = packed_unsigned_field(map, "objects_lacking");
     packed_copy_text(map, "master_address", report->master_address, HA_ADDRESS_BYTES);
     packed_copy_text(map, "why", report->why, sizeof report->why);
     packed_copy_text(map, "refusal", report->refusal, sizeof report->refusal);

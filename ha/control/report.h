@@ -33,6 +33,7 @@ struct replica_report {
     int64_t broker_id;
     uint64_t applied;
     uint64_t confirm;
+    uint64_t objects_lacking; /* Of the archive's folder. */
     char master_address[HA_ADDRESS_BYTES];
     char why[320];
     char
@@ -66,5 +67,7 @@ bool report_can_acknowledge(const struct replica_report *report, struct error *w
 /* Whether a send to it would succeed: that, and no refusal of its own. */
 bool report_takes_sends(const struct replica_report *report, struct error *why);
 
+#define OBJECTS_LACKING                                                                            \
+    "it lacks good copies of some archived objects, which it asks the other replicas for"
 #define RECORD_UNREACHABLE                                                                         \
     "it cannot reach the group's record, which elections and changes of the set need"

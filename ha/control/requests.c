@@ -6,6 +6,7 @@
 #include "common/memory.h"
 #include "ha/codec.h"
 #include "ha/driver.h"
+#include "store/repair/archive_scrub.h"
 
 static struct hello describe_node(const struct replica *replica)
 {
@@ -83,6 +84,7 @@ struct replica_report *replica_report_now(const struct replica *replica)
     report->broker_id = replica_broker_id(replica);
     report->applied = store_ends(replica->store).applied;
     report->confirm = status->confirm;
+    report->objects_lacking = archive_objects_lacking(replica->store);
     report->record = status->record;
     snprintf(report->master_address, sizeof report->master_address, "%s", status->master_address);
     snprintf(report->why, sizeof report->why, "%s", status->why);

@@ -21,6 +21,8 @@ void health_list_causes(const struct monitor *monitor, const struct replica_repo
         buffer_printf(out, "the master acknowledges no sends: %s\n", why.text);
     if (report->hello.controller_mode && !report->reaches_record)
         buffer_printf(out, "%s\n", RECORD_UNREACHABLE);
+    if (report->objects_lacking)
+        buffer_printf(out, "%s\n", OBJECTS_LACKING);
     uint64_t damages = store_stats(journal->store).repair.damages_unrepaired;
     if (damages)
         buffer_printf(out,

@@ -13,6 +13,8 @@
 #include "store/log/damage.h"
 #include "store/log/segment_file.h"
 #include "store/log/tail.h"
+#include "store/offline/earlier.h"
+#include "store/offline/objects.h"
 #include "store/repair/layout.h"
 
 #define STEP_BYTES (4U << 20)
@@ -23,6 +25,8 @@ struct copy {
     struct backup *backup;
     struct stopped_store source;
     struct loaded_checkpoint newest;
+    struct loaded_checkpoint earlier; /* For until_ms. */
+    uint64_t source_end;
     struct log_anchor last;
     const struct store_folder *target;
     struct buffer step;
@@ -98,6 +102,19 @@ static bool find_end(struct copy *copy, struct error *err)
     return log_walk(log, &offset, end, note_last, copy, err);
 }
 
+static bool go_back(struct copy *copy, struct error *err)
+{
+    struct backup *backup = copy->backup;
+    copy->source_end = backup->end;
+    backup->last_ms = copy->last.store_ms;
+    if (!backup->until_ms)
+        return true;
+    backup->last_ms = MIN_OF(backup->last_ms, backup->until_ms);
+    return earlier_find(&copy->source, &copy->newest, backup->until_ms, &copy->earlier,
+                        &backup->end, err) &&
+           count_objects_gone(&copy->earlier, &copy->newest, &backup->objects_gone, err);
+}
+
 /* Checks the very bytes that it writes, which the node cannot change in between. */
 static bool copy_step(struct copy *copy, const struct segment *target, uint64_t *offset,
                       struct error *err)
@@ -152,22 +169,30 @@ static bool copy_log(struct copy *copy, struct error *err)
     if (copy->last.end > 0 &&
         (last.store_ms != copy->last.store_ms || last.fingerprint != copy->last.fingerprint))
         return changed_meanwhile(err);
-    return ok && folder_sync(copy->target->commitlog, err) &&
+    return ok &&
+           earlier_add_manifests(&copy->source, copy->source_end, copy->target->commitlog,
+                                 copy->backup->last_ms, &copy->backup->end, err) &&
+           folder_sync(copy->target->commitlog, err) &&
            layout_note(copy->target->root, copy->backup->first, commitlog_segment_bytes(log), err);
 }
 
-bool backup_add_checkpoint(const struct store_folder *target, struct checkpoint *checkpoint,
+static bool add_checkpoint(const struct store_folder *target, struct checkpoint *checkpoint,
                            uint64_t log_end, struct error *err)
 {
     struct buffer encoded = {0};
     checkpoint->place.synced = log_end;
     checkpoint_encode(checkpoint, &encoded);
-    uint64_t applied = checkpoint->place.applied;
     struct content *content = content_of_buffer(&encoded);
-    bool ok = checkpoints_add(target->root, applied, content, err) &&
-              checkpoints_back_up(target->root, applied, err);
+    bool ok = checkpoints_add(target->root, checkpoint->place.applied, content, err);
     content_free(content);
     return ok;
+}
+
+bool backup_add_checkpoint(const struct store_folder *target, struct checkpoint *checkpoint,
+                           uint64_t log_end, struct error *err)
+{
+    return add_checkpoint(target, checkpoint, log_end, err) &&
+           checkpoints_back_up(target->root, checkpoint->place.applied, err);
 }
 
 /* With its time, by which a node knows a file of Apache's that it has taken over already. */
@@ -249,23 +274,45 @@ bool backup_make_folder(const char *path, backup_filler fill, void *arg, struct 
     return ok;
 }
 
+/* With these, a restore can go back to an earlier time. The node may delete one meanwhile. */
+static bool copy_older_checkpoint(void *arg, const char *path, struct error *err)
+{
+    const struct copy *copy = arg;
+    const struct loaded_checkpoint *last = copy->backup->until_ms ? &copy->earlier : &copy->newest;
+    struct loaded_checkpoint loaded = {0};
+    struct checkpoint_place *place = &loaded.checkpoint.place;
+    struct error left_out;
+    bool ok = true;
+    if (checkpoint_read(path, &loaded, &left_out) && place->applied >= copy->backup->first &&
+        place->applied < last->checkpoint.place.applied && place->parts_end <= copy->backup->end)
+        ok = add_checkpoint(copy->target, &loaded.checkpoint, copy->backup->end, err);
+    buffer_free(&loaded.bytes);
+    return ok;
+}
+
+/* The archive goes first, as the node may let its oldest objects go. The log is held open. */
 static bool write_copy(void *arg, const struct store_folder *target, struct error *err)
 {
     struct copy *copy = arg;
     copy->target = target;
-    return copy_config(copy, err) && copy_log(copy, err) &&
-           (!copy->newest.found ||
-            backup_add_checkpoint(target, &copy->newest.checkpoint, copy->backup->end, err));
+    struct backup *backup = copy->backup;
+    struct loaded_checkpoint *last = backup->until_ms ? &copy->earlier : &copy->newest;
+    return copy_config(copy, err) &&
+           copy_objects(&copy->source, &copy->newest, target->root, &backup->objects, err) &&
+           copy_log(copy, err) &&
+           checkpoints_visit(copy->source.folder.root, copy_older_checkpoint, copy, err) &&
+           (!last->found || backup_add_checkpoint(target, &last->checkpoint, backup->end, err));
 }
 
 bool backup_store(struct backup *backup, struct error *err)
 {
     struct copy copy = {.backup = backup};
     bool ok = stopped_store_find(&copy.source, backup->root, backup->commitlog, false, err) &&
-              open_source(&copy, err) && find_end(&copy, err) &&
+              open_source(&copy, err) && find_end(&copy, err) && go_back(&copy, err) &&
               backup_make_folder(backup->target, write_copy, &copy, err);
     stopped_store_close(&copy.source);
     buffer_free(&copy.newest.bytes);
+    buffer_free(&copy.earlier.bytes);
     buffer_free(&copy.step);
     return ok;
 }

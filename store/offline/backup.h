@@ -1,6 +1,6 @@
 /* store/offline/backup.h: copies a store that may be in use, without its node's help. The copy has
- * the log, one checkpoint and config/; a node that starts on it rebuilds the rest, and has an
- * identity of its own. All of it waits for the disk.
+ * the log, its checkpoints, the archive's folder and config/; a node that starts on it rebuilds the
+ * rest, and has an identity of its own. All of it waits for the disk.
  *
  * Crash: the copy gets its name last, once it is whole and durable. */
 #pragma once
@@ -14,10 +14,14 @@ struct backup {
     const char *target;    /* Must not exist. */
     void (*progress)(void *arg, uint64_t done_bytes, uint64_t total_bytes);
     void *arg;
+    int64_t until_ms; /* Unless it is 0, records that were stored later are left out. */
 
     /* The part of the log that it holds: at least all that was written before it began. */
     uint64_t first;
     uint64_t end;
+    int64_t last_ms;       /* The last record's store time. */
+    uint64_t objects;      /* Of the archive. */
+    uint64_t objects_gone; /* They were there at until_ms, and have been deleted since. */
 };
 
 bool backup_store(struct backup *backup, struct error *err);

@@ -10,9 +10,6 @@
 #include "store/queue/state.h"
 
 #define SAVED_VERSION 1
-/* A topic is saved as its name and one run of bytes, with this many for each queue: its id and its
- * extent. msgpack objects for 80,000 queues would take ten times the memory. */
-#define SAVED_QUEUE_BYTES 44
 #define MAX_LOGGED_REBUILDS 10
 
 static void save_queue(const struct queue *queue, struct buffer *out)

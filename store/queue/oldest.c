@@ -6,7 +6,7 @@
 /* Entries that all the queues' windows may hold together. */
 #define WINDOWS_ENTRIES ((size_t)1 << 19)
 
-struct head {
+struct run_head {
     struct entry_run *run;
     struct queue_entry entry;
 };
@@ -24,25 +24,25 @@ struct oldest_job {
 };
 
 /* The heads are a binary heap, with the lowest log offset on top. */
-static void sift_down(struct head *heads, size_t count, size_t at)
+static void sift_down(struct run_head *heads, size_t count, size_t at)
 {
     for (size_t child; (child = 2 * at + 1) < count; at = child) {
         child += child + 1 < count && heads[child + 1].entry.offset < heads[child].entry.offset;
         if (heads[at].entry.offset <= heads[child].entry.offset)
             return;
-        struct head swapped = heads[at];
+        struct run_head swapped = heads[at];
         heads[at] = heads[child];
         heads[child] = swapped;
     }
 }
 
-static bool read_head(struct oldest_job *job, struct head *head)
+static bool read_head(struct oldest_job *job, struct run_head *head)
 {
     return queues_may_measure(job->queues, &job->err) &&
            entry_run_peek(head->run, &head->entry, &job->err);
 }
 
-static bool merge(struct oldest_job *job, struct head *heads)
+static bool merge(struct oldest_job *job, struct run_head *heads)
 {
     size_t count = 0;
     for (size_t i = 0; i < job->count; i++)
@@ -69,7 +69,7 @@ static bool merge(struct oldest_job *job, struct head *heads)
 static void find_oldest(void *arg)
 {
     struct oldest_job *job = arg;
-    struct head *heads = allocate_zeroed(job->count + 1, sizeof *heads);
+    struct run_head *heads = allocate_zeroed(job->count + 1, sizeof *heads);
     job->ok = queues_may_measure(job->queues, &job->err) && merge(job, heads);
     free(heads);
 }

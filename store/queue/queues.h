@@ -68,6 +68,10 @@ void queues_list_minimums(const struct queues *queues, struct bytes topic, int64
 void queues_save_floors(const struct queues *queues, struct buffer *out);
 bool queues_load_floors(struct queues *queues, struct bytes saved, struct error *err);
 
+/* A topic is saved as its name and one run of bytes, with this many for each queue: its id and its
+ * extent. msgpack objects for 80,000 queues would take ten times the memory. */
+#define SAVED_QUEUE_BYTES 44
+
 /* Each queue's min and next offset, as of now. Opaque and versioned. */
 void queues_save(struct queues *queues, struct buffer *out);
 /* Makes every entry added so far durable. done runs exactly once, with err NULL on success; after

@@ -5,9 +5,7 @@
 #include "common/clock.h"
 #include "common/memory.h"
 #include "common/pack.h"
-#include "store/archive/archive.h"
 #include "store/queue/queues.h"
-#include "store/queue/sizes.h"
 #include "store/retention/jumps.h"
 #include "store/trim.h"
 
@@ -145,20 +143,4 @@ bool store_expiry_time(struct store *store, int64_t keep_ms, int64_t *before_ms)
     int64_t now_ms = clock_jumps_safe_now(&store->trims->jumps, steady_ms(), keep_ms);
     *before_ms = MAX_OF(now_ms, 0) - keep_ms;
     return group.role == RETENTION_DECIDES && may_go_by_clock(&group, keep_ms);
-}
-
-struct topic_size store_topic_size(struct store *store, struct bytes topic)
-{
-    struct topic_size size = queues_topic_size(store->queues, topic);
-    struct archive_usage archived = archive_topic_usage(store, topic);
-    size.archived_bytes = archived.record_bytes;
-    if (archived.messages > 0)
-        size.oldest_ms = archived.oldest_ms;
-    return size;
-}
-
-void store_measure_topic(struct store *store, struct bytes topic,
-                         void (*done)(void *arg, const struct error *err), void *arg)
-{
-    queues_measure(store->queues, store->log, topic, done, arg);
 }

@@ -1,9 +1,25 @@
-/* Finds the messages by which a topic is over a limit in bytes. */
+/* A topic's size in the log and the archive, and the messages by which it is over a limit. */
 #include "common/memory.h"
 #include "store/archive/archive.h"
 #include "store/internal.h"
 #include "store/queue/sizes.h"
 #include "store/trim.h"
+
+struct topic_size store_topic_size(struct store *store, struct bytes topic)
+{
+    struct topic_size size = queues_topic_size(store->queues, topic);
+    struct archive_usage archived = archive_topic_usage(store, topic);
+    size.archived_bytes = archived.record_bytes;
+    if (archived.messages > 0)
+        size.oldest_ms = archived.oldest_ms;
+    return size;
+}
+
+void store_measure_topic(struct store *store, struct bytes topic,
+                         void (*done)(void *arg, const struct error *err), void *arg)
+{
+    queues_measure(store->queues, store->log, topic, done, arg);
+}
 
 struct excess_search {
     struct store *store;

@@ -1,0 +1,115 @@
+/* gantry restore. */
+#include <inttypes.h>
+
+#include "cli/commands.h"
+#include "cli/restore/topic.h"
+#include "cli/shared/progress_bar.h"
+#include "cli/shared/text_table.h"
+#include "cli/shared/times.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "store/offline/backup.h"
+
+struct restore_options {
+    struct session_options session;
+    struct topic_restore topic;
+    const char *into;
+    const char *until;
+};
+
+#define AT(member) offsetof(struct restore_options, member)
+
+static const struct option_row rows[] = {
+    {"topic", 't', OPTION_TEXT, AT(topic.topic), "TOPIC", "Send this topic back to the cluster"},
+    {"as", 0, OPTION_TEXT, AT(topic.new_name), "NAME", "Under this name, and without offsets"},
+    {"broker", 'b', OPTION_TEXT, AT(topic.broker_name), "NAME", "The replica group"},
+    {"into", 0, OPTION_TEXT, AT(into), "FOLDER",
+     "Write the whole group's store to this new folder"},
+    {"until", 'u', OPTION_TEXT, AT(until), "TIME", "As it was at this time"},
+    {"yes", 'y', OPTION_FLAG, AT(topic.yes), NULL, "Do not ask first"},
+    SESSION_OPTION,
+    {NULL},
+};
+
+static bool read_options(const struct restore_options *options, int64_t *until_ms,
+                         struct error *err)
+{
+    *until_ms = INT64_MAX;
+    if (!options->topic.topic == !options->into)
+        return error_set(err, "say what to restore: --topic for one topic, or --into for a group");
+    if (options->topic.new_name && !options->topic.topic)
+        return error_set(err, "--as goes with --topic");
+    return !options->until || parse_time(options->until, wall_ms(), until_ms, err);
+}
+
+static void tell_how_recent(int64_t newest_ms, int64_t until_ms)
+{
+    print_problem("The source's newest record is from %s, %s ago.%s", format_time(newest_ms).text,
+                  format_age(newest_ms).text,
+                  until_ms != INT64_MAX && until_ms > newest_ms ? " That is before --until." : "");
+}
+
+static void show_progress(void *bar, uint64_t done_bytes, uint64_t total_bytes)
+{
+    progress_bar_show(bar, (int64_t)(done_bytes >> 20), (int64_t)(total_bytes >> 20));
+}
+
+static bool restore_group(const char *source, const char *target, int64_t until_ms,
+                          struct error *err)
+{
+    struct progress_bar bar = {.what = "MiB copied"};
+    struct backup copy = {source,        NULL, target,
+                          show_progress, &bar, until_ms == INT64_MAX ? 0 : MAX_OF(until_ms, 1)};
+    bool ok = backup_store(&copy, err);
+    progress_bar_clear(&bar);
+    if (!ok)
+        return false;
+    if (copy.objects_gone)
+        print_problem("%" PRIu64
+                      " archived object%s of that time had been deleted before the backup.",
+                      copy.objects_gone, plural((int64_t)copy.objects_gone));
+    printf("Restored the group as of %s in %s\n"
+           "Stop its nodes, make that one node's storePathRootDir, empty the others' stores, and "
+           "start\n"
+           "them. Then run 'gantry promote --force', or in controller mode 'gantry recover'.\n",
+           format_time(copy.last_ms).text, target);
+    return true;
+}
+
+static bool restore(struct session *session, struct error *err)
+{
+    const struct restore_options *options = session->options;
+    const char *source = session->arguments.items[0];
+    struct topic_restore wish = options->topic;
+    if (!read_options(options, &wish.until_ms, err))
+        return session_misused(session);
+    log_set_level(LEVEL_ERROR);
+    struct store_history history = {0};
+    bool ok = store_history_open(&history, source, NULL, err);
+    if (ok)
+        tell_how_recent(history.newest_ms, wish.until_ms);
+    ok = ok && (options->into ? restore_group(source, options->into, wish.until_ms, err)
+                              : restore_topic(session, &history, &wish, err));
+    store_history_close(&history);
+    return ok;
+}
+
+SESSION_RUNNER(run, restore)
+
+const struct command restore_command = {
+    .name = "restore",
+    .arguments = "SOURCE",
+    .summary = "Bring back a topic or a whole replica group",
+    .details =
+        "SOURCE is a backup, or a node's storePathRootDir. It says first how recent that is.\n"
+        "A topic, also a deleted one, comes back with its attributes and consumer offsets.\n"
+        "Its messages keep their queues, order and ids, and get new offsets and store times.\n"
+        "A TIME is one of " TIME_FORMS ".\n",
+    .examples = "gantry restore /mnt/backups/monday --topic orders\n"
+                "gantry restore /mnt/backups/monday --into ~/restored --until '2030-01-31 14:00'\n",
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .options = rows,
+    .options_size = sizeof(struct restore_options),
+    .run = run,
+};

@@ -1,0 +1,176 @@
+/* The topic is closed to consumers until its messages and their offsets are back. Its attributes
+ * come last too, as a limit or a duplicate window would drop messages on the way. */
+#include "cli/restore/topic.h"
+
+#include <inttypes.h>
+
+#include "admin/client/masters.h"
+#include "admin/client/queues.h"
+#include "cli/restore/definition.h"
+#include "cli/restore/refill.h"
+#include "cli/shared/question.h"
+#include "cli/shared/text_table.h"
+#include "cli/shared/times.h"
+#include "node/broker/state/names.h"
+#include "node/broker/state/position.h"
+
+struct restoring {
+    struct session *session;
+    const struct topic_restore *wish;
+    const char *name;
+    const struct listed_group *group;
+    int queues_now; /* Of an empty topic of that name. */
+    struct topic_past past;
+    const struct topic_definition *definition;
+};
+
+static bool choose_group(struct restoring *job, struct error *err)
+{
+    const struct group_list *cluster = &job->session->cluster;
+    const char *name = job->wish->broker_name;
+    if (!session_need_cluster(job->session, err))
+        return false;
+    if (!name && cluster->count > 1)
+        return error_set(err, "a source holds one replica group's part of a topic; name the group "
+                              "that is to get it with --broker");
+    job->group = name ? group_list_find(cluster, name) : cluster->groups;
+    if (!job->group)
+        return error_set(err, "there is no group '%s'; 'gantry status' shows those that exist",
+                         name);
+    return check_masters(job->session->asker, cluster, job->group->broker_name, err);
+}
+
+static bool check_unused(struct restoring *job, struct error *err)
+{
+    struct session *session = job->session;
+    if (!session_need_route(session, job->name, err))
+        return err->system_code == CAUSE_NO_ROUTE;
+    const struct listed_group *old = group_list_find(&session->route, job->group->broker_name);
+    struct queue_list queues = {0};
+    bool ok =
+        !old || inquire_topic(session->asker, &(struct group_list){(struct listed_group *)old, 1},
+                              job->name, &queues, err);
+    for (size_t i = 0; ok && i < queues.count; i++)
+        if (queues.queues[i].end > 0)
+            ok =
+                error_set(err, "%s has had messages in %s; restore it under another name with --as",
+                          job->name, job->group->broker_name);
+    job->queues_now = (int)queues.count;
+    queue_list_free(&queues);
+    return ok;
+}
+
+static bool tell_what_was_found(const struct restoring *job, struct error *err)
+{
+    const struct topic_past *past = &job->past;
+    const char *topic = job->wish->topic;
+    if (past->is_deleted)
+        print_problem("%s was deleted at %s, and comes back as it was then.", topic,
+                      format_time(past->deleted_ms).text);
+    else if (past->deleted_ms)
+        print_problem("An earlier %s was deleted at %s. For that one, add --until %" PRId64 ".",
+                      topic, format_time(past->deleted_ms).text, past->deleted_ms - 1);
+    if (past->messages == 0) {
+        job->session->failure = EXIT_NOT_FOUND;
+        return error_set(err, "the source has no message of %s%s", topic,
+                         past->until_ms == INT64_MAX ? "" : " from before that time");
+    }
+    print_problem("This sends %" PRIu64 " message%s to %s in %s.", past->messages,
+                  plural((int64_t)past->messages), job->name, job->group->broker_name);
+    return job->wish->yes || ask_to_go_on(err);
+}
+
+static bool put_definition(const struct restoring *job, const struct json *config, bool is_final,
+                           struct error *err)
+{
+    int64_t queues = MAX_OF(job->queues_now, json_int_field(config, "readQueueNums", 1));
+    TABLE_FOREACH (at, &job->past.queues)
+        queues = MAX_OF(queues, ((const struct past_queue *)at.value)->id + 1);
+    struct buffer body = {0};
+    json_open_object(&body);
+    json_open_array_field(&body, "topicConfigList");
+    json_open_object(&body);
+    json_put_text_field(&body, "topicName", bytes_of(job->name));
+    json_put_int_field(&body, "readQueueNums", queues);
+    json_put_int_field(&body, "writeQueueNums",
+                       is_final ? json_int_field(config, "writeQueueNums", queues) : queues);
+    json_put_int_field(&body, "perm",
+                       is_final ? json_int_field(config, "perm", ROUTE_READABLE | ROUTE_WRITABLE)
+                                : ROUTE_WRITABLE);
+    static const char *const copied[] = {"order", "topicFilterType", "topicSysFlag", "attributes"};
+    for (size_t i = 0; is_final && i < COUNT_OF(copied); i++) {
+        if (!json_field(config, copied[i]))
+            continue;
+        json_put_key(&body, bytes_of(copied[i]));
+        json_put_value(&body, json_field(config, copied[i]));
+    }
+    json_close_object(&body);
+    json_close_array(&body);
+    json_close_object(&body);
+    bool ok = tell_master(job->session->asker, job->group, REQ_UPDATE_AND_CREATE_TOPIC_LIST, NULL,
+                          buffer_bytes(&body), err);
+    buffer_free(&body);
+    return ok;
+}
+
+/* Queues count from 0 again, so each offset moves down with its message. */
+static void restore_offsets(const struct restoring *job)
+{
+    TABLE_FOREACH (at, &job->definition->offsets) {
+        struct position position = position_of_key(at.key);
+        const struct past_queue *queue = topic_past_queue(&job->past, position.queue_id);
+        int64_t offset = 0;
+        if (!queue || !bytes_to_int(bytes_of(at.value), &offset))
+            continue;
+        offset = MIN_OF(offset, (int64_t)queue->next);
+        struct fields fields = {0};
+        struct error why;
+        fields_add(&fields, "consumerGroup", position.group);
+        fields_add(&fields, "topic", position.topic);
+        fields_add_int(&fields, "queueId", position.queue_id);
+        fields_add_int(&fields, "commitOffset",
+                       MAX_OF(offset - (int64_t)(queue->first + queue->blanks), 0));
+        if (!tell_master(job->session->asker, job->group, REQ_UPDATE_CONSUMER_OFFSET, &fields,
+                         NO_BYTES, &why))
+            error_set(&job->session->gap, "the messages are back, but not the offsets of %.*s: %s",
+                      BYTES_ARG(position.group), why.text);
+    }
+}
+
+static bool bring_back(const struct restoring *job, struct error *err)
+{
+    struct error may_be_unknown;
+    const struct json *config = json_parse(buffer_bytes(&job->definition->config), &may_be_unknown);
+    bool ok =
+        put_definition(job, config, false, err) &&
+        (refill_topic(job->session->remote, listed_master(job->group), job->name, &job->past,
+                      err) ||
+         error_hint(err, "%s is closed to consumers; delete it, and run this again", job->name));
+    if (ok && !job->wish->new_name)
+        restore_offsets(job);
+    ok = ok && put_definition(job, config, true, err);
+    if (config)
+        json_free(config);
+    return ok;
+}
+
+bool restore_topic(struct session *session, const struct store_history *history,
+                   const struct topic_restore *wish, struct error *err)
+{
+    struct restoring job = {session, wish, wish->new_name ? wish->new_name : wish->topic,
+                            .past = {history, bytes_of(wish->topic), wish->until_ms}};
+    if (topic_is_closed(job.past.topic))
+        return error_set(err, "%s is the broker's own", wish->topic);
+    struct topic_definitions definitions;
+    topic_definitions_follow(&definitions, &job.past);
+    bool ok = choose_group(&job, err) && check_unused(&job, err) &&
+              topic_past_find(&job.past, err) && tell_what_was_found(&job, err);
+    job.definition = job.past.is_deleted ? &definitions.when_deleted : &definitions.current;
+    ok = ok && bring_back(&job, err);
+    if (ok)
+        printf("Restored %" PRIu64 " message%s to %s\n", job.past.messages,
+               plural((int64_t)job.past.messages), job.name);
+    topic_past_free(&job.past);
+    topic_definitions_free(&definitions);
+    return ok;
+}

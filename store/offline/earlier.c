@@ -1,0 +1,142 @@
+#include "store/offline/earlier.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "common/file.h"
+#include "common/memory.h"
+#include "store/archive/archive.h"
+#include "store/commit/apply.h"
+#include "store/log/segment_file.h"
+
+#define END_MARKER_BYTES 8
+
+static bool find_checkpoint(const struct stopped_store *store,
+                            const struct loaded_checkpoint *newest, int64_t until_ms,
+                            struct loaded_checkpoint *out, struct error *err)
+{
+    const struct checkpoint_place *place = &out->checkpoint.place;
+    uint64_t first = commitlog_first(store->log);
+    int64_t earliest_ms = 0;
+    for (uint64_t below = newest->checkpoint.place.parts_end;; below = place->parts_end - 1) {
+        if (!checkpoints_find(store->folder.root, below, out, err))
+            return false;
+        if (!out->found || place->applied < first || place->parts_end > place->applied)
+            break;
+        if (place->last_ms <= until_ms)
+            return true;
+        earliest_ms = place->last_ms;
+        if (place->parts_end == 0)
+            break;
+    }
+    /* A whole log needs none, unless Apache's broker began it and kept its topics elsewhere. */
+    out->found = false;
+    out->checkpoint.place = (struct checkpoint_place){.last_offset = NO_RECORD};
+    if (first == 0 && newest->checkpoint.place.crc_from == 0) {
+        earliest_ms = log_time_at(store->log, 0);
+        if (earliest_ms <= until_ms)
+            return true;
+    }
+    error_set(err, "the source cannot take a whole group back that far");
+    return error_hint(err, "the earliest is --until %" PRId64 ", or else restore single topics",
+                      MAX_OF(earliest_ms, until_ms + 1));
+}
+
+struct time_cut {
+    int64_t until_ms;
+    uint64_t unit_end;
+    uint64_t end;
+};
+
+static bool find_cut(void *arg, const struct record *record, struct error *err)
+{
+    struct time_cut *cut = arg;
+    if (record->offset < cut->unit_end)
+        return true;
+    cut->unit_end = unit_end(record);
+    if (record->store_ms <= cut->until_ms)
+        return true;
+    cut->end = record->offset;
+    *err = (struct error){ECANCELED};
+    return false;
+}
+
+bool earlier_find(const struct stopped_store *store, const struct loaded_checkpoint *newest,
+                  int64_t until_ms, struct loaded_checkpoint *checkpoint, uint64_t *end,
+                  struct error *err)
+{
+    if (!find_checkpoint(store, newest, until_ms, checkpoint, err))
+        return false;
+    struct time_cut cut = {until_ms, 0, *end};
+    uint64_t offset = checkpoint->checkpoint.place.applied;
+    bool ok = log_walk(store->log, &offset, *end, find_cut, &cut, err) || cut.end < *end;
+    *end = cut.end;
+    return ok;
+}
+
+struct appending {
+    const struct stopped_store *store;
+    const char *folder;
+    int64_t store_ms;
+    uint64_t end;
+};
+
+static bool write_at_end(const struct appending *log, struct bytes bytes, struct error *err)
+{
+    uint64_t size = commitlog_segment_bytes(log->store->log);
+    struct segment target = {.base = log->end - log->end % size, .size = size};
+    target.path = segment_path(log->folder, target.base);
+    target.fd = open(target.path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    bool ok = ((target.fd >= 0 && ftruncate(target.fd, (off_t)size) == 0) ||
+               error_from_errno(err, errno, "cannot create %s", target.path)) &&
+              file_write_at(target.fd, target.path, bytes, log->end - target.base, err) &&
+              segment_sync(&target, err);
+    if (target.fd >= 0)
+        close(target.fd);
+    free(target.path);
+    return ok;
+}
+
+static bool append(struct appending *log, struct record record, struct error *err)
+{
+    uint64_t left = commitlog_segment_end(log->store->log, log->end) - log->end;
+    if (record_encoded_size(&record) + END_MARKER_BYTES > left) {
+        uint8_t marker[END_MARKER_BYTES];
+        store_be32(marker, (uint32_t)left);
+        store_be32(marker + 4, RECORD_BLANK_MAGIC);
+        if (!write_at_end(log, (struct bytes){marker, sizeof marker}, err))
+            return false;
+        log->end += left;
+    }
+    struct buffer encoded = {0};
+    record.offset = log->end;
+    record.store_ms = log->store_ms;
+    record.prepared_offset = 0;
+    record_add_encoded(&encoded, &record);
+    bool ok = write_at_end(log, buffer_bytes(&encoded), err);
+    log->end += encoded.size;
+    buffer_free(&encoded);
+    return ok;
+}
+
+static bool append_if_needed(void *arg, const struct record *record, struct error *err)
+{
+    struct appending *log = arg;
+    uint64_t stretch_end = 0;
+    return record_is_forged(record) || !archive_record_stretch_end(record, &stretch_end) ||
+           stretch_end > commitlog_first(log->store->log) || append(log, *record, err);
+}
+
+bool earlier_add_manifests(const struct stopped_store *store, uint64_t store_end,
+                           const char *target_commitlog, int64_t store_ms, uint64_t *end,
+                           struct error *err)
+{
+    struct appending log = {store, target_commitlog, store_ms, *end};
+    uint64_t offset = *end;
+    bool ok = log_walk(store->log, &offset, store_end, append_if_needed, &log, err) &&
+              folder_sync(target_commitlog, err);
+    *end = log.end;
+    return ok;
+}

@@ -1,0 +1,126 @@
+#include "store/offline/history.h"
+
+#include "common/memory.h"
+#include "common/pack.h"
+
+struct bytes checkpoint_part(const struct loaded_checkpoint *loaded, const char *name)
+{
+    msgpack_unpacked parts;
+    struct error has_none;
+    if (!loaded->found || !unpack(loaded->checkpoint.parts, &parts, &has_none))
+        return NO_BYTES;
+    struct bytes state = packed_bytes_field(&parts.data, name);
+    msgpack_unpacked_destroy(&parts);
+    return state;
+}
+
+struct history_walk {
+    const struct store_history *history;
+    struct bytes topic;
+    int64_t until_ms;
+    record_visitor visit;
+    void *arg;
+    bool ok;
+    struct error *err;
+};
+
+static bool visit_logged(void *arg, const struct record *record)
+{
+    struct history_walk *walk = arg;
+    if (!walk->ok || record->store_ms > walk->until_ms)
+        return false;
+    walk->ok = walk->visit(walk->arg, record, walk->err);
+    return walk->ok;
+}
+
+static void refuse_damage(void *arg, const struct error *what)
+{
+    struct history_walk *walk = arg;
+    if (walk->ok)
+        *walk->err = *what;
+    walk->ok = false;
+}
+
+static bool walk_log(struct history_walk *walk, uint64_t from)
+{
+    struct inspection inspection = {from, visit_logged, refuse_damage, walk};
+    return inspect_log(&walk->history->store, &inspection, walk->err) && walk->ok;
+}
+
+static bool visit_archived(void *arg, const struct record *record, struct error *err)
+{
+    const struct history_walk *walk = arg;
+    return record->offset >= commitlog_first(walk->history->store.log) ||
+           record->store_ms > walk->until_ms || walk->visit(walk->arg, record, err);
+}
+
+static bool walk_object(void *arg, const struct archive_entry *entry, struct error *err)
+{
+    struct history_walk *walk = arg;
+    const struct store_history *history = walk->history;
+    if (entry->summary.id.log_first >= commitlog_first(history->store.log))
+        return true;
+    struct archive_backend *backend = entry->is_shared ? history->shared : history->folder;
+    if (!backend)
+        return error_set(err, "the older messages are in a bucket; name that as the source");
+    struct object *object = object_open(backend, &entry->summary.id, err);
+    if (!object)
+        return false;
+    bool ok = object_each_record(object, walk->topic, visit_archived, walk, err);
+    object_close(object);
+    return ok;
+}
+
+bool store_history_walk(const struct store_history *history, struct bytes topic, int64_t until_ms,
+                        record_visitor visit, void *arg, struct error *err)
+{
+    struct history_walk walk = {history, topic, until_ms, visit, arg, true, err};
+    return (!history->newest.found ||
+            archive_saved_visit(history->newest.checkpoint.parts, walk_object, &walk, err)) &&
+           walk_log(&walk, 0);
+}
+
+static bool note_time(void *arg, const struct record *record, struct error *err)
+{
+    (void)err;
+    ((struct store_history *)arg)->newest_ms = record->store_ms;
+    return true;
+}
+
+static bool keep_if_oldest(void *arg, const char *path, struct error *err)
+{
+    (void)err;
+    struct store_history *history = arg;
+    struct loaded_checkpoint *oldest = &history->oldest;
+    struct error another_will_do;
+    if (!oldest->found && checkpoint_read(path, oldest, &another_will_do))
+        oldest->found = oldest->checkpoint.place.applied >= commitlog_first(history->store.log);
+    return true;
+}
+
+bool store_history_open(struct store_history *history, const char *root, const char *commitlog,
+                        struct error *err)
+{
+    if (!stopped_store_open(&history->store, root, commitlog, err))
+        return false;
+    root = history->store.folder.root;
+    char *path = text_format("%s/" ARCHIVE_FOLDER, root);
+    history->folder = archive_folder_new(path);
+    free(path);
+    if (!checkpoints_find(root, UINT64_MAX, &history->newest, err) ||
+        !checkpoints_visit(root, keep_if_oldest, history, err))
+        return false;
+    const struct checkpoint_place *place = &history->newest.checkpoint.place;
+    history->newest_ms = history->newest.found ? MAX_OF(place->last_ms, 0) : 0;
+    struct history_walk walk = {history, NO_BYTES, INT64_MAX, note_time, history, true, err};
+    return walk_log(&walk, history->newest.found ? place->applied : 0);
+}
+
+void store_history_close(struct store_history *history)
+{
+    if (history->folder)
+        history->folder->calls->free(history->folder);
+    buffer_free(&history->oldest.bytes);
+    buffer_free(&history->newest.bytes);
+    stopped_store_close(&history->store);
+}

@@ -1,0 +1,163 @@
+#include "store/offline/objects.h"
+
+#include <errno.h>
+
+#include "common/memory.h"
+#include "common/table.h"
+#include "store/archive/archive.h"
+
+#define CHUNK_BYTES ((size_t)4 << 20)
+
+struct object_walk {
+    const struct stopped_store *store;
+    struct archive_backend *folder;
+    struct archive_backend *target;
+    struct inspection *inspection;
+    struct buffer chunk;
+    uint64_t count;
+};
+
+static struct archive_backend *folder_of(const char *root)
+{
+    char *path = text_format("%s/" ARCHIVE_FOLDER, root);
+    struct archive_backend *folder = archive_folder_new(path);
+    free(path);
+    return folder;
+}
+
+static bool visit_catalog(const struct loaded_checkpoint *loaded,
+                          bool (*visit)(void *, const struct archive_entry *, struct error *),
+                          void *arg, struct error *err)
+{
+    return !loaded->found || archive_saved_visit(loaded->checkpoint.parts, visit, arg, err);
+}
+
+static bool add_name(void *names, const struct archive_entry *entry, struct error *err)
+{
+    (void)err;
+    char name[OBJECT_NAME_BYTES];
+    object_name(&entry->summary.id, name);
+    if (!entry->is_shared)
+        table_put(names, bytes_of(name), names);
+    return true;
+}
+
+bool count_objects_gone(const struct loaded_checkpoint *older,
+                        const struct loaded_checkpoint *newer, uint64_t *gone, struct error *err)
+{
+    struct table before = {0}, after = {0};
+    bool ok =
+        visit_catalog(older, add_name, &before, err) && visit_catalog(newer, add_name, &after, err);
+    TABLE_FOREACH (at, &before)
+        *gone += !table_get(&after, at.key);
+    table_clear(&before, NULL);
+    table_clear(&after, NULL);
+    return ok;
+}
+
+static bool is_needed(const struct object_walk *walk, const struct archive_entry *entry)
+{
+    return !entry->is_shared && entry->summary.id.log_first < commitlog_first(walk->store->log);
+}
+
+static bool check_object(struct archive_backend *folder, const struct object_id *id,
+                         struct error *err)
+{
+    struct object *object = object_open(folder, id, err);
+    if (!object)
+        return false;
+    bool ok = object_verify(object, err);
+    object_close(object);
+    return ok;
+}
+
+/* A node deletes an object only once a checkpoint says that it has gone. */
+static bool has_expired(const struct stopped_store *store, const char *name)
+{
+    struct loaded_checkpoint newest = {0};
+    struct table names = {0};
+    struct error counts_as_missing;
+    bool ok = checkpoints_find(store->folder.root, UINT64_MAX, &newest, &counts_as_missing) &&
+              newest.found && visit_catalog(&newest, add_name, &names, &counts_as_missing) &&
+              !table_get(&names, bytes_of(name));
+    table_clear(&names, NULL);
+    buffer_free(&newest.bytes);
+    return ok;
+}
+
+static bool inspect_object(void *arg, const struct archive_entry *entry, struct error *err)
+{
+    (void)err;
+    struct object_walk *walk = arg;
+    struct error why;
+    if (!is_needed(walk, entry))
+        return true;
+    if (check_object(walk->folder, &entry->summary.id, &why))
+        walk->count++;
+    else
+        walk->inspection->problem(walk->inspection->arg, &why);
+    return true;
+}
+
+bool inspect_objects(const struct stopped_store *store, struct inspection *inspection,
+                     uint64_t *good, struct error *err)
+{
+    struct loaded_checkpoint newest = {0};
+    struct object_walk walk = {store, folder_of(store->folder.root), .inspection = inspection};
+    bool ok = checkpoints_find(store->folder.root, UINT64_MAX, &newest, err) &&
+              visit_catalog(&newest, inspect_object, &walk, err);
+    *good = walk.count;
+    walk.folder->calls->free(walk.folder);
+    buffer_free(&newest.bytes);
+    return ok;
+}
+
+static bool copy_bytes(struct object_walk *walk, const char *name, struct error *err)
+{
+    const struct archive_backend_calls *calls = walk->target->calls;
+    struct archive_upload *upload = calls->begin(walk->target, name, err);
+    if (!upload)
+        return false;
+    for (uint64_t offset = 0;; offset += CHUNK_BYTES) {
+        walk->chunk.size = 0;
+        if (!walk->folder->calls->get(walk->folder, name, offset, CHUNK_BYTES, &walk->chunk, err) ||
+            !calls->write(upload, buffer_bytes(&walk->chunk), err)) {
+            calls->abort(upload);
+            return false;
+        }
+        if (walk->chunk.size < CHUNK_BYTES)
+            return calls->commit(upload, err);
+    }
+}
+
+static bool copy_object(void *arg, const struct archive_entry *entry, struct error *err)
+{
+    struct object_walk *walk = arg;
+    char name[OBJECT_NAME_BYTES];
+    object_name(&entry->summary.id, name);
+    if (!is_needed(walk, entry))
+        return true;
+    if (copy_bytes(walk, name, err) && check_object(walk->target, &entry->summary.id, err)) {
+        walk->count++;
+        return true;
+    }
+    if (err->system_code == ENOENT && has_expired(walk->store, name))
+        return true;
+    if (err->system_code != ENOENT && err->system_code != CAUSE_DAMAGED)
+        return false;
+    error_set(err, "%s/%s is %s", walk->folder->location, name,
+              err->system_code == ENOENT ? "missing" : "damaged");
+    return error_hint(err, "back up another replica, or wait until the node has fetched it");
+}
+
+bool copy_objects(const struct stopped_store *store, const struct loaded_checkpoint *checkpoint,
+                  const char *target_root, uint64_t *copied, struct error *err)
+{
+    struct object_walk walk = {store, folder_of(store->folder.root), folder_of(target_root)};
+    bool ok = visit_catalog(checkpoint, copy_object, &walk, err);
+    *copied = walk.count;
+    walk.folder->calls->free(walk.folder);
+    walk.target->calls->free(walk.target);
+    buffer_free(&walk.chunk);
+    return ok;
+}

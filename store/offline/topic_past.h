@@ -1,0 +1,40 @@
+/* store/offline/topic_past.h: the messages that one topic had at some time, or just before it was
+ * deleted. All of it waits for the disk. */
+#pragma once
+
+#include "common/table.h"
+#include "store/offline/history.h"
+
+/* Its messages are those from first to next. */
+struct past_queue {
+    int32_t id;
+    uint64_t first;
+    uint64_t next;
+    uint64_t log_first; /* Records before it belong to an earlier topic of the name. */
+    uint64_t blanks;    /* Offsets whose records a repair gave up. */
+    bool is_in_log;
+};
+
+struct topic_past {
+    const struct store_history *history;
+    struct bytes topic;
+    int64_t until_ms;
+    /* Told of the broker's own records in the log, and of each deletion of the topic. */
+    void (*note)(void *arg, const struct record *record);
+    void (*deleted)(void *arg);
+    void *arg;
+
+    struct table queues; /* Of struct past_queue. */
+    uint64_t messages;
+    bool is_deleted;    /* It has had no message since. */
+    int64_t deleted_ms; /* The last time, or 0. */
+};
+
+/* The caller fills the first part, zeroes the rest, and ends with topic_past_free. */
+bool topic_past_find(struct topic_past *past, struct error *err);
+void topic_past_free(struct topic_past *past);
+/* NULL where it has no messages. */
+const struct past_queue *topic_past_queue(const struct topic_past *past, int32_t id);
+/* Each queue's in order. */
+bool topic_past_each(const struct topic_past *past, record_visitor visit, void *arg,
+                     struct error *err);

@@ -1,0 +1,153 @@
+"""gantry restore from a backup."""
+
+import os
+import re
+import shlex
+import shutil
+
+from harness import wait_until
+from harness.client import now_ms
+from harness.damage import count
+from harness.features import COMMIT, decide, send_half
+from harness.groups import EVERY_HOUR, assert_identical, bodies, controlled_group
+from harness.paths import ROOT
+
+TOPIC = "Orders"
+SETTINGS = {
+    "mappedFileSizeCommitLog": 64 << 10,
+    "deleteWhen": EVERY_HOUR,
+    "cleanResourceInterval": 20,
+    "checkpointInterval": 20,
+    "messageDelayLevel": "1s",
+}
+
+
+def moment():
+    """Returns a time after all that has been stored, and before all that will be."""
+    time_ms = now_ms()
+    wait_until(lambda: now_ms() > time_ms, "the next millisecond", interval=0.001)
+    return time_ms
+
+
+def expire_log(cluster, nodes, last):
+    cluster.cli("config", "set", "fileReservedTime=0")
+    for node in nodes:
+        wait_until(lambda n=node: count(n, "commitLogMinOffset") > last.log_offset, "the log to go")
+    cluster.cli("config", "set", "fileReservedTime=72")
+
+
+def essence(record):
+    return record.body, record.born_ms, record.flag, record.properties["UNIQ_KEY"]
+
+
+def test_a_deleted_topic_comes_back_from_the_archive_and_the_log(cluster):
+    node = cluster.node(**SETTINGS)
+    client = node.client
+    client.send(TOPIC, "of an earlier topic", 2)
+    client.delete_topic(TOPIC)
+    cluster.cli("topic", "create", TOPIC, "--queues", 3, "--keep", "30d")
+    old = client.send_many(TOPIC, [os.urandom(4000) for _ in range(40)], flag=7)
+    cluster.cli("topic", "purge", TOPIC, "-q", 0, "-o", 5, "-y")
+    client.commit("billing", TOPIC, 0, 12)
+    client.send_many("Filler", [bytes(20_000)] * 4)
+    expire_log(cluster, [node], old[-1])
+    client.send(TOPIC, "delayed", 1, {"DELAY": "1"})
+    decide(client, send_half(client, TOPIC, b"decided"), COMMIT)
+    wait_until(lambda: bodies(node, TOPIC, 1) == [b"delayed"], "the delayed message")
+    held = [[essence(r) for r in client.read_queue(TOPIC, queue)] for queue in range(3)]
+    assert [len(queue) for queue in held] == [36, 1, 0]
+    cluster.cli("topic", "delete", TOPIC)
+    cluster.cli("store", "backup", node.store, "backup")
+
+    asked = cluster.cli("restore", "backup", "--topic", TOPIC, check=False).stderr
+    assert re.match(r"(?s).*newest record is from .* ago.*was deleted.*37 messages.*--yes", asked)
+    assert TOPIC not in client.topics()
+    assert "Restored 37" in cluster.cli("restore", "backup", "--topic", TOPIC, "--yes").stdout
+    assert [[essence(r) for r in client.read_queue(TOPIC, queue)] for queue in range(3)] == held
+    assert client.committed("billing", TOPIC) == 12 - 5
+    topic = client.topics()[TOPIC]
+    assert (topic["perm"], topic["writeQueueNums"]) == (6, 3)
+    assert topic["attributes"] == {"reserve.time": "720"}
+    assert "--as" in cluster.cli("restore", "backup", "-t", TOPIC, "-y", check=False).stderr
+    assert cluster.cli("restore", "backup", "-t", "Other", "-y", check=False).returncode == 4
+
+    next((cluster.folder / "backup" / "archive").iterdir()).unlink()
+    assert cluster.cli(
+        "restore", "backup", "-t", TOPIC, "--as", "Holed", "-y", check=False
+    ).returncode
+    assert "Holed" not in client.topics()
+
+
+def test_a_topic_comes_back_as_it_was_before_an_accident(cluster, node):
+    node.client.send_many(TOPIC, "abc")
+    before_purge = moment()
+    node.client.send(TOPIC, "d")
+    cluster.cli("topic", "purge", TOPIC, "-q", 0, "-o", 2, "-y")
+    moment()
+    node.client.delete_topic(TOPIC)
+    node.client.send(TOPIC, "made again by a producer")
+
+    restore = ("restore", node.store, "--topic", TOPIC, "--yes", "--as")
+    hint = re.search(r"--until (\d+)", cluster.cli(*restore, "Now").stderr)
+    cluster.cli(*restore, "Deleted", "--until", hint[1])
+    cluster.cli(*restore, "Purged", "--until", before_purge)
+    assert bodies(node, "Now") == [b"made again by a producer"]
+    assert bodies(node, "Deleted") == [b"c", b"d"]
+    assert bodies(node, "Purged") == [b"a", b"b", b"c"]
+
+
+def test_a_group_goes_back_to_a_time_with_what_was_archived_since(cluster):
+    master, slave = nodes = controlled_group(cluster, size=2, **SETTINGS)
+    client = master.client
+    cluster.cli("topic", "create", TOPIC, "--keep", "30d")
+    messages = [os.urandom(4000) for _ in range(40)]
+    old = client.send_many(TOPIC, messages)
+    last = client.send_many("Filler", [bytes(40_000)] * 2)[-1]
+    wait_until(
+        lambda: any(
+            int(p.name[:20]) > last.log_offset for p in (slave.store / "checkpoints").iterdir()
+        ),
+        "a checkpoint in the last segment",
+    )
+    client.commit("billing", TOPIC, 0, 7)
+    client.send(TOPIC, "before")
+    until_ms = moment()
+    client.send(TOPIC, "after")
+    client.commit("billing", TOPIC, 0, 42)
+    expire_log(cluster, nodes, old[-1])
+    client.delete_topic("Filler")
+    cluster.cli("store", "backup", slave.store, "backup")
+
+    too_early = cluster.cli("restore", "backup", "--into", "never", "--until", "1h", check=False)
+    assert "the earliest is" in too_early.stderr and not list(cluster.folder.glob("never*"))
+    cluster.cli("restore", "backup", "--into", "restored", "--until", until_ms)
+    cluster.cli("store", "verify", "restored")
+    for node in nodes:
+        node.wipe()
+    shutil.copytree(cluster.folder / "restored", master.store)
+    for node in nodes:
+        node.start()
+    master.wait_for_log("not in the in-sync set")
+    cluster.cli("recover", "--yes", "broker-a")
+    assert_identical(cluster, nodes)
+    for node in nodes:
+        wait_until(lambda n=node: bodies(n, TOPIC) == [*messages, b"before"], "the history")
+    assert master.client.committed("billing", TOPIC) == 7
+    assert "Filler" in master.client.topics()
+
+
+def test_the_manuals_commands_run_as_written(cluster, node):
+    def commands(page, heading):
+        section = (ROOT / "docs" / page).read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
+        lines = re.findall(r"(?m)^gantry (.*)", section)
+        assert lines
+        return [line.replace("/mnt/backups/", "").replace("~/", "") for line in lines]
+
+    for line in commands("retention.md", "A topic's own retention"):
+        cluster.cli(*shlex.split(line, comments=True))
+    node.client.send("orders", "a")
+    cluster.cli("store", "backup", node.store, "monday")
+    cluster.cli("topic", "delete", "orders")
+    for line in commands("backup.md", "Restoring"):
+        cluster.cli(*shlex.split(line, comments=True))
+    assert bodies(node, "orders") == [b"a"]
