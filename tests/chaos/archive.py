@@ -16,7 +16,7 @@ SETTINGS = {
     "cleanResourceInterval": 100,
     "checkpointInterval": 200,
 }
-KEPT = {TOPIC: QUEUES} | {each.TOPIC: 1 for each in (deferred, popped, streamed, transacted)}
+KEPT = {TOPIC: QUEUES} | {each.TOPIC: 1 for each in (deferred, popped, streamed)}
 
 
 def read_history(workload, client):
@@ -25,11 +25,17 @@ def read_history(workload, client):
     time.sleep(0.05)
 
 
+def let_log_go(workload):
+    """A half message whose answer is lost stays undecided for minutes, and holds the log."""
+    workload.features = [f for f in workload.features if not isinstance(f, transacted.Transacted)]
+
+
 class Folders:
     def __init__(self, world, workload):
         self.world, self.workload = world, workload
         for host in world.hosts:
             host.node.settings |= SETTINGS
+        let_log_go(workload)
         workload.features.append(self)
 
     @staticmethod
@@ -42,8 +48,9 @@ class Folders:
 
     @staticmethod
     def finish(client):
-        has_history = int(client.runtime_info()["commitLogMinOffset"]) > 0
-        return None if has_history else "no segment has left the log"
+        info = client.runtime_info()
+        first, end = int(info["commitLogMinOffset"]), int(info["commitLogMaxOffset"])
+        return None if first > end / 3 else f"only {first} of {end} bytes have left the log"
 
     def check(self):
         """Returns how many objects each node has. None has one that a deposed master left."""
