@@ -15,6 +15,8 @@
 #define WAITING_TICK_MS 10
 #define FIRST_RETRY_MS 50
 #define LAST_RETRY_MS 10000
+/* No later read may come to show that the trouble is over. */
+#define READ_FAILURE_SHOWN_MS 60000
 
 bool archive_leads(const struct archive *archive)
 {
@@ -116,6 +118,8 @@ static void tick(void *arg)
     if (store->phase != STORE_SERVING || store->rewind || store->failed)
         return;
     recent_manifests_prune(archive);
+    if (now_ms - archive->read_failed_ms > READ_FAILURE_SHOWN_MS)
+        archive->status.read_failure.text[0] = '\0';
     if (archive->retention_waits &&
         (note_checkpoints(archive) || archive->durable_end >= archive->end)) {
         archive->retention_waits = false;
@@ -194,6 +198,7 @@ void archive_stop(struct store *store)
 void archive_free(struct store *store)
 {
     struct archive *archive = store->archive;
+    archive_stop(store); /* The last callbacks of others may have asked for more. */
     archiver_drop_written(archive);
     archive_reader_free(archive->reader);
     archive_forget_state(archive);

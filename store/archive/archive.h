@@ -50,7 +50,8 @@ struct archive_status {
     uint64_t write_failures;     /* Since start-up. */
     uint64_t read_failures;
     bool is_shared;
-    /* Why the last write or read failed, if none has succeeded since. Otherwise the text is empty.
+    /* Why the last write or read failed, if none has succeeded since. A read's lapses after a
+     * minute. Otherwise the text is empty.
      */
     struct error write_failure;
     struct error read_failure;

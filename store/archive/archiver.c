@@ -237,9 +237,10 @@ bool archiver_start(struct archive *archive)
         return false;
     if (!archive_leads(archive)) {
         archiver_drop_written(archive);
-        archive->wanted_end = 0;
-        if (archive->shared)
+        /* What failed is no longer its job. A copy that fails says so again. */
+        if (archive->shared || archive->wanted_end > archive->end)
             archive->status.write_failure = (struct error){0};
+        archive->wanted_end = 0;
         return false;
     }
     if (!archive_may_append(archive) || steady_ms() < archive->retry_ms)
@@ -303,9 +304,10 @@ bool archive_lets_release(struct store *store, uint64_t end, int64_t newest_ms)
         histories_end_all(archive);
         return true;
     }
+    if (archive->wanted_end >= end && store_format(store) >= 2)
+        return false;
     archive->wanted_newest_ms = newest_ms;
-    bool is_under_way = archive->wanted_end >= end && store_format(store) >= 2;
-    if (!archive->shared && !is_under_way && !keeps_something(archive, end))
+    if (!archive->shared && !keeps_something(archive, end))
         return true;
     if (store_format(store) < 2) {
         struct error err;
@@ -316,4 +318,19 @@ bool archive_lets_release(struct store *store, uint64_t end, int64_t newest_ms)
     archive->wanted_end = end;
     archive_look_soon(archive);
     return false;
+}
+
+bool archive_waits_for_checkpoint(const struct store *store)
+{
+    return store->archive->retention_waits && !store->archive->shared;
+}
+
+void archive_work_ahead(struct store *store, uint64_t end, int64_t newest_ms)
+{
+    struct archive *archive = store->archive;
+    if (end <= archive->wanted_end)
+        return;
+    archive->wanted_end = end;
+    archive->wanted_newest_ms = newest_ms;
+    archive_look_soon(archive);
 }

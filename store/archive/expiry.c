@@ -176,8 +176,10 @@ static void reviewed(void *arg)
             entry->review.not_before_ms = steady_ms() + RETRY_MS;
     }
     /* Each object would wait for the same backend in turn, and keep the other chores waiting. */
-    if (!job->ok && !is_lost)
+    if (!job->ok && !is_lost) {
         archive->review_rests_ms = steady_ms() + RETRY_MS;
+        archive->review_cursor++;
+    }
     catalog_view_release(job->view);
     buffer_free(&job->runs);
     free(job);
@@ -224,7 +226,10 @@ bool expiry_start(struct archive *archive)
         if (archive->review_cursor >= archive->count)
             archive->review_cursor = 0;
         struct catalog_entry *entry = &archive->entries[archive->review_cursor];
-        if (now_ms < entry->review.not_before_ms)
+        /* The log's last room is for records that free this disk. */
+        if (now_ms < entry->review.not_before_ms ||
+            (entry->shown.is_shared &&
+             (!archive->shared || archive->store->intake->status.stalled)))
             continue;
         if (is_due(archive, &entry->review)) {
             start_review(archive, archive->review_cursor);

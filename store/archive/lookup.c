@@ -246,9 +246,11 @@ bool lookup_queue_offset(struct lookup *lookup, struct queue_place place, uint64
         lookup->err = doubt;
         return false;
     }
-    if (search.count == 0)
-        return error_set(&lookup->err, "no object of the archive holds queue offset %" PRIu64,
-                         from);
+    if (search.count == 0) {
+        error_set(&lookup->err, "no object of the archive holds queue offset %" PRIu64, from);
+        lookup->err.system_code = CAUSE_DAMAGED;
+        return false;
+    }
     /* Every object that could hold it has been read, so a repair of the log left this gap. */
     hand_over(chunks, fillers(place.queue, from, &search.pieces[0]));
     return true;

@@ -15,6 +15,7 @@
 #define FOOTER_NUMBER UINT32_MAX
 /* No zstd frame decodes to more than this many times its size. */
 #define MAX_EXPANSION 65536
+#define PAGES_A_READ 192
 
 struct object {
     struct archive_backend *backend;
@@ -304,15 +305,24 @@ bool object_each_row(struct object *object, struct bytes prefix, row_visitor vis
                      struct error *err)
 {
     enum row_verdict verdict = ROW_GO_ON;
-    for (uint32_t i = first_page_for(object, prefix);
-         verdict == ROW_GO_ON && i < object->page_count && !is_past(object->page_keys[i], prefix);
-         i++) {
-        struct archive_block *page;
-        if (!object_read_blocks(object, object->data_blocks + i, 1, &page, err))
+    /* Without a cache the caller wants them all, and their number grows with the queues. */
+    uint32_t max = object->cache ? 1 : PAGES_A_READ;
+    for (uint32_t first = first_page_for(object, prefix), count; verdict == ROW_GO_ON;
+         first += count) {
+        for (count = 0; count < max && first + count < object->page_count &&
+                        !is_past(object->page_keys[first + count], prefix);)
+            count++;
+        if (count == 0)
+            break;
+        struct archive_block *pages[PAGES_A_READ];
+        if (!object_read_blocks(object, object->data_blocks + first, count, pages, err))
             return false;
-        verdict =
-            visit_page(object, (struct bytes){page->data, page->size}, prefix, visit, arg, err);
-        block_release(page);
+        for (uint32_t i = 0; i < count; i++) {
+            struct bytes rows = {pages[i]->data, pages[i]->size};
+            if (verdict == ROW_GO_ON)
+                verdict = visit_page(object, rows, prefix, visit, arg, err);
+            block_release(pages[i]);
+        }
     }
     return verdict != ROW_FAILED;
 }

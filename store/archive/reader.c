@@ -140,6 +140,7 @@ static void finish_job(void *arg)
             log_error("cannot read the archive: %s", lookup->err.text);
         status->read_failure = lookup->err;
         status->read_failures++;
+        archive->read_failed_ms = steady_ms();
     }
     catalog_view_release(lookup->view);
     job->done(lookup);

@@ -95,6 +95,7 @@ struct archive {
     size_t strangers; /* Objects in the folder that no catalog of this store named. */
 
     struct archive_reader *reader;
+    int64_t read_failed_ms;       /* On the steady clock. */
     struct archive_status status; /* Only its failures are kept here. */
     void (*heard)(void *arg, const struct object_id *id);
     void *heard_arg;

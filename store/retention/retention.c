@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "store/archive/archive.h"
 #include "store/archive/lifecycle.h"
 #include "store/checkpoint/checkpointer.h"
 #include "store/checkpoint/files.h"
@@ -26,6 +27,7 @@
 #define SURVEY_INTERVAL_MS 1000
 #define FREEING_POLL_MS 5
 #define RELEASE_AHEAD_BYTES (UINT64_C(4) << 30)
+#define ARCHIVE_AHEAD_SEGMENTS 8
 #define HOUR_MS INT64_C(3600000)
 
 /* The loop and the worker take turns with it: a survey, then one deletion, then again. */
@@ -49,6 +51,8 @@ struct retention {
     uint64_t first;
     int64_t first_ms;
     int64_t second_segment_ms; /* No record of the oldest segment is newer. -1 if unknown. */
+    bool looks_ahead;
+    int64_t ahead_ms[ARCHIVE_AHEAD_SEGMENTS]; /* The same for the segments after it. */
 
     /* The deletion. */
     uint64_t new_first;
@@ -77,6 +81,11 @@ static void survey(void *arg)
          retention->second_segment_ms < 0 && base < commitlog_written_end(log);
          base += segment_bytes)
         retention->second_segment_ms = log_time_at(log, base);
+    for (uint64_t i = 0; i < ARCHIVE_AHEAD_SEGMENTS; i++) {
+        uint64_t end = retention->first + (i + 2) * segment_bytes;
+        bool is_wanted = retention->looks_ahead && end < commitlog_written_end(log);
+        retention->ahead_ms[i] = is_wanted ? log_time_at(log, end) : -1;
+    }
     commitlog_shed_pages(log);
 }
 
@@ -245,6 +254,23 @@ static bool decides_by_record(const struct store *store)
     return group.role == RETENTION_DECIDES;
 }
 
+/* Only with room to spare, as these objects and their segments lie side by side for a while. */
+static void archive_ahead(const struct retention *retention, int64_t expired_ms)
+{
+    struct store *store = retention->store;
+    struct disk_space disk = retention->log_disk;
+    uint64_t segment_bytes = commitlog_segment_bytes(store->log);
+    uint64_t archived = MAX_OF(archive_status(store).end, retention->first);
+    for (uint64_t i = 0; i < ARCHIVE_AHEAD_SEGMENTS; i++) {
+        uint64_t end = retention->first + (i + 2) * segment_bytes;
+        disk.free_bytes -= end > archived ? MIN_OF(disk.free_bytes, segment_bytes) : 0;
+        if (retention->ahead_ms[i] < 0 || retention->ahead_ms[i] > expired_ms ||
+            disk_used_percent(disk) > store->settings->disk_clean_forcibly_percent)
+            return;
+        archive_work_ahead(store, end, retention->ahead_ms[i]);
+    }
+}
+
 static void give_up_oldest_segment_if_due(struct retention *retention, int64_t expired_ms)
 {
     struct store *store = retention->store;
@@ -258,6 +284,8 @@ static void give_up_oldest_segment_if_due(struct retention *retention, int64_t e
     }
     enum retention_verdict verdict = decide(retention, expired_ms);
     retention->is_asked &= verdict != RETENTION_KEEP;
+    if (verdict == RETENTION_EXPIRED)
+        archive_ahead(retention, expired_ms);
     if (verdict == RETENTION_KEEP || store->ends.applied < store->release_pending_until ||
         !can_spare(store, new_first) ||
         !archive_lets_release(store, new_first, retention->second_segment_ms) ||
@@ -323,6 +351,7 @@ static void start_survey(void *arg)
         return;
     }
     retention->surveyed_ms = steady_ms();
+    retention->looks_ahead = archive_waits_for_checkpoint(retention->store);
     workers_run(retention->store->chores, survey, survey_done, retention);
 }
 

@@ -1,0 +1,111 @@
+/* What the archive asks of a backend as its queues and objects grow in number. GANTRY_QUEUES sets
+ * the larger count of queues. */
+#include "tests/unit/store/archive_rig.h"
+
+#include <stdio.h>
+
+#include "common/memory.h"
+#include "store/archive/state.h"
+
+#define QUEUES_A_TOPIC 4
+#define MANY_OBJECTS 100000
+
+static struct archiving archiving;
+static struct bucket bucket;
+
+static void open_sharing(struct rig *rig)
+{
+    bucket = (struct bucket){text_format("%s/bucket", rig->root)};
+    archiving = (struct archiving){.bucket = &bucket};
+    archiving_open(&archiving, rig);
+}
+
+static bool has_reviewed_all(const struct archive *archive)
+{
+    for (size_t i = 0; i < archive->count; i++)
+        if (!archive->entries[i].review.is_done)
+            return false;
+    return true;
+}
+
+struct costs {
+    size_t objects;
+    size_t puts;
+    size_t gets;
+    size_t gets_of_a_read;
+};
+
+static struct costs costs_of(struct loop *loop, int queues, int messages)
+{
+    struct rig *rig = rig_new(loop);
+    rig->values.segment_bytes = 16 << 20;
+    open_sharing(rig);
+    rig->tally.oldest_needed = 0;
+    RUN_UNTIL(rig, archive_count(rig->store) == 1);
+    for (int i = 0; i < messages; i++) {
+        char topic[16];
+        (void)snprintf(topic, sizeof topic, "k%d", i % queues / QUEUES_A_TOPIC);
+        struct record record = {
+            .topic = bytes_of(topic), .queue_id = i % QUEUES_A_TOPIC, .flag = i};
+        struct error err;
+        RUN_UNTIL(rig, store_append(rig->store, &record, 1, &err) == APPEND_OK);
+    }
+    uint64_t end = rig_fill_segment(rig);
+    RUN_UNTIL(rig, archive_status(rig->store).end >= end && has_reviewed_all(rig->store->archive));
+    struct costs costs = {archive_count(rig->store), bucket.puts, bucket.gets};
+
+    rig->tally.oldest_needed = UINT64_MAX;
+    rig_await_first(rig, end);
+    RUN_UNTIL(rig, has_reviewed_all(rig->store->archive));
+    bucket.gets = 0;
+    struct record record;
+    assert_int_equal(rig_read_at(rig, "k7", 3, 0, &record, NULL), READ_OK);
+    assert_int_equal(record.flag, 31);
+    costs.gets_of_a_read = bucket.gets;
+    print_message(
+        "%d queues: %zu objects, %zu uploads, %zu reads; a first message takes %zu more\n", queues,
+        costs.objects, costs.puts, costs.gets, costs.gets_of_a_read);
+    rig_free(rig);
+    free(bucket.path);
+    return costs;
+}
+
+static void objects_and_requests_do_not_grow_with_the_queues(void **state)
+{
+    struct loop *loop = ((struct rig *)*state)->loop;
+    const char *chosen = getenv("GANTRY_QUEUES");
+    int queues = chosen ? (int)strtol(chosen, NULL, 10) : 2000;
+    struct costs few = costs_of(loop, 100, queues), many = costs_of(loop, queues, queues);
+    assert_int_equal(many.objects, few.objects);
+    assert_int_equal(many.puts, few.puts);
+    assert_int_equal(many.gets, few.gets);
+    assert_in_range(many.gets_of_a_read, 1, 7);
+}
+
+static void a_start_asks_nothing_of_the_backend(void **state)
+{
+    struct rig *rig = *state;
+    open_sharing(rig);
+    rig->tally.oldest_needed = 0;
+    RUN_UNTIL(rig, archive_count(rig->store) == 1);
+    archiving.obeys = true;
+    for (uint64_t i = 1; i < MANY_OBJECTS; i++)
+        catalog_insert(rig->store->archive,
+                       (struct archive_entry){{{i << 30, (i + 1) << 30, i, 1}}, true});
+    rig_close(rig);
+    bucket.gets = 0;
+    rig_open(rig);
+    assert_int_equal(archive_count(rig->store), MANY_OBJECTS);
+    rig_close(rig);
+    assert_int_equal(bucket.gets, 0);
+    free(bucket.path);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(objects_and_requests_do_not_grow_with_the_queues),
+        RIG_TEST(a_start_asks_nothing_of_the_backend),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
