@@ -182,6 +182,8 @@ static void apply(void *module, const struct record *record)
         apply_manifest(archive, record);
         return;
     }
+    if (archive->shared && record->offset % commitlog_segment_bytes(archive->store->log) == 0)
+        archive_look_soon(archive);
     archive->others_until = record->offset + record->size;
     if (bytes_equal(record->topic, BYTES(TOPIC_DROP_TOPIC)))
         drop_topic(archive, record);

@@ -18,6 +18,8 @@ static void open_sharing(struct rig *rig)
     bucket = (struct bucket){text_format("%s/bucket", rig->root)};
     archiving = (struct archiving){.bucket = &bucket};
     archiving_open(&archiving, rig);
+    rig_settle(rig);
+    archive_look_soon(rig->store->archive);
 }
 
 static bool has_reviewed_all(const struct archive *archive)
