@@ -13,7 +13,7 @@
 #define FILLED_A_STEP 4096
 #define NO_FIGURE UINT64_MAX
 
-enum row_key {
+enum usage_key {
     BY_TOPIC,
     BY_GROUP,
     BY_POSITION,
@@ -40,7 +40,7 @@ struct usage_page {
 /* Metrics with the same labels, one for each figure of a row. */
 struct section {
     void (*copy)(struct usage_page *usage);
-    enum row_key key;
+    enum usage_key key;
     void (*begin)(struct metrics_page *page, const char *name, const char *help);
     struct {
         const char *name;
@@ -277,7 +277,7 @@ static const struct section sections[] = {
      measure_topic},
 };
 
-static void label_names(struct metrics_page *page, struct bytes key, enum row_key kind)
+static void label_names(struct metrics_page *page, struct bytes key, enum usage_key kind)
 {
     if (kind == BY_ACCOUNT) {
         metric_label(page, "account", key);

@@ -9,7 +9,6 @@
 #include "store/archive/lifecycle.h"
 #include "store/archive/reader.h"
 #include "store/checkpoint/checkpointer.h"
-#include "store/retention/retention.h"
 
 #define TICK_MS 1000
 #define WAITING_TICK_MS 10
@@ -46,6 +45,12 @@ void archive_look_within(struct archive *archive, int64_t delay_ms)
 void archive_look_soon(struct archive *archive)
 {
     archive_look_within(archive, 0);
+}
+
+void archive_wake_retention(struct archive *archive)
+{
+    if (archive->wake_retention)
+        archive->wake_retention(archive->store);
 }
 
 void archive_run_chore(struct archive *archive, callback work, callback done, void *job)
@@ -123,7 +128,7 @@ static void tick(void *arg)
     if (archive->retention_waits &&
         (note_checkpoints(archive) || archive->durable_end >= archive->end)) {
         archive->retention_waits = false;
-        retention_look_soon(store);
+        archive_wake_retention(archive);
     }
     for (size_t i = 0; i < COUNT_OF(chores) && !archive->is_busy; i++)
         (void)chores[archive->next_chore++ % COUNT_OF(chores)](archive);
@@ -173,9 +178,12 @@ void archive_share(struct store *store, struct archive_backend *backend, int64_t
     store->archive->interval_ms = interval_ms;
 }
 
-void archive_start(struct store *store)
+void archive_start(struct store *store, struct reclaimer *reclaimer,
+                   void (*wake)(struct store *store))
 {
     struct archive *archive = store->archive;
+    archive->reclaimer = reclaimer;
+    archive->wake_retention = wake;
     archive->timer = timer_new(store->loop, tick, archive);
     archive->sweep_is_due = file_exists(archive->folder->location);
     archive->tick_ms = INT64_MAX;

@@ -5,7 +5,6 @@
 #include "common/file.h"
 #include "common/memory.h"
 #include "store/archive/stretch.h"
-#include "store/retention/retention.h"
 
 struct copy_job {
     struct archive *archive;
@@ -67,7 +66,7 @@ static void copied(void *arg)
                 recent->is_copied = job->ok;
         for (size_t i = 0; job->ok && i < job->manifest.object_count; i++)
             catalog_mark_readable(archive, &job->manifest.objects[i].id);
-        retention_look_soon(archive->store);
+        archive_wake_retention(archive);
     }
     for (size_t i = 0; i < job->later_count; i++)
         buffer_free(&job->later[i]);

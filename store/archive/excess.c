@@ -5,7 +5,7 @@
 #include "store/archive/state.h"
 
 struct archive_excess {
-    struct lookup lookup;
+    struct archive_lookup lookup;
     struct archive *archive;
     char *topic;
     uint64_t bytes; /* Still to be passed. */
@@ -79,7 +79,7 @@ static bool pass_object(struct archive_excess *search, struct object *object, st
     return ok;
 }
 
-static bool find_excess(struct lookup *lookup)
+static bool find_excess(struct archive_lookup *lookup)
 {
     struct archive_excess *search = CONTAINER_OF(lookup, struct archive_excess, lookup);
     const struct catalog_view *view = lookup->view;
@@ -94,7 +94,7 @@ static bool find_excess(struct lookup *lookup)
     return true;
 }
 
-static void finish_excess(struct lookup *lookup)
+static void finish_excess(struct archive_lookup *lookup)
 {
     struct archive_excess *search = CONTAINER_OF(lookup, struct archive_excess, lookup);
     struct queue_floor *floors = allocate_zeroed(search->queues.count + 1, sizeof *floors);

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "store/internal.h"
+#include "store/log/reclaimer.h"
 
 /* Once the store has its queues. Touches no file. */
 void archive_new(struct store *store);
-/* After recovery, once retention has started. */
-void archive_start(struct store *store);
+/* After recovery. wake has retention look again, and the reclaimer lasts until archive_stop. */
+void archive_start(struct store *store, struct reclaimer *reclaimer,
+                   void (*wake)(struct store *store));
 /* Ends the work under way, and runs the callbacks of pending reads. */
 void archive_stop(struct store *store);
 void archive_free(struct store *store);

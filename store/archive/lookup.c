@@ -55,12 +55,12 @@ static void hand_over(struct buffer *chunks, struct chunk *chunk)
     buffer_add(chunks, (struct bytes){(const uint8_t *)&chunk, sizeof(struct chunk *)});
 }
 
-struct object *lookup_open(struct lookup *lookup, size_t index)
+struct object *lookup_open(struct archive_lookup *lookup, size_t index)
 {
     return catalog_view_open(lookup->view, index, lookup->cache, &lookup->err);
 }
 
-bool lookup_close(struct lookup *lookup, size_t index, struct object *object, bool ok)
+bool lookup_close(struct archive_lookup *lookup, size_t index, struct object *object, bool ok)
 {
     object_close(object);
     if (!ok && !lookup->has_fault && is_object_fault(&lookup->err)) {
@@ -80,7 +80,7 @@ static enum row_verdict take_number(void *number, struct bytes key, struct bytes
     return ROW_STOP;
 }
 
-static bool read_position(struct lookup *lookup, size_t index, struct bytes queue,
+static bool read_position(struct archive_lookup *lookup, size_t index, struct bytes queue,
                           uint64_t *position)
 {
     struct row_key key;
@@ -96,7 +96,7 @@ static bool read_position(struct lookup *lookup, size_t index, struct bytes queu
 /* The first readable object after whose stretch the queue is past the offset, or the count. Those
  * that cannot be read are stepped over, so that one bad object takes no others with it. *doubt
  * gets the error of one that might have been the answer. */
-static bool find_stretch(struct lookup *lookup, struct queue_place place, uint64_t offset,
+static bool find_stretch(struct archive_lookup *lookup, struct queue_place place, uint64_t offset,
                          size_t *found, struct error *doubt)
 {
     size_t low = catalog_view_seek(lookup->view, place.log_from), high = lookup->view->count;
@@ -198,7 +198,7 @@ static bool read_found(const struct piece_search *search, struct buffer *chunks,
 
 /* Looks for the queue's pieces in each object of a stretch. With none found it succeeds only if it
  * could read them all. Reads the pieces unless they start after search->from. */
-static bool search_stretch(struct lookup *lookup, size_t index, struct piece_search *search,
+static bool search_stretch(struct archive_lookup *lookup, size_t index, struct piece_search *search,
                            bool reads_any, struct buffer *chunks)
 {
     struct row_key prefix;
@@ -230,7 +230,7 @@ static struct chunk *fillers(struct bytes queue, uint64_t from, const struct obj
     return chunk;
 }
 
-bool lookup_queue_offset(struct lookup *lookup, struct queue_place place, uint64_t from,
+bool lookup_queue_offset(struct archive_lookup *lookup, struct queue_place place, uint64_t from,
                          size_t window, struct buffer *chunks)
 {
     size_t index;
@@ -296,7 +296,7 @@ static bool read_by_log_offset(struct object *object, uint64_t offset, struct bu
     return ok;
 }
 
-bool lookup_log_offset(struct lookup *lookup, uint64_t offset, struct buffer *chunks)
+bool lookup_log_offset(struct archive_lookup *lookup, uint64_t offset, struct buffer *chunks)
 {
     const struct catalog_view *view = lookup->view;
     struct error failure = {0};
@@ -327,7 +327,8 @@ static uint64_t first_stored_from(const struct chunk *chunk, int64_t time_ms)
     return chunk->first + i;
 }
 
-bool lookup_time(struct lookup *lookup, struct queue_place place, int64_t time_ms, uint64_t *offset)
+bool lookup_time(struct archive_lookup *lookup, struct queue_place place, int64_t time_ms,
+                 uint64_t *offset)
 {
     const struct catalog_view *view = lookup->view;
     size_t index = catalog_view_seek(view, place.log_from);

@@ -25,7 +25,7 @@ struct chunk {
 void chunk_release(void *chunk);
 
 /* One job's way into the archive, and what went wrong. */
-struct lookup {
+struct archive_lookup {
     struct catalog_view *view;
     struct block_cache *cache;
     bool ok;
@@ -36,9 +36,9 @@ struct lookup {
     struct object_id faulty;
     struct error fault;
 };
-struct object *lookup_open(struct lookup *lookup, size_t index);
+struct object *lookup_open(struct archive_lookup *lookup, size_t index);
 /* Closes the object, which may be NULL, and notes its fault unless ok. Returns ok. */
-bool lookup_close(struct lookup *lookup, size_t index, struct object *object, bool ok);
+bool lookup_close(struct archive_lookup *lookup, size_t index, struct object *object, bool ok);
 
 struct queue_place {
     struct bytes queue;
@@ -47,13 +47,13 @@ struct queue_place {
 
 /* Adds pointers to the chunks that hold the queue from this offset on: one, and more while they lie
  * side by side and take less than window. */
-bool lookup_queue_offset(struct lookup *lookup, struct queue_place place, uint64_t from,
+bool lookup_queue_offset(struct archive_lookup *lookup, struct queue_place place, uint64_t from,
                          size_t window, struct buffer *chunks);
 /* Adds a chunk of one record, or none if the archive has no record at this log offset. */
-bool lookup_log_offset(struct lookup *lookup, uint64_t offset, struct buffer *chunks);
+bool lookup_log_offset(struct archive_lookup *lookup, uint64_t offset, struct buffer *chunks);
 /* The first queue offset stored at or after the time. Leaves *offset alone where the archive has
  * nothing so late, and gives 0 where the queue had no history yet. */
-bool lookup_time(struct lookup *lookup, struct queue_place place, int64_t time_ms,
+bool lookup_time(struct archive_lookup *lookup, struct queue_place place, int64_t time_ms,
                  uint64_t *offset);
 
 /* The record at this log offset in a block, checked. */

@@ -8,7 +8,6 @@
 #include "common/memory.h"
 #include "store/archive/reader.h"
 #include "store/commit/apply.h"
-#include "store/retention/retention.h"
 
 struct queue *queue_named(const struct archive *archive, struct bytes name)
 {
@@ -159,7 +158,7 @@ static void apply_manifest(struct archive *archive, const struct record *record)
     }
     buffer_free(&manifest.runs);
     archive_look_soon(archive);
-    retention_look_soon(archive->store);
+    archive_wake_retention(archive);
 }
 
 static void drop_topic(struct archive *archive, const struct record *record)

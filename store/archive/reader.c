@@ -22,7 +22,7 @@
 
 /* A read of a queue from an offset on, or with no queue, of the record at a log offset. */
 struct load {
-    struct lookup lookup;
+    struct archive_lookup lookup;
     struct archive_reader *reader;
     uint32_t generation;
     struct row_key key; /* The queue's name, then the offset. */
@@ -33,13 +33,13 @@ struct load {
     struct buffer waiters;
 };
 
-struct waiter {
+struct load_waiter {
     callback ready;
     void *arg;
 };
 
 /* Of a load that brought nothing, for the read that is tried again. */
-struct outcome {
+struct load_outcome {
     struct row_key key;
     int64_t until_ms;
     enum read_status status;
@@ -54,7 +54,7 @@ struct archive_reader {
     struct block_cache *blocks;
     struct chunk_cache chunks;
     struct table loads;
-    struct outcome outcomes[OUTCOMES];
+    struct load_outcome outcomes[OUTCOMES];
     size_t next_outcome;
     /* Until then on the steady clock, jobs fail without asking a backend that has just failed. */
     _Atomic int64_t unreachable_until_ms;
@@ -103,16 +103,16 @@ bool archive_reader_is_idle(const struct store *store)
 
 struct reader_job {
     struct archive_reader *reader;
-    struct lookup *lookup;
-    bool (*work)(struct lookup *lookup);
-    void (*done)(struct lookup *lookup);
+    struct archive_lookup *lookup;
+    bool (*work)(struct archive_lookup *lookup);
+    void (*done)(struct archive_lookup *lookup);
     bool was_tried;
 };
 
 static void work_on(void *arg)
 {
     struct reader_job *job = arg;
-    struct lookup *lookup = job->lookup;
+    struct archive_lookup *lookup = job->lookup;
     struct archive_reader *reader = job->reader;
     job->was_tried = steady_ms() >= reader->unreachable_until_ms;
     lookup->ok = job->was_tried && job->work(lookup);
@@ -124,7 +124,7 @@ static void work_on(void *arg)
 static void finish_job(void *arg)
 {
     struct reader_job *job = arg;
-    struct lookup *lookup = job->lookup;
+    struct archive_lookup *lookup = job->lookup;
     struct archive *archive = job->reader->archive;
     struct archive_status *status = &archive->status;
     job->reader->jobs--;
@@ -147,12 +147,13 @@ static void finish_job(void *arg)
     free(job);
 }
 
-void archive_reader_run(struct archive_reader *reader, struct lookup *lookup,
-                        bool (*work)(struct lookup *lookup), void (*done)(struct lookup *lookup))
+void archive_reader_run(struct archive_reader *reader, struct archive_lookup *lookup,
+                        bool (*work)(struct archive_lookup *lookup),
+                        void (*done)(struct archive_lookup *lookup))
 {
     struct reader_job *job = NEW(struct reader_job);
     *job = (struct reader_job){reader, lookup, work, done};
-    *lookup = (struct lookup){catalog_view_take(reader->archive), reader->blocks};
+    *lookup = (struct archive_lookup){catalog_view_take(reader->archive), reader->blocks};
     if (!reader->workers)
         reader->workers =
             workers_new(reader->archive->store->loop, "archive-reader", READER_THREADS);
@@ -186,7 +187,7 @@ static struct bytes load_key(struct row_key *key, const struct queue *queue, uin
     return row_key_bytes(key);
 }
 
-static bool read_chunks(struct lookup *lookup)
+static bool read_chunks(struct archive_lookup *lookup)
 {
     struct load *load = CONTAINER_OF(lookup, struct load, lookup);
     if (load->place.queue.size == 0)
@@ -197,9 +198,9 @@ static bool read_chunks(struct lookup *lookup)
 static void note_outcome(struct load *load)
 {
     struct archive_reader *reader = load->reader;
-    const struct lookup *lookup = &load->lookup;
-    struct outcome *outcome = &reader->outcomes[reader->next_outcome++ % OUTCOMES];
-    *outcome = (struct outcome){load->key, steady_ms() + FAILURE_MS, READ_GONE, lookup->err};
+    const struct archive_lookup *lookup = &load->lookup;
+    struct load_outcome *outcome = &reader->outcomes[reader->next_outcome++ % OUTCOMES];
+    *outcome = (struct load_outcome){load->key, steady_ms() + FAILURE_MS, READ_GONE, lookup->err};
     if (!lookup->ok)
         outcome->status =
             lookup->err.system_code == CAUSE_DAMAGED ? READ_DAMAGED : READ_UNAVAILABLE;
@@ -226,14 +227,14 @@ static void keep_chunks(struct load *load)
     }
 }
 
-static void finish_load(struct lookup *lookup)
+static void finish_load(struct archive_lookup *lookup)
 {
     struct load *load = CONTAINER_OF(lookup, struct load, lookup);
     table_remove(&load->reader->loads, row_key_bytes(&load->key));
     keep_chunks(load);
     if (load->chunks.size == 0 && load->generation == load->reader->archive->generation)
         note_outcome(load);
-    const struct waiter *waiters = (const struct waiter *)load->waiters.data;
+    const struct load_waiter *waiters = (const struct load_waiter *)load->waiters.data;
     for (size_t i = 0; i < load->waiters.size / sizeof *waiters; i++)
         waiters[i].ready(waiters[i].arg);
     buffer_free(&load->chunks);
@@ -281,7 +282,7 @@ void archive_load_missed(struct store *store, struct read_want want, callback re
         const struct chunk *before = chunk_cache_at(&reader->chunks, place, want.from - 1);
         window = before ? next_window(reader, before) : 0;
     }
-    struct waiter waiter = {ready, arg};
+    struct load_waiter waiter = {ready, arg};
     buffer_add(&start_load(reader, queue, want.from, window)->waiters,
                (struct bytes){(const uint8_t *)&waiter, sizeof waiter});
 }
@@ -293,7 +294,7 @@ static enum read_status miss_cache(struct archive_reader *reader, struct read_wa
     struct bytes wanted = load_key(&key, want.queue, want.from);
     int64_t now_ms = steady_ms();
     for (size_t i = 0; i < OUTCOMES; i++) {
-        const struct outcome *outcome = &reader->outcomes[i];
+        const struct load_outcome *outcome = &reader->outcomes[i];
         if (now_ms < outcome->until_ms && bytes_equal(row_key_bytes(&outcome->key), wanted)) {
             miss->why = outcome->why;
             return outcome->status;

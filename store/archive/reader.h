@@ -42,5 +42,6 @@ void archive_find_key(struct store *store, const struct key_query *query,
 
 /* For the searches: runs work on one of the reader's workers, unless the archive cannot be reached
  * just now. done runs later either way, with lookup->ok set. */
-void archive_reader_run(struct archive_reader *reader, struct lookup *lookup,
-                        bool (*work)(struct lookup *lookup), void (*done)(struct lookup *lookup));
+void archive_reader_run(struct archive_reader *reader, struct archive_lookup *lookup,
+                        bool (*work)(struct archive_lookup *lookup),
+                        void (*done)(struct archive_lookup *lookup));

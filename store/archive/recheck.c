@@ -8,7 +8,6 @@
 #include "common/memory.h"
 #include "store/archive/reader.h"
 #include "store/archive/stretch.h"
-#include "store/retention/retention.h"
 
 #define MISSING_WAIT_MS 5000
 /* Finding the damage again may take a read of the whole object. */
@@ -93,7 +92,7 @@ static void rechecked(void *arg)
     if (job->ok) {
         archive_reader_forget_blocks(archive->reader);
         catalog_mark_readable(archive, id);
-        retention_look_soon(archive->store);
+        archive_wake_retention(archive);
     } else if (entry) {
         entry->recheck_ms = steady_ms() + (job->err.system_code == CAUSE_DAMAGED ? DAMAGED_WAIT_MS
                                                                                  : MISSING_WAIT_MS);

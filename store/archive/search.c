@@ -11,7 +11,7 @@
 #define KEY_SEARCH_MS 10000
 
 struct archive_time_search {
-    struct lookup lookup;
+    struct archive_lookup lookup;
     struct row_key name;
     uint64_t log_from;
     int64_t time_ms;
@@ -23,14 +23,14 @@ struct archive_time_search {
     void *arg;
 };
 
-static bool search_time(struct lookup *lookup)
+static bool search_time(struct archive_lookup *lookup)
 {
     struct archive_time_search *search = CONTAINER_OF(lookup, struct archive_time_search, lookup);
     return lookup_time(lookup, (struct queue_place){row_key_bytes(&search->name), search->log_from},
                        search->time_ms, &search->result);
 }
 
-static void finish_time_search(struct lookup *lookup)
+static void finish_time_search(struct archive_lookup *lookup)
 {
     struct archive_time_search *search = CONTAINER_OF(lookup, struct archive_time_search, lookup);
     uint64_t offset = MAX_OF(MIN_OF(search->result, search->end), search->min);
@@ -78,7 +78,7 @@ struct readable_queue {
 };
 
 struct archive_key_search {
-    struct lookup lookup;
+    struct archive_lookup lookup;
     struct store *store;
     struct key_query query;
     struct buffer texts;
@@ -171,7 +171,7 @@ static bool search_object(struct archive_key_search *search, struct object *obje
     return ok;
 }
 
-static bool search_key(struct lookup *lookup)
+static bool search_key(struct archive_lookup *lookup)
 {
     struct archive_key_search *search = CONTAINER_OF(lookup, struct archive_key_search, lookup);
     const struct catalog_view *view = lookup->view;
@@ -203,7 +203,7 @@ static void answer(struct archive_key_search *search, struct key_matches *matche
 
 /* The newer matches are worth having without the rest, and the answer says that there may be more.
  */
-static void finish_key_search(struct lookup *lookup)
+static void finish_key_search(struct archive_lookup *lookup)
 {
     struct archive_key_search *search = CONTAINER_OF(lookup, struct archive_key_search, lookup);
     struct key_matches matches = search->in_log;

@@ -70,6 +70,8 @@ struct archive {
     uint64_t awaited_end;
     uint64_t awaited_until;
     bool retention_waits;
+    void (*wake_retention)(struct store *store); /* NULL during recovery. */
+    struct reclaimer *reclaimer;
 
     struct workers *worker; /* Started by the first job. */
     struct timer *timer;
@@ -132,6 +134,7 @@ bool archive_leads(const struct archive *archive);
 bool archive_may_append(const struct archive *archive);
 void archive_look_soon(struct archive *archive);
 void archive_look_within(struct archive *archive, int64_t delay_ms);
+void archive_wake_retention(struct archive *archive);
 /* One chore runs at a time. Its done calls archive_chore_done. */
 void archive_run_chore(struct archive *archive, callback work, callback done, void *job);
 void archive_chore_done(struct archive *archive);

@@ -15,7 +15,6 @@
 #include "store/archive/reader.h"
 #include "store/checkpoint/checkpointer.h"
 #include "store/log/reclaimer.h"
-#include "store/retention/retention.h"
 
 #define CHECKPOINT_WAIT_MS 20
 #define LAST_RETRY_MS 600000
@@ -122,9 +121,8 @@ bool sweep_start(struct archive *archive)
     }
     archive->sweep_is_due = false;
     struct sweep_job *job = NEW(struct sweep_job);
-    *job =
-        (struct sweep_job){archive,         catalog_view_take(archive), retention_reclaimer(store),
-                           archive->origin, archive->origin_ms,         archive->end};
+    *job = (struct sweep_job){archive,         catalog_view_take(archive), archive->reclaimer,
+                              archive->origin, archive->origin_ms,         archive->end};
     archive_run_chore(archive, sweep, swept, job);
     return true;
 }

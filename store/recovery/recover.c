@@ -4,7 +4,6 @@
 
 #include "common/file.h"
 #include "common/log.h"
-#include "store/archive/lifecycle.h"
 #include "store/checkpoint/checkpointer.h"
 #include "store/checkpoint/files.h"
 #include "store/commit/apply.h"
@@ -196,7 +195,6 @@ bool store_recover(struct store *store, bool apply_tail, struct error *err)
     store->phase = STORE_SERVING;
     committer_start(store);
     retention_start(store);
-    archive_start(store);
     scrub_start(store);
     apply_publish(store);
     return true;

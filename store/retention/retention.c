@@ -162,11 +162,6 @@ void retention_look_soon(struct store *store)
         timer_once(retention->timer, 0);
 }
 
-struct reclaimer *retention_reclaimer(const struct store *store)
-{
-    return store->retention->reclaimer;
-}
-
 void store_expire_now(struct store *store)
 {
     if (store->retention)
@@ -366,6 +361,7 @@ void retention_start(struct store *store)
     survey(retention);
     publish_survey(retention);
     store->stats.disk_seconds_left = -1;
+    archive_start(store, retention->reclaimer, retention_look_soon);
     survey_later(retention);
 }
 

@@ -5,10 +5,9 @@
 
 #include "store/internal.h"
 
+/* Starts the archive too. */
 void retention_start(struct store *store);
 /* After the group has released more. Does nothing where it never started. */
 void retention_look_soon(struct store *store);
-/* For whoever else deletes large files. It lives until retention_free. */
-struct reclaimer *retention_reclaimer(const struct store *store);
 /* After the store's worker and the index have finished. Does nothing where it never started. */
 void retention_free(struct store *store);

@@ -101,7 +101,7 @@ static void release_chunks(struct buffer *chunks)
 }
 
 struct looking {
-    struct lookup lookup;
+    struct archive_lookup lookup;
     size_t pieces;
 };
 
