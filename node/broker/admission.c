@@ -119,12 +119,24 @@ static void forward(struct admission *admission, struct waiting_call *call)
     call->type->forward(call, id_of(admission, call));
 }
 
+bool admission_check_share(const size_t *share, struct refusal *refusal)
+{
+    return !share || *share <= ADMISSION_SHARE_MAX_BYTES ||
+           refuse(refusal, REASON_OVERLOADED,
+                  "overloaded: too many sends under this quota are waiting for the master");
+}
+
+static size_t *count_of(struct admission *admission, const struct waiting_call *call)
+{
+    return call->share ? call->share : &admission->bytes;
+}
+
 void admission_wait(struct admission *admission, struct waiting_call *call)
 {
     call->number = admission->next_number++;
     call->deadline_ms = steady_ms() + ADMISSION_HOLD_MS;
     call->is_numbered = false;
-    admission->bytes += call->bytes + OVERHEAD_BYTES;
+    *count_of(admission, call) += call->bytes + OVERHEAD_BYTES;
     if (call->traits & CALL_APPENDS)
         TAILQ_INSERT_TAIL(&admission->appends, call, append_link);
     push_back(admission);
@@ -145,7 +157,7 @@ bool admission_retry(struct admission *admission, struct waiting_call *call)
 
 void admission_finish(struct admission *admission, struct waiting_call *call)
 {
-    admission->bytes -= call->bytes + OVERHEAD_BYTES;
+    *count_of(admission, call) -= call->bytes + OVERHEAD_BYTES;
     if (call->traits & CALL_APPENDS)
         TAILQ_REMOVE(&admission->appends, call, append_link);
     push_back(admission);

@@ -13,6 +13,8 @@
 /* Within the 3 s that clients give a send. */
 #define ADMISSION_HOLD_MS 2500
 #define ADMISSION_MAX_BYTES (64 << 20)
+/* Of the sends under one quota. Past a quarter of it, an adapter should slow their senders. */
+#define ADMISSION_SHARE_MAX_BYTES (32 << 20)
 
 enum call_trait {
     CALL_MASTER_ONLY = 1,
@@ -50,11 +52,14 @@ struct waiting_call_type {
     void (*forward)(struct waiting_call *call, struct forward_id id);
 };
 
-/* Embed it, and set the first three members. */
+/* Embed it, and set the first four members. */
 struct waiting_call {
     const struct waiting_call_type *type;
     unsigned traits;
     size_t bytes;
+    /* NULL, or the quota's own count of bytes. The master may keep such sends waiting, which must
+     * not push back on other senders. */
+    size_t *share;
 
     uint64_t number;
     int64_t deadline_ms;
@@ -62,6 +67,8 @@ struct waiting_call {
     TAILQ_ENTRY(waiting_call) link;
     TAILQ_ENTRY(waiting_call) append_link;
 };
+/* Refuses a call whose share is used up. Takes NULL too. */
+bool admission_check_share(const size_t *share, struct refusal *refusal);
 void admission_wait(struct admission *admission, struct waiting_call *call);
 /* For a forwarded call that got no answer, or that its receiver did nothing with. False if it is
  * too late to hold it again, and then the adapter finishes it. */

@@ -46,8 +46,9 @@ void broker_confirm_send(struct broker *broker, struct send_waiter *waiter);
 
 /* For a send's turn that has a subject. Never calls back before it returns. */
 void broker_await_turn(struct broker *broker, struct turn_waiter *waiter);
-/* Whether a quota limits the caller's sends to this topic. */
-bool broker_limits_sends(struct broker *broker, const struct caller *caller, struct bytes topic);
+/* For admission.h. NULL unless a quota limits the caller's sends to this topic. */
+size_t *broker_forwarding_share(struct broker *broker, const struct caller *caller,
+                                struct bytes topic);
 
 /* Pushes a message to the producer that its property REPLY_TO_CLIENT names, and stores nothing. */
 void broker_reply(struct broker *broker, const struct caller *caller, struct send *send,

@@ -7,9 +7,11 @@ void broker_await_turn(struct broker *broker, struct turn_waiter *waiter)
     send_turns_await(broker->send_turns, waiter);
 }
 
-bool broker_limits_sends(struct broker *broker, const struct caller *caller, struct bytes topic)
+size_t *broker_forwarding_share(struct broker *broker, const struct caller *caller,
+                                struct bytes topic)
 {
-    return send_turns_apply(broker->send_turns, caller->account, topic);
+    struct quota_subject *subject = send_turns_subject(broker->send_turns, caller->account, topic);
+    return subject ? &subject->forwarded_bytes : NULL;
 }
 
 bool broker_admit_connection(struct broker *broker, const void *connection,

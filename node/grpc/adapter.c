@@ -131,9 +131,28 @@ static struct grpc_job *job_new(struct grpc_adapter *adapter, struct grpc_call *
     return job;
 }
 
+static size_t *share_of(const struct grpc_job *job)
+{
+    const Pb__SendMessageRequest *send = job->call->request;
+    if (job->call->method->id != GRPC_SEND_MESSAGE || send->n_messages == 0)
+        return NULL;
+    return broker_forwarding_share(job->adapter->uses.broker, &job->caller,
+                                   resource_name(send->messages[0]->topic));
+}
+
+static void wait_for_master(struct grpc_job *job, unsigned traits)
+{
+    static const struct waiting_call_type type = {serve_here, refuse_held, forward};
+    struct refusal refusal;
+    job->waiting = (struct waiting_call){&type, traits, job->call->message.size, share_of(job)};
+    if (admission_check_share(job->waiting.share, &refusal))
+        admission_wait(job->adapter->uses.admission, &job->waiting);
+    else
+        job_refuse(job, &refusal);
+}
+
 static void handle(void *module, struct grpc_call *call)
 {
-    static const struct waiting_call_type waiting_type = {serve_here, refuse_held, forward};
     struct grpc_adapter *adapter = module;
     enum grpc_method_id id = call->method->id;
     if (!handlers[id].handle) {
@@ -155,8 +174,7 @@ static void handle(void *module, struct grpc_call *call)
         handlers[id].handle(job);
         break;
     case ADMISSION_WAIT:
-        job->waiting = (struct waiting_call){&waiting_type, traits, call->message.size};
-        admission_wait(adapter->uses.admission, &job->waiting);
+        wait_for_master(job, traits);
         break;
     case ADMISSION_REFUSE:
         job_refuse(job, &refusal);

@@ -135,14 +135,21 @@ static void forward(struct waiting_call *call, struct forward_id id)
 static void take(struct forwarding *forwarding, struct request *request, unsigned traits)
 {
     static const struct waiting_call_type type = {serve_here, refuse_held, forward};
+    size_t *share = forwarding_share_of(request);
+    struct refusal refusal;
+    if (!request->to.oneway && !admission_check_share(share, &refusal)) {
+        turn_away(request, &refusal);
+        return;
+    }
     struct forwarded_request *forwarded = NEW(struct forwarded_request);
-    forwarded->call = (struct waiting_call){&type, traits, request->frame.body.size};
+    forwarded->call = (struct waiting_call){&type, traits, request->frame.body.size, share};
     for (size_t i = 0; i < request->frame.field_count; i++)
         forwarded->call.bytes += request->frame.fields[i].value.size;
     forwarded->forwarding = forwarding;
     forwarded->request = request_keep(request);
-    /* The master cannot slow a one-way sender through a connection that all clients share. */
-    forwarded->pauses_sender = forwarded->request->to.oneway && is_limited_send(forwarded->request);
+    /* The master cannot slow a sender through a connection that all clients share. */
+    forwarded->pauses_sender =
+        share && (forwarded->request->to.oneway || *share > ADMISSION_SHARE_MAX_BYTES / 4);
     if (forwarded->pauses_sender)
         peer_pause(forwarded->request->to.peer);
     admission_wait(forwarding->admission, &forwarded->call);

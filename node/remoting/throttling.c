@@ -77,13 +77,14 @@ void throttle_sender(const struct remoting *remoting, struct peer *peer)
     broker_await_turn(remoting->broker, &send->waiter);
 }
 
-bool is_limited_send(const struct request *request)
+size_t *forwarding_share_of(const struct request *request)
 {
     if (request->type->handle != handle_send)
-        return false;
+        return NULL;
     const struct remoting *remoting = request->module;
     const struct frame *frame = &request->frame;
     struct caller caller = caller_of(remoting, request);
-    return broker_limits_sends(remoting->broker, &caller,
-                               frame_field(frame, frame->code == REQ_SEND_MESSAGE ? "topic" : "b"));
+    return broker_forwarding_share(
+        remoting->broker, &caller,
+        frame_field(frame, frame->code == REQ_SEND_MESSAGE ? "topic" : "b"));
 }

@@ -14,5 +14,5 @@ void throttle_send(const struct remoting *remoting, struct request *request,
 void throttle_sender(const struct remoting *remoting, struct peer *peer);
 /* Says that nothing was stored, so that a node which forwarded a one-way send tries again. */
 void refuse_throttled(struct reply_to to, enum reason reason, const char *why);
-/* Whether it is a send that a quota limits. */
-bool is_limited_send(const struct request *request);
+/* For admission.h. NULL unless it is a send that a quota limits. */
+size_t *forwarding_share_of(const struct request *request);

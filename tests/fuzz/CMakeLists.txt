@@ -12,7 +12,7 @@ set(parsers
     common/auth/initial.c common/auth/managed.c common/auth/policy.c
     common/auth/rules.c common/auth/signer.c common/base64.c common/bytes.c common/json/*.c common/net/http/*.c
     common/net/proxy/header.c
-    common/pack.c common/remoting/*_header.c common/remoting/frame.c common/remoting/json_*.c
+    common/pack.c common/quota.c common/remoting/*_header.c common/remoting/frame.c common/remoting/json_*.c
     common/remoting/signature.c common/settings/properties.c common/settings/settings.c
     common/settings/value.c common/unicode.c
     store/checkpoint/format.c store/delay_levels.c store/log/scan.c store/properties.c

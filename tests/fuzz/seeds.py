@@ -225,6 +225,7 @@ def seeds():
             RULES.encode(),
             *literals("common/test_access.c"),
             *literals("common/test_policy.c"),
+            b'{"kind":"account","name":"shop","sendBytes":"10MiB","topics":5,"connections":"none"}',
         ],
         "archive": archives(),
         "batch": batches(),

@@ -37,6 +37,7 @@ struct quota_subject {
 
     size_t waiting_sends;
     size_t waiting_bytes;
+    size_t forwarded_bytes;
     TAILQ_HEAD(, read_turn) readers; /* The longest waiting first. */
     struct timer *readers_timer;     /* NULL until one has waited. */
 };

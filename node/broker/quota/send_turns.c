@@ -168,15 +168,18 @@ void send_turns_await(struct send_turns *turns, struct turn_waiter *waiter)
         timer_once_at(turns->timer, at_ns);
 }
 
-bool send_turns_apply(struct send_turns *turns, struct bytes account, struct bytes topic)
+struct quota_subject *send_turns_subject(struct send_turns *turns, struct bytes account,
+                                         struct bytes topic)
 {
     struct quota_subjects subjects;
-    bool applies = false;
     (void)quotas_find(turns->quotas, topic, NO_BYTES, account, &subjects);
-    for (size_t i = 0; i < QUOTA_KIND_COUNT; i++)
-        applies |= subjects.of[i] && (subjects.of[i]->quota.limits[QUOTA_SEND_MESSAGES] ||
-                                      subjects.of[i]->quota.limits[QUOTA_SEND_BYTES]);
-    return applies;
+    for (size_t i = QUOTA_KIND_COUNT; i-- > 0;) {
+        struct quota_subject *subject = subjects.of[i];
+        if (subject &&
+            (subject->quota.limits[QUOTA_SEND_MESSAGES] || subject->quota.limits[QUOTA_SEND_BYTES]))
+            return subject;
+    }
+    return NULL;
 }
 
 void send_turns_release(struct send_turns *turns)

@@ -20,8 +20,9 @@ void send_turns_free(struct send_turns *turns);
 bool send_turns_take(struct send_turns *turns, struct bytes account, struct send *send,
                      struct refusal *refusal);
 void send_turns_await(struct send_turns *turns, struct turn_waiter *waiter);
-/* Whether a quota limits such sends. */
-bool send_turns_apply(struct send_turns *turns, struct bytes account, struct bytes topic);
+/* The account if it has a limit on sends, or else the topic if that has. Otherwise NULL. */
+struct quota_subject *send_turns_subject(struct send_turns *turns, struct bytes account,
+                                         struct bytes topic);
 /* Calls every waiter back now. */
 void send_turns_release(struct send_turns *turns);
 /* The same, and nothing waits any more. */

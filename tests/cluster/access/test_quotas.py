@@ -176,6 +176,25 @@ def test_one_way_sends_are_slowed_and_none_is_lost_when_their_sender_leaves(grou
     assert bodies(group.master, topic) == numbered(90)
 
 
+def test_a_flood_through_a_slave_fills_only_its_own_share_there(cluster):
+    slave, master = cluster.group(drainTimeout=600_000)
+    slave.wait_for_log(TAKES_QUOTAS)
+    cluster.cli("quota", "set", "topic", "Heavy", "sendMessages=1000")
+    cluster.cli("promote", master.address)
+    wait_until(lambda: slave.client.send("Heavy", "forwarded"), "the former master to forward")
+    flooders = [slave.connect() for _ in range(72)]
+    master.freeze()
+    started = [client.start_send("Heavy", bytes(500_000)) for client in flooders]
+    # 67 of them are just over 32 MiB.
+    wait_until(lambda: sum(client.has_input() for client in flooders) == 5, "the excess")
+    waiting = slave.client.start_send("Unlimited", "a neighbour's")
+    slave.client.runtime_info()  # Its connection is still read.
+    master.thaw()
+    answers = [client.finish(at) for client, at in zip(flooders, started, strict=True)]
+    assert sum("under this quota" in (answer.remark or "") for answer in answers) == 5
+    assert slave.client.finish(waiting).code != Response.SERVICE_NOT_AVAILABLE
+
+
 def test_a_forwarded_one_way_send_outlasts_refusals(group):
     group.topic("Refusing", sendMessages=10)
     group.master.client.send_batch("Refusing", ["first"] * 1000)

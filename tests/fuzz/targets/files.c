@@ -3,6 +3,7 @@
 
 #include "common/auth/initial.h"
 #include "common/auth/managed.h"
+#include "common/quota.h"
 #include "common/settings/properties.h"
 #include "node/config.h"
 #include "tests/fuzz/fuzz.h"
@@ -51,11 +52,39 @@ static void fuzz_policy(struct bytes input)
     buffer_free(&second);
 }
 
+/* A quota that was taken reads back the same, and so does each limit as it is shown. */
+static void fuzz_quota(struct bytes input)
+{
+    struct error err;
+    struct quota quota, again;
+    const struct json *document = json_parse(input, &err);
+    bool is_taken = quota_read(document, &quota, &err);
+    json_free(document);
+    if (!is_taken)
+        return;
+    struct buffer text = {0};
+    quota_write_change(&quota, &text);
+    document = json_parse(buffer_bytes(&text), &err);
+    INVARIANT(quota_read(document, &again, &err) && strcmp(quota.name, again.name) == 0);
+    json_free(document);
+    for (enum quota_limit limit = 0; limit < QUOTA_LIMIT_COUNT; limit++) {
+        INVARIANT(quota.limits[limit] == again.limits[limit]);
+        text.size = 0;
+        quota_add_limit_text(&quota, limit, &text);
+        again.limits[limit] = QUOTA_UNCHANGED;
+        INVARIANT(quota_set_limit(&again, bytes_of(quota_limit_names[limit]), buffer_bytes(&text),
+                                  &err) &&
+                  again.limits[limit] == MAX_OF(quota.limits[limit], 0));
+    }
+    buffer_free(&text);
+}
+
 void fuzz_accounts(struct bytes input)
 {
     struct rules rules = {0};
     struct error err;
     fuzz_policy(input);
+    fuzz_quota(input);
     char *text = bytes_duplicate(input);
     if (!check_initial_user(text, &err))
         INVARIANT(!strstr(err.text, "s3cret"));
