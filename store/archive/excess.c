@@ -116,6 +116,16 @@ static void finish_excess(struct archive_lookup *lookup)
     free(search);
 }
 
+/* Never too many, or too much would be deleted. A bucket also has messages that are still in the
+ * log, and the log's bytes stand for those, though its newest are not uploaded yet. */
+static uint64_t bytes_out_of_log(const struct queue *queue)
+{
+    uint64_t bytes = queue->history->bytes;
+    if (queue->history->end <= queue->extent.min)
+        return bytes;
+    return queue->tally.from <= queue->extent.min ? bytes - MIN_OF(bytes, queue->tally.bytes) : 0;
+}
+
 /* It counts from the histories' starts and not from the floors, as only there are the bytes exact.
  */
 static uint64_t list_queues(struct archive_excess *search, const struct stored_topic *topic)
@@ -124,13 +134,13 @@ static uint64_t list_queues(struct archive_excess *search, const struct stored_t
     const struct queue *queue;
     SLIST_FOREACH (queue, &topic->queues, topic_link) {
         const struct queue_history *history = queue->history;
-        if (!history_has_messages(history) || history->min >= queue->extent.min)
+        if (!history_has_messages(history) || queue_min_offset(queue) >= queue->extent.min)
             continue;
         struct passed_queue *passed = NEW(struct passed_queue);
         *passed = (struct passed_queue){{queue->id, history->min}, history->log_from};
         table_put(&search->queues, (struct bytes){(const uint8_t *)&queue->id, sizeof queue->id},
                   passed);
-        total += history_bytes(history, history->min, MIN_OF(history->end, queue->extent.min));
+        total += bytes_out_of_log(queue);
         search->log_from = MIN_OF(search->log_from, history->log_from);
     }
     return total;

@@ -124,11 +124,40 @@ static bool append_expiry(struct archive *archive, struct catalog_entry *entry, 
     return false;
 }
 
+/* A queue's runs leave in order, or its bytes would be miscounted, and a limit in bytes would then
+ * delete too much. So the objects that may hold its earlier runs are reviewed first. If that
+ * changes nothing, what lies between is a gap that a repair left, or an object that cannot be read.
+ */
+static bool lets_earlier_go_first(struct archive *archive, struct catalog_entry *entry,
+                                  struct bytes expired)
+{
+    uint64_t state = 0;
+    int64_t oldest_ms = INT64_MAX;
+    for (struct queue_run run; run_next(&expired, &run);) {
+        const struct queue *queue = queue_named(archive, run.queue);
+        if (run.first <= queue->history->min)
+            continue;
+        state += 1 + queue->history->min + queue_floor(queue);
+        oldest_ms = MIN_OF(oldest_ms, queue->history->oldest_ms);
+    }
+    if (state == 0 || state == entry->review.awaited)
+        return false;
+    entry->review.awaited = state;
+    for (size_t i = (size_t)(entry - archive->entries); i-- > 0;) {
+        if (archive->entries[i].shown.summary.newest_ms < oldest_ms)
+            continue;
+        archive->entries[i].review.is_done = false;
+        archive->review_cursor = i;
+    }
+    return true;
+}
+
 static void review_runs(struct archive *archive, struct catalog_entry *entry, struct bytes runs)
 {
     struct object_review *review = &entry->review;
     free(review->witness);
-    *review = (struct object_review){.unneeded_since_ms = review->unneeded_since_ms};
+    *review = (struct object_review){.unneeded_since_ms = review->unneeded_since_ms,
+                                     .awaited = review->awaited};
     struct buffer expired = {0};
     for (struct queue_run run; run_next(&runs, &run);) {
         enum run_state state = state_of(archive, &run);
@@ -143,7 +172,8 @@ static void review_runs(struct archive *archive, struct catalog_entry *entry, st
     }
     if (!review->witness && !review->unneeded_since_ms)
         review->unneeded_since_ms = steady_ms();
-    review->is_done = append_expiry(archive, entry, expired);
+    review->is_done = !lets_earlier_go_first(archive, entry, buffer_bytes(&expired)) &&
+                      append_expiry(archive, entry, expired);
     buffer_free(&expired);
 }
 

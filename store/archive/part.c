@@ -128,8 +128,12 @@ static void expire(struct archive *archive, const struct manifest *manifest)
         struct queue_history *history = queue ? queue->history : NULL;
         if (!history || run.log_first < history->log_from || run.end <= history->min)
             continue;
-        history->min = MIN_OF(run.end, history->end);
-        history->bytes -= MIN_OF(history->bytes, run.bytes);
+        uint64_t end = MIN_OF(run.end, history->end);
+        uint64_t passed = run.first > history->min && history_has_messages(history)
+                              ? history_bytes(history, history->min, MIN_OF(run.first, end))
+                              : 0;
+        history->min = end;
+        history->bytes -= MIN_OF(history->bytes, passed + run.bytes);
         history->oldest_ms = MAX_OF(history->oldest_ms, run.newest_ms);
     }
     for (size_t i = 0; i < manifest->object_count; i++)

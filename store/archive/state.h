@@ -21,6 +21,7 @@ struct object_review {
     size_t witness_size;
     int64_t unneeded_since_ms; /* On the steady clock, or 0. */
     bool holds_deleted;
+    uint64_t awaited; /* Stands for the queues' state when it last let earlier objects go first. */
 };
 
 struct catalog_entry {

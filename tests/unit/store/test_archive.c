@@ -6,6 +6,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "store/archive/state.h"
 
 static struct archiving archiving;
 
@@ -328,6 +329,32 @@ static void a_limit_in_bytes_leaves_the_newest_and_frees_objects(void **state)
     assert_int_equal(find_key(rig, "kept", "key", 64, first.offset + 1).count, 0);
 }
 
+/* The reviews go round, so a floor may find them anywhere. */
+static void a_topics_bytes_stay_exact_however_floors_fall(void **state)
+{
+    struct rig *rig = open_archiving(state);
+    rig_send(rig, "kept", 0, 600);
+    rig_release_all(rig);
+    for (size_t step = 1; archive_count(rig->store) > step + 1; step++) {
+        size_t count = archive_count(rig->store);
+        struct queue_floor floor = {0, min_of(rig, "kept")};
+        uint64_t bytes = 0;
+        for (size_t i = 0; i < count; i++) {
+            struct object_summary object = archive_entry_at(rig->store, i).summary;
+            floor.offset += i <= step ? object.records : 0;
+            bytes += i <= step ? 0 : object.record_bytes;
+        }
+        struct error err;
+        assert_int_equal(store_append_floors(rig->store, BYTES("kept"), &floor, 1, &err),
+                         APPEND_OK);
+        rig_settle(rig);
+        rig->store->archive->review_cursor = step;
+        archive_look_soon(rig->store->archive);
+        RUN_UNTIL(rig, archive_count(rig->store) == count - step - 1);
+        assert_int_equal(archive_topic_usage(rig->store, BYTES("kept")).record_bytes, bytes);
+    }
+}
+
 static size_t count_unreadable(struct rig *rig, uint64_t end, enum read_status expected)
 {
     size_t count = 0;
@@ -459,6 +486,7 @@ int main(void)
         RIG_TEST(a_deleted_topic_stays_in_its_objects_as_long_as_the_log_would_keep_it),
         RIG_TEST(an_object_goes_when_the_last_of_its_topics_lets_it),
         RIG_TEST(a_limit_in_bytes_leaves_the_newest_and_frees_objects),
+        RIG_TEST(a_topics_bytes_stay_exact_however_floors_fall),
         RIG_TEST(a_bad_object_is_neither_served_nor_skipped_and_takes_no_other_with_it),
         RIG_TEST(a_change_to_any_byte_of_an_object_is_found),
         RIG_TEST(a_damaged_record_keeps_its_segment_in_the_log),

@@ -245,6 +245,38 @@ static void objects_that_the_bucket_has_lost_are_uploaded_again_from_the_log(voi
     rig_expect_queue(rig, "kidle", 0, 2);
 }
 
+static void take_floor(void *floor, const struct queue_floor *floors, size_t count,
+                       const struct error *err)
+{
+    assert_null(err);
+    *(uint64_t *)floor = count ? floors[0].offset : 0;
+}
+
+static void large_messages_in_the_log_do_not_count_against_the_small_ones_that_left_it(void **state)
+{
+    struct rig *rig = open_master(*state, true);
+    static const uint8_t body[2000];
+    struct record record;
+    struct error err;
+    for (int i = 0; i < 110; i++) {
+        if (i == 100) {
+            rig->tally.oldest_needed = rig_fill_segment(rig);
+            rig_await_first(rig, rig->tally.oldest_needed);
+        }
+        record = (struct record){.topic = BYTES("kept"), .body = {body, i < 100 ? 0 : sizeof body}};
+        assert_int_equal(store_append(rig->store, &record, 1, &err), APPEND_OK);
+    }
+    uint64_t end = rig_fill_segment(rig), floor = UINT64_MAX;
+    RUN_UNTIL(rig, archive_status(rig->store).end >= end);
+    struct completion measured = {0};
+    store_measure_topic(rig->store, BYTES("kept"), completion_end, &measured);
+    RUN_UNTIL(rig, measured.ended);
+    archive_find_excess(rig->store, BYTES("kept"), 70 * (record.size - sizeof body), take_floor,
+                        &floor);
+    RUN_UNTIL(rig, floor != UINT64_MAX);
+    assert_int_equal(floor, 30);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -253,6 +285,7 @@ int main(void)
         RIG_TEST(objects_of_a_history_that_is_given_up_go_to_the_quarantine),
         RIG_TEST(a_cut_of_the_manifest_takes_its_objects_with_it),
         RIG_TEST(only_the_master_uploads_and_every_replica_reads),
+        RIG_TEST(large_messages_in_the_log_do_not_count_against_the_small_ones_that_left_it),
         RIG_TEST(while_the_bucket_is_down_the_log_stays_and_history_waits),
         RIG_TEST(objects_that_the_bucket_has_lost_are_uploaded_again_from_the_log),
     };
