@@ -15,6 +15,7 @@ struct bench_options {
     const char *topic;
     const char *watch;
     const char *grpc;
+    const char *pop; /* The consumer group. */
     int64_t queues;
     int64_t connections;
     int64_t in_flight;
@@ -24,6 +25,9 @@ struct bench_options {
     int64_t warm_up_seconds;
     int64_t messages;
     int64_t rate;
+    int64_t delay_ms;
+    int64_t groups;
+    bool transactions;
     bool pull;
     bool consume;
     bool no_read_back;
@@ -78,13 +82,30 @@ struct bench {
     struct error first_refusal;
     uint64_t consumed;
     uint64_t read_back;
-    struct number_set unread; /* Acknowledged by gRPC, whose answers name no queue. */
+    struct number_set unread; /* Acknowledged by gRPC or parked, so at no known offset. */
 
     struct reading start; /* Its time is INT64_MAX during the warm-up. */
     struct reading end;
     struct histogram latency;
     struct histogram delivery;
 };
+
+/* Such sends are acknowledged at another place than the one where they end up. */
+static inline bool bench_sends_are_parked(const struct bench_options *options)
+{
+    return options->transactions || options->delay_ms > 0;
+}
+
+/* Then a message counts once every group has it, so a broker cannot gain by putting that off. */
+static inline bool bench_counts_deliveries(const struct bench_options *options)
+{
+    return options->groups > 0 || options->delay_ms > 0;
+}
+
+static inline uint64_t bench_group_count(const struct bench_options *options)
+{
+    return (uint64_t)MAX_OF(options->groups, 1);
+}
 
 /* Keeps the first error, and ends the run. */
 void bench_fail(struct bench *bench, const struct error *err);
@@ -112,6 +133,11 @@ struct readers;
 struct readers *readers_start(struct bench *bench, enum read_mode mode);
 bool readers_done(const struct readers *readers);
 void readers_free(struct readers *readers);
+
+struct poppers;
+struct poppers *poppers_start(struct bench *bench);
+bool poppers_done(const struct poppers *poppers);
+void poppers_free(struct poppers *poppers);
 
 /* A server on a thread of its own that answers each send and stores nothing. */
 struct answerer;

@@ -30,6 +30,14 @@ static const struct option_row rows[] = {
      1, 100000000},
     {"consume", 0, OPTION_FLAG, AT(consume), NULL, "Consume meanwhile, and time each delivery"},
     {"pull", 0, OPTION_FLAG, AT(pull), NULL, "Send nothing; pull what the topic holds"},
+    {"pop", 0, OPTION_TEXT, AT(pop), "GROUP",
+     "Send nothing; pop and acknowledge each message once"},
+    {"groups", 0, OPTION_INT, AT(groups), "N", "Consume meanwhile in N groups that commit", NULL, 1,
+     1000},
+    {"transactions", 0, OPTION_FLAG, AT(transactions), NULL,
+     "Send each as a transaction, and commit it"},
+    {"delay", 0, OPTION_INT, AT(delay_ms), "MS", "Send timer messages, and consume them", NULL, 1,
+     20000},
     {"grpc", 0, OPTION_TEXT, AT(grpc), "HOST:PORT", "Load by gRPC, with this as an SDK's endpoint"},
     {"no-read-back", 0, OPTION_FLAG, AT(no_read_back), NULL, "Skip the check at the end"},
     {"no-store", 0, OPTION_FLAG, AT(no_store), NULL, "Load a built-in server that only answers"},
@@ -52,8 +60,26 @@ static bool read_watched(struct bench *bench, struct error *err)
     return true;
 }
 
+static bool settle_kind_of_load(struct bench_options *options, struct error *err)
+{
+    bool shapes_sends = options->groups || bench_sends_are_parked(options);
+    if ((shapes_sends || options->pop) && (options->grpc || options->no_store || options->pull))
+        return error_set(err, "--pop, --groups, --transactions and --delay do not go with --grpc, "
+                              "--no-store or --pull");
+    if (options->pop && (shapes_sends || options->rate || options->consume))
+        return error_set(err, "--pop sends nothing, so the options for sends do not apply");
+    if (bench_sends_are_parked(options) &&
+        (options->batch > 1 || (options->transactions && options->delay_ms)))
+        return error_set(err, "choose one of --batch, --transactions and --delay");
+    options->consume |= bench_counts_deliveries(options);
+    options->pull |= options->pop != NULL;
+    return true;
+}
+
 static bool settle_options(struct bench_options *options, struct error *err)
 {
+    if (!settle_kind_of_load(options, err))
+        return false;
     if (options->pull && (options->rate || options->consume))
         return error_set(err, "--pull sends nothing, so --rate and --consume do not apply");
     if (options->no_store && (options->pull || options->consume))
@@ -114,6 +140,8 @@ const struct command bench_command = {
         "to Apache RocketMQ. Only SEND_OK counts, and every such message is read back at the\n"
         "end. With --rate, latency runs from the moment a send was due. The messages stay\n"
         "on disk until retention deletes them: at full speed, gigabytes in a run.\n"
+        "With --groups or --delay, a message counts once every group has it. A transaction\n"
+        "counts when its commit is answered. --pop ends early if the topic runs out.\n"
         "With --grpc, --pull receives and acknowledges each message once, in the "
         "group\n" BENCH_GRPC_GROUP ", and ends early if the topic runs out.\n",
     .examples = "gantry bench -d 5\n"

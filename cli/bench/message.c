@@ -1,11 +1,17 @@
 #include "cli/bench/message.h"
 
+#include <stdlib.h>
+
+#include "common/hex.h"
 #include "common/random.h"
+#include "store/record.h"
 
 #define HEADER_MAX_BYTES 1024
 /* A batched message's lengths and properties. */
 #define ENTRY_MAX_BYTES 128
 #define ENTRY_HEAD_BYTES 20
+/* A message id ends with the log offset. */
+#define OFFSET_DIGITS 16
 
 size_t send_max_bytes(size_t batch, size_t body_size)
 {
@@ -36,7 +42,19 @@ void send_template_init(struct send_template *template, const struct bench *benc
     add_quoted(out, bench->options.topic);
     buffer_add(out, BYTES(",\"c\":\"TBW102\",\"d\":\"4\",\"e\":\""));
 
+    if (bench->options.transactions) {
+        template->sys_flag = SYS_TRANSACTION_PREPARED;
+        buffer_add(&template->more_properties, BYTES("\2TRAN_MSG\1true\2PGROUP\1" BENCH_GROUP));
+    } else if (bench->options.delay_ms) {
+        buffer_add(&template->more_properties, BYTES("\2TIMER_DELAY_MS\1"));
+        buffer_add_decimal(&template->more_properties, bench->options.delay_ms);
+    }
+
     out = &template->before_opaque;
+    for (size_t i = 0; i < template->more_properties.size; i++) {
+        uint8_t byte = template->more_properties.data[i];
+        buffer_printf(out, byte < ' ' ? "\\u%04x" : "%c", byte);
+    }
     buffer_printf(out,
                   "\",\"j\":\"0\",\"k\":\"false\",\"m\":\"%s\",\"n\":", batched ? "true" : "false");
     add_quoted(out, target->broker_name);
@@ -45,6 +63,7 @@ void send_template_init(struct send_template *template, const struct bench *benc
 
 void send_template_free(struct send_template *template)
 {
+    buffer_free(&template->more_properties);
     buffer_free(&template->before_queue);
     buffer_free(&template->before_opaque);
     buffer_free(&template->body);
@@ -61,27 +80,15 @@ static uint8_t *paste_decimal(uint8_t *to, int64_t value)
     return to + format_decimal((char *)to, value);
 }
 
-/* Eight digits at once: spreads the nibbles over the bytes, then makes characters of them. */
-static uint8_t *paste_hex(uint8_t *to, uint32_t value)
-{
-    uint64_t spread = value;
-    spread = (spread | spread << 16) & UINT64_C(0x0000ffff0000ffff);
-    spread = (spread | spread << 8) & UINT64_C(0x00ff00ff00ff00ff);
-    spread = (spread | spread << 4) & UINT64_C(0x0f0f0f0f0f0f0f0f);
-    uint64_t letters = (spread + UINT64_C(0x0606060606060606)) >> 4 & UINT64_C(0x0101010101010101);
-    store_be64(to, spread + UINT64_C(0x3030303030303030) + letters * ('A' - '9' - 1));
-    return to + 8;
-}
-
 /* is and next are the two separators, raw or escaped. */
 static inline uint8_t *paste_properties(uint8_t *to, uint64_t run_id, uint64_t number,
                                         struct bytes is, struct bytes next)
 {
     to = paste(paste(to, BYTES("KEYS")), is);
-    to = paste_hex(paste(to, BYTES("key-")), (uint32_t)number);
+    to = store_hex32(paste(to, BYTES("key-")), (uint32_t)number);
     to = paste(paste(paste(to, next), BYTES("UNIQ_KEY")), is);
-    to = paste_hex(paste_hex(to, (uint32_t)(run_id >> 32)), (uint32_t)run_id);
-    to = paste_hex(paste_hex(to, 0), (uint32_t)number);
+    to = store_hex32(store_hex32(to, (uint32_t)(run_id >> 32)), (uint32_t)run_id);
+    to = store_hex32(store_hex32(to, 0), (uint32_t)number);
     to = paste(paste(paste(paste(to, next), BYTES("WAIT")), is), BYTES("true"));
     return paste(paste(paste(paste(to, next), BYTES("TAGS")), is), BYTES("TagA"));
 }
@@ -116,10 +123,12 @@ static void write_signed(struct send_template *template, const struct bench_send
                          int32_t opaque, int64_t born_ms, struct buffer *out)
 {
     bool batched = template->batch > 1;
-    uint8_t properties[ENTRY_MAX_BYTES];
+    uint8_t properties[2 * ENTRY_MAX_BYTES];
     uint8_t *end = batched ? paste(properties, BYTES("WAIT\1true"))
                            : paste_properties(properties, template->run_id, send->number,
                                               BYTES("\1"), BYTES("\2"));
+    if (template->more_properties.size > 0)
+        end = paste(end, buffer_bytes(&template->more_properties));
     struct fields fields;
     fields.count = 0;
     fields_add(&fields, "a", BYTES(BENCH_GROUP));
@@ -127,7 +136,7 @@ static void write_signed(struct send_template *template, const struct bench_send
     fields_add(&fields, "c", BYTES("TBW102"));
     fields_add(&fields, "d", BYTES("4"));
     fields_add_int(&fields, "e", send->queue->id);
-    fields_add(&fields, "f", BYTES("0"));
+    fields_add_int(&fields, "f", template->sys_flag);
     fields_add_int(&fields, "g", born_ms);
     fields_add(&fields, "h", BYTES("0"));
     fields_add(&fields, "i", (struct bytes){properties, (size_t)(end - properties)});
@@ -148,6 +157,35 @@ static void write_signed(struct send_template *template, const struct bench_send
     frame_encode(out, credentials_sign(&template->credentials, &frame, &room));
 }
 
+bool commit_write(struct send_template *template, const struct frame *answer, int32_t opaque,
+                  struct buffer *out)
+{
+    struct bytes id = frame_field(answer, "msgId");
+    if (id.size < OFFSET_DIGITS)
+        return false;
+    char digits[OFFSET_DIGITS + 1] = "";
+    memcpy(digits, id.data + id.size - OFFSET_DIGITS, OFFSET_DIGITS);
+    struct fields fields;
+    fields.count = 0;
+    fields_add(&fields, "producerGroup", BYTES(BENCH_GROUP));
+    fields_add(&fields, "topic", bytes_of(template->topic));
+    fields_add(&fields, "bname", bytes_of(template->broker_name));
+    fields_add(&fields, "tranStateTableOffset", frame_field(answer, "queueOffset"));
+    fields_add_int(&fields, "commitLogOffset", strtoll(digits, NULL, 16));
+    fields_add_int(&fields, "commitOrRollback", SYS_TRANSACTION_COMMIT);
+    fields_add(&fields, "fromTransactionCheck", BYTES("false"));
+    fields_add(&fields, "msgId", id);
+    fields_add(&fields, "transactionId", frame_field(answer, "transactionId"));
+    struct frame frame = {.code = REQ_END_TRANSACTION,
+                          .version = REMOTING_VERSION,
+                          .opaque = opaque,
+                          .fields = fields.items,
+                          .field_count = fields.count};
+    struct signed_frame room;
+    frame_encode(out, credentials_sign(&template->credentials, &frame, &room));
+    return true;
+}
+
 void send_write(struct send_template *template, const struct bench_send *send, int32_t opaque,
                 int64_t born_ms, struct buffer *out)
 {
@@ -160,7 +198,8 @@ void send_write(struct send_template *template, const struct bench_send *send, i
                                 send_max_bytes(template->batch, template->bodies->size));
     uint8_t *header = start + FRAME_PREFIX_BYTES;
     uint8_t *to = paste(header, buffer_bytes(&template->before_queue));
-    to = paste(paste_decimal(to, send->queue->id), BYTES("\",\"f\":\"0\",\"g\":\""));
+    to = paste(paste_decimal(to, send->queue->id), BYTES("\",\"f\":\""));
+    to = paste(paste_decimal(to, template->sys_flag), BYTES("\",\"g\":\""));
     to = paste(paste_decimal(to, born_ms), BYTES("\",\"h\":\"0\",\"i\":\""));
     if (template->batch > 1)
         to = paste(to, BYTES("WAIT\\u0001true"));

@@ -10,6 +10,9 @@ struct send_template {
     const struct bodies *bodies;
     size_t batch;
     uint64_t run_id;
+    int sys_flag;
+    /* Of a transaction or a timer: what follows the usual properties. */
+    struct buffer more_properties;
     struct buffer before_queue;
     struct buffer before_opaque;
 
@@ -31,5 +34,8 @@ void send_template_init(struct send_template *template, const struct bench *benc
 void send_template_free(struct send_template *template);
 void send_write(struct send_template *template, const struct bench_send *send, int32_t opaque,
                 int64_t born_ms, struct buffer *out);
+/* The commit of a half message, given the answer to its send. False if that names no place. */
+bool commit_write(struct send_template *template, const struct frame *answer, int32_t opaque,
+                  struct buffer *out);
 /* No send is longer. */
 size_t send_max_bytes(size_t batch, size_t body_size);

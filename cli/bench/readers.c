@@ -1,12 +1,14 @@
 /* Pulls: as the load itself, beside the senders, or afterwards as the check. */
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "cli/bench/bench.h"
 #include "common/clock.h"
 #include "common/memory.h"
 #include "store/record.h"
 
+#define PULL_COMMITS 1
 #define PULL_MAY_SUSPEND 2
 #define PULL_HAS_SUBSCRIPTION 4
 #define PULL_MESSAGES 32
@@ -20,6 +22,7 @@ struct bench_reader {
     struct bench_queue *queue;
     uint64_t offset;
     int64_t asked_ns;
+    char group[sizeof BENCH_GROUP + DECIMAL_MAX_BYTES];
 };
 
 struct readers {
@@ -37,7 +40,8 @@ static void pulled(void *arg, const struct frame *response, const struct error *
 /* Where the sends' offsets are not known, it polls every queue until all messages have come. */
 static bool follows_queues(const struct readers *readers)
 {
-    return readers->mode == READ_AS_SENT || readers->bench->options.grpc;
+    return readers->mode == READ_AS_SENT || readers->bench->options.grpc ||
+           bench_sends_are_parked(&readers->bench->options);
 }
 
 static bool wants_more(struct bench_reader *reader)
@@ -61,13 +65,16 @@ static void pull(struct bench_reader *reader)
     if (!wants_more(reader))
         return;
     bool circles = readers->mode == READ_IN_CIRCLES;
+    bool commits = readers->mode == READ_AS_SENT && options->groups > 0;
     struct fields fields;
     fields.count = 0;
     fields_add_int(&fields, "queueId", reader->queue->id);
     fields_add_int(&fields, "maxMsgNums", circles ? options->batch : PULL_MESSAGES);
     /* An acknowledged message may take a moment to become readable. */
-    fields_add_int(&fields, "sysFlag", PULL_HAS_SUBSCRIPTION | (circles ? 0 : PULL_MAY_SUSPEND));
-    fields_add(&fields, "commitOffset", BYTES("0"));
+    fields_add_int(&fields, "sysFlag",
+                   PULL_HAS_SUBSCRIPTION | (circles ? 0 : PULL_MAY_SUSPEND) |
+                       (commits ? PULL_COMMITS : 0));
+    fields_add_int(&fields, "commitOffset", commits ? (int64_t)reader->offset : 0);
     fields_add(&fields, "subscription", BYTES("*"));
     fields_add_int(&fields, "suspendTimeoutMillis", SUSPEND_MS);
     fields_add(&fields, "bname", bytes_of(reader->queue->target->broker_name));
@@ -75,7 +82,7 @@ static void pull(struct bench_reader *reader)
     fields_add_int(&fields, "queueOffset", (int64_t)reader->offset);
     fields_add(&fields, "expressionType", BYTES("TAG"));
     fields_add(&fields, "subVersion", BYTES("0"));
-    fields_add(&fields, "consumerGroup", BYTES(BENCH_GROUP));
+    fields_add(&fields, "consumerGroup", bytes_of(reader->group));
     reader->asked_ns = steady_ns();
     readers->unanswered++;
     client_call(reader->client, REQ_PULL_MESSAGE, &fields, NO_BYTES, PULL_TIMEOUT_MS, pulled,
@@ -101,7 +108,7 @@ static bool take_record(struct bench_reader *reader, const struct record *record
         bench->consumed++;
         if (due_ns >= bench->start.ns)
             histogram_add(&bench->delivery, now_ns - due_ns);
-    } else if (bench->options.grpc) {
+    } else if (follows_queues(reader->readers)) {
         bench->read_back += body_due_ns(&bench->bodies, record->body, &due_ns) &&
                             number_set_take(&bench->unread, load_be64(record->body.data));
     } else if (sent_messages_find(&reader->queue->sent_messages, record->queue_offset, &number)) {
@@ -168,7 +175,8 @@ static void add_reader(struct readers *readers, struct client *client, struct be
         (struct bench_reader){.readers = readers,
                               .client = client,
                               .queue = queue,
-                              .offset = queue->sent_messages.first_offset};
+                              .offset = queue->sent_messages.first_offset,
+                              .group = BENCH_GROUP};
 }
 
 static void add_reader_for_each_queue(struct readers *readers)
@@ -179,6 +187,15 @@ static void add_reader_for_each_queue(struct readers *readers)
         for (size_t id = 0; id < target->queue_count; id++)
             add_reader(readers, client, &target->queues[id]);
     }
+}
+
+static void add_group(struct readers *readers, int number)
+{
+    size_t first = readers->count;
+    add_reader_for_each_queue(readers);
+    for (size_t i = first; i < readers->count; i++)
+        (void)snprintf(readers->all[i].group, sizeof readers->all[i].group, BENCH_GROUP "_%d",
+                       number);
 }
 
 static void add_readers_as_load(struct readers *readers)
@@ -210,8 +227,11 @@ struct readers *readers_start(struct bench *bench, enum read_mode mode)
     readers->mode = mode;
     if (mode == READ_IN_CIRCLES)
         add_readers_as_load(readers);
-    else
+    else if (mode == READ_BACK || bench->options.groups == 0)
         add_reader_for_each_queue(readers);
+    else
+        for (int number = 1; number <= bench->options.groups; number++)
+            add_group(readers, number);
     for (size_t i = 0; i < readers->count; i++)
         pull(&readers->all[i]);
     return readers;
@@ -220,7 +240,8 @@ struct readers *readers_start(struct bench *bench, enum read_mode mode)
 bool readers_done(const struct readers *readers)
 {
     if (readers->mode == READ_AS_SENT)
-        return readers->bench->consumed >= readers->bench->messages;
+        return readers->bench->consumed >=
+               readers->bench->messages * bench_group_count(&readers->bench->options);
     if (follows_queues(readers))
         return readers->bench->read_back == readers->bench->messages;
     return readers->unanswered == 0;

@@ -91,9 +91,11 @@ static void report_as_text(const struct bench *bench, const struct figures *figu
 {
     const struct bench_options *options = &bench->options;
     struct text_table table = {0};
-    const char *verb = options->no_store ? "Answered" : "Acknowledged";
-    const char *read = options->grpc ? "Received" : "Pulled";
-    const char *read_latency = options->grpc ? "Receive latency" : "Pull latency";
+    const char *verb = options->no_store                  ? "Answered"
+                       : bench_counts_deliveries(options) ? "Delivered"
+                                                          : "Acknowledged";
+    const char *read = options->grpc || options->pop ? "Received" : "Pulled";
+    const char *read_latency = options->grpc || options->pop ? "Receive latency" : "Pull latency";
     text_table_row(&table, "%s\t%.0f messages/s, %.1f MB/s (%" PRIu64 " in %.1f s)",
                    options->pull ? read : verb, figures->per_second, figures->megabytes_per_second,
                    figures->messages, figures->seconds);
@@ -107,8 +109,9 @@ static void report_as_text(const struct bench *bench, const struct figures *figu
         text_table_row(&table, "Not SEND_OK\t%" PRIu64 ", first: %s", bench->refused,
                        bench->first_refusal.text);
     if (!options->no_read_back)
-        text_table_row(&table, "Read back\tall %" PRIu64 " acknowledged messages%s",
-                       bench->read_back, options->grpc ? "" : ", each at its offset");
+        text_table_row(
+            &table, "Read back\tall %" PRIu64 " acknowledged messages%s", bench->read_back,
+            options->grpc || bench_sends_are_parked(options) ? "" : ", each at its offset");
     text_table_print(&table, stdout);
 }
 

@@ -15,6 +15,7 @@ struct run {
     struct senders *senders;
     struct readers *readers;
     struct receivers *receivers;
+    struct poppers *poppers;
     struct timer *phase_timer;
     bool reading_back;
     bool shows_progress;
@@ -44,6 +45,10 @@ static struct reading take_reading(struct bench *bench)
                               .messages = bench->messages,
                               .bytes = bench->bytes,
                               .own_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID)};
+    if (bench_counts_deliveries(&bench->options)) {
+        reading.messages = bench->consumed / bench_group_count(&bench->options);
+        reading.bytes = reading.messages * bench->bodies.size;
+    }
     for (size_t i = 0; i < bench->watched_count; i++) {
         clockid_t clock;
         int code = clock_getcpuclockid(bench->watched[i], &clock);
@@ -132,6 +137,8 @@ static bool load_is_done(const struct run *run)
 {
     if (run->senders)
         return senders_done(run->senders);
+    if (run->poppers)
+        return poppers_done(run->poppers);
     return run->receivers ? receivers_done(run->receivers) : readers_done(run->readers);
 }
 
@@ -158,7 +165,9 @@ static void apply_load(struct run *run)
         timer_once(run->phase_timer, bench->options.warm_up_seconds * 1000);
     else
         next_phase(run);
-    if (bench->options.pull && bench->options.grpc)
+    if (bench->options.pop)
+        run->poppers = poppers_start(bench);
+    else if (bench->options.pull && bench->options.grpc)
         run->receivers = receivers_start(bench);
     else if (bench->options.pull || bench->options.consume)
         run->readers = readers_start(bench, bench->options.pull ? READ_IN_CIRCLES : READ_AS_SENT);
@@ -168,7 +177,10 @@ static void apply_load(struct run *run)
     end_measuring(run);
     senders_free(run->senders);
     receivers_free(run->receivers);
+    poppers_free(run->poppers);
     finish_reading(run);
+    if (bench_counts_deliveries(&bench->options))
+        bench->end = take_reading(bench);
 }
 
 static bool check_outcome(const struct run *run, struct error *err)

@@ -17,6 +17,7 @@
 struct send_slot {
     struct bench_send send;
     struct bench_sender *sender;
+    bool is_committing;
 };
 
 struct bench_sender {
@@ -178,6 +179,10 @@ static bool count_answer(struct bench_sender *sender, const struct bench_send *s
     count_success(bench, send, now_ns);
     if (bench->options.no_read_back)
         return true;
+    if (bench_sends_are_parked(&bench->options)) {
+        number_set_add(&bench->unread, send->number);
+        return true;
+    }
     int64_t offset = frame_int(response, "queueOffset", -1);
     for (size_t i = 0; i < batch; i++)
         if (offset < 0 || !sent_messages_note(&send->queue->sent_messages, (uint64_t)offset + i,
@@ -196,7 +201,15 @@ static bool take_frame(struct bench_sender *sender, const struct frame *frame, i
     if (frame->opaque < 0 || frame->opaque >= sender->senders->bench->options.in_flight ||
         !sender->slots[frame->opaque].send.queue)
         return error_set(err, "%s answered a send that was not made", sender->target->address);
-    struct bench_send send = free_slot(&sender->slots[frame->opaque]);
+    struct send_slot *slot = &sender->slots[frame->opaque];
+    if (sender->senders->bench->options.transactions && !slot->is_committing &&
+        frame->code == RES_SUCCESS) {
+        slot->is_committing = true;
+        return commit_write(&sender->template, frame, frame->opaque,
+                            connection_output(sender->connection)) ||
+               error_set(err, "%s gave a half message no id", sender->target->address);
+    }
+    struct bench_send send = free_slot(slot);
     return count_answer(sender, &send, frame, now_ns, err);
 }
 

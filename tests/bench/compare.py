@@ -66,6 +66,7 @@ def parse_options():
     parser.add_argument("--runs", type=int, default=3, help="of each system, alternating (3)")
     parser.add_argument("--seconds", type=int, default=4, help="measured in each run (4)")
     parser.add_argument("--warm-up", type=int, default=20, help="least seconds for the JVMs (20)")
+    parser.add_argument("--warm-up-limit", type=int, default=80, help="most seconds for them (80)")
     parser.add_argument("--folder", default=tempfile.gettempdir(), help="on the disk to measure")
     parser.add_argument("--output", type=Path, default=ROOT / "build/bench", help="(build/bench)")
     parser.add_argument(

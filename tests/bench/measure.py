@@ -16,7 +16,6 @@ from systems import Apache, Gantry, compiler_seconds
 
 SYSTEMS = {system.name: system for system in (Apache, Kafka, Nats, Gantry)}
 WARM_UP_STEP = 4
-WARM_UP_MAX_FACTOR = 4
 WARM_COMPILER_SHARE = 0.05
 
 
@@ -51,11 +50,12 @@ def let_compilers_finish(system):
             return
 
 
-def warm_up(system, row, least_seconds):
-    """Loads the JVMs for that long, and then until their JIT compilers have little left to do."""
+def warm_up(system, row, options):
+    """Loads the JVMs for a while, and then until their JIT compilers have little left to do."""
+    part = 0.5 if system.is_warm else 1
     loaded, share = 0, 1
-    while loaded < least_seconds or (
-        share > WARM_COMPILER_SHARE and loaded < WARM_UP_MAX_FACTOR * least_seconds
+    while loaded < part * options.warm_up or (
+        share > WARM_COMPILER_SHARE and loaded < part * options.warm_up_limit
     ):
         began = time.monotonic()
         # The first step reads back, which warms the pulls too.
@@ -75,7 +75,7 @@ def at_half_of_peak(apache, row, results, options):
     if same[0] in results:
         runs = results[same[0]]["runs"]["apache"]
     else:
-        warm_up(apache, plain, options.warm_up)
+        warm_up(apache, plain, options)
         runs = [run_once(apache, plain, options)]
     rate = round(median(run["messages_per_second"] for run in runs) / 2)
     return replace(row, load=row.load | {"rate": rate})
@@ -83,7 +83,7 @@ def at_half_of_peak(apache, row, results, options):
 
 def measure_row(jvms, row, options):
     jvms.prepare(row)
-    warm_up(jvms, row, options.warm_up / 2 if jvms.is_warm else options.warm_up)
+    warm_up(jvms, row, options)
     afresh = [SYSTEMS[name] for name in (*row.peers, "gantry") if name != jvms.name]
     runs = {system.name: [] for system in (jvms, *afresh)}
     for _ in range(options.runs):

@@ -14,6 +14,7 @@ class Setup:
     tls: bool = False
     acl: bool = False
     slave_flush: str | None = None  # Where it differs from the master's.
+    timer_wheel: bool = False  # Apache's, which its timers and its POP need.
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,13 @@ class Row:
     load: dict = field(default_factory=dict)  # Options of `gantry bench`.
     peers: tuple = ("apache",)
     fill: dict | None = None  # A load that runs first, unmeasured.
+    cold_reader: dict | None = None  # A load that reads the fill from the disk meanwhile.
     half_of_peak: bool = False  # At a fixed rate: half of what Apache takes unpaced.
     java_tools: bool = False  # The load is Apache's benchmark producer and consumer.
 
 
 SYNC_PAIR = Setup(2, "SYNC_FLUSH")
+TIMED_PAIR = replace(SYNC_PAIR, timer_wheel=True)
 ONE_NODE = Setup(1, "ASYNC_FLUSH")
 SYNCED_THREE = Setup(3, "SYNC_FLUSH", controller=True)
 CACHED_THREE = Setup(3, "ASYNC_FLUSH", controller=True)
@@ -37,6 +40,7 @@ SINGLE = {"size": 1024, "connections": 1, "in-flight": 1}
 SMALL = {"size": 128, "connections": 8, "in-flight": 64}
 BATCHED = {"size": 1024, "connections": 8, "in-flight": 4, "batch": 32}
 BULK = {"size": 128, "connections": 8, "in-flight": 4, "batch": 512}
+BACKLOG = {"size": 128, "connections": 8, "in-flight": 4, "batch": 128, "no-read-back": True}
 
 APACHE_ROWS = {
     "pair": Row("Sync pair, SYNC_FLUSH, 1 KiB, 64 x 4", SYNC_PAIR, WIDE),
@@ -79,6 +83,22 @@ APACHE_ROWS = {
     ),
     "controller": Row(
         "Three nodes in controller mode, SYNC_FLUSH, 1 KiB, 64 x 4", SYNCED_THREE, WIDE
+    ),
+    "groups": Row("Sync pair, 1 KiB, to four groups that commit", SYNC_PAIR, WIDE | {"groups": 4}),
+    "cold": Row(
+        "Sync pair, 1 KiB, beside a cold consumer",
+        SYNC_PAIR,
+        WIDE,
+        fill=BACKLOG | {"size": 4096, "messages": 150_000, "topic": "Cold"},
+        cold_reader={"pull": True, "connections": 8, "in-flight": 1, "topic": "Cold"},
+    ),
+    "transactions": Row("Sync pair, 1 KiB, transactions", SYNC_PAIR, WIDE | {"transactions": True}),
+    "timers": Row("Sync pair, 1 KiB, timers of 1 s", TIMED_PAIR, WIDE | {"delay": 1000}),
+    "pop": Row(
+        "Sync pair, 128 B, POP with an ack each",
+        TIMED_PAIR,
+        {"pop": True, "connections": 8, "in-flight": 2, "topic": "Popped"},
+        fill=BACKLOG | {"messages": 600_000, "topic": "Popped"},
     ),
 }
 PROFILED = {"pair": "Sync pair", "single": "One at a time", "async": "ASYNC_FLUSH pair"}

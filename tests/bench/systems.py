@@ -11,11 +11,12 @@ import time
 from pathlib import Path
 
 import java_tools
-from harness import Cluster, Connection, wait_until
+from harness import GANTRY, Cluster, Connection, wait_until
 from harness.faults import Disk
 from harness.groups import wait_settled
 from harness.servers import SMALL_STORE
 from harness.tls import Authority
+from page_cache import drop_log_from_memory
 
 TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 CONTROLLER_GET_REPLICA_INFO = 1004
@@ -36,10 +37,10 @@ BROKER_JVM = [
     "-XX:MaxDirectMemorySize=15g",
 ]
 # The advice of Apache's docs, but for transientStorePoolEnable, with which kill -9 loses
-# acknowledged messages. Its timer wheel is off too, as it takes CPU even when it is empty.
+# acknowledged messages. Its timer wheel is off unless needed, as an empty one takes CPU too.
 APACHE_TUNING = {
-    "SYNC_FLUSH": {"useReentrantLockWhenPutMessage": True, "timerWheelEnable": False},
-    "ASYNC_FLUSH": {"useReentrantLockWhenPutMessage": False, "timerWheelEnable": False},
+    "SYNC_FLUSH": {"useReentrantLockWhenPutMessage": True},
+    "ASYNC_FLUSH": {"useReentrantLockWhenPutMessage": False},
 }
 # So that nothing takes the time set aside for a failure.
 PATIENCE_MS = 600_000
@@ -224,7 +225,22 @@ class RemotingSystem(System):
         if row.java_tools:
             return java_tools.run(self, row.load, lambda: Meter(self))
         timing = {"warm-up": 1, "duration": seconds, "no-read-back": not read_back}
-        return self.bench(row.load | timing) | {"rate": row.load.get("rate")}
+        load = row.load | timing
+        if "pop" in load:  # A new group has the whole topic before it.
+            load["pop"] = f"bench_{secrets.token_hex(4)}"
+        if row.cold_reader:
+            return self._bench_beside_cold_reader(load, row)
+        return self.bench(load) | {"rate": row.load.get("rate")}
+
+    def _bench_beside_cold_reader(self, load, row):
+        """The reader goes through the fill once, or for as long as the load lasts."""
+        drop_log_from_memory(self.nodes[0])
+        once = {"messages": row.fill["messages"], "duration": load["duration"], "json": True}
+        words = [GANTRY, "bench", "-n", self.cluster.namesrv, *option_words(row.cold_reader | once)]
+        reader = self.cluster.spawn("reader", words)
+        figures = self.bench(load | {"warm-up": 0})
+        assert reader.wait() == 0, reader.log()
+        return figures | {"consumed_per_second": json.loads(reader.log())["messages_per_second"]}
 
     def measure_idle(self):
         """Restarts the first node on its store, and lets it settle."""
@@ -305,6 +321,7 @@ class Apache(RemotingSystem):
 
     def add_node(self, settings):
         settings |= APACHE_TUNING[settings["flushDiskType"]] | APACHE_PATIENCE
+        settings["timerWheelEnable"] = self.setup.timer_wheel
         if self.setup.controller:
             settings["controllerAddr"] = self.controller_address
         return self.cluster.apache_broker(start=False, jvm_options=self.jvm_options, **settings)

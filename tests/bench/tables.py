@@ -35,7 +35,7 @@ def throughput(results):
     for row, runs in measured(APACHE_ROWS, results):
         if not row.half_of_peak:
             lines.append(compared(row.title, runs, RATE))
-        if row.java_tools:
+        if row.java_tools or row.cold_reader:
             lines.append(compared("The same run, consumed", runs, ("consumed_per_second",)))
     return table(["Messages a second", *COLUMNS], lines)
 

@@ -12,10 +12,11 @@ from calm import wait_for_calm
 from figures import number
 from harness import Request, wait_until
 from harness.groups import EVERY_HOUR
+from page_cache import evict
 from rows import WIDE
 
 from .logs import GIB, log_end, long_log
-from .probes import evict, with_spread
+from .probes import with_spread
 
 # At the lower rate the machine is nearly idle, so the least disturbance shows.
 RATES, SECONDS = (2_000, 10_000), 2

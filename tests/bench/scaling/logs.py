@@ -12,10 +12,11 @@ from statistics import median
 from calm import wait_for_calm
 from figures import number
 from harness import GANTRY, wait_until
+from page_cache import evict
 from rows import WIDE, Setup
 from systems import cpu_seconds, node_settings, option_words
 
-from .probes import KeptNode, evict, holdings, peaks, start_ms, with_spread
+from .probes import KeptNode, holdings, peaks, start_ms, with_spread
 
 GIB = 1 << 30
 ALONE = Setup(1, "SYNC_FLUSH")

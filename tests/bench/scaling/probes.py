@@ -1,7 +1,6 @@
 """What the parts share: timing, peaks and the page cache."""
 
 import contextlib
-import os
 import threading
 import time
 
@@ -37,15 +36,6 @@ def start_ms(node):
     node.start(wait=False)
     wait_until(lambda: node.ready_pattern in node.log(), f"{node} to start", 300, interval=0.005)
     return (time.perf_counter() - began) * 1000
-
-
-def evict(folder):
-    """Takes a folder's files out of the page cache, but for pages that a process has mapped."""
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with contextlib.suppress(FileNotFoundError), open(f"{parent}/{name}", "rb") as file:
-                os.fdatasync(file.fileno())
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 @contextlib.contextmanager

@@ -30,6 +30,32 @@ def test_every_counted_message_is_stored_with_a_key_and_a_tag(cluster, node, cli
     assert bench(cluster, "--pull", "--messages", 5000)["messages"] >= 5000
 
 
+def test_pop_acknowledges_each_message_once_and_ends_with_the_topic(cluster, node, client):
+    bench(cluster, "--messages", 1000)
+    assert bench(cluster, "--pop", "workers")["messages"] == 1000
+    ends = [client.max_offset("GantryBench", queue) for queue in (0, 1)]
+    wait_until(lambda: [client.committed("workers", "GantryBench", q) for q in (0, 1)] == ends)
+    assert bench(cluster, "--pop", "workers")["messages"] == 0
+
+
+@pytest.mark.parametrize(
+    ("words", "parked_in"),
+    [(["--transactions"], "RMQ_SYS_TRANS_HALF_TOPIC"), (["--delay", 50], "rmq_sys_wheel_timer")],
+)
+def test_parked_sends_are_read_back_from_their_topic(cluster, node, client, words, parked_in):
+    figures = bench(cluster, "--messages", 500, *words)
+    assert (figures["messages"], figures["read_back"], figures["refused"]) == (500, 500, 0)
+    assert client.max_offset(parked_in) == 500
+    refused = cluster.cli("bench", "--batch", 2, *words, check=False)
+    assert refused.returncode == 2 and "choose one of" in refused.stderr
+
+
+def test_every_group_gets_every_message_and_commits(cluster, node, client):
+    assert bench(cluster, "--messages", 500, "--groups", 3)["messages"] == 500
+    for number in (1, 2, 3):
+        wait_until(lambda n=number: client.committed(f"gantry_bench_{n}", "GantryBench"))
+
+
 def test_a_terminal_sees_the_rate_and_p99_while_it_runs(cluster, node):
     leader, follower = pty.openpty()
     words = [GANTRY, "bench", "-n", cluster.namesrv, "--rate", 200, "--duration", 600, *SMALL]
