@@ -41,6 +41,9 @@ bool bytes_split(struct bytes *rest, char separator, struct bytes *part)
     return true;
 }
 
+/* So many cannot overflow. */
+#define SAFE_DIGITS 18
+
 bool bytes_to_int(struct bytes text, int64_t *value)
 {
     bool negative = text.size && text.data[0] == '-';
@@ -48,6 +51,18 @@ bool bytes_to_int(struct bytes text, int64_t *value)
         text = bytes_after(text, 1);
     if (text.size == 0)
         return false;
+
+    if (text.size <= SAFE_DIGITS) {
+        int64_t sum = 0;
+        for (size_t i = 0; i < text.size; i++) {
+            unsigned digit = text.data[i] - (unsigned)'0';
+            if (digit > 9)
+                return false;
+            sum = sum * 10 + digit;
+        }
+        *value = negative ? -sum : sum;
+        return true;
+    }
 
     /* Summed below zero, where there is room for INT64_MIN. */
     int64_t sum = 0;

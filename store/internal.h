@@ -61,6 +61,8 @@ struct store {
 
     struct part_slot *parts;
     size_t part_count;
+    struct part_slot *general_parts; /* Those that see every topic, again. */
+    size_t general_part_count;
     struct store_watcher *watchers;
     size_t watcher_count;
 

@@ -1,25 +1,5 @@
 #include "store/properties.h"
 
-#define NAME_END 0x01
-#define PAIR_END 0x02
-
-bool properties_next(struct bytes *rest, struct bytes *name, struct bytes *value)
-{
-    while (rest->size > 0) {
-        const uint8_t *start = rest->data;
-        const uint8_t *end = memchr(start, PAIR_END, rest->size);
-        size_t size = end ? (size_t)(end - start) : rest->size;
-        const uint8_t *middle = memchr(start, NAME_END, size);
-        *rest = bytes_after(*rest, size + (end != NULL));
-        if (!middle || middle == start || middle == start + size - 1)
-            continue;
-        *name = (struct bytes){start, (size_t)(middle - start)};
-        *value = (struct bytes){middle + 1, size - name->size - 1};
-        return true;
-    }
-    return false;
-}
-
 struct bytes properties_get(struct bytes properties, struct bytes name)
 {
     if (name.size == 0)
@@ -29,10 +9,10 @@ struct bytes properties_get(struct bytes properties, struct bytes name)
     const uint8_t *first = properties.data;
     size_t end = properties.size;
     while (end > name.size + 1) {
-        const uint8_t *before = memrchr(first, PAIR_END, end);
+        const uint8_t *before = memrchr(first, PROPERTY_PAIR_END, end);
         size_t start = before ? (size_t)(before - first) + 1 : 0;
         size_t value_at = start + name.size + 1;
-        if (value_at < end && first[value_at - 1] == NAME_END &&
+        if (value_at < end && first[value_at - 1] == PROPERTY_NAME_END &&
             memcmp(first + start, name.data, name.size) == 0)
             return (struct bytes){first + value_at, end - value_at};
         if (!before)
@@ -51,12 +31,12 @@ int64_t properties_get_int(struct bytes properties, struct bytes name, int64_t f
 
 void properties_add(struct buffer *out, struct bytes name, struct bytes value)
 {
-    if (out->size > 0 && out->data[out->size - 1] != PAIR_END)
-        buffer_add_byte(out, PAIR_END);
+    if (out->size > 0 && out->data[out->size - 1] != PROPERTY_PAIR_END)
+        buffer_add_byte(out, PROPERTY_PAIR_END);
     buffer_add(out, name);
-    buffer_add_byte(out, NAME_END);
+    buffer_add_byte(out, PROPERTY_NAME_END);
     buffer_add(out, value);
-    buffer_add_byte(out, PAIR_END);
+    buffer_add_byte(out, PROPERTY_PAIR_END);
 }
 
 void properties_add_int(struct buffer *out, struct bytes name, int64_t value)

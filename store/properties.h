@@ -3,8 +3,27 @@
 
 #include "common/buffer.h"
 
+#define PROPERTY_NAME_END 0x01
+#define PROPERTY_PAIR_END 0x02
+
 /* Takes the next pair off *rest, skipping malformed ones as clients do. */
-bool properties_next(struct bytes *rest, struct bytes *name, struct bytes *value);
+static inline bool properties_next(struct bytes *rest, struct bytes *name, struct bytes *value)
+{
+    while (rest->size > 0) {
+        const uint8_t *start = rest->data;
+        const uint8_t *end = memchr(start, PROPERTY_PAIR_END, rest->size);
+        size_t size = end ? (size_t)(end - start) : rest->size;
+        const uint8_t *middle = memchr(start, PROPERTY_NAME_END, size);
+        *rest = bytes_after(*rest, size + (end != NULL));
+        if (!middle || middle == start || middle == start + size - 1)
+            continue;
+        *name = (struct bytes){start, (size_t)(middle - start)};
+        *value = (struct bytes){middle + 1, size - name->size - 1};
+        return true;
+    }
+    return false;
+}
+
 /* NO_BYTES when absent. */
 struct bytes properties_get(struct bytes properties, struct bytes name);
 int64_t properties_get_int(struct bytes properties, struct bytes name, int64_t fallback);

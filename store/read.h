@@ -91,9 +91,9 @@ static inline bool entry_is_filler(struct queue_entry entry)
 enum read_status store_read_entries(struct store *store, struct queue *queue, uint64_t from,
                                     struct queue_entry *entries, size_t max, size_t *count,
                                     struct read_miss *miss);
-/* A hint before reading these entries' records: they lie apart in the log, so the processor had
- * better fetch them side by side. Never waits for the disk. */
-void store_prefetch(struct store *store, const struct queue_entry *entries, size_t count);
+/* A hint, after entry's record was read, that a later one of its queue will be. They lie apart in
+ * the log, where the processor would not look. Never waits for the disk. */
+void store_prefetch(const struct slice *read, struct queue_entry entry, struct queue_entry later);
 /* Checks the CRC. size is 0 when unknown. The record borrows from the slice. */
 enum read_status store_read_record(struct store *store, uint64_t offset, uint32_t size,
                                    struct record *record, struct slice *slice,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <libdeflate.h>
 
+#include "common/hex.h"
 #include "store/properties.h"
 
 #define PAIR_END 0x02
@@ -254,14 +255,12 @@ bool record_verify(struct bytes input, uint64_t offset, struct record *record, s
 size_t record_message_id(const struct host *store_host, uint64_t offset,
                          char out[MESSAGE_ID_MAX_BYTES])
 {
-    static const char digits[] = "0123456789ABCDEF";
-    uint8_t raw[MESSAGE_ID_MAX_BYTES / 2];
-    size_t size = (size_t)(put_64(put_host(raw, store_host), offset) - raw);
-    for (size_t i = 0; i < size; i++) {
-        out[2 * i] = digits[raw[i] >> 4];
-        out[2 * i + 1] = digits[raw[i] & 0xF];
-    }
-    return 2 * size;
+    uint8_t *at = (uint8_t *)out;
+    for (size_t i = 0; i < (store_host->ipv6 ? 16U : 4U); i += 4)
+        at = store_hex32(at, load_be32(store_host->ip + i));
+    at = store_hex32(at, store_host->port);
+    at = store_hex32(store_hex32(at, (uint32_t)(offset >> 32)), (uint32_t)offset);
+    return (size_t)(at - (uint8_t *)out);
 }
 
 size_t topic_max_bytes(struct bytes topic)

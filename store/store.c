@@ -96,6 +96,11 @@ void store_add_part(struct store *store, const struct store_part *part, void *mo
     INVARIANT(store->phase == STORE_OPENED);
     store->parts = reallocate(store->parts, store->part_count + 1, sizeof *store->parts);
     store->parts[store->part_count++] = (struct part_slot){part, module};
+    if (part->only_own_records || (!part->apply && !part->observe))
+        return;
+    store->general_parts =
+        reallocate(store->general_parts, store->general_part_count + 1, sizeof *store->parts);
+    store->general_parts[store->general_part_count++] = (struct part_slot){part, module};
 }
 
 void store_watch(struct store *store, void (*changed)(void *arg, enum store_event event), void *arg)
@@ -163,6 +168,7 @@ bool store_close(struct store *store, struct error *err)
     store_folder_close(&store->folder);
     free(store->watchers);
     free(store->parts);
+    free(store->general_parts);
     free(store);
     return ok;
 }

@@ -28,6 +28,8 @@ struct store;
  * master, on a slave and in recovery, and checkpoints carry it. Unused callbacks are NULL. */
 struct store_part {
     const char *name; /* Its key in checkpoints. */
+    /* Spares apply and observe every record but ours, those of the topics rmq_sys_gantry_*. */
+    bool only_own_records;
     /* Each record once, in order, after its queue entry exists. It must not append. */
     void (*apply)(void *module, const struct record *record);
     /* Each system-topic record as it enters the log, or as recovery finds it past the checkpoint,

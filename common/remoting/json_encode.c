@@ -28,18 +28,35 @@ static inline bool word_needs_escape(uint64_t word)
     return ((control | quote | slash) & ~word & (ones * 0x80)) != 0;
 }
 
-static uint8_t *put_string(uint8_t *to, struct bytes text)
+/* Copies it in words, of which the last may overlap the one before. False if it needs an escape,
+ * or is too short for that. */
+static inline bool copy_if_plain(uint8_t *to, struct bytes text)
+{
+    if (text.size < sizeof(uint32_t))
+        return false;
+    if (text.size < sizeof(uint64_t)) {
+        uint32_t head, tail;
+        memcpy(&head, text.data, sizeof head);
+        memcpy(&tail, text.data + text.size - sizeof tail, sizeof tail);
+        memcpy(to, &head, sizeof head);
+        memcpy(to + text.size - sizeof tail, &tail, sizeof tail);
+        return !word_needs_escape((uint64_t)head << 32 | tail);
+    }
+    for (size_t i = 0; i < text.size; i += sizeof(uint64_t)) {
+        uint64_t word;
+        size_t at = MIN_OF(i, text.size - sizeof word);
+        memcpy(&word, text.data + at, sizeof word);
+        if (word_needs_escape(word))
+            return false;
+        memcpy(to + at, &word, sizeof word);
+    }
+    return true;
+}
+
+static uint8_t *put_escaped(uint8_t *to, struct bytes text)
 {
     static const char hex[] = "0123456789abcdef";
-    *to++ = '"';
-    size_t i = 0;
-    for (uint64_t word; i + sizeof word <= text.size; i += sizeof word, to += sizeof word) {
-        memcpy(&word, text.data + i, sizeof word);
-        if (word_needs_escape(word))
-            break;
-        memcpy(to, &word, sizeof word);
-    }
-    for (; i < text.size; i++) {
+    for (size_t i = 0; i < text.size; i++) {
         uint8_t byte = text.data[i];
         if (byte < ' ') {
             to = put(to, BYTES("\\u00"));
@@ -50,6 +67,13 @@ static uint8_t *put_string(uint8_t *to, struct bytes text)
         }
         *to++ = byte;
     }
+    return to;
+}
+
+static inline uint8_t *put_string(uint8_t *to, struct bytes text)
+{
+    *to++ = '"';
+    to = copy_if_plain(to, text) ? to + text.size : put_escaped(to, text);
     *to++ = '"';
     return to;
 }

@@ -74,6 +74,7 @@ static bool load(void *module, struct bytes saved, struct error *err)
 
 static const struct store_part epoch_part = {
     .name = "epochs",
+    .only_own_records = true,
     .apply = take_record,
     .observe = take_record,
     .save = save,

@@ -43,6 +43,7 @@ static void apply(void *module, const struct record *record)
 
 static const struct store_part replica_list_part = {
     .name = "roster",
+    .only_own_records = true,
     .apply = apply,
     .save = save,
     .load = load,

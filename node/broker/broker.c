@@ -245,9 +245,10 @@ void broker_ack(struct broker *broker, const struct caller *caller,
                 const struct receipt_handle *handle, done_callback done, void *arg)
 {
     struct refusal refusal;
-    bool ok = may_consume(broker, caller, handle->position, &refusal) &&
-              acks_take(pops_acks(broker->pops), handle, &refusal);
-    journal_finish(broker->journal, ok, &refusal, done, arg);
+    if (may_consume(broker, caller, handle->position, &refusal))
+        acks_take(pops_acks(broker->pops), handle, done, arg);
+    else
+        done(arg, &refusal);
 }
 
 void broker_ack_sets(struct broker *broker, const struct caller *caller, const struct ack_set *sets,

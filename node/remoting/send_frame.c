@@ -58,6 +58,10 @@ static bool read_numbers(const struct bytes values[SEND_FIELD_COUNT],
         enum send_field field = numeric[i];
         if (values[field].size == 0)
             continue;
+        /* Most are one digit. */
+        numbers[field] = (uint8_t)(values[field].data[0] - '0');
+        if (values[field].size == 1 && numbers[field] <= 9)
+            continue;
         if (!bytes_to_int(values[field], &numbers[field]) ||
             (field != BORN_MS && numbers[field] != (int32_t)numbers[field]))
             return refuse(refusal, REASON_BAD_ARGUMENT, "the field %s is not a number that fits",

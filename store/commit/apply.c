@@ -30,6 +30,14 @@ bool topic_drop_decode(const struct record *record, struct bytes *topic, struct 
     return true;
 }
 
+static const struct part_slot *parts_for(const struct store *store, const struct record *record,
+                                         size_t *count)
+{
+    bool is_own = bytes_start_with(record->topic, BYTES("rmq_sys_gantry_"));
+    *count = is_own ? store->part_count : store->general_part_count;
+    return is_own ? store->parts : store->general_parts;
+}
+
 void observe_record(struct store *store, const struct record *record)
 {
     if (store->stats.earliest_store_ms < 0)
@@ -43,9 +51,11 @@ void observe_record(struct store *store, const struct record *record)
         queues_note_drop(store->queues, dropped);
     if (record->offset < store->parts_end || record_is_forged(record))
         return;
-    for (size_t i = 0; i < store->part_count; i++)
-        if (store->parts[i].part->observe)
-            store->parts[i].part->observe(store->parts[i].module, record);
+    size_t count;
+    const struct part_slot *parts = parts_for(store, record, &count);
+    for (size_t i = 0; i < count; i++)
+        if (parts[i].part->observe)
+            parts[i].part->observe(parts[i].module, record);
 }
 
 /* Until a checkpoint says that such records have begun, a recovery would take them for damage. */
@@ -95,9 +105,11 @@ static bool apply_record(void *arg, const struct record *record, struct error *e
     }
     if (record->offset < store->parts_end || record_is_forged(record))
         return true;
-    for (size_t i = 0; i < store->part_count; i++)
-        if (store->parts[i].part->apply)
-            store->parts[i].part->apply(store->parts[i].module, record);
+    size_t count;
+    const struct part_slot *parts = parts_for(store, record, &count);
+    for (size_t i = 0; i < count; i++)
+        if (parts[i].part->apply)
+            parts[i].part->apply(parts[i].module, record);
     return all_records_were_read(store, err);
 }
 

@@ -66,6 +66,7 @@ static bool load(void *module, struct bytes saved, struct error *err)
 
 static const struct store_part format_part = {
     .name = "format",
+    .only_own_records = true,
     .apply = apply,
     .observe = observe,
     .save = save,

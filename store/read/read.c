@@ -13,7 +13,10 @@
 #define READER_THREADS 3
 #define CACHE_LINE_BYTES 64
 /* Further into a record, the processor has seen the pattern for itself. */
-#define PREFETCH_MAX_BYTES 512
+#define PREFETCH_MAX_BYTES 1024
+/* Decoding jumps over the body, to the topic and the properties. */
+#define PREFETCH_TAIL_BYTES 256
+#define LOOKUP_RUN_MAX 256
 #define WARM_MAX_RECORDS 128
 #define WARM_MAX_BYTES ((size_t)4 << 20)
 
@@ -114,21 +117,20 @@ enum read_status store_read_entries(struct store *store, struct queue *queue, ui
     return *count > 0 ? READ_OK : cold(store->reader, want, miss);
 }
 
-void store_prefetch(struct store *store, const struct queue_entry *entries, size_t count)
+/* The processor drops hints that come too many at once, so each record gets its own just in time. A
+ * hint at an address past the segment does no harm. */
+void store_prefetch(const struct slice *read, struct queue_entry entry, struct queue_entry later)
 {
-    struct slice slice;
-    if (count < 2 || !commitlog_slice(store->log, entries[0].offset, SIZE_MAX, &slice))
+    uintptr_t start = (uintptr_t)read->bytes.data + (later.offset - entry.offset);
+    if (entry_is_filler(later))
         return;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t start = entries[i].offset - entries[0].offset;
-        size_t size = MIN_OF(entries[i].size, PREFETCH_MAX_BYTES);
-        if (start >= slice.bytes.size || size > slice.bytes.size - start)
-            break;
-        for (size_t at = 0; at < size; at += CACHE_LINE_BYTES)
-            __builtin_prefetch(slice.bytes.data + start + at);
-        __builtin_prefetch(slice.bytes.data + start + size);
-    }
-    slice_release(&slice);
+    size_t tail = later.size - MIN_OF(later.size, PREFETCH_TAIL_BYTES);
+    /* NOLINTBEGIN(performance-no-int-to-ptr) */
+    for (size_t at = tail; at < (size_t)later.size + CACHE_LINE_BYTES; at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const void *)(start + at));
+    for (size_t at = 0; at < MIN_OF(tail, PREFETCH_MAX_BYTES); at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const void *)(start + at));
+    /* NOLINTEND(performance-no-int-to-ptr) */
 }
 
 enum read_status store_want_bytes(struct store *store, uint64_t offset, size_t size,
@@ -419,21 +421,40 @@ struct lookup_job {
     void *arg;
 };
 
+static bool is_only_in_files(const struct lookup_job *job, const struct queue_lookup *lookup)
+{
+    return (lookup->entry.size == 0 || entry_is_filler(lookup->entry)) &&
+           lookup->queue_offset >= job->view.min && lookup->queue_offset < job->view.files_end;
+}
+
+/* Reads the entries of neighbouring offsets at once. Returns how many lookups that settles. */
+static size_t look_up_run(const struct lookup_job *job, struct queue_lookup *run, size_t most)
+{
+    size_t count = 1;
+    while (count < MIN_OF(most, LOOKUP_RUN_MAX) && is_only_in_files(job, &run[count]) &&
+           run[count].queue_offset == run->queue_offset + count)
+        count++;
+    uint8_t raw[LOOKUP_RUN_MAX * ENTRY_BYTES];
+    bool repaired;
+    struct error ignored; /* Reading the record in the ordinary way will report it. */
+    if (queue_view_read(&job->view, job->log, run->queue_offset, count, raw, &repaired, &ignored))
+        for (size_t i = 0; i < count; i++)
+            run[i].entry = entry_load(raw + i * ENTRY_BYTES);
+    return count;
+}
+
 static void look_up(void *arg)
 {
     struct lookup_job *job = arg;
-    for (size_t i = 0; i < job->count; i++) {
-        struct queue_lookup *lookup = &job->lookups[i];
-        uint8_t raw[ENTRY_BYTES];
-        bool repaired;
-        struct error ignored; /* Reading the record in the ordinary way will report it. */
-        if (lookup->entry.size > 0 && !entry_is_filler(lookup->entry))
-            (void)commitlog_warm(job->log, lookup->entry.offset, lookup->entry.size, &ignored);
-        else if (lookup->queue_offset >= job->view.min &&
-                 lookup->queue_offset < job->view.files_end &&
-                 queue_view_read(&job->view, job->log, lookup->queue_offset, 1, raw, &repaired,
-                                 &ignored))
-            lookup->entry = entry_load(raw);
+    for (size_t i = 0, settled; i < job->count; i += settled) {
+        struct queue_entry entry = job->lookups[i].entry;
+        struct error ignored;
+        settled = 1;
+        if (is_only_in_files(job, &job->lookups[i]))
+            settled = look_up_run(job, &job->lookups[i], job->count - i);
+        else if (entry.size > 0 && !entry_is_filler(entry) &&
+                 commitlog_is_cold(job->log, entry.offset, entry.size))
+            (void)commitlog_warm(job->log, entry.offset, entry.size, &ignored);
     }
 }
 

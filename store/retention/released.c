@@ -55,7 +55,7 @@ static bool load(void *module, struct bytes saved, struct error *err)
 }
 
 static const struct store_part released_part = {
-    .name = "released", .apply = apply, .save = save, .load = load};
+    .name = "released", .only_own_records = true, .apply = apply, .save = save, .load = load};
 
 void released_attach(struct store *store)
 {

@@ -1,6 +1,7 @@
 #include "node/broker/consume/fetch.h"
 
 #define ENTRIES_A_READ 128
+#define PREFETCH_AHEAD 3
 /* These keep a filter that matches little from holding the loop. */
 #define SCAN_MAX_ENTRIES 4096
 #define SCAN_MAX_BYTES (4 << 20)
@@ -32,6 +33,17 @@ static enum read_status take_entry(struct store *store, struct fetch *fetch,
     return READ_OK;
 }
 
+/* Without a filter, the entry that was just read is the last one taken. */
+static void prefetch_after(const struct fetch *fetch, const struct queue_entry *entries,
+                           size_t read, size_t count)
+{
+    if (fetch->filter || fetch->deletions)
+        return;
+    size_t end = MIN_OF(count, read + PREFETCH_AHEAD + 1);
+    for (size_t i = read == 0 ? 1 : read + PREFETCH_AHEAD; i < end; i++)
+        store_prefetch(&fetch->slices[fetch->count - 1], entries[read], entries[i]);
+}
+
 static enum read_status scan(struct store *store, struct fetch *fetch, struct read_miss *miss)
 {
     const uint64_t end = MIN_OF(queue_max_offset(fetch->queue), fetch->next + SCAN_MAX_ENTRIES);
@@ -45,8 +57,6 @@ static enum read_status scan(struct store *store, struct fetch *fetch, struct re
             store_read_entries(store, fetch->queue, fetch->next, entries, wanted, &count, miss);
         if (status != READ_OK || count == 0)
             return status;
-        if (!fetch->filter)
-            store_prefetch(store, entries, count);
         for (size_t i = 0; i < count; i++, fetch->next++) {
             if (!has_room(fetch, 0) ||
                 ((fetch->filter || fetch->deletions) && bytes_read >= SCAN_MAX_BYTES))
@@ -62,6 +72,7 @@ static enum read_status scan(struct store *store, struct fetch *fetch, struct re
             if (status != READ_OK)
                 return status;
             bytes_read += entries[i].size;
+            prefetch_after(fetch, entries, i, count);
         }
     }
     return READ_OK;

@@ -38,13 +38,77 @@ static void acknowledge(const struct acks *acks, const struct receipt_handle *ha
         long_polls_look_again(acks->waiting, handle->position);
 }
 
-bool acks_take(const struct acks *acks, const struct receipt_handle *handle,
-               struct refusal *refusal)
+struct waiting_ack {
+    done_callback done;
+    void *arg;
+};
+
+struct ack_batch {
+    const struct pop_sources *sources;
+    struct task append;
+    struct buffer *waiting; /* Of struct waiting_ack. NULL while there is none. */
+    uint64_t take_backs;    /* As of the first. */
+};
+
+static void answer_acks(void *arg, const struct refusal *refusal)
 {
-    if (!check_handle(acks, handle, refusal))
-        return false;
+    struct buffer *waiting = arg;
+    const struct waiting_ack *acks = (const struct waiting_ack *)waiting->data;
+    for (size_t i = 0; i < waiting->size / sizeof *acks; i++)
+        acks[i].done(acks[i].arg, refusal);
+    buffer_free(waiting);
+    free(waiting);
+}
+
+void ack_batch_append(void *arg)
+{
+    struct ack_batch *batch = arg;
+    const struct pop_sources *sources = batch->sources;
+    struct buffer *waiting = batch->waiting;
+    if (!waiting)
+        return;
+    batch->waiting = NULL;
+    struct refusal refusal;
+    /* A step down or another's failed flush may have undone the acks, and left nothing to fail. */
+    bool ok = progress_flush(sources->progress, &refusal) &&
+              (inflight_take_backs(sources->inflight) == batch->take_backs ||
+               refuse(&refusal, REASON_IN_DOUBT, "the acknowledgement may or may not be kept"));
+    journal_finish(sources->journal, ok, &refusal, answer_acks, waiting);
+}
+
+struct ack_batch *ack_batch_new(const struct pop_sources *sources)
+{
+    struct ack_batch *batch = NEW(struct ack_batch);
+    *batch = (struct ack_batch){sources, {.run = ack_batch_append, .arg = batch}};
+    return batch;
+}
+
+void ack_batch_free(struct ack_batch *batch)
+{
+    loop_cancel(batch->sources->journal->loop, &batch->append);
+    INVARIANT(!batch->waiting);
+    free(batch);
+}
+
+void acks_take(const struct acks *acks, const struct receipt_handle *handle, done_callback done,
+               void *arg)
+{
+    struct ack_batch *batch = acks->batch;
+    struct refusal refusal;
+    if (!check_handle(acks, handle, &refusal)) {
+        done(arg, &refusal);
+        return;
+    }
+    if (!batch->waiting) {
+        batch->waiting = NEW(struct buffer);
+        batch->take_backs = inflight_take_backs(acks->sources->inflight);
+        loop_defer(acks->sources->journal->loop, &batch->append);
+    }
+    struct waiting_ack ack = {done, arg};
+    buffer_add(batch->waiting, (struct bytes){(const uint8_t *)&ack, sizeof ack});
     acknowledge(acks, handle);
-    return progress_flush(acks->sources->progress, refusal);
+    if (acks->waiting->stopped)
+        ack_batch_append(batch);
 }
 
 static bool acknowledge_set(const struct acks *acks, const struct ack_set *set,

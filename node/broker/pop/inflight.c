@@ -154,6 +154,11 @@ void inflight_remove(struct inflight *inflight, struct position position, uint64
     note_moved(inflight, position);
 }
 
+uint64_t inflight_take_backs(const struct inflight *inflight)
+{
+    return replicated_map_take_backs(inflight->map);
+}
+
 int64_t inflight_cursor(const struct inflight *inflight, struct position position)
 {
     struct position_key room;

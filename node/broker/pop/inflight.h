@@ -23,6 +23,8 @@ const struct inflight_message *inflight_find(const struct inflight *inflight,
 void inflight_put(struct inflight *inflight, struct position position, uint64_t queue_offset,
                   struct inflight_message popped);
 void inflight_remove(struct inflight *inflight, struct position position, uint64_t queue_offset);
+/* As replicated_map_take_backs. */
+uint64_t inflight_take_backs(const struct inflight *inflight);
 
 /* NULL while none is in flight. Valid until the next change. */
 const struct inflight_queue *inflight_in_queue(const struct inflight *inflight,

@@ -243,7 +243,7 @@ struct pops *pops_new(const struct pop_sources *sources)
         inflight_new(sources->journal, sources->metadata->offsets, sources->progress);
     pops->waiting = (struct long_polls){sources->journal, resume, .by_readers = true};
     long_polls_init(&pops->waiting);
-    pops->acks = (struct acks){&pops->sources, &pops->waiting};
+    pops->acks = (struct acks){&pops->sources, &pops->waiting, ack_batch_new(&pops->sources)};
     progress_watch_resets(sources->progress, long_polls_resume_all, &pops->waiting);
     leader_watch_add(sources->journal->leader_watch, &leader_calls, &pops->waiting);
     pops->apache = apache_pops_new(&pops->sources, long_polls_resume_all, &pops->waiting);
@@ -257,12 +257,14 @@ void pops_note_progress(struct pops *pops)
 
 void pops_stop(struct pops *pops)
 {
+    ack_batch_append(pops->acks.batch);
     long_polls_stop(&pops->waiting);
 }
 
 void pops_free(struct pops *pops)
 {
     long_polls_release(&pops->waiting);
+    ack_batch_free(pops->acks.batch);
     apache_pops_free(pops->apache);
     inflight_free(pops->sources.inflight);
     free(pops);

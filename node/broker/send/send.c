@@ -43,12 +43,20 @@ static bool is_not_stored(struct bytes name)
            bytes_equal(name, BYTES("POP_CK")) || bytes_equal(name, BYTES("__CRC32#"));
 }
 
-static void add_pair(struct buffer *out, struct bytes name, struct bytes value)
+static inline void add_pair(struct buffer *out, struct bytes name, struct bytes value)
 {
-    buffer_add(out, name);
-    buffer_add_byte(out, 1);
-    buffer_add(out, value);
-    buffer_add_byte(out, 2);
+    uint8_t *at = mempcpy(buffer_reserve(out, name.size + value.size + 2), name.data, name.size);
+    *at++ = 1;
+    *(uint8_t *)mempcpy(at, value.data, value.size) = 2;
+    out->size += name.size + value.size + 2;
+}
+
+/* In the sender's properties, the separator and the value follow the name. */
+static void copy_pair(struct buffer *out, struct bytes name, struct bytes value)
+{
+    size_t size = name.size + 1 + value.size;
+    *(uint8_t *)mempcpy(buffer_reserve(out, size + 1), name.data, size) = 2;
+    out->size += size + 1;
 }
 
 static void add_unique_key(struct buffer *out)
@@ -75,7 +83,7 @@ static void copy_properties(struct send *send, struct bytes given,
             continue;
         has_key |= bytes_equal(name, BYTES("UNIQ_KEY"));
         send->traits |= trait_of(name, value);
-        add_pair(&send->properties, name, value);
+        copy_pair(&send->properties, name, value);
     }
     if (!has_key)
         add_unique_key(&send->properties);

@@ -36,6 +36,7 @@ struct replicated_map {
     size_t packed_bytes;  /* What they take in a saved state. */
     struct table pending; /* The newest change of each key that is not applied yet. */
     struct table staged;  /* The keys of pending that are not appended yet. */
+    uint64_t take_backs;
     int64_t applied_seed_id;
 
     struct sorted_map seed;
@@ -84,6 +85,7 @@ static void tell_latest(const struct replicated_map *map, struct bytes key)
 static void take_back(struct replicated_map *map, struct table *keys)
 {
     struct buffer key = {0};
+    map->take_backs += keys->count > 0;
     TABLE_FOREACH (at, keys) {
         key.size = 0;
         buffer_add(&key, at.key);
@@ -118,6 +120,11 @@ size_t replicated_map_count(const struct replicated_map *map)
 size_t replicated_map_staged_count(const struct replicated_map *map)
 {
     return map->staged.count;
+}
+
+uint64_t replicated_map_take_backs(const struct replicated_map *map)
+{
+    return map->take_backs;
 }
 
 void replicated_map_put(struct replicated_map *map, struct bytes key, struct bytes value)
@@ -402,8 +409,11 @@ struct replicated_map *replicated_map_new(const struct journal *journal,
     map->module = module;
     map->topic_name = text_format("rmq_sys_gantry_%s", kind->name);
     map->topic = bytes_of(map->topic_name);
-    map->part =
-        (struct store_part){.name = kind->name, .apply = apply, .snapshot = snapshot, .load = load};
+    map->part = (struct store_part){.name = kind->name,
+                                    .only_own_records = true,
+                                    .apply = apply,
+                                    .snapshot = snapshot,
+                                    .load = load};
     store_add_part(journal->store, &map->part, map);
     leader_watch_add(journal->leader_watch, &leader_calls, map);
     return map;

@@ -62,6 +62,8 @@ void replicated_map_remove(struct replicated_map *map, struct bytes key);
 void replicated_map_remove_pending(struct replicated_map *map,
                                    bool (*matches)(struct bytes key, void *arg), void *arg);
 size_t replicated_map_staged_count(const struct replicated_map *map);
+/* Rises whenever a failed flush or a step down undoes changes. */
+uint64_t replicated_map_take_backs(const struct replicated_map *map);
 bool replicated_map_flush(struct replicated_map *map, struct refusal *refusal);
 /* Appends the records and one change, all or none. records has room for one more. */
 bool replicated_map_append_with(struct replicated_map *map, struct bytes key, struct bytes value,
