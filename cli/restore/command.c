@@ -1,4 +1,5 @@
 /* gantry restore. */
+#include <errno.h>
 #include <inttypes.h>
 
 #include "cli/commands.h"
@@ -7,7 +8,10 @@
 #include "cli/shared/text_table.h"
 #include "cli/shared/times.h"
 #include "common/clock.h"
+#include "common/file.h"
 #include "common/log.h"
+#include "common/memory.h"
+#include "store/bucket/restore.h"
 #include "store/offline/backup.h"
 
 struct restore_options {
@@ -15,6 +19,7 @@ struct restore_options {
     struct topic_restore topic;
     const char *into;
     const char *until;
+    const char *history;
 };
 
 #define AT(member) offsetof(struct restore_options, member)
@@ -26,6 +31,7 @@ static const struct option_row rows[] = {
     {"into", 0, OPTION_TEXT, AT(into), "FOLDER",
      "Write the whole group's store to this new folder"},
     {"until", 'u', OPTION_TEXT, AT(until), "TIME", "As it was at this time"},
+    {"history", 0, OPTION_TEXT, AT(history), "NAME", "Which of a group's copies in a bucket"},
     {"yes", 'y', OPTION_FLAG, AT(topic.yes), NULL, "Do not ask first"},
     SESSION_OPTION,
     {NULL},
@@ -54,6 +60,15 @@ static void show_progress(void *bar, uint64_t done_bytes, uint64_t total_bytes)
     progress_bar_show(bar, (int64_t)(done_bytes >> 20), (int64_t)(total_bytes >> 20));
 }
 
+static void tell_next_steps(int64_t last_ms, const char *target)
+{
+    printf("Restored the group as of %s in %s\n"
+           "Stop its nodes, make that one node's storePathRootDir, empty the others' stores, and "
+           "start\n"
+           "them. Then run 'gantry promote --force', or in controller mode 'gantry recover'.\n",
+           format_time(last_ms).text, target);
+}
+
 static bool restore_group(const char *source, const char *target, int64_t until_ms,
                           struct error *err)
 {
@@ -68,12 +83,73 @@ static bool restore_group(const char *source, const char *target, int64_t until_
         print_problem("%" PRIu64
                       " archived object%s of that time had been deleted before the backup.",
                       copy.objects_gone, plural((int64_t)copy.objects_gone));
-    printf("Restored the group as of %s in %s\n"
-           "Stop its nodes, make that one node's storePathRootDir, empty the others' stores, and "
-           "start\n"
-           "them. Then run 'gantry promote --force', or in controller mode 'gantry recover'.\n",
-           format_time(copy.last_ms).text, target);
+    tell_next_steps(copy.last_ms, target);
     return true;
+}
+
+static bool download(const struct bucket_source *source, const char *target, int64_t until_ms,
+                     struct error *err)
+{
+    struct progress_bar bar = {.what = "MiB downloaded"};
+    struct bucket_restore copy = {target, until_ms, show_progress, &bar};
+    bool ok = bucket_restore(source, &copy, err);
+    progress_bar_clear(&bar);
+    if (ok && copy.lost_objects)
+        print_problem("The bucket lacks %zu object%s that the group archived before it had one.",
+                      copy.lost_objects, plural((int64_t)copy.lost_objects));
+    return ok;
+}
+
+/* The topic's definition and offsets are found by replaying the log, so that is downloaded. */
+static bool restore_topic_from_bucket(struct session *session, const struct bucket_source *source,
+                                      const struct topic_restore *wish, struct error *err)
+{
+    const char *parent = getenv("TMPDIR");
+    char *scratch =
+        text_format("%s/gantry-restore-XXXXXX", parent && *parent ? parent : "/var/tmp");
+    if (!mkdtemp(scratch)) {
+        error_from_errno(err, errno, "cannot create %s", scratch);
+        free(scratch);
+        return error_hint(err, "set TMPDIR to a folder with room for the group's log");
+    }
+    char *root = text_format("%s/store", scratch);
+    struct archive_backend *objects = bucket_backend_new(source->bucket, BUCKET_OBJECTS);
+    struct store_history history = {.shared = objects};
+    bool ok = download(source, root, wish->until_ms, err);
+    if (ok) {
+        ok = store_history_open(&history, root, NULL, err) &&
+             restore_topic(session, &history, wish, err);
+        store_history_close(&history);
+    }
+    struct error ignored;
+    (void)folder_remove(scratch, &ignored);
+    objects->calls->free(objects);
+    free(root);
+    free(scratch);
+    return ok;
+}
+
+static bool restore_from_bucket(struct session *session, const char *url,
+                                const struct topic_restore *wish, struct error *err)
+{
+    const struct restore_options *options = session->options;
+    struct bucket_source source;
+    bool ok = bucket_source_open(&source, url,
+                                 options->history ? options->history : wish->broker_name, err);
+    if (ok)
+        tell_how_recent(source.newest_ms, wish->until_ms);
+    if (ok && wish->until_ms < source.oldest_ms) {
+        error_set(err, "the bucket goes back to %s only", format_time(source.oldest_ms).text);
+        ok = error_hint(err, "archiveRestoreWindow says how far");
+    }
+    ok = ok && (options->into ? download(&source, options->into, wish->until_ms, err)
+                              : restore_topic_from_bucket(session, &source, wish, err));
+    if (ok && options->into) {
+        tell_next_steps(MIN_OF(wish->until_ms, source.newest_ms), options->into);
+        printf("Its older history stays in the bucket, so keep archiveUrl=%s.\n", url);
+    }
+    bucket_source_close(&source);
+    return ok;
 }
 
 static bool restore(struct session *session, struct error *err)
@@ -84,6 +160,8 @@ static bool restore(struct session *session, struct error *err)
     if (!read_options(options, &wish.until_ms, err))
         return session_misused(session);
     log_set_level(LEVEL_ERROR);
+    if (strstr(source, "://"))
+        return restore_from_bucket(session, source, &wish, err);
     struct store_history history = {0};
     bool ok = store_history_open(&history, source, NULL, err);
     if (ok)
@@ -101,12 +179,14 @@ const struct command restore_command = {
     .arguments = "SOURCE",
     .summary = "Bring back a topic or a whole replica group",
     .details =
-        "SOURCE is a backup, or a node's storePathRootDir. It says first how recent that is.\n"
+        "SOURCE is a backup, a node's storePathRootDir, or an archiveUrl, which is reached by\n"
+        "AWS's usual variables and files. It says first how recent that is.\n"
         "A topic, also a deleted one, comes back with its attributes and consumer offsets.\n"
         "Its messages keep their queues, order and ids, and get new offsets and store times.\n"
         "A TIME is one of " TIME_FORMS ".\n",
     .examples = "gantry restore /mnt/backups/monday --topic orders\n"
-                "gantry restore /mnt/backups/monday --into ~/restored --until '2030-01-31 14:00'\n",
+                "gantry restore /mnt/backups/monday --into ~/restored --until '2030-01-31 14:00'\n"
+                "gantry restore s3://history/prod --broker broker-a --into ~/restored\n",
     .min_arguments = 1,
     .max_arguments = 1,
     .options = rows,

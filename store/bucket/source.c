@@ -98,9 +98,9 @@ bool bucket_source_open(struct bucket_source *source, const char *url, const cha
     }
     if (ok && search.found_count == 0) {
         error_set(err, "%s has no restore point%s%s", url, group ? " of " : "", group ? group : "");
-        ok = error_hint(err, "give the nodes' archiveUrl, and with --group their brokerName");
+        ok = error_hint(err, "give the nodes' archiveUrl, and with --broker their brokerName");
     } else if (ok && search.found_count > 1) {
-        ok = error_set(err, "choose one of %zu with --group: %.*s", search.found_count,
+        ok = error_set(err, "choose one of %zu with --history: %.*s", search.found_count,
                        BYTES_ARG(buffer_bytes(&search.found)));
     }
     bucket_set_folder(source->bucket, search.folder);
