@@ -101,7 +101,8 @@ static void sort_properties(struct delivered_message *out, struct grpc_call *cal
     for (struct bytes name, value; properties_next(&rest, &name, &value);) {
         enum system_property kind = system_property_named(name);
         system[kind] = value;
-        if (kind != PROPERTY_OF_USER)
+        /* A producer may have set the trace context as a property of its own. */
+        if (kind != PROPERTY_OF_USER && kind != PROPERTY_TRACE_CONTEXT)
             continue;
         if (!message->user_properties)
             message->user_properties =

@@ -23,8 +23,6 @@ static bool reject(struct bad_message *bad, enum status_code code, const char *w
 static bool check_text(struct bytes text, enum status_code code, const char *what,
                        struct bad_message *bad)
 {
-    if (text.size == 0)
-        return reject(bad, code, what, "is empty");
     if (memchr(text.data, 1, text.size) || memchr(text.data, 2, text.size))
         return reject(bad, code, what, "has the control character 1 or 2");
     return utf8_is_valid(text) || reject(bad, code, what, "is not UTF-8");
@@ -46,6 +44,9 @@ static bool add_user_properties(struct buffer *out, const Pb__Message *message,
     for (size_t i = 0; i < message->n_user_properties; i++) {
         struct bytes name = bytes_of_pb(message->user_properties[i]->key);
         struct bytes value = bytes_of_pb(message->user_properties[i]->value);
+        /* No reader of a record sees an empty property, here or on Apache's broker. */
+        if (name.size == 0 || value.size == 0)
+            continue;
         if (!check_text(name, CODE_ILLEGAL_PROPERTY, "a property's name", bad) ||
             !check_text(value, CODE_ILLEGAL_PROPERTY, "a property's value", bad))
             return false;
@@ -62,17 +63,21 @@ static bool add_user_properties(struct buffer *out, const Pb__Message *message,
 static bool add_keys(struct buffer *out, const Pb__SystemProperties *system,
                      struct bad_message *bad)
 {
+    bool is_first = true;
     for (size_t i = 0; i < system->n_keys; i++) {
         struct bytes key = bytes_of_pb(system->keys[i]);
+        if (key.size == 0)
+            continue;
         if (!check_text(key, CODE_ILLEGAL_KEY, "a key", bad))
             return false;
-        if (i == 0) {
+        if (is_first)
             buffer_add(out, system_property_name(PROPERTY_KEYS));
-            buffer_add_byte(out, 1);
-        }
+        buffer_add_byte(out, is_first ? 1 : ' ');
         buffer_add(out, key);
-        buffer_add_byte(out, i + 1 < system->n_keys ? ' ' : 2);
+        is_first = false;
     }
+    if (!is_first)
+        buffer_add_byte(out, 2);
     return true;
 }
 
@@ -90,7 +95,7 @@ static bool add_texts(struct buffer *out, const Pb__SystemProperties *system,
                         "the born host", bad) &&
            add_optional(out, PROPERTY_TRACE_CONTEXT, system->trace_context, CODE_BAD_REQUEST,
                         "the trace context", bad) &&
-           (system->n_keys == 0 || add_keys(out, system, bad));
+           add_keys(out, system, bad);
 }
 
 /* The type follows from what the message asks for, and only a transaction from its label. */

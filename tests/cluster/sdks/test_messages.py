@@ -31,6 +31,15 @@ def test_a_grpc_message_reads_the_same_by_remoting(node, bare):
     assert Metrics(node)("rocketmq_messages_in_total", topic="Orders") == 1
 
 
+def test_empty_keys_and_properties_are_left_out_and_a_trace_context_comes_back(bare):
+    properties = {"note": "", "": "x", "TRACE_CONTEXT": "00-1"}
+    for keys in ["", "a", "", "b", ""], [""]:
+        assert bare.send("Orders", b"x", properties, keys=keys).status.code == OK
+    _, received = bare.receive("g", "Orders")
+    assert [got.system_properties.keys for got in received] == [["a", "b"], []]
+    assert dict(received[0].user_properties) == {"TRACE_CONTEXT": "00-1"}
+
+
 def test_a_remoting_message_reads_the_same_by_grpc(node, bare):
     properties = {"UNIQ_KEY": "ID2", "TAGS": "paid", "KEYS": "a b", "price": "3"}
     node.client.send("Orders", b"body", properties=properties)
