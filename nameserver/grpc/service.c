@@ -4,7 +4,7 @@
 
 #include "common/grpc/client_settings.h"
 #include "common/memory.h"
-#include "nameserver/grpc/recalls.h"
+#include "nameserver/grpc/checks.h"
 #include "nameserver/grpc/routes.h"
 #include "nameserver/nameserver.h"
 
@@ -15,11 +15,12 @@
 struct access_point {
     const struct registry *registry;
     struct grpc_server *server;
-    struct recall_relay *recalls;
+    struct forwarder *forwarder;
+    struct check_streams streams;
 };
 
 /* Only Rust's SDK sends its settings here. Groups are the nodes', so it gets the defaults. */
-static void answer_settings(struct grpc_call *call)
+static void answer_settings(struct access_point *point, struct grpc_call *call)
 {
     const Pb__Settings *settings = ((const Pb__TelemetryCommand *)call->request)->settings;
     if (settings && !grpc_check_settings(call, settings))
@@ -31,7 +32,10 @@ static void answer_settings(struct grpc_call *call)
         retry_policy_read(NULL, &retries);
         grpc_answer_consumer(call, *settings, &retries, false);
     }
-    grpc_finish(call);
+    if (settings && settings->publishing && call->peer)
+        check_streams_add(&point->streams, call);
+    else
+        grpc_finish(call);
 }
 
 static void handle(void *module, struct grpc_call *call)
@@ -45,10 +49,13 @@ static void handle(void *module, struct grpc_call *call)
         grpc_answer_assignment(point->registry, call);
         break;
     case GRPC_RECALL_MESSAGE:
-        recall_relay_take(point->recalls, call);
+        forwarder_take_recall(point->forwarder, call);
+        break;
+    case GRPC_END_TRANSACTION:
+        forwarder_take_decision(point->forwarder, call);
         break;
     case GRPC_TELEMETRY:
-        answer_settings(call);
+        answer_settings(point, call);
         break;
     case GRPC_HEARTBEAT:
     case GRPC_NOTIFY_TERMINATION:
@@ -74,7 +81,8 @@ struct access_point *access_point_open(struct loop *loop, struct server *server,
     const struct nameserver_settings *settings = routes->settings;
     struct access_point *point = NEW(struct access_point);
     point->registry = &routes->registry;
-    point->recalls = recall_relay_new(loop, point->registry);
+    point->forwarder = forwarder_new(loop, point->registry);
+    point->streams = (struct check_streams){loop, point->registry, point->forwarder};
     point->server = grpc_server_new(
         server, (struct grpc_service){access, USUAL_BODY_BYTES, handle, .module = point});
     if (!grpc_server_listen(point->server, settings->bind_address, settings->grpc_port, USUAL_PORT,
@@ -91,7 +99,8 @@ void access_point_close(struct access_point *point)
 {
     if (!point)
         return;
-    recall_relay_free(point->recalls);
+    forwarder_free(point->forwarder);
+    check_streams_close(&point->streams);
     grpc_server_free(point->server);
     free(point);
 }

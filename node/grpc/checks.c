@@ -50,10 +50,10 @@ void checks_push(struct client_session *session, struct half_id half, const stru
     scratch->language = bytes_of(client->language);
     struct delivered_message delivered;
     delivered_message_init(&delivered, scratch, client->adapter->digester, message);
-    char id[TOKEN_MAX_BYTES];
     Pb__RecoverOrphanedTransactionCommand check = PB__RECOVER_ORPHANED_TRANSACTION_COMMAND__INIT;
     check.message = &delivered.message;
-    PB_SET(check, transaction_id, pb_bytes(format_transaction_id(half, id)));
+    PB_SET(check, transaction_id,
+           format_transaction_id(scratch, half, client->adapter->uses.settings->broker_name));
     Pb__TelemetryCommand command = PB__TELEMETRY_COMMAND__INIT;
     command.recover_orphaned_transaction_command = &check;
     /* One that does not fit is asked again later. */

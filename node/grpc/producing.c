@@ -34,10 +34,10 @@ static void answer_send(struct send_waiter *waiter, const struct refusal *doubt)
     job_refuse(send->job, doubt);
 }
 
-static void write_results(struct grpc_call *call, const struct send *send)
+static void write_results(const struct grpc_job *job, const struct send *send)
 {
+    struct grpc_call *call = job->call;
     const Pb__SendMessageRequest *request = call->request;
-    char id[TOKEN_MAX_BYTES];
     Pb__SendMessageResponse response = PB__SEND_MESSAGE_RESPONSE__INIT;
     response.status = pb_status_ok();
     response.n_entries = request->n_messages;
@@ -55,8 +55,9 @@ static void write_results(struct grpc_call *call, const struct send *send)
             PB_SET(*entry, recall_handle, pb_bytes(send->token));
         if (send->token_kind == TOKEN_TRANSACTION_ID)
             PB_SET(*entry, transaction_id,
-                   pb_bytes(format_transaction_id(
-                       (struct half_id){record->queue_offset, record->offset}, id)));
+                   format_transaction_id(call,
+                                         (struct half_id){record->queue_offset, record->offset},
+                                         job->adapter->uses.settings->broker_name));
     }
     grpc_encode(&call->answer, &response.base);
 }
@@ -156,7 +157,7 @@ static void serve_send(struct grpc_job *job, enum send_pace pace)
     } else {
         struct unconfirmed_send *send = grpc_allocate(job->call, sizeof *send);
         *send = (struct unconfirmed_send){{answer_send}, job, began_ns};
-        write_results(job->call, &adapter->send);
+        write_results(job, &adapter->send);
         broker_confirm_send(adapter->uses.broker, &send->waiter);
     }
 }

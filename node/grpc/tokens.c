@@ -41,16 +41,23 @@ bool parse_delivery_token(struct bytes text, struct delivery_token *token)
     return true;
 }
 
-struct bytes format_transaction_id(struct half_id half, char room[TOKEN_MAX_BYTES])
+ProtobufCBinaryData format_transaction_id(struct grpc_call *call, struct half_id half,
+                                          const char *broker_name)
 {
+    struct bytes name = bytes_of(broker_name);
+    char *room = grpc_allocate(call, TOKEN_MAX_BYTES + name.size);
     const int64_t numbers[] = {(int64_t)half.queue_offset, (int64_t)half.offset};
-    return join(numbers, COUNT_OF(numbers), room);
+    size_t size = join(numbers, COUNT_OF(numbers), room).size;
+    room[size++] = '@';
+    memcpy(room + size, name.data, name.size);
+    return grpc_text(call, (struct bytes){(uint8_t *)room, size + name.size});
 }
 
 bool parse_transaction_id(struct bytes text, struct half_id *half)
 {
     int64_t numbers[2];
-    if (!split(text, numbers, COUNT_OF(numbers)))
+    struct bytes place;
+    if (!bytes_split(&text, '@', &place) || !split(place, numbers, COUNT_OF(numbers)))
         return false;
     *half = (struct half_id){(uint64_t)numbers[0], (uint64_t)numbers[1]};
     return true;

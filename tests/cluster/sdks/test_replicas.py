@@ -65,6 +65,27 @@ def test_a_slave_forwards_every_call_and_passes_checks_on(cluster, sdk):
     slave.stop()
 
 
+def test_a_nameserver_passes_decisions_and_checks_on_as_rusts_sdk_needs(cluster, nameserver, sdk):
+    settings = {"transactionTimeOut": 100, "transactionCheckInterval": 200}
+    nodes = [cluster.node(brokerName=name, **settings) for name in ("broker-a", "broker-b")]
+    for node in nodes:
+        node.client.create_topic("Orders", 1)
+    bare, where = sdk.bare(nameserver), {"topic": {"name": "Orders"}}
+    stream = bare.telemetry(client_type=1, publishing={"topics": [where["topic"]]})
+    assert next(stream).settings.publishing.max_body_size == 4 << 20
+
+    # The two halves have the same offsets and message id.
+    for node, resolution in zip(nodes, (1, 2), strict=True):
+        sent = sdk.bare(node).send("Orders", b"x", message_id="H", message_type=TRANSACTION)
+        given = sent.entries[0].transaction_id
+        assert any(c.recover_orphaned_transaction_command.transaction_id == given for c in stream)
+        end = where | {"message_id": "H", "transaction_id": given, "resolution": resolution}
+        assert bare.call("EndTransaction", **end).status.code == OK
+    assert [node.client.max_offset("Orders") for node in nodes] == [1, 0]
+    assert bare.call("EndTransaction", **where, transaction_id="0-0").status.code == 40008
+    nameserver.stop()
+
+
 def test_a_poll_that_is_cancelled_at_a_slave_keeps_no_message(cluster, sdk):
     master, slave = cluster.group()
     master.client.create_topic("Orders", 1)
