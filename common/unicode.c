@@ -42,6 +42,11 @@ bool utf8_next(struct bytes *rest, uint32_t *code_point)
 
 bool utf8_is_valid(struct bytes text)
 {
+    size_t ascii = 0;
+    while (ascii < text.size && text.data[ascii] < 0x80)
+        ascii++;
+    if (ascii == text.size)
+        return true;
     for (uint32_t code_point; text.size;)
         if (!utf8_next(&text, &code_point))
             return false;
