@@ -1,0 +1,1 @@
+"""The same gRPC scenarios against Apache's proxy and against GantryMQ."""
