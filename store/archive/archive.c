@@ -116,6 +116,8 @@ static void tick(void *arg)
     int64_t now_ms = steady_ms();
     archive->tick_ms = INT64_MAX;
     archive_look_within(archive, archive->retention_waits ? WAITING_TICK_MS : TICK_MS);
+    if (archive->shared)
+        archive_look_within(archive, archive->interval_ms / 2);
     if (archive->retry_ms > now_ms)
         archive_look_within(archive, archive->retry_ms - now_ms);
     if (archive->sweep_rests_ms > now_ms)
