@@ -9,7 +9,7 @@
 #include "ha/repair/addresses.h"
 #include "ha/repair/archive_copy.h"
 #include "ha/repair/repair.h"
-#include "store/repair/archive_scrub.h"
+#include "store/archive/scrub.h"
 
 #define CHORES_EVERY_MS 200
 #define FRAGILE_CHORES_TO_WARN 10

@@ -3,7 +3,7 @@
 #include "common/clock.h"
 #include "ha/apache/broker.h"
 #include "ha/driver.h"
-#include "store/repair/archive_scrub.h"
+#include "store/archive/scrub.h"
 #include "store/space.h"
 
 #define VITALS_EVERY_MS 500

@@ -11,7 +11,7 @@
 #include "ha/driver.h"
 #include "ha/repair/archive_copy.h"
 #include "ha/repair/repair.h"
-#include "store/repair/archive_scrub.h"
+#include "store/archive/scrub.h"
 
 #define FIRST_SPARE_ID 1000000
 #define SPARE_IDS 9000000

@@ -8,6 +8,7 @@
 extern const struct console_job_type groups_console_job;
 extern const struct console_job_type traffic_console_job;
 extern const struct console_job_type queues_console_job;
+extern const struct console_job_type storage_console_job;
 extern const struct console_job_type progress_console_job;
 extern const struct console_job_type clients_console_job;
 extern const struct console_job_type consumer_groups_console_job;

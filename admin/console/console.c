@@ -43,6 +43,7 @@ static const struct console_job_route console_job_routes[] = {
     {{{"/api/groups", WATCHES, run_console_job}}, &groups_console_job},
     {{{"/api/traffic", WATCHES, run_console_job}}, &traffic_console_job},
     {{{"/api/queues", WATCHES, run_console_job}}, &queues_console_job},
+    {{{"/api/storage", WATCHES, run_console_job}}, &storage_console_job},
     {{{"/api/progress", WATCHES, run_console_job}}, &progress_console_job},
     {{{"/api/clients", CONSOLE_API, run_console_job}}, &clients_console_job},
     {{{"/api/producers", CONSOLE_API, run_console_job}}, &producers_console_job},

@@ -1,5 +1,6 @@
 /* The console's questions. */
 #include "admin/client/consumers.h"
+#include "admin/client/keeping.h"
 #include "admin/client/overview.h"
 #include "admin/client/queues.h"
 #include "admin/console/api.h"
@@ -78,6 +79,31 @@ static bool list_queues(struct console_job *job, struct buffer *out, struct erro
 }
 
 const struct console_job_type queues_console_job = {{"topic"}, list_queues};
+
+/* Leaves out the groups that cannot tell, as Apache's brokers cannot. */
+static bool list_storage(struct console_job *job, struct buffer *out, struct error *err)
+{
+    const char *topic;
+    if (!console_job_need_topic(job, &topic, err))
+        return false;
+    group_list_drop_missing(&job->route, &job->gap);
+    json_open_array(out);
+    for (size_t i = 0; i < job->route.count; i++) {
+        const struct listed_group *group = &job->route.groups[i];
+        struct topic_usage usage;
+        struct error left_out;
+        if (!inquire_topic_usage(remote_asker(job->remote), group, topic, &usage, &left_out))
+            continue;
+        json_open_object(out);
+        json_put_text_field(out, "broker", bytes_of(group->broker_name));
+        topic_usage_put(&usage, out);
+        json_close_object(out);
+    }
+    json_close_array(out);
+    return true;
+}
+
+const struct console_job_type storage_console_job = {{"topic"}, list_storage};
 
 static bool check_known(struct console_job *job, const char *group, struct error *err)
 {

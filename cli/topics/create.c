@@ -6,7 +6,7 @@
 #include "cli/topics/keep_options.h"
 #include "cli/topics/purge.h"
 #include "common/clock.h"
-#include "node/broker/keep/rule.h"
+#include "node/broker/state/keep_rule.h"
 
 #define ROUTE_POLL_MS 20
 

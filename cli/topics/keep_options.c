@@ -4,7 +4,7 @@
 
 #include "cli/shared/amounts.h"
 #include "cli/shared/times.h"
-#include "node/broker/keep/rule.h"
+#include "node/broker/state/keep_rule.h"
 
 #define HOUR_MS 3600000
 

@@ -6,7 +6,7 @@
 #include "common/memory.h"
 #include "ha/codec.h"
 #include "ha/driver.h"
-#include "store/repair/archive_scrub.h"
+#include "store/archive/scrub.h"
 
 static struct hello describe_node(const struct replica *replica)
 {

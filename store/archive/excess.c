@@ -4,6 +4,9 @@
 #include "common/memory.h"
 #include "store/archive/state.h"
 
+/* Where an object has more of the topic, it stays until all of that is over the limit. */
+#define SORTED_MAX_BYTES (16U << 20)
+
 struct archive_excess {
     struct archive_lookup lookup;
     struct archive *archive;
@@ -12,14 +15,24 @@ struct archive_excess {
     uint64_t log_from;
     uint64_t log_end;
     struct table queues;
+    size_t queues_hiding; /* Those whose floor is ahead of the search. */
     struct buffer pieces;
+    struct buffer messages;
     floors_callback found;
     void *arg;
 };
 
 struct passed_queue {
     struct queue_floor floor;
+    uint64_t next; /* The first offset whose bytes have not been passed. */
     uint64_t log_from;
+};
+
+struct archived_message {
+    uint64_t log_offset;
+    uint64_t queue_offset;
+    int32_t queue_id;
+    uint32_t size;
 };
 
 static struct passed_queue *queue_of(const struct archive_excess *search, const int32_t *queue_id)
@@ -34,64 +47,138 @@ static bool note_piece(void *arg, const struct object_piece *piece, struct error
     const struct passed_queue *queue = queue_of(search, &piece->queue_id);
     struct object_piece kept = *piece;
     kept.topic = bytes_of(search->topic);
-    if (queue && piece->log_first >= queue->log_from && piece->first >= queue->floor.offset)
+    if (queue && piece->log_first >= queue->log_from && piece->first + piece->count > queue->next)
         buffer_add(&search->pieces, (struct bytes){(const uint8_t *)&kept, sizeof kept});
     return true;
 }
 
-static int compare_pieces(const void *a, const void *b)
+/* Those with records that the search has not passed yet. */
+static const struct object_piece *list_pieces(struct archive_excess *search, struct object *object,
+                                              size_t *count, struct error *err)
 {
-    const struct object_piece *left = a, *right = b;
-    return (left->log_first > right->log_first) - (left->log_first < right->log_first);
+    search->pieces.size = 0;
+    buffer_reserve(&search->pieces, 1);
+    bool ok = object_each_piece(object, bytes_of(search->topic), note_piece, search, err);
+    *count = search->pieces.size / sizeof(struct object_piece);
+    return ok ? (const struct object_piece *)search->pieces.data : NULL;
 }
 
-static bool pass_record(void *arg, const struct record *record, struct error *err)
+static bool walk_piece(struct archive_excess *search, struct object *object,
+                       const struct object_piece *piece, record_visitor visit, struct error *err)
+{
+    struct archive_block *block = NULL;
+    bool ok = object_read_blocks(object, piece->block, 1, &block, err) &&
+              object_walk_piece(object, piece, block, visit, search, err);
+    block_release(block);
+    return ok;
+}
+
+static void pass(struct archive_excess *search, int32_t queue_id, uint64_t end, uint64_t bytes)
+{
+    struct passed_queue *queue = queue_of(search, &queue_id);
+    search->queues_hiding -= queue->next < queue->floor.offset && end >= queue->floor.offset;
+    queue->next = end;
+    queue->floor.offset = MAX_OF(queue->floor.offset, end);
+    search->bytes -= MIN_OF(search->bytes, bytes);
+}
+
+static bool pass_if_hidden(void *arg, const struct record *record, struct error *err)
 {
     (void)err;
-    struct archive_excess *search = arg;
-    if (search->bytes > 0)
-        queue_of(search, &record->queue_id)->floor.offset = record->queue_offset + 1;
-    search->bytes -= MIN_OF(search->bytes, record->size);
+    if (record->queue_offset < queue_of(arg, &record->queue_id)->floor.offset)
+        pass(arg, record->queue_id, record->queue_offset + 1, record->size);
     return true;
 }
 
-static bool pass_object(struct archive_excess *search, struct object *object, struct error *err)
+/* What a purge has deleted already makes room, however new it was. */
+static bool pass_hidden(struct archive_excess *search, struct object *object, struct error *err)
 {
-    search->pieces.size = 0;
-    if (!object_each_piece(object, bytes_of(search->topic), note_piece, search, err))
-        return false;
-    struct object_piece *pieces = (struct object_piece *)search->pieces.data;
-    size_t count = search->pieces.size / sizeof *pieces;
-    if (count > 0)
-        qsort(pieces, count, sizeof *pieces, compare_pieces);
-    bool ok = true;
-    for (size_t i = 0; ok && i < count && search->bytes > 0; i++) {
-        struct archive_block *block = NULL;
-        if (pieces[i].size > search->bytes) {
-            ok = object_read_blocks(object, pieces[i].block, 1, &block, err) &&
-                 object_walk_piece(object, &pieces[i], block, pass_record, search, err);
-            block_release(block);
-            continue;
-        }
-        queue_of(search, &pieces[i].queue_id)->floor.offset = pieces[i].first + pieces[i].count;
-        search->bytes -= pieces[i].size;
+    size_t count;
+    const struct object_piece *pieces = list_pieces(search, object, &count, err);
+    bool ok = pieces != NULL;
+    for (size_t i = 0; ok && i < count; i++) {
+        const struct object_piece *piece = &pieces[i];
+        uint64_t floor = queue_of(search, &piece->queue_id)->floor.offset;
+        if (piece->first + piece->count <= floor)
+            pass(search, piece->queue_id, piece->first + piece->count, piece->size);
+        else if (piece->first < floor)
+            ok = walk_piece(search, object, piece, pass_if_hidden, err);
     }
     return ok;
+}
+
+static bool note_message(void *arg, const struct record *record, struct error *err)
+{
+    (void)err;
+    struct archive_excess *search = arg;
+    struct archived_message message = {record->offset, record->queue_offset, record->queue_id,
+                                       record->size};
+    if (record->queue_offset >= queue_of(search, &record->queue_id)->next)
+        buffer_add(&search->messages, (struct bytes){(const uint8_t *)&message, sizeof message});
+    return true;
+}
+
+static int compare_messages(const void *a, const void *b)
+{
+    const struct archived_message *left = a, *right = b;
+    return (left->log_offset > right->log_offset) - (left->log_offset < right->log_offset);
+}
+
+static void pass_in_log_order(struct archive_excess *search)
+{
+    struct archived_message *messages = (struct archived_message *)search->messages.data;
+    size_t count = search->messages.size / sizeof *messages;
+    if (count > 0)
+        qsort(messages, count, sizeof *messages, compare_messages);
+    for (size_t i = 0; i < count && search->bytes > 0; i++)
+        pass(search, messages[i].queue_id, messages[i].queue_offset + 1, messages[i].size);
+    search->messages.size = 0;
+}
+
+/* An object groups records by queue, so only its records can say which are the oldest. */
+static bool pass_oldest(struct archive_excess *search, struct object *object, struct error *err)
+{
+    size_t count;
+    uint64_t bytes = 0;
+    const struct object_piece *pieces = list_pieces(search, object, &count, err);
+    bool ok = pieces != NULL;
+    for (size_t i = 0; ok && i < count; i++)
+        bytes += pieces[i].size;
+    bool goes_whole = bytes <= search->bytes;
+    if (!goes_whole && bytes > SORTED_MAX_BYTES) {
+        search->bytes = 0;
+        return ok;
+    }
+    for (size_t i = 0; ok && i < count; i++) {
+        if (goes_whole && pieces[i].first >= queue_of(search, &pieces[i].queue_id)->next)
+            pass(search, pieces[i].queue_id, pieces[i].first + pieces[i].count, pieces[i].size);
+        else
+            ok = walk_piece(search, object, &pieces[i], note_message, err);
+    }
+    pass_in_log_order(search);
+    return ok;
+}
+
+static bool pass_objects(struct archive_excess *search, bool only_hidden)
+{
+    struct archive_lookup *lookup = &search->lookup;
+    const struct catalog_view *view = lookup->view;
+    for (size_t i = catalog_view_seek(view, search->log_from);
+         search->bytes > 0 && (!only_hidden || search->queues_hiding > 0) && i < view->count &&
+         view->objects[i].id.log_end <= search->log_end && !search->archive->is_cancelled;
+         i++) {
+        struct object *object = lookup_open(lookup, i);
+        bool ok = object && (only_hidden ? pass_hidden : pass_oldest)(search, object, &lookup->err);
+        if (!lookup_close(lookup, i, object, ok))
+            return false;
+    }
+    return true;
 }
 
 static bool find_excess(struct archive_lookup *lookup)
 {
     struct archive_excess *search = CONTAINER_OF(lookup, struct archive_excess, lookup);
-    const struct catalog_view *view = lookup->view;
-    for (size_t i = catalog_view_seek(view, search->log_from);
-         search->bytes > 0 && i < view->count && view->objects[i].id.log_end <= search->log_end &&
-         !search->archive->is_cancelled;
-         i++) {
-        struct object *object = lookup_open(lookup, i);
-        if (!lookup_close(lookup, i, object, object && pass_object(search, object, &lookup->err)))
-            return false;
-    }
-    return true;
+    return pass_objects(search, true) && pass_objects(search, false);
 }
 
 static void finish_excess(struct archive_lookup *lookup)
@@ -112,6 +199,7 @@ static void finish_excess(struct archive_lookup *lookup)
     free(floors);
     table_clear(&search->queues, free);
     buffer_free(&search->pieces);
+    buffer_free(&search->messages);
     free(search->topic);
     free(search);
 }
@@ -137,7 +225,9 @@ static uint64_t list_queues(struct archive_excess *search, const struct stored_t
         if (!history_has_messages(history) || queue_min_offset(queue) >= queue->extent.min)
             continue;
         struct passed_queue *passed = NEW(struct passed_queue);
-        *passed = (struct passed_queue){{queue->id, history->min}, history->log_from};
+        *passed = (struct passed_queue){
+            {queue->id, queue_min_offset(queue)}, history->min, history->log_from};
+        search->queues_hiding += passed->next < passed->floor.offset;
         table_put(&search->queues, (struct bytes){(const uint8_t *)&queue->id, sizeof queue->id},
                   passed);
         total += bytes_out_of_log(queue);

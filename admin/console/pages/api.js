@@ -34,6 +34,8 @@
  *
  * @typedef {{name: string, queues: number, groups: string[], missing: string[], builtIn: boolean}} Topic
  * @typedef {{topic: string, broker: string, queue: number, first: number, end: number}} Queue
+ * @typedef {{localBytes: number, archivedBytes: number, oldestStored: number}} Size
+ * @typedef {Size & {broker: string, keepMs: number, keepBytes: number}} TopicStorage
  * @typedef {Queue & {lastStoredMs: number}} TopicQueue
  * @typedef {Queue & {committed: number, lag: number, inFlight: number, waitingSinceMs: number}} ReadQueue
  * @typedef {Queue & {from: number, to: number, lagAdded?: number}} MovedQueue
@@ -92,6 +94,7 @@
  * @property {Record<string, Summary>} traffic by node
  * @property {Topic[]} topics
  * @property {TopicQueue[]} queues
+ * @property {TopicStorage[]} storage
  * @property {ReadQueue[]} progress
  * @property {{name: string, paused: boolean, builtIn: boolean}[]} consumer-groups
  * @property {{messages: Message[], next?: string}} messages oldest first

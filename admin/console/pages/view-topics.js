@@ -135,6 +135,26 @@ function drawReaders(topic, known) {
   );
 }
 
+/** @param {import("./api.js").TopicStorage[]} groups */
+function drawStorage(groups) {
+  return table(
+    groups,
+    [
+      textColumn("Replica group", ({ broker }) => broker),
+      numberColumn(
+        "Keeps",
+        ({ keepMs }) => keepMs,
+        (ms, { keepBytes }) =>
+          (ms < 0 ? "for ever" : age(ms)) + (keepBytes ? `, up to ${bytes(keepBytes)}` : ""),
+      ),
+      numberColumn("Local", ({ localBytes }) => localBytes, bytes),
+      numberColumn("Archived", ({ archivedBytes }) => archivedBytes, bytes),
+      numberColumn("Oldest message", ({ oldestStored }) => oldestStored, moment),
+    ],
+    "storage",
+  );
+}
+
 /**
  * @param {Record<string, string>} query
  * @returns {View}
@@ -142,6 +162,7 @@ function drawReaders(topic, known) {
 export function topicView(query) {
   const topic = query.name ?? "";
   const feed = new Feed(() => get("queues", { topic }), 2000);
+  const storage = new Feed(() => get("storage", { topic }), 5000);
   const producers = new Feed(async () => (isAdmin() ? get("producers", { topic }) : []), 2000);
   /** @param {import("./api.js").TopicQueue[]} queues */
   const drawTopic = (queues) => [
@@ -162,6 +183,7 @@ export function topicView(query) {
         "gRPC producers",
         fed(producers, (all) => table(all, CLIENT_COLUMNS, "producers")),
       ),
+    Boolean(storage.value?.length) && card("Storage", fed(storage, drawStorage)),
     card(
       "Queues",
       table(queues, [
@@ -183,5 +205,5 @@ export function topicView(query) {
     ),
     fed(feed, drawTopic),
   ];
-  return { draw, feeds: [feed, producers] };
+  return { draw, feeds: [feed, producers, storage] };
 }

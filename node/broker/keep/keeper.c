@@ -137,8 +137,7 @@ static void go_on(void *arg)
         keeper->next.size = 0;
         keeper->round++;
     }
-    if (!journal_admits(keeper->journal, &refusal) ||
-        !trim_check_format(keeper->journal->store, &refusal)) {
+    if (!journal_admits(keeper->journal, &refusal) || !topics_check_may_keep(topics, &refusal)) {
         rest(keeper);
         return;
     }

@@ -101,18 +101,10 @@ void trim_make_plan(struct store *store, const struct trim_wish *wish, trim_plan
     search_next(planning);
 }
 
-bool trim_check_format(const struct store *store, struct refusal *refusal)
-{
-    return store_format(store) >= TRIM_SINCE_FORMAT ||
-           refuse(refusal, REASON_TURNED_OFF,
-                  "a topic's own retention, and a purge, need every node of the group to run this "
-                  "release; finish the upgrade first");
-}
-
 bool trim_append(const struct journal *journal, const struct metadata *metadata,
                  const struct trim_plan *plan, struct refusal *refusal)
 {
-    if (!journal_admits(journal, refusal) || !trim_check_format(journal->store, refusal) ||
+    if (!journal_admits(journal, refusal) || !topics_check_may_keep(metadata->topics, refusal) ||
         !topics_need(metadata->topics, plan->topic, refusal))
         return false;
     struct record last_seen = {.topic = plan->topic, .offset = plan->as_of - 1};
@@ -137,10 +129,4 @@ void audit_purge(struct audit_entry *entry, struct store *store, const struct tr
     char *before = text_format("%llu messages", (unsigned long long)messages);
     audit_change(entry, "messages", plan->topic, bytes_of(before), NO_BYTES);
     free(before);
-}
-
-bool message_is_deleted(struct store *store, const struct metadata *metadata,
-                        const struct record *record)
-{
-    return store_is_trimmed(store, record) || deletions_cover(metadata->deletions, record);
 }

@@ -6,9 +6,6 @@
 #include "node/broker/state/metadata.h"
 #include "store/trim.h"
 
-/* Floors need a record that format 1 lacks. */
-#define TRIM_SINCE_FORMAT 2
-
 struct trim_wish {
     struct bytes topic;
     int64_t before_ms; /* What was stored before it goes. 0 for no such time. */
@@ -28,7 +25,6 @@ typedef void (*trim_plan_callback)(void *arg, const struct trim_plan *plan,
 void trim_make_plan(struct store *store, const struct trim_wish *wish, trim_plan_callback done,
                     void *arg);
 
-bool trim_check_format(const struct store *store, struct refusal *refusal);
 /* Refuses a plan for a topic that has been deleted since, as its offsets name other messages now.
  */
 bool trim_append(const struct journal *journal, const struct metadata *metadata,
@@ -36,7 +32,3 @@ bool trim_append(const struct journal *journal, const struct metadata *metadata,
 
 /* Notes how many messages would go. */
 void audit_purge(struct audit_entry *entry, struct store *store, const struct trim_plan *plan);
-
-/* Whether a record that was found by its log offset or a key is a deleted message. */
-bool message_is_deleted(struct store *store, const struct metadata *metadata,
-                        const struct record *record);

@@ -1,7 +1,6 @@
 #include "node/broker/retry/retries.h"
 
 #include "common/memory.h"
-#include "node/broker/keep/trim.h"
 #include "node/broker/state/record_lookup.h"
 #include "store/properties.h"
 

@@ -1,8 +1,8 @@
 #include "node/broker/state/record_lookup.h"
 
 #include "common/memory.h"
-#include "node/broker/keep/trim.h"
 #include "node/broker/state/names.h"
+#include "store/trim.h"
 
 struct record_lookup {
     struct store *store;
@@ -11,6 +11,12 @@ struct record_lookup {
     record_callback found;
     void *arg;
 };
+
+bool message_is_deleted(struct store *store, const struct metadata *metadata,
+                        const struct record *record)
+{
+    return store_is_trimmed(store, record) || deletions_cover(metadata->deletions, record);
+}
 
 static void resume(void *arg)
 {

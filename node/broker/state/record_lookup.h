@@ -13,3 +13,7 @@ void record_look_up(struct store *store, uint64_t offset, record_callback found,
 /* The same, and a deleted message is not found. */
 void message_look_up(struct store *store, const struct metadata *metadata, uint64_t offset,
                      record_callback found, void *arg);
+
+/* Whether a record that was found by its log offset or a key is a deleted message. */
+bool message_is_deleted(struct store *store, const struct metadata *metadata,
+                        const struct record *record);

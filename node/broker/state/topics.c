@@ -1,7 +1,6 @@
 #include "node/broker/state/topics.h"
 
 #include "common/memory.h"
-#include "node/broker/keep/trim.h"
 
 struct topics {
     const struct journal *journal;
@@ -243,7 +242,10 @@ bool topics_ensure(struct topics *topics, struct bytes name, int32_t queues,
 
 bool topics_check_may_keep(const struct topics *topics, struct refusal *refusal)
 {
-    return trim_check_format(topics->journal->store, refusal);
+    return store_format(topics->journal->store) >= 2 ||
+           refuse(refusal, REASON_TURNED_OFF,
+                  "a topic's own retention, and a purge, need every node of the group to run this "
+                  "release; finish the upgrade first");
 }
 
 bool topics_keep_copies(struct topics *topics, struct bytes name, struct bytes origin,

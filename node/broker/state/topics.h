@@ -4,7 +4,7 @@
 #pragma once
 
 #include "common/message_type.h"
-#include "node/broker/keep/rule.h"
+#include "node/broker/state/keep_rule.h"
 #include "node/broker/state/replicated_map.h"
 #include "node/settings.h"
 

@@ -1,7 +1,6 @@
 /* Finding messages and offsets: by id, by key, by time, and a queue's bounds. */
 #include "common/memory.h"
 #include "node/broker/consume/fetch.h"
-#include "node/broker/keep/trim.h"
 #include "node/broker/state/record_lookup.h"
 #include "node/remoting/admin/admin.h"
 

@@ -40,6 +40,7 @@ def watch_throughput(browser, master):
         return browser.run("() => document.querySelector('path.line.first')?.getBBox().height")
 
     wait_until(drawn, "a rate in the chart", interval=0.2)
+    browser.wait_for("section.card", "Oldest message")
     browser.shoot("topic")
 
 

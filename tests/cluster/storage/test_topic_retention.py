@@ -10,6 +10,7 @@ from harness.faults import Disk
 from harness.features import fail_over, pop, send_back
 from harness.groups import assert_identical, bodies, controlled_group
 from harness.remoting import Refused
+from harness.web import Metrics
 
 TOPIC = "Orders"
 HOUR_MS = 3_600_000
@@ -127,13 +128,27 @@ def test_a_topic_keeps_its_own_time_and_a_clock_that_jumps_deletes_nothing(clust
     assert "hours" in refusal(cluster, "topic", "create", TOPIC, "-a", "+reserve.time=1d")
 
 
+@pytest.mark.parametrize("slave_runs", [True, False])
+def test_a_master_that_starts_with_a_wrong_clock_deletes_nothing(cluster, slave_runs):
+    master, slave = cluster.group(**QUICK)
+    cluster.cli("topic", "create", TOPIC, "--keep", "1h")
+    master.client.send(TOPIC, "a")
+    if not slave_runs:
+        slave.stop()
+    Disk(master).shift_clock(86_400)
+    master.restart()
+    wait_until(lambda: master.client.runtime_info()["brokerActive"] == "true", "it to lead")
+    holds_for(0.3, lambda: master.client.min_offset(TOPIC) == 0)
+
+
 def test_a_limit_in_bytes_keeps_the_newest_messages_that_fit(cluster):
     node = cluster.node(mappedFileSizeConsumeQueue=200, **QUICK)
     sent = [node.client.send(TOPIC, bytes(100 * (n % 7 + 1)), n % 3) for n in range(90)]
     records = [node.client.view(one.log_offset) for one in sent]
-    sizes = [after.log_offset - one.log_offset for one, after in zip(sent, sent[1:], strict=False)]
-    sizes.append(sizes[-7])
+    sizes = [len(record.raw) for record in records]
     client = node.restart().client
+    wait_until(lambda: Metrics(node)("gantry_topic_local_bytes", topic=TOPIC) == sum(sizes))
+    assert Metrics(node)("gantry_topic_oldest_seconds", topic=TOPIC) is not None
     shown = storage(cluster)
     assert (shown["localBytes"], shown["oldestStored"]) == (sum(sizes), records[0].store_ms)
 

@@ -1,4 +1,5 @@
-/* node/broker/keep/rule.h: how long a topic is kept, and how much of it, by its attributes. */
+/* node/broker/state/keep_rule.h: how long a topic is kept, and how much of it, by its attributes.
+ */
 #pragma once
 
 #include "common/json.h"

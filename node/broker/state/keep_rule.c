@@ -1,4 +1,4 @@
-#include "node/broker/keep/rule.h"
+#include "node/broker/state/keep_rule.h"
 
 #include "store/trim.h"
 

@@ -1,4 +1,4 @@
-/* store/repair/archive_scrub.h: finds the objects that the archive's folder lacks, within seconds,
+/* store/archive/scrub.h: finds the objects that the archive's folder lacks, within seconds,
  * and those that are damaged, at the pace of the log's scrub. It tells the archive of both. The
  * loop's thread only. */
 #pragma once

@@ -1,4 +1,4 @@
-#include "store/repair/archive_scrub.h"
+#include "store/archive/scrub.h"
 
 #include <errno.h>
 #include <stdatomic.h>
