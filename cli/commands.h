@@ -46,6 +46,8 @@ extern const struct command config_set_command;
 extern const struct command config_unset_command;
 extern const struct command promote_command;
 extern const struct command recover_command;
+extern const struct command export_command;
+extern const struct command apply_command;
 extern const struct command broker_list_command;
 extern const struct command broker_add_command;
 extern const struct command broker_drain_command;

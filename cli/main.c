@@ -47,6 +47,8 @@ static const struct command *const commands[] = {
     &config_show_command,
     &config_set_command,
     &config_unset_command,
+    &export_command,
+    &apply_command,
     &promote_command,
     &recover_command,
     &broker_list_command,

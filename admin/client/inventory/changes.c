@@ -132,6 +132,7 @@ static bool put_modes(struct asker asker, const struct inventory *target, const 
         SORTED_FOREACH (entry, &sides[i]->view) {
             struct bytes key = sorted_key(entry), share = traits_get(traits, key);
             if (bytes_start_with(key, prefix) && !bytes_equal(share, traits_get(old, key)) &&
+                table_get(&target->topics, bytes_after(key, prefix.size)) &&
                 !put_mode(asker, target, bytes_of(name), bytes_after(key, prefix.size), share, err))
                 return false;
         }
@@ -195,7 +196,9 @@ bool inventory_fill_consumer_groups(struct asker asker, const struct inventories
         if (!source)
             continue;
         struct sorted_map traits = {0};
-        inventory_consumer_group(source, names.names[i], &traits);
+        traits_of_consumer_group(table_get(&source->consumer_groups, bytes_of(names.names[i])),
+                                 &traits);
+        inventory_pops(target, names.names[i], &traits);
         ok = inventory_put_consumer_group(asker, target, names.names[i], &traits, err);
         *count += ok;
         sorted_clear(&traits);

@@ -69,6 +69,7 @@ void inventory_pops(const struct inventory *inventory, const char *name, struct 
 bool inventory_put_topic(struct asker asker, const struct inventories *all,
                          struct inventory *target, const char *topic,
                          const struct sorted_map *traits, struct error *err);
+/* Leaves out how it reads the topics that the target lacks. */
 bool inventory_put_consumer_group(struct asker asker, const struct inventory *target,
                                   const char *name, const struct sorted_map *traits,
                                   struct error *err);
