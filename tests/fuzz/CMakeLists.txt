@@ -11,7 +11,7 @@ set(parsers
     common/auth/access.c common/auth/addresses.c common/auth/plain_acl.c
     common/auth/initial.c common/auth/managed.c common/auth/policy.c
     common/auth/rules.c common/auth/signer.c common/base64.c common/bytes.c common/json/*.c common/net/http/*.c
-    common/net/proxy/header.c
+    common/definitions.c common/net/proxy/header.c common/yaml_file.c cli/definitions/file.c
     common/pack.c common/quota.c common/remoting/*_header.c common/remoting/frame.c common/remoting/json_*.c
     common/remoting/signature.c common/settings/properties.c common/settings/settings.c
     common/settings/value.c common/unicode.c
@@ -53,4 +53,4 @@ set(CMAKE_C_LINK_EXECUTABLE "${FUZZ_CLANG} <LINK_FLAGS> <OBJECTS> -o <TARGET> <L
 add_executable(gantry-fuzz EXCLUDE_FROM_ALL ${objects})
 set_target_properties(gantry-fuzz PROPERTIES LINKER_LANGUAGE C)
 target_link_options(gantry-fuzz PRIVATE ${sanitize})
-target_link_libraries(gantry-fuzz gantry_node gantry_nameserver)
+target_link_libraries(gantry-fuzz gantry_admin gantry_node gantry_nameserver)

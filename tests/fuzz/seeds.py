@@ -162,6 +162,7 @@ def packed():
     yield msgpack.packb({"format": 1, "member": member(1), "groupId": 1, "logEnd": 5})
     report = {"version": 1, "hello": HELLO, "record": msgpack.packb(group_record(1))}
     yield msgpack.packb(report | {"followers": [{"member": member(2)}], "roster": [member(2)]})
+    yield msgpack.packb({"version": 1, "entries": [b"Gc/g", bytes(16) + b"{}", b"Qt", bytes(16)]})
     yield from files(STORE, "checkpoints/*")
 
 
@@ -222,6 +223,7 @@ def seeds():
     documents = [*files(STORE, "config/*.json"), json.dumps(route).encode()]
     return {
         "accounts": [
+            *re.findall(rb"(?s)```yaml\n(.*?)```", (ROOT / "docs/replica-groups.md").read_bytes()),
             RULES.encode(),
             *literals("common/test_access.c"),
             *literals("common/test_policy.c"),

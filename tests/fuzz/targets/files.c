@@ -1,6 +1,7 @@
 /* What operators write: settings and account files. */
 #include <stdlib.h>
 
+#include "cli/definitions/file.h"
 #include "common/auth/initial.h"
 #include "common/auth/managed.h"
 #include "common/quota.h"
@@ -84,6 +85,10 @@ void fuzz_accounts(struct bytes input)
     struct rules rules = {0};
     struct error err;
     fuzz_policy(input);
+    struct cluster_file file = {0};
+    if (!cluster_file_read(input, &file, &err))
+        INVARIANT(bytes_start_with(bytes_of(err.text), BYTES("line ")));
+    cluster_file_free(&file);
     fuzz_quota(input);
     char *text = bytes_duplicate(input);
     if (!check_initial_user(text, &err))
