@@ -332,7 +332,8 @@ const struct command broker_drain_command = {
         "messages that no consumer group reads, are unread. Given-up transactions are\n"
         "undecided, unless " GIVEN_UP_TOPIC " is abandoned. Far timers move to\n"
         "another group, where they cannot be recalled; those of Apache's brokers are waited\n"
-        "for. The group stays closed until 'gantry broker add'. Running this again does no harm.\n",
+        "for. The group stays closed until 'gantry broker add'. Running this again does no harm.\n"
+        "Messages that have been read do not move, however long their topic keeps them.\n",
     .examples = "gantry broker drain broker-b\n"
                 "gantry broker drain broker-b --to broker-c --abandon old-reports --wait 600\n",
     .min_arguments = 1,

@@ -2,7 +2,7 @@
 
 import pytest
 from harness import Request, Response, holds_for, wait_until
-from harness.access import acl_settings
+from harness.access import acl_settings, create_account
 from harness.faults import Disk
 from harness.growing import start
 
@@ -100,6 +100,15 @@ def test_an_open_nameserver_changes_nothing_on_a_guarded_node(cluster):
     guarded.wait_for_log("access control is on only on the node")
     holds_for(0.2, lambda: retries(guarded) is None)
     guarded.client.create_group("local", retryMaxTimes=2)
+
+
+def test_the_doctor_names_an_account_that_an_open_nameserver_does_not_spread(cluster):
+    a, b = (start(cluster, name, **acl_settings(cluster.folder)) for name in "ab")
+    create_account(a.client, "till")
+    findings = " ".join(cluster.cli("doctor", check=False).stdout.split())
+    assert "the account till is not as in a" in findings and "s3cret" not in findings
+    create_account(b.client, "till")
+    assert "[drift]" not in cluster.cli("doctor", check=False).stdout
 
 
 @pytest.mark.parametrize("body", [b"", b"\xc1", b"\x82\xa7version\x01\xa7entries\x92\xa2Ga\xa1x"])
