@@ -3,7 +3,8 @@
 #include "common/bytes.h"
 #include "common/error.h"
 
-#define SLOW_SYNC_NS 1500000
+/* A disk whose quickest sync takes less is busy rather than slow, and more syncs add to that. */
+#define SLOW_SYNC_NS 1000000
 #define OVERLAP_ROUNDS 128
 #define REST_MIN_ROUNDS 2
 #define REST_MAX_ROUNDS 256
@@ -30,16 +31,17 @@ int syncs_begin(struct syncs *syncs, uint64_t end, int64_t now_ns)
 
 /* Without overlap a send waits for one and a half syncs on average, and with it for one and an
  * eighth. So overlap pays until it makes a sync a third slower. */
-static void end_round(struct syncs *syncs, int64_t median_ns)
+static void end_round(struct syncs *syncs)
 {
+    int64_t median_ns = syncs->took_ns[SYNCS_A_ROUND / 2];
+    bool is_slow = syncs->took_ns[0] >= SLOW_SYNC_NS;
     if (!syncs->overlaps) {
         syncs->lone_ns = median_ns;
         syncs->rounds_left -= syncs->rounds_left > 0;
-        syncs->overlaps =
-            syncs->may_overlap && syncs->rounds_left == 0 && median_ns >= SLOW_SYNC_NS;
+        syncs->overlaps = syncs->may_overlap && syncs->rounds_left == 0 && is_slow;
         if (syncs->overlaps)
             syncs->rounds_left = OVERLAP_ROUNDS;
-    } else if (median_ns > syncs->lone_ns + syncs->lone_ns / 3) {
+    } else if (!is_slow || median_ns > syncs->lone_ns + syncs->lone_ns / 3) {
         syncs->overlaps = false;
         syncs->rest_rounds =
             MIN_OF(MAX_OF(2 * syncs->rest_rounds, REST_MIN_ROUNDS), REST_MAX_ROUNDS);
@@ -61,7 +63,7 @@ static void note_time(struct syncs *syncs, int64_t took_ns)
     if (syncs->took_count < SYNCS_A_ROUND)
         return;
     syncs->took_count = 0;
-    end_round(syncs, syncs->took_ns[SYNCS_A_ROUND / 2]);
+    end_round(syncs);
 }
 
 void syncs_end(struct syncs *syncs, int lane, int64_t now_ns, uint64_t *synced)

@@ -21,12 +21,13 @@ static bool files_are_in_order(const struct queues *queues, const struct queue *
     uint64_t low = MIN_OF(queue->extent.min, queue->written - 1);
     struct queue_entry last;
     struct error met_again_by_the_check;
-    if (queue_files_whole_from(&files, low, queue->written) != low ||
-        !queue_files_read_one(&files, queue->written - 1, &last, &met_again_by_the_check))
+    if (queue_files_whole_from(&files, low, queue->written) != low)
         return false;
-    return queue->written < queue->extent.next
-               ? entry_is_before(last, entry_load(queue->tail).offset)
-               : last.offset + last.size == queue->extent.log_end;
+    /* Pending entries have matched the extent already. Older ones are checked when they are read.
+     */
+    return queue->written < queue->extent.next ||
+           (queue_files_read_one(&files, queue->written - 1, &last, &met_again_by_the_check) &&
+            last.offset + last.size == queue->extent.log_end);
 }
 
 static void probe_some(void *arg)

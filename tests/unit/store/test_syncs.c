@@ -14,6 +14,7 @@
 struct imagined {
     int64_t sync_ns;
     bool takes_turns;
+    bool is_only_busy; /* Every eighth sync is quick. */
     struct syncs syncs;
     int64_t now_ns;
     int64_t ends_ns[SYNC_LANES]; /* 0 for an idle lane. */
@@ -39,7 +40,8 @@ static double run_for(struct imagined *disk, int64_t span_ns)
         if (syncs_next_ns(&disk->syncs) > disk->now_ns)
             continue;
         int64_t start_ns = disk->takes_turns ? MAX_OF(disk->now_ns, disk->free_ns) : disk->now_ns;
-        disk->free_ns = start_ns + disk->sync_ns;
+        disk->free_ns =
+            start_ns + (disk->is_only_busy && disk->syncs.begun % 8 == 0 ? MS / 2 : disk->sync_ns);
         disk->ends_ns[syncs_begin(&disk->syncs, (uint64_t)disk->now_ns, disk->now_ns)] =
             disk->free_ns;
     }
@@ -52,6 +54,9 @@ static void syncs_overlap_only_where_and_while_it_pays(void **state)
     struct imagined disk = {.sync_ns = MS / 5};
     assert_true(run_for(&disk, 1000 * MS) == 0);
     disk.sync_ns = 2 * MS;
+    disk.is_only_busy = true;
+    assert_true(run_for(&disk, 1000 * MS) == 0);
+    disk.is_only_busy = false;
     assert_true(run_for(&disk, 10000 * MS) > 0.9);
     disk.takes_turns = true;
     assert_true(run_for(&disk, 60000 * MS) < 0.02);
