@@ -46,18 +46,21 @@ def measure_flood(cluster, options):
     calm = f"-t Calm -c 8 -i 4 -r {options.quota} {timing}"
     # Enough in flight that the rate is offered whatever waits.
     flood = f"-t Flood -c 8 -i {options.quota} -r {10 * options.quota} {timing}"
-    alone, beside, got, offered = [], [], [], []
+    within = f"-t Flood -c 8 -i 4 -r {options.quota} {timing}"
+    alone, shared, beside, got, offered = [], [], [], [], []
     for _ in range(options.runs):
         alone.append(bench(cluster, calm, "neighbour")["latency_ms"]["p99"])
-        with ThreadPoolExecutor() as pool:
-            flooding = pool.submit(bench, cluster, flood, "flooder")
-            beside.append(bench(cluster, calm, "neighbour")["latency_ms"]["p99"])
+        for load, p99s in (within, shared), (flood, beside):
+            with ThreadPoolExecutor() as pool:
+                flooding = pool.submit(bench, cluster, load, "flooder")
+                p99s.append(bench(cluster, calm, "neighbour")["latency_ms"]["p99"])
         figures = flooding.result()
         got.append(figures["messages_per_second"] / options.quota)
         tries = figures["total_messages"] + figures["refused"]
         offered.append(tries / (WARM_UP + options.seconds) / options.quota)
     print(f"The flooder offers {spread(offered)} times its quota, and gets {spread(got, 3)}")
     print(f"Its neighbour's p99: {spread(alone)} ms alone, {spread(beside)} ms beside it")
+    print(f"  beside a tenant that offers just its quota: {spread(shared)} ms")
     print(f"  ratio in each pair: {spread([b / a for a, b in zip(alone, beside, strict=True)])}")
 
 
@@ -85,7 +88,7 @@ def measure_cost(cluster, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quota", type=int, default=1000, help="messages a second")
-    parser.add_argument("--seconds", type=int, default=4, help="measured in each run")
+    parser.add_argument("--seconds", type=int, default=3, help="measured in each run")
     parser.add_argument("--runs", type=int, default=3, help="alternating runs of each")
     parser.add_argument("--baseline", type=Path, help="a binary from before quotas")
     parser.add_argument("--only", choices=["flood", "cost"])

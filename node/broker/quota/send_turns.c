@@ -9,6 +9,9 @@
 #define WAITING_MAX_BYTES_IN_ALL ((size_t)128 << 20)
 #define OVERHEAD_BYTES 1024
 #define RELEASED_A_STEP 256
+/* Waiting sends go on together, and share a sync. One by one they would keep the disk busy, and
+ * other tenants' sends would wait behind their syncs. */
+#define RELEASE_EVERY_NS (INT64_C(20) * NS_PER_MS)
 
 struct send_turns {
     struct quotas *quotas;
@@ -128,6 +131,11 @@ static struct turn_waiter *take_first(struct send_turns *turns)
     return waiter;
 }
 
+static void release_at(struct send_turns *turns, int64_t at_ns)
+{
+    timer_once_at(turns->timer, (at_ns / RELEASE_EVERY_NS + 1) * RELEASE_EVERY_NS);
+}
+
 static void release_due(void *arg)
 {
     struct send_turns *turns = arg;
@@ -135,8 +143,12 @@ static void release_due(void *arg)
     const struct sorted_entry *entry;
     for (size_t i = 0; (entry = first_entry(turns)); i++) {
         int64_t at_ns = (int64_t)load_be64(sorted_key(entry).data);
-        if (at_ns > now_ns || i == RELEASED_A_STEP) {
-            timer_once_at(turns->timer, at_ns);
+        if (at_ns > now_ns) {
+            release_at(turns, at_ns);
+            return;
+        }
+        if (i == RELEASED_A_STEP) {
+            timer_once(turns->timer, 0);
             return;
         }
         struct turn_waiter *waiter = take_first(turns);
@@ -165,7 +177,7 @@ void send_turns_await(struct send_turns *turns, struct turn_waiter *waiter)
     turn->subject->waiting_bytes += turn->bytes;
     turn->subject->waiting_sends += turn->is_granted;
     if (first_entry(turns) == entry)
-        timer_once_at(turns->timer, at_ns);
+        release_at(turns, at_ns);
 }
 
 struct quota_subject *send_turns_subject(struct send_turns *turns, struct bytes account,
