@@ -92,10 +92,10 @@ static void check_silent(const struct ward *ward, const struct surveyed_node *no
                    "the nameserver sends clients of %s to this address, where they cannot connect: "
                    "%s",
                    ward->survey->broker_name, why.text);
-        note_cure(
-            ward->findings,
-            "set the node's brokerIP1 to an address that clients can reach (in a container, "
-            "the host's), listen there with bindAddress, and open listenPort in the firewall");
+        note_cure(ward->findings,
+                  "set the node's brokerIP1 to an address that clients can reach (in a container, "
+                  "the host's) and any brokerIP2 to one that servers can, listen there with "
+                  "bindAddress, and open listenPort in the firewall");
     }
 }
 

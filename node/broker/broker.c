@@ -405,7 +405,7 @@ void broker_put_topics(struct broker *broker, const struct caller *caller,
     size_t new_count = 0;
     for (size_t i = 0; ok && i < count; i++) {
         ok = may_put_topic(broker, caller, &topics[i], &refusal);
-        new_count += counts_as_new(broker, caller, topics[i].name);
+        new_count += ok && counts_as_new(broker, caller, topics[i].name);
     }
     ok = ok && topic_owners_check_room(broker->topic_owners, caller->account, new_count, &refusal);
     for (size_t i = 0; ok && i < count; i++) {
