@@ -42,3 +42,11 @@ bool refusal_restyle(enum refusal_style style, struct frame *response)
     response->field_count = 1;
     return style == REFUSE_WITH_NO_OFFSET;
 }
+
+/* Go sets no flag on a one-way send, so any of its sends may be one. */
+bool refusal_may_go_unread(const struct frame *request)
+{
+    bool is_send = request->code == REQ_SEND_MESSAGE || request->code == REQ_SEND_MESSAGE_V2 ||
+                   request->code == REQ_SEND_BATCH_MESSAGE;
+    return request->flags & FRAME_ONEWAY || (is_send && request->language == LANGUAGE_GO);
+}

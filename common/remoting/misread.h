@@ -13,3 +13,5 @@ enum refusal_style {
 enum refusal_style refusal_style_for(const struct frame *request);
 /* Rewrites a refusal for its client, and leaves other responses alone. False: send nothing. */
 bool refusal_restyle(enum refusal_style style, struct frame *response);
+/* Whether its sender may never look at the answer, so that a refusal would lose it unnoticed. */
+bool refusal_may_go_unread(const struct frame *request);

@@ -33,12 +33,10 @@ static bool accept_send(struct broker *broker, const struct caller *caller, stru
            send_prepare(send, caller, limits, refusal);
 }
 
-/* Against the account's quota on topics. A retry topic goes with its group. */
 static bool counts_as_new(const struct broker *broker, const struct caller *caller,
                           struct bytes topic)
 {
-    return caller->account.size && !topics_find(broker->metadata.topics, topic) &&
-           !bytes_start_with(topic, BYTES(RETRY_PREFIX));
+    return caller->account.size && topic_would_count(broker->metadata.topics, topic);
 }
 
 bool broker_send(struct broker *broker, const struct caller *caller, struct send *send,

@@ -77,7 +77,8 @@ static void answered(void *arg, const struct frame *response, const struct error
     admission_finish(admission, &forwarded->call);
     if (response) /* The node that has answered audits it. */
         audit_cancel(forwarded->request->to.audit);
-    if (response && forwarded->request->to.oneway && frame_field(response, FIELD_OVER_QUOTA).data)
+    if (response && refusal_may_go_unread(&forwarded->request->frame) &&
+        frame_field(response, FIELD_OVER_QUOTA).data)
         retry_one_way(forwarded);
     else if (response)
         reply_frame(request_defer(unwrap(forwarded)), response, NULL, 0);
@@ -137,7 +138,8 @@ static void take(struct forwarding *forwarding, struct request *request, unsigne
     static const struct waiting_call_type type = {serve_here, refuse_held, forward};
     size_t *share = forwarding_share_of(request);
     struct refusal refusal;
-    if (!request->to.oneway && !admission_check_share(share, &refusal)) {
+    bool may_be_one_way = refusal_may_go_unread(&request->frame);
+    if (!may_be_one_way && !admission_check_share(share, &refusal)) {
         turn_away(request, &refusal);
         return;
     }
@@ -148,8 +150,7 @@ static void take(struct forwarding *forwarding, struct request *request, unsigne
     forwarded->forwarding = forwarding;
     forwarded->request = request_keep(request);
     /* The master cannot slow a sender through a connection that all clients share. */
-    forwarded->pauses_sender =
-        share && (forwarded->request->to.oneway || *share > ADMISSION_SHARE_MAX_BYTES / 4);
+    forwarded->pauses_sender = share && (may_be_one_way || *share > ADMISSION_SHARE_MAX_BYTES / 4);
     if (forwarded->pauses_sender)
         peer_pause(forwarded->request->to.peer);
     admission_wait(forwarding->admission, &forwarded->call);

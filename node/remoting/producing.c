@@ -124,7 +124,7 @@ static void send_at_its_turn(struct request *request)
 
 void handle_send(void *module, struct request *request)
 {
-    serve_send(module, request, request->to.oneway ? PACE_ONE_WAY : PACE_MAY_WAIT);
+    serve_send(module, request, pace_of(request));
 }
 
 static void answer_reply(void *request, const struct refusal *refusal)

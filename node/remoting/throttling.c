@@ -23,11 +23,20 @@ bool admit_connection(void *remoting, struct request *request)
     struct refusal refusal;
     if (broker_admit_connection(((struct remoting *)remoting)->broker, request->to.peer, &caller,
                                 &refusal) ||
-        request->to.oneway)
+        refusal_may_go_unread(&request->frame))
         return true;
     peer_make_expendable(request->to.peer);
     reply_refusal(request, &refusal);
     return false;
+}
+
+/* A node that forwards a send must not be paused, and tries it again itself. */
+enum send_pace pace_of(const struct request *request)
+{
+    if (request->to.oneway)
+        return PACE_ONE_WAY;
+    bool must_wait = refusal_may_go_unread(&request->frame) && !request_was_forwarded(request);
+    return must_wait ? PACE_MUST_WAIT : PACE_MAY_WAIT;
 }
 
 void refuse_throttled(struct reply_to to, enum reason reason, const char *why)
@@ -41,6 +50,8 @@ void refuse_throttled(struct reply_to to, enum reason reason, const char *why)
 static void end_wait(struct turn_waiter *waiter)
 {
     struct throttled_send *send = CONTAINER_OF(waiter, struct throttled_send, waiter);
+    if (send->request && waiter->turn.is_late)
+        peer_resume(send->request->to.peer);
     if (send->request)
         send->serve(send->request);
     else
@@ -55,6 +66,8 @@ void throttle_send(const struct remoting *remoting, struct request *request,
     struct throttled_send *send = allocate(sizeof *send + why_size);
     *send = (struct throttled_send){{end_wait, remoting->send.turn}, serve};
     memcpy(send->why, refusal->why.text, why_size);
+    if (send->waiter.turn.is_granted && send->waiter.turn.is_late)
+        peer_pause(request->to.peer);
     if (send->waiter.turn.is_granted)
         send->request = request_keep(request);
     else

@@ -6,6 +6,7 @@
 /* A gate, whose arg is the adapter: holds an account to its number of connections. */
 bool admit_connection(void *remoting, struct request *request);
 
+enum send_pace pace_of(const struct request *request);
 /* Takes a send that the broker has refused with REASON_OVER_QUOTA. At its turn it is given to serve
  * again, or else answered with the refusal. */
 void throttle_send(const struct remoting *remoting, struct request *request,

@@ -63,11 +63,13 @@ static bool has_room(const struct send_turns *turns, const struct quota_subject 
            turns->waiting_bytes < WAITING_MAX_BYTES_IN_ALL;
 }
 
-static void plan_wait(const struct send_turns *turns, struct send_turn *turn, size_t bytes)
+static void plan_wait(const struct send_turns *turns, struct send *send, size_t bytes)
 {
+    struct send_turn *turn = &send->turn;
     int64_t now_ns = steady_ns();
     bool fits = has_room(turns, turn->subject);
-    turn->is_granted = fits && turn->at_ns - now_ns <= (int64_t)QUOTA_WAIT_MAX_MS * NS_PER_MS;
+    turn->is_late = !fits || turn->at_ns - now_ns > (int64_t)QUOTA_WAIT_MAX_MS * NS_PER_MS;
+    turn->is_granted = !turn->is_late || send->pace == PACE_MUST_WAIT;
     turn->bytes = OVERHEAD_BYTES + (turn->is_granted ? bytes : 0);
     if (!turn->is_granted)
         turn->at_ns = now_ns + (fits ? (int64_t)REFUSAL_PAUSE_MS * NS_PER_MS : 0);
@@ -95,7 +97,7 @@ bool send_turns_take(struct send_turns *turns, struct bytes account, struct send
     }
     turn->subject = find_limiting(&subjects, &turn->at_ns);
     if (turn->subject)
-        plan_wait(turns, turn, bytes);
+        plan_wait(turns, send, bytes);
     if (!turn->subject || turn->is_granted)
         quotas_charge(&subjects, QUOTA_SEND_MESSAGES, send->count, bytes);
     if (!turn->subject)

@@ -3,7 +3,8 @@
  *
  * Stock producers try three times with no pause, Java's within 3 s in all. So a send whose turn is
  * too far off is refused, but only after a pause. Nobody reads the refusal of a one-way send, so
- * that is stored at once and its sender waits afterwards. Consumers' retries are not counted. */
+ * that is stored at once and its sender waits afterwards. One that only may be one-way waits
+ * however long it takes. Consumers' retries are not counted. */
 #pragma once
 
 #include "node/broker/quota/quotas.h"

@@ -51,6 +51,11 @@ static const struct replicated_map_kind owners_kind = {
     .latest_changed = recount,
 };
 
+bool topic_would_count(const struct topics *topics, struct bytes name)
+{
+    return !bytes_start_with(name, BYTES(RETRY_PREFIX)) && !topics_find(topics, name);
+}
+
 bool topic_owners_check_room(struct topic_owners *owners, struct bytes account, size_t count,
                              struct refusal *refusal)
 {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "node/broker/quota/quotas.h"
+#include "node/broker/state/topics.h"
 
 struct topic_owners;
 
@@ -11,6 +12,8 @@ struct topic_owners;
 struct topic_owners *topic_owners_new(const struct journal *journal, struct quotas *quotas);
 void topic_owners_free(struct topic_owners *owners);
 
+/* Whether it is new, and no retry topic, which goes with its group. */
+bool topic_would_count(const struct topics *topics, struct bytes name);
 /* Whether the account, which may be NO_BYTES, may create so many more. */
 bool topic_owners_check_room(struct topic_owners *owners, struct bytes account, size_t count,
                              struct refusal *refusal);

@@ -29,6 +29,7 @@ enum send_token_kind {
 
 enum send_pace {
     PACE_MAY_WAIT,
+    PACE_MUST_WAIT,  /* Its turn is granted however late it is. */
     PACE_ONE_WAY,    /* It is never refused for a quota. Its sender waits afterwards. */
     PACE_HAS_WAITED, /* For a turn that was granted. */
 };
@@ -38,6 +39,7 @@ struct send_turn {
     struct quota_subject *subject; /* NULL if none does. */
     int64_t at_ns;
     bool is_granted; /* It may then be sent again. Otherwise its refusal is due then. */
+    bool is_late;    /* If it is granted all the same, its sender must be paused until then. */
     size_t bytes;
 };
 

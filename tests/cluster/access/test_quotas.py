@@ -195,15 +195,24 @@ def test_a_flood_through_a_slave_fills_only_its_own_share_there(cluster):
     assert slave.client.finish(waiting).code != Response.SERVICE_NOT_AVAILABLE
 
 
-def test_a_forwarded_one_way_send_outlasts_refusals(group):
-    group.topic("Refusing", sendMessages=10)
-    group.master.client.send_batch("Refusing", ["first"] * 1000)
-    client = group.slave.connect()
-    for body in numbered(3):
-        client.start_send("Refusing", body, oneway=True)
-    wait_until(lambda: group.metric("gantry_quota_exceeded_total", subject="Refusing") >= 2)
-    group.limit("topic", "Refusing", sendMessages=1000)
-    wait_until(lambda: bodies(group.master, "Refusing")[1000:] == numbered(3), "all three")
+def test_one_way_sends_outlast_a_long_debt_also_those_that_go_does_not_mark(group):
+    ways = {
+        "Flagged": (group.slave, "JAVA"),
+        "Go": (group.master, "GO"),
+        "GoForwarded": (group.slave, "GO"),
+    }
+    for topic, (node, language) in ways.items():
+        group.topic(topic, sendMessages=10)
+        group.master.client.send_batch(topic, ["debt"] * 1000)
+        client = node.connect(language=language)
+        for body in numbered(3):
+            client.start_send(topic, body, oneway=language != "GO")
+    wait_until(lambda: group.metric("gantry_quota_exceeded_total", subject="GoForwarded") >= 2)
+    for topic in ways:
+        assert group.master.client.max_offset(topic) == 1000
+        group.limit("topic", topic, sendMessages=1000)
+    for topic in ways:
+        wait_until(lambda topic=topic: bodies(group.master, topic)[1000:] == numbered(3), topic)
 
 
 def test_one_way_sends_lose_nothing_on_network_loops_and_a_stop_stores_those_that_wait(cluster):
@@ -379,9 +388,11 @@ def test_stock_clients_lose_nothing_under_quotas(cluster, client):
         consumer.wait_for("received", len(sent), timeout=90)
     assert sorted(consumer.bodies()) == sorted(sent)
 
-    cluster.cli("quota", "set", "topic", "Refusing", "sendMessages=100")
-    node.client.send_batch("Refusing", ["debt"] * 10_000)
+    if client == "go":  # Its sends are never refused.
+        return
+    cluster.cli("quota", "set", "topic", "Refusing", "sendMessages=10")
+    node.client.send_batch("Refusing", ["debt"] * 1000)
     refused = driver.start("Produce", topic="Refusing", messages=["given up"])
-    with pytest.raises(AssertionError, match="over quota"):
+    with pytest.raises(AssertionError, match=r"Send \[3\] times"):
         refused.finish()
     assert Metrics(node)("gantry_quota_exceeded_total", subject="Refusing") == 3, "three tries"
