@@ -25,6 +25,7 @@ struct cluster_reading {
     struct error *err;
     size_t read_bytes;
     struct table names; /* Of all items, after their section and kind. */
+    bool has_section;
     enum file_section section;
     struct bytes quota_kind;
     struct file_item *item;
@@ -389,6 +390,7 @@ static bool read_section(struct cluster_reading *reading, const yaml_node_t *key
     if (section < 0)
         return false;
     reading->section = (enum file_section)section;
+    reading->has_section = true;
     reading->quota_kind = NO_BYTES;
     return read_map(reading, value, section == SECTION_QUOTAS ? read_quota_kind : read_item);
 }
@@ -407,7 +409,8 @@ bool cluster_file_read(struct bytes yaml, struct cluster_file *file, struct erro
     bool ok = yaml_file_read(yaml, read_document, &reading, err);
     table_clear(&reading.names, NULL);
     buffer_free(&reading.text);
-    return ok;
+    return ok && (reading.has_section ||
+                  error_set(err, "line 1: the file is empty; did its export fail?"));
 }
 
 void cluster_file_free(struct cluster_file *file)

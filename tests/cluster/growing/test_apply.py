@@ -149,6 +149,10 @@ def test_a_bad_file_gets_its_line_and_cause_and_changes_nothing(defined, text, l
     assert cause in done.stderr and export(defined) == FULL
 
 
+def test_what_a_failed_export_leaves_is_refused(defined):
+    assert "the file is empty" in apply(defined, "", check=False).stderr
+
+
 def test_a_change_is_shown_first_and_a_risky_one_needs_its_option(cluster):
     a, _ = two_groups(cluster)
     apply(cluster, FULL)
