@@ -49,7 +49,8 @@ struct topic_size store_topic_size(struct store *store, struct bytes topic);
 /* Makes the topic's size fresh, unless more messages go meanwhile. */
 void store_measure_topic(struct store *store, struct bytes topic,
                          void (*done)(void *arg, const struct error *err), void *arg);
-/* The floors that would leave the newest messages that fit max_bytes. They are borrowed. */
+/* The floors that would leave the newest messages that fit max_bytes. They are borrowed.
+ * system_code is EAGAIN while messages are leaving the log. */
 typedef void (*floors_callback)(void *arg, const struct queue_floor *floors, size_t count,
                                 const struct error *err);
 void store_find_excess(struct store *store, struct bytes topic, uint64_t max_bytes,

@@ -37,8 +37,8 @@ struct archive_usage {
 };
 struct archive_usage archive_topic_usage(struct store *store, struct bytes topic);
 struct archive_usage archive_queue_usage(const struct queue *queue);
-/* On a worker: the floors that would leave keep_bytes of those, and never fewer than fit. With a
- * shared backend, measure the topic first. */
+/* On a worker: the floors that would leave keep_bytes of those, and never fewer than fit, but up to
+ * one object's worth more. With a shared backend, measure the topic first. */
 void archive_find_excess(struct store *store, struct bytes topic, uint64_t keep_bytes,
                          floors_callback found, void *arg);
 

@@ -33,6 +33,17 @@ struct topic_size queues_topic_size(const struct queues *queues, struct bytes to
     return size;
 }
 
+bool queues_topic_has_expired(const struct queues *queues, struct bytes topic, uint64_t log_first)
+{
+    const struct stored_topic *found = table_get(&queues->topics, topic);
+    const struct queue *queue;
+    if (found)
+        SLIST_FOREACH (queue, &found->queues, topic_link)
+            if (queue_local_min(queue) < queue->extent.next && queue->extent.log_first < log_first)
+                return false;
+    return true;
+}
+
 void queues_run_measuring(struct queues *queues, callback work, callback done, void *job)
 {
     if (!queues->measurer)

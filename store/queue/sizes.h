@@ -8,6 +8,8 @@
 #include "store/trim.h"
 
 struct topic_size queues_topic_size(const struct queues *queues, struct bytes topic);
+/* Whether the minimums of all its queues have caught up with the log's start. */
+bool queues_topic_has_expired(const struct queues *queues, struct bytes topic, uint64_t log_first);
 void queues_measure(struct queues *queues, struct commitlog *log, struct bytes topic,
                     void (*done)(void *arg, const struct error *err), void *arg);
 /* The floors that would delete the log's oldest messages, of this many bytes or just over, and all

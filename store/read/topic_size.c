@@ -1,9 +1,13 @@
 /* A topic's size in the log and the archive, and the messages by which it is over a limit. */
+#include <errno.h>
+
 #include "common/memory.h"
 #include "store/archive/archive.h"
 #include "store/internal.h"
 #include "store/queue/sizes.h"
 #include "store/trim.h"
+
+#define MEASURE_TRIES 3
 
 struct topic_size store_topic_size(struct store *store, struct bytes topic)
 {
@@ -27,17 +31,28 @@ struct excess_search {
     uint64_t max_bytes;
     floors_callback found;
     void *arg;
+    int tries;
 };
 
-/* A size that has gone stale again would be too large, so the next search has to do. */
+/* While a segment leaves, a size may be too large, and one queue's archived messages may be newer
+ * than another's that still count as local. Either would delete messages that fit. */
 static void measured(void *arg, const struct error *err)
 {
     struct excess_search *search = arg;
     struct queues *queues = search->store->queues;
     struct bytes topic = bytes_of(search->topic);
     struct topic_size size = store_topic_size(search->store, topic);
-    if (err || !size.is_fresh || size.local_bytes + size.archived_bytes <= search->max_bytes)
-        search->found(search->arg, NULL, 0, err);
+    bool is_settled =
+        size.is_fresh && queues_topic_has_expired(queues, topic, search->store->ends.first);
+    if (!is_settled && ++search->tries < MEASURE_TRIES) {
+        store_measure_topic(search->store, topic, measured, search);
+        return;
+    }
+    static const struct error unsettled = {EAGAIN, "a segment is leaving the log; try again"};
+    if (!is_settled)
+        search->found(search->arg, NULL, 0, err ? err : &unsettled);
+    else if (size.local_bytes <= search->max_bytes && size.archived_bytes == 0)
+        search->found(search->arg, NULL, 0, NULL);
     else if (size.local_bytes <= search->max_bytes)
         archive_find_excess(search->store, topic, search->max_bytes - size.local_bytes,
                             search->found, search->arg);

@@ -46,7 +46,7 @@ static int64_t view_keep(void *arg, struct bytes name)
 
 static void warn(struct keeper *keeper, const struct refusal *refusal)
 {
-    if (!journal_is_master(keeper->journal) ||
+    if (!journal_is_master(keeper->journal) || refusal->reason == REASON_OVERLOADED ||
         (keeper->warned_ms && steady_ms() - keeper->warned_ms < WARN_EVERY_MS))
         return;
     keeper->warned_ms = steady_ms();

@@ -1,5 +1,7 @@
 #include "node/broker/keep/trim.h"
 
+#include <errno.h>
+
 #include "common/memory.h"
 
 struct planning {
@@ -41,8 +43,8 @@ static void finish(struct planning *planning, const struct error *err)
     }
     struct refusal refusal;
     if (err)
-        refuse(&refusal, REASON_DAMAGED, "cannot find the oldest messages of %s: %s",
-               planning->topic, err->text);
+        refuse(&refusal, err->system_code == EAGAIN ? REASON_OVERLOADED : REASON_DAMAGED,
+               "cannot find the oldest messages of %s: %s", planning->topic, err->text);
     planning->done(planning->arg, err ? NULL : &plan, err ? &refusal : NULL);
     free(floors);
     table_clear(&planning->floors, free);
