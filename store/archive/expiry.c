@@ -12,6 +12,8 @@
 #define HOUR_MS INT64_C(3600000)
 #define ENTRIES_A_TICK 4096
 #define RETRY_MS 5000
+/* How long later runs wait for an unreadable object, which another replica may yet supply. */
+#define FETCH_PATIENCE_MS HOUR_MS
 
 struct review_job {
     struct archive *archive;
@@ -140,16 +142,26 @@ static bool lets_earlier_go_first(struct archive *archive, struct catalog_entry 
         state += 1 + queue->history->min + queue_floor(queue);
         oldest_ms = MIN_OF(oldest_ms, queue->history->oldest_ms);
     }
-    if (state == 0 || state == entry->review.awaited)
+    if (state == 0)
         return false;
-    entry->review.awaited = state;
+    struct object_review *review = &entry->review;
+    bool is_new = state != review->awaited, waits = is_new;
+    review->awaited = state;
+    if (is_new)
+        review->awaited_since_ms = steady_ms();
+    bool is_patient = steady_ms() - review->awaited_since_ms < FETCH_PATIENCE_MS;
     for (size_t i = (size_t)(entry - archive->entries); i-- > 0;) {
-        if (archive->entries[i].shown.summary.newest_ms < oldest_ms)
+        struct catalog_entry *earlier = &archive->entries[i];
+        if (earlier->shown.summary.newest_ms < oldest_ms)
             continue;
-        archive->entries[i].review.is_done = false;
+        earlier->review.is_done &= !is_new;
+        if (earlier->review.is_done || (earlier->shown.is_unreadable && !is_patient))
+            continue;
+        waits = true;
         archive->review_cursor = i;
+        review->not_before_ms = MAX_OF(review->not_before_ms, earlier->review.not_before_ms);
     }
-    return true;
+    return waits;
 }
 
 static void review_runs(struct archive *archive, struct catalog_entry *entry, struct bytes runs)
@@ -157,7 +169,8 @@ static void review_runs(struct archive *archive, struct catalog_entry *entry, st
     struct object_review *review = &entry->review;
     free(review->witness);
     *review = (struct object_review){.unneeded_since_ms = review->unneeded_since_ms,
-                                     .awaited = review->awaited};
+                                     .awaited = review->awaited,
+                                     .awaited_since_ms = review->awaited_since_ms};
     struct buffer expired = {0};
     for (struct queue_run run; run_next(&runs, &run);) {
         enum run_state state = state_of(archive, &run);

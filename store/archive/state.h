@@ -22,6 +22,7 @@ struct object_review {
     int64_t unneeded_since_ms; /* On the steady clock, or 0. */
     bool holds_deleted;
     uint64_t awaited; /* Stands for the queues' state when it last let earlier objects go first. */
+    int64_t awaited_since_ms;
 };
 
 struct catalog_entry {
