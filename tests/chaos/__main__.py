@@ -29,6 +29,7 @@ def parse_arguments():
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="of the faults")
     parser.add_argument("--fault", action="append", choices=names, help="only these faults")
     parser.add_argument("--archive", action="store_true", help="move the log to the archive")
+    parser.add_argument("--bucket", action="store_true", help="that, in S3 and with outages")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.failovers < 1:
@@ -58,7 +59,7 @@ def main():
             bring_up_loopback()
             result = accidents.run(cluster, arguments.mode, arguments.accidents, *plan)
         else:
-            result = run(cluster, arguments.failovers, *plan, arguments.archive)
+            result = run(cluster, arguments.failovers, *plan, arguments.archive, arguments.bucket)
     shutil.rmtree(folder)
     say(f"passed: {result}")
 

@@ -7,6 +7,7 @@ from harness import Broker, wait_until
 from harness.damage import log_bytes
 
 from .archive import Folders
+from .bucket import Bucket
 from .deferred import Deferred
 from .faults import FAULTS
 from .streamed import Streamed
@@ -39,17 +40,21 @@ def wait_for_sends(world, workload, since):
     wait_until(acknowledged, "the group to acknowledge a send", PATIENCE)
 
 
-def play(world, workload, fault, chance):
+def play(world, workload, bucket, fault, chance):
     """Returns whether the group elected a master."""
     before = world.wait_until_whole()
     wait_for_sends(world, workload, time.monotonic())
     master = world.master_in(before)
     say(f"{fault.__name__}: {master} leads epoch {before['epoch']}")
+    if bucket:
+        bucket.disturb(chance)
     workload.hurried = True
     time.sleep(chance.uniform(0.02, 0.1))
     fault(world, master, chance)
     workload.hurried = False
     wait_for_sends(world, workload, time.monotonic())
+    if bucket:
+        bucket.heal()
     world.heal()
     after = world.wait_until_whole()
     assert not workload.violations, "\n".join(workload.violations[:10])
@@ -88,7 +93,7 @@ def compare_logs(world):
     wait_until(are_same, "the replicas' commitlogs to be identical", PATIENCE)
 
 
-def check(world, workload):
+def check(world, workload, bucket):
     """Returns how many messages are repeats, as a node forwards a send again if its master dies."""
 
     def queue_ends(client):
@@ -105,35 +110,43 @@ def check(world, workload):
     for host in world.hosts:
         workload.deferred.check(host.node)
     compare_logs(world)
+    if bucket:
+        bucket.check()
+        restored = read_topic(bucket.restored_node().address, ends)
+        workload.check({place: record.body for place, record in restored.items()})
     return len(stored) - len({record.body for record in stored.values()})
 
 
-def run(cluster, failovers, seed, faults=FAULTS, archives=False):
+def run(cluster, failovers, seed, faults=FAULTS, archives=False, with_bucket=False):
     chance = random.Random(seed)
     world = World(cluster)
     workload = Workload(world)
-    folders = Folders(world, workload) if archives else None
+    bucket = Bucket(world, workload) if with_bucket else None
+    folders = Folders(world, workload) if archives and not bucket else None
     world.heal()
     world.wait_until_whole()
     world.on_master(create_topic, "the topic")
-    if folders:
-        world.on_master(folders.keep_topics, "the topics' retention")
+    if folders or bucket:
+        world.on_master(Folders.keep_topics, "the topics' retention")
     streamed = Streamed(world)
     done = 0
     with streamed.running(), workload.running():
         for rounds, fault in enumerate(schedule(chance, faults), 1):
-            done += play(world, workload, fault, chance)
+            done += play(world, workload, bucket, fault, chance)
             if done == failovers:
                 break
             assert rounds < 2 * failovers + 5, f"only {done} of {rounds} faults led to an election"
     epochs = world.wait_until_whole()["epoch"]
-    repeats = check(world, workload)
+    repeats = check(world, workload, bucket)
     for host in world.hosts:
         streamed.check(host.node)
     world.check_processes()
+    archived = f"; each node has the same {folders.check()} objects" if folders else ""
+    if bucket:
+        archived = f"; after {bucket.outages} outages, a restore from the bucket has them all too"
     return (
         f"{done} failovers from {rounds} faults, in {epochs} epochs: {len(workload.acknowledged)} "
         f"acknowledged and {len(workload.consumed)} consumed messages are in place on all three "
         f"nodes, whose logs are identical; {repeats} messages were stored again; "
-        f"{len(streamed.acknowledged)} more went by gRPC"
-    ) + (f"; each node has the same {folders.check()} objects" if folders else "")
+        f"{len(streamed.acknowledged)} more went by gRPC{archived}"
+    )

@@ -36,6 +36,11 @@ def test_nothing_is_lost_or_left_over_when_failovers_interrupt_archiving(tmp_pat
     assert "passed: 19 failovers" in run_chaos(tmp_path, "--failovers=19", "--archive")
 
 
+@pytest.mark.long
+def test_nothing_is_lost_when_failovers_meet_outages_of_the_bucket(tmp_path):
+    assert "a restore from the bucket has" in run_chaos(tmp_path, "--failovers=19", "--bucket")
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_no_accident_loses_hides_or_repeats_a_message(tmp_path, mode):
     count = len(ACCIDENTS)
