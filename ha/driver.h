@@ -77,8 +77,9 @@ struct replica {
     struct lookup *lookup;
     struct record_client *records; /* Controller mode. */
     bool reaches_record;
-    send_check check_sends; /* May be NULL. */
-    void *check_sends_arg;
+    node_check check_sends; /* Both may be NULL. */
+    node_check check_archive;
+    void *check_arg;
     struct request *command; /* Waits for its DO_REPORT. */
 
     struct standing standing;

@@ -110,9 +110,9 @@ int64_t replica_clock_difference_ms(const struct replica *replica);
 
 /* One sentence on what an acknowledgement guarantees, for the caller to free. */
 char *replica_describe_guarantee(const struct replica *replica);
-/* Lets the report tell of the node's own reasons to refuse every send. */
-typedef bool (*send_check)(void *arg, struct error *why);
-void replica_set_send_check(struct replica *replica, send_check check, void *arg);
+/* Lets the report tell of the node's own reasons to refuse every send, and of its archive. */
+typedef bool (*node_check)(void *arg, struct error *why);
+void replica_set_checks(struct replica *replica, node_check sends, node_check archive, void *arg);
 /* After replica_start: the report of ha/control/report.h. It borrows from the replica until the
  * next callback, so it is for free, not for report_free. */
 struct replica_report *replica_report_now(const struct replica *replica);

@@ -65,7 +65,7 @@ const char *overview_problem(const struct surveyed_node *node)
         return node->report->why;
     if (node->report->hello.controller_mode && !node->report->reaches_record)
         return RECORD_UNREACHABLE;
-    return node->report->objects_lacking ? OBJECTS_LACKING : "";
+    return node->report->objects_lacking ? OBJECTS_LACKING : node->report->archive_trouble;
 }
 
 static bool is_registered(const struct survey *survey)

@@ -3,6 +3,7 @@
 
 #include "cli/doctor/findings.h"
 #include "cli/shared/session.h"
+#include "common/table.h"
 #include "node/config.h"
 
 /* In settings.c: what one node's settings show, be they from a file or from the running node. */
@@ -16,6 +17,12 @@ bool check_agreement(struct findings *findings, const char *subject,
 void note_one_copy(struct findings *findings, const char *subject, bool controller_mode);
 void check_disk_use(struct findings *findings, const char *subject,
                     const struct store_settings *settings, int64_t used_percent);
+
+/* In archive.c. figures are the node's runtime figures. */
+void check_archive(struct findings *findings, const char *subject, const struct table *figures);
+void check_same_archive(struct findings *findings, const char *subject,
+                        const struct node_config *config, const char *other_name,
+                        const struct node_config *other);
 
 /* In files.c. Fails only where a file cannot be opened. */
 bool examine_files(struct findings *findings, struct arguments paths, struct error *err);

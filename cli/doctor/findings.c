@@ -24,6 +24,7 @@ static const char *const names[TROUBLE_COUNT] = {
     [TROUBLE_DRIFT] = "drift",
     [TROUBLE_DISK] = "disk",
     [TROUBLE_DAMAGE] = "damage",
+    [TROUBLE_ARCHIVE] = "archive",
     [TROUBLE_CLOCK] = "clock",
     [TROUBLE_ONE_COPY] = "one-copy",
     [TROUBLE_NO_SYNC] = "no-sync",

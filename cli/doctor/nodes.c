@@ -171,6 +171,10 @@ static void check_node(struct ward *ward, size_t index)
     if (ward->has_config[index]) {
         check_settings(ward->findings, address, config);
         check_figures(ward, address, config, &figures);
+        check_archive(ward->findings, address, &figures);
+        if (ward->has_config[0])
+            check_same_archive(ward->findings, address, config, ward->survey->nodes[0].address,
+                               &ward->configs[0]);
     } else {
         note_cause(ward->findings, TROUBLE_NODE_DOWN, address,
                    "it does not give its settings and figures: %s", why.text);

@@ -1,10 +1,10 @@
 #include "common/s3/request.h"
 
 #include <errno.h>
-#include <openssl/sha.h>
+#include <openssl/evp.h>
 #include <pthread.h>
-#include <stdio.h>
 
+#include "common/base64.h"
 #include "common/clock.h"
 #include "common/memory.h"
 #include "common/random.h"
@@ -137,9 +137,8 @@ static enum attempt_outcome judge_error(const struct s3 *s3, const struct transf
 {
     static const char *const throttling[] = {"SlowDown", "Throttling", "ThrottlingException",
                                              "RequestLimitExceeded", NULL};
-    static const char *const passing[] = {
-        "RequestTimeout", "OperationAborted",          "IncompleteBody",
-        "BadDigest",      "XAmzContentSHA256Mismatch", NULL};
+    static const char *const passing[] = {"RequestTimeout", "OperationAborted", "IncompleteBody",
+                                          "BadDigest", NULL};
     long status = transfer->status;
     if (*transfer->bucket_region && strcmp(transfer->bucket_region, s3->endpoint.region) != 0)
         error_hint(err, "set AWS_REGION=%s", transfer->bucket_region);
@@ -247,20 +246,32 @@ bool s3_refuse_answer(const struct s3 *s3, const struct s3_request *request, con
     return name_request(s3, request, err);
 }
 
+/* Every server checks this header, which the signature covers. SeaweedFS stores a part whose
+ * x-amz-content-sha256 is wrong. */
+static bool add_md5_header(struct buffer *header, struct bytes body)
+{
+    uint8_t digest[EVP_MAX_MD_SIZE];
+    size_t size;
+    if (!EVP_Q_digest(NULL, "MD5", "-fips", body.data, body.size, digest, &size))
+        return false;
+    buffer_add(header, BYTES("Content-MD5: "));
+    base64_encode((struct bytes){digest, size}, header);
+    buffer_add_byte(header, 0);
+    return true;
+}
+
 bool s3_request(struct s3 *s3, struct s3_request *request, struct error *err)
 {
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    char hash[128] = "x-amz-content-sha256: ";
-    SHA256(request->body.data, request->body.size, digest);
-    for (size_t i = 0, at = strlen(hash); i < sizeof digest; i++, at += 2)
-        (void)snprintf(hash + at, sizeof hash - at, "%02x", digest[i]);
-
+    struct buffer md5 = {0};
+    if (request->body.size > 0 && !add_md5_header(&md5, request->body))
+        return s3_refuse_answer(s3, request, "OpenSSL is set up without MD5", err);
     struct buffer unwanted = {0};
     char *url = url_of(s3, request, request->query);
     struct transfer transfer = {
         .method = request->method,
         .url = url,
-        .headers = {hash, request->range,
+        .headers = {"x-amz-content-sha256: UNSIGNED-PAYLOAD", (const char *)md5.data,
+                    request->range,
                     request->body.data ? "Content-Type: application/octet-stream" : NULL},
         .body = request->body,
         .signing_scope = s3->signing_scope,
@@ -270,6 +281,7 @@ bool s3_request(struct s3 *s3, struct s3_request *request, struct error *err)
     };
     bool ok = attempt_until_decided(s3, request, &transfer, err);
     buffer_free(&unwanted);
+    buffer_free(&md5);
     free(url);
     return ok || name_request(s3, request, err);
 }

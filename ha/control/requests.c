@@ -54,17 +54,18 @@ void replica_testify(const struct replica *replica, struct witness *out)
     decider_testify(replica->decider, &log, out);
 }
 
-void replica_set_send_check(struct replica *replica, send_check check, void *arg)
+void replica_set_checks(struct replica *replica, node_check sends, node_check archive, void *arg)
 {
-    replica->check_sends = check;
-    replica->check_sends_arg = arg;
+    replica->check_sends = sends;
+    replica->check_archive = archive;
+    replica->check_arg = arg;
 }
 
 static void describe_refusal(const struct replica *replica, struct replica_report *report)
 {
     struct error why;
     if (!replica_has_room(replica, &why) ||
-        (replica->check_sends && !replica->check_sends(replica->check_sends_arg, &why)))
+        (replica->check_sends && !replica->check_sends(replica->check_arg, &why)))
         snprintf(report->refusal, sizeof report->refusal, "%.*s", (int)sizeof report->refusal - 1,
                  why.text);
 }
@@ -89,6 +90,10 @@ struct replica_report *replica_report_now(const struct replica *replica)
     snprintf(report->master_address, sizeof report->master_address, "%s", status->master_address);
     snprintf(report->why, sizeof report->why, "%s", status->why);
     describe_refusal(replica, report);
+    struct error why;
+    if (replica->check_archive && !replica->check_archive(replica->check_arg, &why))
+        snprintf(report->archive_trouble, sizeof report->archive_trouble, "its archive: %s",
+                 why.text);
     report->follower_count = decider_followers(replica->decider, report->followers);
     report->replica_list_count = replica->replica_list.count;
     memcpy(report->replica_list, replica->replica_list.members, sizeof report->replica_list);

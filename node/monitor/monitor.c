@@ -22,12 +22,18 @@ static bool permits_sends(void *arg, struct error *why)
            error_set(why, "its brokerPermission forbids writing");
 }
 
+static bool archive_is_well(void *arg, struct error *why)
+{
+    const struct monitor *monitor = arg;
+    return publisher_is_well(monitor->publisher, why);
+}
+
 void monitor_init(struct monitor *monitor)
 {
     monitor->backlog = backlog_new(monitor->broker);
     monitor->started_ms = wall_ms();
     leader_watch_add(monitor->journal->leader_watch, &leader_calls, monitor);
-    replica_set_send_check(monitor->journal->replica, permits_sends, monitor);
+    replica_set_checks(monitor->journal->replica, permits_sends, archive_is_well, monitor);
     server_add_handlers(monitor->server, summary_requests, monitor);
 }
 

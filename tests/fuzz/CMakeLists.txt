@@ -16,6 +16,7 @@ set(parsers
     common/remoting/signature.c common/settings/properties.c common/settings/settings.c
     common/settings/value.c common/unicode.c
     store/checkpoint/format.c store/delay_levels.c store/log/scan.c store/properties.c
+    common/s3/profile.c common/s3/xml.c store/bucket/lineage.c store/bucket/point.c
     store/record.c store/archive/format.c store/archive/lookup.c store/archive/manifest.c
     store/archive/object.c store/archive/pieces.c store/archive/saved.c
     ha/apache/broker.c ha/codec.c ha/control/report.c ha/decide/group_record.c

@@ -8,6 +8,7 @@
 
 void fuzz_accounts(struct bytes input);
 void fuzz_archive(struct bytes input);
+void fuzz_bucket(struct bytes input);
 void fuzz_batch(struct bytes input);
 void fuzz_apache(struct bytes input);
 void fuzz_etcd(struct bytes input);

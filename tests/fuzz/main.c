@@ -17,7 +17,7 @@ static const struct {
     {"http", fuzz_http},         {"json", fuzz_json},       {"msgpack", fuzz_msgpack},
     {"proxy", fuzz_proxy},       {"record", fuzz_record},   {"registration", fuzz_registration},
     {"settings", fuzz_settings}, {"sql", fuzz_sql},         {"grpc", fuzz_grpc},
-    {"http2", fuzz_http2},       {"archive", fuzz_archive},
+    {"http2", fuzz_http2},       {"archive", fuzz_archive}, {"bucket", fuzz_bucket},
 };
 
 static void (*chosen)(struct bytes input);

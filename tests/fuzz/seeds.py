@@ -216,6 +216,13 @@ def http2_streams():
         yield b"\x10" + client.data_to_send()
 
 
+def bucket_files():
+    mark = {"version": 1, "folder": "a-0123456789abcdef", "writer": 1, "number": 1}
+    lineage = msgpack.packb(mark | {"runs": bytes(24)})
+    point = {"version": 1, "segment_bytes": 4096, "lineage": lineage, "objects": bytes(56)}
+    return msgpack.packb(mark), msgpack.packb(point)
+
+
 def seeds():
     route = {"queueDatas": [{"brokerName": "b", "readQueueNums": 4, "perm": 6}]}
     route["brokerDatas"] = [{"brokerName": "b", "cluster": "c", "brokerAddrs": {0: "a:1"}}]
@@ -231,6 +238,7 @@ def seeds():
         ],
         "archive": archives(),
         "batch": batches(),
+        "bucket": [*bucket_files(), *literals("common/test_s3_settings.c")],
         "classic": classic_streams(),
         "etcd": etcd_answers(),
         "frame": frames(),

@@ -1,0 +1,334 @@
+"""An archive in a real S3 server: history, outages, cleaning up, and restoring."""
+
+import os
+import re
+import shutil
+import uuid
+
+import pytest
+from harness import ROOT, Cluster, Response, holds_for, wait_until
+from harness.client import now_ms
+from harness.cluster import wait_writable
+from harness.groups import EXPIRE_AT_ONCE, bodies, controlled_group, status, wait_settled
+from harness.s3 import (
+    ACCESS_KEY,
+    BUCKET,
+    SECRET_KEY,
+    Minio,
+    PlayedServer,
+    SeaweedFs,
+    s3_error,
+    start_s3,
+)
+from harness.web import Metrics
+
+BACKUP_PAGE = ROOT / "docs" / "backup.md"
+TOPIC, SEGMENT, INTERVAL_MS = "Orders", 64 << 10, 300
+
+
+@pytest.fixture(scope="module", params=[Minio, pytest.param(SeaweedFs, marks=pytest.mark.long)])
+def s3(request, tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("s3")) as servers:
+        yield start_s3(servers, request.param)
+
+
+class Place:
+    """One test's prefix in the bucket."""
+
+    def __init__(self, cluster, s3):
+        self.cluster, self.s3, self.prefix = cluster, s3, f"tests/{uuid.uuid4().hex}/"
+        self.url = f"s3://{BUCKET}/{self.prefix}"
+        self.settings = {"archiveUrl": self.url, "archiveInterval": INTERVAL_MS}
+        self.settings |= {"mappedFileSizeCommitLog": SEGMENT, "env": s3.client_env}
+
+    def node(self, **settings):
+        return self.cluster.node(**self.settings | settings)
+
+    def keys(self, kind):
+        return sorted(key for key in self.s3.objects(self.prefix) if f"/{kind}/" in key)
+
+    def catch_up(self, since_ms=None):
+        self.s3.wait_for_restore_point(self.prefix, since_ms)
+
+    def restore(self, *words, **options):
+        return self.cluster.cli("restore", self.url, *words, env=self.s3.client_env, **options)
+
+
+@pytest.fixture
+def place(cluster, s3):
+    return Place(cluster, s3)
+
+
+def log_start(node):
+    return int(node.client.runtime_info()["commitLogMinOffset"])
+
+
+def make_history(node, *replicas, topic=TOPIC):
+    """Returns the bodies of messages that no replica's log has any more."""
+    node.client.create_topic(topic, attributes="+reserve.time=100")
+    history = [os.urandom(3000) for _ in range(40)]
+    last = node.client.send_many(topic, history)[-1].log_offset
+    node.client.send_many("Filler", [bytes(SEGMENT // 2)] * 3)
+    wait_until(
+        lambda: all(log_start(n) > last for n in (node, *replicas)), "the log to be released"
+    )
+    return history
+
+
+def trouble(cluster, node):
+    return status(cluster, node)["nodes"][node.address]["problem"]
+
+
+def test_a_group_that_has_lost_every_disk_comes_back_from_the_bucket(cluster, place):
+    master, *slaves = nodes = controlled_group(cluster, **place.settings | EXPIRE_AT_ONCE)
+    history = make_history(*nodes)
+    assert all(bodies(node, TOPIC) == history for node in nodes)
+    assert not any((node.store / "archive").exists() for node in nodes)
+    master.kill()
+    master = wait_until(
+        lambda: next((n for n in slaves if n.client.try_send("P", "p").code == 0), 0)
+    )
+    master.client.create_topic("Wide", 7)
+    master.client.create_group("billing", retryMaxTimes=3)
+    master.client.send(TOPIC, "newest", properties={"KEYS": "k"})
+    master.client.send("Later", "pending", properties={"DELAY": "1"})
+    master.client.commit("billing", TOPIC, 0, 17)
+    place.catch_up()
+
+    for server in (*nodes, *cluster.nameservers):
+        server.wipe()
+    place.restore("--into", master.store)
+    assert "No damage found" in cluster.cli("store", "verify", master.store).stdout
+    for server in (*cluster.nameservers, master):
+        server.start()
+    for node in nodes:
+        if node is not master:
+            node.start()
+    cluster.cli("recover", "--yes", "broker-a", check=False)
+    client = wait_settled(cluster, nodes).client
+    assert all(bodies(node, TOPIC) == [*history, b"newest"] for node in nodes)
+    assert client.topics()["Wide"]["readQueueNums"] == 7
+    assert client.groups()["billing"]["retryMaxTimes"] == 3
+    assert client.committed("billing", TOPIC) == 17
+    assert client.send(TOPIC, "next").queue_offset == len(history) + 1
+    wait_until(lambda: [r.body for r in client.query(TOPIC, "k")] == [b"newest"], "the index")
+    wait_until(lambda: client.max_offset("Later") == 1, "the delayed message")
+    place.catch_up()
+    command = re.search(r"gantry restore s3://history/prod (.*)", BACKUP_PAGE.read_text())[1]
+    assert "newest record is from" in place.restore(*command.replace("~/", "").split()).stderr
+
+
+def test_a_restore_stops_at_the_chosen_time_and_never_guesses_between_histories(cluster, place):
+    node = place.node(namesrvAddr="")
+    early = [os.urandom(5000) for _ in range(30)]
+    node.client.send_many(TOPIC, early)
+    node.client.commit("billing", TOPIC, 0, 5)
+    place.catch_up()
+    chosen_ms = now_ms()
+    place.catch_up(chosen_ms)
+    node.client.send(TOPIC, "late")
+    node.client.delete_topic(TOPIC)
+    place.catch_up()
+    node.wipe()
+    assert place.restore("--into", "old", "--until", "1d", check=False).returncode == 1
+    assert place.restore("--into", "old", "--broker", "broker-b", check=False).returncode == 1
+    place.restore("--into", node.store, "--until", chosen_ms)
+    assert bodies(node.start(), TOPIC) == early
+    assert node.client.committed("billing", TOPIC) == 5
+
+    node.client.send(TOPIC, "instead")
+    place.catch_up()
+    node.wipe()
+    choice = place.restore("--into", node.store, check=False).stderr
+    assert "choose one of 2 with --history: broker-a-" in choice
+    place.restore("--into", node.store, "--history", choice.split("--history: ")[1].split()[0])
+    assert bodies(node.start(), TOPIC) == [*early, b"instead"]
+
+
+def test_a_deleted_topic_comes_back_from_the_bucket(cluster, place):
+    node = place.node(**EXPIRE_AT_ONCE)
+    history = make_history(node)
+    place.catch_up()
+    chosen_ms = now_ms()
+    node.client.delete_topic(TOPIC)
+    place.catch_up()
+    place.restore("--yes", "--topic", TOPIC, "--until", chosen_ms)
+    assert bodies(node, TOPIC) == history
+
+
+def test_what_was_archived_before_there_was_a_bucket_is_restored_too(place):
+    node = place.node(namesrvAddr="", **EXPIRE_AT_ONCE | {"archiveUrl": None})
+    history = make_history(node)
+    node.restart(archiveUrl=place.url)
+    history += make_history(node)
+    local = list((node.store / "archive").iterdir())
+    wait_until(lambda: len(place.keys("local")) == len(local) > 0, "copies of the folder's objects")
+    place.catch_up()
+    node.wipe()
+    place.restore("--into", node.store)
+    assert bodies(node.start(), TOPIC) == history
+
+
+def test_while_the_bucket_refuses_sends_go_on_and_the_cause_is_named(cluster, place, s3):
+    def passing(asked):
+        return asked.pass_to(s3)
+
+    with PlayedServer(passing) as gate:
+        node = place.node(env=gate.client_env | {"AWS_MAX_ATTEMPTS": 1}, **EXPIRE_AT_ONCE)
+        history = make_history(node)
+        gate.answer = lambda _: s3_error(403, "AccessDenied")
+        node.restart()
+        first = node.client.send_many(TOPIC, later := [bytes(SEGMENT // 2)] * 4)[0].log_offset
+        assert node.client.try_pull(TOPIC).code == Response.SERVICE_NOT_AVAILABLE
+        wait_until(lambda: "AccessDenied" in trouble(cluster, node), "status to name the cause")
+        assert "AccessDenied" in cluster.cli("doctor", check=False).stdout
+        assert Metrics(node)("gantry_archive_healthy") == 0
+        assert log_start(node) <= first and node.client.min_offset(TOPIC) == 0
+
+        gate.answer = passing
+        wait_until(lambda: log_start(node) > first and not trouble(cluster, node), "it to recover")
+        assert bodies(node, TOPIC) == history + later
+        assert SECRET_KEY not in node.log(all_runs=True)
+
+
+def test_a_bucket_that_hangs_holds_up_neither_sends_nor_a_stop(place, s3):
+    node = place.node()
+    place.catch_up()
+    s3.freeze()
+    try:
+        node.client.send_many(TOPIC, [bytes(SEGMENT // 2)] * 8)
+        node.stop(timeout=10)
+    finally:
+        s3.thaw()
+
+
+def test_credentials_are_read_again_when_their_file_changes(cluster, place, s3):
+    keys = cluster.folder / "credentials"
+    keys.write_text(f"[default]\naws_access_key_id={ACCESS_KEY}\naws_secret_access_key=old\n")
+    env = {"AWS_ENDPOINT_URL": f"http://{s3.address}", "AWS_SHARED_CREDENTIALS_FILE": keys}
+    node = place.node(env=env)
+    node.wait_for_log("SignatureDoesNotMatch")
+    keys.write_text(keys.read_text().replace("=old", f"={SECRET_KEY}"))
+    place.catch_up()
+
+
+def test_a_filling_disk_releases_what_the_bucket_has(place, small_disk):
+    node = place.node(
+        storePathRootDir=small_disk / "store",
+        mappedFileSizeCommitLog=1 << 20,
+        cleanResourceInterval=20,
+        checkpointInterval=20,
+    )
+    sent = [os.urandom(200_000) for _ in range(120)]
+    for body in sent:
+        wait_until(lambda body=body: node.client.send(TOPIC, body), "room for a send")
+    assert log_start(node) > 0 and bodies(node, TOPIC) == sent
+    assert node.client.runtime_info()["segmentsDeletedEarly"] == "0"
+    node.stop()
+
+
+def test_a_large_object_survives_changed_bytes_and_lost_answers(place, s3):
+    faults = ["changed part", "error in a 200", "lost answer"]
+
+    def spoil(asked):
+        is_last = asked.method == "POST" and "uploadId" in asked.query
+        if asked.query.get("partNumber") == "2" and faults[:1] == ["changed part"]:
+            asked.body = bytes([asked.body[0] ^ 1]) + asked.body[1:]
+        elif is_last and faults[:1] == ["error in a 200"]:
+            return faults.pop(0) and s3_error(200, "InternalError")
+        elif not (is_last and faults):
+            return asked.pass_to(s3)
+        answer = asked.pass_to(s3)
+        return answer if faults.pop(0) == "changed part" else None
+
+    node = place.node(archiveUrl=None, mappedFileSizeCommitLog=16 << 20, namesrvAddr="")
+    node.client.send_many(TOPIC, sent := [os.urandom(1 << 20) for _ in range(10)], window=2)
+    with PlayedServer(spoil) as gate:
+        node.env = gate.client_env
+        node.restart(archiveUrl=place.url)
+        place.catch_up()
+        node.wipe()
+    assert not faults
+    place.restore("--into", node.store)
+    assert bodies(node.start(archiveUrl=None), TOPIC) == sent
+
+
+def test_a_missing_object_is_never_skipped_and_is_uploaded_again_while_the_log_has_it(
+    cluster, place, s3
+):
+    node = place.node(archiveRestoreWindow=0, **EXPIRE_AT_ONCE)
+    make_history(node)
+    node.restart(fileReservedTime=72)
+    node.client.send(TOPIC, "in the log")
+    place.catch_up()
+    objects = place.keys("objects")
+    kept = next(key for key in objects if key.endswith("360000.gar"))
+    for key in (kept, objects[-1]):
+        s3.call("DELETE", key)
+    wait_until(lambda: objects[-1] in place.keys("objects"), "a new upload")
+    assert node.client.try_pull(TOPIC).code == Response.SERVICE_NOT_AVAILABLE
+    assert "missing" in trouble(cluster, node) or "NoSuchKey" in trouble(cluster, node)
+
+
+def test_what_has_expired_or_was_never_recorded_is_cleaned_up(place, s3):
+    def hang_up_after_upload(asked):
+        answer = asked.pass_to(s3)
+        return None if asked.method == "PUT" else answer
+
+    with PlayedServer(hang_up_after_upload) as gate:
+        node = place.node(env=gate.client_env, archiveRestoreWindow=0, **EXPIRE_AT_ONCE)
+        orphans = wait_until(lambda: place.keys("objects"))
+        node.kill()
+    s3.call("PUT", stranger := f"{orphans[0]}.note", b"an operator's")
+    s3.call("POST", orphans[0], b"", uploads="")
+    node.env = s3.client_env
+    history = make_history(node.start())
+    place.catch_up()
+    old = set(place.keys("points") + orphans)
+    wait_until(lambda: not old & set(s3.objects(place.prefix)), "the sweep", interval=0.1)
+    # MinIO lists unfinished uploads only by their whole key, and removes them itself.
+    assert isinstance(s3, Minio) or not s3.unfinished(place.prefix)
+    assert bodies(node, TOPIC) == history
+
+    old = set(place.keys("objects")[:2]) - {stranger}
+    node.client.delete_topic(TOPIC)
+    wait_until(lambda: not old & set(place.keys("objects")), "the topic to go", interval=0.1)
+    assert stranger in place.keys("objects")
+
+
+def test_a_clone_and_another_cluster_delete_nothing_that_the_group_needs(cluster, place):
+    eager = {"archiveRestoreWindow": 0, "namesrvAddr": "", **EXPIRE_AT_ONCE}
+    live = place.node(**eager)
+    history = make_history(live)
+    clone, namesake = place.node(start=False, **eager), place.node(**eager)
+    live.stop()
+    shutil.copytree(live.store, clone.store)
+    live.start()
+    clone.start()
+    history += make_history(live)
+    make_history(namesake)
+    for other in (clone, namesake):
+        wait_writable(other)
+        other.client.delete_topic(TOPIC)
+        other.client.send_many("Filler", [bytes(SEGMENT // 2)] * 3)
+    needed = set(place.keys("objects"))
+    for other in (clone, namesake):
+        sweeps = other.log().count("from the bucket")
+        wait_until(lambda o=other, s=sweeps: o.log().count("from the bucket") > s + 3, "sweeps")
+    assert needed - set(place.keys("objects"))
+    assert clone.address in live.client.runtime_info()["archiveOtherCopy"]
+    assert "archiveOtherCopy" not in namesake.client.runtime_info()
+    assert bodies(live.restart(), TOPIC) == history
+
+
+@pytest.mark.long
+def test_a_restore_finds_its_group_past_the_first_page_of_a_listing(place, s3):
+    for number in range(1100):
+        s3.call("PUT", f"{place.prefix}a{number}/other", b"x")
+    node = place.node(namesrvAddr="")
+    node.client.send(TOPIC, "found")
+    place.catch_up()
+    holds_for(2, lambda: Metrics(node)("gantry_bucket_behind_seconds") <= 1)
+    node.wipe()
+    place.restore("--into", node.store)
+    assert bodies(node.start(), TOPIC) == [b"found"]
