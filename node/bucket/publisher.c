@@ -211,12 +211,10 @@ static void publish(void *arg)
     struct publisher *publisher = arg;
     struct restore_point *draft = &publisher->draft;
     object_set_sort(&draft->objects);
-    uint64_t reach = object_set_reach(&draft->objects, draft->log_first);
+    bool is_whole = point_check_log(draft, &publisher->draft_error);
     publisher->is_published =
-        reach >= draft->log_end ? point_put(publisher->bucket, draft, &publisher->draft_error)
-                                : error_set(&publisher->draft_error,
-                                            "the bucket lacks the log from offset %" PRIu64, reach);
-    if (publisher->is_published || reach < draft->log_end)
+        is_whole && point_put(publisher->bucket, draft, &publisher->draft_error);
+    if (publisher->is_published || !is_whole)
         point_free(draft);
 }
 

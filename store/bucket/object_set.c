@@ -48,13 +48,6 @@ bool object_set_has(const struct object_set *set, const struct object_id *id)
     return object_set_find(set, id) < set->count;
 }
 
-uint64_t object_set_reach(const struct object_set *set, uint64_t offset)
-{
-    for (size_t i = 0; i < set->count && set->ids[i].log_first <= offset; i++)
-        offset = MAX_OF(offset, set->ids[i].log_end);
-    return offset;
-}
-
 void object_set_free(struct object_set *set)
 {
     free(set->ids);

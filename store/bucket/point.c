@@ -15,6 +15,23 @@
 #define POINT_MAX_BYTES ((size_t)1 << 30)
 #define SNAPSHOT_MAX_BYTES (UINT64_C(4) << 30)
 
+/* A stretch that has only its segment's end marker has no object. */
+static bool leads_to(const struct restore_point *point, uint64_t reach, uint64_t offset)
+{
+    return offset <= reach ||
+           (offset % point->segment_bytes == 0 && offset - reach < point->segment_bytes);
+}
+
+bool point_check_log(const struct restore_point *point, struct error *err)
+{
+    const struct object_set *set = &point->objects;
+    uint64_t reach = point->log_first;
+    for (size_t i = 0; i < set->count && leads_to(point, reach, set->ids[i].log_first); i++)
+        reach = MAX_OF(reach, set->ids[i].log_end);
+    return leads_to(point, reach, point->log_end) ||
+           error_set(err, "the bucket lacks the log from offset %" PRIu64, reach);
+}
+
 struct compression {
     ZSTD_CCtx *context;
     struct buffer *out;

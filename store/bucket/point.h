@@ -17,8 +17,6 @@ void object_set_sort(struct object_set *set);
 /* The index, or the count if it is not there. */
 size_t object_set_find(const struct object_set *set, const struct object_id *id);
 bool object_set_has(const struct object_set *set, const struct object_id *id);
-/* How far the objects hold the log from this offset on without a gap. */
-uint64_t object_set_reach(const struct object_set *set, uint64_t offset);
 void object_set_free(struct object_set *set);
 
 /* All that a point's key says. */
@@ -43,6 +41,8 @@ struct restore_point {
     struct buffer snapshot; /* Compressed. */
 };
 
+/* Whether its objects, which are sorted, hold its log without a gap. */
+bool point_check_log(const struct restore_point *point, struct error *err);
 void point_set_snapshot(struct restore_point *point, const struct content *snapshot);
 bool point_get_snapshot(const struct restore_point *point, struct buffer *out, struct error *err);
 void point_encode(const struct restore_point *point, struct buffer *out);

@@ -139,10 +139,7 @@ static bool write_log(struct log_rebuild *rebuild, struct error *err)
     const struct restore_point *point = &rebuild->point;
     struct bucket_restore *restore = rebuild->restore;
     struct segment *segment = &rebuild->segment;
-    uint64_t reach = object_set_reach(&point->objects, point->log_first);
-    if (reach < point->log_end)
-        return error_set(err, "the restore point lacks the log from offset %" PRIu64, reach);
-    bool ok = folder_create(rebuild->target->commitlog, err);
+    bool ok = point_check_log(point, err) && folder_create(rebuild->target->commitlog, err);
     restore->first = restore->end = point->log_first;
     for (size_t next = 0; ok && restore->end < MIN_OF(rebuild->cut, point->log_end);) {
         segment->base = rebuild->records_end = restore->end;

@@ -186,8 +186,9 @@ def test_while_the_bucket_refuses_sends_go_on_and_the_cause_is_named(cluster, pl
         assert log_start(node) <= first and node.client.min_offset(TOPIC) == 0
 
         gate.answer = passing
-        wait_until(lambda: log_start(node) > first and not trouble(cluster, node), "it to recover")
-        assert bodies(node, TOPIC) == history + later
+        wait_until(lambda: log_start(node) > first, "the log to be released")
+        assert wait_until(lambda: bodies(node, TOPIC)) == history + later
+        wait_until(lambda: not trouble(cluster, node), "the trouble to end")
         assert SECRET_KEY not in node.log(all_runs=True)
 
 
