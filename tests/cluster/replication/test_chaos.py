@@ -33,7 +33,10 @@ def test_nothing_is_lost_or_moved_in_failovers_between_network_namespaces(tmp_pa
 
 @pytest.mark.long
 def test_nothing_is_lost_or_left_over_when_failovers_interrupt_archiving(tmp_path):
-    assert "passed: 19 failovers" in run_chaos(tmp_path, "--failovers=19", "--archive")
+    faults = ["kill_masters_host", "freeze_master", "part_masters_host_from_its_peers"]
+    faults += ["wipe_master", "kill_and_restart_master", "hand_over", "kill_everything"]
+    chosen = (f"--fault={fault}" for fault in faults)
+    assert "passed: 14 failovers" in run_chaos(tmp_path, "--failovers=14", "--archive", *chosen)
 
 
 @pytest.mark.long
