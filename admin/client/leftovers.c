@@ -25,7 +25,7 @@ static bool is_abandoned(const struct leftover_count *count, const char *name)
 }
 
 static void add_unread(struct leftovers *left, int64_t messages, const char *topic,
-                       const char *reader)
+                       const char *reader, bool is_broadcast)
 {
     left->unread += messages;
     if (messages <= left->largest_count)
@@ -33,6 +33,10 @@ static void add_unread(struct leftovers *left, int64_t messages, const char *top
     left->largest_count = messages;
     if (bytes_start_with(bytes_of(topic), BYTES(DEAD_LETTER_PREFIX)))
         snprintf(left->largest, sizeof left->largest, "the dead letters in %s", topic);
+    else if (is_broadcast)
+        snprintf(left->largest, sizeof left->largest,
+                 "%s on %s, which broadcasts, so only its consumers know how far they are", reader,
+                 topic);
     else if (reader)
         snprintf(left->largest, sizeof left->largest, "%s on %s", reader, topic);
     else
@@ -46,18 +50,17 @@ static bool count_reader(struct leftover_count *count, const char *topic, const 
 {
     struct queue_list lags = {0};
     bool ok = inquire_lag(count->asker, &count->master, reader, topic, &lags, err);
+    bool is_broadcast = lags.count && lags.queues[0].is_broadcast;
     int64_t unread = 0;
     for (size_t i = 0; ok && i < bounds->count; i++) {
-        const struct queue_state *lag = i < lags.count ? &lags.queues[i] : NULL;
+        const struct queue_state *lag = i < lags.count && !is_broadcast ? &lags.queues[i] : NULL;
         int64_t retained = bounds->queues[i].end - bounds->queues[i].first;
-        if (lag && lag->is_broadcast)
-            continue;
         int64_t unfinished = lag ? MIN_OF(lag->lag, retained) : retained;
         int64_t in_flight = lag ? MIN_OF(lag->in_flight, unfinished) : 0;
         count->left->in_flight += in_flight;
         unread += unfinished - in_flight;
     }
-    add_unread(count->left, unread, topic, reader);
+    add_unread(count->left, unread, topic, reader, is_broadcast);
     queue_list_free(&lags);
     return ok;
 }
@@ -77,7 +80,7 @@ static bool count_topic(struct leftover_count *count, const char *topic,
         ok = is_abandoned(count, reader) || count_reader(count, topic, reader, bounds, err);
     }
     if (!is_read)
-        add_unread(count->left, queue_list_messages(bounds), topic, NULL);
+        add_unread(count->left, queue_list_messages(bounds), topic, NULL, false);
     name_list_free(&readers);
     return ok;
 }
@@ -196,6 +199,8 @@ static bool count_all(struct leftover_count *count, const struct json *runtime, 
     left->timers = json_int_field(runtime, "timerCongestNum", 0) +
                    MAX_OF(json_int_field(runtime, "timerOffsetBehind", 0), 0);
     left->delayed = left->timers + json_int_field(runtime, "delayPendingNum", 0);
+    left->appended = json_int_field(runtime, "commitLogMaxOffset", 0);
+    left->applied = left->appended - MAX_OF(json_int_field(runtime, "dispatchBehindBytes", 0), 0);
     if (is_ours && !count_transactions(count, err))
         return false;
     const struct json *topics =
@@ -230,4 +235,10 @@ bool inquire_leftovers(struct asker asker, const struct group_list *cluster,
 bool leftovers_are_none(const struct leftovers *left)
 {
     return left->unread + left->in_flight + left->delayed + left->undecided == 0;
+}
+
+bool leftovers_stay_none(const struct leftovers *earlier, const struct leftovers *later)
+{
+    return leftovers_are_none(earlier) && leftovers_are_none(later) &&
+           later->stored == earlier->stored && later->applied >= earlier->appended;
 }

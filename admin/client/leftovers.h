@@ -10,9 +10,10 @@ struct leftovers {
     int64_t delayed; /* With the timers. */
     int64_t timers;
     int64_t undecided;
-    /* The sum of the queues' ends. The figures are not of one moment, so zeros prove nothing unless
-     * a second inquiry finds them too, with the same sum. */
-    int64_t stored;
+    int64_t stored; /* The sum of the queues' ends. */
+    /* The log's ends. A record between them, such as a timer's delivery, is in no figure. */
+    int64_t appended;
+    int64_t applied;
     char largest[512]; /* Who or what has the most unread, or empty. */
     int64_t largest_count;
 };
@@ -22,3 +23,5 @@ bool inquire_leftovers(struct asker asker, const struct group_list *cluster,
                        const struct listed_group *group, const struct name_list *abandoned,
                        struct leftovers *out, struct error *err);
 bool leftovers_are_none(const struct leftovers *left);
+/* The figures are not of one moment, so zeros prove nothing until a later inquiry confirms them. */
+bool leftovers_stay_none(const struct leftovers *earlier, const struct leftovers *later);

@@ -183,6 +183,8 @@ static void describe(const struct draining *draining, struct error *text)
               draining->name, left->unread, left->in_flight, left->delayed, left->undecided);
     if (*left->largest)
         error_hint(text, "most unread: %s", left->largest);
+    else if (leftovers_are_none(left) && left->applied < left->appended)
+        error_hint(text, "its last records wait for its replicas");
 }
 
 /* The first pass leaves the records of recalls, and the second takes them. */
@@ -230,7 +232,7 @@ static enum round_result take_round(struct draining *draining, struct error *err
     struct session *session = draining->session;
     struct inventories *all = &draining->all;
     bool was_empty = draining->was_empty, has_changed = false;
-    int64_t stored = draining->left.stored;
+    struct leftovers earlier = draining->left;
     draining->was_empty = false;
     if (!survey_inventories(session, all, err))
         return ROUND_TROUBLE;
@@ -254,7 +256,7 @@ static enum round_result take_round(struct draining *draining, struct error *err
         target->is.has_drain && !move_far_timers(draining, err))
         return ROUND_TROUBLE;
     draining->was_empty = is_closed && leftovers_are_none(&draining->left);
-    bool is_done = was_empty && draining->was_empty && stored == draining->left.stored;
+    bool is_done = was_empty && is_closed && leftovers_stay_none(&earlier, &draining->left);
     return is_done ? ROUND_EMPTY : ROUND_GOES_ON;
 }
 
@@ -329,7 +331,8 @@ const struct command broker_drain_command = {
     .summary = "Close a replica group to producers, and wait until it holds nothing that is needed",
     .details =
         "It ends when nothing is unread, in flight, delayed or undecided. Dead letters, and\n"
-        "messages that no consumer group reads, are unread. Given-up transactions are\n"
+        "messages that no consumer group reads, are unread. So are all those of a broadcasting\n"
+        "group, whose progress no node knows. Given-up transactions are\n"
         "undecided, unless " GIVEN_UP_TOPIC " is abandoned. Far timers move to\n"
         "another group, where they cannot be recalled; those of Apache's brokers are waited\n"
         "for. The group stays closed until 'gantry broker add'. Running this again does no harm.\n"

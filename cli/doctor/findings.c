@@ -22,6 +22,7 @@ static const char *const names[TROUBLE_COUNT] = {
     [TROUBLE_HIDDEN_QUEUES] = "hidden-queues",
     [TROUBLE_SUBSCRIPTIONS] = "subscriptions",
     [TROUBLE_DRIFT] = "drift",
+    [TROUBLE_HELD_TIMERS] = "held-timers",
     [TROUBLE_DISK] = "disk",
     [TROUBLE_DAMAGE] = "damage",
     [TROUBLE_ARCHIVE] = "archive",

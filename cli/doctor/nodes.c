@@ -151,6 +151,11 @@ static void check_figures(const struct ward *ward, const char *address,
                    clock_ms / 1000);
         note_cure(ward->findings, "set the wrong clock, and keep all of them in step with NTP");
     }
+    if (figure(figures, "timersHeld") > 0) {
+        note_cause(ward->findings, TROUBLE_HELD_TIMERS, address,
+                   "it delivers no timer, since a drain stopped while it was moving some");
+        note_cure(ward->findings, "run 'gantry broker drain' or 'gantry broker add' for its group");
+    }
     if (figure(figures, "damagesUnmended") > 0) {
         note_cause(ward->findings, TROUBLE_DAMAGE, address,
                    "its commitlog has damage that no replica has repaired, which stops consumers");

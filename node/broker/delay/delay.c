@@ -213,6 +213,11 @@ uint64_t delay_pending_timers(const struct delay *delay)
     return timers_pending(delay->timers);
 }
 
+bool delay_holds_timers(const struct delay *delay)
+{
+    return timers_are_held(delay->timers);
+}
+
 const char *delay_hand_back_warning(const struct delay *delay)
 {
     return timers_hand_back_warning(delay->timers);

@@ -30,5 +30,6 @@ struct timer_moves *delay_moves_of(const struct delay *delay);
 /* How many messages wait, at a level or for a time. */
 uint64_t delay_pending_at_levels(const struct delay *delay);
 uint64_t delay_pending_timers(const struct delay *delay);
+bool delay_holds_timers(const struct delay *delay);
 /* What Apache's broker would get wrong if it took over after a stop now, or NULL. */
 const char *delay_hand_back_warning(const struct delay *delay);

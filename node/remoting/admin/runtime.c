@@ -199,6 +199,8 @@ static void put_delays(const struct delay *delay, struct buffer *out)
 {
     put_count(out, "delayPendingNum", (int64_t)delay_pending_at_levels(delay));
     put_count(out, "timerCongestNum", (int64_t)delay_pending_timers(delay));
+    if (delay_holds_timers(delay))
+        put_count(out, "timersHeld", 1);
     const char *warning = delay_hand_back_warning(delay);
     if (warning)
         json_put_text_field(out, "timerHandBackWarning", bytes_of(warning));

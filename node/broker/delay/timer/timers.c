@@ -358,3 +358,8 @@ uint64_t timers_pending(const struct timers *timers)
     return timers->schedule.count + timers->lookup.count + timers->ready.count +
            (end - MIN_OF(loaded, end));
 }
+
+bool timers_are_held(const struct timers *timers)
+{
+    return timers->leads && timers->held_after_ms <= wall_ms();
+}

@@ -39,4 +39,6 @@ void timers_free(struct timers *timers);
 bool timers_recall(struct timers *timers, struct record *recall, struct refusal *refusal);
 /* Recalls and recalled messages count until their time. */
 uint64_t timers_pending(const struct timers *timers);
+/* Whether the time has passed from which an unfinished move holds back every timer. */
+bool timers_are_held(const struct timers *timers);
 const char *timers_hand_back_warning(const struct timers *timers);

@@ -1,0 +1,50 @@
+"""What a drain must not take for empty, and what an interrupted one leaves."""
+
+from harness import wait_until
+from harness.growing import QUICK, send_far, start, timers
+
+MOVE = 9421
+
+
+def drain(cluster, name, *words):
+    return cluster.cli("broker", "drain", name, *QUICK, "--wait", 1, *words, check=False)
+
+
+def test_a_delivered_timer_counts_while_its_replica_is_slow(cluster):
+    master, slave = cluster.group()
+    master.wait_for_log("now writes record format")
+    for node in master, start(cluster, "b"):
+        node.client.create_topic("Orders", 1)
+    master.client.send("Orders", "due", properties={"TIMER_DELAY_MS": 1000})
+    cluster.cli("config", "set", "brokerDrain=closed", "--only", "broker-a")
+    slave.freeze()
+    wait_until(lambda: timers(master) == 0)
+    done = drain(cluster, "broker-a", "--abandon", "Probe")
+    slave.thaw()
+    assert done.returncode == 1 and "wait for its replicas" in done.stderr, done
+    wait_until(lambda: master.client.max_offset("Orders") == 1)
+
+
+def test_a_broadcasting_group_must_be_given_up_by_name(cluster):
+    a, _ = start(cluster, "a"), start(cluster, "b")
+    a.client.create_topic("Prices", 1)
+    a.client.send("Prices", "unread")
+    a.client.heartbeat("slow", "caches", {"Prices": "*"}, messageModel="BROADCASTING")
+    done = drain(cluster, "a")
+    assert done.returncode == 1 and "caches on Prices, which broadcasts" in done.stderr, done
+    assert drain(cluster, "a", "--abandon", "caches").returncode == 0
+
+
+def test_doctor_names_timers_that_a_killed_drain_holds(cluster):
+    a, _ = start(cluster, "a"), start(cluster, "b")
+    send_far(a.client, "Later", "far")
+    cluster.cli("config", "set", "brokerDrain=closed", "--only", "a")
+    step = {"target": "b", "farMs": 0, "until": 1}
+    wait_until(lambda: a.client.call(MOVE, step).ok().body)
+
+    def findings():
+        return " ".join(cluster.cli("doctor", check=False).stdout.split())
+
+    assert "delivers no timer" in findings()
+    cluster.cli("broker", "add", "a")
+    assert "delivers no timer" not in findings()
