@@ -106,6 +106,18 @@ static bool apply_topic_in(struct application *application, struct inventory *in
     return ok;
 }
 
+/* A file that leaves the mark out does not make the stored messages unordered. */
+static bool tell_if_reordered(const struct inventories *all, const struct file_item *topic,
+                              int64_t before, int64_t after)
+{
+    struct sorted_map old = {0};
+    inventory_topic(inventories_model_of(all, topic->name), topic->name, &old);
+    bool reorders = tell_of_reordering(topic->name, &old, before, after) ||
+                    tell_of_reordering(topic->name, &topic->traits, before, after);
+    sorted_clear(&old);
+    return reorders;
+}
+
 static bool apply_topic(struct application *application, const struct file_item *topic,
                         struct error *err)
 {
@@ -127,7 +139,7 @@ static bool apply_topic(struct application *application, const struct file_item 
             return false;
     }
     if (!application->makes && before && before != after)
-        application->reorders |= tell_of_reordering(topic->name, &topic->traits, before, after);
+        application->reorders |= tell_if_reordered(all, topic, before, after);
     return homes || error_set(err, "no replica group is open for %s", topic->name);
 }
 

@@ -263,6 +263,9 @@ static bool read_entry_member(struct cluster_reading *reading, const yaml_node_t
     }
     if (index > LAST_LIST)
         return add_json_text(reading, value);
+    /* Where the addresses are commented out, the right would hold for every address. */
+    if (yaml_file_is_null(value))
+        return FAIL(reading, key, "%s has no value", keys[index]);
     json_open_array(&reading->text);
     bool ok = read_list(reading, value, add_json_text);
     json_close_array(&reading->text);

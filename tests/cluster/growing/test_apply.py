@@ -140,6 +140,7 @@ def test_a_file_reads_the_same_as_people_save_it(defined, saved):
             "one",
         ),
         ("quotas:\n  topic:\n    X:\n      sendBytes: lots", 6, "lots"),
+        ("rights:\n  till:\n  - resource: '*'\n    sourceIps:\n    # - ::1", 6, "has no value"),
         ("quotas:\n  queue: {}", 4, "no kind of quota"),
     ],
 )
@@ -170,6 +171,7 @@ def test_a_change_is_shown_first_and_a_risky_one_needs_its_option(cluster):
     ):
         assert line in shown
     assert "--reorder" in apply(cluster, changed, check=False).stderr
+    assert "--reorder" in apply(cluster, "topics: {Ledger: {queues: 4}}", check=False).stderr
     assert export(cluster) == FULL
     apply(cluster, changed, "--reorder")
     assert export(cluster) == changed
