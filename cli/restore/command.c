@@ -1,6 +1,7 @@
 /* gantry restore. */
 #include <errno.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "cli/commands.h"
 #include "cli/restore/topic.h"
@@ -160,6 +161,7 @@ static bool restore(struct session *session, struct error *err)
     if (!read_options(options, &wish.until_ms, err))
         return session_misused(session);
     log_set_level(LEVEL_ERROR);
+    umask(umask(0) | S_IRWXO); /* The log may hold secrets of accounts. */
     if (strstr(source, "://"))
         return restore_from_bucket(session, source, &wish, err);
     struct store_history history = {0};

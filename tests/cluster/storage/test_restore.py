@@ -121,6 +121,7 @@ def test_a_group_goes_back_to_a_time_with_what_was_archived_since(cluster):
     too_early = cluster.cli("restore", "backup", "--into", "never", "--until", "1h", check=False)
     assert "the earliest is" in too_early.stderr and not list(cluster.folder.glob("never*"))
     cluster.cli("restore", "backup", "--into", "restored", "--until", until_ms)
+    assert not (cluster.folder / "restored").stat().st_mode & 0o007, "its log may hold secrets"
     cluster.cli("store", "verify", "restored")
     for node in nodes:
         node.wipe()
