@@ -2,13 +2,16 @@
 
 #include "common/memory.h"
 
-bool inquire_consumer_groups(struct asker asker, const struct group_list *cluster,
-                             const char *topic, struct name_list *out, struct error *err)
+/* own is the value of OWN_GROUPS_FIELD, or NULL. */
+static bool list_groups(struct asker asker, const struct group_list *cluster, const char *topic,
+                        const char *own, struct name_list *out, struct error *err)
 {
     int code = topic ? REQ_QUERY_TOPIC_CONSUME_BY_WHO : REQ_GET_ALL_SUBSCRIPTIONGROUP_CONFIG;
     struct fields fields = {0};
     if (topic)
         fields_add(&fields, "topic", bytes_of(topic));
+    if (own)
+        fields_add(&fields, OWN_GROUPS_FIELD, bytes_of(own));
     for (size_t i = 0; i < cluster->count; i++) {
         const struct json *body = ask_group_json(asker, &cluster->groups[i], code, &fields, err);
         if (!body)
@@ -21,11 +24,23 @@ bool inquire_consumer_groups(struct asker asker, const struct group_list *cluste
     return true;
 }
 
+bool inquire_consumer_groups(struct asker asker, const struct group_list *cluster,
+                             const char *topic, struct name_list *out, struct error *err)
+{
+    return list_groups(asker, cluster, topic, NULL, out, err);
+}
+
+bool inquire_own_consumer_groups(struct asker asker, const struct group_list *cluster,
+                                 const char *topic, struct name_list *out, struct error *err)
+{
+    return list_groups(asker, cluster, topic, "*", out, err);
+}
+
 bool check_consumer_group(struct asker asker, const struct group_list *cluster, const char *group,
                           struct error *err)
 {
     struct name_list names = {0};
-    bool ok = inquire_consumer_groups(asker, cluster, NULL, &names, err);
+    bool ok = list_groups(asker, cluster, NULL, group, &names, err);
     bool known = name_list_has(&names, group);
     name_list_free(&names);
     if (ok && !known)

@@ -9,6 +9,9 @@
  * frees out even after a failure. */
 bool inquire_consumer_groups(struct asker asker, const struct group_list *cluster,
                              const char *topic, struct name_list *out, struct error *err);
+/* The same, but an account without Get on the cluster is told of its own, and not refused. */
+bool inquire_own_consumer_groups(struct asker asker, const struct group_list *cluster,
+                                 const char *topic, struct name_list *out, struct error *err);
 /* Fails unless one of these replica groups knows the consumer group. */
 bool check_consumer_group(struct asker asker, const struct group_list *cluster, const char *group,
                           struct error *err);

@@ -39,8 +39,8 @@ bool letters_move_mark(struct asker asker, const struct letters *letters,
 }
 
 /* Through the retry topic it reaches this group alone, whose clients restore the topic's name. */
-bool letters_resend_one(struct asker asker, const struct letters *letters,
-                        const struct found_message *letter, struct error *err)
+static bool resend(struct asker asker, const struct letters *letters,
+                   const struct found_message *letter, bool is_audited, struct error *err)
 {
     static const char *const spent[] = {"DELAY", "RECONSUME_TIME", "MAX_RECONSUME_TIMES", NULL};
     const struct record *record = &letter->record;
@@ -59,6 +59,13 @@ bool letters_resend_one(struct asker asker, const struct letters *letters,
     fields_add_int(&fields, "reconsumeTimes", 0);
     fields_add(&fields, "properties", buffer_bytes(&properties));
     fields_add(&fields, RESENT_FIELD, BYTES("true"));
+    struct bytes id = properties_get(record->properties, BYTES("UNIQ_KEY"));
+    if (is_audited) {
+        fields_add(&fields, BY_OPERATOR_FIELD, BYTES("true"));
+        fields_add_int(&fields, "deadLetterOffset", (int64_t)record->queue_offset);
+    }
+    if (is_audited && id.size)
+        fields_add(&fields, "msgId", id);
     bool ok = tell_master(asker, group_list_find(&letters->route, letter->broker_name),
                           REQ_SEND_MESSAGE, &fields, record->body, err);
     buffer_free(&properties);
@@ -66,6 +73,13 @@ bool letters_resend_one(struct asker asker, const struct letters *letters,
     return ok;
 }
 
+bool letters_resend_one(struct asker asker, const struct letters *letters,
+                        const struct found_message *letter, struct error *err)
+{
+    return resend(asker, letters, letter, true, err);
+}
+
+/* The audit has the mark's move, and not each letter. */
 bool letters_resend_batch(struct asker asker, const struct letters *letters,
                           const struct queue_state *queue, struct queue_cursor *cursor,
                           int64_t most, int64_t *done, struct error *err)
@@ -74,7 +88,7 @@ bool letters_resend_batch(struct asker asker, const struct letters *letters,
     int64_t wanted = MIN_OF(most, queue->end - cursor->next), mark = -1;
     bool ok = read_from_queue(asker, cursor, (size_t)MIN_OF(wanted, LETTERS_BATCH), &batch, err);
     for (size_t i = 0; ok && i < batch.count; i++) {
-        ok = letters_resend_one(asker, letters, &batch.messages[i], err);
+        ok = resend(asker, letters, &batch.messages[i], false, err);
         *done += ok;
         if (ok)
             mark = (int64_t)batch.messages[i].record.queue_offset + 1;

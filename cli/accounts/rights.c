@@ -78,24 +78,94 @@ static void write_acl(const struct session *session, const char *decision, struc
     json_close_object(out);
 }
 
-static bool check_acl(struct bytes text, struct error *err)
+static bool add_text(struct policy *policy, struct bytes text, struct error *err)
 {
     const struct json *acl = json_parse(text, err);
-    struct policy *policy = policy_new();
     bool ok = acl && policy_add(policy, acl, err);
-    policy_free(policy);
-    if (acl)
-        json_free(acl);
+    json_free(acl);
     return ok;
+}
+
+/* Adds the account's present entries to each of the two. */
+static bool read_present(struct session *session, struct policy *one, struct policy *other,
+                         struct error *err)
+{
+    const struct json *acls = session_need_cluster(session, err)
+                                  ? inquire_policies(session->asker, &session->cluster, err)
+                                  : NULL;
+    char *subject = text_format(SUBJECT_PREFIX "%s", session->arguments.items[0]);
+    bool ok = acls != NULL;
+    JSON_FOREACH (acl, acls)
+        if (ok && bytes_equal(json_text_field(acl, "subject"), bytes_of(subject)))
+            ok = policy_add(one, acl, err) && policy_add(other, acl, err);
+    free(subject);
+    json_free(acls);
+    return ok;
+}
+
+static bool list_has(const struct json *list, struct bytes wanted)
+{
+    JSON_FOREACH (item, list)
+        if (bytes_equal(json_text(item), wanted))
+            return true;
+    return false;
+}
+
+static bool lists_all_of(const struct json *list, const struct json *wanted)
+{
+    JSON_FOREACH (item, wanted)
+        if (!list_has(list, json_text(item)))
+            return false;
+    return true;
+}
+
+/* Whether the entry decides every request that the old one did. */
+static bool covers(const struct json *entry, const struct json *old)
+{
+    const struct json *actions = json_field(entry, "actions");
+    const struct json *sources = json_field(entry, "sourceIps");
+    const struct json *old_sources = json_field(old, "sourceIps");
+    return (list_has(actions, BYTES("All")) || lists_all_of(actions, json_field(old, "actions"))) &&
+           (!sources || (old_sources && lists_all_of(sources, old_sources)));
+}
+
+static void note_lifted_denial(void *lifted, struct bytes resource, struct bytes before,
+                               struct bytes after)
+{
+    struct error unused;
+    const struct json *old = before.data ? json_parse(before, &unused) : NULL;
+    const struct json *entry = json_parse(after, &unused);
+    if (bytes_equal(json_text_field(old, "decision"), BYTES("Deny")) && !covers(entry, old))
+        error_set(lifted,
+                  "%.*s has one entry, so this would lift the denial of other actions or "
+                  "addresses; name those too, or first run 'gantry account revoke'",
+                  BYTES_ARG(resource));
+    json_free(old);
+    json_free(entry);
+}
+
+static bool check_keeps_denials(struct session *session, struct bytes acl, struct error *err)
+{
+    struct policy *before = policy_new(), *after = policy_new();
+    struct error lifted = {0};
+    bool ok = read_present(session, before, after, err) && add_text(after, acl, err);
+    if (ok)
+        policy_compare(before, after, note_lifted_denial, &lifted);
+    policy_free(before);
+    policy_free(after);
+    return ok && (!*lifted.text || error_set(err, "%s", lifted.text));
 }
 
 static bool put(struct session *session, const char *decision, struct error *err)
 {
     struct account_change change = change_of(session);
+    struct policy *given = policy_new();
     struct buffer acl = {0};
     write_acl(session, decision, &acl);
-    bool ok = (check_acl(buffer_bytes(&acl), err) || session_misused(session)) &&
-              session_need_cluster(session, err) && put_policy(&change, buffer_bytes(&acl), err);
+    bool ok = (add_text(given, buffer_bytes(&acl), err) || session_misused(session)) &&
+              check_keeps_denials(session, buffer_bytes(&acl), err) &&
+              put_policy(&change, buffer_bytes(&acl), err);
+    policy_free(given);
     buffer_free(&acl);
     if (ok)
         print_problem("The rights of %s are changed.", change.account);
@@ -120,11 +190,11 @@ static void note_difference(void *differs, struct bytes resource, struct bytes b
 }
 
 /* Servers take the removal of an entry that they lack, and a typing error must not pass for one. */
-static bool check_entries_exist(struct session *session, const struct json *acl, struct error *err)
+static bool check_entries_exist(struct session *session, struct error *err)
 {
     struct policy *before = policy_new(), *after = policy_new();
     struct bytes type = bytes_of(policy_type(session));
-    bool ok = !acl || (policy_add(before, acl, err) && policy_add(after, acl, err));
+    bool ok = read_present(session, before, after, err);
     for (size_t i = 1; ok && i < session->arguments.count; i++) {
         const char *resource = session->arguments.items[i];
         bool differs = false;
@@ -143,18 +213,7 @@ static bool check_entries_exist(struct session *session, const struct json *acl,
 static bool revoke_entries(struct session *session, struct error *err)
 {
     struct account_change change = change_of(session);
-    const struct json *acls = session_need_cluster(session, err)
-                                  ? inquire_policies(session->asker, &session->cluster, err)
-                                  : NULL;
-    if (!acls)
-        return false;
-    char *subject = text_format(SUBJECT_PREFIX "%s", change.account);
-    const struct json *acl = acls->first;
-    while (acl && !bytes_equal(json_text_field(acl, "subject"), bytes_of(subject)))
-        acl = acl->next;
-    bool ok = check_entries_exist(session, acl, err);
-    free(subject);
-    json_free(acls);
+    bool ok = check_entries_exist(session, err);
     for (size_t i = 1; ok && i < session->arguments.count; i++)
         ok = delete_policy(&change, policy_type(session), session->arguments.items[i], err);
     if (ok)
@@ -170,7 +229,8 @@ SESSION_RUNNER(run_revoke, revoke_entries)
     .arguments = "NAME ACTIONS RESOURCE...", .min_arguments = 3, .max_arguments = SIZE_MAX,        \
     .details = "ACTIONS are All, or some of Pub,Sub,Create,Update,Delete,Get,List.\n"              \
                "A RESOURCE is Topic:NAME, Group:NAME, Cluster:NAME or *. A NAME may end in *.\n"   \
-               "An account has one entry for a resource, which this replaces.\n"                   \
+               "An account has one entry for a resource, which this replaces, unless that\n"       \
+               "would lift a denial of actions or addresses that it does not name.\n"              \
                "The most exact entry that fits a request decides.\n",                              \
     .options = put_rows, .options_size = sizeof(struct rights_options)
 

@@ -90,8 +90,10 @@ static bool put_group(struct session *session, const struct listed_group *group,
                       struct error *err)
 {
     const char *name = session->arguments.items[0];
+    struct fields fields = {0};
+    fields_add(&fields, OWN_GROUPS_FIELD, bytes_of(name));
     const struct json *all =
-        ask_group_json(session->asker, group, REQ_GET_ALL_SUBSCRIPTIONGROUP_CONFIG, NULL, err);
+        ask_group_json(session->asker, group, REQ_GET_ALL_SUBSCRIPTIONGROUP_CONFIG, &fields, err);
     if (!all)
         return false;
     const struct json *old = json_field(json_field(all, "subscriptionGroupTable"), name);

@@ -254,7 +254,7 @@ static bool list(struct session *session, struct error *err)
     bool whole;
     bool ok =
         choose_scope(session, &whole, err) &&
-        inquire_consumer_groups(session->asker, scope_of(session), options->topic, &names, err);
+        inquire_own_consumer_groups(session->asker, scope_of(session), options->topic, &names, err);
     size_t shown = 0;
     for (size_t i = 0; ok && i < names.count; i++) {
         struct group_standing group = {names.names[i]};

@@ -32,6 +32,7 @@ static bool take_rules(void *arg, struct rules *rules, struct error *err)
     }
     rules_free(&access->rules);
     access->rules = *rules;
+    access->version++;
     *rules = (struct rules){0};
     return true;
 }
@@ -109,6 +110,11 @@ bool access_allows_on_cluster(const struct access *access, const struct account 
     return account->admin ||
            account_may(account, from, (struct resource){RESOURCE_CLUSTER, access->managed.cluster},
                        right, why);
+}
+
+uint64_t access_version(const struct access *access)
+{
+    return access ? access->version : 0;
 }
 
 uint64_t access_refusal_count(const struct access *access)

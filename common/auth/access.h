@@ -37,6 +37,8 @@ bool access_allows_on_cluster(const struct access *access, const struct account 
 /* Counts a refusal, and logs at most one a second. */
 void access_note_refusal(struct access *access, const char *what, const struct host *from,
                          const char *why);
+/* Rises whenever an account or its rights may have changed. */
+uint64_t access_version(const struct access *access);
 /* Requests, logins and replicas refused since the start. */
 uint64_t access_refusal_count(const struct access *access);
 /* False for a stranger to a server without access control, on a port that applies tls.server.mode.

@@ -5,17 +5,20 @@
 /* Lets an admin who has changed its own secret hear the answer. Requests are refused at once. */
 #define SWEEP_DELAY_MS 1000
 
-static void attach_policy(struct managed *managed, struct bytes name)
+static void finish_change(struct access *access, struct bytes name)
 {
+    struct managed *managed = &access->managed;
     struct account *account = table_get(&managed->accounts, name);
     if (account && !account->admin)
         account->policy = table_get(&managed->policies, name);
+    access->version++;
 }
 
 /* One that this release cannot read allows nothing. */
 static void policy_changed(void *arg, const struct definition *definition)
 {
-    struct managed *managed = &((struct access *)arg)->managed;
+    struct access *access = arg;
+    struct managed *managed = &access->managed;
     struct error err;
     struct policy *policy = definition->value.data ? policy_decode(definition->value, &err) : NULL;
     if (definition->value.data && !policy)
@@ -23,7 +26,7 @@ static void policy_changed(void *arg, const struct definition *definition)
                   BYTES_ARG(definition->name), err.text);
     policy_free(policy ? table_put(&managed->policies, definition->name, policy)
                        : table_remove(&managed->policies, definition->name));
-    attach_policy(managed, definition->name);
+    finish_change(access, definition->name);
 }
 
 static struct account *decode_account(const struct definition *definition)
@@ -60,7 +63,7 @@ static void account_changed(void *arg, const struct definition *definition)
     struct account *account = definition->value.data ? decode_account(definition) : NULL;
     account_free(account ? table_put(&managed->accounts, definition->name, account)
                          : table_remove(&managed->accounts, definition->name));
-    attach_policy(managed, definition->name);
+    finish_change(access, definition->name);
 
     uint64_t after = fingerprint_of(access, definition->name);
     table_remove(&managed->revoked, fingerprint_key(&after));

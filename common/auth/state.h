@@ -42,6 +42,7 @@ struct access {
     struct throttle throttle;
     bool handlers_authorize;
     uint64_t refusals;
+    uint64_t version;
     int64_t next_warning_ms;
     int64_t next_throttle_warning_ms;
 };

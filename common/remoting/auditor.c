@@ -130,12 +130,13 @@ void auditor_free(struct auditor *auditor)
     free(auditor);
 }
 
-/* A name that has not been authenticated may be a secret in the wrong place. */
-static bool is_about_sender(struct bytes key)
+/* A name that has not been authenticated may be a secret in the wrong place. A message's properties
+ * are for those who may read its topic. */
+static bool is_left_out(struct bytes key)
 {
-    static const char *const keys[] = {ACCESS_KEY_FIELD,      SIGNATURE_FIELD, "SecurityToken",
-                                       FORWARDED_FOR,         FORWARD_ID,      FORWARDER_FIELD,
-                                       FORWARDER_PROOF_FIELD, "ReqT",          BY_OPERATOR_FIELD};
+    static const char *const keys[] = {
+        ACCESS_KEY_FIELD, SIGNATURE_FIELD,       "SecurityToken", FORWARDED_FOR,     FORWARD_ID,
+        FORWARDER_FIELD,  FORWARDER_PROOF_FIELD, "ReqT",          BY_OPERATOR_FIELD, "properties"};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (bytes_equal(key, bytes_of(keys[i])))
             return true;
@@ -148,7 +149,7 @@ void request_begin_audit(struct request *request)
     const struct frame *frame = &request->frame;
     request->to.audit = audit_begin(peer->server->audit, request->type->name, &peer->host);
     for (size_t i = 0; i < frame->field_count; i++)
-        if (!is_about_sender(frame->fields[i].key))
+        if (!is_left_out(frame->fields[i].key))
             audit_add_argument(request->to.audit, frame->fields[i].key, frame->fields[i].value);
 }
 
@@ -165,7 +166,7 @@ void request_identify(struct request *request)
 
 void request_audit_if_marked(struct request *request)
 {
-    if (!frame_field(&request->frame, BY_OPERATOR_FIELD).data)
+    if (request->to.audit || !frame_field(&request->frame, BY_OPERATOR_FIELD).data)
         return;
     request_begin_audit(request);
     request_identify(request);

@@ -141,6 +141,10 @@ enum request_code {
     REQ_AUDIT_LIST = 9451,
 };
 
+/* A field of the requests for all consumer groups and for a topic's: an account without Get on the
+ * cluster is told of its own. The value is "*" for their names, or a name for that one's settings.
+ */
+#define OWN_GROUPS_FIELD "gantryOwnGroups"
 /* A field of a send to a retry topic: it is a dead letter that an operator brings back. */
 #define RESENT_FIELD "gantryResent"
 

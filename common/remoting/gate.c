@@ -90,7 +90,9 @@ static bool authorize(const struct access *access, const struct account *account
     case NEEDS_ADMIN:
         return needs_on_cluster(access, account, request, RIGHT_UPDATE, why);
     case NEEDS_ADMIN_READ:
-        return needs_on_cluster(access, account, request, RIGHT_GET, why);
+        return (request->type->flags & REQUEST_LISTS_GROUPS &&
+                frame_field(&request->frame, OWN_GROUPS_FIELD).data) ||
+               needs_on_cluster(access, account, request, RIGHT_GET, why);
     case NEEDS_MEMBER:
         return account_need_admin(account, why);
     default:

@@ -29,6 +29,8 @@ enum request_flag {
     REQUEST_MASTER_ONLY = 1,
     /* Appends to the log, so it waits on its socket while the server holds appends. */
     REQUEST_APPENDS = 2,
+    /* With OWN_GROUPS_FIELD any account may make it, and the handler leaves out others' groups. */
+    REQUEST_LISTS_GROUPS = 4,
     /* Acts as part of the cluster, so it needs a certificate wherever TLS demands members. */
     REQUEST_MEMBERS_ONLY = 0x80,
 };

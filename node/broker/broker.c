@@ -271,23 +271,11 @@ void broker_change_invisibility(struct broker *broker, const struct caller *call
         done(arg, (struct invisibility){0, invisible_ms}, &refusal);
 }
 
-static bool may_subscribe(struct broker *broker, const struct caller *caller,
-                          const struct consumer_heartbeat *consumer, struct refusal *refusal)
-{
-    bool ok = authorize_group(broker->access, caller, consumer->group, refusal);
-    for (size_t i = 0; ok && i < consumer->topic_count; i++)
-        ok = authorize_topic(broker->access, caller, consumer->topics[i].topic, RIGHT_SUB, refusal);
-    return ok;
-}
-
 /* Anyone may join a producer group. A member's rights are looked at before it is shown a message.
  */
 bool broker_heartbeat(struct broker *broker, const struct caller *caller,
                       const struct heartbeat *heartbeat, struct refusal *refusal)
 {
-    for (size_t i = 0; i < heartbeat->consumer_count; i++)
-        if (!may_subscribe(broker, caller, &heartbeat->consumers[i], refusal))
-            return false;
     return clients_take_heartbeat(broker->clients, caller, heartbeat, refusal);
 }
 

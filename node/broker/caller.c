@@ -62,6 +62,28 @@ bool authorize_consumer(struct access *access, const struct caller *caller, stru
            authorize_topic(access, caller, topic, RIGHT_SUB, refusal);
 }
 
+bool caller_may_view_cluster(const struct access *access, const struct caller *caller)
+{
+    struct error unused;
+    return access_allows_on_cluster(access, account_of(access, caller), &caller->origin, RIGHT_GET,
+                                    &unused);
+}
+
+bool caller_may_view_group(const struct access *access, const struct caller *caller,
+                           struct bytes group)
+{
+    struct error unused;
+    return account_may(account_of(access, caller), &caller->origin,
+                       (struct resource){RESOURCE_GROUP, group}, RIGHT_SUB | RIGHT_GET, &unused);
+}
+
+bool authorize_group_view(struct access *access, const struct caller *caller, struct bytes group,
+                          struct refusal *refusal)
+{
+    return caller_may_view_cluster(access, caller) ||
+           authorize_group_for(access, caller, group, RIGHT_SUB | RIGHT_GET, refusal);
+}
+
 bool authorize_admin(struct access *access, const struct caller *caller, struct refusal *refusal)
 {
     struct error why;
@@ -80,6 +102,13 @@ bool authorize_super(struct access *access, const struct caller *caller, struct 
     struct error why;
     return account_need_admin(account_of(access, caller), &why) ||
            deny(access, caller, &why, refusal);
+}
+
+bool account_may_subscribe(const struct account *account, const struct host *from,
+                           struct bytes topic)
+{
+    struct error unused;
+    return may_use_topic(account, from, topic, RIGHT_SUB, &unused);
 }
 
 bool account_may_publish(const struct account *account, const struct host *from, struct bytes topic)

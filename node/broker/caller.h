@@ -34,11 +34,21 @@ bool authorize_group(struct access *access, const struct caller *caller, struct 
 /* The group, and SUB on the topic. */
 bool authorize_consumer(struct access *access, const struct caller *caller, struct bytes group,
                         struct bytes topic, struct refusal *refusal);
+/* For its settings, members and lag: SUB or Get on the group, or Get on the cluster. */
+bool authorize_group_view(struct access *access, const struct caller *caller, struct bytes group,
+                          struct refusal *refusal);
 /* An admin, or Update on the cluster. */
 bool authorize_admin(struct access *access, const struct caller *caller, struct refusal *refusal);
 /* An admin only. */
 bool authorize_super(struct access *access, const struct caller *caller, struct refusal *refusal);
 bool caller_is_admin(const struct access *access, const struct caller *caller);
+
 /* For the broker's own choices, so nothing is counted. */
+
+bool caller_may_view_cluster(const struct access *access, const struct caller *caller);
+bool caller_may_view_group(const struct access *access, const struct caller *caller,
+                           struct bytes group);
+bool account_may_subscribe(const struct account *account, const struct host *from,
+                           struct bytes topic);
 bool account_may_publish(const struct account *account, const struct host *from,
                          struct bytes topic);

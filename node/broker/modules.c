@@ -16,7 +16,7 @@ static void add_consuming(struct broker *broker)
 {
     const struct journal *journal = broker->journal;
     const struct metadata *metadata = &broker->metadata;
-    broker->clients = clients_new(journal, broker->settings, metadata);
+    broker->clients = clients_new(journal, broker->settings, metadata, broker->access);
     broker->progress = progress_new(journal, broker->settings, metadata, broker->clients);
     broker->pulls = pulls_new(&(struct pull_sources){
         journal, broker->settings, metadata, broker->clients, broker->progress, broker->traffic,

@@ -100,8 +100,10 @@ static void serve_send(struct remoting *remoting, struct request *request, enum 
     int64_t began_ns = latencies_send_begins(remoting->latencies);
     struct caller caller = caller_of(remoting, request);
     struct refusal refusal;
-    if (!send_read_frame(&remoting->send, &request->frame, &refusal) ||
-        !broker_send(remoting->broker, &caller, &remoting->send, &refusal)) {
+    bool is_read = send_read_frame(&remoting->send, &request->frame, &refusal);
+    if (is_read && remoting->send.is_resent)
+        request_audit_if_marked(request);
+    if (!is_read || !broker_send(remoting->broker, &caller, &remoting->send, &refusal)) {
         if (refusal.reason != REASON_OVER_QUOTA || !remoting->send.turn.is_granted)
             latencies_send_ends(
                 remoting->latencies,

@@ -38,6 +38,8 @@ static void attach(struct client_registry *registry, struct group_member *member
 
 static void detach(struct client_registry *registry, struct group_member *member)
 {
+    if (registry->next_reviewed == member)
+        registry->next_reviewed = TAILQ_NEXT(member, by_silence);
     LIST_REMOVE(member, of_session);
     TAILQ_REMOVE(&registry->longest_silent_first, member, by_silence);
     struct member_list *list = table_get(&registry->sessions, key_of(&member->session));
@@ -106,6 +108,7 @@ bool client_registry_join(struct client_registry *registry, struct bytes group,
     attach(registry, member, caller->session);
     free(member->account);
     member->account = bytes_duplicate(caller->account);
+    member->origin = caller->origin;
     member->language = heartbeat->language;
     member->version = heartbeat->version;
     struct bytes sdk_version = heartbeat->sdk_version.size ? heartbeat->sdk_version : BYTES("");
@@ -167,6 +170,25 @@ bool client_registry_drop_silent(struct client_registry *registry, int64_t heard
         member = next;
     }
     return true;
+}
+
+void client_registry_begin_review(struct client_registry *registry)
+{
+    registry->next_reviewed = TAILQ_FIRST(&registry->longest_silent_first);
+}
+
+bool client_registry_review(struct client_registry *registry,
+                            bool (*may_stay)(void *arg, const struct group_member *member),
+                            void *arg)
+{
+    for (size_t work = 0; registry->next_reviewed && work < DROPPED_A_STEP;) {
+        struct group_member *member = registry->next_reviewed;
+        registry->next_reviewed = TAILQ_NEXT(member, by_silence);
+        work += 1 + member->subscribed.count;
+        if (!may_stay(arg, member))
+            remove_member(registry, member);
+    }
+    return !registry->next_reviewed;
 }
 
 void client_registry_clear(struct client_registry *registry)

@@ -14,6 +14,7 @@ struct group_member {
     char *group;
     char *client_id;
     char *account; /* As in its last heartbeat, and empty without one. */
+    struct host origin;
     struct client_session *session;
     const char *language;
     int version;
@@ -30,6 +31,7 @@ struct client_registry {
     struct table sessions; /* A session's address in memory to the list of its members. */
     struct table clients;  /* A client id to the list of its members. */
     TAILQ_HEAD(, group_member) longest_silent_first; /* Set up by the first member. */
+    struct group_member *next_reviewed;              /* NULL unless a review is under way. */
     size_t count;
     /* Optional. Runs after a client has joined or left the group; it must not change the client
      * registry. */
@@ -45,6 +47,12 @@ void client_registry_leave(struct client_registry *registry, struct bytes group,
 void client_registry_drop_session(struct client_registry *registry, struct client_session *session);
 /* Drops a limited number, and returns whether those were all. */
 bool client_registry_drop_silent(struct client_registry *registry, int64_t heard_before_ms);
+/* A review asks about each member, a limited number at a call, and drops those that may not stay.
+ * It returns whether it is over. */
+void client_registry_begin_review(struct client_registry *registry);
+bool client_registry_review(struct client_registry *registry,
+                            bool (*may_stay)(void *arg, const struct group_member *member),
+                            void *arg);
 void client_registry_clear(struct client_registry *registry);
 
 /* Client id to member. Never NULL, and valid until the client registry changes. */

@@ -18,6 +18,8 @@ struct clients {
     const struct journal *journal;
     const struct node_settings *settings;
     const struct metadata *metadata;
+    struct access *access;
+    uint64_t reviewed_version; /* Of the access. */
     struct client_registry producers;
     struct client_registry consumers;
     struct table subscriptions;
@@ -120,12 +122,22 @@ static void create_group(const struct clients *clients, struct bytes name)
                             MAX_OF(1, group->retry_queues), &refusal);
 }
 
+static bool may_subscribe(const struct clients *clients, const struct caller *caller,
+                          const struct consumer_heartbeat *consumer, struct refusal *refusal)
+{
+    bool ok = authorize_group(clients->access, caller, consumer->group, refusal);
+    for (size_t i = 0; ok && i < consumer->topic_count; i++)
+        ok =
+            authorize_topic(clients->access, caller, consumer->topics[i].topic, RIGHT_SUB, refusal);
+    return ok;
+}
+
 static bool add_consumer(struct clients *clients, const struct consumer_heartbeat *consumer,
                          const struct caller *caller, const struct heartbeat *heartbeat,
                          struct refusal *refusal)
 {
     struct bytes name = consumer->group;
-    if (!check_group_name(name, refusal) ||
+    if (!may_subscribe(clients, caller, consumer, refusal) || !check_group_name(name, refusal) ||
         !clients_check_consumer_id(clients, caller, name, heartbeat->client_id, refusal) ||
         !join(&clients->consumers, name, caller, heartbeat, refusal))
         return false;
@@ -203,6 +215,30 @@ static void forget_group(struct clients *clients, struct bytes group)
     subscriptions_free(subscriptions);
 }
 
+/* Its heartbeats are refused from now on, and until it fell silent it would keep its queues from
+ * the members that may read them. */
+static bool has_its_rights(void *access, const struct group_member *member)
+{
+    const struct host *from = &member->origin;
+    const struct account *account = access_account(access, from, bytes_of(member->account));
+    struct resource group = {RESOURCE_GROUP, bytes_of(member->group)};
+    struct error unused;
+    if (!account_may(account, from, group, RIGHT_SUB, &unused))
+        return false;
+    TABLE_FOREACH (at, &member->subscribed)
+        if (!account_may_subscribe(account, from, at.key))
+            return false;
+    return true;
+}
+
+static bool review_rights(struct clients *clients)
+{
+    if (clients->reviewed_version != access_version(clients->access))
+        client_registry_begin_review(&clients->consumers);
+    clients->reviewed_version = access_version(clients->access);
+    return client_registry_review(&clients->consumers, has_its_rights, clients->access);
+}
+
 static void sweep(void *arg)
 {
     struct clients *clients = arg;
@@ -210,7 +246,7 @@ static void sweep(void *arg)
     int64_t silent_ms = now_ms - clients->settings->client_silence_ms;
     timer_once(clients->sweep_timer, 0);
     if (!client_registry_drop_silent(&clients->producers, silent_ms) ||
-        !client_registry_drop_silent(&clients->consumers, silent_ms))
+        !client_registry_drop_silent(&clients->consumers, silent_ms) || !review_rights(clients))
         return;
     struct table_cursor *at = &clients->swept;
     for (size_t i = 0; i < SWEPT_A_STEP; i++) {
@@ -238,10 +274,10 @@ static void create_groups(void *arg)
 static const struct leader_calls leader_calls = {.resume = create_groups};
 
 struct clients *clients_new(const struct journal *journal, const struct node_settings *settings,
-                            const struct metadata *metadata)
+                            const struct metadata *metadata, struct access *access)
 {
     struct clients *clients = NEW(struct clients);
-    *clients = (struct clients){journal, settings, metadata};
+    *clients = (struct clients){journal, settings, metadata, access};
     clients->consumers = (struct client_registry){.changed = group_changed, .arg = clients};
     clients->notify_task = (struct task){.run = notify_groups, .arg = clients};
     clients->started_ms = steady_ms();

@@ -10,9 +10,10 @@
 struct clients;
 
 struct clients *clients_new(const struct journal *journal, const struct node_settings *settings,
-                            const struct metadata *metadata);
+                            const struct metadata *metadata, struct access *access);
 void clients_free(struct clients *clients);
 
+/* Authorizes each consumer group by itself. A member that loses its rights later is dropped. */
 bool clients_take_heartbeat(struct clients *clients, const struct caller *caller,
                             const struct heartbeat *heartbeat, struct refusal *refusal);
 /* Leaves alone what another account has joined under that id. */

@@ -31,6 +31,9 @@ struct admin {
 
 /* The one in the field "topic". NULL after it has answered. */
 const struct topic *need_named_topic(const struct admin *admin, struct request *request);
+/* For a row with REQUEST_LISTS_GROUPS: whether the answer must leave out others' groups. */
+bool sees_only_own_groups(const struct admin *admin, const struct request *request);
+void reply_with_own_groups(const struct admin *admin, struct request *request);
 
 extern const struct request_type account_requests[];
 extern const struct request_type topic_requests[];

@@ -68,12 +68,19 @@ static void write_conflicts(const struct clients *clients, struct bytes group, s
 
 static void handle_list(void *module, struct request *request)
 {
-    const struct clients *clients = ((const struct admin *)module)->clients;
+    const struct admin *admin = module;
+    const struct clients *clients = admin->clients;
     bool consumers = request->type->code == REQ_GET_CONSUMER_CONNECTION_LIST;
     struct field_reader reader = {&request->frame};
     struct bytes group = need_text(&reader, consumers ? "consumerGroup" : "producerGroup");
     if (reply_if_bad_fields(request, &reader))
         return;
+    struct caller caller = caller_of(admin->remoting, request);
+    struct refusal refusal;
+    if (consumers && !authorize_group_view(admin->access, &caller, group, &refusal)) {
+        reply_refusal(request, &refusal);
+        return;
+    }
     const struct table *members = client_registry_members(
         consumers ? clients_consumers(clients) : clients_producers(clients), group);
     if (members->count == 0) {
@@ -177,7 +184,7 @@ static void handle_consume_directly(void *module, struct request *request)
 }
 
 const struct request_type connection_requests[] = {
-    {REQ_GET_CONSUMER_CONNECTION_LIST, "consumer connections", NEEDS_ADMIN_READ, 0, handle_list},
+    {REQ_GET_CONSUMER_CONNECTION_LIST, "consumer connections", NEEDS_SUB, 0, handle_list},
     {REQ_GET_PRODUCER_CONNECTION_LIST, "producer connections", NEEDS_ADMIN_READ, 0, handle_list},
     {REQ_GET_ALL_PRODUCER_INFO, "all producers", NEEDS_ADMIN_READ, 0, handle_all_producers},
     {REQ_GET_CONSUMER_RUNNING_INFO, "consumer running info", NEEDS_ADMIN_READ, 0,

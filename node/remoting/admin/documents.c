@@ -41,9 +41,18 @@ static void handle_document(void *module, struct request *request)
     listings_run(admin->listings, write_body, answer, listed);
 }
 
+static void handle_groups(void *module, struct request *request)
+{
+    if (sees_only_own_groups(module, request))
+        reply_with_own_groups(module, request);
+    else
+        handle_document(module, request);
+}
+
 const struct request_type document_requests[] = {
     {REQ_GET_ALL_TOPIC_CONFIG, "get all topics", NEEDS_ADMIN_READ, 0, handle_document},
-    {REQ_GET_ALL_SUBSCRIPTIONGROUP_CONFIG, "get all groups", NEEDS_ADMIN_READ, 0, handle_document},
+    {REQ_GET_ALL_SUBSCRIPTIONGROUP_CONFIG, "get all groups", NEEDS_ADMIN_READ, REQUEST_LISTS_GROUPS,
+     handle_groups},
     {REQ_GET_ALL_CONSUMER_OFFSET, "get all offsets", NEEDS_ADMIN_READ, 0, handle_document},
     {REQ_GET_ALL_MESSAGE_REQUEST_MODE, "get request modes", NEEDS_ADMIN_READ, 0, handle_document},
     {REQ_GET_ALL_DELAY_OFFSET, "delay offsets", NEEDS_ADMIN_READ, 0, handle_document},

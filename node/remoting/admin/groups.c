@@ -59,6 +59,51 @@ static void handle_get(void *module, struct request *request)
     reply_document(request, &body);
 }
 
+bool sees_only_own_groups(const struct admin *admin, const struct request *request)
+{
+    struct caller caller = caller_of(admin->remoting, request);
+    return frame_field(&request->frame, OWN_GROUPS_FIELD).data &&
+           !caller_may_view_cluster(admin->access, &caller);
+}
+
+static void write_own_names(const struct admin *admin, const struct caller *caller,
+                            struct buffer *out)
+{
+    SORTED_FOREACH (entry, replicated_map_view(groups_replicated_map(admin->metadata->groups))) {
+        if (!caller_may_view_group(admin->access, caller, sorted_key(entry)))
+            continue;
+        json_put_key(out, sorted_key(entry));
+        json_put_raw(out, BYTES("{}"));
+    }
+}
+
+/* Unlike a request for the one group, this does not create it. */
+void reply_with_own_groups(const struct admin *admin, struct request *request)
+{
+    struct caller caller = caller_of(admin->remoting, request);
+    struct bytes name = frame_field(&request->frame, OWN_GROUPS_FIELD);
+    bool wants_all = bytes_equal(name, BYTES("*"));
+    struct refusal refusal;
+    if (!wants_all && !(authorize_group_view(admin->access, &caller, name, &refusal) &&
+                        check_group_name(name, &refusal))) {
+        reply_refusal(request, &refusal);
+        return;
+    }
+    const struct group *group = wants_all ? NULL : groups_find(admin->metadata->groups, name);
+    struct buffer body = {0};
+    json_open_object(&body);
+    json_open_object_field(&body, "subscriptionGroupTable");
+    if (wants_all)
+        write_own_names(admin, &caller, &body);
+    if (group) {
+        json_put_key(&body, name);
+        json_put_raw(&body, group->document.size ? group->document : BYTES("{}"));
+    }
+    json_close_object(&body);
+    json_close_object(&body);
+    reply_document(request, &body);
+}
+
 static void audit_mode(const struct admin *admin, struct audit_entry *entry,
                        struct position position, struct consume_mode before)
 {
@@ -115,6 +160,11 @@ static void handle_groups_of_topic(void *module, struct request *request)
         if (subscriptions && table_get(&subscriptions->by_topic, topic))
             table_put(&names, at.key, &names);
     }
+    struct caller caller = caller_of(admin->remoting, request);
+    if (sees_only_own_groups(admin, request))
+        TABLE_FOREACH (at, &names)
+            if (!caller_may_view_group(admin->access, &caller, at.key))
+                table_remove(&names, at.key);
     reply_with_keys(request, "groupList", &names);
     table_clear(&names, NULL);
 }
@@ -127,7 +177,7 @@ const struct request_type group_requests[] = {
     {REQ_GET_SUBSCRIPTIONGROUP_CONFIG, "get group", NEEDS_SUB, 0, handle_get},
     {REQ_SET_MESSAGE_REQUEST_MODE, "set request mode", NEEDS_ADMIN, REQUEST_WRITES,
      handle_set_mode},
-    {REQ_QUERY_TOPIC_CONSUME_BY_WHO, "groups of topic", NEEDS_ADMIN_READ, 0,
+    {REQ_QUERY_TOPIC_CONSUME_BY_WHO, "groups of topic", NEEDS_ADMIN_READ, REQUEST_LISTS_GROUPS,
      handle_groups_of_topic},
     {0},
 };

@@ -87,12 +87,15 @@ static void visit_for_group(struct offset_survey *survey)
     survey_next(survey);
 }
 
+static struct bytes named_topics(const struct frame *frame)
+{
+    return frame_field(frame, frame_field(frame, "topicList").size ? "topicList" : "topic");
+}
+
 static void choose_topics(struct offset_survey *survey)
 {
     const struct admin *admin = survey->admin;
-    const struct frame *frame = &survey->request->frame;
-    struct bytes rest =
-        frame_field(frame, frame_field(frame, "topicList").size ? "topicList" : "topic");
+    struct bytes rest = named_topics(&survey->request->frame);
     for (struct bytes name; bytes_split(&rest, ';', &name);)
         table_put(&survey->topics, name, survey);
     if (survey->topics.count) {
@@ -131,13 +134,23 @@ struct offset_survey *group_survey_new(const struct admin *admin, struct request
     return survey;
 }
 
+/* The mark in a group's dead letters is that group's business. */
+static struct bytes group_concerned(struct bytes group, struct bytes topics)
+{
+    bool is_mark = bytes_equal(group, BYTES(DEAD_LETTER_MARK_GROUP)) &&
+                   bytes_start_with(topics, BYTES(DEAD_LETTER_PREFIX)) &&
+                   !memchr(topics.data, ';', topics.size);
+    return is_mark ? bytes_after(topics, strlen(DEAD_LETTER_PREFIX)) : group;
+}
+
 static void handle_group(void *module, struct request *request)
 {
     const struct admin *admin = module;
     struct caller caller = caller_of(admin->remoting, request);
     struct bytes group = frame_field(&request->frame, "consumerGroup");
     struct refusal refusal;
-    if (!authorize_group_for(admin->access, &caller, group, RIGHT_SUB | RIGHT_GET, &refusal) ||
+    struct bytes concerned = group_concerned(group, named_topics(&request->frame));
+    if (!authorize_group_view(admin->access, &caller, concerned, &refusal) ||
         !check_group_name(group, &refusal)) {
         reply_refusal(request, &refusal);
         return;

@@ -36,6 +36,8 @@ OPEN_ON_A_NODE = {
     Request.GET_TOPIC_STATS_INFO,
     Request.GET_TOPIC_CONFIG,
     Request.BATCH_ACK_MESSAGE,
+    9470,  # A topic's size.
+    9471,  # The offsets that a purge would leave.
 }
 # Enough for any request that names a topic or a group to reach its operation, which authorizes it.
 NAMING_FIELDS = {

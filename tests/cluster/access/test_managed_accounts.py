@@ -191,6 +191,7 @@ def test_a_revoked_account_gets_nothing_more_on_open_connections(secured):
     with pytest.raises(Refused, match="no SUB on topic live"):
         finish_pop(client, popping, "popping")
 
+    client.heartbeat("leaver", "live")
     assert node.client.consumers("live") == ["leaver"]
     account(secured, "delete", "leaver")
     wait_until(lambda: node.client.consumers("live") == [], "its queues to be given up", timeout=10)
