@@ -297,11 +297,13 @@ static bool write_copy(void *arg, const struct store_folder *target, struct erro
     copy->target = target;
     struct backup *backup = copy->backup;
     struct loaded_checkpoint *last = backup->until_ms ? &copy->earlier : &copy->newest;
-    return copy_config(copy, err) &&
-           copy_objects(&copy->source, &copy->newest, target->root, &backup->objects, err) &&
-           copy_log(copy, err) &&
-           checkpoints_visit(copy->source.folder.root, copy_older_checkpoint, copy, err) &&
-           (!last->found || backup_add_checkpoint(target, &last->checkpoint, backup->end, err));
+    bool ok = copy_config(copy, err) &&
+              copy_objects(&copy->source, &copy->newest, target->root, &backup->objects, err) &&
+              copy_log(copy, err) &&
+              checkpoints_visit(copy->source.folder.root, copy_older_checkpoint, copy, err) &&
+              (!last->found || backup_add_checkpoint(target, &last->checkpoint, backup->end, err));
+    copy->target = NULL;
+    return ok;
 }
 
 bool backup_store(struct backup *backup, struct error *err)
