@@ -26,9 +26,10 @@ bool point_check_log(const struct restore_point *point, struct error *err)
 {
     const struct object_set *set = &point->objects;
     uint64_t reach = point->log_first;
-    for (size_t i = 0; i < set->count && leads_to(point, reach, set->ids[i].log_first); i++)
-        reach = MAX_OF(reach, set->ids[i].log_end);
-    return leads_to(point, reach, point->log_end) ||
+    size_t next = 0;
+    for (; next < set->count && leads_to(point, reach, set->ids[next].log_first); next++)
+        reach = MAX_OF(reach, set->ids[next].log_end);
+    return (next == set->count && leads_to(point, reach, point->log_end)) ||
            error_set(err, "the bucket lacks the log from offset %" PRIu64, reach);
 }
 
