@@ -293,6 +293,11 @@ void replica_watch(struct replica *replica, callback changed, void *arg)
     buffer_add(&replica->watchers, (struct bytes){(const uint8_t *)&watcher, sizeof watcher});
 }
 
+bool replica_doubts_log(const struct replica *replica)
+{
+    return replica->status->doubts_log;
+}
+
 bool replica_is_under_apache(const struct replica *replica)
 {
     return replica->status->under_apache;

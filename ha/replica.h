@@ -105,6 +105,8 @@ bool replica_link_traffic(const struct replica *replica, const char *address,
 bool replica_trusts_clock(const struct replica *replica);
 /* False for a moment after a start, while its replicas may yet correct this machine's clock. */
 bool replica_knows_time(const struct replica *replica);
+/* In controller mode, until it has caught up as a member: it cannot take over by itself. */
+bool replica_doubts_log(const struct replica *replica);
 /* The widest gap between this machine's clock and a linked node's. */
 int64_t replica_clock_difference_ms(const struct replica *replica);
 

@@ -90,6 +90,7 @@ struct decider_status {
     bool is_slave;             /* It has a master, or is not about to lead. */
     bool owns_broker_id;       /* No other node of the group has it. */
     bool claims;               /* Fixed roles: it means to lead, once it is sure of its log. */
+    bool doubts_log;           /* Controller mode: it could not lead without a member's word. */
     bool is_apart;             /* It is a copy that runs as a group by itself. */
     struct log_mark confirmed; /* saved.confirmed, as it will next be saved. */
     bool following;            /* A master has accepted this node, and streams to it. */

@@ -63,6 +63,7 @@ void refresh_status(struct decider *d)
     if (following || status->role == HA_MASTER || was_master)
         status->owns_broker_id = following || status->role == HA_MASTER;
     status->claims = d->fixed.claiming;
+    status->doubts_log = d->settings.controller_mode && !vouching_is_sure(d);
     status->copies = copies_needed(d);
     d->shown_role = status->role;
 

@@ -42,6 +42,8 @@ static void add_group(struct metrics_page *page, const struct monitor *monitor)
     metric_gauge(page, "gantry_master", "1 on the master.", journal_is_master(journal));
     metric_gauge(page, "gantry_writable", "1 on a master that can answer SEND_OK.",
                  report_takes_sends(report, &why));
+    metric_gauge(page, "gantry_log_in_doubt", "1 while it could not take over by itself.",
+                 replica_doubts_log(journal->replica));
     metric_gauge(page, "gantry_epoch", "Rises with each change of master.",
                  report->hello.promised.term);
     metric_counter(page, "gantry_elections_total", "Times that this process became master.",

@@ -42,6 +42,9 @@ def wait_for_sends(world, workload, since):
 
 def play(world, workload, bucket, fault, chance):
     """Returns whether the group elected a master."""
+    # A group that has not got over one fault may rightly stop at the next.
+    for host in world.hosts:
+        wait_until(host.can_take_over, f"{host} to be sure of its log", PATIENCE)
     before = world.wait_until_whole()
     wait_for_sends(world, workload, time.monotonic())
     master = world.master_in(before)

@@ -1,7 +1,9 @@
 """Three hosts, each with a node, a nameserver and an etcd member."""
 
 import contextlib
+import http.client
 import random
+import re
 
 from harness import Broker, Connection, Refused, Request, wait_until
 from harness.etcd import Etcd, endpoints
@@ -11,6 +13,7 @@ from harness.servers import Nameserver, Node, Server
 from .network import SUBNET, Namespace, make_bridge
 
 NODE_PORT, HA_PORT, NAMESERVER_PORT, ETCD_PORT = 10911, 10912, 9876, 2379
+HTTP_PORT = 10913
 PATIENCE = 60
 LOCK_LEASE_MS = 2000
 
@@ -25,7 +28,7 @@ class Host:
         self.nameserver.address = f"{self.ip}:{NAMESERVER_PORT}"
         here = here | {"brokerIP1": self.ip, "brokerIP2": self.ip, "enableControllerMode": True}
         here |= {"mappedFileSizeCommitLog": 4 << 20, "mappedFileSizeConsumeQueue": 200_000}
-        here |= {"queueLockTimeout": LOCK_LEASE_MS}
+        here |= {"queueLockTimeout": LOCK_LEASE_MS, "httpListenPort": HTTP_PORT}
         self.node = cluster.add(Node, f"host{number}-node", NODE_PORT, here)
         self.processes = [self.node, self.nameserver, self.etcd]
         for process in self.processes:
@@ -33,6 +36,12 @@ class Host:
 
     def __repr__(self):
         return self.ip
+
+    def can_take_over(self):
+        link = http.client.HTTPConnection(self.ip, HTTP_PORT, timeout=5)
+        with contextlib.closing(link):
+            link.request("GET", "/metrics")
+            return re.search(rb"^gantry_log_in_doubt\b.* 0$", link.getresponse().read(), re.M)
 
 
 class World:
