@@ -113,7 +113,7 @@ class Ledger:
 
 
 @pytest.mark.jvm
-@pytest.mark.parametrize("version", [CURRENT, OLD])
+@pytest.mark.parametrize("version", [CURRENT, pytest.param(OLD, marks=pytest.mark.long)])
 def test_a_store_goes_back_and_forth_between_apache_and_us(cluster, version):
     settings = {
         "storePathRootDir": cluster.folder / "store",

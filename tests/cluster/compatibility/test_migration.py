@@ -198,6 +198,7 @@ def migrate_and_return(cluster, version, mqadmin=None):
     assert newcomer.client.send("Idle", b"next").queue_offset == len(IDLE)
 
 
+@pytest.mark.long
 def test_a_live_apache_master_moves_to_us_and_back(cluster):
     migrate_and_return(cluster, CURRENT)
 

@@ -273,7 +273,7 @@ def test_ordered_topics_reach_brokers_and_on_request_routes(nameserver):
 
 
 @pytest.mark.jvm
-@pytest.mark.parametrize("version", ["4.9.7", "5.5.0"])
+@pytest.mark.parametrize("version", [pytest.param("4.9.7", marks=pytest.mark.long), "5.5.0"])
 def test_apaches_broker_registers_compressed(cluster, nameserver, version):
     broker = cluster.apache_broker(version, compressedRegister=True)
     wait_until(lambda: nameserver.route("TBW102"))
