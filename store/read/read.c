@@ -321,6 +321,9 @@ void store_load(struct store *store, const struct read_miss *miss, callback read
 }
 
 struct time_search {
+    struct store *store;
+    struct queue *queue;
+    uint64_t log_first; /* When it began. */
     struct commitlog *log;
     struct queue_view view;
     struct queue_entry *recent; /* From view.files_end to next. */
@@ -386,7 +389,13 @@ static void search_time(void *arg)
 static void finish_time_search(void *arg)
 {
     struct time_search *search = arg;
-    search->found(search->arg, search->result, search->ok ? NULL : &search->err);
+    struct store *store = search->store;
+    /* Records that went to the archive meanwhile have counted as older than they are. */
+    if (search->queue && !is_closing(store) && store->ends.first != search->log_first)
+        store_find_time(store, search->queue, search->time_ms, search->upper, search->found,
+                        search->arg);
+    else
+        search->found(search->arg, search->result, search->ok ? NULL : &search->err);
     free(search->recent);
     free(search);
 }
@@ -398,8 +407,14 @@ void store_find_time(struct store *store, struct queue *queue, int64_t time_ms, 
     if (queue && archive_find_time(store, queue, time_ms, upper, found, arg))
         return;
     struct time_search *search = NEW(struct time_search);
-    *search = (struct time_search){
-        .log = store->log, .time_ms = time_ms, .upper = upper, .found = found, .arg = arg};
+    *search = (struct time_search){.store = store,
+                                   .queue = queue,
+                                   .log_first = store->ends.first,
+                                   .log = store->log,
+                                   .time_ms = time_ms,
+                                   .upper = upper,
+                                   .found = found,
+                                   .arg = arg};
     if (queue) {
         search->view = queue_view_of(store->queues, queue);
         search->min = queue_local_min(queue);
