@@ -276,6 +276,12 @@ bool topic_is_system(struct bytes topic)
            bytes_start_with(topic, BYTES("RMQ_SYS_")) || bytes_equal(topic, BYTES(SCHEDULE_TOPIC));
 }
 
+bool topic_is_internal(struct bytes topic)
+{
+    return topic_is_system(topic) && !bytes_start_with(topic, BYTES("RMQ_SYS_TRACE_TOPIC")) &&
+           !bytes_start_with(topic, BYTES("rmq_sys_TRACE_DATA_"));
+}
+
 void record_add_encoded(struct buffer *out, const struct record *record)
 {
     size_t size = record_encoded_size(record);

@@ -114,6 +114,8 @@ size_t record_message_id(const struct host *store_host, uint64_t offset,
 size_t topic_max_bytes(struct bytes topic);
 /* Whether the topic is the broker's own: rmq_sys_*, RMQ_SYS_* or SCHEDULE_TOPIC_XXXX. */
 bool topic_is_system(struct bytes topic);
+/* The same without the traces, which clients send and read as any other messages. */
+bool topic_is_internal(struct bytes topic);
 
 /* For a walk that reads each record's head and tail but not its body, which the processor cannot
  * foresee. Guesses that the records to come are as long as this one. */

@@ -138,6 +138,7 @@ static void start_sweep(struct publisher *publisher)
     struct bucket_sweep *sweep = &publisher->sweep;
     *sweep = (struct bucket_sweep){publisher->bucket, archive_backend_of(store, false), window_ms,
                                    lineage_copy(&publisher->lineage), publisher->mark.writer};
+    sweep->origin = archive_status(store).origin;
     gather_objects(store, 0, &sweep->objects, &sweep->local_objects);
     publisher->is_sweeping = true;
     workers_run(publisher->workers, run_sweep, sweep_done, publisher);

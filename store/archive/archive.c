@@ -229,6 +229,7 @@ struct archive_status archive_status(const struct store *store)
 {
     const struct archive *archive = store->archive;
     struct archive_status status = archive->status;
+    status.origin = archive->origin;
     status.end = archive->end;
     status.end_ms = archive->end_ms;
     status.objects = archive->count;
@@ -266,4 +267,22 @@ struct archive_usage archive_topic_usage(struct store *store, struct bytes topic
         sum.record_bytes += usage.record_bytes;
     }
     return sum;
+}
+
+uint64_t archive_first_offset(const struct store *store, struct bytes prefix)
+{
+    const struct archive *archive = store->archive;
+    int64_t oldest_ms = INT64_MAX;
+    const struct queue *queue;
+    TABLE_FOREACH (at, &store->queues->topics) {
+        if (!bytes_start_with(at.key, prefix))
+            continue;
+        SLIST_FOREACH (queue, &((const struct stored_topic *)at.value)->queues, topic_link)
+            if (history_has_messages(queue->history))
+                oldest_ms = MIN_OF(oldest_ms, queue->history->oldest_ms);
+    }
+    for (size_t i = 0; i < archive->count; i++)
+        if (archive->entries[i].shown.summary.newest_ms >= oldest_ms)
+            return archive->entries[i].shown.summary.id.log_first;
+    return UINT64_MAX;
 }

@@ -42,7 +42,14 @@ struct archive_usage archive_queue_usage(const struct queue *queue);
 void archive_find_excess(struct store *store, struct bytes topic, uint64_t keep_bytes,
                          floors_callback found, void *arg);
 
+/* A log offset before which the archive holds no readable message of the topics whose names start
+ * so, or UINT64_MAX if it holds none. It looks at every topic. */
+uint64_t archive_first_offset(const struct store *store, struct bytes prefix);
+
 struct archive_status {
+    /* The catalog knows nothing of the log before this. Older objects may be all that is left of
+     * their messages after a loss of checkpoints. UINT64_MAX before the first manifest. */
+    uint64_t origin;
     uint64_t end;   /* The manifests cover the log up to here. */
     int64_t end_ms; /* The newest store time that they cover, or -1. */
     uint64_t objects;
@@ -87,12 +94,14 @@ void archive_note_unreadable(struct store *store, const struct object_id *id,
 void archive_adopt(struct store *store, const struct object_id *id,
                    void (*done)(void *arg, const struct error *err), void *arg);
 
-/* These two need no store. */
+/* These need no store. */
 
 /* Visits the catalog in a checkpoint's parts. */
 bool archive_saved_visit(struct bytes parts,
                          bool (*visit)(void *arg, const struct archive_entry *entry,
                                        struct error *err),
                          void *arg, struct error *err);
+/* Its origin, as in archive_status. */
+bool archive_saved_origin(struct bytes parts, uint64_t *origin, struct error *err);
 /* False unless it is a manifest that adds a stretch. */
 bool archive_record_stretch_end(const struct record *record, uint64_t *log_end);

@@ -54,7 +54,7 @@ static bool has_history(const struct stored_topic *topic)
 /* 0 where the topic's messages go with the segment. */
 static uint32_t period_of_topic(const struct archive *archive, const struct stored_topic *topic)
 {
-    if (topic_is_system(topic->name))
+    if (topic_is_internal(topic->name))
         return 0;
     int64_t keep_ms = archive_keep_ms(archive, topic->name);
     if (archive->shared)
@@ -301,7 +301,7 @@ bool archive_lets_release(struct store *store, uint64_t end, int64_t newest_ms)
         return !holds_unreadable(archive, end);
     if (!archive_leads(archive)) {
         /* Its master archives nothing, and the queues cannot reach across what goes now. */
-        histories_end_all(archive);
+        histories_cut_off(archive);
         return true;
     }
     if (archive->wanted_end >= end && store_format(store) >= 2)

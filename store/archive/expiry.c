@@ -38,7 +38,7 @@ static bool add_piece(void *arg, const struct object_piece *piece, struct error 
     (void)err;
     struct review_job *job = arg;
     struct row_key key;
-    if (piece->queue_id == OBJECT_NO_QUEUE || topic_is_system(piece->topic))
+    if (piece->queue_id == OBJECT_NO_QUEUE || topic_is_internal(piece->topic))
         return true;
     if (!bytes_equal(queue_name(&key, piece->topic, piece->queue_id), job->run.queue) ||
         piece->first - job->run.end > RUN_MAX_GAP) {
@@ -68,14 +68,23 @@ enum run_state {
     RUN_EXPIRED,
     RUN_BELOW_FLOOR,
     RUN_READABLE,
+    RUN_CUT_OFF, /* No read reaches it, but its time has not run out, and a restore needs it. */
 };
+
+static bool is_cut_off(const struct archive *archive, const struct queue_run *run,
+                       const struct queue *queue)
+{
+    return run->log_first < archive->cut_off_end && (!queue || run->end > queue_floor(queue)) &&
+           !archive_has_expired(archive, run->newest_ms,
+                                archive_keep_ms(archive, queue_name_topic(run->queue)));
+}
 
 static enum run_state state_of(const struct archive *archive, const struct queue_run *run)
 {
     const struct queue *queue = queue_named(archive, run->queue);
     const struct queue_history *history = queue ? queue->history : NULL;
     if (!history || run->log_first < history->log_from)
-        return RUN_DELETED;
+        return is_cut_off(archive, run, queue) ? RUN_CUT_OFF : RUN_DELETED;
     if (run->end <= history->min || !history_has_messages(history))
         return RUN_EXPIRED;
     return run->end <= queue_floor(queue) ? RUN_BELOW_FLOOR : RUN_READABLE;
@@ -100,8 +109,6 @@ static bool may_go(const struct archive *archive, const struct catalog_entry *en
 {
     const struct store *store = archive->store;
     const struct object_summary *object = &entry->shown.summary;
-    if (entry->shown.is_shared && object->id.log_end > store_released(store))
-        return false;
     bool needs_room =
         !entry->shown.is_shared && (store->intake->disk_is_full || store->intake->status.stalled);
     return !entry->review.holds_deleted || needs_room ||
@@ -178,7 +185,8 @@ static void review_runs(struct archive *archive, struct catalog_entry *entry, st
         if (state == RUN_DELETED || state == RUN_EXPIRED)
             continue;
         int64_t keep_ms = archive_keep_ms(archive, queue_name_topic(run.queue));
-        if (state == RUN_BELOW_FLOOR || archive_has_expired(archive, run.newest_ms, keep_ms))
+        if (state == RUN_BELOW_FLOOR ||
+            (state == RUN_READABLE && archive_has_expired(archive, run.newest_ms, keep_ms)))
             run_add(&expired, &run);
         else
             note_needed(review, &run, keep_ms);
@@ -235,9 +243,11 @@ static bool is_due(const struct archive *archive, const struct object_review *re
     struct queue_run witness;
     if (!review->is_done)
         return true;
-    return run_next(&rest, &witness) &&
-           (state_of(archive, &witness) != RUN_READABLE ||
-            archive_has_expired(archive, review->due_newest_ms, review->due_keep_ms));
+    if (!run_next(&rest, &witness))
+        return false;
+    enum run_state state = state_of(archive, &witness);
+    return (state != RUN_READABLE && state != RUN_CUT_OFF) ||
+           archive_has_expired(archive, review->due_newest_ms, review->due_keep_ms);
 }
 
 void archive_policy_changed(struct store *store)
@@ -256,6 +266,16 @@ static void start_review(struct archive *archive, size_t index)
     archive_run_chore(archive, read_runs, reviewed, job);
 }
 
+/* While the log has a bucket's stretch, a restore needs its objects, and its messages are served
+ * however old they are, so a longer retention must still reach them. The log's last room is for
+ * records that free this disk. */
+static bool may_review(const struct archive *archive, const struct archive_entry *entry)
+{
+    const struct store *store = archive->store;
+    return !entry->is_shared || (archive->shared && !store->intake->status.stalled &&
+                                 entry->summary.id.log_end <= store_released(store));
+}
+
 bool expiry_start(struct archive *archive)
 {
     int64_t now_ms = steady_ms();
@@ -269,10 +289,7 @@ bool expiry_start(struct archive *archive)
         if (archive->review_cursor >= archive->count)
             archive->review_cursor = 0;
         struct catalog_entry *entry = &archive->entries[archive->review_cursor];
-        /* The log's last room is for records that free this disk. */
-        if (now_ms < entry->review.not_before_ms ||
-            (entry->shown.is_shared &&
-             (!archive->shared || archive->store->intake->status.stalled)))
+        if (now_ms < entry->review.not_before_ms || !may_review(archive, &entry->shown))
             continue;
         if (is_due(archive, &entry->review)) {
             start_review(archive, archive->review_cursor);

@@ -20,7 +20,7 @@ static void forget_history(struct queue *queue)
     queue->history = NULL;
 }
 
-void histories_end_all(struct archive *archive)
+static void histories_end_all(struct archive *archive)
 {
     const struct stored_queue_list *all = &archive->store->queues->all;
     for (size_t i = 0; i < all->count; i++)
@@ -34,6 +34,18 @@ bool histories_exist(const struct archive *archive)
         if (history_has_messages(all->items[i]->history))
             return true;
     return false;
+}
+
+void histories_cut_off(struct archive *archive)
+{
+    if (!histories_exist(archive))
+        return;
+    log_warn("the log from offset %" PRIu64 " on was deleted without being archived, so queues "
+             "cannot reach their older messages any more; until those expire, 'gantry restore "
+             "--topic' with --until %" PRId64 " brings them back",
+             archive->end, archive->end_ms);
+    archive->cut_off_end = archive->end;
+    histories_end_all(archive);
 }
 
 void history_begin(struct archive *archive, const struct queue_run *run)
@@ -95,12 +107,8 @@ static void add_stretch(struct archive *archive, const struct manifest *manifest
                         struct bytes encoded)
 {
     const struct object_summary *stretch = &manifest->stretch;
-    if (stretch->id.log_first > archive->end && histories_exist(archive)) {
-        log_warn("the log from offset %" PRIu64 " to %" PRIu64 " was deleted without being "
-                 "archived, so queues cannot reach their older messages in the archive any more",
-                 archive->end, stretch->id.log_first);
-        histories_end_all(archive);
-    }
+    if (stretch->id.log_first > archive->end)
+        histories_cut_off(archive);
     if (archive->origin == NO_ORIGIN) {
         archive->origin = stretch->id.log_first;
         archive->origin_ms = stretch->oldest_ms;
@@ -223,7 +231,7 @@ void archive_forget_state(struct archive *archive)
     while (!STAILQ_EMPTY(&archive->recent))
         forget_oldest_manifest(archive);
     archive->origin = NO_ORIGIN;
-    archive->end = archive->shared_from = 0;
+    archive->end = archive->shared_from = archive->cut_off_end = 0;
     archive->end_ms = -1;
 }
 

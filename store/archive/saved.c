@@ -49,13 +49,14 @@ void archive_save(void *module, struct buffer *out)
     const struct archive *archive = module;
     if (archive->origin == NO_ORIGIN)
         return;
-    pack_map(out, 9);
+    pack_map(out, 10);
     pack_int_field(out, "version", SAVED_VERSION);
     pack_unsigned_field(out, "origin", archive->origin);
     pack_int_field(out, "origin_ms", archive->origin_ms);
     pack_unsigned_field(out, "end", archive->end);
     pack_int_field(out, "end_ms", archive->end_ms);
     pack_unsigned_field(out, "shared_from", archive->shared_from);
+    pack_unsigned_field(out, "cut_off_end", archive->cut_off_end);
     save_objects(archive, out);
     save_histories(archive, out);
     size_t count = 0;
@@ -111,6 +112,7 @@ static bool load_map(struct archive *archive, const msgpack_object *map, struct 
     archive->end = (uint64_t)packed_int_field(map, "end", 0);
     archive->end_ms = packed_int_field(map, "end_ms", -1);
     archive->shared_from = (uint64_t)packed_int_field(map, "shared_from", 0);
+    archive->cut_off_end = (uint64_t)packed_int_field(map, "cut_off_end", 0);
     struct bytes histories = packed_bytes_field(map, "histories");
     for (struct queue_run run; run_next(&histories, &run);)
         history_begin(archive, &run);
@@ -140,15 +142,26 @@ bool archive_load(struct archive *archive, struct bytes saved, struct error *err
     return ok;
 }
 
-bool archive_saved_visit(struct bytes parts, entry_visitor visit, void *arg, struct error *err)
+/* Leaves *saved empty where nothing was ever archived. */
+static bool find_saved(struct bytes parts, struct bytes *saved, struct error *err)
 {
     msgpack_unpacked map;
+    *saved = NO_BYTES;
     if (parts.size == 0)
         return true;
     if (!unpack(parts, &map, err))
         return false;
-    struct bytes saved = packed_bytes_field(&map.data, archive_part.name);
+    *saved = packed_bytes_field(&map.data, archive_part.name);
     msgpack_unpacked_destroy(&map);
+    return true;
+}
+
+bool archive_saved_visit(struct bytes parts, entry_visitor visit, void *arg, struct error *err)
+{
+    msgpack_unpacked map;
+    struct bytes saved;
+    if (!find_saved(parts, &saved, err))
+        return false;
     if (saved.size == 0)
         return true;
     if (!unpack_format(saved, SAVED_VERSION, &map, err))
@@ -156,4 +169,20 @@ bool archive_saved_visit(struct bytes parts, entry_visitor visit, void *arg, str
     bool ok = visit_objects(&map.data, visit, arg, err);
     msgpack_unpacked_destroy(&map);
     return ok;
+}
+
+bool archive_saved_origin(struct bytes parts, uint64_t *origin, struct error *err)
+{
+    msgpack_unpacked map;
+    struct bytes saved;
+    *origin = NO_ORIGIN;
+    if (!find_saved(parts, &saved, err))
+        return false;
+    if (saved.size == 0)
+        return true;
+    if (!unpack_format(saved, SAVED_VERSION, &map, err))
+        return false;
+    *origin = (uint64_t)packed_int_field(&map.data, "origin", 0);
+    msgpack_unpacked_destroy(&map);
+    return true;
 }

@@ -52,6 +52,7 @@ struct archive {
     uint64_t end;
     int64_t end_ms;
     uint64_t shared_from; /* The manifests from here to the end are all shared. */
+    uint64_t cut_off_end; /* The log that followed was deleted unarchived. 0 if none ever was. */
     struct catalog_entry *entries;
     size_t count;
     size_t capacity;
@@ -118,7 +119,8 @@ struct catalog_view *catalog_view_take(struct archive *archive);
 extern const struct store_part archive_part;
 struct queue *queue_named(const struct archive *archive, struct bytes name);
 void history_begin(struct archive *archive, const struct queue_run *run);
-void histories_end_all(struct archive *archive);
+/* Where the log after the last manifest is gone. The objects stay for their topics' times. */
+void histories_cut_off(struct archive *archive);
 void archive_forget_state(struct archive *archive);
 bool histories_exist(const struct archive *archive);
 void recent_manifest_add(struct archive *archive, const struct manifest *manifest,

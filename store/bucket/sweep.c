@@ -4,6 +4,8 @@
  * 2. No other history in the folder may need it. What two histories share, neither deletes.
  * 3. Neither the catalog nor the oldest point that we keep names it.
  * 4. It lies before that point's end, so no later point names it, and no upload is making it.
+ * 5. It lies after the catalog's origin. A catalog that began afresh cannot say that it has
+ * expired.
  *
  * That covers what has expired, and what a crash or a deposed master has left. */
 #include "store/bucket/sweep.h"
@@ -91,7 +93,7 @@ static bool sweep_points(struct sweep_pass *pass, const struct point_list *list)
 static bool may_delete(const struct sweep_pass *pass, const struct object_id *id)
 {
     const struct bucket_sweep *sweep = pass->sweep;
-    if (id->log_end > pass->oldest.log_end)
+    if (id->log_end > pass->oldest.log_end || id->log_first < sweep->origin)
         return false;
     /* A local object's name tells nothing of its writer. */
     if (strcmp(pass->kind, BUCKET_LOCAL_OBJECTS) == 0)

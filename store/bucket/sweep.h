@@ -13,6 +13,7 @@ struct bucket_sweep {
     /* The store at one moment, which bucket_sweep_free frees. */
     struct lineage lineage;
     uint64_t writer; /* Our own, whose later points are ours too. */
+    uint64_t origin; /* Of the catalog. */
     struct object_set objects;
     struct object_set local_objects;
 

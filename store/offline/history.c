@@ -1,7 +1,9 @@
 #include "store/offline/history.h"
 
+#include "common/file.h"
 #include "common/memory.h"
 #include "common/pack.h"
+#include "common/table.h"
 
 struct bytes checkpoint_part(const struct loaded_checkpoint *loaded, const char *name)
 {
@@ -22,6 +24,7 @@ struct history_walk {
     void *arg;
     bool ok;
     struct error *err;
+    struct table visited; /* From a queue id to the log offset after its last archived record. */
 };
 
 static bool visit_logged(void *arg, const struct record *record)
@@ -49,7 +52,18 @@ static bool walk_log(struct history_walk *walk, uint64_t from)
 
 static bool visit_archived(void *arg, const struct record *record, struct error *err)
 {
-    const struct history_walk *walk = arg;
+    struct history_walk *walk = arg;
+    int32_t id = record_is_queued(record) ? record->queue_id : OBJECT_NO_QUEUE;
+    struct bytes key = {(const uint8_t *)&id, sizeof id};
+    uint64_t *end = table_get(&walk->visited, key);
+    if (!end) {
+        end = NEW(uint64_t);
+        table_put(&walk->visited, key, end);
+    }
+    /* Where no catalog chose between them, a stretch may have the objects of two attempts. */
+    if (record->offset < *end)
+        return true;
+    *end = record->offset + record->size;
     return record->offset >= commitlog_first(walk->history->store.log) ||
            record->store_ms > walk->until_ms || walk->visit(walk->arg, record, err);
 }
@@ -71,13 +85,32 @@ static bool walk_object(void *arg, const struct archive_entry *entry, struct err
     return ok;
 }
 
+/* A store that has lost its checkpoints has a catalog that began afresh. */
+static bool walk_older_than_catalog(struct history_walk *walk, struct bytes parts)
+{
+    uint64_t origin;
+    struct name_list files = {0};
+    bool ok = archive_saved_origin(parts, &origin, walk->err) &&
+              folder_list(walk->history->folder->location, &files, walk->err);
+    for (size_t i = 0; ok && i < files.count; i++) {
+        struct archive_entry entry = {0};
+        if (object_name_parse(files.names[i], &entry.summary.id) &&
+            entry.summary.id.log_end <= origin)
+            ok = walk_object(walk, &entry, walk->err);
+    }
+    name_list_free(&files);
+    return ok;
+}
+
 bool store_history_walk(const struct store_history *history, struct bytes topic, int64_t until_ms,
                         record_visitor visit, void *arg, struct error *err)
 {
     struct history_walk walk = {history, topic, until_ms, visit, arg, true, err};
-    return (!history->newest.found ||
-            archive_saved_visit(history->newest.checkpoint.parts, walk_object, &walk, err)) &&
-           walk_log(&walk, 0);
+    struct bytes parts = history->newest.found ? history->newest.checkpoint.parts : NO_BYTES;
+    bool ok = walk_older_than_catalog(&walk, parts) &&
+              archive_saved_visit(parts, walk_object, &walk, err) && walk_log(&walk, 0);
+    table_clear(&walk.visited, free);
+    return ok;
 }
 
 static bool note_time(void *arg, const struct record *record, struct error *err)

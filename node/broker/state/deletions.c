@@ -3,6 +3,7 @@
 #include "node/broker/state/deletions.h"
 
 #include "common/memory.h"
+#include "store/archive/archive.h"
 #include "store/properties.h"
 
 #define SINCE_FORMAT 2
@@ -162,9 +163,12 @@ bool deletions_cover(const struct deletions *deletions, const struct record *rec
 static void prune(void *arg)
 {
     struct deletions *deletions = arg;
-    if (!journal_is_master(deletions->journal))
+    const struct store *store = deletions->journal->store;
+    if (!journal_is_master(deletions->journal) || replicated_map_count(deletions->map) == 0)
         return;
-    uint64_t first = store_ends(deletions->journal->store).first;
+    /* A deleted topic's retries outlive the log in their groups' topics. */
+    uint64_t first =
+        MIN_OF(store_ends(store).first, archive_first_offset(store, BYTES(RETRY_PREFIX)));
     size_t count = 0;
     SORTED_FOREACH (entry, replicated_map_view(deletions->map)) {
         const struct deletion *latest = replicated_map_latest(deletions->map, sorted_key(entry));

@@ -40,10 +40,7 @@ bool check_group_name(struct bytes name, struct refusal *refusal)
 
 bool topic_is_closed(struct bytes name)
 {
-    if (topic_is_system(name))
-        return !bytes_start_with(name, BYTES("RMQ_SYS_TRACE_TOPIC")) &&
-               !bytes_start_with(name, BYTES("rmq_sys_TRACE_DATA_"));
-    return bytes_equal(name, BYTES("TRANS_CHECK_MAX_TIME_TOPIC")) ||
+    return topic_is_internal(name) || bytes_equal(name, BYTES("TRANS_CHECK_MAX_TIME_TOPIC")) ||
            bytes_equal(name, BYTES("SELF_TEST_TOPIC")) ||
            bytes_equal(name, BYTES("OFFSET_MOVED_EVENT"));
 }

@@ -1,0 +1,208 @@
+/* Kept messages where the archive meets an accident or another feature. */
+#include "tests/unit/store/archive_rig.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/log.h"
+#include "common/memory.h"
+#include "store/archive/state.h"
+#include "store/offline/topic_past.h"
+
+#define MORE_THAN_THE_READERS 8
+
+static struct archiving archiving;
+static struct bucket bucket;
+
+static struct rig *open_archiving(void **state, bool shares)
+{
+    struct rig *rig = *state;
+    free(bucket.path);
+    bucket = (struct bucket){text_format("%s/bucket", rig->root)};
+    archiving = (struct archiving){.bucket = shares ? &bucket : NULL};
+    log_set_level(LEVEL_ERROR);
+    archiving_open(&archiving, rig);
+    return rig;
+}
+
+static void keep_for(struct rig *rig, char letter, int64_t keep_ms)
+{
+    archiving.keep_ms[(int)letter] = keep_ms;
+    archive_policy_changed(rig->store);
+}
+
+static void await_reviews(struct rig *rig)
+{
+    struct archive *archive = rig->store->archive;
+    RUN_UNTIL(rig, !archive->is_busy && archive_may_append(archive) && !expiry_start(archive) &&
+                       archive_may_append(archive));
+}
+
+static int64_t next_millisecond(struct rig *rig)
+{
+    int64_t time_ms = wall_ms();
+    RUN_UNTIL(rig, wall_ms() > time_ms);
+    return time_ms + 1;
+}
+
+static void pass_over_record(void *arg, const struct record *record)
+{
+    (void)arg, (void)record;
+}
+
+static uint64_t count_restorable(struct rig *rig, const char *topic, int64_t until_ms)
+{
+    struct store_history history = {0};
+    struct topic_past past = {&history, bytes_of(topic), until_ms, .note = pass_over_record};
+    struct error err;
+    if (!store_history_open(&history, rig->root, NULL, &err) || !topic_past_find(&past, &err))
+        fail_msg("%s", err.text);
+    topic_past_free(&past);
+    store_history_close(&history);
+    return past.messages;
+}
+
+/* Apache's broker deletes segments like that, and so does a slave with a full disk. */
+static void history_behind_a_deleted_stretch_stays_for_its_time(void **state)
+{
+    struct rig *rig = open_archiving(state, false);
+    rig_send(rig, "kept", 0, 100);
+    rig_release_all(rig);
+    size_t count = archive_count(rig->store);
+    int64_t archived_ms = next_millisecond(rig) - 1;
+    archiving.obeys = true;
+    rig_send(rig, "kept", 100, 10);
+    uint64_t end = rig_fill_segment(rig);
+    store_release(rig->store, end);
+    rig_await_first(rig, end);
+    archiving.obeys = false;
+    RUN_UNTIL(rig, queue_min_offset(store_find_queue(rig->store, BYTES("kept"), 0)) == 110);
+    rig_close(rig);
+    rig_open(rig);
+    await_reviews(rig);
+    assert_int_equal(archive_count(rig->store), count);
+    assert_int_equal(count_restorable(rig, "kept", archived_ms), 100);
+
+    keep_for(rig, 'k', 1);
+    RUN_UNTIL(rig, rig_count_files(rig, "archive") == 0);
+}
+
+static void a_topic_is_restored_from_objects_that_the_catalog_has_lost(void **state)
+{
+    struct rig *rig = open_archiving(state, false);
+    rig_send(rig, "kept", 0, 100);
+    rig_release_all(rig);
+    rig_send(rig, "kept", 100, 100);
+    rig_release_all(rig);
+    rig_close(rig);
+    rig_remove(rig, "checkpoints");
+    assert_int_equal(count_restorable(rig, "kept", INT64_MAX), 200);
+
+    archiving_open(&archiving, rig);
+    assert_true(queue_min_offset(store_find_queue(rig->store, BYTES("kept"), 0)) > 0);
+    rig_send(rig, "kept", 200, 10);
+    rig_release_all(rig);
+    rig_close(rig);
+    assert_int_equal(count_restorable(rig, "kept", INT64_MAX), 210);
+}
+
+static void a_longer_retention_keeps_what_is_still_in_the_log_with_a_bucket_too(void **state)
+{
+    struct rig *rig = open_archiving(state, true);
+    rig->tally.oldest_needed = 0;
+    rig_send(rig, "lengthened", 0, 100);
+    uint64_t end = rig_fill_segment(rig);
+    RUN_UNTIL(rig, archive_status(rig->store).end >= end);
+    next_millisecond(rig);
+    await_reviews(rig);
+    rig_expect_queue(rig, "lengthened", 0, 100);
+
+    keep_for(rig, 'l', DAY_MS);
+    rig->tally.oldest_needed = end;
+    rig_await_first(rig, end);
+    await_reviews(rig);
+    rig_expect_queue(rig, "lengthened", 0, 100);
+}
+
+static void the_first_offset_of_some_topics_moves_as_they_expire(void **state)
+{
+    struct rig *rig = open_archiving(state, false);
+    keep_for(rig, 'r', DAY_MS);
+    rig_send(rig, "kept", 0, 1);
+    rig_release_all(rig);
+    assert_int_equal(archive_first_offset(rig->store, BYTES("ret")), UINT64_MAX);
+    next_millisecond(rig);
+    uint64_t first = store_ends(rig->store).first;
+    rig_send(rig, "retries", 0, 1);
+    rig_release_all(rig);
+    assert_int_equal(archive_first_offset(rig->store, BYTES("ret")), first);
+    keep_for(rig, 'r', 1);
+    RUN_UNTIL(rig, archive_first_offset(rig->store, BYTES("ret")) == UINT64_MAX);
+}
+
+static void traces_are_kept_like_any_topic(void **state)
+{
+    struct rig *rig = open_archiving(state, false);
+    keep_for(rig, 'R', DAY_MS);
+    rig_send(rig, "RMQ_SYS_TRACE_TOPIC", 0, 100);
+    rig_release_all(rig);
+    await_reviews(rig);
+    rig_expect_queue(rig, "RMQ_SYS_TRACE_TOPIC", 0, 100);
+}
+
+static void note_offset(void *offset, uint64_t queue_offset, const struct error *err)
+{
+    *(int64_t *)offset = err ? INT64_MAX : (int64_t)queue_offset;
+}
+
+/* Its answer becomes a consumer's offset, or the floor of a purge. Other searches keep it waiting,
+ * as their queue's file is a pipe. */
+static void a_search_by_time_passes_over_nothing_that_is_archived_meanwhile(void **state)
+{
+    static const char blocking_file[] = "consumequeue/blocking/0/00000000000000000000";
+    struct rig *rig = open_archiving(state, false);
+    rig->tally.oldest_needed = 0;
+    rig_send(rig, "kept", 0, 5);
+    int64_t time_ms = next_millisecond(rig);
+    rig_send(rig, "kept", 5, 20);
+    uint64_t end = rig_fill_segment(rig);
+    rig_send(rig, "blocking", 0, 1);
+    rig_set(rig, "fileReservedTime", "72");
+    rig_close(rig);
+    rig_open(rig);
+    rig_remove(rig, blocking_file);
+    assert_int_equal(mkfifo(rig_path(rig, blocking_file), 0600), 0);
+
+    static int64_t found, ignored;
+    found = -1;
+    for (int i = 0; i < MORE_THAN_THE_READERS; i++)
+        store_find_time(rig->store, store_find_queue(rig->store, BYTES("blocking"), 0), time_ms,
+                        false, note_offset, &ignored);
+    store_find_time(rig->store, store_find_queue(rig->store, BYTES("kept"), 0), time_ms, false,
+                    note_offset, &found);
+    rig_set(rig, "fileReservedTime", "0");
+    rig->tally.oldest_needed = end;
+    rig_await_first(rig, end);
+    bool has_waited = found < 0;
+    int pipe = open(rig_path(rig, blocking_file), O_RDWR | O_CLOEXEC);
+    rig_remove(rig, blocking_file);
+    RUN_UNTIL(rig, found >= 0);
+    rig_close(rig);
+    close(pipe);
+    assert_true(has_waited);
+    assert_int_equal(found, 5);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(history_behind_a_deleted_stretch_stays_for_its_time),
+        RIG_TEST(a_topic_is_restored_from_objects_that_the_catalog_has_lost),
+        RIG_TEST(a_longer_retention_keeps_what_is_still_in_the_log_with_a_bucket_too),
+        RIG_TEST(the_first_offset_of_some_topics_moves_as_they_expire),
+        RIG_TEST(traces_are_kept_like_any_topic),
+        RIG_TEST(a_search_by_time_passes_over_nothing_that_is_archived_meanwhile),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
