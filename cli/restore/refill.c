@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "cli/restore/resume.h"
 #include "cli/shared/progress_bar.h"
 #include "common/memory.h"
 #include "store/properties.h"
@@ -15,6 +16,7 @@ struct refill {
     const char *master;
     const char *topic;
     const struct topic_past *past;
+    const struct queue_list *held;
     struct table sent; /* From a queue id to its count. */
     struct buffer properties;
     size_t waiting;
@@ -75,6 +77,11 @@ static bool send_one(void *arg, const struct record *message, struct error *err)
     static const char *const spent[] = {"DELAY",          "TRAN_MSG",         "TIMER_DELAY_SEC",
                                         "TIMER_DELAY_MS", "TIMER_DELIVER_MS", NULL};
     struct refill *refill = arg;
+    int64_t queue_offset = take_offset(refill, message->queue_id);
+    if (queue_offset < held_in_queue(refill->held, message->queue_id)) {
+        refill->acknowledged++;
+        return true;
+    }
     refill->properties.size = 0;
     properties_copy_without(&refill->properties, message->properties, spent);
     struct fields fields = {0};
@@ -88,7 +95,7 @@ static bool send_one(void *arg, const struct record *message, struct error *err)
     fields_add(&fields, "properties", buffer_bytes(&refill->properties));
     fields_add(&fields, RESENT_FIELD, BYTES("true"));
     struct refill_send *send = NEW(struct refill_send);
-    *send = (struct refill_send){refill, take_offset(refill, message->queue_id)};
+    *send = (struct refill_send){refill, queue_offset};
     client_call(remote_client(refill->remote, refill->master), REQ_SEND_MESSAGE, &fields,
                 message->body, SEND_TIMEOUT_MS, answered, send);
     refill->window_bytes += message->size;
@@ -97,9 +104,9 @@ static bool send_one(void *arg, const struct record *message, struct error *err)
 }
 
 bool refill_topic(struct remote *remote, const char *master, const char *topic,
-                  const struct topic_past *past, struct error *err)
+                  const struct topic_past *past, const struct queue_list *held, struct error *err)
 {
-    struct refill refill = {remote, master, topic, past, .bar = {"messages"}};
+    struct refill refill = {remote, master, topic, past, held, .bar = {"messages"}};
     struct error later;
     bool ok = topic_past_each(past, send_one, &refill, err);
     ok = await_answers(&refill, ok ? err : &later) && ok;

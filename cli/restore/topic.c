@@ -8,6 +8,7 @@
 #include "admin/client/queues.h"
 #include "cli/restore/definition.h"
 #include "cli/restore/refill.h"
+#include "cli/restore/resume.h"
 #include "cli/shared/question.h"
 #include "cli/shared/text_table.h"
 #include "cli/shared/times.h"
@@ -19,8 +20,10 @@ struct restoring {
     const struct topic_restore *wish;
     const char *name;
     const struct listed_group *group;
-    int queues_now; /* Of an empty topic of that name. */
+    struct queue_list held; /* Of a topic of that name in the group. */
+    int64_t held_messages;
     struct topic_past past;
+    struct topic_definitions definitions;
     const struct topic_definition *definition;
 };
 
@@ -40,24 +43,73 @@ static bool choose_group(struct restoring *job, struct error *err)
     return check_masters(job->session->asker, cluster, job->group->broker_name, err);
 }
 
-static bool check_unused(struct restoring *job, struct error *err)
+static bool refuse_used(const struct restoring *job, struct error *err)
+{
+    return error_set(err, "%s has had messages in %s; restore it under another name with --as",
+                     job->name, job->group->broker_name);
+}
+
+/* Only a topic that is closed to consumers can be what an interrupted restore has left. */
+static bool look_at_target(struct restoring *job, struct error *err)
 {
     struct session *session = job->session;
     if (!session_need_route(session, job->name, err))
         return err->system_code == CAUSE_NO_ROUTE;
     const struct listed_group *old = group_list_find(&session->route, job->group->broker_name);
-    struct queue_list queues = {0};
-    bool ok =
-        !old || inquire_topic(session->asker, &(struct group_list){(struct listed_group *)old, 1},
-                              job->name, &queues, err);
-    for (size_t i = 0; ok && i < queues.count; i++)
-        if (queues.queues[i].end > 0)
-            ok =
-                error_set(err, "%s has had messages in %s; restore it under another name with --as",
-                          job->name, job->group->broker_name);
-    job->queues_now = (int)queues.count;
-    queue_list_free(&queues);
+    if (!old)
+        return true;
+    if (!inquire_topic(session->asker, &(struct group_list){(struct listed_group *)old, 1},
+                       job->name, &job->held, err))
+        return false;
+    for (size_t i = 0; i < job->held.count; i++)
+        job->held_messages += job->held.queues[i].end;
+    return job->held_messages == 0 || !old->readable || refuse_used(job, err);
+}
+
+static bool is_closed_to_consumers(const struct topic_definition *definition)
+{
+    struct error may_be_unknown;
+    const struct json *config = json_parse(buffer_bytes(&definition->config), &may_be_unknown);
+    if (!config)
+        return false;
+    bool is_closed = json_int_field(config, "perm", 0) == ROUTE_WRITABLE;
+    json_free(config);
+    return is_closed;
+}
+
+static bool read_source(struct restoring *job, struct error *err)
+{
+    struct topic_definitions *definitions = &job->definitions;
+    topic_definitions_follow(definitions, &job->past);
+    bool ok = topic_past_find(&job->past, err);
+    job->definition = job->past.is_deleted ? &definitions->when_deleted : &definitions->current;
     return ok;
+}
+
+/* A node's own folder has what an interrupted restore sent, too, and that is not the source. */
+static bool find_past(struct restoring *job, struct error *err)
+{
+    struct topic_past *past = &job->past;
+    if (!read_source(job, err))
+        return false;
+    if (job->held_messages == 0 || job->wish->new_name || past->is_deleted ||
+        !is_closed_to_consumers(job->definition))
+        return true;
+    if (!past->deleted_ms)
+        return refuse_used(job, err);
+    topic_past_free(past);
+    topic_definitions_free(&job->definitions);
+    *past = (struct topic_past){past->history, past->topic, past->deleted_ms};
+    return read_source(job, err);
+}
+
+static bool check_held(const struct restoring *job, struct error *err)
+{
+    bool is_resumable = false;
+    return job->held_messages == 0 ||
+           (check_resumable(job->session->asker, job->group, job->name, &job->held, &job->past,
+                            &is_resumable, err) &&
+            (is_resumable || refuse_used(job, err)));
 }
 
 static bool tell_what_was_found(const struct restoring *job, struct error *err)
@@ -70,20 +122,26 @@ static bool tell_what_was_found(const struct restoring *job, struct error *err)
     else if (past->deleted_ms)
         print_problem("An earlier %s was deleted at %s. For that one, add --until %" PRId64 ".",
                       topic, format_time(past->deleted_ms).text, past->deleted_ms - 1);
+    if (past->is_deleted && is_closed_to_consumers(job->definition))
+        print_problem("It was closed to consumers, as after an interrupted restore. If so, give "
+                      "--until a time before that restore.");
     if (past->messages == 0) {
         job->session->failure = EXIT_NOT_FOUND;
         return error_set(err, "the source has no message of %s%s", topic,
                          past->until_ms == INT64_MAX ? "" : " from before that time");
     }
-    print_problem("This sends %" PRIu64 " message%s to %s in %s.", past->messages,
-                  plural((int64_t)past->messages), job->name, job->group->broker_name);
+    if (job->held_messages > 0)
+        print_problem("An interrupted restore has sent the first %" PRId64 ".", job->held_messages);
+    int64_t left = (int64_t)past->messages - job->held_messages;
+    print_problem("This sends %" PRId64 " message%s to %s in %s.", left, plural(left), job->name,
+                  job->group->broker_name);
     return job->wish->yes || ask_to_go_on(err);
 }
 
 static bool put_definition(const struct restoring *job, const struct json *config, bool is_final,
                            struct error *err)
 {
-    int64_t queues = MAX_OF(job->queues_now, json_int_field(config, "readQueueNums", 1));
+    int64_t queues = MAX_OF((int64_t)job->held.count, json_int_field(config, "readQueueNums", 1));
     TABLE_FOREACH (at, &job->past.queues)
         queues = MAX_OF(queues, ((const struct past_queue *)at.value)->id + 1);
     struct buffer body = {0};
@@ -141,11 +199,10 @@ static bool bring_back(const struct restoring *job, struct error *err)
 {
     struct error may_be_unknown;
     const struct json *config = json_parse(buffer_bytes(&job->definition->config), &may_be_unknown);
-    bool ok =
-        put_definition(job, config, false, err) &&
-        (refill_topic(job->session->remote, listed_master(job->group), job->name, &job->past,
-                      err) ||
-         error_hint(err, "%s is closed to consumers; delete it, and run this again", job->name));
+    bool ok = put_definition(job, config, false, err) &&
+              (refill_topic(job->session->remote, listed_master(job->group), job->name, &job->past,
+                            &job->held, err) ||
+               error_hint(err, "%s is closed to consumers until you run this again", job->name));
     if (ok && !job->wish->new_name)
         restore_offsets(job);
     ok = ok && put_definition(job, config, true, err);
@@ -161,16 +218,13 @@ bool restore_topic(struct session *session, const struct store_history *history,
                             .past = {history, bytes_of(wish->topic), wish->until_ms}};
     if (topic_is_closed(job.past.topic))
         return error_set(err, "%s is the broker's own", wish->topic);
-    struct topic_definitions definitions;
-    topic_definitions_follow(&definitions, &job.past);
-    bool ok = choose_group(&job, err) && check_unused(&job, err) &&
-              topic_past_find(&job.past, err) && tell_what_was_found(&job, err);
-    job.definition = job.past.is_deleted ? &definitions.when_deleted : &definitions.current;
-    ok = ok && bring_back(&job, err);
+    bool ok = choose_group(&job, err) && look_at_target(&job, err) && find_past(&job, err) &&
+              check_held(&job, err) && tell_what_was_found(&job, err) && bring_back(&job, err);
     if (ok)
         printf("Restored %" PRIu64 " message%s to %s\n", job.past.messages,
                plural((int64_t)job.past.messages), job.name);
     topic_past_free(&job.past);
-    topic_definitions_free(&definitions);
+    topic_definitions_free(&job.definitions);
+    queue_list_free(&job.held);
     return ok;
 }

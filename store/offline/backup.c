@@ -246,10 +246,13 @@ static bool publish(const char *draft, const char *target, struct error *err)
 static bool fill_draft(const char *target, char *draft, backup_filler fill, void *arg,
                        struct error *err)
 {
-    if (file_exists(target) || file_exists(draft)) {
-        error_set(err, "%s exists already", file_exists(target) ? target : draft);
-        return error_hint(err, "name a new folder");
-    }
+    if (file_exists(target))
+        return error_set(err, "%s exists already; name a new folder", target);
+    if (file_exists(draft))
+        return error_set(err,
+                         "%s exists already, from a copy that was interrupted or still runs; "
+                         "delete it, or name a new folder",
+                         draft);
     struct store_settings where = {.root_path = draft, .commitlog_path = ""};
     struct store_folder folder = {0};
     bool ok = store_folder_open(&folder, &where, err) && fill(arg, &folder, err) &&
