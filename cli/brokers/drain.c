@@ -2,9 +2,11 @@
 #include <inttypes.h>
 
 #include "admin/client/audit.h"
+#include "admin/client/keeping.h"
 #include "admin/client/leftovers.h"
 #include "cli/brokers/brokers.h"
 #include "cli/commands.h"
+#include "cli/shared/amounts.h"
 #include "cli/shared/text_table.h"
 #include "common/clock.h"
 #include "common/memory.h"
@@ -36,7 +38,7 @@ static const struct option_row rows[] = {
     {"far", 0, OPTION_INT, AT(far_s), "SECONDS", "Timers further ahead than this move", "60", 1,
      86400},
     {"abandon", 0, OPTION_LIST, AT(abandoned), "NAME",
-     "A topic or consumer group whose unread messages may be lost"},
+     "A topic or consumer group whose unread or kept messages may be lost"},
     {"wait", 'w', OPTION_INT, AT(wait_s), "SECONDS", "Exit with 1 after this long; -1 for never",
      "-1", -1, INT32_MAX},
     REORDER_OPTION(AT(reorder)),
@@ -290,6 +292,42 @@ static bool wait_until_empty(struct draining *draining, struct error *err)
     }
 }
 
+static bool has_own_retention(const struct inventory *source, const char *topic)
+{
+    struct sorted_map traits = {0};
+    inventory_topic(source, topic, &traits);
+    bool has = traits_number(&traits, TRAIT_ATTRIBUTES "reserve.time", 0) > 0 ||
+               traits_number(&traits, TRAIT_ATTRIBUTES "reserve.ms", 0) > 0;
+    sorted_clear(&traits);
+    return has;
+}
+
+/* A topic that was told to keep its messages needs them although they have been read. */
+static bool check_nothing_kept(const struct draining *draining, struct error *err)
+{
+    const struct inventory *source = inventories_find(&draining->all, draining->name);
+    bool keeps = false;
+    TABLE_FOREACH (at, &source->topics) {
+        const char *topic = (const char *)at.key.data;
+        struct topic_usage usage;
+        if (!source->is.has_drain || name_list_has(&draining->abandoned, topic) ||
+            !has_own_retention(source, topic))
+            continue;
+        if (!inquire_topic_usage(draining->session->asker, source->group, topic, &usage, err))
+            return false;
+        if (usage.oldest_ms == 0)
+            continue;
+        keeps = true;
+        print_problem("%s keeps %s in %s.", topic,
+                      format_bytes(usage.local_bytes + usage.archived_bytes).text, draining->name);
+    }
+    return !keeps ||
+           error_set(err,
+                     "all is read, but that history would go with %s; run this again once it has "
+                     "expired, or save it with 'gantry store backup' and add --abandon TOPIC",
+                     draining->name);
+}
+
 /* No message depends on it, so a failure does not hold the drain up. */
 static void save_audit(struct draining *draining)
 {
@@ -309,7 +347,8 @@ static bool drain(struct session *session, struct error *err)
     for (size_t i = 0; i < draining.options->abandoned.count; i++)
         name_list_add(&draining.abandoned, bytes_of(draining.options->abandoned.items[i]));
     name_list_sort(&draining.abandoned);
-    bool ok = begin(&draining, err) && wait_until_empty(&draining, err);
+    bool ok = begin(&draining, err) && wait_until_empty(&draining, err) &&
+              check_nothing_kept(&draining, err);
     if (ok)
         save_audit(&draining);
     if (ok)
@@ -336,7 +375,7 @@ const struct command broker_drain_command = {
         "undecided, unless " GIVEN_UP_TOPIC " is abandoned. Far timers move to\n"
         "another group, where they cannot be recalled; those of Apache's brokers are waited\n"
         "for. The group stays closed until 'gantry broker add'. Running this again does no harm.\n"
-        "Messages that have been read do not move, however long their topic keeps them.\n",
+        "Read messages do not move, so it fails while a topic with --keep still has some.\n",
     .examples = "gantry broker drain broker-b\n"
                 "gantry broker drain broker-b --to broker-c --abandon old-reports --wait 600\n",
     .min_arguments = 1,

@@ -66,6 +66,19 @@ def test_a_topic_spreads_with_its_policy_and_its_readers(cluster):
         assert text in " ".join(findings.split())
 
 
+def test_a_drain_gives_up_kept_history_only_when_told_to(cluster):
+    a, _ = start(cluster, "a"), start(cluster, "b")
+    for topic in ("Ledger", "Unused"):
+        cluster.cli("topic", "create", topic, "--keep", "forever")
+    for topic in ("Ledger", "Orders"):
+        a.client.send(topic, "read")
+        a.client.commit("billing", topic, 0, 1)
+    refused = cluster.cli("broker", "drain", "a", *QUICK, check=False)
+    assert refused.returncode == 1 and "is drained" not in refused.stdout
+    assert refused.stderr.count(" keeps ") == 1 and "Ledger keeps" in refused.stderr
+    assert "is drained" in cluster.cli("broker", "drain", "a", *QUICK, "--abandon", "Ledger").stdout
+
+
 def test_a_drain_ends_only_when_nothing_is_left(cluster):
     a = start(cluster, "a", messageDelayLevel="1s 1h")
     assert "last open group" in drain_fails(cluster, "a")
