@@ -191,8 +191,9 @@ static void check_node(struct ward *ward, size_t index)
         note_cause(ward->findings, TROUBLE_DAMAGE, address,
                    "%llu objects of its archive are missing or damaged, so reads of them fail",
                    (unsigned long long)report->objects_lacking);
-        note_cure(ward->findings, "keep a replica that has them running until they are fetched, or "
-                                  "copy them from a backup's archive folder");
+        note_cure(ward->findings,
+                  "keep a replica that has them running until they are fetched, or "
+                  "copy them from a backup's archive folder, which it notices within five minutes");
     }
 }
 
