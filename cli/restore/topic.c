@@ -33,13 +33,18 @@ static bool choose_group(struct restoring *job, struct error *err)
     const char *name = job->wish->broker_name;
     if (!session_need_cluster(job->session, err))
         return false;
-    if (!name && cluster->count > 1)
-        return error_set(err, "a source holds one replica group's part of a topic; name the group "
-                              "that is to get it with --broker");
-    job->group = name ? group_list_find(cluster, name) : cluster->groups;
-    if (!job->group)
-        return error_set(err, "there is no group '%s'; 'gantry status' shows those that exist",
-                         name);
+    if (name)
+        job->group = group_list_find(cluster, name);
+    else if (cluster->count == 1)
+        job->group = cluster->groups;
+    if (!job->group) {
+        if (name)
+            error_set(err, "there is no group '%s'; 'gantry status' shows those that exist", name);
+        else
+            error_set(err, "a source holds one replica group's part of a topic; name the group "
+                           "that is to get it with --broker");
+        return false;
+    }
     return check_masters(job->session->asker, cluster, job->group->broker_name, err);
 }
 

@@ -42,10 +42,14 @@ struct publisher {
     struct content *snapshot;
     bool is_published;
     struct error draft_error;
+    bool is_folder_found;
 
+    uint64_t checked_writer; /* The one that is being, or was last, checked for. */
+    uint64_t cleared_writer; /* The last one that was allowed to upload. */
     uint64_t mark_end;
     int64_t draft_whole_ms;
     int64_t next_point_ms;
+    struct error folder_failure;
     struct error point_failure;
 
     /* Likewise while is_sweeping. */
@@ -139,6 +143,9 @@ static void start_sweep(struct publisher *publisher)
     *sweep = (struct bucket_sweep){publisher->bucket, archive_backend_of(store, false), window_ms,
                                    lineage_copy(&publisher->lineage), publisher->mark.writer};
     sweep->origin = archive_status(store).origin;
+    /* No client finds such a node. It is a backup that is being tried out, and the group that it
+     * was copied from may only be stopped. */
+    sweep->spares_inherited = !*publisher->identity->nameservers;
     gather_objects(store, 0, &sweep->objects, &sweep->local_objects);
     publisher->is_sweeping = true;
     workers_run(publisher->workers, run_sweep, sweep_done, publisher);
@@ -239,11 +246,70 @@ static void published(void *arg)
     step(publisher);
 }
 
+/* Whether some object has records that only a bucket still has. */
+static bool needs_bucket(const struct publisher *publisher)
+{
+    const struct store *store = publisher->journal->store;
+    uint64_t log_first = store_ends(store).first;
+    for (size_t i = 0; publisher->lineage.count > 0 && i < archive_count(store); i++) {
+        struct archive_entry entry = archive_entry_at(store, i);
+        if (entry.is_shared)
+            return entry.summary.id.log_first < log_first;
+    }
+    return false;
+}
+
+static void clear_writer(struct publisher *publisher)
+{
+    publisher->cleared_writer = publisher->mark.writer;
+    bucket_hold_uploads(publisher->bucket, false);
+}
+
+static void check_folder(void *arg)
+{
+    struct publisher *publisher = arg;
+    publisher->is_folder_found = bucket_check_folder(publisher->bucket, &publisher->draft_error);
+}
+
+static void folder_checked(void *arg)
+{
+    struct publisher *publisher = arg;
+    publisher->is_working = false;
+    if (publisher->checked_writer != publisher->mark.writer)
+        return;
+    note_outcome(&publisher->folder_failure, publisher->is_folder_found, &publisher->draft_error,
+                 "use the bucket");
+    if (publisher->is_folder_found)
+        clear_writer(publisher);
+    else
+        publisher->next_point_ms = steady_ms() + MIN_OF(period_ms(publisher), RETRY_MAX_MS);
+    step(publisher);
+}
+
+/* Under a wrong archiveUrl, uploads would succeed and release the log. History would then lie in
+ * two places, of which no setting reads both. */
+static bool may_upload(struct publisher *publisher)
+{
+    if (publisher->cleared_writer == publisher->mark.writer)
+        return true;
+    if (!needs_bucket(publisher)) {
+        publisher->folder_failure = (struct error){0};
+        clear_writer(publisher);
+        return true;
+    }
+    if (steady_ms() >= publisher->next_point_ms) {
+        publisher->checked_writer = publisher->mark.writer;
+        publisher->is_working = true;
+        workers_run(publisher->workers, check_folder, folder_checked, publisher);
+    }
+    return false;
+}
+
 static void step(void *arg)
 {
     struct publisher *publisher = arg;
     struct restore_point *draft = &publisher->draft;
-    if (publisher->is_working || !publisher->mark.writer)
+    if (publisher->is_working || !publisher->mark.writer || !may_upload(publisher))
         return;
     if (draft->name.writer != publisher->mark.writer) {
         point_free(draft);
@@ -271,6 +337,7 @@ static void lead(void *arg)
         memcpy(mark->folder, publisher->lineage.folder, GROUP_FOLDER_BYTES);
     else
         group_folder_new(publisher->identity->broker_name, mark->folder);
+    bucket_hold_uploads(publisher->bucket, true);
     publisher->whole_ms = steady_ms();
     publisher->next_point_ms = publisher->next_sweep_ms = 0;
     timer_every(publisher->timer, MIN_OF(period_ms(publisher) / 4, TICK_MAX_MS));
@@ -282,7 +349,8 @@ static void step_down(void *arg)
     if (!publisher->workers)
         return;
     publisher->mark.writer = 0;
-    publisher->point_failure = publisher->sweep_failure = (struct error){0};
+    publisher->folder_failure = publisher->point_failure = publisher->sweep_failure =
+        (struct error){0};
     free(publisher->other_copy);
     publisher->other_copy = NULL;
     bucket_set_writer(publisher->bucket, 0);
@@ -391,11 +459,15 @@ bool publisher_is_well(const struct publisher *publisher, struct error *why)
 {
     const struct store *store = publisher->journal->store;
     struct archive_status status = archive_status(store);
-    const struct error *failures[] = {&status.write_failure, &status.read_failure,
-                                      &publisher->point_failure, &publisher->sweep_failure};
+    const struct error *failures[] = {&publisher->folder_failure, &status.write_failure,
+                                      &status.read_failure, &publisher->point_failure,
+                                      &publisher->sweep_failure};
     for (size_t i = 0; i < COUNT_OF(failures); i++)
         if (*failures[i]->text)
             return error_set(why, "%s", failures[i]->text);
+    if (!publisher->bucket && needs_bucket(publisher))
+        return error_set(why,
+                         "its history is in a bucket, and it has no archiveUrl; set that again");
     if (status.is_shared && status.objects_unreadable > 0)
         return error_set(why, "%" PRIu64 " of its objects are damaged or missing",
                          status.objects_unreadable);

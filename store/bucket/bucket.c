@@ -1,6 +1,7 @@
 #include "store/bucket/bucket.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "common/memory.h"
@@ -14,6 +15,7 @@ struct bucket {
     char folder[GROUP_FOLDER_BYTES];
     uint64_t writer;
     uint64_t attempts;
+    atomic_bool holds_uploads;
 };
 
 struct bucket_backend {
@@ -81,6 +83,32 @@ void bucket_set_writer(struct bucket *bucket, uint64_t writer)
     pthread_mutex_unlock(&bucket->lock);
 }
 
+void bucket_hold_uploads(struct bucket *bucket, bool hold)
+{
+    bucket->holds_uploads = hold;
+}
+
+static void note_found(void *is_found, const struct s3_entry *entry)
+{
+    (void)entry;
+    *(bool *)is_found = true;
+}
+
+bool bucket_check_folder(struct bucket *bucket, struct error *err)
+{
+    char *folder = bucket_key(bucket, "", "");
+    bool is_found = false;
+    bool ok = s3_list(bucket->s3, folder, S3_FOLDERS, note_found, &is_found, err) &&
+              (is_found || s3_list(bucket->s3, folder, S3_OBJECTS, note_found, &is_found, err));
+    if (ok && !is_found)
+        ok = error_set(err,
+                       "%s/%s is empty, but the group has history in a bucket; correct archiveUrl, "
+                       "or copy that folder here; if it is lost for good, put any file there",
+                       bucket->url, folder);
+    free(folder);
+    return ok;
+}
+
 static struct bucket *bucket_of(struct archive_backend *backend)
 {
     return CONTAINER_OF(backend, struct bucket_backend, backend)->bucket;
@@ -107,7 +135,10 @@ static uint64_t new_attempt(struct archive_backend *backend)
 static struct archive_upload *begin(struct archive_backend *backend, const char *name,
                                     struct error *err)
 {
-    (void)err;
+    if (bucket_of(backend)->holds_uploads) {
+        error_set(err, "%s is not known to be the group's bucket", backend->location);
+        return NULL;
+    }
     char *key = key_of(backend, name);
     struct bucket_upload *upload = NEW(struct bucket_upload);
     *upload = (struct bucket_upload){{backend}, s3_upload_new(bucket_of(backend)->s3, key)};

@@ -27,6 +27,11 @@ char *bucket_key(struct bucket *bucket, const char *kind, const char *name);
 /* Lets the archive upload under this writer's id, whose mark must be applied. 0 stops that. */
 void bucket_set_writer(struct bucket *bucket, uint64_t writer);
 
+/* While they are held, every upload of an object fails. */
+void bucket_hold_uploads(struct bucket *bucket, bool hold);
+/* Fails, with the cure, unless the group's folder has something in it. Waits for the network. */
+bool bucket_check_folder(struct bucket *bucket, struct error *err);
+
 /* On BUCKET_OBJECTS or BUCKET_LOCAL_OBJECTS. The bucket must outlive it. It neither lists nor
  * removes, as only store/bucket/sweep.h knows what may go. */
 struct archive_backend *bucket_backend_new(struct bucket *bucket, const char *kind);

@@ -70,6 +70,11 @@ static const struct point_name *oldest_to_keep(const struct bucket_sweep *sweep,
     return oldest;
 }
 
+static bool spares(const struct bucket_sweep *sweep, uint64_t writer)
+{
+    return sweep->spares_inherited && writer != sweep->writer;
+}
+
 static bool sweep_points(struct sweep_pass *pass, const struct point_list *list)
 {
     struct bucket_sweep *sweep = pass->sweep;
@@ -80,7 +85,8 @@ static bool sweep_points(struct sweep_pass *pass, const struct point_list *list)
         return false;
     for (size_t i = 0; i < list->count; i++) {
         const struct point_name *name = &list->names[i];
-        if (!is_ours(sweep, name) || point_tips_have_mark(&sweep->others, name) ||
+        if (!is_ours(sweep, name) || spares(sweep, name->writer) ||
+            point_tips_have_mark(&sweep->others, name) ||
             !comes_before(&sweep->lineage, name, oldest))
             continue;
         if (!point_delete(sweep->bucket, name, pass->err))
@@ -97,13 +103,15 @@ static bool may_delete(const struct sweep_pass *pass, const struct object_id *id
         return false;
     /* A local object's name tells nothing of its writer. */
     if (strcmp(pass->kind, BUCKET_LOCAL_OBJECTS) == 0)
-        return sweep->others.count == 0 && !object_set_has(&sweep->local_objects, id) &&
+        return !sweep->spares_inherited && sweep->others.count == 0 &&
+               !object_set_has(&sweep->local_objects, id) &&
                !object_set_has(&pass->oldest.local_objects, id);
     for (size_t i = 0; i < sweep->others.count; i++)
         if (lineage_may_need(&sweep->others.points[i].lineage, id))
             return false;
-    return lineage_wrote(&sweep->lineage, id) && !object_set_has(&sweep->objects, id) &&
-           !object_set_has(&pass->oldest.objects, id);
+    return lineage_wrote(&sweep->lineage, id) &&
+           !spares(sweep, id->attempt >> ATTEMPT_COUNTER_BITS) &&
+           !object_set_has(&sweep->objects, id) && !object_set_has(&pass->oldest.objects, id);
 }
 
 static void visit_entry(void *arg, const struct s3_entry *entry)

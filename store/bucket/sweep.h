@@ -16,6 +16,7 @@ struct bucket_sweep {
     uint64_t origin; /* Of the catalog. */
     struct object_set objects;
     struct object_set local_objects;
+    bool spares_inherited; /* It deletes nothing of earlier writers. */
 
     size_t deleted;
     struct object_set missing; /* Of objects. */

@@ -297,6 +297,55 @@ def test_what_has_expired_or_was_never_recorded_is_cleaned_up(place, s3):
     assert stranger in place.keys("objects")
 
 
+def test_a_mistyped_or_removed_url_is_named_and_splits_no_history(cluster, place, s3):
+    node = place.node(**EXPIRE_AT_ONCE)
+    history = make_history(node)
+    node.restart(archiveUrl=None)
+    assert "no archiveUrl" in cluster.cli("doctor", check=False).stdout
+
+    node.restart(archiveUrl=place.url + "typo")
+    later = [os.urandom(SEGMENT // 2) for _ in range(4)]
+    first = node.client.send_many(TOPIC, later)[0].log_offset
+    wait_until(lambda: "correct archiveUrl" in trouble(cluster, node), "status to name the cause")
+    holds_for(0.5, lambda: log_start(node) <= first and not s3.objects(place.prefix + "typo"))
+
+    node.restart(archiveUrl=place.url)
+    wait_until(lambda: log_start(node) > first, "the log to be released")
+    assert bodies(node, TOPIC) == history + later
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+def test_a_group_moves_to_a_copy_of_its_folder_or_gives_it_up(cluster, place, s3, is_lost):
+    node = place.node(**EXPIRE_AT_ONCE)
+    history = make_history(node)
+    moved = Place(cluster, s3)
+    node.restart(archiveUrl=moved.url)
+    hint = wait_until(lambda: re.search(r"s3://\w+/(\S+) is empty", trouble(cluster, node)))
+    if is_lost:
+        s3.call("PUT", hint[1] + "lost", b"")
+    else:
+        for key in s3.objects(place.prefix):
+            s3.call("PUT", key.replace(place.prefix, moved.prefix), s3.call("GET", key))
+        assert wait_until(lambda: bodies(node, TOPIC)) == history
+    moved.catch_up()
+
+
+def test_a_backup_that_is_tried_out_deletes_nothing_of_its_stopped_group(cluster, place):
+    eager = {"archiveRestoreWindow": 0, **EXPIRE_AT_ONCE}
+    node, trial = place.node(**eager), place.node(start=False, namesrvAddr="", **eager)
+    history = make_history(node)
+    node.stop()
+    cluster.cli("store", "backup", node.store, trial.store)
+    needed = set(place.s3.objects(place.prefix))
+    wait_writable(trial.start())
+    trial.client.delete_topic(TOPIC)
+    trial.client.send_many("Filler", [bytes(SEGMENT // 2)] * 3)
+    wait_until(lambda: trial.log().count("from the bucket") > 3, "sweeps")
+    trial.stop()
+    assert needed <= set(place.s3.objects(place.prefix))
+    assert bodies(node.start(), TOPIC) == history
+
+
 def test_a_clone_and_another_cluster_delete_nothing_that_the_group_needs(cluster, place):
     eager = {"archiveRestoreWindow": 0, "namesrvAddr": "", **EXPIRE_AT_ONCE}
     live = place.node(**eager)
