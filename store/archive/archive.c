@@ -230,6 +230,7 @@ struct archive_status archive_status(const struct store *store)
     const struct archive *archive = store->archive;
     struct archive_status status = archive->status;
     status.origin = archive->origin;
+    status.shared_from = archive->shared_from;
     status.end = archive->end;
     status.end_ms = archive->end_ms;
     status.objects = archive->count;

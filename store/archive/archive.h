@@ -50,8 +50,9 @@ struct archive_status {
     /* The catalog knows nothing of the log before this. Older objects may be all that is left of
      * their messages after a loss of checkpoints. UINT64_MAX before the first manifest. */
     uint64_t origin;
-    uint64_t end;   /* The manifests cover the log up to here. */
-    int64_t end_ms; /* The newest store time that they cover, or -1. */
+    uint64_t shared_from; /* A shared backend has every record from here to the end. */
+    uint64_t end;         /* The manifests cover the log up to here. */
+    int64_t end_ms;       /* The newest store time that they cover, or -1. */
     uint64_t objects;
     uint64_t stored_bytes;
     uint64_t objects_unreadable; /* Found damaged or missing, and not replaced yet. */

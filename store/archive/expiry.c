@@ -20,6 +20,10 @@ struct review_job {
     uint32_t generation;
     struct catalog_view *view;
     size_t index;
+    /* For an object that is lost: the next one that is not known to be, and from a queue's name to
+     * where it stood before that one's stretch. */
+    size_t following;
+    struct table starts;
     struct buffer runs;
     struct row_key name;
     struct queue_run run; /* Open while it has a queue. */
@@ -54,6 +58,47 @@ static bool add_piece(void *arg, const struct object_piece *piece, struct error 
     return true;
 }
 
+static void lower_start(struct review_job *job, struct bytes name, uint64_t offset)
+{
+    uint64_t *start = table_get(&job->starts, name);
+    if (!start) {
+        start = NEW(uint64_t);
+        *start = offset;
+        table_put(&job->starts, name, start);
+    }
+    *start = MIN_OF(*start, offset);
+}
+
+static bool start_at_piece(void *job, const struct object_piece *piece, struct error *err)
+{
+    (void)err;
+    struct row_key key;
+    lower_start(job, queue_name(&key, piece->topic, piece->queue_id), piece->first);
+    return true;
+}
+
+static enum row_verdict start_at_position(void *job, struct bytes key, struct bytes value,
+                                          struct error *err)
+{
+    (void)err;
+    if (value.size == sizeof(uint64_t))
+        lower_start(job, bytes_after(key, 1), load_be64(value.data));
+    return ROW_GO_ON;
+}
+
+/* What cannot be read leaves a start too high, which only keeps the lost object longer. */
+static void read_starts(struct review_job *job)
+{
+    size_t end = catalog_view_stretch_end(job->view, job->following);
+    for (size_t i = catalog_view_stretch_first(job->view, job->following); i < end; i++) {
+        struct error ignored;
+        struct object *object = catalog_view_open(job->view, i, NULL, &ignored);
+        if (object && object_each_row(object, BYTES("P"), start_at_position, job, &ignored))
+            (void)object_each_piece(object, NO_BYTES, start_at_piece, job, &ignored);
+        object_close(object);
+    }
+}
+
 static void read_runs(void *arg)
 {
     struct review_job *job = arg;
@@ -61,6 +106,8 @@ static void read_runs(void *arg)
     job->ok = object && object_each_piece(object, NO_BYTES, add_piece, job, &job->err);
     end_run(job);
     object_close(object);
+    if (!job->ok && is_object_fault(&job->err) && job->following < job->view->count)
+        read_starts(job);
 }
 
 enum run_state {
@@ -198,15 +245,28 @@ static void review_runs(struct archive *archive, struct catalog_entry *entry, st
     buffer_free(&expired);
 }
 
-/* Without its index, an object is needed while any history may reach into its stretch. */
-static bool may_be_needed(const struct archive *archive, const struct object_summary *object)
+/* Without its index, an object is needed while any history may reach into its stretch. Otherwise
+ * it gets an empty run for each queue, at which that history is to go on. */
+static bool may_be_needed(struct review_job *job, const struct object_summary *object)
 {
+    const struct archive *archive = job->archive;
     const struct stored_queue_list *all = &archive->store->queues->all;
+    job->runs.size = 0;
     for (size_t i = 0; i < all->count; i++) {
-        const struct queue_history *history = all->items[i]->history;
-        if (history_has_messages(history) && history->log_from < object->id.log_end &&
-            history->oldest_ms <= object->newest_ms && queue_floor(all->items[i]) < history->end)
+        const struct queue *queue = all->items[i];
+        const struct queue_history *history = queue->history;
+        if (!history_has_messages(history) || history->log_from >= object->id.log_end ||
+            history->oldest_ms > object->newest_ms)
+            continue;
+        struct row_key key;
+        struct queue_run run = {queue_name(&key, queue->topic->name, queue->id),
+                                .newest_ms = object->newest_ms};
+        const uint64_t *start = table_get(&job->starts, run.queue);
+        run.first = run.end = start ? *start : history->end;
+        run.log_first = start ? job->view->objects[job->following].id.log_first : archive->end;
+        if (MAX_OF(history->min, queue_floor(queue)) < run.first)
             return true;
+        run_add(&job->runs, &run);
     }
     return false;
 }
@@ -221,8 +281,8 @@ static void reviewed(void *arg)
         archive_note_unreadable(archive->store, id, &job->err);
     struct catalog_entry *entry = catalog_entry_of(archive, id);
     if (entry && job->generation == archive->generation && archive_may_append(archive)) {
-        if (job->ok || (is_lost && !may_be_needed(archive, &entry->shown.summary)))
-            review_runs(archive, entry, job->ok ? buffer_bytes(&job->runs) : NO_BYTES);
+        if (job->ok || (is_lost && !may_be_needed(job, &entry->shown.summary)))
+            review_runs(archive, entry, buffer_bytes(&job->runs));
         else
             entry->review.not_before_ms = steady_ms() + RETRY_MS;
     }
@@ -233,6 +293,7 @@ static void reviewed(void *arg)
     }
     catalog_view_release(job->view);
     buffer_free(&job->runs);
+    table_clear(&job->starts, free);
     free(job);
     archive_chore_done(archive);
 }
@@ -263,6 +324,9 @@ static void start_review(struct archive *archive, size_t index)
 {
     struct review_job *job = NEW(struct review_job);
     *job = (struct review_job){archive, archive->generation, catalog_view_take(archive), index};
+    job->following = catalog_view_stretch_end(job->view, index);
+    while (job->following < archive->count && archive->entries[job->following].shown.is_unreadable)
+        job->following++;
     archive_run_chore(archive, read_runs, reviewed, job);
 }
 

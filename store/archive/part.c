@@ -128,6 +128,21 @@ static void add_stretch(struct archive *archive, const struct manifest *manifest
     recent_manifests_prune(archive);
 }
 
+/* Of a history before a run, where no object said how much it held. Too many bytes left in the
+ * count would make a limit in bytes delete too much, so whole objects stand for them. */
+static uint64_t most_bytes_before(const struct archive *archive,
+                                  const struct queue_history *history, uint64_t log_offset)
+{
+    uint64_t bytes = 0;
+    for (size_t i = archive_seek(archive->store, log_offset); i-- > 0 && bytes < history->bytes;) {
+        const struct object_summary *object = &archive->entries[i].shown.summary;
+        if (object->id.log_end <= history->log_from || object->newest_ms < history->oldest_ms)
+            break;
+        bytes += object->record_bytes;
+    }
+    return bytes;
+}
+
 static void expire(struct archive *archive, const struct manifest *manifest)
 {
     struct queue_run run;
@@ -136,11 +151,9 @@ static void expire(struct archive *archive, const struct manifest *manifest)
         struct queue_history *history = queue ? queue->history : NULL;
         if (!history || run.log_first < history->log_from || run.end <= history->min)
             continue;
-        uint64_t end = MIN_OF(run.end, history->end);
-        uint64_t passed = run.first > history->min && history_has_messages(history)
-                              ? history_bytes(history, history->min, MIN_OF(run.first, end))
-                              : 0;
-        history->min = end;
+        uint64_t passed =
+            run.first > history->min ? most_bytes_before(archive, history, run.log_first) : 0;
+        history->min = MIN_OF(run.end, history->end);
         history->bytes -= MIN_OF(history->bytes, passed + run.bytes);
         history->oldest_ms = MAX_OF(history->oldest_ms, run.newest_ms);
     }

@@ -125,6 +125,43 @@ static void a_longer_retention_keeps_what_is_still_in_the_log_with_a_bucket_too(
     rig_expect_queue(rig, "lengthened", 0, 100);
 }
 
+static void lost_objects_go_with_a_purge_and_leave_no_bytes_in_the_count(void **state)
+{
+    struct rig *rig = open_archiving(state, false);
+    log_set_level(LEVEL_ERROR + 1);
+    rig_send(rig, "kept", 0, 100);
+    rig_release_all(rig);
+    rig_remove(rig, "archive");
+    uint64_t first = store_ends(rig->store).first;
+    rig_send(rig, "kept", 100, 100);
+    rig_release_all(rig);
+    size_t lost = archive_seek(rig->store, first), count = archive_count(rig->store);
+    struct error err;
+    for (size_t i = 0; i < lost; i++) {
+        struct archive_entry entry = archive_entry_at(rig->store, i);
+        error_set(&err, "it is missing");
+        archive_note_unreadable(rig->store, &entry.summary.id, &err);
+    }
+    for (uint64_t floor = 99; floor <= 100; floor++) {
+        assert_int_equal(archive_count(rig->store), count);
+        assert_int_equal(store_append_floors(rig->store, BYTES("kept"),
+                                             &(struct queue_floor){0, floor}, 1, &err),
+                         APPEND_OK);
+        rig_settle(rig);
+        for (size_t i = 0; i < archive_count(rig->store); i++)
+            rig->store->archive->entries[i].review.not_before_ms = 0;
+        archive_policy_changed(rig->store);
+        await_reviews(rig);
+    }
+    RUN_UNTIL(rig, archive_count(rig->store) == count - lost);
+    assert_int_equal(archive_status(rig->store).objects_unreadable, 0);
+    rig_expect_queue(rig, "kept", 100, 200);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < archive_count(rig->store); i++)
+        bytes += archive_entry_at(rig->store, i).summary.record_bytes;
+    assert_int_equal(archive_topic_usage(rig->store, BYTES("kept")).record_bytes, bytes);
+}
+
 static void the_first_offset_of_some_topics_moves_as_they_expire(void **state)
 {
     struct rig *rig = open_archiving(state, false);
@@ -200,6 +237,7 @@ int main(void)
         RIG_TEST(history_behind_a_deleted_stretch_stays_for_its_time),
         RIG_TEST(a_topic_is_restored_from_objects_that_the_catalog_has_lost),
         RIG_TEST(a_longer_retention_keeps_what_is_still_in_the_log_with_a_bucket_too),
+        RIG_TEST(lost_objects_go_with_a_purge_and_leave_no_bytes_in_the_count),
         RIG_TEST(the_first_offset_of_some_topics_moves_as_they_expire),
         RIG_TEST(traces_are_kept_like_any_topic),
         RIG_TEST(a_search_by_time_passes_over_nothing_that_is_archived_meanwhile),
