@@ -40,6 +40,7 @@ struct publisher {
     bool is_working;
     struct restore_point draft; /* Its writer is 0 while there is none. */
     struct content *snapshot;
+    uint64_t shared_from; /* The archive's, at the draft's end. */
     bool is_published;
     struct error draft_error;
     bool is_folder_found;
@@ -210,6 +211,7 @@ static void follow_archive(struct publisher *publisher)
     gather_objects(store, archive_seek(store, draft->log_end), &draft->objects,
                    &draft->local_objects);
     draft->log_end = status.end;
+    publisher->shared_from = status.shared_from;
     draft->name.until_ms = status.end_ms;
     publisher->draft_whole_ms = steady_ms() - MAX_OF(wall_ms() - status.end_ms, 0);
 }
@@ -219,7 +221,13 @@ static void publish(void *arg)
     struct publisher *publisher = arg;
     struct restore_point *draft = &publisher->draft;
     object_set_sort(&draft->objects);
-    bool is_whole = point_check_log(draft, &publisher->draft_error);
+    /* By the objects' names alone, a segment's missing tail looks like its end marker. */
+    bool is_whole = publisher->shared_from <= draft->log_first
+                        ? point_check_log(draft, &publisher->draft_error)
+                        : error_set(&publisher->draft_error,
+                                    "a master without archiveUrl archived the log before offset "
+                                    "%" PRIu64 ", so points resume once that has been deleted",
+                                    publisher->shared_from);
     publisher->is_published =
         is_whole && point_put(publisher->bucket, draft, &publisher->draft_error);
     if (publisher->is_published || !is_whole)

@@ -125,6 +125,22 @@ static void a_longer_retention_keeps_what_is_still_in_the_log_with_a_bucket_too(
     rig_expect_queue(rig, "lengthened", 0, 100);
 }
 
+/* A restore point must not claim that tail. */
+static void a_tail_that_went_to_the_folder_does_not_count_as_uploaded(void **state)
+{
+    struct rig *rig = open_archiving(state, true);
+    rig_send(rig, "kept", 0, 1);
+    RUN_UNTIL(rig, archive_status(rig->store).end > 0);
+    assert_int_equal(archive_status(rig->store).shared_from, 0);
+    rig_close(rig);
+    archiving.bucket = NULL;
+    rig_open(rig);
+    rig_send(rig, "kept", 1, 1);
+    uint64_t end = rig_fill_segment(rig);
+    RUN_UNTIL(rig, archive_status(rig->store).end == end);
+    assert_int_equal(archive_status(rig->store).shared_from, end);
+}
+
 static void lost_objects_go_with_a_purge_and_leave_no_bytes_in_the_count(void **state)
 {
     struct rig *rig = open_archiving(state, false);
@@ -237,6 +253,7 @@ int main(void)
         RIG_TEST(history_behind_a_deleted_stretch_stays_for_its_time),
         RIG_TEST(a_topic_is_restored_from_objects_that_the_catalog_has_lost),
         RIG_TEST(a_longer_retention_keeps_what_is_still_in_the_log_with_a_bucket_too),
+        RIG_TEST(a_tail_that_went_to_the_folder_does_not_count_as_uploaded),
         RIG_TEST(lost_objects_go_with_a_purge_and_leave_no_bytes_in_the_count),
         RIG_TEST(the_first_offset_of_some_topics_moves_as_they_expire),
         RIG_TEST(traces_are_kept_like_any_topic),
