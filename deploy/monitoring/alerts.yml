@@ -94,7 +94,7 @@ groups:
       - alert: GantryDiskFilling
         expr: >
           gantry_disk_free_bytes / gantry_disk_size_bytes < 0.2
-          unless (gantry_disk_free_bytes / gantry_disk_size_bytes > 0.1 and gantry_bucket == 1)
+          unless (gantry_disk_free_bytes / gantry_disk_size_bytes > 0.1 and gantry_archive_in_s3 == 1)
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -116,7 +116,7 @@ static void add_archive_health(struct metrics_page *page, const struct monitor *
                      bytes_of(after_name ? after_name + strlen(".gar: ") : why.text));
         metric_value(page, 1);
     }
-    metric_gauge(page, "gantry_bucket", "1 if the archive is in a bucket.",
+    metric_gauge(page, "gantry_archive_in_s3", "1 if the archive is in a bucket.",
                  archive_status(store).is_shared);
     int64_t behind_ms = publisher_behind_ms(monitor->publisher);
     if (behind_ms < 0)

@@ -40,11 +40,8 @@ def wait_for_sends(world, workload, since):
     wait_until(acknowledged, "the group to acknowledge a send", PATIENCE)
 
 
-def play(world, workload, bucket, fault, chance):
+def play(world, workload, fault, chance, bucket=None):
     """Returns whether the group elected a master."""
-    # A group that has not got over one fault may rightly stop at the next.
-    for host in world.hosts:
-        wait_until(host.can_take_over, f"{host} to be sure of its log", PATIENCE)
     before = world.wait_until_whole()
     wait_for_sends(world, workload, time.monotonic())
     master = world.master_in(before)
@@ -135,7 +132,10 @@ def run(cluster, failovers, seed, faults=FAULTS, archives=False, with_bucket=Fal
     done = 0
     with streamed.running(), workload.running():
         for rounds, fault in enumerate(schedule(chance, faults), 1):
-            done += play(world, workload, bucket, fault, chance)
+            # A group that has not got over one fault may rightly stop at the next.
+            for host in world.hosts:
+                wait_until(host.can_take_over, f"{host} to be sure of its log", PATIENCE)
+            done += play(world, workload, fault, chance, bucket)
             if done == failovers:
                 break
             assert rounds < 2 * failovers + 5, f"only {done} of {rounds} faults led to an election"

@@ -162,10 +162,9 @@ def test_prometheus_answers_every_query_and_sees_a_failover(cluster):
     finally:
         assert not unanswered
     wait_until(lambda: query("up") == [1] * 4)
+    only_in_trouble = {"gantry_disk_full_in_seconds", "gantry_archive_trouble"}
     for name in re.findall(r"\b(?:gantry|rocketmq)_\w+", (MONITORING / "alerts.yml").read_text()):
-        assert query(name) or name == "gantry_disk_full_in_seconds", (
-            name
-        )  # Only while a disk fills.
+        assert query(name) or name in only_in_trouble, name
     manual = (ROOT / "docs/monitoring.md").read_text()
     for server in servers[:2]:
         text = Metrics(server).text
