@@ -8,8 +8,10 @@ import tempfile
 
 from harness import GANTRY, Cluster
 
-from . import MODES, STORES, write
+from . import MODES, STORES, managed, write
 
 for mode in MODES:
     with tempfile.TemporaryDirectory() as scratch, Cluster(scratch) as cluster:
         write(cluster, mode, GANTRY, STORES / f"format-{int(sys.argv[1])}-in-flight-{mode}")
+with tempfile.TemporaryDirectory() as scratch, Cluster(scratch) as cluster:
+    managed.write(cluster, STORES / f"format-{int(sys.argv[1])}-managed")

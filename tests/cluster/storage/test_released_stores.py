@@ -2,8 +2,10 @@
 
 import in_flight
 import pytest
+from in_flight import managed
 
 FIXTURES = sorted(in_flight.STORES.glob("format-*-in-flight-*"))
+MANAGED = sorted(in_flight.STORES.glob("format-*-managed"))
 
 
 def test_every_format_has_its_fixtures(node):
@@ -13,8 +15,14 @@ def test_every_format_has_its_fixtures(node):
         for number in range(1, newest + 1)
         for mode in sorted(in_flight.MODES)
     ]
+    assert [each.name for each in MANAGED] == [f"format-{n}-managed" for n in range(2, newest + 1)]
 
 
 @pytest.mark.parametrize("folder", FIXTURES, ids=lambda folder: folder.name)
 def test_a_store_with_every_feature_in_flight_opens_whole(cluster, folder):
     in_flight.check(cluster, folder.name.rsplit("-", 1)[1], folder)
+
+
+@pytest.mark.parametrize("folder", MANAGED, ids=lambda folder: folder.name)
+def test_a_store_with_an_archive_and_accounts_opens_whole(cluster, folder):
+    managed.check(cluster, folder)
