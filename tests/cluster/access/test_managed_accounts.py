@@ -195,8 +195,17 @@ def test_a_revoked_account_gets_nothing_more_on_open_connections(secured):
     assert node.client.consumers("live") == ["leaver"]
     account(secured, "delete", "leaver")
     wait_until(lambda: node.client.consumers("live") == [], "its queues to be given up", timeout=10)
-    with pytest.raises(ConnectionError):
-        client.min_offset("live")
+
+    def is_closed():
+        try:
+            refusal = client.call(Request.GET_MIN_OFFSET, {"topic": "live", "queueId": 0})
+        except ConnectionError:
+            return True
+        assert refusal.code == Response.NO_PERMISSION
+        return False
+
+    # The queues can go with its rights, a second before its connection does.
+    wait_until(is_closed, interval=0.3)
 
 
 def test_a_bad_policy_or_account_gets_its_cause_and_changes_nothing(secured):
