@@ -72,29 +72,29 @@ bool log_zero_ahead(struct commitlog *log, struct zeroing *zeroing, uint64_t sta
     return ok;
 }
 
-bool log_open_lanes(struct commitlog *log, uint64_t base, struct error *err)
+bool log_open_slots(struct commitlog *log, uint64_t base, struct error *err)
 {
     struct segment *segment = commitlog_pin(log, base);
     INVARIANT(segment);
     bool ok = true;
-    while (ok && segment->lane_count < SYNC_LANES - 1) {
+    while (ok && segment->slot_count < SYNC_SLOTS - 1) {
         int fd = open(segment->path, O_WRONLY | O_CLOEXEC);
         ok = fd >= 0 || error_from_errno(err, errno, "cannot open %s", segment->path);
         if (ok)
-            segment->lane_fds[segment->lane_count++] = fd;
+            segment->slot_fds[segment->slot_count++] = fd;
     }
     segment_unpin(segment);
     return ok;
 }
 
-bool log_sync_in_lane(struct commitlog *log, int lane, uint64_t from, uint64_t end,
+bool log_sync_in_slot(struct commitlog *log, int slot, uint64_t from, uint64_t end,
                       struct error *err)
 {
     bool ok = true;
     while (ok && from < end) {
         struct segment *segment = commitlog_pin(log, from);
-        INVARIANT(segment && lane <= segment->lane_count);
-        ok = fdatasync(lane == 0 ? segment->fd : segment->lane_fds[lane - 1]) == 0 ||
+        INVARIANT(segment && slot <= segment->slot_count);
+        ok = fdatasync(slot == 0 ? segment->fd : segment->slot_fds[slot - 1]) == 0 ||
              error_from_errno(err, errno, "cannot sync %s", segment->path);
         from = segment->base + segment->size;
         segment_unpin(segment);
@@ -102,12 +102,12 @@ bool log_sync_in_lane(struct commitlog *log, int lane, uint64_t from, uint64_t e
     return ok;
 }
 
-void log_close_lanes(struct commitlog *log, uint64_t from, uint64_t end)
+void log_close_slots(struct commitlog *log, uint64_t from, uint64_t end)
 {
     for (; commitlog_segment_end(log, from) <= end; from = commitlog_segment_end(log, from)) {
         struct segment *segment = commitlog_pin(log, from);
         INVARIANT(segment);
-        segment_close_lanes(segment);
+        segment_close_slots(segment);
         segment_unpin(segment);
     }
 }

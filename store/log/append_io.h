@@ -23,8 +23,8 @@ bool log_zero_ahead(struct commitlog *log, struct zeroing *zeroing, uint64_t sta
 
 /* Before the first write to the segment at base: a descriptor that is opened later would not hear
  * of a failure that another has reported. */
-bool log_open_lanes(struct commitlog *log, uint64_t base, struct error *err);
-bool log_sync_in_lane(struct commitlog *log, int lane, uint64_t from, uint64_t end,
+bool log_open_slots(struct commitlog *log, uint64_t base, struct error *err);
+bool log_sync_in_slot(struct commitlog *log, int slot, uint64_t from, uint64_t end,
                       struct error *err);
 /* Of the segments that end in (from, end], which no sync will touch again. */
-void log_close_lanes(struct commitlog *log, uint64_t from, uint64_t end);
+void log_close_slots(struct commitlog *log, uint64_t from, uint64_t end);

@@ -35,10 +35,10 @@ uint64_t segment_file_size(const char *folder, uint64_t base)
     return size;
 }
 
-void segment_close_lanes(struct segment *segment)
+void segment_close_slots(struct segment *segment)
 {
-    while (segment->lane_count > 0)
-        close(segment->lane_fds[--segment->lane_count]);
+    while (segment->slot_count > 0)
+        close(segment->slot_fds[--segment->slot_count]);
 }
 
 void segment_unpin(void *pinned)
@@ -50,7 +50,7 @@ void segment_unpin(void *pinned)
         guard_remove(segment);
         munmap(segment->map, segment->size);
     }
-    segment_close_lanes(segment);
+    segment_close_slots(segment);
     if (segment->fd >= 0)
         close(segment->fd);
     free(segment->path);

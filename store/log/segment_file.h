@@ -14,7 +14,7 @@ uint64_t segment_file_size(const char *folder, uint64_t base);
 struct segment *segment_open(const char *folder, uint64_t base, uint64_t size, bool read_only,
                              struct error *err);
 struct segment *segment_create(const char *folder, uint64_t base, uint64_t size, struct error *err);
-void segment_close_lanes(struct segment *segment);
+void segment_close_slots(struct segment *segment);
 /* Maps the file again where it has covered pages. */
 bool segment_uncover(struct segment *segment, struct error *err);
 bool segment_allocate(const struct segment *segment, struct error *err);

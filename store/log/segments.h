@@ -15,9 +15,9 @@ struct segment {
     uint64_t size;
     char *path;
     int fd;
-    /* The writer's, while it has the segment ahead or unsynced. Its first lane uses fd. */
-    int lane_fds[SYNC_LANES - 1];
-    int lane_count;
+    /* The writer's, while it has the segment ahead or unsynced. Its first slot uses fd. */
+    int slot_fds[SYNC_SLOTS - 1];
+    int slot_count;
     uint8_t *map;
     atomic_uint pins;
     atomic_bool touched;           /* Has been read through the map since commitlog_shed_pages. */

@@ -14,19 +14,19 @@ int64_t syncs_next_ns(const struct syncs *syncs)
     uint64_t in_flight = syncs->begun - syncs->counted;
     if (in_flight == 0)
         return 0;
-    if (!syncs->overlaps || in_flight == SYNC_LANES)
+    if (!syncs->overlaps || in_flight == SYNC_SLOTS)
         return SYNC_NEVER;
-    /* The first sends of a burst would otherwise take every lane, and the rest wait as before. */
-    return syncs->lanes[(syncs->begun - 1) % SYNC_LANES].began_ns + syncs->lone_ns / SYNC_LANES;
+    /* The first sends of a burst would otherwise take every slot, and the rest wait as before. */
+    return syncs->slots[(syncs->begun - 1) % SYNC_SLOTS].began_ns + syncs->lone_ns / SYNC_SLOTS;
 }
 
 int syncs_begin(struct syncs *syncs, uint64_t end, int64_t now_ns)
 {
-    INVARIANT(syncs->begun - syncs->counted < SYNC_LANES);
-    int lane = (int)(syncs->begun++ % SYNC_LANES);
-    syncs->lanes[lane] = (struct sync_lane){syncs->begun_end, end, now_ns};
+    INVARIANT(syncs->begun - syncs->counted < SYNC_SLOTS);
+    int slot = (int)(syncs->begun++ % SYNC_SLOTS);
+    syncs->slots[slot] = (struct sync_slot){syncs->begun_end, end, now_ns};
     syncs->begun_end = end;
-    return lane;
+    return slot;
 }
 
 /* Without overlap a send waits for one and a half syncs on average, and with it for one and an
@@ -66,10 +66,10 @@ static void note_time(struct syncs *syncs, int64_t took_ns)
     end_round(syncs);
 }
 
-void syncs_end(struct syncs *syncs, int lane, int64_t now_ns, uint64_t *synced)
+void syncs_end(struct syncs *syncs, int slot, int64_t now_ns, uint64_t *synced)
 {
-    syncs->lanes[lane].has_ended = true;
-    note_time(syncs, now_ns - syncs->lanes[lane].began_ns);
-    while (syncs->counted < syncs->begun && syncs->lanes[syncs->counted % SYNC_LANES].has_ended)
-        *synced = syncs->lanes[syncs->counted++ % SYNC_LANES].end;
+    syncs->slots[slot].has_ended = true;
+    note_time(syncs, now_ns - syncs->slots[slot].began_ns);
+    while (syncs->counted < syncs->begun && syncs->slots[syncs->counted % SYNC_SLOTS].has_ended)
+        *synced = syncs->slots[syncs->counted++ % SYNC_SLOTS].end;
 }

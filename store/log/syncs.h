@@ -6,18 +6,18 @@
  * one: on a quick disk more syncs only cost CPU, and a disk that takes them in turn gains nothing.
  *
  * Crash: Linux reports a failed write-back once to each open file description. So each sync in
- *        flight has a lane, with descriptors that no other uses. A sync also counts only after all
+ *        flight has a slot, with descriptors that no other uses. A sync also counts only after all
  *        that began before it, as one of those may yet report a failure that only it has seen. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-#define SYNC_LANES 4
+#define SYNC_SLOTS 4
 #define SYNCS_A_ROUND 16
 #define SYNC_NEVER INT64_MAX
 
-struct sync_lane {
+struct sync_slot {
     uint64_t from;
     uint64_t end;
     int64_t began_ns;
@@ -26,9 +26,9 @@ struct sync_lane {
 
 struct syncs {
     uint64_t begun_end; /* Some sync covers the log up to here. */
-    uint64_t begun;     /* The lanes are a ring, and these count along it. */
+    uint64_t begun;     /* The slots are a ring, and these count along it. */
     uint64_t counted;
-    struct sync_lane lanes[SYNC_LANES];
+    struct sync_slot slots[SYNC_SLOTS];
 
     bool may_overlap;
     bool overlaps;
@@ -41,7 +41,7 @@ struct syncs {
 
 /* The earliest time for the next one. SYNC_NEVER until another has ended. */
 int64_t syncs_next_ns(const struct syncs *syncs);
-/* Returns the lane of a sync of the log up to end. */
+/* Returns the slot of a sync of the log up to end. */
 int syncs_begin(struct syncs *syncs, uint64_t end, int64_t now_ns);
 /* For one that has succeeded. Raises *synced as far as all earlier ones have too. */
-void syncs_end(struct syncs *syncs, int lane, int64_t now_ns, uint64_t *synced);
+void syncs_end(struct syncs *syncs, int slot, int64_t now_ns, uint64_t *synced);

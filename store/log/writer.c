@@ -11,7 +11,7 @@
 #include "store/log/disk.h"
 
 #define USUAL_IO_THREADS 2
-#define IO_THREADS (SYNC_LANES + 1)
+#define IO_THREADS (SYNC_SLOTS + 1)
 #define SEGMENTS_AHEAD 2
 #define SPARE_MAX_BATCHES 8
 #define RETRY_MIN_NS 2000000
@@ -151,14 +151,14 @@ static void write_step(struct log_writer *writer)
 static void sync_step(struct log_writer *writer)
 {
     struct syncs *syncs = &writer->syncs;
-    int lane = syncs_begin(syncs, writer->status.written, steady_ns());
-    struct sync_lane sync = syncs->lanes[lane];
+    int slot = syncs_begin(syncs, writer->status.written, steady_ns());
+    struct sync_slot sync = syncs->slots[slot];
     bool work_for_other = can_write(writer);
     pthread_mutex_unlock(&writer->lock);
     if (work_for_other)
         pthread_cond_signal(&writer->io_wanted);
     struct error err;
-    bool ok = log_sync_in_lane(writer->log, lane, sync.from, sync.end, &err);
+    bool ok = log_sync_in_slot(writer->log, slot, sync.from, sync.end, &err);
     int64_t ended_ns = steady_ns();
     pthread_mutex_lock(&writer->lock);
     durations_add(&writer->sync_times, ended_ns - sync.began_ns);
@@ -167,8 +167,8 @@ static void sync_step(struct log_writer *writer)
     if (writer->status.failed)
         return;
     uint64_t synced_before = writer->status.synced;
-    syncs_end(syncs, lane, ended_ns, &writer->status.synced);
-    log_close_lanes(writer->log, synced_before, writer->status.synced);
+    syncs_end(syncs, slot, ended_ns, &writer->status.synced);
+    log_close_slots(writer->log, synced_before, writer->status.synced);
     if (syncs->overlaps && writer->threads_at_work < IO_THREADS)
         pthread_cond_broadcast(&writer->overlap_began);
 }
@@ -237,7 +237,7 @@ static bool reserve_segment(struct log_writer *writer, uint64_t base, struct err
         err->system_code = ENOSPC;
         return false;
     }
-    return commitlog_reserve(writer->log, base, err) && log_open_lanes(writer->log, base, err);
+    return commitlog_reserve(writer->log, base, err) && log_open_slots(writer->log, base, err);
 }
 
 static void reserve_step(struct log_writer *writer)

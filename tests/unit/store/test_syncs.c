@@ -17,7 +17,7 @@ struct imagined {
     bool is_only_busy; /* Every eighth sync is quick. */
     struct syncs syncs;
     int64_t now_ns;
-    int64_t ends_ns[SYNC_LANES]; /* 0 for an idle lane. */
+    int64_t ends_ns[SYNC_SLOTS]; /* 0 for an idle slot. */
     int64_t free_ns;
     uint64_t synced;
 };
@@ -29,12 +29,12 @@ static double run_for(struct imagined *disk, int64_t span_ns)
     disk->syncs.may_overlap = true;
     for (int64_t end_ns = disk->now_ns + span_ns; disk->now_ns < end_ns; disk->now_ns += STEP_NS) {
         int in_flight = 0;
-        for (int lane = 0; lane < SYNC_LANES; lane++) {
-            if (disk->ends_ns[lane] && disk->ends_ns[lane] <= disk->now_ns) {
-                syncs_end(&disk->syncs, lane, disk->now_ns, &disk->synced);
-                disk->ends_ns[lane] = 0;
+        for (int slot = 0; slot < SYNC_SLOTS; slot++) {
+            if (disk->ends_ns[slot] && disk->ends_ns[slot] <= disk->now_ns) {
+                syncs_end(&disk->syncs, slot, disk->now_ns, &disk->synced);
+                disk->ends_ns[slot] = 0;
             }
-            in_flight += disk->ends_ns[lane] != 0;
+            in_flight += disk->ends_ns[slot] != 0;
         }
         overlapped_ns += in_flight > 1 ? STEP_NS : 0;
         if (syncs_next_ns(&disk->syncs) > disk->now_ns)
