@@ -78,6 +78,6 @@ bool replica_has_room(const struct replica *replica, struct error *why)
         return true;
     error_set(why, "the disk of its slave %s is full, and a send needs that copy",
               full->peer.address);
-    error_hint(why, "free disk space there or lower fileReservedTime");
+    error_hint(why, "free disk space there, lower fileReservedTime, or purge a kept topic");
     return false;
 }

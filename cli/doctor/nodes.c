@@ -131,8 +131,9 @@ static void check_figures(const struct ward *ward, const char *address,
         note_cause(ward->findings, TROUBLE_DISK, address,
                    "at the present rate its disk is full in %.0f min",
                    figure(figures, "diskFullInMinutes"));
-        note_cure(ward->findings,
-                  "add disk space, or lower fileReservedTime to what the disk holds");
+        note_cure(
+            ward->findings,
+            "add disk space, lower fileReservedTime to what the disk holds, or purge a kept topic");
     }
     if (figure(figures, "segmentsDeletedEarly") > 0) {
         note_cause(ward->findings, TROUBLE_DISK, address,

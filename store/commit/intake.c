@@ -126,7 +126,7 @@ static bool refuse_for_space(const struct store *store, struct error *why)
     bool has_bytes = !store->intake->disk_is_full &&
                      store->stats.disk_free_bytes > store->stats.disk_total_bytes / 2;
     error_hint(why, has_bytes ? "it may be out of inodes or quota, or too small for a segment"
-                              : "free disk space or lower fileReservedTime");
+                              : "free disk space, lower fileReservedTime, or purge a kept topic");
     why->system_code = ENOSPC;
     return false;
 }

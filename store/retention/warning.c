@@ -46,6 +46,6 @@ void disk_warning_update(struct disk_warning *warning, struct store *store, int6
         return;
     warning->logged_ms = now_ms;
     log_warn("the disk is %" PRId64 "%% used, and at the present rate it is full in %" PRId64
-             " min; add disk space or lower fileReservedTime",
+             " min; add disk space, lower fileReservedTime, or purge a kept topic",
              disk_used_percent(disk), outlook.seconds_left / 60 + 1);
 }
