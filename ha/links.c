@@ -6,6 +6,7 @@
 #include "ha/codec.h"
 #include "ha/driver.h"
 #include "ha/stream/sender.h"
+#include "store/archive/archive.h"
 #include "store/space.h"
 
 #define MAX_LINKS (4 * HA_MAX_FOLLOWERS)
@@ -176,14 +177,22 @@ bool links_append(struct replica *replica, struct bytes data, struct error *err)
     return true;
 }
 
+/* The record that would make room may be among the bytes that there is no room for. So may a
+ * manifest, and without that a segment's kept messages would be lost if this node led next. */
+static void release_as_master_did(struct store *store, const struct vitals *master)
+{
+    uint64_t archived = archive_status(store).end;
+    store_release(store, archived < master->archived ? MIN_OF(archived, master->released)
+                                                     : master->released);
+}
+
 static void append_incoming(struct replica *replica)
 {
     struct link *link = links_find(replica, replica->incoming_link);
     struct error err;
     if (!links_append(replica, replica->incoming, &err)) {
-        /* The record that would make room may be among the bytes that there is no room for. */
         if (link && err.system_code == ENOSPC)
-            store_release(replica->store, link->peer.vitals.released);
+            release_as_master_did(replica->store, &link->peer.vitals);
         if (link)
             close_link(replica, link, &err);
     } else if (link && !replica->paused && links_disk_is_behind(replica)) {

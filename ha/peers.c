@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "ha/apache/broker.h"
 #include "ha/driver.h"
+#include "store/archive/archive.h"
 #include "store/archive/scrub.h"
 #include "store/space.h"
 
@@ -21,6 +22,7 @@ static struct vitals own_vitals(const struct replica *replica)
         .disk_free_bytes = stats.disk_free_bytes,
         .disk_measured_first = stats.disk_measured_first,
         .released = store_released(replica->store),
+        .archived = archive_status(replica->store).end,
         .has_room = store_is_writable(replica->store, &why),
         .first = store_ends(replica->store).first,
         .unrepaired_damages =

@@ -7,7 +7,7 @@
 
 void vitals_encode(const struct vitals *vitals, struct buffer *out)
 {
-    pack_map(out, 12);
+    pack_map(out, 13);
     pack_format_version(out);
     pack_int_field(out, "machine_ms", vitals->machine_ms);
     pack_int_field(out, "group_ms", vitals->group_ms);
@@ -17,6 +17,7 @@ void vitals_encode(const struct vitals *vitals, struct buffer *out)
     pack_unsigned_field(out, "disk_free", vitals->disk_free_bytes);
     pack_unsigned_field(out, "disk_first", vitals->disk_measured_first);
     pack_unsigned_field(out, "released", vitals->released);
+    pack_unsigned_field(out, "archived", vitals->archived);
     pack_bool_field(out, "has_room", vitals->has_room);
     pack_unsigned_field(out, "first", vitals->first);
     pack_unsigned_field(out, "damages", vitals->unrepaired_damages);
@@ -42,6 +43,7 @@ bool vitals_decode(struct bytes input, struct vitals *vitals, struct error *err)
         .disk_free_bytes = packed_unsigned_field(map, "disk_free"),
         .disk_measured_first = packed_unsigned_field(map, "disk_first"),
         .released = packed_unsigned_field(map, "released"),
+        .archived = packed_unsigned_field(map, "archived"),
         .has_room = packed_bool_field(map, "has_room", true),
         .first = packed_unsigned_field(map, "first"),
         .unrepaired_damages = packed_unsigned_field(map, "damages"),

@@ -13,6 +13,7 @@ struct vitals {
     uint64_t disk_free_bytes;
     uint64_t disk_measured_first; /* Where its log started then. */
     uint64_t released;            /* The group has given up its log before this. */
+    uint64_t archived;            /* Its manifests cover the log up to here. */
     bool has_room;                /* For messages. */
     uint64_t first;
     uint64_t unrepaired_damages;

@@ -5,7 +5,7 @@ import subprocess
 import time
 
 import pytest
-from harness import Response, wait_until
+from harness import Response, holds_for, wait_until
 from harness.codes import Request
 from harness.damage import count, small_file_system
 from harness.faults import Disk
@@ -65,7 +65,7 @@ def test_a_full_node_keeps_its_messages_and_its_own_work_goes_on(cluster, small_
     node.client.create_topic("Decided")
     half = send_half(node.client, "Decided", b"half")
     stored, answer = send_until_refused(node)
-    assert "the disk is full" in answer.remark
+    assert "the disk is full" in answer.remark and "purge a kept topic" in answer.remark
     node.wait_for_log("refusing sends")
     node.restart(kill=kill)
 
@@ -158,6 +158,25 @@ def test_a_slave_with_no_room_for_the_record_of_a_deletion_still_follows_it(clus
     master.restart(**EXPIRE_AT_ONCE)
     wait_settled(cluster, [master, slave])
     wait_until(lambda: 0 < first(master) == first(slave), "both to delete the same")
+
+
+@pytest.mark.long
+def test_a_full_slave_deletes_no_kept_message_before_it_has_the_manifest(cluster, small_disk):
+    master = cluster.node(brokerRole="ASYNC_MASTER", **WATCHFUL)
+    slave = cluster.node(
+        brokerId=1, brokerRole="SLAVE", storePathRootDir=small_disk / "store", **WATCHFUL
+    )
+    wait_settled(cluster, [master, slave])
+    cluster.cli("topic", "create", "Kept", "--keep", "30d")
+    master.client.send("Kept", "precious")
+    master.client.send_many(TOPIC, [BODY] * 160)
+    master.client.send("Later", "waits", properties={"DELAY": "18"})
+    master.client.send_many(TOPIC, [BODY] * 180)
+    slave.wait_for_log("cannot take its log")
+    master.restart(**EXPIRE_AT_ONCE)
+    wait_until(lambda: first(master) > 0, "the master to archive and delete")
+    holds_for(3, lambda: first(slave) == 0)
+    assert bodies(slave, "Kept") == [b"precious"]
 
 
 @pytest.mark.parametrize("slave_runs", [True, False])
