@@ -7,7 +7,7 @@ import pytest
 from harness import Response, holds_for, wait_until
 from harness.client import GROUP, now_ms
 from harness.faults import Disk
-from harness.features import fail_over, pop, send_back
+from harness.features import COMMIT, decide, fail_over, pop, send_back, send_half
 from harness.groups import assert_identical, bodies, controlled_group
 from harness.remoting import Refused
 from harness.web import Metrics
@@ -73,6 +73,38 @@ def test_purged_messages_stay_gone_on_every_replica_whatever_happens_to_it(clust
     heir = fail_over(cluster, nodes)
     assert_starts_at(heir, sent, 4)
     assert heir.client.send(TOPIC, "g").queue_offset == 6
+
+
+@pytest.mark.parametrize("kind", ["delay", "timer", "half"])
+def test_a_purge_hides_the_parked_copies_of_its_messages_and_no_others(cluster, kind):
+    node = cluster.node(messageDelayLevel="0s 1h")
+    client = node.client
+    client.create_topic(TOPIC, 1)
+
+    def park(name, waits=False):
+        properties = {"UNIQ_KEY": name}
+        if kind == "half":
+            half = send_half(client, TOPIC, name, properties)
+            if not waits:
+                decide(client, half, COMMIT).ok()
+            return half
+        if kind == "delay":
+            properties["DELAY"] = str(1 + waits)
+        else:
+            properties["TIMER_DELAY_MS"] = str(HOUR_MS if waits else 100)
+        return client.send(TOPIC, name, properties=properties)
+
+    waiting, purged = park("waiting", waits=True), park("purged")
+    wait_until(lambda: client.max_offset(TOPIC) == 1, "the first delivery")
+    kept = park("kept")
+    wait_until(lambda: client.max_offset(TOPIC) == 2, "the second delivery")
+    assert client.view(purged.log_offset).topic != TOPIC
+    cluster.cli("topic", "purge", TOPIC, "-q", 0, "-o", 1, "-y")
+    with pytest.raises(Refused):
+        client.view(purged.log_offset)
+    assert client.query(TOPIC, "purged", unique=True) == []
+    assert client.view(kept.log_offset).body == b"kept"
+    assert client.view(waiting.log_offset).body == b"waiting"
 
 
 def test_a_purge_by_time_and_a_topic_made_again(cluster, node):
