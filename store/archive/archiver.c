@@ -86,6 +86,15 @@ static void plan_queue(struct stretch_job *job, const struct queue *queue, uint3
                                                            queue_floor(queue), extent->log_first});
 }
 
+static void plan_topic(struct stretch_job *job, const struct stored_topic *topic)
+{
+    uint32_t period_s = period_of_topic(job->archive, topic);
+    const struct queue *queue;
+    if (period_s || job->archive->origin != NO_ORIGIN)
+        SLIST_FOREACH (queue, &topic->queues, topic_link)
+            plan_queue(job, queue, period_s);
+}
+
 static struct stretch_job *plan_stretch(struct archive *archive, uint64_t first, uint64_t end)
 {
     struct stretch_job *job = NEW(struct stretch_job);
@@ -101,14 +110,8 @@ static struct stretch_job *plan_stretch(struct archive *archive, uint64_t first,
             archive->shared ? period_of(archive->store->settings->reserved_hours * HOUR_MS) : 0,
         .verifies_fully = !archive->shared,
     };
-    TABLE_FOREACH (at, &archive->store->queues->topics) {
-        const struct stored_topic *topic = at.value;
-        uint32_t period_s = period_of_topic(archive, topic);
-        const struct queue *queue;
-        if (period_s || archive->origin != NO_ORIGIN)
-            SLIST_FOREACH (queue, &topic->queues, topic_link)
-                plan_queue(job, queue, period_s);
-    }
+    TABLE_FOREACH (at, &archive->store->queues->topics)
+        plan_topic(job, at.value);
     return job;
 }
 
@@ -288,8 +291,16 @@ static bool holds_unreadable(const struct archive *archive, uint64_t end)
 
 static bool keeps_something(struct archive *archive, uint64_t end)
 {
-    struct stretch_job *job = plan_stretch(archive, next_first(archive), end);
-    bool keeps = job->plan.queues.size > 0 || job->ended.size > 0;
+    struct stretch_job *job = NEW(struct stretch_job);
+    job->archive = archive;
+    job->manifest.stretch.id.log_end = end;
+    bool keeps = false;
+    TABLE_FOREACH (at, &archive->store->queues->topics) {
+        plan_topic(job, at.value);
+        keeps = job->plan.queues.size > 0 || job->ended.size > 0;
+        if (keeps)
+            break;
+    }
     free_job(job);
     return keeps;
 }

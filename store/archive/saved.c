@@ -10,6 +10,7 @@ static void save_objects(const struct archive *archive, struct buffer *out)
 {
     pack_text(out, BYTES("objects"));
     pack_binary_heading(out, archive->count * SAVED_OBJECT_BYTES);
+    buffer_reserve(out, archive->count * SAVED_OBJECT_BYTES);
     for (size_t i = 0; i < archive->count; i++) {
         const struct object_summary *object = &archive->entries[i].shown.summary;
         const uint64_t numbers[] = {object->id.log_first,        object->id.log_end,
@@ -28,20 +29,23 @@ static void save_objects(const struct archive *archive, struct buffer *out)
 
 static void save_histories(const struct archive *archive, struct buffer *out)
 {
+    /* They take megabytes, so they are written in place, and their size afterwards. */
+    static const uint8_t binary_32[] = {0xc6, 0, 0, 0, 0};
     const struct stored_queue_list *all = &archive->store->queues->all;
-    struct buffer runs = {0};
+    pack_text(out, BYTES("histories"));
+    buffer_add(out, (struct bytes){binary_32, sizeof binary_32});
+    size_t start = out->size;
     for (size_t i = 0; i < all->count; i++) {
         const struct queue *queue = all->items[i];
         const struct queue_history *history = queue->history;
         struct row_key key;
         if (history)
-            run_add(&runs,
+            run_add(out,
                     &(struct queue_run){queue_name(&key, queue->topic->name, queue->id), 0,
                                         history->min, history->end, history->log_from,
                                         history->bytes, history->oldest_ms, history->newest_ms});
     }
-    pack_binary_field(out, "histories", buffer_bytes(&runs));
-    buffer_free(&runs);
+    store_be32(out->data + start - 4, (uint32_t)(out->size - start));
 }
 
 void archive_save(void *module, struct buffer *out)

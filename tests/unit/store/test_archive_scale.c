@@ -3,12 +3,15 @@
 #include "tests/unit/store/archive_rig.h"
 
 #include <stdio.h>
+#include <time.h>
 
 #include "common/memory.h"
+#include "store/archive/lifecycle.h"
 #include "store/archive/state.h"
 
 #define QUEUES_A_TOPIC 4
 #define MANY_OBJECTS 100000
+#define MANY_QUEUES 80000
 
 static struct archiving archiving;
 static struct bucket bucket;
@@ -53,12 +56,13 @@ static struct costs costs_of(struct loop *loop, int queues, int messages)
         RUN_UNTIL(rig, store_append(rig->store, &record, 1, &err) == APPEND_OK);
     }
     uint64_t end = rig_fill_segment(rig);
-    RUN_UNTIL(rig, archive_status(rig->store).end >= end && has_reviewed_all(rig->store->archive));
-    struct costs costs = {archive_count(rig->store), bucket.puts, bucket.gets};
+    RUN_UNTIL(rig, archive_status(rig->store).end >= end);
+    struct costs costs = {archive_count(rig->store), bucket.puts};
 
     rig->tally.oldest_needed = UINT64_MAX;
     rig_await_first(rig, end);
     RUN_UNTIL(rig, has_reviewed_all(rig->store->archive));
+    costs.gets = bucket.gets;
     bucket.gets = 0;
     struct record record;
     assert_int_equal(rig_read_at(rig, "k7", 3, 0, &record, NULL), READ_OK);
@@ -103,11 +107,83 @@ static void a_start_asks_nothing_of_the_backend(void **state)
     free(bucket.path);
 }
 
+static double cpu_ms(void)
+{
+    struct timespec now;
+    assert_int_equal(clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now), 0);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+static void report_step(const char *step, double *since_ms)
+{
+    print_message("%s: %.1f ms of the loop's CPU\n", step, cpu_ms() - *since_ms);
+    *since_ms = cpu_ms();
+}
+
+/* It only prints the times, as they depend on the build and the machine. */
+static void a_manifest_and_a_checkpoint_hold_many_queues_and_objects(void **state)
+{
+    struct rig *rig = *state;
+    rig->values.segment_bytes = 16 << 20;
+    archiving = (struct archiving){0};
+    archiving_open(&archiving, rig);
+    rig->tally.oldest_needed = 0;
+    rig_settle(rig);
+    struct archive *archive = rig->store->archive;
+    struct manifest manifest = {.stretch.id = {0, 1}};
+    for (uint64_t i = 0; i < MANY_QUEUES; i++) {
+        char topic[32];
+        struct row_key key;
+        uint64_t odd = i * 2654435761U % 1000003;
+        (void)snprintf(topic, sizeof topic, "kept-orders-%d", (int)i / QUEUES_A_TOPIC);
+        struct queue_run run = {queue_name(&key, bytes_of(topic), (int)i % QUEUES_A_TOPIC),
+                                1,
+                                odd,
+                                odd + 9,
+                                odd * 997,
+                                odd * 3,
+                                (int64_t)odd * 5,
+                                (int64_t)odd * 7};
+        history_begin(archive, &(struct queue_run){run.queue, 0, 0, odd});
+        run_add(&manifest.runs, &run);
+    }
+    struct error err;
+    double since_ms = cpu_ms();
+    assert_true(manifest_append(archive, &manifest, &err));
+    report_step("appending a manifest", &since_ms);
+    RUN_UNTIL(rig, archive->end == 1);
+    report_step("applying it", &since_ms);
+    uint64_t end = rig_fill_segment(rig);
+    since_ms = cpu_ms();
+    assert_false(archive_lets_release(rig->store, end, wall_ms()));
+    report_step("finding that a segment needs archiving", &since_ms);
+    (void)archiver_start(archive);
+    report_step("planning a stretch", &since_ms);
+    RUN_UNTIL(rig, archive->end == end);
+    for (uint64_t i = 1; i <= MANY_OBJECTS; i++)
+        catalog_insert(archive, (struct archive_entry){{{i << 30, (i + 1) << 30, i, 1}}, true});
+    since_ms = cpu_ms();
+    struct catalog_view *view = catalog_view_take(archive);
+    report_step("copying the catalog", &since_ms);
+    assert_int_equal(view->count, MANY_OBJECTS);
+    catalog_view_release(view);
+    struct buffer saved = {0};
+    archive_save(archive, &saved);
+    report_step("saving the catalog and the histories", &since_ms);
+    assert_true(archive_part.load(archive, buffer_bytes(&saved), &err));
+    assert_int_equal(archive->count, MANY_OBJECTS);
+    assert_int_equal(store_find_queue(rig->store, BYTES("kept-orders-0"), 0)->history->end, 9);
+    assert_true(archive_part.load(archive, NO_BYTES, &err));
+    buffer_free(&saved);
+    buffer_free(&manifest.runs);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(objects_and_requests_do_not_grow_with_the_queues),
         RIG_TEST(a_start_asks_nothing_of_the_backend),
+        RIG_TEST(a_manifest_and_a_checkpoint_hold_many_queues_and_objects),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
