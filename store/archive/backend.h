@@ -51,6 +51,8 @@ struct archive_backend_calls {
 
     /* On the loop, before each stretch: its object_id's attempt, or 0 for not yet. May be NULL. */
     uint64_t (*new_attempt)(struct archive_backend *backend);
+    /* For messages, and for the caller to free. NULL where it is the location and the name. */
+    char *(*locate)(struct archive_backend *backend, const char *name);
     /* From any thread, without waiting: calls under way and later ones fail soon. May be NULL. */
     void (*cancel)(struct archive_backend *backend);
     void (*free)(struct archive_backend *backend);

@@ -32,8 +32,11 @@ struct object {
 
 bool object_damaged(const struct object *object, const char *what, struct error *err)
 {
-    error_set(err, "the archive's object %s/%s is damaged: %s", object->backend->location,
-              object->name, what);
+    struct archive_backend *backend = object->backend;
+    char *place = backend->calls->locate ? backend->calls->locate(backend, object->name)
+                                         : text_format("%s/%s", backend->location, object->name);
+    error_set(err, "the archive's object %s is damaged: %s", place, what);
+    free(place);
     err->system_code = CAUSE_DAMAGED;
     return false;
 }

@@ -183,6 +183,14 @@ static bool get_tail(struct archive_backend *backend, const char *name, size_t s
     return ok;
 }
 
+static char *locate(struct archive_backend *backend, const char *name)
+{
+    char *key = key_of(backend, name);
+    char *url = text_format("%s/%s", backend->location, key);
+    free(key);
+    return url;
+}
+
 static void cancel(struct archive_backend *backend)
 {
     s3_cancel(bucket_of(backend)->s3);
@@ -202,6 +210,7 @@ struct archive_backend *bucket_backend_new(struct bucket *bucket, const char *ki
                                                        .abort = end_upload,
                                                        .get = get,
                                                        .get_tail = get_tail,
+                                                       .locate = locate,
                                                        .cancel = cancel,
                                                        .free = free_backend};
     struct bucket_backend *self = NEW(struct bucket_backend);
