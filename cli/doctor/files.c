@@ -8,7 +8,10 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "nameserver/settings.h"
+#include "store/archive/lost.h"
+#include "store/checkpoint/files.h"
 #include "store/log/disk.h"
+#include "store/offline/inspect.h"
 
 #define FILE_MAX_BYTES (1 << 20)
 
@@ -107,6 +110,26 @@ static void check_disk(const struct patient *patient)
     free(path);
 }
 
+/* Such a node does not start, so only its files can tell. They may be on another machine. */
+static void check_catalog(const struct patient *patient)
+{
+    struct stopped_store store = {0};
+    struct loaded_checkpoint newest = {0};
+    struct error err;
+    if (store_folder_find(&store.folder, &patient->config.store, &err) && store.folder.is_stamped &&
+        stopped_store_open_log(&store, &err) &&
+        checkpoints_find(store.folder.root, UINT64_MAX, &newest, &err) &&
+        !archive_check_catalog(&store.folder, newest.found ? newest.checkpoint.place.applied : 0,
+                               commitlog_first(store.log), *patient->config.bucket.url, &err)) {
+        const char *cures = strstr(err.text, "; ");
+        note_cause(patient->findings, TROUBLE_ARCHIVE, patient->path, "%.*s",
+                   (int)strcspn(err.text, ";"), err.text);
+        note_cure(patient->findings, "%s", cures ? cures + 2 : "see to that cause");
+    }
+    buffer_free(&newest.bytes);
+    stopped_store_close(&store);
+}
+
 static bool is_master(const struct patient *patient)
 {
     const struct ha_settings *ha = &patient->config.ha;
@@ -118,6 +141,7 @@ static void check_alone(const struct patient *patient)
     const struct ha_settings *ha = &patient->config.ha;
     check_settings(patient->findings, patient->path, &patient->config);
     check_disk(patient);
+    check_catalog(patient);
     if (ha->controller_mode ? ha->min_in_sync_replicas < 2
                             : ha->broker_role == BROKER_ASYNC_MASTER ||
                                   (ha->broker_role != BROKER_SLAVE && ha->in_sync_replicas == 1))

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "common/file.h"
 #include "common/memory.h"
 #include "common/table.h"
 #include "store/archive/archive.h"
@@ -150,11 +151,34 @@ static bool copy_object(void *arg, const struct archive_entry *entry, struct err
     return error_hint(err, "back up another replica, or wait until the node has fetched it");
 }
 
+/* A catalog that began afresh does not name them, and they may be all that is left of their
+ * messages. No node repairs them, so a damaged one is copied as it is. */
+static bool copy_older_than_catalog(struct object_walk *walk,
+                                    const struct loaded_checkpoint *checkpoint, struct error *err)
+{
+    uint64_t origin;
+    struct name_list files = {0};
+    bool ok = archive_saved_origin(checkpoint->found ? checkpoint->checkpoint.parts : NO_BYTES,
+                                   &origin, err) &&
+              folder_list(walk->folder->location, &files, err);
+    for (size_t i = 0; ok && i < files.count; i++) {
+        struct archive_entry entry = {0};
+        if (!object_name_parse(files.names[i], &entry.summary.id) ||
+            entry.summary.id.log_end > origin || !is_needed(walk, &entry))
+            continue;
+        ok = copy_bytes(walk, files.names[i], err);
+        walk->count += ok;
+    }
+    name_list_free(&files);
+    return ok;
+}
+
 bool copy_objects(const struct stopped_store *store, const struct loaded_checkpoint *checkpoint,
                   const char *target_root, uint64_t *copied, struct error *err)
 {
     struct object_walk walk = {store, folder_of(store->folder.root), folder_of(target_root)};
-    bool ok = visit_catalog(checkpoint, copy_object, &walk, err);
+    bool ok = visit_catalog(checkpoint, copy_object, &walk, err) &&
+              copy_older_than_catalog(&walk, checkpoint, err);
     *copied = walk.count;
     walk.folder->calls->free(walk.folder);
     walk.target->calls->free(walk.target);

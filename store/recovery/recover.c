@@ -4,6 +4,8 @@
 
 #include "common/file.h"
 #include "common/log.h"
+#include "store/archive/archive.h"
+#include "store/archive/lost.h"
 #include "store/checkpoint/checkpointer.h"
 #include "store/checkpoint/files.h"
 #include "store/commit/apply.h"
@@ -83,6 +85,9 @@ static bool find_start(struct store *store, struct start *start, struct error *e
     if (!start->loaded.found)
         *checkpoint = checkpoint_of_empty_log();
     uint64_t first = commitlog_first(store->log);
+    if (!archive_check_catalog(&store->folder, checkpoint->place.applied, first,
+                               archive_backend_of(store, true) != NULL, err))
+        return false;
     bool has_gap = checkpoint->place.applied < first;
     bool is_new_to_us = !start->loaded.found && !store->folder.is_stamped &&
                         store_folder_has_config(&store->folder);
@@ -148,7 +153,7 @@ static bool take_over(struct store *store, const struct start *start, struct err
         return false;
     const char *root = store_root(store);
     return layout_note(root, store->ends.first, commitlog_segment_bytes(store->log), err) &&
-           layout_end_filling(root, err) &&
+           layout_end_filling(root, err) && archive_forget_consent(&store->folder, err) &&
            (store->folder.is_stamped || store_folder_stamp(&store->folder, err));
 }
 

@@ -44,6 +44,10 @@ def test_a_master_that_has_lost_its_checkpoints_leaves_older_history_in_the_buck
     node.stop()
     [kept] = [key for key in s3.objects("a/") if key.endswith("360000.gar")]
     shutil.rmtree(node.store / "checkpoints")
+    assert (
+        "restore from the bucket" in cluster.cli("doctor", node.settings_path, check=False).stdout
+    )
+    (node.store / "start-without-history").touch()
     node.start()
     node.wait_for_log("will not lead")
     cluster.cli("promote", "--force", node.address)
@@ -54,3 +58,17 @@ def test_a_master_that_has_lost_its_checkpoints_leaves_older_history_in_the_buck
     (node.store / "archive" / kept.split("/")[-1]).write_bytes(s3.call("GET", kept))
     cluster.cli("restore", node.store, "--topic", TOPIC, "--as", "Back", "--yes")
     assert bodies(node, "Back") == [b"kept"]
+
+
+@pytest.mark.long
+def test_the_error_of_a_damaged_object_says_where_it_is_in_the_bucket(cluster):
+    s3 = start_s3(cluster, Minio)
+    bucket = {"archiveUrl": f"s3://{BUCKET}/a/", "archiveInterval": 300}
+    node = cluster.node(env=s3.client_env, **SETTINGS | bucket)
+    node.client.create_topic(TOPIC, 1, attributes="+reserve.time=100")
+    node.client.send(TOPIC, "kept")
+    push_out(node)
+    [kept] = [key for key in s3.objects("a/") if key.endswith("360000.gar")]
+    s3.call("PUT", kept, body=bytes(100))
+    node.restart().client.try_pull(TOPIC)
+    node.wait_for_log(f"s3://{BUCKET}/{kept} is damaged")

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 
+import pytest
 from harness import Response, wait_until
 from harness.damage import overwrite
 from harness.features import fail_over
@@ -118,3 +119,51 @@ def test_a_backup_has_the_archive_and_verify_checks_it(cluster):
     assert name in cluster.cli("store", "verify", backup, check=False).stderr
     assert name in cluster.cli("store", "backup", backup, "again", check=False).stderr
     assert not list(cluster.folder.glob("again*"))
+
+
+def lose_checkpoints(cluster, node):
+    node.stop()
+    shutil.rmtree(node.store / "checkpoints")
+    refusal = cluster.cli("node", "-c", node.settings_path, check=False, timeout=10)
+    assert refusal.returncode and "has lost its checkpoints" in refusal.stderr
+    assert "move the store aside" in cluster.cli("doctor", node.settings_path, check=False).stdout
+
+
+@pytest.mark.long
+def test_a_master_that_has_lost_its_checkpoints_gets_the_history_from_a_replica(cluster):
+    master, *_ = nodes = controlled_group(cluster, **SETTINGS)
+    messages = [os.urandom(4000) for _ in range(40)]
+    archive(cluster, nodes, messages)
+    names = objects(master)
+    lose_checkpoints(cluster, master)
+    master.store.rename(cluster.folder / "aside")
+    master.start()
+    wait_until(lambda: set(objects(master)) >= set(names), "it to fetch every object")
+    assert bodies(master, TOPIC) == messages
+
+
+@pytest.mark.long
+def test_a_backup_has_the_objects_that_the_catalog_has_lost(cluster):
+    node = cluster.node(**SETTINGS)
+    archive(cluster, [node], [os.urandom(4000) for _ in range(40)])
+    names = objects(node)
+    lose_checkpoints(cluster, node)
+    (node.store / "start-without-history").touch()
+    node.start().stop()
+    backup = cluster.folder / "backup"
+    cluster.cli("store", "backup", node.store, backup)
+    assert names and all((backup / "archive" / name).exists() for name in names)
+
+
+@pytest.mark.long
+def test_a_node_fetches_the_objects_that_an_offline_repair_leaves_out(cluster):
+    master, slave, _ = nodes = controlled_group(cluster, **SETTINGS)
+    messages = [os.urandom(4000) for _ in range(40)]
+    archive(cluster, nodes, messages)
+    names = objects(slave)
+    slave.stop()
+    shutil.rmtree(slave.store / "archive")
+    cluster.cli("store", "repair", slave.store, "--from", master.store)
+    slave.start()
+    wait_until(lambda: objects(slave) == names, "it to fetch every object")
+    assert bodies(slave, TOPIC) == messages

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/file.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "store/archive/state.h"
@@ -63,7 +64,7 @@ static uint64_t count_restorable(struct rig *rig, const char *topic, int64_t unt
     return past.messages;
 }
 
-/* Apache's broker deletes segments like that, and so does a slave with a full disk. */
+/* Apache's broker deletes segments like that. */
 static void history_behind_a_deleted_stretch_stays_for_its_time(void **state)
 {
     struct rig *rig = open_archiving(state, false);
@@ -99,7 +100,12 @@ static void a_topic_is_restored_from_objects_that_the_catalog_has_lost(void **st
     rig_remove(rig, "checkpoints");
     assert_int_equal(count_restorable(rig, "kept", INT64_MAX), 200);
 
+    struct error err;
+    assert_false(rig_try_open(rig, &err));
+    assert_mentions(err.text, "has lost its checkpoints");
+    rig_write_file(rig, "start-without-history", 0, BYTES("\n"));
     archiving_open(&archiving, rig);
+    assert_false(file_exists(rig_path(rig, "start-without-history")));
     assert_true(queue_min_offset(store_find_queue(rig->store, BYTES("kept"), 0)) > 0);
     rig_send(rig, "kept", 200, 10);
     rig_release_all(rig);
