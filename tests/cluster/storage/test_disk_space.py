@@ -162,6 +162,8 @@ def test_a_slave_with_no_room_for_the_record_of_a_deletion_still_follows_it(clus
 
 @pytest.mark.long
 def test_a_full_slave_deletes_no_kept_message_before_it_has_the_manifest(cluster, small_disk):
+    ballast = small_disk / "ballast"
+    ballast.write_bytes(bytes(7 << 20))
     master = cluster.node(brokerRole="ASYNC_MASTER", **WATCHFUL)
     slave = cluster.node(
         brokerId=1, brokerRole="SLAVE", storePathRootDir=small_disk / "store", **WATCHFUL
@@ -169,13 +171,18 @@ def test_a_full_slave_deletes_no_kept_message_before_it_has_the_manifest(cluster
     wait_settled(cluster, [master, slave])
     cluster.cli("topic", "create", "Kept", "--keep", "30d")
     master.client.send("Kept", "precious")
-    master.client.send_many(TOPIC, [BODY] * 160)
+    master.client.send_many(TOPIC, [BODY] * 60)
     master.client.send("Later", "waits", properties={"DELAY": "18"})
-    master.client.send_many(TOPIC, [BODY] * 180)
+    master.client.send_many(TOPIC, [BODY] * 130)
     slave.wait_for_log("cannot take its log")
     master.restart(**EXPIRE_AT_ONCE)
     wait_until(lambda: first(master) > 0, "the master to archive and delete")
     holds_for(3, lambda: first(slave) == 0)
+    assert bodies(slave, "Kept") == [b"precious"]
+
+    ballast.unlink()
+    wait_settled(cluster, [master, slave])
+    wait_until(lambda: first(slave) == first(master), "it to follow, once it has room")
     assert bodies(slave, "Kept") == [b"precious"]
 
 
