@@ -84,6 +84,21 @@ static bool tell_of_topics(const struct inventories *all, const struct inventory
     return reorders;
 }
 
+/* An earlier command may have ended between a topic and its consumers. */
+static bool finish_topics(struct session *session, const struct inventories *all,
+                          struct inventory *target, struct error *err)
+{
+    const struct add_options *options = session->options;
+    bool ok = true;
+    TABLE_FOREACH (at, &target->topics)
+        if (ok && options->all && !is_own_topic(at.key, all->cluster))
+            ok =
+                inventory_finish_topic(session->asker, all, target, (const char *)at.key.data, err);
+    for (size_t i = 1; ok && i < session->arguments.count; i++)
+        ok = inventory_finish_topic(session->asker, all, target, session->arguments.items[i], err);
+    return ok;
+}
+
 static bool reopen(struct session *session, struct inventories *all, struct error *err)
 {
     const char *name = session->arguments.items[0];
@@ -109,7 +124,8 @@ static bool add_to(struct session *session, struct inventories *all, struct name
         return true;
     if (reorders && !options->reorder)
         return refuse_reordering(err);
-    bool ok = spread_consumer_groups(session, all, target, err);
+    bool ok = spread_consumer_groups(session, all, target, err) &&
+              finish_topics(session, all, target, err);
     for (size_t i = 0; ok && i < chosen->count; i++)
         ok = spread_topic(session, all, target, chosen->names[i], err);
     if (ok && !is_drained(target) && !options->all && session->arguments.count == 1)

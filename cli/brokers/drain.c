@@ -121,7 +121,11 @@ static bool rehome(struct draining *draining, const struct inventory *source,
     struct inventories *all = &draining->all;
     TABLE_FOREACH (at, &source->topics) {
         const char *topic = (const char *)at.key.data;
-        if (is_own_topic(at.key, all->cluster) || has_other_home(all, source, at.key))
+        if (is_own_topic(at.key, all->cluster))
+            continue;
+        if (target && !inventory_finish_topic(draining->session->asker, all, target, topic, err))
+            return false;
+        if (has_other_home(all, source, at.key))
             continue;
         if (!spread_topic(draining->session, all, target, topic, err))
             return false;

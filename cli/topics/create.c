@@ -1,7 +1,9 @@
 /* gantry topic create. */
+#include "admin/client/inventory/inventory.h"
 #include "admin/client/topics.h"
 #include "cli/commands.h"
 #include "cli/shared/session.h"
+#include "cli/shared/text.h"
 #include "cli/shared/text_table.h"
 #include "cli/topics/keep_options.h"
 #include "cli/topics/purge.h"
@@ -98,6 +100,16 @@ static bool confirm_keeping(struct session *session, const struct topic_wish *wi
     return ok;
 }
 
+static void warn_if_drained(struct session *session, const char *name)
+{
+    struct group_traits is;
+    struct error why;
+    if (inquire_group_traits(session->asker, group_list_find(&session->cluster, name), &is, &why) &&
+        is.intake != INTAKE_OPEN)
+        print_problem("%s is %s, so producers do not send to it.", name,
+                      is.intake == INTAKE_READ_ONLY ? "read-only" : "drained");
+}
+
 static bool create_with(struct session *session, const char *attributes, struct error *err)
 {
     const struct create_options *options = session->options;
@@ -113,6 +125,8 @@ static bool create_with(struct session *session, const char *attributes, struct 
     for (size_t i = 0; ok && i < session->cluster.count; i++)
         if (topic_wish_covers(&wish, &session->cluster.groups[i]))
             ok = create_in_group(session, &wish, &session->cluster.groups[i], err);
+    if (ok && wish.broker_name)
+        warn_if_drained(session, wish.broker_name);
     return ok;
 }
 

@@ -1,4 +1,6 @@
 /* Putting a topic or a consumer group into one replica group. */
+#include <inttypes.h>
+
 #include "admin/client/consumers.h"
 #include "admin/client/inventory/inventory.h"
 #include "common/memory.h"
@@ -21,25 +23,41 @@ static bool put_mode(struct asker asker, const struct inventory *target, struct 
     return ok;
 }
 
+/* Returns whether it is new. No topic begins with a space, so these keys stand apart. */
+static bool note_offset(struct inventory *inventory, struct bytes reader, int64_t queue_id)
+{
+    char *key = text_format(" %.*s@%" PRId64, BYTES_ARG(reader), queue_id);
+    bool is_new = !sorted_get(&inventory->offsets.view, bytes_of(key));
+    traits_put(&inventory->offsets, "", bytes_of(key), NO_BYTES);
+    free(key);
+    return is_new;
+}
+
 static bool need_offsets(struct asker asker, struct inventory *inventory, struct error *err)
 {
     if (inventory->has_offsets)
         return true;
     const struct json *root =
         ask_group_json(asker, inventory->group, REQ_GET_ALL_CONSUMER_OFFSET, NULL, err);
-    JSON_FOREACH (member, json_field(root, "offsetTable"))
+    JSON_FOREACH (member, json_field(root, "offsetTable")) {
         traits_put(&inventory->offsets, "", json_text(member->key), NO_BYTES);
+        JSON_FOREACH (queue, member)
+            (void)note_offset(inventory, json_text(member->key), json_int(queue->key, -1));
+    }
     json_free(root);
     inventory->has_offsets = root != NULL;
     return inventory->has_offsets;
 }
 
 /* A consumer that has no offset may start at a queue's end, and skip what came before it looked. */
-static bool start_reader(struct asker asker, const struct inventory *target, struct bytes group,
+static bool start_reader(struct asker asker, struct inventory *target, struct bytes reader,
                          const char *topic, int64_t queues, struct error *err)
 {
+    struct bytes group = bytes_after(reader, strlen(topic) + 1);
     bool ok = true;
     for (int64_t id = 0; ok && id < queues; id++) {
+        if (!note_offset(target, reader, id))
+            continue;
         struct fields fields = {0};
         fields_add(&fields, "consumerGroup", group);
         fields_add(&fields, "topic", bytes_of(topic));
@@ -64,11 +82,8 @@ static bool bring_readers(struct asker asker, struct inventory *source, struct i
                                            (entry = sorted_next(&source->offsets.view, &at)) &&
                                            bytes_start_with(sorted_key(entry), prefix);) {
         struct bytes group = bytes_after(sorted_key(entry), prefix.size);
-        if (sorted_get(&target->offsets.view, sorted_key(entry)) ||
-            !table_get(&source->consumer_groups, group))
-            continue;
-        ok = start_reader(asker, target, group, topic, queues, err);
-        traits_put(&target->offsets, "", sorted_key(entry), NO_BYTES);
+        if (table_get(&source->consumer_groups, group))
+            ok = start_reader(asker, target, sorted_key(entry), topic, queues, err);
     }
     free(text);
     return ok;
@@ -81,10 +96,35 @@ static bool bring_pops(struct asker asker, const struct inventory *source,
         struct bytes popped = sorted_key(entry), group = NO_BYTES;
         bytes_split(&popped, '@', &group);
         if (bytes_equal(popped, bytes_of(topic)) &&
+            !sorted_get(&target->pops.view, sorted_key(entry)) &&
             !put_mode(asker, target, group, popped, sorted_value(entry), err))
             return false;
     }
     return true;
+}
+
+static bool bring_consumers(struct asker asker, const struct inventories *all,
+                            struct inventory *target, const char *topic, int64_t queues,
+                            struct error *err)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < all->count; i++) {
+        struct inventory *source = &all->items[i];
+        if (source != target && table_get(&source->topics, bytes_of(topic)))
+            ok = bring_pops(asker, source, target, topic, err) &&
+                 bring_readers(asker, source, target, topic, queues, err);
+    }
+    return ok;
+}
+
+bool inventory_finish_topic(struct asker asker, const struct inventories *all,
+                            struct inventory *target, const char *topic, struct error *err)
+{
+    const struct json *config = table_get(&target->topics, bytes_of(topic));
+    return !config ||
+           bring_consumers(asker, all, target, topic, json_int_field(config, "readQueueNums", 0),
+                           err) ||
+           error_context(err, "topic %s", topic);
 }
 
 bool inventory_put_topic(struct asker asker, const struct inventories *all,
@@ -113,12 +153,7 @@ bool inventory_put_topic(struct asker asker, const struct inventories *all,
         tell_master(asker, target->group, REQ_UPDATE_AND_CREATE_TOPIC, &fields, NO_BYTES, err);
     buffer_free(&changes);
     sorted_clear(&old);
-    for (size_t i = 0; ok && is_new && i < all->count; i++) {
-        struct inventory *source = &all->items[i];
-        if (table_get(&source->topics, bytes_of(topic)))
-            ok = bring_pops(asker, source, target, topic, err) &&
-                 bring_readers(asker, source, target, topic, queues, err);
-    }
+    ok = ok && (!is_new || bring_consumers(asker, all, target, topic, queues, err));
     return ok || error_context(err, "topic %s", topic);
 }
 

@@ -29,7 +29,7 @@ struct inventory {
     struct table topics;          /* From a name to its TopicConfig. */
     struct table consumer_groups; /* From a name to its SubscriptionGroupConfig. */
     struct sorted_map pops;       /* From "group@topic" to the share, where the group pops. */
-    struct sorted_map offsets;    /* The keys are "topic@group". Empty until it is needed. */
+    struct sorted_map offsets;    /* By "topic@group", and by queue. Empty until needed. */
     bool has_offsets;
     const struct json *topics_root;
     const struct json *groups_root;
@@ -69,6 +69,10 @@ void inventory_pops(const struct inventory *inventory, const char *name, struct 
 bool inventory_put_topic(struct asker asker, const struct inventories *all,
                          struct inventory *target, const char *topic,
                          const struct sorted_map *traits, struct error *err);
+/* If the target has the topic, gives it the POP modes and the offsets that it still lacks, as after
+ * an interrupted inventory_put_topic. */
+bool inventory_finish_topic(struct asker asker, const struct inventories *all,
+                            struct inventory *target, const char *topic, struct error *err);
 /* Leaves out how it reads the topics that the target lacks. */
 bool inventory_put_consumer_group(struct asker asker, const struct inventory *target,
                                   const char *name, const struct sorted_map *traits,

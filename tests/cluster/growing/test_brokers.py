@@ -66,6 +66,32 @@ def test_a_topic_spreads_with_its_policy_and_its_readers(cluster):
         assert text in " ".join(findings.split())
 
 
+def test_a_repeat_finishes_a_topic_that_came_without_its_consumers(cluster):
+    a, b = start(cluster, "a"), start(cluster, "b")
+    for topic in "Named", "Any", "Drained":
+        a.client.create_topic(topic, 2)
+        a.client.commit("billing", topic, 0, 0)
+        set_pop(a.client, "billing", topic, 2)
+        b.client.create_topic(topic, 2)
+        b.client.send(topic, "read")
+        b.client.commit("billing", topic, 0, 1)
+
+    def is_finished(topic):
+        stored = b.client.call(Request.GET_ALL_CONSUMER_OFFSET).json()["offsetTable"]
+        offsets = list(stored[f"{topic}@billing"].values())
+        return modes(b.client).get(topic) == modes(a.client)[topic] and offsets == [1, 0]
+
+    cluster.cli("broker", "add", "b", "Named")
+    assert is_finished("Named") and not is_finished("Any")
+    cluster.cli("broker", "drain", "a", "--to", "b", *QUICK)
+    assert is_finished("Drained")
+    assert "a is drained" in cluster.cli("topic", "create", "Late", "--broker", "a").stderr
+    assert not cluster.cli("topic", "create", "Late", "--broker", "b").stderr
+    set_pop(a.client, "later", "Any", 1)
+    cluster.cli("broker", "add", "b", "--all")
+    assert is_finished("Any")
+
+
 def test_a_drain_gives_up_kept_history_only_when_told_to(cluster):
     a, _ = start(cluster, "a"), start(cluster, "b")
     for topic in ("Ledger", "Unused"):
