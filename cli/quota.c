@@ -1,6 +1,7 @@
 /* gantry quota set, list and delete. */
 #include <stdlib.h>
 
+#include "admin/client/accounts.h"
 #include "admin/client/quotas.h"
 #include "cli/commands.h"
 #include "cli/shared/session.h"
@@ -95,6 +96,18 @@ static void warn_of_unknown_topic(struct session *session, const char *topic)
         print_problem("There is no topic %s yet.", topic);
 }
 
+static void warn_of_unknown_account(struct session *session, const char *name)
+{
+    struct error why;
+    const struct json *accounts = inquire_accounts(session->asker, &session->cluster, &why);
+    bool is_known = false;
+    JSON_FOREACH (account, accounts)
+        is_known |= bytes_equal(json_text_field(account, "username"), bytes_of(name));
+    if (accounts && !is_known)
+        print_problem("There is no account %s yet.", name);
+    json_free(accounts);
+}
+
 static bool set(struct session *session, struct error *err)
 {
     struct quota change;
@@ -110,6 +123,8 @@ static bool set(struct session *session, struct error *err)
         print_table(&change, 1);
     if (ok && change.kind == QUOTA_OF_TOPIC)
         warn_of_unknown_topic(session, change.name);
+    if (ok && change.kind == QUOTA_OF_ACCOUNT)
+        warn_of_unknown_account(session, change.name);
     return ok;
 }
 

@@ -77,7 +77,7 @@ static void answered(void *arg, const struct frame *response, const struct error
     admission_finish(admission, &forwarded->call);
     if (response) /* The node that has answered audits it. */
         audit_cancel(forwarded->request->to.audit);
-    if (response && refusal_may_go_unread(&forwarded->request->frame) &&
+    if (response && must_pass_quotas(forwarded->request) &&
         frame_field(response, FIELD_OVER_QUOTA).data)
         retry_one_way(forwarded);
     else if (response)
@@ -138,7 +138,7 @@ static void take(struct forwarding *forwarding, struct request *request, unsigne
     static const struct waiting_call_type type = {serve_here, refuse_held, forward};
     size_t *share = forwarding_share_of(request);
     struct refusal refusal;
-    bool may_be_one_way = refusal_may_go_unread(&request->frame);
+    bool may_be_one_way = must_pass_quotas(request);
     if (!may_be_one_way && !admission_check_share(share, &refusal)) {
         turn_away(request, &refusal);
         return;

@@ -30,12 +30,25 @@ bool admit_connection(void *remoting, struct request *request)
     return false;
 }
 
+static struct bytes topic_of_send(const struct frame *frame)
+{
+    return frame_field(frame, frame->code == REQ_SEND_MESSAGE ? "topic" : "b");
+}
+
+/* A consumer sends a retry itself as a last resort, and may take the message as done with. */
+bool must_pass_quotas(const struct request *request)
+{
+    return refusal_may_go_unread(&request->frame) ||
+           (request->type->handle == handle_send &&
+            bytes_start_with(topic_of_send(&request->frame), BYTES(RETRY_PREFIX)));
+}
+
 /* A node that forwards a send must not be paused, and tries it again itself. */
 enum send_pace pace_of(const struct request *request)
 {
     if (request->to.oneway)
         return PACE_ONE_WAY;
-    bool must_wait = refusal_may_go_unread(&request->frame) && !request_was_forwarded(request);
+    bool must_wait = must_pass_quotas(request) && !request_was_forwarded(request);
     return must_wait ? PACE_MUST_WAIT : PACE_MAY_WAIT;
 }
 
@@ -95,9 +108,6 @@ size_t *forwarding_share_of(const struct request *request)
     if (request->type->handle != handle_send)
         return NULL;
     const struct remoting *remoting = request->module;
-    const struct frame *frame = &request->frame;
     struct caller caller = caller_of(remoting, request);
-    return broker_forwarding_share(
-        remoting->broker, &caller,
-        frame_field(frame, frame->code == REQ_SEND_MESSAGE ? "topic" : "b"));
+    return broker_forwarding_share(remoting->broker, &caller, topic_of_send(&request->frame));
 }

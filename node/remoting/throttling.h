@@ -6,6 +6,8 @@
 /* A gate, whose arg is the adapter: holds an account to its number of connections. */
 bool admit_connection(void *remoting, struct request *request);
 
+/* Whether it waits however long, as a refusal for a quota could lose it. */
+bool must_pass_quotas(const struct request *request);
 enum send_pace pace_of(const struct request *request);
 /* Takes a send that the broker has refused with REASON_OVER_QUOTA. At its turn it is given to serve
  * again, or else answered with the refusal. */

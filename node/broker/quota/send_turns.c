@@ -81,7 +81,7 @@ bool send_turns_take(struct send_turns *turns, struct bytes account, struct send
     struct send_turn *turn = &send->turn;
     struct quota_subjects subjects;
     *turn = (struct send_turn){0};
-    if (send->pace == PACE_HAS_WAITED || send->traits & SEND_RETRY || turns->stopped ||
+    if (send->pace == PACE_HAS_WAITED || turns->stopped ||
         !quotas_find(turns->quotas, send->topic, NO_BYTES, account, &subjects))
         return true;
     size_t bytes = 0;

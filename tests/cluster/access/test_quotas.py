@@ -89,6 +89,9 @@ def test_the_manuals_commands_set_show_and_lift_quotas(group):
     assert again.returncode == 1 and "has no quota" in again.stderr
     typo = group.cluster.cli("quota", "set", "topic", "Ordres", "sendMessages=5")
     assert "no topic Ordres" in typo.stderr
+    for name, warning in ("shpo", "There is no account shpo yet.\n"), ("shop", ""):
+        assert group.cluster.cli("quota", "set", "account", name, "topics=5").stderr == warning
+        group.cluster.cli("quota", "delete", "account", name)
 
 
 def test_a_bad_quota_gets_its_cause_and_changes_nothing(group):
@@ -136,7 +139,7 @@ def test_sends_wait_in_order_and_hold_up_nothing_else(group, through):
     assert group.metric("gantry_quota_exceeded_total", kind="topic", subject=topic) > 0
 
 
-def test_a_send_too_far_ahead_is_refused_after_a_pause_but_a_retry_never(group):
+def test_a_send_too_far_ahead_is_refused_after_a_pause_but_a_send_back_never(group):
     group.limit("account", "bytes", sendBytes="1KiB")
     client = group.master.connect(account("bytes"))
     large = client.send("Large", bytes(200_000))
@@ -146,7 +149,6 @@ def test_a_send_too_far_ahead_is_refused_after_a_pause_but_a_retry_never(group):
     assert group.master.client.max_offset("Large") == 1
     group.master.connect(account("neighbour")).send("Large", "another account's")
     send_back(client, group.master.client.view(large.log_offset), "failing")
-    client.send("%RETRY%failing", "sent by the consumer itself")
 
     assert group.metric("gantry_account_messages_in_total", account="bytes") == 1
     assert 200_000 < group.metric("gantry_account_bytes_in_total", account="bytes") < 201_000
@@ -154,6 +156,18 @@ def test_a_send_too_far_ahead_is_refused_after_a_pause_but_a_retry_never(group):
     assert group.metric("gantry_account_refused_total", account="neighbour") == 0
     group.cluster.cli("quota", "delete", "account", "bytes")
     client.send("Large", "its debt is forgiven")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("through", ["master", "slave"])
+def test_sends_to_a_retry_topic_keep_to_the_quota_and_none_is_refused(group, through):
+    topic = f"%RETRY%through-{through}"
+    client = getattr(group, through).connect(account("bytes"))
+    group.limit("account", "bytes", sendBytes="10KB")
+    with takes_at_least(2.5):
+        client.send_many(topic, [bytes(40_000), b"second", b"third"])
+    assert [len(body) for body in bodies(group.master, topic)] == [40_000, 6, 5]
+    group.cluster.cli("quota", "delete", "account", "bytes")
 
 
 def test_a_stranger_uses_up_nobodys_quota(group):
