@@ -1,5 +1,8 @@
 /* Creating, showing and deleting consumer groups. */
+#include "common/memory.h"
 #include "node/remoting/admin/admin.h"
+
+#define NAMES_A_STEP 512
 
 static void handle_put(void *module, struct request *request)
 {
@@ -66,15 +69,115 @@ bool sees_only_own_groups(const struct admin *admin, const struct request *reque
            !caller_may_view_cluster(admin->access, &caller);
 }
 
-static void write_own_names(const struct admin *admin, const struct caller *caller,
-                            struct buffer *out)
+/* Rights can be read only on the loop, so the names are found and checked a few in each step. */
+struct name_listing {
+    const struct admin *admin;
+    struct request *request;
+    struct buffer next;
+    struct buffer body;
+
+    struct position_walk walk; /* Its topic is NO_BYTES for a list of all groups. */
+    bool has_walked;
+    struct buffer connected; /* The groups with members, each ended by a NUL. */
+    struct bytes unseen;     /* The rest of those. */
+    struct sorted_map readers;
+};
+
+static void add_reader(struct name_listing *listing, struct bytes group)
 {
-    SORTED_FOREACH (entry, replicated_map_view(groups_replicated_map(admin->metadata->groups))) {
-        if (!caller_may_view_group(admin->access, caller, sorted_key(entry)))
-            continue;
-        json_put_key(out, sorted_key(entry));
-        json_put_raw(out, BYTES("{}"));
+    sorted_put(&listing->readers, sorted_entry_new(group, BYTES(""), 0));
+}
+
+static void add_reader_of_key(void *listing, struct bytes key)
+{
+    add_reader(listing, position_of_key(key).group);
+}
+
+/* True once all groups with offsets or a subscription for the topic are found. */
+static bool find_readers(struct name_listing *listing)
+{
+    const struct admin *admin = listing->admin;
+    const struct sorted_view *offsets =
+        replicated_map_view(offsets_replicated_map(admin->metadata->offsets));
+    size_t budget = NAMES_A_STEP;
+    if (!listing->has_walked)
+        listing->has_walked =
+            position_walk_on(&listing->walk, offsets, true, &budget, add_reader_of_key, listing);
+    for (struct bytes group;
+         budget && listing->unseen.size && bytes_split(&listing->unseen, 0, &group); budget--) {
+        const struct subscriptions *subscriptions = clients_subscriptions(admin->clients, group);
+        if (subscriptions && table_get(&subscriptions->by_topic, listing->walk.topic))
+            add_reader(listing, group);
     }
+    return listing->has_walked && listing->unseen.size == 0;
+}
+
+/* True at the end. */
+static bool write_names(struct name_listing *listing)
+{
+    const struct admin *admin = listing->admin;
+    struct caller caller = caller_of(admin->remoting, listing->request);
+    bool is_of_topic = listing->walk.topic.data != NULL;
+    bool only_own = !is_of_topic || sees_only_own_groups(admin, listing->request);
+    const struct sorted_view *names =
+        is_of_topic ? &listing->readers.view
+                    : replicated_map_view(groups_replicated_map(admin->metadata->groups));
+    struct sorted_cursor at = sorted_seek(names, buffer_bytes(&listing->next));
+    const struct sorted_entry *entry;
+    for (size_t count = 0; (entry = sorted_next(names, &at)); count++) {
+        if (count == NAMES_A_STEP) {
+            listing->next.size = 0;
+            buffer_add(&listing->next, sorted_key(entry));
+            return false;
+        }
+        if (only_own && !caller_may_view_group(admin->access, &caller, sorted_key(entry)))
+            continue;
+        if (is_of_topic) {
+            json_put_text(&listing->body, sorted_key(entry));
+        } else {
+            json_put_key(&listing->body, sorted_key(entry));
+            json_put_raw(&listing->body, BYTES("{}"));
+        }
+    }
+    return true;
+}
+
+static void list_names(void *arg)
+{
+    struct name_listing *listing = arg;
+    bool is_of_topic = listing->walk.topic.data != NULL;
+    if ((is_of_topic && !find_readers(listing)) || !write_names(listing)) {
+        listings_run(listing->admin->listings, NULL, list_names, listing);
+        return;
+    }
+    (is_of_topic ? json_close_array : json_close_object)(&listing->body);
+    json_close_object(&listing->body);
+    reply_document(listing->request, &listing->body);
+    sorted_clear(&listing->readers);
+    buffer_free(&listing->connected);
+    buffer_free(&listing->walk.next);
+    buffer_free(&listing->next);
+    free(listing);
+}
+
+/* Of the groups that read the request's topic, or else of all groups. */
+static void start_name_listing(const struct admin *admin, struct request *request, bool is_of_topic)
+{
+    if (reply_if_listings_wait(admin->listings, request))
+        return;
+    struct name_listing *listing = NEW(struct name_listing);
+    *listing = (struct name_listing){admin, request_keep(request)};
+    json_open_object(&listing->body);
+    if (is_of_topic) {
+        listing->walk.topic = frame_field(&listing->request->frame, "topic");
+        TABLE_FOREACH (at, &clients_consumers(admin->clients)->groups)
+            buffer_add(&listing->connected, (struct bytes){at.key.data, at.key.size + 1});
+        listing->unseen = buffer_bytes(&listing->connected);
+        json_open_array_field(&listing->body, "groupList");
+    } else {
+        json_open_object_field(&listing->body, "subscriptionGroupTable");
+    }
+    list_names(listing);
 }
 
 /* Unlike a request for the one group, this does not create it. */
@@ -82,19 +185,20 @@ void reply_with_own_groups(const struct admin *admin, struct request *request)
 {
     struct caller caller = caller_of(admin->remoting, request);
     struct bytes name = frame_field(&request->frame, OWN_GROUPS_FIELD);
-    bool wants_all = bytes_equal(name, BYTES("*"));
+    if (bytes_equal(name, BYTES("*"))) {
+        start_name_listing(admin, request, false);
+        return;
+    }
     struct refusal refusal;
-    if (!wants_all && !(authorize_group_view(admin->access, &caller, name, &refusal) &&
-                        check_group_name(name, &refusal))) {
+    if (!authorize_group_view(admin->access, &caller, name, &refusal) ||
+        !check_group_name(name, &refusal)) {
         reply_refusal(request, &refusal);
         return;
     }
-    const struct group *group = wants_all ? NULL : groups_find(admin->metadata->groups, name);
+    const struct group *group = groups_find(admin->metadata->groups, name);
     struct buffer body = {0};
     json_open_object(&body);
     json_open_object_field(&body, "subscriptionGroupTable");
-    if (wants_all)
-        write_own_names(admin, &caller, &body);
     if (group) {
         json_put_key(&body, name);
         json_put_raw(&body, group->document.size ? group->document : BYTES("{}"));
@@ -136,37 +240,12 @@ static void handle_set_mode(void *module, struct request *request)
     json_free(document);
 }
 
-static void add_group_of(void *names, struct bytes key)
-{
-    table_put(names, position_of_key(key).group, names);
-}
-
-/* Lists the groups with offsets or a subscription for a topic. */
 static void handle_groups_of_topic(void *module, struct request *request)
 {
-    const struct admin *admin = module;
     struct field_reader reader = {&request->frame};
-    struct bytes topic = need_text(&reader, "topic");
-    if (reply_if_bad_fields(request, &reader))
-        return;
-    struct table names = {0};
-    struct position_walk walk = {.topic = topic};
-    size_t budget = SIZE_MAX;
-    position_walk_on(&walk, replicated_map_view(offsets_replicated_map(admin->metadata->offsets)),
-                     true, &budget, add_group_of, &names);
-    buffer_free(&walk.next);
-    TABLE_FOREACH (at, &clients_consumers(admin->clients)->groups) {
-        const struct subscriptions *subscriptions = clients_subscriptions(admin->clients, at.key);
-        if (subscriptions && table_get(&subscriptions->by_topic, topic))
-            table_put(&names, at.key, &names);
-    }
-    struct caller caller = caller_of(admin->remoting, request);
-    if (sees_only_own_groups(admin, request))
-        TABLE_FOREACH (at, &names)
-            if (!caller_may_view_group(admin->access, &caller, at.key))
-                table_remove(&names, at.key);
-    reply_with_keys(request, "groupList", &names);
-    table_clear(&names, NULL);
+    (void)need_text(&reader, "topic");
+    if (!reply_if_bad_fields(request, &reader))
+        start_name_listing(module, request, true);
 }
 
 const struct request_type group_requests[] = {

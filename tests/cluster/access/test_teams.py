@@ -5,6 +5,7 @@ import json
 import pytest
 from harness import Cluster, Request, Response, wait_until
 from harness.access import (
+    ADMIN,
     GET_ACL,
     audit,
     create_account,
@@ -14,6 +15,8 @@ from harness.access import (
 )
 from harness.client import subscription
 from harness.features import send_back
+from harness.growing import start
+from harness.web import Metrics
 
 
 @pytest.fixture(scope="module")
@@ -128,3 +131,28 @@ def test_one_resent_dead_letter_is_audited_without_its_content(secured):
     assert (found["account"], found["outcome"]) == ("operator", "done")
     assert found["arguments"]["topic"] == "%RETRY%readers"
     assert "private" not in json.dumps(found) + secured.master.log()
+
+
+@pytest.mark.long
+def test_listing_a_teams_groups_among_the_most_takes_no_long_step(cluster):
+    cluster.defaults |= secured_settings()
+    node = start(cluster, "a")
+    names = [f"{number:05}-{'x' * 110}" for number in range(65_000)]
+    node.client.create_topic("read", 1)
+    for at in range(0, len(names), 250):
+        readers = [
+            {"consumerGroup": name, "topic": "read", "queueId": 0, "commitOffset": 0}
+            for name in names[at : at + 250]
+        ]
+        for opaque in [node.client.start(Request.UPDATE_CONSUMER_OFFSET, each) for each in readers]:
+            node.client.finish(opaque).ok()
+    prefixes = [entry(f"Group:{'y' * size}*", "Sub") for size in range(1, 116)]
+    team = create_account(node.client, "team", entry("Group:6*", "Sub"), *prefixes)
+    own = {"gantryOwnGroups": "*", "topic": "read"}
+    with node.connect(team) as client:
+        every = client.call(Request.GET_ALL_SUBSCRIPTIONGROUP_CONFIG, own).ok().json()
+        of_topic = client.call(Request.QUERY_TOPIC_CONSUME_BY_WHO, own).ok().json()
+    assert list(every["subscriptionGroupTable"]) == sorted(of_topic["groupList"]) == names[60_000:]
+    longest = Metrics(node, account=ADMIN)("gantry_longest_step_seconds")
+    print(f"The longest step took {longest} s of processor time.")
+    assert longest < 0.05
