@@ -2,6 +2,7 @@
 
 #include "common/memory.h"
 #include "common/pack.h"
+#include "common/parts.h"
 
 #define BATCH_FORMAT 1
 #define BATCH_TARGET_BYTES (128 << 10)
@@ -159,11 +160,9 @@ static struct bytes sequence_key(int64_t sequence, uint8_t room[sizeof(uint64_t)
     return (struct bytes){room, sizeof(uint64_t)};
 }
 
-void definitions_merge(struct definitions *table, const struct definition *definition)
+static void replace(struct definitions *table, const struct definition *old,
+                    const struct definition *definition)
 {
-    const struct definition *old = definitions_find(table, definition->kind, definition->name);
-    if (!definition_outranks(definition, old))
-        return;
     uint8_t room[sizeof(uint64_t)];
     if (old) {
         sorted_remove(&table->by_sequence,
@@ -190,6 +189,31 @@ void definitions_merge(struct definitions *table, const struct definition *defin
             table->watchers[i].changed(table->watchers[i].arg, &held->definition);
     if (table->changed)
         table->changed(table->changed_arg);
+}
+
+static bool is_about_access(const struct definition *definition)
+{
+    return definition->kind == DEFINED_ACCOUNT || definition->kind == DEFINED_POLICY;
+}
+
+/* A merger that differs from the winner outranks it, and so is logged and spread like a change. */
+void definitions_merge(struct definitions *table, const struct definition *definition)
+{
+    const struct definition *old = definitions_find(table, definition->kind, definition->name);
+    struct definition next = !old || definition_outranks(definition, old) ? *definition : *old;
+    struct buffer merged = {0};
+    bool may_merge = old && is_about_access(old) && old->generation == definition->generation &&
+                     next.value.data && !bytes_equal(old->value, definition->value);
+    if (may_merge &&
+        parts_merge(old->value, definition->value, DEFINITION_VALUE_MAX_BYTES, &merged) &&
+        !bytes_equal(buffer_bytes(&merged), next.value)) {
+        next.name = definition->name;
+        next.value = buffer_bytes(&merged);
+        next.revision = MIN_OF(next.revision + 1, VERSION_MAX);
+    }
+    if (definition_outranks(&next, old))
+        replace(table, old, &next);
+    buffer_free(&merged);
 }
 
 int64_t definitions_sequence(const struct definitions *table)
@@ -229,8 +253,7 @@ void definitions_withhold_accounts(struct definitions *table)
 
 static bool is_carried(const struct definitions *table, const struct definition *definition)
 {
-    return !table->withholds_accounts ||
-           (definition->kind != DEFINED_ACCOUNT && definition->kind != DEFINED_POLICY);
+    return !table->withholds_accounts || !is_about_access(definition);
 }
 
 static void pack_heading(struct buffer *out, size_t count)

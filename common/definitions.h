@@ -4,6 +4,7 @@
  * Order:     of two versions of one entry every server keeps the same one, whichever came first.
  *            A deletion stays as an entry, and outranks every edit of what it deleted. A change
  *            outranks all that its maker had seen. Clocks only order changes made apart.
+ *            Two versions of an account or a policy are merged by their parts (common/parts.h).
  * Changes:   are made on a master, through node/broker/state/shared.h.
  * Threads:   the loop's only.
  * Ownership: what a look-up returns is valid until the next change. */
@@ -67,7 +68,7 @@ bool definition_outranks(const struct definition *a, const struct definition *b)
 /* Whether the limits let a master add this one. */
 bool definitions_have_room(const struct definitions *table, const struct definition *added,
                            struct error *err);
-/* Takes it if it outranks the table's. */
+/* Takes it if it outranks the table's, or what the two merge to. */
 void definitions_merge(struct definitions *table, const struct definition *definition);
 
 /* Counts this table's changes since it was made. */

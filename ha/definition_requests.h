@@ -13,7 +13,8 @@
 /* In both: "true" from a node with access control. Where only one side has it, the other could be
  * used to get round it, so the answer is RES_ILLEGAL_OPERATION. */
 #define FIELD_GUARDED "guarded"
-#define FIELD_TABLE_ID "tableId" /* New at each start of a nameserver. */
+#define FIELD_CLUSTER "clusterName" /* In both. Each cluster has a table of its own. */
+#define FIELD_TABLE_ID "tableId"    /* New at each start of a nameserver. */
 #define FIELD_SEQUENCE "sequence"
 #define FIELD_WAITS "waits"
 #define FIELD_MORE "more"

@@ -16,7 +16,7 @@
 #include "common/settings/reload.h"
 #include "nameserver/audit.h"
 #include "nameserver/controller.h"
-#include "nameserver/definitions/exchange.h"
+#include "nameserver/definitions/clusters.h"
 #include "nameserver/forget.h"
 #include "nameserver/grpc/service.h"
 #include "nameserver/kv/kv.h"
@@ -35,7 +35,7 @@ struct nameserver {
     struct server *server;
     struct auditor *auditor;
     struct definitions *definitions;
-    struct exchange *exchange;
+    struct clusters *clusters;
     struct kv *kv;
     struct routes routes;
     struct records *records;
@@ -84,11 +84,15 @@ static char *own_path(const struct nameserver_settings *settings, const char *na
 static bool open_exchange(struct nameserver *nameserver, struct error *err)
 {
     char *folder = own_path(&nameserver->settings, "definitions");
-    nameserver->exchange =
-        exchange_open(nameserver->loop, nameserver->server, nameserver->definitions, folder,
-                      access_is_on(nameserver->access), err);
+    struct clusters_setup setup = {nameserver->loop,
+                                   nameserver->server,
+                                   nameserver->definitions,
+                                   nameserver->settings.accounts_cluster,
+                                   folder,
+                                   access_is_on(nameserver->access)};
+    nameserver->clusters = clusters_open(&setup, err);
     free(folder);
-    return nameserver->exchange != NULL;
+    return nameserver->clusters != NULL;
 }
 
 static bool open_known_file(struct nameserver *nameserver, struct error *err)
@@ -182,7 +186,7 @@ static bool serve(struct nameserver *nameserver, struct error *err)
     witnesses_stop(&nameserver->routes.witnesses);
     known_file_close(nameserver->routes.known_file);
     routes_stop(&nameserver->routes);
-    exchange_close(nameserver->exchange);
+    clusters_close(nameserver->clusters);
     kv_close(nameserver->kv);
     server_free(nameserver->server);
     access_close(nameserver->access);

@@ -34,6 +34,9 @@ static const struct setting rows[] = {
     {"insideNetworks", SETTING_TEXT, AT(inside_networks), "",
      "Addresses or networks whose clients are told each node's insideHost and listenPort.",
      .check = address_list_check},
+    {"accountsClusterName", SETTING_TEXT, AT(accounts_cluster), "",
+     "The cluster whose managed accounts hold on this nameserver. Empty means the first that "
+     "came."},
     {"kvConfigPath", SETTING_TEXT, AT(kv_path), "",
      "The file of key-value settings. Empty means ~/namesrv/kvConfig.json."},
     {"scanNotActiveBrokerInterval", SETTING_INT, AT(scan_interval_ms), "5000",

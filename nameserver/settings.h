@@ -10,6 +10,7 @@ struct nameserver_settings {
     int64_t grpc_port;
     char *inside_networks;
     char *kv_path;
+    char *accounts_cluster;
     int64_t scan_interval_ms;
     bool order_in_routes;
     bool order_to_brokers;

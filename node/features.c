@@ -71,8 +71,8 @@ struct features *features_new(const struct journal *journal, struct admission *a
     if (access_is_on(broker->access))
         store_keep_private(&config->store);
     features->latencies = latencies_new(journal->loop);
-    features->spreading =
-        spreading_new(journal->loop, broker->metadata.shared, access_is_on(broker->access));
+    features->spreading = spreading_new(journal->loop, broker->metadata.shared,
+                                        config->node.cluster_name, access_is_on(broker->access));
     features->registration = registration_new(journal, &config->node, broker->metadata.topics,
                                               &config->identity, features->spreading);
     features->publisher = publisher;

@@ -63,11 +63,13 @@ static struct bytes first_difference(const struct sorted_map *a, const struct so
 
 /* The nameservers spread these, so a difference shows that they do not reach a group. */
 static void examine_shared(struct findings *findings, struct asker asker,
-                           const struct inventories *all)
+                           const struct inventories *all, const char *cluster)
 {
     struct sorted_map first = {0};
     const char *model = NULL;
     for (size_t i = 0; i < all->count; i++) {
+        if (strcmp(all->items[i].group->cluster_name, cluster) != 0)
+            continue;
         const char *name = all->items[i].group->broker_name;
         struct sorted_map own = {0};
         bool is_read = read_shared(asker, &all->items[i], &own);
@@ -87,6 +89,18 @@ static void examine_shared(struct findings *findings, struct asker asker,
     sorted_clear(&first);
 }
 
+static void examine_clusters(struct findings *findings, struct asker asker,
+                             const struct inventories *all)
+{
+    struct table seen = {0};
+    for (size_t i = 0; i < all->count; i++) {
+        const char *cluster = all->items[i].group->cluster_name;
+        if (!table_put(&seen, bytes_of(cluster), &seen))
+            examine_shared(findings, asker, all, cluster);
+    }
+    table_clear(&seen, NULL);
+}
+
 /* A group that does not answer has a finding of its own. */
 void examine_drift(struct findings *findings, struct session *session)
 {
@@ -102,7 +116,7 @@ void examine_drift(struct findings *findings, struct session *session)
     if (inquire_inventories(session->asker, &present, &all, &ignored)) {
         all.cluster = cluster;
         drift_find(&all, note_drift, findings);
-        examine_shared(findings, session->asker, &all);
+        examine_clusters(findings, session->asker, &all);
     }
     inventories_free(&all);
     free(present.groups);

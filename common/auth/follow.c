@@ -1,5 +1,6 @@
 /* Keeps the managed accounts and their policies in step with the cluster's definitions. */
 #include "common/auth/state.h"
+#include "common/auth/stored.h"
 #include "common/log.h"
 
 /* Lets an admin who has changed its own secret hear the answer. Requests are refused at once. */
@@ -20,7 +21,8 @@ static void policy_changed(void *arg, const struct definition *definition)
     struct access *access = arg;
     struct managed *managed = &access->managed;
     struct error err;
-    struct policy *policy = definition->value.data ? policy_decode(definition->value, &err) : NULL;
+    struct policy *policy =
+        definition->value.data ? stored_policy_read(definition->value, &err) : NULL;
     if (definition->value.data && !policy)
         log_error("account %.*s has no rights here, as its policy cannot be read: %s",
                   BYTES_ARG(definition->name), err.text);
@@ -33,12 +35,11 @@ static struct account *decode_account(const struct definition *definition)
 {
     struct error err;
     struct user user = {0};
-    const struct json *document = json_parse(definition->value, &err);
-    struct account *account = document && user_read(document, &user, &err)
+    struct parts parts = {0};
+    struct account *account = stored_user_read(definition->value, &parts, &user, &err)
                                   ? account_new(definition->name, user.secret, user.is_super, &err)
                                   : NULL;
-    if (document)
-        json_free(document);
+    parts_free(&parts);
     if (!account) {
         log_error("account %.*s is refused here: %s", BYTES_ARG(definition->name), err.text);
         return NULL;

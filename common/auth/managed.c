@@ -31,14 +31,6 @@ void user_put_fields(const struct user *user, struct buffer *out)
     json_put_text_field(out, "userStatus", user->is_disabled ? BYTES("disable") : BYTES("enable"));
 }
 
-void user_encode(const struct user *user, struct buffer *out)
-{
-    json_open_object(out);
-    json_put_text_field(out, "password", user->secret);
-    user_put_fields(user, out);
-    json_close_object(out);
-}
-
 struct policy *policy_decode(struct bytes value, struct error *err)
 {
     struct policy *policy = policy_new();

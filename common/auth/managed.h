@@ -22,9 +22,7 @@ struct user {
 bool user_read(const struct json *document, struct user *user, struct error *err);
 /* The members of a UserInfo, all but the secret. */
 void user_put_fields(const struct user *user, struct buffer *out);
-/* The value of its definition, which has the secret. */
-void user_encode(const struct user *user, struct buffer *out);
-/* The policy that a definition's value holds, which is empty for NO_BYTES. NULL if it is none. */
+/* The policy that an AclInfo holds, which is empty for NO_BYTES. NULL if it is none. */
 struct policy *policy_decode(struct bytes value, struct error *err);
 
 /* From now on the access obeys these, and it must last as long as they can change. A policy's

@@ -367,6 +367,16 @@ bool policy_allows(const struct policy *policy, const struct host *from, struct 
     return false;
 }
 
+void policy_each(const struct policy *policy,
+                 void (*visit)(void *arg, const char *type, struct bytes resource,
+                               struct bytes entry),
+                 void *arg)
+{
+    for (size_t i = 0; i < COUNT_OF(policy->levels); i++)
+        SORTED_FOREACH (kept, &policy->levels[i].entries.view)
+            visit(arg, level_names[i], sorted_key(kept), sorted_value(kept));
+}
+
 static void write_level(const struct policy *policy, size_t level, struct bytes filter,
                         struct buffer *out)
 {

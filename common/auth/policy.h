@@ -61,6 +61,11 @@ bool policy_allows(const struct policy *policy, const struct host *from, struct 
  * give equal text. Writes nothing, and returns false, if there is no such entry. */
 bool policy_write(const struct policy *policy, struct bytes account, struct bytes filter,
                   struct buffer *out);
+/* Tells of each entry, with its JSON. type is "Custom" or "Default". */
+void policy_each(const struct policy *policy,
+                 void (*visit)(void *arg, const char *type, struct bytes resource,
+                               struct bytes entry),
+                 void *arg);
 /* Tells of each resource whose entry differs, with the two entries' JSON or NO_BYTES. */
 void policy_compare(const struct policy *before, const struct policy *after,
                     void (*differs)(void *arg, struct bytes resource, struct bytes before,

@@ -32,7 +32,7 @@ struct exchange {
     struct loop *loop;
     struct definitions *table;
     int64_t table_id;
-    bool is_guarded;
+    bool is_first;
     struct task task;
     LIST_HEAD(, follower) followers;
     LIST_HEAD(, offer) offers;
@@ -60,6 +60,8 @@ static void write_file(void *arg)
 {
     struct exchange *exchange = arg;
     exchange->save.ok =
+        (!exchange->is_first ||
+         definitions_file_mark_first(exchange->folder, &exchange->save.err)) &&
         definitions_file_save(exchange->folder, exchange->save.snapshot, &exchange->save.err);
 }
 
@@ -157,9 +159,9 @@ static struct follower *find_follower(const struct exchange *exchange, const str
     return NULL;
 }
 
-static void drop_follower(void *arg, struct peer *peer)
+void exchange_drop_peer(struct exchange *exchange, const struct peer *peer)
 {
-    struct follower *follower = find_follower(arg, peer);
+    struct follower *follower = find_follower(exchange, peer);
     if (!follower)
         return;
     LIST_REMOVE(follower, link);
@@ -167,23 +169,11 @@ static void drop_follower(void *arg, struct peer *peer)
         reply_error(follower->held, RES_SYSTEM_ERROR, "the connection has closed");
     timer_free(follower->timer);
     free(follower);
-    schedule(arg);
+    schedule(exchange);
 }
 
-static bool reply_if_guarded_otherwise(const struct exchange *exchange, struct request *request)
+void exchange_fetch(struct exchange *exchange, struct request *request)
 {
-    if (frame_bool(&request->frame, FIELD_GUARDED, false) == exchange->is_guarded)
-        return false;
-    reply_error(request, RES_ILLEGAL_OPERATION, "access control is on only on the %s",
-                exchange->is_guarded ? "nameserver" : "node");
-    return true;
-}
-
-static void handle_fetch(void *module, struct request *request)
-{
-    struct exchange *exchange = module;
-    if (reply_if_guarded_otherwise(exchange, request))
-        return;
     struct field_reader reader = {&request->frame};
     bool knows_table = frame_int(&request->frame, FIELD_TABLE_ID, 0) == exchange->table_id;
     bool waits = knows_table && frame_bool(&request->frame, FIELD_WAITS, false);
@@ -210,12 +200,9 @@ static void handle_fetch(void *module, struct request *request)
         schedule(exchange);
 }
 
-static void handle_offer(void *module, struct request *request)
+void exchange_offer(struct exchange *exchange, struct request *request)
 {
-    struct exchange *exchange = module;
     struct error err;
-    if (reply_if_guarded_otherwise(exchange, request))
-        return;
     if (!definitions_merge_batch(exchange->table, request->frame.body, &err)) {
         reply_error(request, RES_SYSTEM_ERROR, "bad definitions: %s", err.text);
         return;
@@ -228,23 +215,15 @@ static void handle_offer(void *module, struct request *request)
     schedule(exchange);
 }
 
-static const struct request_type requests[] = {
-    {REQ_FETCH_DEFINITIONS, "fetch_definitions", NEEDS_MEMBER, REQUEST_MEMBERS_ONLY, handle_fetch},
-    {REQ_OFFER_DEFINITIONS, "offer_definitions", NEEDS_MEMBER, REQUEST_MEMBERS_ONLY, handle_offer},
-    {0},
-};
-
-struct exchange *exchange_open(struct loop *loop, struct server *server, struct definitions *table,
-                               const char *folder, bool is_guarded, struct error *err)
+struct exchange *exchange_new(struct loop *loop, struct definitions *table, const char *folder,
+                              bool is_guarded, bool is_first)
 {
-    if (!definitions_file_load(folder, table, err))
-        return NULL;
     if (!is_guarded)
         definitions_withhold_accounts(table);
     struct exchange *exchange = NEW(struct exchange);
     *exchange = (struct exchange){.loop = loop,
                                   .table = table,
-                                  .is_guarded = is_guarded,
+                                  .is_first = is_first,
                                   .table_id = (int64_t)random_id(),
                                   .task = {.run = advance, .arg = exchange},
                                   .folder = text_duplicate(folder),
@@ -252,15 +231,21 @@ struct exchange *exchange_open(struct loop *loop, struct server *server, struct 
                                   .retry_timer = timer_new(loop, start_save, exchange),
                                   .tried_sequence = definitions_sequence(table)};
     definitions_on_change(table, schedule, exchange);
-    server_add_handlers(server, requests, exchange);
-    server_watch_closes(server, drop_follower, exchange);
+    /* Even with an empty table, or a stranger could be the first after a restart. */
+    if (is_first && is_guarded)
+        start_save(exchange);
     return exchange;
+}
+
+bool exchange_load(struct exchange *exchange, struct error *err)
+{
+    bool ok = definitions_file_load(exchange->folder, exchange->table, err);
+    exchange->tried_sequence = definitions_sequence(exchange->table);
+    return ok;
 }
 
 void exchange_close(struct exchange *exchange)
 {
-    if (!exchange)
-        return;
     answer_offers(exchange, INT64_MAX);
     workers_free(exchange->writer);
     definitions_on_change(exchange->table, NULL, NULL);

@@ -1,4 +1,4 @@
-/* nameserver/definitions/exchange.h: passes the cluster's definitions between replica groups. The
+/* nameserver/definitions/exchange.h: passes one cluster's definitions between replica groups. The
  * groups' logs are the truth. The file here serves a start while they are down.
  *
  * Crash: a lost or damaged file is filled again by the nodes. */
@@ -9,9 +9,16 @@
 
 struct exchange;
 
-/* Loads the table from the folder, which is made when first needed. The table outlives this.
- * is_guarded says that access control is on. Without it no account passes, in or out. */
-struct exchange *exchange_open(struct loop *loop, struct server *server, struct definitions *table,
-                               const char *folder, bool is_guarded, struct error *err);
-/* After server_close. Takes NULL. */
+/* The folder is made when first needed, and is_first marks it. The table outlives this. is_guarded
+ * says that access control is on. Without it no account passes, in or out. */
+struct exchange *exchange_new(struct loop *loop, struct definitions *table, const char *folder,
+                              bool is_guarded, bool is_first);
+/* Before any request. Waits for the disk. */
+bool exchange_load(struct exchange *exchange, struct error *err);
+/* After server_close. */
 void exchange_close(struct exchange *exchange);
+
+/* The requests of ha/definition_requests.h. */
+void exchange_fetch(struct exchange *exchange, struct request *request);
+void exchange_offer(struct exchange *exchange, struct request *request);
+void exchange_drop_peer(struct exchange *exchange, const struct peer *peer);

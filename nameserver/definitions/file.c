@@ -52,3 +52,20 @@ bool definitions_file_save(const char *folder, const struct sorted_view *snapsho
     buffer_free(&file);
     return ok;
 }
+
+bool definitions_file_mark_first(const char *folder, struct error *err)
+{
+    char *path = text_format("%s/first", folder);
+    bool ok =
+        file_exists(path) || (folder_create(folder, err) && file_replace(path, BYTES(""), err));
+    free(path);
+    return ok;
+}
+
+bool definitions_file_is_first(const char *folder)
+{
+    char *path = text_format("%s/first", folder);
+    bool is_first = file_exists(path);
+    free(path);
+    return is_first;
+}

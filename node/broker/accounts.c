@@ -1,14 +1,14 @@
 #include "node/broker/accounts.h"
 
 #include "common/audit.h"
-#include "common/auth/managed.h"
+#include "common/auth/stored.h"
 #include "common/unicode.h"
 
 struct found_user {
     bool exists;
     bool is_managed; /* Otherwise it is still as initAuthenticationUser has it. */
     struct user user;
-    const struct json *document; /* Owns the secret. */
+    struct parts parts; /* Owns the secret. */
 };
 
 static struct found_user find_user(const struct accounts *accounts, struct bytes name)
@@ -19,8 +19,7 @@ static struct found_user find_user(const struct accounts *accounts, struct bytes
     struct error unused;
     if (value.data) {
         found.exists = found.is_managed = true;
-        found.document = json_parse(value, &unused);
-        (void)user_read(found.document, &found.user, &unused);
+        (void)stored_user_read(value, &found.parts, &found.user, &unused);
     } else if (configured) {
         found.exists = true;
         found.user = (struct user){signer_secret(configured->signer), configured->admin};
@@ -30,8 +29,7 @@ static struct found_user find_user(const struct accounts *accounts, struct bytes
 
 static void release(struct found_user *found)
 {
-    if (found->document)
-        json_free(found->document);
+    parts_free(&found->parts);
 }
 
 /* It never quotes a bad name, which may be a secret in the wrong place. */
@@ -105,26 +103,29 @@ static struct policy *latest_policy(const struct accounts *accounts, struct byte
                                     struct refusal *refusal)
 {
     refusal->reason = REASON_BAD_ARGUMENT;
-    return policy_decode(shared_latest(accounts->shared, DEFINED_POLICY, name), &refusal->why);
+    return stored_policy_read(shared_latest(accounts->shared, DEFINED_POLICY, name), &refusal->why);
 }
 
+/* A NULL policy removes all rights. */
 static bool put_policy(const struct accounts *accounts, const struct caller *caller,
                        struct bytes name, const struct policy *policy, struct refusal *refusal)
 {
     struct buffer value = {0};
-    (void)policy_write(policy, name, NO_BYTES, &value);
+    stored_policy_write(shared_latest(accounts->shared, DEFINED_POLICY, name), policy, &value);
     bool ok = value.size <= DEFINITION_VALUE_MAX_BYTES ||
               refuse(refusal, REASON_LIMIT_REACHED,
                      "the policy would take %zu bytes, over the limit of %d; use prefixes",
                      value.size, DEFINITION_VALUE_MAX_BYTES);
     if (ok) {
         struct policy *before = latest_policy(accounts, name, refusal);
+        struct policy *empty = policy_new();
         if (before)
-            policy_compare(before, policy, audit_right,
+            policy_compare(before, policy ? policy : empty, audit_right,
                            &(struct audited_policy){caller->audit, name});
         else
             audit_announce(caller->audit);
         policy_free(before);
+        policy_free(empty);
         ok = shared_put(accounts->shared, DEFINED_POLICY, name, buffer_bytes(&value), refusal);
     }
     buffer_free(&value);
@@ -134,11 +135,8 @@ static bool put_policy(const struct accounts *accounts, const struct caller *cal
 static bool drop_policy(const struct accounts *accounts, const struct caller *caller,
                         struct bytes name, struct refusal *refusal)
 {
-    struct policy *empty = policy_new();
-    bool ok = !shared_latest(accounts->shared, DEFINED_POLICY, name).data ||
-              put_policy(accounts, caller, name, empty, refusal);
-    policy_free(empty);
-    return ok;
+    return !shared_latest(accounts->shared, DEFINED_POLICY, name).data ||
+           put_policy(accounts, caller, name, NULL, refusal);
 }
 
 /* A request that has changed nothing is no change to audit. */
@@ -172,7 +170,8 @@ static bool put_user(const struct accounts *accounts, const struct caller *calle
                       MANAGED_ACCOUNTS_MAX);
     audit_user(caller, name, found, wanted);
     struct buffer value = {0};
-    user_encode(wanted, &value);
+    stored_user_write(shared_latest(accounts->shared, DEFINED_ACCOUNT, name),
+                      found->exists && !found->is_managed ? &found->user : NULL, wanted, &value);
     /* Rights that another group gave while this name was being deleted must not pass to it. */
     bool ok = (found->exists || drop_policy(accounts, caller, name, refusal)) &&
               shared_put(accounts->shared, DEFINED_ACCOUNT, name, buffer_bytes(&value), refusal);

@@ -49,6 +49,7 @@ struct spreading {
     struct task task;
     LIST_HEAD(, spreading_link) links;
     STAILQ_HEAD(, spread_wait) waits;
+    const char *cluster;
     bool is_guarded;
     bool has_closed_link;
 };
@@ -117,8 +118,9 @@ static void fetched(void *arg, const struct frame *response, const struct error 
         enter(link, LINK_CURRENT);
 }
 
-static void add_guarded(const struct spreading_link *link, struct fields *fields)
+static void add_sender(const struct spreading_link *link, struct fields *fields)
 {
+    fields_add(fields, FIELD_CLUSTER, bytes_of(link->spreading->cluster));
     if (link->spreading->is_guarded)
         fields_add(fields, FIELD_GUARDED, BYTES("true"));
 }
@@ -129,7 +131,7 @@ static void fetch(struct spreading_link *link)
     struct fields fields = {0};
     fields_add_int(&fields, FIELD_TABLE_ID, link->table_id);
     fields_add_int(&fields, FIELD_SEQUENCE, link->fetched);
-    add_guarded(link, &fields);
+    add_sender(link, &fields);
     if (waits)
         fields_add(&fields, FIELD_WAITS, BYTES("true"));
     link->is_fetching = true;
@@ -155,7 +157,7 @@ static void offer(struct spreading_link *link)
 {
     struct buffer batch = {0};
     struct fields fields = {0};
-    add_guarded(link, &fields);
+    add_sender(link, &fields);
     link->offering = definitions_pack_after(link->spreading->table, link->offered, &batch);
     link->offering_to = link->table_id;
     link->is_offering = true;
@@ -218,10 +220,12 @@ static void when_spread(void *arg, void (*done)(void *arg, bool heard), void *do
     finish_waits(spreading);
 }
 
-struct spreading *spreading_new(struct loop *loop, struct shared *shared, bool is_guarded)
+struct spreading *spreading_new(struct loop *loop, struct shared *shared, const char *cluster,
+                                bool is_guarded)
 {
     struct spreading *spreading = NEW(struct spreading);
     *spreading = (struct spreading){loop, shared_table(shared), {.run = advance, .arg = spreading}};
+    spreading->cluster = cluster;
     spreading->is_guarded = is_guarded;
     STAILQ_INIT(&spreading->waits);
     shared_set_spreader(shared, (struct spreader){schedule, is_current, when_spread, spreading});

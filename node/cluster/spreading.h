@@ -8,8 +8,9 @@
 struct spreading;
 struct spreading_link;
 
-/* is_guarded says that access control is on. */
-struct spreading *spreading_new(struct loop *loop, struct shared *shared, bool is_guarded);
+/* Borrows the name of the cluster. is_guarded says that access control is on. */
+struct spreading *spreading_new(struct loop *loop, struct shared *shared, const char *cluster,
+                                bool is_guarded);
 /* After its links. */
 void spreading_free(struct spreading *spreading);
 

@@ -9,9 +9,10 @@ cmake_policy(SET CMP0116 NEW)
 
 set(parsers
     common/auth/access.c common/auth/addresses.c common/auth/plain_acl.c
-    common/auth/initial.c common/auth/managed.c common/auth/policy.c
+    common/auth/initial.c common/auth/managed.c common/auth/policy.c common/auth/stored.c
     common/auth/rules.c common/auth/signer.c common/base64.c common/bytes.c common/json/*.c common/net/http/*.c
-    common/definitions.c common/net/proxy/header.c common/yaml_file.c cli/definitions/file.c
+    common/definitions.c common/parts.c
+    common/net/proxy/header.c common/yaml_file.c cli/definitions/file.c
     common/pack.c common/quota.c common/remoting/*_header.c common/remoting/frame.c common/remoting/json_*.c
     common/remoting/signature.c common/settings/properties.c common/settings/settings.c
     common/settings/value.c common/unicode.c

@@ -1,7 +1,7 @@
 /* Apache's requests for users and their policies. No answer has a secret. */
 #include "node/broker/accounts.h"
 
-#include "common/auth/managed.h"
+#include "common/auth/stored.h"
 #include "node/remoting/admin/admin.h"
 
 static struct accounts accounts_of(const struct admin *admin)
@@ -134,12 +134,10 @@ static void write_managed(void *arg, const struct definition *definition)
         return;
     struct error unused;
     struct user user = {0};
-    const struct json *document = json_parse(definition->value, &unused);
-    if (!document)
-        return;
-    if (user_read(document, &user, &unused))
+    struct parts parts = {0};
+    if (stored_user_read(definition->value, &parts, &user, &unused))
         write_user(listing, definition->name, &user, "cluster");
-    json_free(document);
+    parts_free(&parts);
 }
 
 /* As from Apache, success without a body says that there is none. */
@@ -175,15 +173,10 @@ static void write_policy(void *arg, const struct definition *definition)
     struct account_listing *listing = arg;
     struct buffer subject = {0};
     buffer_printf(&subject, SUBJECT_PREFIX "%.*s", BYTES_ARG(definition->name));
-    bool is_wanted = contains(buffer_bytes(&subject), listing->name_filter) &&
-                     contains(definition->value, listing->resource_filter);
+    bool is_wanted = contains(buffer_bytes(&subject), listing->name_filter);
     buffer_free(&subject);
     if (!is_wanted)
         return;
-    if (listing->resource_filter.size == 0) {
-        json_put_raw(&listing->body, definition->value);
-        return;
-    }
     (void)policy_write(access_policy(listing->access, definition->name), definition->name,
                        listing->resource_filter, &listing->body);
 }
@@ -192,9 +185,10 @@ static void handle_get_acl(void *module, struct request *request)
 {
     struct account_listing listing = listing_of(module);
     struct bytes name;
-    if (need_subject(request, frame_field(&request->frame, "subject"), &name))
-        reply(request, RES_SUCCESS, NULL,
-              definitions_get(listing.definitions, DEFINED_POLICY, name));
+    if (!need_subject(request, frame_field(&request->frame, "subject"), &name))
+        return;
+    (void)policy_write(access_policy(listing.access, name), name, NO_BYTES, &listing.body);
+    reply_document(request, &listing.body);
 }
 
 static void handle_list_acls(void *module, struct request *request)

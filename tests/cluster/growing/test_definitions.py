@@ -7,6 +7,7 @@ from harness.faults import Disk
 from harness.growing import start
 
 FETCH, OFFER = 9061, 9062
+CLUSTER = {"clusterName": "DefaultCluster"}
 
 
 def retries(node, group="billing"):
@@ -71,7 +72,7 @@ def test_a_promoted_slave_hands_the_definitions_to_an_empty_nameserver(cluster):
     cluster.cli("promote", slave.address)
     nameserver = cluster.nameservers[0]
     nameserver.kill()
-    (folder,) = nameserver.store.glob("definitions-*")
+    (folder,) = nameserver.store.glob("definitions-*/*")
     assert folder.stat().st_mode & 0o077 == 0
     (folder / "table").write_bytes(b"damaged")
     nameserver.start()
@@ -114,5 +115,5 @@ def test_the_doctor_names_an_account_that_an_open_nameserver_does_not_spread(clu
 @pytest.mark.parametrize("body", [b"", b"\xc1", b"\x82\xa7version\x01\xa7entries\x92\xa2Ga\xa1x"])
 def test_a_bad_offer_is_refused(cluster, body):
     client = cluster.nameserver().client
-    assert "bad definitions" in client.call(OFFER, body=body).remark
-    assert client.call(FETCH).ok().fields["sequence"] == "0"
+    assert "bad definitions" in client.call(OFFER, CLUSTER, body).remark
+    assert client.call(FETCH, CLUSTER).ok().fields["sequence"] == "0"

@@ -3,7 +3,7 @@
 
 #include "cli/definitions/file.h"
 #include "common/auth/initial.h"
-#include "common/auth/managed.h"
+#include "common/auth/stored.h"
 #include "common/quota.h"
 #include "common/settings/properties.h"
 #include "node/config.h"
@@ -53,6 +53,20 @@ static void fuzz_policy(struct bytes input)
     buffer_free(&second);
 }
 
+/* What two values merge to does not depend on their order. */
+static void fuzz_parts(struct bytes input)
+{
+    struct error err;
+    struct bytes a = {input.data, input.size / 2}, b = bytes_after(input, a.size);
+    struct buffer first = {0}, second = {0};
+    policy_free(stored_policy_read(input, &err));
+    if (parts_merge(a, b, SIZE_MAX, &first))
+        INVARIANT(parts_merge(b, a, SIZE_MAX, &second) &&
+                  bytes_equal(buffer_bytes(&first), buffer_bytes(&second)));
+    buffer_free(&first);
+    buffer_free(&second);
+}
+
 /* A quota that was taken reads back the same, and so does each limit as it is shown. */
 static void fuzz_quota(struct bytes input)
 {
@@ -85,6 +99,7 @@ void fuzz_accounts(struct bytes input)
     struct rules rules = {0};
     struct error err;
     fuzz_policy(input);
+    fuzz_parts(input);
     struct cluster_file file = {0};
     if (!cluster_file_read(input, &file, &err))
         INVARIANT(bytes_start_with(bytes_of(err.text), BYTES("line ")));
