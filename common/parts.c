@@ -43,23 +43,45 @@ bool parts_read(struct bytes value, struct parts *parts)
     return parts->newest <= STAMP_MAX;
 }
 
-/* Removed parts must not fill the value, so past a limit the floor rises to stand for them. */
+static bool is_removed_after(const struct sorted_entry *entry, uint64_t floor)
+{
+    return !value_of(entry).data && load_be64(sorted_value(entry).data) > floor;
+}
+
+static size_t removed_bytes_after(const struct parts *parts, uint64_t floor)
+{
+    size_t size = 0;
+    SORTED_FOREACH (entry, &parts->map.view)
+        if (is_removed_after(entry, floor))
+            size += SIZES_BYTES + entry->key_size + STAMPS_BYTES;
+    return size;
+}
+
+/* Removed parts must not fill the value, so past a limit the floor rises to stand for the older
+ * half. It stays below the recent ones, or it would outrank a denial that is still on its way. */
+static uint64_t floor_to_write(const struct parts *parts)
+{
+    uint64_t low = parts->floor, high = parts->newest;
+    if (removed_bytes_after(parts, low) <= REMOVED_MAX_BYTES)
+        return low;
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        if (removed_bytes_after(parts, middle) <= REMOVED_MAX_BYTES / 2)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
 void parts_write(const struct parts *parts, struct buffer *out)
 {
-    size_t removed_bytes = 0;
-    uint64_t last_removal = parts->floor;
-    SORTED_FOREACH (entry, &parts->map.view) {
-        if (value_of(entry).data)
-            continue;
-        removed_bytes += SIZES_BYTES + entry->key_size + STAMPS_BYTES;
-        last_removal = MAX_OF(last_removal, load_be64(sorted_value(entry).data));
-    }
-    bool lists_removed = removed_bytes <= REMOVED_MAX_BYTES;
+    uint64_t floor = floor_to_write(parts);
     uint8_t room[STAMP_BYTES];
-    store_be64(room, lists_removed ? parts->floor : last_removal);
+    store_be64(room, floor);
     buffer_add(out, (struct bytes){room, STAMP_BYTES});
     SORTED_FOREACH (entry, &parts->map.view) {
-        if (!lists_removed && !value_of(entry).data)
+        if (!value_of(entry).data && !is_removed_after(entry, floor))
             continue;
         store_be32(room, entry->key_size);
         store_be32(room + sizeof(uint32_t), entry->value_size);

@@ -22,12 +22,13 @@ static bool has(const struct definitions *table, const char *key)
 /* A NULL value removes the part, and a NULL key all of them. */
 static void edit(struct definitions *table, const char *key, const char *value)
 {
+    bool revokes = !value || strcmp(value, "deny") == 0;
     const struct definition *old = definitions_find(table, DEFINED_POLICY, NAME);
     struct parts parts = {0};
     struct buffer out = {0};
     assert_true(parts_read(old ? old->value : NO_BYTES, &parts));
     if (key)
-        parts_put(&parts, bytes_of(key), bytes_of(value), value ? PART_EDIT : PART_REVOCATION);
+        parts_put(&parts, bytes_of(key), bytes_of(value), revokes ? PART_REVOCATION : PART_EDIT);
     else
         parts_remove_all(&parts);
     parts_write(&parts, &out);
@@ -111,6 +112,21 @@ static void old_removals_are_dropped_and_still_hold(void **state)
     assert_true(!has(pair[1], "one") && has(pair[1], "two"));
 }
 
+static void dropping_old_removals_spares_a_denial_on_its_way(void **state)
+{
+    struct definitions **pair = *state;
+    for (int i = 0; i < 100; i++) {
+        char key[512], denied[16];
+        (void)snprintf(key, sizeof key, "%500d", i);
+        (void)snprintf(denied, sizeof denied, "denied %d", i);
+        edit(pair[1], denied, "deny");
+        edit(pair[0], key, "x");
+        edit(pair[0], key, NULL);
+        meet(pair);
+        assert_true(has(pair[0], denied) && !has(pair[1], key));
+    }
+}
+
 static void a_merger_over_the_limit_has_no_parts(void **state)
 {
     struct definitions **pair = *state;
@@ -130,6 +146,7 @@ int main(void)
         PAIRED(removals_on_both_sides_outlast_later_edits),
         PAIRED(removing_all_takes_unseen_parts_too),
         PAIRED(old_removals_are_dropped_and_still_hold),
+        PAIRED(dropping_old_removals_spares_a_denial_on_its_way),
         PAIRED(a_merger_over_the_limit_has_no_parts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
