@@ -24,7 +24,9 @@ class LocalCluster:
         self.start(*words)
 
     def start(self, *words):
-        self.process = self.cluster.spawn("cluster", [GANTRY, *self.words, *words])
+        # Tests that run under nohup would pass its ignored SIGHUP on.
+        command = ["env", "--default-signal=HUP", GANTRY, *self.words, *words]
+        self.process = self.cluster.spawn("cluster", command)
         self.process.wait_for_log(f"ready on 127.0.0.1:{self.port}")
         rows = re.findall(r"^(\S+) +(127\S+) +(\d+) ", self.process.log(), re.MULTILINE)
         self.pids = {address: int(pid) for _, address, pid in rows}

@@ -5,6 +5,7 @@ says it has failed."""
 import collections
 import contextlib
 import errno
+import itertools
 import os
 import random
 import shutil
@@ -100,7 +101,11 @@ class Group:
             assert [record.body for record in known[sent.queue_offset : end]] == bodies
             self.end = known[-1].log_offset + len(known[-1].raw)
         self.committed = len(self.records[0])
-        self.until(lambda: client.commit(GROUP, TOPIC, 0, self.committed) or True, "a commit")
+        # A master that has just restarted distrusts forwarded commits, so each node gets a turn.
+        turns = itertools.cycle(self.nodes)
+        self.until(
+            lambda: next(turns).client.commit(GROUP, TOPIC, 0, self.committed) or True, "a commit"
+        )
 
     @staticmethod
     def until(condition, what):

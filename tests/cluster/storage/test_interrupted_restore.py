@@ -46,6 +46,8 @@ def test_a_restore_goes_on_where_it_was_stopped(cluster, from_backup):
 
 def test_it_does_not_take_a_producers_message_for_one_of_its_own(cluster):
     node, words = interrupt_restore(cluster, from_backup=True)
-    node.client.send(TOPIC, QUEUES[2][0], queue=2)
+    # The command sends ahead of its answers, so it may have reached the last queue.
+    held = node.client.max_offset(TOPIC, 2)
+    node.client.send(TOPIC, QUEUES[2][held % len(QUEUES[2])], queue=2)
     assert "--as" in cluster.cli(*words, check=False).stderr
-    assert node.client.max_offset(TOPIC, 2) == 1
+    assert node.client.max_offset(TOPIC, 2) == held + 1
