@@ -91,7 +91,11 @@ def read_history(cluster, s3, master, segment):
 
 
 def measure_rates(size, segment, scratch):
-    sizes = USUAL_SIZES | {"mappedFileSizeCommitLog": segment}
+    # This script's own connection is silent while the load runs.
+    sizes = USUAL_SIZES | {
+        "mappedFileSizeCommitLog": segment,
+        "serverChannelMaxIdleTimeSeconds": 3600,
+    }
     print("Without a bucket")
     with tempfile.TemporaryDirectory(dir=scratch) as folder, Cluster(folder) as cluster:
         master, slave = cluster.group(**sizes)
