@@ -168,7 +168,9 @@ def transactions(client, topic):
 
 
 def popping(client, topic):
-    client.send_many(topic, "ab")
+    # Apache's threads may store pipelined sends in either order.
+    for body in "ab":
+        client.send(topic, body)
     arrivals(client, topic, 2)
     a, b = pop(client, topic, topic, hide_ms=5000)
     ack(client, a)
