@@ -169,8 +169,7 @@ def transactions(client, topic):
 
 def popping(client, topic):
     # Apache's threads may store pipelined sends in either order.
-    for body in "ab":
-        client.send(topic, body)
+    client.send_many(topic, "ab", window=1)
     arrivals(client, topic, 2)
     a, b = pop(client, topic, topic, hide_ms=5000)
     ack(client, a)
