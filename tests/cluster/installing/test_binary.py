@@ -1,5 +1,6 @@
 """How the program is hardened, and what it leaves when it crashes."""
 
+import ctypes
 import re
 import signal
 import subprocess
@@ -25,7 +26,8 @@ def crash(cluster, program, number):
     node.prefix = ["prlimit", "--core=0"]
     try:
         node.spawn().wait_for_log(" ready on ")
-        node.popen.send_signal(number)
+        # A signal to the process may reach any thread, such as one that has no frames yet.
+        assert ctypes.CDLL(None).tgkill(node.popen.pid, node.popen.pid, number) == 0
         assert node.wait() == -number
     finally:
         node.kill()
