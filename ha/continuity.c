@@ -2,15 +2,15 @@
 
 #include "ha/driver.h"
 
-bool replica_may_lack_records(const struct replica *replica, uint64_t since, uint64_t *from)
+enum continuity replica_continuity(const struct replica *replica, uint64_t since, uint64_t *from)
 {
     const struct epoch_table *table = &replica->epochs;
     for (size_t i = epoch_table_count_below(table, since); i < table->count; i++) {
         if (table->epochs[i].lossy) {
             *from = table->epochs[i].offset;
-            return true;
+            return LOG_GIVEN_UP;
         }
     }
     *from = replica->status->epoch_end;
-    return !replica->status->has_whole_log;
+    return replica->status->has_whole_log ? LOG_WHOLE : LOG_UNPROVEN;
 }

@@ -3,7 +3,11 @@
 
 #include "ha/replica.h"
 
-/* On a master: false only if it took over from a running group with every record that consumers
- * can have seen, and no recovery has begun at or after the log offset since. *from is where the
- * records begin that may stand in the place of others. */
-bool replica_may_lack_records(const struct replica *replica, uint64_t since, uint64_t *from);
+enum continuity {
+    LOG_WHOLE,    /* It took over from a running group, with all that consumers can have seen. */
+    LOG_UNPROVEN, /* It has started, and cannot tell a restart from a restore. */
+    LOG_GIVEN_UP, /* A recovery or a forced promotion began at or after the log offset since. */
+};
+
+/* On a master. *from is where the records begin that may stand in the place of others. */
+enum continuity replica_continuity(const struct replica *replica, uint64_t since, uint64_t *from);

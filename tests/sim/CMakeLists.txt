@@ -53,7 +53,7 @@ else()
   function(expect_fault rule fault)
     add_test(NAME sim_without_${rule} COMMAND sim_features)
     set_tests_properties(sim_without_${rule} PROPERTIES
-                         ENVIRONMENT "SIM_WEAKEN=${rule};SIM_TEST=${tests}"
+                         ENVIRONMENT "SIM_WEAKEN=${rule};SIM_TEST=${tests};SIM_SEEDS=300"
                          PASS_REGULAR_EXPRESSION "${fault}")
   endfunction()
   set(tests guarantees*)
@@ -62,9 +62,12 @@ else()
   expect_fault(deletion_is_finished "a deletion was left half done")
   set(tests running_consumers*)
   foreach(rule log_reuse topic_reuse earlier_reuse old_connections_checked slaves_check_offsets
-               commits_checked unconsumed_repeated deleted_queue_distrusted recoveries_remembered)
+               commits_checked unconsumed_repeated deleted_queue_distrusted recoveries_remembered
+               late_pushers_checked newcomers_checked unheard_checked_later
+               old_offset_remembered)
     expect_fault(${rule} "a consumer skipped a message")
   endforeach()
+  expect_fault(readers_remembered "a consumer (skipped a message|was sent back for nothing)")
   expect_fault(seeks "a seek was undone")
 endif()
 add_dependencies(unit_tests sim_features)

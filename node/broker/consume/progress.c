@@ -9,6 +9,7 @@ struct progress {
     const struct metadata *metadata;
     const struct clients *clients;
     struct reuses *reuses;
+    struct known_readers *readers;
     struct rewinds *rewinds;
     struct replicated_map *resets;
     struct replicated_map *others[4];
@@ -72,6 +73,8 @@ bool progress_flush(struct progress *progress, struct refusal *refusal)
         if (!replicated_map_flush(progress->others[i], refusal))
             return false;
     return reuses_flush(progress->reuses, refusal) &&
+           reuses_flush_map(progress->reuses, known_readers_replicated_map(progress->readers),
+                            refusal) &&
            replicated_map_flush(progress->resets, refusal) &&
            replicated_map_flush(offsets_replicated_map(progress->metadata->offsets), refusal);
 }
@@ -105,12 +108,15 @@ static void remove_key(void *map, struct bytes key)
 /* The offsets go last, as an acknowledgement would commit one again from a POP cursor. */
 bool progress_forget(struct progress *progress, struct progress_sweep *sweep, size_t *budget)
 {
-    struct replicated_map *maps[COUNT_OF(progress->others) + 2];
+    struct replicated_map *maps[COUNT_OF(progress->others) + 3];
     size_t count = progress->other_count;
     memcpy(maps, progress->others, sizeof progress->others);
+    struct position_walk *walk = &sweep->walk;
+    /* A deleted topic's readers may still hold its offsets. */
+    if (walk->group.data)
+        maps[count++] = known_readers_replicated_map(progress->readers);
     maps[count++] = progress->resets;
     maps[count++] = offsets_replicated_map(progress->metadata->offsets);
-    struct position_walk *walk = &sweep->walk;
     for (; sweep->maps_done < count; sweep->maps_done++) {
         struct replicated_map *map = maps[sweep->maps_done];
         if (walk->next.size == 0)
@@ -264,7 +270,9 @@ struct progress *progress_new(const struct journal *journal, const struct node_s
     struct progress *progress = NEW(struct progress);
     *progress = (struct progress){journal, settings, metadata, clients};
     progress->reuses = reuses_new(journal, metadata->topics);
-    progress->rewinds = rewinds_new(journal, metadata->offsets, progress->reuses);
+    progress->readers = known_readers_new(journal, progress->reuses);
+    progress->rewinds = rewinds_new(&(struct rewind_sources){journal, metadata->offsets, clients,
+                                                             progress->reuses, progress->readers});
     progress->resets = replicated_map_new(journal, &resets_kind, progress);
     return progress;
 }
@@ -275,6 +283,7 @@ void progress_free(struct progress *progress)
         loop_cancel(progress->journal->loop, &progress->watchers[i]);
     replicated_map_free(progress->resets);
     rewinds_free(progress->rewinds);
+    known_readers_free(progress->readers);
     reuses_free(progress->reuses);
     free(progress);
 }

@@ -75,9 +75,17 @@ static void answer(struct pull *pull, enum pull_outcome outcome, size_t count)
     finish(pull, &result, NULL);
 }
 
+static void move_on(struct pull *pull, uint64_t next)
+{
+    pull->next = next;
+    if (!pull->is_look_up)
+        rewinds_note_served(progress_rewinds(pull->pulls->uses.progress), pull->caller.session,
+                            pull->position, next);
+}
+
 static void answer_moved(struct pull *pull, uint64_t offset, enum pull_outcome outcome)
 {
-    pull->next = offset;
+    move_on(pull, offset);
     answer(pull, outcome, 0);
 }
 
@@ -188,7 +196,7 @@ static void read_queue(struct pull *pull, struct queue *queue, const struct grou
         fetch.deletions = pulls->uses.metadata->deletions;
     struct read_miss miss;
     enum read_status status = fetch_messages(pulls->store, &fetch, &miss);
-    pull->next = fetch.next;
+    move_on(pull, fetch.next);
     if (fetch.count) {
         traffic_note_out(pulls->uses.traffic, pull->position,
                          (struct traffic_flow){fetch.count, fetch.bytes});
@@ -240,7 +248,8 @@ static bool need_fresh_offset(struct pull *pull)
     struct pulls *pulls = pull->pulls;
     if (pull->is_look_up)
         return true;
-    struct pull_offsets offsets = {pull->next, pull->consumed, pull->deadline_ms != 0};
+    struct pull_offsets offsets = {pull->next, pull->consumed, pull->deadline_ms != 0,
+                                   pull->has_filter};
     uint64_t restart = 0;
     struct read_miss miss;
     enum offset_verdict verdict =

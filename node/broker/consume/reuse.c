@@ -1,6 +1,8 @@
-/* A key is a topic, or "*" for the whole log. A value is the four numbers of struct reuse,
- * big-endian. */
+/* A key is a topic, "*" for the whole log's newest, or "*" and noted_at for an earlier one. A value
+ * is four big-endian numbers: from, id, the flags and noted_at. */
 #include "node/broker/consume/reuse.h"
+
+#include <inttypes.h>
 
 #include "common/clock.h"
 #include "common/memory.h"
@@ -12,6 +14,11 @@
 #define VALUE_BYTES 32
 #define SWEEP_MS 5000
 
+enum {
+    FLAG_RECENT = 1,
+    FLAG_LOSS = 2
+};
+
 struct known_reuse {
     struct reuse reuse;
     int64_t since_ms;
@@ -21,23 +28,27 @@ struct reuses {
     const struct journal *journal;
     const struct topics *topics;
     struct replicated_map *map;
-    struct table known; /* The replicated map's latest values. */
-    struct reuse of_log;
+    /* The replicated map's latest values. */
+    struct table of_topics;
+    struct table of_log;
+    struct reuse newest;
     struct timer *sweep_timer;
 };
 
 static void parse(struct bytes key, struct bytes value, void *parsed)
 {
     (void)key;
-    if (value.size >= VALUE_BYTES)
-        *(struct reuse *)parsed =
-            (struct reuse){load_be64(value.data), load_be64(value.data + 8),
-                           load_be64(value.data + 16) != 0, load_be64(value.data + 24)};
+    if (value.size < VALUE_BYTES)
+        return;
+    uint64_t flags = load_be64(value.data + 16);
+    *(struct reuse *)parsed =
+        (struct reuse){load_be64(value.data), load_be64(value.data + 8), flags & FLAG_RECENT,
+                       load_be64(value.data + 24), flags & FLAG_LOSS};
 }
 
-static struct reuse find(const struct reuses *reuses, struct bytes key)
+static struct reuse find(const struct table *table, struct bytes key)
 {
-    const struct known_reuse *known = table_get(&reuses->known, key);
+    const struct known_reuse *known = table->count ? table_get(table, key) : NULL;
     return known ? known->reuse : (struct reuse){0};
 }
 
@@ -45,16 +56,18 @@ static void index_reuse(void *module, struct bytes key)
 {
     struct reuses *reuses = module;
     const struct reuse *latest = key.size ? replicated_map_latest(reuses->map, key) : NULL;
+    struct table *table = bytes_start_with(key, WHOLE_LOG) ? &reuses->of_log : &reuses->of_topics;
     if (key.size == 0) {
-        table_clear(&reuses->known, free);
+        table_clear(&reuses->of_topics, free);
+        table_clear(&reuses->of_log, free);
     } else if (latest) {
         struct known_reuse *known = NEW(struct known_reuse);
         *known = (struct known_reuse){*latest, steady_ms()};
-        free(table_put(&reuses->known, key, known));
+        free(table_put(table, key, known));
     } else {
-        free(table_remove(&reuses->known, key));
+        free(table_remove(table, key));
     }
-    reuses->of_log = find(reuses, WHOLE_LOG);
+    reuses->newest = find(&reuses->of_log, WHOLE_LOG);
 }
 
 static const struct replicated_map_kind reuses_kind = {
@@ -70,57 +83,91 @@ static void stage(struct reuses *reuses, struct bytes key, struct reuse reuse)
     uint8_t value[VALUE_BYTES];
     store_be64(value, reuse.from);
     store_be64(value + 8, reuse.id);
-    store_be64(value + 16, reuse.is_recent);
+    store_be64(value + 16, (reuse.is_recent ? FLAG_RECENT : 0) | (reuse.is_loss ? FLAG_LOSS : 0));
     store_be64(value + 24, reuse.noted_at);
     replicated_map_put(reuses->map, key, (struct bytes){value, sizeof value});
 }
 
-/* A consumer may not have heard of the one before yet, so a recent one keeps its place. */
-static void begin(struct reuses *reuses, struct bytes key, uint64_t from)
+/* Until the group reads format 2 the changes stay staged, which serves this master alone. */
+bool reuses_flush_map(const struct reuses *reuses, struct replicated_map *map,
+                      struct refusal *refusal)
 {
-    struct reuse before = find(reuses, key);
-    if (before.is_recent && !CONSUME_WEAKENED(WEAK_LAST_REUSE_ONLY))
-        from = MIN_OF(from, before.from);
-    uint64_t end = store_ends(reuses->journal->store).appended;
-    stage(reuses, key, (struct reuse){from, random_id() | 1, true, end});
+    return store_format(reuses->journal->store) < 2 || replicated_map_flush(map, refusal);
 }
 
-/* Until the group reads format 2 the changes stay staged, which serves this master alone. */
 bool reuses_flush(struct reuses *reuses, struct refusal *refusal)
 {
-    return store_format(reuses->journal->store) < 2 || replicated_map_flush(reuses->map, refusal);
+    return reuses_flush_map(reuses, reuses->map, refusal);
 }
 
-static void forget(struct reuses *reuses, struct bytes key)
+/* Returns what it has removed. */
+static struct reuse forget_oldest(struct reuses *reuses, const struct table *table)
 {
+    struct bytes key = NO_BYTES;
+    struct reuse oldest = {.noted_at = UINT64_MAX};
+    TABLE_FOREACH (at, table) {
+        const struct known_reuse *known = at.value;
+        if (known->reuse.noted_at < oldest.noted_at && !bytes_equal(at.key, WHOLE_LOG)) {
+            oldest = known->reuse;
+            key = at.key;
+        }
+    }
     char *copy = bytes_duplicate(key); /* The removal frees the table's own. */
     replicated_map_remove(reuses->map, bytes_of(copy));
     free(copy);
+    return oldest;
 }
 
-static void forget_oldest_topic(struct reuses *reuses)
+static void stage_earlier(struct reuses *reuses, struct reuse reuse)
 {
-    struct bytes oldest = NO_BYTES;
-    uint64_t lowest = UINT64_MAX;
-    TABLE_FOREACH (at, &reuses->known) {
-        const struct known_reuse *known = at.value;
-        if (known->reuse.from < lowest && !bytes_equal(at.key, WHOLE_LOG)) {
-            lowest = known->reuse.from;
-            oldest = at.key;
-        }
+    char *key = text_format("*%" PRIu64, reuse.noted_at);
+    reuse.is_recent = false;
+    stage(reuses, bytes_of(key), reuse);
+    free(key);
+}
+
+static void keep_earlier(struct reuses *reuses, struct reuse reuse)
+{
+    if (reuses->of_log.count > REUSE_EARLIER_MAX) {
+        struct reuse oldest = forget_oldest(reuses, &reuses->of_log);
+        struct reuse both = forget_oldest(reuses, &reuses->of_log);
+        both.from = MIN_OF(both.from, oldest.from);
+        both.is_loss |= oldest.is_loss;
+        stage_earlier(reuses, both);
     }
-    forget(reuses, oldest);
+    stage_earlier(reuses, reuse);
+}
+
+/* A consumer may not have heard of the one before yet, so a recent one keeps its place. */
+static void begin(struct reuses *reuses, uint64_t from, bool is_loss)
+{
+    struct reuse before = reuses->newest;
+    if (before.id && !CONSUME_WEAKENED(WEAK_LAST_REUSE_ONLY))
+        keep_earlier(reuses, before);
+    if (before.is_recent && !CONSUME_WEAKENED(WEAK_LAST_REUSE_ONLY))
+        from = MIN_OF(from, before.from);
+    uint64_t end = store_ends(reuses->journal->store).appended;
+    stage(reuses, WHOLE_LOG, (struct reuse){from, random_id() | 1, true, end, is_loss});
 }
 
 void reuses_note_deletion(struct reuses *reuses, struct bytes topic)
 {
     if (!topics_find(reuses->topics, topic) || CONSUME_WEAKENED(WEAK_NO_TOPIC_REUSE))
         return;
-    if (reuses->known.count > REUSE_TOPICS_MAX)
-        forget_oldest_topic(reuses);
+    if (reuses->of_topics.count >= REUSE_TOPICS_MAX)
+        forget_oldest(reuses, &reuses->of_topics);
     /* Nothing from before the last deletion is left, so an earlier one needs no place. */
     uint64_t from = store_ends(reuses->journal->store).appended;
     stage(reuses, topic, (struct reuse){from, random_id() | 1, true, from});
+}
+
+static void age(struct reuses *reuses, struct bytes key, const struct known_reuse *known)
+{
+    if (!known || !known->reuse.is_recent || steady_ms() - known->since_ms <= REUSE_RECENT_MS)
+        return;
+    struct reuse aged = known->reuse;
+    aged.is_recent = false;
+    stage(reuses, key, aged);
 }
 
 static void sweep(void *arg)
@@ -128,20 +175,14 @@ static void sweep(void *arg)
     struct reuses *reuses = arg;
     if (!journal_is_master(reuses->journal))
         return;
-    int64_t now_ms = steady_ms();
-    TABLE_FOREACH (at, &reuses->known) {
+    TABLE_FOREACH (at, &reuses->of_topics) {
         struct known_reuse *known = at.value;
-        if (bytes_equal(at.key, WHOLE_LOG))
-            continue;
-        if (!topics_find(reuses->topics, at.key))
-            known->since_ms = now_ms;
-        else if (now_ms - known->since_ms > REUSE_RECENT_MS)
-            forget(reuses, at.key);
+        if (topics_find(reuses->topics, at.key))
+            age(reuses, at.key, known);
+        else
+            known->since_ms = steady_ms();
     }
-    const struct known_reuse *log = table_get(&reuses->known, WHOLE_LOG);
-    if (log && log->reuse.is_recent && now_ms - log->since_ms > REUSE_RECENT_MS)
-        stage(reuses, WHOLE_LOG,
-              (struct reuse){log->reuse.from, log->reuse.id, false, log->reuse.noted_at});
+    age(reuses, WHOLE_LOG, table_get(&reuses->of_log, WHOLE_LOG));
     struct refusal tried_again_next_time;
     (void)reuses_flush(reuses, &tried_again_next_time);
 }
@@ -150,18 +191,20 @@ static void sweep(void *arg)
 static void lead(void *arg)
 {
     struct reuses *reuses = arg;
-    const struct journal *journal = reuses->journal;
-    TABLE_FOREACH (at, &reuses->known)
+    TABLE_FOREACH (at, &reuses->of_topics)
+        ((struct known_reuse *)at.value)->since_ms = steady_ms();
+    TABLE_FOREACH (at, &reuses->of_log)
         ((struct known_reuse *)at.value)->since_ms = steady_ms();
     uint64_t from = 0;
     /* The master of a recovery may have died before its note of the reuse had reached this node. */
     uint64_t since =
-        CONSUME_WEAKENED(WEAK_FORGET_RECOVERIES) ? UINT64_MAX : reuses->of_log.noted_at;
-    if (!replica_may_lack_records(journal->replica, since, &from) ||
+        CONSUME_WEAKENED(WEAK_FORGET_RECOVERIES) ? UINT64_MAX : reuses->newest.noted_at;
+    enum continuity continuity = replica_continuity(reuses->journal->replica, since, &from);
+    if (continuity == LOG_WHOLE ||
         replicated_map_count(topics_replicated_map(reuses->topics)) == 0 ||
         CONSUME_WEAKENED(WEAK_NO_LOG_REUSE))
         return;
-    begin(reuses, WHOLE_LOG, from);
+    begin(reuses, from, continuity == LOG_GIVEN_UP);
     struct refusal left_to_the_sweep;
     (void)reuses_flush(reuses, &left_to_the_sweep);
 }
@@ -183,19 +226,64 @@ void reuses_free(struct reuses *reuses)
 {
     timer_free(reuses->sweep_timer);
     replicated_map_free(reuses->map);
-    table_clear(&reuses->known, free);
+    table_clear(&reuses->of_topics, free);
+    table_clear(&reuses->of_log, free);
     free(reuses);
 }
 
 struct reuse reuse_of_log(const struct reuses *reuses)
 {
-    return reuses->of_log;
+    return reuses->newest;
 }
 
 struct reuse reuse_of_topic(const struct reuses *reuses, struct bytes topic)
 {
-    bool has_topics = reuses->known.count > (reuses->of_log.id != 0);
-    return has_topics ? find(reuses, topic) : (struct reuse){0};
+    return find(&reuses->of_topics, topic);
+}
+
+struct reuse_filter {
+    uint64_t noted_since;
+    uint64_t lowest;
+    bool only_losses;
+};
+
+static uint64_t from_if(struct reuse reuse, struct reuse_filter filter)
+{
+    bool matches = reuse.id && reuse.noted_at >= filter.noted_since &&
+                   reuse.from >= filter.lowest && (reuse.is_loss || !filter.only_losses);
+    return matches ? reuse.from : NO_REUSE;
+}
+
+static uint64_t first_from(const struct reuses *reuses, struct reuse of_topic,
+                           struct reuse_filter filter)
+{
+    uint64_t first = from_if(of_topic, filter);
+    if (reuses->newest.noted_at < filter.noted_since)
+        return first;
+    TABLE_FOREACH (at, &reuses->of_log) {
+        uint64_t from = from_if(((const struct known_reuse *)at.value)->reuse, filter);
+        first = MIN_OF(first, from);
+    }
+    return first;
+}
+
+uint64_t reuse_noted_since(const struct reuses *reuses, struct bytes topic, uint64_t log_end)
+{
+    return first_from(reuses, reuse_of_topic(reuses, topic),
+                      (struct reuse_filter){.noted_since = log_end});
+}
+
+uint64_t reuse_after_record(const struct reuses *reuses, struct bytes topic, uint64_t offset)
+{
+    return first_from(reuses, reuse_of_topic(reuses, topic),
+                      (struct reuse_filter){.lowest = offset + 1});
+}
+
+uint64_t reuse_in_log(const struct reuses *reuses, bool only_losses)
+{
+    uint64_t first = store_ends(reuses->journal->store).first;
+    return first_from(reuses, (struct reuse){0},
+                      (struct reuse_filter){.lowest = first, .only_losses = only_losses});
 }
 
 /* The last entry comes first, as it usually settles the matter. One that cannot be read counts as

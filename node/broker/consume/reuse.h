@@ -3,7 +3,7 @@
  * They are a replicated map, so slaves and later masters know them too.
  *
  * A reuse is recent until a master has served for REUSE_RECENT_MS, a deleted topic's time counting
- * from its return. Then a topic's is forgotten, and the log's stays until the next one. */
+ * from its return. */
 #pragma once
 
 #include "node/broker/state/metadata.h"
@@ -12,12 +12,16 @@
 /* Ten of the 30 s in which clients refresh their routes. */
 #define REUSE_RECENT_MS 300000
 #define REUSE_TOPICS_MAX 1024
+/* Past it the oldest two become one, which at worst repeats messages. */
+#define REUSE_EARLIER_MAX 32
+#define NO_REUSE UINT64_MAX
 
 struct reuse {
     uint64_t from; /* The log offset. Of several recent ones, the first. */
     uint64_t id;   /* New each time, and 0 for no reuse. */
     bool is_recent;
     uint64_t noted_at; /* The log's end then. */
+    bool is_loss;      /* Records are known to have been given up. */
 };
 
 struct reuses;
@@ -25,11 +29,22 @@ struct reuses;
 struct reuses *reuses_new(const struct journal *journal, const struct topics *topics);
 void reuses_free(struct reuses *reuses);
 
+/* The newest. */
 struct reuse reuse_of_log(const struct reuses *reuses);
 struct reuse reuse_of_topic(const struct reuses *reuses, struct bytes topic);
+
+/* Each gives the first log offset among some of the reuses that bear on the topic, or NO_REUSE. */
+uint64_t reuse_noted_since(const struct reuses *reuses, struct bytes topic, uint64_t log_end);
+uint64_t reuse_after_record(const struct reuses *reuses, struct bytes topic, uint64_t offset);
+/* Of the whole log's that it still reaches back to. */
+uint64_t reuse_in_log(const struct reuses *reuses, bool only_losses);
+
 /* On a master, before it deletes the topic. */
 void reuses_note_deletion(struct reuses *reuses, struct bytes topic);
 bool reuses_flush(struct reuses *reuses, struct refusal *refusal);
+/* For another map that only format 2 has. */
+bool reuses_flush_map(const struct reuses *reuses, struct replicated_map *map,
+                      struct refusal *refusal);
 
 /* Finds the first queue offset from low to below high whose record lies at or after the log offset
  * from, or else high. The range is within the queue. False for READ_COLD. */

@@ -9,8 +9,7 @@
 struct doubt {
     uint64_t log_id;
     uint64_t topic_id;
-    uint64_t from;
-    bool is_recent;
+    uint64_t recent_from; /* Or NO_REUSE. */
 };
 
 /* What one connection has done with one queue since those reuses. */
@@ -24,7 +23,12 @@ struct checked_reader {
         READER_SAFE,
     } state;
     uint64_t next;      /* Where it last pulled, or was sent. */
+    uint64_t served;    /* How far this node has taken it, while a reuse is recent. */
     uint64_t stale_end; /* Where it was sent back from. */
+    uint64_t from;      /* The reuse that it was found stale by. */
+    bool is_noted;      /* The known readers have the last two. */
+    /* The offset at which it was believed, until a heartbeat tells whose it is. */
+    uint64_t unproven;
 
     /* Questions about a queue's bounds name no group, so these are in an entry for ANY_GROUP. */
     bool was_told;
@@ -33,9 +37,7 @@ struct checked_reader {
 };
 
 struct rewinds {
-    const struct journal *journal;
-    const struct offsets *offsets;
-    const struct reuses *reuses;
+    struct rewind_sources uses;
     struct table sessions; /* A session's address in memory to a table from position to reader. */
     size_t count;
 };
@@ -47,17 +49,15 @@ static struct bytes key_of(struct client_session *const *session)
 
 static struct doubt doubt_about(const struct rewinds *rewinds, struct bytes topic)
 {
-    struct reuse log = reuse_of_log(rewinds->reuses);
-    struct reuse own = reuse_of_topic(rewinds->reuses, topic);
-    uint64_t from = own.id && log.is_recent ? MIN_OF(own.from, log.from)
-                    : own.id                ? own.from
-                                            : log.from;
-    return (struct doubt){log.id, own.id, from, log.is_recent || own.is_recent};
+    struct reuse log = reuse_of_log(rewinds->uses.reuses);
+    struct reuse own = reuse_of_topic(rewinds->uses.reuses, topic);
+    uint64_t from = log.is_recent ? log.from : NO_REUSE;
+    return (struct doubt){log.id, own.id, own.is_recent ? MIN_OF(own.from, from) : from};
 }
 
 bool rewinds_are_recent(const struct rewinds *rewinds, struct bytes topic)
 {
-    return doubt_about(rewinds, topic).is_recent;
+    return doubt_about(rewinds, topic).recent_from != NO_REUSE;
 }
 
 /* NULL if there is none. What it knew before a newer reuse is forgotten. */
@@ -98,7 +98,7 @@ static struct checked_reader *need_reader(struct rewinds *rewinds, struct client
 
 static struct queue *queue_at(const struct rewinds *rewinds, struct position position)
 {
-    return store_find_queue(rewinds->journal->store, position.topic, position.queue_id);
+    return store_find_queue(rewinds->uses.journal->store, position.topic, position.queue_id);
 }
 
 /* Finds the highest safe offset up to this one. */
@@ -109,33 +109,67 @@ static enum offset_verdict check_offset(const struct rewinds *rewinds, struct po
     struct queue *queue = queue_at(rewinds, position);
     uint64_t low = queue_min_offset(queue);
     uint64_t max = queue_max_offset(queue);
-    int64_t committed = offsets_get(rewinds->offsets, position);
+    int64_t committed = offsets_get(rewinds->uses.offsets, position);
     if (committed != NO_OFFSET && (uint64_t)committed <= max)
         low = MAX_OF(low, (uint64_t)committed);
-    if (offset <= low)
+    if (offset <= low || from == NO_REUSE)
         return OFFSET_GOOD;
-    if (!reuse_find_first(rewinds->journal->store, queue, from, low, MIN_OF(offset, max), safe,
+    if (!reuse_find_first(rewinds->uses.journal->store, queue, from, low, MIN_OF(offset, max), safe,
                           miss))
         return OFFSET_COLD;
     return offset <= *safe ? OFFSET_GOOD : OFFSET_STALE;
 }
 
-/* Long after a reuse, only a group that has committed nothing past it can still be unaware. */
-static enum offset_verdict check_late(const struct rewinds *rewinds, struct position position,
-                                      uint64_t from, uint64_t offset, uint64_t *safe,
-                                      struct read_miss *miss)
+/* A group knows of the reuses before the last record that it has committed. False for READ_COLD. */
+static bool find_uncommitted(const struct rewinds *rewinds, struct position position,
+                             uint64_t committed, uint64_t *from, struct read_miss *miss)
 {
     struct queue *queue = queue_at(rewinds, position);
-    int64_t committed = offsets_get(rewinds->offsets, position);
-    if (committed == NO_OFFSET || offset <= (uint64_t)committed)
-        return OFFSET_GOOD;
-    uint64_t end = (uint64_t)committed;
-    uint64_t first = end;
-    bool is_stored = end > queue_min_offset(queue) && end <= queue_max_offset(queue);
-    if (is_stored &&
-        !reuse_find_first(rewinds->journal->store, queue, from, end - 1, end, &first, miss))
-        return OFFSET_COLD;
-    return first < end ? OFFSET_GOOD : check_offset(rewinds, position, from, offset, safe, miss);
+    struct queue_entry last;
+    size_t count = 0;
+    enum read_status status = READ_GONE;
+    if (committed > queue_min_offset(queue) && committed <= queue_max_offset(queue))
+        status = store_read_entries(rewinds->uses.journal->store, queue, committed - 1, &last, 1,
+                                    &count, miss);
+    *from = status == READ_OK && count
+                ? reuse_after_record(rewinds->uses.reuses, position.topic, last.offset)
+                : reuse_noted_since(rewinds->uses.reuses, position.topic, 0);
+    return status != READ_COLD;
+}
+
+/* Finds the first reuse that the holder of this offset may have missed. False for READ_COLD. */
+static bool find_missed(const struct rewinds *rewinds, struct reader_name name, bool is_push,
+                        uint64_t offset, uint64_t *from, struct read_miss *miss)
+{
+    struct position position = name.position;
+    const struct known_reader *known = CONSUME_WEAKENED(WEAK_FORGET_READERS)
+                                           ? NULL
+                                           : known_readers_find(rewinds->uses.readers, name);
+    int64_t committed = offsets_get(rewinds->uses.offsets, position);
+    *from = NO_REUSE;
+    if (known) {
+        *from = reuse_noted_since(rewinds->uses.reuses, position.topic, known->cleared_at);
+        if (known->stale_offset == offset && !CONSUME_WEAKENED(WEAK_FORGET_STALE_OFFSET))
+            *from = MIN_OF(*from, known->stale_from);
+        if (!is_push || committed == NO_OFFSET || *from == NO_REUSE)
+            return true;
+    }
+    if (is_push && CONSUME_WEAKENED(WEAK_TRUST_LATE_PUSHERS))
+        return true;
+    if (is_push && committed != NO_OFFSET)
+        return offset <= (uint64_t)committed ||
+               find_uncommitted(rewinds, position, (uint64_t)committed, from, miss);
+    if (known_readers_await_heartbeat(rewinds->uses.readers, name) ||
+        (!is_push && known_readers_are_full(rewinds->uses.readers)))
+        return true;
+    /* What we knew of it may have gone with lost records, or its commits with the topic. After a
+     * mere restart a pulling group is believed, or no application could begin at its own offset. */
+    if (!CONSUME_WEAKENED(WEAK_TRUST_NEWCOMERS))
+        *from = reuse_in_log(rewinds->uses.reuses, !is_push && name.kind != READER_BROADCASTING);
+    struct reuse deletion = reuse_of_topic(rewinds->uses.reuses, position.topic);
+    if (is_push && deletion.id)
+        *from = MIN_OF(*from, deletion.from);
+    return true;
 }
 
 /* Java asks for the queue's bounds before each seek, and a new consumer asks for its end. */
@@ -149,37 +183,116 @@ static bool chose_offset(const struct rewinds *rewinds, struct client_session *s
            !CONSUME_WEAKENED(WEAK_NO_SEEKS);
 }
 
-static enum offset_verdict check_pull(const struct rewinds *rewinds, struct client_session *session,
-                                      struct position position, const struct checked_reader *reader,
-                                      struct pull_offsets offsets, uint64_t *safe,
-                                      struct read_miss *miss)
+/* Past the master's end, a consumer has been in another log, whether or not we knew of one. */
+static bool overshoots(const struct rewinds *rewinds, struct position position, struct doubt doubt,
+                       struct pull_offsets offsets)
 {
-    struct doubt doubt = doubt_about(rewinds, position.topic);
+    bool is_recent = doubt.recent_from != NO_REUSE;
+    return journal_is_master(rewinds->uses.journal) && (is_recent || offsets.consumed > 0) &&
+           (is_recent ? offsets.next : (uint64_t)offsets.consumed) >
+               queue_max_offset(queue_at(rewinds, position));
+}
+
+/* Checks an offset against the reuse *from, and against any earlier one that its holder missed. */
+static enum offset_verdict check_holder(const struct rewinds *rewinds, struct reader_name name,
+                                        bool is_push, uint64_t offset, uint64_t *from,
+                                        uint64_t *safe, struct read_miss *miss)
+{
+    uint64_t missed = NO_REUSE;
+    if (!find_missed(rewinds, name, is_push, offset, &missed, miss))
+        return OFFSET_COLD;
+    *from = MIN_OF(*from, missed);
+    return check_offset(rewinds, name.position, *from, offset, safe, miss);
+}
+
+struct pull_check {
+    struct client_session *session;
+    struct reader_name name;
+    struct doubt doubt;
+    struct pull_offsets offsets;
+    bool overshoots;
+    uint64_t *restart;
+    struct read_miss *miss;
+};
+
+static enum offset_verdict check_pull(const struct rewinds *rewinds, const struct pull_check *pull,
+                                      struct checked_reader *reader)
+{
+    struct pull_offsets offsets = pull->offsets;
+    struct reader_name name = pull->name;
     bool commits = offsets.consumed > 0;
     /* A consumer follows the answer, so a pull that insists is an application's own choice. */
     bool insists = reader->state == READER_SENT_BACK && !offsets.waits && !commits;
-    if (reader->state == READER_SAFE || insists ||
-        chose_offset(rewinds, session, position, doubt, offsets.next, !commits))
+    /* Push consumers never seek, so one that jumps has read elsewhere, maybe in a stale replica. */
+    bool jumps = (commits || !offsets.has_filter) && pull->doubt.recent_from != NO_REUSE &&
+                 offsets.next > MAX_OF(reader->next, reader->served);
+    if (!pull->overshoots &&
+        ((reader->state == READER_SAFE && !jumps) || insists ||
+         chose_offset(rewinds, pull->session, name.position, pull->doubt, offsets.next, !commits)))
         return OFFSET_GOOD;
-    if (doubt.is_recent || reader->state != READER_NEW)
-        return check_offset(rewinds, position, doubt.from, offsets.next, safe, miss);
-    return commits ? check_late(rewinds, position, doubt.from, offsets.next, safe, miss)
-                   : OFFSET_GOOD;
+    uint64_t from = pull->doubt.recent_from;
+    if (reader->state == READER_STALE || reader->state == READER_SENT_BACK)
+        from = MIN_OF(from, reader->from);
+    else if (pull->overshoots && from == NO_REUSE)
+        from = reuse_of_log(rewinds->uses.reuses).from;
+    /* One that has consumed nothing yet names no offset of its own. */
+    bool is_push =
+        name.kind == READER_OF_PUSH_GROUP || (name.kind == READER_UNHEARD && !offsets.has_filter);
+    enum offset_verdict verdict =
+        check_holder(rewinds, name, is_push, offsets.next, &from, pull->restart, pull->miss);
+    if (verdict == OFFSET_STALE)
+        reader->from = from;
+    if (verdict != OFFSET_COLD && !commits &&
+        known_readers_await_heartbeat(rewinds->uses.readers, name))
+        reader->unproven = MAX_OF(reader->unproven, offsets.next);
+    return verdict;
+}
+
+/* Old clients send a heartbeat only every 30 s. They are served meanwhile, and sent back later. */
+static enum offset_verdict check_unproven(const struct rewinds *rewinds,
+                                          const struct pull_check *pull,
+                                          struct checked_reader *reader)
+{
+    if (!reader->unproven || pull->name.kind == READER_UNHEARD ||
+        CONSUME_WEAKENED(WEAK_TRUST_UNHEARD))
+        return OFFSET_GOOD;
+    uint64_t from = NO_REUSE;
+    enum offset_verdict verdict = check_holder(rewinds, pull->name, false, reader->unproven, &from,
+                                               pull->restart, pull->miss);
+    if (verdict == OFFSET_STALE) {
+        *pull->restart = MIN_OF(*pull->restart, pull->offsets.next);
+        reader->from = from;
+        reader->stale_end = MAX_OF(reader->stale_end, reader->unproven);
+    }
+    if (verdict != OFFSET_COLD)
+        reader->unproven = 0;
+    return verdict;
+}
+
+/* An empty queue has no offset that could go stale. */
+static bool note_safe(const struct rewinds *rewinds, const struct pull_check *pull,
+                      uint64_t stale_offset, uint64_t stale_from)
+{
+    return pull->offsets.consumed <= 0 && pull->name.kind != READER_OF_PUSH_GROUP &&
+           journal_is_master(rewinds->uses.journal) &&
+           queue_max_offset(queue_at(rewinds, pull->name.position)) > 0 &&
+           known_readers_note(rewinds->uses.readers, pull->name, pull->offsets.next, stale_offset,
+                              stale_from);
 }
 
 /* A deletion is known before it is applied, and a pull from the old queue says nothing of the new
  * one. Where the queue cannot tell yet, the next pull is checked again. */
 static bool may_be_deleted_queue(const struct rewinds *rewinds, struct position position)
 {
-    struct reuse deletion = reuse_of_topic(rewinds->reuses, position.topic);
+    struct reuse deletion = reuse_of_topic(rewinds->uses.reuses, position.topic);
     struct queue *queue = queue_at(rewinds, position);
     uint64_t max = queue_max_offset(queue);
     uint64_t first_new = 0;
     struct read_miss unused;
-    if (!deletion.id || max == 0 || CONSUME_WEAKENED(WEAK_TRUST_DELETED_QUEUE))
+    if (!deletion.is_recent || max == 0 || CONSUME_WEAKENED(WEAK_TRUST_DELETED_QUEUE))
         return false;
     return queue_min_offset(queue) == max ||
-           !reuse_find_first(rewinds->journal->store, queue, deletion.from, max - 1, max,
+           !reuse_find_first(rewinds->uses.journal->store, queue, deletion.from, max - 1, max,
                              &first_new, &unused) ||
            first_new == max;
 }
@@ -189,25 +302,29 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_se
                                        uint64_t *restart, struct read_miss *miss)
 {
     struct doubt doubt = doubt_about(rewinds, position.topic);
-    bool is_master = journal_is_master(rewinds->journal);
-    /* Past the master's end, a consumer has been in another log, whether or not we knew of one. */
-    bool overshoots = is_master && (doubt.is_recent || offsets.consumed > 0) &&
-                      (doubt.is_recent ? offsets.next : (uint64_t)offsets.consumed) >
-                          queue_max_offset(queue_at(rewinds, position));
-    if ((!doubt.log_id && !doubt.topic_id && !overshoots) ||
-        (!is_master && CONSUME_WEAKENED(WEAK_MASTERS_ONLY)))
+    struct reader_name name = offsets.consumed > 0
+                                  ? (struct reader_name){READER_OF_PUSH_GROUP, position}
+                                  : name_reader(rewinds->uses.clients, session, position);
+    bool is_past_end = overshoots(rewinds, position, doubt, offsets);
+    struct pull_check pull = {session, name, doubt, offsets, is_past_end, restart, miss};
+    if (!doubt.log_id && !doubt.topic_id && !pull.overshoots) {
+        note_safe(rewinds, &pull, 0, 0);
         return OFFSET_GOOD;
+    }
     struct checked_reader *reader = need_reader(rewinds, session, position, doubt);
-    if (!reader)
+    if (!reader ||
+        (!journal_is_master(rewinds->uses.journal) && CONSUME_WEAKENED(WEAK_MASTERS_ONLY)))
         return OFFSET_GOOD;
-    enum offset_verdict verdict =
-        overshoots ? check_offset(rewinds, position, doubt.from, offsets.next, restart, miss)
-                   : check_pull(rewinds, session, position, reader, offsets, restart, miss);
+    enum offset_verdict verdict = check_unproven(rewinds, &pull, reader);
+    if (verdict == OFFSET_GOOD)
+        verdict = check_pull(rewinds, &pull, reader);
     if (reader->state != READER_SAFE && may_be_deleted_queue(rewinds, position))
         return verdict;
     if (verdict == OFFSET_GOOD) {
         reader->state = READER_SAFE;
         reader->next = offsets.next;
+        reader->is_noted |=
+            note_safe(rewinds, &pull, reader->is_noted ? 0 : reader->stale_end, reader->from);
     } else if (verdict == OFFSET_STALE) {
         /* A push consumer that is moved drops what it has pulled and not yet consumed. */
         if (offsets.consumed > 0 && !CONSUME_WEAKENED(WEAK_IGNORE_UNCONSUMED))
@@ -215,6 +332,7 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_se
         reader->state = READER_SENT_BACK;
         reader->next = *restart;
         reader->stale_end = MAX_OF(reader->stale_end, offsets.next);
+        reader->is_noted = false;
     }
     return verdict;
 }
@@ -241,18 +359,30 @@ enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct c
     if (reader && reader->state == READER_SENT_BACK)
         return offset > reader->next ? OFFSET_STALE : OFFSET_GOOD;
 
-    if (is_deliberate || (!doubt.is_recent && !is_push) || (!doubt.is_recent && !doubt.log_id) ||
-        chose_offset(rewinds, session, position, doubt, offset, !is_push))
+    if (is_deliberate || chose_offset(rewinds, session, position, doubt, offset, !is_push))
         return OFFSET_GOOD;
+    uint64_t from = doubt.recent_from;
     uint64_t safe = 0;
     enum offset_verdict verdict =
-        doubt.is_recent ? check_offset(rewinds, position, doubt.from, offset, &safe, miss)
-                        : check_late(rewinds, position, doubt.from, offset, &safe, miss);
+        check_holder(rewinds, name_reader(rewinds->uses.clients, session, position), is_push,
+                     offset, &from, &safe, miss);
     if (verdict == OFFSET_STALE && !is_forwarded)
         reader = need_reader(rewinds, session, position, doubt);
-    if (verdict == OFFSET_STALE && reader)
+    if (verdict == OFFSET_STALE && reader) {
         reader->state = READER_STALE;
+        reader->from = from;
+    }
     return verdict;
+}
+
+void rewinds_note_served(struct rewinds *rewinds, struct client_session *session,
+                         struct position position, uint64_t next)
+{
+    struct doubt doubt = doubt_about(rewinds, position.topic);
+    struct checked_reader *reader =
+        doubt.recent_from == NO_REUSE ? NULL : find_reader(rewinds, session, position, doubt);
+    if (reader)
+        reader->served = next;
 }
 
 void rewinds_note_answer(struct rewinds *rewinds, const struct caller *caller,
@@ -260,7 +390,7 @@ void rewinds_note_answer(struct rewinds *rewinds, const struct caller *caller,
 {
     struct position position = {queue.topic, ANY_GROUP, queue.queue_id};
     struct doubt doubt = doubt_about(rewinds, position.topic);
-    if (!doubt.is_recent || !queue_at(rewinds, position) || caller->is_forwarded)
+    if ((!doubt.log_id && !doubt.topic_id) || !queue_at(rewinds, position) || caller->is_forwarded)
         return;
     struct checked_reader *reader = need_reader(rewinds, caller->session, position, doubt);
     if (!reader)
@@ -285,13 +415,10 @@ void rewinds_drop_session(struct rewinds *rewinds, struct client_session *sessio
     free_readers(readers);
 }
 
-struct rewinds *rewinds_new(const struct journal *journal, const struct offsets *offsets,
-                            const struct reuses *reuses)
+struct rewinds *rewinds_new(const struct rewind_sources *sources)
 {
     struct rewinds *rewinds = NEW(struct rewinds);
-    rewinds->journal = journal;
-    rewinds->offsets = offsets;
-    rewinds->reuses = reuses;
+    rewinds->uses = *sources;
     return rewinds;
 }
 

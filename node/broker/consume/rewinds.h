@@ -3,19 +3,29 @@
  *
  * An offset is safe up to the queue's first reused one, or up to the group's committed offset,
  * which lies in the same log. A connection that asks for more is sent back there, unless it got its
- * offset from this node. Once it has pulled from a safe offset it may go wherever it likes. */
+ * offset from this node. Once it has pulled from a safe offset it may seek wherever it likes.
+ *
+ * Every connection is checked against a recent reuse. An older one counts for a consumer that may
+ * have missed it, as known_readers.h and the committed offset tell. */
 #pragma once
 
 #include "node/broker/broker.h"
-#include "node/broker/consume/reuse.h"
+#include "node/broker/consume/known_readers.h"
 
 /* Pairs of a connection and a queue. Those past the limit are believed. */
 #define REWINDS_MAX_READERS (1 << 20)
 
 struct rewinds;
 
-struct rewinds *rewinds_new(const struct journal *journal, const struct offsets *offsets,
-                            const struct reuses *reuses);
+struct rewind_sources {
+    const struct journal *journal;
+    const struct offsets *offsets;
+    const struct clients *clients;
+    const struct reuses *reuses;
+    struct known_readers *readers;
+};
+
+struct rewinds *rewinds_new(const struct rewind_sources *sources);
 void rewinds_free(struct rewinds *rewinds);
 void rewinds_drop_session(struct rewinds *rewinds, struct client_session *session);
 
@@ -29,6 +39,7 @@ struct pull_offsets {
     uint64_t next;
     int64_t consumed; /* A clustering push consumer's own offset, or 0. */
     bool waits;
+    bool has_filter; /* Only push consumers leave it to their heartbeats. */
 };
 /* For OFFSET_STALE, *restart is where the consumer must go on. */
 enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_session *session,
@@ -38,6 +49,8 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_se
 enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct caller *caller,
                                          const struct offset_commit *commit, bool is_push,
                                          struct read_miss *miss);
+void rewinds_note_served(struct rewinds *rewinds, struct client_session *session,
+                         struct position position, uint64_t next);
 /* The caller is being told this offset of the queue, which is its first if is_start. */
 void rewinds_note_answer(struct rewinds *rewinds, const struct caller *caller,
                          struct topic_queue queue, uint64_t offset, bool is_start);

@@ -88,6 +88,14 @@ def test_a_deliberate_seek_works_after_a_promotion(cluster):
         assert client.pull(TOPIC, 0, 28, "reset", wait_ms=1).bodies == later[18:]
 
 
+def test_a_push_consumer_that_has_read_on_in_a_stale_replica_is_sent_back(cluster):
+    master = promote_behind(cluster, lambda node: None)
+    consumer = Consumer().drain(master.client)
+    later = send(master, "later", 20)
+    consumer.offset = 15  # As the old master would have left it.
+    assert consumer.drain(master.client).bodies[10:] == later
+
+
 def test_recover_sends_a_consumer_back(cluster):
     master, slave = controlled_group(cluster, size=2, minInSyncReplicas=1)
     master.client.create_topic(TOPIC, 1)

@@ -44,11 +44,13 @@ REPLACE(bool, replica_knows_time, (const struct replica *replica))
     return true;
 }
 
-bool replica_may_lack_records(const struct replica *replica, uint64_t since, uint64_t *from)
+enum continuity replica_continuity(const struct replica *replica, uint64_t since, uint64_t *from)
 {
     bool follows_recovery = replica->recovered_at && replica->recovered_at >= since;
     *from = follows_recovery ? replica->recovered_at : replica->led_from;
-    return replica->may_lack_records || follows_recovery;
+    if (follows_recovery)
+        return LOG_GIVEN_UP;
+    return replica->may_lack_records ? LOG_UNPROVEN : LOG_WHOLE;
 }
 
 REPLACE(bool, replica_is_under_apache, (const struct replica *replica))
@@ -62,8 +64,14 @@ static bool is_open(const struct client_session *session)
     return CONTAINER_OF(session, struct sim_session, session)->host->is_up;
 }
 
-/* The models join no group, so nothing is pushed to them. */
-static const struct session_type session_type = {.is_open = is_open};
+/* Each simulated consumer reads the one queue, whoever else is in its group. */
+static void ignore_rebalance(struct client_session *session, struct bytes group)
+{
+    (void)session;
+    (void)group;
+}
+
+static const struct session_type session_type = {is_open, ignore_rebalance};
 
 struct sim_session sim_host_connect(struct sim_host *host)
 {

@@ -94,8 +94,11 @@ static void running_consumers_skip_nothing(void **state)
         pair_create(&pair, (uint64_t)seed);
         prepare(&pair, &model, 1);
         for (int i = 0; i < CONSUMER_STEPS; i++) {
-            if (pair_draw(&pair, 40) == 0)
+            /* Consumers turn to a slave by the master's word, so not to one that is recovering. */
+            if (pair_draw(&pair, 40) == 0) {
                 pair_fail_over(&pair);
+                pair_replicate(&pair, true);
+            }
             model->act(&pair);
         }
         accidents += model->finish(&pair);

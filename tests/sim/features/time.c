@@ -70,6 +70,14 @@ void time_reset(void)
     now_ms = START_MS;
 }
 
+void time_leap(int64_t ms)
+{
+    now_ms += ms;
+    struct timer *timer = NULL;
+    TAILQ_FOREACH (timer, &timers, link)
+        timer->due_ms = MAX_OF(timer->due_ms, now_ms);
+}
+
 bool time_run_next(int64_t until_ms)
 {
     struct timer *first = NULL;

@@ -29,6 +29,11 @@ __attribute__((constructor)) static void weaken_consume_rule(void)
         [WEAK_TRUST_COMMITS] = "commits_checked",
         [WEAK_IGNORE_UNCONSUMED] = "unconsumed_repeated",
         [WEAK_FORGET_RECOVERIES] = "recoveries_remembered",
+        [WEAK_FORGET_READERS] = "readers_remembered",
+        [WEAK_TRUST_LATE_PUSHERS] = "late_pushers_checked",
+        [WEAK_TRUST_NEWCOMERS] = "newcomers_checked",
+        [WEAK_TRUST_UNHEARD] = "unheard_checked_later",
+        [WEAK_FORGET_STALE_OFFSET] = "old_offset_remembered",
         [WEAK_NO_SEEKS] = "seeks",
         [WEAK_TRUST_DELETED_QUEUE] = "deleted_queue_distrusted"};
     for (enum consume_weakness rule = CONSUME_SOUND + 1; rule < CONSUME_WEAKNESSES; rule++)

@@ -1,0 +1,51 @@
+/* node/broker/consume/known_readers.h: remembers the consumers that keep their own offsets, and
+ * when each was last found at a safe one. So a consumer is checked once after a reuse, however late
+ * it comes, and is believed from then on. They are a replicated map, which outlives a topic's
+ * deletion. */
+#pragma once
+
+#include "node/broker/consume/clients.h"
+#include "node/broker/consume/reuse.h"
+
+/* Near it, those make room that were last noted before the log's start. */
+#define KNOWN_READERS_MAX 65536
+
+struct reader_name {
+    enum {
+        READER_OF_PUSH_GROUP, /* The group's committed offset tells what it knows. */
+        READER_OF_PULL_GROUP,
+        READER_BROADCASTING,
+        READER_UNHEARD, /* No heartbeat has told yet. */
+    } kind;
+    struct position position;
+    struct bytes client_id; /* Of a broadcasting one. */
+};
+
+struct known_reader {
+    uint64_t cleared_at; /* The log's end when it was found safe. */
+    /* Where it was sent back from, and by which reuse, until it has passed that offset. A stock
+     * broadcasting consumer never lowers the offset in its file, and restarts from there. */
+    uint64_t stale_offset;
+    uint64_t stale_from;
+};
+
+struct known_readers;
+
+struct known_readers *known_readers_new(const struct journal *journal, const struct reuses *reuses);
+void known_readers_free(struct known_readers *readers);
+struct replicated_map *known_readers_replicated_map(const struct known_readers *readers);
+
+/* The name is valid until the loop's next step. */
+struct reader_name name_reader(const struct clients *clients, struct client_session *session,
+                               struct position position);
+/* NULL for a newcomer. */
+const struct known_reader *known_readers_find(const struct known_readers *readers,
+                                              struct reader_name name);
+/* Then a newcomer cannot be remembered, and would be sent back on each new connection. */
+bool known_readers_are_full(const struct known_readers *readers);
+/* Whether only its heartbeat can tell which of the known readers this is. */
+bool known_readers_await_heartbeat(const struct known_readers *readers, struct reader_name name);
+/* On a master: the reader pulls from next, which is safe. A stale_offset of 0 keeps what is known.
+ * False if it cannot be remembered yet. */
+bool known_readers_note(struct known_readers *readers, struct reader_name name, uint64_t next,
+                        uint64_t stale_offset, uint64_t stale_from);
