@@ -92,12 +92,11 @@ static void look_up_master(struct replica *replica)
     const struct state_file *file = replica->state_file;
     bool needs_all = state_file_doubts_tail(file) && replica->settings->repair_waits;
     const struct decider_status *status = replica->status;
-    bool is_master = status->role == HA_MASTER;
     lookup_start(replica->lookup,
                  (struct lookup_plan){
-                     .as_master = is_master,
+                     .as_master = status->role == HA_MASTER,
                      .required = needs_all && !status->is_apart ? state_file_peers(file) : "",
-                     .asks_replicas = (status->claims || is_master) && !status->is_apart,
+                     .asks_replicas = status->asks_replicas,
                      .replicas = replica->replica_list.members,
                      .replica_count = replica->replica_list.count,
                  });

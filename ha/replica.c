@@ -15,7 +15,6 @@
 
 #define FIRST_SPARE_ID 1000000
 #define SPARE_IDS 9000000
-#define ROUTE_GRACE_MS 2500
 
 struct watcher {
     callback changed;
@@ -71,6 +70,7 @@ static bool fill_decider_settings(struct replica *replica, struct error *err)
         .has_nameservers = bytes_trim(bytes_of(identity->nameservers)).size > 0,
         .slave_timeout_ms = settings->slave_timeout_ms,
         .max_gap_bytes = (uint64_t)settings->max_gap_bytes,
+        .drain_ms = settings->drain_ms,
     };
     if (!settings->controller_mode) {
         out->broker_id = settings->broker_role == BROKER_SLAVE ? settings->broker_id : 0;
@@ -277,14 +277,10 @@ int64_t replica_handed_over_ms(const struct replica *replica)
     return replica->status->handed_over_ms;
 }
 
-/* On fixed roles a route would have no master until the successor registers, and a client that
- * asked just then would fail its send. This node holds and forwards sends meanwhile. */
 int64_t replica_route_grace_ms(const struct replica *replica)
 {
-    int64_t since_ms = replica->status->handed_over_ms;
-    if (!since_ms || replica->settings->controller_mode || replica_role(replica) == ROLE_MASTER)
-        return 0;
-    return since_ms + MIN_OF(replica->settings->drain_ms, ROUTE_GRACE_MS) - steady_ms();
+    int64_t until_ms = replica->status->route_kept_until_ms;
+    return until_ms ? until_ms - steady_ms() : 0;
 }
 
 void replica_watch(struct replica *replica, callback changed, void *arg)

@@ -29,6 +29,7 @@ struct decider_settings {
     char master_ha_address[HA_ADDRESS_BYTES]; /* A slave's haMasterAddress, or empty. */
     int64_t slave_timeout_ms;                 /* Then code 12. */
     uint64_t max_gap_bytes; /* A slave further behind counts as absent: code 11. */
+    int64_t drain_ms;       /* How long a node that stops may go on serving. */
 
     /* 0 takes the default. */
     int64_t ping_ms;       /* 100 */
@@ -98,11 +99,13 @@ struct decider_status {
     bool lost_tail; /* Its start showed that a fault, such as a power cut, may have cost bytes. */
     /* While it leads: it took over from a running group, with every record that consumers saw. */
     bool has_whole_log;
-    uint64_t epoch_end;     /* While it leads: where its epoch record ends. */
-    int64_t broker_id;      /* 0 for HA_MASTER only. */
-    int64_t handed_over_ms; /* When, as master, it was last asked to make way. 0 for never. */
-    uint32_t copies;        /* That SEND_OK needs at least, while this node leads. */
-    uint64_t confirm;       /* Enough copies hold the log up to here, as far as this node knows. */
+    uint64_t epoch_end;          /* While it leads: where its epoch record ends. */
+    int64_t broker_id;           /* 0 for HA_MASTER only. */
+    int64_t handed_over_ms;      /* When, as master, it was last asked to make way. 0 for never. */
+    int64_t route_kept_until_ms; /* Till then the nameservers are not told of that. 0 for none. */
+    bool asks_replicas;          /* DO_LOOKUP also asks the replicas that the log lists. */
+    uint32_t copies;             /* That SEND_OK needs at least, while this node leads. */
+    uint64_t confirm; /* Enough copies hold the log up to here, as far as this node knows. */
     char master_address[HA_ADDRESS_BYTES]; /* For clients. Empty while unknown. */
     char why[320];                         /* Why may_append is false. */
     struct saved_state saved;              /* saved.promised.term is the term to register with. */

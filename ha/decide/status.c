@@ -1,6 +1,8 @@
 /* What the rest of the node may read of the decisions. */
 #include "ha/decide/internal.h"
 
+#define ROUTE_GRACE_MS 2500
+
 static const char *leader_obstacle(const struct decider *d)
 {
     if (d->command.kind == COMMAND_FENCE || d->command.kind == COMMAND_HAND_OVER)
@@ -50,6 +52,15 @@ static bool may_be_about_to_lead(const struct decider *d)
            (d->settings.broker_id == 0 && !saved->configured_master);
 }
 
+/* On fixed roles a route would have no master until the successor registers, and a client that
+ * asked just then would fail its send. This node holds and forwards sends meanwhile. */
+static int64_t route_kept_until_ms(const struct decider *d)
+{
+    if (!d->status.handed_over_ms || d->settings.controller_mode || d->status.role == HA_MASTER)
+        return 0;
+    return d->status.handed_over_ms + MIN_OF(d->settings.drain_ms, ROUTE_GRACE_MS);
+}
+
 void refresh_status(struct decider *d)
 {
     struct decider_status *status = &d->status;
@@ -63,6 +74,8 @@ void refresh_status(struct decider *d)
     if (following || status->role == HA_MASTER || was_master)
         status->owns_broker_id = following || status->role == HA_MASTER;
     status->claims = d->fixed.claiming;
+    status->asks_replicas = (status->claims || status->role == HA_MASTER) && !status->is_apart;
+    status->route_kept_until_ms = route_kept_until_ms(d);
     status->doubts_log = d->settings.controller_mode && !vouching_is_sure(d);
     status->copies = copies_needed(d);
     d->shown_role = status->role;

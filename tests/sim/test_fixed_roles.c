@@ -147,6 +147,19 @@ static void the_old_masters_tail_goes_to_quarantine(void **state)
     script_finish(world);
 }
 
+static void a_master_that_makes_way_keeps_its_route_for_a_moment(void **state)
+{
+    (void)state;
+    struct world *world = script_group(fixed(2, 2), 1);
+    assert_int_equal(status_of(world, A)->route_kept_until_ms, 0);
+    assert_true(operator_promote(world, B, NULL));
+    const struct decider_status *old = status_of(world, A);
+    assert_true(old->handed_over_ms > 0);
+    assert_int_equal(old->route_kept_until_ms, old->handed_over_ms + 2500);
+    assert_int_equal(status_of(world, B)->route_kept_until_ms, 0);
+    script_finish(world);
+}
+
 static void restarting_a_slave_as_master_promotes_it(void **state)
 {
     (void)state;
@@ -409,6 +422,7 @@ int main(void)
         cmocka_unit_test(promotion_takes_the_longest_log_and_the_sync_role),
         cmocka_unit_test(a_live_master_steps_down_with_nothing_lost),
         cmocka_unit_test(the_old_masters_tail_goes_to_quarantine),
+        cmocka_unit_test(a_master_that_makes_way_keeps_its_route_for_a_moment),
         cmocka_unit_test(restarting_a_slave_as_master_promotes_it),
         cmocka_unit_test(a_master_asks_the_nameserver_before_it_leads),
         cmocka_unit_test(a_wiped_master_does_not_empty_its_slave),

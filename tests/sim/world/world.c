@@ -184,6 +184,7 @@ static void describe_node(const struct world_settings *settings, struct node *no
         .copies = index == 0 ? settings->copies : 1,
         .has_nameservers = true,
         .slave_timeout_ms = 500,
+        .drain_ms = 35000,
         .max_gap_bytes = 200,
     };
     node->disk.entries = reallocate(NULL, MAX_LOG, sizeof(struct entry));
