@@ -36,8 +36,8 @@ struct sender {
     struct remote *remote;
     const struct sender_options *options;
     struct group_list route;
-    struct send_queue *lanes;
-    size_t lane_count;
+    struct send_queue *queues;
+    size_t queue_count;
     size_t batch_limit;
     size_t waiting_bytes;
     size_t batches_on_wire;
@@ -69,7 +69,7 @@ static bool find_route(struct sender *sender, struct error *err)
     return true;
 }
 
-static bool choose_lanes(struct sender *sender, struct error *err)
+static bool choose_queues(struct sender *sender, struct error *err)
 {
     const struct sender_options *options = sender->options;
     int64_t number = 0;
@@ -86,16 +86,16 @@ static bool choose_lanes(struct sender *sender, struct error *err)
         for (int id = 0; group->writable && id < group->write_queues; id++, number++) {
             if (options->choice == TO_ONE_QUEUE && number != options->queue)
                 continue;
-            sender->lanes =
-                reallocate(sender->lanes, sender->lane_count + 1, sizeof(struct send_queue));
-            sender->lanes[sender->lane_count++] =
+            sender->queues =
+                reallocate(sender->queues, sender->queue_count + 1, sizeof(struct send_queue));
+            sender->queues[sender->queue_count++] =
                 (struct send_queue){sender, text_duplicate(group->broker_name), id};
         }
     }
     if (number == 0)
         return error_set(err, "%s is read-only", options->topic);
-    return sender->lane_count > 0 || error_set(err, "%s has queues 0 to %" PRId64 ", not %" PRId64,
-                                               options->topic, number - 1, options->queue);
+    return sender->queue_count > 0 || error_set(err, "%s has queues 0 to %" PRId64 ", not %" PRId64,
+                                                options->topic, number - 1, options->queue);
 }
 
 struct sender *sender_new(struct remote *remote, const struct sender_options *options,
@@ -106,7 +106,7 @@ struct sender *sender_new(struct remote *remote, const struct sender_options *op
     sender->options = options;
     sender->batch_limit = BATCH_MAX_MESSAGES;
     sender->run_id = random_id();
-    if (find_route(sender, err) && choose_lanes(sender, err))
+    if (find_route(sender, err) && choose_queues(sender, err))
         return sender;
     sender_free(sender);
     return NULL;
@@ -114,12 +114,12 @@ struct sender *sender_new(struct remote *remote, const struct sender_options *op
 
 void sender_free(struct sender *sender)
 {
-    for (size_t i = 0; i < sender->lane_count; i++) {
-        free(sender->lanes[i].broker_name);
-        buffer_free(&sender->lanes[i].entries);
-        buffer_free(&sender->lanes[i].lines);
+    for (size_t i = 0; i < sender->queue_count; i++) {
+        free(sender->queues[i].broker_name);
+        buffer_free(&sender->queues[i].entries);
+        buffer_free(&sender->queues[i].lines);
     }
-    free(sender->lanes);
+    free(sender->queues);
     group_list_free(&sender->route);
     free(sender);
 }
@@ -128,14 +128,14 @@ static struct send_queue *choose_queue(const struct sender *sender,
                                        const struct outgoing_message *message)
 {
     if (sender->options->choice != TO_OWN_QUEUE)
-        return &sender->lanes[sender->added % sender->lane_count];
-    INVARIANT(sender->lane_count > 0);
+        return &sender->queues[sender->added % sender->queue_count];
+    INVARIANT(sender->queue_count > 0);
     size_t first = 0, count = 0;
-    for (size_t i = 0; i < sender->lane_count; i++)
-        if (bytes_equal(message->broker_name, bytes_of(sender->lanes[i].broker_name)) &&
+    for (size_t i = 0; i < sender->queue_count; i++)
+        if (bytes_equal(message->broker_name, bytes_of(sender->queues[i].broker_name)) &&
             count++ == 0)
             first = i;
-    return &sender->lanes[first + (size_t)message->queue % (count ? count : sender->lane_count)];
+    return &sender->queues[first + (size_t)message->queue % (count ? count : sender->queue_count)];
 }
 
 static bool is_delayed(struct bytes properties)
@@ -148,13 +148,13 @@ static bool is_delayed(struct bytes properties)
 
 void sender_add(struct sender *sender, const struct outgoing_message *message)
 {
-    struct send_queue *lane = choose_queue(sender, message);
+    struct send_queue *queue = choose_queue(sender, message);
     struct bytes body = message->body;
     int64_t line = message->line;
     /* Brokers take no delayed message in a batch. */
     if (is_delayed(message->properties))
         sender->batch_limit = 1;
-    struct buffer *out = &lane->entries;
+    struct buffer *out = &queue->entries;
     size_t start = out->size;
 
     memset(buffer_reserve(out, ENTRY_BODY_AT), 0, ENTRY_BODY_AT);
@@ -171,7 +171,7 @@ void sender_add(struct sender *sender, const struct outgoing_message *message)
     store_be32(out->data + start, (uint32_t)(out->size - start));
     store_be32(out->data + start + ENTRY_BODY_AT - 4, (uint32_t)body.size);
     store_be16(out->data + properties_at - 2, (uint16_t)(out->size - properties_at));
-    buffer_add(&lane->lines, (struct bytes){(const uint8_t *)&line, sizeof line});
+    buffer_add(&queue->lines, (struct bytes){(const uint8_t *)&line, sizeof line});
     sender->waiting_bytes += out->size - start;
 }
 
@@ -190,50 +190,50 @@ int64_t sender_acknowledged(const struct sender *sender)
     return sender->acknowledged;
 }
 
-static int64_t line_at(const struct send_queue *lane, size_t index)
+static int64_t line_at(const struct send_queue *queue, size_t index)
 {
     int64_t line;
-    memcpy(&line, lane->lines.data + index * sizeof line, sizeof line);
+    memcpy(&line, queue->lines.data + index * sizeof line, sizeof line);
     return line;
 }
 
-static void give_up(struct send_queue *lane, const struct error *why)
+static void give_up(struct send_queue *queue, const struct error *why)
 {
-    struct sender *sender = lane->sender;
+    struct sender *sender = queue->sender;
     if (sender->failed)
         return;
     sender->failed = true;
     sender->failure = *why;
-    if (line_at(lane, 0))
-        error_context(&sender->failure, "stopped at line %" PRId64, line_at(lane, 0));
-    if (lane->maybe_stored)
+    if (line_at(queue, 0))
+        error_context(&sender->failure, "stopped at line %" PRId64, line_at(queue, 0));
+    if (queue->maybe_stored)
         error_hint(&sender->failure, "it%s may be stored, unacknowledged",
-                   line_at(lane, 0) ? " and later lines" : "");
+                   line_at(queue, 0) ? " and later lines" : "");
 }
 
-static void retry_later(struct send_queue *lane, const struct error *why)
+static void retry_later(struct send_queue *queue, const struct error *why)
 {
     int64_t now_ms = steady_ms();
-    if (!lane->failing_since_ms)
-        lane->failing_since_ms = now_ms;
-    lane->sender->route_is_stale = true;
-    if (now_ms - lane->failing_since_ms >= lane->sender->options->retry_ms)
-        give_up(lane, why);
+    if (!queue->failing_since_ms)
+        queue->failing_since_ms = now_ms;
+    queue->sender->route_is_stale = true;
+    if (now_ms - queue->failing_since_ms >= queue->sender->options->retry_ms)
+        give_up(queue, why);
 }
 
-static void take_acknowledgement(struct send_queue *lane)
+static void take_acknowledgement(struct send_queue *queue)
 {
-    if (lane->maybe_stored && !line_at(lane, 0))
+    if (queue->maybe_stored && !line_at(queue, 0))
         print_problem("The message was sent again, and may be stored twice.");
-    else if (lane->maybe_stored)
+    else if (queue->maybe_stored)
         print_problem("Lines %" PRId64 " to %" PRId64 " were sent again, and may be stored twice.",
-                      line_at(lane, 0), line_at(lane, lane->sent_count - 1));
-    lane->maybe_stored = false;
-    lane->failing_since_ms = 0;
-    lane->sender->acknowledged += (int64_t)lane->sent_count;
-    lane->sender->waiting_bytes -= lane->sent_bytes;
-    buffer_consume(&lane->entries, lane->sent_bytes);
-    buffer_consume(&lane->lines, lane->sent_count * sizeof(int64_t));
+                      line_at(queue, 0), line_at(queue, queue->sent_count - 1));
+    queue->maybe_stored = false;
+    queue->failing_since_ms = 0;
+    queue->sender->acknowledged += (int64_t)queue->sent_count;
+    queue->sender->waiting_bytes -= queue->sent_bytes;
+    buffer_consume(&queue->entries, queue->sent_bytes);
+    buffer_consume(&queue->lines, queue->sent_count * sizeof(int64_t));
 }
 
 static const char *unconfirmed_status(int code)
@@ -250,65 +250,67 @@ static const char *unconfirmed_status(int code)
     }
 }
 
-static void take_refusal(struct send_queue *lane, const struct frame *response)
+static void take_refusal(struct send_queue *queue, const struct frame *response)
 {
     struct error why;
     int code = response->code;
-    remote_refusal(lane->broker_name, response, &why);
+    remote_refusal(queue->broker_name, response, &why);
     if (unconfirmed_status(code)) {
-        error_set(&why, "%s answered %s, not SEND_OK (see 'gantry status')", lane->broker_name,
+        error_set(&why, "%s answered %s, not SEND_OK (see 'gantry status')", queue->broker_name,
                   unconfirmed_status(code));
-        lane->maybe_stored = true;
-        give_up(lane, &why);
+        queue->maybe_stored = true;
+        give_up(queue, &why);
     } else if (frame_field(response, FIELD_OVER_QUOTA).data) {
         /* The node has paused already, and is well. Smaller batches get their turns sooner. */
-        lane->failing_since_ms = 0;
-        lane->sender->batch_limit =
-            MIN_OF(lane->sender->batch_limit, MAX_OF(lane->sent_count / 2, 1));
+        queue->failing_since_ms = 0;
+        queue->sender->batch_limit =
+            MIN_OF(queue->sender->batch_limit, MAX_OF(queue->sent_count / 2, 1));
     } else if (code == RES_SERVICE_NOT_AVAILABLE || code == RES_SYSTEM_BUSY ||
                code == RES_GO_AWAY) {
-        retry_later(lane, &why);
-    } else if (code == RES_MESSAGE_ILLEGAL && lane->sent_count > 1) {
+        retry_later(queue, &why);
+    } else if (code == RES_MESSAGE_ILLEGAL && queue->sent_count > 1) {
         /* The batch is too large for this broker, or one line is: halving finds out which. */
-        lane->sender->batch_limit = MIN_OF(lane->sender->batch_limit, lane->sent_count / 2);
+        queue->sender->batch_limit = MIN_OF(queue->sender->batch_limit, queue->sent_count / 2);
     } else {
-        give_up(lane, &why);
+        give_up(queue, &why);
     }
 }
 
 static void answered(void *arg, const struct frame *response, const struct error *err)
 {
-    struct send_queue *lane = arg;
+    struct send_queue *queue = arg;
     if (!response) {
-        lane->maybe_stored |= err->system_code != ECONNREFUSED;
-        retry_later(lane, err);
+        queue->maybe_stored |= err->system_code != ECONNREFUSED;
+        retry_later(queue, err);
     } else if (response->code == RES_SUCCESS) {
-        take_acknowledgement(lane);
+        take_acknowledgement(queue);
     } else {
-        take_refusal(lane, response);
+        take_refusal(queue, response);
     }
-    lane->sent_count = 0;
-    lane->sender->batches_on_wire--;
+    queue->sent_count = 0;
+    queue->sender->batches_on_wire--;
 }
 
-static void measure_batch(struct send_queue *lane)
+static void measure_batch(struct send_queue *queue)
 {
-    lane->sent_bytes = 0;
-    while (lane->sent_bytes < lane->entries.size && lane->sent_count < lane->sender->batch_limit) {
-        size_t size = load_be32(lane->entries.data + lane->sent_bytes);
-        if (lane->sent_count > 0 && lane->sent_bytes + size > BATCH_MAX_BYTES)
+    queue->sent_bytes = 0;
+    while (queue->sent_bytes < queue->entries.size &&
+           queue->sent_count < queue->sender->batch_limit) {
+        size_t size = load_be32(queue->entries.data + queue->sent_bytes);
+        if (queue->sent_count > 0 && queue->sent_bytes + size > BATCH_MAX_BYTES)
             break;
-        lane->sent_bytes += size;
-        lane->sent_count++;
+        queue->sent_bytes += size;
+        queue->sent_count++;
     }
 }
 
-static void send_batch(struct send_queue *lane, const char *address)
+static void send_batch(struct send_queue *queue, const char *address)
 {
-    struct sender *sender = lane->sender;
-    measure_batch(lane);
-    struct bytes body = {lane->entries.data, lane->sent_bytes}, properties = BYTES("WAIT\1true\2");
-    bool batch = lane->sent_count > 1;
+    struct sender *sender = queue->sender;
+    measure_batch(queue);
+    struct bytes body = {queue->entries.data, queue->sent_bytes},
+                 properties = BYTES("WAIT\1true\2");
+    bool batch = queue->sent_count > 1;
     if (!batch) {
         /* Sent bare, a body may use all of maxMessageSize. */
         size_t body_size = load_be32(body.data + ENTRY_BODY_AT - 4);
@@ -321,7 +323,7 @@ static void send_batch(struct send_queue *lane, const char *address)
     fields_add(&fields, "b", bytes_of(sender->options->topic));
     fields_add(&fields, "c", BYTES(TEMPLATE_TOPIC));
     fields_add_int(&fields, "d", NEW_TOPIC_QUEUES);
-    fields_add_int(&fields, "e", lane->queue_id);
+    fields_add_int(&fields, "e", queue->queue_id);
     fields_add_int(&fields, "f", 0); /* sysFlag */
     fields_add_int(&fields, "g", wall_ms());
     fields_add_int(&fields, "h", 0); /* flag */
@@ -330,20 +332,20 @@ static void send_batch(struct send_queue *lane, const char *address)
     sender->batches_on_wire++;
     client_call(remote_client(sender->remote, address),
                 batch ? REQ_SEND_BATCH_MESSAGE : REQ_SEND_MESSAGE_V2, &fields, body,
-                REMOTE_TIMEOUT_MS, answered, lane);
+                REMOTE_TIMEOUT_MS, answered, queue);
 }
 
-static void start_lane(struct send_queue *lane)
+static void start_queue(struct send_queue *queue)
 {
-    const struct listed_group *group = group_list_find(&lane->sender->route, lane->broker_name);
+    const struct listed_group *group = group_list_find(&queue->sender->route, queue->broker_name);
     if (group && listed_master(group)) {
-        send_batch(lane, listed_master(group));
+        send_batch(queue, listed_master(group));
         return;
     }
     struct error why;
-    error_set(&why, "%s has no master (see 'gantry status')", lane->broker_name);
+    error_set(&why, "%s has no master (see 'gantry status')", queue->broker_name);
     why.system_code = CAUSE_GROUP_MISSING;
-    retry_later(lane, &why);
+    retry_later(queue, &why);
 }
 
 bool sender_step(struct sender *sender, struct error *err)
@@ -353,9 +355,9 @@ bool sender_step(struct sender *sender, struct error *err)
         remote_refresh_route(sender->remote, sender->options->topic, &sender->route);
         sender->route_is_stale = false;
     }
-    for (size_t i = 0; i < sender->lane_count && !sender->failed; i++)
-        if (sender->lanes[i].entries.size && !sender->lanes[i].sent_count)
-            start_lane(&sender->lanes[i]);
+    for (size_t i = 0; i < sender->queue_count && !sender->failed; i++)
+        if (sender->queues[i].entries.size && !sender->queues[i].sent_count)
+            start_queue(&sender->queues[i]);
 
     /* After a failure, the answers still to come belong in the count. */
     while (sender->batches_on_wire) {

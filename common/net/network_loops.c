@@ -26,7 +26,7 @@ struct mailbox {
 
 struct network_loops {
     size_t count;
-    struct loop_channel lanes[NETWORK_LOOPS_MAX];
+    struct loop_channel channels[NETWORK_LOOPS_MAX];
     pthread_t threads[NETWORK_LOOPS_MAX];
 };
 
@@ -103,7 +103,7 @@ size_t network_loops_advised(void)
     return cores < FEWEST_CORES ? 0 : MIN_OF(cores / 2 - 1, MOST_ADVISED);
 }
 
-static void *run_lane(void *loop)
+static void *run_loop(void *loop)
 {
     loop_run(loop);
     return NULL;
@@ -115,17 +115,17 @@ struct network_loops *network_loops_new(struct loop *home, size_t count)
     struct network_loops *loops = NEW(struct network_loops);
     loops->count = count;
     for (size_t i = 0; i < count; i++) {
-        struct loop_channel *lane = &loops->lanes[i];
-        lane->loop = loop_new();
-        lane->outward = mailbox_new(home, lane->loop);
-        lane->homeward = mailbox_new(lane->loop, home);
-        INVARIANT(pthread_create(&loops->threads[i], NULL, run_lane, lane->loop) == 0);
+        struct loop_channel *channel = &loops->channels[i];
+        channel->loop = loop_new();
+        channel->outward = mailbox_new(home, channel->loop);
+        channel->homeward = mailbox_new(channel->loop, home);
+        INVARIANT(pthread_create(&loops->threads[i], NULL, run_loop, channel->loop) == 0);
         pthread_setname_np(loops->threads[i], "network");
     }
     return loops;
 }
 
-static void stop_lane(struct letter *letter)
+static void stop_loop(struct letter *letter)
 {
     loop_stop(letter->about);
 }
@@ -135,29 +135,29 @@ void network_loops_free(struct network_loops *loops)
     if (!loops)
         return;
     for (size_t i = 0; i < loops->count; i++) {
-        struct loop_channel *lane = &loops->lanes[i];
-        mailbox_post(lane->outward, &(struct letter){.open = stop_lane, .about = lane->loop});
-        mailbox_hurry(lane->outward);
+        struct loop_channel *channel = &loops->channels[i];
+        mailbox_post(channel->outward, &(struct letter){.open = stop_loop, .about = channel->loop});
+        mailbox_hurry(channel->outward);
         pthread_join(loops->threads[i], NULL);
-        open_letters(lane->homeward);
-        mailbox_free(lane->outward);
-        mailbox_free(lane->homeward);
-        loop_free(lane->loop);
+        open_letters(channel->homeward);
+        mailbox_free(channel->outward);
+        mailbox_free(channel->homeward);
+        loop_free(channel->loop);
     }
     free(loops);
 }
 
 struct loop_channel *network_loops_least_busy(struct network_loops *loops)
 {
-    struct loop_channel *least = &loops->lanes[0];
+    struct loop_channel *least = &loops->channels[0];
     for (size_t i = 1; i < loops->count; i++)
-        if (loops->lanes[i].connections < least->connections)
-            least = &loops->lanes[i];
+        if (loops->channels[i].connections < least->connections)
+            least = &loops->channels[i];
     return least;
 }
 
 void network_loops_hurry(struct network_loops *loops)
 {
     for (size_t i = 0; loops && i < loops->count; i++)
-        mailbox_hurry(loops->lanes[i].outward);
+        mailbox_hurry(loops->channels[i].outward);
 }

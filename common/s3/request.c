@@ -132,8 +132,8 @@ static bool is_one_of(const char *code, const char *const *codes)
     return code && *codes;
 }
 
-static enum attempt_outcome judge_error(const struct s3 *s3, const struct transfer *transfer,
-                                        const char *code, struct error *err)
+static enum attempt_outcome outcome_of_error(const struct s3 *s3, const struct transfer *transfer,
+                                             const char *code, struct error *err)
 {
     static const char *const throttling[] = {"SlowDown", "Throttling", "ThrottlingException",
                                              "RequestLimitExceeded", NULL};
@@ -154,9 +154,9 @@ static enum attempt_outcome judge_error(const struct s3 *s3, const struct transf
                : FAILED;
 }
 
-static enum attempt_outcome judge(const struct s3 *s3, const struct s3_request *request,
-                                  const struct transfer *transfer, struct bytes answer,
-                                  struct error *err)
+static enum attempt_outcome outcome_of(const struct s3 *s3, const struct s3_request *request,
+                                       const struct transfer *transfer, struct bytes answer,
+                                       struct error *err)
 {
     if (transfer->status / 100 == 2 && !request->answer_root)
         return SUCCEEDED;
@@ -172,7 +172,7 @@ static enum attempt_outcome judge(const struct s3 *s3, const struct s3_request *
         error_set(err, "HTTP %ld %.64s: %.160s", transfer->status, code, message ? message : "");
     else
         error_set(err, "HTTP %ld, and no answer of S3's", transfer->status);
-    enum attempt_outcome verdict = judge_error(s3, transfer, code, err);
+    enum attempt_outcome verdict = outcome_of_error(s3, transfer, code, err);
     free(message);
     free(code);
     return verdict;
@@ -193,7 +193,7 @@ static enum attempt_outcome attempt(struct s3 *s3, struct s3_request *request,
     enum attempt_outcome verdict = MAY_PASS;
     if (transfer_run(s3->pool, &transfer, err))
         verdict =
-            judge(s3, request, &transfer, bytes_after(buffer_bytes(transfer.out), start), err);
+            outcome_of(s3, request, &transfer, bytes_after(buffer_bytes(transfer.out), start), err);
     if (verdict == FAILED && (transfer.status == 400 || transfer.status == 403) &&
         replace_credentials(s3, &credentials, err))
         verdict = MAY_PASS;

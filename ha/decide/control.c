@@ -39,7 +39,7 @@ static bool repairs_rollback(const struct decider *d, const struct group_record 
            !is_older(record, seen);
 }
 
-static enum record_health judge(const struct decider *d, const struct group_record *record)
+static enum record_health health_of(const struct decider *d, const struct group_record *record)
 {
     if (!d->state.group_id)
         return RECORD_GOOD;
@@ -133,7 +133,7 @@ void control_on_record(struct decider *d, const struct ha_event *event)
     if (d->status.role == HA_CANDIDATE && !control->swapping)
         d->status.role = HA_FOLLOWER;
 
-    enum record_health health = judge(d, record);
+    enum record_health health = health_of(d, record);
     if (health != RECORD_GOOD) {
         halt(d, health);
         return;

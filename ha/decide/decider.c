@@ -23,7 +23,7 @@ void renew_incarnation(struct decider *d)
 }
 
 /* Rules 2 and 19. */
-static void judge_boot(struct decider *d, const struct boot_facts *facts)
+static void take_boot_facts(struct decider *d, const struct boot_facts *facts)
 {
     struct saved_state *state = &d->state;
     state->apache_ran &= d->settings.controller_mode;
@@ -67,7 +67,7 @@ struct decider *decider_new(const struct decider_settings *settings,
     d->random = facts->seed;
     d->boot_nonce = draw_id(d);
     d->slave_id = MAX_OF(settings->broker_id, 0);
-    judge_boot(d, facts);
+    take_boot_facts(d, facts);
     if (!settings->controller_mode)
         fixed_roles_begin(d);
     if (!d->state.node_id)

@@ -49,7 +49,7 @@ static int64_t wait_without(const struct decider *d, const struct downstream *le
 }
 
 /* It takes less to stay out than to be put out, so that a slave near the limit does not flap. */
-static void judge(const struct decider *d, struct downstream *down)
+static void check_pace(const struct decider *d, struct downstream *down)
 {
     int64_t others_ms = wait_without(d, down), own_ms = mean_ms(&down->pace);
     bool is_slower = others_ms >= 0 && own_ms >= 2 * others_ms + 10;
@@ -71,7 +71,7 @@ void pace_advance(struct decider *d)
         return;
     d->lead.window_ms = d->now_ms;
     for (size_t i = 0; i < d->downstream_count; i++)
-        judge(d, &d->downstreams[i]);
+        check_pace(d, &d->downstreams[i]);
     d->lead.pace.total_ms = d->lead.pace.count = 0;
     for (size_t i = 0; i < d->downstream_count; i++)
         d->downstreams[i].pace.total_ms = d->downstreams[i].pace.count = 0;

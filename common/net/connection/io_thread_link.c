@@ -34,7 +34,7 @@ struct input_batch {
 
 /* Freed on the home loop, by the far side's last letter. */
 struct io_thread_link {
-    struct loop_channel *lane;
+    struct loop_channel *channel;
     struct budget *budget;
     const struct framing *framing;
     struct host remote;
@@ -57,14 +57,14 @@ struct io_thread_link {
 
 static void post_out(struct io_thread_link *io_thread_link, void (*open)(struct letter *))
 {
-    mailbox_post(io_thread_link->lane->outward,
+    mailbox_post(io_thread_link->channel->outward,
                  &(struct letter){.open = open, .about = io_thread_link});
 }
 
 static void post_home(struct io_thread_link *io_thread_link, void (*open)(struct letter *),
                       void *item)
 {
-    mailbox_post(io_thread_link->lane->homeward,
+    mailbox_post(io_thread_link->channel->homeward,
                  &(struct letter){.open = open, .about = io_thread_link, .item = item});
 }
 
@@ -215,8 +215,8 @@ static void socket_came(struct letter *letter)
     static const struct connection_events events = {
         .received = far_received, .closed = far_closed, .drained = far_drained};
     struct io_thread_link *io_thread_link = letter->about;
-    io_thread_link->far =
-        connection_adopt(io_thread_link->lane->loop, io_thread_link->fd, &io_thread_link->remote);
+    io_thread_link->far = connection_adopt(io_thread_link->channel->loop, io_thread_link->fd,
+                                           &io_thread_link->remote);
     connection_set_events(io_thread_link->far, &events, io_thread_link);
     if (io_thread_link->accepts_tls)
         connection_accept_tls(io_thread_link->far, io_thread_link->members_only);
@@ -264,7 +264,7 @@ void connection_move(struct connection *connection, struct network_loops *loops)
 {
     struct io_thread_link *io_thread_link = allocate(sizeof *io_thread_link);
     *io_thread_link =
-        (struct io_thread_link){.lane = network_loops_least_busy(loops),
+        (struct io_thread_link){.channel = network_loops_least_busy(loops),
                                 .budget = connection->buffer_usage.budget,
                                 .framing = connection->buffer_usage.framing,
                                 .remote = connection->remote,
@@ -273,7 +273,7 @@ void connection_move(struct connection *connection, struct network_loops *loops)
                                 .accepts_tls = connection->security.stage == STAGE_FIRST_BYTE,
                                 .near = connection};
     STAILQ_INIT(&io_thread_link->arrived);
-    io_thread_link->lane->connections++;
+    io_thread_link->channel->connections++;
     connection->security.stage = STAGE_OPEN;
     connection->io_thread_link = io_thread_link;
     post_out(io_thread_link, socket_came);
@@ -288,11 +288,11 @@ void io_thread_link_flush(struct io_thread_link *io_thread_link)
     bool large = output_heap_bytes(output) > WINDOW_BYTES;
     atomic_fetch_add(&io_thread_link->unsent, size);
     count_mailed(io_thread_link, 0, output_heap_bytes(output));
-    mailbox_post(io_thread_link->lane->outward,
+    mailbox_post(io_thread_link->channel->outward,
                  &(struct letter){.open = output_came, .about = io_thread_link, .output = *output});
     *output = (struct output){0};
     if (large)
-        mailbox_hurry(io_thread_link->lane->outward);
+        mailbox_hurry(io_thread_link->channel->outward);
 }
 
 /* False if the owner closed the connection, or left some of the item. */
@@ -352,6 +352,6 @@ void io_thread_link_close(struct io_thread_link *io_thread_link)
         discard(io_thread_link, input_item, NULL);
     }
     io_thread_link->near = NULL;
-    io_thread_link->lane->connections--;
+    io_thread_link->channel->connections--;
     post_out(io_thread_link, close_came);
 }

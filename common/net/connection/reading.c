@@ -113,7 +113,7 @@ void reading_on_readable(struct connection *connection)
     if (connection->deliver_task.waiting)
         return;
     if (connection->security.stage == STAGE_FIRST_BYTE &&
-        (!security_judge_first_byte(connection) || connection->security.stage == STAGE_FIRST_BYTE))
+        (!security_check_first_byte(connection) || connection->security.stage == STAGE_FIRST_BYTE))
         return;
     size_t allowance = buffer_usage_allowance(connection);
     if (allowance == 0)

@@ -75,7 +75,7 @@ void security_greet(struct connection *connection)
     connection_defer_flush(connection);
 }
 
-bool security_judge_first_byte(struct connection *connection)
+bool security_check_first_byte(struct connection *connection)
 {
     struct security *security = &connection->security;
     uint8_t first;

@@ -109,7 +109,7 @@ void buffer_usage_release(struct connection *connection);
 /* security.c */
 void security_dial(struct connection *connection, const char *address, int64_t timeout_ms);
 void security_greet(struct connection *connection);
-bool security_judge_first_byte(struct connection *connection);
+bool security_check_first_byte(struct connection *connection);
 /* room needs sealed.size + TLS_RECORD_BYTES. */
 bool security_open(struct connection *connection, struct bytes sealed, uint8_t *room, size_t *size);
 /* As output_send. */
