@@ -1,5 +1,7 @@
 #include "common/table.h"
 
+#include <stdatomic.h>
+
 #include "common/error.h"
 #include "common/memory.h"
 #include "common/random.h"
@@ -8,6 +10,7 @@
 #define MOVED_AT_ONCE 16384
 #define SLOTS_MOVED_A_PUT 32
 #define CACHED_ENTRIES 256
+#define SLOTS_READ_AHEAD 32
 #define CACHE_LINE_BYTES 64
 
 /* Open addressing with linear probing. A slot with no value is free if its hash is 0, and
@@ -79,8 +82,14 @@ static inline struct bytes key_of(const struct table_slot *slot)
  * order would pile up in one stretch of another, and the copy would take quadratic time. */
 static inline size_t home_of(const struct table *table, uint64_t hash)
 {
-    uint64_t salt = (uintptr_t)table->slots * UINT64_C(0x9e3779b97f4a7c15) | 1;
-    return fold(hash, salt) & (table->capacity - 1);
+    return fold(hash, table->salt) & (table->capacity - 1);
+}
+
+static uint64_t new_salt(void)
+{
+    static atomic_uint_fast64_t count;
+    uint64_t number = atomic_fetch_add_explicit(&count, 1, memory_order_relaxed);
+    return fold(fold(number ^ seeds[0], seeds[1]), seeds[2]) | 1;
 }
 
 static inline struct table_slot *probe(const struct table *table, struct bytes key, uint64_t hash)
@@ -140,8 +149,15 @@ static void rebuild(struct table *table)
     size_t capacity = FIRST_CAPACITY;
     while (capacity < table->count * 2)
         capacity *= 2;
-    *table = (struct table){allocate_zeroed(capacity, sizeof *table->slots), capacity, 0,
-                            table->count, move};
+    /* With the same salt a move fills the new slots in order, and so meets their page faults a few
+     * at a time. Slots that are no more than before need a new one: what a walk has not removed yet
+     * lies in one stretch, and would pile up there. */
+    bool keeps_salt = table->count > MOVED_AT_ONCE && capacity > table->capacity;
+    *table = (struct table){.slots = allocate_zeroed(capacity, sizeof *table->slots),
+                            .capacity = capacity,
+                            .count = table->count,
+                            .salt = keeps_salt ? table->salt : new_salt(),
+                            .move = move};
     if (table->count <= MOVED_AT_ONCE)
         move_slots(table, SIZE_MAX);
 }
@@ -224,6 +240,8 @@ bool table_next(const struct table *table, struct table_cursor *cursor)
     size_t end = table->capacity + (table->move ? table->move->from.capacity : 0);
     while (cursor->position < end) {
         size_t at = cursor->position++;
+        if (at + SLOTS_READ_AHEAD < table->capacity)
+            __builtin_prefetch(table->slots[at + SLOTS_READ_AHEAD].key);
         const struct table_slot *slot = at < table->capacity
                                             ? &table->slots[at]
                                             : &table->move->from.slots[at - table->capacity];

@@ -10,6 +10,7 @@ struct table {
     size_t capacity;
     size_t used; /* Entries, and the marks that removed ones leave. */
     size_t count;
+    uint64_t salt;
     struct table_move *move; /* NULL unless a large table is moving into new slots. */
 };
 

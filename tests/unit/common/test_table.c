@@ -111,11 +111,37 @@ static void a_large_table_is_whole_while_it_grows(void **state)
     table_clear(&table, NULL);
 }
 
+/* Otherwise the first few puts after it would touch every page of the new slots. */
+static void a_large_table_keeps_its_order_as_it_grows(void **state)
+{
+    (void)state;
+    struct table table = {0};
+    unsigned count = 0;
+    while (!table.move)
+        table_put(&table, key_of(count++), &table);
+    while (table.move)
+        table_put(&table, key_of(count++), &table);
+    uint64_t salt = table.salt;
+    for (size_t capacity = table.capacity; table.capacity == capacity;)
+        table_put(&table, key_of(count++), &table);
+    assert_int_equal(table.salt, salt);
+
+    for (unsigned oldest = 0; table.count > KEYS;)
+        table_remove(&table, key_of(oldest++));
+    for (size_t capacity = table.capacity; table.capacity == capacity; count++) {
+        table_put(&table, key_of(count), &table);
+        table_remove(&table, key_of(count));
+    }
+    assert_int_not_equal(table.salt, salt);
+    table_clear(&table, NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(two_tables_keep_the_same_keys_in_unrelated_orders),
         cmocka_unit_test(a_large_table_is_whole_while_it_grows),
+        cmocka_unit_test(a_large_table_keeps_its_order_as_it_grows),
         cmocka_unit_test(a_table_agrees_with_an_array),
         cmocka_unit_test(entries_can_be_removed_during_a_walk),
         cmocka_unit_test(keys_that_come_and_go_do_not_grow_it),
