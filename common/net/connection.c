@@ -52,6 +52,7 @@ static void destroy(struct connection *connection)
 
 bool connection_fail(struct connection *connection, const struct error *why)
 {
+    loop_note_close(connection->loop);
     shut(connection);
     connection->events.closed(connection->arg, why);
     return false;

@@ -53,9 +53,12 @@ struct timer {
     int64_t period_ns;
 };
 
+TAILQ_HEAD(task_list, task);
+
 struct loop {
     struct event_base *base;
-    TAILQ_HEAD(, task) tasks;
+    struct task_list tasks;
+    struct task_list postponed; /* For the next pass. */
     bool stopping;
     struct timer *wait_limit;
     struct spares spares;
@@ -131,6 +134,7 @@ struct loop *loop_new(void)
     struct loop *loop = NEW(struct loop);
     loop->base = new_base();
     TAILQ_INIT(&loop->tasks);
+    TAILQ_INIT(&loop->postponed);
     loop->wait_limit = timer_new(loop, do_nothing, NULL);
     loop->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     INVARIANT(loop->bell_fd >= 0);
@@ -212,18 +216,43 @@ int64_t loop_longest_step_ns(const struct loop *loop)
     return MAX_OF(loop->steps.longest_ns[0], loop->steps.longest_ns[1]);
 }
 
+bool loop_has_had_its_share(const struct loop *loop)
+{
+    return loop->reads >= UNTIMED_READS && steady_ns() - loop->timed_since_ns > READING_NS_A_PASS;
+}
+
 void loop_note_read(struct loop *loop)
 {
+    if (loop_has_had_its_share(loop))
+        event_base_loopbreak(loop->base);
     if (++loop->reads == UNTIMED_READS)
         loop->timed_since_ns = steady_ns();
-    else if (loop->reads > UNTIMED_READS && steady_ns() - loop->timed_since_ns > READING_NS_A_PASS)
-        event_base_loopbreak(loop->base);
+}
+
+void loop_note_close(struct loop *loop)
+{
+    if (loop->reads >= UNTIMED_READS)
+        return;
+    loop->reads = UNTIMED_READS;
+    loop->timed_since_ns = steady_ns();
+}
+
+void loop_postpone(struct loop *loop, struct task *task)
+{
+    if (task->waiting)
+        return;
+    task->waiting = task->is_postponed = true;
+    TAILQ_INSERT_TAIL(&loop->postponed, task, link);
 }
 
 static void run_pass(struct loop *loop, bool may_wait)
 {
     time_step(&loop->steps);
     loop->reads = 0;
+    for (struct task *task; (task = TAILQ_FIRST(&loop->postponed));) {
+        loop_cancel(loop, task);
+        loop_defer(loop, task);
+    }
     may_wait = may_wait && TAILQ_EMPTY(&loop->tasks);
     if (may_wait) {
         atomic_store(&loop->may_sleep, true);
@@ -309,8 +338,8 @@ void loop_cancel(struct loop *loop, struct task *task)
 {
     if (!task->waiting)
         return;
-    task->waiting = false;
-    TAILQ_REMOVE(&loop->tasks, task, link);
+    TAILQ_REMOVE(task->is_postponed ? &loop->postponed : &loop->tasks, task, link);
+    task->waiting = task->is_postponed = false;
 }
 
 static void run_wakeup(void *arg)

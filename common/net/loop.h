@@ -36,6 +36,7 @@ struct task {
     callback run;
     void *arg;
     bool waiting;
+    bool is_postponed;
     TAILQ_ENTRY(task) link;
 };
 void loop_defer(struct loop *loop, struct task *task);

@@ -5,6 +5,7 @@
 
 #include "common/memory.h"
 #include "common/net/connection/state.h"
+#include "common/net/loop_reads.h"
 #include "common/net/network_loops.h"
 #include "common/net/socket.h"
 
@@ -328,7 +329,9 @@ void io_thread_link_deliver(struct io_thread_link *io_thread_link)
     if (io_thread_link->owes_resume)
         post_out(io_thread_link, resume_came);
     io_thread_link->owes_resume = false;
-    if (io_thread_link->end)
+    if (io_thread_link->end && loop_has_had_its_share(near->loop))
+        loop_postpone(near->loop, &near->deliver_task);
+    else if (io_thread_link->end)
         connection_fail(near, io_thread_link->end);
 }
 

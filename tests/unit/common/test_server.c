@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "common/memory.h"
 #include "common/net/connection.h"
@@ -300,6 +301,32 @@ static void a_client_freed_in_a_callback_cancels_its_other_calls(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static void close_slowly(void *arg, struct peer *peer)
+{
+    (void)arg, (void)peer;
+    usleep(11000); /* More than a pass's share. */
+}
+
+static void clients_that_leave_at_once_are_cleaned_up_over_several_passes(void **state)
+{
+    (void)state;
+    struct client *clients[8];
+    server_watch_closes(the.server, close_slowly, NULL);
+    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        struct result result = {0};
+        clients[i] = client_new(the.loop, the.address);
+        client_call_frame(clients[i], &(struct frame){.code = ECHO}, 20000, keep_result, &result);
+        expect(&result, RES_SUCCESS, "");
+    }
+    for (size_t i = 0; i < COUNT_OF(clients); i++)
+        client_free(clients[i]);
+    while (the.closes < (int)COUNT_OF(clients)) {
+        int before = the.closes;
+        RUN_UNTIL(the.loop, the.closes > before);
+        assert_in_range(the.closes - before, 1, 2);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -312,6 +339,7 @@ int main(void)
         TEST(a_bad_frame_closes_the_connection),
         TEST(an_idle_peer_is_closed_and_its_client_dials_again),
         TEST(a_call_times_out_and_a_reply_after_the_server_is_gone_is_safe),
+        TEST(clients_that_leave_at_once_are_cleaned_up_over_several_passes),
         TEST(a_server_can_call_its_client),
         TEST(a_client_freed_in_a_callback_cancels_its_other_calls),
     };
