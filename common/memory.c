@@ -1,8 +1,18 @@
 #include "common/memory.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+/* glibc sets small blocks aside in "fast bins", and merges them all when a large one is next
+ * allocated or freed. */
+void memory_free_promptly(void)
+{
+#ifdef M_MXFAST
+    (void)mallopt(M_MXFAST, 0);
+#endif
+}
 
 static void *or_abort(void *memory)
 {

@@ -4,6 +4,10 @@
 
 #include <stdlib.h>
 
+/* For a server, before it starts: makes each free pay its own way, so that no later call pays for
+ * millions of them. */
+void memory_free_promptly(void);
+
 void *allocate(size_t size);
 void *allocate_zeroed(size_t count, size_t size);
 void *reallocate(void *old, size_t count, size_t size);

@@ -309,6 +309,7 @@ bool node_run(const char *config_path, char *const *overrides, size_t override_c
               struct error *err)
 {
     struct node node = {0};
+    memory_free_promptly();
     node_config_init(&node.config);
     bool ok = node_config_load(&node.config, config_path, overrides, override_count, err)
                   ? tls_start(&node.config.server.tls, err) && serve_or_startup_repair(&node, err)
