@@ -24,6 +24,14 @@
 
 struct store;
 
+/* A part's new state, which is built beside the one in force. Embed it as the first member. Each
+ * call is on the loop, and does a bounded amount of work. */
+struct part_load {
+    bool (*build_some)(struct part_load *load); /* True once it is whole. */
+    void (*install)(struct part_load *load);    /* Swaps the two states. */
+    bool (*free_some)(struct part_load *load);  /* True once the load itself is freed. */
+};
+
 /* State that derives from the log, such as the topics. The one apply path feeds it, alike on a
  * master, on a slave and in recovery, and checkpoints carry it. Unused callbacks are NULL. */
 struct store_part {
@@ -42,6 +50,10 @@ struct store_part {
     struct content *(*snapshot)(void *module);
     /* Replaces the state. NO_BYTES means that of an empty log. */
     bool (*load)(void *module, struct bytes saved, struct error *err);
+    /* Besides load, where the state may be large and no other part derives from it. On a worker,
+     * so it must not touch the state: checks saved, which outlives the building. NULL on failure.
+     */
+    struct part_load *(*begin_load)(void *module, struct bytes saved, struct error *err);
     /* At each checkpoint, the content for config/<config_file>. NULL leaves the file as it is. */
     const char *config_file;
     struct content *(*export_config)(void *module);
@@ -165,6 +177,8 @@ void store_wait(struct store *store, struct commit_waiter *waiter);
  * log up to end, then ends the waiters that covers with this outcome. A long stretch is applied
  * over several passes. */
 void store_confirm(struct store *store, uint64_t end, enum commit_outcome outcome);
+/* For a pass of the loop that is long already. A batch is applied whole, and would lengthen it. */
+void store_apply_in_later_pass(struct store *store);
 /* Ends, as COMMIT_ABANDONED, every waiter that no store_confirm has covered. */
 void store_abandon_waiters(struct store *store);
 

@@ -37,6 +37,8 @@ struct committer {
 
     struct wakeup *progress;
     struct task step;
+    struct timer *later_pass;
+    bool applies_later; /* Until that fires. */
     struct timer *queue_poll;
     struct timer *flush_deadline;
     bool deadline_is_set;
@@ -267,7 +269,8 @@ static void apply_within_budget(struct store *store, uint64_t stop)
 static bool apply_a_share(struct store *store)
 {
     uint64_t confirmed = store->committer->confirmed;
-    if (store->ends.applied >= confirmed || store->failed || store->rewind)
+    if (store->ends.applied >= confirmed || store->failed || store->rewind ||
+        store->committer->applies_later)
         return false;
     uint64_t stop = MIN_OF(confirmed, store->ends.applied + APPLY_BYTES_PER_PASS);
     if (stop < confirmed && queues_are_congested(store->queues))
@@ -301,6 +304,20 @@ static void step(void *arg)
     committer_check_pressure(store);
 }
 
+static void resume_applying(void *arg)
+{
+    struct store *store = arg;
+    store->committer->applies_later = false;
+    step(store);
+}
+
+void store_apply_in_later_pass(struct store *store)
+{
+    if (!store->committer->applies_later)
+        timer_once(store->committer->later_pass, 0);
+    store->committer->applies_later = true;
+}
+
 /* A waiter that is durable here waits for slaves, and replication has its own limit for that. */
 static void time_out_flushes(void *arg)
 {
@@ -327,6 +344,7 @@ void committer_new(struct store *store)
     STAILQ_INIT(&committer->syncs);
     committer->progress = wakeup_new(store->loop, step, store);
     committer->step = (struct task){.run = step, .arg = store};
+    committer->later_pass = timer_new(store->loop, resume_applying, store);
     committer->queue_poll = timer_new(store->loop, step, store);
     committer->flush_deadline = timer_new(store->loop, time_out_flushes, store);
     committer->async_flush = timer_new(store->loop, flush_if_due, store);
@@ -364,6 +382,7 @@ void committer_free(struct store *store)
     struct committer *committer = store->committer;
     loop_cancel(store->loop, &committer->step);
     wakeup_free(committer->progress);
+    timer_free(committer->later_pass);
     timer_free(committer->queue_poll);
     timer_free(committer->flush_deadline);
     timer_free(committer->async_flush);

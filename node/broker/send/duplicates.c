@@ -12,6 +12,7 @@
 #define FORMAT_VERSION 1
 #define DIGEST_BYTES 16
 #define PREFETCHED 16
+#define LONG_BATCH_MESSAGES 8192
 
 /* Big-endian, so that it is saved as it is. */
 struct memory {
@@ -37,6 +38,8 @@ struct duplicates {
     EVP_MD_CTX *hasher;
     struct table by_digest;
     TAILQ_HEAD(remembered_list, remembered) in_log_order;
+    /* The first that this node remembered as it appended it, and has not applied yet, or NULL. */
+    struct remembered *unapplied;
 };
 
 /* The window's id keeps a topic that was deleted and made again from knowing the old messages. */
@@ -64,6 +67,8 @@ static void digest_of(struct duplicates *duplicates, const struct topic *topic,
 
 static void forget(struct duplicates *duplicates, struct remembered *remembered)
 {
+    if (duplicates->unapplied == remembered)
+        duplicates->unapplied = TAILQ_NEXT(remembered, link);
     TAILQ_REMOVE(&duplicates->in_log_order, remembered, link);
     table_remove(&duplicates->by_digest, (struct bytes){remembered->memory.digest, DIGEST_BYTES});
     free(remembered);
@@ -129,9 +134,21 @@ static void remember(struct duplicates *duplicates, const struct memory *memory,
     add(duplicates, memory, record->store_ms);
 }
 
+/* At the limit, each new message pushes out the oldest. */
+static void prefetch_oldest(const struct duplicates *duplicates, size_t count)
+{
+    if (duplicates->by_digest.count < (size_t)duplicates->settings->max_remembered_sends)
+        return;
+    const struct remembered *oldest = TAILQ_FIRST(&duplicates->in_log_order);
+    for (; oldest && count > 0; count--, oldest = TAILQ_NEXT(oldest, link))
+        table_prefetch(&duplicates->by_digest, (struct bytes){oldest->memory.digest, DIGEST_BYTES});
+}
+
 void duplicates_remember(struct duplicates *duplicates, const struct topic *topic,
                          const struct send *send)
 {
+    if (send->count >= LONG_BATCH_MESSAGES)
+        store_apply_in_later_pass(duplicates->journal->store);
     for (size_t first = 0; first < send->count; first += PREFETCHED) {
         const struct record *records = &send->records[first];
         size_t count = MIN_OF(send->count - first, PREFETCHED);
@@ -141,8 +158,14 @@ void duplicates_remember(struct duplicates *duplicates, const struct topic *topi
         for (size_t i = 0; i < count; i++)
             table_prefetch(&duplicates->by_digest,
                            (struct bytes){memories[i].digest, DIGEST_BYTES});
-        for (size_t i = 0; i < count; i++)
+        prefetch_oldest(duplicates, count);
+        for (size_t i = 0; i < count; i++) {
             remember(duplicates, &memories[i], &records[i]);
+            struct remembered *newest = TAILQ_LAST(&duplicates->in_log_order, remembered_list);
+            if (!duplicates->unapplied && newest &&
+                load_be64(newest->memory.offset) == records[i].offset)
+                duplicates->unapplied = newest;
+        }
     }
 }
 
@@ -171,11 +194,24 @@ bool duplicates_recall(struct duplicates *duplicates, const struct topic *topic,
     return true;
 }
 
+/* Spares the master a second digest of each message. */
+static bool was_remembered_on_append(struct duplicates *duplicates, const struct record *record)
+{
+    uint64_t offset;
+    while (duplicates->unapplied &&
+           (offset = load_be64(duplicates->unapplied->memory.offset)) <= record->offset) {
+        duplicates->unapplied = TAILQ_NEXT(duplicates->unapplied, link);
+        if (offset == record->offset)
+            return true;
+    }
+    return false;
+}
+
 static void apply(void *module, const struct record *record)
 {
     struct duplicates *duplicates = module;
     const struct topics *topics = duplicates->topics;
-    if (!topics_may_drop_duplicates(topics))
+    if (was_remembered_on_append(duplicates, record) || !topics_may_drop_duplicates(topics))
         return;
     struct bytes name = record->topic;
     int64_t queue_id = record->queue_id;
@@ -239,6 +275,7 @@ static void step_down(void *arg)
 {
     struct duplicates *duplicates = arg;
     forget_from(duplicates, store_ends(duplicates->journal->store).applied);
+    duplicates->unapplied = NULL;
 }
 
 static const struct leader_calls leader_calls = {.step_down = step_down};

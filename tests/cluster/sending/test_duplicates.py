@@ -78,6 +78,16 @@ def test_memory_is_bounded_and_the_oldest_go_first(cluster):
     assert send(client, "a") != answers[0]
 
 
+def test_each_message_of_a_long_batch_takes_one_place_in_memory(cluster):
+    node = cluster.node(dedupMaxMessages=9000, mappedFileSizeCommitLog=1 << 23)
+    opt_in(node.client)
+    first = send(node.client, "first")
+    node.client.send_batch(TOPIC, ["body"] * 8999)
+    assert send(node.client, "first") == first
+    node.client.send_batch(TOPIC, ["body"] * 10_000)
+    assert send(node.client, "first")[1] == 19_000
+
+
 @pytest.mark.parametrize("kill", [False, True])
 def test_the_window_survives_a_restart(node, kill):
     opt_in(node.client)

@@ -319,6 +319,26 @@ static void config_is_rewritten_only_when_it_changes(void **state)
     buffer_free(&both);
 }
 
+static void confirm_in_a_long_pass(void *store)
+{
+    store_apply_in_later_pass(store);
+    store_confirm(store, store_ends(store).durable, COMMIT_CONFIRMED);
+}
+
+static void applying_can_be_left_to_a_later_pass(void **state)
+{
+    struct rig *rig = *state;
+    rig->confirms = false;
+    rig_open(rig);
+    rig_append(rig, "orders", 0, 3);
+    RUN_UNTIL(rig, store_ends(rig->store).durable == store_ends(rig->store).appended);
+    struct task long_request = {.run = confirm_in_a_long_pass, .arg = rig->store};
+    loop_defer(rig->loop, &long_request);
+    loop_run_once(rig->loop, 0);
+    assert_int_equal(rig->tally.messages, 0);
+    RUN_UNTIL(rig, rig->tally.messages == 3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -338,6 +358,7 @@ int main(void)
         RIG_TEST(unconfirmed_bytes_congest_then_overload_then_drain),
         RIG_TEST(a_full_disk_refuses_messages_and_resumes_by_itself),
         RIG_TEST(config_is_rewritten_only_when_it_changes),
+        RIG_TEST(applying_can_be_left_to_a_later_pass),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
