@@ -6,7 +6,8 @@
 
 struct buffered_content {
     struct content content;
-    struct buffer buffer;
+    struct bytes bytes;
+    void *owned; /* NULL where they are borrowed. */
 };
 
 struct joined_content {
@@ -43,21 +44,33 @@ void stream_add(struct stream *stream, struct bytes bytes)
 
 static void write_buffered(const struct content *content, struct stream *out)
 {
-    stream_add(out, buffer_bytes(&((const struct buffered_content *)content)->buffer));
+    stream_add(out, ((const struct buffered_content *)content)->bytes);
 }
 
 static void free_buffered(struct content *content)
 {
-    buffer_free(&((struct buffered_content *)content)->buffer);
+    free(((struct buffered_content *)content)->owned);
     free(content);
+}
+
+static struct content *buffered_new(struct bytes bytes, void *owned)
+{
+    struct buffered_content *buffered = NEW(struct buffered_content);
+    *buffered =
+        (struct buffered_content){{write_buffered, free_buffered, bytes.size}, bytes, owned};
+    return &buffered->content;
 }
 
 struct content *content_of_buffer(struct buffer *buffer)
 {
-    struct buffered_content *buffered = NEW(struct buffered_content);
-    *buffered = (struct buffered_content){{write_buffered, free_buffered, buffer->size}, *buffer};
+    struct content *content = buffered_new(buffer_bytes(buffer), buffer->data);
     *buffer = (struct buffer){0};
-    return &buffered->content;
+    return content;
+}
+
+struct content *content_of_bytes(struct bytes bytes)
+{
+    return buffered_new(bytes, NULL);
 }
 
 static void write_joined(const struct content *content, struct stream *out)

@@ -27,6 +27,8 @@ struct content {
 
 /* Takes the buffer, and leaves it empty. Has its size. */
 struct content *content_of_buffer(struct buffer *buffer);
+/* Borrows the bytes. Has its size. */
+struct content *content_of_bytes(struct bytes bytes);
 /* One after the other. Takes both, and has its size if they have. */
 struct content *content_join(struct content *first, struct content *second);
 /* Takes NULL. */

@@ -107,18 +107,26 @@ static struct shape shape_of(uint8_t first)
     return tagged[first - 0xc0];
 }
 
+/* Passes a value's first byte and length field. */
+static bool take_length(struct bytes *rest, struct shape *shape, uint64_t *length)
+{
+    *shape = rest->size ? shape_of(rest->data[0]) : (struct shape){0};
+    *length = 0;
+    if (rest->size <= shape->length_bytes)
+        return false;
+    for (size_t i = 1; i <= shape->length_bytes; i++)
+        *length = *length << 8 | rest->data[i];
+    *length += shape->fixed_length;
+    *rest = bytes_after(*rest, 1 + (size_t)shape->length_bytes);
+    return *length <= rest->size;
+}
+
 /* The library allocates for a claimed count before it has seen the items, so walk them first. */
 static bool skip_value(struct bytes *rest, int depth, struct error *err)
 {
-    struct shape shape = rest->size ? shape_of(rest->data[0]) : (struct shape){0};
-    if (rest->size <= shape.length_bytes)
-        return error_set(err, "msgpack is cut short");
-    uint64_t length = 0;
-    for (size_t i = 1; i <= shape.length_bytes; i++)
-        length = length << 8 | rest->data[i];
-    length += shape.fixed_length;
-    *rest = bytes_after(*rest, 1 + (size_t)shape.length_bytes);
-    if (length > rest->size)
+    struct shape shape;
+    uint64_t length;
+    if (!take_length(rest, &shape, &length))
         return error_set(err, "msgpack is cut short");
     if (shape.values_per_unit == 0) {
         *rest = bytes_after(*rest, length);
@@ -132,14 +140,66 @@ static bool skip_value(struct bytes *rest, int depth, struct error *err)
     return true;
 }
 
+static bool check_ended(struct bytes rest, struct error *err)
+{
+    return rest.size == 0 || error_set(err, "%zu bytes follow the msgpack value", rest.size);
+}
+
+static bool is_text_or_binary(uint8_t first)
+{
+    return (first >= 0xa0 && first <= 0xbf) || (first >= 0xc4 && first <= 0xc6) ||
+           (first >= 0xd9 && first <= 0xdb);
+}
+
+struct bytes packed_take_bytes(struct bytes *items)
+{
+    struct bytes value = *items;
+    struct shape shape;
+    uint64_t length;
+    struct error unused;
+    INVARIANT(skip_value(items, 1, &unused));
+    if (!is_text_or_binary(value.data[0]) || !take_length(&value, &shape, &length))
+        return NO_BYTES;
+    return (struct bytes){value.data, length};
+}
+
+bool packed_split_array(struct bytes map, const char *key, struct buffer *rest, struct bytes *items,
+                        struct error *err)
+{
+    struct bytes left = map;
+    struct shape shape;
+    uint64_t pairs;
+    *items = NO_BYTES;
+    if (!take_length(&left, &shape, &pairs) || shape.values_per_unit != 2)
+        return error_set(err, "not a msgpack map");
+    const uint8_t *copied = map.data;
+    for (; pairs > 0; pairs--) {
+        struct bytes name = left;
+        if (!skip_value(&left, 1, err))
+            return false;
+        struct bytes value = left;
+        if (!skip_value(&left, 1, err))
+            return false;
+        struct bytes inside = {value.data, value.size - left.size};
+        uint64_t count;
+        if (items->data || !bytes_equal(packed_take_bytes(&name), bytes_of(key)) ||
+            !take_length(&inside, &shape, &count) || shape.values_per_unit != 1)
+            continue;
+        *items = inside;
+        buffer_add(rest, (struct bytes){map.data, map.size - value.size});
+        pack_array(rest, 0);
+        copied = left.data;
+    }
+    buffer_add(rest, (struct bytes){copied, (size_t)(left.data - copied)});
+    return check_ended(left, err);
+}
+
 bool unpack(struct bytes input, msgpack_unpacked *out, struct error *err)
 {
     msgpack_unpacked_init(out);
     struct bytes rest = input;
-    if (!skip_value(&rest, 0, err))
+    if (!skip_value(&rest, 0, err) || !check_ended(rest, err))
         return false;
-    if (rest.size)
-        return error_set(err, "%zu bytes follow the msgpack value", rest.size);
     if (msgpack_unpack_next(out, (const char *)input.data, input.size, NULL) ==
         MSGPACK_UNPACK_SUCCESS)
         return true;

@@ -36,6 +36,14 @@ bool packed_check_format(const msgpack_object *map, const char *key, int64_t ver
 /* As unpack, and then that check of the member "version". */
 bool unpack_format(struct bytes input, int64_t version, msgpack_unpacked *out, struct error *err);
 
+/* For a map with an array too long to unpack at once. Checks all of it as unpack does, and copies
+ * it to rest with that array left empty. items borrows the array's values, for packed_take_bytes.
+ */
+bool packed_split_array(struct bytes map, const char *key, struct buffer *rest, struct bytes *items,
+                        struct error *err);
+/* Passes the first of those values, and returns it as packed_bytes would. */
+struct bytes packed_take_bytes(struct bytes *items);
+
 /* Each of these takes NULL or a value of another type, and answers with the fallback, NULL,
  * NO_BYTES or 0. */
 const msgpack_object *packed_field(const msgpack_object *map, const char *key);

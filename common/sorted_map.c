@@ -9,6 +9,7 @@
 #define PAGE_ENTRIES 255
 #define FREED_BY_A_CHANGE 4
 #define FREED_BY_A_RELEASE 65536
+#define PAGES_CLEARED_AT_ONCE 64
 
 struct sorted_page {
     uint32_t generation;
@@ -213,17 +214,38 @@ void sorted_remove(struct sorted_map *map, struct bytes key)
         merge_if_sparse(map, at.page - 1);
 }
 
-void sorted_clear(struct sorted_map *map)
+bool sorted_clear_some(struct sorted_map *map)
 {
-    for (size_t i = 0; i < map->view.page_count; i++) {
-        struct sorted_page *page = map->view.pages[i];
+    struct sorted_view *view = &map->view;
+    for (size_t i = 0; i < PAGES_CLEARED_AT_ONCE && view->page_count > 0; i++) {
+        struct sorted_page *page = view->pages[--view->page_count];
         for (size_t j = 0; j < page->count; j++)
             retire(map, page->entries[j], page->entries[j]->generation);
+        view->count -= page->count;
         retire(map, page, page->generation);
     }
-    free(map->view.pages);
-    map->view = (struct sorted_view){0};
+    if (view->page_count > 0)
+        return false;
+    free(view->pages);
+    *view = (struct sorted_view){0};
+    return true;
+}
+
+void sorted_clear(struct sorted_map *map)
+{
+    while (!sorted_clear_some(map))
+        continue;
     free_garbage(map, SIZE_MAX);
+}
+
+void sorted_replace(struct sorted_map *map, struct sorted_map *other)
+{
+    INVARIANT(other->generation == 0);
+    if (map->newest)
+        sorted_clear(map);
+    struct sorted_view old = map->view;
+    map->view = other->view;
+    other->view = old;
 }
 
 void sorted_move(struct sorted_map *map, struct sorted_map *from)

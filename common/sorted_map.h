@@ -49,6 +49,11 @@ void sorted_put(struct sorted_map *map, struct sorted_entry *entry);
 void sorted_remove(struct sorted_map *map, struct bytes key);
 /* Leaves the map empty and ready. Open snapshots keep what they had. */
 void sorted_clear(struct sorted_map *map);
+/* The same, a bounded amount at a call. Returns whether the map is empty. */
+bool sorted_clear_some(struct sorted_map *map);
+/* Gives the map the entries of other, which has never had a snapshot. other gets the map's old
+ * ones, for sorted_clear_some, unless an open snapshot keeps them. */
+void sorted_replace(struct sorted_map *map, struct sorted_map *other);
 /* Moves all of from, which has no open snapshot, into an empty map. */
 void sorted_move(struct sorted_map *map, struct sorted_map *from);
 

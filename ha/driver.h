@@ -149,10 +149,9 @@ void clock_keeper_update(struct replica *replica);
 /* DO_SAVE, DO_SYNC, DO_COMPARE, DO_TRUNCATE and DO_RESEED. */
 void jobs_carry_out(struct replica *replica, const struct ha_effect *effect);
 /* The rest of a DO_RESEED, once its snapshot has come. */
-void jobs_reseed(struct replica *replica, uint64_t first, struct bytes snapshot, bool quarantine);
+void jobs_reseed(struct replica *replica, uint64_t first, struct buffer *snapshot, bool quarantine);
 /* FRAME_DIGEST or FRAME_SNAPSHOT. False if no job waits for it. */
-bool jobs_take_answer(struct replica *replica, struct link *link, const struct wire_header *header,
-                      struct bytes payload);
+bool jobs_take_answer(struct replica *replica, struct link *link, const struct wire_header *header);
 /* Gives up the job that waits on this link. True if there was one, which the caller then fails. */
 bool jobs_leave_link(struct replica *replica, struct link *link);
 

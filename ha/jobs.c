@@ -32,7 +32,7 @@ static void on_reseeded(void *arg, const struct error *err)
     answer(arg, err ? EV_JOB_FAILED : EV_JOB_DONE, err);
 }
 
-void jobs_reseed(struct replica *replica, uint64_t first, struct bytes snapshot, bool quarantine)
+void jobs_reseed(struct replica *replica, uint64_t first, struct buffer *snapshot, bool quarantine)
 {
     store_reseed(replica->store, first, snapshot, quarantine, on_reseeded, replica);
 }
@@ -74,8 +74,7 @@ static void start_exchange(struct replica *replica, const struct ha_effect *effe
         wire_put_header(link_output(link), &(struct wire_header){.kind = FRAME_WANT_SNAPSHOT});
 }
 
-bool jobs_take_answer(struct replica *replica, struct link *link, const struct wire_header *header,
-                      struct bytes payload)
+bool jobs_take_answer(struct replica *replica, struct link *link, const struct wire_header *header)
 {
     if (replica->job_link != link || (header->kind == FRAME_DIGEST) != !!replica->comparison)
         return false;
@@ -84,7 +83,7 @@ bool jobs_take_answer(struct replica *replica, struct link *link, const struct w
         return true;
     }
     replica->job_link = NULL;
-    jobs_reseed(replica, header->offset, payload, replica->job_quarantines);
+    jobs_reseed(replica, header->offset, &link->snapshot, replica->job_quarantines);
     return true;
 }
 

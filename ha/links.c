@@ -92,7 +92,7 @@ static bool on_frame(void *arg, struct link *link, const struct wire_header *hea
         return log_sender_answer(link->sender, header, err);
     case FRAME_DIGEST:
     case FRAME_SNAPSHOT:
-        return jobs_take_answer(arg, link, header, payload) ||
+        return jobs_take_answer(arg, link, header) ||
                error_set(err, "it sent an answer that was not asked for");
     case FRAME_VITALS:
         return peers_take_vitals(arg, link, payload, err);

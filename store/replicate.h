@@ -43,14 +43,21 @@ void store_truncate(struct store *store, uint64_t end, bool quarantine, store_do
 
 /* What a node needs besides the retained log: the parts' state and each queue's next offset. */
 struct content *store_snapshot(struct store *store);
+/* Bytes in a file that has no name, or else on the heap. The slice is released on the loop, before
+ * store_close returns. */
+struct spooled {
+    int fd;             /* -1 on the heap. */
+    struct slice slice; /* Keeps fd open. */
+};
 /* Takes one, and writes it out away from the loop. done runs later, at the latest in store_close.
  */
-void store_encode_snapshot(struct store *store, struct content *snapshot, struct buffer *out,
+void store_encode_snapshot(struct store *store, struct content *snapshot, struct spooled *out,
                            store_done done, void *arg);
 /* The offset that the parts' state stands at. After a reseed it is past the log's end until the
  * records that the snapshot stands for have been copied. */
 uint64_t store_state_end(const struct store *store);
 /* Replaces this store, atomically, with an empty log that starts at first, and the snapshot's
- * state. Records older than the snapshot then reach queues and index, but not the parts' apply. */
-void store_reseed(struct store *store, uint64_t first, struct bytes snapshot, bool quarantine,
+ * state. Records older than the snapshot then reach queues and index, but not the parts' apply.
+ * Takes the buffer, and leaves it empty. */
+void store_reseed(struct store *store, uint64_t first, struct buffer *snapshot, bool quarantine,
                   store_done done, void *arg);

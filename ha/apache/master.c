@@ -134,7 +134,9 @@ static void on_seed(void *arg, struct bytes snapshot, const struct error *err)
         return;
     }
     master->owes_job = false;
-    jobs_reseed(master->replica, apache_peer_broker(master->peer)->hello.history.first, snapshot,
+    struct buffer copy = {0};
+    buffer_add(&copy, snapshot);
+    jobs_reseed(master->replica, apache_peer_broker(master->peer)->hello.history.first, &copy,
                 master->quarantines);
 }
 

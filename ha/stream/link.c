@@ -81,6 +81,21 @@ static bool take_data(struct link *link, struct bytes input, size_t *used, struc
                                err);
 }
 
+/* Gathered here and not in the connection, so that the store can have it without a copy. */
+static bool take_snapshot(struct link *link, struct bytes input, size_t *used, struct error *err)
+{
+    *used = MIN_OF(input.size, link->data.size);
+    buffer_add(&link->snapshot, (struct bytes){input.data, *used});
+    link->data.size -= (uint32_t)*used;
+    if (link->data.size > 0)
+        return true;
+    struct wire_header header = link->data;
+    header.size = (uint32_t)link->snapshot.size;
+    bool ok = link->events->frame(link->arg, link, &header, buffer_bytes(&link->snapshot), err);
+    buffer_free(&link->snapshot);
+    return ok;
+}
+
 static bool take_credentials(struct link *link, uint32_t kind, struct bytes payload,
                              struct error *err)
 {
@@ -101,7 +116,7 @@ static bool take_frame(struct link *link, struct bytes input, size_t *used, stru
         return false;
     if (!link->dialled && (header.kind == MSG_DATA || header.kind == FRAME_SNAPSHOT))
         return error_set(err, "it sent log bytes that were not asked for");
-    if (header.kind == MSG_DATA) {
+    if (header.kind == MSG_DATA || (header.kind == FRAME_SNAPSHOT && header.size > 0)) {
         link->data = header;
         *used = WIRE_HEADER_BYTES;
     } else if (input.size - WIRE_HEADER_BYTES >= header.size) {
@@ -123,6 +138,8 @@ static bool take(struct link *link, struct bytes input, size_t *used, struct err
         return take_greeting(link, input, used, err);
     if (link->data.size == 0)
         return take_frame(link, input, used, err);
+    if (link->data.kind == FRAME_SNAPSHOT)
+        return take_snapshot(link, input, used, err);
     return take_data(link, input, used, err);
 }
 
@@ -205,6 +222,7 @@ void link_close(struct link *link)
     if (link->connection)
         connection_close(link->connection);
     buffer_free(&link->held);
+    buffer_free(&link->snapshot);
     link->closed = true;
     if (!link->receiving)
         free(link);

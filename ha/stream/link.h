@@ -67,7 +67,8 @@ struct link {
     void *arg;
     struct link_admission admission;
     struct buffer held;      /* Output that waits for the other side's greeting and proof. */
-    struct wire_header data; /* What is still to come of a DATA frame. */
+    struct wire_header data; /* What is still to come of a DATA or SNAPSHOT frame. */
+    struct buffer snapshot;  /* What has come of that. The frame callback may take it. */
     bool receiving;
 };
 

@@ -15,7 +15,7 @@
 struct pending_snapshot {
     struct log_sender *sender; /* NULL once that is freed. */
     uint64_t first;
-    struct buffer encoded;
+    struct spooled encoded;
 };
 
 struct log_sender {
@@ -142,13 +142,17 @@ static void send_snapshot(void *arg, const struct error *err)
     (void)err;
     struct pending_snapshot *pending = arg;
     struct log_sender *sender = pending->sender;
-    struct slice slice = {buffer_bytes(&pending->encoded), free, pending->encoded.data};
+    int fd = pending->encoded.fd;
+    struct slice slice = pending->encoded.slice;
     if (sender) {
         sender->snapshot = NULL;
         put_header(sender, (struct wire_header){.kind = FRAME_SNAPSHOT,
                                                 .size = (uint32_t)slice.bytes.size,
                                                 .offset = pending->first});
-        connection_send_slice(sender->link->connection, slice);
+        if (fd >= 0)
+            connection_send_file(sender->link->connection, fd, 0, slice.bytes.size, slice);
+        else
+            connection_send_slice(sender->link->connection, slice);
     } else {
         slice_release(&slice);
     }

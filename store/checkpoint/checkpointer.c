@@ -5,6 +5,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "store/checkpoint/files.h"
+#include "store/checkpoint/spool.h"
 #include "store/commit/apply.h"
 #include "store/commit/committer.h"
 #include "store/commit/intake.h"
@@ -80,8 +81,9 @@ struct content *store_snapshot(struct store *store)
 }
 
 struct snapshot_job {
+    struct store *store;
     struct content *snapshot;
-    struct buffer *out;
+    struct spooled *out;
     store_done done;
     void *arg;
 };
@@ -89,8 +91,7 @@ struct snapshot_job {
 static void encode_snapshot(void *arg)
 {
     const struct snapshot_job *job = arg;
-    buffer_reserve(job->out, job->snapshot->size);
-    content_append(job->snapshot, job->out);
+    *job->out = spool_content(job->store, job->snapshot);
 }
 
 static void finish_snapshot(void *arg)
@@ -101,11 +102,11 @@ static void finish_snapshot(void *arg)
     free(job);
 }
 
-void store_encode_snapshot(struct store *store, struct content *snapshot, struct buffer *out,
+void store_encode_snapshot(struct store *store, struct content *snapshot, struct spooled *out,
                            store_done done, void *arg)
 {
     struct snapshot_job *job = NEW(struct snapshot_job);
-    *job = (struct snapshot_job){snapshot, out, done, arg};
+    *job = (struct snapshot_job){store, snapshot, out, done, arg};
     workers_run(store->chores, encode_snapshot, finish_snapshot, job);
 }
 

@@ -82,10 +82,9 @@ bool checkpoint_read(const char *path, struct loaded_checkpoint *out, struct err
 
 bool checkpoint_write(const char *path, const struct checkpoint *checkpoint, struct error *err)
 {
-    struct buffer encoded = {0};
-    checkpoint_encode(checkpoint, &encoded);
-    bool ok = file_replace(path, buffer_bytes(&encoded), err);
-    buffer_free(&encoded);
+    struct content *encoded = checkpoint_content(checkpoint, content_of_bytes(checkpoint->parts));
+    bool ok = file_replace_streamed(path, encoded, err);
+    content_free(encoded);
     return ok;
 }
 

@@ -1,5 +1,6 @@
 #include "store/commit/apply.h"
 
+#include "common/memory.h"
 #include "common/pack.h"
 #include "store/index/key_index.h"
 #include "store/log/scan.h"
@@ -136,14 +137,14 @@ static struct content *part_snapshot(const struct part_slot *slot)
     return content_of_buffer(&state);
 }
 
-struct content *parts_snapshot(struct store *store)
+static struct content *snapshot_parts(struct store *store, bool skips_large)
 {
     struct buffer heading = {0};
     struct content *states = content_of_buffer(&heading);
     size_t count = 0;
     for (size_t i = 0; i < store->part_count; i++) {
         const struct part_slot *slot = &store->parts[i];
-        if (!slot->part->save && !slot->part->snapshot)
+        if ((!slot->part->save && !slot->part->snapshot) || (skips_large && slot->part->begin_load))
             continue;
         struct content *state = part_snapshot(slot);
         pack_text(&heading, bytes_of(slot->part->name));
@@ -155,32 +156,112 @@ struct content *parts_snapshot(struct store *store)
     return content_join(content_of_buffer(&heading), states);
 }
 
-void parts_save(struct store *store, struct buffer *out)
+struct content *parts_snapshot(struct store *store)
 {
-    struct content *parts = parts_snapshot(store);
+    return snapshot_parts(store, false);
+}
+
+static void save_parts(struct store *store, bool skips_large, struct buffer *out)
+{
+    struct content *parts = snapshot_parts(store, skips_large);
     content_append(parts, out);
     content_free(parts);
 }
 
-static bool load_each_part(struct store *store, const msgpack_object *states, struct error *err)
+void parts_save(struct store *store, struct buffer *out)
 {
-    for (size_t i = 0; i < store->part_count; i++) {
+    save_parts(store, false, out);
+}
+
+void parts_save_small(struct store *store, struct buffer *out)
+{
+    save_parts(store, true, out);
+}
+
+typedef bool (*part_visitor)(const struct part_slot *slot, struct bytes state, void *arg,
+                             struct error *err);
+
+static bool visit_states(const struct store *store, struct bytes saved, part_visitor visit,
+                         void *arg, struct error *err)
+{
+    msgpack_unpacked unpacked;
+    msgpack_unpacked_init(&unpacked);
+    if (saved.data && !unpack(saved, &unpacked, err))
+        return error_context(err, "cannot read the saved state");
+    bool ok = true;
+    for (size_t i = 0; ok && i < store->part_count; i++) {
         const struct part_slot *slot = &store->parts[i];
-        struct bytes state = packed_bytes_field(states, slot->part->name);
-        if (slot->part->load && !slot->part->load(slot->module, state.size ? state : NO_BYTES, err))
-            return error_context(err, "cannot load the saved state of %s", slot->part->name);
+        struct bytes state = packed_bytes_field(&unpacked.data, slot->part->name);
+        ok = visit(slot, state.size ? state : NO_BYTES, arg, err) ||
+             error_context(err, "cannot load the saved state of %s", slot->part->name);
     }
-    return true;
+    msgpack_unpacked_destroy(&unpacked);
+    return ok;
+}
+
+static bool load_part(const struct part_slot *slot, struct bytes state, void *arg,
+                      struct error *err)
+{
+    (void)arg;
+    return !slot->part->load || slot->part->load(slot->module, state, err);
 }
 
 bool parts_load(struct store *store, struct bytes saved, struct error *err)
 {
-    if (!saved.data)
-        return load_each_part(store, NULL, err);
-    msgpack_unpacked unpacked;
-    if (!unpack(saved, &unpacked, err))
-        return error_context(err, "cannot read the saved state");
-    bool ok = load_each_part(store, &unpacked.data, err);
-    msgpack_unpacked_destroy(&unpacked);
-    return ok;
+    return visit_states(store, saved, load_part, NULL, err);
+}
+
+static bool load_if_small(const struct part_slot *slot, struct bytes state, void *arg,
+                          struct error *err)
+{
+    return slot->part->begin_load || load_part(slot, state, arg, err);
+}
+
+bool parts_load_small(struct store *store, struct bytes saved, struct error *err)
+{
+    return visit_states(store, saved, load_if_small, NULL, err);
+}
+
+static bool begin_if_large(const struct part_slot *slot, struct bytes state, void *arg,
+                           struct error *err)
+{
+    struct part_loads *loads = arg;
+    if (!slot->part->begin_load)
+        return true;
+    struct part_load *load = slot->part->begin_load(slot->module, state, err);
+    if (load)
+        loads->items[loads->count++] = load;
+    return load != NULL;
+}
+
+bool part_loads_begin(const struct store *store, struct bytes saved, struct part_loads *loads,
+                      struct error *err)
+{
+    loads->items = allocate_zeroed(store->part_count, sizeof(struct part_load *));
+    return visit_states(store, saved, begin_if_large, loads, err);
+}
+
+bool part_loads_build_some(struct part_loads *loads)
+{
+    if (loads->built < loads->count)
+        loads->built += loads->items[loads->built]->build_some(loads->items[loads->built]);
+    return loads->built == loads->count;
+}
+
+void part_loads_install(struct part_loads *loads)
+{
+    INVARIANT(loads->built == loads->count);
+    for (size_t i = 0; i < loads->count; i++)
+        loads->items[i]->install(loads->items[i]);
+}
+
+bool part_loads_free_some(struct part_loads *loads)
+{
+    if (loads->count > 0)
+        loads->count -= loads->items[loads->count - 1]->free_some(loads->items[loads->count - 1]);
+    if (loads->count > 0)
+        return false;
+    free(loads->items);
+    *loads = (struct part_loads){0};
+    return true;
 }

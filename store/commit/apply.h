@@ -25,6 +25,25 @@ struct content *parts_snapshot(struct store *store);
 /* NO_BYTES is the state of an empty log. */
 bool parts_load(struct store *store, struct bytes saved, struct error *err);
 
+/* The same in many steps. The large parts, those with a begin_load, go through part_loads, and the
+ * small ones through these two. */
+void parts_save_small(struct store *store, struct buffer *out);
+bool parts_load_small(struct store *store, struct bytes saved, struct error *err);
+
+/* A zeroed one is empty. */
+struct part_loads {
+    struct part_load **items;
+    size_t count;
+    size_t built;
+};
+/* On a worker. After a failure too, the caller frees the loads. */
+bool part_loads_begin(const struct store *store, struct bytes saved, struct part_loads *loads,
+                      struct error *err);
+/* These return whether they have done it all. */
+bool part_loads_build_some(struct part_loads *loads);
+bool part_loads_free_some(struct part_loads *loads);
+void part_loads_install(struct part_loads *loads);
+
 void topic_drop_encode(struct bytes topic, struct buffer *out);
 /* The topic borrows from the record. */
 bool topic_drop_decode(const struct record *record, struct bytes *topic, struct error *err);

@@ -331,7 +331,7 @@ bool queues_load(struct queues *queues, struct bytes saved, uint64_t log_first, 
     return ok;
 }
 
-bool queues_reseed(struct queues *queues, struct bytes saved, struct error *err)
+static bool restart_all(struct queues *queues, struct bytes saved, struct error *err)
 {
     uint64_t entries_per_file = queues->entries_per_file;
     forget_all(queues);
@@ -342,8 +342,24 @@ bool queues_reseed(struct queues *queues, struct bytes saved, struct error *err)
         queue_restart(queues, queue, queue->extent.next);
         queue->extent.log_first = queue->extent.log_end = queue->extent.log_born = 0;
     }
+    return ok;
+}
+
+bool queues_save_as_reseeded(const struct queues *queues, const struct store_settings *settings,
+                             struct bytes saved, struct buffer *out, struct error *err)
+{
+    struct queues *scratch = queues_new(queues->loop, "", settings);
+    scratch->entries_per_file = queues->entries_per_file;
+    bool ok = restart_all(scratch, saved, err);
+    queues_save(scratch, out);
+    queues_free(scratch);
+    return ok;
+}
+
+bool queues_reseed(struct queues *queues, struct bytes saved, struct error *err)
+{
     struct name_list topics = {0};
-    ok = ok && folder_list(queues->folder, &topics, err);
+    bool ok = restart_all(queues, saved, err) && folder_list(queues->folder, &topics, err);
     for (size_t i = 0; ok && i < topics.count; i++) {
         char *path = text_format("%s/%s", queues->folder, topics.names[i]);
         ok = folder_remove(path, err);

@@ -99,3 +99,6 @@ bool queues_load(struct queues *queues, struct bytes saved, uint64_t log_first, 
 /* For an empty log: removes every file, and leaves each queue empty at the next offset that another
  * node's queues_save gave it. Older records may follow. Resets the counters. */
 bool queues_reseed(struct queues *queues, struct bytes saved, struct error *err);
+/* What queues_save would give after that. Changes nothing. */
+bool queues_save_as_reseeded(const struct queues *queues, const struct store_settings *settings,
+                             struct bytes saved, struct buffer *out, struct error *err);

@@ -1,6 +1,8 @@
 #include "store/recovery/reseed.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "common/file.h"
 #include "common/log.h"
@@ -51,42 +53,63 @@ static bool remove_old_store(const char *root, struct commitlog *log, uint64_t f
     return true;
 }
 
-bool reseed_clear(const char *root, struct commitlog *log, const struct checkpoint *plan,
-                  struct error *err)
+static bool write_first_checkpoint(const char *root, struct checkpoint checkpoint,
+                                   struct bytes queues, struct error *err)
+{
+    checkpoint.queues = queues;
+    struct content *encoded = checkpoint_content(&checkpoint, content_of_bytes(checkpoint.parts));
+    bool ok = checkpoints_add(root, checkpoint.place.applied, encoded, err) &&
+              apache_checkpoint_write(root, &checkpoint.place, 0, err);
+    content_free(encoded);
+    return ok;
+}
+
+bool reseed_replace_files(const char *root, struct commitlog *log, const struct checkpoint *plan,
+                          struct bytes queues, struct error *err)
 {
     char *path = plan_path(root);
-    bool ok =
-        checkpoint_write(path, plan, err) && remove_old_store(root, log, plan->place.applied, err);
+    bool ok = checkpoint_write(path, plan, err) &&
+              remove_old_store(root, log, plan->place.applied, err) &&
+              write_first_checkpoint(root, *plan, queues, err);
     free(path);
     return ok;
 }
 
-static bool write_first_checkpoint(struct store *store, struct checkpoint checkpoint,
-                                   struct error *err)
+static void close_descriptor(void *fd)
 {
-    struct buffer queues = {0};
-    struct buffer encoded = {0};
-    queues_save(store->queues, &queues);
-    checkpoint.queues = buffer_bytes(&queues);
-    checkpoint_encode(&checkpoint, &encoded);
-    const char *root = store_root(store);
-    struct content *content = content_of_buffer(&encoded);
-    bool ok = checkpoints_add(root, checkpoint.place.applied, content, err) &&
-              apache_checkpoint_write(root, &checkpoint.place, 0, err);
-    content_free(content);
-    buffer_free(&queues);
+    close((int)(intptr_t)fd);
+}
+
+/* A large file takes long to free, and is freed when it is closed. So the worker closes it. */
+static bool remove_plan(struct store *store, struct error *err)
+{
+    char *path = plan_path(store_root(store));
+    int fd = store->phase == STORE_SERVING ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    bool ok = folder_remove(path, err) && folder_sync(store_root(store), err);
+    if (fd >= 0)
+        workers_run(store->chores, close_descriptor, NULL, (void *)(intptr_t)fd);
+    free(path);
     return ok;
 }
 
 bool reseed_install(struct store *store, const struct checkpoint *plan, struct error *err)
 {
-    char *path = plan_path(store_root(store));
-    bool ok = queues_reseed(store->queues, plan->queues, err) &&
-              queues_sync_now(store->queues, err) && write_first_checkpoint(store, *plan, err) &&
-              layout_note(store_root(store), plan->place.applied,
-                          commitlog_segment_bytes(store->log), err) &&
-              folder_remove(path, err) && folder_sync(store_root(store), err);
-    free(path);
+    return queues_reseed(store->queues, plan->queues, err) && queues_sync_now(store->queues, err) &&
+           layout_note(store_root(store), plan->place.applied, commitlog_segment_bytes(store->log),
+                       err) &&
+           remove_plan(store, err);
+}
+
+static bool finish_plan(struct store *store, const struct checkpoint *plan, struct error *err)
+{
+    const char *root = store_root(store);
+    struct buffer queues = {0};
+    bool ok = check_first(store, plan->place.applied, err) &&
+              queues_save_as_reseeded(store->queues, store->settings, plan->queues, &queues, err) &&
+              remove_old_store(root, store->log, plan->place.applied, err) &&
+              write_first_checkpoint(root, *plan, buffer_bytes(&queues), err) &&
+              reseed_install(store, plan, err);
+    buffer_free(&queues);
     return ok;
 }
 
@@ -104,14 +127,11 @@ bool reseed_resume(struct store *store, struct error *err)
 {
     char *path = plan_path(store_root(store));
     struct loaded_checkpoint loaded = {0};
-    const struct checkpoint *plan = &loaded.checkpoint;
     bool ok = true;
     if (file_exists(path)) {
         log_info("finishing a reseed that was cut short");
         if (checkpoint_read(path, &loaded, err))
-            ok = check_first(store, plan->place.applied, err) &&
-                 remove_old_store(store_root(store), store->log, plan->place.applied, err) &&
-                 reseed_install(store, plan, err);
+            ok = finish_plan(store, &loaded.checkpoint, err);
         else
             ok = start_empty(store, path, err);
     }

@@ -1,6 +1,9 @@
 /* Truncation and reseeding, while the store serves. Each goes through the same stages, alternately
  * on the worker and on the loop: prepare, which changes nothing; cut the index; cut the files; and
- * restore queues and parts. A failure from the third stage on fails the store. */
+ * restore queues and parts. A failure from the third stage on fails the store.
+ *
+ * As a reseed prepares, it builds the large parts' new state beside the old, in many steps of the
+ * loop. The last stage swaps the two, so clients see one state or the other. */
 #include <errno.h>
 #include <inttypes.h>
 
@@ -8,12 +11,14 @@
 #include "store/archive/lifecycle.h"
 #include "store/checkpoint/checkpointer.h"
 #include "store/checkpoint/files.h"
+#include "store/checkpoint/spool.h"
 #include "store/commit/apply.h"
 #include "store/commit/committer.h"
 #include "store/commit/intake.h"
 #include "store/index/key_index.h"
 #include "store/log/scan.h"
 #include "store/log/tail.h"
+#include "store/queue/queues.h"
 #include "store/recovery/reseed.h"
 #include "store/recovery/restore.h"
 #include "store/repair/repairer.h"
@@ -34,7 +39,39 @@ struct rewind {
     uint64_t damaged_at;
     bool ok;
     struct error err;
+
+    /* A reseed's. The snapshot moves here from base.bytes, and base.checkpoint borrows from it. */
+    struct slice snapshot;
+    struct part_loads loads;
+    struct buffer first_queues; /* As the first checkpoint has them. */
 };
+
+static void do_nothing(void *arg)
+{
+    (void)arg;
+}
+
+/* By way of the worker, so that store_close runs the step, as it would not run a timer. */
+static void in_next_step(struct rewind *rewind, callback run)
+{
+    workers_run(rewind->store->chores, do_nothing, run, rewind);
+}
+
+/* The next rewind may begin meanwhile. A store that closes may have no worker left. */
+static void rewind_free(void *arg)
+{
+    struct rewind *rewind = arg;
+    while (!part_loads_free_some(&rewind->loads)) {
+        if (rewind->store->phase == STORE_SERVING) {
+            in_next_step(rewind, rewind_free);
+            return;
+        }
+    }
+    slice_release(&rewind->snapshot);
+    buffer_free(&rewind->first_queues);
+    buffer_free(&rewind->base.bytes);
+    free(rewind);
+}
 
 static void finish(struct rewind *rewind)
 {
@@ -50,8 +87,7 @@ static void finish(struct rewind *rewind)
         }
     }
     rewind->done(rewind->arg, rewind->ok ? NULL : &rewind->err);
-    buffer_free(&rewind->base.bytes);
-    free(rewind);
+    rewind_free(rewind);
 }
 
 static bool is_over(struct rewind *rewind)
@@ -98,7 +134,10 @@ static bool restore_after_reseed(struct rewind *rewind, struct error *err)
     store->last_applied_ms = 0;
     store->recovery.lost_state = false;
     checkpointer_start(store, rewind->end);
-    return reseed_install(store, plan, err) && parts_load(store, plan->parts, err);
+    if (!reseed_install(store, plan, err))
+        return false;
+    part_loads_install(&rewind->loads);
+    return parts_load_small(store, plan->parts, err);
 }
 
 static void restore(void *arg)
@@ -130,7 +169,8 @@ static void cut_files(void *arg)
     if (rewind->is_reseed)
         rewind->ok =
             (!rewind->quarantine || archive_quarantine(root, rewind->base.checkpoint.parts, err)) &&
-            reseed_clear(root, log, &rewind->base.checkpoint, err);
+            reseed_replace_files(root, log, &rewind->base.checkpoint,
+                                 buffer_bytes(&rewind->first_queues), err);
     else
         rewind->ok =
             checkpoints_cut(root, rewind->end, err) && commitlog_cut(log, rewind->end, err);
@@ -147,14 +187,16 @@ static void index_is_cut(void *arg, const struct error *err)
         workers_run(rewind->store->chores, cut_files, restore, rewind);
 }
 
-/* A snapshot that a part refuses must not replace the store, so they try it first. */
+/* A snapshot that a part refuses must not replace the store, so the small ones try it first. The
+ * large ones have checked it already. */
 static bool try_snapshot(struct store *store, const struct checkpoint *plan, struct error *err)
 {
     struct buffer saved = {0};
     struct error failure;
-    parts_save(store, &saved);
-    bool ok = parts_load(store, plan->parts, err);
-    if (!parts_load(store, buffer_bytes(&saved), &failure) || !restore_tail(store, 0, &failure)) {
+    parts_save_small(store, &saved);
+    bool ok = parts_load_small(store, plan->parts, err);
+    if (!parts_load_small(store, buffer_bytes(&saved), &failure) ||
+        !restore_tail(store, 0, &failure)) {
         committer_fail(store, &failure);
         *err = failure;
         ok = false;
@@ -163,17 +205,40 @@ static bool try_snapshot(struct store *store, const struct checkpoint *plan, str
     return ok;
 }
 
-static void cut_index(void *arg)
+static void cut_index(struct rewind *rewind)
+{
+    if (!is_over(rewind))
+        key_index_cut(rewind->store->index, rewind->is_reseed ? 0 : rewind->end, index_is_cut,
+                      rewind);
+}
+
+static void build_parts(void *arg)
 {
     struct rewind *rewind = arg;
     struct store *store = rewind->store;
+    const struct checkpoint *plan = &rewind->base.checkpoint;
+    if (is_over(rewind))
+        return;
+    if (!part_loads_build_some(&rewind->loads)) {
+        in_next_step(rewind, build_parts);
+        return;
+    }
+    rewind->ok = queues_save_as_reseeded(store->queues, store->settings, plan->queues,
+                                         &rewind->first_queues, &rewind->err) &&
+                 try_snapshot(store, plan, &rewind->err);
+    cut_index(rewind);
+}
+
+static void is_prepared(void *arg)
+{
+    struct rewind *rewind = arg;
     struct error why;
-    if (!log_writer_stop(store->intake->writer, &why))
-        committer_fail(store, &why);
-    if (rewind->ok && rewind->is_reseed && store->phase == STORE_SERVING)
-        rewind->ok = try_snapshot(store, &rewind->base.checkpoint, &rewind->err);
-    if (!is_over(rewind))
-        key_index_cut(store->index, rewind->is_reseed ? 0 : rewind->end, index_is_cut, rewind);
+    if (!log_writer_stop(rewind->store->intake->writer, &why))
+        committer_fail(rewind->store, &why);
+    if (rewind->is_reseed)
+        build_parts(rewind);
+    else
+        cut_index(rewind);
 }
 
 static bool refuse_too_old(const struct rewind *rewind, struct error *err)
@@ -224,6 +289,15 @@ static bool prepare_cut(struct rewind *rewind, struct error *err)
     return (!rewind->goes_back || find_base(rewind, err)) && check_boundary(rewind, err);
 }
 
+static bool prepare_reseed(struct rewind *rewind, struct error *err)
+{
+    struct store *store = rewind->store;
+    struct checkpoint *plan = &rewind->base.checkpoint;
+    rewind->snapshot = spool_buffer(store, &rewind->base.bytes).slice;
+    return reseed_plan(store, rewind->end, rewind->snapshot.bytes, plan, err) &&
+           part_loads_begin(store, plan->parts, &rewind->loads, err);
+}
+
 static void prepare(void *arg)
 {
     struct rewind *rewind = arg;
@@ -232,7 +306,7 @@ static void prepare(void *arg)
     uint64_t from = rewind->is_reseed ? rewind->before.first : rewind->end;
     uint64_t doomed_from = rewind->is_reseed ? 0 : rewind->end + 1;
     rewind->ok = log_writer_stop(store->intake->writer, err) && rewind->ok &&
-                 (rewind->is_reseed || prepare_cut(rewind, err)) &&
+                 (rewind->is_reseed ? prepare_reseed(rewind, err) : prepare_cut(rewind, err)) &&
                  (!rewind->quarantine || log_quarantine(store->log, store_root(store), from,
                                                         rewind->before.appended, doomed_from, err));
 }
@@ -240,7 +314,7 @@ static void prepare(void *arg)
 static void start_preparing(void *arg)
 {
     struct store *store = arg;
-    workers_run(store->chores, prepare, cut_index, store->rewind);
+    workers_run(store->chores, prepare, is_prepared, store->rewind);
 }
 
 static struct rewind *rewind_new(struct store *store, uint64_t end, bool quarantine,
@@ -271,14 +345,12 @@ void store_truncate(struct store *store, uint64_t end, bool quarantine, store_do
     checkpointer_when_idle(store, start_preparing);
 }
 
-void store_reseed(struct store *store, uint64_t first, struct bytes snapshot, bool quarantine,
+void store_reseed(struct store *store, uint64_t first, struct buffer *snapshot, bool quarantine,
                   store_done done, void *arg)
 {
     struct rewind *rewind = rewind_new(store, first, quarantine, done, arg);
-    struct loaded_checkpoint *base = &rewind->base;
     rewind->is_reseed = true;
-    buffer_add(&base->bytes, snapshot);
-    rewind->ok = rewind->ok && reseed_plan(store, first, buffer_bytes(&base->bytes),
-                                           &base->checkpoint, &rewind->err);
+    rewind->base.bytes = *snapshot;
+    *snapshot = (struct buffer){0};
     checkpointer_when_idle(store, start_preparing);
 }

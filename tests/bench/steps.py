@@ -46,22 +46,27 @@ SETTINGS = {
 
 class Run:
     def __init__(self, cluster, settings):
-        self.cluster, self.longest_ms, self.heap_kib = cluster, 0, 0
+        self.cluster, self.longest_ms, self.heap_kib = cluster, 0, {}
         self.is_over = threading.Event()
         self.node = cluster.node(**USUAL | settings)
         self.client = self.node.connect(timeout=PATIENCE_S)
+        self.watch(self.node)
         self.watcher = threading.Thread(target=self.watch_heap)
         self.watcher.start()
 
+    def watch(self, server):
+        self.heap_kib[server] = usage(server)["heap KiB"]
+
     def watch_heap(self):
         while not self.is_over.wait(0.05):
-            self.heap_kib = max(self.heap_kib, usage(self.node)["heap KiB"])
+            for server, most in list(self.heap_kib.items()):
+                self.heap_kib[server] = max(most, usage(server)["heap KiB"])
 
     def report(self, stage, server=None):
         page = get(server or self.node, "/metrics").text
         step_ms = float(LONGEST_STEP.search(page)[1]) * 1000
         self.longest_ms = max(self.longest_ms, step_ms)
-        heap_kib = usage(server)["heap KiB"] if server else self.heap_kib
+        heap_kib = self.heap_kib.get(server or self.node) or usage(server)["heap KiB"]
         print(f"  {stage:<44}{step_ms:7.1f} ms{heap_kib / 1024:7.0f} MiB", flush=True)
 
     def checkpoint(self):
@@ -309,8 +314,17 @@ def snapshot(run):
     wait_until(lambda: not first.exists(), "the log's start to expire", PATIENCE_S)
     run.report("committing")
     slave = run.cluster.node(brokerId=1, brokerRole="SLAVE", **USUAL | EXPIRING)
+    run.watch(slave)
     slave.wait_for_log("starting afresh")
+    asker = slave.connect(timeout=PATIENCE_S)
+    last = {"consumerGroup": f"group{9989:013}", "topic": "Orders", "queueId": 199}
+    wait_until(
+        lambda: asker.call(Request.QUERY_CONSUMER_OFFSET, last).fields.get("offset") == "5",
+        "the offsets to reach the slave",
+        PATIENCE_S,
+    )
     run.report("sending")
+    run.checkpoint()
     run.report("the slave", slave)
 
 

@@ -10,6 +10,7 @@
 #define FORMAT_VERSION 1
 /* Small enough for the smallest segments in use. */
 #define RECORD_TARGET_BYTES 8192
+#define LOADED_BYTES_A_STEP ((size_t)256 << 10)
 #define NOT_APPENDED UINT64_MAX
 
 struct pending_change {
@@ -258,15 +259,22 @@ bool replicated_map_append_with(struct replicated_map *map, struct bytes key, st
     return true;
 }
 
+/* Takes the entry, which is NULL for a removal. */
+static void change_entry(struct sorted_map *entries, size_t *packed_bytes, struct bytes key,
+                         struct sorted_entry *entry)
+{
+    *packed_bytes += packed_size(entry) - packed_size(sorted_get(&entries->view, key));
+    if (entry)
+        sorted_put(entries, entry);
+    else
+        sorted_remove(entries, key);
+}
+
 static void apply_change(struct replicated_map *map, struct bytes key, struct bytes value,
                          uint64_t end)
 {
     struct sorted_entry *entry = value.data ? entry_new(map, key, value) : NULL;
-    map->packed_bytes += packed_size(entry) - packed_size(sorted_get(&map->applied.view, key));
-    if (entry)
-        sorted_put(&map->applied, entry);
-    else
-        sorted_remove(&map->applied, key);
+    change_entry(&map->applied, &map->packed_bytes, key, entry);
     if (map->kind->is_hashed && entry)
         table_put(&map->hashed, key, entry);
     else if (map->kind->is_hashed)
@@ -280,22 +288,49 @@ static void apply_change(struct replicated_map *map, struct bytes key, struct by
     tell_changed(map, key);
 }
 
+/* A body that has been checked, and what is left of its changes. */
+struct changes {
+    struct bytes items;
+    int64_t imported;
+};
+
+static bool changes_open(struct bytes body, struct changes *changes, struct error *err)
+{
+    struct buffer heading = {0};
+    msgpack_unpacked unpacked;
+    bool ok = packed_split_array(body, "changes", &heading, &changes->items, err) &&
+              unpack_format(buffer_bytes(&heading), FORMAT_VERSION, &unpacked, err);
+    if (ok) {
+        changes->imported = packed_int_field(&unpacked.data, "imported", 0);
+        msgpack_unpacked_destroy(&unpacked);
+    }
+    buffer_free(&heading);
+    return ok;
+}
+
+static bool changes_next(struct changes *changes, struct bytes *key, struct bytes *value)
+{
+    while (changes->items.size) {
+        *key = packed_take_bytes(&changes->items);
+        if (changes->items.size == 0)
+            return false;
+        *value = packed_take_bytes(&changes->items);
+        if (key->size)
+            return true;
+    }
+    return false;
+}
+
 static bool apply_changes(struct replicated_map *map, struct bytes body, uint64_t end,
                           struct error *err)
 {
-    msgpack_unpacked unpacked;
-    if (!unpack_format(body, FORMAT_VERSION, &unpacked, err))
+    struct changes changes;
+    if (!changes_open(body, &changes, err))
         return false;
-    const msgpack_object *changes = packed_field(&unpacked.data, "changes");
-    for (size_t i = 0; i + 1 < packed_count(changes); i += 2) {
-        struct bytes key = packed_bytes(packed_item(changes, i));
-        if (key.size)
-            apply_change(map, key, packed_bytes(packed_item(changes, i + 1)), end);
-    }
-    int64_t imported = packed_int_field(&unpacked.data, "imported", 0);
-    msgpack_unpacked_destroy(&unpacked);
-    if (imported)
-        map->applied_seed_id = imported;
+    for (struct bytes key, value; changes_next(&changes, &key, &value);)
+        apply_change(map, key, value, end);
+    if (changes.imported)
+        map->applied_seed_id = changes.imported;
     if (map->pending.count == 0) /* Gives back the room that a burst took. */
         table_clear(&map->pending, NULL);
     return true;
@@ -351,6 +386,57 @@ static bool load(void *module, struct bytes saved, struct error *err)
     bool ok = saved.size == 0 || apply_changes(map, saved, 0, err);
     tell_changed(map, NO_BYTES);
     return ok || error_context(err, "the saved %s", map->kind->name);
+}
+
+struct map_load {
+    struct part_load load;
+    struct replicated_map *map;
+    struct changes changes;
+    struct sorted_map entries; /* The new ones, and once those are installed the old ones. */
+    size_t packed_bytes;
+};
+
+static bool build_some(struct part_load *part_load)
+{
+    struct map_load *load = (struct map_load *)part_load;
+    size_t before = load->changes.items.size;
+    for (struct bytes key, value; before - load->changes.items.size < LOADED_BYTES_A_STEP;) {
+        if (!changes_next(&load->changes, &key, &value))
+            return true;
+        change_entry(&load->entries, &load->packed_bytes, key,
+                     value.data ? entry_new(load->map, key, value) : NULL);
+    }
+    return false;
+}
+
+static void install(struct part_load *part_load)
+{
+    struct map_load *load = (struct map_load *)part_load;
+    sorted_replace(&load->map->applied, &load->entries);
+    load->map->packed_bytes = load->packed_bytes;
+    load->map->applied_seed_id = load->changes.imported;
+}
+
+static bool free_some(struct part_load *part_load)
+{
+    struct map_load *load = (struct map_load *)part_load;
+    if (!sorted_clear_some(&load->entries))
+        return false;
+    free(load);
+    return true;
+}
+
+static struct part_load *begin_load(void *module, struct bytes saved, struct error *err)
+{
+    struct replicated_map *map = module;
+    struct changes changes = {0};
+    if (saved.size && !changes_open(saved, &changes, err)) {
+        error_context(err, "the saved %s", map->kind->name);
+        return NULL;
+    }
+    struct map_load *load = NEW(struct map_load);
+    *load = (struct map_load){{build_some, install, free_some}, map, changes};
+    return &load->load;
 }
 
 void replicated_map_restore(struct replicated_map *map, const struct sorted_view *entries)
@@ -414,6 +500,9 @@ struct replicated_map *replicated_map_new(const struct journal *journal,
                                     .apply = apply,
                                     .snapshot = snapshot,
                                     .load = load};
+    /* An index follows the map key by key, and cannot be built beside the one in force. */
+    if (!kind->is_hashed && !kind->changed && !kind->latest_changed)
+        map->part.begin_load = begin_load;
     store_add_part(journal->store, &map->part, map);
     leader_watch_add(journal->leader_watch, &leader_calls, map);
     return map;

@@ -5,7 +5,7 @@ import socket
 import struct
 
 import pytest
-from harness import Response, wait_until
+from harness import Request, Response, wait_until
 from harness.cluster import wait_writable
 from harness.faults import Disk
 from harness.groups import (
@@ -99,6 +99,35 @@ def test_a_slave_behind_retention_starts_afresh_and_can_be_promoted(cluster, emp
     assert follower.client.pull("T", 0, last.queue_offset).bodies == [b"last"]
     assert follower.client.committed("readers", "Idle") == 2
     assert follower.client.send("Idle", b"d").queue_offset == 3
+
+
+def test_a_large_snapshot_replaces_every_offset_of_a_stale_slave(cluster):
+    master, follower = nodes = cluster.group(role="ASYNC_MASTER")
+    master.client.create_topic("Gone", queues=1)
+    master.client.commit("readers", "Gone", 0, 2)
+    wait_until(lambda: follower.client.committed("readers", "Gone") == 2)
+    follower.stop()
+    master.client.call(Request.DELETE_TOPIC_IN_BROKER, {"topic": "Gone"}).ok()
+    group, queues = "g" * 200, 6000
+    master.client.create_topic("Wide", queues=queues)
+    for queue in range(queues):
+        master.client.commit(group, "Wide", queue, queue)
+    master.client.send_many("T", random_bodies(20, 100_000))
+    master.restart(**EXPIRE_AT_ONCE)
+    wait_until(lambda: status(cluster, master)["nodes"][master.address]["first"] >= 2 << 20)
+    master.restart(fileReservedTime=72)
+
+    def offsets(node):
+        return node.client.call(Request.GET_ALL_CONSUMER_OFFSET).ok().body
+
+    follower.start()
+    follower.wait_for_log("starting afresh")
+    assert_identical(cluster, nodes)
+    assert follower.client.committed(group, "Wide", queues - 1) == queues - 1
+    wait_until(lambda: b"Gone" not in offsets(follower))
+    loaded = offsets(follower)
+    follower.restart()
+    assert offsets(follower).count(b":") == loaded.count(b":") > queues
 
 
 def test_a_half_copied_slave_drops_a_snapshot_that_the_next_master_cannot_continue(cluster):

@@ -71,12 +71,54 @@ static void huge_counts_and_deep_nesting_are_refused(void **state)
     assert_refused((struct bytes){deep, sizeof deep}, "nested");
 }
 
+static void a_long_array_is_read_apart_from_the_rest_of_its_map(void **state)
+{
+    (void)state;
+    struct buffer map = {0}, rest = {0};
+    pack_map(&map, 3);
+    pack_int_field(&map, "before", 1);
+    pack_text(&map, BYTES("list"));
+    pack_array(&map, 4);
+    pack_binary(&map, BYTES("binary"));
+    pack_array(&map, 1);
+    pack_text(&map, BYTES("nested"));
+    pack_binary(&map, NO_BYTES);
+    pack_text(&map, BYTES("text"));
+    pack_int_field(&map, "after", 2);
+
+    struct bytes items;
+    struct error err;
+    assert_true(packed_split_array(buffer_bytes(&map), "list", &rest, &items, &err));
+    assert_true(bytes_equal(packed_take_bytes(&items), BYTES("binary")));
+    assert_null(packed_take_bytes(&items).data);
+    assert_non_null(packed_take_bytes(&items).data);
+    assert_true(bytes_equal(packed_take_bytes(&items), BYTES("text")));
+    assert_int_equal(items.size, 0);
+    msgpack_unpacked root;
+    assert_true(unpack(buffer_bytes(&rest), &root, &err));
+    assert_int_equal(packed_int_field(&root.data, "before", 0), 1);
+    assert_int_equal(packed_count(packed_field(&root.data, "list")), 0);
+    assert_int_equal(packed_int_field(&root.data, "after", 0), 2);
+    msgpack_unpacked_destroy(&root);
+
+    assert_true(packed_split_array(buffer_bytes(&map), "after", &rest, &items, &err));
+    assert_int_equal(items.size, 0);
+    buffer_add_byte(&map, 0);
+    for (size_t size = 0; size <= map.size; size++)
+        assert_int_equal(
+            packed_split_array((struct bytes){map.data, size}, "list", &rest, &items, &err),
+            size == map.size - 1);
+    buffer_free(&rest);
+    buffer_free(&map);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fields_read_back_and_any_cut_is_refused),
         cmocka_unit_test(every_first_byte_is_sized_as_the_library_sizes_it),
         cmocka_unit_test(huge_counts_and_deep_nesting_are_refused),
+        cmocka_unit_test(a_long_array_is_read_apart_from_the_rest_of_its_map),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

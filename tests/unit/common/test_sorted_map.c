@@ -97,11 +97,36 @@ static void removals_leave_few_pages(void **state)
     sorted_clear(&map);
 }
 
+static void replaced_entries_stay_with_a_snapshot_or_are_freed_in_steps(void **state)
+{
+    (void)state;
+    static struct model first, second;
+    struct sorted_map map = {0}, other = {0};
+    for (uint32_t key = 0; key < KEYS; key++)
+        change(key % 2 ? &map : &other, key % 2 ? &first : &second, key, 1 + key);
+    const struct sorted_view *snapshot = sorted_snapshot(&map);
+    sorted_replace(&map, &other);
+    assert_true(sorted_clear_some(&other));
+    assert_holds(snapshot, &first);
+    assert_holds(&map.view, &second);
+    sorted_release(snapshot);
+
+    uint8_t room[4];
+    for (uint32_t key = 0; key < 10 * KEYS; key++)
+        sorted_put(&map, sorted_entry_new(encoded(key, room), NO_BYTES, 0));
+    sorted_replace(&map, &other);
+    assert_int_equal(map.view.count, 0);
+    assert_false(sorted_clear_some(&other));
+    sorted_clear(&other);
+    sorted_clear(&map);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_map_and_its_snapshots_agree_with_arrays),
         cmocka_unit_test(removals_leave_few_pages),
+        cmocka_unit_test(replaced_entries_stay_with_a_snapshot_or_are_freed_in_steps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

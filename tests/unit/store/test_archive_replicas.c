@@ -101,9 +101,8 @@ static void reseed(struct rig *master, struct rig *slave, bool quarantine)
     struct content *content = store_snapshot(master->store);
     content_append(content, &snapshot);
     content_free(content);
-    store_reseed(slave->store, store_ends(master->store).first, buffer_bytes(&snapshot), quarantine,
+    store_reseed(slave->store, store_ends(master->store).first, &snapshot, quarantine,
                  completion_end, &completion);
-    buffer_free(&snapshot);
     RUN_UNTIL(slave, completion.ended);
     assert_true(completion.ok);
     rig_copy_log(master, slave, SIZE_MAX);

@@ -140,8 +140,7 @@ static struct completion reseed(struct rig *master, struct rig *slave, uint64_t 
     struct content *content = store_snapshot(master->store);
     content_append(content, &snapshot);
     content_free(content);
-    store_reseed(slave->store, first, buffer_bytes(&snapshot), true, completion_end, &completion);
-    buffer_free(&snapshot);
+    store_reseed(slave->store, first, &snapshot, true, completion_end, &completion);
     RUN_UNTIL(slave, completion.ended);
     return completion;
 }

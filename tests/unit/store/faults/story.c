@@ -128,13 +128,12 @@ static bool reseed(struct story *story)
 
     struct completion done = {0};
     struct error err;
-    store_reseed(rig->store, ends.first, buffer_bytes(&snapshot), true, completion_end, &done);
+    store_reseed(rig->store, ends.first, &snapshot, true, completion_end, &done);
     RUN_UNTIL(rig, done.ended);
     bool ok =
         done.ok && store_append_raw(rig->store, buffer_bytes(&log), &err) && is_acknowledged(rig);
     if (ok)
         promise(story, after);
-    buffer_free(&snapshot);
     buffer_free(&log);
     return ok;
 }
