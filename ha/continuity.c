@@ -12,5 +12,7 @@ enum continuity replica_continuity(const struct replica *replica, uint64_t since
         }
     }
     *from = replica->status->epoch_end;
-    return replica->status->has_whole_log ? LOG_WHOLE : LOG_UNPROVEN;
+    if (replica->status->has_whole_log)
+        return LOG_WHOLE;
+    return replica->status->lost_tail ? LOG_GIVEN_UP : LOG_UNPROVEN;
 }

@@ -189,13 +189,34 @@ static void add_reader_for_each_queue(struct readers *readers)
     }
 }
 
+static void ignore_answer(void *arg, const struct frame *response, const struct error *failure)
+{
+    (void)arg;
+    (void)response;
+    (void)failure; /* The pull that follows fails too, and says why. */
+}
+
+/* The offset of an earlier run would make a node that has restarted since send the group back. */
+static void commit_start(struct bench_reader *reader)
+{
+    struct fields fields = {0};
+    fields_add(&fields, "consumerGroup", bytes_of(reader->group));
+    fields_add(&fields, "topic", bytes_of(reader->readers->bench->options.topic));
+    fields_add_int(&fields, "queueId", reader->queue->id);
+    fields_add_int(&fields, "commitOffset", (int64_t)reader->offset);
+    client_call(reader->client, REQ_UPDATE_CONSUMER_OFFSET, &fields, NO_BYTES, PULL_TIMEOUT_MS,
+                ignore_answer, NULL);
+}
+
 static void add_group(struct readers *readers, int number)
 {
     size_t first = readers->count;
     add_reader_for_each_queue(readers);
-    for (size_t i = first; i < readers->count; i++)
+    for (size_t i = first; i < readers->count; i++) {
         (void)snprintf(readers->all[i].group, sizeof readers->all[i].group, BENCH_GROUP "_%d",
                        number);
+        commit_start(&readers->all[i]);
+    }
 }
 
 static void add_readers_as_load(struct readers *readers)

@@ -84,9 +84,8 @@ void handle_pull(void *module, struct request *request)
     pull.consumed = frame_int(frame, "commitOffset", NO_OFFSET);
     pull.commits = flags & PULL_COMMITS && pull.consumed >= 0;
     /* Stock consumers name a time to wait even for a pull that may not. */
-    pull.is_look_up =
-        (flags == PULL_HAS_SUBSCRIPTION && (pull.wait_ms == 0 || pull.max_messages == 1)) ||
-        bytes_equal(pull.position.group, BYTES("TOOLS_CONSUMER"));
+    pull.is_look_up = (flags == PULL_HAS_SUBSCRIPTION && pull.wait_ms == 0) ||
+                      bytes_equal(pull.position.group, BYTES("TOOLS_CONSUMER"));
     pull.is_one_way = request->to.oneway;
     struct caller caller = caller_of(remoting, request);
     broker_pull(remoting->broker, &caller, &pull,

@@ -64,11 +64,12 @@ struct reader_name name_reader(const struct clients *clients, struct client_sess
         return (struct reader_name){READER_OF_PULL_GROUP, position};
     if (!subscriptions->style.broadcast)
         return (struct reader_name){READER_OF_PUSH_GROUP, position};
-    const struct group_member *member =
-        client_registry_first_on(clients_consumers(clients), session);
-    for (; member; member = LIST_NEXT(member, of_session))
-        if (bytes_equal(bytes_of(member->group), position.group))
-            return (struct reader_name){READER_BROADCASTING, position, bytes_of(member->client_id)};
+    /* A client has one id in all its groups. */
+    const struct client_registry *consumers = clients_consumers(clients);
+    const struct group_member *any = client_registry_first_on(consumers, session);
+    struct bytes client_id = any ? bytes_of(any->client_id) : NO_BYTES;
+    if (any && table_get(client_registry_members(consumers, position.group), client_id))
+        return (struct reader_name){READER_BROADCASTING, position, client_id};
     return (struct reader_name){READER_UNHEARD, position};
 }
 
@@ -124,9 +125,9 @@ bool known_readers_note(struct known_readers *readers, struct reader_name name, 
     if (!known && (known_readers_are_full(readers) || known_readers_await_heartbeat(readers, name)))
         return false;
     struct known_reader wanted = {store_ends(readers->journal->store).appended};
-    if (stale_offset >= next && stale_offset > 0)
+    if (stale_offset > next)
         wanted = (struct known_reader){wanted.cleared_at, stale_offset, stale_from};
-    else if (known && known->stale_offset >= next)
+    else if (known && known->stale_offset > next)
         wanted = (struct known_reader){wanted.cleared_at, known->stale_offset, known->stale_from};
     if (known && known->stale_offset == wanted.stale_offset &&
         reuse_noted_since(readers->reuses, name.position.topic, known->cleared_at) == NO_REUSE)

@@ -23,7 +23,7 @@ struct reader_name {
 
 struct known_reader {
     uint64_t cleared_at; /* The log's end when it was found safe. */
-    /* Where it was sent back from, and by which reuse, until it has passed that offset. A stock
+    /* Where it was sent back from, and by which reuse, until it has reached that offset. A stock
      * broadcasting consumer never lowers the offset in its file, and restarts from there. */
     uint64_t stale_offset;
     uint64_t stale_from;

@@ -254,13 +254,16 @@ void progress_serve_query(struct progress *progress, struct position position, b
         return;
     }
     struct refusal refusal;
-    if (journal_is_master(progress->journal))
+    if (journal_is_master(progress->journal)) {
+        if (queue)
+            rewinds_note_new_group(progress->rewinds, position);
         refuse(&refusal, REASON_NO_OFFSET, "group %.*s has no offset for this queue",
                BYTES_ARG(position.group));
-    else
+    } else {
         refuse(&refusal, REASON_NOT_MASTER,
                "only the master can tell that group %.*s has no offset for this queue",
                BYTES_ARG(position.group));
+    }
     done(arg, NO_OFFSET, &refusal);
 }
 

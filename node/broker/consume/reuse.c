@@ -241,49 +241,29 @@ struct reuse reuse_of_topic(const struct reuses *reuses, struct bytes topic)
     return find(&reuses->of_topics, topic);
 }
 
-struct reuse_filter {
-    uint64_t noted_since;
-    uint64_t lowest;
-    bool only_losses;
-};
-
-static uint64_t from_if(struct reuse reuse, struct reuse_filter filter)
+static uint64_t first_of_log(const struct reuses *reuses, uint64_t noted_since, bool only_losses)
 {
-    bool matches = reuse.id && reuse.noted_at >= filter.noted_since &&
-                   reuse.from >= filter.lowest && (reuse.is_loss || !filter.only_losses);
-    return matches ? reuse.from : NO_REUSE;
-}
-
-static uint64_t first_from(const struct reuses *reuses, struct reuse of_topic,
-                           struct reuse_filter filter)
-{
-    uint64_t first = from_if(of_topic, filter);
-    if (reuses->newest.noted_at < filter.noted_since)
+    uint64_t first = NO_REUSE;
+    if (reuses->newest.noted_at < noted_since)
         return first;
     TABLE_FOREACH (at, &reuses->of_log) {
-        uint64_t from = from_if(((const struct known_reuse *)at.value)->reuse, filter);
-        first = MIN_OF(first, from);
+        struct reuse reuse = ((const struct known_reuse *)at.value)->reuse;
+        if (reuse.noted_at >= noted_since && (reuse.is_loss || !only_losses))
+            first = MIN_OF(first, reuse.from);
     }
     return first;
 }
 
 uint64_t reuse_noted_since(const struct reuses *reuses, struct bytes topic, uint64_t log_end)
 {
-    return first_from(reuses, reuse_of_topic(reuses, topic),
-                      (struct reuse_filter){.noted_since = log_end});
+    struct reuse deletion = reuse_of_topic(reuses, topic);
+    uint64_t first = first_of_log(reuses, log_end, false);
+    return deletion.id && deletion.noted_at >= log_end ? MIN_OF(first, deletion.from) : first;
 }
 
-uint64_t reuse_after_record(const struct reuses *reuses, struct bytes topic, uint64_t offset)
+uint64_t reuse_by_loss(const struct reuses *reuses)
 {
-    return first_from(reuses, reuse_of_topic(reuses, topic),
-                      (struct reuse_filter){.lowest = offset + 1});
-}
-
-uint64_t reuse_in_log(const struct reuses *reuses, bool only_losses)
-{
-    uint64_t first = store_ends(reuses->journal->store).first;
-    return first_from(reuses, (struct reuse){0},
-                      (struct reuse_filter){.lowest = first, .only_losses = only_losses});
+    return first_of_log(reuses, store_ends(reuses->journal->store).first, true);
 }
 
 /* The last entry comes first, as it usually settles the matter. One that cannot be read counts as

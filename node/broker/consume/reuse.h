@@ -35,9 +35,8 @@ struct reuse reuse_of_topic(const struct reuses *reuses, struct bytes topic);
 
 /* Each gives the first log offset among some of the reuses that bear on the topic, or NO_REUSE. */
 uint64_t reuse_noted_since(const struct reuses *reuses, struct bytes topic, uint64_t log_end);
-uint64_t reuse_after_record(const struct reuses *reuses, struct bytes topic, uint64_t offset);
-/* Of the whole log's that it still reaches back to. */
-uint64_t reuse_in_log(const struct reuses *reuses, bool only_losses);
+/* Of the known losses that the log still reaches back to. */
+uint64_t reuse_by_loss(const struct reuses *reuses);
 
 /* On a master, before it deletes the topic. */
 void reuses_note_deletion(struct reuses *reuses, struct bytes topic);

@@ -26,6 +26,7 @@ struct checked_reader {
     uint64_t served;    /* How far this node has taken it, while a reuse is recent. */
     uint64_t stale_end; /* Where it was sent back from. */
     uint64_t from;      /* The reuse that it was found stale by. */
+    int repeats;        /* How often it has asked for stale_end again. */
     bool is_noted;      /* The known readers have the last two. */
     /* The offset at which it was believed, until a heartbeat tells whose it is. */
     uint64_t unproven;
@@ -131,10 +132,19 @@ static bool find_uncommitted(const struct rewinds *rewinds, struct position posi
     if (committed > queue_min_offset(queue) && committed <= queue_max_offset(queue))
         status = store_read_entries(rewinds->uses.journal->store, queue, committed - 1, &last, 1,
                                     &count, miss);
-    *from = status == READ_OK && count
-                ? reuse_after_record(rewinds->uses.reuses, position.topic, last.offset)
-                : reuse_noted_since(rewinds->uses.reuses, position.topic, 0);
+    uint64_t log_end = status == READ_OK && count ? last.offset + 1 : 0;
+    *from = reuse_noted_since(rewinds->uses.reuses, position.topic, log_end);
     return status != READ_COLD;
+}
+
+/* What we knew of a consumer may have gone with lost records, or its commits with the topic. After
+ * a mere restart it is believed, or no application could begin at an offset of its own. */
+static uint64_t missed_by_unknown(const struct rewinds *rewinds, struct bytes topic, bool is_push)
+{
+    struct reuse deletion = reuse_of_topic(rewinds->uses.reuses, topic);
+    uint64_t from =
+        CONSUME_WEAKENED(WEAK_TRUST_NEWCOMERS) ? NO_REUSE : reuse_by_loss(rewinds->uses.reuses);
+    return is_push && deletion.id ? MIN_OF(from, deletion.from) : from;
 }
 
 /* Finds the first reuse that the holder of this offset may have missed. False for READ_COLD. */
@@ -154,21 +164,15 @@ static bool find_missed(const struct rewinds *rewinds, struct reader_name name, 
         if (!is_push || committed == NO_OFFSET || *from == NO_REUSE)
             return true;
     }
-    if (is_push && CONSUME_WEAKENED(WEAK_TRUST_LATE_PUSHERS))
+    /* A broadcasting group may have an offset too, from a reset. */
+    if (known_readers_await_heartbeat(rewinds->uses.readers, name) ||
+        (is_push && CONSUME_WEAKENED(WEAK_TRUST_LATE_PUSHERS)))
         return true;
     if (is_push && committed != NO_OFFSET)
         return offset <= (uint64_t)committed ||
                find_uncommitted(rewinds, position, (uint64_t)committed, from, miss);
-    if (known_readers_await_heartbeat(rewinds->uses.readers, name) ||
-        (!is_push && known_readers_are_full(rewinds->uses.readers)))
-        return true;
-    /* What we knew of it may have gone with lost records, or its commits with the topic. After a
-     * mere restart a pulling group is believed, or no application could begin at its own offset. */
-    if (!CONSUME_WEAKENED(WEAK_TRUST_NEWCOMERS))
-        *from = reuse_in_log(rewinds->uses.reuses, !is_push && name.kind != READER_BROADCASTING);
-    struct reuse deletion = reuse_of_topic(rewinds->uses.reuses, position.topic);
-    if (is_push && deletion.id)
-        *from = MIN_OF(*from, deletion.from);
+    if (is_push || !known_readers_are_full(rewinds->uses.readers))
+        *from = missed_by_unknown(rewinds, position.topic, is_push);
     return true;
 }
 
@@ -221,8 +225,13 @@ static enum offset_verdict check_pull(const struct rewinds *rewinds, const struc
     struct pull_offsets offsets = pull->offsets;
     struct reader_name name = pull->name;
     bool commits = offsets.consumed > 0;
-    /* A consumer follows the answer, so a pull that insists is an application's own choice. */
-    bool insists = reader->state == READER_SENT_BACK && !offsets.waits && !commits;
+    /* A consumer follows the answer, so a pull that insists is an application's own choice. One
+     * that waits may be a consumer's whose answer came too late, so it has to ask a third time. */
+    reader->repeats = reader->state == READER_SENT_BACK && offsets.next == reader->stale_end
+                          ? reader->repeats + 1
+                          : 0;
+    bool insists = reader->state == READER_SENT_BACK && !commits &&
+                   (!offsets.waits || (offsets.has_filter && reader->repeats >= 2));
     /* Push consumers never seek, so one that jumps has read elsewhere, maybe in a stale replica. */
     bool jumps = (commits || !offsets.has_filter) && pull->doubt.recent_from != NO_REUSE &&
                  offsets.next > MAX_OF(reader->next, reader->served);
@@ -373,6 +382,14 @@ enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct c
         reader->from = from;
     }
     return verdict;
+}
+
+void rewinds_note_new_group(struct rewinds *rewinds, struct position position)
+{
+    struct reader_name name = {READER_UNHEARD, position};
+    if (missed_by_unknown(rewinds, position.topic, true) != NO_REUSE &&
+        !known_readers_find(rewinds->uses.readers, name))
+        known_readers_note(rewinds->uses.readers, name, 0, 0, 0);
 }
 
 void rewinds_note_served(struct rewinds *rewinds, struct client_session *session,

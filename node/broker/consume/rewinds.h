@@ -49,6 +49,8 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_se
 enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct caller *caller,
                                          const struct offset_commit *commit, bool is_push,
                                          struct read_miss *miss);
+/* On a master that tells a group that it has no offset. Whichever it then takes is a fresh one. */
+void rewinds_note_new_group(struct rewinds *rewinds, struct position position);
 void rewinds_note_served(struct rewinds *rewinds, struct client_session *session,
                          struct position position, uint64_t next);
 /* The caller is being told this offset of the queue, which is its first if is_start. */

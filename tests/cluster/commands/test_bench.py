@@ -11,6 +11,7 @@ import sys
 
 import pytest
 from harness import GANTRY, ROOT, wait_until
+from harness.cluster import wait_writable
 
 SMALL = ("--connections", 4, "--in-flight", 4, "--size", 100, "--queues", 2)
 
@@ -54,6 +55,15 @@ def test_every_group_gets_every_message_and_commits(cluster, node, client):
     assert bench(cluster, "--messages", 500, "--groups", 3)["messages"] == 500
     for number in (1, 2, 3):
         wait_until(lambda n=number: client.committed(f"gantry_bench_{n}", "GantryBench"))
+
+
+@pytest.mark.parametrize("words", [(), ("--groups", 1)])
+def test_it_reads_from_its_own_start_after_a_restart(cluster, node, words):
+    bench(cluster, "--messages", 100, *words)
+    node.stop()
+    wait_writable(node.start())
+    bench(cluster, "--messages", 100, "--no-read-back")
+    assert bench(cluster, "--messages", 100, *words)["read_back"] == 100
 
 
 def test_a_terminal_sees_the_rate_and_p99_while_it_runs(cluster, node):

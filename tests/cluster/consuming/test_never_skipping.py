@@ -88,6 +88,20 @@ def test_a_deliberate_seek_works_after_a_promotion(cluster):
         assert client.pull(TOPIC, 0, 28, "reset", wait_ms=1).bodies == later[18:]
 
 
+def test_a_seek_that_asks_for_no_bounds_works_when_it_insists(cluster):
+    master = promote_behind(cluster, lambda node: None)
+    later = send(master, "later", 20)
+    tries = [master.client.pull(TOPIC, 0, 25, GROUP, wait_ms=1) for _ in range(3)]
+    assert [pulled.bodies for pulled in tries] == [[], [], later[15:]]
+
+
+def test_a_consumer_that_pulls_one_message_at_a_time_is_sent_back_too(cluster):
+    master = promote_behind(cluster, lambda node: None)
+    send(master, "later", 20)
+    pulled = master.client.pull(TOPIC, 0, 15, GROUP, count=1, suspendTimeoutMillis=20_000)
+    assert (pulled.bodies, pulled.next_offset) == ([], 10)
+
+
 def test_a_push_consumer_that_has_read_on_in_a_stale_replica_is_sent_back(cluster):
     master = promote_behind(cluster, lambda node: None)
     consumer = Consumer().drain(master.client)

@@ -1,5 +1,7 @@
 /* Consumers keep running while the master loses confirmed records and their topic is deleted and
  * made again, and some are away for long. In the end each has seen every message in the queue. */
+#include <stdio.h>
+
 #include "node/broker/consume/reuse.h"
 #include "tests/sim/features/model.h"
 #include "tests/sim/features/time.h"
@@ -30,7 +32,7 @@ static struct consumer {
     int rewinds;
     int64_t sent_back_from; /* The highest. */
 } consumers[CONSUMERS];
-static int count, accidents, running;
+static int count, accidents, running, new_groups;
 
 static void reset(void)
 {
@@ -39,7 +41,7 @@ static void reset(void)
     consumers[BROADCASTING] = (struct consumer){"sim_broadcast", false, "one"};
     consumers[BROADCASTING_TOO] = (struct consumer){"sim_broadcast", false, "two"};
     consumers[NEWCOMER] = (struct consumer){"sim_newcomer"};
-    count = accidents = 0;
+    count = accidents = new_groups = 0;
     running = NEWCOMER;
 }
 
@@ -64,7 +66,8 @@ static void send_heartbeat(struct pair *pair, struct consumer *consumer, struct 
     struct caller caller = {.session = &session_of(pair, consumer, host)->session};
     struct consumer_style style = {consumer->pushes ? CONSUMER_PUSHED : CONSUMER_PULLS,
                                    consumer->client_id != NULL, ""};
-    struct consumer_heartbeat member = {bytes_of(consumer->group), style};
+    struct subscribed_topic topic = {BYTES(TOPIC), {BYTES("TAG"), BYTES("*")}};
+    struct consumer_heartbeat member = {bytes_of(consumer->group), style, &topic, 1};
     struct heartbeat heartbeat = {bytes_of(consumer->client_id ?: "shared"), "C", 0, &member, 1};
     struct refusal refusal;
     assert_true(broker_heartbeat(host->broker, &caller, &heartbeat, &refusal));
@@ -124,6 +127,7 @@ static void pull(struct pair *pair, struct sim_host *host, int number)
     struct consumer *consumer = &consumers[number];
     struct pull_request request =
         describe_pull(consumer->group, consumer->next, consumer->pushes ? consumer->consumed : 0);
+    request.has_filter = !consumer->client_id || pair_draw(pair, 2);
     ask_pull((struct sim_call){pair, number, pulled}, session_of(pair, consumer, host), &request);
 }
 
@@ -137,7 +141,10 @@ static void commit(struct pair *pair)
 static void sought(struct pair *pair, int number, const struct sim_answer *answer)
 {
     (void)number;
-    EXPECT(pair, !answer->ok || answer->pulled->outcome != PULL_REWOUND, "a seek was undone");
+    EXPECT(pair,
+           !answer->ok || (answer->pulled->outcome != PULL_REWOUND &&
+                           answer->pulled->outcome != PULL_MOVED_BY_REWIND),
+           "a seek was undone");
 }
 
 /* As Java's lite pull consumer does it, on a connection of its own. */
@@ -223,15 +230,28 @@ static void stay_away(struct pair *pair)
     send_heartbeat(pair, &consumers[PUSHED], pair->slave);
 }
 
+/* A new group hears where the end is over one connection, and pulls from there over another. */
+static void start_at_end(struct pair *pair)
+{
+    char group[32];
+    (void)snprintf(group, sizeof group, "sim_new_%d", new_groups++);
+    struct pull_request request = describe_pull(group, 0, 0);
+    struct queue *queue = store_find_queue(pair->master->journal.store, BYTES(TOPIC), 0);
+    request.consumed = (int64_t)(request.offset = queue_max_offset(queue));
+    ask_query_offset((struct sim_call){pair}, request.position);
+    ask_pull((struct sim_call){pair, 0, sought}, &pair->master->usual, &request);
+}
+
 /* Once they have caught up, consumers are believed on new connections. */
 static void come_back(struct pair *pair)
 {
     all_pull_to_end(pair);
     stay_away(pair);
+    start_at_end(pair);
     for (int number = 0; number < running; number++) {
         struct consumer *consumer = &consumers[number];
         int rewinds = consumer->rewinds;
-        bool has_passed_old_offsets = consumer->next > consumer->sent_back_from;
+        bool has_passed_old_offsets = consumer->next >= consumer->sent_back_from;
         pull_to_end(pair, pair->master, number);
         EXPECT(pair, consumer->rewinds == rewinds || !has_passed_old_offsets,
                "a consumer was sent back for nothing");
@@ -250,19 +270,22 @@ static void make_again(struct pair *pair)
 
 static void lose_messages(struct pair *pair)
 {
+    /* A restart that loses nothing is a reuse too, and must not hide the next one. */
+    if (pair_draw(pair, 3) == 0) {
+        pair_replicate(pair, true);
+        pair_promote_behind(pair);
+        send_some(pair);
+        all_pull_to_end(pair);
+    }
     send_some(pair);
     pair_confirm_alone(pair);
     for (int left = pair_draw(pair, 24); left > 0; left--)
         pull(pair, pair->master, pair_draw(pair, running));
     bool is_known = pair_draw(pair, 3) == 0;
-    /* The loss takes all that the group knew of this one. If nobody knows of the loss either, only
-     * a pulling group can pass for one that seeks. */
-    bool has_newcomer = running == NEWCOMER && pair_draw(pair, 2);
-    if (has_newcomer) {
-        consumers[NEWCOMER].client_id = is_known ? NULL : "three";
-        send_heartbeat(pair, &consumers[NEWCOMER], pair->master);
+    /* The loss takes all that the group knew of this one. */
+    bool has_newcomer = is_known && running == NEWCOMER;
+    if (has_newcomer)
         pull_to_end(pair, pair->master, running++);
-    }
     (is_known ? pair_recover_and_fail_over : pair_promote_behind)(pair);
     if (has_newcomer) {
         send_some(pair);
@@ -287,6 +310,9 @@ static void act(struct pair *pair)
         send_some(pair);
         pair_replicate(pair, true);
         all_pull_to_end(pair);
+        /* As a reset leaves it. */
+        ask_commit_one_way((struct sim_call){pair}, describe_pull("sim_broadcast", 0, 0).position,
+                           1);
     } else if (dice < 25) {
         send_some(pair);
         pair_replicate(pair, pair_draw(pair, 4));
