@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "common/grpc/pool.h"
 #include "common/memory.h"
 #include "common/remoting/server.h"
 #include "common/unicode.h"
@@ -75,7 +76,7 @@ void grpc_call_free(struct grpc_call *call)
         free(chunk);
     }
     buffer_free(&call->answer);
-    free(call);
+    pool_give(call, call->block_bytes);
 }
 
 ProtobufCBinaryData grpc_text(struct grpc_call *call, struct bytes text)

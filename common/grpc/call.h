@@ -49,6 +49,7 @@ struct grpc_call {
     struct bytes date;
     struct request *relayed;
     enum grpc_status ends_stream; /* Of Telemetry, unless it is OK. */
+    size_t block_bytes; /* Of the allocation that it starts, if that may go to the pool. */
     struct arena arena;
     atomic_bool is_cancelled;
     size_t counted_bytes;

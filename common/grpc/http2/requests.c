@@ -3,12 +3,15 @@
 
 #include "common/clock.h"
 #include "common/grpc/http2/state.h"
+#include "common/grpc/pool.h"
 #include "common/memory.h"
 
 #define SERVICE_PATH "/apache.rocketmq.v2.MessagingService/"
 #define HEADER_MAX_BYTES 1024
 /* Holds a call with a 1 KiB message, encoded and decoded. */
-#define FIRST_INPUT_BYTES 4096
+#define FIRST_INPUT_BYTES POOL_LARGE_BYTES
+/* Holds the answer to a send. */
+#define FIRST_ANSWER_BYTES 128
 /* Leaves room for padding in a stream's first window. */
 #define SMALL_MESSAGE_MAX_BYTES (60u << 10)
 #define CLAIMED_MAX_BYTES (8u << 20)
@@ -21,9 +24,11 @@
 
 static const char overloaded[] = "overloaded: too many requests are unfinished or unanswered";
 
-static struct http2_stream *stream_of(nghttp2_session *nghttp2, int32_t id)
+static struct http2_stream *stream_of(struct http2_session *session, int32_t id)
 {
-    struct http2_stream *stream = nghttp2_session_get_stream_user_data(nghttp2, id);
+    if (!session->latest || session->latest->id != id)
+        session->latest = nghttp2_session_get_stream_user_data(session->nghttp2, id);
+    struct http2_stream *stream = session->latest;
     return stream && !stream->is_ending ? stream : NULL;
 }
 
@@ -79,18 +84,19 @@ static int on_begin_headers(nghttp2_session *nghttp2, const nghttp2_frame *frame
     struct http2_session *session = arg;
     if (frame->hd.type != NGHTTP2_HEADERS || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
-    struct http2_stream *stream = allocate(sizeof *stream);
+    struct http2_stream *stream = pool_take(pool_round(sizeof *stream));
     *stream = (struct http2_stream){
         .session = session,
         .id = frame->hd.stream_id,
-        .input = {allocate(FIRST_INPUT_BYTES), sizeof(struct grpc_call), FIRST_INPUT_BYTES}};
+        .input = {pool_take(FIRST_INPUT_BYTES), sizeof(struct grpc_call), FIRST_INPUT_BYTES}};
     recount(stream);
     LIST_INSERT_HEAD(&session->streams, stream, link);
+    session->latest = stream;
     return nghttp2_session_set_stream_user_data(nghttp2, stream->id, stream);
 }
 
 /* Up to eight digits and a unit. 0 if it cannot be read. */
-static int64_t deadline_of(struct bytes timeout)
+static int64_t deadline_of(struct http2_session *session, struct bytes timeout)
 {
     static const char units[] = "HMSmun";
     static const double unit_ms[] = {3600e3, 60e3, 1e3, 1, 1e-3, 1e-6};
@@ -100,7 +106,9 @@ static int64_t deadline_of(struct bytes timeout)
     const char *unit = memchr(units, timeout.data[--timeout.size], COUNT_OF(unit_ms));
     if (!unit || !bytes_to_int(timeout, &count) || count < 0)
         return 0;
-    return steady_ms() + (int64_t)((double)count * unit_ms[unit - units]);
+    if (!session->read_ms)
+        session->read_ms = steady_ms();
+    return session->read_ms + (int64_t)((double)count * unit_ms[unit - units]);
 }
 
 static void keep_header(struct http2_stream *stream, enum kept_header header, struct bytes value)
@@ -113,28 +121,31 @@ static void keep_header(struct http2_stream *stream, enum kept_header header, st
     buffer_add(&stream->input, value);
 }
 
+/* With the literal's size, the compiler compares whole words and calls nothing. */
+#define IS(text, literal)                                                                          \
+    ((text).size == sizeof(literal) - 1 && memcmp((text).data, literal, sizeof(literal) - 1) == 0)
+
 static void take_header(struct http2_stream *stream, struct bytes name, struct bytes value)
 {
-    if (bytes_equal(name, BYTES(":path")) && bytes_start_with(value, BYTES(SERVICE_PATH)))
+    if (IS(name, ":path") && bytes_start_with(value, BYTES(SERVICE_PATH)))
         stream->method = grpc_method_named(bytes_after(value, sizeof SERVICE_PATH - 1));
-    else if (bytes_equal(name, BYTES(":method")))
-        stream->is_post = bytes_equal(value, BYTES("POST"));
-    else if (bytes_equal(name, BYTES(":scheme")))
-        stream->is_https = bytes_equal(value, BYTES("https"));
-    else if (bytes_equal(name, BYTES("content-type")))
-        stream->is_grpc = bytes_equal(value, BYTES("application/grpc")) ||
-                          bytes_equal(value, BYTES("application/grpc+proto"));
-    else if (bytes_equal(name, BYTES("grpc-timeout")))
-        stream->deadline_ms = deadline_of(value);
-    else if (bytes_equal(name, BYTES("x-mq-client-id")))
+    else if (IS(name, ":method"))
+        stream->is_post = IS(value, "POST");
+    else if (IS(name, ":scheme"))
+        stream->is_https = IS(value, "https");
+    else if (IS(name, "content-type"))
+        stream->is_grpc = IS(value, "application/grpc") || IS(value, "application/grpc+proto");
+    else if (IS(name, "grpc-timeout"))
+        stream->deadline_ms = deadline_of(stream->session, value);
+    else if (IS(name, "x-mq-client-id"))
         keep_header(stream, HEADER_CLIENT_ID, value);
-    else if (bytes_equal(name, BYTES("x-mq-language")))
+    else if (IS(name, "x-mq-language"))
         keep_header(stream, HEADER_LANGUAGE, value);
-    else if (bytes_equal(name, BYTES("x-mq-client-version")))
+    else if (IS(name, "x-mq-client-version"))
         keep_header(stream, HEADER_VERSION, value);
-    else if (bytes_equal(name, BYTES("x-mq-date-time")))
+    else if (IS(name, "x-mq-date-time"))
         keep_header(stream, HEADER_DATE, value);
-    else if (bytes_equal(name, BYTES("authorization")))
+    else if (IS(name, "authorization"))
         keep_header(stream, HEADER_AUTHORIZATION, value);
 }
 
@@ -142,8 +153,8 @@ static int on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const
                      size_t name_size, const uint8_t *value, size_t value_size, uint8_t flags,
                      void *arg)
 {
-    (void)flags, (void)arg;
-    struct http2_stream *stream = stream_of(nghttp2, frame->hd.stream_id);
+    (void)nghttp2, (void)flags;
+    struct http2_stream *stream = stream_of(arg, frame->hd.stream_id);
     if (stream && !stream->headers_end)
         take_header(stream, (struct bytes){name, name_size}, (struct bytes){value, value_size});
     return 0;
@@ -206,6 +217,8 @@ static struct grpc_call *make_call(struct http2_stream *stream)
         .authorization = header_in(stream, HEADER_AUTHORIZATION),
         .uses_tls = stream->is_https,
         .deadline_ms = stream->deadline_ms,
+        .answer = {pool_take(FIRST_ANSWER_BYTES), 0, FIRST_ANSWER_BYTES},
+        .block_bytes = input.capacity,
         .arena = {input.data + used, input.capacity - used},
         .counted_bytes = input.capacity,
         .all_waiting_bytes = &stream->session->limits->waiting_bytes,
@@ -306,7 +319,7 @@ static int on_data(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const ui
 {
     (void)flags;
     struct http2_session *session = arg;
-    struct http2_stream *stream = stream_of(nghttp2, id);
+    struct http2_stream *stream = stream_of(session, id);
     session->withheld_window += size;
     if (!stream)
         return 0;
@@ -331,10 +344,10 @@ static void end_request(struct http2_stream *stream)
 
 static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *arg)
 {
-    (void)arg;
+    (void)nghttp2;
     if (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA)
         return 0;
-    struct http2_stream *stream = stream_of(nghttp2, frame->hd.stream_id);
+    struct http2_stream *stream = stream_of(arg, frame->hd.stream_id);
     if (stream && !stream->headers_end)
         end_headers(stream);
     if (stream && !stream->is_ending && frame->hd.flags & NGHTTP2_FLAG_END_STREAM)

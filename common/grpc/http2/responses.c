@@ -1,5 +1,6 @@
 /* From an answer to a stream's headers, data and trailers. */
 #include "common/grpc/http2/state.h"
+#include "common/grpc/pool.h"
 
 #define STATIC_TEXT (NGHTTP2_NV_FLAG_NO_COPY_NAME | NGHTTP2_NV_FLAG_NO_COPY_VALUE)
 
@@ -26,7 +27,8 @@ void response_drop_output(struct http2_stream *stream)
 {
     stream->session->output_bytes -= stream->output.size;
     stream->output_sent = 0;
-    buffer_free(&stream->output);
+    pool_give(stream->output.data, stream->output.capacity);
+    stream->output = (struct buffer){0};
 }
 
 static ssize_t read_output(nghttp2_session *nghttp2, int32_t id, uint8_t *room, size_t room_size,

@@ -1,5 +1,6 @@
 /* A session's life, its window, and its memory against the server's budget. */
 #include "common/grpc/http2/state.h"
+#include "common/grpc/pool.h"
 #include "common/memory.h"
 
 #define WINDOW_BYTES (1 << 20)
@@ -20,7 +21,9 @@ static void free_stream(struct http2_stream *stream)
     request_drop_input(stream);
     response_drop_output(stream);
     LIST_REMOVE(stream, link);
-    free(stream);
+    if (stream->session->latest == stream)
+        stream->session->latest = NULL;
+    pool_give(stream, pool_round(sizeof *stream));
 }
 
 static int on_stream_close(nghttp2_session *nghttp2, int32_t id, uint32_t code, void *arg)
@@ -47,7 +50,10 @@ struct http2_session *http2_new(struct loop *loop, struct http2_limits *limits,
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
     nghttp2_option_set_no_auto_window_update(options, 1);
     nghttp2_option_set_no_closed_streams(options, 1);
-    INVARIANT(nghttp2_session_server_new2(&session->nghttp2, callbacks, session, options) == 0);
+    nghttp2_mem memory = http2_allocator();
+    pool_join();
+    INVARIANT(
+        nghttp2_session_server_new3(&session->nghttp2, callbacks, session, options, &memory) == 0);
     nghttp2_option_del(options);
     nghttp2_session_callbacks_del(callbacks);
 
@@ -78,6 +84,7 @@ void http2_close(struct http2_session *session)
         free_stream(stream);
     }
     tell_budget(session, 0, 0);
+    pool_leave();
 }
 
 void http2_free(struct http2_session *session)
@@ -88,6 +95,7 @@ void http2_free(struct http2_session *session)
 
 bool http2_receive(struct http2_session *session, struct bytes input, struct error *why)
 {
+    session->read_ms = 0;
     ssize_t result = nghttp2_session_mem_recv(session->nghttp2, input.data, input.size);
     if (result == NGHTTP2_ERR_BAD_CLIENT_MAGIC)
         return error_set(why, "this is the port for gRPC, and it does not speak HTTP/2");
@@ -144,6 +152,7 @@ static bool has_stalled(size_t *moved, int *seconds, bool owes_progress, bool ti
 
 bool http2_check_progress(struct http2_session *session, struct error *why)
 {
+    pool_trim();
     const struct budget *budget = session->limits->budget;
     const struct http2_stream *large = TAILQ_FIRST(&session->large_streams);
     bool owes_input = large ? large->has_window : session->partial_bytes > PROGRESS_BYTES;

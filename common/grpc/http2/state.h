@@ -57,6 +57,8 @@ struct http2_session {
     struct http2_events events;
     LIST_HEAD(, http2_stream) streams;
     TAILQ_HEAD(, http2_stream) large_streams;
+    struct http2_stream *latest; /* That input came for, or NULL. It saves a look-up a header. */
+    int64_t read_ms;             /* When the present input came, or 0 until that is needed. */
     bool has_called;
     const char *violation; /* Of HTTP/2, by the client. */
 
@@ -74,6 +76,9 @@ struct http2_session {
     int input_stalled_seconds;
     int output_stalled_seconds;
 };
+
+/* allocator.c */
+nghttp2_mem http2_allocator(void);
 
 /* requests.c */
 void requests_set_callbacks(nghttp2_session_callbacks *callbacks);
