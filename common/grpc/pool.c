@@ -65,6 +65,7 @@ void *pool_take(size_t size)
     if (!block)
         return allocate(size);
     *list = block->next;
+    __builtin_prefetch(*list, 1);
     pool.room += size;
     return block;
 }

@@ -26,7 +26,8 @@ set(parsers
     common/inflate.c admin/client/listing.c admin/client/message.c
     admin/console/origin.c nameserver/records/etcd_json.c nameserver/routes/register_request.c
     node/remoting/send_frame.c node/broker/filter/*.c node/broker/state/names.c node/broker/send/send.c
-    common/grpc/call.c common/grpc/http2/*.c common/recall_handle.c node/grpc/delivery.c
+    common/grpc/call.c common/grpc/http2/*.c common/grpc/pool.c
+    common/recall_handle.c node/grpc/delivery.c
     node/grpc/submission.c node/grpc/tokens.c
     tests/fuzz/*.c tests/fuzz/targets/*.c)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)

@@ -196,6 +196,8 @@ def grpc_requests():
         yield "SendMessage", service.SendMessageRequest(messages=[message]).SerializeToString()
     settings = {"publishing": {"topics": [{"name": "T"}]}}
     yield "Telemetry", service.TelemetryCommand(settings=settings).SerializeToString()
+    entries = [{"message_id": "ID", "receipt_handle": "0-1-2-0-3"}] * 3
+    yield "AckMessage", service.AckMessageRequest(entries=entries).SerializeToString()
     yield "AckMessage", b"0-1-2-0-3"
     yield "RecallMessage", base64.urlsafe_b64encode(b"v1 T broker-a 1 ID")
 
