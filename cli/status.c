@@ -90,6 +90,9 @@ static void print_table(const struct overview *group, const char *store_trouble)
         add_node_row(&table, group, node);
         if (*overview_problem(node))
             text_table_row(&notes, "  %s: %s", node->address, overview_problem(node));
+        if (node->grpc_connections > 0)
+            text_table_row(&notes, "  %s: %" PRId64 " gRPC connection%s", node->address,
+                           node->grpc_connections, plural(node->grpc_connections));
     }
     if (*group->take_over.text)
         text_table_row(&notes, "  %s", group->take_over.text);
@@ -156,6 +159,25 @@ static void ask_about_store(const struct overview *group, struct error *trouble)
     free(answer);
 }
 
+/* A node that does not say counts as having none, as its report has shown that it runs. */
+static void count_grpc_connections(struct survey *survey)
+{
+    for (struct surveyed_node *node = survey->nodes; node < survey->nodes + survey->count; node++) {
+        struct error ignored;
+        struct frame *answer =
+            node->report ? remote_call(survey->remote, node->address, REQ_GET_BROKER_RUNTIME_INFO,
+                                       NULL, NO_BYTES, &ignored)
+                         : NULL;
+        const struct json *info = answer ? json_parse(answer->body, &ignored) : NULL;
+        if (info) {
+            (void)bytes_to_int(json_text(json_field(json_field(info, "table"), "grpcConnections")),
+                               &node->grpc_connections);
+            json_free(info);
+        }
+        free(answer);
+    }
+}
+
 /* Frees the survey. Returns whether the group can write, or be handed back. */
 static bool show(struct survey *survey, const struct status_options *options)
 {
@@ -165,6 +187,8 @@ static bool show(struct survey *survey, const struct status_options *options)
     ask_about_store(&group, &store_trouble);
     if (*store_trouble.text && !group.writable)
         error_hint(&group.why, "%s", store_trouble.text);
+    if (!options->hand_back)
+        count_grpc_connections(survey);
     if (options->hand_back)
         passes = print_hand_back(&group);
     else if (options->json)
@@ -217,9 +241,11 @@ const struct command status_command = {
     .name = "status",
     .arguments = "[GROUP | NODE]",
     .summary = "Show each node's role, offsets and lag",
-    .details = "Offsets and lag count bytes of the commitlog. With a NODE, as HOST:PORT, it shows\n"
-               "that node's group and needs no nameserver. A node or group that is down shows as\n"
-               "missing until 'gantry broker forget' removes it.\n",
+    .details =
+        "Offsets and lag count bytes of the commitlog. With a NODE, as HOST:PORT, it shows\n"
+        "that node's group and needs no nameserver. A node or group that is down shows as\n"
+        "missing until 'gantry broker forget' removes it. A node with gRPC connections gets a\n"
+        "line that counts them.\n",
     .examples = "gantry status\ngantry status --check broker-a\n",
     .max_arguments = 1,
     .options = option_rows,

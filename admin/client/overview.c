@@ -154,6 +154,8 @@ static void put_node(struct buffer *out, const struct overview *group,
         json_put_int_field(out, "confirmed", (int64_t)report->confirm);
         json_put_int_field(out, "applied", (int64_t)report->applied);
     }
+    if (node->grpc_connections > 0)
+        json_put_int_field(out, "grpc_connections", node->grpc_connections);
     json_close_object(out);
 }
 

@@ -15,7 +15,8 @@ struct surveyed_node {
     struct replica_report *report; /* NULL if it gave none, and problem says why. */
     struct apache_broker *apache;  /* Set in place of a report, if it is Apache's. */
     struct error problem;
-    int64_t listed_id; /* What a nameserver has, or -1. */
+    int64_t listed_id;        /* What a nameserver has, or -1. */
+    int64_t grpc_connections; /* 0 unless the survey's user has asked the node, and set it. */
 };
 
 enum notice_kind {

@@ -1,4 +1,6 @@
 /* gantry doctor. */
+#include <inttypes.h>
+
 #include "cli/commands.h"
 #include "cli/doctor/checks.h"
 #include "cli/shared/text_table.h"
@@ -54,6 +56,9 @@ static bool examine(struct session *session, struct error *err)
     if (count ? !examine_files(&findings, session->arguments, err)
               : !examine_cluster(&findings, session, &count, err))
         return false;
+    if (findings.grpc_connections > 0 && !session->json)
+        printf("The nodes have %" PRId64 " gRPC connection%s.\n", findings.grpc_connections,
+               plural(findings.grpc_connections));
     if (findings.count)
         return error_set(err, "%zu finding%s", findings.count, plural((int64_t)findings.count));
     if (session->json)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 #include "common/error.h"
 
@@ -36,6 +37,7 @@ struct findings {
     bool ignored[TROUBLE_COUNT];
     size_t count;
     size_t ignored_count;
+    int64_t grpc_connections; /* To the nodes examined so far. */
 
     /* The finding that waits for its cure. */
     enum trouble trouble;

@@ -177,6 +177,7 @@ static void check_node(struct ward *ward, size_t index)
     if (ward->has_config[index]) {
         check_settings(ward->findings, address, config);
         check_figures(ward, address, config, &figures);
+        ward->findings->grpc_connections += (int64_t)figure(&figures, "grpcConnections");
         check_archive(ward->findings, address, &figures);
         if (ward->has_config[0])
             check_same_archive(ward->findings, address, config, ward->survey->nodes[0].address,

@@ -199,6 +199,11 @@ size_t server_peer_count(const struct server *server)
     return server->peer_count + server->guest_count;
 }
 
+size_t server_guest_count(const struct server *server)
+{
+    return server->guest_count;
+}
+
 struct server_resources server_resources(const struct server *server)
 {
     return (struct server_resources){server->loop, server->budget, server->network_loops,

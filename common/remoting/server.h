@@ -89,6 +89,7 @@ void server_watch_closes(struct server *server, void (*closed)(void *arg, struct
 void server_hold_appends(struct server *server, bool held);
 /* Guests count too. */
 size_t server_peer_count(const struct server *server);
+size_t server_guest_count(const struct server *server);
 /* The remedy while it turns new clients away, or else NULL. */
 const char *server_why_full(const struct server *server);
 

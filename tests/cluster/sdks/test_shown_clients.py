@@ -61,3 +61,15 @@ def test_a_slave_passes_subscriptions_on_and_they_need_the_right(cluster, sdk):
     assert line in shown(cluster, "group", "show", "billing")
     assert get(nameserver, "/api/clients?group=billing", account=GUEST).status == 403
     assert get(nameserver, "/api/producers?topic=Orders", account=GUEST).status == 403
+
+
+def test_status_and_doctor_count_the_connections(cluster, sdk):
+    master, slave = cluster.group()
+    assert "gRPC" not in cluster.cli("status").stdout + cluster.cli("doctor", check=False).stdout
+    for node in master, slave:
+        assert sdk.bare(node).call("Heartbeat").status.code == OK
+    for node in master, slave:
+        assert [f"{node.address}:", "1", "gRPC", "connection"] in shown(cluster, "status")
+    nodes = json.loads(cluster.cli("status", "--json").stdout)["nodes"]
+    assert [node["grpc_connections"] for node in nodes] == [1, 1]
+    assert "The nodes have 2 gRPC connections." in cluster.cli("doctor", check=False).stdout
