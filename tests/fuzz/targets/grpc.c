@@ -92,7 +92,9 @@ static void store_and_deliver(struct grpc_call *call, const Pb__Message *sent)
         INVARIANT(is_same_text(got.system.message_group, system->message_group));
         INVARIANT(got.system.message_type == (int32_t)kind.type);
         INVARIANT(system->body_encoding == 2 || is_same_text(got.message.body, sent->body));
-        INVARIANT(got.message.n_user_properties <= sent->n_user_properties);
+        /* A trace context comes back as a property too. */
+        INVARIANT(got.message.n_user_properties <=
+                  sent->n_user_properties + (system->trace_context.len > 0));
         grpc_encode(&call->answer, &got.message.base);
         delivered_message_release(&got);
     }
