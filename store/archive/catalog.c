@@ -11,6 +11,9 @@
 static size_t place_of(const struct archive *archive, const struct object_id *id)
 {
     size_t low = 0, high = archive->count;
+    /* Objects come in order, and a start adds them all. */
+    if (high > 0 && object_id_compare(&archive->entries[high - 1].shown.summary.id, id) < 0)
+        return high;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
         if (object_id_compare(&archive->entries[middle].shown.summary.id, id) < 0)
