@@ -9,12 +9,20 @@
 #define PAGE_BYTES ((size_t)64 << 10)
 #define WRITE_BYTES ((size_t)1 << 20)
 /* The archive must keep up with the log. */
-#define COMPRESSION_LEVEL 1
+#define USUAL_LEVEL 1
+/* Bodies that are already compressed or encrypted shrink no more at the usual level than at this
+ * one, which takes half the time. Text would take far more room, so a trial decides. */
+#define FAST_LEVEL (-7)
+#define BLOCKS_A_TRIAL 32
+/* The fast level may take this fraction more room. */
+#define FAST_EXTRA_DIVISOR 8
 
 struct object_writer {
     struct object_id id;
     struct archive_upload *upload;
     ZSTD_CCtx *compressor;
+    bool is_fast;
+    uint32_t topic_blocks;
     struct buffer unwritten;
     uint64_t written;
     struct buffer block_ends;
@@ -65,13 +73,14 @@ static bool write_out(struct object_writer *writer, struct error *err)
     return writer->upload->backend->calls->write(writer->upload, bytes, err);
 }
 
-static bool add_block(struct object_writer *writer, struct bytes content, struct error *err)
+static bool add_block(struct object_writer *writer, struct bytes content, int level,
+                      struct error *err)
 {
     size_t room = ZSTD_compressBound(content.size);
     uint8_t *head = buffer_reserve(&writer->unwritten, BLOCK_HEAD_BYTES + room);
     uint8_t *frame = head + BLOCK_HEAD_BYTES;
-    size_t size = ZSTD_compressCCtx(writer->compressor, frame, room, content.data, content.size,
-                                    COMPRESSION_LEVEL);
+    size_t size =
+        ZSTD_compressCCtx(writer->compressor, frame, room, content.data, content.size, level);
     if (ZSTD_isError(size))
         return error_set(err, "cannot compress a block: %s", ZSTD_getErrorName(size));
     store_be32(head, (uint32_t)content.size);
@@ -83,18 +92,38 @@ static bool add_block(struct object_writer *writer, struct bytes content, struct
     return writer->unwritten.size < WRITE_BYTES || write_out(writer, err);
 }
 
+/* It works in the room after the unwritten bytes, and adds nothing to them. */
+static bool fast_level_is_enough(struct object_writer *writer, struct bytes records)
+{
+    size_t room = ZSTD_compressBound(records.size);
+    uint8_t *frame = buffer_reserve(&writer->unwritten, room);
+    size_t usual =
+        ZSTD_compressCCtx(writer->compressor, frame, room, records.data, records.size, USUAL_LEVEL);
+    size_t fast =
+        ZSTD_compressCCtx(writer->compressor, frame, room, records.data, records.size, FAST_LEVEL);
+    return !ZSTD_isError(usual) && fast <= usual + usual / FAST_EXTRA_DIVISOR;
+}
+
+void object_writer_start_topic(struct object_writer *writer)
+{
+    writer->is_fast = false;
+    writer->topic_blocks = 0;
+}
+
 bool object_writer_add_block(struct object_writer *writer, struct bytes records, struct error *err)
 {
     INVARIANT(writer->page_keys.size == 0);
     writer->data_blocks++;
-    return add_block(writer, records, err);
+    if (++writer->topic_blocks % BLOCKS_A_TRIAL == 0)
+        writer->is_fast = fast_level_is_enough(writer, records);
+    return add_block(writer, records, writer->is_fast ? FAST_LEVEL : USUAL_LEVEL, err);
 }
 
 static bool end_page(struct object_writer *writer, struct error *err)
 {
     struct bytes page = buffer_bytes(&writer->page);
     writer->page.size = 0;
-    return page.size == 0 || add_block(writer, page, err);
+    return page.size == 0 || add_block(writer, page, USUAL_LEVEL, err);
 }
 
 static void add_row(struct buffer *out, struct bytes key, struct bytes value)

@@ -10,6 +10,8 @@ struct object_writer *object_writer_new(struct archive_backend *backend, const s
                                         struct error *err);
 /* The number that the next block gets. */
 uint32_t object_writer_next_block(const struct object_writer *writer);
+/* What follows may compress differently from the blocks so far. */
+void object_writer_start_topic(struct object_writer *writer);
 bool object_writer_add_block(struct object_writer *writer, struct bytes records, struct error *err);
 bool object_writer_add_row(struct object_writer *writer, struct bytes key, struct bytes value,
                            struct error *err);

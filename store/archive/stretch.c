@@ -8,6 +8,9 @@
 
 /* Queues share a block, so that small ones compress well and cost no request of their own. */
 #define BLOCK_BYTES ((size_t)256 << 10)
+#define CACHE_LINE_BYTES 64
+#define PREFETCH_BYTES 2048
+#define PREFETCH_KEYS 16
 
 struct builder {
     const struct stretch_plan *plan;
@@ -67,6 +70,18 @@ static bool copy_record(struct builder *builder, uint32_t distance, struct recor
     return false;
 }
 
+/* A queue's records lie scattered over the log, where the processor cannot foresee them. */
+static void prefetch_record(const struct builder *builder, uint32_t index)
+{
+    const struct stretch_scan *scan = builder->scan;
+    if (index == NO_NEXT || index + 1 == scan->record_count)
+        return;
+    size_t start = scan->records[index].distance;
+    size_t end = MIN_OF(scan->records[index + 1].distance, start + PREFETCH_BYTES);
+    for (size_t at = start; at < end; at += CACHE_LINE_BYTES)
+        __builtin_prefetch(builder->log.data + at);
+}
+
 static bool add_queue(struct builder *builder, const struct scanned_queue *queue, struct error *err)
 {
     struct object_piece *piece = &builder->piece;
@@ -74,6 +89,7 @@ static bool add_queue(struct builder *builder, const struct scanned_queue *queue
     for (uint32_t i = queue->first_record; i != NO_NEXT; i = records[i].next) {
         uint32_t at = (uint32_t)builder->block.size;
         struct record record;
+        prefetch_record(builder, records[i].next);
         if (!copy_record(builder, records[i].distance, &record, err))
             return false;
         if (record_is_queued(&record) && record.queue_offset != piece->first + piece->count)
@@ -123,6 +139,8 @@ static bool add_record_rows(struct builder *builder, struct error *err)
         ok = add_record_row(builder, &key, i, err);
     }
     for (size_t i = 0; ok && i < scan->key_count; i++) {
+        if (i + PREFETCH_KEYS < scan->key_count)
+            __builtin_prefetch(&scan->records[(uint32_t)scan->keys[i + PREFETCH_KEYS]]);
         if (i > 0 && scan->keys[i] == scan->keys[i - 1])
             continue;
         row_key_start(&key, ROW_KEY);
@@ -174,10 +192,17 @@ static bool build(struct builder *builder, struct error *err)
     for (size_t i = 0; i < scan->record_count; i++)
         scan->records[i].block = NO_NEXT;
     builder->summary->records = builder->summary->record_bytes = 0;
-    for (size_t i = 0; i < scan->queue_count; i++)
-        if (scan->queues[i]->period_s == builder->summary->id.period_s &&
-            !add_queue(builder, scan->queues[i], err))
+    struct bytes topic = NO_BYTES;
+    for (size_t i = 0; i < scan->queue_count; i++) {
+        const struct scanned_queue *queue = scan->queues[i];
+        if (queue->period_s != builder->summary->id.period_s)
+            continue;
+        if (!bytes_equal(topic, queue_name_topic(queue->run.queue)))
+            object_writer_start_topic(builder->writer);
+        topic = queue_name_topic(queue->run.queue);
+        if (!add_queue(builder, queue, err))
             return false;
+    }
     return end_block(builder, err) && add_record_rows(builder, err) &&
            add_position_rows(builder, err) && add_piece_rows(builder, err) &&
            object_writer_finish(builder->writer, builder->summary, err);

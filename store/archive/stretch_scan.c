@@ -11,6 +11,7 @@
 #define MAX_RECORDS 1500000
 #define MAX_KEYS 3000000
 #define MAX_QUEUES 131072
+#define DIGIT_BITS 8
 
 /* A plan travels as a run, which has room for it. */
 void queue_plan_add(struct buffer *plans, const struct queue_plan *plan)
@@ -117,10 +118,30 @@ static int compare_queues(const void *a, const void *b)
                            (*(struct scanned_queue *const *)b)->run.queue);
 }
 
-static int compare_keys(const void *a, const void *b)
+static void sort_by_digit(const uint64_t *from, uint64_t *to, size_t count, int shift)
 {
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
+    size_t places[1 << DIGIT_BITS] = {0};
+    for (size_t i = 0; i < count; i++)
+        places[(from[i] >> shift) % COUNT_OF(places)]++;
+    for (size_t digit = 0, next = 0; digit < COUNT_OF(places); digit++) {
+        size_t keys = places[digit];
+        places[digit] = next;
+        next += keys;
+    }
+    for (size_t i = 0; i < count; i++)
+        to[places[(from[i] >> shift) % COUNT_OF(places)]++] = from[i];
+}
+
+/* A radix sort, as qsort is slow for millions. It is stable, and the keys came in the order of
+ * their records, so only the hashes need sorting. */
+static void sort_keys(uint64_t *keys, size_t count)
+{
+    uint64_t *spare = allocate(count * sizeof *keys);
+    for (int shift = 32; shift < 64; shift += 2 * DIGIT_BITS) {
+        sort_by_digit(keys, spare, count, shift);
+        sort_by_digit(spare, keys, count, shift + DIGIT_BITS);
+    }
+    free(spare);
 }
 
 static void put_in_order(struct stretch_scan *scan)
@@ -130,7 +151,7 @@ static void put_in_order(struct stretch_scan *scan)
         scan->queues[scan->queue_count++] = at.value;
     qsort(scan->queues, scan->queue_count, sizeof(struct scanned_queue *), compare_queues);
     if (scan->key_count > 0)
-        qsort(scan->keys, scan->key_count, sizeof *scan->keys, compare_keys);
+        sort_keys(scan->keys, scan->key_count);
 }
 
 bool stretch_scan(const struct stretch_plan *plan, struct object_summary *stretch,

@@ -4,14 +4,19 @@
 
 #include <stdio.h>
 #include <time.h>
+#include <zstd.h>
 
 #include "common/memory.h"
 #include "store/archive/lifecycle.h"
+#include "store/archive/object_writer.h"
 #include "store/archive/state.h"
 
 #define QUEUES_A_TOPIC 4
 #define MANY_OBJECTS 100000
 #define MANY_QUEUES 80000
+#define MANY_KEYS 20000
+#define SAMPLE_BYTES 32768
+#define SAMPLE_BLOCKS 40
 
 static struct archiving archiving;
 static struct bucket bucket;
@@ -107,6 +112,98 @@ static void a_start_asks_nothing_of_the_backend(void **state)
     free(bucket.path);
 }
 
+struct key_rows {
+    size_t count;
+    struct row_key last;
+};
+
+static enum row_verdict check_key_row(void *arg, struct bytes key, struct bytes value,
+                                      struct error *err)
+{
+    (void)value, (void)err;
+    struct key_rows *rows = arg;
+    assert_true(row_key_compare(row_key_bytes(&rows->last), key) < 0);
+    rows->last.size = 0;
+    row_key_add(&rows->last, key);
+    rows->count++;
+    return ROW_GO_ON;
+}
+
+static void an_index_has_many_keys_in_order_and_each_once(void **state)
+{
+    struct rig *rig = *state;
+    rig->values.segment_bytes = 4 << 20;
+    archiving = (struct archiving){0};
+    archiving_open(&archiving, rig);
+    struct error err;
+    for (int i = 0; i < MANY_KEYS / 2; i++) {
+        char keys[40];
+        (void)snprintf(keys, sizeof keys, "KEYS\001all n%d all", i);
+        struct record record = {.topic = BYTES("kept"), .properties = bytes_of(keys)};
+        RUN_UNTIL(rig, store_append(rig->store, &record, 1, &err) == APPEND_OK);
+    }
+    rig_release_all(rig);
+    struct object_id id = archive_entry_at(rig->store, 0).summary.id;
+    struct object *object = object_open(archive_backend_of(rig->store, false), &id, &err);
+    struct key_rows rows = {0};
+    assert_true(object_each_row(object, BYTES("K"), check_key_row, &rows, &err));
+    assert_int_equal(rows.count, MANY_KEYS);
+    object_close(object);
+}
+
+static size_t compressed_size(const uint8_t *sample, int level)
+{
+    static uint8_t frame[2 * SAMPLE_BYTES];
+    return ZSTD_compress(frame, sizeof frame, sample, SAMPLE_BYTES, level);
+}
+
+static size_t frame_size(struct archive_backend *folder, const struct object_id *id,
+                         uint32_t number)
+{
+    char name[OBJECT_NAME_BYTES];
+    struct buffer stored = {0};
+    struct error err;
+    object_name(id, name);
+    assert_true(folder->calls->get(folder, name, OBJECT_MAGIC_BYTES, 8 << 20, &stored, &err));
+    struct bytes rest = buffer_bytes(&stored);
+    size_t size = 0;
+    for (uint32_t i = 0; i <= number; i++) {
+        rest = bytes_after(rest, size + BLOCK_HEAD_BYTES);
+        size = ZSTD_findFrameCompressedSize(rest.data, rest.size);
+    }
+    buffer_free(&stored);
+    return size;
+}
+
+static void only_a_topic_that_hardly_shrinks_gets_the_fast_level(void **state)
+{
+    static uint8_t noise[SAMPLE_BYTES], text[SAMPLE_BYTES];
+    unsigned short random[3] = {17};
+    for (size_t i = 0; i < SAMPLE_BYTES; i++) {
+        noise[i] = nrand48(random) % 10 ? (uint8_t)(nrand48(random) >> 8) : 0;
+        text[i] = (uint8_t)('a' + nrand48(random) % 26);
+    }
+    assert_int_not_equal(compressed_size(noise, 1), compressed_size(noise, -7));
+    struct archive_backend *folder = archive_folder_new(rig_path(*state, "archive"));
+    struct object_summary summary = {.id = {0, 1, 1, 1}};
+    struct error err;
+    struct object_writer *writer = object_writer_new(folder, &summary.id, &err);
+    for (int i = 0; i < 2 * SAMPLE_BLOCKS; i++) {
+        if (i == SAMPLE_BLOCKS)
+            object_writer_start_topic(writer);
+        struct bytes block = {i < SAMPLE_BLOCKS ? noise : text, SAMPLE_BYTES};
+        assert_true(object_writer_add_block(writer, block, &err));
+    }
+    assert_true(object_writer_finish(writer, &summary, &err));
+    object_writer_free(writer);
+    const struct object_id *id = &summary.id;
+    assert_int_equal(frame_size(folder, id, 0), compressed_size(noise, 1));
+    assert_int_equal(frame_size(folder, id, SAMPLE_BLOCKS - 1), compressed_size(noise, -7));
+    assert_int_equal(frame_size(folder, id, SAMPLE_BLOCKS), compressed_size(text, 1));
+    assert_int_equal(frame_size(folder, id, 2 * SAMPLE_BLOCKS - 1), compressed_size(text, 1));
+    folder->calls->free(folder);
+}
+
 static double cpu_ms(void)
 {
     struct timespec now;
@@ -183,6 +280,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(objects_and_requests_do_not_grow_with_the_queues),
         RIG_TEST(a_start_asks_nothing_of_the_backend),
+        RIG_TEST(an_index_has_many_keys_in_order_and_each_once),
+        RIG_TEST(only_a_topic_that_hardly_shrinks_gets_the_fast_level),
         RIG_TEST(a_manifest_and_a_checkpoint_hold_many_queues_and_objects),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
