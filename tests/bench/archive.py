@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
 """What an archive in S3 costs a durable pair, and how fast history is read. MinIO runs on the same
-machine. Needs build/gantry (or GANTRY), disk for three times the size, and a quiet machine."""
+machine, with the bucket in memory. Needs build/gantry (or GANTRY), disk for twice the size, memory
+for the size, and a quiet machine."""
 
 import argparse
 import json
 import os
+import shutil
 import sys
 import tempfile
 import threading
@@ -15,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from harness import Cluster, wait_until
 from harness.groups import EVERY_HOUR
-from harness.s3 import BUCKET, PlayedServer, start_s3
+from harness.s3 import BUCKET, Minio, PlayedServer, start_s3
 from harness.servers import SMALL_STORE
 from harness.usage import usage
 from harness.web import Metrics
@@ -27,9 +29,24 @@ FIRST_OBJECTS = f"/objects/{0:020}-"
 RELEASE = {"fileReservedTime": 0, "deleteWhen": EVERY_HOUR, "cleanResourceInterval": 100}
 
 
+class LeanMinio(Minio):
+    """Takes no MD5 of a part for its ETag, on the nodes' cores. It still checks the checksums."""
+
+    def configure(self):
+        super().configure()
+        self.command.insert(1, "--no-compat")
+
+
 def cpu_seconds(process):
     fields = Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def report_cpu(master, **others):
+    gib = figure(master, "commitLogMaxOffset") / 2**30
+    processes = {"master": master} | others
+    spent = ", ".join(f"{name} {cpu_seconds(p) / gib:.1f}" for name, p in processes.items())
+    print(f"  CPU seconds a GiB: {spent}", flush=True)
 
 
 class PeakHeap(threading.Thread):
@@ -57,14 +74,13 @@ def bench(cluster, *words):
     return json.loads(done.stdout)["messages"]
 
 
-def send(cluster, master, size, others):
+def send(cluster, master, size):
     """Returns MiB of log a second."""
     master.client.create_topic(TOPIC, 8, attributes="+reserve.time=100")
     began = time.monotonic()
     bench(cluster, "-s", BODY, "-m", size // RECORD)
     seconds, end = time.monotonic() - began, figure(master, "commitLogMaxOffset")
-    spent = ", ".join(f"{p} {cpu_seconds(p) / end * 2**30:.1f}" for p in (master, *others))
-    print(f"  sends: {end / MIB / seconds:.0f} MiB/s; CPU seconds a GiB: {spent}", flush=True)
+    print(f"  sends: {end / MIB / seconds:.0f} MiB/s", flush=True)
     return end / MIB / seconds
 
 
@@ -90,7 +106,7 @@ def read_history(cluster, s3, master, segment):
     print(f"  history: {rate:.0f} MiB/s; plain download {plain:.0f}; ratio {rate / plain:.2f}")
 
 
-def measure_rates(size, segment, scratch):
+def measure_rates(size, segment, scratch, bucket_scratch):
     # This script's own connection is silent while the load runs.
     sizes = USUAL_SIZES | {
         "mappedFileSizeCommitLog": segment,
@@ -99,21 +115,29 @@ def measure_rates(size, segment, scratch):
     print("Without a bucket")
     with tempfile.TemporaryDirectory(dir=scratch) as folder, Cluster(folder) as cluster:
         master, slave = cluster.group(**sizes)
-        alone = send(cluster, master, size, [slave])
+        alone = send(cluster, master, size)
+        report_cpu(master, slave=slave)
     os.sync()
-    print("With a bucket")
-    with tempfile.TemporaryDirectory(dir=scratch) as folder, Cluster(folder) as cluster:
-        s3 = start_s3(cluster)
+    print(f"With a bucket in {bucket_scratch}")
+    with (
+        tempfile.TemporaryDirectory(dir=scratch) as folder,
+        tempfile.TemporaryDirectory(dir=bucket_scratch) as data,
+        Cluster(folder) as cluster,
+    ):
+        s3 = start_s3(cluster, LeanMinio, Path(data))
         url = f"s3://{BUCKET}/bench"
         master, slave = cluster.group(env=s3.client_env, archiveUrl=url, **sizes)
         heap = PeakHeap(master)
-        rate, ended = send(cluster, master, size, [slave, s3]), time.monotonic()
+        rate, ended = send(cluster, master, size), time.monotonic()
         behind = Metrics(master)("gantry_bucket_behind_bytes")
         wait_until(
             lambda: Metrics(master)("gantry_bucket_behind_bytes") < segment, "uploads", 600, 0.2
         )
         print(f"  cost {1 - rate / alone:.0%}; {behind / MIB:.0f} MiB behind at the end, and every")
         print(f"  full segment uploaded {time.monotonic() - ended:.0f} s later", flush=True)
+        report_cpu(master, slave=slave, MinIO=s3)
+        stored = sum(s3.objects("bench/").values()) / figure(master, "commitLogMaxOffset")
+        print(f"  the bucket takes {stored:.0%} of the log's size", flush=True)
         read_history(cluster, s3, master, segment)
         print(f"  peak heap {heap.stop():.0f} MiB")
         master.stop()
@@ -152,10 +176,13 @@ def main():
     parser.add_argument("--gib", type=float, default=10, help="of log; 0 for none (10)")
     parser.add_argument("--segment", type=int, default=1024, help="MiB (1024)")
     parser.add_argument("--queues", type=int, nargs="*", default=[100, 80_000], help="to compare")
-    parser.add_argument("--folder", default="/var/tmp", help="for the stores and the bucket")
+    parser.add_argument("--folder", default="/var/tmp", help="for the stores (/var/tmp)")
+    parser.add_argument("--bucket-folder", default="/dev/shm", help="for MinIO's data (/dev/shm)")
     options = parser.parse_args()
-    if options.gib:
-        measure_rates(int(options.gib * 2**30), options.segment * MIB, options.folder)
+    if size := int(options.gib * 2**30):
+        if shutil.disk_usage(options.bucket_folder).free < size:
+            parser.error(f"{options.bucket_folder} has too little room; set --bucket-folder")
+        measure_rates(size, options.segment * MIB, options.folder, options.bucket_folder)
     for queues in options.queues:
         count_requests(queues, options.folder)
 

@@ -147,8 +147,10 @@ class SeaweedFs(S3Server):
             self.command += [f"-{part}.port={port}", f"-{part}.port.grpc={port + 1}"]
 
 
-def start_s3(cluster, kind=Minio):
-    return cluster.add(kind, kind.__name__.lower(), cluster.port(above=8)).start()
+def start_s3(cluster, kind=Minio, data=None):
+    server = cluster.add(kind, kind.__name__.lower(), cluster.port(above=8))
+    server.data = data or server.data
+    return server.start()
 
 
 @dataclass
