@@ -29,14 +29,6 @@ FIRST_OBJECTS = f"/objects/{0:020}-"
 RELEASE = {"fileReservedTime": 0, "deleteWhen": EVERY_HOUR, "cleanResourceInterval": 100}
 
 
-class LeanMinio(Minio):
-    """Takes no MD5 of a part for its ETag, on the nodes' cores. It still checks the checksums."""
-
-    def configure(self):
-        super().configure()
-        self.command.insert(1, "--no-compat")
-
-
 def cpu_seconds(process):
     fields = Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
@@ -124,7 +116,7 @@ def measure_rates(size, segment, scratch, bucket_scratch):
         tempfile.TemporaryDirectory(dir=bucket_scratch) as data,
         Cluster(folder) as cluster,
     ):
-        s3 = start_s3(cluster, LeanMinio, Path(data))
+        s3 = start_s3(cluster, Minio, Path(data))
         url = f"s3://{BUCKET}/bench"
         master, slave = cluster.group(env=s3.client_env, archiveUrl=url, **sizes)
         heap = PeakHeap(master)
