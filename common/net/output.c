@@ -6,6 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "common/memory.h"
+
 /* The kernel takes longer over each piece of a write than copying this much does. Only the start
  * of an output is copied, so that a slow reader holds little memory. */
 #define COPIED_SLICE_BYTES 512
@@ -160,6 +162,16 @@ void output_mark_sent(struct output *output, size_t sent)
     }
 }
 
+/* The budget counts what a buffer holds, and the pages of what has been sent would stay resident.
+ */
+static void give_back_room(struct buffer *buffer)
+{
+    if (buffer->capacity - buffer->size <= OUTPUT_ROOM_BYTES)
+        return;
+    buffer->capacity = buffer->size + OUTPUT_ROOM_BYTES;
+    buffer->data = reallocate(buffer->data, buffer->capacity, 1);
+}
+
 void output_compact(struct output *output)
 {
     if (output->pieces_sent > piece_count(output)) {
@@ -171,6 +183,7 @@ void output_compact(struct output *output)
             first_piece(output)[i].position -= output->own_sent;
         buffer_consume(&output->own, output->own_sent);
         output->own_sent = 0;
+        give_back_room(&output->own);
     }
 }
 

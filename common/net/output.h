@@ -5,6 +5,9 @@
 #include "common/net/spares.h"
 #include "common/slice.h"
 
+/* The resident memory that a buffer may have beyond what it holds. */
+#define OUTPUT_ROOM_BYTES (128u << 10)
+
 struct output {
     struct buffer own;
     size_t own_sent;

@@ -143,7 +143,7 @@ size_t buffer_usage_allowance(struct connection *connection)
 /* Memory that a large buffer has yet to touch costs nothing. */
 static size_t resident_bytes(const struct buffer *buffer)
 {
-    return MIN_OF(buffer->capacity, buffer->size + (128u << 10));
+    return MIN_OF(buffer->capacity, buffer->size + OUTPUT_ROOM_BYTES);
 }
 
 bool buffer_usage_note_output(struct connection *connection)

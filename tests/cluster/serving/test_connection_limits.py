@@ -181,7 +181,8 @@ def test_readers_that_stall_are_closed_and_others_are_served(cluster):
     fields, value = {"namespace": "space", "key": "key"}, "x" * 50_000
     server.client.call(Request.PUT_KV_CONFIG, fields | {"value": value}).ok()
     requests = Frame(Request.GET_KV_CONFIG, fields, binary=True).encode() * 1000
-    with heap_grows_less_than(server, 32):
+    # Each thread's allocator keeps some of what it has freed.
+    with heap_grows_less_than(server, 32 if cluster.defaults["networkLoops"] else 16):
         stalled = [server.connect() for _ in range(20)]
         for client in stalled:
             client.write(requests)
