@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#define CACHE_LINE_BYTES 64
+
 /* For a server, before it starts: makes each free pay its own way, so that no later call pays for
  * millions of them. */
 void memory_free_promptly(void);

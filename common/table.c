@@ -11,7 +11,6 @@
 #define SLOTS_MOVED_A_PUT 32
 #define CACHED_ENTRIES 256
 #define SLOTS_READ_AHEAD 32
-#define CACHE_LINE_BYTES 64
 
 /* Open addressing with linear probing. A slot with no value is free if its hash is 0, and
  * otherwise marks a removed entry, which a search must step over. */

@@ -357,13 +357,6 @@ int64_t survey_next_term(const struct survey *survey)
     return (int64_t)term + 1;
 }
 
-static void ignore_answer(void *arg, const struct frame *response, const struct error *err)
-{
-    (void)arg;
-    (void)response;
-    (void)err;
-}
-
 bool survey_command(struct survey *survey, struct surveyed_node *node, int code, int64_t term,
                     const char *address, int64_t timeout_ms, struct error *err)
 {

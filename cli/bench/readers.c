@@ -189,14 +189,8 @@ static void add_reader_for_each_queue(struct readers *readers)
     }
 }
 
-static void ignore_answer(void *arg, const struct frame *response, const struct error *failure)
-{
-    (void)arg;
-    (void)response;
-    (void)failure; /* The pull that follows fails too, and says why. */
-}
-
-/* The offset of an earlier run would make a node that has restarted since send the group back. */
+/* The offset of an earlier run would make a node that has restarted since send the group back.
+ * If this fails, so does the pull that follows, which says why. */
 static void commit_start(struct bench_reader *reader)
 {
     struct fields fields = {0};

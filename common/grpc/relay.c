@@ -45,11 +45,6 @@ void grpc_relay(struct client *client, const struct grpc_call *call, bool is_for
     client_call_frame(client, &frame, left_ms, done, arg);
 }
 
-static void ignore_answer(void *arg, const struct frame *response, const struct error *err)
-{
-    (void)arg, (void)response, (void)err;
-}
-
 void grpc_relay_one_way(struct client *master, const struct grpc_call *call)
 {
     grpc_relay(master, call, true, (struct forward_id){0}, ignore_answer, NULL);

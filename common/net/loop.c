@@ -84,7 +84,7 @@ struct loop {
     void *stop_signal_arg;
 };
 
-static void do_nothing(void *arg)
+void do_nothing(void *arg)
 {
     (void)arg;
 }

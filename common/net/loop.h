@@ -12,6 +12,7 @@ struct event_base;
 struct loop;
 
 typedef void (*callback)(void *arg);
+void do_nothing(void *arg);
 
 struct loop *loop_new(void);
 void loop_free(struct loop *loop);

@@ -135,3 +135,8 @@ void workers_free(struct workers *workers)
     free(workers->threads);
     free(workers);
 }
+
+void workers_next_step(struct workers *workers, callback run, void *arg)
+{
+    workers_run(workers, do_nothing, run, arg);
+}

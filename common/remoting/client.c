@@ -174,6 +174,13 @@ void client_call_frame(struct client *client, const struct frame *request, int64
     calls_send(&client->calls, client->connection, request, timeout_ms, done, arg);
 }
 
+void ignore_answer(void *arg, const struct frame *response, const struct error *err)
+{
+    (void)arg;
+    (void)response;
+    (void)err;
+}
+
 void client_call(struct client *client, int code, const struct fields *fields, struct bytes body,
                  int64_t timeout_ms, response_callback done, void *arg)
 {

@@ -21,6 +21,8 @@ const char *client_address(const struct client *client);
 /* Tells when an established connection ends. */
 void client_watch_disconnect(struct client *client, callback lost, void *arg);
 
+/* For a request whose answer does not matter. */
+void ignore_answer(void *arg, const struct frame *response, const struct error *err);
 /* fields may be NULL. */
 void client_call(struct client *client, int code, const struct fields *fields, struct bytes body,
                  int64_t timeout_ms, response_callback done, void *arg);

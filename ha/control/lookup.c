@@ -318,13 +318,6 @@ void lookup_start(struct lookup *lookup, struct lookup_plan plan)
 }
 
 /* The next round shows whether it has arrived. */
-static void ignore_answer(void *arg, const struct frame *response, const struct error *err)
-{
-    (void)arg;
-    (void)response;
-    (void)err;
-}
-
 void lookup_testify(struct lookup *lookup, const struct witness *testimony)
 {
     struct buffer text = {0};

@@ -194,13 +194,6 @@ static void follow_nameservers(struct record_client *client)
     }
 }
 
-static void ignore_answer(void *arg, const struct frame *response, const struct error *err)
-{
-    (void)arg;
-    (void)response;
-    (void)err;
-}
-
 void record_client_testify(struct record_client *client, const struct witness *testimony)
 {
     struct buffer text = {0};

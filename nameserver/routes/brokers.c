@@ -111,11 +111,6 @@ static void unregister(struct routes *routes, struct request *request)
     reply_ok(request);
 }
 
-static void do_nothing(void *arg)
-{
-    (void)arg;
-}
-
 static void finish_unregistration(void *arg)
 {
     struct broker_job *job = arg;

@@ -332,20 +332,14 @@ static void write_section(void *arg)
     usage->rows.size = usage->filled_bytes = 0;
 }
 
-static void do_nothing(void *arg)
-{
-    (void)arg;
-}
-
 static void next_section(void *arg);
 
-/* The way round by the worker ends the step, and a stop waits for it like for any other job. */
 static void fill_section(void *arg)
 {
     struct usage_page *usage = arg;
     for (size_t i = 0; usage->section->fill && usage->filled_bytes < usage->rows.size; i++) {
         if (i == FILLED_A_STEP) {
-            workers_run(usage->monitor->page_writer, do_nothing, fill_section, usage);
+            workers_next_step(usage->monitor->page_writer, fill_section, usage);
             return;
         }
         struct bytes rest = bytes_after(buffer_bytes(&usage->rows), usage->filled_bytes);

@@ -2,13 +2,13 @@
 
 #include <inttypes.h>
 
+#include "common/memory.h"
 #include "store/archive/object_writer.h"
 #include "store/archive/stretch_scan.h"
 #include "store/log/damage.h"
 
 /* Queues share a block, so that small ones compress well and cost no request of their own. */
 #define BLOCK_BYTES ((size_t)256 << 10)
-#define CACHE_LINE_BYTES 64
 #define PREFETCH_BYTES 2048
 #define PREFETCH_KEYS 16
 

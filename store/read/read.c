@@ -11,7 +11,6 @@
 #include "store/repair/repairer.h"
 
 #define READER_THREADS 3
-#define CACHE_LINE_BYTES 64
 /* Further into a record, the processor has seen the pattern for itself. */
 #define PREFETCH_MAX_BYTES 1024
 /* Decoding jumps over the body, to the topic and the properties. */

@@ -46,24 +46,13 @@ struct rewind {
     struct buffer first_queues; /* As the first checkpoint has them. */
 };
 
-static void do_nothing(void *arg)
-{
-    (void)arg;
-}
-
-/* By way of the worker, so that store_close runs the step, as it would not run a timer. */
-static void in_next_step(struct rewind *rewind, callback run)
-{
-    workers_run(rewind->store->chores, do_nothing, run, rewind);
-}
-
 /* The next rewind may begin meanwhile. A store that closes may have no worker left. */
 static void rewind_free(void *arg)
 {
     struct rewind *rewind = arg;
     while (!part_loads_free_some(&rewind->loads)) {
         if (rewind->store->phase == STORE_SERVING) {
-            in_next_step(rewind, rewind_free);
+            workers_next_step(rewind->store->chores, rewind_free, rewind);
             return;
         }
     }
@@ -220,7 +209,7 @@ static void build_parts(void *arg)
     if (is_over(rewind))
         return;
     if (!part_loads_build_some(&rewind->loads)) {
-        in_next_step(rewind, build_parts);
+        workers_next_step(rewind->store->chores, build_parts, rewind);
         return;
     }
     rewind->ok = queues_save_as_reseeded(store->queues, store->settings, plan->queues,

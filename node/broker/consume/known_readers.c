@@ -33,6 +33,7 @@ static const struct replicated_map_kind readers_kind = {
     .parsed_bytes = sizeof(struct known_reader),
     .parse = parse,
     .retries = true,
+    .since_format = 2,
     .is_hashed = true,
 };
 
@@ -101,7 +102,7 @@ bool known_readers_await_heartbeat(const struct known_readers *readers, struct r
 static void flush(struct known_readers *readers)
 {
     struct refusal left_to_the_sweep;
-    (void)reuses_flush_map(readers->reuses, readers->map, &left_to_the_sweep);
+    (void)replicated_map_flush(readers->map, &left_to_the_sweep);
 }
 
 static void stage(struct known_readers *readers, struct reader_name name, struct known_reader known)

@@ -73,8 +73,7 @@ bool progress_flush(struct progress *progress, struct refusal *refusal)
         if (!replicated_map_flush(progress->others[i], refusal))
             return false;
     return reuses_flush(progress->reuses, refusal) &&
-           reuses_flush_map(progress->reuses, known_readers_replicated_map(progress->readers),
-                            refusal) &&
+           replicated_map_flush(known_readers_replicated_map(progress->readers), refusal) &&
            replicated_map_flush(progress->resets, refusal) &&
            replicated_map_flush(offsets_replicated_map(progress->metadata->offsets), refusal);
 }

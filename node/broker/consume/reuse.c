@@ -75,6 +75,7 @@ static const struct replicated_map_kind reuses_kind = {
     .parsed_bytes = sizeof(struct reuse),
     .parse = parse,
     .retries = true,
+    .since_format = 2,
     .latest_changed = index_reuse,
 };
 
@@ -88,16 +89,9 @@ static void stage(struct reuses *reuses, struct bytes key, struct reuse reuse)
     replicated_map_put(reuses->map, key, (struct bytes){value, sizeof value});
 }
 
-/* Until the group reads format 2 the changes stay staged, which serves this master alone. */
-bool reuses_flush_map(const struct reuses *reuses, struct replicated_map *map,
-                      struct refusal *refusal)
-{
-    return store_format(reuses->journal->store) < 2 || replicated_map_flush(map, refusal);
-}
-
 bool reuses_flush(struct reuses *reuses, struct refusal *refusal)
 {
-    return reuses_flush_map(reuses, reuses->map, refusal);
+    return replicated_map_flush(reuses->map, refusal);
 }
 
 /* Returns what it has removed. */

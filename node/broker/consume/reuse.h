@@ -41,9 +41,6 @@ uint64_t reuse_by_loss(const struct reuses *reuses);
 /* On a master, before it deletes the topic. */
 void reuses_note_deletion(struct reuses *reuses, struct bytes topic);
 bool reuses_flush(struct reuses *reuses, struct refusal *refusal);
-/* For another map that only format 2 has. */
-bool reuses_flush_map(const struct reuses *reuses, struct replicated_map *map,
-                      struct refusal *refusal);
 
 /* Finds the first queue offset from low to below high whose record lies at or after the log offset
  * from, or else high. The range is within the queue. False for READ_COLD. */

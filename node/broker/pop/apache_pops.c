@@ -205,11 +205,6 @@ static void find_retry_queues(struct apache_pops *pops)
     pops->has_searched = true;
 }
 
-static void do_nothing(void *arg)
-{
-    (void)arg;
-}
-
 static void step(void *arg)
 {
     struct apache_pops *pops = arg;

@@ -225,6 +225,8 @@ static void stage_seed(struct replicated_map *map)
 
 bool replicated_map_flush(struct replicated_map *map, struct refusal *refusal)
 {
+    if (store_format(map->journal->store) < map->kind->since_format)
+        return true;
     int64_t importing = map->seed_is_appended ? 0 : map->seed_id;
     if (importing)
         stage_seed(map);

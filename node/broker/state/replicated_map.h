@@ -21,6 +21,9 @@ struct replicated_map_kind {
     void (*parse)(struct bytes key, struct bytes value, void *parsed);
     /* Staged changes outlive a flush that was refused. */
     bool retries;
+    /* The store format that introduced it. Until the group reads that one the changes stay staged,
+     * which serves this master alone. */
+    int since_format;
     /* Every send or pull looks one up, so a hash table spares the search. */
     bool is_hashed;
     /* Optional. Told of each applied key, or with NO_BYTES that anything may have changed. */

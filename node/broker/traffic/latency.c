@@ -32,11 +32,6 @@ struct latencies {
     struct latency_summary summary;
 };
 
-static void do_nothing(void *arg)
-{
-    (void)arg;
-}
-
 struct latencies *latencies_new(struct loop *loop)
 {
     struct latencies *latencies = NEW(struct latencies);

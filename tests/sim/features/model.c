@@ -28,11 +28,6 @@ void run_healthy(struct pair *pair, int64_t ms)
     }
 }
 
-static void do_nothing(void *arg)
-{
-    (void)arg;
-}
-
 static void read_queue(struct sim_host *host, const char *topic, struct stored stored[STEPS])
 {
     struct store *store = host->journal.store;
