@@ -17,6 +17,8 @@
 #define FIELD_GRPC_PORT "gantryGrpcPort" /* On the inside host. */
 /* On the host of brokerAddr. Without it, as far from brokerAddr's port as it is inside. */
 #define FIELD_OUTSIDE_GRPC_PORT "gantryOutsideGrpcPort"
+/* The node's group elects its master, and the node has node/grpc/spread_polls.h. */
+#define FIELD_TAKES_SPREAD_POLLS "gantrySpreadPolls"
 /* The id in the node's store, by which a node that changed its address is recognized. */
 #define FIELD_NODE_ID "gantryNodeId"
 /* What the node says of its log (ha/decide/witness.h). Another group's log, or a master of an older

@@ -75,6 +75,9 @@ struct features *features_new(const struct journal *journal, struct admission *a
                                         config->node.cluster_name, access_is_on(broker->access));
     features->registration = registration_new(journal, &config->node, broker->metadata.topics,
                                               &config->identity, features->spreading);
+    /* With fixed roles, a master may outlast both slaves that an assignment would list. */
+    if (config->ha.controller_mode)
+        registration_offer_spread_polls(features->registration);
     features->publisher = publisher;
     features->takeover = takeover_new(broker);
     features->mirror = mirror_new(journal, features->takeover);

@@ -40,6 +40,7 @@ struct grpc_call {
     int64_t deadline_ms;    /* By the steady clock, or 0. */
     struct grpc_peer *peer; /* NULL if another server has passed the call on. */
     bool is_forwarded;      /* By a replica, to its master. */
+    bool is_made_by_slave;  /* In the client's name. */
     struct forward_id forward_id;
     struct buffer answer; /* Messages, each behind its prefix. */
 

@@ -6,6 +6,7 @@
 #include "common/memory.h"
 
 #define CHECK_EVERY_MS 1000
+#define PING_EVERY_MS 5000
 /* Connections that never call must not keep real clients out. */
 #define FIRST_CALL_MS 10000
 /* Frames are made only this far ahead of the socket, and past it the client is not read. */
@@ -36,6 +37,7 @@ static void post_home(struct grpc_peer *peer, void (*open)(struct letter *), voi
 /* The socket's side. */
 
 static void call_came(struct letter *letter);
+static void ping_answer_came(struct letter *letter);
 static void end_came(struct letter *letter);
 
 static bool write_frames(struct peer_socket *socket, size_t room, struct error *why)
@@ -120,6 +122,20 @@ static void called(void *arg, struct grpc_call *call)
     post_home(peer, call_came, call);
 }
 
+static void ping_answered(void *peer)
+{
+    post_home(peer, ping_answer_came, NULL);
+}
+
+static void ping_if_due(struct peer_socket *socket)
+{
+    socket->unpinged_ms += CHECK_EVERY_MS;
+    if (!socket->is_pinged || socket->unpinged_ms < PING_EVERY_MS)
+        return;
+    socket->unpinged_ms = 0;
+    http2_ping(socket->http2);
+}
+
 static void check_socket(void *arg)
 {
     struct grpc_peer *peer = arg;
@@ -131,6 +147,8 @@ static void check_socket(void *arg)
         close_socket(peer, why.text);
     else if (limit_ms > 0 && socket->quiet_ms > limit_ms)
         close_politely(peer, "");
+    else
+        ping_if_due(socket);
 }
 
 /* nghttp2 takes all input as it comes, so the connection never holds part of a frame for long. */
@@ -150,7 +168,7 @@ static void open_socket(void *arg, struct connection *connection)
     socket->connection = connection;
     socket->send_task = (struct task){.run = send_frames, .arg = peer};
     socket->http2 = http2_new(socket->loop, &peer->server->limits,
-                              (struct http2_events){called, has_output, peer});
+                              (struct http2_events){called, has_output, ping_answered, peer});
     socket->timer = timer_new(socket->loop, check_socket, peer);
     timer_every(socket->timer, CHECK_EVERY_MS);
     connection_set_events(connection, &events, peer);
@@ -176,6 +194,11 @@ static void push_came(struct letter *letter)
     struct pushed_messages *pushed = letter->item;
     http2_push(peer->socket.http2, pushed->call, &pushed->messages);
     free(pushed);
+}
+
+static void ping_order_came(struct letter *letter)
+{
+    ((struct grpc_peer *)letter->about)->socket.is_pinged = true;
 }
 
 static void close_came(struct letter *letter)
@@ -230,6 +253,19 @@ static void call_came(struct letter *letter)
         grpc_server_take(peer->server, call);
     else
         grpc_finish(call);
+}
+
+void grpc_peer_keep_pinging(struct grpc_peer *peer)
+{
+    post_out(peer, ping_order_came, NULL);
+}
+
+static void ping_answer_came(struct letter *letter)
+{
+    struct grpc_peer *peer = letter->about;
+    const struct grpc_service *service = &peer->server->service;
+    if (peer->is_open)
+        service->ping_answered(service->module, peer);
 }
 
 static void leave_server(struct grpc_peer *peer, const char *why)

@@ -33,6 +33,8 @@ struct peer_socket {
     bool has_called;
     bool is_backed_up;
     int64_t quiet_ms;
+    bool is_pinged;
+    int64_t unpinged_ms;
 };
 
 struct grpc_peer {

@@ -33,6 +33,8 @@ void grpc_relay(struct client *client, const struct grpc_call *call, bool is_for
         fields_add(&fields, "tls", BYTES("true"));
     if (is_forwarded)
         fields_add(&fields, "forwarded", BYTES("true"));
+    if (call->is_made_by_slave)
+        fields_add(&fields, "bySlave", BYTES("true"));
     if (id.relay)
         fields_add(&fields, "number", format_forward_id(id, digits));
     /* The binary header carries any bytes, which JSON would not. */
@@ -99,6 +101,7 @@ static void handle_relayed(void *module, struct request *request)
                                    steady_ms() + need_int(&reader, "timeout", 1, RELAY_MAX_MS),
                                .uses_tls = frame_bool(frame, "tls", false),
                                .is_forwarded = frame_bool(frame, "forwarded", false),
+                               .is_made_by_slave = frame_bool(frame, "bySlave", false),
                                .forward_id = parse_forward_id(frame_field(frame, "number")),
                                .give_back = give_back,
                                .relayed = request};

@@ -85,6 +85,11 @@ enum client_type {
     CLIENT_LITE_SIMPLE_CONSUMER = 6,
 };
 
+/* An assignment's queue id. Each stands for all queues. The ids from the second downwards mark
+ * endpoints that are in no route, and so get no heartbeats. */
+#define QUEUE_ID_ALL (-1)
+#define QUEUE_ID_FIRST_SPREAD (-2)
+
 /* A flag byte and a length come before each message. */
 #define GRPC_PREFIX_BYTES 5
 

@@ -17,6 +17,8 @@ struct grpc_service {
     void (*handle)(void *module, struct grpc_call *call);
     /* Optional. The peer's calls are cancelled by then, and must still be finished. */
     void (*peer_closed)(void *module, struct grpc_peer *peer);
+    /* Needed only by a caller of grpc_peer_keep_pinging. */
+    void (*ping_answered)(void *module, struct grpc_peer *peer);
     void *module;
 };
 
@@ -35,5 +37,7 @@ void grpc_server_hold_appends(struct grpc_server *server, bool held);
 
 /* Sends messages down the stream of a Telemetry call that has a peer and is not finished. */
 void grpc_push(struct grpc_call *call, struct bytes messages);
+/* Pings an open peer every 5 s from now on. While it answers, it is not closed as idle. */
+void grpc_peer_keep_pinging(struct grpc_peer *peer);
 /* A place for the state of whoever serves it. NULL at first. */
 void **grpc_peer_attachment(struct grpc_peer *peer);

@@ -152,3 +152,32 @@ Pb__Broker *grpc_broker_of(struct grpc_call *call, const struct registry *regist
                                      client_is_inside(registry, &call->origin));
     return broker->endpoints ? broker : NULL;
 }
+
+/* Only for the SDKs that were run so. C++'s simple consumer, for one, asks for assignments too. */
+bool grpc_spreads_polls(const struct grpc_call *call, const struct registered_group *group,
+                        const Pb__Broker *whole)
+{
+    const struct registered_broker *broker;
+    LIST_FOREACH (broker, &group->brokers, link)
+        if (!broker->takes_spread_polls)
+            return false;
+    return whole->endpoints->n_addresses >= SPREAD_ASSIGNMENTS &&
+           (bytes_start_with(call->language, BYTES("JAVA")) ||
+            bytes_equal(call->language, BYTES("PYTHON")));
+}
+
+Pb__Broker *grpc_broker_without(struct grpc_call *call, const Pb__Broker *whole, size_t part)
+{
+    const Pb__Endpoints *all = whole->endpoints;
+    Pb__Endpoints *rest = grpc_allocate(call, sizeof *rest);
+    *rest = *all;
+    rest->addresses = grpc_allocate(call, all->n_addresses * sizeof(Pb__Address *));
+    rest->n_addresses = 0;
+    for (size_t i = 0; i < all->n_addresses; i++)
+        if (i % SPREAD_ASSIGNMENTS != part)
+            rest->addresses[rest->n_addresses++] = all->addresses[i];
+    Pb__Broker *broker = grpc_allocate(call, sizeof *broker);
+    *broker = *whole;
+    broker->endpoints = rest;
+    return broker;
+}

@@ -10,7 +10,6 @@
 #define ROUTED_READ 4
 /* Nodes choose the queue themselves, so a client loses nothing by seeing only so many. */
 #define LISTED_QUEUES_MAX 1024
-#define ALL_QUEUES (-1)
 
 enum queue_permission {
     QUEUE_NONE = 1,
@@ -24,6 +23,7 @@ struct routed_share {
     Pb__MessageQueue queue; /* Without its id and permission. */
     int64_t readable;
     int64_t writable;
+    const struct registered_group *group;
 };
 
 static void add_message_types(struct grpc_call *call, Pb__MessageQueue *queue,
@@ -67,7 +67,7 @@ static size_t find_shares(const struct registry *registry, struct grpc_call *cal
         struct routed_share *share = &shares[count++];
         *share = (struct routed_share){
             PB__MESSAGE_QUEUE__INIT, topic->perm & ROUTED_READ ? topic->registered.read_count : 0,
-            topic->perm & ROUTED_WRITE ? topic->registered.write_count : 0};
+            topic->perm & ROUTED_WRITE ? topic->registered.write_count : 0, group};
         share->queue.topic = name;
         share->queue.broker = broker;
         add_message_types(call, &share->queue, (enum message_type)topic->registered.message_type);
@@ -124,6 +124,31 @@ void grpc_answer_route(const struct registry *registry, struct grpc_call *call)
     grpc_reply(call, &response.base);
 }
 
+static Pb__Assignment *assignment_of(struct grpc_call *call, const struct routed_share *share,
+                                     int32_t id, Pb__Broker *broker)
+{
+    Pb__Assignment *assignment = grpc_allocate(call, sizeof *assignment);
+    pb__assignment__init(assignment);
+    assignment->message_queue = queue_of(call, share, id);
+    assignment->message_queue->broker = broker;
+    return assignment;
+}
+
+static void add_assignments(struct grpc_call *call, Pb__QueryAssignmentResponse *response,
+                            const struct routed_share *share)
+{
+    Pb__Broker *whole = share->queue.broker;
+    if (!grpc_spreads_polls(call, share->group, whole)) {
+        response->assignments[response->n_assignments++] =
+            assignment_of(call, share, QUEUE_ID_ALL, whole);
+        return;
+    }
+    for (size_t part = 0; part < SPREAD_ASSIGNMENTS; part++)
+        response->assignments[response->n_assignments++] =
+            assignment_of(call, share, QUEUE_ID_FIRST_SPREAD - (int32_t)part,
+                          grpc_broker_without(call, whole, part));
+}
+
 /* Every consumer pops all queues of every replica group. The nodes keep a FIFO group's order. */
 void grpc_answer_assignment(const struct registry *registry, struct grpc_call *call)
 {
@@ -134,14 +159,10 @@ void grpc_answer_assignment(const struct registry *registry, struct grpc_call *c
         return;
     Pb__QueryAssignmentResponse response = PB__QUERY_ASSIGNMENT_RESPONSE__INIT;
     response.status = pb_status_ok();
-    response.assignments = grpc_allocate(call, count * sizeof(Pb__Assignment *));
-    for (size_t i = 0; i < count; i++) {
-        if (shares[i].readable <= 0)
-            continue;
-        Pb__Assignment *assignment = grpc_allocate(call, sizeof *assignment);
-        pb__assignment__init(assignment);
-        assignment->message_queue = queue_of(call, &shares[i], ALL_QUEUES);
-        response.assignments[response.n_assignments++] = assignment;
-    }
+    response.assignments =
+        grpc_allocate(call, count * SPREAD_ASSIGNMENTS * sizeof(Pb__Assignment *));
+    for (size_t i = 0; i < count; i++)
+        if (shares[i].readable > 0)
+            add_assignments(call, &response, &shares[i]);
     grpc_reply(call, &response.base);
 }

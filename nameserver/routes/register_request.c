@@ -148,6 +148,7 @@ static bool read_fields(const struct frame *frame, struct register_request *out,
     out->grpc_port = (uint16_t)optional_int(&reader, FIELD_GRPC_PORT, 0, UINT16_MAX, 0);
     out->outside_grpc_port =
         (uint16_t)optional_int(&reader, FIELD_OUTSIDE_GRPC_PORT, 0, UINT16_MAX, 0);
+    out->takes_spread_polls = frame_bool(frame, FIELD_TAKES_SPREAD_POLLS, false);
     out->full = frame_bool(frame, FIELD_FULL, false) && frame->body.size > 0;
     if (reader.bad_key)
         return error_set(err, "%s %s", reader.bad_key, reader.problem);

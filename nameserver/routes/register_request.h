@@ -43,6 +43,7 @@ struct register_request {
     uint16_t grpc_port;         /* 0 if it has none. */
     uint16_t outside_grpc_port; /* 0 if it names none. */
     struct host machine;        /* That it came from. The decoder leaves it zero. */
+    bool takes_spread_polls;
     bool full;
     bool has_static_topics;
     struct data_version version;

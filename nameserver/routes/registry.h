@@ -23,6 +23,7 @@ struct registered_broker {
     char *ha_address;
     uint16_t grpc_port;         /* 0 if it has none. */
     uint16_t outside_grpc_port; /* 0 if it names none. */
+    bool takes_spread_polls;
     struct host machine;
     const void *connection; /* Only ever compared. */
     int64_t heard_ms;

@@ -321,6 +321,12 @@ void broker_extend_leases(struct broker *broker, struct bytes holder, const stru
     leases_extend(broker->leases, holder, from);
 }
 
+void broker_hear_lease_connection(struct broker *broker, struct bytes holder,
+                                  const struct host *from)
+{
+    leases_hear_connection(broker->leases, holder, from);
+}
+
 void broker_end_leases(struct broker *broker, struct bytes holder, int64_t after_ms)
 {
     leases_end(broker->leases, holder, after_ms);

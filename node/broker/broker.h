@@ -262,12 +262,15 @@ void broker_change_invisibility(struct broker *broker, const struct caller *call
 void broker_take_back(struct broker *broker, const struct receipt_handle *handle);
 
 /* Keeps the messages of an answered pop invisible while their holder, any name for one client, is
- * heard from on the same connection. Pop them for LEASE_MS. These three borrow nothing past their
- * return. */
+ * heard from, and so is the connection that they went to. Pop them for LEASE_MS. These four borrow
+ * nothing past their return. */
 #define LEASE_MS 60000
 void broker_lease(struct broker *broker, struct bytes holder, const struct host *from,
                   struct position position, const struct pop_result *popped);
 void broker_extend_leases(struct broker *broker, struct bytes holder, const struct host *from);
+/* The connection still works, which does not show that the holder does. */
+void broker_hear_lease_connection(struct broker *broker, struct bytes holder,
+                                  const struct host *from);
 /* Makes them visible after that time, unless the holder is heard from before. */
 void broker_end_leases(struct broker *broker, struct bytes holder, int64_t after_ms);
 

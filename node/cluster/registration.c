@@ -45,6 +45,7 @@ struct registration {
     size_t link_count;
     bool running;
     uint16_t grpc_port;
+    bool takes_spread_polls;
     uint64_t version; /* Rises with each change. */
     int64_t started_ms;
     int64_t told_id;
@@ -118,6 +119,8 @@ static void add_addresses(const struct registration *registration, struct fields
         fields_add(fields, FIELD_INSIDE_ADDRESS, bytes_of(identity->address));
     if (registration->grpc_port)
         fields_add_int(fields, FIELD_GRPC_PORT, registration->grpc_port);
+    if (registration->takes_spread_polls)
+        fields_add(fields, FIELD_TAKES_SPREAD_POLLS, BYTES("true"));
     if (settings->outside_grpc_port)
         fields_add_int(fields, FIELD_OUTSIDE_GRPC_PORT, settings->outside_grpc_port);
     if (*settings->group_address)
@@ -316,6 +319,11 @@ struct registration *registration_new(const struct journal *journal,
 void registration_set_grpc_port(struct registration *registration, uint16_t port)
 {
     registration->grpc_port = port;
+}
+
+void registration_offer_spread_polls(struct registration *registration)
+{
+    registration->takes_spread_polls = true;
 }
 
 void registration_start(struct registration *registration)

@@ -13,6 +13,7 @@ struct registration *registration_new(const struct journal *journal,
                                       const struct node_settings *settings, struct topics *topics,
                                       const struct identity *identity, struct spreading *spreading);
 void registration_set_grpc_port(struct registration *registration, uint16_t port);
+void registration_offer_spread_polls(struct registration *registration);
 /* Nothing is sent before this. */
 void registration_start(struct registration *registration);
 /* Closing the connections is what takes this node out of the routes. Ends the waits. */

@@ -138,9 +138,16 @@ void grpc_handle_change_invisibility(struct grpc_job *job)
     const Pb__ChangeInvisibleDurationRequest *request = job->call->request;
     struct handle_job *change =
         need_handle(job, request->topic, request->group, request->receipt_handle);
-    if (change)
-        broker_change_invisibility(job->adapter->uses.broker, &job->caller, &change->token.handle,
-                                   ms_of_pb(request->invisible_duration), answer_change, change);
+    if (!change)
+        return;
+    /* The message never reached the client, so it must not use up a delivery. */
+    if (job->call->is_made_by_slave) {
+        broker_take_back(job->adapter->uses.broker, &change->token.handle);
+        grpc_reply_ok(job->call);
+        return;
+    }
+    broker_change_invisibility(job->adapter->uses.broker, &job->caller, &change->token.handle,
+                               ms_of_pb(request->invisible_duration), answer_change, change);
 }
 
 void grpc_handle_dead_letter(struct grpc_job *job)

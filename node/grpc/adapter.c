@@ -1,6 +1,7 @@
 #include "common/grpc/relay.h"
 #include "common/memory.h"
 #include "node/grpc/clients.h"
+#include "node/grpc/spread_polls.h"
 
 /* For the properties and names beside the largest body. */
 #define SEND_EXTRA_BYTES (256u << 10)
@@ -168,6 +169,8 @@ static void handle(void *module, struct grpc_call *call)
     }
     if (id == GRPC_SEND_MESSAGE)
         grpc_clients_note_send(job);
+    if (id == GRPC_RECEIVE_MESSAGE)
+        spread_polls_note(job);
     unsigned traits = handlers[id].traits | (call->is_forwarded ? CALL_WAS_FORWARDED : 0);
     switch (admission_check(adapter->uses.admission, traits, &refusal)) {
     case ADMISSION_SERVE:
@@ -186,7 +189,13 @@ static void peer_closed(void *module, struct grpc_peer *peer)
 {
     struct grpc_adapter *adapter = module;
     grpc_clients_drop_peer(adapter->clients, peer);
+    spread_polls_drop_peer(adapter, peer);
     broker_drop_connection(adapter->uses.broker, peer);
+}
+
+static void ping_answered(void *module, struct grpc_peer *peer)
+{
+    spread_polls_ping_answered(module, peer);
 }
 
 static void master_changed(void *arg, const char *address)
@@ -205,9 +214,9 @@ struct grpc_adapter *grpc_adapter_new(const struct grpc_sources *sources)
     struct grpc_adapter *adapter = NEW(struct grpc_adapter);
     size_t send_max_bytes = (size_t)*sources->max_body_bytes + SEND_EXTRA_BYTES;
     adapter->uses = *sources;
-    adapter->server =
-        grpc_server_new(sources->server, (struct grpc_service){sources->access, send_max_bytes,
-                                                               handle, peer_closed, adapter});
+    adapter->server = grpc_server_new(sources->server,
+                                      (struct grpc_service){sources->access, send_max_bytes, handle,
+                                                            peer_closed, ping_answered, adapter});
     adapter->clients = grpc_clients_new(adapter);
     adapter->digester = body_digester_new();
     admission_watch(sources->admission,
@@ -225,6 +234,7 @@ void grpc_adapter_free(struct grpc_adapter *adapter)
     INVARIANT(!adapter->master);
     grpc_server_close(adapter->server);
     grpc_clients_free(adapter->clients);
+    table_clear(&adapter->spread_pollers, free);
     grpc_server_free(adapter->server);
     body_digester_free(adapter->digester);
     send_free(&adapter->send);

@@ -194,6 +194,12 @@ void grpc_handle_heartbeat(struct grpc_job *job)
 {
     const Pb__HeartbeatRequest *request = job->call->request;
     struct bytes group = resource_name(request->group);
+    if (job->call->is_made_by_slave) {
+        broker_hear_lease_connection(job->adapter->uses.broker, job_client_key(job),
+                                     &job->call->origin);
+        grpc_reply_ok(job->call);
+        return;
+    }
     struct grpc_client *client = need_client(job);
     if (!client)
         return;

@@ -1,6 +1,7 @@
 /* node/grpc/handlers.h: what the adapter's files share. A handler takes its job's call. */
 #pragma once
 
+#include "common/table.h"
 #include "node/grpc/adapter.h"
 #include "node/grpc/delivery.h"
 
@@ -9,6 +10,7 @@ struct grpc_adapter {
     struct grpc_server *server;
     struct client *master; /* NULL unless this node is a slave. */
     struct grpc_clients *clients;
+    struct table spread_pollers; /* By peer. */
     struct body_digester *digester;
 
     /* Used again by each send. */

@@ -133,7 +133,8 @@ static void ask_master_to_show(const struct grpc_job *job, ProtobufCBinaryData h
                                .message = bytes_after(buffer_bytes(&encoded), GRPC_PREFIX_BYTES),
                                .client_id = call->client_id,
                                .account = call->account,
-                               .origin = call->origin};
+                               .origin = call->origin,
+                               .is_made_by_slave = true};
     grpc_relay_one_way(job->adapter->master, &change);
     buffer_free(&encoded);
 }

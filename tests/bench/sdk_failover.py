@@ -10,6 +10,7 @@ import re
 import statistics
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -68,8 +69,9 @@ def wait_for_traffic(clients):
         wait_until(lambda at=since_ms: flows_since(at), "traffic", PATIENCE_S, interval=0.1)
 
 
-def kill_master(system, clients):
+def kill_master(system, clients, rest_s):
     master = healthy_master(system)
+    time.sleep(rest_s)
     wait_for_traffic(clients)
     fault_ms = now_ms()
     master.kill()
@@ -100,13 +102,20 @@ def count_lost(system, topic, events):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=20, help="kills (default: 20)")
+    parser.add_argument(
+        "--rest",
+        type=float,
+        default=5,
+        help="seconds before each kill with all nodes up, in which push consumers learn of the one "
+        "that is back (default: 5)",
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="gantry-failover-") as folder, Cluster(folder) as c:
         system = Gantry(c, balanced=False)
         for topic in CLIENTS:
             healthy_master(system).connect().create_topic(topic, QUEUES)
         clients = start_clients(c)
-        runs = [kill_master(system, clients) for _ in range(options.runs)]
+        runs = [kill_master(system, clients, options.rest) for _ in range(options.runs)]
         lost = sum(count_lost(system, topic, events) for topic, events in clients.items())
         sent = sum(len(events.of("send")) for events in clients.values())
     print("| SDK | Client | Median ms | Worst ms | Over 1 s |\n|---|---|---|---|---|")

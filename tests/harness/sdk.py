@@ -116,11 +116,11 @@ class Sdk:
         topics = {topic: rocketmq.FilterExpression(*filter_by)}
         return self._start(rocketmq.SimpleConsumer(self._configuration(account), group, topics, 1))
 
-    def push_consumer(self, group, topic, handle):
+    def push_consumer(self, group, topic, handle, **options):
         """handle takes a message, and says whether it succeeded."""
         topics = {topic: rocketmq.FilterExpression()}
-        configuration = self._configuration(())
-        return self._start(rocketmq.PushConsumer(configuration, group, _Listener(handle), topics))
+        given = self._configuration(()), group, _Listener(handle), topics
+        return self._start(rocketmq.PushConsumer(*given, **options))
 
     def bare(self, server, account=(), trust=None, **headers):
         """Calls to one server. trust is a certificate in PEM, and turns TLS on."""

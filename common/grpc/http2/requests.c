@@ -345,9 +345,15 @@ static void end_request(struct http2_stream *stream)
 static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *arg)
 {
     (void)nghttp2;
+    struct http2_session *session = arg;
+    if (frame->hd.type == NGHTTP2_PING && frame->hd.flags & NGHTTP2_FLAG_ACK &&
+        session->awaits_ping_answer) {
+        session->awaits_ping_answer = false;
+        session->events.ping_answered(session->events.arg);
+    }
     if (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA)
         return 0;
-    struct http2_stream *stream = stream_of(arg, frame->hd.stream_id);
+    struct http2_stream *stream = stream_of(session, frame->hd.stream_id);
     if (stream && !stream->headers_end)
         end_headers(stream);
     if (stream && !stream->is_ending && frame->hd.flags & NGHTTP2_FLAG_END_STREAM)

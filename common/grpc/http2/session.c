@@ -168,6 +168,15 @@ bool http2_check_progress(struct http2_session *session, struct error *why)
     return !budget_evicts_output(budget, session->output_bytes, false) || evict_for_output(why);
 }
 
+void http2_ping(struct http2_session *session)
+{
+    if (session->awaits_ping_answer)
+        return;
+    session->awaits_ping_answer =
+        nghttp2_submit_ping(session->nghttp2, NGHTTP2_FLAG_NONE, NULL) == 0;
+    session->events.has_output(session->events.arg);
+}
+
 void http2_say_goodbye(struct http2_session *session)
 {
     (void)nghttp2_session_terminate_session(session->nghttp2, NGHTTP2_NO_ERROR);

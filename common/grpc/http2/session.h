@@ -29,6 +29,7 @@ struct http2_events {
     void (*called)(void *arg, struct grpc_call *call);
     /* Asks for http2_send, which must not run from inside this. */
     callback has_output;
+    callback ping_answered; /* Needed only by a caller of http2_ping. */
     void *arg;
 };
 
@@ -45,6 +46,8 @@ bool http2_receive(struct http2_session *session, struct bytes input, struct err
 bool http2_send(struct http2_session *session, struct buffer *out, size_t room, struct error *why);
 /* Call it once a second. */
 bool http2_check_progress(struct http2_session *session, struct error *why);
+/* Does nothing while the last ping is unanswered. */
+void http2_ping(struct http2_session *session);
 /* Has the next http2_send end with a GOAWAY. */
 void http2_say_goodbye(struct http2_session *session);
 

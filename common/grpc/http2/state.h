@@ -60,6 +60,7 @@ struct http2_session {
     struct http2_stream *latest; /* That input came for, or NULL. It saves a look-up a header. */
     int64_t read_ms;             /* When the present input came, or 0 until that is needed. */
     bool has_called;
+    bool awaits_ping_answer;
     const char *violation; /* Of HTTP/2, by the client. */
 
     size_t partial_bytes; /* Of requests that are not whole, and have no claim. */

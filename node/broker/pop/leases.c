@@ -15,10 +15,20 @@
 struct pop_lease;
 TAILQ_HEAD(lease_queue, pop_lease);
 
+/* What went to a holder over one connection. */
+struct lease_connection {
+    int64_t heard_ms;
+    LIST_HEAD(, pop_lease) leases;
+};
+
 struct lease_holder {
     int64_t gone_ms; /* Unless it is heard from before. */
-    struct host from;
-    LIST_HEAD(, pop_lease) leases;
+    bool is_leaving;
+    struct table connections; /* By connection_key. */
+};
+
+struct connection_key {
+    uint8_t bytes[sizeof((struct host){0}.ip) + sizeof(uint32_t)];
 };
 
 /* The messages of one pop. */
@@ -28,8 +38,9 @@ struct pop_lease {
     int64_t visible_ms; /* Any other means that the consumer has changed it. */
     int64_t due_ms;
     struct lease_queue *queue;
+    const struct lease_connection *connection;
     TAILQ_ENTRY(pop_lease) link;
-    LIST_ENTRY(pop_lease) of_holder;
+    LIST_ENTRY(pop_lease) of_connection;
     size_t count;
     struct popped_message messages[];
 };
@@ -53,7 +64,7 @@ static void enqueue(struct pop_lease *lease, struct lease_queue *queue, int64_t 
 static void lease_free(struct pop_lease *lease)
 {
     TAILQ_REMOVE(lease->queue, lease, link);
-    LIST_REMOVE(lease, of_holder);
+    LIST_REMOVE(lease, of_connection);
     free(lease);
 }
 
@@ -82,6 +93,14 @@ static void move_visibility(const struct leases *leases, struct pop_lease *lease
     lease->visible_ms = visible_ms;
 }
 
+/* An answer may have been lost with a connection that has gone silent, and renewals would hide its
+ * messages for hours. They run out instead, and can be acknowledged until then. */
+static int64_t renewed_until(const struct pop_lease *lease, int64_t now_ms)
+{
+    int64_t overdue_ms = MAX_OF(0, now_ms - lease->connection->heard_ms - RENEW_EVERY_MS);
+    return MAX_OF(lease->visible_ms, wall_ms() + LEASE_MS - overdue_ms);
+}
+
 static size_t renew_due(struct leases *leases, struct lease_queue *queue, size_t budget)
 {
     int64_t now_ms = steady_ms();
@@ -91,8 +110,9 @@ static size_t renew_due(struct leases *leases, struct lease_queue *queue, size_t
         next = TAILQ_NEXT(lease, link);
         budget -= MIN_OF(budget, lease->count);
         move_visibility(leases, lease,
-                        queue == &leases->fresh ? lease->visible_ms : wall_ms() + LEASE_MS);
-        if (lease->count == 0 || wall_ms() - lease->pop_ms > HELD_MAX_MS) {
+                        queue == &leases->fresh ? lease->visible_ms : renewed_until(lease, now_ms));
+        if (lease->count == 0 || lease->visible_ms <= wall_ms() ||
+            wall_ms() - lease->pop_ms > HELD_MAX_MS) {
             lease_free(lease);
         } else {
             TAILQ_REMOVE(queue, lease, link);
@@ -102,21 +122,48 @@ static size_t renew_due(struct leases *leases, struct lease_queue *queue, size_t
     return budget;
 }
 
+static size_t release(struct leases *leases, struct lease_connection *connection, size_t budget)
+{
+    struct pop_lease *next = NULL;
+    for (struct pop_lease *lease = LIST_FIRST(&connection->leases); lease && budget > 0;
+         lease = next) {
+        next = LIST_NEXT(lease, of_connection);
+        budget -= MIN_OF(budget, lease->count);
+        move_visibility(leases, lease, wall_ms());
+        lease_free(lease);
+    }
+    return budget;
+}
+
+static void holder_free(void *value)
+{
+    struct lease_holder *holder = value;
+    TABLE_FOREACH (at, &holder->connections) {
+        struct lease_connection *connection = at.value;
+        struct pop_lease *next = NULL;
+        for (struct pop_lease *lease = LIST_FIRST(&connection->leases); lease; lease = next) {
+            next = LIST_NEXT(lease, of_connection);
+            lease_free(lease);
+        }
+    }
+    table_clear(&holder->connections, free);
+    free(holder);
+}
+
 static size_t release_gone(struct leases *leases, size_t budget)
 {
     int64_t now_ms = steady_ms();
     TABLE_FOREACH (at, &leases->holders) {
         struct lease_holder *holder = at.value;
-        struct pop_lease *next = NULL;
-        for (struct pop_lease *lease = LIST_FIRST(&holder->leases);
-             lease && holder->gone_ms <= now_ms && budget > 0; lease = next) {
-            next = LIST_NEXT(lease, of_holder);
-            budget -= MIN_OF(budget, lease->count);
-            move_visibility(leases, lease, wall_ms());
-            lease_free(lease);
+        TABLE_FOREACH (each, &holder->connections) {
+            struct lease_connection *connection = each.value;
+            if (holder->gone_ms <= now_ms)
+                budget = release(leases, connection, budget);
+            if (LIST_EMPTY(&connection->leases))
+                free(table_remove(&holder->connections, each.key));
         }
-        if (LIST_EMPTY(&holder->leases))
-            free(table_remove(&leases->holders, at.key));
+        if (holder->connections.count == 0)
+            holder_free(table_remove(&leases->holders, at.key));
     }
     return budget;
 }
@@ -137,31 +184,17 @@ static void tick(void *arg)
         timer_once(leases->timer, budget > 0 ? TICK_MS : 0);
 }
 
-static void drop_leases(struct lease_holder *holder)
-{
-    struct pop_lease *next = NULL;
-    for (struct pop_lease *lease = LIST_FIRST(&holder->leases); lease; lease = next) {
-        next = LIST_NEXT(lease, of_holder);
-        lease_free(lease);
-    }
-}
-
-/* An answer may have been lost with the old connection, and renewals would hide its messages for
- * hours. They now run out within LEASE_MS, and can be acknowledged until then. */
-static void hear(struct lease_holder *holder, const struct host *from)
-{
-    if (holder->from.port != from->port || memcmp(holder->from.ip, from->ip, sizeof from->ip) != 0)
-        drop_leases(holder);
-    holder->from = *from;
-    holder->gone_ms = steady_ms() + HOLDER_SILENCE_MS;
-}
-
 static void forget_all(void *arg)
 {
     struct leases *leases = arg;
-    TABLE_FOREACH (at, &leases->holders)
-        drop_leases(at.value);
-    table_clear(&leases->holders, free);
+    table_clear(&leases->holders, holder_free);
+}
+
+static struct bytes connection_key(const struct host *from, struct connection_key *room)
+{
+    memcpy(room->bytes, from->ip, sizeof from->ip);
+    store_be32(room->bytes + sizeof from->ip, from->port);
+    return (struct bytes){room->bytes, sizeof room->bytes};
 }
 
 static struct bytes copy_to(uint8_t *room, struct bytes name)
@@ -177,34 +210,59 @@ void leases_add(struct leases *leases, struct bytes holder_name, const struct ho
     struct lease_holder *holder = table_get(&leases->holders, holder_name);
     if (!holder)
         table_put(&leases->holders, holder_name, holder = NEW(struct lease_holder));
-    hear(holder, from);
+    /* A slave's poll outlasts a client that has left, so its answer is no sign of life. */
+    if (!holder->is_leaving)
+        holder->gone_ms = steady_ms() + HOLDER_SILENCE_MS;
+    struct connection_key room;
+    struct bytes key = connection_key(from, &room);
+    struct lease_connection *connection = table_get(&holder->connections, key);
+    if (!connection)
+        table_put(&holder->connections, key, connection = NEW(struct lease_connection));
+    connection->heard_ms = steady_ms();
 
     size_t messages_size = popped->count * sizeof *popped->messages;
     struct pop_lease *lease =
         allocate(sizeof *lease + messages_size + position.topic.size + position.group.size);
     *lease = (struct pop_lease){.pop_ms = popped->pop_ms,
                                 .visible_ms = popped->pop_ms + popped->invisible_ms,
+                                .connection = connection,
                                 .count = popped->count};
     memcpy(lease->messages, popped->messages, messages_size);
     uint8_t *names = (uint8_t *)lease->messages + messages_size;
     lease->position.topic = copy_to(names, position.topic);
     lease->position.group = copy_to(names + position.topic.size, position.group);
-    LIST_INSERT_HEAD(&holder->leases, lease, of_holder);
+    LIST_INSERT_HEAD(&connection->leases, lease, of_connection);
     enqueue(lease, &leases->fresh, FIRST_LOOK_MS);
+}
+
+void leases_hear_connection(struct leases *leases, struct bytes holder_name,
+                            const struct host *from)
+{
+    struct lease_holder *holder = table_get(&leases->holders, holder_name);
+    struct connection_key room;
+    struct lease_connection *connection =
+        holder ? table_get(&holder->connections, connection_key(from, &room)) : NULL;
+    if (connection)
+        connection->heard_ms = steady_ms();
 }
 
 void leases_extend(struct leases *leases, struct bytes holder_name, const struct host *from)
 {
     struct lease_holder *holder = table_get(&leases->holders, holder_name);
-    if (holder)
-        hear(holder, from);
+    if (!holder)
+        return;
+    holder->gone_ms = steady_ms() + HOLDER_SILENCE_MS;
+    holder->is_leaving = false;
+    leases_hear_connection(leases, holder_name, from);
 }
 
 void leases_end(struct leases *leases, struct bytes holder_name, int64_t after_ms)
 {
     struct lease_holder *holder = table_get(&leases->holders, holder_name);
-    if (holder)
-        holder->gone_ms = MIN_OF(holder->gone_ms, steady_ms() + after_ms);
+    if (!holder)
+        return;
+    holder->gone_ms = MIN_OF(holder->gone_ms, steady_ms() + after_ms);
+    holder->is_leaving = true;
 }
 
 static const struct leader_calls leader_calls = {.step_down = forget_all};

@@ -11,7 +11,7 @@ from harness.paths import ROOT
 # The manual's words, and for each thing seen, what Apache gives and what we give.
 LISTED = {
     "An ack with an outdated handle": {"handles: ack of an outdated handle": [40013, 20000]},
-    "A FIFO group gets one assignment": {"fifo: assignments": [[0, 1, 2, 3], [-1]]},
+    "A FIFO group's assignments": {"fifo: assignments": [[0, 1, 2, 3], [-1]]},
     "A consumer's group is created": {
         "consumer_settings: a new group": ["INVALID_ARGUMENT", 20000]
     },

@@ -86,7 +86,7 @@ def test_a_nameserver_passes_decisions_and_checks_on_as_rusts_sdk_needs(cluster,
     nameserver.stop()
 
 
-def test_a_poll_that_is_cancelled_at_a_slave_keeps_no_message(cluster, sdk):
+def test_a_poll_that_is_cancelled_at_a_slave_keeps_no_message_and_counts_no_delivery(cluster, sdk):
     master, slave = cluster.group()
     master.client.create_topic("Orders", 1)
     bare = sdk.bare(slave)
@@ -105,12 +105,13 @@ def test_a_poll_that_is_cancelled_at_a_slave_keeps_no_message(cluster, sdk):
     received = []
 
     def has_both():
-        received.extend(got.body for got in bare.receive("g", "Orders", wait_s=1)[1])
+        received.extend(bare.receive("g", "Orders", wait_s=1)[1])
         # These would keep a lease alive.
         bare.call("Heartbeat")
-        return sorted(received) == [b"a", b"b"]
+        return sorted(got.body for got in received) == [b"a", b"b"]
 
     wait_until(has_both, "the messages of the cancelled poll")
+    assert [got.system_properties.delivery_attempt for got in received] == [1, 1]
 
 
 def test_handles_transactions_and_forwarded_sends_survive_the_master(cluster, sdk):

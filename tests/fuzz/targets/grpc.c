@@ -46,7 +46,7 @@ void fuzz_http2(struct bytes input)
     struct http2_limits limits = {budget_new(1 << 20), 1 << 20};
     struct fuzzed_client client = {0};
     client.session = http2_new(sample_loop(), &limits,
-                               (struct http2_events){called, sent_after_each_read, &client});
+                               (struct http2_events){called, sent_after_each_read, .arg = &client});
     struct buffer out = {0};
     struct error why;
     bool is_open = http2_receive(client.session, BYTES(PREFACE), &why);
