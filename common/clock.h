@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#define NS_PER_MS 1000000
 /* Clocks that are closer than this count as the same. */
 #define CLOCK_TOLERANCE_MS 60000
 

@@ -14,5 +14,6 @@ enum continuity replica_continuity(const struct replica *replica, uint64_t since
     *from = replica->status->epoch_end;
     if (replica->status->has_whole_log)
         return LOG_WHOLE;
-    return replica->status->lost_tail ? LOG_GIVEN_UP : LOG_UNPROVEN;
+    bool may_have_lost = replica->status->lost_tail || state_file_is_copy(replica->state_file);
+    return may_have_lost ? LOG_GIVEN_UP : LOG_UNPROVEN;
 }

@@ -6,6 +6,7 @@
 #include "ha/control/lookup.h"
 #include "ha/control/record_client.h"
 #include "ha/decide/lineage.h"
+#include "ha/freshness.h"
 #include "ha/repair/addresses.h"
 #include "ha/repair/archive_copy.h"
 #include "ha/repair/repair.h"
@@ -49,6 +50,8 @@ static void on_master_seen(void *arg, struct lookup_result found)
 {
     struct replica *replica = arg;
     apache_master_on_lookup(replica, &found);
+    if (found.event.group && found.event.group->witness)
+        replica_hear_witness(replica, found.event.group->witness);
     driver_feed(replica, found.event);
     if (replica->running && replica->status->role == HA_MASTER) {
         struct witness testimony;
@@ -61,6 +64,8 @@ static void on_record_answer(void *arg, const struct ha_event *event)
 {
     struct replica *replica = arg;
     replica->reaches_record = event->kind == EV_RECORD_SEEN;
+    if (event->witness)
+        replica_hear_witness(replica, event->witness);
     driver_feed(replica, *event);
     if (replica->running && replica->status->role == HA_MASTER) {
         struct witness testimony;

@@ -63,6 +63,8 @@ struct replica {
     struct apache apache;
     struct upgrade upgrade;
     struct clock_keeper clock;
+    struct log_mark last_removal; /* These two are freshness.c's. */
+    struct log_mark fresh_from;
 
     /* A job that waits for answers on a link: a comparison, or else a reseed. */
     struct link *job_link;

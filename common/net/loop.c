@@ -15,7 +15,6 @@
 #include "common/net/loop_reads.h"
 #include "common/net/spares.h"
 
-#define NS_PER_MS 1000000
 /* A usual pass reads fewer connections, and so never looks at the clock. */
 #define UNTIMED_READS 32
 #define READING_NS_A_PASS (INT64_C(10) * NS_PER_MS)

@@ -21,6 +21,7 @@ void witness_encode(const struct witness *witness, struct buffer *out)
     for (size_t i = 0; i < NUMBER_COUNT; i++)
         buffer_printf(out, "%" PRIu64 " ", numbers[i]);
     buffer_add(out, bytes_of(witness->replicas));
+    buffer_printf(out, " %" PRIu64, witness->fresh_end);
 }
 
 bool witness_decode(struct bytes text, struct witness *witness)
@@ -34,7 +35,7 @@ bool witness_decode(struct bytes text, struct witness *witness)
             return false;
         numbers[i] = (uint64_t)number;
     }
-    /* A later release may add words after the addresses. */
+    /* Other releases may have more words after the addresses, or none. */
     if (!bytes_split(&text, ' ', &word))
         word = BYTES("");
     if (word.size >= WITNESS_REPLICAS_BYTES)
@@ -48,6 +49,9 @@ bool witness_decode(struct bytes text, struct witness *witness)
         .copies = (uint32_t)MIN_OF(numbers[10], UINT32_MAX),
     };
     snprintf(witness->replicas, sizeof witness->replicas, "%.*s", BYTES_ARG(word));
+    int64_t fresh_end = 0;
+    if (bytes_split(&text, ' ', &word) && bytes_to_int(word, &fresh_end))
+        witness->fresh_end = (uint64_t)MAX_OF(fresh_end, 0);
     return true;
 }
 

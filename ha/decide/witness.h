@@ -16,6 +16,7 @@ struct witness {
     struct log_mark confirmed;
     uint32_t copies;
     char replicas[WITNESS_REPLICAS_BYTES]; /* Addresses for clients, each followed by ";". */
+    uint64_t fresh_end;                    /* In that epoch; see ha/freshness.h. */
 };
 
 /* As text, which fits a field of a request. */

@@ -31,8 +31,11 @@ static void admit(struct routes *routes, struct request *request,
     add_leadership_fields(&fields,
                           registry_leadership(&routes->registry, registration->group, now_ms),
                           registration->address);
-    if (admission == ADMITTED) {
+    if (admission == ADMITTED)
         witnesses_note(&routes->witnesses, registration, testimony);
+    if (testimony.size)
+        fields_add(&fields, FIELD_WITNESS, witnesses_text(&routes->registry, registration->group));
+    if (admission == ADMITTED) {
         struct buffer body = {0};
         if (routes->settings->order_to_brokers)
             kv_put_namespace(routes->kv, ORDER_TOPICS, &body);

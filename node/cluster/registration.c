@@ -6,6 +6,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/remoting/codes.h"
+#include "ha/freshness.h"
 #include "ha/nameserver_requests.h"
 
 /* Within the 3 s that a tool gives us to create a topic. */
@@ -44,6 +45,7 @@ struct registration {
     struct nameserver_link **links;
     size_t link_count;
     bool running;
+    bool has_removal; /* Of a topic, in this pass. */
     uint16_t grpc_port;
     bool takes_spread_polls;
     uint64_t version; /* Rises with each change. */
@@ -101,6 +103,9 @@ static void registered(void *arg, const struct frame *response, const struct err
                  BYTES_ARG(response ? response->remark : bytes_of(err->text)));
     if (!failed && link->failing)
         log_info("registered with the nameserver %s", address);
+    struct witness witness;
+    if (response && witness_decode(frame_field(response, FIELD_WITNESS), &witness))
+        replica_hear_witness(link->registration->journal->replica, &witness);
     link->calling = false;
     link->failing = link->resting = failed;
     link->done_version = link->sent_version;
@@ -185,6 +190,9 @@ static void finish_waits(struct registration *registration)
 static void advance(void *arg)
 {
     struct registration *registration = arg;
+    if (registration->has_removal && registration->running)
+        replica_note_topic_removal(registration->journal->replica);
+    registration->has_removal = false;
     for (size_t i = 0; registration->running && i < registration->link_count; i++) {
         struct nameserver_link *link = registration->links[i];
         if (!link->calling && !link->resting && spreading_link_is_settled(link->spreading) &&
@@ -271,6 +279,7 @@ static void topic_changed(void *arg, struct bytes name)
     if (!registration->running)
         return;
     if (!name.data || !topics_find_applied(registration->topics, name)) {
+        registration->has_removal = true;
         registration_refresh(registration);
         return;
     }

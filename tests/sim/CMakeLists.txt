@@ -34,14 +34,16 @@ endforeach()
 
 # The real store and broker, with the linker giving them simulated time and roles.
 file(GLOB sources CONFIGURE_DEPENDS features/*.c)
-# It has its own copies of the files whose rules consume/weaken.h can break.
+# It has its own copies of the files whose rules consume/weaken.h can break, with lower limits.
 set(consume ${PROJECT_SOURCE_DIR}/node/broker/consume)
-add_executable(sim_features ${sources} ${consume}/reuse.c ${consume}/rewinds.c)
-target_compile_definitions(sim_features PRIVATE GANTRY_WEAKEN)
+add_executable(sim_features ${sources} ${consume}/reuse.c ${consume}/rewinds.c
+               ${consume}/known_readers.c)
+target_compile_definitions(sim_features PRIVATE GANTRY_WEAKEN REWINDS_MAX_READERS=1024
+                                                KNOWN_READERS_MAX=4096)
 target_link_libraries(sim_features gantry_node store_support)
 foreach(call wall_ms steady_ms timer_new timer_once timer_every timer_stop timer_free replica_role
              replica_term replica_knows_time replica_has_room replica_may_append replica_watch store_load
-             store_look_up replica_is_under_apache fsync fdatasync syncfs
+             store_look_up replica_is_under_apache replica_is_stale fsync fdatasync syncfs
              forwarded_recall deletions_cover deletions_find_unfinished)
   target_link_options(sim_features PRIVATE -Wl,--wrap=${call})
 endforeach()
@@ -64,7 +66,7 @@ else()
   foreach(rule log_reuse topic_reuse earlier_reuse old_connections_checked slaves_check_offsets
                commits_checked unconsumed_repeated deleted_queue_distrusted recoveries_remembered
                late_pushers_checked newcomers_checked unheard_checked_later
-               old_offset_remembered)
+               old_offset_remembered jumps_checked stale_replicas_refer slaves_refer)
     expect_fault(${rule} "a consumer skipped a message")
   endforeach()
   expect_fault(readers_remembered "skipped a message|sent back for nothing|a seek was undone")

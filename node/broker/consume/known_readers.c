@@ -82,9 +82,10 @@ const struct known_reader *known_readers_find(const struct known_readers *reader
     return known || !name.client_id.size ? known : find(readers, name.position, NO_BYTES);
 }
 
-bool known_readers_are_full(const struct known_readers *readers)
+/* Making room never takes the count below this. */
+bool known_readers_are_crowded(const struct known_readers *readers)
 {
-    return replicated_map_count(readers->map) >= KNOWN_READERS_MAX;
+    return replicated_map_count(readers->map) > KNOWN_READERS_MAX - 2 * SWEEP_REMOVALS;
 }
 
 bool known_readers_await_heartbeat(const struct known_readers *readers, struct reader_name name)
@@ -123,7 +124,8 @@ bool known_readers_note(struct known_readers *readers, struct reader_name name, 
                         uint64_t stale_offset, uint64_t stale_from)
 {
     const struct known_reader *known = find(readers, name.position, name.client_id);
-    if (!known && (known_readers_are_full(readers) || known_readers_await_heartbeat(readers, name)))
+    bool is_full = replicated_map_count(readers->map) >= KNOWN_READERS_MAX;
+    if (!known && (is_full || known_readers_await_heartbeat(readers, name)))
         return false;
     struct known_reader wanted = {store_ends(readers->journal->store).appended};
     if (stale_offset > next)

@@ -8,7 +8,9 @@
 #include "node/broker/consume/reuse.h"
 
 /* Near it, those make room that were last noted before the log's start. */
+#ifndef KNOWN_READERS_MAX
 #define KNOWN_READERS_MAX 65536
+#endif
 
 struct reader_name {
     enum {
@@ -41,8 +43,8 @@ struct reader_name name_reader(const struct clients *clients, struct client_sess
 /* NULL for a newcomer. */
 const struct known_reader *known_readers_find(const struct known_readers *readers,
                                               struct reader_name name);
-/* Then a newcomer cannot be remembered, and would be sent back on each new connection. */
-bool known_readers_are_full(const struct known_readers *readers);
+/* Then one that is not found may have been forgotten, or have found no room. */
+bool known_readers_are_crowded(const struct known_readers *readers);
 /* Whether only its heartbeat can tell which of the known readers this is. */
 bool known_readers_await_heartbeat(const struct known_readers *readers, struct reader_name name);
 /* On a master: the reader pulls from next, which is safe. A stale_offset of 0 keeps what is known.

@@ -2,6 +2,7 @@
 
 #include "common/cgroup.h"
 #include "common/memory.h"
+#include "ha/freshness.h"
 
 struct progress {
     const struct journal *journal;
@@ -236,6 +237,13 @@ static void resume_query(void *arg)
 void progress_serve_query(struct progress *progress, struct position position, bool or_start,
                           offset_callback done, void *arg)
 {
+    struct refusal refusal;
+    if (replica_is_stale(progress->journal->replica)) {
+        refuse(&refusal, REASON_NOT_MASTER,
+               "this node is behind its group, and its offsets may mean other messages by now");
+        done(arg, NO_OFFSET, &refusal);
+        return;
+    }
     struct store *store = progress->journal->store;
     struct queue *queue = store_find_queue(store, position.topic, position.queue_id);
     int64_t offset = offsets_get(progress->metadata->offsets, position);
@@ -252,7 +260,6 @@ void progress_serve_query(struct progress *progress, struct position position, b
         done(arg, MAX_OF(offset, 0), NULL);
         return;
     }
-    struct refusal refusal;
     if (journal_is_master(progress->journal)) {
         if (queue)
             rewinds_note_new_group(progress->rewinds, position);

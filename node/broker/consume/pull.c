@@ -9,6 +9,8 @@
 
 /* With slaveReadEnable, a consumer this many bytes behind is steered to a slave. */
 #define FAR_BEHIND_BYTES (1ull << 30)
+/* How long a slave holds a pull that is for the master, so that its client does not spin. */
+#define REFERRAL_HOLD_MS 1000
 
 struct pull {
     struct pulls *pulls;
@@ -242,6 +244,24 @@ static void send_back(struct pull *pull, uint64_t offset)
     answer_moved(pull, offset, pull->consumed > 0 ? PULL_MOVED_BY_REWIND : PULL_REWOUND);
 }
 
+/* An empty answer suggests the master. After an error, clients would keep to this node. */
+static void refer_to_master(struct pull *pull)
+{
+    pull->deadline_ms = MIN_OF(pull->deadline_ms, pull->began_ns / NS_PER_MS + REFERRAL_HOLD_MS);
+    wait_for_more(pull);
+}
+
+static void refuse_reader(struct pull *pull)
+{
+    struct refusal refusal;
+    refuse(
+        &refusal, REASON_OVERLOADED,
+        "this offset may date from before the queue's offsets were used again, and this node has "
+        "its limit of %d pairs of a connection and a queue",
+        REWINDS_MAX_READERS);
+    fail(pull, &refusal);
+}
+
 /* False after it has taken the pull. */
 static bool need_fresh_offset(struct pull *pull)
 {
@@ -259,6 +279,10 @@ static bool need_fresh_offset(struct pull *pull)
         store_load(pulls->store, &miss, serve, keep(pull));
     else if (verdict == OFFSET_STALE)
         send_back(pull, restart);
+    else if (verdict == OFFSET_FOR_MASTER)
+        refer_to_master(pull);
+    else if (verdict == OFFSET_NO_ROOM)
+        refuse_reader(pull);
     return verdict == OFFSET_GOOD;
 }
 

@@ -13,6 +13,7 @@
 #define WHOLE_LOG BYTES("*")
 #define VALUE_BYTES 32
 #define SWEEP_MS 5000
+#define AGED_A_SWEEP 4096
 
 enum {
     FLAG_RECENT = 1,
@@ -95,11 +96,11 @@ bool reuses_flush(struct reuses *reuses, struct refusal *refusal)
 }
 
 /* Returns what it has removed. */
-static struct reuse forget_oldest(struct reuses *reuses, const struct table *table)
+static struct reuse forget_oldest(struct reuses *reuses)
 {
     struct bytes key = NO_BYTES;
     struct reuse oldest = {.noted_at = UINT64_MAX};
-    TABLE_FOREACH (at, table) {
+    TABLE_FOREACH (at, &reuses->of_log) {
         const struct known_reuse *known = at.value;
         if (known->reuse.noted_at < oldest.noted_at && !bytes_equal(at.key, WHOLE_LOG)) {
             oldest = known->reuse;
@@ -123,8 +124,8 @@ static void stage_earlier(struct reuses *reuses, struct reuse reuse)
 static void keep_earlier(struct reuses *reuses, struct reuse reuse)
 {
     if (reuses->of_log.count > REUSE_EARLIER_MAX) {
-        struct reuse oldest = forget_oldest(reuses, &reuses->of_log);
-        struct reuse both = forget_oldest(reuses, &reuses->of_log);
+        struct reuse oldest = forget_oldest(reuses);
+        struct reuse both = forget_oldest(reuses);
         both.from = MIN_OF(both.from, oldest.from);
         both.is_loss |= oldest.is_loss;
         stage_earlier(reuses, both);
@@ -144,15 +145,34 @@ static void begin(struct reuses *reuses, uint64_t from, bool is_loss)
     stage(reuses, WHOLE_LOG, (struct reuse){from, random_id() | 1, true, end, is_loss});
 }
 
+/* Nothing from before the last deletion is left, so an earlier one needs no place. */
+static void stage_topic(struct reuses *reuses, struct bytes topic)
+{
+    uint64_t from = store_ends(reuses->journal->store).appended;
+    stage(reuses, topic, (struct reuse){from, random_id() | 1, true, from});
+}
+
+/* The count never falls below the limit again, since that is how note_creation knows. */
 void reuses_note_deletion(struct reuses *reuses, struct bytes topic)
 {
     if (!topics_find(reuses->topics, topic) || CONSUME_WEAKENED(WEAK_NO_TOPIC_REUSE))
         return;
-    if (reuses->of_topics.count >= REUSE_TOPICS_MAX)
-        forget_oldest(reuses, &reuses->of_topics);
-    /* Nothing from before the last deletion is left, so an earlier one needs no place. */
-    uint64_t from = store_ends(reuses->journal->store).appended;
-    stage(reuses, topic, (struct reuse){from, random_id() | 1, true, from});
+    bool is_known = reuse_of_topic(reuses, topic).id != 0;
+    size_t others = reuses->of_topics.count - is_known;
+    if (others < REUSE_TOPICS_MAX || topics_is_built_in(reuses->topics, topic))
+        stage_topic(reuses, topic);
+    else if (is_known)
+        replicated_map_remove(reuses->map, topic);
+}
+
+static void note_creation(void *arg, struct bytes topic)
+{
+    struct reuses *reuses = arg;
+    if (reuses->of_topics.count < REUSE_TOPICS_MAX)
+        return;
+    stage_topic(reuses, topic);
+    struct refusal left_to_the_sweep;
+    (void)reuses_flush(reuses, &left_to_the_sweep);
 }
 
 static void age(struct reuses *reuses, struct bytes key, const struct known_reuse *known)
@@ -171,6 +191,8 @@ static void sweep(void *arg)
         return;
     TABLE_FOREACH (at, &reuses->of_topics) {
         struct known_reuse *known = at.value;
+        if (!known->reuse.is_recent || replicated_map_staged_count(reuses->map) >= AGED_A_SWEEP)
+            continue;
         if (topics_find(reuses->topics, at.key))
             age(reuses, at.key, known);
         else
@@ -205,13 +227,14 @@ static void lead(void *arg)
 
 static const struct leader_calls leader_calls = {.lead = lead};
 
-struct reuses *reuses_new(const struct journal *journal, const struct topics *topics)
+struct reuses *reuses_new(const struct journal *journal, struct topics *topics)
 {
     struct reuses *reuses = NEW(struct reuses);
     *reuses = (struct reuses){journal, topics};
     reuses->map = replicated_map_new(journal, &reuses_kind, reuses);
     reuses->sweep_timer = timer_new(journal->loop, sweep, reuses);
     timer_every(reuses->sweep_timer, SWEEP_MS);
+    topics_watch_creations(topics, note_creation, reuses);
     leader_watch_add(journal->leader_watch, &leader_calls, reuses);
     return reuses;
 }

@@ -11,6 +11,8 @@
 
 /* Ten of the 30 s in which clients refresh their routes. */
 #define REUSE_RECENT_MS 300000
+/* Once so many topics have a reuse, deletions are no longer remembered. Each new topic counts as
+ * one that was made again instead, for as long as it exists. */
 #define REUSE_TOPICS_MAX 1024
 /* Past it the oldest two become one, which at worst repeats messages. */
 #define REUSE_EARLIER_MAX 32
@@ -26,7 +28,7 @@ struct reuse {
 
 struct reuses;
 
-struct reuses *reuses_new(const struct journal *journal, const struct topics *topics);
+struct reuses *reuses_new(const struct journal *journal, struct topics *topics);
 void reuses_free(struct reuses *reuses);
 
 /* The newest. */

@@ -1,6 +1,7 @@
 #include "node/broker/consume/rewinds.h"
 
 #include "common/memory.h"
+#include "ha/freshness.h"
 #include "node/broker/consume/weaken.h"
 
 #define ANY_GROUP BYTES("*")
@@ -10,6 +11,7 @@ struct doubt {
     uint64_t log_id;
     uint64_t topic_id;
     uint64_t recent_from; /* Or NO_REUSE. */
+    bool may_linger; /* A replica that has not heard of one yet may still serve the old queue. */
 };
 
 /* What one connection has done with one queue since those reuses. */
@@ -53,7 +55,8 @@ static struct doubt doubt_about(const struct rewinds *rewinds, struct bytes topi
     struct reuse log = reuse_of_log(rewinds->uses.reuses);
     struct reuse own = reuse_of_topic(rewinds->uses.reuses, topic);
     uint64_t from = log.is_recent ? log.from : NO_REUSE;
-    return (struct doubt){log.id, own.id, own.is_recent ? MIN_OF(own.from, from) : from};
+    return (struct doubt){log.id, own.id, own.is_recent ? MIN_OF(own.from, from) : from,
+                          own.is_recent || (log.is_recent && log.is_loss)};
 }
 
 bool rewinds_are_recent(const struct rewinds *rewinds, struct bytes topic)
@@ -144,7 +147,10 @@ static uint64_t missed_by_unknown(const struct rewinds *rewinds, struct bytes to
     struct reuse deletion = reuse_of_topic(rewinds->uses.reuses, topic);
     uint64_t from =
         CONSUME_WEAKENED(WEAK_TRUST_NEWCOMERS) ? NO_REUSE : reuse_by_loss(rewinds->uses.reuses);
-    return is_push && deletion.id ? MIN_OF(from, deletion.from) : from;
+    bool may_have_read =
+        is_push || (known_readers_are_crowded(rewinds->uses.readers) &&
+                    deletion.from >= store_ends(rewinds->uses.journal->store).first);
+    return may_have_read && deletion.id ? MIN_OF(from, deletion.from) : from;
 }
 
 /* Finds the first reuse that the holder of this offset may have missed. False for READ_COLD. */
@@ -171,8 +177,7 @@ static bool find_missed(const struct rewinds *rewinds, struct reader_name name, 
     if (is_push && committed != NO_OFFSET)
         return offset <= (uint64_t)committed ||
                find_uncommitted(rewinds, position, (uint64_t)committed, from, miss);
-    if (is_push || !known_readers_are_full(rewinds->uses.readers))
-        *from = missed_by_unknown(rewinds, position.topic, is_push);
+    *from = missed_by_unknown(rewinds, position.topic, is_push);
     return true;
 }
 
@@ -209,6 +214,12 @@ static enum offset_verdict check_holder(const struct rewinds *rewinds, struct re
     return check_offset(rewinds, name.position, *from, offset, safe, miss);
 }
 
+/* It has sought, or has read elsewhere, maybe in a stale replica. */
+static bool has_jumped(const struct checked_reader *reader, uint64_t offset)
+{
+    return offset > MAX_OF(reader->next, reader->served) && !CONSUME_WEAKENED(WEAK_TRUST_JUMPS);
+}
+
 struct pull_check {
     struct client_session *session;
     struct reader_name name;
@@ -232,9 +243,9 @@ static enum offset_verdict check_pull(const struct rewinds *rewinds, const struc
                           : 0;
     bool insists = reader->state == READER_SENT_BACK && !commits &&
                    (!offsets.waits || (offsets.has_filter && reader->repeats >= 2));
-    /* Push consumers never seek, so one that jumps has read elsewhere, maybe in a stale replica. */
-    bool jumps = (commits || !offsets.has_filter) && pull->doubt.recent_from != NO_REUSE &&
-                 offsets.next > MAX_OF(reader->next, reader->served);
+    /* Push consumers never seek, so their jumps are always suspect. */
+    bool jumps = (commits || !offsets.has_filter || pull->doubt.may_linger) &&
+                 pull->doubt.recent_from != NO_REUSE && has_jumped(reader, offsets.next);
     if (!pull->overshoots &&
         ((reader->state == READER_SAFE && !jumps) || insists ||
          chose_offset(rewinds, pull->session, name.position, pull->doubt, offsets.next, !commits)))
@@ -306,10 +317,39 @@ static bool may_be_deleted_queue(const struct rewinds *rewinds, struct position 
            first_new == max;
 }
 
+/* A broadcasting consumer keeps its old offset in its file, and only a master can note that. */
+static bool only_master_may_send_back(const struct rewinds *rewinds, struct reader_name name)
+{
+    if (journal_is_master(rewinds->uses.journal) || CONSUME_WEAKENED(WEAK_SLAVES_SEND_ALL_BACK) ||
+        (name.kind != READER_BROADCASTING && name.kind != READER_UNHEARD))
+        return false;
+    const struct known_reader *known = known_readers_find(rewinds->uses.readers, name);
+    return !known || reuse_noted_since(rewinds->uses.reuses, name.position.topic,
+                                       known->cleared_at) != NO_REUSE;
+}
+
+/* The reader stays as it was, unless this node can act on the verdict. */
+static enum offset_verdict check_reader(const struct rewinds *rewinds,
+                                        const struct pull_check *pull,
+                                        struct checked_reader *reader)
+{
+    struct checked_reader checked = *reader;
+    enum offset_verdict verdict = check_unproven(rewinds, pull, &checked);
+    if (verdict == OFFSET_GOOD)
+        verdict = check_pull(rewinds, pull, &checked);
+    if (verdict == OFFSET_STALE && only_master_may_send_back(rewinds, pull->name))
+        return OFFSET_FOR_MASTER;
+    *reader = checked;
+    return verdict;
+}
+
 enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_session *session,
                                        struct position position, struct pull_offsets offsets,
                                        uint64_t *restart, struct read_miss *miss)
 {
+    if (replica_is_stale(rewinds->uses.journal->replica) &&
+        !CONSUME_WEAKENED(WEAK_STALE_REPLICAS_SERVE))
+        return OFFSET_FOR_MASTER;
     struct doubt doubt = doubt_about(rewinds, position.topic);
     struct reader_name name = offsets.consumed > 0
                                   ? (struct reader_name){READER_OF_PUSH_GROUP, position}
@@ -320,13 +360,13 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_se
         note_safe(rewinds, &pull, 0, 0);
         return OFFSET_GOOD;
     }
-    struct checked_reader *reader = need_reader(rewinds, session, position, doubt);
-    if (!reader ||
-        (!journal_is_master(rewinds->uses.journal) && CONSUME_WEAKENED(WEAK_MASTERS_ONLY)))
+    if (!journal_is_master(rewinds->uses.journal) && CONSUME_WEAKENED(WEAK_MASTERS_ONLY))
         return OFFSET_GOOD;
-    enum offset_verdict verdict = check_unproven(rewinds, &pull, reader);
-    if (verdict == OFFSET_GOOD)
-        verdict = check_pull(rewinds, &pull, reader);
+    struct checked_reader *reader = need_reader(rewinds, session, position, doubt);
+    enum offset_verdict verdict =
+        check_reader(rewinds, &pull, reader ?: &(struct checked_reader){0});
+    if (!reader)
+        return verdict == OFFSET_STALE ? OFFSET_NO_ROOM : verdict;
     if (reader->state != READER_SAFE && may_be_deleted_queue(rewinds, position))
         return verdict;
     if (verdict == OFFSET_GOOD) {
@@ -362,9 +402,12 @@ enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct c
     bool is_forwarded = caller->is_forwarded;
     bool is_deliberate = !commit->is_one_way && !is_forwarded;
     /* Consumers go on committing their old offset for a while after they were sent back. */
-    if (reader && reader->state == READER_SAFE)
-        return !is_deliberate && offset > reader->next && offset <= reader->stale_end ? OFFSET_STALE
-                                                                                      : OFFSET_GOOD;
+    if (reader && reader->state == READER_SAFE) {
+        if (!is_deliberate && offset > reader->next && offset <= reader->stale_end)
+            return OFFSET_STALE;
+        if (!doubt.may_linger || !has_jumped(reader, offset))
+            return OFFSET_GOOD;
+    }
     if (reader && reader->state == READER_SENT_BACK)
         return offset > reader->next ? OFFSET_STALE : OFFSET_GOOD;
 

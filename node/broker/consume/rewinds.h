@@ -12,8 +12,10 @@
 #include "node/broker/broker.h"
 #include "node/broker/consume/known_readers.h"
 
-/* Pairs of a connection and a queue. Those past the limit are believed. */
+/* Pairs of a connection and a queue. Those past the limit are served only at a safe offset. */
+#ifndef REWINDS_MAX_READERS
 #define REWINDS_MAX_READERS (1 << 20)
+#endif
 
 struct rewinds;
 
@@ -33,6 +35,9 @@ enum offset_verdict {
     OFFSET_GOOD,
     OFFSET_STALE,
     OFFSET_COLD, /* Load what it missed, and ask again. */
+    /* These two are for pulls only. */
+    OFFSET_FOR_MASTER, /* Only the master can serve it safely. */
+    OFFSET_NO_ROOM,    /* It is stale, and sending it back could not be remembered. */
 };
 
 struct pull_offsets {

@@ -14,7 +14,6 @@
 #define QUOTA_BURST_NS INT64_C(1000000000)
 /* Leaves time for the commit within the 3 s that clients give a send. */
 #define QUOTA_WAIT_MAX_MS 2000
-#define NS_PER_MS 1000000
 
 struct quotas;
 

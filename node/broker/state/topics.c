@@ -9,6 +9,8 @@ struct topics {
     bool may_drop_duplicates;
     void (*changed)(void *arg, struct bytes name);
     void *changed_arg;
+    void (*creating)(void *arg, struct bytes name);
+    void *creating_arg;
 };
 
 void topic_write(const struct topic *topic, int permission_cap, struct buffer *out)
@@ -179,6 +181,13 @@ void topics_watch(struct topics *topics, void (*watcher)(void *arg, struct bytes
     topics->changed_arg = arg;
 }
 
+void topics_watch_creations(struct topics *topics, void (*creating)(void *arg, struct bytes name),
+                            void *arg)
+{
+    topics->creating = creating;
+    topics->creating_arg = arg;
+}
+
 const struct topic *topics_find(const struct topics *topics, struct bytes name)
 {
     const struct topic *topic = replicated_map_latest(topics->map, name);
@@ -219,10 +228,13 @@ void topics_list_built_in(const struct topics *topics, struct table *names)
 
 bool topics_put(struct topics *topics, const struct topic *topic, struct refusal *refusal)
 {
-    if (replicated_map_count(topics->map) >= TOPICS_MAX && !topics_find(topics, topic->name))
+    bool is_new = !topics_find(topics, topic->name);
+    if (is_new && replicated_map_count(topics->map) >= TOPICS_MAX)
         return refuse(refusal, REASON_LIMIT_REACHED,
                       "this group of nodes has its limit of %d topics; delete some or add a group",
                       TOPICS_MAX);
+    if (is_new && topics->creating && journal_admits(topics->journal, refusal))
+        topics->creating(topics->creating_arg, topic->name);
     struct buffer value = {0};
     topic_write(topic, PERM_ALL, &value);
     replicated_map_put(topics->map, topic->name, buffer_bytes(&value));

@@ -41,6 +41,9 @@ void topics_free(struct topics *topics);
 struct replicated_map *topics_replicated_map(const struct topics *topics);
 /* One watcher, told as replicated_map_kind.changed is. */
 void topics_watch(struct topics *topics, void (*changed)(void *arg, struct bytes name), void *arg);
+/* One watcher, told on a master just before it appends a topic that is new. */
+void topics_watch_creations(struct topics *topics, void (*creating)(void *arg, struct bytes name),
+                            void *arg);
 
 /* Counts a master's changes that are not applied yet: whatever is appended next lies behind them.
  * NULL for an unknown topic. Valid until the next change. */

@@ -1,7 +1,10 @@
 """A consumer that keeps running gets every message, also where queue offsets are used again."""
 
+import shutil
+import time
+
 import pytest
-from harness import Request, Response, wait_until
+from harness import Request, Response, holds_for, wait_until
 from harness.cluster import wait_writable
 from harness.drivers import GO, JAVA_4, JAVA_5
 from harness.groups import controlled_group, wait_settled
@@ -155,6 +158,99 @@ def test_a_topic_that_is_made_again_is_read_from_its_start(cluster, reads_slave)
         wait_settled(cluster, nodes)
         assert consumer.drain(client).bodies == sent
         master.client.delete_topic(TOPIC)
+
+
+def make_again(node, count):
+    node.client.delete_topic(TOPIC)
+    node.client.create_topic(TOPIC, 1)
+    return send(node, "later", count)
+
+
+def test_a_pull_consumer_that_has_read_on_in_the_deleted_topic_is_sent_back(node):
+    node.client.create_topic(TOPIC, 1)
+    send(node, "first", 10)
+    make_again(node, 2)
+    consumer = Consumer(pushes=False).drain(node.client)
+    more = send(node, "more", 20)
+    consumer.offset = 10  # As a slave that was cut off would have left it.
+    assert consumer.drain(node.client).bodies[-20:] == more
+
+
+@pytest.mark.parametrize("controlled", [False, True])
+@pytest.mark.parametrize("misses_it", [False, True])
+def test_a_lone_slave_serves_consumers_unless_it_missed_a_deletion(cluster, controlled, misses_it):
+    nodes = controlled_group(cluster) if controlled else cluster.group(slaves=2)
+    master = wait_settled(cluster, nodes)
+    slave, other = (node for node in nodes if node is not master)
+    master.client.create_topic(TOPIC, 1)
+    first = send(master, "first", 10)
+    master.client.commit(GROUP, TOPIC, 0, 7)
+    wait_settled(cluster, nodes)
+    if misses_it:
+        slave.stop()
+        wait_writable(master)
+    later = make_again(master, 5)
+    if not misses_it:
+        wait_settled(cluster, nodes)
+        slave.stop()
+    other.kill()
+    master.kill()
+    slave.start()
+
+    def pull():
+        return slave.client.pull(TOPIC, 0, 0, GROUP, wait_ms=1).bodies
+
+    if not misses_it:
+        holds_for(0.5, lambda: pull() == later, "reading from the slave")
+        return
+    wait_until(lambda: pull() == [], "the slave to hear that it is stale")
+    assert slave.client.pull(TOPIC, 0, 0, "TOOLS_CONSUMER").bodies == first
+    fields = {"consumerGroup": GROUP, "topic": TOPIC, "queueId": 0}
+    asked = slave.client.start(Request.QUERY_CONSUMER_OFFSET, fields)
+    master.start()
+    other.start()
+    assert slave.client.finish(asked).fields.get("offset") != "7"
+    wait_until(lambda: pull() == later, "the slave to catch up")
+
+
+def test_no_deletion_is_forgotten_however_many_follow(node):
+    node.client.create_topic(TOPIC, 1)
+    sent = send(node, "first", 10)
+    consumer = Consumer().drain(node.client)
+    node.client.delete_topic(TOPIC)
+    for number in range(1024):
+        node.client.create_topic(f"Passing{number}", 1)
+        node.client.delete_topic(f"Passing{number}")
+    node.client.create_topic(TOPIC, 1)
+    sent += send(node, "second", 22)
+    assert consumer.drain(node.client).bodies == sent
+
+    node.client.create_topic("Beyond", 1)
+    node.client.send_many("Beyond", [b"old"] * 3)
+    assert node.client.pull("Beyond", 0, 0, GROUP, wait_ms=1).next_offset == 3
+    node.client.delete_topic("Beyond")
+    node.restart()
+    node.client.create_topic("Beyond", 1)
+    node.client.send_many("Beyond", [b"new"] * 5)
+    assert node.client.pull("Beyond", 0, 3, GROUP, wait_ms=1).next_offset == 0
+
+
+@pytest.mark.parametrize("is_copy", [False, True])
+def test_a_store_that_was_copied_into_place_counts_as_a_loss(cluster, node, is_copy):
+    """A forward seek that asks for no bounds is believed after a restart, but not after a loss."""
+    node.client.create_topic(TOPIC, 1)
+    send(node, "first", 10)
+    node.stop()
+    if is_copy:
+        stopped = time.time()
+        wait_until(lambda: time.time() > stopped + 1.1, "the copy to be younger than the store")
+        shutil.copytree(node.store, cluster.folder / "snapshot")
+        node.wipe()
+        shutil.copytree(cluster.folder / "snapshot", node.store)
+    node.start()
+    Consumer(pushes=False).drain(node.client)
+    send(node, "later", 20)
+    assert node.client.pull(TOPIC, 0, 25, GROUP, wait_ms=1).next_offset == (10 if is_copy else 30)
 
 
 @pytest.mark.long

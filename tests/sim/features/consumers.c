@@ -213,16 +213,26 @@ static void audit(struct pair *pair)
             pull_to_end(pair, host, number);
         send_heartbeat(pair, consumer, host);
         pull_to_end(pair, host, number);
+        /* A slave may have referred it to the master. */
+        if (consumer->client_id && host == pair->slave) {
+            send_heartbeat(pair, consumer, pair->master);
+            pull_to_end(pair, pair->master, number);
+        }
         for (int i = 0; i < count; i++)
             EXPECT(pair, !stored[i].copies || consumer->has_seen[i],
                    "a consumer skipped a message");
     }
 }
 
-static void stay_away(struct pair *pair)
+static void let_reuses_age(struct pair *pair)
 {
     time_leap(REUSE_RECENT_MS);
     pair_pass_time(pair, 6000);
+}
+
+static void stay_away(struct pair *pair)
+{
+    let_reuses_age(pair);
     pair_replicate(pair, true);
     for (int number = 0; number < running; number++)
         reconnect(pair, &consumers[number]);
@@ -266,6 +276,31 @@ static void make_again(struct pair *pair)
     pair_replicate(pair, true);
     ask_put_topic((struct sim_call){pair}, TOPIC, "");
     pair_replicate(pair, true);
+}
+
+/* The slave is cut off and keeps the old topic, and consumers turn to it for a while. */
+static void make_again_without_slave(struct pair *pair)
+{
+    pair_replicate(pair, true);
+    ask_delete((struct sim_call){pair}, DELETED_TOPIC, TOPIC);
+    pair_confirm_alone(pair);
+    ask_put_topic((struct sim_call){pair}, TOPIC, "");
+    send_some(pair);
+    pair_confirm_alone(pair);
+    for (int number = 0; number < running; number++)
+        pull_to_end(pair, pair->master, number);
+    if (pair_draw(pair, 2)) {
+        let_reuses_age(pair);
+        pair_tell_slave(pair);
+    }
+    send_some(pair);
+    pair_confirm_alone(pair);
+    for (int number = 0; number < running; number++)
+        pull_to_end(pair, pair->slave, number);
+    if (pair_draw(pair, 2))
+        commit(pair);
+    for (int number = 0; number < running; number++)
+        pull_to_end(pair, pair->master, number);
 }
 
 static void lose_messages(struct pair *pair)
@@ -327,7 +362,7 @@ static void act(struct pair *pair)
     } else if (dice < 86) {
         audit(pair);
     } else {
-        (dice < 93 ? make_again : lose_messages)(pair);
+        (dice < 91 ? make_again : dice < 94 ? make_again_without_slave : lose_messages)(pair);
         accidents++;
         send_some(pair);
         pair_replicate(pair, true);
@@ -349,6 +384,8 @@ static void restart_from_file(struct pair *pair, struct consumer *consumer)
     pair_replicate(pair, true);
     send_numbered(pair, TOPIC, count++, "", NULL);
     pair_replicate(pair, true);
+    if (pair_draw(pair, 2))
+        pull_to_end(pair, pair->slave, (int)(consumer - consumers));
     all_pull_to_end(pair);
     stay_away(pair);
     send_some(pair);

@@ -59,6 +59,12 @@ REPLACE(bool, replica_is_under_apache, (const struct replica *replica))
     return false;
 }
 
+REPLACE(bool, replica_is_stale, (const struct replica *replica))
+{
+    const struct sim_host *host = CONTAINER_OF(replica, struct sim_host, replica);
+    return store_ends(host->journal.store).applied < replica->fresh_end;
+}
+
 static bool is_open(const struct client_session *session)
 {
     return CONTAINER_OF(session, struct sim_session, session)->host->is_up;

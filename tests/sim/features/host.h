@@ -12,6 +12,7 @@ struct replica {
     bool may_lack_records;
     uint64_t led_from;
     uint64_t recovered_at; /* Where a recovery began whose master is gone, or 0. */
+    uint64_t fresh_end;    /* As it last heard from the witness. */
     size_t watcher_count;
     struct task watchers[WATCHERS_MAX];
 };

@@ -2,6 +2,7 @@
  * SIM_SEED the first. SIM_TEST is a pattern for the tests' names. */
 #include <stdio.h>
 
+#include "tests/sim/features/crowds.h"
 #include "tests/sim/features/model.h"
 
 #define CONSUMER_STEPS 80
@@ -94,11 +95,8 @@ static void running_consumers_skip_nothing(void **state)
         pair_create(&pair, (uint64_t)seed);
         prepare(&pair, &model, 1);
         for (int i = 0; i < CONSUMER_STEPS; i++) {
-            /* Consumers turn to a slave by the master's word, so not to one that is recovering. */
-            if (pair_draw(&pair, 40) == 0) {
+            if (pair_draw(&pair, 40) == 0)
                 pair_fail_over(&pair);
-                pair_replicate(&pair, true);
-            }
             model->act(&pair);
         }
         accidents += model->finish(&pair);
@@ -112,7 +110,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(guarantees_hold_through_crashes_and_failovers),
-        cmocka_unit_test(running_consumers_skip_nothing)};
+        cmocka_unit_test(running_consumers_skip_nothing),
+        cmocka_unit_test(a_connection_past_the_limit_is_served_only_at_a_safe_offset),
+        cmocka_unit_test(a_consumer_that_found_no_room_is_still_sent_back)};
     if (getenv("SIM_TEST"))
         cmocka_set_test_filter(getenv("SIM_TEST"));
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -116,6 +116,11 @@ bool pair_replicate_a_little(struct pair *pair)
     return from < end;
 }
 
+void pair_tell_slave(struct pair *pair)
+{
+    pair->slave->replica.fresh_end = ends_of(pair->master).applied;
+}
+
 static void lead(struct pair *pair)
 {
     store_drop_partial(pair->master->journal.store);
@@ -131,6 +136,8 @@ static void lead(struct pair *pair)
     }
     copy_up_to(pair, end);
     confirm(pair, pair->master);
+    pair->master->replica.fresh_end = 0;
+    pair_tell_slave(pair);
     sim_host_set_role(pair->master, true, ++pair->term);
 }
 

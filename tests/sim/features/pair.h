@@ -28,6 +28,8 @@ void pair_pass_time(struct pair *pair, int64_t ms);
 void pair_replicate(struct pair *pair, bool all);
 /* Copies and confirms about one more record. False if there was none. */
 bool pair_replicate_a_little(struct pair *pair);
+/* The slave hears from the witness that it must have all that the master has applied. */
+void pair_tell_slave(struct pair *pair);
 /* Ends the master's term, perhaps by a crash. Either node leads next. */
 void pair_fail_over(struct pair *pair);
 

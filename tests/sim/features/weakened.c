@@ -34,6 +34,9 @@ __attribute__((constructor)) static void weaken_consume_rule(void)
         [WEAK_TRUST_NEWCOMERS] = "newcomers_checked",
         [WEAK_TRUST_UNHEARD] = "unheard_checked_later",
         [WEAK_FORGET_STALE_OFFSET] = "old_offset_remembered",
+        [WEAK_TRUST_JUMPS] = "jumps_checked",
+        [WEAK_STALE_REPLICAS_SERVE] = "stale_replicas_refer",
+        [WEAK_SLAVES_SEND_ALL_BACK] = "slaves_refer",
         [WEAK_NO_SEEKS] = "seeks",
         [WEAK_TRUST_DELETED_QUEUE] = "deleted_queue_distrusted"};
     for (enum consume_weakness rule = CONSUME_SOUND + 1; rule < CONSUME_WEAKNESSES; rule++)

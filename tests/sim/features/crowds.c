@@ -1,0 +1,99 @@
+/* Past the limits of what a node remembers of consumers, they still skip nothing. */
+#include "tests/sim/features/crowds.h"
+
+#include <stdio.h>
+
+#include "node/broker/consume/rewinds.h"
+#include "tests/sim/features/model.h"
+#include "tests/sim/features/time.h"
+
+#define TOPIC "Crowded"
+
+static int64_t next_offset; /* Of the last pull, or -1 if it was refused as an overload. */
+
+static void pulled(struct pair *pair, int number, const struct sim_answer *answer)
+{
+    (void)number;
+    EXPECT(pair, answer->ok || answer->refusal->reason == REASON_OVERLOADED, "a pull failed");
+    next_offset = answer->ok ? (int64_t)answer->pulled->next_offset : -1;
+}
+
+static int64_t pull_one(struct pair *pair, struct sim_session *session, uint64_t offset)
+{
+    struct pull_request request = {.position = {BYTES(TOPIC), BYTES(GROUP)},
+                                   .offset = offset,
+                                   .max_messages = 1,
+                                   .has_filter = true};
+    ask_pull((struct sim_call){pair, 0, pulled}, session, &request);
+    return next_offset;
+}
+
+static void make_topic(struct pair *pair)
+{
+    ask_put_topic((struct sim_call){pair}, TOPIC, "");
+    pair_replicate(pair, true);
+    for (int number = 0; number < 5; number++)
+        send_numbered(pair, TOPIC, number, "", NULL);
+    pair_replicate(pair, true);
+}
+
+static void make_again(struct pair *pair)
+{
+    ask_delete((struct sim_call){pair}, DELETED_TOPIC, TOPIC);
+    pair_replicate(pair, true);
+    make_topic(pair);
+}
+
+void a_connection_past_the_limit_is_served_only_at_a_safe_offset(void **state)
+{
+    (void)state;
+    static struct pair pair;
+    static struct sim_session sessions[REWINDS_MAX_READERS];
+    pair_create(&pair, 1);
+    make_topic(&pair);
+    make_again(&pair);
+    for (size_t i = 0; i < COUNT_OF(sessions); i++) {
+        sessions[i] = sim_host_connect(pair.master);
+        assert_int_equal(pull_one(&pair, &sessions[i], 0), 1);
+    }
+    assert_int_equal(pull_one(&pair, &pair.master->usual, 3), -1);
+    assert_int_equal(pull_one(&pair, &pair.master->usual, 0), 1);
+    for (size_t i = 0; i < COUNT_OF(sessions); i++)
+        broker_session_closed(pair.master->broker, &sessions[i].session);
+    assert_int_equal(pull_one(&pair, &pair.master->usual, 3), 0);
+    pair_destroy(&pair);
+}
+
+static void pull_as_broadcaster(struct pair *pair, int number, uint64_t offset)
+{
+    char id[32];
+    (void)snprintf(id, sizeof id, "client %d", number);
+    struct sim_session session = sim_host_connect(pair->master);
+    struct caller caller = {.session = &session.session};
+    struct subscribed_topic topic = {BYTES(TOPIC), {BYTES("TAG"), BYTES("*")}};
+    struct consumer_heartbeat member = {BYTES(GROUP), {CONSUMER_PULLS, true, ""}, &topic, 1};
+    struct heartbeat heartbeat = {bytes_of(id), "C", 0, &member, 1};
+    struct refusal refusal;
+    assert_true(broker_heartbeat(pair->master->broker, &caller, &heartbeat, &refusal));
+    pull_one(pair, &session, offset);
+    broker_session_closed(pair->master->broker, &session.session);
+}
+
+void a_consumer_that_found_no_room_is_still_sent_back(void **state)
+{
+    (void)state;
+    static struct pair pair;
+    pair_create(&pair, 1);
+    make_topic(&pair);
+    for (int number = 0; number < KNOWN_READERS_MAX; number++)
+        pull_as_broadcaster(&pair, number, 0);
+    pair_replicate(&pair, true);
+    pull_as_broadcaster(&pair, KNOWN_READERS_MAX, 2);
+    assert_int_equal(next_offset, 3);
+    make_again(&pair);
+    time_leap(REUSE_RECENT_MS);
+    pair_pass_time(&pair, 6000);
+    pull_as_broadcaster(&pair, KNOWN_READERS_MAX, 3);
+    assert_int_equal(next_offset, 0);
+    pair_destroy(&pair);
+}
