@@ -1,27 +1,17 @@
-/* A record's body, and a saved state, is
- *   {"version": 1, "changes": [key, value or false, ...], "imported": a seed's id, or 0}. */
 #include "node/broker/state/replicated_map.h"
 
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
-#include "common/pack.h"
+#include "node/broker/state/map_load.h"
 
-#define FORMAT_VERSION 1
 /* Small enough for the smallest segments in use. */
 #define RECORD_TARGET_BYTES 8192
-#define LOADED_BYTES_A_STEP ((size_t)256 << 10)
 #define NOT_APPENDED UINT64_MAX
 
 struct pending_change {
     struct sorted_entry *entry; /* NULL for a removal. */
     uint64_t end;               /* Where its record ends. */
-};
-
-struct saved_map {
-    struct content content;
-    struct buffer heading;
-    const struct sorted_view *entries;
 };
 
 struct replicated_map {
@@ -32,26 +22,16 @@ struct replicated_map {
     char *topic_name;
     struct bytes topic;
 
-    struct sorted_map applied;
+    struct map_state applied;
     struct table hashed;  /* The applied entries again, if the kind asks for it. */
-    size_t packed_bytes;  /* What they take in a saved state. */
     struct table pending; /* The newest change of each key that is not applied yet. */
     struct table staged;  /* The keys of pending that are not appended yet. */
     uint64_t take_backs;
-    int64_t applied_seed_id;
 
     struct sorted_map seed;
     int64_t seed_id; /* 0 unless the seed is in force. */
     bool seed_is_appended;
 };
-
-static struct sorted_entry *entry_new(const struct replicated_map *map, struct bytes key,
-                                      struct bytes value)
-{
-    struct sorted_entry *entry = sorted_entry_new(key, value, map->kind->parsed_bytes);
-    map->kind->parse(sorted_key(entry), sorted_value(entry), entry->extra);
-    return entry;
-}
 
 static void free_pending(void *change)
 {
@@ -62,12 +42,12 @@ static void free_pending(void *change)
 
 const struct sorted_view *replicated_map_view(const struct replicated_map *map)
 {
-    return map->seed_id ? &map->seed.view : &map->applied.view;
+    return map->seed_id ? &map->seed.view : &map->applied.entries.view;
 }
 
 const struct sorted_view *replicated_map_snapshot(struct replicated_map *map)
 {
-    return sorted_snapshot(map->seed_id ? &map->seed : &map->applied);
+    return sorted_snapshot(map->seed_id ? &map->seed : &map->applied.entries);
 }
 
 static void tell_changed(const struct replicated_map *map, struct bytes key)
@@ -131,7 +111,7 @@ uint64_t replicated_map_take_backs(const struct replicated_map *map)
 void replicated_map_put(struct replicated_map *map, struct bytes key, struct bytes value)
 {
     struct pending_change *change = allocate(sizeof *change);
-    *change = (struct pending_change){value.data ? entry_new(map, key, value) : NULL, NOT_APPENDED};
+    *change = (struct pending_change){value.data ? map_entry_new(map->kind, key, value) : NULL, NOT_APPENDED};
     table_put(&map->staged, key, map);
     free_pending(table_put(&map->pending, key, change));
     tell_latest(map, key);
@@ -150,32 +130,9 @@ void replicated_map_remove_pending(struct replicated_map *map,
             replicated_map_remove(map, at.key);
 }
 
-static void pack_change(struct buffer *out, struct bytes key, const struct sorted_entry *entry)
-{
-    pack_binary(out, key);
-    if (entry)
-        pack_binary(out, sorted_value(entry));
-    else
-        pack_bool(out, false);
-}
-
-static size_t packed_size(const struct sorted_entry *entry)
-{
-    return entry ? pack_binary_size(entry->key_size) + pack_binary_size(entry->value_size) : 0;
-}
-
 static struct pending_change *pending_of(const struct replicated_map *map, struct bytes key)
 {
     return table_get(&map->pending, key);
-}
-
-static void pack_heading(struct buffer *out, size_t changes, int64_t imported)
-{
-    pack_map(out, 3);
-    pack_int_field(out, "version", FORMAT_VERSION);
-    pack_int_field(out, "imported", imported);
-    pack_text(out, BYTES("changes"));
-    pack_array(out, changes * 2);
 }
 
 /* Appends one record's worth of the staged changes. The last record carries imported. */
@@ -186,9 +143,11 @@ static bool append_some(struct replicated_map *map, struct table_cursor *cursor,
     struct buffer changes = {0};
     struct buffer body = {0};
     size_t count = 0;
-    for (; changes.size < RECORD_TARGET_BYTES && table_next(&map->staged, cursor); count++)
-        pack_change(&changes, cursor->key, pending_of(map, cursor->key)->entry);
-    pack_heading(&body, count, count == map->staged.count ? imported : 0);
+    for (; changes.size < RECORD_TARGET_BYTES && table_next(&map->staged, cursor); count++) {
+        const struct sorted_entry *entry = pending_of(map, cursor->key)->entry;
+        map_pack_change(&changes, cursor->key, entry ? sorted_value(entry) : NO_BYTES);
+    }
+    map_pack_heading(&body, count, count == map->staged.count ? imported : 0);
     buffer_add(&body, buffer_bytes(&changes));
     bool ok = journal_append_own(map->journal, map->topic, buffer_bytes(&body), refusal);
     buffer_free(&changes);
@@ -215,7 +174,7 @@ static bool append_staged(struct replicated_map *map, int64_t imported, struct r
 /* Stages what makes the map equal the seed. Changes made since then win. */
 static void stage_seed(struct replicated_map *map)
 {
-    SORTED_FOREACH (entry, &map->applied.view)
+    SORTED_FOREACH (entry, &map->applied.entries.view)
         if (!sorted_get(&map->seed.view, sorted_key(entry)) && !pending_of(map, sorted_key(entry)))
             replicated_map_remove(map, sorted_key(entry));
     SORTED_FOREACH (entry, &map->seed.view)
@@ -246,9 +205,8 @@ bool replicated_map_append_with(struct replicated_map *map, struct bytes key, st
                                 struct record *records, size_t count, struct refusal *refusal)
 {
     struct buffer body = {0};
-    pack_heading(&body, 1, 0);
-    pack_binary(&body, key);
-    pack_binary(&body, value);
+    map_pack_heading(&body, 1, 0);
+    map_pack_change(&body, key, value);
     records[count] =
         (struct record){.topic = map->topic, .body = buffer_bytes(&body), .born_ms = wall_ms()};
     bool ok = journal_append(map->journal, records, count + 1, refusal);
@@ -261,22 +219,11 @@ bool replicated_map_append_with(struct replicated_map *map, struct bytes key, st
     return true;
 }
 
-/* Takes the entry, which is NULL for a removal. */
-static void change_entry(struct sorted_map *entries, size_t *packed_bytes, struct bytes key,
-                         struct sorted_entry *entry)
-{
-    *packed_bytes += packed_size(entry) - packed_size(sorted_get(&entries->view, key));
-    if (entry)
-        sorted_put(entries, entry);
-    else
-        sorted_remove(entries, key);
-}
-
 static void apply_change(struct replicated_map *map, struct bytes key, struct bytes value,
                          uint64_t end)
 {
-    struct sorted_entry *entry = value.data ? entry_new(map, key, value) : NULL;
-    change_entry(&map->applied, &map->packed_bytes, key, entry);
+    struct sorted_entry *entry = value.data ? map_entry_new(map->kind, key, value) : NULL;
+    map_state_change(&map->applied, key, entry);
     if (map->kind->is_hashed && entry)
         table_put(&map->hashed, key, entry);
     else if (map->kind->is_hashed)
@@ -290,49 +237,16 @@ static void apply_change(struct replicated_map *map, struct bytes key, struct by
     tell_changed(map, key);
 }
 
-/* A body that has been checked, and what is left of its changes. */
-struct changes {
-    struct bytes items;
-    int64_t imported;
-};
-
-static bool changes_open(struct bytes body, struct changes *changes, struct error *err)
-{
-    struct buffer heading = {0};
-    msgpack_unpacked unpacked;
-    bool ok = packed_split_array(body, "changes", &heading, &changes->items, err) &&
-              unpack_format(buffer_bytes(&heading), FORMAT_VERSION, &unpacked, err);
-    if (ok) {
-        changes->imported = packed_int_field(&unpacked.data, "imported", 0);
-        msgpack_unpacked_destroy(&unpacked);
-    }
-    buffer_free(&heading);
-    return ok;
-}
-
-static bool changes_next(struct changes *changes, struct bytes *key, struct bytes *value)
-{
-    while (changes->items.size) {
-        *key = packed_take_bytes(&changes->items);
-        if (changes->items.size == 0)
-            return false;
-        *value = packed_take_bytes(&changes->items);
-        if (key->size)
-            return true;
-    }
-    return false;
-}
-
 static bool apply_changes(struct replicated_map *map, struct bytes body, uint64_t end,
                           struct error *err)
 {
-    struct changes changes;
-    if (!changes_open(body, &changes, err))
+    struct map_changes changes;
+    if (!map_changes_open(body, &changes, err))
         return false;
-    for (struct bytes key, value; changes_next(&changes, &key, &value);)
+    for (struct bytes key, value; map_changes_next(&changes, &key, &value);)
         apply_change(map, key, value, end);
     if (changes.imported)
-        map->applied_seed_id = changes.imported;
+        map->applied.seed_id = changes.imported;
     if (map->pending.count == 0) /* Gives back the room that a burst took. */
         table_clear(&map->pending, NULL);
     return true;
@@ -347,98 +261,29 @@ static void apply(void *module, const struct record *record)
         store_reject_record(map->journal->store, record, &err);
 }
 
-static void write_saved(const struct content *content, struct stream *out)
-{
-    const struct saved_map *saved = (const struct saved_map *)content;
-    stream_add(out, buffer_bytes(&saved->heading));
-    SORTED_FOREACH (entry, saved->entries) {
-        pack_change(&out->buffer, sorted_key(entry), entry);
-        if (!stream_spill(out))
-            return;
-    }
-}
-
-static void free_saved(struct content *content)
-{
-    struct saved_map *saved = (struct saved_map *)content;
-    sorted_release(saved->entries);
-    buffer_free(&saved->heading);
-    free(saved);
-}
-
 static struct content *snapshot(void *module)
 {
     struct replicated_map *map = module;
-    struct saved_map *saved = NEW(struct saved_map);
-    pack_heading(&saved->heading, map->applied.view.count, map->applied_seed_id);
-    saved->entries = sorted_snapshot(&map->applied);
-    saved->content =
-        (struct content){write_saved, free_saved, saved->heading.size + map->packed_bytes};
-    return &saved->content;
+    return map_state_snapshot(&map->applied);
 }
 
 static bool load(void *module, struct bytes saved, struct error *err)
 {
     struct replicated_map *map = module;
-    sorted_clear(&map->applied);
+    sorted_clear(&map->applied.entries);
     table_clear(&map->hashed, NULL);
-    map->packed_bytes = 0;
-    map->applied_seed_id = 0;
+    map->applied.packed_bytes = 0;
+    map->applied.seed_id = 0;
     tell_latest(map, NO_BYTES);
     bool ok = saved.size == 0 || apply_changes(map, saved, 0, err);
     tell_changed(map, NO_BYTES);
     return ok || error_context(err, "the saved %s", map->kind->name);
 }
 
-struct map_load {
-    struct part_load load;
-    struct replicated_map *map;
-    struct changes changes;
-    struct sorted_map entries; /* The new ones, and once those are installed the old ones. */
-    size_t packed_bytes;
-};
-
-static bool build_some(struct part_load *part_load)
-{
-    struct map_load *load = (struct map_load *)part_load;
-    size_t before = load->changes.items.size;
-    for (struct bytes key, value; before - load->changes.items.size < LOADED_BYTES_A_STEP;) {
-        if (!changes_next(&load->changes, &key, &value))
-            return true;
-        change_entry(&load->entries, &load->packed_bytes, key,
-                     value.data ? entry_new(load->map, key, value) : NULL);
-    }
-    return false;
-}
-
-static void install(struct part_load *part_load)
-{
-    struct map_load *load = (struct map_load *)part_load;
-    sorted_replace(&load->map->applied, &load->entries);
-    load->map->packed_bytes = load->packed_bytes;
-    load->map->applied_seed_id = load->changes.imported;
-}
-
-static bool free_some(struct part_load *part_load)
-{
-    struct map_load *load = (struct map_load *)part_load;
-    if (!sorted_clear_some(&load->entries))
-        return false;
-    free(load);
-    return true;
-}
-
 static struct part_load *begin_load(void *module, struct bytes saved, struct error *err)
 {
     struct replicated_map *map = module;
-    struct changes changes = {0};
-    if (saved.size && !changes_open(saved, &changes, err)) {
-        error_context(err, "the saved %s", map->kind->name);
-        return NULL;
-    }
-    struct map_load *load = NEW(struct map_load);
-    *load = (struct map_load){{build_some, install, free_some}, map, changes};
-    return &load->load;
+    return map_load_begin(map->kind, &map->applied, saved, err);
 }
 
 void replicated_map_restore(struct replicated_map *map, const struct sorted_view *entries)
@@ -469,7 +314,7 @@ void replicated_map_collect(const struct replicated_map *map, struct sorted_map 
                             struct bytes key, struct bytes value)
 {
     if (key.size)
-        sorted_put(entries, entry_new(map, key, value));
+        sorted_put(entries, map_entry_new(map->kind, key, value));
 }
 
 void replicated_map_seed(struct replicated_map *map, struct sorted_map *entries, int64_t id)
@@ -485,7 +330,7 @@ void replicated_map_seed(struct replicated_map *map, struct sorted_map *entries,
 
 int64_t replicated_map_seed_id(const struct replicated_map *map)
 {
-    return map->applied_seed_id;
+    return map->applied.seed_id;
 }
 
 struct replicated_map *replicated_map_new(const struct journal *journal,
@@ -512,7 +357,7 @@ struct replicated_map *replicated_map_new(const struct journal *journal,
 
 void replicated_map_free(struct replicated_map *map)
 {
-    sorted_clear(&map->applied);
+    sorted_clear(&map->applied.entries);
     sorted_clear(&map->seed);
     table_clear(&map->hashed, NULL);
     table_clear(&map->pending, free_pending);
