@@ -9,6 +9,7 @@
 #define FIRST_CAPACITY 8
 #define MOVED_AT_ONCE 16384
 #define SLOTS_MOVED_A_PUT 32
+#define SLOTS_CLEARED_A_PUT 64
 #define CACHED_ENTRIES 256
 #define SLOTS_READ_AHEAD 32
 
@@ -21,7 +22,10 @@ struct table_slot {
     size_t key_size;
 };
 
+/* A large table first clears its new slots in order, a few at a time. Were they in use by then,
+ * each key would land on a page of its own, and a burst of keys would be a burst of page faults. */
 struct table_move {
+    struct table to;   /* Has slots only while they are being cleared. */
     struct table from; /* Its entries count in the new table's count too. */
     size_t next_slot;
 };
@@ -141,30 +145,48 @@ static void move_slots(struct table *table, size_t count)
     table->move = NULL;
 }
 
+static void clear_slots(struct table *table, size_t count)
+{
+    struct table_move *move = table->move;
+    count = MIN_OF(count, move->to.capacity - move->next_slot);
+    memset(move->to.slots + move->next_slot, 0, count * sizeof *table->slots);
+    move->next_slot += count;
+    if (move->next_slot < move->to.capacity)
+        return;
+    struct table to = move->to;
+    to.count = table->count;
+    to.move = move;
+    table->move = NULL;
+    *move = (struct table_move){.from = *table};
+    *table = to;
+}
+
 static void rebuild(struct table *table)
 {
-    struct table_move *move = NEW(struct table_move);
-    move->from = *table;
     size_t capacity = FIRST_CAPACITY;
     while (capacity < table->count * 2)
         capacity *= 2;
-    /* With the same salt a move fills the new slots in order, and so meets their page faults a few
-     * at a time. Slots that are no more than before need a new one: what a walk has not removed yet
-     * lies in one stretch, and would pile up there. */
+    /* With the same salt a move fills the new slots in order, which the cache likes. Slots that are
+     * no more than before need a new one: what a walk has not removed yet lies in one stretch, and
+     * would pile up there. */
     bool keeps_salt = table->count > MOVED_AT_ONCE && capacity > table->capacity;
-    *table = (struct table){.slots = allocate_zeroed(capacity, sizeof *table->slots),
-                            .capacity = capacity,
-                            .count = table->count,
-                            .salt = keeps_salt ? table->salt : new_salt(),
-                            .move = move};
-    if (table->count <= MOVED_AT_ONCE)
-        move_slots(table, SIZE_MAX);
+    table->move = NEW(struct table_move);
+    table->move->to = (struct table){.slots = reallocate(NULL, capacity, sizeof *table->slots),
+                                     .capacity = capacity,
+                                     .salt = keeps_salt ? table->salt : new_salt()};
+    if (table->count > MOVED_AT_ONCE)
+        return;
+    clear_slots(table, SIZE_MAX);
+    move_slots(table, SIZE_MAX);
 }
 
-/* A move ends long before the new slots fill, also where they are fewer than the old ones. */
+/* Clearing ends long before the old slots fill, and a move long before the new ones do, also where
+ * they are fewer than the old ones. */
 static void make_room(struct table *table)
 {
-    if (table->move)
+    if (table->move && table->move->to.slots)
+        clear_slots(table, SLOTS_CLEARED_A_PUT);
+    else if (table->move)
         move_slots(table, SLOTS_MOVED_A_PUT * (1 + table->move->from.capacity / table->capacity));
     else if (table->used >= table->capacity / 4 * 3)
         rebuild(table);
@@ -229,8 +251,10 @@ void table_clear(struct table *table, void (*free_value)(void *value))
         free(old.slots[i].key);
     }
     free(old.slots);
-    if (old.move)
+    if (old.move) {
         table_clear(&old.move->from, free_value);
+        free(old.move->to.slots);
+    }
     free(old.move);
 }
 

@@ -94,7 +94,9 @@ static void a_large_table_is_whole_while_it_grows(void **state)
     unsigned count = 0;
     while (!table.move)
         table_put(&table, key_of(count++), &table);
-    for (unsigned i = 0; i < 100; i++)
+    for (size_t capacity = table.capacity; table.capacity == capacity;)
+        table_put(&table, key_of(count++), &table);
+    for (unsigned i = 0; i < 100 || count % 2; i++)
         table_put(&table, key_of(count++), &table);
     assert_non_null(table.move);
     for (unsigned i = 0; i < count; i += 2)
@@ -111,7 +113,25 @@ static void a_large_table_is_whole_while_it_grows(void **state)
     table_clear(&table, NULL);
 }
 
-/* Otherwise the first few puts after it would touch every page of the new slots. */
+/* Otherwise the first few puts after it would each meet a page fault. */
+static void a_large_table_serves_from_its_old_slots_until_the_new_are_cleared(void **state)
+{
+    (void)state;
+    struct table table = {0};
+    unsigned count = 0;
+    while (!table.move)
+        table_put(&table, key_of(count++), &table);
+    const struct table_slot *slots = table.slots;
+    for (unsigned i = 0; i < 100; i++)
+        table_put(&table, key_of(count++), &table);
+    assert_ptr_equal(table.slots, slots);
+    size_t seen = 0;
+    TABLE_FOREACH (at, &table)
+        seen += table_get(&table, at.key) == &table;
+    assert_int_equal(seen, count);
+    table_clear(&table, NULL);
+}
+
 static void a_large_table_keeps_its_order_as_it_grows(void **state)
 {
     (void)state;
@@ -141,6 +161,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(two_tables_keep_the_same_keys_in_unrelated_orders),
         cmocka_unit_test(a_large_table_is_whole_while_it_grows),
+        cmocka_unit_test(a_large_table_serves_from_its_old_slots_until_the_new_are_cleared),
         cmocka_unit_test(a_large_table_keeps_its_order_as_it_grows),
         cmocka_unit_test(a_table_agrees_with_an_array),
         cmocka_unit_test(entries_can_be_removed_during_a_walk),
