@@ -10,7 +10,7 @@
 #include "node/broker/transaction/transactions.h"
 
 #define FIGURES_MAX 4
-#define FILLED_A_STEP 4096
+#define FILLED_A_STEP 2048
 #define NO_FIGURE UINT64_MAX
 
 enum usage_key {
@@ -34,7 +34,7 @@ struct usage_page {
     const struct table *lags; /* During the first section's copy. */
     const struct section *section;
     struct buffer rows;
-    size_t filled_bytes; /* Of the rows. */
+    struct buffer next_name; /* Where a section that is filled in steps goes on. */
 };
 
 /* Metrics with the same labels, one for each figure of a row. */
@@ -46,7 +46,9 @@ struct section {
         const char *name;
         const char *help;
     } metrics[FIGURES_MAX];
-    /* Optional. Finds figures that are too slow to copy all in one step. */
+    /* In place of copy, for rows that are too slow to find in one step: their keys, and the figures
+     * of one. */
+    const struct sorted_view *(*names)(const struct monitor *monitor);
     struct row (*fill)(const struct monitor *monitor, struct bytes key);
 };
 
@@ -119,10 +121,9 @@ static void copy_traffic_out(struct usage_page *usage)
     copy_flows(usage, traffic_out(usage->monitor->traffic));
 }
 
-static void copy_consumers(struct usage_page *usage)
+static const struct sorted_view *connected_groups(const struct monitor *monitor)
 {
-    TABLE_FOREACH (at, &clients_consumers(usage->monitor->clients)->groups)
-        add_row(usage, at.key, (struct row){0});
+    return &clients_consumers(monitor->clients)->names.view;
 }
 
 static struct row count_consumers(const struct monitor *monitor, struct bytes group)
@@ -136,14 +137,12 @@ static struct row count_consumers(const struct monitor *monitor, struct bytes gr
     return row;
 }
 
-static void copy_groups(struct usage_page *usage)
+static const struct sorted_view *groups_if_master(const struct monitor *monitor)
 {
-    if (!journal_is_master(usage->monitor->journal))
-        return;
-    const struct sorted_view *groups =
-        replicated_map_view(groups_replicated_map(usage->monitor->metadata->groups));
-    SORTED_FOREACH (group, groups)
-        add_row(usage, sorted_key(group), (struct row){0});
+    static const struct sorted_view none;
+    return journal_is_master(monitor->journal)
+               ? replicated_map_view(groups_replicated_map(monitor->metadata->groups))
+               : &none;
 }
 
 static struct row count_dead_letters(const struct monitor *monitor, struct bytes group)
@@ -151,12 +150,9 @@ static struct row count_dead_letters(const struct monitor *monitor, struct bytes
     return (struct row){{lag_dead_letters(monitor->broker, group)}};
 }
 
-static void copy_topics(struct usage_page *usage)
+static const struct sorted_view *all_topics(const struct monitor *monitor)
 {
-    const struct sorted_view *topics =
-        replicated_map_view(topics_replicated_map(usage->monitor->metadata->topics));
-    SORTED_FOREACH (topic, topics)
-        add_row(usage, sorted_key(topic), (struct row){0});
+    return replicated_map_view(topics_replicated_map(monitor->metadata->topics));
 }
 
 static struct row measure_topic(const struct monitor *monitor, struct bytes topic)
@@ -234,17 +230,19 @@ static const struct section sections[] = {
      metric_begin_counter,
      {{"rocketmq_messages_out_total", "Messages given to consumers."},
       {"rocketmq_throughput_out_total", "Their bytes, as stored."}}},
-    {copy_consumers,
+    {NULL,
      BY_GROUP,
      metric_begin_gauge,
      {{"rocketmq_consumer_connections", "Clients of a consumer group."},
       {"gantry_subscription_conflicts",
        "Topics to which a group's members subscribe differently."}},
+     connected_groups,
      count_consumers},
-    {copy_groups,
+    {NULL,
      BY_GROUP,
      metric_begin_gauge,
      {{"gantry_dead_letters", "Those that are neither resent nor dropped."}},
+     groups_if_master,
      count_dead_letters},
     {copy_account_traffic,
      BY_ACCOUNT,
@@ -268,12 +266,13 @@ static const struct section sections[] = {
      BY_QUOTA,
      metric_begin_counter,
      {{"gantry_quota_exceeded_total", "Requests that a quota has delayed or refused."}}},
-    {copy_topics,
+    {NULL,
      BY_TOPIC,
      metric_begin_gauge,
      {{"gantry_topic_local_bytes", "A topic's retained messages in the log."},
       {"gantry_topic_archived_bytes", "Those that only the archive has, before compression."},
       {"gantry_topic_oldest_seconds", "Age of the oldest."}},
+     all_topics,
      measure_topic},
 };
 
@@ -329,7 +328,7 @@ static void write_section(void *arg)
         section->begin(&usage->page, section->metrics[i].name, section->metrics[i].help);
         write_series(usage, i);
     }
-    usage->rows.size = usage->filled_bytes = 0;
+    usage->rows.size = usage->next_name.size = 0;
 }
 
 static void next_section(void *arg);
@@ -337,17 +336,18 @@ static void next_section(void *arg);
 static void fill_section(void *arg)
 {
     struct usage_page *usage = arg;
-    for (size_t i = 0; usage->section->fill && usage->filled_bytes < usage->rows.size; i++) {
+    const struct sorted_view *names = usage->section->names(usage->monitor);
+    struct sorted_cursor at = sorted_seek(names, buffer_bytes(&usage->next_name));
+    const struct sorted_entry *entry;
+    for (size_t i = 0; (entry = sorted_next(names, &at)); i++) {
+        struct bytes name = sorted_key(entry);
         if (i == FILLED_A_STEP) {
+            usage->next_name.size = 0;
+            buffer_add(&usage->next_name, name);
             workers_next_step(usage->monitor->page_writer, fill_section, usage);
             return;
         }
-        struct bytes rest = bytes_after(buffer_bytes(&usage->rows), usage->filled_bytes);
-        struct row row;
-        struct bytes key = take_row(&rest, &row);
-        row = usage->section->fill(usage->monitor, key);
-        memcpy(usage->rows.data + usage->filled_bytes, row.figures, sizeof row.figures);
-        usage->filled_bytes = usage->rows.size - rest.size;
+        add_row(usage, name, usage->section->fill(usage->monitor, name));
     }
     workers_run(usage->monitor->page_writer, write_section, next_section, usage);
 }
@@ -356,14 +356,17 @@ static void next_section(void *arg)
 {
     struct usage_page *usage = arg;
     usage->section = usage->section ? usage->section + 1 : sections;
-    if (usage->section < sections + COUNT_OF(sections)) {
+    if (usage->section == sections + COUNT_OF(sections)) {
+        metrics_reply(&usage->page, usage->request);
+        buffer_free(&usage->rows);
+        buffer_free(&usage->next_name);
+        free(usage);
+    } else if (usage->section->copy) {
         usage->section->copy(usage);
+        workers_run(usage->monitor->page_writer, write_section, next_section, usage);
+    } else {
         fill_section(usage);
-        return;
     }
-    metrics_reply(&usage->page, usage->request);
-    buffer_free(&usage->rows);
-    free(usage);
 }
 
 void metrics_reply_with_usage(struct metrics_page page, const struct monitor *monitor,

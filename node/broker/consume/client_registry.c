@@ -76,6 +76,8 @@ static struct group_member *add_member(struct client_registry *registry, struct 
     if (!members) {
         members = NEW(struct table);
         table_put(&registry->groups, group, members);
+        if (registry->keeps_names)
+            sorted_put(&registry->names, sorted_entry_new(group, NO_BYTES, 0));
     }
     struct group_member *member = NEW(struct group_member);
     member->group = bytes_duplicate(group);
@@ -127,6 +129,7 @@ static void remove_member(struct client_registry *registry, struct group_member 
     if (members->count == 0) {
         table_clear(members, NULL);
         free(table_remove(&registry->groups, group));
+        sorted_remove(&registry->names, group);
     }
     detach(registry, member);
     LIST_REMOVE(member, of_client);
@@ -197,6 +200,7 @@ void client_registry_clear(struct client_registry *registry)
     while (!client_registry_drop_silent(registry, INT64_MAX))
         continue;
     table_clear(&registry->groups, NULL);
+    sorted_clear(&registry->names);
     table_clear(&registry->clients, NULL);
     table_clear(&registry->sessions, NULL);
 }

@@ -4,6 +4,7 @@
 
 #include <sys/queue.h>
 
+#include "common/sorted_map.h"
 #include "common/table.h"
 #include "node/broker/broker.h"
 
@@ -30,6 +31,9 @@ struct client_registry {
     struct table groups;   /* Name to a table from client id to member. */
     struct table sessions; /* A session's address in memory to the list of its members. */
     struct table clients;  /* A client id to the list of its members. */
+    /* The groups again, in order, so that a walk of many steps meets each of them once. */
+    struct sorted_map names;
+    bool keeps_names;
     TAILQ_HEAD(, group_member) longest_silent_first; /* Set up by the first member. */
     struct group_member *next_reviewed;              /* NULL unless a review is under way. */
     size_t count;

@@ -278,7 +278,8 @@ struct clients *clients_new(const struct journal *journal, const struct node_set
 {
     struct clients *clients = NEW(struct clients);
     *clients = (struct clients){journal, settings, metadata, access};
-    clients->consumers = (struct client_registry){.changed = group_changed, .arg = clients};
+    clients->consumers =
+        (struct client_registry){.keeps_names = true, .changed = group_changed, .arg = clients};
     clients->notify_task = (struct task){.run = notify_groups, .arg = clients};
     clients->started_ms = steady_ms();
     clients->sweep_timer = timer_new(journal->loop, sweep, clients);
