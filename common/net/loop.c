@@ -196,6 +196,7 @@ static void time_step(struct step_times *steps)
     int64_t now_ns = steady_ns();
     if (now_ns - steps->read_at_ns < NS_PER_MS)
         return;
+    memory_sort_freed(); /* Each step pays for what it has freed. */
     struct timespec cpu = {0};
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &cpu);
     int64_t cpu_ns = (int64_t)cpu.tv_sec * 1000 * NS_PER_MS + cpu.tv_nsec;

@@ -8,6 +8,7 @@
 /* What a retry's record may need in a segment beyond its message's. Tiny segments give less. */
 #define RETRY_ROOM_BYTES 2048
 #define RETRY_ROOM_SHARE 8
+#define LONG_BATCH_MESSAGES 8192
 
 struct produce {
     struct produce_sources uses;
@@ -161,6 +162,8 @@ bool produce_store(struct produce *produce, struct send *send, struct refusal *r
 {
     if (!store_send(produce, send, refusal))
         return false;
+    if (send->count >= LONG_BATCH_MESSAGES)
+        store_apply_in_later_pass(produce->uses.journal->store);
     traffic_note_in(produce->uses.traffic, send->topic, send->records, send->count);
     return true;
 }

@@ -248,6 +248,7 @@ static void encode_batch(struct store *store, struct record *records, size_t cou
 {
     struct buffer *batch = &store->intake->batch;
     uint8_t *at = buffer_reserve(batch, size);
+    memory_prefault(at, size);
     int64_t now_ms = wall_ms();
     store->last_appended_ms = MAX_OF(store->last_appended_ms, now_ms);
     for (size_t i = 0; i < count; i++) {

@@ -6,13 +6,15 @@
 #include "common/clock.h"
 #include "common/memory.h"
 #include "common/pack.h"
+#include "node/broker/send/batch_copy.h"
+#include "node/broker/send/digest_index.h"
 #include "node/broker/state/names.h"
 #include "store/properties.h"
 
 #define FORMAT_VERSION 1
-#define DIGEST_BYTES 16
 #define PREFETCHED 16
-#define LONG_BATCH_MESSAGES 8192
+#define REMEMBERED_A_STEP 8192
+#define GATHERED_BYTES 512
 
 /* Big-endian, so that it is saved as it is. */
 struct memory {
@@ -27,8 +29,18 @@ struct memory {
 };
 
 struct remembered {
-    struct memory memory;
+    struct memory memory; /* First, as the index reads the digest there. */
     TAILQ_ENTRY(remembered) link;
+};
+
+/* One that is too long to remember in the step that appends it. Whatever reads the memory must
+ * finish it first, or a retry of it would be stored again. */
+struct long_batch {
+    struct batch_copy copy;
+    struct topic topic; /* Only its name and its window. */
+    uint8_t topic_name[RETRY_TOPIC_MAX_BYTES];
+    int32_t queue_id;
+    struct timer *next_step;
 };
 
 struct duplicates {
@@ -36,10 +48,11 @@ struct duplicates {
     const struct node_settings *settings;
     const struct topics *topics;
     EVP_MD_CTX *hasher;
-    struct table by_digest;
+    struct digest_index by_digest;
     TAILQ_HEAD(remembered_list, remembered) in_log_order;
     /* The first that this node remembered as it appended it, and has not applied yet, or NULL. */
     struct remembered *unapplied;
+    struct long_batch long_batch;
 };
 
 /* The window's id keeps a topic that was deleted and made again from knowing the old messages. */
@@ -56,12 +69,22 @@ static void digest_of(struct duplicates *duplicates, const struct topic *topic,
     if (first)
         duplicates->hasher = EVP_MD_CTX_new();
     INVARIANT(EVP_DigestInit_ex(duplicates->hasher, first ? EVP_sha256() : NULL, NULL));
+    /* An update costs more than copying a short part does. */
+    uint8_t gathered[COUNT_OF(parts) * (sizeof(uint32_t) + GATHERED_BYTES)];
+    size_t size = 0;
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        uint8_t size[4];
-        store_be32(size, (uint32_t)parts[i].size);
-        EVP_DigestUpdate(duplicates->hasher, size, sizeof size);
-        EVP_DigestUpdate(duplicates->hasher, parts[i].data, parts[i].size);
+        store_be32(gathered + size, (uint32_t)parts[i].size);
+        size += sizeof(uint32_t);
+        if (parts[i].size > GATHERED_BYTES) {
+            EVP_DigestUpdate(duplicates->hasher, gathered, size);
+            EVP_DigestUpdate(duplicates->hasher, parts[i].data, parts[i].size);
+            size = 0;
+        } else if (parts[i].size) {
+            memcpy(gathered + size, parts[i].data, parts[i].size);
+            size += parts[i].size;
+        }
     }
+    EVP_DigestUpdate(duplicates->hasher, gathered, size);
     INVARIANT(EVP_DigestFinal_ex(duplicates->hasher, digest, NULL));
 }
 
@@ -70,7 +93,7 @@ static void forget(struct duplicates *duplicates, struct remembered *remembered)
     if (duplicates->unapplied == remembered)
         duplicates->unapplied = TAILQ_NEXT(remembered, link);
     TAILQ_REMOVE(&duplicates->in_log_order, remembered, link);
-    table_remove(&duplicates->by_digest, (struct bytes){remembered->memory.digest, DIGEST_BYTES});
+    digest_index_remove(&duplicates->by_digest, remembered);
     free(remembered);
 }
 
@@ -92,15 +115,14 @@ static void forget_oldest(struct duplicates *duplicates, int64_t now_ms)
 
 static void add(struct duplicates *duplicates, const struct memory *memory, int64_t now_ms)
 {
-    struct bytes digest = {memory->digest, DIGEST_BYTES};
-    struct remembered *known = table_get(&duplicates->by_digest, digest);
+    struct remembered *known = digest_index_find(&duplicates->by_digest, memory->digest);
     if (known && !has_expired(known, now_ms))
         return;
     if (known)
         forget(duplicates, known);
-    struct remembered *remembered = NEW(struct remembered);
+    struct remembered *remembered = allocate(sizeof *remembered);
     remembered->memory = *memory;
-    table_put(&duplicates->by_digest, digest, remembered);
+    digest_index_add(&duplicates->by_digest, remembered);
     TAILQ_INSERT_TAIL(&duplicates->in_log_order, remembered, link);
     forget_oldest(duplicates, now_ms);
 }
@@ -125,60 +147,114 @@ static void remember(struct duplicates *duplicates, const struct memory *memory,
                      const struct record *record)
 {
     /* A second half is stored only once the first is decided, and so takes its place. */
-    struct remembered *known =
-        bytes_equal(record->topic, BYTES(HALF_TOPIC))
-            ? table_get(&duplicates->by_digest, (struct bytes){memory->digest, DIGEST_BYTES})
-            : NULL;
+    struct remembered *known = bytes_equal(record->topic, BYTES(HALF_TOPIC))
+                                   ? digest_index_find(&duplicates->by_digest, memory->digest)
+                                   : NULL;
     if (known && load_be64(known->memory.offset) < record->offset)
         forget(duplicates, known);
     add(duplicates, memory, record->store_ms);
 }
 
-/* At the limit, each new message pushes out the oldest. */
-static void prefetch_oldest(const struct duplicates *duplicates, size_t count)
+/* At the limit each new message pushes out the oldest. Returns the next oldest. */
+static const struct remembered *prefetch_forgetting(const struct duplicates *duplicates,
+                                                    const struct remembered *oldest)
 {
-    if (duplicates->by_digest.count < (size_t)duplicates->settings->max_remembered_sends)
-        return;
+    if (!oldest || duplicates->by_digest.count < (size_t)duplicates->settings->max_remembered_sends)
+        return NULL;
+    digest_index_prefetch(&duplicates->by_digest, oldest->memory.digest);
+    const struct remembered *next = TAILQ_NEXT(oldest, link);
+    if (next) {
+        __builtin_prefetch(next);
+        __builtin_prefetch(&next->link);
+    }
+    return next;
+}
+
+/* Takes up to PREFETCHED records. */
+static void remember_appended(struct duplicates *duplicates, const struct topic *topic,
+                              int32_t queue_id, const struct record *records, size_t count)
+{
+    struct memory memories[PREFETCHED];
     const struct remembered *oldest = TAILQ_FIRST(&duplicates->in_log_order);
-    for (; oldest && count > 0; count--, oldest = TAILQ_NEXT(oldest, link))
-        table_prefetch(&duplicates->by_digest, (struct bytes){oldest->memory.digest, DIGEST_BYTES});
+    for (size_t i = 0; i < count; i++) {
+        memories[i] = memory_of(duplicates, topic, queue_id, &records[i]);
+        digest_index_prefetch(&duplicates->by_digest, memories[i].digest);
+        oldest = prefetch_forgetting(duplicates, oldest);
+    }
+    for (size_t i = 0; i < count; i++) {
+        remember(duplicates, &memories[i], &records[i]);
+        struct remembered *newest = TAILQ_LAST(&duplicates->in_log_order, remembered_list);
+        if (!duplicates->unapplied && newest &&
+            load_be64(newest->memory.offset) == records[i].offset)
+            duplicates->unapplied = newest;
+    }
+}
+
+/* Returns whether nothing is left of it. */
+static bool remember_long_batch(struct duplicates *duplicates, size_t at_most)
+{
+    struct long_batch *batch = &duplicates->long_batch;
+    struct record records[PREFETCHED];
+    for (size_t done = 0; done < at_most; done += PREFETCHED) {
+        size_t count = batch_copy_take(&batch->copy, records, PREFETCHED);
+        if (count == 0) {
+            batch_copy_clear(&batch->copy);
+            return true;
+        }
+        remember_appended(duplicates, &batch->topic, batch->queue_id, records, count);
+    }
+    return false;
+}
+
+static void go_on_with_long_batch(void *arg)
+{
+    struct duplicates *duplicates = arg;
+    if (!remember_long_batch(duplicates, REMEMBERED_A_STEP))
+        timer_once(duplicates->long_batch.next_step, 0);
+}
+
+static void finish_long_batch(struct duplicates *duplicates)
+{
+    if (duplicates->long_batch.copy.messages.size)
+        remember_long_batch(duplicates, SIZE_MAX);
+}
+
+static void begin_long_batch(struct long_batch *batch, const struct topic *topic,
+                             const struct send *send)
+{
+    INVARIANT(topic->name.size <= sizeof batch->topic_name);
+    memcpy(batch->topic_name, topic->name.data, topic->name.size);
+    batch->topic = (struct topic){.name = {batch->topic_name, topic->name.size},
+                                  .duplicate_window_ms = topic->duplicate_window_ms,
+                                  .duplicate_window_id = topic->duplicate_window_id};
+    batch->queue_id = send->queue_id;
+    batch_copy_fill(&batch->copy, send);
+    timer_once(batch->next_step, 0);
 }
 
 void duplicates_remember(struct duplicates *duplicates, const struct topic *topic,
                          const struct send *send)
 {
-    if (send->count >= LONG_BATCH_MESSAGES)
-        store_apply_in_later_pass(duplicates->journal->store);
-    for (size_t first = 0; first < send->count; first += PREFETCHED) {
-        const struct record *records = &send->records[first];
-        size_t count = MIN_OF(send->count - first, PREFETCHED);
-        struct memory memories[PREFETCHED];
-        for (size_t i = 0; i < count; i++)
-            memories[i] = memory_of(duplicates, topic, send->queue_id, &records[i]);
-        for (size_t i = 0; i < count; i++)
-            table_prefetch(&duplicates->by_digest,
-                           (struct bytes){memories[i].digest, DIGEST_BYTES});
-        prefetch_oldest(duplicates, count);
-        for (size_t i = 0; i < count; i++) {
-            remember(duplicates, &memories[i], &records[i]);
-            struct remembered *newest = TAILQ_LAST(&duplicates->in_log_order, remembered_list);
-            if (!duplicates->unapplied && newest &&
-                load_be64(newest->memory.offset) == records[i].offset)
-                duplicates->unapplied = newest;
-        }
+    finish_long_batch(duplicates);
+    if (send->count > REMEMBERED_A_STEP) {
+        begin_long_batch(&duplicates->long_batch, topic, send);
+        return;
     }
+    for (size_t first = 0; first < send->count; first += PREFETCHED)
+        remember_appended(duplicates, topic, send->queue_id, &send->records[first],
+                          MIN_OF(send->count - first, PREFETCHED));
 }
 
 bool duplicates_recall(struct duplicates *duplicates, const struct topic *topic, struct send *send)
 {
+    finish_long_batch(duplicates);
     int64_t now_ms = wall_ms();
     int32_t queue_id = 0;
     for (size_t i = 0; i < send->count; i++) {
         struct record *record = &send->records[i];
         uint8_t digest[EVP_MAX_MD_SIZE];
         digest_of(duplicates, topic, record, digest);
-        const struct remembered *known =
-            table_get(&duplicates->by_digest, (struct bytes){digest, DIGEST_BYTES});
+        const struct remembered *known = digest_index_find(&duplicates->by_digest, digest);
         if (!known || has_expired(known, now_ms))
             return false;
         const struct memory *memory = &known->memory;
@@ -204,7 +280,7 @@ static bool was_remembered_on_append(struct duplicates *duplicates, const struct
         if (offset == record->offset)
             return true;
     }
-    return false;
+    return batch_copy_covers(&duplicates->long_batch.copy, record->offset);
 }
 
 static void apply(void *module, const struct record *record)
@@ -242,6 +318,7 @@ static void save(void *module, struct buffer *out)
     uint64_t applied = store_ends(duplicates->journal->store).applied;
     struct buffer messages = {0};
     struct remembered *remembered = NULL;
+    finish_long_batch(duplicates);
     forget_oldest(duplicates, wall_ms());
     TAILQ_FOREACH (remembered, &duplicates->in_log_order, link)
         if (load_be64(remembered->memory.offset) < applied)
@@ -255,6 +332,7 @@ static void save(void *module, struct buffer *out)
 static bool load(void *module, struct bytes saved, struct error *err)
 {
     struct duplicates *duplicates = module;
+    batch_copy_clear(&duplicates->long_batch.copy);
     forget_from(duplicates, 0);
     msgpack_unpacked unpacked;
     if (saved.size == 0)
@@ -274,6 +352,7 @@ static bool load(void *module, struct bytes saved, struct error *err)
 static void step_down(void *arg)
 {
     struct duplicates *duplicates = arg;
+    finish_long_batch(duplicates);
     forget_from(duplicates, store_ends(duplicates->journal->store).applied);
     duplicates->unapplied = NULL;
 }
@@ -287,7 +366,9 @@ struct duplicates *duplicates_new(const struct journal *journal,
 {
     struct duplicates *duplicates = NEW(struct duplicates);
     *duplicates = (struct duplicates){journal, settings, topics};
+    digest_index_init(&duplicates->by_digest, (size_t)settings->max_remembered_sends);
     TAILQ_INIT(&duplicates->in_log_order);
+    duplicates->long_batch.next_step = timer_new(journal->loop, go_on_with_long_batch, duplicates);
     store_add_part(journal->store, &part, duplicates);
     leader_watch_add(journal->leader_watch, &leader_calls, duplicates);
     return duplicates;
@@ -296,7 +377,9 @@ struct duplicates *duplicates_new(const struct journal *journal,
 void duplicates_free(struct duplicates *duplicates)
 {
     forget_from(duplicates, 0);
-    table_clear(&duplicates->by_digest, NULL);
+    timer_free(duplicates->long_batch.next_step);
+    batch_copy_clear(&duplicates->long_batch.copy);
+    digest_index_free(&duplicates->by_digest);
     EVP_MD_CTX_free(duplicates->hasher);
     free(duplicates);
 }

@@ -1,5 +1,6 @@
 #include "node/broker/send/send.h"
 
+#include "common/hex.h"
 #include "common/memory.h"
 #include "common/random.h"
 #include "node/broker/state/names.h"
@@ -65,10 +66,10 @@ static void add_unique_key(struct buffer *out)
     static uint64_t counter;
     if (!process_id)
         process_id = random_id();
-    const uint64_t halves[] = {process_id, counter++};
     uint8_t key[32];
-    for (size_t i = 0; i < sizeof key; i++)
-        key[i] = (uint8_t) "0123456789ABCDEF"[halves[i / 16] >> (60 - i % 16 * 4) & 0xF];
+    uint8_t *at = store_hex32(store_hex32(key, (uint32_t)(process_id >> 32)), (uint32_t)process_id);
+    store_hex32(store_hex32(at, (uint32_t)(counter >> 32)), (uint32_t)counter);
+    counter++;
     add_pair(out, BYTES("UNIQ_KEY"), (struct bytes){key, sizeof key});
 }
 
@@ -103,6 +104,7 @@ bool send_add(struct send *send, const struct record *message, struct refusal *r
     if (send->count == send->capacity) {
         send->capacity = send->capacity ? send->capacity * 2 : 32;
         send->records = reallocate(send->records, send->capacity, sizeof *send->records);
+        memory_prefault(send->records + send->count, send->count * sizeof *send->records);
     }
     send->records[send->count++] = *message;
     return true;

@@ -111,7 +111,8 @@ uint64_t replicated_map_take_backs(const struct replicated_map *map)
 void replicated_map_put(struct replicated_map *map, struct bytes key, struct bytes value)
 {
     struct pending_change *change = allocate(sizeof *change);
-    *change = (struct pending_change){value.data ? map_entry_new(map->kind, key, value) : NULL, NOT_APPENDED};
+    *change = (struct pending_change){value.data ? map_entry_new(map->kind, key, value) : NULL,
+                                      NOT_APPENDED};
     table_put(&map->staged, key, map);
     free_pending(table_put(&map->pending, key, change));
     tell_latest(map, key);

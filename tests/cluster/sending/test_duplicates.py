@@ -88,6 +88,31 @@ def test_each_message_of_a_long_batch_takes_one_place_in_memory(cluster):
     assert send(node.client, "first")[1] == 19_000
 
 
+def test_a_long_batch_is_known_from_the_moment_that_it_is_stored(cluster):
+    """It is remembered over several steps, which a retry may overtake."""
+    node = cluster.node(mappedFileSizeCommitLog=1 << 23)
+    client = node.client
+    opt_in(client)
+    batch = [("body", {"UNIQ_KEY": f"k{i}"}) for i in range(30_000)]
+    first = client.start_batch(TOPIC, batch)
+    retry = client.start_send(TOPIC, "body", 0, {"UNIQ_KEY": "k29999"})
+    assert client.finish(retry).ok().fields["queueOffset"] == "29999"
+    ids = client.finish(first).ok().fields["msgId"]
+    assert client.send_batch(TOPIC, batch).msg_id == ids
+
+    client.send_batch(TOPIC, [("other", properties) for _, properties in batch])
+    node.restart()
+    assert send(node.client, "k29999", "other")[1] == 59_999
+
+
+@pytest.mark.parametrize("size", [1, 512, 513])
+def test_the_last_byte_of_a_key_or_a_body_tells_messages_apart(client, size):
+    opt_in(client)
+    texts = ["x" * (size - 1) + last for last in "ab"]
+    sends = [(key, body) for key in texts for body in texts]
+    assert [send(client, *each)[1] for each in sends * 2] == [0, 1, 2, 3] * 2
+
+
 @pytest.mark.parametrize("kill", [False, True])
 def test_the_window_survives_a_restart(node, kill):
     opt_in(node.client)
