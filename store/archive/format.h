@@ -11,6 +11,8 @@
 #define OBJECT_VERSION 1
 /* The footer's size, its CRC, and the magic again. */
 #define OBJECT_TRAILER_BYTES 16
+/* Queues share a block, so that small ones compress well and cost no request of their own. */
+#define BLOCK_BYTES ((size_t)256 << 10)
 /* A block's decoded size and its CRC. */
 #define BLOCK_HEAD_BYTES 8
 #define ROW_HEAD_BYTES 3
@@ -104,7 +106,13 @@ struct object *object_open_cached(struct archive_backend *backend, const struct 
 bool object_damaged(const struct object *object, const char *what, struct error *err);
 uint32_t object_data_blocks(const struct object *object);
 bool object_check_start(struct object *object, struct error *err);
-/* Reads blocks that lie side by side, with one request. The caller releases each. */
+/* Takes the block's reference, even if it fails. */
+typedef bool (*block_visitor)(void *arg, struct archive_block *block, struct error *err);
+/* Reads blocks that lie side by side, with one request. Each is visited as soon as it is decoded,
+ * while the processor still has it cached. */
+bool object_each_block(struct object *object, uint32_t first, uint32_t count, block_visitor visit,
+                       void *arg, struct error *err);
+/* The same for all at once. The caller releases each. */
 bool object_read_blocks(struct object *object, uint32_t first, uint32_t count,
                         struct archive_block **out, struct error *err);
 

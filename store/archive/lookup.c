@@ -26,19 +26,21 @@ static struct chunk *chunk_new(struct bytes queue, uint64_t first, uint32_t coun
     return chunk;
 }
 
-void chunk_release(void *chunk)
+void chunk_release(void *arg)
 {
-    if (--((struct chunk *)chunk)->references == 0)
-        free(chunk);
+    struct chunk *chunk = arg;
+    if (--chunk->references > 0)
+        return;
+    block_release(chunk->block);
+    free(chunk);
 }
 
-static void chunk_add(struct chunk *chunk, const struct record *record, struct bytes stored)
+static void chunk_add(struct chunk *chunk, const struct record *record)
 {
     uint32_t i = chunk->count++;
     chunk->places[i] = i ? chunk->places[i - 1] + chunk->entries[i - 1].size : 0;
     chunk->entries[i] = (struct queue_entry){
         record->offset, record->size, java_hash(properties_get(record->properties, BYTES("TAGS")))};
-    memcpy(chunk->data + chunk->places[i], stored.data, stored.size);
 }
 
 struct chunk *chunk_of_record(const struct record *record, struct bytes stored)
@@ -46,7 +48,8 @@ struct chunk *chunk_of_record(const struct record *record, struct bytes stored)
     struct row_key key;
     struct chunk *chunk = chunk_new(queue_name(&key, record->topic, record->queue_id),
                                     record->queue_offset, 1, stored.size);
-    chunk_add(chunk, record, stored);
+    chunk_add(chunk, record);
+    memcpy(chunk->data, stored.data, stored.size);
     return chunk;
 }
 
@@ -160,33 +163,62 @@ static enum row_verdict collect_piece(void *arg, struct bytes key, struct bytes 
 static bool add_to_chunk(void *chunk, const struct record *record, struct error *err)
 {
     (void)err;
-    chunk_add(chunk, record, record_stored_bytes(record));
+    chunk_add(chunk, record);
     return true;
+}
+
+/* A small queue's piece is copied, as it would keep other queues' records in memory. */
+static struct chunk *chunk_of_piece(struct bytes queue, const struct object_piece *piece,
+                                    struct archive_block *block)
+{
+    bool is_whole = piece->size == block->size;
+    struct chunk *chunk = chunk_new(queue, piece->first, piece->count, is_whole ? 0 : piece->size);
+    if (is_whole) {
+        block->references++;
+        chunk->block = block;
+        chunk->data = block->data;
+        chunk->bytes += block->size;
+    } else {
+        memcpy(chunk->data, block->data + piece->at, piece->size);
+    }
+    return chunk;
+}
+
+struct piece_reading {
+    const struct piece_search *search;
+    const struct object_piece *next;
+    struct buffer *chunks;
+};
+
+static bool take_piece(struct piece_reading *reading, struct archive_block *block,
+                       struct error *err)
+{
+    const struct piece_search *search = reading->search;
+    const struct object_piece *piece = reading->next++;
+    if ((uint64_t)piece->at + piece->size > block->size)
+        return object_damaged(search->object, "its index points past a block's end", err);
+    struct chunk *chunk = chunk_of_piece(search->place.queue, piece, block);
+    if (!object_walk_piece(search->object, piece, block, add_to_chunk, chunk, err)) {
+        chunk_release(chunk);
+        return false;
+    }
+    hand_over(reading->chunks, chunk);
+    return true;
+}
+
+static bool take_block(void *reading, struct archive_block *block, struct error *err)
+{
+    bool ok = take_piece(reading, block, err);
+    block_release(block);
+    return ok;
 }
 
 static bool read_pieces(const struct piece_search *search, size_t count, struct buffer *chunks,
                         struct error *err)
 {
-    struct archive_block *blocks[READ_MAX_BLOCKS];
-    if (!object_read_blocks(search->object, search->pieces[0].block, (uint32_t)count, blocks, err))
-        return false;
-    bool ok = true;
-    for (size_t i = 0; i < count; i++) {
-        const struct object_piece *piece = &search->pieces[i];
-        ok = ok && (piece->size <= blocks[i]->size ||
-                    object_damaged(search->object, "its index points past a block's end", err));
-        if (ok) {
-            struct chunk *chunk =
-                chunk_new(search->place.queue, piece->first, piece->count, piece->size);
-            ok = object_walk_piece(search->object, piece, blocks[i], add_to_chunk, chunk, err);
-            if (ok)
-                hand_over(chunks, chunk);
-            else
-                chunk_release(chunk);
-        }
-        block_release(blocks[i]);
-    }
-    return ok;
+    struct piece_reading reading = {search, search->pieces, chunks};
+    return object_each_block(search->object, search->pieces[0].block, (uint32_t)count, take_block,
+                             &reading, err);
 }
 
 /* Damage further on must not keep the reader from the records before it. */

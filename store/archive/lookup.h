@@ -12,6 +12,7 @@ struct chunk {
     struct queue_entry *entries;
     uint32_t *places; /* Of each record in data. */
     uint8_t *data;
+    struct archive_block *block; /* Holds data, or is NULL where the chunk has a copy. */
     size_t bytes; /* Of all of it. */
 
     /* The cache's. */
@@ -22,7 +23,7 @@ struct chunk {
     TAILQ_ENTRY(chunk) link;
 };
 /* From any thread. */
-void chunk_release(void *chunk);
+void chunk_release(void *arg);
 
 /* One job's way into the archive, and what went wrong. */
 struct archive_lookup {

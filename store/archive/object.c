@@ -230,41 +230,61 @@ static struct archive_block *decode_block(struct object *object, uint32_t number
 }
 
 static bool decode_blocks(struct object *object, uint32_t first, uint32_t count,
-                          struct bytes stored, struct archive_block **out, struct error *err)
+                          struct bytes stored, block_visitor visit, void *arg, struct error *err)
 {
-    for (uint32_t i = 0; i < count; i++) {
-        size_t size = block_start(object, first + i + 1) - block_start(object, first + i);
-        out[i] = size <= stored.size
-                     ? decode_block(object, first + i, (struct bytes){stored.data, size})
-                     : NULL;
-        if (!out[i]) {
-            while (i > 0)
-                block_release(out[--i]);
+    for (uint32_t number = first; number < first + count; number++) {
+        size_t size = block_start(object, number + 1) - block_start(object, number);
+        struct archive_block *block =
+            size <= stored.size ? decode_block(object, number, (struct bytes){stored.data, size})
+                                : NULL;
+        if (!block)
             return object_damaged(object, "a block fails its CRC", err);
-        }
+        /* A long read is one queue's, and nobody else will want it. */
+        if (count == 1)
+            block_cache_put(object->cache, block);
+        if (!visit(arg, block, err))
+            return false;
         stored = bytes_after(stored, size);
     }
+    return true;
+}
+
+bool object_each_block(struct object *object, uint32_t first, uint32_t count, block_visitor visit,
+                       void *arg, struct error *err)
+{
+    if ((uint64_t)first + count > object->block_ends.size / 8)
+        return object_damaged(object, "its index names a block that it lacks", err);
+    struct archive_block *cached =
+        count == 1 ? block_cache_get(object->cache, &object->summary.id, first) : NULL;
+    if (cached)
+        return visit(arg, cached, err);
+    uint64_t start = block_start(object, first);
+    struct buffer stored = {0};
+    bool ok =
+        object->backend->calls->get(object->backend, object->name, start,
+                                    block_start(object, first + count) - start, &stored, err) &&
+        decode_blocks(object, first, count, buffer_bytes(&stored), visit, arg, err);
+    buffer_free(&stored);
+    return ok;
+}
+
+static bool keep_block(void *arg, struct archive_block *block, struct error *err)
+{
+    (void)err;
+    struct archive_block ***next = arg;
+    *(*next)++ = block;
     return true;
 }
 
 bool object_read_blocks(struct object *object, uint32_t first, uint32_t count,
                         struct archive_block **out, struct error *err)
 {
-    if ((uint64_t)first + count > object->block_ends.size / 8)
-        return object_damaged(object, "its index names a block that it lacks", err);
-    if (count == 1 && (out[0] = block_cache_get(object->cache, &object->summary.id, first)))
+    struct archive_block **next = out;
+    if (object_each_block(object, first, count, keep_block, (void *)&next, err))
         return true;
-    uint64_t start = block_start(object, first);
-    struct buffer stored = {0};
-    bool ok =
-        object->backend->calls->get(object->backend, object->name, start,
-                                    block_start(object, first + count) - start, &stored, err) &&
-        decode_blocks(object, first, count, buffer_bytes(&stored), out, err);
-    buffer_free(&stored);
-    /* A long read is one queue's, and nobody else will want it. */
-    if (ok && count == 1)
-        block_cache_put(object->cache, out[0]);
-    return ok;
+    while (next > out)
+        block_release(*--next);
+    return false;
 }
 
 /* The last page that starts before the prefix, as the first row with it may be that page's last. */

@@ -13,7 +13,7 @@
 #define BLOCK_CACHE_BYTES ((size_t)24 << 20)
 /* A reader that goes on in order is given more with each read, and the next is read ahead. */
 #define FIRST_WINDOW_BYTES ((size_t)512 << 10)
-#define MAX_WINDOW_BYTES ((size_t)4 << 20)
+#define MAX_WINDOW_BYTES ((size_t)8 << 20)
 #define MAX_JOBS 4096
 /* A failure stands for this long, so that clients which retry at once cost no requests. */
 #define FAILURE_MS 500
@@ -214,7 +214,7 @@ static void keep_chunks(struct load *load)
     struct chunk **chunks = (struct chunk **)load->chunks.data;
     size_t count = load->chunks.size / sizeof(struct chunk *);
     if (count > 0 && load->window > 0)
-        chunks[0]->read_ahead_from = chunks[count - 1]->first + chunks[count - 1]->count;
+        chunks[count / 2]->read_ahead_from = chunks[count - 1]->first + chunks[count - 1]->count;
     /* The first is the one that is waited for, so it goes in last. */
     for (size_t i = count; i-- > 0;) {
         chunks[i]->window = load->window;
@@ -262,12 +262,13 @@ static struct load *start_load(struct archive_reader *reader, const struct queue
     return load;
 }
 
-/* The readers share the cache, and each holds up to three windows of it. */
+/* A bucket is much faster with few large requests. But the readers share the cache, and each holds
+ * up to one and a half windows and two blocks of it, as it reads ahead from a window's middle. */
 static size_t next_window(const struct archive_reader *reader, const struct chunk *before)
 {
-    size_t share = CHUNK_CACHE_BYTES / 4 / (reader->chunks.reading_ahead + reader->jobs + 1);
+    size_t share = CHUNK_CACHE_BYTES / (reader->chunks.reading_ahead + reader->jobs + 1);
     size_t window = MIN_OF(MAX_OF(2 * before->window, FIRST_WINDOW_BYTES), MAX_WINDOW_BYTES);
-    return share < FIRST_WINDOW_BYTES / 4 ? 0 : MIN_OF(window, share);
+    return share <= 2 * BLOCK_BYTES ? 0 : MIN_OF(window, share / 2 - BLOCK_BYTES);
 }
 
 void archive_load_missed(struct store *store, struct read_want want, callback ready, void *arg)

@@ -7,8 +7,6 @@
 #include "store/archive/stretch_scan.h"
 #include "store/log/damage.h"
 
-/* Queues share a block, so that small ones compress well and cost no request of their own. */
-#define BLOCK_BYTES ((size_t)256 << 10)
 #define PREFETCH_BYTES 2048
 #define PREFETCH_KEYS 16
 
