@@ -12,6 +12,7 @@
 #include "common/memory.h"
 #include "common/net/workers.h"
 #include "store/archive/archive.h"
+#include "store/archive/catalog.h"
 #include "store/bucket/sweep.h"
 #include "store/replicate.h"
 #include "store/space.h"
@@ -40,7 +41,8 @@ struct publisher {
     bool is_working;
     struct restore_point draft; /* Its writer is 0 while there is none. */
     struct content *snapshot;
-    uint64_t shared_from; /* The archive's, at the draft's end. */
+    struct catalog_view *catalog; /* As of the snapshot. */
+    uint64_t shared_from;         /* The archive's, at the draft's end. */
     bool is_published;
     struct error draft_error;
     bool is_folder_found;
@@ -82,13 +84,21 @@ static void note_outcome(struct error *failure, bool ok, const struct error *err
         log_error("%s", failure->text);
 }
 
+static void gather_from(const struct catalog_view *catalog, size_t from, struct object_set *shared,
+                        struct object_set *local)
+{
+    for (size_t i = from; i < catalog->count; i++) {
+        const struct archive_entry *entry = &catalog->objects[i];
+        object_set_add(entry->is_shared ? shared : local, &entry->summary.id);
+    }
+}
+
 static void gather_objects(const struct store *store, size_t from, struct object_set *shared,
                            struct object_set *local)
 {
-    for (size_t i = from; i < archive_count(store); i++) {
-        struct archive_entry entry = archive_entry_at(store, i);
-        object_set_add(entry.is_shared ? shared : local, &entry.summary.id);
-    }
+    struct catalog_view *catalog = archive_catalog(store);
+    gather_from(catalog, from, shared, local);
+    catalog_view_release(catalog);
 }
 
 static void run_sweep(void *arg)
@@ -152,18 +162,21 @@ static void start_sweep(struct publisher *publisher)
     workers_run(publisher->workers, run_sweep, sweep_done, publisher);
 }
 
-static void compress_snapshot(void *arg)
+static void fill_draft(void *arg)
 {
     struct publisher *publisher = arg;
-    point_set_snapshot(&publisher->draft, publisher->snapshot);
+    struct restore_point *draft = &publisher->draft;
+    gather_from(publisher->catalog, 0, &draft->objects, &draft->local_objects);
+    point_set_snapshot(draft, publisher->snapshot);
 }
 
 static void step(void *arg);
 
-static void snapshot_compressed(void *arg)
+static void draft_filled(void *arg)
 {
     struct publisher *publisher = arg;
     content_free(publisher->snapshot);
+    catalog_view_release(publisher->catalog);
     publisher->is_working = false;
     step(publisher);
 }
@@ -193,11 +206,11 @@ static void begin_point(struct publisher *publisher)
         .segment_bytes = store_segment_bytes(store),
         .log_first = MAX_OF(ends.first, store_released(store)),
         .log_end = archive_status(store).end};
-    gather_objects(store, 0, &draft->objects, &draft->local_objects);
+    publisher->catalog = archive_catalog(store);
     publisher->mark_end = ends.appended;
     publisher->snapshot = store_snapshot(store);
     publisher->is_working = true;
-    workers_run(publisher->workers, compress_snapshot, snapshot_compressed, publisher);
+    workers_run(publisher->workers, fill_draft, draft_filled, publisher);
 }
 
 /* At each manifest, as an object may expire again before the point is published. */

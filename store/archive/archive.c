@@ -165,10 +165,10 @@ void archive_new(struct store *store)
     store->archive = archive;
     archive->store = store;
     STAILQ_INIT(&archive->recent);
-    archive_forget_state(archive);
     char *path = text_format("%s/" ARCHIVE_FOLDER, store_root(store));
     archive->folder = archive_folder_new(path);
     free(path);
+    archive_forget_state(archive);
     archive->reader = archive_reader_new(archive);
     store_add_part(store, &archive_part, archive);
 }
@@ -176,7 +176,7 @@ void archive_new(struct store *store)
 void archive_share(struct store *store, struct archive_backend *backend, int64_t interval_ms)
 {
     INVARIANT(store->phase == STORE_OPENED && !store->archive->shared);
-    store->archive->shared = backend;
+    store->archive->shared = store->archive->catalog->shared = backend;
     store->archive->interval_ms = interval_ms;
 }
 
@@ -212,6 +212,7 @@ void archive_free(struct store *store)
     archiver_drop_written(archive);
     archive_reader_free(archive->reader);
     archive_forget_state(archive);
+    catalog_free(archive);
     if (archive->timer)
         timer_free(archive->timer);
     archive->folder->calls->free(archive->folder);
@@ -233,7 +234,7 @@ struct archive_status archive_status(const struct store *store)
     status.shared_from = archive->shared_from;
     status.end = archive->end;
     status.end_ms = archive->end_ms;
-    status.objects = archive->count;
+    status.objects = archive->catalog->count;
     status.stored_bytes = archive->stored_bytes;
     status.objects_unreadable = archive->unreadable_count;
     status.is_shared = archive->shared != NULL;
@@ -282,8 +283,8 @@ uint64_t archive_first_offset(const struct store *store, struct bytes prefix)
             if (history_has_messages(queue->history))
                 oldest_ms = MIN_OF(oldest_ms, queue->history->oldest_ms);
     }
-    for (size_t i = 0; i < archive->count; i++)
-        if (archive->entries[i].shown.summary.newest_ms >= oldest_ms)
-            return archive->entries[i].shown.summary.id.log_first;
+    for (size_t i = 0; i < archive->catalog->count; i++)
+        if (archive->catalog->objects[i].summary.newest_ms >= oldest_ms)
+            return archive->catalog->objects[i].summary.id.log_first;
     return UINT64_MAX;
 }

@@ -236,7 +236,7 @@ static uint64_t due_end(const struct archive *archive, uint64_t first)
 bool archiver_start(struct archive *archive)
 {
     if (!archive->written && !archive->shared && archive->wanted_end <= archive->end &&
-        archive->count == 0)
+        archive->catalog->count == 0)
         return false;
     if (!archive_leads(archive)) {
         archiver_drop_written(archive);
@@ -283,8 +283,9 @@ static bool holds_unreadable(const struct archive *archive, uint64_t end)
 {
     const struct store *store = archive->store;
     for (size_t i = archive_seek(store, store->ends.first);
-         i < archive->count && archive->entries[i].shown.summary.id.log_first < end; i++)
-        if (archive->entries[i].shown.is_unreadable)
+         i < archive->catalog->count && archive->catalog->objects[i].summary.id.log_first < end;
+         i++)
+        if (archive->catalog->objects[i].is_unreadable)
             return true;
     return false;
 }

@@ -10,13 +10,14 @@
 
 static size_t place_of(const struct archive *archive, const struct object_id *id)
 {
-    size_t low = 0, high = archive->count;
-    /* Objects come in order, and a start adds them all. */
-    if (high > 0 && object_id_compare(&archive->entries[high - 1].shown.summary.id, id) < 0)
+    const struct archive_entry *objects = archive->catalog->objects;
+    size_t low = 0, high = archive->catalog->count;
+    /* Objects mostly come in order. */
+    if (high > 0 && object_id_compare(&objects[high - 1].summary.id, id) < 0)
         return high;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (object_id_compare(&archive->entries[middle].shown.summary.id, id) < 0)
+        if (object_id_compare(&objects[middle].summary.id, id) < 0)
             low = middle + 1;
         else
             high = middle;
@@ -26,31 +27,65 @@ static size_t place_of(const struct archive *archive, const struct object_id *id
 
 struct catalog_entry *catalog_entry_of(const struct archive *archive, const struct object_id *id)
 {
+    const struct catalog_view *catalog = archive->catalog;
     size_t at = place_of(archive, id);
     bool is_there =
-        at < archive->count && object_id_compare(&archive->entries[at].shown.summary.id, id) == 0;
+        at < catalog->count && object_id_compare(&catalog->objects[at].summary.id, id) == 0;
     return is_there ? &archive->entries[at] : NULL;
 }
 
-static void forget_view(struct archive *archive)
+const struct archive_entry *catalog_listed(const struct archive *archive,
+                                           const struct catalog_entry *entry)
 {
-    catalog_view_release(archive->view);
-    archive->view = NULL;
+    return &archive->catalog->objects[entry - archive->entries];
+}
+
+static size_t view_bytes(size_t count)
+{
+    return sizeof(struct catalog_view) + count * sizeof(struct archive_entry);
+}
+
+/* Workers may be reading the catalog, and they keep the one that they have. */
+static struct catalog_view *catalog_to_change(struct archive *archive)
+{
+    struct catalog_view *held = archive->catalog;
+    if (held->references > 1) {
+        archive->catalog = allocate(view_bytes(archive->capacity));
+        memcpy(archive->catalog, held, view_bytes(held->count));
+        archive->catalog->references = 1;
+        held->references--;
+    }
+    return archive->catalog;
+}
+
+static void grow(struct archive *archive)
+{
+    struct catalog_view *catalog = catalog_to_change(archive);
+    archive->capacity += archive->capacity / 2 + 16;
+    archive->catalog = reallocate(catalog, 1, view_bytes(archive->capacity));
+    archive->entries = reallocate(archive->entries, archive->capacity, sizeof *archive->entries);
 }
 
 void catalog_insert(struct archive *archive, struct archive_entry entry)
 {
-    if (archive->count == archive->capacity) {
-        archive->capacity += archive->capacity / 2 + 16;
-        archive->entries =
-            reallocate(archive->entries, archive->capacity, sizeof *archive->entries);
-    }
-    size_t at = place_of(archive, &entry.summary.id);
-    memmove(archive->entries + at + 1, archive->entries + at,
-            (archive->count++ - at) * sizeof *archive->entries);
-    archive->entries[at] = (struct catalog_entry){entry};
+    if (archive->catalog->count == archive->capacity)
+        grow(archive);
+    struct catalog_view *catalog = catalog_to_change(archive);
+    size_t at = place_of(archive, &entry.summary.id), later = catalog->count++ - at;
+    memmove(catalog->objects + at + 1, catalog->objects + at, later * sizeof entry);
+    memmove(archive->entries + at + 1, archive->entries + at, later * sizeof *archive->entries);
+    catalog->objects[at] = entry;
+    archive->entries[at] = (struct catalog_entry){0};
     archive->stored_bytes += entry.summary.stored_bytes;
-    forget_view(archive);
+}
+
+/* The entries are zeros already, and a start that wrote them would wait for their pages. */
+void catalog_add_saved(struct archive *archive, const struct archive_entry *entry)
+{
+    struct catalog_view *catalog = archive->catalog;
+    INVARIANT(catalog->references == 1 && catalog->count < archive->capacity);
+    catalog->objects[catalog->count++] = *entry;
+    archive->stored_bytes += entry->summary.stored_bytes;
 }
 
 void catalog_remove(struct archive *archive, const struct object_id *id)
@@ -58,41 +93,56 @@ void catalog_remove(struct archive *archive, const struct object_id *id)
     struct catalog_entry *entry = catalog_entry_of(archive, id);
     if (!entry)
         return;
-    archive->stored_bytes -= entry->shown.summary.stored_bytes;
-    archive->unreadable_count -= entry->shown.is_unreadable;
+    struct catalog_view *catalog = catalog_to_change(archive);
+    size_t at = (size_t)(entry - archive->entries), later = --catalog->count - at;
+    struct archive_entry *listed = &catalog->objects[at];
+    archive->stored_bytes -= listed->summary.stored_bytes;
+    archive->unreadable_count -= listed->is_unreadable;
     free(entry->review.witness);
-    memmove(entry, entry + 1,
-            (size_t)(archive->entries + --archive->count - entry) * sizeof *entry);
-    forget_view(archive);
+    memmove(listed, listed + 1, later * sizeof *listed);
+    memmove(entry, entry + 1, later * sizeof *entry);
 }
 
-void catalog_clear(struct archive *archive)
+void catalog_free(struct archive *archive)
 {
-    for (size_t i = 0; i < archive->count; i++)
+    for (size_t i = 0; archive->catalog && i < archive->catalog->count; i++)
         free(archive->entries[i].review.witness);
     free(archive->entries);
-    archive->entries = NULL;
-    archive->count = archive->capacity = archive->unreadable_count = 0;
+    catalog_view_release(archive->catalog);
+}
+
+void catalog_reset(struct archive *archive, size_t capacity)
+{
+    catalog_free(archive);
+    archive->catalog = allocate(view_bytes(capacity));
+    *archive->catalog = (struct catalog_view){1, archive->folder, archive->shared};
+    archive->entries = allocate_zeroed(capacity, sizeof *archive->entries);
+    archive->capacity = capacity;
+    archive->unreadable_count = 0;
     archive->stored_bytes = 0;
-    forget_view(archive);
+}
+
+static void set_unreadable(struct archive *archive, const struct catalog_entry *entry, bool is_so)
+{
+    catalog_to_change(archive)->objects[entry - archive->entries].is_unreadable = is_so;
 }
 
 size_t archive_count(const struct store *store)
 {
-    return store->archive->count;
+    return store->archive->catalog->count;
 }
 
 struct archive_entry archive_entry_at(const struct store *store, size_t index)
 {
-    INVARIANT(index < store->archive->count);
-    return store->archive->entries[index].shown;
+    INVARIANT(index < store->archive->catalog->count);
+    return store->archive->catalog->objects[index];
 }
 
 size_t archive_seek(const struct store *store, uint64_t log_offset)
 {
     const struct archive *archive = store->archive;
     size_t at = place_of(archive, &(struct object_id){log_offset});
-    while (at > 0 && archive->entries[at - 1].shown.summary.id.log_end > log_offset)
+    while (at > 0 && archive->catalog->objects[at - 1].summary.id.log_end > log_offset)
         at--;
     return at;
 }
@@ -100,8 +150,8 @@ size_t archive_seek(const struct store *store, uint64_t log_offset)
 bool archive_may_hold(const struct store *store, uint64_t offset)
 {
     size_t at = archive_seek(store, offset);
-    return at < store->archive->count &&
-           store->archive->entries[at].shown.summary.id.log_first <= offset;
+    return at < store->archive->catalog->count &&
+           store->archive->catalog->objects[at].summary.id.log_first <= offset;
 }
 
 bool archive_find(const struct store *store, const struct object_id *id,
@@ -109,7 +159,7 @@ bool archive_find(const struct store *store, const struct object_id *id,
 {
     const struct catalog_entry *found = catalog_entry_of(store->archive, id);
     if (found)
-        *entry = found->shown;
+        *entry = *catalog_listed(store->archive, found);
     return found != NULL;
 }
 
@@ -125,7 +175,7 @@ void archive_note_unreadable(struct store *store, const struct object_id *id,
 {
     struct archive *archive = store->archive;
     struct catalog_entry *entry = catalog_entry_of(archive, id);
-    if (!entry || entry->shown.is_unreadable)
+    if (!entry || catalog_listed(archive, entry)->is_unreadable)
         return;
     /* Its footer may be cached from before it was replaced. */
     archive_reader_forget_blocks(archive->reader);
@@ -142,7 +192,7 @@ void archive_note_unreadable(struct store *store, const struct object_id *id,
     if (can_be_copied && why->system_code == ENOENT)
         return;
     log_error("%s", why->text);
-    entry->shown.is_unreadable = true;
+    set_unreadable(archive, entry, true);
     entry->recheck_ms = 0;
     archive->unreadable_count++;
     if (archive->heard)
@@ -152,12 +202,12 @@ void archive_note_unreadable(struct store *store, const struct object_id *id,
 void catalog_mark_readable(struct archive *archive, const struct object_id *id)
 {
     struct catalog_entry *entry = catalog_entry_of(archive, id);
-    if (!entry || !entry->shown.is_unreadable)
+    if (!entry || !catalog_listed(archive, entry)->is_unreadable)
         return;
     char name[OBJECT_NAME_BYTES];
     object_name(id, name);
     log_info("the archive's object %s is whole again", name);
-    entry->shown.is_unreadable = false;
+    set_unreadable(archive, entry, false);
     entry->review.not_before_ms = 0;
     if (--archive->unreadable_count == 0)
         archive->status.read_failure = (struct error){0};
@@ -165,19 +215,13 @@ void catalog_mark_readable(struct archive *archive, const struct object_id *id)
 
 struct catalog_view *catalog_view_take(struct archive *archive)
 {
-    if (!archive->view) {
-        struct catalog_view *view =
-            allocate(sizeof *view + archive->count * sizeof view->objects[0]);
-        *view = (struct catalog_view){1, archive->folder, archive->shared, archive->count};
-        for (size_t i = 0; i < archive->count; i++) {
-            const struct archive_entry *entry = &archive->entries[i].shown;
-            view->objects[i] = (struct listed_object){entry->summary.id, entry->summary.oldest_ms,
-                                                      entry->summary.newest_ms, entry->is_shared};
-        }
-        archive->view = view;
-    }
-    archive->view->references++;
-    return archive->view;
+    archive->catalog->references++;
+    return archive->catalog;
+}
+
+struct catalog_view *archive_catalog(const struct store *store)
+{
+    return catalog_view_take(store->archive);
 }
 
 void catalog_view_release(struct catalog_view *view)
@@ -191,7 +235,7 @@ size_t catalog_view_seek(const struct catalog_view *view, uint64_t log_offset)
     size_t low = 0, high = view->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (view->objects[middle].id.log_end <= log_offset)
+        if (view->objects[middle].summary.id.log_end <= log_offset)
             low = middle + 1;
         else
             high = middle;
@@ -201,21 +245,21 @@ size_t catalog_view_seek(const struct catalog_view *view, uint64_t log_offset)
 
 size_t catalog_view_stretch_first(const struct catalog_view *view, size_t index)
 {
-    return catalog_view_seek(view, view->objects[index].id.log_first);
+    return catalog_view_seek(view, view->objects[index].summary.id.log_first);
 }
 
 size_t catalog_view_stretch_end(const struct catalog_view *view, size_t index)
 {
-    return catalog_view_seek(view, view->objects[index].id.log_end);
+    return catalog_view_seek(view, view->objects[index].summary.id.log_end);
 }
 
 struct object *catalog_view_open(const struct catalog_view *view, size_t index,
                                  struct block_cache *cache, struct error *err)
 {
-    const struct listed_object *listed = &view->objects[index];
+    const struct archive_entry *listed = &view->objects[index];
     struct archive_backend *backend = listed->is_shared ? view->shared : view->folder;
     if (backend)
-        return object_open_cached(backend, &listed->id, cache, err);
+        return object_open_cached(backend, &listed->summary.id, cache, err);
     error_set(err, "these messages are in a bucket, and this node has no archiveUrl");
     return NULL;
 }

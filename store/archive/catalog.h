@@ -1,23 +1,20 @@
 /* store/archive/catalog.h: the list of objects as workers see it. */
 #pragma once
 
+#include "store/archive/archive.h"
 #include "store/archive/format.h"
 
-struct listed_object {
-    struct object_id id;
-    int64_t oldest_ms;
-    int64_t newest_ms;
-    bool is_shared;
-};
-
-/* Never changes. Any thread may read it, and the loop takes and releases it. */
+/* Never changes while it is shared: the archive then changes a copy. Any thread may read it, and
+ * the loop takes and releases it. */
 struct catalog_view {
     size_t references;
     struct archive_backend *folder;
     struct archive_backend *shared; /* May be NULL. */
     size_t count;
-    struct listed_object objects[]; /* In the order of their names. */
+    struct archive_entry objects[]; /* In the order of their names. */
 };
+/* The catalog as it is now, with nothing copied. */
+struct catalog_view *archive_catalog(const struct store *store);
 void catalog_view_release(struct catalog_view *view);
 /* The first object whose stretch ends after this log offset, or the count. */
 size_t catalog_view_seek(const struct catalog_view *view, uint64_t log_offset);

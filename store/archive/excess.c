@@ -165,7 +165,7 @@ static bool pass_objects(struct archive_excess *search, bool only_hidden)
     const struct catalog_view *view = lookup->view;
     for (size_t i = catalog_view_seek(view, search->log_from);
          search->bytes > 0 && (!only_hidden || search->queues_hiding > 0) && i < view->count &&
-         view->objects[i].id.log_end <= search->log_end && !search->archive->is_cancelled;
+         view->objects[i].summary.id.log_end <= search->log_end && !search->archive->is_cancelled;
          i++) {
         struct object *object = lookup_open(lookup, i);
         bool ok = object && (only_hidden ? pass_hidden : pass_oldest)(search, object, &lookup->err);

@@ -155,9 +155,10 @@ static void note_needed(struct object_review *review, const struct queue_run *ru
 static bool may_go(const struct archive *archive, const struct catalog_entry *entry)
 {
     const struct store *store = archive->store;
-    const struct object_summary *object = &entry->shown.summary;
+    const struct archive_entry *listed = catalog_listed(archive, entry);
+    const struct object_summary *object = &listed->summary;
     bool needs_room =
-        !entry->shown.is_shared && (store->intake->disk_is_full || store->intake->status.stalled);
+        !listed->is_shared && (store->intake->disk_is_full || store->intake->status.stalled);
     return !entry->review.holds_deleted || needs_room ||
            steady_ms() - entry->review.unneeded_since_ms >=
                store->settings->reserved_hours * HOUR_MS ||
@@ -166,10 +167,11 @@ static bool may_go(const struct archive *archive, const struct catalog_entry *en
 
 static bool append_expiry(struct archive *archive, struct catalog_entry *entry, struct buffer runs)
 {
+    const struct archive_entry *listed = catalog_listed(archive, entry);
     struct manifest manifest = {.kind = MANIFEST_EXPIRES,
-                                .is_shared = entry->shown.is_shared,
-                                .stretch = entry->shown.summary,
-                                .objects = {entry->shown.summary},
+                                .is_shared = listed->is_shared,
+                                .stretch = listed->summary,
+                                .objects = {listed->summary},
                                 .object_count = !entry->review.witness && may_go(archive, entry),
                                 .runs = runs};
     struct error err;
@@ -206,10 +208,10 @@ static bool lets_earlier_go_first(struct archive *archive, struct catalog_entry 
     bool is_patient = steady_ms() - review->awaited_since_ms < FETCH_PATIENCE_MS;
     for (size_t i = (size_t)(entry - archive->entries); i-- > 0;) {
         struct catalog_entry *earlier = &archive->entries[i];
-        if (earlier->shown.summary.newest_ms < oldest_ms)
+        if (archive->catalog->objects[i].summary.newest_ms < oldest_ms)
             continue;
         earlier->review.is_done &= !is_new;
-        if (earlier->review.is_done || (earlier->shown.is_unreadable && !is_patient))
+        if (earlier->review.is_done || (archive->catalog->objects[i].is_unreadable && !is_patient))
             continue;
         waits = true;
         archive->review_cursor = i;
@@ -240,6 +242,7 @@ static void review_runs(struct archive *archive, struct catalog_entry *entry, st
     }
     if (!review->witness && !review->unneeded_since_ms)
         review->unneeded_since_ms = steady_ms();
+    archive->has_reviews = true;
     review->is_done = !lets_earlier_go_first(archive, entry, buffer_bytes(&expired)) &&
                       append_expiry(archive, entry, expired);
     buffer_free(&expired);
@@ -263,7 +266,8 @@ static bool may_be_needed(struct review_job *job, const struct object_summary *o
                                 .newest_ms = object->newest_ms};
         const uint64_t *start = table_get(&job->starts, run.queue);
         run.first = run.end = start ? *start : history->end;
-        run.log_first = start ? job->view->objects[job->following].id.log_first : archive->end;
+        run.log_first =
+            start ? job->view->objects[job->following].summary.id.log_first : archive->end;
         if (MAX_OF(history->min, queue_floor(queue)) < run.first)
             return true;
         run_add(&job->runs, &run);
@@ -275,13 +279,13 @@ static void reviewed(void *arg)
 {
     struct review_job *job = arg;
     struct archive *archive = job->archive;
-    const struct object_id *id = &job->view->objects[job->index].id;
+    const struct object_id *id = &job->view->objects[job->index].summary.id;
     bool is_lost = !job->ok && is_object_fault(&job->err);
     if (is_lost && job->generation == archive->generation)
         archive_note_unreadable(archive->store, id, &job->err);
     struct catalog_entry *entry = catalog_entry_of(archive, id);
     if (entry && job->generation == archive->generation && archive_may_append(archive)) {
-        if (job->ok || (is_lost && !may_be_needed(job, &entry->shown.summary)))
+        if (job->ok || (is_lost && !may_be_needed(job, &catalog_listed(archive, entry)->summary)))
             review_runs(archive, entry, buffer_bytes(&job->runs));
         else
             entry->review.not_before_ms = steady_ms() + RETRY_MS;
@@ -314,8 +318,9 @@ static bool is_due(const struct archive *archive, const struct object_review *re
 void archive_policy_changed(struct store *store)
 {
     struct archive *archive = store->archive;
-    for (size_t i = 0; i < archive->count; i++)
+    for (size_t i = 0; archive->has_reviews && i < archive->catalog->count; i++)
         archive->entries[i].review.is_done = false;
+    archive->has_reviews = false;
     archive->review_cursor = 0;
     archive_look_soon(archive);
 }
@@ -325,7 +330,8 @@ static void start_review(struct archive *archive, size_t index)
     struct review_job *job = NEW(struct review_job);
     *job = (struct review_job){archive, archive->generation, catalog_view_take(archive), index};
     job->following = catalog_view_stretch_end(job->view, index);
-    while (job->following < archive->count && archive->entries[job->following].shown.is_unreadable)
+    while (job->following < archive->catalog->count &&
+           archive->catalog->objects[job->following].is_unreadable)
         job->following++;
     archive_run_chore(archive, read_runs, reviewed, job);
 }
@@ -343,17 +349,19 @@ static bool may_review(const struct archive *archive, const struct archive_entry
 bool expiry_start(struct archive *archive)
 {
     int64_t now_ms = steady_ms();
-    if (archive->count == 0 || now_ms < archive->review_rests_ms || !archive_may_append(archive))
+    if (archive->catalog->count == 0 || now_ms < archive->review_rests_ms ||
+        !archive_may_append(archive))
         return false;
     if (archive->reviewed_for_hours != archive->store->settings->reserved_hours)
         archive_policy_changed(archive->store);
     archive->reviewed_for_hours = archive->store->settings->reserved_hours;
-    for (size_t left = MIN_OF(archive->count, ENTRIES_A_TICK); left > 0;
+    for (size_t left = MIN_OF(archive->catalog->count, ENTRIES_A_TICK); left > 0;
          left--, archive->review_cursor++) {
-        if (archive->review_cursor >= archive->count)
+        if (archive->review_cursor >= archive->catalog->count)
             archive->review_cursor = 0;
         struct catalog_entry *entry = &archive->entries[archive->review_cursor];
-        if (now_ms < entry->review.not_before_ms || !may_review(archive, &entry->shown))
+        if (now_ms < entry->review.not_before_ms ||
+            !may_review(archive, catalog_listed(archive, entry)))
             continue;
         if (is_due(archive, &entry->review)) {
             start_review(archive, archive->review_cursor);

@@ -68,7 +68,7 @@ bool lookup_close(struct archive_lookup *lookup, size_t index, struct object *ob
     object_close(object);
     if (!ok && !lookup->has_fault && is_object_fault(&lookup->err)) {
         lookup->has_fault = true;
-        lookup->faulty = lookup->view->objects[index].id;
+        lookup->faulty = lookup->view->objects[index].summary.id;
         lookup->fault = lookup->err;
     }
     return ok;
@@ -333,7 +333,7 @@ bool lookup_log_offset(struct archive_lookup *lookup, uint64_t offset, struct bu
     const struct catalog_view *view = lookup->view;
     struct error failure = {0};
     for (size_t i = catalog_view_seek(view, offset);
-         i < view->count && view->objects[i].id.log_first <= offset; i++) {
+         i < view->count && view->objects[i].summary.id.log_first <= offset; i++) {
         struct object *object = lookup_open(lookup, i);
         if (!lookup_close(lookup, i, object,
                           object && read_by_log_offset(object, offset, chunks, &lookup->err)))
@@ -365,7 +365,7 @@ bool lookup_time(struct archive_lookup *lookup, struct queue_place place, int64_
     const struct catalog_view *view = lookup->view;
     size_t index = catalog_view_seek(view, place.log_from);
     /* A clock that was set right may have made the times go back, which a halving would miss. */
-    while (index < view->count && view->objects[index].newest_ms < time_ms)
+    while (index < view->count && view->objects[index].summary.newest_ms < time_ms)
         index++;
     if (index == view->count)
         return true;

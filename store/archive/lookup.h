@@ -13,7 +13,7 @@ struct chunk {
     uint32_t *places; /* Of each record in data. */
     uint8_t *data;
     struct archive_block *block; /* Holds data, or is NULL where the chunk has a copy. */
-    size_t bytes; /* Of all of it. */
+    size_t bytes;                /* Of all of it. */
 
     /* The cache's. */
     struct bytes key; /* The queue's name, then room for the chunk's end. */

@@ -268,22 +268,29 @@ bool object_each_block(struct object *object, uint32_t first, uint32_t count, bl
     return ok;
 }
 
+struct kept_blocks {
+    struct archive_block **blocks;
+    uint32_t count;
+};
+
 static bool keep_block(void *arg, struct archive_block *block, struct error *err)
 {
     (void)err;
-    struct archive_block ***next = arg;
-    *(*next)++ = block;
+    struct kept_blocks *kept = arg;
+    kept->blocks[kept->count++] = block;
     return true;
 }
 
 bool object_read_blocks(struct object *object, uint32_t first, uint32_t count,
                         struct archive_block **out, struct error *err)
 {
-    struct archive_block **next = out;
-    if (object_each_block(object, first, count, keep_block, (void *)&next, err))
+    struct kept_blocks kept = {out};
+    if (object_each_block(object, first, count, keep_block, &kept, err)) {
+        INVARIANT(kept.count == count);
         return true;
-    while (next > out)
-        block_release(*--next);
+    }
+    while (kept.count > 0)
+        block_release(out[--kept.count]);
     return false;
 }
 

@@ -135,7 +135,7 @@ static uint64_t most_bytes_before(const struct archive *archive,
 {
     uint64_t bytes = 0;
     for (size_t i = archive_seek(archive->store, log_offset); i-- > 0 && bytes < history->bytes;) {
-        const struct object_summary *object = &archive->entries[i].shown.summary;
+        const struct object_summary *object = &archive->catalog->objects[i].summary;
         if (object->id.log_end <= history->log_from || object->newest_ms < history->oldest_ms)
             break;
         bytes += object->record_bytes;
@@ -240,7 +240,7 @@ bool manifest_append(struct archive *archive, const struct manifest *manifest, s
 
 void archive_forget_state(struct archive *archive)
 {
-    catalog_clear(archive);
+    catalog_reset(archive, 0);
     while (!STAILQ_EMPTY(&archive->recent))
         forget_oldest_manifest(archive);
     archive->origin = NO_ORIGIN;
@@ -267,4 +267,4 @@ static bool load(void *module, struct bytes saved, struct error *err)
 }
 
 const struct store_part archive_part = {
-    .name = "archive", .apply = apply, .save = archive_save, .load = load};
+    .name = "archive", .apply = apply, .snapshot = archive_snapshot, .load = load};

@@ -62,7 +62,7 @@ static bool plan_rewrite(struct recheck_job *job)
         if (i == job->index)
             continue;
         size_t planned = job->plan.queues.size;
-        job->sibling_period_s = view->objects[i].id.period_s;
+        job->sibling_period_s = view->objects[i].summary.id.period_s;
         struct object *sibling = catalog_view_open(view, i, NULL, &job->err);
         ok = sibling && object_each_piece(sibling, NO_BYTES, plan_piece, job, &job->err);
         object_close(sibling);
@@ -87,7 +87,7 @@ static void rechecked(void *arg)
 {
     struct recheck_job *job = arg;
     struct archive *archive = job->archive;
-    const struct object_id *id = &job->view->objects[job->index].id;
+    const struct object_id *id = &job->view->objects[job->index].summary.id;
     struct catalog_entry *entry = catalog_entry_of(archive, id);
     if (job->ok) {
         archive_reader_forget_blocks(archive->reader);
@@ -108,13 +108,13 @@ static void rechecked(void *arg)
 bool recheck_start(struct archive *archive)
 {
     int64_t now_ms = steady_ms();
-    size_t index = archive->unreadable_count ? 0 : archive->count;
-    while (index < archive->count && (!archive->entries[index].shown.is_unreadable ||
-                                      now_ms < archive->entries[index].recheck_ms))
+    size_t index = archive->unreadable_count ? 0 : archive->catalog->count;
+    while (index < archive->catalog->count && (!archive->catalog->objects[index].is_unreadable ||
+                                               now_ms < archive->entries[index].recheck_ms))
         index++;
-    if (index == archive->count)
+    if (index == archive->catalog->count)
         return false;
-    const struct archive_entry *entry = &archive->entries[index].shown;
+    const struct archive_entry *entry = &archive->catalog->objects[index];
     const struct object_id *id = &entry->summary.id;
     const struct store *store = archive->store;
     struct recheck_job *job = NEW(struct recheck_job);

@@ -1,30 +1,50 @@
 /* The archive's state in checkpoints and snapshots. */
 #include "store/archive/state.h"
 
+#include "common/content.h"
+#include "common/memory.h"
 #include "common/pack.h"
 
 #define SAVED_VERSION 1
 #define SAVED_OBJECT_BYTES 70
 
-static void save_objects(const struct archive *archive, struct buffer *out)
+struct saved_objects {
+    struct content content;
+    struct catalog_view *view;
+};
+
+static void write_objects(const struct content *content, struct stream *out)
 {
-    pack_text(out, BYTES("objects"));
-    pack_binary_heading(out, archive->count * SAVED_OBJECT_BYTES);
-    buffer_reserve(out, archive->count * SAVED_OBJECT_BYTES);
-    for (size_t i = 0; i < archive->count; i++) {
-        const struct object_summary *object = &archive->entries[i].shown.summary;
+    const struct catalog_view *view = ((const struct saved_objects *)content)->view;
+    for (size_t i = 0; i < view->count && stream_spill(out); i++) {
+        const struct object_summary *object = &view->objects[i].summary;
         const uint64_t numbers[] = {object->id.log_first,        object->id.log_end,
                                     object->id.attempt,          (uint64_t)object->oldest_ms,
                                     (uint64_t)object->newest_ms, object->records,
                                     object->record_bytes,        object->stored_bytes};
-        uint8_t *at = buffer_reserve(out, SAVED_OBJECT_BYTES);
+        uint8_t *at = buffer_reserve(&out->buffer, SAVED_OBJECT_BYTES);
         for (size_t j = 0; j < COUNT_OF(numbers); j++)
             store_be64(at + 8 * j, numbers[j]);
         store_be32(at + 64, object->id.period_s);
         at[68] = (uint8_t)object->stretch_objects;
-        at[69] = archive->entries[i].shown.is_shared;
-        out->size += SAVED_OBJECT_BYTES;
+        at[69] = view->objects[i].is_shared;
+        out->buffer.size += SAVED_OBJECT_BYTES;
     }
+}
+
+static void free_objects(struct content *content)
+{
+    catalog_view_release(((struct saved_objects *)content)->view);
+    free(content);
+}
+
+static struct content *objects_content(struct archive *archive)
+{
+    struct saved_objects *saved = NEW(struct saved_objects);
+    saved->view = catalog_view_take(archive);
+    saved->content =
+        (struct content){write_objects, free_objects, saved->view->count * SAVED_OBJECT_BYTES};
+    return &saved->content;
 }
 
 static void save_histories(const struct archive *archive, struct buffer *out)
@@ -48,11 +68,8 @@ static void save_histories(const struct archive *archive, struct buffer *out)
     store_be32(out->data + start - 4, (uint32_t)(out->size - start));
 }
 
-void archive_save(void *module, struct buffer *out)
+static void save_heading(const struct archive *archive, size_t objects_size, struct buffer *out)
 {
-    const struct archive *archive = module;
-    if (archive->origin == NO_ORIGIN)
-        return;
     pack_map(out, 10);
     pack_int_field(out, "version", SAVED_VERSION);
     pack_unsigned_field(out, "origin", archive->origin);
@@ -61,8 +78,12 @@ void archive_save(void *module, struct buffer *out)
     pack_int_field(out, "end_ms", archive->end_ms);
     pack_unsigned_field(out, "shared_from", archive->shared_from);
     pack_unsigned_field(out, "cut_off_end", archive->cut_off_end);
-    save_objects(archive, out);
-    save_histories(archive, out);
+    pack_text(out, BYTES("objects"));
+    pack_binary_heading(out, objects_size);
+}
+
+static void save_recent(const struct archive *archive, struct buffer *out)
+{
     size_t count = 0;
     const struct recent_manifest *recent;
     STAILQ_FOREACH (recent, &archive->recent, link)
@@ -73,13 +94,27 @@ void archive_save(void *module, struct buffer *out)
         pack_binary(out, buffer_bytes(&recent->encoded));
 }
 
+struct content *archive_snapshot(void *module)
+{
+    struct archive *archive = module;
+    struct buffer before = {0}, after = {0};
+    if (archive->origin == NO_ORIGIN)
+        return content_of_buffer(&before);
+    struct content *objects = objects_content(archive);
+    save_heading(archive, objects->size, &before);
+    save_histories(archive, &after);
+    save_recent(archive, &after);
+    return content_join(content_join(content_of_buffer(&before), objects),
+                        content_of_buffer(&after));
+}
+
 typedef bool (*entry_visitor)(void *arg, const struct archive_entry *entry, struct error *err);
 
 static bool visit_objects(const msgpack_object *map, entry_visitor visit, void *arg,
                           struct error *err)
 {
     struct bytes rest = packed_bytes_field(map, "objects");
-    uint64_t last_first = 0, last_end = 0;
+    struct object_id last = {0};
     for (; rest.size >= SAVED_OBJECT_BYTES; rest = bytes_after(rest, SAVED_OBJECT_BYTES)) {
         const uint8_t *at = rest.data;
         struct object_summary object = {
@@ -90,12 +125,13 @@ static bool visit_objects(const msgpack_object *map, entry_visitor visit, void *
             .record_bytes = load_be64(at + 48),
             .stored_bytes = load_be64(at + 56),
             .stretch_objects = at[68]};
-        bool is_sibling = object.id.log_first == last_first && object.id.log_end == last_end;
+        bool is_sibling =
+            object.id.log_first == last.log_first && object.id.log_end == last.log_end;
         if (object.id.log_first >= object.id.log_end ||
-            (!is_sibling && object.id.log_first < last_end))
+            (is_sibling ? object_id_compare(&object.id, &last) <= 0
+                        : object.id.log_first < last.log_end))
             break;
-        last_first = object.id.log_first;
-        last_end = object.id.log_end;
+        last = object.id;
         if (!visit(arg, &(struct archive_entry){object, at[69] != 0}, err))
             return false;
     }
@@ -105,7 +141,7 @@ static bool visit_objects(const msgpack_object *map, entry_visitor visit, void *
 static bool insert_entry(void *archive, const struct archive_entry *entry, struct error *err)
 {
     (void)err;
-    catalog_insert(archive, *entry);
+    catalog_add_saved(archive, entry);
     return true;
 }
 
@@ -122,6 +158,7 @@ static bool load_map(struct archive *archive, const msgpack_object *map, struct 
         history_begin(archive, &run);
     if (histories.size > 0)
         return error_set(err, "the saved histories are malformed");
+    catalog_reset(archive, packed_bytes_field(map, "objects").size / SAVED_OBJECT_BYTES);
     if (!visit_objects(map, insert_entry, archive, err))
         return false;
     const msgpack_object *recent = packed_field(map, "recent");

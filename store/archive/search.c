@@ -54,7 +54,7 @@ bool archive_find_time(struct store *store, struct queue *queue, int64_t time_ms
     if (upper && time_ms < INT64_MAX)
         time_ms++;
     if (!has_older_messages(store, queue) || in_log == 0 || time_ms > queue->history->newest_ms ||
-        time_ms > archive->entries[in_log - 1].shown.summary.newest_ms)
+        time_ms > archive->catalog->objects[in_log - 1].summary.newest_ms)
         return false;
     struct archive_time_search *search = NEW(struct archive_time_search);
     *search = (struct archive_time_search){.log_from = queue->history->log_from,
@@ -177,7 +177,7 @@ static bool search_key(struct archive_lookup *lookup)
     const struct catalog_view *view = lookup->view;
     size_t low = catalog_view_seek(view, search->log_from);
     for (size_t i = view->count; !search->is_full && i-- > low;) {
-        const struct listed_object *listed = &view->objects[i];
+        const struct object_summary *listed = &view->objects[i].summary;
         if (listed->id.log_first >= search->query.before_offset ||
             listed->newest_ms < search->query.begin_ms || listed->oldest_ms > search->query.end_ms)
             continue;

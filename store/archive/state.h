@@ -25,8 +25,8 @@ struct object_review {
     int64_t awaited_since_ms;
 };
 
+/* What only this node knows of the object at the same index. It starts as zeros. */
 struct catalog_entry {
-    struct archive_entry shown;
     struct object_review review;
     int64_t recheck_ms; /* Of an unreadable one, on the steady clock. */
 };
@@ -53,16 +53,15 @@ struct archive {
     int64_t end_ms;
     uint64_t shared_from; /* The manifests from here to the end are all shared. */
     uint64_t cut_off_end; /* The log that followed was deleted unarchived. 0 if none ever was. */
+    struct catalog_view *catalog;
     struct catalog_entry *entries;
-    size_t count;
-    size_t capacity;
+    size_t capacity; /* Of both. */
     STAILQ_HEAD(, recent_manifest) recent;
 
     uint64_t stored_bytes;
     size_t unreadable_count;
-    struct catalog_view *view; /* Made when it is needed. */
-    uint32_t generation;       /* Changes when the state is loaded: work under way is then stale. */
-    uint64_t added_until;      /* The ends of the last such records that were applied. */
+    uint32_t generation;  /* Changes when the state is loaded: work under way is then stale. */
+    uint64_t added_until; /* The ends of the last such records that were applied. */
     uint64_t removed_until;
     uint64_t others_until;   /* The same for any record but the archive's. */
     uint64_t appended_until; /* Of the last that this node appended. */
@@ -91,6 +90,7 @@ struct archive {
     int64_t retry_wait_ms;
     uint64_t verified_attempt; /* Of the last manifest that this node appended. */
 
+    bool has_reviews; /* Some may be done. */
     size_t review_cursor;
     int64_t reviewed_for_hours;
     int64_t review_rests_ms;
@@ -108,9 +108,15 @@ struct archive {
 
 /* catalog.c */
 struct catalog_entry *catalog_entry_of(const struct archive *archive, const struct object_id *id);
+const struct archive_entry *catalog_listed(const struct archive *archive,
+                                           const struct catalog_entry *entry);
 void catalog_insert(struct archive *archive, struct archive_entry entry);
 void catalog_remove(struct archive *archive, const struct object_id *id);
-void catalog_clear(struct archive *archive);
+/* Empties it, and makes room for this many objects. */
+void catalog_reset(struct archive *archive, size_t capacity);
+/* Right after a reset, in the order of names. */
+void catalog_add_saved(struct archive *archive, const struct archive_entry *entry);
+void catalog_free(struct archive *archive);
 void catalog_mark_readable(struct archive *archive, const struct object_id *id);
 /* The caller releases it. */
 struct catalog_view *catalog_view_take(struct archive *archive);
@@ -129,7 +135,7 @@ void recent_manifests_prune(struct archive *archive);
 bool manifest_append(struct archive *archive, const struct manifest *manifest, struct error *err);
 
 /* saved.c */
-void archive_save(void *module, struct buffer *out);
+struct content *archive_snapshot(void *module);
 bool archive_load(struct archive *archive, struct bytes saved, struct error *err);
 
 /* archive.c */

@@ -34,8 +34,8 @@ struct sweep_job {
 static bool is_listed(const struct catalog_view *view, const struct object_id *id)
 {
     for (size_t i = catalog_view_seek(view, id->log_first);
-         i < view->count && view->objects[i].id.log_first == id->log_first; i++)
-        if (object_id_compare(&view->objects[i].id, id) == 0)
+         i < view->count && view->objects[i].summary.id.log_first == id->log_first; i++)
+        if (object_id_compare(&view->objects[i].summary.id, id) == 0)
             return true;
     return false;
 }

@@ -136,7 +136,7 @@ static void read_stored(void)
     (void)object_verify(object, &err);
     struct catalog_view *view = allocate(sizeof *view + sizeof view->objects[0]);
     *view = (struct catalog_view){1, &backend, NULL, 1};
-    view->objects[0] = (struct listed_object){sample_id, 0, INT64_MAX};
+    view->objects[0] = (struct archive_entry){{sample_id, 0, INT64_MAX}};
     (void)object_each_piece(object, NO_BYTES, look_up, &(struct looking){{view}}, &err);
     catalog_view_release(view);
     object_close(object);

@@ -6,6 +6,7 @@
 #include <time.h>
 #include <zstd.h>
 
+#include "common/content.h"
 #include "common/memory.h"
 #include "store/archive/lifecycle.h"
 #include "store/archive/object_writer.h"
@@ -17,6 +18,7 @@
 #define MANY_KEYS 20000
 #define SAMPLE_BYTES 32768
 #define SAMPLE_BLOCKS 40
+#define LONG_QUEUE 1000
 
 static struct archiving archiving;
 static struct bucket bucket;
@@ -32,7 +34,7 @@ static void open_sharing(struct rig *rig)
 
 static bool has_reviewed_all(const struct archive *archive)
 {
-    for (size_t i = 0; i < archive->count; i++)
+    for (size_t i = 0; i < archive->catalog->count; i++)
         if (!archive->entries[i].review.is_done)
             return false;
     return true;
@@ -91,6 +93,36 @@ static void objects_and_requests_do_not_grow_with_the_queues(void **state)
     assert_int_equal(many.puts, few.puts);
     assert_int_equal(many.gets, few.gets);
     assert_in_range(many.gets_of_a_read, 1, 7);
+}
+
+static void a_reader_that_goes_on_in_order_makes_few_requests(void **state)
+{
+    static const uint8_t body[SAMPLE_BYTES];
+    struct rig *rig = *state;
+    rig->values.segment_bytes = 32 << 20;
+    open_sharing(rig);
+    rig->tally.oldest_needed = 0;
+    RUN_UNTIL(rig, archive_count(rig->store) == 1);
+    for (int i = 0; i < LONG_QUEUE; i++) {
+        struct record record = {.topic = BYTES("kept"), .flag = i, .body = {body, sizeof body}};
+        struct error err;
+        RUN_UNTIL(rig, store_append(rig->store, &record, 1, &err) == APPEND_OK);
+    }
+    uint64_t end = rig_fill_segment(rig);
+    rig->tally.oldest_needed = UINT64_MAX;
+    rig_await_first(rig, end);
+    RUN_UNTIL(rig, has_reviewed_all(rig->store->archive));
+    for (int i = 0; i < LONG_QUEUE; i++) {
+        struct record record;
+        assert_int_equal(rig_read_at(rig, "kept", 0, (uint64_t)i, &record, NULL), READ_OK);
+        assert_int_equal(record.flag, i);
+        if (i == 0)
+            bucket.gets = 0;
+    }
+    /* The windows double from half a MiB, and three have 8 MiB. */
+    assert_int_equal(bucket.gets, 7);
+    rig_close(rig);
+    free(bucket.path);
 }
 
 static void a_start_asks_nothing_of_the_backend(void **state)
@@ -260,15 +292,18 @@ static void a_manifest_and_a_checkpoint_hold_many_queues_and_objects(void **stat
     for (uint64_t i = 1; i <= MANY_OBJECTS; i++)
         catalog_insert(archive, (struct archive_entry){{{i << 30, (i + 1) << 30, i, 1}}, true});
     since_ms = cpu_ms();
-    struct catalog_view *view = catalog_view_take(archive);
-    report_step("copying the catalog", &since_ms);
-    assert_int_equal(view->count, MANY_OBJECTS);
-    catalog_view_release(view);
+    struct content *snapshot = archive_snapshot(archive);
+    report_step("taking a snapshot of the catalog and the histories", &since_ms);
+    struct object_id oldest = archive_entry_at(rig->store, 0).summary.id;
+    catalog_remove(archive, &oldest);
+    report_step("changing the catalog, which the snapshot must not show", &since_ms);
     struct buffer saved = {0};
-    archive_save(archive, &saved);
-    report_step("saving the catalog and the histories", &since_ms);
+    content_append(snapshot, &saved);
+    assert_int_equal(saved.size, snapshot->size);
+    content_free(snapshot);
     assert_true(archive_part.load(archive, buffer_bytes(&saved), &err));
-    assert_int_equal(archive->count, MANY_OBJECTS);
+    assert_int_equal(archive->catalog->count, MANY_OBJECTS);
+    assert_non_null(catalog_entry_of(archive, &oldest));
     assert_int_equal(store_find_queue(rig->store, BYTES("kept-orders-0"), 0)->history->end, 9);
     assert_true(archive_part.load(archive, NO_BYTES, &err));
     buffer_free(&saved);
@@ -279,6 +314,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(objects_and_requests_do_not_grow_with_the_queues),
+        RIG_TEST(a_reader_that_goes_on_in_order_makes_few_requests),
         RIG_TEST(a_start_asks_nothing_of_the_backend),
         RIG_TEST(an_index_has_many_keys_in_order_and_each_once),
         RIG_TEST(only_a_topic_that_hardly_shrinks_gets_the_fast_level),
