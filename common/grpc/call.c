@@ -15,9 +15,20 @@
 #define DECODED_EXTRA_BYTES (512u << 10)
 #define STATUS_TEXT_MAX_BYTES 1024
 
+static size_t aligned(size_t size)
+{
+    return (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
+
+struct arena arena_after(struct buffer used)
+{
+    size_t start = MIN_OF(used.capacity, aligned(used.size));
+    return (struct arena){used.data + start, used.capacity - start};
+}
+
 static void *arena_take(struct arena *arena, size_t size)
 {
-    size = (MAX_OF(size, 1) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    size = aligned(MAX_OF(size, 1));
     if (size <= arena->left) {
         arena->left -= size;
         arena->next += size;
@@ -39,6 +50,13 @@ static void *arena_take(struct arena *arena, size_t size)
 void *grpc_allocate(struct grpc_call *call, size_t size)
 {
     return memset(arena_take(&call->arena, size), 0, size);
+}
+
+void *grpc_allocate_lasting(struct grpc_call *call, size_t size)
+{
+    bool fits = aligned(MAX_OF(size, 1)) <= call->lasting.left;
+    call->keeps_request |= !fits;
+    return memset(arena_take(fits ? &call->lasting : &call->arena, size), 0, size);
 }
 
 struct bytes grpc_copy(struct grpc_call *call, struct bytes bytes)
@@ -69,12 +87,29 @@ bool grpc_call_decode(struct grpc_call *call)
     return call->request != NULL;
 }
 
-void grpc_call_free(struct grpc_call *call)
+static void free_request(struct grpc_call *call)
 {
     for (void **chunk = call->arena.chunks, **next; chunk; chunk = next) {
         next = *chunk;
         free(chunk);
     }
+    pool_give(call->input.data, call->input.capacity);
+}
+
+void grpc_drop_request(struct grpc_call *call)
+{
+    if (call->keeps_request)
+        return;
+    free_request(call);
+    call->request = NULL;
+    call->message = NO_BYTES;
+    call->input = (struct buffer){0};
+    call->arena = (struct arena){0};
+}
+
+void grpc_call_free(struct grpc_call *call)
+{
+    free_request(call);
     buffer_free(&call->answer);
     pool_give(call, call->block_bytes);
 }

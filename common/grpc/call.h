@@ -3,7 +3,8 @@
  *
  * Threads:   the server's loop, from the handler on.
  * Ownership: a handler takes its call and ends it exactly once, now or later, by grpc_finish,
- *            grpc_reply or grpc_refuse. All that the call names lasts until then. */
+ *            grpc_reply or grpc_refuse. All that the call names lasts until then, unless the
+ *            handler drops the request. */
 #pragma once
 
 #include <stdatomic.h>
@@ -26,6 +27,9 @@ struct arena {
     void *chunks;
     size_t chunk_bytes;
 };
+
+/* Of the room that a buffer has left. */
+struct arena arena_after(struct buffer used);
 
 struct grpc_call {
     const struct grpc_method *method;
@@ -50,7 +54,10 @@ struct grpc_call {
     struct bytes date;
     struct request *relayed;
     enum grpc_status ends_stream; /* Of Telemetry, unless it is OK. */
-    size_t block_bytes; /* Of the allocation that it starts, if that may go to the pool. */
+    size_t block_bytes;   /* Of the allocation that it starts, if that may go to the pool. */
+    struct arena lasting; /* The rest of that allocation. It takes no chunks. */
+    struct buffer input;  /* The message's memory, if the call owns it. The arena starts in it. */
+    bool keeps_request;
     struct arena arena;
     atomic_bool is_cancelled;
     size_t counted_bytes;
@@ -61,8 +68,13 @@ struct grpc_call {
     STAILQ_ENTRY(grpc_call) held_link;
 };
 
-/* Zeroed memory that lasts as long as the call. */
+/* Zeroed memory that lasts as long as the request. */
 void *grpc_allocate(struct grpc_call *call, size_t size);
+/* The same, for as long as the call. */
+void *grpc_allocate_lasting(struct grpc_call *call, size_t size);
+/* Says that request and message are no longer needed. Hundreds of sends wait for one fsync, and if
+ * each kept its memory, the next one's would never be in the processor's cache. */
+void grpc_drop_request(struct grpc_call *call);
 struct bytes grpc_copy(struct grpc_call *call, struct bytes bytes);
 /* Protobuf's strings must be UTF-8, so other bytes become U+FFFD. */
 ProtobufCBinaryData grpc_text(struct grpc_call *call, struct bytes text);

@@ -249,6 +249,8 @@ static void call_came(struct letter *letter)
     call->peer = peer;
     call->origin = peer->host;
     call->give_back = give_back;
+    /* Only the socket's loop could use the memory again. */
+    call->keeps_request = peer->channel != NULL;
     if (peer->is_open)
         grpc_server_take(peer->server, call);
     else

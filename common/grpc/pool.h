@@ -9,7 +9,7 @@
 
 /* Blocks are kept if they have this size, or a multiple of the step up to the small maximum. */
 #define POOL_LARGE_BYTES 4096
-#define POOL_SMALL_MAX_BYTES 512
+#define POOL_SMALL_MAX_BYTES 1024
 #define POOL_STEP_BYTES 64
 
 /* AddressSanitizer sees misuse only of blocks that have their exact size, and are really freed. */

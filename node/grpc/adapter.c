@@ -119,7 +119,7 @@ static bool call_is_wanted(const struct client_session *session)
 static struct grpc_job *job_new(struct grpc_adapter *adapter, struct grpc_call *call)
 {
     static const struct session_type session_type = {.is_open = call_is_wanted};
-    struct grpc_job *job = grpc_allocate(call, sizeof *job);
+    struct grpc_job *job = grpc_allocate_lasting(call, sizeof *job);
     job->adapter = adapter;
     job->call = call;
     job->session = (struct client_session){&session_type, call->origin};

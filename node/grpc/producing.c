@@ -155,9 +155,10 @@ static void serve_send(struct grpc_job *job, enum send_pace pace)
                                   &refusal)) {
         refuse_send(job, &refusal, began_ns);
     } else {
-        struct unconfirmed_send *send = grpc_allocate(job->call, sizeof *send);
+        struct unconfirmed_send *send = grpc_allocate_lasting(job->call, sizeof *send);
         *send = (struct unconfirmed_send){{answer_send}, job, began_ns};
         write_results(job, &adapter->send);
+        grpc_drop_request(job->call);
         broker_confirm_send(adapter->uses.broker, &send->waiter);
     }
 }

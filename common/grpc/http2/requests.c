@@ -1,6 +1,4 @@
 /* From a stream's headers and data to a decoded call. */
-#include <stdalign.h>
-
 #include "common/clock.h"
 #include "common/grpc/http2/state.h"
 #include "common/grpc/pool.h"
@@ -8,7 +6,9 @@
 
 #define SERVICE_PATH "/apache.rocketmq.v2.MessagingService/"
 #define HEADER_MAX_BYTES 1024
-/* Holds a call with a 1 KiB message, encoded and decoded. */
+/* Holds a call, an SDK's headers, and a send's lasting state. */
+#define FIRST_HEAD_BYTES POOL_SMALL_MAX_BYTES
+/* Holds a 1 KiB message, encoded and decoded. */
 #define FIRST_INPUT_BYTES POOL_LARGE_BYTES
 /* Holds the answer to a send. */
 #define FIRST_ANSWER_BYTES 128
@@ -34,7 +34,7 @@ static struct http2_stream *stream_of(struct http2_session *session, int32_t id)
 
 static void recount(struct http2_stream *stream)
 {
-    size_t held = stream->has_window ? 0 : stream->input.capacity;
+    size_t held = stream->head.capacity + (stream->has_window ? 0 : stream->input.capacity);
     stream->session->partial_bytes += held - stream->counted_bytes;
     stream->counted_bytes = held;
 }
@@ -54,6 +54,7 @@ static void leave_large_streams(struct http2_stream *stream)
 void request_drop_input(struct http2_stream *stream)
 {
     leave_large_streams(stream);
+    buffer_free(&stream->head);
     buffer_free(&stream->input);
     recount(stream);
 }
@@ -88,7 +89,7 @@ static int on_begin_headers(nghttp2_session *nghttp2, const nghttp2_frame *frame
     *stream = (struct http2_stream){
         .session = session,
         .id = frame->hd.stream_id,
-        .input = {pool_take(FIRST_INPUT_BYTES), sizeof(struct grpc_call), FIRST_INPUT_BYTES}};
+        .head = {pool_take(FIRST_HEAD_BYTES), sizeof(struct grpc_call), FIRST_HEAD_BYTES}};
     recount(stream);
     LIST_INSERT_HEAD(&session->streams, stream, link);
     session->latest = stream;
@@ -111,14 +112,18 @@ static int64_t deadline_of(struct http2_session *session, struct bytes timeout)
     return session->read_ms + (int64_t)((double)count * unit_ms[unit - units]);
 }
 
+/* These values reach logs and listings, and nghttp2 has not checked them. */
 static void keep_header(struct http2_stream *stream, enum kept_header header, struct bytes value)
 {
-    stream->has_long_header |= value.size > HEADER_MAX_BYTES;
-    if (stream->headers[header].at || value.size > HEADER_MAX_BYTES)
+    if (value.size > HEADER_MAX_BYTES)
+        stream->header_problem = "a header has over 1024 bytes";
+    else if (!nghttp2_check_header_value(value.data, value.size))
+        stream->header_problem = "a header has a control character";
+    if (stream->headers[header].at || stream->header_problem)
         return;
-    stream->headers[header].at = (uint16_t)stream->input.size;
+    stream->headers[header].at = (uint16_t)stream->head.size;
     stream->headers[header].size = (uint16_t)value.size;
-    buffer_add(&stream->input, value);
+    buffer_add(&stream->head, value);
 }
 
 /* With the literal's size, the compiler compares whole words and calls nothing. */
@@ -155,7 +160,7 @@ static int on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const
 {
     (void)nghttp2, (void)flags;
     struct http2_stream *stream = stream_of(arg, frame->hd.stream_id);
-    if (stream && !stream->headers_end)
+    if (stream && !stream->has_headers)
         take_header(stream, (struct bytes){name, name_size}, (struct bytes){value, value_size});
     return 0;
 }
@@ -172,15 +177,15 @@ static void check_partial_bytes(struct http2_stream *stream)
 
 static void end_headers(struct http2_stream *stream)
 {
-    stream->headers_end = stream->input.size;
+    stream->has_headers = true;
     if (!stream->is_post)
         response_refuse_http(stream, "405");
     else if (!stream->is_grpc)
         response_refuse_http(stream, "415");
     else if (!stream->method)
         response_end(stream, GRPC_STATUS_UNIMPLEMENTED, "this server has no such method");
-    else if (stream->has_long_header)
-        response_end(stream, GRPC_STATUS_INVALID_ARGUMENT, "a header has over 1024 bytes");
+    else if (stream->header_problem)
+        response_end(stream, GRPC_STATUS_INVALID_ARGUMENT, stream->header_problem);
     else
         check_partial_bytes(stream);
 }
@@ -196,7 +201,7 @@ static bool has_room_for(const struct http2_session *session, const struct grpc_
 
 static struct bytes header_in(const struct http2_stream *stream, enum kept_header header)
 {
-    return (struct bytes){stream->input.data + stream->headers[header].at,
+    return (struct bytes){stream->head.data + stream->headers[header].at,
                           stream->headers[header].size};
 }
 
@@ -204,30 +209,30 @@ static struct bytes header_in(const struct http2_stream *stream, enum kept_heade
 static struct grpc_call *make_call(struct http2_stream *stream)
 {
     struct buffer input = stream->input;
-    size_t used = MIN_OF(input.capacity, (input.size + alignof(max_align_t) - 1) /
-                                             alignof(max_align_t) * alignof(max_align_t));
-    struct grpc_call *call = (struct grpc_call *)(void *)input.data;
-    *call = (struct grpc_call){
-        .method = stream->method,
-        .message = bytes_after(buffer_bytes(&input), stream->headers_end + GRPC_PREFIX_BYTES),
-        .client_id = header_in(stream, HEADER_CLIENT_ID),
-        .language = header_in(stream, HEADER_LANGUAGE),
-        .version = header_in(stream, HEADER_VERSION),
-        .date = header_in(stream, HEADER_DATE),
-        .authorization = header_in(stream, HEADER_AUTHORIZATION),
-        .uses_tls = stream->is_https,
-        .deadline_ms = stream->deadline_ms,
-        .answer = {pool_take(FIRST_ANSWER_BYTES), 0, FIRST_ANSWER_BYTES},
-        .block_bytes = input.capacity,
-        .arena = {input.data + used, input.capacity - used},
-        .counted_bytes = input.capacity,
-        .all_waiting_bytes = &stream->session->limits->waiting_bytes,
-        .stream = stream};
+    struct buffer head = stream->head;
+    struct grpc_call *call = (struct grpc_call *)(void *)head.data;
+    *call = (struct grpc_call){.method = stream->method,
+                               .message = bytes_after(buffer_bytes(&input), GRPC_PREFIX_BYTES),
+                               .client_id = header_in(stream, HEADER_CLIENT_ID),
+                               .language = header_in(stream, HEADER_LANGUAGE),
+                               .version = header_in(stream, HEADER_VERSION),
+                               .date = header_in(stream, HEADER_DATE),
+                               .authorization = header_in(stream, HEADER_AUTHORIZATION),
+                               .uses_tls = stream->is_https,
+                               .deadline_ms = stream->deadline_ms,
+                               .answer = {pool_take(FIRST_ANSWER_BYTES), 0, FIRST_ANSWER_BYTES},
+                               .block_bytes = head.capacity,
+                               .lasting = arena_after(head),
+                               .input = input,
+                               .arena = arena_after(input),
+                               .counted_bytes = head.capacity + input.capacity,
+                               .all_waiting_bytes = &stream->session->limits->waiting_bytes,
+                               .stream = stream};
     leave_large_streams(stream);
-    stream->input = (struct buffer){0};
+    stream->head = stream->input = (struct buffer){0};
     stream->message_end = 0;
     if (stream->method->id == GRPC_TELEMETRY)
-        buffer_add(&stream->input, (struct bytes){input.data, stream->headers_end});
+        buffer_add(&stream->head, buffer_bytes(&head));
     recount(stream);
     return call;
 }
@@ -261,7 +266,7 @@ static void hand_out(struct http2_stream *stream)
 static void read_prefix(struct http2_stream *stream)
 {
     struct http2_session *session = stream->session;
-    const uint8_t *prefix = stream->input.data + stream->headers_end;
+    const uint8_t *prefix = stream->input.data;
     size_t size = load_be32(prefix + 1);
     bool is_send = stream->method->id == GRPC_SEND_MESSAGE;
     stream->message_end = stream->input.size + size;
@@ -281,6 +286,8 @@ static void read_prefix(struct http2_stream *stream)
 static void add_input(struct http2_stream *stream, struct bytes part)
 {
     struct buffer *input = &stream->input;
+    if (!input->data)
+        *input = (struct buffer){pool_take(FIRST_INPUT_BYTES), 0, FIRST_INPUT_BYTES};
     if (stream->message_end && input->capacity - input->size < part.size) {
         input->capacity =
             MIN_OF(stream->message_end, MAX_OF(2 * input->capacity, input->size + part.size));
@@ -292,8 +299,7 @@ static void add_input(struct http2_stream *stream, struct bytes part)
 static void take_data(struct http2_stream *stream, struct bytes data)
 {
     while (data.size > 0 && !stream->is_ending) {
-        size_t end =
-            stream->message_end ? stream->message_end : stream->headers_end + GRPC_PREFIX_BYTES;
+        size_t end = stream->message_end ? stream->message_end : GRPC_PREFIX_BYTES;
         size_t size = MIN_OF(data.size, end - stream->input.size);
         if (size == 0) {
             response_end(stream, GRPC_STATUS_INVALID_ARGUMENT, "this method takes one message");
@@ -334,9 +340,9 @@ static int on_data(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const ui
 
 static void end_request(struct http2_stream *stream)
 {
-    if (stream->input.size == stream->message_end)
+    if (stream->message_end && stream->input.size == stream->message_end)
         hand_out(stream);
-    else if (stream->method->id == GRPC_TELEMETRY && stream->input.size == stream->headers_end)
+    else if (stream->method->id == GRPC_TELEMETRY && stream->input.size == 0)
         response_end(stream, GRPC_STATUS_OK, NULL);
     else
         response_end(stream, GRPC_STATUS_INVALID_ARGUMENT, "the request ends before its message");
@@ -354,7 +360,7 @@ static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *
     if (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA)
         return 0;
     struct http2_stream *stream = stream_of(session, frame->hd.stream_id);
-    if (stream && !stream->headers_end)
+    if (stream && !stream->has_headers)
         end_headers(stream);
     if (stream && !stream->is_ending && frame->hd.flags & NGHTTP2_FLAG_END_STREAM)
         end_request(stream);

@@ -50,6 +50,8 @@ struct http2_session *http2_new(struct loop *loop, struct http2_limits *limits,
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
     nghttp2_option_set_no_auto_window_update(options, 1);
     nghttp2_option_set_no_closed_streams(options, 1);
+    /* requests.c checks the few headers that it reads, and nothing passes the others on. */
+    nghttp2_option_set_no_http_messaging(options, 1);
     nghttp2_mem memory = http2_allocator();
     pool_join();
     INVARIANT(

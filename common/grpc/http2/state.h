@@ -21,17 +21,17 @@ struct http2_stream {
     bool is_post;
     bool is_grpc;
     bool is_https;
-    bool has_long_header;
+    const char *header_problem; /* Or NULL. */
     int64_t deadline_ms;
 
-    /* Room for a struct grpc_call, the kept headers, and then the message, so that a whole request
-     * becomes its call with no copy. */
-    struct buffer input;
+    /* A whole request becomes its call with no copy. */
+    struct buffer head;  /* Room for a struct grpc_call, and then the kept headers. */
+    struct buffer input; /* The message, behind its prefix. */
     struct {
         uint16_t at;
         uint16_t size;
     } headers[KEPT_HEADER_COUNT];
-    size_t headers_end;
+    bool has_headers;
     size_t message_end; /* 0 until the prefix has come. */
     size_t counted_bytes;
     bool is_large; /* So it is in the session's queue of those. */

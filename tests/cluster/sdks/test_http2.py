@@ -121,6 +121,32 @@ def test_a_bad_request_gets_a_status_and_its_connection_goes_on(node):
     node.stop()
 
 
+def test_headers_that_break_http_get_a_status(node):
+    client = Http2(node)
+    client.state.config.validate_outbound_headers = False
+    client.state.config.normalize_outbound_headers = False
+    for name in "x-mq-client-id", "x-mq-language", "x-mq-client-version", "authorization":
+        for value in "a\r\nb", "a\0b", "\x1b[2J":
+            answer = client.answer(client.start("Heartbeat", framed(b""), **{name: value}))
+            assert answer["grpc-message"] == "a header has a control character"
+    for headers, status in [([], "405"), ([(":method", "POST")], "415")]:
+        stream = client.state.get_next_available_stream_id()
+        client.state.send_headers(stream, [*headers, ("x-mq-client-id", "h2")], end_stream=True)
+        assert client.answer(stream)[":status"] == status
+
+    # What the node does not read has no effect.
+    unread = {"content-length": "1", "X-Other": "a\nb"}
+    assert client.answer(client.start("SendMessage", send_of(b"a"), **unread))["grpc-status"] == "0"
+    stream = client.start("SendMessage", send_of(b"b"), end=False)
+    client.state.send_headers(stream, [(":path", SERVICE + "Heartbeat")], end_stream=True)
+    assert client.answer(stream)["grpc-status"] == "0"
+    # These headers leave no room beside them for what a send needs while it waits.
+    padded = {"x-mq-client-id": "x" * 500}
+    assert client.answer(client.start("SendMessage", send_of(b"c"), **padded))["grpc-status"] == "0"
+    assert [record.body for record in node.client.read_queue("Orders")] == [b"a", b"b", b"c"]
+    node.stop()
+
+
 def test_what_is_not_http2_is_closed(node, sdk):
     oversized = PREFACE + bytes([255, 255, 255, 1, 4, 0, 0, 0, 1])
     bad_hpack = PREFACE + bytes([0, 0, 2, 1, 5, 0, 0, 0, 1, 0xFF, 0x7F])
