@@ -44,5 +44,7 @@ bool replica_is_stale(const struct replica *replica)
     if (last.term > needed.epoch.term ||
         (replica->status->role == HA_MASTER && epoch_compare(last, needed.epoch) >= 0))
         return false;
-    return !history_holds(&ours, needed) || store_ends(replica->store).applied < needed.end;
+    /* A log whose epochs were lost with its checkpoints can only be judged by its length. */
+    bool lacks_place = history_log_id(&ours) && !history_holds(&ours, needed);
+    return lacks_place || store_ends(replica->store).applied < needed.end;
 }
