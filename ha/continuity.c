@@ -14,6 +14,7 @@ enum continuity replica_continuity(const struct replica *replica, uint64_t since
     *from = replica->status->epoch_end;
     if (replica->status->has_whole_log)
         return LOG_WHOLE;
-    bool may_have_lost = replica->status->lost_tail || state_file_is_copy(replica->state_file);
-    return may_have_lost ? LOG_GIVEN_UP : LOG_UNPROVEN;
+    if (replica->status->lost_tail)
+        return LOG_GIVEN_UP;
+    return state_file_is_copy(replica->state_file) ? LOG_COPIED : LOG_UNPROVEN;
 }

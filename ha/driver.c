@@ -6,7 +6,6 @@
 #include "ha/control/lookup.h"
 #include "ha/control/record_client.h"
 #include "ha/decide/lineage.h"
-#include "ha/freshness.h"
 #include "ha/repair/addresses.h"
 #include "ha/repair/archive_copy.h"
 #include "ha/repair/repair.h"

@@ -6,6 +6,7 @@
 #include "ha/apache/replication.h"
 #include "ha/control/report.h"
 #include "ha/decide/clocks.h"
+#include "ha/freshness.h"
 #include "ha/replica.h"
 #include "ha/state/epochs.h"
 #include "ha/state/state_file.h"
@@ -63,8 +64,7 @@ struct replica {
     struct apache apache;
     struct upgrade upgrade;
     struct clock_keeper clock;
-    struct log_mark last_removal; /* These two are freshness.c's. */
-    struct log_mark fresh_from;
+    struct freshness freshness;
 
     /* A job that waits for answers on a link: a comparison, or else a reseed. */
     struct link *job_link;

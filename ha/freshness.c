@@ -1,5 +1,6 @@
 #include "ha/freshness.h"
 
+#include "common/log.h"
 #include "ha/driver.h"
 
 static struct history history_of(const struct replica *replica)
@@ -11,7 +12,7 @@ static struct history history_of(const struct replica *replica)
 void replica_note_topic_removal(struct replica *replica)
 {
     struct history ours = history_of(replica);
-    replica->last_removal = history_mark(&ours, store_ends(replica->store).applied);
+    replica->freshness.last_removal = history_mark(&ours, store_ends(replica->store).applied);
 }
 
 uint64_t replica_fresh_end(const struct replica *replica)
@@ -19,32 +20,69 @@ uint64_t replica_fresh_end(const struct replica *replica)
     if (replica->status->role != HA_MASTER)
         return 0;
     struct history ours = history_of(replica);
-    bool is_in_epoch = epoch_compare(replica->last_removal.epoch, history_last_epoch(&ours)) == 0;
-    return MAX_OF(replica->status->epoch_end, is_in_epoch ? replica->last_removal.end : 0);
+    bool is_in_epoch =
+        epoch_compare(replica->freshness.last_removal.epoch, history_last_epoch(&ours)) == 0;
+    return MAX_OF(replica->status->epoch_end,
+                  is_in_epoch ? replica->freshness.last_removal.end : 0);
 }
 
-/* Nameservers may lag, so only the newest word counts. */
 void replica_hear_witness(struct replica *replica, const struct witness *witness)
 {
+    struct log_mark needed = replica->freshness.needed;
+    int order = epoch_compare(witness->epoch, needed.epoch);
+    if (order > 0 || (order == 0 && witness->fresh_end > needed.end))
+        replica_take_witness(replica, witness);
+}
+
+/* A nameserver that has lost its files does not undo what it said, but a live master does. */
+void replica_take_witness(struct replica *replica, const struct witness *witness)
+{
+    struct freshness *freshness = &replica->freshness;
     struct history ours = history_of(replica);
-    int order = epoch_compare(witness->epoch, replica->fresh_from.epoch);
-    if (witness->fresh_end && !witness_is_foreign(witness, &ours) &&
-        (order > 0 || (order == 0 && witness->fresh_end > replica->fresh_from.end)))
-        replica->fresh_from = (struct log_mark){witness->epoch, witness->fresh_end};
+    freshness->lacks_witness = !witness->log_id || witness_is_foreign(witness, &ours);
+    if (!freshness->lacks_witness)
+        freshness->needed = (struct log_mark){witness->epoch, witness->fresh_end};
+    else if (replica->status->following)
+        freshness->needed = (struct log_mark){0};
+}
+
+bool replica_refresh_freshness(struct replica *replica)
+{
+    struct freshness *freshness = &replica->freshness;
+    const struct decider_status *status = replica->status;
+    freshness->has_met_master |=
+        status->role == HA_MASTER ||
+        (status->following && store_ends(replica->store).applied >= status->confirm);
+    bool is_cut_off = !status->following && status->is_slave && replica_is_stale(replica);
+    if (is_cut_off == freshness->is_cut_off)
+        return false;
+    freshness->is_cut_off = is_cut_off;
+    if (is_cut_off)
+        log_info("this node may lack a topic's deletion or a master's start, so it serves no "
+                 "consumers until it has caught up or is promoted");
+    return true;
 }
 
 bool replica_is_stale(const struct replica *replica)
 {
-    struct log_mark needed = replica->fresh_from;
-    if (!needed.end)
+    const struct freshness *freshness = &replica->freshness;
+    struct log_mark needed = freshness->needed;
+    bool is_unproven = freshness->lacks_witness && !freshness->has_met_master;
+    if ((!needed.end && !is_unproven) || replica->status->role == HA_MASTER)
         return false;
     struct history ours = history_of(replica);
-    struct epoch last = history_last_epoch(&ours);
+    /* Nobody can say what happened while it was down. Apache's master has no witness to miss. */
+    if (is_unproven && history_log_id(&ours) && !replica->status->under_apache)
+        return true;
     /* A later master may have given that place up. A mere restart can be that of a stale copy. */
-    if (last.term > needed.epoch.term ||
-        (replica->status->role == HA_MASTER && epoch_compare(last, needed.epoch) >= 0))
+    if (!needed.end || history_last_epoch(&ours).term > needed.epoch.term)
         return false;
     /* A log whose epochs were lost with its checkpoints can only be judged by its length. */
     bool lacks_place = history_log_id(&ours) && !history_holds(&ours, needed);
     return lacks_place || store_ends(replica->store).applied < needed.end;
+}
+
+bool replica_is_cut_off(const struct replica *replica)
+{
+    return replica->freshness.is_cut_off;
 }

@@ -7,9 +7,25 @@
 
 #include "ha/replica.h"
 
+struct freshness {
+    struct log_mark last_removal;
+    struct log_mark needed;
+    bool lacks_witness;
+    bool has_met_master; /* In this run it has led, or has caught up with a master. */
+    bool is_cut_off;
+};
+
 /* All that is applied now includes the removal of a topic. */
 void replica_note_topic_removal(struct replica *replica);
 /* What a master puts in its witness as fresh_end. 0 on other nodes. */
 uint64_t replica_fresh_end(const struct replica *replica);
+/* One nameserver's word, which counts only if it is news. */
 void replica_hear_witness(struct replica *replica, const struct witness *witness);
+/* The newest word of all the nameservers that answer, in place of anything heard before. */
+void replica_take_witness(struct replica *replica, const struct witness *witness);
+/* After each step. True if replica_is_cut_off has changed. */
+bool replica_refresh_freshness(struct replica *replica);
+
 bool replica_is_stale(const struct replica *replica);
+/* It is stale, and has no master to catch up with. */
+bool replica_is_cut_off(const struct replica *replica);

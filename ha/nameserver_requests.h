@@ -14,6 +14,7 @@
 /* The node's inside address, if that is not brokerAddr. Every other request names the node by it.
  */
 #define FIELD_INSIDE_ADDRESS "gantryInsideAddr"
+#define FIELD_STALE "gantryStale"        /* It serves no consumers. */
 #define FIELD_GRPC_PORT "gantryGrpcPort" /* On the inside host. */
 /* On the host of brokerAddr. Without it, as far from brokerAddr's port as it is inside. */
 #define FIELD_OUTSIDE_GRPC_PORT "gantryOutsideGrpcPort"

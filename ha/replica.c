@@ -231,7 +231,9 @@ void replica_refresh_standing(struct replica *replica)
         .term = (int64_t)status->saved.promised.term,
     };
     struct standing *told = &replica->standing;
-    if (now.role != told->role || now.broker_id != told->broker_id || now.term != told->term)
+    bool has_turned = replica_refresh_freshness(replica);
+    if (has_turned || now.role != told->role || now.broker_id != told->broker_id ||
+        now.term != told->term)
         loop_defer(replica->loop, &replica->notify);
     *told = now;
 }

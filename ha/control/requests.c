@@ -6,7 +6,6 @@
 #include "common/memory.h"
 #include "ha/codec.h"
 #include "ha/driver.h"
-#include "ha/freshness.h"
 #include "store/archive/scrub.h"
 
 static struct hello describe_node(const struct replica *replica)

@@ -223,6 +223,8 @@ struct state_file *state_file_open(struct loop *loop, const char *folder, struct
     read_boot_id(file->boot_id);
     bool is_read = read_content(file->path, &file->content, err);
     file->is_copy = is_read && was_born_later(file);
+    if (file->is_copy)
+        log_info("this store was copied into place, so consumers may repeat messages");
     if (is_read && mark_recovering(file, err))
         return file;
     state_file_close(file);

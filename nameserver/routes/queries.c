@@ -11,6 +11,7 @@
 struct style {
     bool quoted_ids;
     bool through_balancer;
+    bool is_for_consumers;
     bool with_missing; /* For our own tools. Clients are told only of live nodes. */
     /* Our tools get both addresses then, as nodes' reports have the inside one. */
     bool is_outside;
@@ -45,6 +46,18 @@ static void put_address(struct buffer *out, int64_t id, const char *address, str
     json_put_text(out, bytes_of(address));
 }
 
+/* Consumers keep to the first slave of a route, though another one would serve them. */
+static bool is_passed_over(const struct registered_group *group,
+                           const struct registered_broker *broker, struct style style)
+{
+    const struct registered_broker *other;
+    if (style.is_for_consumers && broker->is_stale)
+        LIST_FOREACH (other, &group->brokers, link)
+            if (other->id != MASTER_ID && !other->is_stale)
+                return true;
+    return false;
+}
+
 static void put_addresses(struct buffer *out, const struct registry *registry,
                           const struct registered_group *group, struct style style)
 {
@@ -55,7 +68,8 @@ static void put_addresses(struct buffer *out, const struct registry *registry,
                     balanced ? group->group_address : told_address(group, master, style), style);
     const struct registered_broker *broker;
     LIST_FOREACH (broker, &group->brokers, link)
-        if (broker->id != MASTER_ID && !(master && strcmp(master, broker->address) == 0))
+        if (broker->id != MASTER_ID && !(master && strcmp(master, broker->address) == 0) &&
+            !is_passed_over(group, broker, style))
             put_address(out, broker->id, told_address(group, broker->address, style), style);
 }
 
@@ -179,6 +193,7 @@ static void handle_route(void *module, struct request *request)
     struct style style = style_for(&routes->registry, request);
     style.quoted_ids = frame->version >= FIRST_VERSION_WITH_QUOTED_IDS ||
                        frame_bool(frame, "acceptStandardJsonOnly", false);
+    style.is_for_consumers = !style.with_missing;
     style.through_balancer = !client_is_inside(&routes->registry, peer_host(request->to.peer));
     struct buffer body = {0};
     if (put_route(&body, routes, topic, style))

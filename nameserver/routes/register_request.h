@@ -45,6 +45,7 @@ struct register_request {
     struct host machine;        /* That it came from. The decoder leaves it zero. */
     bool takes_spread_polls;
     bool full;
+    bool is_stale;
     bool has_static_topics;
     struct data_version version;
     struct listed_topic *topics;

@@ -481,6 +481,7 @@ enum register_outcome registry_register(struct registry *registry,
 
     set_text(&broker->ha_address, registration->ha_address);
     set_text(&broker->outside_address, registration->outside_address);
+    broker->is_stale = registration->is_stale;
     broker->grpc_port = registration->grpc_port;
     broker->outside_grpc_port = registration->outside_grpc_port;
     broker->takes_spread_polls = registration->takes_spread_polls;

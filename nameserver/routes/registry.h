@@ -28,6 +28,7 @@ struct registered_broker {
     const void *connection; /* Only ever compared. */
     int64_t heard_ms;
     int64_t timeout_ms;
+    bool is_stale;
     bool has_version;
     struct data_version version;
     LIST_ENTRY(registered_broker) link;

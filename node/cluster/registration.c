@@ -23,9 +23,10 @@ struct nameserver_link {
     bool closing;
     bool calling;
     bool failing;
-    bool resting;          /* Between a failure and the next try. */
-    uint64_t sent_version; /* What the call under way, or the last one, covers. */
-    uint64_t done_version; /* What has been answered, or has failed. */
+    bool resting;           /* Between a failure and the next try. */
+    uint64_t sent_version;  /* What the call under way, or the last one, covers. */
+    uint64_t done_version;  /* What has been answered, or has failed. */
+    struct witness witness; /* From its last answer. */
 };
 
 struct wait {
@@ -52,6 +53,7 @@ struct registration {
     int64_t started_ms;
     int64_t told_id;
     int64_t told_term;
+    bool told_cut_off;
     struct timer *grace_timer;
     struct task task;
     STAILQ_HEAD(, wait) waits;
@@ -91,6 +93,19 @@ static void schedule(void *arg)
     loop_defer(registration->journal->loop, &registration->task);
 }
 
+static void take_witness(struct nameserver_link *answering, const struct frame *response)
+{
+    const struct registration *registration = answering->registration;
+    witness_decode(frame_field(response, FIELD_WITNESS), &answering->witness);
+    const struct witness *newest = &answering->witness;
+    for (size_t i = 0; i < registration->link_count; i++) {
+        const struct nameserver_link *link = registration->links[i];
+        if (!link->failing && witness_is_newer(&link->witness, newest))
+            newest = &link->witness;
+    }
+    replica_take_witness(registration->journal->replica, newest);
+}
+
 static void registered(void *arg, const struct frame *response, const struct error *err)
 {
     struct nameserver_link *link = arg;
@@ -103,9 +118,8 @@ static void registered(void *arg, const struct frame *response, const struct err
                  BYTES_ARG(response ? response->remark : bytes_of(err->text)));
     if (!failed && link->failing)
         log_info("registered with the nameserver %s", address);
-    struct witness witness;
-    if (response && witness_decode(frame_field(response, FIELD_WITNESS), &witness))
-        replica_hear_witness(link->registration->journal->replica, &witness);
+    if (response)
+        take_witness(link, response);
     link->calling = false;
     link->failing = link->resting = failed;
     link->done_version = link->sent_version;
@@ -150,6 +164,8 @@ static void call(struct nameserver_link *link)
     fields_add_int(&fields, "bodyCrc32", libdeflate_crc32(0, body.data, body.size) & INT32_MAX);
     fields_add_int(&fields, FIELD_TERM, replica_term(replica));
     fields_add_int(&fields, FIELD_NODE_ID, (int64_t)replica_node_id(replica));
+    if (replica_is_cut_off(replica))
+        fields_add(&fields, FIELD_STALE, BYTES("true"));
     struct witness testimony;
     struct buffer testimony_text = {0};
     replica_testify(replica, &testimony);
@@ -294,7 +310,8 @@ static void role_changed(void *arg)
     struct registration *registration = arg;
     const struct replica *replica = registration->journal->replica;
     if (replica_broker_id(replica) == registration->told_id &&
-        replica_term(replica) == registration->told_term)
+        replica_term(replica) == registration->told_term &&
+        replica_is_cut_off(replica) == registration->told_cut_off)
         return;
     int64_t grace_ms = replica_route_grace_ms(replica);
     if (grace_ms > 0) {
@@ -303,6 +320,7 @@ static void role_changed(void *arg)
     }
     registration->told_id = replica_broker_id(replica);
     registration->told_term = replica_term(replica);
+    registration->told_cut_off = replica_is_cut_off(replica);
     registration_refresh(registration);
 }
 

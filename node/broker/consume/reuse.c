@@ -17,7 +17,8 @@
 
 enum {
     FLAG_RECENT = 1,
-    FLAG_LOSS = 2
+    FLAG_LOSS = 2,
+    FLAG_COPY = 4,
 };
 
 struct known_reuse {
@@ -43,8 +44,8 @@ static void parse(struct bytes key, struct bytes value, void *parsed)
         return;
     uint64_t flags = load_be64(value.data + 16);
     *(struct reuse *)parsed =
-        (struct reuse){load_be64(value.data), load_be64(value.data + 8), flags & FLAG_RECENT,
-                       load_be64(value.data + 24), flags & FLAG_LOSS};
+        (struct reuse){load_be64(value.data),      load_be64(value.data + 8), flags & FLAG_RECENT,
+                       load_be64(value.data + 24), flags & FLAG_LOSS,         flags & FLAG_COPY};
 }
 
 static struct reuse find(const struct table *table, struct bytes key)
@@ -85,7 +86,8 @@ static void stage(struct reuses *reuses, struct bytes key, struct reuse reuse)
     uint8_t value[VALUE_BYTES];
     store_be64(value, reuse.from);
     store_be64(value + 8, reuse.id);
-    store_be64(value + 16, (reuse.is_recent ? FLAG_RECENT : 0) | (reuse.is_loss ? FLAG_LOSS : 0));
+    store_be64(value + 16, (reuse.is_recent ? FLAG_RECENT : 0) | (reuse.is_loss ? FLAG_LOSS : 0) |
+                               (reuse.is_copy ? FLAG_COPY : 0));
     store_be64(value + 24, reuse.noted_at);
     replicated_map_put(reuses->map, key, (struct bytes){value, sizeof value});
 }
@@ -128,13 +130,14 @@ static void keep_earlier(struct reuses *reuses, struct reuse reuse)
         struct reuse both = forget_oldest(reuses);
         both.from = MIN_OF(both.from, oldest.from);
         both.is_loss |= oldest.is_loss;
+        both.is_copy |= oldest.is_copy;
         stage_earlier(reuses, both);
     }
     stage_earlier(reuses, reuse);
 }
 
 /* A consumer may not have heard of the one before yet, so a recent one keeps its place. */
-static void begin(struct reuses *reuses, uint64_t from, bool is_loss)
+static void begin(struct reuses *reuses, uint64_t from, enum continuity continuity)
 {
     struct reuse before = reuses->newest;
     if (before.id && !CONSUME_WEAKENED(WEAK_LAST_REUSE_ONLY))
@@ -142,7 +145,9 @@ static void begin(struct reuses *reuses, uint64_t from, bool is_loss)
     if (before.is_recent && !CONSUME_WEAKENED(WEAK_LAST_REUSE_ONLY))
         from = MIN_OF(from, before.from);
     uint64_t end = store_ends(reuses->journal->store).appended;
-    stage(reuses, WHOLE_LOG, (struct reuse){from, random_id() | 1, true, end, is_loss});
+    bool is_loss = continuity == LOG_GIVEN_UP || (before.is_recent && before.is_loss);
+    stage(reuses, WHOLE_LOG,
+          (struct reuse){from, random_id() | 1, true, end, is_loss, continuity == LOG_COPIED});
 }
 
 /* Nothing from before the last deletion is left, so an earlier one needs no place. */
@@ -220,7 +225,7 @@ static void lead(void *arg)
         replicated_map_count(topics_replicated_map(reuses->topics)) == 0 ||
         CONSUME_WEAKENED(WEAK_NO_LOG_REUSE))
         return;
-    begin(reuses, from, continuity == LOG_GIVEN_UP);
+    begin(reuses, from, continuity);
     struct refusal left_to_the_sweep;
     (void)reuses_flush(reuses, &left_to_the_sweep);
 }
@@ -258,14 +263,22 @@ struct reuse reuse_of_topic(const struct reuses *reuses, struct bytes topic)
     return find(&reuses->of_topics, topic);
 }
 
-static uint64_t first_of_log(const struct reuses *reuses, uint64_t noted_since, bool only_losses)
+enum reuse_kinds {
+    LOSSES,
+    LOSSES_AND_COPIES,
+    ALL_REUSES,
+};
+
+static uint64_t first_of_log(const struct reuses *reuses, uint64_t noted_since,
+                             enum reuse_kinds kinds)
 {
     uint64_t first = NO_REUSE;
     if (reuses->newest.noted_at < noted_since)
         return first;
     TABLE_FOREACH (at, &reuses->of_log) {
         struct reuse reuse = ((const struct known_reuse *)at.value)->reuse;
-        if (reuse.noted_at >= noted_since && (reuse.is_loss || !only_losses))
+        bool counts = reuse.is_loss || kinds >= (reuse.is_copy ? LOSSES_AND_COPIES : ALL_REUSES);
+        if (reuse.noted_at >= noted_since && counts)
             first = MIN_OF(first, reuse.from);
     }
     return first;
@@ -274,13 +287,14 @@ static uint64_t first_of_log(const struct reuses *reuses, uint64_t noted_since, 
 uint64_t reuse_noted_since(const struct reuses *reuses, struct bytes topic, uint64_t log_end)
 {
     struct reuse deletion = reuse_of_topic(reuses, topic);
-    uint64_t first = first_of_log(reuses, log_end, false);
+    uint64_t first = first_of_log(reuses, log_end, ALL_REUSES);
     return deletion.id && deletion.noted_at >= log_end ? MIN_OF(first, deletion.from) : first;
 }
 
-uint64_t reuse_by_loss(const struct reuses *reuses)
+uint64_t reuse_by_loss(const struct reuses *reuses, bool with_copies)
 {
-    return first_of_log(reuses, store_ends(reuses->journal->store).first, true);
+    return first_of_log(reuses, store_ends(reuses->journal->store).first,
+                        with_copies ? LOSSES_AND_COPIES : LOSSES);
 }
 
 /* The last entry comes first, as it usually settles the matter. One that cannot be read counts as

@@ -13,7 +13,9 @@
 #define REUSE_RECENT_MS 300000
 /* Once so many topics have a reuse, deletions are no longer remembered. Each new topic counts as
  * one that was made again instead, for as long as it exists. */
-#define REUSE_TOPICS_MAX 1024
+#ifndef REUSE_TOPICS_MAX
+#define REUSE_TOPICS_MAX 65536
+#endif
 /* Past it the oldest two become one, which at worst repeats messages. */
 #define REUSE_EARLIER_MAX 32
 #define NO_REUSE UINT64_MAX
@@ -24,6 +26,7 @@ struct reuse {
     bool is_recent;
     uint64_t noted_at; /* The log's end then. */
     bool is_loss;      /* Records are known to have been given up. */
+    bool is_copy;      /* The store was moved, or restored. */
 };
 
 struct reuses;
@@ -38,7 +41,7 @@ struct reuse reuse_of_topic(const struct reuses *reuses, struct bytes topic);
 /* Each gives the first log offset among some of the reuses that bear on the topic, or NO_REUSE. */
 uint64_t reuse_noted_since(const struct reuses *reuses, struct bytes topic, uint64_t log_end);
 /* Of the known losses that the log still reaches back to. */
-uint64_t reuse_by_loss(const struct reuses *reuses);
+uint64_t reuse_by_loss(const struct reuses *reuses, bool with_copies);
 
 /* On a master, before it deletes the topic. */
 void reuses_note_deletion(struct reuses *reuses, struct bytes topic);

@@ -141,12 +141,17 @@ static bool find_uncommitted(const struct rewinds *rewinds, struct position posi
 }
 
 /* What we knew of a consumer may have gone with lost records, or its commits with the topic. After
- * a mere restart it is believed, or no application could begin at an offset of its own. */
-static uint64_t missed_by_unknown(const struct rewinds *rewinds, struct bytes topic, bool is_push)
+ * a mere restart it is believed, or no application could begin at an offset of its own. A copied
+ * store may only have been moved, so it counts just for those whose library chooses their offset.
+ */
+static uint64_t missed_by_unknown(const struct rewinds *rewinds, struct reader_name name,
+                                  bool is_push)
 {
-    struct reuse deletion = reuse_of_topic(rewinds->uses.reuses, topic);
-    uint64_t from =
-        CONSUME_WEAKENED(WEAK_TRUST_NEWCOMERS) ? NO_REUSE : reuse_by_loss(rewinds->uses.reuses);
+    const struct reuses *reuses = rewinds->uses.reuses;
+    struct reuse deletion = reuse_of_topic(reuses, name.position.topic);
+    uint64_t from = CONSUME_WEAKENED(WEAK_TRUST_NEWCOMERS)
+                        ? NO_REUSE
+                        : reuse_by_loss(reuses, is_push || name.kind == READER_BROADCASTING);
     bool may_have_read =
         is_push || (known_readers_are_crowded(rewinds->uses.readers) &&
                     deletion.from >= store_ends(rewinds->uses.journal->store).first);
@@ -177,7 +182,7 @@ static bool find_missed(const struct rewinds *rewinds, struct reader_name name, 
     if (is_push && committed != NO_OFFSET)
         return offset <= (uint64_t)committed ||
                find_uncommitted(rewinds, position, (uint64_t)committed, from, miss);
-    *from = missed_by_unknown(rewinds, position.topic, is_push);
+    *from = missed_by_unknown(rewinds, name, is_push);
     return true;
 }
 
@@ -318,10 +323,14 @@ static bool may_be_deleted_queue(const struct rewinds *rewinds, struct position 
 }
 
 /* A broadcasting consumer keeps its old offset in its file, and only a master can note that. */
-static bool only_master_may_send_back(const struct rewinds *rewinds, struct reader_name name)
+static bool only_master_may_send_back(const struct rewinds *rewinds, const struct pull_check *pull)
 {
-    if (journal_is_master(rewinds->uses.journal) || CONSUME_WEAKENED(WEAK_SLAVES_SEND_ALL_BACK) ||
-        (name.kind != READER_BROADCASTING && name.kind != READER_UNHEARD))
+    struct reader_name name = pull->name;
+    bool may_broadcast = name.kind == READER_BROADCASTING ||
+                         (name.kind == READER_UNHEARD && !pull->offsets.has_filter) ||
+                         known_readers_await_heartbeat(rewinds->uses.readers, name);
+    if (!may_broadcast || journal_is_master(rewinds->uses.journal) ||
+        CONSUME_WEAKENED(WEAK_SLAVES_SEND_ALL_BACK))
         return false;
     const struct known_reader *known = known_readers_find(rewinds->uses.readers, name);
     return !known || reuse_noted_since(rewinds->uses.reuses, name.position.topic,
@@ -337,7 +346,7 @@ static enum offset_verdict check_reader(const struct rewinds *rewinds,
     enum offset_verdict verdict = check_unproven(rewinds, pull, &checked);
     if (verdict == OFFSET_GOOD)
         verdict = check_pull(rewinds, pull, &checked);
-    if (verdict == OFFSET_STALE && only_master_may_send_back(rewinds, pull->name))
+    if (verdict == OFFSET_STALE && only_master_may_send_back(rewinds, pull))
         return OFFSET_FOR_MASTER;
     *reader = checked;
     return verdict;
@@ -430,7 +439,7 @@ enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct c
 void rewinds_note_new_group(struct rewinds *rewinds, struct position position)
 {
     struct reader_name name = {READER_UNHEARD, position};
-    if (missed_by_unknown(rewinds, position.topic, true) != NO_REUSE &&
+    if (missed_by_unknown(rewinds, name, true) != NO_REUSE &&
         !known_readers_find(rewinds->uses.readers, name))
         known_readers_note(rewinds->uses.readers, name, 0, 0, 0);
 }

@@ -160,6 +160,21 @@ def test_a_topic_that_is_made_again_is_read_from_its_start(cluster, reads_slave)
         master.client.delete_topic(TOPIC)
 
 
+def first_bodies(node):
+    return node.client.pull(TOPIC, 0, 0, GROUP, wait_ms=1).bodies
+
+
+def routed(cluster):
+    return set(cluster.nameservers[0].route(TOPIC)["brokerDatas"][0]["brokerAddrs"].values())
+
+
+def replace_nameserver(cluster):
+    nameserver = cluster.nameservers[0]
+    nameserver.stop()
+    nameserver.wipe()
+    nameserver.start()
+
+
 def make_again(node, count):
     node.client.delete_topic(TOPIC)
     node.client.create_topic(TOPIC, 1)
@@ -197,60 +212,83 @@ def test_a_lone_slave_serves_consumers_unless_it_missed_a_deletion(cluster, cont
     master.kill()
     slave.start()
 
-    def pull():
-        return slave.client.pull(TOPIC, 0, 0, GROUP, wait_ms=1).bodies
-
     if not misses_it:
-        holds_for(0.5, lambda: pull() == later, "reading from the slave")
+        holds_for(0.5, lambda: first_bodies(slave) == later, "reading from the slave")
         return
-    wait_until(lambda: pull() == [], "the slave to hear that it is stale")
+    wait_until(lambda: first_bodies(slave) == [], "the slave to hear that it is stale")
     assert slave.client.pull(TOPIC, 0, 0, "TOOLS_CONSUMER").bodies == first
     fields = {"consumerGroup": GROUP, "topic": TOPIC, "queueId": 0}
     asked = slave.client.start(Request.QUERY_CONSUMER_OFFSET, fields)
     master.start()
     other.start()
     assert slave.client.finish(asked).fields.get("offset") != "7"
-    wait_until(lambda: pull() == later, "the slave to catch up")
+    wait_until(lambda: first_bodies(slave) == later, "the slave to catch up")
 
 
-def test_no_deletion_is_forgotten_however_many_follow(node):
+def test_a_slave_that_starts_with_no_master_and_no_witness_serves_no_consumer(cluster):
+    master, slave = cluster.group()
+    master.client.create_topic(TOPIC, 1)
+    sent = send(master, "first", 10)
+    slave.stop()
+    master.kill()
+    replace_nameserver(cluster)
+    slave.start()
+    wait_until(lambda: not first_bodies(slave), "the slave to find no witness")
+    master.start()
+    wait_until(lambda: first_bodies(slave) == sent, "the slave to meet its master")
+    master.kill()
+    holds_for(0.5, lambda: first_bodies(slave) == sent, "reading from the slave")
+
+
+def test_a_witness_that_is_gone_keeps_no_master_from_serving(cluster, node):
     node.client.create_topic(TOPIC, 1)
-    sent = send(node, "first", 10)
-    consumer = Consumer().drain(node.client)
-    node.client.delete_topic(TOPIC)
-    for number in range(1024):
-        node.client.create_topic(f"Passing{number}", 1)
-        node.client.delete_topic(f"Passing{number}")
-    node.client.create_topic(TOPIC, 1)
-    sent += send(node, "second", 22)
-    assert consumer.drain(node.client).bodies == sent
-
-    node.client.create_topic("Beyond", 1)
-    node.client.send_many("Beyond", [b"old"] * 3)
-    assert node.client.pull("Beyond", 0, 0, GROUP, wait_ms=1).next_offset == 3
-    node.client.delete_topic("Beyond")
     node.restart()
-    node.client.create_topic("Beyond", 1)
-    node.client.send_many("Beyond", [b"new"] * 5)
-    assert node.client.pull("Beyond", 0, 3, GROUP, wait_ms=1).next_offset == 0
-
-
-@pytest.mark.parametrize("is_copy", [False, True])
-def test_a_store_that_was_copied_into_place_counts_as_a_loss(cluster, node, is_copy):
-    """A forward seek that asks for no bounds is believed after a restart, but not after a loss."""
-    node.client.create_topic(TOPIC, 1)
-    send(node, "first", 10)
     node.stop()
-    if is_copy:
-        stopped = time.time()
-        wait_until(lambda: time.time() > stopped + 1.1, "the copy to be younger than the store")
-        shutil.copytree(node.store, cluster.folder / "snapshot")
-        node.wipe()
-        shutil.copytree(cluster.folder / "snapshot", node.store)
-    node.start()
-    Consumer(pushes=False).drain(node.client)
-    send(node, "later", 20)
-    assert node.client.pull(TOPIC, 0, 25, GROUP, wait_ms=1).next_offset == (10 if is_copy else 30)
+    node.wipe()
+    node.start(wait=False)
+    wait_until(lambda: "will not lead" in node.log(), "the node to hear the witness")
+    replace_nameserver(cluster)
+    wait_writable(node)
+    node.client.create_topic(TOPIC, 1)
+    assert send(node, "later", 3) == first_bodies(node)
+
+
+def test_routes_leave_out_a_stale_slave_beside_a_fresh_one(cluster):
+    master, stale, fresh = nodes = cluster.group(slaves=2)
+    master.client.create_topic(TOPIC, 1)
+    wait_settled(cluster, nodes)
+    stale.stop()
+    make_again(master, 5)
+    wait_settled(cluster, [master, fresh])
+    master.kill()
+    stale.start()
+    wait_until(lambda: "serves no consumers" in stale.log(), "the slave to say so")
+    wait_until(lambda: cluster.nameservers[0].log().count(f"{stale.address} registered") > 1)
+    wait_until(lambda: routed(cluster) == {fresh.address}, "a route without the stale slave")
+    master.start()
+    wait_until(lambda: routed(cluster) == {node.address for node in nodes}, "the whole route")
+
+
+def test_a_restart_does_not_end_the_check_of_jumps_after_a_loss(cluster):
+    master = promote_behind(cluster, lambda node: None)
+    master.restart()
+    wait_writable(master)
+    consumer = Consumer(pushes=False).drain(master.client)
+    later = send(master, "later", 20)
+    consumer.offset = 15  # As the old master would have left it.
+    assert consumer.drain(master.client).bodies[10:] == later
+
+
+def test_a_node_notices_that_its_store_was_copied_into_place(cluster, node):
+    node.restart()
+    node.stop()
+    stopped = time.time()
+    assert "copied into place" not in node.log()
+    wait_until(lambda: time.time() > stopped + 1.1, "the copy to be younger than the store")
+    shutil.copytree(node.store, cluster.folder / "snapshot")
+    node.wipe()
+    shutil.copytree(cluster.folder / "snapshot", node.store)
+    assert "copied into place" in node.start().log()
 
 
 @pytest.mark.long

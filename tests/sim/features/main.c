@@ -2,8 +2,8 @@
  * SIM_SEED the first. SIM_TEST is a pattern for the tests' names. */
 #include <stdio.h>
 
-#include "tests/sim/features/crowds.h"
 #include "tests/sim/features/model.h"
+#include "tests/sim/features/strangers.h"
 
 #define CONSUMER_STEPS 80
 
@@ -112,7 +112,9 @@ int main(void)
         cmocka_unit_test(guarantees_hold_through_crashes_and_failovers),
         cmocka_unit_test(running_consumers_skip_nothing),
         cmocka_unit_test(a_connection_past_the_limit_is_served_only_at_a_safe_offset),
-        cmocka_unit_test(a_consumer_that_found_no_room_is_still_sent_back)};
+        cmocka_unit_test(a_consumer_that_found_no_room_is_still_sent_back),
+        cmocka_unit_test(no_deletion_is_forgotten_however_many_follow),
+        cmocka_unit_test(a_copied_store_sends_back_late_broadcasters_and_undoes_no_seek)};
     if (getenv("SIM_TEST"))
         cmocka_set_test_filter(getenv("SIM_TEST"));
     return cmocka_run_group_tests(tests, NULL, NULL);

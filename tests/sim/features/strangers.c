@@ -1,5 +1,5 @@
-/* Past the limits of what a node remembers of consumers, they still skip nothing. */
-#include "tests/sim/features/crowds.h"
+/* Consumers that a node does not remember, as it is past a limit or was restored, skip nothing. */
+#include "tests/sim/features/strangers.h"
 
 #include <stdio.h>
 
@@ -95,5 +95,44 @@ void a_consumer_that_found_no_room_is_still_sent_back(void **state)
     pair_pass_time(&pair, 6000);
     pull_as_broadcaster(&pair, KNOWN_READERS_MAX, 3);
     assert_int_equal(next_offset, 0);
+    pair_destroy(&pair);
+}
+
+void no_deletion_is_forgotten_however_many_follow(void **state)
+{
+    (void)state;
+    static struct pair pair;
+    pair_create(&pair, 1);
+    make_topic(&pair);
+    for (int number = 0; number < 2 * REUSE_TOPICS_MAX; number++) {
+        char name[32];
+        (void)snprintf(name, sizeof name, "Passing%d", number);
+        ask_put_topic((struct sim_call){&pair}, name, "");
+        pair_replicate(&pair, true);
+        ask_delete((struct sim_call){&pair}, DELETED_TOPIC, name);
+        pair_replicate(&pair, true);
+    }
+    for (int life = 0; life < 3; life++) {
+        assert_int_equal(pull_one(&pair, &pair.master->usual, 0), 1);
+        make_again(&pair);
+        assert_int_equal(pull_one(&pair, &pair.master->usual, 1), 0);
+    }
+    pair_destroy(&pair);
+}
+
+void a_copied_store_sends_back_late_broadcasters_and_undoes_no_seek(void **state)
+{
+    (void)state;
+    static struct pair pair;
+    pair_create(&pair, 1);
+    make_topic(&pair);
+    pair.slave->replica.is_copy = true;
+    pair_promote_behind(&pair);
+    make_topic(&pair);
+    time_leap(REUSE_RECENT_MS);
+    pair_pass_time(&pair, 6000);
+    pull_as_broadcaster(&pair, 0, 8);
+    assert_int_equal(next_offset, 5);
+    assert_int_equal(pull_one(&pair, &pair.master->usual, 8), 9);
     pair_destroy(&pair);
 }
