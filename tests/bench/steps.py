@@ -41,6 +41,8 @@ EXPIRING = EXPIRE_AT_ONCE | {"mappedFileSizeCommitLog": 1 << 24, "checkpointInte
 SETTINGS = {
     "members": {"autoCreateSubscriptionGroup": False},
     "snapshot": EXPIRING | {"brokerRole": "ASYNC_MASTER"},
+    "leases": EXPIRING
+    | {"brokerRole": "ASYNC_MASTER", "queueLockTimeout": 3_600_000, "fileReservedTime": 72},
 }
 
 
@@ -158,8 +160,7 @@ def queues(run):
     run.ask("resetting the group", Request.INVOKE_BROKER_TO_RESET_OFFSET, reset)
 
 
-def pops(run):
-    """500,000 unacknowledged POP messages"""
+def pop_all(run):
     run.client.create_topic("Jobs", 1)
     for _ in range(125):
         run.client.send_batch("Jobs", ["x"] * 4000)
@@ -167,6 +168,11 @@ def pops(run):
         (start_pop(run.client, "Jobs", "stuck", hide_ms=3_600_000) for _ in range(500_000 // 32)),
         64,
     )
+
+
+def pops(run):
+    """500,000 unacknowledged POP messages"""
+    pop_all(run)
     run.report("popping")
     run.checkpoint()
     run.ask("deleting the group", Request.DELETE_SUBSCRIPTIONGROUP, {"groupName": "stuck"})
@@ -181,13 +187,17 @@ def transactions(run):
     run.checkpoint()
 
 
-def locks(run):
-    """1,048,576 queue locks"""
+def lock_all(run):
     run.client.create_topic("Orders", 1024)
     wanted = [{"topic": "Orders", "brokerName": "broker-a", "queueId": n} for n in range(1024)]
     for group in range(1024):
         body = {"consumerGroup": f"group{group}", "clientId": "holder", "mqSet": wanted}
         run.client.call(Request.LOCK_BATCH_MQ, body=body).ok()
+
+
+def locks(run):
+    """1,048,576 queue locks"""
+    lock_all(run)
     run.report("locking")
     run.checkpoint()
     run.ask("deleting the topic", Request.DELETE_TOPIC_IN_BROKER, {"topic": "Orders"})
@@ -328,8 +338,37 @@ def snapshot(run):
     run.report("the slave", slave)
 
 
+def reseed(run, slave):
+    """Starts the slave once the master's log has expired beyond all that it held so far."""
+    held = run.client.send("Filler", "x").queue_offset
+
+    def has_expired():
+        run.client.send("Filler", bytes(1 << 20))
+        return run.client.min_offset("Filler") > held
+
+    wait_until(has_expired, "the log to expire", PATIENCE_S)
+    run.watch(slave.start())
+    asker = slave.connect(timeout=PATIENCE_S)
+    end = run.client.max_offset("Filler")
+    wait_until(lambda: asker.max_offset("Filler") == end, "the slave to catch up", PATIENCE_S)
+    time.sleep(3)  # It frees the old state meanwhile.
+
+
+def leases(run):
+    """a snapshot with 1,048,576 queue locks and 500,000 POP messages, loaded twice"""
+    slave = run.cluster.node(brokerId=1, brokerRole="SLAVE", start=False, **USUAL | EXPIRING)
+    lock_all(run)
+    pop_all(run)
+    run.client.call(Request.UPDATE_BROKER_CONFIG, body=b"fileReservedTime=0").ok()
+    for stage in ("a new slave", "a slave that has as many"):
+        reseed(run, slave)
+        run.report(stage, slave)
+        del run.heap_kib[slave]
+        slave.stop()
+
+
 PARTS = [offsets, topics, queues, pops, transactions, locks, modes, messages, pulls, polls]
-PARTS += [members, connections, snapshot]
+PARTS += [members, connections, snapshot, leases]
 
 
 def main():

@@ -38,22 +38,32 @@ static void parse(struct bytes key, struct bytes value, void *parsed)
     *(struct lock *)parsed = (struct lock){value, steady_ms()};
 }
 
-static void index_lock(void *module, struct bytes key)
+static void *index_of(void *module)
 {
-    struct locks *locks = module;
-    if (key.size == 0)
-        lock_index_clear(&locks->index);
-    else if (replicated_map_latest(locks->map, key))
-        lock_index_put(&locks->index, key, steady_ms());
-    else
-        lock_index_remove(&locks->index, key);
+    return &((struct locks *)module)->index;
 }
+
+static void index_lock(void *index, struct bytes key, const void *lock)
+{
+    if (lock)
+        lock_index_put(index, key, steady_ms());
+    else
+        lock_index_remove(index, key);
+}
+
+static void clear_index(void *index)
+{
+    lock_index_clear(index);
+}
+
+static const struct map_index_kind index_kind = {sizeof(struct lock_index), index_of, index_lock,
+                                                 clear_index};
 
 static const struct replicated_map_kind locks_kind = {
     .name = "locks",
     .parsed_bytes = sizeof(struct lock),
     .parse = parse,
-    .latest_changed = index_lock,
+    .index = &index_kind,
 };
 
 static bool is_held(const struct locks *locks, const struct lock *lock)

@@ -11,15 +11,19 @@
 /* Past that, a group may hold half of what is left of this, or else one pop's worth. */
 #define RESERVED_INFLIGHT 250000
 
+struct inflight_index {
+    struct table queues;       /* By position. */
+    struct table group_counts; /* Each group's number of in-flight messages, unless that is 0. */
+    size_t count;
+};
+
 struct inflight {
     const struct journal *journal;
     struct offsets *offsets;
     struct progress *progress;
     struct replicated_map *map;
     struct replicated_map *cursors;
-    struct table inflight_queues; /* By position. They follow replicated_map_latest. */
-    struct table group_counts;    /* Each group's number of in-flight messages, unless that is 0. */
-    size_t count;
+    struct inflight_index index;
     struct table moved; /* The positions whose committed offset may have to follow. */
     struct timer *commit_timer;
 };
@@ -61,56 +65,61 @@ static void inflight_queue_free(void *inflight_queue)
     free(inflight_queue);
 }
 
-static void clear_index(struct inflight *inflight)
+static void clear_index(void *arg)
 {
-    table_clear(&inflight->inflight_queues, inflight_queue_free);
-    table_clear(&inflight->group_counts, free);
-    inflight->count = 0;
+    struct inflight_index *index = arg;
+    table_clear(&index->queues, inflight_queue_free);
+    table_clear(&index->group_counts, free);
+    index->count = 0;
 }
 
-static void recount(struct inflight *inflight, struct bytes group, size_t before, size_t after)
+static void recount(struct inflight_index *index, struct bytes group, size_t before, size_t after)
 {
-    size_t *count = table_get(&inflight->group_counts, group);
+    size_t *count = table_get(&index->group_counts, group);
     if (!count)
-        table_put(&inflight->group_counts, group, count = NEW(size_t));
+        table_put(&index->group_counts, group, count = NEW(size_t));
     *count = *count + after - before;
-    inflight->count = inflight->count + after - before;
+    index->count = index->count + after - before;
     if (*count == 0)
-        free(table_remove(&inflight->group_counts, group));
+        free(table_remove(&index->group_counts, group));
 }
 
-static void index_inflight(void *module, struct bytes key)
+static void index_inflight(void *arg, struct bytes key, const void *popped)
 {
-    struct inflight *inflight = module;
-    if (key.size == 0)
-        clear_index(inflight);
-    const uint8_t *at = key.size ? memrchr(key.data, '@', key.size) : NULL;
+    struct inflight_index *index = arg;
+    const uint8_t *at = memrchr(key.data, '@', key.size);
     if (!at)
         return;
     struct bytes position = {key.data, (size_t)(at - key.data)};
     uint64_t offset = offset_of(bytes_after(key, position.size + 1));
-    const struct inflight_message *popped = replicated_map_latest(inflight->map, key);
-    struct inflight_queue *inflight_queue = table_get(&inflight->inflight_queues, position);
+    struct inflight_queue *inflight_queue = table_get(&index->queues, position);
     if (!inflight_queue)
-        table_put(&inflight->inflight_queues, position,
-                  inflight_queue = NEW(struct inflight_queue));
+        table_put(&index->queues, position, inflight_queue = NEW(struct inflight_queue));
     size_t before = inflight_queue_count(inflight_queue);
     if (popped)
         inflight_queue_put(inflight_queue, offset, popped);
     else
         inflight_queue_remove(inflight_queue, offset);
     if (inflight_queue_count(inflight_queue) != before)
-        recount(inflight, position_of_key(position).group, before,
+        recount(index, position_of_key(position).group, before,
                 inflight_queue_count(inflight_queue));
     if (inflight_queue_count(inflight_queue) == 0)
-        inflight_queue_free(table_remove(&inflight->inflight_queues, position));
+        inflight_queue_free(table_remove(&index->queues, position));
 }
+
+static void *index_of(void *module)
+{
+    return &((struct inflight *)module)->index;
+}
+
+static const struct map_index_kind index_kind = {sizeof(struct inflight_index), index_of,
+                                                 index_inflight, clear_index};
 
 static const struct replicated_map_kind inflight_kind = {
     .name = "pop_flights",
     .parsed_bytes = sizeof(struct inflight_message),
     .parse = parse,
-    .latest_changed = index_inflight,
+    .index = &index_kind,
 };
 
 static const struct replicated_map_kind cursors_kind = {
@@ -178,7 +187,7 @@ static struct inflight_queue *inflight_queue_of(const struct inflight *inflight,
                                                 struct position position)
 {
     struct position_key room;
-    return table_get(&inflight->inflight_queues, position_key(position, &room));
+    return table_get(&inflight->index.queues, position_key(position, &room));
 }
 
 const struct inflight_queue *inflight_in_queue(const struct inflight *inflight,
@@ -250,14 +259,14 @@ void inflight_free(struct inflight *inflight)
     timer_free(inflight->commit_timer);
     replicated_map_free(inflight->map);
     replicated_map_free(inflight->cursors);
-    clear_index(inflight);
+    clear_index(&inflight->index);
     table_clear(&inflight->moved, NULL);
     free(inflight);
 }
 
 bool inflight_have_room(const struct inflight *inflight, struct bytes group)
 {
-    const size_t *own = table_get(&inflight->group_counts, group);
-    return inflight->count < SHARED_INFLIGHT || !own || *own < DUE_MAX ||
-           inflight->count + 2 * *own < SHARED_INFLIGHT + RESERVED_INFLIGHT;
+    const size_t *own = table_get(&inflight->index.group_counts, group);
+    return inflight->index.count < SHARED_INFLIGHT || !own || *own < DUE_MAX ||
+           inflight->index.count + 2 * *own < SHARED_INFLIGHT + RESERVED_INFLIGHT;
 }

@@ -8,6 +8,7 @@
 /* On any thread. */
 struct sorted_entry *map_entry_new(const struct replicated_map_kind *kind, struct bytes key,
                                    struct bytes value);
-/* On a worker, as only the load's own calls touch the state. NULL if saved cannot be read. */
-struct part_load *map_load_begin(const struct replicated_map_kind *kind, struct map_state *state,
-                                 struct bytes saved, struct error *err);
+/* On a worker, as only the load's own calls touch the state and the module. NULL if saved cannot be
+ * read. */
+struct part_load *map_load_begin(const struct replicated_map_kind *kind, void *module,
+                                 struct map_state *state, struct bytes saved, struct error *err);

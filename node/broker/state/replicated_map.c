@@ -58,6 +58,11 @@ static void tell_changed(const struct replicated_map *map, struct bytes key)
 
 static void tell_latest(const struct replicated_map *map, struct bytes key)
 {
+    const struct map_index_kind *index = map->kind->index;
+    if (index && key.size)
+        index->set(index->of_module(map->module), key, replicated_map_latest(map, key));
+    else if (index)
+        index->clear(index->of_module(map->module));
     if (map->kind->latest_changed)
         map->kind->latest_changed(map->module, key);
 }
@@ -284,7 +289,7 @@ static bool load(void *module, struct bytes saved, struct error *err)
 static struct part_load *begin_load(void *module, struct bytes saved, struct error *err)
 {
     struct replicated_map *map = module;
-    return map_load_begin(map->kind, &map->applied, saved, err);
+    return map_load_begin(map->kind, map->module, &map->applied, saved, err);
 }
 
 void replicated_map_restore(struct replicated_map *map, const struct sorted_view *entries)
@@ -348,7 +353,7 @@ struct replicated_map *replicated_map_new(const struct journal *journal,
                                     .apply = apply,
                                     .snapshot = snapshot,
                                     .load = load};
-    /* An index follows the map key by key, and cannot be built beside the one in force. */
+    /* What these derive from the map cannot be built beside the state in force. */
     if (!kind->is_hashed && !kind->changed && !kind->latest_changed)
         map->part.begin_load = begin_load;
     store_add_part(journal->store, &map->part, map);

@@ -14,6 +14,16 @@
 
 struct replicated_map;
 
+/* What a module derives from the latest entries of a large map that is never seeded. A zeroed index
+ * is empty, and one may be moved in memory, so a reseed builds the new beside the one in force. */
+struct map_index_kind {
+    size_t size;
+    void *(*of_module)(void *module);
+    /* parsed is NULL for a removal, and is only borrowed. */
+    void (*set)(void *index, struct bytes key, const void *parsed);
+    void (*clear)(void *index);
+};
+
 struct replicated_map_kind {
     const char *name; /* Its records go to rmq_sys_gantry_<name>. */
     size_t parsed_bytes;
@@ -32,6 +42,8 @@ struct replicated_map_kind {
      * replicated_map_latest may have changed, or with NO_BYTES that the map is empty. It must not
      * change the replicated map. */
     void (*latest_changed)(void *module, struct bytes key);
+    /* Optional. Unlike the two above, it leaves a reseed free to load the map in many steps. */
+    const struct map_index_kind *index;
 };
 
 /* Between store_open and store_recover. */

@@ -8,6 +8,7 @@ import pytest
 from harness import Request, Response, wait_until
 from harness.cluster import wait_writable
 from harness.faults import Disk
+from harness.features import ack, lock, pop
 from harness.groups import (
     EXPIRE_AT_ONCE,
     assert_identical,
@@ -128,6 +129,36 @@ def test_a_large_snapshot_replaces_every_offset_of_a_stale_slave(cluster):
     loaded = offsets(follower)
     follower.restart()
     assert offsets(follower).count(b":") == loaded.count(b":") > queues
+
+
+def test_a_snapshot_replaces_the_locks_and_popped_messages_of_a_stale_slave(cluster):
+    master, follower = nodes = cluster.group(role="ASYNC_MASTER")
+    master.client.create_topic("Jobs", queues=1)
+    master.client.send_many("Jobs", [b"old"] * 3)
+    old = pop(master.client, "Jobs")
+    lock(master.client, "a", "Jobs", [0], "gone")
+    wait_settled(cluster, nodes)
+    follower.stop()
+    ack(master.client, *old)
+    lock(master.client, "a", "Jobs", [0], "gone", Request.UNLOCK_BATCH_MQ)
+    many = list(range(5000))
+    assert lock(master.client, "a", "Wide", many) == many
+    master.client.send_many("T", random_bodies(20, 100_000))
+    master.restart(**EXPIRE_AT_ONCE)
+    wait_until(lambda: status(cluster, master)["nodes"][master.address]["first"] >= 2 << 20)
+    master.restart(fileReservedTime=72)
+    master.client.send_many("Jobs", [b"held", b"new"])
+    held = pop(master.client, "Jobs", count=1)
+
+    follower.start()
+    follower.wait_for_log("starting afresh")
+    assert_identical(cluster, nodes)
+    cluster.cli("promote", follower.address)
+    assert lock(follower.client, "b", "Wide", many) == []
+    assert lock(follower.client, "b", "Jobs", [0], "gone") == [0]
+    assert pop(follower.client, "Jobs", order=True) == []
+    ack(follower.client, *held)
+    assert [each.record.body for each in pop(follower.client, "Jobs", order=True)] == [b"new"]
 
 
 def test_a_half_copied_slave_drops_a_snapshot_that_the_next_master_cannot_continue(cluster):
