@@ -49,7 +49,7 @@ SETTINGS = {
 class Run:
     def __init__(self, cluster, settings):
         self.cluster, self.longest_ms, self.heap_kib = cluster, 0, {}
-        self.is_over = threading.Event()
+        self.is_over, self.watching = threading.Event(), threading.Lock()
         self.node = cluster.node(**USUAL | settings)
         self.client = self.node.connect(timeout=PATIENCE_S)
         self.watch(self.node)
@@ -61,8 +61,14 @@ class Run:
 
     def watch_heap(self):
         while not self.is_over.wait(0.05):
-            for server, most in list(self.heap_kib.items()):
-                self.heap_kib[server] = max(most, usage(server)["heap KiB"])
+            with self.watching:
+                for server, most in list(self.heap_kib.items()):
+                    self.heap_kib[server] = max(most, usage(server)["heap KiB"])
+
+    def stop(self, server):
+        with self.watching:
+            del self.heap_kib[server]
+        server.stop()
 
     def report(self, stage, server=None):
         page = get(server or self.node, "/metrics").text
@@ -346,7 +352,9 @@ def reseed(run, slave):
         run.client.send("Filler", bytes(1 << 20))
         return run.client.min_offset("Filler") > held
 
+    run.client.call(Request.UPDATE_BROKER_CONFIG, body=b"fileReservedTime=0").ok()
     wait_until(has_expired, "the log to expire", PATIENCE_S)
+    run.client.call(Request.UPDATE_BROKER_CONFIG, body=b"fileReservedTime=72").ok()
     run.watch(slave.start())
     asker = slave.connect(timeout=PATIENCE_S)
     end = run.client.max_offset("Filler")
@@ -359,12 +367,10 @@ def leases(run):
     slave = run.cluster.node(brokerId=1, brokerRole="SLAVE", start=False, **USUAL | EXPIRING)
     lock_all(run)
     pop_all(run)
-    run.client.call(Request.UPDATE_BROKER_CONFIG, body=b"fileReservedTime=0").ok()
     for stage in ("a new slave", "a slave that has as many"):
         reseed(run, slave)
         run.report(stage, slave)
-        del run.heap_kib[slave]
-        slave.stop()
+        run.stop(slave)
 
 
 PARTS = [offsets, topics, queues, pops, transactions, locks, modes, messages, pulls, polls]
