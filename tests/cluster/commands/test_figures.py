@@ -41,7 +41,8 @@ def test_acknowledged_pops_are_no_lag(cluster, node, client):
     sent = client.send_many("orders", ["m"] * 100)
     popped = [message for _ in range(4) for message in pop(client, "orders", "workers")]
     ack(client, *popped[1:])
-    wait_until(lambda: client.committed("workers", "orders") == 0)
+    # A query sees an offset up to 100 ms before the listings do.
+    wait_until(lambda: objects(cluster, "group", "show", "workers")[0]["lag"], "the offset")
     assert figures(cluster, node, "workers") == [1, 0, 1]
     late = client.send("orders", "late")
     assert figures(cluster, node, "workers") == [2, 1, 1]
