@@ -11,6 +11,7 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -24,6 +25,7 @@ from harness.web import Metrics
 
 TOPIC, BODY, MIB = "History", 1024, 1 << 20
 RECORD = BODY + 230
+PART = 8 * MIB
 USUAL_SIZES = dict.fromkeys(SMALL_STORE)
 FIRST_OBJECTS = f"/objects/{0:020}-"
 RELEASE = {"fileReservedTime": 0, "deleteWhen": EVERY_HOUR, "cleanResourceInterval": 100}
@@ -98,6 +100,42 @@ def read_history(cluster, s3, master, segment):
     print(f"  history: {rate:.0f} MiB/s; plain download {plain:.0f}; ratio {rate / plain:.2f}")
 
 
+def upload_plainly(s3, master, segment, share, done):
+    """Gives the bucket as many bytes as the archive would: that share of each full segment."""
+    part, uploaded = os.urandom(PART), 0
+    with master.connect() as client:
+        while not done.is_set():
+            end = int(client.runtime_info()["commitLogMaxOffset"])
+            if uploaded >= share * (end - end % segment):
+                done.wait(0.2)
+                continue
+            s3.call("PUT", f"plain/{uploaded}", part)
+            uploaded += PART
+
+
+def send_beside_uploads(size, sizes, share, scratch, bucket_scratch):
+    """A pair with no bucket, which loses to MinIO what it would not lose to a remote one."""
+    os.sync()
+    print("Without a bucket, beside plain uploads of as much")
+    with (
+        tempfile.TemporaryDirectory(dir=scratch) as folder,
+        tempfile.TemporaryDirectory(dir=bucket_scratch) as data,
+        Cluster(folder) as cluster,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        s3, done = start_s3(cluster, Minio, Path(data)), threading.Event()
+        master, slave = cluster.group(**sizes)
+        segment = sizes["mappedFileSizeCommitLog"]
+        uploads = pool.submit(upload_plainly, s3, master, segment, share, done)
+        try:
+            rate = send(cluster, master, size)
+        finally:
+            done.set()
+        uploads.result()
+        report_cpu(master, slave=slave, MinIO=s3)
+        return rate
+
+
 def measure_rates(size, segment, scratch, bucket_scratch):
     # This script's own connection is silent while the load runs.
     sizes = USUAL_SIZES | {
@@ -136,6 +174,8 @@ def measure_rates(size, segment, scratch, bucket_scratch):
         began = time.monotonic()
         master.start()
         print(f"  start: {time.monotonic() - began:.2f} s", flush=True)
+    beside = send_beside_uploads(size, sizes, stored, scratch, bucket_scratch)
+    print(f"  against this, the archive costs {1 - rate / beside:.0%}", flush=True)
 
 
 def count_requests(queues, scratch):
