@@ -26,8 +26,18 @@ int64_t wall_ms(void)
     int64_t difference_ms = atomic_load_explicit(&steered_difference_ms, memory_order_relaxed);
     if (difference_ms == NOT_STEERED)
         return own_ms;
+    /* Every send asks, and one comparison a millisecond is enough. */
+    static _Thread_local struct {
+        int64_t own_ms, difference_ms;
+    } agreed;
+    if (own_ms == agreed.own_ms && difference_ms == agreed.difference_ms)
+        return own_ms;
     int64_t right_ms = uptime_ms() + difference_ms;
-    return llabs(own_ms - right_ms) > CLOCK_TOLERANCE_MS ? right_ms : own_ms;
+    if (llabs(own_ms - right_ms) > CLOCK_TOLERANCE_MS)
+        return right_ms;
+    agreed.own_ms = own_ms;
+    agreed.difference_ms = difference_ms;
+    return own_ms;
 }
 
 int64_t uptime_ms(void)
