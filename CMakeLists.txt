@@ -28,16 +28,16 @@ endif()
 if(GANTRY_LTO AND NOT GANTRY_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL GNU)
   include(CheckIPOSupported)
   check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
-endif()
-if(CMAKE_INTERPROCEDURAL_OPTIMIZATION AND GANTRY_TESTS)
-  # The test programs replace functions as they are linked, so they need ordinary code too.
-  add_compile_options(-ffat-lto-objects)
   # GCC clears and copies small structs with "rep", whose start costs more than the work.
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     set(small_blocks vector_loop:256:noalign,libcall:-1:noalign)
     add_compile_options(-mmemset-strategy=${small_blocks} -mmemcpy-strategy=${small_blocks})
     add_link_options(-mmemset-strategy=${small_blocks} -mmemcpy-strategy=${small_blocks})
   endif()
+endif()
+if(CMAKE_INTERPROCEDURAL_OPTIMIZATION AND GANTRY_TESTS)
+  # The test programs replace functions as they are linked, so they need ordinary code too.
+  add_compile_options(-ffat-lto-objects)
 endif()
 
 # The hardening that Debian gives its own packages. Fortified calls need the optimizer, and would
