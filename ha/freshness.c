@@ -57,7 +57,7 @@ bool replica_refresh_freshness(struct replica *replica)
     if (is_cut_off == freshness->is_cut_off)
         return false;
     freshness->is_cut_off = is_cut_off;
-    if (is_cut_off)
+    if (is_cut_off && store_ends(replica->store).appended > 0)
         log_info("this node may lack a topic's deletion or a master's start, so it serves no "
                  "consumers until it has caught up or is promoted");
     return true;
