@@ -5,6 +5,7 @@ import os
 
 import pytest
 from harness import ROOT, Request, Response, wait_until
+from harness.damage import fill
 from harness.faults import Disk
 from harness.groups import CONTROLLER_MODE, controlled_group, status, wait_settled
 
@@ -195,8 +196,7 @@ def test_a_slave_that_copies_nothing_for_want_of_room(cluster, small_disk):
     master, _ = cluster.group()
     slave = cluster.node(storePathRootDir=small_disk / "store", brokerRole="SLAVE", brokerId=2)
     wait_until(lambda: status(cluster, master)["nodes"][slave.address].get("following"))
-    space = os.statvfs(small_disk)
-    (small_disk / "ballast").write_bytes(bytes(space.f_bavail * space.f_frsize))
+    fill(small_disk)
 
     def cure():
         master.client.send("orders", bytes(200_000))
