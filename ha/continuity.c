@@ -16,5 +16,5 @@ enum continuity replica_continuity(const struct replica *replica, uint64_t since
         return LOG_WHOLE;
     if (replica->status->lost_tail)
         return LOG_GIVEN_UP;
-    return state_file_is_copy(replica->state_file) ? LOG_COPIED : LOG_UNPROVEN;
+    return LOG_UNPROVEN;
 }

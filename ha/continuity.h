@@ -6,10 +6,8 @@
 enum continuity {
     LOG_WHOLE,    /* It took over from a running group, with all that consumers can have seen. */
     LOG_UNPROVEN, /* It has started, and cannot tell a restart from a restore. */
-    LOG_COPIED,   /* It has started from a copy of its store, and cannot tell a move from a restore.
-                   */
-    /* A power cut may have cost it records, or a recovery or a forced
-     * promotion began at or after the log offset since. */
+    /* A power cut may have cost it records, or a recovery or a forced promotion began at or after
+     * the log offset since. */
     LOG_GIVEN_UP,
 };
 

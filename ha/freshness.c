@@ -6,7 +6,7 @@
 static struct history history_of(const struct replica *replica)
 {
     struct log_view log = driver_log_view(replica);
-    return (struct history){log.epochs, log.epoch_count, log.first, log.appended};
+    return history_of_log(&log);
 }
 
 void replica_note_topic_removal(struct replica *replica)

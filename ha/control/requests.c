@@ -23,7 +23,7 @@ static struct hello describe_node(const struct replica *replica)
         .member = driver_member(replica),
         .group_id = status->saved.group_id,
         .promised = status->saved.promised,
-        .history = {log.epochs, log.epoch_count, log.first, log.appended},
+        .history = history_of_log(&log),
         .confirmed = status->confirmed,
         .condition.full = !store_is_writable(replica->store, &no_room),
     };

@@ -275,7 +275,7 @@ static inline uint64_t durable_end(const struct decider *d)
 
 static inline struct history own_history(const struct decider *d)
 {
-    return (struct history){d->log->epochs, d->log->epoch_count, d->log->first, d->log->appended};
+    return history_of_log(d->log);
 }
 
 static inline bool same_incarnation(const struct member *a, const struct member *b)

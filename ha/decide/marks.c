@@ -63,7 +63,7 @@ bool marks_allow_confirm(struct decider *d)
 
 void decider_testify(const struct decider *d, const struct log_view *log, struct witness *out)
 {
-    struct history ours = {log->epochs, log->epoch_count, log->first, log->appended};
+    struct history ours = history_of_log(log);
     const struct group_record *record = &d->status.record;
     bool controlled = d->settings.controller_mode;
     *out = (struct witness){

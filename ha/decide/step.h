@@ -22,6 +22,11 @@ struct log_view {
     size_t replica_count;
 };
 
+static inline struct history history_of_log(const struct log_view *log)
+{
+    return (struct history){log->epochs, log->epoch_count, log->first, log->appended};
+}
+
 /* Links that the decider opens have even ids. The driver gives those it accepts odd ids, and never
  * uses one twice. An event for a link that the decider has closed or does not know is harmless. */
 typedef uint64_t link_id;

@@ -4,10 +4,8 @@
 #include <fcntl.h>
 #include <libdeflate.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -19,8 +17,6 @@
 #define CRC_BYTES 4
 #define ID_BYTES 80
 #define PEERS_BYTES 4096
-/* A save makes its file well within this. */
-#define COPIED_AFTER_MS 1000
 
 /* The file is a msgpack map of this, then its CRC-32. */
 struct state_content {
@@ -31,7 +27,6 @@ struct state_content {
     bool lost_bytes;
     bool doubts_tail;
     char peers[PEERS_BYTES];
-    int64_t written_ms; /* Of the file that was read, or 0. */
 };
 
 struct state_file {
@@ -41,7 +36,6 @@ struct state_file {
     char boot_id[ID_BYTES];
     bool interrupted; /* The last run ended between its recovery and its first save. */
     bool faulted;
-    bool is_copy;
 };
 
 struct save_job {
@@ -78,7 +72,7 @@ static bool write_content(const char *path, const struct state_content *content,
 {
     const struct saved_state *saved = &content->saved;
     struct buffer out = {0};
-    pack_map(&out, 21);
+    pack_map(&out, 20);
     pack_format_version(&out);
     pack_unsigned_field(&out, "node_id", saved->node_id);
     pack_unsigned_field(&out, "incarnation", saved->incarnation);
@@ -99,7 +93,6 @@ static bool write_content(const char *path, const struct state_content *content,
     pack_bool_field(&out, "lost_bytes", content->lost_bytes);
     pack_bool_field(&out, "doubts_tail", content->doubts_tail);
     pack_text_field(&out, "peers", bytes_of(content->peers));
-    pack_unsigned_field(&out, "written_ms", (uint64_t)machine_ms());
     uint32_t crc = libdeflate_crc32(0, out.data, out.size);
     store_be32(buffer_reserve(&out, CRC_BYTES), crc);
     out.size += CRC_BYTES;
@@ -145,7 +138,6 @@ static bool decode(struct bytes input, struct state_content *content, struct err
     content->lost_bytes = packed_bool_field(map, "lost_bytes", false);
     content->doubts_tail = packed_bool_field(map, "doubts_tail", false);
     packed_copy_text(map, "peers", content->peers, PEERS_BYTES);
-    content->written_ms = (int64_t)packed_unsigned_field(map, "written_ms");
     msgpack_unpacked_destroy(&unpacked);
     return true;
 }
@@ -195,16 +187,6 @@ static void read_boot_id(char out[ID_BYTES])
     buffer_free(&input);
 }
 
-/* Copying can set a file's other times, but not its birth. */
-static bool was_born_later(const struct state_file *file)
-{
-    struct statx status;
-    return file->content.written_ms && statx(AT_FDCWD, file->path, 0, STATX_BTIME, &status) == 0 &&
-           status.stx_mask & STATX_BTIME &&
-           status.stx_btime.tv_sec * 1000 + status.stx_btime.tv_nsec / NS_PER_MS >
-               file->content.written_ms + COPIED_AFTER_MS;
-}
-
 /* Only a member of a group in controller mode is elected on the strength of its saved state. */
 static bool mark_recovering(struct state_file *file, struct error *err)
 {
@@ -221,11 +203,7 @@ struct state_file *state_file_open(struct loop *loop, const char *folder, struct
     file->path = text_format("%s/replica.state", folder);
     file->worker = workers_new(loop, "ha-state", 1);
     read_boot_id(file->boot_id);
-    bool is_read = read_content(file->path, &file->content, err);
-    file->is_copy = is_read && was_born_later(file);
-    if (file->is_copy)
-        log_info("this store was copied into place, so consumers may repeat messages");
-    if (is_read && mark_recovering(file, err))
+    if (read_content(file->path, &file->content, err) && mark_recovering(file, err))
         return file;
     state_file_close(file);
     return NULL;
@@ -241,11 +219,6 @@ void state_file_close(struct state_file *file)
 const struct saved_state *state_file_saved(const struct state_file *file)
 {
     return &file->content.saved;
-}
-
-bool state_file_is_copy(const struct state_file *file)
-{
-    return file->is_copy;
 }
 
 bool state_file_note_apache_ran(struct state_file *file, struct error *err)

@@ -15,8 +15,6 @@ struct state_file *state_file_open(struct loop *loop, const char *folder, struct
 /* Finishes the saves under way. */
 void state_file_close(struct state_file *file);
 const struct saved_state *state_file_saved(const struct state_file *file);
-/* Whether this run began with a file that was copied into place, as by a restore. */
-bool state_file_is_copy(const struct state_file *file);
 /* Before the store's recovery, which removes the evidence. */
 bool state_file_note_apache_ran(struct state_file *file, struct error *err);
 /* After store_recover. */

@@ -166,10 +166,12 @@ void broker_query_offset(struct broker *broker, const struct caller *caller,
                          struct position position, bool or_start, offset_callback done, void *arg)
 {
     struct refusal refusal;
-    if (may_consume(broker, caller, position, &refusal))
-        progress_serve_query(broker->progress, position, or_start, done, arg);
-    else
+    if (!may_consume(broker, caller, position, &refusal)) {
         done(arg, NO_OFFSET, &refusal);
+        return;
+    }
+    rewinds_note_query(progress_rewinds(broker->progress), caller->session, position);
+    progress_serve_query(broker->progress, position, or_start, done, arg);
 }
 
 uint64_t broker_queue_bound(struct broker *broker, const struct caller *caller,

@@ -94,6 +94,7 @@ struct pull_request {
     int64_t subscription_version;
     int64_t consumed; /* How far the consumer has come, or NO_OFFSET. */
     bool commits;     /* That offset. */
+    bool is_managed;  /* A library keeps the offset, and asks for the bounds before a seek. */
     bool is_look_up;  /* A read at an offset of its choice, and no step of a consumer. */
     bool is_one_way;
 };

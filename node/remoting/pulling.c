@@ -8,6 +8,7 @@ enum pull_flag {
     PULL_COMMITS = 1,
     PULL_MAY_WAIT = 2,
     PULL_HAS_SUBSCRIPTION = 4,
+    PULL_IS_LITE = 16,
 };
 
 /* The remarks are the names of Apache's GetMessageStatus, where it has one. */
@@ -76,6 +77,7 @@ void handle_pull(void *module, struct request *request)
     pull.max_bytes = frame_int(frame, "maxMsgBytes", 0);
     pull.may_wait = flags & PULL_MAY_WAIT;
     pull.has_filter = flags & PULL_HAS_SUBSCRIPTION;
+    pull.is_managed = flags & PULL_IS_LITE;
     pull.filter.type = frame_field(frame, "expressionType");
     if (pull.has_filter)
         pull.filter.expression = frame_field(frame, "subscription");

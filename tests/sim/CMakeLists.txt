@@ -37,6 +37,7 @@ file(GLOB sources CONFIGURE_DEPENDS features/*.c)
 # It has its own copies of the files whose rules consume/weaken.h can break, with lower limits.
 set(consume ${PROJECT_SOURCE_DIR}/node/broker/consume)
 add_executable(sim_features ${sources} ${consume}/reuse.c ${consume}/rewinds.c
+               ${consume}/safe_offsets.c
                ${consume}/known_readers.c)
 target_compile_definitions(sim_features PRIVATE GANTRY_WEAKEN REWINDS_MAX_READERS=1024
                                                 KNOWN_READERS_MAX=4096 REUSE_TOPICS_MAX=16)
@@ -66,7 +67,8 @@ else()
   foreach(rule log_reuse topic_reuse earlier_reuse old_connections_checked slaves_check_offsets
                commits_checked unconsumed_repeated deleted_queue_distrusted recoveries_remembered
                late_pushers_checked newcomers_checked unheard_checked_later
-               old_offset_remembered jumps_checked stale_replicas_refer slaves_refer)
+               old_offset_remembered jumps_checked stale_replicas_refer slaves_refer
+               readers_checked_again late_jumps_checked strangers_checked)
     expect_fault(${rule} "a consumer skipped a message")
   endforeach()
   expect_fault(readers_remembered "skipped a message|sent back for nothing|a seek was undone")

@@ -64,13 +64,14 @@ struct reader_name name_reader(const struct clients *clients, struct client_sess
     if (!subscriptions->style.broadcast && subscriptions->style.kind == CONSUMER_PULLS)
         return (struct reader_name){READER_OF_PULL_GROUP, position};
     if (!subscriptions->style.broadcast)
-        return (struct reader_name){READER_OF_PUSH_GROUP, position};
+        return (struct reader_name){READER_OF_PUSH_GROUP, position, .is_pushed = true};
     /* A client has one id in all its groups. */
     const struct client_registry *consumers = clients_consumers(clients);
     const struct group_member *any = client_registry_first_on(consumers, session);
     struct bytes client_id = any ? bytes_of(any->client_id) : NO_BYTES;
     if (any && table_get(client_registry_members(consumers, position.group), client_id))
-        return (struct reader_name){READER_BROADCASTING, position, client_id};
+        return (struct reader_name){READER_BROADCASTING, position, client_id,
+                                    subscriptions->style.kind == CONSUMER_PUSHED};
     return (struct reader_name){READER_UNHEARD, position};
 }
 
@@ -138,6 +139,13 @@ bool known_readers_note(struct known_readers *readers, struct reader_name name, 
     stage(readers, name, wanted);
     flush(readers);
     return true;
+}
+
+void known_readers_forget(struct known_readers *readers, struct reader_name name)
+{
+    struct reader_key room;
+    if (find(readers, name.position, name.client_id))
+        replicated_map_remove(readers->map, key_of(name.position, name.client_id, &room));
 }
 
 /* A reader that is still there is noted again by its next pull. */

@@ -21,6 +21,7 @@ struct reader_name {
     } kind;
     struct position position;
     struct bytes client_id; /* Of a broadcasting one. */
+    bool is_pushed;         /* By its heartbeat. */
 };
 
 struct known_reader {
@@ -51,3 +52,5 @@ bool known_readers_await_heartbeat(const struct known_readers *readers, struct r
  * False if it cannot be remembered yet. */
 bool known_readers_note(struct known_readers *readers, struct reader_name name, uint64_t next,
                         uint64_t stale_offset, uint64_t stale_from);
+/* On a master. The sweep writes it. */
+void known_readers_forget(struct known_readers *readers, struct reader_name name);

@@ -73,7 +73,7 @@ bool progress_flush(struct progress *progress, struct refusal *refusal)
     for (size_t i = 0; i < progress->other_count; i++)
         if (!replicated_map_flush(progress->others[i], refusal))
             return false;
-    return reuses_flush(progress->reuses, refusal) &&
+    return replicated_map_flush(reuses_replicated_map(progress->reuses), refusal) &&
            replicated_map_flush(known_readers_replicated_map(progress->readers), refusal) &&
            replicated_map_flush(progress->resets, refusal) &&
            replicated_map_flush(offsets_replicated_map(progress->metadata->offsets), refusal);

@@ -28,6 +28,7 @@ struct pull {
     bool is_look_up;
     bool is_one_way;
     bool has_filter;
+    bool is_managed;
     bool by_tags;
     int64_t subscription_version;
     struct filter *filter;
@@ -269,7 +270,7 @@ static bool need_fresh_offset(struct pull *pull)
     if (pull->is_look_up)
         return true;
     struct pull_offsets offsets = {pull->next, pull->consumed, pull->deadline_ms != 0,
-                                   pull->has_filter};
+                                   pull->has_filter, pull->is_managed};
     uint64_t restart = 0;
     struct read_miss miss;
     enum offset_verdict verdict =
@@ -382,6 +383,7 @@ void pulls_serve(struct pulls *pulls, const struct caller *caller,
                         .is_look_up = request->is_look_up,
                         .is_one_way = request->is_one_way,
                         .has_filter = request->has_filter,
+                        .is_managed = request->is_managed,
                         .by_tags = filter_type_is_tags(request->filter.type),
                         .subscription_version = request->subscription_version,
                         .began_ns = steady_ns()};

@@ -18,7 +18,6 @@
 enum {
     FLAG_RECENT = 1,
     FLAG_LOSS = 2,
-    FLAG_COPY = 4,
 };
 
 struct known_reuse {
@@ -44,8 +43,8 @@ static void parse(struct bytes key, struct bytes value, void *parsed)
         return;
     uint64_t flags = load_be64(value.data + 16);
     *(struct reuse *)parsed =
-        (struct reuse){load_be64(value.data),      load_be64(value.data + 8), flags & FLAG_RECENT,
-                       load_be64(value.data + 24), flags & FLAG_LOSS,         flags & FLAG_COPY};
+        (struct reuse){load_be64(value.data), load_be64(value.data + 8), flags & FLAG_RECENT,
+                       load_be64(value.data + 24), flags & FLAG_LOSS};
 }
 
 static struct reuse find(const struct table *table, struct bytes key)
@@ -86,15 +85,15 @@ static void stage(struct reuses *reuses, struct bytes key, struct reuse reuse)
     uint8_t value[VALUE_BYTES];
     store_be64(value, reuse.from);
     store_be64(value + 8, reuse.id);
-    store_be64(value + 16, (reuse.is_recent ? FLAG_RECENT : 0) | (reuse.is_loss ? FLAG_LOSS : 0) |
-                               (reuse.is_copy ? FLAG_COPY : 0));
+    store_be64(value + 16, (reuse.is_recent ? FLAG_RECENT : 0) | (reuse.is_loss ? FLAG_LOSS : 0));
     store_be64(value + 24, reuse.noted_at);
     replicated_map_put(reuses->map, key, (struct bytes){value, sizeof value});
 }
 
-bool reuses_flush(struct reuses *reuses, struct refusal *refusal)
+static void flush(struct reuses *reuses)
 {
-    return replicated_map_flush(reuses->map, refusal);
+    struct refusal left_to_the_sweep;
+    (void)replicated_map_flush(reuses->map, &left_to_the_sweep);
 }
 
 /* Returns what it has removed. */
@@ -130,7 +129,6 @@ static void keep_earlier(struct reuses *reuses, struct reuse reuse)
         struct reuse both = forget_oldest(reuses);
         both.from = MIN_OF(both.from, oldest.from);
         both.is_loss |= oldest.is_loss;
-        both.is_copy |= oldest.is_copy;
         stage_earlier(reuses, both);
     }
     stage_earlier(reuses, reuse);
@@ -146,8 +144,7 @@ static void begin(struct reuses *reuses, uint64_t from, enum continuity continui
         from = MIN_OF(from, before.from);
     uint64_t end = store_ends(reuses->journal->store).appended;
     bool is_loss = continuity == LOG_GIVEN_UP || (before.is_recent && before.is_loss);
-    stage(reuses, WHOLE_LOG,
-          (struct reuse){from, random_id() | 1, true, end, is_loss, continuity == LOG_COPIED});
+    stage(reuses, WHOLE_LOG, (struct reuse){from, random_id() | 1, true, end, is_loss});
 }
 
 /* Nothing from before the last deletion is left, so an earlier one needs no place. */
@@ -176,16 +173,19 @@ static void note_creation(void *arg, struct bytes topic)
     if (reuses->of_topics.count < REUSE_TOPICS_MAX)
         return;
     stage_topic(reuses, topic);
-    struct refusal left_to_the_sweep;
-    (void)reuses_flush(reuses, &left_to_the_sweep);
+    flush(reuses);
 }
 
+/* A cut-off replica may have served the old offsets meanwhile, even to a consumer that was already
+ * found safe. So the reuse is noted anew, and every consumer is checked once more. */
 static void age(struct reuses *reuses, struct bytes key, const struct known_reuse *known)
 {
     if (!known || !known->reuse.is_recent || steady_ms() - known->since_ms <= REUSE_RECENT_MS)
         return;
     struct reuse aged = known->reuse;
     aged.is_recent = false;
+    if ((aged.is_loss || !bytes_equal(key, WHOLE_LOG)) && !CONSUME_WEAKENED(WEAK_CLEAR_EARLY))
+        aged.noted_at = store_ends(reuses->journal->store).appended;
     stage(reuses, key, aged);
 }
 
@@ -204,8 +204,7 @@ static void sweep(void *arg)
             known->since_ms = steady_ms();
     }
     age(reuses, WHOLE_LOG, table_get(&reuses->of_log, WHOLE_LOG));
-    struct refusal tried_again_next_time;
-    (void)reuses_flush(reuses, &tried_again_next_time);
+    flush(reuses);
 }
 
 /* A node cannot tell a restart from a restore, so it takes every start for a reuse. */
@@ -226,8 +225,7 @@ static void lead(void *arg)
         CONSUME_WEAKENED(WEAK_NO_LOG_REUSE))
         return;
     begin(reuses, from, continuity);
-    struct refusal left_to_the_sweep;
-    (void)reuses_flush(reuses, &left_to_the_sweep);
+    flush(reuses);
 }
 
 static const struct leader_calls leader_calls = {.lead = lead};
@@ -253,6 +251,11 @@ void reuses_free(struct reuses *reuses)
     free(reuses);
 }
 
+struct replicated_map *reuses_replicated_map(const struct reuses *reuses)
+{
+    return reuses->map;
+}
+
 struct reuse reuse_of_log(const struct reuses *reuses)
 {
     return reuses->newest;
@@ -263,22 +266,14 @@ struct reuse reuse_of_topic(const struct reuses *reuses, struct bytes topic)
     return find(&reuses->of_topics, topic);
 }
 
-enum reuse_kinds {
-    LOSSES,
-    LOSSES_AND_COPIES,
-    ALL_REUSES,
-};
-
-static uint64_t first_of_log(const struct reuses *reuses, uint64_t noted_since,
-                             enum reuse_kinds kinds)
+static uint64_t first_of_log(const struct reuses *reuses, uint64_t noted_since, bool only_losses)
 {
     uint64_t first = NO_REUSE;
     if (reuses->newest.noted_at < noted_since)
         return first;
     TABLE_FOREACH (at, &reuses->of_log) {
         struct reuse reuse = ((const struct known_reuse *)at.value)->reuse;
-        bool counts = reuse.is_loss || kinds >= (reuse.is_copy ? LOSSES_AND_COPIES : ALL_REUSES);
-        if (reuse.noted_at >= noted_since && counts)
+        if (reuse.noted_at >= noted_since && (reuse.is_loss || !only_losses))
             first = MIN_OF(first, reuse.from);
     }
     return first;
@@ -287,14 +282,13 @@ static uint64_t first_of_log(const struct reuses *reuses, uint64_t noted_since,
 uint64_t reuse_noted_since(const struct reuses *reuses, struct bytes topic, uint64_t log_end)
 {
     struct reuse deletion = reuse_of_topic(reuses, topic);
-    uint64_t first = first_of_log(reuses, log_end, ALL_REUSES);
+    uint64_t first = first_of_log(reuses, log_end, false);
     return deletion.id && deletion.noted_at >= log_end ? MIN_OF(first, deletion.from) : first;
 }
 
-uint64_t reuse_by_loss(const struct reuses *reuses, bool with_copies)
+uint64_t reuse_in_log(const struct reuses *reuses, bool only_losses)
 {
-    return first_of_log(reuses, store_ends(reuses->journal->store).first,
-                        with_copies ? LOSSES_AND_COPIES : LOSSES);
+    return first_of_log(reuses, store_ends(reuses->journal->store).first, only_losses);
 }
 
 /* The last entry comes first, as it usually settles the matter. One that cannot be read counts as

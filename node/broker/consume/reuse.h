@@ -24,15 +24,15 @@ struct reuse {
     uint64_t from; /* The log offset. Of several recent ones, the first. */
     uint64_t id;   /* New each time, and 0 for no reuse. */
     bool is_recent;
-    uint64_t noted_at; /* The log's end then. */
+    uint64_t noted_at; /* The log's end then, or when a loss or deletion stopped being recent. */
     bool is_loss;      /* Records are known to have been given up. */
-    bool is_copy;      /* The store was moved, or restored. */
 };
 
 struct reuses;
 
 struct reuses *reuses_new(const struct journal *journal, struct topics *topics);
 void reuses_free(struct reuses *reuses);
+struct replicated_map *reuses_replicated_map(const struct reuses *reuses);
 
 /* The newest. */
 struct reuse reuse_of_log(const struct reuses *reuses);
@@ -40,12 +40,11 @@ struct reuse reuse_of_topic(const struct reuses *reuses, struct bytes topic);
 
 /* Each gives the first log offset among some of the reuses that bear on the topic, or NO_REUSE. */
 uint64_t reuse_noted_since(const struct reuses *reuses, struct bytes topic, uint64_t log_end);
-/* Of the known losses that the log still reaches back to. */
-uint64_t reuse_by_loss(const struct reuses *reuses, bool with_copies);
+/* Of the starts and losses that the log still reaches back to. */
+uint64_t reuse_in_log(const struct reuses *reuses, bool only_losses);
 
 /* On a master, before it deletes the topic. */
 void reuses_note_deletion(struct reuses *reuses, struct bytes topic);
-bool reuses_flush(struct reuses *reuses, struct refusal *refusal);
 
 /* Finds the first queue offset from low to below high whose record lies at or after the log offset
  * from, or else high. The range is within the queue. False for READ_COLD. */

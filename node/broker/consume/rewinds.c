@@ -16,8 +16,7 @@ struct doubt {
 
 /* What one connection has done with one queue since those reuses. */
 struct checked_reader {
-    uint64_t log_id;
-    uint64_t topic_id;
+    struct doubt doubt; /* As of its last safe pull. */
     enum {
         READER_NEW,
         READER_STALE, /* It has committed an unsafe offset. */
@@ -25,13 +24,17 @@ struct checked_reader {
         READER_SAFE,
     } state;
     uint64_t next;      /* Where it last pulled, or was sent. */
-    uint64_t served;    /* How far this node has taken it, while a reuse is recent. */
+    uint64_t served;    /* How far this node has taken it. */
     uint64_t stale_end; /* Where it was sent back from. */
     uint64_t from;      /* The reuse that it was found stale by. */
     int repeats;        /* How often it has asked for stale_end again. */
     bool is_noted;      /* The known readers have the last two. */
     /* The offset at which it was believed, until a heartbeat tells whose it is. */
     uint64_t unproven;
+    /* It was believed as an application that chooses its own offset. Should a library turn out to
+     * have kept the offset, it goes back to here. */
+    bool is_on_trust;
+    uint64_t trusted_from;
 
     /* Questions about a queue's bounds name no group, so these are in an entry for ANY_GROUP. */
     bool was_told;
@@ -75,9 +78,20 @@ static struct checked_reader *find_reader(const struct rewinds *rewinds,
         readers ? table_get(readers, position_key(position, &room)) : NULL;
     if (!reader || CONSUME_WEAKENED(WEAK_TRUST_OLD_CONNECTIONS))
         return reader;
-    if (reader->log_id != doubt.log_id || (doubt.topic_id && reader->topic_id != doubt.topic_id))
-        *reader = (struct checked_reader){.log_id = doubt.log_id, .topic_id = doubt.topic_id};
+    if (reader->doubt.log_id != doubt.log_id ||
+        (doubt.topic_id && reader->doubt.topic_id != doubt.topic_id))
+        *reader = (struct checked_reader){doubt};
     return reader;
+}
+
+/* It may have read in a stale replica after its last pull here, however long ago that was. */
+static struct doubt doubt_for(const struct checked_reader *reader, struct doubt doubt)
+{
+    if (reader && reader->doubt.may_linger && !CONSUME_WEAKENED(WEAK_FORGET_LINGERING)) {
+        doubt.may_linger = true;
+        doubt.recent_from = MIN_OF(doubt.recent_from, reader->doubt.recent_from);
+    }
+    return doubt;
 }
 
 /* NULL past the limit, and for a session that has gone. */
@@ -94,7 +108,7 @@ static struct checked_reader *need_reader(struct rewinds *rewinds, struct client
     }
     struct position_key room;
     reader = NEW(struct checked_reader);
-    *reader = (struct checked_reader){.log_id = doubt.log_id, .topic_id = doubt.topic_id};
+    *reader = (struct checked_reader){doubt};
     table_put(readers, position_key(position, &room), reader);
     rewinds->count++;
     return reader;
@@ -103,87 +117,6 @@ static struct checked_reader *need_reader(struct rewinds *rewinds, struct client
 static struct queue *queue_at(const struct rewinds *rewinds, struct position position)
 {
     return store_find_queue(rewinds->uses.journal->store, position.topic, position.queue_id);
-}
-
-/* Finds the highest safe offset up to this one. */
-static enum offset_verdict check_offset(const struct rewinds *rewinds, struct position position,
-                                        uint64_t from, uint64_t offset, uint64_t *safe,
-                                        struct read_miss *miss)
-{
-    struct queue *queue = queue_at(rewinds, position);
-    uint64_t low = queue_min_offset(queue);
-    uint64_t max = queue_max_offset(queue);
-    int64_t committed = offsets_get(rewinds->uses.offsets, position);
-    if (committed != NO_OFFSET && (uint64_t)committed <= max)
-        low = MAX_OF(low, (uint64_t)committed);
-    if (offset <= low || from == NO_REUSE)
-        return OFFSET_GOOD;
-    if (!reuse_find_first(rewinds->uses.journal->store, queue, from, low, MIN_OF(offset, max), safe,
-                          miss))
-        return OFFSET_COLD;
-    return offset <= *safe ? OFFSET_GOOD : OFFSET_STALE;
-}
-
-/* A group knows of the reuses before the last record that it has committed. False for READ_COLD. */
-static bool find_uncommitted(const struct rewinds *rewinds, struct position position,
-                             uint64_t committed, uint64_t *from, struct read_miss *miss)
-{
-    struct queue *queue = queue_at(rewinds, position);
-    struct queue_entry last;
-    size_t count = 0;
-    enum read_status status = READ_GONE;
-    if (committed > queue_min_offset(queue) && committed <= queue_max_offset(queue))
-        status = store_read_entries(rewinds->uses.journal->store, queue, committed - 1, &last, 1,
-                                    &count, miss);
-    uint64_t log_end = status == READ_OK && count ? last.offset + 1 : 0;
-    *from = reuse_noted_since(rewinds->uses.reuses, position.topic, log_end);
-    return status != READ_COLD;
-}
-
-/* What we knew of a consumer may have gone with lost records, or its commits with the topic. After
- * a mere restart it is believed, or no application could begin at an offset of its own. A copied
- * store may only have been moved, so it counts just for those whose library chooses their offset.
- */
-static uint64_t missed_by_unknown(const struct rewinds *rewinds, struct reader_name name,
-                                  bool is_push)
-{
-    const struct reuses *reuses = rewinds->uses.reuses;
-    struct reuse deletion = reuse_of_topic(reuses, name.position.topic);
-    uint64_t from = CONSUME_WEAKENED(WEAK_TRUST_NEWCOMERS)
-                        ? NO_REUSE
-                        : reuse_by_loss(reuses, is_push || name.kind == READER_BROADCASTING);
-    bool may_have_read =
-        is_push || (known_readers_are_crowded(rewinds->uses.readers) &&
-                    deletion.from >= store_ends(rewinds->uses.journal->store).first);
-    return may_have_read && deletion.id ? MIN_OF(from, deletion.from) : from;
-}
-
-/* Finds the first reuse that the holder of this offset may have missed. False for READ_COLD. */
-static bool find_missed(const struct rewinds *rewinds, struct reader_name name, bool is_push,
-                        uint64_t offset, uint64_t *from, struct read_miss *miss)
-{
-    struct position position = name.position;
-    const struct known_reader *known = CONSUME_WEAKENED(WEAK_FORGET_READERS)
-                                           ? NULL
-                                           : known_readers_find(rewinds->uses.readers, name);
-    int64_t committed = offsets_get(rewinds->uses.offsets, position);
-    *from = NO_REUSE;
-    if (known) {
-        *from = reuse_noted_since(rewinds->uses.reuses, position.topic, known->cleared_at);
-        if (known->stale_offset == offset && !CONSUME_WEAKENED(WEAK_FORGET_STALE_OFFSET))
-            *from = MIN_OF(*from, known->stale_from);
-        if (!is_push || committed == NO_OFFSET || *from == NO_REUSE)
-            return true;
-    }
-    /* A broadcasting group may have an offset too, from a reset. */
-    if (known_readers_await_heartbeat(rewinds->uses.readers, name) ||
-        (is_push && CONSUME_WEAKENED(WEAK_TRUST_LATE_PUSHERS)))
-        return true;
-    if (is_push && committed != NO_OFFSET)
-        return offset <= (uint64_t)committed ||
-               find_uncommitted(rewinds, position, (uint64_t)committed, from, miss);
-    *from = missed_by_unknown(rewinds, name, is_push);
-    return true;
 }
 
 /* Java asks for the queue's bounds before each seek, and a new consumer asks for its end. */
@@ -197,6 +130,13 @@ static bool chose_offset(const struct rewinds *rewinds, struct client_session *s
            !CONSUME_WEAKENED(WEAK_NO_SEEKS);
 }
 
+static bool has_asked(const struct rewinds *rewinds, struct client_session *session,
+                      struct position position, struct doubt doubt)
+{
+    position.group = ANY_GROUP;
+    return find_reader(rewinds, session, position, doubt) != NULL;
+}
+
 /* Past the master's end, a consumer has been in another log, whether or not we knew of one. */
 static bool overshoots(const struct rewinds *rewinds, struct position position, struct doubt doubt,
                        struct pull_offsets offsets)
@@ -205,18 +145,6 @@ static bool overshoots(const struct rewinds *rewinds, struct position position, 
     return journal_is_master(rewinds->uses.journal) && (is_recent || offsets.consumed > 0) &&
            (is_recent ? offsets.next : (uint64_t)offsets.consumed) >
                queue_max_offset(queue_at(rewinds, position));
-}
-
-/* Checks an offset against the reuse *from, and against any earlier one that its holder missed. */
-static enum offset_verdict check_holder(const struct rewinds *rewinds, struct reader_name name,
-                                        bool is_push, uint64_t offset, uint64_t *from,
-                                        uint64_t *safe, struct read_miss *miss)
-{
-    uint64_t missed = NO_REUSE;
-    if (!find_missed(rewinds, name, is_push, offset, &missed, miss))
-        return OFFSET_COLD;
-    *from = MIN_OF(*from, missed);
-    return check_offset(rewinds, name.position, *from, offset, safe, miss);
 }
 
 /* It has sought, or has read elsewhere, maybe in a stale replica. */
@@ -263,8 +191,8 @@ static enum offset_verdict check_pull(const struct rewinds *rewinds, const struc
     /* One that has consumed nothing yet names no offset of its own. */
     bool is_push =
         name.kind == READER_OF_PUSH_GROUP || (name.kind == READER_UNHEARD && !offsets.has_filter);
-    enum offset_verdict verdict =
-        check_holder(rewinds, name, is_push, offsets.next, &from, pull->restart, pull->miss);
+    enum offset_verdict verdict = check_held_offset(&rewinds->uses, name, is_push, offsets.next,
+                                                    &from, pull->restart, pull->miss);
     if (verdict == OFFSET_STALE)
         reader->from = from;
     if (verdict != OFFSET_COLD && !commits &&
@@ -282,8 +210,8 @@ static enum offset_verdict check_unproven(const struct rewinds *rewinds,
         CONSUME_WEAKENED(WEAK_TRUST_UNHEARD))
         return OFFSET_GOOD;
     uint64_t from = NO_REUSE;
-    enum offset_verdict verdict = check_holder(rewinds, pull->name, false, reader->unproven, &from,
-                                               pull->restart, pull->miss);
+    enum offset_verdict verdict = check_held_offset(
+        &rewinds->uses, pull->name, false, reader->unproven, &from, pull->restart, pull->miss);
     if (verdict == OFFSET_STALE) {
         *pull->restart = MIN_OF(*pull->restart, pull->offsets.next);
         reader->from = from;
@@ -292,6 +220,42 @@ static enum offset_verdict check_unproven(const struct rewinds *rewinds,
     if (verdict != OFFSET_COLD)
         reader->unproven = 0;
     return verdict;
+}
+
+/* Only a connection's first offset needs it, and none does that may be this node's own answer.
+ * False for READ_COLD. */
+static bool check_first_offset(const struct rewinds *rewinds, struct client_session *session,
+                               struct reader_name name, uint64_t offset,
+                               struct checked_reader *reader, struct read_miss *miss)
+{
+    if (reader->state == READER_SENT_BACK || reader->state == READER_SAFE || reader->is_on_trust ||
+        has_asked(rewinds, session, name.position, reader->doubt))
+        return true;
+    enum offset_verdict verdict =
+        check_strangers_offset(&rewinds->uses, name, offset, &reader->trusted_from, miss);
+    reader->is_on_trust = verdict == OFFSET_STALE;
+    return verdict != OFFSET_COLD;
+}
+
+/* A library moves on only by our answers, so its offset from before a start is no seek. This may
+ * send it further back than the verdict so far. */
+static enum offset_verdict check_trust(const struct rewinds *rewinds, const struct pull_check *pull,
+                                       struct checked_reader *reader, enum offset_verdict verdict)
+{
+    struct pull_offsets offsets = pull->offsets;
+    if (!check_first_offset(rewinds, pull->session, pull->name, offsets.next, reader, pull->miss))
+        return OFFSET_COLD;
+    bool is_library = offsets.is_managed || !offsets.has_filter || pull->name.is_pushed;
+    if (!reader->is_on_trust || !is_library)
+        return verdict;
+    reader->is_on_trust = false;
+    uint64_t next = verdict == OFFSET_STALE ? *pull->restart : offsets.next;
+    if (next <= reader->trusted_from ||
+        has_asked(rewinds, pull->session, pull->name.position, pull->doubt))
+        return verdict;
+    *pull->restart = reader->trusted_from;
+    reader->from = reuse_in_log(rewinds->uses.reuses, false);
+    return OFFSET_STALE;
 }
 
 /* An empty queue has no offset that could go stale. */
@@ -303,6 +267,16 @@ static bool note_safe(const struct rewinds *rewinds, const struct pull_check *pu
            queue_max_offset(queue_at(rewinds, pull->name.position)) > 0 &&
            known_readers_note(rewinds->uses.readers, pull->name, pull->offsets.next, stale_offset,
                               stale_from);
+}
+
+/* Its committed offset tells from now on what it knows, and the room is needed for others. */
+static bool forget_push_group(const struct rewinds *rewinds, struct reader_name name)
+{
+    if (name.kind != READER_OF_PUSH_GROUP || !journal_is_master(rewinds->uses.journal) ||
+        offsets_get(rewinds->uses.offsets, name.position) == NO_OFFSET)
+        return false;
+    known_readers_forget(rewinds->uses.readers, name);
+    return true;
 }
 
 /* A deletion is known before it is applied, and a pull from the old queue says nothing of the new
@@ -346,6 +320,8 @@ static enum offset_verdict check_reader(const struct rewinds *rewinds,
     enum offset_verdict verdict = check_unproven(rewinds, pull, &checked);
     if (verdict == OFFSET_GOOD)
         verdict = check_pull(rewinds, pull, &checked);
+    if (verdict != OFFSET_COLD)
+        verdict = check_trust(rewinds, pull, &checked, verdict);
     if (verdict == OFFSET_STALE && only_master_may_send_back(rewinds, pull))
         return OFFSET_FOR_MASTER;
     *reader = checked;
@@ -360,9 +336,10 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_se
         !CONSUME_WEAKENED(WEAK_STALE_REPLICAS_SERVE))
         return OFFSET_FOR_MASTER;
     struct doubt doubt = doubt_about(rewinds, position.topic);
-    struct reader_name name = offsets.consumed > 0
-                                  ? (struct reader_name){READER_OF_PUSH_GROUP, position}
-                                  : name_reader(rewinds->uses.clients, session, position);
+    struct reader_name name =
+        offsets.consumed > 0
+            ? (struct reader_name){READER_OF_PUSH_GROUP, position, .is_pushed = true}
+            : name_reader(rewinds->uses.clients, session, position);
     bool is_past_end = overshoots(rewinds, position, doubt, offsets);
     struct pull_check pull = {session, name, doubt, offsets, is_past_end, restart, miss};
     if (!doubt.log_id && !doubt.topic_id && !pull.overshoots) {
@@ -372,17 +349,20 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_se
     if (!journal_is_master(rewinds->uses.journal) && CONSUME_WEAKENED(WEAK_MASTERS_ONLY))
         return OFFSET_GOOD;
     struct checked_reader *reader = need_reader(rewinds, session, position, doubt);
+    pull.doubt = doubt_for(reader, doubt);
     enum offset_verdict verdict =
-        check_reader(rewinds, &pull, reader ?: &(struct checked_reader){0});
+        check_reader(rewinds, &pull, reader ?: &(struct checked_reader){doubt});
     if (!reader)
         return verdict == OFFSET_STALE ? OFFSET_NO_ROOM : verdict;
     if (reader->state != READER_SAFE && may_be_deleted_queue(rewinds, position))
         return verdict;
     if (verdict == OFFSET_GOOD) {
         reader->state = READER_SAFE;
+        reader->doubt = doubt;
         reader->next = offsets.next;
         reader->is_noted |=
             note_safe(rewinds, &pull, reader->is_noted ? 0 : reader->stale_end, reader->from);
+        reader->is_noted = reader->is_noted || forget_push_group(rewinds, name);
     } else if (verdict == OFFSET_STALE) {
         /* A push consumer that is moved drops what it has pulled and not yet consumed. */
         if (offsets.consumed > 0 && !CONSUME_WEAKENED(WEAK_IGNORE_UNCONSUMED))
@@ -393,6 +373,25 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_se
         reader->is_noted = false;
     }
     return verdict;
+}
+
+/* An application may set a new group's offset. If a library did, its next pull shows it. */
+static enum offset_verdict check_first_commit(struct rewinds *rewinds, const struct caller *caller,
+                                              struct reader_name name, uint64_t offset,
+                                              struct read_miss *miss)
+{
+    struct doubt doubt = doubt_about(rewinds, name.position.topic);
+    struct checked_reader *reader = find_reader(rewinds, caller->session, name.position, doubt);
+    struct checked_reader checked = reader ? *reader : (struct checked_reader){doubt};
+    if (!check_first_offset(rewinds, caller->session, name, offset, &checked, miss))
+        return OFFSET_COLD;
+    if (!checked.is_on_trust)
+        return OFFSET_GOOD;
+    reader =
+        caller->is_forwarded ? NULL : need_reader(rewinds, caller->session, name.position, doubt);
+    if (reader)
+        *reader = checked;
+    return name.is_pushed ? OFFSET_STALE : OFFSET_GOOD;
 }
 
 enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct caller *caller,
@@ -407,6 +406,7 @@ enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct c
         return OFFSET_GOOD;
     struct client_session *session = caller->session;
     struct checked_reader *reader = find_reader(rewinds, session, position, doubt);
+    doubt = doubt_for(reader, doubt);
     /* Consumers commit one-way, and tools wait for the answer. Forwarding hides the difference. */
     bool is_forwarded = caller->is_forwarded;
     bool is_deliberate = !commit->is_one_way && !is_forwarded;
@@ -424,9 +424,11 @@ enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct c
         return OFFSET_GOOD;
     uint64_t from = doubt.recent_from;
     uint64_t safe = 0;
+    struct reader_name name = name_reader(rewinds->uses.clients, session, position);
     enum offset_verdict verdict =
-        check_holder(rewinds, name_reader(rewinds->uses.clients, session, position), is_push,
-                     offset, &from, &safe, miss);
+        check_held_offset(&rewinds->uses, name, is_push, offset, &from, &safe, miss);
+    if (verdict == OFFSET_GOOD)
+        return check_first_commit(rewinds, caller, name, offset, miss);
     if (verdict == OFFSET_STALE && !is_forwarded)
         reader = need_reader(rewinds, session, position, doubt);
     if (verdict == OFFSET_STALE && reader) {
@@ -436,10 +438,19 @@ enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct c
     return verdict;
 }
 
+void rewinds_note_query(struct rewinds *rewinds, struct client_session *session,
+                        struct position position)
+{
+    struct checked_reader *reader =
+        find_reader(rewinds, session, position, doubt_about(rewinds, position.topic));
+    if (reader)
+        reader->is_on_trust = false;
+}
+
 void rewinds_note_new_group(struct rewinds *rewinds, struct position position)
 {
     struct reader_name name = {READER_UNHEARD, position};
-    if (missed_by_unknown(rewinds, name, true) != NO_REUSE &&
+    if (strangers_are_doubted(&rewinds->uses, position.topic) &&
         !known_readers_find(rewinds->uses.readers, name))
         known_readers_note(rewinds->uses.readers, name, 0, 0, 0);
 }
@@ -449,7 +460,7 @@ void rewinds_note_served(struct rewinds *rewinds, struct client_session *session
 {
     struct doubt doubt = doubt_about(rewinds, position.topic);
     struct checked_reader *reader =
-        doubt.recent_from == NO_REUSE ? NULL : find_reader(rewinds, session, position, doubt);
+        doubt.log_id || doubt.topic_id ? find_reader(rewinds, session, position, doubt) : NULL;
     if (reader)
         reader->served = next;
 }

@@ -1,16 +1,13 @@
 /* node/broker/consume/rewinds.h: sends a consumer back when its offset may date from before a
  * reuse.
  *
- * An offset is safe up to the queue's first reused one, or up to the group's committed offset,
- * which lies in the same log. A connection that asks for more is sent back there, unless it got its
- * offset from this node. Once it has pulled from a safe offset it may seek wherever it likes.
- *
- * Every connection is checked against a recent reuse. An older one counts for a consumer that may
- * have missed it, as known_readers.h and the committed offset tell. */
+ * A connection that asks for more than is safe is sent back, unless it got its offset from this
+ * node. Once it has pulled from a safe offset it may seek wherever it likes. Every connection is
+ * checked against a recent reuse, and against an older one as safe_offsets.h says. */
 #pragma once
 
 #include "node/broker/broker.h"
-#include "node/broker/consume/known_readers.h"
+#include "node/broker/consume/safe_offsets.h"
 
 /* Pairs of a connection and a queue. Those past the limit are served only at a safe offset. */
 #ifndef REWINDS_MAX_READERS
@@ -19,32 +16,16 @@
 
 struct rewinds;
 
-struct rewind_sources {
-    const struct journal *journal;
-    const struct offsets *offsets;
-    const struct clients *clients;
-    const struct reuses *reuses;
-    struct known_readers *readers;
-};
-
 struct rewinds *rewinds_new(const struct rewind_sources *sources);
 void rewinds_free(struct rewinds *rewinds);
 void rewinds_drop_session(struct rewinds *rewinds, struct client_session *session);
-
-enum offset_verdict {
-    OFFSET_GOOD,
-    OFFSET_STALE,
-    OFFSET_COLD, /* Load what it missed, and ask again. */
-    /* These two are for pulls only. */
-    OFFSET_FOR_MASTER, /* Only the master can serve it safely. */
-    OFFSET_NO_ROOM,    /* It is stale, and sending it back could not be remembered. */
-};
 
 struct pull_offsets {
     uint64_t next;
     int64_t consumed; /* A clustering push consumer's own offset, or 0. */
     bool waits;
     bool has_filter; /* Only push consumers leave it to their heartbeats. */
+    bool is_managed;
 };
 /* For OFFSET_STALE, *restart is where the consumer must go on. */
 enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_session *session,
@@ -54,6 +35,9 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_se
 enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct caller *caller,
                                          const struct offset_commit *commit, bool is_push,
                                          struct read_miss *miss);
+/* A consumer that asks for its group's offset has none of its own. */
+void rewinds_note_query(struct rewinds *rewinds, struct client_session *session,
+                        struct position position);
 /* On a master that tells a group that it has no offset. Whichever it then takes is a fresh one. */
 void rewinds_note_new_group(struct rewinds *rewinds, struct position position);
 void rewinds_note_served(struct rewinds *rewinds, struct client_session *session,

@@ -10,6 +10,7 @@ from harness.drivers import GO, JAVA_4, JAVA_5
 from harness.groups import controlled_group, wait_settled
 
 TOPIC, GROUP = "Orders", "billing"
+LITE_PULL = 2 | 4 | 16  # It may wait, has a subscription, and is a lite pull consumer's.
 CLIENTS = [pytest.param(name, marks=pytest.mark.jvm) for name in (JAVA_4, JAVA_5)] + [GO]
 
 
@@ -279,16 +280,37 @@ def test_a_restart_does_not_end_the_check_of_jumps_after_a_loss(cluster):
     assert consumer.drain(master.client).bodies[10:] == later
 
 
-def test_a_node_notices_that_its_store_was_copied_into_place(cluster, node):
-    node.restart()
-    node.stop()
-    stopped = time.time()
-    assert "copied into place" not in node.log()
-    wait_until(lambda: time.time() > stopped + 1.1, "the copy to be younger than the store")
-    shutil.copytree(node.store, cluster.folder / "snapshot")
-    node.wipe()
-    shutil.copytree(cluster.folder / "snapshot", node.store)
-    assert "copied into place" in node.start().log()
+@pytest.mark.long
+@pytest.mark.timeout(600)
+def test_late_consumers_are_sent_back_after_the_whole_machine_was_rolled_back(cluster, node):
+    servers = [*cluster.nameservers, node]
+    node.client.create_topic(TOPIC, 1)
+    send(node, "first", 10)
+    for server in servers:
+        server.stop()
+        shutil.copytree(server.store, server.folder / "image")
+    for server in servers:
+        server.start()
+    wait_writable(node)
+    send(node, "lost", 5)
+    pushed = Consumer().drain(node.client)
+    for server in servers:
+        server.stop()
+        server.wipe()
+        shutil.copytree(server.folder / "image", server.store)
+    for server in servers:
+        server.start()
+    wait_writable(node)
+    later = send(node, "later", 20)
+
+    def pull_at_15(**fields):
+        with node.connect() as client:
+            return client.pull(TOPIC, 0, 15, f"g{time.time_ns()}", wait_ms=1, **fields)
+
+    wait_until(lambda: pull_at_15().bodies == later[5:], "a seek to be believed", 400, 5)
+    assert pull_at_15(sysFlag=LITE_PULL).next_offset == 10
+    with node.connect() as client:
+        assert pushed.drain(client).bodies[15:] == later
 
 
 @pytest.mark.long

@@ -33,6 +33,8 @@ static struct consumer {
     int64_t sent_back_from; /* The highest. */
 } consumers[CONSUMERS];
 static int count, accidents, running, new_groups;
+/* After any other, a newcomer that chose its own offset could not be told from one that seeks. */
+static bool loss_was_known;
 
 static void reset(void)
 {
@@ -128,6 +130,7 @@ static void pull(struct pair *pair, struct sim_host *host, int number)
     struct pull_request request =
         describe_pull(consumer->group, consumer->next, consumer->pushes ? consumer->consumed : 0);
     request.has_filter = !consumer->client_id || pair_draw(pair, 2);
+    request.is_managed = number == NEWCOMER && !loss_was_known;
     ask_pull((struct sim_call){pair, number, pulled}, session_of(pair, consumer, host), &request);
 }
 
@@ -255,6 +258,7 @@ static void start_at_end(struct pair *pair)
 /* Once they have caught up, consumers are believed on new connections. */
 static void come_back(struct pair *pair)
 {
+    let_reuses_age(pair);
     all_pull_to_end(pair);
     stay_away(pair);
     start_at_end(pair);
@@ -299,8 +303,8 @@ static void make_again_without_slave(struct pair *pair)
         pull_to_end(pair, pair->slave, number);
     if (pair_draw(pair, 2))
         commit(pair);
-    for (int number = 0; number < running; number++)
-        pull_to_end(pair, pair->master, number);
+    if (pair_draw(pair, 2))
+        let_reuses_age(pair);
 }
 
 static void lose_messages(struct pair *pair)
@@ -318,9 +322,11 @@ static void lose_messages(struct pair *pair)
         pull(pair, pair->master, pair_draw(pair, running));
     bool is_known = pair_draw(pair, 3) == 0;
     /* The loss takes all that the group knew of this one. */
-    bool has_newcomer = is_known && running == NEWCOMER;
-    if (has_newcomer)
+    bool has_newcomer = running == NEWCOMER && pair_draw(pair, 2);
+    if (has_newcomer) {
+        loss_was_known = is_known;
         pull_to_end(pair, pair->master, running++);
+    }
     (is_known ? pair_recover_and_fail_over : pair_promote_behind)(pair);
     if (has_newcomer) {
         send_some(pair);

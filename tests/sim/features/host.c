@@ -50,8 +50,6 @@ enum continuity replica_continuity(const struct replica *replica, uint64_t since
     *from = follows_recovery ? replica->recovered_at : replica->led_from;
     if (follows_recovery)
         return LOG_GIVEN_UP;
-    if (replica->is_copy)
-        return LOG_COPIED;
     return replica->may_lack_records ? LOG_UNPROVEN : LOG_WHOLE;
 }
 

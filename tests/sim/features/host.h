@@ -10,7 +10,6 @@ struct replica {
     bool leads;
     int64_t term;
     bool may_lack_records;
-    bool is_copy;
     uint64_t led_from;
     uint64_t recovered_at; /* Where a recovery began whose master is gone, or 0. */
     uint64_t fresh_end;    /* As it last heard from the witness. */

@@ -71,7 +71,7 @@ static void pull_as_broadcaster(struct pair *pair, int number, uint64_t offset)
     struct sim_session session = sim_host_connect(pair->master);
     struct caller caller = {.session = &session.session};
     struct subscribed_topic topic = {BYTES(TOPIC), {BYTES("TAG"), BYTES("*")}};
-    struct consumer_heartbeat member = {BYTES(GROUP), {CONSUMER_PULLS, true, ""}, &topic, 1};
+    struct consumer_heartbeat member = {BYTES(GROUP), {CONSUMER_PUSHED, true, ""}, &topic, 1};
     struct heartbeat heartbeat = {bytes_of(id), "C", 0, &member, 1};
     struct refusal refusal;
     assert_true(broker_heartbeat(pair->master->broker, &caller, &heartbeat, &refusal));
@@ -120,13 +120,21 @@ void no_deletion_is_forgotten_however_many_follow(void **state)
     pair_destroy(&pair);
 }
 
-void a_copied_store_sends_back_late_broadcasters_and_undoes_no_seek(void **state)
+static int64_t pull_as(struct pair *pair, const char *group, struct pull_request request)
+{
+    request.position = (struct position){BYTES(TOPIC), bytes_of(group)};
+    request.offset = 8;
+    request.max_messages = 1;
+    ask_pull((struct sim_call){pair, 0, pulled}, &pair->master->usual, &request);
+    return next_offset;
+}
+
+void a_start_sends_back_late_strangers_and_undoes_no_seek(void **state)
 {
     (void)state;
     static struct pair pair;
     pair_create(&pair, 1);
     make_topic(&pair);
-    pair.slave->replica.is_copy = true;
     pair_promote_behind(&pair);
     make_topic(&pair);
     time_leap(REUSE_RECENT_MS);
@@ -134,5 +142,27 @@ void a_copied_store_sends_back_late_broadcasters_and_undoes_no_seek(void **state
     pull_as_broadcaster(&pair, 0, 8);
     assert_int_equal(next_offset, 5);
     assert_int_equal(pull_one(&pair, &pair.master->usual, 8), 9);
+    assert_int_equal(
+        pull_as(&pair, "lite", (struct pull_request){.has_filter = true, .is_managed = true}), 5);
+    assert_int_equal(
+        pull_as(&pair, "pushed", (struct pull_request){.has_filter = true, .consumed = 8}), 5);
+
+    struct position position = {BYTES(TOPIC), BYTES("committing")};
+    ask_commit_one_way((struct sim_call){&pair}, position, 8);
+    assert_int_equal(
+        pull_as(&pair, "committing", (struct pull_request){.has_filter = true, .is_managed = true}),
+        5);
+
+    position.group = BYTES("seeded");
+    ask_commit_one_way((struct sim_call){&pair}, position, 8);
+    ask_query_offset((struct sim_call){&pair}, position);
+    assert_int_equal(
+        pull_as(&pair, "seeded", (struct pull_request){.has_filter = true, .is_managed = true}), 9);
+
+    struct caller caller = {.session = &pair.master->usual.session};
+    broker_queue_bound(pair.master->broker, &caller, (struct topic_queue){BYTES(TOPIC)}, true);
+    assert_int_equal(
+        pull_as(&pair, "seeking", (struct pull_request){.has_filter = true, .is_managed = true}),
+        9);
     pair_destroy(&pair);
 }

@@ -37,6 +37,9 @@ __attribute__((constructor)) static void weaken_consume_rule(void)
         [WEAK_TRUST_JUMPS] = "jumps_checked",
         [WEAK_STALE_REPLICAS_SERVE] = "stale_replicas_refer",
         [WEAK_SLAVES_SEND_ALL_BACK] = "slaves_refer",
+        [WEAK_CLEAR_EARLY] = "readers_checked_again",
+        [WEAK_FORGET_LINGERING] = "late_jumps_checked",
+        [WEAK_TRUST_AFTER_STARTS] = "strangers_checked",
         [WEAK_NO_SEEKS] = "seeks",
         [WEAK_TRUST_DELETED_QUEUE] = "deleted_queue_distrusted"};
     for (enum consume_weakness rule = CONSUME_SOUND + 1; rule < CONSUME_WEAKNESSES; rule++)
