@@ -24,16 +24,22 @@ def status(cluster, node):
 def wait_settled(cluster, nodes):
     """Waits until one of the nodes is master, and the others are in sync and have applied its
     whole log. Returns that master."""
+    # The nodes answer at different moments, so under load their offsets may never be equal.
+    # They must reach the end that this master had when all were first seen in sync.
+    goals = {}
 
     def settled():
         group = status(cluster, nodes[0])
         entries = [group["nodes"].get(node.address, {}) for node in nodes]
         masters = [node for node in nodes if node.address == group.get("master")]
-        offsets = {entry.get(key) for entry in entries for key in ("end", "applied")}
         ready = all(
             e.get("in_sync") and (e.get("following") or e["role"] == "master") for e in entries
         )
-        return ready and len(offsets) == 1 and masters
+        if not ready or not masters:
+            goals.clear()
+            return False
+        goal = goals.setdefault(group["master"], max(entry["end"] for entry in entries))
+        return all(entry["applied"] >= goal for entry in entries) and masters
 
     return wait_until(settled, f"{nodes} to settle", interval=0.05)[0]
 
