@@ -24,9 +24,9 @@ def status(cluster, node):
 def wait_settled(cluster, nodes):
     """Waits until one of the nodes is master, and the others are in sync and have applied its
     whole log. Returns that master."""
-    # The nodes answer at different moments, so under load their offsets may never be equal.
-    # They must reach the end that this master had when all were first seen in sync.
-    goals = {}
+    # The nodes answer at different moments, so under load their offsets may never be equal. Once
+    # the end is seen to keep moving, it is enough to have passed the first that was seen.
+    ends = set()
 
     def settled():
         group = status(cluster, nodes[0])
@@ -36,10 +36,11 @@ def wait_settled(cluster, nodes):
             e.get("in_sync") and (e.get("following") or e["role"] == "master") for e in entries
         )
         if not ready or not masters:
-            goals.clear()
+            ends.clear()
             return False
-        goal = goals.setdefault(group["master"], max(entry["end"] for entry in entries))
-        return all(entry["applied"] >= goal for entry in entries) and masters
+        offsets = {entry.get(key) for entry in entries for key in ("end", "applied")}
+        ends.add(max(offsets))
+        return (len(offsets) == 1 or (len(ends) > 5 and min(offsets) >= min(ends))) and masters
 
     return wait_until(settled, f"{nodes} to settle", interval=0.05)[0]
 

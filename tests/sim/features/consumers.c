@@ -296,6 +296,8 @@ static void make_again_without_slave(struct pair *pair)
     if (pair_draw(pair, 2)) {
         let_reuses_age(pair);
         pair_tell_slave(pair);
+        for (int number = 0; number < running; number++)
+            pull_to_end(pair, pair->master, number);
     }
     send_some(pair);
     pair_confirm_alone(pair);
@@ -392,6 +394,8 @@ static void restart_from_file(struct pair *pair, struct consumer *consumer)
     pair_replicate(pair, true);
     if (pair_draw(pair, 2))
         pull_to_end(pair, pair->slave, (int)(consumer - consumers));
+    all_pull_to_end(pair);
+    let_reuses_age(pair);
     all_pull_to_end(pair);
     stay_away(pair);
     send_some(pair);
