@@ -83,6 +83,11 @@ const struct known_reader *known_readers_find(const struct known_readers *reader
     return known || !name.client_id.size ? known : find(readers, name.position, NO_BYTES);
 }
 
+bool known_readers_have_client(const struct known_readers *readers, struct reader_name name)
+{
+    return name.client_id.size && find(readers, name.position, name.client_id);
+}
+
 /* Making room never takes the count below this. */
 bool known_readers_are_crowded(const struct known_readers *readers)
 {

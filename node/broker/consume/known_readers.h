@@ -44,6 +44,8 @@ struct reader_name name_reader(const struct clients *clients, struct client_sess
 /* NULL for a newcomer. */
 const struct known_reader *known_readers_find(const struct known_readers *readers,
                                               struct reader_name name);
+/* Whether it is known by its own client id, and not only by its group. */
+bool known_readers_have_client(const struct known_readers *readers, struct reader_name name);
 /* Then one that is not found may have been forgotten, or have found no room. */
 bool known_readers_are_crowded(const struct known_readers *readers);
 /* Whether only its heartbeat can tell which of the known readers this is. */

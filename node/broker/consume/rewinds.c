@@ -246,11 +246,13 @@ static enum offset_verdict check_trust(const struct rewinds *rewinds, const stru
     if (!check_first_offset(rewinds, pull->session, pull->name, offsets.next, reader, pull->miss))
         return OFFSET_COLD;
     bool is_library = offsets.is_managed || !offsets.has_filter || pull->name.is_pushed;
-    if (!reader->is_on_trust || !is_library)
+    if (!reader->is_on_trust || !is_library ||
+        known_readers_await_heartbeat(rewinds->uses.readers, pull->name))
         return verdict;
     reader->is_on_trust = false;
     uint64_t next = verdict == OFFSET_STALE ? *pull->restart : offsets.next;
     if (next <= reader->trusted_from ||
+        known_readers_have_client(rewinds->uses.readers, pull->name) ||
         has_asked(rewinds, pull->session, pull->name.position, pull->doubt))
         return verdict;
     *pull->restart = reader->trusted_from;

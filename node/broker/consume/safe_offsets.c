@@ -90,7 +90,6 @@ enum offset_verdict check_held_offset(const struct rewind_sources *uses, struct 
 static bool is_stranger(const struct rewind_sources *uses, struct reader_name name)
 {
     return !known_readers_find(uses->readers, name) && !known_readers_are_crowded(uses->readers) &&
-           !known_readers_await_heartbeat(uses->readers, name) &&
            !(name.kind == READER_OF_PUSH_GROUP &&
              offsets_get(uses->offsets, name.position) != NO_OFFSET) &&
            !CONSUME_WEAKENED(WEAK_TRUST_AFTER_STARTS);

@@ -64,19 +64,34 @@ void a_connection_past_the_limit_is_served_only_at_a_safe_offset(void **state)
     pair_destroy(&pair);
 }
 
-static void pull_as_broadcaster(struct pair *pair, int number, uint64_t offset)
+static void introduce_broadcaster(struct pair *pair, struct sim_session *session, int number)
 {
     char id[32];
     (void)snprintf(id, sizeof id, "client %d", number);
-    struct sim_session session = sim_host_connect(pair->master);
-    struct caller caller = {.session = &session.session};
+    struct caller caller = {.session = &session->session};
     struct subscribed_topic topic = {BYTES(TOPIC), {BYTES("TAG"), BYTES("*")}};
     struct consumer_heartbeat member = {BYTES(GROUP), {CONSUMER_PUSHED, true, ""}, &topic, 1};
     struct heartbeat heartbeat = {bytes_of(id), "C", 0, &member, 1};
     struct refusal refusal;
     assert_true(broker_heartbeat(pair->master->broker, &caller, &heartbeat, &refusal));
+}
+
+static void pull_as_broadcaster(struct pair *pair, int number, uint64_t offset)
+{
+    struct sim_session session = sim_host_connect(pair->master);
+    introduce_broadcaster(pair, &session, number);
     pull_one(pair, &session, offset);
     broker_session_closed(pair->master->broker, &session.session);
+}
+
+static int64_t pull_around_heartbeat(struct pair *pair, int number, uint64_t offset)
+{
+    struct sim_session session = sim_host_connect(pair->master);
+    assert_int_equal(pull_one(pair, &session, offset), offset + 1);
+    introduce_broadcaster(pair, &session, number);
+    pull_one(pair, &session, offset + 1);
+    broker_session_closed(pair->master->broker, &session.session);
+    return next_offset;
 }
 
 void a_consumer_that_found_no_room_is_still_sent_back(void **state)
@@ -141,6 +156,10 @@ void a_start_sends_back_late_strangers_and_undoes_no_seek(void **state)
     pair_pass_time(&pair, 6000);
     pull_as_broadcaster(&pair, 0, 8);
     assert_int_equal(next_offset, 5);
+    pull_as_broadcaster(&pair, 0, 5);
+    pair_replicate(&pair, true);
+    assert_int_equal(pull_around_heartbeat(&pair, 0, 7), 9);
+    assert_int_equal(pull_around_heartbeat(&pair, 1, 7), 5);
     assert_int_equal(pull_one(&pair, &pair.master->usual, 8), 9);
     assert_int_equal(
         pull_as(&pair, "lite", (struct pull_request){.has_filter = true, .is_managed = true}), 5);
