@@ -24,6 +24,8 @@ void store_prefetch_topic(const struct store *store, struct bytes topic);
 /* Both take NULL. The max offset is the one that the next applied record gets. */
 uint64_t queue_min_offset(const struct queue *queue);
 uint64_t queue_max_offset(const struct queue *queue);
+/* The offset that the next record appended to this queue gets. */
+uint64_t store_next_queue_offset(struct store *store, struct bytes topic, int32_t queue_id);
 /* Whether a read at this offset goes to the archive, and so may take long. Takes NULL. */
 bool queue_is_archived(const struct store *store, const struct queue *queue, uint64_t offset);
 /* For such an offset, with no read: a store time that the message is no older than. Returns whether

@@ -26,27 +26,18 @@ struct refill {
     struct error failure; /* Has a text after the first. */
 };
 
-struct refill_send {
-    struct refill *refill;
-    int64_t queue_offset;
-};
-
 static void answered(void *arg, const struct frame *response, const struct error *err)
 {
-    struct refill_send send = *(struct refill_send *)arg;
-    struct refill *refill = send.refill;
-    free(arg);
+    struct refill *refill = arg;
     refill->waiting--;
-    if (*refill->failure.text)
-        return;
-    if (err)
-        refill->failure = *err;
-    else if (response->code != RES_SUCCESS)
-        remote_refusal(refill->master, response, &refill->failure);
-    else if (frame_int(response, "queueOffset", -1) != send.queue_offset)
-        error_set(&refill->failure, "someone else is sending to %s", refill->topic);
-    else
+    if (!err && response->code == RES_SUCCESS)
         refill->acknowledged++;
+    else if (*refill->failure.text)
+        return;
+    else if (err)
+        refill->failure = *err;
+    else
+        remote_refusal(refill->master, response, &refill->failure);
 }
 
 static bool await_answers(struct refill *refill, struct error *err)
@@ -94,10 +85,9 @@ static bool send_one(void *arg, const struct record *message, struct error *err)
     fields_add_int(&fields, "reconsumeTimes", message->reconsume_times);
     fields_add(&fields, "properties", buffer_bytes(&refill->properties));
     fields_add(&fields, RESENT_FIELD, BYTES("true"));
-    struct refill_send *send = NEW(struct refill_send);
-    *send = (struct refill_send){refill, queue_offset};
+    fields_add_int(&fields, RESTORED_AT_FIELD, queue_offset);
     client_call(remote_client(refill->remote, refill->master), REQ_SEND_MESSAGE, &fields,
-                message->body, SEND_TIMEOUT_MS, answered, send);
+                message->body, SEND_TIMEOUT_MS, answered, refill);
     refill->window_bytes += message->size;
     return (++refill->waiting < WINDOW_MESSAGES && refill->window_bytes < WINDOW_BYTES) ||
            await_answers(refill, err);

@@ -1,11 +1,13 @@
-/* The topic is closed to consumers until its messages and their offsets are back. Its attributes
- * come last too, as a limit or a duplicate window would drop messages on the way. */
+/* The topic is closed to producers and consumers until its messages and their offsets are back. Its
+ * attributes come last too, as a limit would drop messages on the way. */
 #include "cli/restore/topic.h"
 
 #include <inttypes.h>
 
+#include "admin/client/inventory/inventory.h"
 #include "admin/client/masters.h"
 #include "admin/client/queues.h"
+#include "admin/client/topics.h"
 #include "cli/restore/definition.h"
 #include "cli/restore/refill.h"
 #include "cli/restore/resume.h"
@@ -22,6 +24,7 @@ struct restoring {
     const struct listed_group *group;
     struct queue_list held; /* Of a topic of that name in the group. */
     int64_t held_messages;
+    bool is_closed;
     struct topic_past past;
     struct topic_definitions definitions;
     const struct topic_definition *definition;
@@ -48,13 +51,38 @@ static bool choose_group(struct restoring *job, struct error *err)
     return check_masters(job->session->asker, cluster, job->group->broker_name, err);
 }
 
-static bool refuse_used(const struct restoring *job, struct error *err)
+static bool check_group_open(const struct restoring *job, struct error *err)
 {
-    return error_set(err, "%s has had messages in %s; restore it under another name with --as",
-                     job->name, job->group->broker_name);
+    struct group_traits is;
+    struct error may_lack_the_right;
+    return !inquire_group_traits(job->session->asker, job->group, &is, &may_lack_the_right) ||
+           is.intake == INTAKE_OPEN ||
+           error_set(err, "%s is drained or read-only; name another group with --broker",
+                     job->group->broker_name);
 }
 
-/* Only a topic that is closed to consumers can be what an interrupted restore has left. */
+static bool refuse_used(const struct restoring *job, struct error *err)
+{
+    const char *group = job->group->broker_name;
+    error_set(err, "%s has had messages in %s; restore it under another name with --as", job->name,
+              group);
+    return job->is_closed &&
+           error_hint(err,
+                      "it is closed there, until: gantry topic create %s --broker %s --allow both",
+                      job->name, group);
+}
+
+static bool inquire_held(const struct restoring *job, struct queue_list *held, int64_t *messages,
+                         struct error *err)
+{
+    struct group_list group = {(struct listed_group *)job->group, 1};
+    bool ok = inquire_topic(job->session->asker, &group, job->name, held, err);
+    for (size_t i = 0; i < held->count; i++)
+        *messages += held->queues[i].end;
+    return ok;
+}
+
+/* Only a closed topic can be what an interrupted restore has left. */
 static bool look_at_target(struct restoring *job, struct error *err)
 {
     struct session *session = job->session;
@@ -63,21 +91,18 @@ static bool look_at_target(struct restoring *job, struct error *err)
     const struct listed_group *old = group_list_find(&session->route, job->group->broker_name);
     if (!old)
         return true;
-    if (!inquire_topic(session->asker, &(struct group_list){(struct listed_group *)old, 1},
-                       job->name, &job->held, err))
-        return false;
-    for (size_t i = 0; i < job->held.count; i++)
-        job->held_messages += job->held.queues[i].end;
-    return job->held_messages == 0 || !old->readable || refuse_used(job, err);
+    job->is_closed = !old->readable && !old->writable;
+    return inquire_held(job, &job->held, &job->held_messages, err) &&
+           (job->held_messages == 0 || job->is_closed || refuse_used(job, err));
 }
 
-static bool is_closed_to_consumers(const struct topic_definition *definition)
+static bool was_closed(const struct topic_definition *definition)
 {
     struct error may_be_unknown;
     const struct json *config = json_parse(buffer_bytes(&definition->config), &may_be_unknown);
     if (!config)
         return false;
-    bool is_closed = json_int_field(config, "perm", 0) == ROUTE_WRITABLE;
+    bool is_closed = json_int_field(config, "perm", -1) == 0;
     json_free(config);
     return is_closed;
 }
@@ -98,7 +123,7 @@ static bool find_past(struct restoring *job, struct error *err)
     if (!read_source(job, err))
         return false;
     if (job->held_messages == 0 || job->wish->new_name || past->is_deleted ||
-        !is_closed_to_consumers(job->definition))
+        !was_closed(job->definition))
         return true;
     if (!past->deleted_ms)
         return refuse_used(job, err);
@@ -127,8 +152,8 @@ static bool tell_what_was_found(const struct restoring *job, struct error *err)
     else if (past->deleted_ms)
         print_problem("An earlier %s was deleted at %s. For that one, add --until %" PRId64 ".",
                       topic, format_time(past->deleted_ms).text, past->deleted_ms - 1);
-    if (past->is_deleted && is_closed_to_consumers(job->definition))
-        print_problem("It was closed to consumers, as after an interrupted restore. If so, give "
+    if (past->is_deleted && was_closed(job->definition))
+        print_problem("It was closed, as after an interrupted restore. If so, give "
                       "--until a time before that restore.");
     if (past->messages == 0) {
         job->session->failure = EXIT_NOT_FOUND;
@@ -159,7 +184,7 @@ static bool put_definition(const struct restoring *job, const struct json *confi
                        is_final ? json_int_field(config, "writeQueueNums", queues) : queues);
     json_put_int_field(&body, "perm",
                        is_final ? json_int_field(config, "perm", ROUTE_READABLE | ROUTE_WRITABLE)
-                                : ROUTE_WRITABLE);
+                                : 0);
     static const char *const copied[] = {"order", "topicFilterType", "topicSysFlag", "attributes"};
     for (size_t i = 0; is_final && i < COUNT_OF(copied); i++) {
         if (!json_field(config, copied[i]))
@@ -200,14 +225,39 @@ static void restore_offsets(const struct restoring *job)
     }
 }
 
+static bool check_unchanged(const struct restoring *job, struct error *err)
+{
+    struct queue_list held = {0};
+    int64_t messages = 0;
+    bool ok = inquire_held(job, &held, &messages, err);
+    queue_list_free(&held);
+    return ok && (messages == job->held_messages || refuse_used(job, err));
+}
+
+/* A producer may have begun while the source was read, or the question stood. Its messages must not
+ * stay behind in a closed topic. */
+static bool close_target(const struct restoring *job, const struct json *config, struct error *err)
+{
+    const struct json *live = inquire_topic_config(job->session->asker, job->group, job->name);
+    bool ok = (!live || check_unchanged(job, err)) && put_definition(job, config, false, err);
+    struct error second;
+    if (ok && !check_unchanged(job, err)) {
+        ok = false;
+        if (!put_definition(job, live, true, &second))
+            error_hint(err, "%s is left closed: %s", job->name, second.text);
+    }
+    json_free(live);
+    return ok;
+}
+
 static bool bring_back(const struct restoring *job, struct error *err)
 {
     struct error may_be_unknown;
     const struct json *config = json_parse(buffer_bytes(&job->definition->config), &may_be_unknown);
-    bool ok = put_definition(job, config, false, err) &&
+    bool ok = close_target(job, config, err) &&
               (refill_topic(job->session->remote, listed_master(job->group), job->name, &job->past,
                             &job->held, err) ||
-               error_hint(err, "%s is closed to consumers until you run this again", job->name));
+               error_hint(err, "%s is closed until you run this again", job->name));
     if (ok && !job->wish->new_name)
         restore_offsets(job);
     ok = ok && put_definition(job, config, true, err);
@@ -223,8 +273,9 @@ bool restore_topic(struct session *session, const struct store_history *history,
                             .past = {history, bytes_of(wish->topic), wish->until_ms}};
     if (topic_is_closed(job.past.topic))
         return error_set(err, "%s is the broker's own", wish->topic);
-    bool ok = choose_group(&job, err) && look_at_target(&job, err) && find_past(&job, err) &&
-              check_held(&job, err) && tell_what_was_found(&job, err) && bring_back(&job, err);
+    bool ok = choose_group(&job, err) && check_group_open(&job, err) && look_at_target(&job, err) &&
+              find_past(&job, err) && check_held(&job, err) && tell_what_was_found(&job, err) &&
+              bring_back(&job, err);
     if (ok)
         printf("Restored %" PRIu64 " message%s to %s\n", job.past.messages,
                plural((int64_t)job.past.messages), job.name);

@@ -147,6 +147,8 @@ enum request_code {
 #define OWN_GROUPS_FIELD "gantryOwnGroups"
 /* A field of a send to a retry topic: it is a dead letter that an operator brings back. */
 #define RESENT_FIELD "gantryResent"
+/* A field of REQ_SEND_MESSAGE from a restore: the queue offset that the message must get. */
+#define RESTORED_AT_FIELD "gantryRestoredAt"
 
 enum response_code {
     RES_SUCCESS = 0,

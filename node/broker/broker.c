@@ -30,6 +30,8 @@ static bool accept_send(struct broker *broker, const struct caller *caller, stru
     struct send_limits limits = {broker->settings,
                                  (size_t)broker->store_settings->max_message_bytes};
     return authorize_topic(broker->access, caller, send->topic, RIGHT_PUB, refusal) &&
+           (!send->is_restored ||
+            authorize_topic(broker->access, caller, send->topic, RIGHT_CREATE, refusal)) &&
            send_prepare(send, caller, limits, refusal);
 }
 

@@ -41,7 +41,8 @@ static bool plan_topic(const struct produce *produce, const struct send *send, s
 static bool choose_queue(struct produce *produce, struct send *send, const struct topic *topic,
                          struct refusal *refusal)
 {
-    if (!(topic->permission & PERM_WRITE) || topic->write_queues == 0)
+    bool may_write = topic->permission & PERM_WRITE || (send->is_restored && !topic->permission);
+    if (!may_write || topic->write_queues == 0)
         return refuse(refusal, REASON_FORBIDDEN, "no permission: topic %.*s is not writable",
                       BYTES_ARG(send->topic));
     if (send->queue_id >= MAX_OF(topic->read_queues, topic->write_queues))
@@ -55,6 +56,17 @@ static bool choose_queue(struct produce *produce, struct send *send, const struc
         send->records[i].sys_flag |= topic->multi_tag ? SYS_MULTI_TAGS : 0;
     }
     return true;
+}
+
+static bool check_restored_place(const struct produce *produce, const struct send *send,
+                                 struct refusal *refusal)
+{
+    uint64_t next =
+        store_next_queue_offset(produce->uses.journal->store, send->topic, send->queue_id);
+    return next == send->restored_at ||
+           refuse(refusal, REASON_STALE_OFFSET, "queue %d of %.*s is at offset %llu, not at %llu",
+                  send->queue_id, BYTES_ARG(send->topic), (unsigned long long)next,
+                  (unsigned long long)send->restored_at);
 }
 
 /* Each step may point the record at memory of its own, and clear the traits of later ones. */
@@ -151,7 +163,9 @@ static bool store_send(struct produce *produce, struct send *send, struct refusa
         return false;
     if (!choose_queue(produce, send, topic ? topic : &planned, refusal))
         return false;
-    if (topic && topic->duplicate_window_ms)
+    if (send->is_restored && !check_restored_place(produce, send, refusal))
+        return false;
+    if (topic && topic->duplicate_window_ms && !send->is_restored)
         return store_once(produce, send, topic, refusal);
     return check_open(produce, send, refusal) && redirect(produce, send, refusal) &&
            (topic || topics_put(produce->uses.topics, &planned, refusal)) &&

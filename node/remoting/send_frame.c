@@ -101,6 +101,11 @@ static bool add_batch(struct send *send, struct record record, struct refusal *r
     return true;
 }
 
+int64_t send_restored_at(const struct frame *frame)
+{
+    return frame->code == REQ_SEND_MESSAGE ? frame_int(frame, RESTORED_AT_FIELD, -1) : -1;
+}
+
 bool send_read_frame(struct send *send, const struct frame *frame, struct refusal *refusal)
 {
     struct bytes values[SEND_FIELD_COUNT] = {0};
@@ -120,6 +125,9 @@ bool send_read_frame(struct send *send, const struct frame *frame, struct refusa
                   bytes_equal_ignoring_case(values[BATCH], BYTES("true"));
     send->is_resent = bytes_start_with(send->topic, BYTES(RETRY_PREFIX)) &&
                       frame_bool(frame, RESENT_FIELD, false);
+    int64_t restored_at = send_restored_at(frame);
+    send->is_restored = restored_at >= 0;
+    send->restored_at = (uint64_t)restored_at;
     send->body_bytes = frame->body.size;
     send->count = 0;
 

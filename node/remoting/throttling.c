@@ -4,6 +4,7 @@
 #include "common/remoting/origin.h"
 #include "common/remoting/quota_requests.h"
 #include "node/remoting/handlers.h"
+#include "node/remoting/send_frame.h"
 
 struct throttled_send {
     struct turn_waiter waiter;
@@ -48,7 +49,8 @@ enum send_pace pace_of(const struct request *request)
 {
     if (request->to.oneway)
         return PACE_ONE_WAY;
-    bool must_wait = must_pass_quotas(request) && !request_was_forwarded(request);
+    bool must_wait = (must_pass_quotas(request) || send_restored_at(&request->frame) >= 0) &&
+                     !request_was_forwarded(request);
     return must_wait ? PACE_MUST_WAIT : PACE_MAY_WAIT;
 }
 

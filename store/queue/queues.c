@@ -177,6 +177,12 @@ static struct queue *queue_of_appended(struct queues *queues, const struct recor
     return queue;
 }
 
+uint64_t queues_next_offset(const struct queues *queues, const struct queue *queue)
+{
+    return queue && queue->counter_round == queues->counter_round ? queue->append_next
+                                                                  : queue_max_offset(queue);
+}
+
 uint64_t queues_take_offset(struct queues *queues, const struct record *record)
 {
     if (!record_is_queued(record))

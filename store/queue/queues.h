@@ -29,6 +29,8 @@ void queues_prefetch(const struct queues *queues, struct bytes topic);
 
 /* Append counters run ahead of the applied entries. */
 
+/* What queues_take_offset would give. Takes a NULL queue. */
+uint64_t queues_next_offset(const struct queues *queues, const struct queue *queue);
 /* The queue offset for a record being appended. Prepared and rolled-back records get 0. */
 uint64_t queues_take_offset(struct queues *queues, const struct record *record);
 /* For a record that has its queue offset and is not applied yet: its queue counts on after it. */

@@ -60,6 +60,11 @@ static void run_on_worker(struct store *store, callback work, callback done, voi
     workers_run(store->reader->workers, work, done, job);
 }
 
+uint64_t store_next_queue_offset(struct store *store, struct bytes topic, int32_t queue_id)
+{
+    return queues_next_offset(store->queues, queues_find(store->queues, topic, queue_id));
+}
+
 struct queue *store_find_queue(struct store *store, struct bytes topic, int32_t queue_id)
 {
     return queues_find(store->queues, topic, queue_id);

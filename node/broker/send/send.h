@@ -59,6 +59,10 @@ struct send {
     int32_t queue_id;       /* Negative lets the broker choose. */
     int64_t max_reconsumes; /* Of a retry. Negative for the group's. */
     bool is_resent;         /* A dead letter that an operator brings back as a retry. */
+    /* A restore's send passes a topic that is closed to all clients. It is stored at restored_at
+     * in its queue or not at all, so one that is refused leaves no gap before those behind it. */
+    bool is_restored;
+    uint64_t restored_at;
     bool batch;
     enum send_pace pace;
     size_t body_bytes; /* As sent, to compare with maxMessageSize. */
