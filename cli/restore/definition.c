@@ -2,38 +2,70 @@
 
 #include "common/memory.h"
 #include "common/pack.h"
-#include "node/broker/state/position.h"
+#include "node/broker/state/deletions.h"
+#include "node/broker/state/names.h"
+
+typedef void (*change_taker)(struct topic_definitions *definitions, struct bytes key,
+                             struct bytes value);
+
+static void take_config(struct topic_definitions *definitions, struct bytes key, struct bytes value)
+{
+    if (!bytes_equal(key, definitions->topic))
+        return;
+    definitions->current.config.size = 0;
+    buffer_add(&definitions->current.config, value);
+}
+
+static void take_offset(struct topic_definitions *definitions, struct bytes key, struct bytes value)
+{
+    if (bytes_equal(position_of_key(key).topic, definitions->topic))
+        free(table_put(&definitions->current.offsets, key, bytes_duplicate(value)));
+}
+
+/* A later group of a deleted one's name would skip messages by its offsets. A retry topic goes with
+ * its group, and comes back with them. */
+static void take_deletion(struct topic_definitions *definitions, struct bytes key,
+                          struct bytes value)
+{
+    (void)value;
+    if (key.size == 0 || key.data[0] != DELETED_GROUP ||
+        bytes_start_with(definitions->topic, BYTES(RETRY_PREFIX)))
+        return;
+    struct table kept = {0};
+    TABLE_FOREACH (at, &definitions->current.offsets)
+        if (bytes_equal(position_of_key(at.key).group, bytes_after(key, 1)))
+            free(at.value);
+        else
+            table_put(&kept, at.key, at.value);
+    table_clear(&definitions->current.offsets, NULL);
+    definitions->current.offsets = kept;
+}
 
 /* Removals are passed over: a deletion begins with them, and is what a restore undoes. */
-static void take_changes(struct topic_definitions *definitions, bool of_topics, struct bytes body)
+static void take_changes(struct topic_definitions *definitions, change_taker take,
+                         struct bytes body)
 {
-    struct topic_definition *current = &definitions->current;
     msgpack_unpacked map;
     struct error has_none;
     if (!body.size || !unpack(body, &map, &has_none))
         return;
     const msgpack_object *changes = packed_field(&map.data, "changes");
     for (size_t i = 0; i + 1 < packed_count(changes); i += 2) {
-        struct bytes key = packed_bytes(packed_item(changes, i));
         struct bytes value = packed_bytes(packed_item(changes, i + 1));
-        if (!value.size ||
-            !bytes_equal(of_topics ? key : position_of_key(key).topic, definitions->topic))
-            continue;
-        if (of_topics) {
-            current->config.size = 0;
-            buffer_add(&current->config, value);
-        } else {
-            free(table_put(&current->offsets, key, bytes_duplicate(value)));
-        }
+        if (value.size)
+            take(definitions, packed_bytes(packed_item(changes, i)), value);
     }
     msgpack_unpacked_destroy(&map);
 }
 
 static void note(void *definitions, const struct record *record)
 {
-    bool of_topics = bytes_equal(record->topic, BYTES("rmq_sys_gantry_topics"));
-    if (of_topics || bytes_equal(record->topic, BYTES("rmq_sys_gantry_offsets")))
-        take_changes(definitions, of_topics, record->body);
+    if (bytes_equal(record->topic, BYTES("rmq_sys_gantry_topics")))
+        take_changes(definitions, take_config, record->body);
+    else if (bytes_equal(record->topic, BYTES("rmq_sys_gantry_offsets")))
+        take_changes(definitions, take_offset, record->body);
+    else if (bytes_equal(record->topic, BYTES("rmq_sys_gantry_deletions")))
+        take_changes(definitions, take_deletion, record->body);
 }
 
 static void definition_free(struct topic_definition *definition)
@@ -54,10 +86,10 @@ void topic_definitions_follow(struct topic_definitions *definitions, struct topi
 {
     const struct loaded_checkpoint *oldest = &past->history->oldest;
     *definitions = (struct topic_definitions){past->topic};
-    take_changes(definitions, true, checkpoint_part(oldest, "topics"));
+    take_changes(definitions, take_config, checkpoint_part(oldest, "topics"));
     /* Offsets from after the chosen time would have consumers skip messages. */
     if (oldest->found && oldest->checkpoint.place.last_ms <= past->until_ms)
-        take_changes(definitions, false, checkpoint_part(oldest, "offsets"));
+        take_changes(definitions, take_offset, checkpoint_part(oldest, "offsets"));
     past->note = note;
     past->deleted = deleted;
     past->arg = definitions;

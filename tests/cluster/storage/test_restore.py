@@ -96,6 +96,17 @@ def test_a_topic_comes_back_as_it_was_before_an_accident(cluster, node):
     assert bodies(node, "Purged") == [b"a", b"b", b"c"]
 
 
+def test_a_deleted_consumer_groups_offsets_do_not_come_back(cluster, node):
+    node.wait_for_log("now writes record format")
+    node.client.send_many(TOPIC, "abc")
+    for group in ("billing", "shipping"):
+        node.client.commit(group, TOPIC, 0, 2)
+    cluster.cli("group", "delete", "billing")
+    cluster.cli("topic", "delete", TOPIC)
+    cluster.cli("restore", node.store, "--topic", TOPIC, "--yes")
+    assert [node.client.committed(group, TOPIC) for group in ("billing", "shipping")] == [None, 2]
+
+
 def test_a_group_goes_back_to_a_time_with_what_was_archived_since(cluster):
     master, slave = nodes = controlled_group(cluster, size=2, **SETTINGS)
     client = master.client
