@@ -21,6 +21,7 @@ struct restore_options {
     const char *into;
     const char *until;
     const char *history;
+    const char *commitlog;
 };
 
 #define AT(member) offsetof(struct restore_options, member)
@@ -33,6 +34,7 @@ static const struct option_row rows[] = {
      "Write the whole group's store to this new folder"},
     {"until", 'u', OPTION_TEXT, AT(until), "TIME", "As it was at this time"},
     {"history", 0, OPTION_TEXT, AT(history), "NAME", "Which of a group's copies in a bucket"},
+    {"commitlog", 0, OPTION_TEXT, AT(commitlog), "FOLDER", "A node's storePathCommitLog, if set"},
     {"yes", 'y', OPTION_FLAG, AT(topic.yes), NULL, "Do not ask first"},
     SESSION_OPTION,
     {NULL},
@@ -70,12 +72,14 @@ static void tell_next_steps(int64_t last_ms, const char *target)
            format_time(last_ms).text, target);
 }
 
-static bool restore_group(const char *source, const char *target, int64_t until_ms,
-                          struct error *err)
+static bool restore_group(const char *source, const struct restore_options *options,
+                          int64_t until_ms, struct error *err)
 {
+    const char *target = options->into;
     struct progress_bar bar = {.what = "MiB copied"};
-    struct backup copy = {source,        NULL, target,
-                          show_progress, &bar, until_ms == INT64_MAX ? 0 : MAX_OF(until_ms, 1)};
+    struct backup copy = {source, options->commitlog,
+                          target, show_progress,
+                          &bar,   until_ms == INT64_MAX ? 0 : MAX_OF(until_ms, 1)};
     bool ok = backup_store(&copy, err);
     progress_bar_clear(&bar);
     if (!ok)
@@ -165,10 +169,10 @@ static bool restore(struct session *session, struct error *err)
     if (strstr(source, "://"))
         return restore_from_bucket(session, source, &wish, err);
     struct store_history history = {0};
-    bool ok = store_history_open(&history, source, NULL, err);
+    bool ok = store_history_open(&history, source, options->commitlog, err);
     if (ok)
         tell_how_recent(history.newest_ms, wish.until_ms);
-    ok = ok && (options->into ? restore_group(source, options->into, wish.until_ms, err)
+    ok = ok && (options->into ? restore_group(source, options, wish.until_ms, err)
                               : restore_topic(session, &history, &wish, err));
     store_history_close(&history);
     return ok;

@@ -269,7 +269,7 @@ bool backup_make_folder(const char *path, backup_filler fill, void *arg, struct 
     char *target = text_duplicate(path);
     for (size_t size = strlen(target); size > 1 && target[size - 1] == '/';)
         target[--size] = '\0';
-    char *draft = text_format("%s.partial", target);
+    char *draft = text_format("%s" DRAFT_SUFFIX, target);
     bool ok = *target ? fill_draft(target, draft, fill, arg, err)
                       : error_set(err, "the new folder needs a name");
     free(draft);

@@ -10,6 +10,12 @@
 #define STEP_BYTES (4U << 20)
 #define USUAL_SEGMENT_BYTES (UINT64_C(1) << 30)
 
+static bool is_draft(const char *root)
+{
+    const char *suffix = strrchr(root, '.');
+    return suffix && (strcmp(suffix, DRAFT_SUFFIX) == 0 || strcmp(suffix, DRAFT_SUFFIX "/") == 0);
+}
+
 bool stopped_store_find(struct stopped_store *store, const char *root, const char *commitlog,
                         bool for_repair, struct error *err)
 {
@@ -18,6 +24,9 @@ bool stopped_store_find(struct stopped_store *store, const char *root, const cha
     *store = (struct stopped_store){0};
     if (!store_folder_find(&store->folder, &where, err))
         return false;
+    if (is_draft(root))
+        return error_set(
+            err, "%s is a copy that was interrupted or still runs, so it may lack any part", root);
     if (!file_exists(store->folder.commitlog)) {
         error_set(err, "there is no commitlog at %s", store->folder.commitlog);
         return error_hint(err, "give the node's storePathRootDir, and any storePathCommitLog");

@@ -5,6 +5,9 @@
 #include "store/folder.h"
 #include "store/log/scan.h"
 
+/* Ends the name of a copy until it is whole. */
+#define DRAFT_SUFFIX ".partial"
+
 struct stopped_store {
     struct store_folder folder;
     struct commitlog *log;

@@ -107,6 +107,18 @@ def test_a_deleted_consumer_groups_offsets_do_not_come_back(cluster, node):
     assert [node.client.committed(group, TOPIC) for group in ("billing", "shipping")] == [None, 2]
 
 
+def test_a_log_in_its_own_folder_is_a_source_and_an_unfinished_backup_is_none(cluster):
+    log = ("--commitlog", cluster.folder / "log")
+    node = cluster.node(storePathCommitLog=log[1])
+    node.client.send(TOPIC, "a")
+    cluster.cli("restore", node.store, *log, "--topic", TOPIC, "--as", "Copy", "--yes")
+    assert bodies(node, "Copy") == [b"a"]
+    cluster.cli("restore", node.store, *log, "--into", "monday")
+    (cluster.folder / "monday").rename(cluster.folder / "monday.partial")
+    for words in ("store", "verify", "monday.partial"), ("restore", "monday.partial/", "--into", "x"):
+        assert "was interrupted" in cluster.cli(*words, check=False).stderr
+
+
 def test_a_group_goes_back_to_a_time_with_what_was_archived_since(cluster):
     master, slave = nodes = controlled_group(cluster, size=2, **SETTINGS)
     client = master.client
