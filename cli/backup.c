@@ -45,6 +45,9 @@ static enum exit_code run(const void *values, struct arguments arguments, struct
     if (backup.objects > 0)
         printf("It has %" PRIu64 " archived object%s too\n", backup.objects,
                plural((int64_t)backup.objects));
+    if (backup.shared_objects > 0)
+        printf("It lacks the older history, which is in the group's bucket: %" PRIu64 " object%s\n",
+               backup.shared_objects, plural((int64_t)backup.shared_objects));
     return EXIT_OK;
 }
 

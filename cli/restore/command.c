@@ -22,6 +22,7 @@ struct restore_options {
     const char *until;
     const char *history;
     const char *commitlog;
+    const char *bucket;
 };
 
 #define AT(member) offsetof(struct restore_options, member)
@@ -35,6 +36,7 @@ static const struct option_row rows[] = {
     {"until", 'u', OPTION_TEXT, AT(until), "TIME", "As it was at this time"},
     {"history", 0, OPTION_TEXT, AT(history), "NAME", "Which of a group's copies in a bucket"},
     {"commitlog", 0, OPTION_TEXT, AT(commitlog), "FOLDER", "A node's storePathCommitLog, if set"},
+    {"bucket", 0, OPTION_TEXT, AT(bucket), "URL", "The archiveUrl with a folder's older messages"},
     {"yes", 'y', OPTION_FLAG, AT(topic.yes), NULL, "Do not ask first"},
     SESSION_OPTION,
     {NULL},
@@ -48,6 +50,8 @@ static bool read_options(const struct restore_options *options, int64_t *until_m
         return error_set(err, "say what to restore: --topic for one topic, or --into for a group");
     if (options->topic.new_name && !options->topic.topic)
         return error_set(err, "--as goes with --topic");
+    if (options->bucket && !options->topic.topic)
+        return error_set(err, "--bucket goes with --topic");
     return !options->until || parse_time(options->until, wall_ms(), until_ms, err);
 }
 
@@ -134,13 +138,19 @@ static bool restore_topic_from_bucket(struct session *session, const struct buck
     return ok;
 }
 
+static bool open_bucket(struct bucket_source *source, const char *url,
+                        const struct restore_options *options, struct error *err)
+{
+    return bucket_source_open(
+        source, url, options->history ? options->history : options->topic.broker_name, err);
+}
+
 static bool restore_from_bucket(struct session *session, const char *url,
                                 const struct topic_restore *wish, struct error *err)
 {
     const struct restore_options *options = session->options;
     struct bucket_source source;
-    bool ok = bucket_source_open(&source, url,
-                                 options->history ? options->history : wish->broker_name, err);
+    bool ok = open_bucket(&source, url, options, err);
     if (ok)
         tell_how_recent(source.newest_ms, wish->until_ms);
     if (ok && wish->until_ms < source.oldest_ms) {
@@ -157,6 +167,28 @@ static bool restore_from_bucket(struct session *session, const char *url,
     return ok;
 }
 
+static bool restore_from_folder(struct session *session, const char *root,
+                                const struct topic_restore *wish, struct error *err)
+{
+    const struct restore_options *options = session->options;
+    struct bucket_source bucket = {0};
+    struct store_history history = {0};
+    bool ok = store_history_open(&history, root, options->commitlog, err) &&
+              (!options->bucket || open_bucket(&bucket, options->bucket, options, err));
+    if (ok && options->bucket)
+        history.shared = bucket_backend_new(bucket.bucket, BUCKET_OBJECTS);
+    if (ok)
+        tell_how_recent(history.newest_ms, wish->until_ms);
+    ok = ok && (options->into ? restore_group(root, options, wish->until_ms, err)
+                              : restore_topic(session, &history, wish, err));
+    if (history.shared)
+        history.shared->calls->free(history.shared);
+    store_history_close(&history);
+    if (bucket.bucket)
+        bucket_source_close(&bucket);
+    return ok;
+}
+
 static bool restore(struct session *session, struct error *err)
 {
     const struct restore_options *options = session->options;
@@ -168,14 +200,7 @@ static bool restore(struct session *session, struct error *err)
     umask(umask(0) | S_IRWXO); /* The log may hold secrets of accounts. */
     if (strstr(source, "://"))
         return restore_from_bucket(session, source, &wish, err);
-    struct store_history history = {0};
-    bool ok = store_history_open(&history, source, options->commitlog, err);
-    if (ok)
-        tell_how_recent(history.newest_ms, wish.until_ms);
-    ok = ok && (options->into ? restore_group(source, options, wish.until_ms, err)
-                              : restore_topic(session, &history, &wish, err));
-    store_history_close(&history);
-    return ok;
+    return restore_from_folder(session, source, &wish, err);
 }
 
 SESSION_RUNNER(run, restore)

@@ -302,6 +302,7 @@ static bool write_copy(void *arg, const struct store_folder *target, struct erro
     struct loaded_checkpoint *last = backup->until_ms ? &copy->earlier : &copy->newest;
     bool ok = copy_config(copy, err) &&
               copy_objects(&copy->source, &copy->newest, target->root, &backup->objects, err) &&
+              count_shared_objects(&copy->source, &copy->newest, &backup->shared_objects, err) &&
               copy_log(copy, err) &&
               checkpoints_visit(copy->source.folder.root, copy_older_checkpoint, copy, err) &&
               (!last->found || backup_add_checkpoint(target, &last->checkpoint, backup->end, err));

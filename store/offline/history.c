@@ -76,7 +76,8 @@ static bool walk_object(void *arg, const struct archive_entry *entry, struct err
         return true;
     struct archive_backend *backend = entry->is_shared ? history->shared : history->folder;
     if (!backend)
-        return error_set(err, "the older messages are in a bucket; name that as the source");
+        return error_set(
+            err, "the older messages are in a bucket; add --bucket with the group's archiveUrl");
     struct object *object = object_open(backend, &entry->summary.id, err);
     if (!object)
         return false;

@@ -56,6 +56,25 @@ bool count_objects_gone(const struct loaded_checkpoint *older,
     return ok;
 }
 
+static bool count_if_shared(void *arg, const struct archive_entry *entry, struct error *err)
+{
+    (void)err;
+    struct object_walk *walk = arg;
+    walk->count +=
+        entry->is_shared && entry->summary.id.log_first < commitlog_first(walk->store->log);
+    return true;
+}
+
+bool count_shared_objects(const struct stopped_store *store,
+                          const struct loaded_checkpoint *checkpoint, uint64_t *count,
+                          struct error *err)
+{
+    struct object_walk walk = {store};
+    bool ok = visit_catalog(checkpoint, count_if_shared, &walk, err);
+    *count = walk.count;
+    return ok;
+}
+
 static bool is_needed(const struct object_walk *walk, const struct archive_entry *entry)
 {
     return !entry->is_shared && entry->summary.id.log_first < commitlog_first(walk->store->log);

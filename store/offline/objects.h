@@ -12,6 +12,10 @@ bool inspect_objects(const struct stopped_store *store, struct inspection *inspe
  * node has let expire meanwhile is left out. */
 bool copy_objects(const struct stopped_store *store, const struct loaded_checkpoint *checkpoint,
                   const char *target_root, uint64_t *copied, struct error *err);
+/* Counts those that are in a bucket in place of the folder. */
+bool count_shared_objects(const struct stopped_store *store,
+                          const struct loaded_checkpoint *checkpoint, uint64_t *count,
+                          struct error *err);
 /* Counts those of an older checkpoint that a newer one has no more. */
 bool count_objects_gone(const struct loaded_checkpoint *older,
                         const struct loaded_checkpoint *newer, uint64_t *gone, struct error *err);

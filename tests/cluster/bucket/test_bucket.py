@@ -156,6 +156,19 @@ def test_a_deleted_topic_comes_back_from_the_bucket(cluster, place):
     assert bodies(node, TOPIC) == history
 
 
+def test_a_backup_says_that_it_lacks_the_bucket_and_the_two_restore_a_topic(cluster, place):
+    node = place.node(**EXPIRE_AT_ONCE)
+    history = make_history(node)
+    place.catch_up()
+    node.client.send(TOPIC, "newest")
+    assert "lacks the older history" in cluster.cli("store", "backup", node.store, "last").stdout
+    cluster.cli("config", "set", "fileReservedTime=72")
+    words = ("restore", "last", "--topic", TOPIC, "--as", "Whole", "--yes")
+    assert "add --bucket" in cluster.cli(*words, check=False).stderr
+    cluster.cli(*words, "--bucket", place.url, env=place.s3.client_env)
+    assert bodies(node, "Whole") == [*history, b"newest"]
+
+
 def test_what_was_archived_before_there_was_a_bucket_is_restored_too(place):
     node = place.node(namesrvAddr="", **EXPIRE_AT_ONCE | {"archiveUrl": None})
     history = make_history(node)
