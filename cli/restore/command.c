@@ -1,15 +1,14 @@
 /* gantry restore. */
-#include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
 #include "cli/commands.h"
+#include "cli/restore/scratch.h"
 #include "cli/restore/topic.h"
 #include "cli/shared/progress_bar.h"
 #include "cli/shared/text_table.h"
 #include "cli/shared/times.h"
 #include "common/clock.h"
-#include "common/file.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "store/bucket/restore.h"
@@ -113,15 +112,10 @@ static bool download(const struct bucket_source *source, const char *target, int
 static bool restore_topic_from_bucket(struct session *session, const struct bucket_source *source,
                                       const struct topic_restore *wish, struct error *err)
 {
-    const char *parent = getenv("TMPDIR");
-    char *scratch =
-        text_format("%s/gantry-restore-XXXXXX", parent && *parent ? parent : "/var/tmp");
-    if (!mkdtemp(scratch)) {
-        error_from_errno(err, errno, "cannot create %s", scratch);
-        free(scratch);
-        return error_hint(err, "set TMPDIR to a folder with room for the group's log");
-    }
-    char *root = text_format("%s/store", scratch);
+    struct scratch scratch;
+    if (!scratch_open(&scratch, err))
+        return false;
+    char *root = text_format("%s/store", scratch.path);
     struct archive_backend *objects = bucket_backend_new(source->bucket, BUCKET_OBJECTS);
     struct store_history history = {.shared = objects};
     bool ok = download(source, root, wish->until_ms, err);
@@ -130,11 +124,9 @@ static bool restore_topic_from_bucket(struct session *session, const struct buck
              restore_topic(session, &history, wish, err);
         store_history_close(&history);
     }
-    struct error ignored;
-    (void)folder_remove(scratch, &ignored);
     objects->calls->free(objects);
     free(root);
-    free(scratch);
+    scratch_close(&scratch);
     return ok;
 }
 

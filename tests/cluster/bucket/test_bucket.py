@@ -6,7 +6,7 @@ import shutil
 import uuid
 
 import pytest
-from harness import ROOT, Cluster, Response, holds_for, wait_until
+from harness import GANTRY, ROOT, Cluster, Response, holds_for, wait_until
 from harness.client import now_ms
 from harness.cluster import wait_writable
 from harness.groups import EXPIRE_AT_ONCE, bodies, controlled_group, status, wait_settled
@@ -167,6 +167,20 @@ def test_a_backup_says_that_it_lacks_the_bucket_and_the_two_restore_a_topic(clus
     assert "add --bucket" in cluster.cli(*words, check=False).stderr
     cluster.cli(*words, "--bucket", place.url, env=place.s3.client_env)
     assert bodies(node, "Whole") == [*history, b"newest"]
+
+
+def test_a_killed_restore_leaves_no_copy_of_the_log(cluster, place):
+    node = place.node()
+    node.client.send(TOPIC, "secret")
+    place.catch_up()
+    node.freeze()
+    scratch = cluster.folder / "scratch"
+    scratch.mkdir()
+    env = place.s3.client_env | {"TMPDIR": scratch, "NAMESRV_ADDR": cluster.namesrv}
+    command = cluster.spawn("restore", [GANTRY, "restore", place.url, "-t", TOPIC], env)
+    wait_until(lambda: list(scratch.glob("*/store")), "the download")
+    command.kill()
+    wait_until(lambda: not list(scratch.iterdir()), "the download to go")
 
 
 def test_what_was_archived_before_there_was_a_bucket_is_restored_too(place):
