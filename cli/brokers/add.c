@@ -27,22 +27,24 @@ static bool is_drained(const struct inventory *inventory)
     return inventory->is.intake > (inventory->is.has_drain ? INTAKE_READ_ONLY : INTAKE_OPEN);
 }
 
-/* Those that the target lacks. */
+/* Those that the target lacks. Any of its topics may fail into a failure topic, so those always
+ * come. */
 static bool choose_topics(struct session *session, const struct inventories *all,
                           const struct inventory *target, struct name_list *chosen,
                           struct error *err)
 {
     const struct add_options *options = session->options;
-    for (size_t i = 0; options->all && i < all->count; i++)
+    for (size_t i = 0; i < all->count; i++)
         TABLE_FOREACH (at, &all->items[i].topics)
             if (strcmp(all->items[i].group->cluster_name, target->group->cluster_name) == 0 &&
-                !is_own_topic(at.key, all->cluster) && !table_get(&target->topics, at.key))
+                (options->all || is_failure_topic(at.key)) && inventories_define(all, at.key) &&
+                !table_get(&target->topics, at.key))
                 name_list_add(chosen, at.key);
     for (size_t i = 1; i < session->arguments.count; i++) {
         const char *topic = session->arguments.items[i];
         if (!check_topic_argument(topic, err))
             return session_misused(session);
-        if (is_own_topic(bytes_of(topic), all->cluster))
+        if (!inventories_define(all, bytes_of(topic)))
             return error_set(err, "each group makes %s by itself, so nothing was changed", topic);
         if (!inventories_model_of(all, topic)) {
             session->failure = EXIT_NOT_FOUND;

@@ -121,7 +121,7 @@ static bool rehome(struct draining *draining, const struct inventory *source,
     struct inventories *all = &draining->all;
     TABLE_FOREACH (at, &source->topics) {
         const char *topic = (const char *)at.key.data;
-        if (is_own_topic(at.key, all->cluster))
+        if (!inventories_define(all, at.key))
             continue;
         if (target && !inventory_finish_topic(draining->session->asker, all, target, topic, err))
             return false;

@@ -122,7 +122,8 @@ static bool apply_topic(struct application *application, const struct file_item 
                         struct error *err)
 {
     const struct inventories *all = &application->present.inventories;
-    if (is_own_topic(bytes_of(topic->name), all->cluster))
+    struct bytes name = bytes_of(topic->name);
+    if (is_own_topic(name, all->cluster) && !is_failure_topic(name))
         return error_set(err, "brokers make %s by themselves", topic->name);
     for (size_t i = 0; i < topic->brokers.count; i++)
         if (!inventories_find(all, topic->brokers.names[i]))

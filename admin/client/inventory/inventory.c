@@ -142,11 +142,30 @@ bool is_own_topic(struct bytes topic, const struct group_list *cluster)
            bytes_equal(topic, BYTES("CHECKPOINT_TOPIC"));
 }
 
+bool is_failure_topic(struct bytes topic)
+{
+    return bytes_start_with(topic, BYTES(RETRY_PREFIX)) ||
+           bytes_start_with(topic, BYTES(DEAD_LETTER_PREFIX));
+}
+
+static bool has_attributes(const struct json *config)
+{
+    return json_first(json_field(config, "attributes")) != NULL;
+}
+
+bool inventories_define(const struct inventories *all, struct bytes topic)
+{
+    for (size_t i = 0; is_failure_topic(topic) && i < all->count; i++)
+        if (has_attributes(table_get(&all->items[i].topics, topic)))
+            return true;
+    return !is_own_topic(topic, all->cluster);
+}
+
 void inventories_list_topics(const struct inventories *all, struct name_list *out)
 {
     for (size_t i = 0; i < all->count; i++)
         TABLE_FOREACH (at, &all->items[i].topics)
-            if (!is_own_topic(at.key, all->cluster))
+            if (inventories_define(all, at.key))
                 name_list_add(out, at.key);
     name_list_sort(out);
 }
@@ -168,6 +187,8 @@ struct inventory *inventories_model_of(const struct inventories *all, const char
         const struct json *config = table_get(&all->items[i].topics, bytes_of(topic));
         int64_t rank = MAX_OF(0, MIN_OF(json_int_field(config, "readQueueNums", 0), INT32_MAX)) +
                        (all->items[i].is.intake == INTAKE_OPEN ? (int64_t)1 << 32 : 0);
+        if (is_failure_topic(bytes_of(topic)) && has_attributes(config))
+            rank += (int64_t)1 << 33;
         if (config && rank > best) {
             model = &all->items[i];
             best = rank;

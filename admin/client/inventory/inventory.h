@@ -48,10 +48,15 @@ bool inquire_inventories(struct asker asker, const struct group_list *cluster,
                          struct inventories *out, struct error *err);
 void inventories_free(struct inventories *all);
 struct inventory *inventories_find(const struct inventories *all, const char *broker_name);
-/* Sorted. Neither has what brokers create for themselves, such as dead-letter topics. */
+/* Sorted. Neither has what brokers create and define for themselves. */
 void inventories_list_topics(const struct inventories *all, struct name_list *out);
 void inventories_list_consumer_groups(const struct inventories *all, struct name_list *out);
 bool is_own_topic(struct bytes topic, const struct group_list *cluster);
+/* A consumer group's topic of retries or dead letters. */
+bool is_failure_topic(struct bytes topic);
+/* Whether an operator defines it. A failure topic counts once any group has attributes for it, as a
+ * group that made it by itself would keep its messages for less. */
+bool inventories_define(const struct inventories *all, struct bytes topic);
 /* The group whose definition a topic takes along: an open one, with the most queues. Or NULL. */
 struct inventory *inventories_model_of(const struct inventories *all, const char *topic);
 

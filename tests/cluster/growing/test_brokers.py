@@ -105,6 +105,20 @@ def test_a_drain_gives_up_kept_history_only_when_told_to(cluster):
     assert "is drained" in cluster.cli("broker", "drain", "a", *QUICK, "--abandon", "Ledger").stdout
 
 
+def test_the_retention_of_dead_letters_reaches_later_groups_and_the_file(cluster):
+    letters = "%DLQ%billing"
+    a = start(cluster, "a")
+    a.client.create_topic("Orders", 1)
+    cluster.cli("topic", "create", letters, "--keep", "forever")
+    b, c, d = (start(cluster, name) for name in "bcd")
+    cluster.cli("broker", "add", "b", "Orders")
+    c.client.create_topic(letters, 1)
+    assert f"[drift] {letters}" in cluster.cli("doctor", check=False).stdout
+    cluster.cli("apply", "-", "--delete-messages", stdin=cluster.cli("export").stdout)
+    cluster.cli("broker", "add", "d")
+    assert all(policy(node, letters) == policy(a, letters) for node in (b, c, d))
+
+
 def test_a_drain_ends_only_when_nothing_is_left(cluster):
     a = start(cluster, "a", messageDelayLevel="1s 1h")
     assert "last open group" in drain_fails(cluster, "a")
