@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "admin/client/audit.h"
+#include "admin/client/inventory/drift.h"
 #include "admin/client/keeping.h"
 #include "admin/client/leftovers.h"
 #include "cli/brokers/brokers.h"
@@ -134,6 +135,16 @@ static bool rehome(struct draining *draining, const struct inventory *source,
     return true;
 }
 
+/* Once the group is gone, nothing shows that a topic had another retention there. */
+static void tell_of_drift(void *arg, const struct drift *drift)
+{
+    const char *name = ((const struct draining *)arg)->name;
+    if (drift->is_topic && (strcmp(drift->model, name) == 0 || strcmp(drift->other, name) == 0))
+        print_problem(
+            "%s differs between %s and %s, and its settings in %s go with that group: %.*s",
+            drift->name, drift->model, drift->other, name, BYTES_ARG(drift->difference));
+}
+
 static bool begin(struct draining *draining, struct error *err)
 {
     struct session *session = draining->session;
@@ -150,6 +161,7 @@ static bool begin(struct draining *draining, struct error *err)
     if (source->is.intake == INTAKE_OPEN && tell_of_ordered_topics(all, source) &&
         !draining->options->reorder)
         return refuse_reordering(err);
+    drift_find(all, tell_of_drift, draining);
     for (size_t i = 0; i < all->count; i++)
         if (is_successor(&all->items[i], source) &&
             !spread_consumer_groups(session, all, &all->items[i], err))

@@ -93,15 +93,17 @@ def test_a_repeat_finishes_a_topic_that_came_without_its_consumers(cluster):
 
 
 def test_a_drain_gives_up_kept_history_only_when_told_to(cluster):
-    a, _ = start(cluster, "a"), start(cluster, "b")
+    a, b = start(cluster, "a"), start(cluster, "b")
     for topic in ("Ledger", "Unused"):
         cluster.cli("topic", "create", topic, "--keep", "forever")
+    b.client.create_topic("Unused", 8, attributes="-reserve.time")
     for topic in ("Ledger", "Orders"):
         a.client.send(topic, "read")
         a.client.commit("billing", topic, 0, 1)
     refused = cluster.cli("broker", "drain", "a", *QUICK, check=False)
     assert refused.returncode == 1 and "is drained" not in refused.stdout
     assert refused.stderr.count(" keeps ") == 1 and "Ledger keeps" in refused.stderr
+    assert refused.stderr.count(" differs ") == 1 and "Unused differs" in refused.stderr
     assert "is drained" in cluster.cli("broker", "drain", "a", *QUICK, "--abandon", "Ledger").stdout
 
 
