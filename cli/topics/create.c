@@ -1,5 +1,6 @@
 /* gantry topic create. */
 #include "admin/client/inventory/inventory.h"
+#include "admin/client/queues.h"
 #include "admin/client/topics.h"
 #include "cli/commands.h"
 #include "cli/shared/session.h"
@@ -20,6 +21,7 @@ struct create_options {
     const char *keep;
     const char *keep_bytes;
     int64_t queues;
+    bool reorder;
     bool yes;
 };
 
@@ -35,6 +37,7 @@ static const struct option_row rows[] = {
     {"keep", 'k', OPTION_TEXT, AT(keep), "TIME", "How long: 90m, 30d, 'forever' or 'default'"},
     {"keep-bytes", 0, OPTION_TEXT, AT(keep_bytes), "SIZE", "How much in each group: 20G, or 'all'"},
     {"yes", 'y', OPTION_FLAG, AT(yes), NULL, "Do not ask before keeping less"},
+    {"reorder", 0, OPTION_FLAG, AT(reorder), NULL, "Go on although an ordered topic spreads"},
     SESSION_OPTION,
     {NULL},
 };
@@ -100,6 +103,33 @@ static bool confirm_keeping(struct session *session, const struct topic_wish *wi
     return ok;
 }
 
+/* A change of retention or permission must not move an ordered topic's keys on the side. */
+static bool check_order_kept(struct session *session, const struct topic_wish *wish,
+                             struct error *err)
+{
+    const struct create_options *options = session->options;
+    const struct group_list *route = &session->route;
+    if (options->reorder || wish->broker_name || route->count == 0 ||
+        route->count == session->cluster.count)
+        return true;
+    const struct json *config = inquire_topic_config(session->asker, route->groups, wish->topic);
+    struct sorted_map traits = {0};
+    struct queue_list queues = {0};
+    traits_of_topic(config, &traits);
+    bool ok = !traits_are_ordered(&traits) ||
+              inquire_topic(session->asker, route, wish->topic, &queues, err);
+    if (ok && queue_list_messages(&queues) > 0)
+        ok = error_set(err,
+                       "nothing was changed: %s is ordered, and would spread to more replica "
+                       "groups, where a key's new messages can overtake its unread ones; name each "
+                       "of its groups with --broker, or add --reorder",
+                       wish->topic);
+    queue_list_free(&queues);
+    sorted_clear(&traits);
+    json_free(config);
+    return ok;
+}
+
 static void warn_if_drained(struct session *session, const char *name)
 {
     struct group_traits is;
@@ -121,7 +151,7 @@ static bool create_with(struct session *session, const char *attributes, struct 
         return false;
     bool ok = session_need_cluster(session, err) &&
               check_topic_wish(session->asker, &wish, &session->cluster, &session->route, err) &&
-              confirm_keeping(session, &wish, err);
+              check_order_kept(session, &wish, err) && confirm_keeping(session, &wish, err);
     for (size_t i = 0; ok && i < session->cluster.count; i++)
         if (topic_wish_covers(&wish, &session->cluster.groups[i]))
             ok = create_in_group(session, &wish, &session->cluster.groups[i], err);

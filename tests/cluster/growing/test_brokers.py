@@ -47,6 +47,9 @@ def test_a_topic_spreads_with_its_policy_and_its_readers(cluster):
     refused = cluster.cli("broker", "add", "b", "--all", check=False)
     assert "Ledger is ordered, and goes from 3 to 6 queues" in refused.stdout
     assert "--reorder" in refused.stderr and "Orders" not in b.client.topics()
+    a.client.send("Ledger", "first")
+    refused = cluster.cli("topic", "create", "Ledger", "--keep", "30d", check=False)
+    assert "--reorder" in refused.stderr and "Ledger" not in b.client.topics()
     assert "no topic" in cluster.cli("broker", "add", "b", "Orders", "Nil", check=False).stderr
     assert "Orders" not in b.client.topics()
     cluster.cli("broker", "add", "b", "--all", "--reorder")
