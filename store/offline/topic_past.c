@@ -40,6 +40,7 @@ static void note_message(struct topic_past *past, const struct record *record)
     }
     queue->blanks += record->queue_offset - queue->next;
     queue->next = record->queue_offset + 1;
+    queue->log_last = record->offset;
     queue->is_in_log = record->offset >= commitlog_first(past->history->store.log);
 }
 
@@ -144,7 +145,7 @@ static bool visit_if_held(void *arg, const struct record *record, struct error *
         return true;
     const struct past_queue *queue = topic_past_queue(each->past, record->queue_id);
     return !queue || record->offset < queue->log_first || record->queue_offset < queue->first ||
-           record->queue_offset >= queue->next || each->visit(each->arg, record, err);
+           record->offset > queue->log_last || each->visit(each->arg, record, err);
 }
 
 bool topic_past_each(const struct topic_past *past, record_visitor visit, void *arg,

@@ -11,7 +11,9 @@ struct past_queue {
     uint64_t first;
     uint64_t next;
     uint64_t log_first; /* Records before it belong to an earlier topic of the name. */
-    uint64_t blanks;    /* Offsets whose records a repair gave up. */
+    uint64_t
+        log_last; /* Those after it belong to a later one: a running node may append meanwhile. */
+    uint64_t blanks; /* Offsets whose records a repair gave up. */
     bool is_in_log;
 };
 

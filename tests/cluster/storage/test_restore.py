@@ -96,6 +96,14 @@ def test_a_topic_comes_back_as_it_was_before_an_accident(cluster, node):
     assert bodies(node, "Purged") == [b"a", b"b", b"c"]
 
 
+def test_a_restore_from_the_running_nodes_folder_does_not_read_what_it_has_sent(cluster, node):
+    messages = [b"%d" % n for n in range(1500)]
+    node.client.send_many(TOPIC, messages)
+    cluster.cli("topic", "delete", TOPIC)
+    cluster.cli("restore", node.store, "--topic", TOPIC, "--yes")
+    assert bodies(node, TOPIC) == messages
+
+
 def test_a_deleted_consumer_groups_offsets_do_not_come_back(cluster, node):
     node.wait_for_log("now writes record format")
     node.client.send_many(TOPIC, "abc")
