@@ -142,10 +142,25 @@ static bool check_held(const struct restoring *job, struct error *err)
             (is_resumable || refuse_used(job, err)));
 }
 
+/* Damage past that time is no reason to fail. */
+static void tell_of_wrong_clock(const struct topic_past *past)
+{
+    int64_t stop_ms = 0;
+    struct error ignored;
+    if (past->until_ms != INT64_MAX)
+        (void)store_history_find_early_stop(past->history, past->until_ms, &stop_ms, &ignored);
+    if (stop_ms)
+        print_problem(
+            "The node's clock was wrong for a while. This stops at a record dated %s, and "
+            "leaves out later ones that are dated before --until.",
+            format_time(stop_ms).text);
+}
+
 static bool tell_what_was_found(const struct restoring *job, struct error *err)
 {
     const struct topic_past *past = &job->past;
     const char *topic = job->wish->topic;
+    tell_of_wrong_clock(past);
     if (past->is_deleted)
         print_problem("%s was deleted at %s, and comes back as it was then.", topic,
                       format_time(past->deleted_ms).text);
@@ -158,7 +173,9 @@ static bool tell_what_was_found(const struct restoring *job, struct error *err)
     if (past->messages == 0) {
         job->session->failure = EXIT_NOT_FOUND;
         return error_set(err, "the source has no message of %s%s", topic,
-                         past->until_ms == INT64_MAX ? "" : " from before that time");
+                         past->until_ms == INT64_MAX
+                             ? "; after a purge, give --until a time before it"
+                             : " from before that time");
     }
     if (job->held_messages > 0)
         print_problem("An interrupted restore has sent the first %" PRId64 ".", job->held_messages);

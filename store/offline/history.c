@@ -1,5 +1,6 @@
 #include "store/offline/history.h"
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/memory.h"
 #include "common/pack.h"
@@ -111,6 +112,33 @@ bool store_history_walk(const struct store_history *history, struct bytes topic,
     bool ok = walk_older_than_catalog(&walk, parts) &&
               archive_saved_visit(parts, walk_object, &walk, err) && walk_log(&walk, 0);
     table_clear(&walk.visited, free);
+    return ok;
+}
+
+struct stop_search {
+    int64_t until_ms;
+    int64_t stop_ms;
+    bool is_early;
+};
+
+static bool note_stop(void *arg, const struct record *record, struct error *err)
+{
+    (void)err;
+    struct stop_search *search = arg;
+    if (record->store_ms <= search->until_ms)
+        search->is_early |= search->stop_ms - record->store_ms > CLOCK_TOLERANCE_MS;
+    else if (!search->stop_ms)
+        search->stop_ms = record->store_ms;
+    return true;
+}
+
+bool store_history_find_early_stop(const struct store_history *history, int64_t until_ms,
+                                   int64_t *stop_ms, struct error *err)
+{
+    struct stop_search search = {until_ms};
+    struct history_walk walk = {history, NO_BYTES, INT64_MAX, note_stop, &search, true, err};
+    bool ok = walk_log(&walk, 0);
+    *stop_ms = search.is_early ? search.stop_ms : 0;
     return ok;
 }
 

@@ -8,6 +8,7 @@ import shutil
 from harness import wait_until
 from harness.client import now_ms
 from harness.damage import count
+from harness.faults import Disk
 from harness.features import COMMIT, decide, send_half
 from harness.groups import EVERY_HOUR, assert_identical, bodies, controlled_group
 from harness.paths import ROOT
@@ -102,6 +103,18 @@ def test_a_restore_from_the_running_nodes_folder_does_not_read_what_it_has_sent(
     cluster.cli("topic", "delete", TOPIC)
     cluster.cli("restore", node.store, "--topic", TOPIC, "--yes")
     assert bodies(node, TOPIC) == messages
+
+
+def test_a_restore_that_a_wrong_clock_stops_early_says_so(cluster):
+    node = cluster.node(start=False)
+    disk = Disk(node)
+    node.start().client.send(TOPIC, "a")
+    for shift_s in (3600, 0):
+        disk.shift_clock(shift_s)
+        node.restart().client.send(TOPIC, "b")
+    words = ("restore", node.store, "--topic", TOPIC, "--as", "Copy", "--until")
+    assert "clock was wrong" in cluster.cli(*words, moment(), check=False).stderr
+    assert "clock" not in cluster.cli(*words, now_ms() + 7200_000, check=False).stderr
 
 
 def test_a_deleted_consumer_groups_offsets_do_not_come_back(cluster, node):
