@@ -100,6 +100,7 @@ def test_a_topic_comes_back_as_it_was_before_an_accident(cluster, node):
 def test_a_restore_from_the_running_nodes_folder_does_not_read_what_it_has_sent(cluster, node):
     messages = [b"%d" % n for n in range(1500)]
     node.client.send_many(TOPIC, messages)
+    node.client.send_many("Filler", [bytes(600_000)] * 8)  # More than the walk checks in one step.
     cluster.cli("topic", "delete", TOPIC)
     cluster.cli("restore", node.store, "--topic", TOPIC, "--yes")
     assert bodies(node, TOPIC) == messages
@@ -109,9 +110,14 @@ def test_a_restore_that_a_wrong_clock_stops_early_says_so(cluster):
     node = cluster.node(start=False)
     disk = Disk(node)
     node.start().client.send(TOPIC, "a")
-    for shift_s in (3600, 0):
-        disk.shift_clock(shift_s)
-        node.restart().client.send(TOPIC, "b")
+
+    def stored_ahead_ms():
+        return node.client.view(node.client.send(TOPIC, "b").log_offset).store_ms - now_ms()
+
+    disk.shift_clock(3600)
+    wait_until(lambda: stored_ahead_ms() > 60_000, "the wrong time")
+    disk.shift_clock(0)
+    wait_until(lambda: stored_ahead_ms() < 60_000, "the right time")
     words = ("restore", node.store, "--topic", TOPIC, "--as", "Copy", "--until")
     assert "clock was wrong" in cluster.cli(*words, moment(), check=False).stderr
     assert "clock" not in cluster.cli(*words, now_ms() + 7200_000, check=False).stderr
