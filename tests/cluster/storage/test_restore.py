@@ -142,7 +142,10 @@ def test_a_log_in_its_own_folder_is_a_source_and_an_unfinished_backup_is_none(cl
     assert bodies(node, "Copy") == [b"a"]
     cluster.cli("restore", node.store, *log, "--into", "monday")
     (cluster.folder / "monday").rename(cluster.folder / "monday.partial")
-    for words in ("store", "verify", "monday.partial"), ("restore", "monday.partial/", "--into", "x"):
+    for words in (
+        ("store", "verify", "monday.partial"),
+        ("restore", "monday.partial/", "--into", "x"),
+    ):
         assert "was interrupted" in cluster.cli(*words, check=False).stderr
 
 
