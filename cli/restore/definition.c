@@ -88,7 +88,7 @@ void topic_definitions_follow(struct topic_definitions *definitions, struct topi
     *definitions = (struct topic_definitions){past->topic};
     take_changes(definitions, take_config, checkpoint_part(oldest, "topics"));
     /* Offsets from after the chosen time would have consumers skip messages. */
-    if (oldest->found && oldest->checkpoint.place.last_ms <= past->until_ms)
+    if (topic_past_has_oldest(past))
         take_changes(definitions, take_offset, checkpoint_part(oldest, "offsets"));
     past->note = note;
     past->deleted = deleted;

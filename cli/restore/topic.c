@@ -110,8 +110,11 @@ static bool was_closed(const struct topic_definition *definition)
 static bool read_source(struct restoring *job, struct error *err)
 {
     struct topic_definitions *definitions = &job->definitions;
-    topic_definitions_follow(definitions, &job->past);
-    bool ok = topic_past_find(&job->past, err);
+    struct topic_past *past = &job->past;
+    if (!store_history_find_end(past->history, past->topic, past->until_ms, &past->end, err))
+        return false;
+    topic_definitions_follow(definitions, past);
+    bool ok = topic_past_find(past, err);
     job->definition = job->past.is_deleted ? &definitions->when_deleted : &definitions->current;
     return ok;
 }
@@ -129,7 +132,7 @@ static bool find_past(struct restoring *job, struct error *err)
         return refuse_used(job, err);
     topic_past_free(past);
     topic_definitions_free(&job->definitions);
-    *past = (struct topic_past){past->history, past->topic, past->deleted_ms};
+    *past = (struct topic_past){past->history, past->topic, .until_ms = past->deleted_ms};
     return read_source(job, err);
 }
 
@@ -142,25 +145,10 @@ static bool check_held(const struct restoring *job, struct error *err)
             (is_resumable || refuse_used(job, err)));
 }
 
-/* Damage past that time is no reason to fail. */
-static void tell_of_wrong_clock(const struct topic_past *past)
-{
-    int64_t stop_ms = 0;
-    struct error ignored;
-    if (past->until_ms != INT64_MAX)
-        (void)store_history_find_early_stop(past->history, past->until_ms, &stop_ms, &ignored);
-    if (stop_ms)
-        print_problem(
-            "The node's clock was wrong for a while. This stops at a record dated %s, and "
-            "leaves out later ones that are dated before --until.",
-            format_time(stop_ms).text);
-}
-
 static bool tell_what_was_found(const struct restoring *job, struct error *err)
 {
     const struct topic_past *past = &job->past;
     const char *topic = job->wish->topic;
-    tell_of_wrong_clock(past);
     if (past->is_deleted)
         print_problem("%s was deleted at %s, and comes back as it was then.", topic,
                       format_time(past->deleted_ms).text);
@@ -287,7 +275,7 @@ bool restore_topic(struct session *session, const struct store_history *history,
                    const struct topic_restore *wish, struct error *err)
 {
     struct restoring job = {session, wish, wish->new_name ? wish->new_name : wish->topic,
-                            .past = {history, bytes_of(wish->topic), wish->until_ms}};
+                            .past = {history, bytes_of(wish->topic), .until_ms = wish->until_ms}};
     if (topic_is_closed(job.past.topic))
         return error_set(err, "%s is the broker's own", wish->topic);
     bool ok = choose_group(&job, err) && check_group_open(&job, err) && look_at_target(&job, err) &&

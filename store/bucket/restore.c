@@ -13,6 +13,7 @@
 #include "store/checkpoint/files.h"
 #include "store/log/segment_file.h"
 #include "store/offline/backup.h"
+#include "store/offline/earlier.h"
 #include "store/repair/layout.h"
 
 struct log_rebuild {
@@ -26,7 +27,7 @@ struct log_rebuild {
     struct segment segment;
     uint64_t records_end;
     uint64_t record_bytes; /* In the segment. */
-    uint64_t cut;          /* The first record that is too late, or UINT64_MAX. */
+    uint64_t cut;          /* Where the records become too late, or UINT64_MAX. */
 };
 
 /* The time may lie after this point's end, and before the next one's snapshot. Where both have the
@@ -72,24 +73,37 @@ static bool place_record(void *arg, const struct record *record, struct error *e
     if (record->offset < segment->base || end + SEGMENT_END_BYTES > segment->base + segment->size)
         return error_set(err, "the record at log offset %" PRIu64 " does not fit its segment",
                          record->offset);
-    if (record->store_ms > rebuild->restore->until_ms &&
-        record->offset >= rebuild->checkpoint.place.applied)
-        rebuild->cut = MIN_OF(rebuild->cut, record->offset);
     rebuild->records_end = MAX_OF(rebuild->records_end, end);
     rebuild->record_bytes += record->size;
     return file_write_at(segment->fd, segment->path, record_stored_bytes(record),
                          record->offset - segment->base, err);
 }
 
-static bool place_object(struct log_rebuild *rebuild, const struct object_id *id, struct error *err)
+static bool visit_object(const struct log_rebuild *rebuild, const struct object_id *id,
+                         record_visitor visit, void *arg, struct error *err)
 {
     struct archive_backend *backend = bucket_backend_new(rebuild->bucket, BUCKET_OBJECTS);
     struct object *object = object_open(backend, id, err);
-    bool ok = object && object_each_record(object, NO_BYTES, place_record, rebuild, err);
+    bool ok = object && object_each_record(object, NO_BYTES, visit, arg, err);
     if (object)
         object_close(object);
     backend->calls->free(backend);
     return ok;
+}
+
+/* From the end, so that it reads only the objects at and after the cut. */
+static bool find_cut(struct log_rebuild *rebuild, struct error *err)
+{
+    const struct object_set *objects = &rebuild->point.objects;
+    struct time_cut cut = {rebuild->restore->until_ms, rebuild->checkpoint.place.applied};
+    if (cut.until_ms == INT64_MAX)
+        return true;
+    for (size_t i = objects->count; i-- > 0;)
+        if (objects->ids[i].log_end > cut.end &&
+            !visit_object(rebuild, &objects->ids[i], time_cut_note, &cut, err))
+            return false;
+    rebuild->cut = cut.end;
+    return true;
 }
 
 /* Ends the segment with its marker, or the log with zeros. */
@@ -126,7 +140,7 @@ static bool fill_segment(struct log_rebuild *rebuild, size_t *next, struct error
             break;
         if (id->log_first < segment->base)
             continue;
-        if (!place_object(rebuild, id, err))
+        if (!visit_object(rebuild, id, place_record, rebuild, err))
             return false;
         restore->progress(restore->arg, id->log_first - point->log_first,
                           point->log_end - point->log_first);
@@ -139,7 +153,8 @@ static bool write_log(struct log_rebuild *rebuild, struct error *err)
     const struct restore_point *point = &rebuild->point;
     struct bucket_restore *restore = rebuild->restore;
     struct segment *segment = &rebuild->segment;
-    bool ok = point_check_log(point, err) && folder_create(rebuild->target->commitlog, err);
+    bool ok = point_check_log(point, err) && find_cut(rebuild, err) &&
+              folder_create(rebuild->target->commitlog, err);
     restore->first = restore->end = point->log_first;
     for (size_t next = 0; ok && restore->end < MIN_OF(rebuild->cut, point->log_end);) {
         segment->base = rebuild->records_end = restore->end;

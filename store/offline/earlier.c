@@ -44,23 +44,14 @@ static bool find_checkpoint(const struct stopped_store *store,
                       MAX_OF(earliest_ms, until_ms + 1));
 }
 
-struct time_cut {
-    int64_t until_ms;
-    uint64_t unit_end;
-    uint64_t end;
-};
-
-static bool find_cut(void *arg, const struct record *record, struct error *err)
+bool time_cut_note(void *arg, const struct record *record, struct error *err)
 {
+    (void)err;
     struct time_cut *cut = arg;
-    if (record->offset < cut->unit_end)
-        return true;
-    cut->unit_end = unit_end(record);
-    if (record->store_ms <= cut->until_ms)
-        return true;
-    cut->end = record->offset;
-    *err = (struct error){ECANCELED};
-    return false;
+    cut->is_past = record->store_ms > cut->until_ms;
+    if (!cut->is_past)
+        cut->end = MAX_OF(cut->end, unit_end(record));
+    return true;
 }
 
 bool earlier_find(const struct stopped_store *store, const struct loaded_checkpoint *newest,
@@ -69,10 +60,10 @@ bool earlier_find(const struct stopped_store *store, const struct loaded_checkpo
 {
     if (!find_checkpoint(store, newest, until_ms, checkpoint, err))
         return false;
-    struct time_cut cut = {until_ms, 0, *end};
     uint64_t offset = checkpoint->checkpoint.place.applied;
-    bool ok = log_walk(store->log, &offset, *end, find_cut, &cut, err) || cut.end < *end;
-    *end = cut.end;
+    struct time_cut cut = {until_ms, offset};
+    bool ok = log_walk(store->log, &offset, *end, time_cut_note, &cut, err);
+    *end = MIN_OF(*end, cut.end);
     return ok;
 }
 

@@ -5,8 +5,18 @@
 #include "store/checkpoint/files.h"
 #include "store/offline/inspect.h"
 
-/* Finds the last checkpoint from before that time, and moves *end back to the first record after
- * it. The log must be good up to *end. The caller frees the checkpoint's bytes. */
+/* Where a log ends that is taken back to until_ms. Store times go back only after a clock that was
+ * ahead, so a record that is dated later still belongs if one that is not follows it. */
+struct time_cut {
+    int64_t until_ms;
+    uint64_t end;
+    bool is_past; /* The last record seen was too late. */
+};
+/* A record_visitor of a struct time_cut, for records in any order. */
+bool time_cut_note(void *arg, const struct record *record, struct error *err);
+
+/* Finds the last checkpoint from before that time, and moves *end back to that time's
+ * cut. The log must be good up to *end. The caller frees the checkpoint's bytes. */
 bool earlier_find(const struct stopped_store *store, const struct loaded_checkpoint *newest,
                   int64_t until_ms, struct loaded_checkpoint *checkpoint, uint64_t *end,
                   struct error *err);

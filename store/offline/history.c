@@ -1,10 +1,10 @@
 #include "store/offline/history.h"
 
-#include "common/clock.h"
 #include "common/file.h"
 #include "common/memory.h"
 #include "common/pack.h"
 #include "common/table.h"
+#include "store/offline/earlier.h"
 
 struct bytes checkpoint_part(const struct loaded_checkpoint *loaded, const char *name)
 {
@@ -20,7 +20,7 @@ struct bytes checkpoint_part(const struct loaded_checkpoint *loaded, const char 
 struct history_walk {
     const struct store_history *history;
     struct bytes topic;
-    int64_t until_ms;
+    uint64_t end;
     record_visitor visit;
     void *arg;
     bool ok;
@@ -31,7 +31,7 @@ struct history_walk {
 static bool visit_logged(void *arg, const struct record *record)
 {
     struct history_walk *walk = arg;
-    if (!walk->ok || record->store_ms > walk->until_ms)
+    if (!walk->ok || record->offset >= walk->end)
         return false;
     walk->ok = walk->visit(walk->arg, record, walk->err);
     return walk->ok;
@@ -66,7 +66,7 @@ static bool visit_archived(void *arg, const struct record *record, struct error 
         return true;
     *end = record->offset + record->size;
     return record->offset >= commitlog_first(walk->history->store.log) ||
-           record->store_ms > walk->until_ms || walk->visit(walk->arg, record, err);
+           record->offset >= walk->end || walk->visit(walk->arg, record, err);
 }
 
 static bool walk_object(void *arg, const struct archive_entry *entry, struct error *err)
@@ -104,41 +104,36 @@ static bool walk_older_than_catalog(struct history_walk *walk, struct bytes part
     return ok;
 }
 
-bool store_history_walk(const struct store_history *history, struct bytes topic, int64_t until_ms,
-                        record_visitor visit, void *arg, struct error *err)
+static bool walk_archive(struct history_walk *walk)
 {
-    struct history_walk walk = {history, topic, until_ms, visit, arg, true, err};
-    struct bytes parts = history->newest.found ? history->newest.checkpoint.parts : NO_BYTES;
-    bool ok = walk_older_than_catalog(&walk, parts) &&
-              archive_saved_visit(parts, walk_object, &walk, err) && walk_log(&walk, 0);
-    table_clear(&walk.visited, free);
+    const struct loaded_checkpoint *newest = &walk->history->newest;
+    struct bytes parts = newest->found ? newest->checkpoint.parts : NO_BYTES;
+    bool ok = walk_older_than_catalog(walk, parts) &&
+              archive_saved_visit(parts, walk_object, walk, walk->err);
+    table_clear(&walk->visited, free);
     return ok;
 }
 
-struct stop_search {
-    int64_t until_ms;
-    int64_t stop_ms;
-    bool is_early;
-};
-
-static bool note_stop(void *arg, const struct record *record, struct error *err)
+bool store_history_walk(const struct store_history *history, struct bytes topic, uint64_t end,
+                        record_visitor visit, void *arg, struct error *err)
 {
-    (void)err;
-    struct stop_search *search = arg;
-    if (record->store_ms <= search->until_ms)
-        search->is_early |= search->stop_ms - record->store_ms > CLOCK_TOLERANCE_MS;
-    else if (!search->stop_ms)
-        search->stop_ms = record->store_ms;
-    return true;
+    struct history_walk walk = {history, topic, end, visit, arg, true, err};
+    return walk_archive(&walk) && walk_log(&walk, 0);
 }
 
-bool store_history_find_early_stop(const struct store_history *history, int64_t until_ms,
-                                   int64_t *stop_ms, struct error *err)
+bool store_history_find_end(const struct store_history *history, struct bytes topic,
+                            int64_t until_ms, uint64_t *end, struct error *err)
 {
-    struct stop_search search = {until_ms};
-    struct history_walk walk = {history, NO_BYTES, INT64_MAX, note_stop, &search, true, err};
-    bool ok = walk_log(&walk, 0);
-    *stop_ms = search.is_early ? search.stop_ms : 0;
+    struct time_cut cut = {until_ms};
+    struct history_walk walk = {history, topic, UINT64_MAX, time_cut_note, &cut, true, err};
+    *end = UINT64_MAX;
+    if (until_ms == INT64_MAX)
+        return true;
+    /* Damage past that time is no reason to fail. */
+    if (!walk_log(&walk, 0) && !cut.is_past)
+        return false;
+    bool ok = cut.end || walk_archive(&walk);
+    *end = cut.end;
     return ok;
 }
 
@@ -174,7 +169,7 @@ bool store_history_open(struct store_history *history, const char *root, const c
         return false;
     const struct checkpoint_place *place = &history->newest.checkpoint.place;
     history->newest_ms = history->newest.found ? MAX_OF(place->last_ms, 0) : 0;
-    struct history_walk walk = {history, NO_BYTES, INT64_MAX, note_time, history, true, err};
+    struct history_walk walk = {history, NO_BYTES, UINT64_MAX, note_time, history, true, err};
     return walk_log(&walk, history->newest.found ? place->applied : 0);
 }
 

@@ -20,12 +20,11 @@ bool store_history_open(struct store_history *history, const char *root, const c
                         struct error *err);
 void store_history_close(struct store_history *history);
 /* Visits one topic's archived records, each queue's in order, and then every record of the log. It
- * stops at those that were stored after until_ms, and fails at damage or a missing object. */
-bool store_history_walk(const struct store_history *history, struct bytes topic, int64_t until_ms,
+ * stops at the log offset end, and fails at damage or a missing object. */
+bool store_history_walk(const struct store_history *history, struct bytes topic, uint64_t end,
                         record_visitor visit, void *arg, struct error *err);
-/* The time of the record at which such a walk stops, if later records are dated before until_ms, as
- * after a wrong clock. Otherwise 0. */
-bool store_history_find_early_stop(const struct store_history *history, int64_t until_ms,
-                                   int64_t *stop_ms, struct error *err);
+/* The end for a walk up to that time, which is INT64_MAX for all. */
+bool store_history_find_end(const struct store_history *history, struct bytes topic,
+                            int64_t until_ms, uint64_t *end, struct error *err);
 /* One part's state in a checkpoint, which it borrows. NO_BYTES if it has none. */
 struct bytes checkpoint_part(const struct loaded_checkpoint *loaded, const char *name);

@@ -91,11 +91,18 @@ static struct bytes saved_of_topic(struct bytes saved, struct bytes topic)
     return found;
 }
 
+bool topic_past_has_oldest(const struct topic_past *past)
+{
+    const struct loaded_checkpoint *oldest = &past->history->oldest;
+    const struct checkpoint_place *place = &oldest->checkpoint.place;
+    return oldest->found && (place->last_ms <= past->until_ms || place->applied <= past->end);
+}
+
 /* Purges and deletions whose records have left the log still hide what the archive holds. */
 static void apply_checkpoint(struct topic_past *past)
 {
     const struct loaded_checkpoint *oldest = &past->history->oldest;
-    if (!oldest->found || oldest->checkpoint.place.last_ms > past->until_ms)
+    if (!topic_past_has_oldest(past))
         return;
     struct bytes rest = saved_of_topic(checkpoint_part(oldest, TRIM_PART), past->topic);
     for (; rest.size >= SAVED_FLOOR_BYTES; rest = bytes_after(rest, SAVED_FLOOR_BYTES)) {
@@ -117,7 +124,7 @@ static void apply_checkpoint(struct topic_past *past)
 
 bool topic_past_find(struct topic_past *past, struct error *err)
 {
-    if (!store_history_walk(past->history, past->topic, past->until_ms, note_record, past, err))
+    if (!store_history_walk(past->history, past->topic, past->end, note_record, past, err))
         return false;
     apply_checkpoint(past);
     TABLE_FOREACH (at, &past->queues) {
@@ -152,6 +159,5 @@ bool topic_past_each(const struct topic_past *past, record_visitor visit, void *
                      struct error *err)
 {
     struct past_visit each = {past, visit, arg};
-    return store_history_walk(past->history, past->topic, past->until_ms, visit_if_held, &each,
-                              err);
+    return store_history_walk(past->history, past->topic, past->end, visit_if_held, &each, err);
 }

@@ -20,6 +20,7 @@ struct past_queue {
 struct topic_past {
     const struct store_history *history;
     struct bytes topic;
+    uint64_t end; /* As store_history_find_end gives it. */
     int64_t until_ms;
     /* Told of the broker's own records in the log, and of each deletion of the topic. */
     void (*note)(void *arg, const struct record *record);
@@ -35,6 +36,8 @@ struct topic_past {
 /* The caller fills the first part, zeroes the rest, and ends with topic_past_free. */
 bool topic_past_find(struct topic_past *past, struct error *err);
 void topic_past_free(struct topic_past *past);
+/* Whether the history's oldest checkpoint is from before the end. */
+bool topic_past_has_oldest(const struct topic_past *past);
 /* NULL where it has no messages. */
 const struct past_queue *topic_past_queue(const struct topic_past *past, int32_t id);
 /* Each queue's in order. */

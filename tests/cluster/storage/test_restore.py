@@ -106,7 +106,7 @@ def test_a_restore_from_the_running_nodes_folder_does_not_read_what_it_has_sent(
     assert bodies(node, TOPIC) == messages
 
 
-def test_a_restore_that_a_wrong_clock_stops_early_says_so(cluster):
+def test_records_of_a_clock_that_was_ahead_do_not_end_a_restore_early(cluster):
     node = cluster.node(start=False)
     disk = Disk(node)
     node.start().client.send(TOPIC, "a")
@@ -118,9 +118,15 @@ def test_a_restore_that_a_wrong_clock_stops_early_says_so(cluster):
     wait_until(lambda: stored_ahead_ms() > 60_000, "the wrong time")
     disk.shift_clock(0)
     wait_until(lambda: stored_ahead_ms() < 60_000, "the right time")
-    words = ("restore", node.store, "--topic", TOPIC, "--as", "Copy", "--until")
-    assert "clock was wrong" in cluster.cli(*words, moment(), check=False).stderr
-    assert "clock" not in cluster.cli(*words, now_ms() + 7200_000, check=False).stderr
+    wanted, until = bodies(node, TOPIC), moment()
+    node.client.send(TOPIC, "too late")
+    cluster.cli("restore", node.store, "--topic", TOPIC, "--as", "Copy", "--until", until, "--yes")
+    assert bodies(node, "Copy") == wanted
+    node.stop()
+    cluster.cli("restore", node.store, "--into", cluster.folder / "whole", "--until", until)
+    node.wipe()
+    (cluster.folder / "whole").rename(node.store)
+    assert bodies(node.start(namesrvAddr=""), TOPIC) == wanted
 
 
 def test_a_deleted_consumer_groups_offsets_do_not_come_back(cluster, node):

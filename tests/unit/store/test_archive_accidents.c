@@ -55,9 +55,12 @@ static void pass_over_record(void *arg, const struct record *record)
 static uint64_t count_restorable(struct rig *rig, const char *topic, int64_t until_ms)
 {
     struct store_history history = {0};
-    struct topic_past past = {&history, bytes_of(topic), until_ms, .note = pass_over_record};
+    struct topic_past past = {&history, bytes_of(topic), .until_ms = until_ms,
+                              .note = pass_over_record};
     struct error err;
-    if (!store_history_open(&history, rig->root, NULL, &err) || !topic_past_find(&past, &err))
+    if (!store_history_open(&history, rig->root, NULL, &err) ||
+        !store_history_find_end(&history, past.topic, until_ms, &past.end, &err) ||
+        !topic_past_find(&past, &err))
         fail_msg("%s", err.text);
     topic_past_free(&past);
     store_history_close(&history);
