@@ -5,15 +5,15 @@
 #include "node/bucket/publisher.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "common/clock.h"
-#include "common/log.h"
 #include "common/memory.h"
 #include "common/net/workers.h"
+#include "node/bucket/outcome.h"
+#include "node/bucket/sweeper.h"
 #include "store/archive/archive.h"
 #include "store/archive/catalog.h"
-#include "store/bucket/sweep.h"
+#include "store/bucket/point.h"
 #include "store/replicate.h"
 #include "store/space.h"
 
@@ -23,8 +23,6 @@
 #define TICK_MAX_MS 1000
 #define RETRY_MAX_MS 5000
 #define BEHIND_MIN_MS 10000
-#define SWEEP_MAX_MS 3600000
-#define SWEEP_RETRY_MS 60000
 
 struct publisher {
     const struct journal *journal;
@@ -33,6 +31,7 @@ struct publisher {
     struct lineage lineage;
     struct bucket *bucket;
     struct workers *workers;
+    struct sweeper *sweeper;
     struct timer *timer;
     struct bucket_mark mark; /* The last one appended. Its writer is 0 unless this node leads. */
     int64_t whole_ms; /* By steady_ms: up to when the newest point has the log, or the lead. */
@@ -54,16 +53,6 @@ struct publisher {
     int64_t next_point_ms;
     struct error folder_failure;
     struct error point_failure;
-
-    /* Likewise while is_sweeping. */
-    bool is_sweeping;
-    struct bucket_sweep sweep;
-    bool is_swept;
-    struct error sweep_error;
-
-    int64_t next_sweep_ms;
-    struct error sweep_failure;
-    char *other_copy;
 };
 
 static int64_t period_ms(const struct publisher *publisher)
@@ -71,102 +60,11 @@ static int64_t period_ms(const struct publisher *publisher)
     return publisher->settings->interval_ms / PERIODS_AN_INTERVAL;
 }
 
-/* Logs only the start and the end of a run of failures. */
-static void note_outcome(struct error *failure, bool ok, const struct error *err, const char *job)
-{
-    if (ok && *failure->text)
-        log_info("can %s again", job);
-    bool was_failing = *failure->text;
-    *failure = ok ? (struct error){0} : *err;
-    if (!ok)
-        error_context(failure, "cannot %s", job);
-    if (!ok && !was_failing)
-        log_error("%s", failure->text);
-}
-
-static void gather_from(const struct catalog_view *catalog, size_t from, struct object_set *shared,
-                        struct object_set *local)
-{
-    for (size_t i = from; i < catalog->count; i++) {
-        const struct archive_entry *entry = &catalog->objects[i];
-        object_set_add(entry->is_shared ? shared : local, &entry->summary.id);
-    }
-}
-
-static void gather_objects(const struct store *store, size_t from, struct object_set *shared,
-                           struct object_set *local)
-{
-    struct catalog_view *catalog = archive_catalog(store);
-    gather_from(catalog, from, shared, local);
-    catalog_view_release(catalog);
-}
-
-static void run_sweep(void *arg)
-{
-    struct publisher *publisher = arg;
-    publisher->is_swept = bucket_sweep_run(&publisher->sweep, &publisher->sweep_error);
-}
-
-static void note_other_copy(struct publisher *publisher, const struct point_tips *tips)
-{
-    char *other = NULL;
-    if (tips->count > 0)
-        other = text_format("another copy of this group, at %s, has written %s/%s/" BUCKET_POINTS
-                            "%010" PRIx64 "/, so nothing that the two share is deleted",
-                            tips->points[0].node, bucket_url(publisher->bucket),
-                            publisher->lineage.folder, tips->points[0].name.writer);
-    if (other && !publisher->other_copy)
-        log_warn("%s", other);
-    free(publisher->other_copy);
-    publisher->other_copy = other;
-}
-
-static void sweep_done(void *arg)
-{
-    struct publisher *publisher = arg;
-    struct bucket_sweep *sweep = &publisher->sweep;
-    int64_t rest_ms = MIN_OF(sweep->window_ms / 2, SWEEP_MAX_MS);
-    publisher->is_sweeping = false;
-    publisher->next_sweep_ms =
-        steady_ms() + (publisher->is_swept ? rest_ms : MIN_OF(rest_ms, SWEEP_RETRY_MS));
-    if (publisher->mark.writer) {
-        note_outcome(&publisher->sweep_failure, publisher->is_swept, &publisher->sweep_error,
-                     "clean up the bucket");
-        if (publisher->is_swept)
-            note_other_copy(publisher, &sweep->others);
-        struct error why;
-        error_set(&why, "%s does not have it", bucket_url(publisher->bucket));
-        for (size_t i = 0; i < sweep->missing.count; i++)
-            archive_note_unreadable(publisher->journal->store, &sweep->missing.ids[i], &why);
-    }
-    if (sweep->deleted > 0)
-        log_info("deleted %zu objects and restore points from the bucket", sweep->deleted);
-    bucket_sweep_free(sweep);
-}
-
-static void start_sweep(struct publisher *publisher)
-{
-    const struct store *store = publisher->journal->store;
-    const struct bucket_settings *settings = publisher->settings;
-    /* Within two intervals every live copy of the group has shown itself by a point. */
-    int64_t window_ms = MAX_OF(settings->restore_window_ms, 2 * settings->interval_ms);
-    struct bucket_sweep *sweep = &publisher->sweep;
-    *sweep = (struct bucket_sweep){publisher->bucket, archive_backend_of(store, false), window_ms,
-                                   lineage_copy(&publisher->lineage), publisher->mark.writer};
-    sweep->origin = archive_status(store).origin;
-    /* No client finds such a node. It is a backup that is being tried out, and the group that it
-     * was copied from may only be stopped. */
-    sweep->spares_inherited = !*publisher->identity->nameservers;
-    gather_objects(store, 0, &sweep->objects, &sweep->local_objects);
-    publisher->is_sweeping = true;
-    workers_run(publisher->workers, run_sweep, sweep_done, publisher);
-}
-
 static void fill_draft(void *arg)
 {
     struct publisher *publisher = arg;
     struct restore_point *draft = &publisher->draft;
-    gather_from(publisher->catalog, 0, &draft->objects, &draft->local_objects);
+    object_sets_add_catalog(publisher->catalog, 0, &draft->objects, &draft->local_objects);
     point_set_snapshot(draft, publisher->snapshot);
 }
 
@@ -221,8 +119,10 @@ static void follow_archive(struct publisher *publisher)
     struct archive_status status = archive_status(store);
     if (status.end == draft->log_end)
         return;
-    gather_objects(store, archive_seek(store, draft->log_end), &draft->objects,
-                   &draft->local_objects);
+    struct catalog_view *catalog = archive_catalog(store);
+    object_sets_add_catalog(catalog, archive_seek(store, draft->log_end), &draft->objects,
+                            &draft->local_objects);
+    catalog_view_release(catalog);
     draft->log_end = status.end;
     publisher->shared_from = status.shared_from;
     draft->name.until_ms = status.end_ms;
@@ -261,8 +161,7 @@ static void published(void *arg)
         now_ms + (publisher->is_published ? rest_ms : MIN_OF(rest_ms, RETRY_MAX_MS));
     if (publisher->is_published) {
         publisher->whole_ms = publisher->draft_whole_ms;
-        if (!publisher->is_sweeping && now_ms >= publisher->next_sweep_ms)
-            start_sweep(publisher);
+        sweeper_start_if_due(publisher->sweeper, &publisher->lineage, publisher->mark.writer);
     }
     step(publisher);
 }
@@ -360,7 +259,8 @@ static void lead(void *arg)
         group_folder_new(publisher->identity->broker_name, mark->folder);
     bucket_hold_uploads(publisher->bucket, true);
     publisher->whole_ms = steady_ms();
-    publisher->next_point_ms = publisher->next_sweep_ms = 0;
+    publisher->next_point_ms = 0;
+    sweeper_lead(publisher->sweeper);
     timer_every(publisher->timer, MIN_OF(period_ms(publisher) / 4, TICK_MAX_MS));
 }
 
@@ -370,10 +270,8 @@ static void step_down(void *arg)
     if (!publisher->workers)
         return;
     publisher->mark.writer = 0;
-    publisher->folder_failure = publisher->point_failure = publisher->sweep_failure =
-        (struct error){0};
-    free(publisher->other_copy);
-    publisher->other_copy = NULL;
+    publisher->folder_failure = publisher->point_failure = (struct error){0};
+    sweeper_step_down(publisher->sweeper);
     bucket_set_writer(publisher->bucket, 0);
     timer_stop(publisher->timer);
 }
@@ -444,6 +342,8 @@ bool publisher_open(struct publisher *publisher, struct error *err)
     if (!publisher->bucket)
         return error_context(err, "archiveUrl");
     publisher->workers = workers_new(journal->loop, "bucket", 2);
+    publisher->sweeper = sweeper_new(journal->store, publisher->settings, publisher->identity,
+                                     publisher->bucket, publisher->workers);
     publisher->timer = timer_new(journal->loop, step, publisher);
     archive_share(journal->store, bucket_backend_new(publisher->bucket, BUCKET_OBJECTS),
                   period_ms(publisher));
@@ -467,6 +367,7 @@ void publisher_free(struct publisher *publisher)
 {
     point_free(&publisher->draft);
     lineage_free(&publisher->lineage);
+    sweeper_free(publisher->sweeper);
     bucket_close(publisher->bucket);
     free(publisher);
 }
@@ -482,7 +383,7 @@ bool publisher_is_well(const struct publisher *publisher, struct error *why)
     struct archive_status status = archive_status(store);
     const struct error *failures[] = {&publisher->folder_failure, &status.write_failure,
                                       &status.read_failure, &publisher->point_failure,
-                                      &publisher->sweep_failure};
+                                      sweeper_failure(publisher->sweeper)};
     for (size_t i = 0; i < COUNT_OF(failures); i++)
         if (*failures[i]->text)
             return error_set(why, "%s", failures[i]->text);
@@ -503,5 +404,5 @@ bool publisher_is_well(const struct publisher *publisher, struct error *why)
 
 const char *publisher_other_copy(const struct publisher *publisher)
 {
-    return publisher->other_copy;
+    return sweeper_other_copy(publisher->sweeper);
 }

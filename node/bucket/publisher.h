@@ -1,5 +1,5 @@
 /* node/bucket/publisher.h: ties a node to its group's bucket. The archive uploads the log. This
- * adds, on a master, the restore points and the sweep.
+ * adds, on a master, the restore points, and starts the sweeper after one.
  *
  * Threads: the loop's thread only. */
 #pragma once

@@ -1,4 +1,5 @@
 #include "common/memory.h"
+#include "store/archive/catalog.h"
 #include "store/bucket/point.h"
 
 void object_set_add(struct object_set *set, const struct object_id *id)
@@ -8,6 +9,15 @@ void object_set_add(struct object_set *set, const struct object_id *id)
         set->ids = reallocate(set->ids, set->capacity, sizeof *set->ids);
     }
     set->ids[set->count++] = *id;
+}
+
+void object_sets_add_catalog(const struct catalog_view *catalog, size_t from,
+                             struct object_set *shared, struct object_set *local)
+{
+    for (size_t i = from; i < catalog->count; i++) {
+        const struct archive_entry *entry = &catalog->objects[i];
+        object_set_add(entry->is_shared ? shared : local, &entry->summary.id);
+    }
 }
 
 static int compare_ids(const void *left, const void *right)

@@ -5,6 +5,8 @@
 #include "common/content.h"
 #include "store/bucket/bucket.h"
 
+struct catalog_view;
+
 /* A zeroed one is empty. */
 struct object_set {
     struct object_id *ids;
@@ -12,6 +14,9 @@ struct object_set {
     size_t capacity;
 };
 void object_set_add(struct object_set *set, const struct object_id *id);
+/* Adds the objects from that index on, each to the set of its backend. */
+void object_sets_add_catalog(const struct catalog_view *catalog, size_t from,
+                             struct object_set *shared, struct object_set *local);
 /* In the order of the log, without repeats. The calls below need that. */
 void object_set_sort(struct object_set *set);
 /* The index, or the count if it is not there. */
