@@ -43,6 +43,8 @@ struct publisher {
     struct catalog_view *catalog; /* As of the snapshot. */
     uint64_t shared_from;         /* The archive's, at the draft's end. */
     bool is_published;
+    struct point_name last_point; /* Its writer is 0 while there is none. */
+    bool has_lost_point;
     struct error draft_error;
     bool is_folder_found;
 
@@ -143,6 +145,11 @@ static void publish(void *arg)
                                     publisher->shared_from);
     publisher->is_published =
         is_whole && point_put(publisher->bucket, draft, &publisher->draft_error);
+    if (publisher->is_published) {
+        publisher->has_lost_point = publisher->last_point.writer == draft->name.writer &&
+                                    point_is_gone(publisher->bucket, &publisher->last_point);
+        publisher->last_point = draft->name;
+    }
     if (publisher->is_published || !is_whole)
         point_free(draft);
 }
@@ -161,6 +168,9 @@ static void published(void *arg)
         now_ms + (publisher->is_published ? rest_ms : MIN_OF(rest_ms, RETRY_MAX_MS));
     if (publisher->is_published) {
         publisher->whole_ms = publisher->draft_whole_ms;
+        /* The bucket may have been emptied. What the log still has can be uploaded again. */
+        if (publisher->has_lost_point)
+            sweeper_hurry(publisher->sweeper);
         sweeper_start_if_due(publisher->sweeper, &publisher->lineage, publisher->mark.writer);
     }
     step(publisher);

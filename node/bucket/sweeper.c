@@ -21,6 +21,7 @@ struct sweeper {
     struct workers *workers;
     bool is_leading;
     int64_t next_ms;
+    bool is_hurried;
     struct error failure;
     char *other_copy;
 
@@ -75,6 +76,15 @@ static void note_other_copy(struct sweeper *sweeper)
     sweeper->other_copy = other;
 }
 
+static void note_missing(struct sweeper *sweeper, const struct object_id *id)
+{
+    char name[OBJECT_NAME_BYTES];
+    struct error why;
+    object_name(id, name);
+    error_set(&why, "%s lacks the object %s", bucket_url(sweeper->bucket), name);
+    archive_note_unreadable(sweeper->store, id, &why);
+}
+
 static void sweep_done(void *arg)
 {
     struct sweeper *sweeper = arg;
@@ -87,20 +97,24 @@ static void sweep_done(void *arg)
                      "clean up the bucket");
         if (sweeper->is_swept)
             note_other_copy(sweeper);
-        struct error why;
-        error_set(&why, "%s does not have it", bucket_url(sweeper->bucket));
         for (size_t i = 0; i < sweep->missing.count; i++)
-            archive_note_unreadable(sweeper->store, &sweep->missing.ids[i], &why);
+            note_missing(sweeper, &sweep->missing.ids[i]);
     }
     if (sweep->deleted > 0)
         log_info("deleted %zu objects and restore points from the bucket", sweep->deleted);
     bucket_sweep_free(sweep);
 }
 
+void sweeper_hurry(struct sweeper *sweeper)
+{
+    sweeper->is_hurried = true;
+}
+
 void sweeper_start_if_due(struct sweeper *sweeper, const struct lineage *lineage, uint64_t writer)
 {
-    if (sweeper->is_sweeping || steady_ms() < sweeper->next_ms)
+    if (sweeper->is_sweeping || (steady_ms() < sweeper->next_ms && !sweeper->is_hurried))
         return;
+    sweeper->is_hurried = false;
     const struct store *store = sweeper->store;
     const struct bucket_settings *settings = sweeper->settings;
     /* Within two intervals every live copy of the group has shown itself by a point. */

@@ -16,6 +16,8 @@ struct sweeper *sweeper_new(struct store *store, const struct bucket_settings *s
                             struct workers *workers);
 void sweeper_lead(struct sweeper *sweeper);
 void sweeper_step_down(struct sweeper *sweeper);
+/* Makes the next sweep due, even if one is under way. */
+void sweeper_hurry(struct sweeper *sweeper);
 /* Only right after this writer has published a restore point. */
 void sweeper_start_if_due(struct sweeper *sweeper, const struct lineage *lineage, uint64_t writer);
 

@@ -1,5 +1,6 @@
 #include "store/bucket/point.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <libdeflate.h>
 #include <stdio.h>
@@ -201,6 +202,18 @@ bool point_get(struct bucket *bucket, const struct point_name *name, struct rest
     free(key);
     buffer_free(&encoded);
     return ok;
+}
+
+bool point_is_gone(struct bucket *bucket, const struct point_name *name)
+{
+    struct buffer first = {0};
+    struct error err = {0};
+    char *key = key_of(bucket, name);
+    bool is_gone =
+        !s3_get_range(bucket_client(bucket), key, 0, 1, &first, &err) && err.system_code == ENOENT;
+    free(key);
+    buffer_free(&first);
+    return is_gone;
 }
 
 bool point_delete(struct bucket *bucket, const struct point_name *name, struct error *err)

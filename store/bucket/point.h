@@ -59,6 +59,8 @@ bool point_put(struct bucket *bucket, const struct restore_point *point, struct 
 /* The caller ends with point_free, after a failure too. */
 bool point_get(struct bucket *bucket, const struct point_name *name, struct restore_point *point,
                struct error *err);
+/* False where the bucket does not say so. */
+bool point_is_gone(struct bucket *bucket, const struct point_name *name);
 bool point_delete(struct bucket *bucket, const struct point_name *name, struct error *err);
 
 struct point_list {

@@ -298,6 +298,23 @@ def test_a_missing_object_is_never_skipped_and_is_uploaded_again_while_the_log_h
     assert "missing" in trouble(cluster, node) or "NoSuchKey" in trouble(cluster, node)
 
 
+def test_a_bucket_that_was_emptied_is_filled_again_without_a_restart(place, s3):
+    node = place.node(namesrvAddr="")
+    node.client.send_many(TOPIC, sent := [os.urandom(3000) for _ in range(40)])
+    place.catch_up()
+    place.catch_up()  # The first sweep has begun, and the next is an hour away.
+    node.freeze()
+    lost = place.keys("objects")
+    for key in s3.objects(place.prefix):
+        s3.call("DELETE", key)
+    node.thaw()
+    wait_until(lambda: set(lost) <= set(place.keys("objects")), "new uploads")
+    place.catch_up()
+    node.wipe()
+    place.restore("--into", node.store)
+    assert bodies(node.start(), TOPIC) == sent
+
+
 def test_what_has_expired_or_was_never_recorded_is_cleaned_up(place, s3):
     def hang_up_after_upload(asked):
         answer = asked.pass_to(s3)
