@@ -35,6 +35,7 @@ struct session_type {
 struct client_session {
     const struct session_type *type;
     struct host host;
+    bool is_side_channel; /* Its client asks here, and pulls over another connection. */
 };
 
 static inline bool session_is_open(const struct client_session *session)

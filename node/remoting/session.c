@@ -116,7 +116,9 @@ static struct client_session *session_of(const struct remoting *remoting, struct
     void **attachment = peer_attachment(peer);
     if (!*attachment) {
         struct peer_session *session = NEW(struct peer_session);
-        *session = (struct peer_session){{&remoting_session, *peer_host(peer)}, peer, remoting};
+        bool is_vip = peer_local_host(peer)->port == remoting->settings->port - 2;
+        *session =
+            (struct peer_session){{&remoting_session, *peer_host(peer), is_vip}, peer, remoting};
         *attachment = session;
     }
     return *attachment;

@@ -2,9 +2,8 @@
 
 #include "common/memory.h"
 #include "ha/freshness.h"
+#include "node/broker/consume/told_offsets.h"
 #include "node/broker/consume/weaken.h"
-
-#define ANY_GROUP BYTES("*")
 
 /* The reuses that bear on one topic. */
 struct doubt {
@@ -35,17 +34,13 @@ struct checked_reader {
      * have kept the offset, it goes back to here. */
     bool is_on_trust;
     uint64_t trusted_from;
-
-    /* Questions about a queue's bounds name no group, so these are in an entry for ANY_GROUP. */
-    bool was_told;
-    bool seeks;
-    uint64_t told;
 };
 
 struct rewinds {
     struct rewind_sources uses;
     struct table sessions; /* A session's address in memory to a table from position to reader. */
     size_t count;
+    struct told_offsets *told;
 };
 
 static struct bytes key_of(struct client_session *const *session)
@@ -119,22 +114,11 @@ static struct queue *queue_at(const struct rewinds *rewinds, struct position pos
     return store_find_queue(rewinds->uses.journal->store, position.topic, position.queue_id);
 }
 
-/* Java asks for the queue's bounds before each seek, and a new consumer asks for its end. */
 static bool chose_offset(const struct rewinds *rewinds, struct client_session *session,
-                         struct position position, struct doubt doubt, uint64_t offset,
-                         bool may_seek)
+                         struct position position, uint64_t offset, bool may_seek)
 {
-    position.group = ANY_GROUP;
-    const struct checked_reader *asked = find_reader(rewinds, session, position, doubt);
-    return asked && asked->was_told && (asked->told == offset || (asked->seeks && may_seek)) &&
+    return told_offsets_cover(rewinds->told, session, position, offset, may_seek) &&
            !CONSUME_WEAKENED(WEAK_NO_SEEKS);
-}
-
-static bool has_asked(const struct rewinds *rewinds, struct client_session *session,
-                      struct position position, struct doubt doubt)
-{
-    position.group = ANY_GROUP;
-    return find_reader(rewinds, session, position, doubt) != NULL;
 }
 
 /* Past the master's end, a consumer has been in another log, whether or not we knew of one. */
@@ -163,6 +147,11 @@ struct pull_check {
     struct read_miss *miss;
 };
 
+static bool may_seek(const struct pull_check *pull)
+{
+    return pull->offsets.has_filter && !pull->name.is_pushed;
+}
+
 static enum offset_verdict check_pull(const struct rewinds *rewinds, const struct pull_check *pull,
                                       struct checked_reader *reader)
 {
@@ -181,7 +170,7 @@ static enum offset_verdict check_pull(const struct rewinds *rewinds, const struc
                  pull->doubt.recent_from != NO_REUSE && has_jumped(reader, offsets.next);
     if (!pull->overshoots &&
         ((reader->state == READER_SAFE && !jumps) || insists ||
-         chose_offset(rewinds, pull->session, name.position, pull->doubt, offsets.next, !commits)))
+         chose_offset(rewinds, pull->session, name.position, offsets.next, may_seek(pull))))
         return OFFSET_GOOD;
     uint64_t from = pull->doubt.recent_from;
     if (reader->state == READER_STALE || reader->state == READER_SENT_BACK)
@@ -222,14 +211,14 @@ static enum offset_verdict check_unproven(const struct rewinds *rewinds,
     return verdict;
 }
 
-/* Only a connection's first offset needs it, and none does that may be this node's own answer.
+/* Only a connection's first offset needs it, and none does that is this node's own answer.
  * False for READ_COLD. */
 static bool check_first_offset(const struct rewinds *rewinds, struct client_session *session,
                                struct reader_name name, uint64_t offset,
                                struct checked_reader *reader, struct read_miss *miss)
 {
     if (reader->state == READER_SENT_BACK || reader->state == READER_SAFE || reader->is_on_trust ||
-        has_asked(rewinds, session, name.position, reader->doubt))
+        chose_offset(rewinds, session, name.position, offset, false))
         return true;
     enum offset_verdict verdict =
         check_strangers_offset(&rewinds->uses, name, offset, &reader->trusted_from, miss);
@@ -245,7 +234,7 @@ static enum offset_verdict check_trust(const struct rewinds *rewinds, const stru
     struct pull_offsets offsets = pull->offsets;
     if (!check_first_offset(rewinds, pull->session, pull->name, offsets.next, reader, pull->miss))
         return OFFSET_COLD;
-    bool is_library = offsets.is_managed || !offsets.has_filter || pull->name.is_pushed;
+    bool is_library = offsets.is_managed || !may_seek(pull);
     if (!reader->is_on_trust || !is_library ||
         known_readers_await_heartbeat(rewinds->uses.readers, pull->name))
         return verdict;
@@ -253,7 +242,7 @@ static enum offset_verdict check_trust(const struct rewinds *rewinds, const stru
     uint64_t next = verdict == OFFSET_STALE ? *pull->restart : offsets.next;
     if (next <= reader->trusted_from ||
         known_readers_have_client(rewinds->uses.readers, pull->name) ||
-        has_asked(rewinds, pull->session, pull->name.position, pull->doubt))
+        chose_offset(rewinds, pull->session, pull->name.position, offsets.next, may_seek(pull)))
         return verdict;
     *pull->restart = reader->trusted_from;
     reader->from = reuse_in_log(rewinds->uses.reuses, false);
@@ -422,14 +411,14 @@ enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct c
     if (reader && reader->state == READER_SENT_BACK)
         return offset > reader->next ? OFFSET_STALE : OFFSET_GOOD;
 
-    if (is_deliberate || chose_offset(rewinds, session, position, doubt, offset, !is_push))
+    if (is_deliberate || chose_offset(rewinds, session, position, offset, !is_push))
         return OFFSET_GOOD;
     uint64_t from = doubt.recent_from;
     uint64_t safe = 0;
     struct reader_name name = name_reader(rewinds->uses.clients, session, position);
     enum offset_verdict verdict =
         check_held_offset(&rewinds->uses, name, is_push, offset, &from, &safe, miss);
-    if (verdict == OFFSET_GOOD)
+    if (verdict == OFFSET_GOOD && offsets_get(rewinds->uses.offsets, position) == NO_OFFSET)
         return check_first_commit(rewinds, caller, name, offset, miss);
     if (verdict == OFFSET_STALE && !is_forwarded)
         reader = need_reader(rewinds, session, position, doubt);
@@ -470,16 +459,10 @@ void rewinds_note_served(struct rewinds *rewinds, struct client_session *session
 void rewinds_note_answer(struct rewinds *rewinds, const struct caller *caller,
                          struct topic_queue queue, uint64_t offset, bool is_start)
 {
-    struct position position = {queue.topic, ANY_GROUP, queue.queue_id};
+    struct position position = {queue.topic, .queue_id = queue.queue_id};
     struct doubt doubt = doubt_about(rewinds, position.topic);
-    if ((!doubt.log_id && !doubt.topic_id) || !queue_at(rewinds, position) || caller->is_forwarded)
-        return;
-    struct checked_reader *reader = need_reader(rewinds, caller->session, position, doubt);
-    if (!reader)
-        return;
-    reader->was_told = true;
-    reader->told = offset;
-    reader->seeks |= is_start;
+    if ((doubt.log_id || doubt.topic_id) && queue_at(rewinds, position) && !caller->is_forwarded)
+        told_offsets_note(rewinds->told, caller->session, position, offset, is_start);
 }
 
 static void free_readers(void *readers)
@@ -490,6 +473,7 @@ static void free_readers(void *readers)
 
 void rewinds_drop_session(struct rewinds *rewinds, struct client_session *session)
 {
+    told_offsets_drop_session(rewinds->told, session);
     struct table *readers = table_remove(&rewinds->sessions, key_of(&session));
     if (!readers)
         return;
@@ -501,11 +485,13 @@ struct rewinds *rewinds_new(const struct rewind_sources *sources)
 {
     struct rewinds *rewinds = NEW(struct rewinds);
     rewinds->uses = *sources;
+    rewinds->told = told_offsets_new(sources->reuses);
     return rewinds;
 }
 
 void rewinds_free(struct rewinds *rewinds)
 {
     table_clear(&rewinds->sessions, free_readers);
+    told_offsets_free(rewinds->told);
     free(rewinds);
 }

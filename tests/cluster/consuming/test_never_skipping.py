@@ -92,6 +92,19 @@ def test_a_deliberate_seek_works_after_a_promotion(cluster):
         assert client.pull(TOPIC, 0, 28, "reset", wait_ms=1).bodies == later[18:]
 
 
+def test_offsets_that_were_asked_for_on_the_vip_port_are_believed(cluster):
+    master = promote_behind(cluster, lambda node: None)
+    send(master, "later", 10)
+    with master.connection_type(f"127.0.0.1:{master.port - 2}") as vip:
+        end = vip.max_offset(TOPIC)
+        newest = send(master, "newest", 10)
+        vip.max_offset(TOPIC)  # Another consumer's question.
+        assert master.client.pull(TOPIC, 0, end, "new", wait_ms=1).bodies == newest
+        assert master.client.pull(TOPIC, 0, 25, "stale", wait_ms=1).next_offset == 10
+        vip.min_offset(TOPIC)
+        assert master.client.pull(TOPIC, 0, 25, "seeking", wait_ms=1).bodies == newest[5:]
+
+
 def test_a_seek_that_asks_for_no_bounds_works_when_it_insists(cluster):
     master = promote_behind(cluster, lambda node: None)
     later = send(master, "later", 20)

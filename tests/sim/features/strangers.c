@@ -179,9 +179,32 @@ void a_start_sends_back_late_strangers_and_undoes_no_seek(void **state)
         pull_as(&pair, "seeded", (struct pull_request){.has_filter = true, .is_managed = true}), 9);
 
     struct caller caller = {.session = &pair.master->usual.session};
+    broker_queue_bound(pair.master->broker, &caller, (struct topic_queue){BYTES(TOPIC)}, false);
+    assert_int_equal(
+        pull_as(&pair, "watched", (struct pull_request){.has_filter = true, .is_managed = true}),
+        5);
     broker_queue_bound(pair.master->broker, &caller, (struct topic_queue){BYTES(TOPIC)}, true);
     assert_int_equal(
         pull_as(&pair, "seeking", (struct pull_request){.has_filter = true, .is_managed = true}),
         9);
+    pair_destroy(&pair);
+}
+
+void a_commit_before_the_heartbeat_does_not_make_a_group_a_stranger(void **state)
+{
+    (void)state;
+    static struct pair pair;
+    pair_create(&pair, 1);
+    make_topic(&pair);
+    pair_promote_behind(&pair);
+    make_topic(&pair);
+    time_leap(REUSE_RECENT_MS);
+    pair_pass_time(&pair, 6000);
+    struct position position = {BYTES(TOPIC), BYTES("pushed")};
+    ask_commit_one_way((struct sim_call){&pair}, position, 7);
+    broker_session_closed(pair.master->broker, &pair.master->usual.session);
+    ask_commit_one_way((struct sim_call){&pair}, position, 8);
+    assert_int_equal(
+        pull_as(&pair, "pushed", (struct pull_request){.has_filter = true, .consumed = 8}), 9);
     pair_destroy(&pair);
 }
