@@ -90,7 +90,12 @@ class Site:
     def _whole_under(self):
         lines = self.cluster.cli("status", "--json", check=False).stdout.splitlines()
         group = json.loads(lines[0]) if lines else {}
-        in_sync = {entry["address"] for entry in group.get("nodes", []) if entry.get("in_sync")}
+        # A master that has yet to hear from a restored nameserver still lists the old set.
+        in_sync = {
+            entry["address"]
+            for entry in group.get("nodes", [])
+            if entry.get("in_sync") and (entry.get("following") or entry["role"] == "master")
+        }
         if not group.get("writable") or not in_sync >= {node.address for node in self.nodes}:
             return None
         return next((node for node in self.nodes if node.address == group["master"]), None)
