@@ -13,7 +13,9 @@
 /* Bodies that are already compressed or encrypted shrink no more at the usual level than at this
  * one, which takes half the time. Text would take far more room, so a trial decides. */
 #define FAST_LEVEL (-7)
-#define BLOCKS_A_TRIAL 32
+#define FIRST_TRIAL_BLOCK 32
+/* A trial costs as much as three fast blocks. */
+#define BLOCKS_A_TRIAL 256
 /* The fast level may take this fraction more room. */
 #define FAST_EXTRA_DIVISOR 8
 
@@ -114,7 +116,7 @@ bool object_writer_add_block(struct object_writer *writer, struct bytes records,
 {
     INVARIANT(writer->page_keys.size == 0);
     writer->data_blocks++;
-    if (++writer->topic_blocks % BLOCKS_A_TRIAL == 0)
+    if (++writer->topic_blocks % BLOCKS_A_TRIAL == FIRST_TRIAL_BLOCK)
         writer->is_fast = fast_level_is_enough(writer, records);
     return add_block(writer, records, writer->is_fast ? FAST_LEVEL : USUAL_LEVEL, err);
 }
