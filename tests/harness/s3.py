@@ -1,4 +1,5 @@
-"""Real S3 servers from conda-forge, a small client, and a server whose answers a test decides."""
+"""Real S3 servers from conda-forge, a small client, a server whose answers a test decides, and a
+stand-in for benchmarks."""
 
 import asyncio
 import hashlib
@@ -6,7 +7,9 @@ import hmac
 import http.client
 import http.server
 import json
+import select
 import shutil
+import socket
 import threading
 import time
 import urllib.parse
@@ -185,11 +188,13 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def read_body(self, size):
+        return self.rfile.read(size)
+
     def handle_any(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.read_body(int(self.headers.get("Content-Length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        self.server.asked.append(asked := Asked(self.command, self.path, headers, body))
-        answer = self.server.answer(asked)
+        answer = self.server.take(Asked(self.command, self.path, headers, body))
         self.close_connection = answer is None
         if answer is None:
             return
@@ -211,8 +216,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 class PlayedServer(http.server.ThreadingHTTPServer):
     """On loopback. answer(asked) gives (status, body[, headers]), or None to hang up."""
 
+    handler = _Handler
+
     def __init__(self, answer, tls=None):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", 0), self.handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.answer, self.asked = answer, []
@@ -220,9 +227,92 @@ class PlayedServer(http.server.ThreadingHTTPServer):
         self.client_env = environment(self.address)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
+    def take(self, asked):
+        self.asked.append(asked)
+        return self.answer(asked)
+
     def handle_error(self, *_):
         """Clients that are killed leave broken connections."""
 
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+
+class _DiscardingHandler(_Handler):
+    rbufsize = 0  # So that the socket still has the whole body.
+
+    def read_body(self, size):
+        room = bytearray(min(size, DiscardingServer.KEPT_BYTES))
+        self.discard(size - len(room), room)
+        if room and self.connection.recv_into(room, 0, socket.MSG_WAITALL) < len(room):
+            raise ConnectionError
+        return room
+
+    def discard(self, size, room):
+        """The low-water mark saves a wake-up for each packet, and MSG_TRUNC the copy."""
+        while size > 0:
+            step = min(size, len(room))
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, step)
+            select.select([self.connection], [], [])
+            count = self.connection.recv_into(room, step, socket.MSG_TRUNC | socket.MSG_DONTWAIT)
+            if count == 0:
+                raise ConnectionError
+            size -= count
+        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
+
+
+class DiscardingServer(PlayedServer):
+    """Stands for a bucket on other machines, whose work costs this one nothing. It receives every
+    byte, checks none, and keeps only each object's end, which the archive reads back."""
+
+    KEPT_BYTES = 256 << 10
+    handler = _DiscardingHandler
+
+    def __init__(self):
+        self.stored, self.uploads = {}, {}  # By key: the size, and the last bytes.
+        super().__init__(None)
+
+    def objects(self, prefix):
+        stored = self.stored.copy()
+        return {key: size for key, (size, _) in stored.items() if key.startswith(prefix)}
+
+    def take(self, asked):
+        key = urllib.parse.urlsplit(asked.path).path.removeprefix(f"/{BUCKET}/")
+        if not key:
+            return 200, self.listing(asked.query)
+        if asked.method in ("PUT", "POST"):
+            return 200, self.write(key, asked), {"ETag": '"unchecked"'}
+        if key not in self.stored:
+            return s3_error(404, "NoSuchKey")
+        size, end = self.stored[key]
+        if asked.method == "HEAD":
+            return 200, "", {"Content-Length": size}
+        count = asked.headers.get("range", "").removeprefix("bytes=-")
+        if not count.isdigit() or min(int(count), size) > len(end):
+            return s3_error(501, "NotImplemented")
+        end = end[-int(count) :]
+        return 206, end, {"Content-Range": f"bytes {size - len(end)}-{size - 1}/{size}"}
+
+    def write(self, key, asked):
+        if "uploads" in asked.query:
+            root = "InitiateMultipartUploadResult"
+            return f"<{root}><UploadId>1</UploadId></{root}>"
+        size, end = self.uploads.pop(key, (0, b""))
+        if asked.method == "POST":
+            self.stored[key] = size, end
+            return "<CompleteMultipartUploadResult/>"
+        size += int(asked.headers["content-length"])
+        files = self.uploads if "partNumber" in asked.query else self.stored
+        files[key] = size, (end + asked.body)[-self.KEPT_BYTES :]
+        return ""
+
+    def listing(self, query):
+        if "uploads" in query:
+            return "<ListMultipartUploadsResult/>"
+        now = time.strftime("<LastModified>%Y-%m-%dT%H:%M:%SZ</LastModified>", time.gmtime())
+        entries = "".join(
+            f"<Contents><Key>{key}</Key><Size>{size}</Size>{now}</Contents>"
+            for key, size in sorted(self.objects(query.get("prefix", "")).items())
+        )
+        return f"<ListBucketResult>{entries}</ListBucketResult>"
