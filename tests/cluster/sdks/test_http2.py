@@ -147,6 +147,16 @@ def test_headers_that_break_http_get_a_status(node):
     node.stop()
 
 
+def test_a_control_character_is_found_at_any_place_in_a_header(node):
+    client = Http2(node)
+    client.state.config.normalize_outbound_headers = False
+    for at in range(1, 19):
+        for byte in b"\0\t\n\x1f ~\x7f\x80\xff":
+            version = {"x-mq-client-version": b"x" * at + bytes([byte]) + b"x" * (19 - at)}
+            answer = client.answer(client.start("Heartbeat", framed(b""), **version))
+            assert answer["grpc-status"] == ("3" if byte in b"\0\n\x1f\x7f" else "0"), (at, byte)
+
+
 def test_what_is_not_http2_is_closed(node, sdk):
     oversized = PREFACE + bytes([255, 255, 255, 1, 4, 0, 0, 0, 1])
     bad_hpack = PREFACE + bytes([0, 0, 2, 1, 5, 0, 0, 0, 1, 0xFF, 0x7F])
