@@ -219,6 +219,9 @@ struct grpc_adapter *grpc_adapter_new(const struct grpc_sources *sources)
                                                             peer_closed, ping_answered, adapter});
     adapter->clients = grpc_clients_new(adapter);
     adapter->digester = body_digester_new();
+    const Pb__Status *ok = pb_status_ok();
+    uint8_t *room = buffer_reserve(&adapter->encoded_ok, pb__status__get_packed_size(ok));
+    adapter->encoded_ok.size = pb__status__pack(ok, room);
     admission_watch(sources->admission,
                     (struct admission_watcher){master_changed, hold_appends, adapter});
     return adapter;
@@ -239,5 +242,6 @@ void grpc_adapter_free(struct grpc_adapter *adapter)
     body_digester_free(adapter->digester);
     send_free(&adapter->send);
     buffer_free(&adapter->properties);
+    buffer_free(&adapter->encoded_ok);
     free(adapter);
 }

@@ -12,6 +12,7 @@ struct grpc_adapter {
     struct grpc_clients *clients;
     struct table spread_pollers; /* By peer. */
     struct body_digester *digester;
+    struct buffer encoded_ok; /* A Status, for the answers to sends. */
 
     /* Used again by each send. */
     struct send send;

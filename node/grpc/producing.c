@@ -39,14 +39,14 @@ static void write_results(const struct grpc_job *job, const struct send *send)
     struct grpc_call *call = job->call;
     const Pb__SendMessageRequest *request = call->request;
     Pb__SendMessageResponse response = PB__SEND_MESSAGE_RESPONSE__INIT;
-    response.status = pb_status_ok();
+    PB_SET(response, status, pb_bytes(buffer_bytes(&job->adapter->encoded_ok)));
     response.n_entries = request->n_messages;
     response.entries = grpc_allocate(call, response.n_entries * sizeof(Pb__SendResultEntry *));
     for (size_t i = 0; i < response.n_entries; i++) {
         const struct record *record = &send->records[i];
         Pb__SendResultEntry *entry = response.entries[i] = grpc_allocate(call, sizeof *entry);
         pb__send_result_entry__init(entry);
-        entry->status = response.status;
+        PB_SET(*entry, status, response.status);
         PB_SET(*entry, message_id, request->messages[i]->system_properties->message_id);
         if (entry->message_id.len == 0)
             entry->message_id = pb_bytes(properties_get(record->properties, BYTES("UNIQ_KEY")));
