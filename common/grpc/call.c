@@ -26,14 +26,9 @@ struct arena arena_after(struct buffer used)
     return (struct arena){used.data + start, used.capacity - start};
 }
 
-static void *arena_take(struct arena *arena, size_t size)
+/* Not inlined, so that the usual case saves no registers. */
+__attribute__((noinline)) static void *take_from_new_chunk(struct arena *arena, size_t size)
 {
-    size = aligned(MAX_OF(size, 1));
-    if (size <= arena->left) {
-        arena->left -= size;
-        arena->next += size;
-        return arena->next - size;
-    }
     size_t room = size > CHUNK_BYTES / 4 ? size : CHUNK_BYTES;
     void **chunk = allocate(ALIGNMENT + room);
     *chunk = arena->chunks;
@@ -45,6 +40,16 @@ static void *arena_take(struct arena *arena, size_t size)
         arena->left = room - size;
     }
     return start;
+}
+
+static inline void *arena_take(struct arena *arena, size_t size)
+{
+    size = aligned(MAX_OF(size, 1));
+    if (size > arena->left)
+        return take_from_new_chunk(arena, size);
+    arena->left -= size;
+    arena->next += size;
+    return arena->next - size;
 }
 
 void *grpc_allocate(struct grpc_call *call, size_t size)

@@ -65,7 +65,8 @@ void *pool_take(size_t size)
     if (!block)
         return allocate(size);
     *list = block->next;
-    __builtin_prefetch(*list, 1);
+    /* A prefetch of NULL walks the page tables each time, which is slow in a virtual machine. */
+    __builtin_prefetch(*list ? *list : block, 1);
     pool.room += size;
     return block;
 }
