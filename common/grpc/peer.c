@@ -13,25 +13,25 @@
 #define UNSENT_MAX_BYTES (256u << 10)
 #define HTTP2_FRAME_MAX_BYTES (9 + (16u << 10))
 
-static void post(struct mailbox *mailbox, struct letter letter)
+static void post(struct mailbox *mailbox, void (*open)(struct letter *), struct grpc_peer *peer,
+                 void *item)
 {
+    struct letter letter = {.open = open, .about = peer, .item = item};
     if (mailbox)
         mailbox_post(mailbox, &letter);
     else
-        letter.open(&letter);
+        open(&letter);
 }
 
 static void post_out(struct grpc_peer *peer, void (*open)(struct letter *), void *item)
 {
-    post(peer->channel ? peer->channel->outward : NULL,
-         (struct letter){.open = open, .about = peer, .item = item});
+    post(peer->channel ? peer->channel->outward : NULL, open, peer, item);
 }
 
 static void post_home(struct grpc_peer *peer, void (*open)(struct letter *), void *item)
 {
     struct loop_channel *channel = peer->socket.channel;
-    post(channel ? channel->homeward : NULL,
-         (struct letter){.open = open, .about = peer, .item = item});
+    post(channel ? channel->homeward : NULL, open, peer, item);
 }
 
 /* The socket's side. */
@@ -67,13 +67,18 @@ static void close_politely(struct grpc_peer *peer, const char *why)
     close_socket(peer, why);
 }
 
+static size_t room_for_frames(const struct peer_socket *socket)
+{
+    size_t unsent = connection_unsent_bytes(socket->connection);
+    return UNSENT_MAX_BYTES - MIN_OF(unsent, UNSENT_MAX_BYTES);
+}
+
 static void send_frames(void *arg)
 {
     struct grpc_peer *peer = arg;
     struct peer_socket *socket = &peer->socket;
-    size_t unsent = connection_unsent_bytes(socket->connection);
     struct error why;
-    if (!write_frames(socket, UNSENT_MAX_BYTES - MIN_OF(unsent, UNSENT_MAX_BYTES), &why)) {
+    if (!write_frames(socket, room_for_frames(socket), &why)) {
         close_socket(peer, why.text);
         return;
     }
@@ -179,8 +184,13 @@ static void open_socket(void *arg, struct connection *connection)
 
 static void answer_came(struct letter *letter)
 {
-    struct grpc_peer *peer = letter->about;
-    http2_give_back(peer->socket.http2, letter->item);
+    struct peer_socket *socket = &((struct grpc_peer *)letter->about)->socket;
+    http2_give_back(socket->http2, letter->item);
+    /* One fsync releases dozens of answers. If each is framed at once, nghttp2 has no queue of
+     * streams to sort, and the next answer reuses memory that is still in the cache. */
+    if (socket->connection)
+        http2_make_frames(socket->http2, connection_output(socket->connection),
+                          room_for_frames(socket));
 }
 
 struct pushed_messages {

@@ -98,7 +98,9 @@ void http2_free(struct http2_session *session)
 bool http2_receive(struct http2_session *session, struct bytes input, struct error *why)
 {
     session->read_ms = 0;
+    session->is_receiving = true;
     ssize_t result = nghttp2_session_mem_recv(session->nghttp2, input.data, input.size);
+    session->is_receiving = false;
     if (result == NGHTTP2_ERR_BAD_CLIENT_MAGIC)
         return error_set(why, "this is the port for gRPC, and it does not speak HTTP/2");
     session->events.has_output(session->events.arg);
@@ -117,6 +119,21 @@ static bool evict_for_output(struct error *why)
     return error_set(why, "it has too many unread answers while maxBufferedBytes is used up");
 }
 
+void http2_make_frames(struct http2_session *session, struct buffer *out, size_t room)
+{
+    if (session->is_receiving)
+        return;
+    for (size_t end = out->size + room; out->size < end && !session->send_failure;) {
+        const uint8_t *frame = NULL;
+        ssize_t size = nghttp2_session_mem_send(session->nghttp2, &frame);
+        if (size <= 0) {
+            session->send_failure = (int)size;
+            return;
+        }
+        buffer_add(out, (struct bytes){frame, (size_t)size});
+    }
+}
+
 bool http2_send(struct http2_session *session, struct buffer *out, size_t room, struct error *why)
 {
     requests_open_windows(session);
@@ -124,15 +141,9 @@ bool http2_send(struct http2_session *session, struct buffer *out, size_t room, 
         (void)nghttp2_session_consume_connection(session->nghttp2, session->withheld_window);
         session->withheld_window = 0;
     }
-    for (size_t end = out->size + room; out->size < end;) {
-        const uint8_t *frame = NULL;
-        ssize_t size = nghttp2_session_mem_send(session->nghttp2, &frame);
-        if (size < 0)
-            return error_set(why, "HTTP/2 failed: %s", nghttp2_strerror((int)size));
-        if (size == 0)
-            break;
-        buffer_add(out, (struct bytes){frame, (size_t)size});
-    }
+    http2_make_frames(session, out, room);
+    if (session->send_failure)
+        return error_set(why, "HTTP/2 failed: %s", nghttp2_strerror(session->send_failure));
     bool has_grown = session->output_bytes > session->counted_output;
     tell_budget(session, session->partial_bytes + session->append_bytes, session->output_bytes);
     if (has_grown && budget_evicts_output(session->limits->budget, session->output_bytes, true))

@@ -46,6 +46,9 @@ bool http2_receive(struct http2_session *session, struct bytes input, struct err
 bool http2_send(struct http2_session *session, struct buffer *out, size_t room, struct error *why);
 /* Call it once a second. */
 bool http2_check_progress(struct http2_session *session, struct error *why);
+/* Does early the part of http2_send that adds frames, and leaves any failure for that to report.
+ * Does nothing inside http2_receive. */
+void http2_make_frames(struct http2_session *session, struct buffer *out, size_t room);
 /* Does nothing while the last ping is unanswered. */
 void http2_ping(struct http2_session *session);
 /* Has the next http2_send end with a GOAWAY. */

@@ -59,6 +59,8 @@ struct http2_session {
     TAILQ_HEAD(, http2_stream) large_streams;
     struct http2_stream *latest; /* That input came for, or NULL. It saves a look-up a header. */
     int64_t read_ms;             /* When the present input came, or 0 until that is needed. */
+    bool is_receiving;           /* nghttp2 must not be asked for frames meanwhile. */
+    int send_failure;            /* nghttp2's code, or 0. */
     bool has_called;
     bool awaits_ping_answer;
     const char *violation; /* Of HTTP/2, by the client. */
