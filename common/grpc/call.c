@@ -20,10 +20,11 @@ static size_t aligned(size_t size)
     return (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
 }
 
-struct arena arena_after(struct buffer used)
+void arena_start_after(struct arena *arena, const struct buffer *used)
 {
-    size_t start = MIN_OF(used.capacity, aligned(used.size));
-    return (struct arena){used.data + start, used.capacity - start};
+    size_t start = MIN_OF(used->capacity, aligned(used->size));
+    arena->next = used->data + start;
+    arena->left = used->capacity - start;
 }
 
 /* Not inlined, so that the usual case saves no registers. */

@@ -28,8 +28,8 @@ struct arena {
     size_t chunk_bytes;
 };
 
-/* Of the room that a buffer has left. */
-struct arena arena_after(struct buffer used);
+/* Gives an empty arena the room that a buffer has left. */
+void arena_start_after(struct arena *arena, const struct buffer *used);
 
 struct grpc_call {
     const struct grpc_method *method;

@@ -16,9 +16,9 @@ struct unconfirmed_send {
 
 static void note_latency(const struct grpc_job *job, bool succeeded, int64_t began_ns)
 {
-    static const char request[] = "grpc_send_message", success[] = "success", refused[] = "refused";
-    latencies_send_ends(job->adapter->uses.latencies,
-                        (struct latency_labels){request, succeeded ? success : refused}, began_ns);
+    static const char request[] = "grpc_send_message";
+    static const struct latency_labels labels[] = {{request, "refused"}, {request, "success"}};
+    latencies_send_ends(job->adapter->uses.latencies, labels[succeeded], began_ns);
 }
 
 static void answer_send(struct send_waiter *waiter, const struct refusal *doubt)

@@ -224,31 +224,32 @@ static struct bytes header_in(const struct http2_stream *stream, enum kept_heade
 /* Takes the stream's input. */
 static struct grpc_call *make_call(struct http2_stream *stream)
 {
-    struct buffer input = stream->input;
-    struct buffer head = stream->head;
-    struct grpc_call *call = (struct grpc_call *)(void *)head.data;
-    *call = (struct grpc_call){.method = stream->method,
-                               .message = bytes_after(buffer_bytes(&input), GRPC_PREFIX_BYTES),
-                               .client_id = header_in(stream, HEADER_CLIENT_ID),
-                               .language = header_in(stream, HEADER_LANGUAGE),
-                               .version = header_in(stream, HEADER_VERSION),
-                               .date = header_in(stream, HEADER_DATE),
-                               .authorization = header_in(stream, HEADER_AUTHORIZATION),
-                               .uses_tls = stream->is_https,
-                               .deadline_ms = stream->deadline_ms,
-                               .answer = {pool_take(FIRST_ANSWER_BYTES), 0, FIRST_ANSWER_BYTES},
-                               .block_bytes = head.capacity,
-                               .lasting = arena_after(head),
-                               .input = input,
-                               .arena = arena_after(input),
-                               .counted_bytes = head.capacity + input.capacity,
-                               .all_waiting_bytes = &stream->session->limits->waiting_bytes,
-                               .stream = stream};
+    const struct buffer *input = &stream->input;
+    struct bytes head = buffer_bytes(&stream->head);
+    /* Field by field, as a compound literal is built on the stack, and its copy stalls. */
+    struct grpc_call *call = memset(stream->head.data, 0, sizeof *call);
+    call->method = stream->method;
+    call->message = bytes_after(buffer_bytes(input), GRPC_PREFIX_BYTES);
+    call->client_id = header_in(stream, HEADER_CLIENT_ID);
+    call->language = header_in(stream, HEADER_LANGUAGE);
+    call->version = header_in(stream, HEADER_VERSION);
+    call->date = header_in(stream, HEADER_DATE);
+    call->authorization = header_in(stream, HEADER_AUTHORIZATION);
+    call->uses_tls = stream->is_https;
+    call->deadline_ms = stream->deadline_ms;
+    call->answer = (struct buffer){pool_take(FIRST_ANSWER_BYTES), 0, FIRST_ANSWER_BYTES};
+    call->block_bytes = stream->head.capacity;
+    arena_start_after(&call->lasting, &stream->head);
+    arena_start_after(&call->arena, input);
+    call->counted_bytes = stream->head.capacity + input->capacity;
+    call->all_waiting_bytes = &stream->session->limits->waiting_bytes;
+    call->stream = stream;
+    call->input = *input;
     leave_large_streams(stream);
     stream->head = stream->input = (struct buffer){0};
     stream->message_end = 0;
     if (stream->method->id == GRPC_TELEMETRY)
-        buffer_add(&stream->head, buffer_bytes(&head));
+        buffer_add(&stream->head, head);
     recount(stream);
     return call;
 }
