@@ -18,6 +18,8 @@ SCALARS = {
     "bool": {Field.TYPE_BOOL},
     "float": {Field.TYPE_FLOAT},
 }
+# Messages that we hold already encoded, as bytes.
+ENCODED = {("SendMessageResponse", "status"): "Status", ("SendResultEntry", "status"): "Status"}
 
 
 def compare(name, theirs, seen):
@@ -25,7 +27,9 @@ def compare(name, theirs, seen):
     for label, kind, field_name, number in OURS[name]:
         field = theirs.fields_by_name[field_name]
         assert (field.number, field.is_repeated) == (int(number), label == "repeated"), field_name
-        if kind in SCALARS:
+        if (name, field_name) in ENCODED:
+            assert (kind, field.message_type.name) == ("bytes", ENCODED[name, field_name])
+        elif kind in SCALARS:
             assert field.type in SCALARS[kind], field_name
         else:
             compare(kind, field.message_type, seen)
