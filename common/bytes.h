@@ -80,3 +80,20 @@ size_t format_decimal(char out[DECIMAL_MAX_BYTES], int64_t value);
 DEFINE_BIG_ENDIAN(16)
 DEFINE_BIG_ENDIAN(32)
 DEFINE_BIG_ENDIAN(64)
+
+/* Whether every byte is from low to high, which is at most 127. It looks at eight at a time: moving
+ * the range to either end of ASCII gives any other byte its top bit. */
+static inline bool bytes_are_within(struct bytes text, uint8_t low, uint8_t high)
+{
+    const uint64_t each_byte = UINT64_MAX / 0xff;
+    const uint8_t spare = 127 - high;
+    uint64_t seen = 0;
+    size_t at = 0;
+    for (uint64_t word; at + sizeof word <= text.size; at += sizeof word) {
+        memcpy(&word, text.data + at, sizeof word);
+        seen |= word | (word - low * each_byte) | (word + spare * each_byte);
+    }
+    for (; at < text.size; at++)
+        seen |= text.data[at] | (uint8_t)(text.data[at] - low) | (uint8_t)(text.data[at] + spare);
+    return (seen & 0x80 * each_byte) == 0;
+}

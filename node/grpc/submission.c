@@ -19,27 +19,11 @@ static bool reject(struct bad_message *bad, enum status_code code, const char *w
     return error_set(&bad->why, "%s %s", what, problem);
 }
 
-/* Whether every byte is from 3 to 127. It looks at eight at a time: taking 3 from a lower byte
- * sets its top bit. */
-static bool is_plain_ascii(struct bytes text)
-{
-    const uint64_t each_byte = UINT64_MAX / 0xff;
-    uint64_t seen = 0;
-    size_t at = 0;
-    for (uint64_t word; at + sizeof word <= text.size; at += sizeof word) {
-        memcpy(&word, text.data + at, sizeof word);
-        seen |= word | (word - 3 * each_byte);
-    }
-    for (; at < text.size; at++)
-        seen |= text.data[at] | (uint8_t)(text.data[at] - 3);
-    return (seen & 0x80 * each_byte) == 0;
-}
-
 /* The bytes 1 and 2 separate a record's properties. */
 static bool check_text(struct bytes text, enum status_code code, const char *what,
                        struct bad_message *bad)
 {
-    if (is_plain_ascii(text))
+    if (bytes_are_within(text, 3, 127))
         return true;
     if (memchr(text.data, 1, text.size) || memchr(text.data, 2, text.size))
         return reject(bad, code, what, "has the control character 1 or 2");

@@ -112,28 +112,13 @@ static int64_t deadline_of(struct http2_session *session, struct bytes timeout)
     return session->read_ms + (int64_t)((double)count * unit_ms[unit - units]);
 }
 
-/* Whether every byte is from 32 to 126. It looks at eight at a time: taking 32 from a lower byte,
- * or adding 1 to a higher one, sets a top bit. */
-static bool is_printable(struct bytes text)
-{
-    const uint64_t each_byte = UINT64_MAX / 0xff;
-    uint64_t seen = 0;
-    size_t at = 0;
-    for (uint64_t word; at + sizeof word <= text.size; at += sizeof word) {
-        memcpy(&word, text.data + at, sizeof word);
-        seen |= (word - ' ' * each_byte) | (word + each_byte);
-    }
-    for (; at < text.size; at++)
-        seen |= (uint8_t)(text.data[at] - ' ') | (uint8_t)(text.data[at] + 1);
-    return (seen & 0x80 * each_byte) == 0;
-}
-
 /* These values reach logs and listings, and nghttp2 has not checked them. */
 static void keep_header(struct http2_stream *stream, enum kept_header header, struct bytes value)
 {
     if (value.size > HEADER_MAX_BYTES)
         stream->header_problem = "a header has over 1024 bytes";
-    else if (!is_printable(value) && !nghttp2_check_header_value(value.data, value.size))
+    else if (!bytes_are_within(value, ' ', '~') &&
+             !nghttp2_check_header_value(value.data, value.size))
         stream->header_problem = "a header has a control character";
     if (stream->headers[header].at || stream->header_problem)
         return;

@@ -144,16 +144,22 @@ static int64_t pull_as(struct pair *pair, const char *group, struct pull_request
     return next_offset;
 }
 
+/* Offsets from 5 on follow a start that is no longer recent. */
+static void create_with_old_start(struct pair *pair)
+{
+    pair_create(pair, 1);
+    make_topic(pair);
+    pair_promote_behind(pair);
+    make_topic(pair);
+    time_leap(REUSE_RECENT_MS);
+    pair_pass_time(pair, 6000);
+}
+
 void a_start_sends_back_late_strangers_and_undoes_no_seek(void **state)
 {
     (void)state;
     static struct pair pair;
-    pair_create(&pair, 1);
-    make_topic(&pair);
-    pair_promote_behind(&pair);
-    make_topic(&pair);
-    time_leap(REUSE_RECENT_MS);
-    pair_pass_time(&pair, 6000);
+    create_with_old_start(&pair);
     pull_as_broadcaster(&pair, 0, 8);
     assert_int_equal(next_offset, 5);
     pull_as_broadcaster(&pair, 0, 5);
@@ -194,12 +200,7 @@ void a_commit_before_the_heartbeat_does_not_make_a_group_a_stranger(void **state
 {
     (void)state;
     static struct pair pair;
-    pair_create(&pair, 1);
-    make_topic(&pair);
-    pair_promote_behind(&pair);
-    make_topic(&pair);
-    time_leap(REUSE_RECENT_MS);
-    pair_pass_time(&pair, 6000);
+    create_with_old_start(&pair);
     struct position position = {BYTES(TOPIC), BYTES("pushed")};
     ask_commit_one_way((struct sim_call){&pair}, position, 7);
     broker_session_closed(pair.master->broker, &pair.master->usual.session);
