@@ -19,8 +19,8 @@ enum read_status store_read_range(struct store *store, uint64_t offset, size_t m
 enum read_status store_check_range(struct store *store, uint64_t offset, uint64_t *end,
                                    struct read_miss *miss);
 uint64_t store_segment_bytes(const struct store *store);
-/* For a node that passes no bytes on: under SYNC_FLUSH the written end may then wait for the sync
- * before it moves, which saves a wake-up a batch. */
+/* For a node that passes no bytes on: under SYNC_FLUSH a write may then wait for the sync under
+ * way, and the written end for the next, which saves two wake-ups a batch. */
 void store_tell_only_syncs(struct store *store, bool only_syncs);
 
 /* Takes the bytes that continue the log, cut anywhere. Whole records enter it once their CRC and

@@ -86,6 +86,16 @@ static bool can_sync(const struct log_writer *writer)
     return at_ns == 0 || (at_ns != SYNC_NEVER && at_ns <= steady_ns());
 }
 
+/* While a lone sync runs, its thread can write what has come once it is back. Waking another for
+ * each batch costs more CPU than it saves time, unless someone waits for the write itself. */
+static bool wants_other_thread(const struct log_writer *writer)
+{
+    const struct syncs *syncs = &writer->syncs;
+    bool can_wait = syncs->begun > syncs->counted && !syncs->overlaps &&
+                    writer->options.sync_every_write && *writer->options.only_syncs_matter;
+    return can_write(writer) && !can_wait;
+}
+
 static void wait_until(struct log_writer *writer, pthread_cond_t *condition, int64_t at_ns)
 {
     struct timespec until = {at_ns / NS_PER_SECOND, at_ns % NS_PER_SECOND};
@@ -153,7 +163,7 @@ static void sync_step(struct log_writer *writer)
     struct syncs *syncs = &writer->syncs;
     int slot = syncs_begin(syncs, writer->status.written, steady_ns());
     struct sync_slot sync = syncs->slots[slot];
-    bool work_for_other = can_write(writer);
+    bool work_for_other = wants_other_thread(writer);
     pthread_mutex_unlock(&writer->lock);
     if (work_for_other)
         pthread_cond_signal(&writer->io_wanted);
@@ -329,7 +339,7 @@ void log_writer_submit(struct log_writer *writer, struct buffer *bytes)
     *bytes = empty;
     STAILQ_INSERT_TAIL(&writer->queued, batch, link);
     writer->submitted += batch->bytes.size;
-    bool wake_io = can_write(writer);
+    bool wake_io = wants_other_thread(writer);
     bool wake_allocator = wants_room(writer) && !writer->status.stalled;
     pthread_mutex_unlock(&writer->lock);
     if (wake_io)
