@@ -172,8 +172,7 @@ static void step(struct replica *replica, const struct ha_event *event)
     for (size_t i = 0; i < count; i++)
         carry_out(replica, &effects[i]);
     upgrade_consider(replica, now_ms);
-    store_tell_only_syncs(replica->store,
-                          replica->status->following || TAILQ_EMPTY(&replica->links));
+    store_tell_peers(replica->store, replica->status->following, TAILQ_EMPTY(&replica->links));
     replica_refresh_standing(replica);
 }
 

@@ -19,9 +19,9 @@ enum read_status store_read_range(struct store *store, uint64_t offset, size_t m
 enum read_status store_check_range(struct store *store, uint64_t offset, uint64_t *end,
                                    struct read_miss *miss);
 uint64_t store_segment_bytes(const struct store *store);
-/* For a node that passes no bytes on: under SYNC_FLUSH a write may then wait for the sync under
- * way, and the written end for the next, which saves two wake-ups a batch. */
-void store_tell_only_syncs(struct store *store, bool only_syncs);
+/* A node that is either passes no bytes on. Under SYNC_FLUSH its written end may then wait for the
+ * sync before it moves, and a lone node's write for the sync under way. Each saves a wake-up. */
+void store_tell_peers(struct store *store, bool is_following, bool is_alone);
 
 /* Takes the bytes that continue the log, cut anywhere. Whole records enter it once their CRC and
  * offset check, a batch once it is complete; the rest waits for the next call. A failure forgets

@@ -70,6 +70,7 @@ void intake_start(struct store *store, struct wakeup *progress)
         .reserve_end = intake_reserve_end(store),
         .progress = progress,
         .only_syncs_matter = &intake->only_syncs_matter,
+        .writes_may_wait = &intake->writes_may_wait,
     };
     log_writer_free(intake->writer);
     intake->writer = log_writer_new(store->log, options);
@@ -122,9 +123,13 @@ void intake_tick(struct store *store, bool disk_is_full)
 
 static bool refuse_for_space(const struct store *store, struct error *why)
 {
-    error_set(why, "the disk is full, with %" PRIu64 " bytes free", store->stats.disk_free_bytes);
-    bool has_bytes = !store->intake->disk_is_full &&
-                     store->stats.disk_free_bytes > store->stats.disk_total_bytes / 2;
+    const struct intake *intake = store->intake;
+    /* A quick sender fills a disk between two surveys, and the writer has looked since. */
+    uint64_t free_bytes = intake->status.stalled
+                              ? MIN_OF(intake->status.free_bytes, store->stats.disk_free_bytes)
+                              : store->stats.disk_free_bytes;
+    error_set(why, "the disk is full, with %" PRIu64 " bytes free", free_bytes);
+    bool has_bytes = !intake->disk_is_full && free_bytes > store->stats.disk_total_bytes / 2;
     error_hint(why, has_bytes ? "it may be out of inodes or quota, or too small for a segment"
                               : "free disk space, lower fileReservedTime, or purge a kept topic");
     why->system_code = ENOSPC;
@@ -179,10 +184,13 @@ static enum append_rank rank_of(struct bytes topic, size_t count)
     return RANK_STATE;
 }
 
-void store_tell_only_syncs(struct store *store, bool only_syncs)
+void store_tell_peers(struct store *store, bool is_following, bool is_alone)
 {
-    if (store->intake->only_syncs_matter != only_syncs)
-        store->intake->only_syncs_matter = only_syncs;
+    struct intake *intake = store->intake;
+    if (intake->only_syncs_matter != (is_following || is_alone))
+        intake->only_syncs_matter = is_following || is_alone;
+    if (intake->writes_may_wait != is_alone)
+        intake->writes_may_wait = is_alone;
 }
 
 struct durations store_sync_times(const struct store *store)

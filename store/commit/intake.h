@@ -13,8 +13,10 @@ struct intake {
     struct buffer partial; /* Raw bytes that are no whole unit yet. */
     size_t partial_wanted; /* They are not worth another look below this size. */
     bool disk_is_full;
-    bool refuses_sends;            /* For space, as of the last intake_tick. */
-    atomic_bool only_syncs_matter; /* The writer's threads read it. */
+    bool refuses_sends; /* For space, as of the last intake_tick. */
+    /* The writer's threads read these. */
+    atomic_bool only_syncs_matter;
+    atomic_bool writes_may_wait;
 };
 
 void intake_new(struct store *store);

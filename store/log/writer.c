@@ -92,7 +92,7 @@ static bool wants_other_thread(const struct log_writer *writer)
 {
     const struct syncs *syncs = &writer->syncs;
     bool can_wait = syncs->begun > syncs->counted && !syncs->overlaps &&
-                    writer->options.sync_every_write && *writer->options.only_syncs_matter;
+                    writer->options.sync_every_write && *writer->options.writes_may_wait;
     return can_write(writer) && !can_wait;
 }
 
@@ -256,8 +256,10 @@ static void reserve_step(struct log_writer *writer)
     pthread_mutex_unlock(&writer->lock);
     struct error err;
     bool ok = reserve_segment(writer, base, &err);
+    uint64_t free_bytes = ok ? 0 : disk_measure(commitlog_folder(writer->log)).free_bytes;
     pthread_mutex_lock(&writer->lock);
     writer->status.stalled = !ok;
+    writer->status.free_bytes = free_bytes;
     if (ok)
         writer->status.reserved = base + writer->segment_bytes;
     else if (!writer->status.failed)

@@ -22,13 +22,16 @@ struct writer_options {
     struct wakeup *progress; /* Signalled when the status has changed. */
     /* While true, a write that a sync follows is only signalled with that sync. */
     const atomic_bool *only_syncs_matter;
+    /* While true, a write may wait for the sync under way. */
+    const atomic_bool *writes_may_wait;
 };
 
 struct writer_status {
     uint64_t written;
     uint64_t synced;
-    uint64_t reserved; /* The disk has room for the log up to here. */
-    bool stalled;      /* The last try to reserve more failed. Another follows soon. */
+    uint64_t reserved;   /* The disk has room for the log up to here. */
+    bool stalled;        /* The last try to reserve more failed. Another follows soon. */
+    uint64_t free_bytes; /* Of the disk, as of that failure. */
     bool failed;
 };
 
