@@ -164,7 +164,8 @@ def test_what_is_not_http2_is_closed(node, sdk):
         with connect(node) as link:
             link.sendall(junk)
             wait_closed(link)
-    node.wait_for_log("does not speak HTTP/2")
+        # Such lines are rate-limited, so a later one must not overtake the first.
+        node.wait_for_log("does not speak HTTP/2")
     assert sdk.bare(node).send("Orders", b"x", message_id="A").status.code == OK
 
 
