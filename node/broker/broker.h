@@ -206,6 +206,7 @@ struct pop_result {
     size_t count;
     int64_t pop_ms; /* For the messages' receipt handles. */
     int64_t invisible_ms;
+    int64_t visible_ms;
     bool ordered;
     uint64_t remaining;
 };

@@ -224,7 +224,7 @@ void leases_add(struct leases *leases, struct bytes holder_name, const struct ho
     struct pop_lease *lease =
         allocate(sizeof *lease + messages_size + position.topic.size + position.group.size);
     *lease = (struct pop_lease){.pop_ms = popped->pop_ms,
-                                .visible_ms = popped->pop_ms + popped->invisible_ms,
+                                .visible_ms = popped->visible_ms,
                                 .connection = connection,
                                 .count = popped->count};
     memcpy(lease->messages, popped->messages, messages_size);

@@ -38,6 +38,7 @@ static void finish(void *arg, const struct refusal *refusal)
     const struct pop_batch *batch = &pop->batch;
     struct pop_result result = {.pop_ms = batch->pop_ms,
                                 .invisible_ms = batch->invisible_ms,
+                                .visible_ms = batch->now_ms + batch->invisible_ms,
                                 .ordered = batch->ordered,
                                 .remaining = batch->remaining};
     if (!refusal) {
@@ -82,7 +83,7 @@ static void park(struct pop *pop, int32_t queues)
     }
     struct position first = pop->position;
     first.queue_id = MAX_OF(first.queue_id, 0);
-    wait_ms = MIN_OF(wait_ms, MAX_OF(1, pop->batch.next_visible_ms - pop->batch.pop_ms));
+    wait_ms = MIN_OF(wait_ms, MAX_OF(1, pop->batch.next_visible_ms - pop->batch.now_ms));
     long_poll_park(waiting, &pop->poll, first, queues, wait_ms);
 }
 
@@ -93,7 +94,7 @@ static enum read_status gather(struct pop *pop, int32_t queues, struct read_miss
     struct position position = pop->position;
     uint32_t first = pop->pops->first_queue++;
     enum read_status worst = READ_OK;
-    batch->pop_ms = wall_ms();
+    batch->pop_ms = batch->now_ms = wall_ms();
     batch->next_visible_ms = INT64_MAX;
     batch->remaining = 0;
     for (uint32_t i = 0; i < (uint32_t)queues && worst != READ_COLD; i++) {

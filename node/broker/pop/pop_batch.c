@@ -1,10 +1,15 @@
 #include "node/broker/pop/pop_batch.h"
 
+#include "common/clock.h"
 #include "common/memory.h"
 #include "node/broker/consume/fetch.h"
 #include "store/properties.h"
 
 _Static_assert(POP_MAX_MESSAGES <= DUE_MAX, "a pop's messages must fit the arrays here");
+
+/* Changes in quick succession move a handle ahead of the clock. Further ahead, the clock was wrong.
+ */
+#define HANDLE_LEAD_MAX_MS 1000
 
 static struct store *store_of(const struct pop_batch *batch)
 {
@@ -24,13 +29,37 @@ static void list_message(struct pop_batch *batch, struct position position, uint
     batch->messages[batch->count++] = (struct popped_message){position.queue_id, offset};
 }
 
+static void put_popped(const struct pop_batch *batch, struct position position, uint64_t offset,
+                       struct inflight_message popped)
+{
+    popped.pop_ms = batch->pop_ms;
+    popped.visible_ms = batch->now_ms + batch->invisible_ms;
+    popped.attempt = batch->attempt;
+    inflight_put(batch->sources->inflight, position, offset, popped);
+}
+
+/* The pop's time is the receipt handle of all its messages. Unless it is later than a message's
+ * earlier handles, their holder could acknowledge this delivery or hide it. */
+static void outdate_handle(struct pop_batch *batch, struct position position, int64_t old_pop_ms)
+{
+    if (old_pop_ms < batch->pop_ms || old_pop_ms - batch->now_ms > HANDLE_LEAD_MAX_MS)
+        return;
+    batch->pop_ms = old_pop_ms + 1;
+    for (size_t i = 0; i < batch->count; i++) {
+        uint64_t offset = batch->messages[i].queue_offset;
+        position.queue_id = batch->messages[i].queue_id;
+        const struct inflight_message *taken =
+            inflight_find(batch->sources->inflight, position, offset);
+        if (taken)
+            put_popped(batch, position, offset, *taken);
+    }
+}
+
 static void hand_out(struct pop_batch *batch, struct position position, uint64_t offset,
                      struct inflight_message popped)
 {
-    popped.pop_ms = batch->pop_ms;
-    popped.visible_ms = batch->pop_ms + batch->invisible_ms;
-    popped.attempt = batch->attempt;
-    inflight_put(batch->sources->inflight, position, offset, popped);
+    outdate_handle(batch, position, popped.pop_ms);
+    put_popped(batch, position, offset, popped);
     list_message(batch, position, offset);
 }
 
@@ -69,7 +98,7 @@ static void redeliver(struct pop_batch *batch, struct position position, struct 
      * cursor's move. That pop was never answered, so all its messages are still new. */
     if (inflight_cursor(sources->inflight, position) <= (int64_t)record.queue_offset) {
         inflight_remove(sources->inflight, position, record.queue_offset);
-        batch->next_visible_ms = batch->pop_ms;
+        batch->next_visible_ms = batch->now_ms;
         return;
     }
     count_delivery(batch, &record, &popped);
@@ -81,7 +110,7 @@ static void redeliver(struct pop_batch *batch, struct position position, struct 
     if (popped.deliveries - 1 > batch->max_retries &&
         retries_bury(sources->retries, position.group, &failed, &refusal)) {
         inflight_remove(sources->inflight, position, record.queue_offset);
-        batch->next_visible_ms = batch->pop_ms;
+        batch->next_visible_ms = batch->now_ms;
         return;
     }
     add_again(batch, record, &popped);
@@ -106,7 +135,7 @@ static enum read_status take_due(struct pop_batch *batch, struct position positi
             redeliver(batch, position, record);
             slice_release(&slice);
         } else {
-            batch->next_visible_ms = batch->pop_ms;
+            batch->next_visible_ms = batch->now_ms;
         }
     }
     return READ_OK;
@@ -154,13 +183,13 @@ static enum read_status take_new(struct pop_batch *batch, struct position positi
         buffer_add(&batch->body, slices[i].bytes);
         slice_release(&slices[i]);
         hand_out(batch, position, offsets[i],
-                 (struct inflight_message){.first_pop_ms = batch->pop_ms, .deliveries = 1});
+                 (struct inflight_message){.first_pop_ms = batch->now_ms, .deliveries = 1});
     }
     if (fetch.next != cursor)
         inflight_move_cursor(batch->sources->inflight, position, fetch.next);
     batch->remaining += queue_max_offset(queue) - fetch.next;
     if (status == READ_OK && fetch.next < queue_max_offset(queue))
-        batch->next_visible_ms = batch->pop_ms;
+        batch->next_visible_ms = batch->now_ms;
     return status;
 }
 
@@ -173,7 +202,7 @@ static void add_in_order(struct pop_batch *batch, struct position position, stru
     const struct inflight_message *known =
         inflight_find(batch->sources->inflight, position, record.queue_offset);
     struct inflight_message popped =
-        known ? *known : (struct inflight_message){.first_pop_ms = batch->pop_ms, .deliveries = 1};
+        known ? *known : (struct inflight_message){.first_pop_ms = batch->now_ms, .deliveries = 1};
     if (known || record.queue_offset < cursor) {
         count_delivery(batch, &record, &popped);
         add_again(batch, record, &popped);
@@ -217,7 +246,7 @@ static enum read_status take_in_order(struct pop_batch *batch, struct position p
         inflight_move_cursor(inflight, position, fetch.next);
     batch->remaining += queue_max_offset(queue) - fetch.next;
     if (status == READ_OK)
-        batch->next_visible_ms = batch->pop_ms;
+        batch->next_visible_ms = batch->now_ms;
     return status;
 }
 
@@ -266,7 +295,7 @@ enum read_status pop_batch_queue(struct pop_batch *batch, struct position positi
         inflight_restart(sources->inflight, position, (uint64_t)reset);
 
     struct due_inflight due;
-    inflight_due(sources->inflight, position, batch->pop_ms, batch->attempt, &due);
+    inflight_due(sources->inflight, position, batch->now_ms, batch->attempt, &due);
     batch->next_visible_ms = MIN_OF(batch->next_visible_ms, due.next_visible_ms);
     if (batch->ordered && due.any_hidden)
         return READ_OK;
@@ -324,7 +353,7 @@ enum read_status pop_batch_peek(struct pop_batch *batch, struct position positio
     if (progress_awaits_reset(sources->progress, position))
         known = offsets_get(sources->metadata->offsets, position);
     else
-        inflight_due(sources->inflight, position, batch->pop_ms, batch->attempt, &due);
+        inflight_due(sources->inflight, position, batch->now_ms, batch->attempt, &due);
     batch->next_visible_ms = MIN_OF(batch->next_visible_ms, due.next_visible_ms);
     if (batch->ordered && due.any_hidden)
         return READ_OK;
@@ -355,7 +384,7 @@ void pop_batch_take_back(const struct pop_sources *sources, const struct receipt
         !journal_admits(sources->journal, &shows_again_anyway))
         return;
     struct inflight_message popped = *found;
-    popped.visible_ms = popped.pop_ms;
+    popped.visible_ms = MIN_OF(popped.pop_ms, wall_ms());
     popped.deliveries--;
     popped.attempt = 0;
     inflight_put(sources->inflight, handle->position, handle->queue_offset, popped);

@@ -24,7 +24,7 @@ struct pop_batch {
     const struct pop_sources *sources;
     const struct filter *filter;
     size_t max_messages;
-    int64_t pop_ms;
+    int64_t now_ms;
     int64_t invisible_ms;
     int64_t max_retries;
     int64_t attempt;
@@ -32,7 +32,9 @@ struct pop_batch {
     bool from_start;
     bool only_again; /* Take no new message. */
 
-    /* What was found. Start with these zeroed, and next_visible_ms at INT64_MAX. */
+    /* What was found. Start with pop_ms at now_ms, next_visible_ms at INT64_MAX, the rest zeroed.
+     */
+    int64_t pop_ms;
     size_t count;
     uint64_t remaining;
     int64_t next_visible_ms; /* When looking again may find more, though no queue has grown. */

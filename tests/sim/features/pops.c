@@ -39,10 +39,10 @@ static void popped(struct pair *pair, int number, const struct sim_answer *answe
         int64_t pop_ms = answer->popped->pop_ms;
         EXPECT(pair, !job->done, "an acknowledged message came back");
         EXPECT(pair, pop_ms >= job->visible_ms, "an invisible message was popped");
+        EXPECT(pair, pop_ms > job->pop_ms, "a receipt handle was given out twice");
         deliveries++;
         redeliveries += job->pop_ms != 0;
-        *job = (struct job){true, (int64_t)record.queue_offset, pop_ms,
-                            pop_ms + answer->popped->invisible_ms};
+        *job = (struct job){true, (int64_t)record.queue_offset, pop_ms, answer->popped->visible_ms};
     }
 }
 
@@ -72,7 +72,7 @@ static void act(struct pair *pair)
     if (some < count && jobs[some].pop_ms && !jobs[some].done && pair_draw(pair, 3))
         acknowledge(pair, some);
     else if (pair_draw(pair, 2))
-        pop(pair, 1 + pair_draw(pair, 3), 1 + pair_draw(pair, LONGEST_MS));
+        pop(pair, 1 + pair_draw(pair, 3), pair_draw(pair, 8) ? pair_draw(pair, LONGEST_MS) : 0);
     else
         send_numbered(pair, TOPIC, count++, "", sent);
 }
