@@ -38,6 +38,9 @@ struct client_session {
     bool is_side_channel; /* Its client asks here, and pulls over another connection. */
 };
 
+/* A table's key for a session: its address in memory. It borrows the variable that holds it. */
+#define SESSION_KEY(session) ((struct bytes){(const uint8_t *)&(session), sizeof(void *)})
+
 static inline bool session_is_open(const struct client_session *session)
 {
     return session->type->is_open(session);

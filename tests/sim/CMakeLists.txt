@@ -37,8 +37,8 @@ file(GLOB sources CONFIGURE_DEPENDS features/*.c)
 # It has its own copies of the files whose rules consume/weaken.h can break, with lower limits.
 set(consume ${PROJECT_SOURCE_DIR}/node/broker/consume)
 add_executable(sim_features ${sources} ${consume}/reuse.c ${consume}/rewinds.c
-               ${consume}/safe_offsets.c ${consume}/known_readers.c)
-target_compile_definitions(sim_features PRIVATE GANTRY_WEAKEN REWINDS_MAX_READERS=1024
+               ${consume}/safe_offsets.c ${consume}/known_readers.c ${consume}/checked_readers.c)
+target_compile_definitions(sim_features PRIVATE GANTRY_WEAKEN CHECKED_READERS_MAX=1024
                                                 KNOWN_READERS_MAX=4096 REUSE_TOPICS_MAX=16)
 target_link_libraries(sim_features gantry_node store_support)
 foreach(call wall_ms steady_ms timer_new timer_once timer_every timer_stop timer_free replica_role

@@ -10,11 +10,6 @@
 
 LIST_HEAD(member_list, group_member);
 
-static struct bytes key_of(struct client_session *const *session)
-{
-    return (struct bytes){(const uint8_t *)session, sizeof(void *)};
-}
-
 static void tell_changed(const struct client_registry *registry, struct bytes group)
 {
     if (registry->changed)
@@ -24,10 +19,10 @@ static void tell_changed(const struct client_registry *registry, struct bytes gr
 static void attach(struct client_registry *registry, struct group_member *member,
                    struct client_session *session)
 {
-    struct member_list *list = table_get(&registry->sessions, key_of(&session));
+    struct member_list *list = table_get(&registry->sessions, SESSION_KEY(session));
     if (!list) {
         list = NEW(struct member_list);
-        table_put(&registry->sessions, key_of(&session), list);
+        table_put(&registry->sessions, SESSION_KEY(session), list);
     }
     member->session = session;
     LIST_INSERT_HEAD(list, member, of_session);
@@ -42,9 +37,9 @@ static void detach(struct client_registry *registry, struct group_member *member
         registry->next_reviewed = TAILQ_NEXT(member, by_silence);
     LIST_REMOVE(member, of_session);
     TAILQ_REMOVE(&registry->longest_silent_first, member, by_silence);
-    struct member_list *list = table_get(&registry->sessions, key_of(&member->session));
+    struct member_list *list = table_get(&registry->sessions, SESSION_KEY(member->session));
     if (LIST_EMPTY(list))
-        free(table_remove(&registry->sessions, key_of(&member->session)));
+        free(table_remove(&registry->sessions, SESSION_KEY(member->session)));
 }
 
 const struct table *client_registry_members(const struct client_registry *registry,
@@ -58,7 +53,7 @@ const struct table *client_registry_members(const struct client_registry *regist
 const struct group_member *client_registry_first_on(const struct client_registry *registry,
                                                     struct client_session *session)
 {
-    const struct member_list *list = table_get(&registry->sessions, key_of(&session));
+    const struct member_list *list = table_get(&registry->sessions, SESSION_KEY(session));
     return list ? LIST_FIRST(list) : NULL;
 }
 
@@ -154,7 +149,7 @@ void client_registry_leave(struct client_registry *registry, struct bytes group,
 
 void client_registry_drop_session(struct client_registry *registry, struct client_session *session)
 {
-    const struct member_list *list = table_get(&registry->sessions, key_of(&session));
+    const struct member_list *list = table_get(&registry->sessions, SESSION_KEY(session));
     struct group_member *next = NULL;
     for (struct group_member *member = list ? LIST_FIRST(list) : NULL; member; member = next) {
         next = LIST_NEXT(member, of_session);

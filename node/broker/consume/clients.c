@@ -9,6 +9,8 @@
 /* Subscriptions outlast their members for a while, so the client registry's limit does not bound
  * them. */
 #define SUBSCRIBED_GROUPS_MAX 262144
+/* A subscription's version is a time, and one above this is in nanoseconds. */
+#define VERSION_IN_MS_MAX 1000000000000000
 /* Clients send a heartbeat every 30 s. */
 #define ALL_HEARD_MS 45000
 /* Of the groups that share a connection, a pull looks for its own among this many. */
@@ -373,6 +375,19 @@ static const struct own_subscription *find_own(const struct clients *clients,
     return found;
 }
 
+/* Java's pull consumer gives its subscriptions no version. Go counts in nanoseconds. */
+bool clients_subscribed_before(const struct clients *clients, struct client_session *session,
+                               struct position position, int64_t time_ms)
+{
+    const struct own_subscription *own = find_own(clients, session, position, 0);
+    return own && own->version > VERSION_IN_MS_MAX && own->version / NS_PER_MS < time_ms;
+}
+
+bool clients_are_all_heard(const struct clients *clients)
+{
+    return steady_ms() - clients->started_ms > ALL_HEARD_MS;
+}
+
 static bool take_filter(const struct subscription *subscription, bool is_current,
                         const struct filter **filter, struct refusal *refusal)
 {
@@ -397,7 +412,7 @@ bool clients_find_filter(const struct clients *clients, struct puller puller,
                       "no permission: group %.*s has consumeBroadcastEnable off",
                       BYTES_ARG(position.group));
     int64_t now_ms = steady_ms();
-    bool all_heard = now_ms - clients->started_ms > ALL_HEARD_MS;
+    bool all_heard = clients_are_all_heard(clients);
     bool differ = all && all->differed_ms &&
                   now_ms - all->differed_ms <= clients->settings->client_silence_ms;
     const struct own_subscription *own =

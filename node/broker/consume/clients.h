@@ -34,6 +34,12 @@ const struct subscriptions *clients_subscriptions(const struct clients *clients,
 /* Whether the group's heartbeats say that it is not of push consumers. */
 bool clients_pull_by_themselves(const struct clients *clients, struct bytes group);
 
+/* Whether a member on this connection subscribed before that time, by its own wall clock. */
+bool clients_subscribed_before(const struct clients *clients, struct client_session *session,
+                               struct position position, int64_t time_ms);
+/* False until this node has run long enough for every client to have sent a heartbeat. */
+bool clients_are_all_heard(const struct clients *clients);
+
 /* Notes how far a consumer has been served, to tell what is in flight from what waits. */
 void clients_note_pull(struct clients *clients, struct position position, uint64_t next);
 /* NO_OFFSET unless the group is connected, shares its queues, and has pulled from this node. */

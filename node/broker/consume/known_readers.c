@@ -11,6 +11,7 @@
 struct known_readers {
     const struct journal *journal;
     const struct reuses *reuses;
+    const struct clients *clients;
     struct replicated_map *map;
     struct timer *sweep_timer;
 };
@@ -154,18 +155,48 @@ void known_readers_forget(struct known_readers *readers, struct reader_name name
 }
 
 /* A reader that is still there is noted again by its next pull. */
-static void make_room(struct known_readers *readers)
+static bool has_expired(const struct known_readers *readers, struct bytes key,
+                        const struct known_reader *known)
 {
-    uint64_t first = store_ends(readers->journal->store).first;
+    (void)key;
+    return known->cleared_at < store_ends(readers->journal->store).first;
+}
+
+/* A client id holds an address, so each new container leaves an entry behind. */
+static bool has_left(const struct known_readers *readers, struct bytes key,
+                     const struct known_reader *known)
+{
+    (void)known;
+    struct bytes client_id = key;
+    struct bytes parts[3];
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        bytes_split(&client_id, '@', &parts[i]);
+    const struct client_registry *consumers = clients_consumers(readers->clients);
+    return client_id.size && !table_get(client_registry_members(consumers, parts[1]), client_id);
+}
+
+static size_t remove_some(struct known_readers *readers, size_t most,
+                          bool (*may_go)(const struct known_readers *readers, struct bytes key,
+                                         const struct known_reader *known))
+{
     size_t removals = 0;
     SORTED_FOREACH (entry, replicated_map_view(readers->map)) {
+        if (removals == most)
+            break;
         const struct known_reader *known = replicated_map_latest(readers->map, sorted_key(entry));
-        if (known && known->cleared_at < first) {
+        if (known && may_go(readers, sorted_key(entry), known)) {
             replicated_map_remove(readers->map, sorted_key(entry));
-            if (++removals == SWEEP_REMOVALS)
-                return;
+            removals++;
         }
     }
+    return removals;
+}
+
+static void make_room(struct known_readers *readers)
+{
+    size_t removals = remove_some(readers, SWEEP_REMOVALS, has_expired);
+    if (clients_are_all_heard(readers->clients))
+        remove_some(readers, SWEEP_REMOVALS - removals, has_left);
 }
 
 static void sweep(void *arg)
@@ -178,10 +209,11 @@ static void sweep(void *arg)
     flush(readers);
 }
 
-struct known_readers *known_readers_new(const struct journal *journal, const struct reuses *reuses)
+struct known_readers *known_readers_new(const struct journal *journal, const struct reuses *reuses,
+                                        const struct clients *clients)
 {
     struct known_readers *readers = NEW(struct known_readers);
-    *readers = (struct known_readers){journal, reuses};
+    *readers = (struct known_readers){journal, reuses, clients};
     readers->map = replicated_map_new(journal, &readers_kind, readers);
     readers->sweep_timer = timer_new(journal->loop, sweep, readers);
     timer_every(readers->sweep_timer, SWEEP_MS);

@@ -7,7 +7,8 @@
 #include "node/broker/consume/clients.h"
 #include "node/broker/consume/reuse.h"
 
-/* Near it, those make room that were last noted before the log's start. */
+/* Near it, those make room that were last noted before the log's start, and then broadcasting
+ * consumers that are not connected. One that comes back may repeat messages. */
 #ifndef KNOWN_READERS_MAX
 #define KNOWN_READERS_MAX 65536
 #endif
@@ -34,7 +35,8 @@ struct known_reader {
 
 struct known_readers;
 
-struct known_readers *known_readers_new(const struct journal *journal, const struct reuses *reuses);
+struct known_readers *known_readers_new(const struct journal *journal, const struct reuses *reuses,
+                                        const struct clients *clients);
 void known_readers_free(struct known_readers *readers);
 struct replicated_map *known_readers_replicated_map(const struct known_readers *readers);
 

@@ -178,8 +178,9 @@ void progress_serve_commit(struct progress *progress, const struct caller *calle
     }
     bool is_push = !clients_pull_by_themselves(progress->clients, commit->position.group);
     struct read_miss miss;
+    uint64_t safe = 0;
     enum offset_verdict verdict =
-        rewinds_check_commit(progress->rewinds, caller, commit, is_push, &miss);
+        rewinds_check_commit(progress->rewinds, caller, commit, is_push, &safe, &miss);
     if (verdict == OFFSET_COLD) {
         struct cold_commit *cold = NEW(struct cold_commit);
         *cold = (struct cold_commit){progress, *caller, *commit, done, arg};
@@ -187,6 +188,9 @@ void progress_serve_commit(struct progress *progress, const struct caller *calle
         return;
     }
     if (verdict == OFFSET_STALE) {
+        /* With no offset, the group's next member might start at the queue's end. */
+        if (offsets_get(progress->metadata->offsets, commit->position) == NO_OFFSET)
+            progress_commit(progress, commit->position, (int64_t)safe);
         refuse(&refusal, REASON_STALE_OFFSET,
                "offset %lld may date from before this queue's offsets were used again; pull from "
                "the master before committing it",
@@ -279,7 +283,7 @@ struct progress *progress_new(const struct journal *journal, const struct node_s
     struct progress *progress = NEW(struct progress);
     *progress = (struct progress){journal, settings, metadata, clients};
     progress->reuses = reuses_new(journal, metadata->topics);
-    progress->readers = known_readers_new(journal, progress->reuses);
+    progress->readers = known_readers_new(journal, progress->reuses, clients);
     progress->rewinds = rewinds_new(&(struct rewind_sources){journal, metadata->offsets, clients,
                                                              progress->reuses, progress->readers});
     progress->resets = replicated_map_new(journal, &resets_kind, progress);

@@ -229,10 +229,11 @@ static void commit(struct pull *pull, int64_t offset)
 {
     struct pulls *pulls = pull->pulls;
     struct read_miss unused; /* The next pull commits again. */
+    uint64_t safe = 0;
     struct offset_commit wanted = {pull->position, offset, pull->is_one_way};
     if (pull->commits && journal_is_master(pulls->uses.journal) &&
         rewinds_check_commit(progress_rewinds(pulls->uses.progress), &pull->caller, &wanted, true,
-                             &unused) == OFFSET_GOOD)
+                             &safe, &unused) == OFFSET_GOOD)
         progress_commit(pulls->uses.progress, pull->position, offset);
     pull->commits = false;
 }
@@ -241,7 +242,12 @@ static void commit(struct pull *pull, int64_t offset)
  * broadcasting one then forgets its offset and may start at the queue's end. */
 static void send_back(struct pull *pull, uint64_t offset)
 {
+    const struct pull_sources *uses = &pull->pulls->uses;
     commit(pull, MIN_OF(pull->consumed, (int64_t)offset));
+    /* It may have been believed until its heartbeat, and have committed meanwhile. */
+    if (journal_is_master(uses->journal) &&
+        offsets_get(uses->metadata->offsets, pull->position) > (int64_t)offset)
+        progress_commit(uses->progress, pull->position, (int64_t)offset);
     answer_moved(pull, offset, pull->consumed > 0 ? PULL_MOVED_BY_REWIND : PULL_REWOUND);
 }
 
@@ -259,7 +265,7 @@ static void refuse_reader(struct pull *pull)
         &refusal, REASON_OVERLOADED,
         "this offset may date from before the queue's offsets were used again, and this node has "
         "its limit of %d pairs of a connection and a queue",
-        REWINDS_MAX_READERS);
+        CHECKED_READERS_MAX);
     fail(pull, &refusal);
 }
 

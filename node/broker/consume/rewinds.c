@@ -1,117 +1,20 @@
 #include "node/broker/consume/rewinds.h"
 
+#include "common/clock.h"
 #include "common/memory.h"
 #include "ha/freshness.h"
 #include "node/broker/consume/told_offsets.h"
 #include "node/broker/consume/weaken.h"
 
-/* The reuses that bear on one topic. */
-struct doubt {
-    uint64_t log_id;
-    uint64_t topic_id;
-    uint64_t recent_from; /* Or NO_REUSE. */
-    bool may_linger; /* A replica that has not heard of one yet may still serve the old queue. */
-};
-
-/* What one connection has done with one queue since those reuses. */
-struct checked_reader {
-    struct doubt doubt; /* As of its last safe pull. */
-    enum {
-        READER_NEW,
-        READER_STALE, /* It has committed an unsafe offset. */
-        READER_SENT_BACK,
-        READER_SAFE,
-    } state;
-    uint64_t next;      /* Where it last pulled, or was sent. */
-    uint64_t served;    /* How far this node has taken it. */
-    uint64_t stale_end; /* Where it was sent back from. */
-    uint64_t from;      /* The reuse that it was found stale by. */
-    int repeats;        /* How often it has asked for stale_end again. */
-    bool is_noted;      /* The known readers have the last two. */
-    /* The offset at which it was believed, until a heartbeat tells whose it is. */
-    uint64_t unproven;
-    /* It was believed as an application that chooses its own offset. Should a library turn out to
-     * have kept the offset, it goes back to here. */
-    bool is_on_trust;
-    uint64_t trusted_from;
-};
-
 struct rewinds {
     struct rewind_sources uses;
-    struct table sessions; /* A session's address in memory to a table from position to reader. */
-    size_t count;
+    struct checked_readers checked;
     struct told_offsets *told;
 };
 
-static struct bytes key_of(struct client_session *const *session)
-{
-    return (struct bytes){(const uint8_t *)session, sizeof(void *)};
-}
-
-static struct doubt doubt_about(const struct rewinds *rewinds, struct bytes topic)
-{
-    struct reuse log = reuse_of_log(rewinds->uses.reuses);
-    struct reuse own = reuse_of_topic(rewinds->uses.reuses, topic);
-    uint64_t from = log.is_recent ? log.from : NO_REUSE;
-    return (struct doubt){log.id, own.id, own.is_recent ? MIN_OF(own.from, from) : from,
-                          own.is_recent || (log.is_recent && log.is_loss)};
-}
-
 bool rewinds_are_recent(const struct rewinds *rewinds, struct bytes topic)
 {
-    return doubt_about(rewinds, topic).recent_from != NO_REUSE;
-}
-
-/* NULL if there is none. What it knew before a newer reuse is forgotten. */
-static struct checked_reader *find_reader(const struct rewinds *rewinds,
-                                          struct client_session *session, struct position position,
-                                          struct doubt doubt)
-{
-    struct position_key room;
-    const struct table *readers = table_get(&rewinds->sessions, key_of(&session));
-    struct checked_reader *reader =
-        readers ? table_get(readers, position_key(position, &room)) : NULL;
-    if (!reader || CONSUME_WEAKENED(WEAK_TRUST_OLD_CONNECTIONS))
-        return reader;
-    if (reader->doubt.log_id != doubt.log_id ||
-        (doubt.topic_id && reader->doubt.topic_id != doubt.topic_id))
-        *reader = (struct checked_reader){doubt};
-    return reader;
-}
-
-/* It may have read in a stale replica after its last pull here, however long ago that was. */
-static struct doubt doubt_for(const struct checked_reader *reader, struct doubt doubt)
-{
-    if (reader && reader->doubt.may_linger && !CONSUME_WEAKENED(WEAK_FORGET_LINGERING)) {
-        doubt.may_linger = true;
-        doubt.recent_from = MIN_OF(doubt.recent_from, reader->doubt.recent_from);
-    }
-    return doubt;
-}
-
-/* NULL past the limit, and for a session that has gone. */
-static struct checked_reader *need_reader(struct rewinds *rewinds, struct client_session *session,
-                                          struct position position, struct doubt doubt)
-{
-    struct checked_reader *reader = find_reader(rewinds, session, position, doubt);
-    if (reader || rewinds->count >= REWINDS_MAX_READERS || !session_is_open(session))
-        return reader;
-    struct table *readers = table_get(&rewinds->sessions, key_of(&session));
-    if (!readers) {
-        readers = NEW(struct table);
-        table_put(&rewinds->sessions, key_of(&session), readers);
-    }
-    struct position_key room;
-    reader = NEW(struct checked_reader);
-    *reader = (struct checked_reader){doubt};
-    table_put(readers, position_key(position, &room), reader);
-    rewinds->count++;
-    return reader;
-}
-
-static struct queue *queue_at(const struct rewinds *rewinds, struct position position)
-{
-    return store_find_queue(rewinds->uses.journal->store, position.topic, position.queue_id);
+    return doubt_about(rewinds->uses.reuses, topic).recent_from != NO_REUSE;
 }
 
 static bool chose_offset(const struct rewinds *rewinds, struct client_session *session,
@@ -128,7 +31,7 @@ static bool overshoots(const struct rewinds *rewinds, struct position position, 
     bool is_recent = doubt.recent_from != NO_REUSE;
     return journal_is_master(rewinds->uses.journal) && (is_recent || offsets.consumed > 0) &&
            (is_recent ? offsets.next : (uint64_t)offsets.consumed) >
-               queue_max_offset(queue_at(rewinds, position));
+               queue_max_offset(queue_at(&rewinds->uses, position));
 }
 
 /* It has sought, or has read elsewhere, maybe in a stale replica. */
@@ -185,8 +88,11 @@ static enum offset_verdict check_pull(const struct rewinds *rewinds, const struc
     if (verdict == OFFSET_STALE)
         reader->from = from;
     if (verdict != OFFSET_COLD && !commits &&
-        known_readers_await_heartbeat(rewinds->uses.readers, name))
+        known_readers_await_heartbeat(rewinds->uses.readers, name)) {
         reader->unproven = MAX_OF(reader->unproven, offsets.next);
+        reader->unproven_next =
+            MAX_OF(reader->unproven_next, verdict == OFFSET_STALE ? *pull->restart : offsets.next);
+    }
     return verdict;
 }
 
@@ -206,24 +112,40 @@ static enum offset_verdict check_unproven(const struct rewinds *rewinds,
         reader->from = from;
         reader->stale_end = MAX_OF(reader->stale_end, reader->unproven);
     }
+    /* It has been sent back that far already. */
+    if (verdict == OFFSET_STALE && *pull->restart >= reader->unproven_next)
+        verdict = OFFSET_GOOD;
     if (verdict != OFFSET_COLD)
-        reader->unproven = 0;
+        reader->unproven = reader->unproven_next = 0;
     return verdict;
 }
 
 /* Only a connection's first offset needs it, and none does that is this node's own answer.
  * False for READ_COLD. */
-static bool check_first_offset(const struct rewinds *rewinds, struct client_session *session,
-                               struct reader_name name, uint64_t offset,
-                               struct checked_reader *reader, struct read_miss *miss)
+static bool check_first_offset(const struct rewinds *rewinds, const struct pull_check *pull,
+                               struct checked_reader *reader)
 {
+    uint64_t offset = pull->offsets.next;
     if (reader->state == READER_SENT_BACK || reader->state == READER_SAFE || reader->is_on_trust ||
-        chose_offset(rewinds, session, name.position, offset, false))
+        chose_offset(rewinds, pull->session, pull->name.position, offset, false))
         return true;
-    enum offset_verdict verdict =
-        check_strangers_offset(&rewinds->uses, name, offset, &reader->trusted_from, miss);
+    enum offset_verdict verdict = check_strangers_offset(&rewinds->uses, pull->name, offset,
+                                                         &reader->trusted_from, pull->miss);
     reader->is_on_trust = verdict == OFFSET_STALE;
+    reader->trusted_ms = wall_ms();
     return verdict != OFFSET_COLD;
+}
+
+/* Whether the first offset was kept from earlier pulls, and not chosen. Go's pull consumer shows
+ * that only by its age: one that was started after the reuse would have asked for its offset. In a
+ * crowded map, any consumer may be one that was forgotten. */
+static bool kept_offset(const struct rewinds *rewinds, const struct pull_check *pull,
+                        const struct checked_reader *reader)
+{
+    return pull->offsets.is_managed || !may_seek(pull) || pull->name.kind == READER_BROADCASTING ||
+           known_readers_are_crowded(rewinds->uses.readers) ||
+           clients_subscribed_before(rewinds->uses.clients, pull->session, pull->name.position,
+                                     reader->trusted_ms - REUSE_RECENT_MS);
 }
 
 /* A library moves on only by our answers, so its offset from before a start is no seek. This may
@@ -232,10 +154,9 @@ static enum offset_verdict check_trust(const struct rewinds *rewinds, const stru
                                        struct checked_reader *reader, enum offset_verdict verdict)
 {
     struct pull_offsets offsets = pull->offsets;
-    if (!check_first_offset(rewinds, pull->session, pull->name, offsets.next, reader, pull->miss))
+    if (!check_first_offset(rewinds, pull, reader))
         return OFFSET_COLD;
-    bool is_library = offsets.is_managed || !may_seek(pull);
-    if (!reader->is_on_trust || !is_library ||
+    if (!reader->is_on_trust || !kept_offset(rewinds, pull, reader) ||
         known_readers_await_heartbeat(rewinds->uses.readers, pull->name))
         return verdict;
     reader->is_on_trust = false;
@@ -255,7 +176,7 @@ static bool note_safe(const struct rewinds *rewinds, const struct pull_check *pu
 {
     return pull->offsets.consumed <= 0 && pull->name.kind != READER_OF_PUSH_GROUP &&
            journal_is_master(rewinds->uses.journal) &&
-           queue_max_offset(queue_at(rewinds, pull->name.position)) > 0 &&
+           queue_max_offset(queue_at(&rewinds->uses, pull->name.position)) > 0 &&
            known_readers_note(rewinds->uses.readers, pull->name, pull->offsets.next, stale_offset,
                               stale_from);
 }
@@ -275,7 +196,7 @@ static bool forget_push_group(const struct rewinds *rewinds, struct reader_name 
 static bool may_be_deleted_queue(const struct rewinds *rewinds, struct position position)
 {
     struct reuse deletion = reuse_of_topic(rewinds->uses.reuses, position.topic);
-    struct queue *queue = queue_at(rewinds, position);
+    struct queue *queue = queue_at(&rewinds->uses, position);
     uint64_t max = queue_max_offset(queue);
     uint64_t first_new = 0;
     struct read_miss unused;
@@ -326,20 +247,21 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_se
     if (replica_is_stale(rewinds->uses.journal->replica) &&
         !CONSUME_WEAKENED(WEAK_STALE_REPLICAS_SERVE))
         return OFFSET_FOR_MASTER;
-    struct doubt doubt = doubt_about(rewinds, position.topic);
+    struct doubt doubt = doubt_about(rewinds->uses.reuses, position.topic);
     struct reader_name name =
         offsets.consumed > 0
             ? (struct reader_name){READER_OF_PUSH_GROUP, position, .is_pushed = true}
             : name_reader(rewinds->uses.clients, session, position);
     bool is_past_end = overshoots(rewinds, position, doubt, offsets);
     struct pull_check pull = {session, name, doubt, offsets, is_past_end, restart, miss};
-    if (!doubt.log_id && !doubt.topic_id && !pull.overshoots) {
+    if (!doubt_exists(doubt) && !pull.overshoots) {
         note_safe(rewinds, &pull, 0, 0);
         return OFFSET_GOOD;
     }
     if (!journal_is_master(rewinds->uses.journal) && CONSUME_WEAKENED(WEAK_MASTERS_ONLY))
         return OFFSET_GOOD;
-    struct checked_reader *reader = need_reader(rewinds, session, position, doubt);
+    struct checked_reader *reader =
+        checked_readers_need(&rewinds->checked, session, position, doubt);
     pull.doubt = doubt_for(reader, doubt);
     enum offset_verdict verdict =
         check_reader(rewinds, &pull, reader ?: &(struct checked_reader){doubt});
@@ -359,48 +281,31 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_se
         if (offsets.consumed > 0 && !CONSUME_WEAKENED(WEAK_IGNORE_UNCONSUMED))
             *restart = MIN_OF(*restart, (uint64_t)offsets.consumed);
         reader->state = READER_SENT_BACK;
-        reader->next = *restart;
+        reader->next = reader->sent_to = *restart;
         reader->stale_end = MAX_OF(reader->stale_end, offsets.next);
         reader->is_noted = false;
     }
     return verdict;
 }
 
-/* An application may set a new group's offset. If a library did, its next pull shows it. */
-static enum offset_verdict check_first_commit(struct rewinds *rewinds, const struct caller *caller,
-                                              struct reader_name name, uint64_t offset,
-                                              struct read_miss *miss)
-{
-    struct doubt doubt = doubt_about(rewinds, name.position.topic);
-    struct checked_reader *reader = find_reader(rewinds, caller->session, name.position, doubt);
-    struct checked_reader checked = reader ? *reader : (struct checked_reader){doubt};
-    if (!check_first_offset(rewinds, caller->session, name, offset, &checked, miss))
-        return OFFSET_COLD;
-    if (!checked.is_on_trust)
-        return OFFSET_GOOD;
-    reader =
-        caller->is_forwarded ? NULL : need_reader(rewinds, caller->session, name.position, doubt);
-    if (reader)
-        *reader = checked;
-    return name.is_pushed ? OFFSET_STALE : OFFSET_GOOD;
-}
-
 enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct caller *caller,
                                          const struct offset_commit *commit, bool is_push,
-                                         struct read_miss *miss)
+                                         uint64_t *safe, struct read_miss *miss)
 {
     struct position position = commit->position;
     uint64_t offset = (uint64_t)commit->offset;
-    struct doubt doubt = doubt_about(rewinds, position.topic);
-    if ((!doubt.log_id && !doubt.topic_id && rewinds->count == 0) ||
+    struct doubt doubt = doubt_about(rewinds->uses.reuses, position.topic);
+    if ((!doubt_exists(doubt) && rewinds->checked.count == 0) ||
         CONSUME_WEAKENED(WEAK_TRUST_COMMITS))
         return OFFSET_GOOD;
     struct client_session *session = caller->session;
-    struct checked_reader *reader = find_reader(rewinds, session, position, doubt);
+    struct checked_reader *reader =
+        checked_readers_find(&rewinds->checked, session, position, doubt);
     doubt = doubt_for(reader, doubt);
     /* Consumers commit one-way, and tools wait for the answer. Forwarding hides the difference. */
     bool is_forwarded = caller->is_forwarded;
     bool is_deliberate = !commit->is_one_way && !is_forwarded;
+    *safe = reader ? reader->sent_to : 0;
     /* Consumers go on committing their old offset for a while after they were sent back. */
     if (reader && reader->state == READER_SAFE) {
         if (!is_deliberate && offset > reader->next && offset <= reader->stale_end)
@@ -414,14 +319,15 @@ enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct c
     if (is_deliberate || chose_offset(rewinds, session, position, offset, !is_push))
         return OFFSET_GOOD;
     uint64_t from = doubt.recent_from;
-    uint64_t safe = 0;
     struct reader_name name = name_reader(rewinds->uses.clients, session, position);
     enum offset_verdict verdict =
-        check_held_offset(&rewinds->uses, name, is_push, offset, &from, &safe, miss);
-    if (verdict == OFFSET_GOOD && offsets_get(rewinds->uses.offsets, position) == NO_OFFSET)
-        return check_first_commit(rewinds, caller, name, offset, miss);
+        check_held_offset(&rewinds->uses, name, is_push, offset, &from, safe, miss);
+    /* Only a push group's offset tells which starts it knows of. */
+    if (verdict == OFFSET_GOOD &&
+        (!is_push || offsets_get(rewinds->uses.offsets, position) == NO_OFFSET))
+        return check_strangers_offset(&rewinds->uses, name, offset, safe, miss);
     if (verdict == OFFSET_STALE && !is_forwarded)
-        reader = need_reader(rewinds, session, position, doubt);
+        reader = checked_readers_need(&rewinds->checked, session, position, doubt);
     if (verdict == OFFSET_STALE && reader) {
         reader->state = READER_STALE;
         reader->from = from;
@@ -432,8 +338,8 @@ enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct c
 void rewinds_note_query(struct rewinds *rewinds, struct client_session *session,
                         struct position position)
 {
-    struct checked_reader *reader =
-        find_reader(rewinds, session, position, doubt_about(rewinds, position.topic));
+    struct checked_reader *reader = checked_readers_find(
+        &rewinds->checked, session, position, doubt_about(rewinds->uses.reuses, position.topic));
     if (reader)
         reader->is_on_trust = false;
 }
@@ -449,9 +355,10 @@ void rewinds_note_new_group(struct rewinds *rewinds, struct position position)
 void rewinds_note_served(struct rewinds *rewinds, struct client_session *session,
                          struct position position, uint64_t next)
 {
-    struct doubt doubt = doubt_about(rewinds, position.topic);
+    struct doubt doubt = doubt_about(rewinds->uses.reuses, position.topic);
     struct checked_reader *reader =
-        doubt.log_id || doubt.topic_id ? find_reader(rewinds, session, position, doubt) : NULL;
+        doubt_exists(doubt) ? checked_readers_find(&rewinds->checked, session, position, doubt)
+                            : NULL;
     if (reader)
         reader->served = next;
 }
@@ -460,25 +367,15 @@ void rewinds_note_answer(struct rewinds *rewinds, const struct caller *caller,
                          struct topic_queue queue, uint64_t offset, bool is_start)
 {
     struct position position = {queue.topic, .queue_id = queue.queue_id};
-    struct doubt doubt = doubt_about(rewinds, position.topic);
-    if ((doubt.log_id || doubt.topic_id) && queue_at(rewinds, position) && !caller->is_forwarded)
+    struct doubt doubt = doubt_about(rewinds->uses.reuses, position.topic);
+    if (doubt_exists(doubt) && queue_at(&rewinds->uses, position) && !caller->is_forwarded)
         told_offsets_note(rewinds->told, caller->session, position, offset, is_start);
-}
-
-static void free_readers(void *readers)
-{
-    table_clear(readers, free);
-    free(readers);
 }
 
 void rewinds_drop_session(struct rewinds *rewinds, struct client_session *session)
 {
     told_offsets_drop_session(rewinds->told, session);
-    struct table *readers = table_remove(&rewinds->sessions, key_of(&session));
-    if (!readers)
-        return;
-    rewinds->count -= readers->count;
-    free_readers(readers);
+    checked_readers_drop_session(&rewinds->checked, session);
 }
 
 struct rewinds *rewinds_new(const struct rewind_sources *sources)
@@ -491,7 +388,7 @@ struct rewinds *rewinds_new(const struct rewind_sources *sources)
 
 void rewinds_free(struct rewinds *rewinds)
 {
-    table_clear(&rewinds->sessions, free_readers);
+    checked_readers_clear(&rewinds->checked);
     told_offsets_free(rewinds->told);
     free(rewinds);
 }

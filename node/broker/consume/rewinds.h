@@ -7,12 +7,8 @@
 #pragma once
 
 #include "node/broker/broker.h"
+#include "node/broker/consume/checked_readers.h"
 #include "node/broker/consume/safe_offsets.h"
-
-/* Pairs of a connection and a queue. Those past the limit are served only at a safe offset. */
-#ifndef REWINDS_MAX_READERS
-#define REWINDS_MAX_READERS (1 << 20)
-#endif
 
 struct rewinds;
 
@@ -31,10 +27,11 @@ struct pull_offsets {
 enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_session *session,
                                        struct position position, struct pull_offsets offsets,
                                        uint64_t *restart, struct read_miss *miss);
-/* is_push is false where the group is known to pull by itself, and may commit what it likes. */
+/* is_push is false where the group is known to pull by itself. For OFFSET_STALE, *safe is an offset
+ * that hides nothing from the group. */
 enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct caller *caller,
                                          const struct offset_commit *commit, bool is_push,
-                                         struct read_miss *miss);
+                                         uint64_t *safe, struct read_miss *miss);
 /* A consumer that asks for its group's offset has none of its own. */
 void rewinds_note_query(struct rewinds *rewinds, struct client_session *session,
                         struct position position);

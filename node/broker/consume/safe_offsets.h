@@ -15,6 +15,11 @@ struct rewind_sources {
     struct known_readers *readers;
 };
 
+static inline struct queue *queue_at(const struct rewind_sources *uses, struct position position)
+{
+    return store_find_queue(uses->journal->store, position.topic, position.queue_id);
+}
+
 enum offset_verdict {
     OFFSET_GOOD,
     OFFSET_STALE,

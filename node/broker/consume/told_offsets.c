@@ -29,11 +29,6 @@ struct told_offsets {
     size_t count;
 };
 
-static struct bytes session_key(const struct client_session *const *session)
-{
-    return (struct bytes){(const uint8_t *)session, sizeof(void *)};
-}
-
 static struct bytes host_key(const struct client_session *session)
 {
     return (struct bytes){session->host.ip, sizeof session->host.ip};
@@ -63,7 +58,7 @@ static bool has_offset(const struct told_queue *queue, uint64_t offset)
 static struct told_client *need_client(struct told_offsets *told,
                                        const struct client_session *session)
 {
-    struct told_client *client = table_get(&told->of_sessions, session_key(&session));
+    struct told_client *client = table_get(&told->of_sessions, SESSION_KEY(session));
     if (client)
         return client;
     client = session->is_side_channel ? table_get(&told->of_hosts, host_key(session)) : NULL;
@@ -71,7 +66,7 @@ static struct told_client *need_client(struct told_offsets *told,
         client = NEW(struct told_client);
     if (session->is_side_channel)
         table_put(&told->of_hosts, host_key(session), client);
-    table_put(&told->of_sessions, session_key(&session), client);
+    table_put(&told->of_sessions, SESSION_KEY(session), client);
     client->sessions++;
     return client;
 }
@@ -104,7 +99,7 @@ void told_offsets_note(struct told_offsets *told, const struct client_session *s
 bool told_offsets_cover(const struct told_offsets *told, const struct client_session *session,
                         struct position position, uint64_t offset, bool may_seek)
 {
-    const struct told_client *clients[] = {table_get(&told->of_sessions, session_key(&session)),
+    const struct told_client *clients[] = {table_get(&told->of_sessions, SESSION_KEY(session)),
                                            table_get(&told->of_hosts, host_key(session))};
     struct position_key room;
     for (size_t i = 0; i < COUNT_OF(clients); i++) {
@@ -128,7 +123,7 @@ static void release_client(void *arg)
 
 void told_offsets_drop_session(struct told_offsets *told, const struct client_session *session)
 {
-    struct told_client *client = table_remove(&told->of_sessions, session_key(&session));
+    struct told_client *client = table_remove(&told->of_sessions, SESSION_KEY(session));
     if (!client)
         return;
     if (client->sessions == 1)

@@ -114,6 +114,10 @@ int main(void)
         cmocka_unit_test(a_connection_past_the_limit_is_served_only_at_a_safe_offset),
         cmocka_unit_test(a_consumer_that_found_no_room_is_still_sent_back),
         cmocka_unit_test(no_deletion_is_forgotten_however_many_follow),
+        cmocka_unit_test(a_strangers_commit_hides_nothing_from_the_next_member),
+        cmocka_unit_test(a_pull_consumer_that_ran_before_the_start_is_not_seeking),
+        cmocka_unit_test(a_full_map_trusts_no_stranger_and_forgets_only_those_that_left),
+        cmocka_unit_test(a_late_heartbeat_sends_nobody_back_a_second_time),
         cmocka_unit_test(a_commit_before_the_heartbeat_does_not_make_a_group_a_stranger),
         cmocka_unit_test(a_start_sends_back_late_strangers_and_undoes_no_seek)};
     if (getenv("SIM_TEST"))

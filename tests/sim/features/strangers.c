@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "node/broker/consume/rewinds.h"
+#include "node/broker/modules.h"
 #include "tests/sim/features/model.h"
 #include "tests/sim/features/time.h"
 
@@ -48,7 +49,7 @@ void a_connection_past_the_limit_is_served_only_at_a_safe_offset(void **state)
 {
     (void)state;
     static struct pair pair;
-    static struct sim_session sessions[REWINDS_MAX_READERS];
+    static struct sim_session sessions[CHECKED_READERS_MAX];
     pair_create(&pair, 1);
     make_topic(&pair);
     make_again(&pair);
@@ -64,16 +65,22 @@ void a_connection_past_the_limit_is_served_only_at_a_safe_offset(void **state)
     pair_destroy(&pair);
 }
 
-static void introduce_broadcaster(struct pair *pair, struct sim_session *session, int number)
+static void introduce(struct pair *pair, struct sim_session *session, int number,
+                      struct consumer_style style, int64_t version)
 {
     char id[32];
-    (void)snprintf(id, sizeof id, "client %d", number);
+    (void)snprintf(id, sizeof id, "client@%d", number);
     struct caller caller = {.session = &session->session};
-    struct subscribed_topic topic = {BYTES(TOPIC), {BYTES("TAG"), BYTES("*")}};
-    struct consumer_heartbeat member = {BYTES(GROUP), {CONSUMER_PUSHED, true, ""}, &topic, 1};
+    struct subscribed_topic topic = {BYTES(TOPIC), {BYTES("TAG"), BYTES("*")}, version};
+    struct consumer_heartbeat member = {BYTES(GROUP), style, &topic, 1};
     struct heartbeat heartbeat = {bytes_of(id), "C", 0, &member, 1};
     struct refusal refusal;
     assert_true(broker_heartbeat(pair->master->broker, &caller, &heartbeat, &refusal));
+}
+
+static void introduce_broadcaster(struct pair *pair, struct sim_session *session, int number)
+{
+    introduce(pair, session, number, (struct consumer_style){CONSUMER_PUSHED, true, ""}, 0);
 }
 
 static void pull_as_broadcaster(struct pair *pair, int number, uint64_t offset)
@@ -172,18 +179,6 @@ void a_start_sends_back_late_strangers_and_undoes_no_seek(void **state)
     assert_int_equal(
         pull_as(&pair, "pushed", (struct pull_request){.has_filter = true, .consumed = 8}), 5);
 
-    struct position position = {BYTES(TOPIC), BYTES("committing")};
-    ask_commit_one_way((struct sim_call){&pair}, position, 8);
-    assert_int_equal(
-        pull_as(&pair, "committing", (struct pull_request){.has_filter = true, .is_managed = true}),
-        5);
-
-    position.group = BYTES("seeded");
-    ask_commit_one_way((struct sim_call){&pair}, position, 8);
-    ask_query_offset((struct sim_call){&pair}, position);
-    assert_int_equal(
-        pull_as(&pair, "seeded", (struct pull_request){.has_filter = true, .is_managed = true}), 9);
-
     struct caller caller = {.session = &pair.master->usual.session};
     broker_queue_bound(pair.master->broker, &caller, (struct topic_queue){BYTES(TOPIC)}, false);
     assert_int_equal(
@@ -196,16 +191,133 @@ void a_start_sends_back_late_strangers_and_undoes_no_seek(void **state)
     pair_destroy(&pair);
 }
 
+static int64_t committed(const struct pair *pair, const char *group)
+{
+    struct position position = {BYTES(TOPIC), bytes_of(group)};
+    return offsets_get(pair->master->broker->metadata.offsets, position);
+}
+
+static void commit_as(struct pair *pair, const char *group, int64_t offset)
+{
+    struct position position = {BYTES(TOPIC), bytes_of(group)};
+    ask_commit_one_way((struct sim_call){pair}, position, offset);
+}
+
+void a_strangers_commit_hides_nothing_from_the_next_member(void **state)
+{
+    (void)state;
+    static struct pair pair;
+    create_with_old_start(&pair);
+    for (int64_t offset = 7; offset <= 8; offset++) {
+        commit_as(&pair, "pushed", offset);
+        assert_int_equal(committed(&pair, "pushed"), 5);
+        broker_session_closed(pair.master->broker, &pair.master->usual.session);
+    }
+    assert_int_equal(
+        pull_as(&pair, "pushed", (struct pull_request){.has_filter = true, .consumed = 8}), 5);
+
+    introduce(&pair, &pair.master->usual, 0, (struct consumer_style){CONSUMER_PULLS, false, ""}, 0);
+    for (int again = 0; again < 2; again++) {
+        commit_as(&pair, GROUP, 8);
+        assert_int_equal(committed(&pair, GROUP), 5);
+    }
+
+    struct caller caller = {.session = &pair.master->usual.session};
+    broker_queue_bound(pair.master->broker, &caller, (struct topic_queue){BYTES(TOPIC)}, false);
+    commit_as(&pair, "seeded", 10);
+    assert_int_equal(committed(&pair, "seeded"), 10);
+    pair_destroy(&pair);
+}
+
 void a_commit_before_the_heartbeat_does_not_make_a_group_a_stranger(void **state)
 {
     (void)state;
     static struct pair pair;
     create_with_old_start(&pair);
-    struct position position = {BYTES(TOPIC), BYTES("pushed")};
-    ask_commit_one_way((struct sim_call){&pair}, position, 7);
+    struct pull_request pushed = {.has_filter = true, .consumed = 7, .commits = true};
+    assert_int_equal(pull_as(&pair, GROUP, pushed), 5);
+    struct pull_request again = {.position = {BYTES(TOPIC), BYTES(GROUP)},
+                                 .offset = 5,
+                                 .max_messages = 1,
+                                 .has_filter = true,
+                                 .consumed = 5};
+    ask_pull((struct sim_call){&pair, 0, pulled}, &pair.master->usual, &again);
+    pushed.consumed = 6;
+    assert_int_equal(pull_as(&pair, GROUP, pushed), 9);
     broker_session_closed(pair.master->broker, &pair.master->usual.session);
-    ask_commit_one_way((struct sim_call){&pair}, position, 8);
-    assert_int_equal(
-        pull_as(&pair, "pushed", (struct pull_request){.has_filter = true, .consumed = 8}), 9);
+    commit_as(&pair, GROUP, 8);
+    assert_int_equal(committed(&pair, GROUP), 8);
+    pair_destroy(&pair);
+}
+
+/* As Go's pull consumer does, whose heartbeat may come after its pull and its commit. */
+static int64_t pull_with_age(int64_t age_ms, int64_t *group_offset)
+{
+    static struct pair pair;
+    create_with_old_start(&pair);
+    int64_t version = (wall_ms() - age_ms) * NS_PER_MS;
+    assert_int_equal(pull_one(&pair, &pair.master->usual, 7), 8);
+    commit_as(&pair, GROUP, 8);
+    time_leap(2 * REUSE_RECENT_MS);
+    introduce(&pair, &pair.master->usual, 0, (struct consumer_style){CONSUMER_PULLS, false, ""},
+              version);
+    pull_one(&pair, &pair.master->usual, 8);
+    *group_offset = committed(&pair, GROUP);
+    pair_destroy(&pair);
+    return next_offset;
+}
+
+void a_pull_consumer_that_ran_before_the_start_is_not_seeking(void **state)
+{
+    (void)state;
+    int64_t group_offset = 0;
+    assert_int_equal(pull_with_age(REUSE_RECENT_MS + 10000, &group_offset), 5);
+    assert_int_equal(group_offset, 5);
+    assert_int_equal(pull_with_age(1000, &group_offset), 9);
+    assert_int_equal(group_offset, 8);
+}
+
+void a_full_map_trusts_no_stranger_and_forgets_only_those_that_left(void **state)
+{
+    (void)state;
+    static struct pair pair;
+    create_with_old_start(&pair);
+    for (int number = 0; number < KNOWN_READERS_MAX; number++)
+        pull_as_broadcaster(&pair, number, 5);
+    pair_replicate(&pair, true);
+    pull_as_broadcaster(&pair, KNOWN_READERS_MAX, 8);
+    assert_int_equal(next_offset, 5);
+    assert_int_equal(pull_as(&pair, "pulling", (struct pull_request){.has_filter = true}), 5);
+
+    introduce_broadcaster(&pair, &pair.master->usual, 0);
+    pair_pass_time(&pair, 6000);
+    pair_replicate(&pair, true);
+    pull_as_broadcaster(&pair, 0, 8);
+    assert_int_equal(next_offset, 9);
+    pull_as_broadcaster(&pair, 1, 8);
+    assert_int_equal(next_offset, 5);
+    pull_as_broadcaster(&pair, KNOWN_READERS_MAX, 5);
+    pull_as_broadcaster(&pair, KNOWN_READERS_MAX, 8);
+    assert_int_equal(next_offset, 9);
+    pair_destroy(&pair);
+}
+
+void a_late_heartbeat_sends_nobody_back_a_second_time(void **state)
+{
+    (void)state;
+    static struct pair pair;
+    pair_create(&pair, 1);
+    make_topic(&pair);
+    pull_as_broadcaster(&pair, 0, 0);
+    pair_replicate(&pair, true);
+    pair_promote_behind(&pair);
+    make_topic(&pair);
+    time_leap(REUSE_RECENT_MS / 2);
+    pair_pass_time(&pair, 6000);
+    struct sim_session *session = &pair.master->usual;
+    assert_int_equal(pull_one(&pair, session, 8), 5);
+    assert_int_equal(pull_one(&pair, session, 5), 6);
+    introduce_broadcaster(&pair, session, 0);
+    assert_int_equal(pull_one(&pair, session, 6), 7);
     pair_destroy(&pair);
 }
