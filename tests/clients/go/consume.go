@@ -2,13 +2,17 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/apache/rocketmq-client-go/v2"
 	"github.com/apache/rocketmq-client-go/v2/consumer"
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 )
 
-func init() { scenarios["Consume"] = consume }
+func init() {
+	scenarios["Consume"] = consume
+	scenarios["Poll"] = poll
+}
 
 type listener = func(context.Context, ...*primitive.MessageExt) (consumer.ConsumeResult, error)
 
@@ -19,6 +23,37 @@ func consume(r *run) error {
 		selector = consumer.MessageSelector{Type: consumer.SQL92, Expression: sql}
 	}
 	return r.consumeUntilStopped(selector, r.receive)
+}
+
+// Polls "topic" in "group" with the pull consumer, until stopped.
+func poll(r *run) error {
+	client, err := r.startPullConsumer()
+	if err != nil {
+		return err
+	}
+	ctx := context.Background()
+	for {
+		select {
+		case <-r.stopped:
+			return client.Shutdown()
+		default:
+		}
+		if found, err := client.Poll(ctx, time.Second); err == nil {
+			result, _ := r.receive(ctx, found.GetMsgList()...)
+			client.ACK(ctx, found, result)
+		}
+	}
+}
+
+func (r *run) startPullConsumer() (rocketmq.PullConsumer, error) {
+	client, err := rocketmq.NewPullConsumer(r.consumerOptions()...)
+	if err != nil {
+		return nil, err
+	}
+	if err := client.Subscribe(r.Topic, consumer.MessageSelector{}); err != nil {
+		return nil, err
+	}
+	return client, client.Start()
 }
 
 func (r *run) receive(_ context.Context, all ...*primitive.MessageExt) (consumer.ConsumeResult, error) {

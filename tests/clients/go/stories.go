@@ -231,14 +231,8 @@ func polled(r *run) error {
 	if _, err := sender.SendSync(context.Background(), primitive.NewMessage(r.Topic, []byte("a"))); err != nil {
 		return err
 	}
-	client, err := rocketmq.NewPullConsumer(r.consumerOptions()...)
+	client, err := r.startPullConsumer()
 	if err != nil {
-		return err
-	}
-	if err := client.Subscribe(r.Topic, consumer.MessageSelector{}); err != nil {
-		return err
-	}
-	if err := client.Start(); err != nil {
 		return err
 	}
 	found, err := client.Poll(context.Background(), time.Minute)

@@ -294,7 +294,8 @@ def test_a_restart_does_not_end_the_check_of_jumps_after_a_loss(cluster):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(600)
+@pytest.mark.jvm
+@pytest.mark.timeout(900)
 def test_late_consumers_are_sent_back_after_the_whole_machine_was_rolled_back(cluster, node):
     servers = [*cluster.nameservers, node]
     node.client.create_topic(TOPIC, 1)
@@ -307,6 +308,18 @@ def test_late_consumers_are_sent_back_after_the_whole_machine_was_rolled_back(cl
     wait_writable(node)
     send(node, "lost", 5)
     pushed = Consumer().drain(node.client)
+    official = [
+        cluster.driver(client).start(scenario, topic=TOPIC, group=f"{client[0]}-{scenario}")
+        for client, scenario in [
+            (JAVA_4, "Consume"),
+            (JAVA_5, "Consume"),
+            (GO, "Consume"),
+            (GO, "Poll"),
+        ]
+    ]
+    for run in official:
+        run.wait_for("received", 15)
+        run.process.freeze()
     for server in servers:
         server.stop()
         server.wipe()
@@ -324,6 +337,11 @@ def test_late_consumers_are_sent_back_after_the_whole_machine_was_rolled_back(cl
     assert pull_at_15(sysFlag=LITE_PULL).next_offset == 10
     with node.connect() as client:
         assert pushed.drain(client).bodies[15:] == later
+    for run in official:
+        run.process.thaw()
+    wanted = {body.decode() for body in later}
+    for run in official:
+        wait_until(lambda run=run: wanted <= set(run.bodies()), f"{run.process} to miss none", 120)
 
 
 @pytest.mark.long
