@@ -205,6 +205,11 @@ class Broker(Connection):
     def runtime_info(self):
         return self.call(Request.GET_BROKER_RUNTIME_INFO).ok().json()["table"]
 
+    def wait_until_taken(self):
+        """Returns once the node has taken up the requests that were started here. Without this, a
+        later request on another connection may overtake them."""
+        self.runtime_info()
+
     def heartbeat(self, client_id, group=None, subscriptions=None, producer_group=None, **given):
         """`subscriptions` maps topics to tag expressions, or to subscription() results."""
         consumer = {

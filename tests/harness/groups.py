@@ -3,6 +3,7 @@
 import contextlib
 import json
 
+from .codes import Request
 from .waiting import wait_until
 
 EVERY_HOUR = ";".join(f"{hour:02}" for hour in range(24))
@@ -43,6 +44,19 @@ def wait_settled(cluster, nodes):
         return (len(offsets) == 1 or (len(ends) > 5 and min(offsets) >= min(ends))) and masters
 
     return wait_until(settled, f"{nodes} to settle", interval=0.05)[0]
+
+
+def wait_witnessed(cluster, master):
+    """Waits until the nameserver knows how far the master's log goes. It is told once a second."""
+    end = status(cluster, master)["nodes"][master.address]["end"]
+
+    def witnessed_end():
+        with cluster.nameservers[0].connect() as client:
+            asked = {"gantryWitnessOf": master.settings["brokerName"]}
+            answer = client.call(Request.GET_BROKER_CLUSTER_INFO, asked).ok()
+        return int(answer.fields["gantryWitness"].split()[9])
+
+    wait_until(lambda: witnessed_end() >= end, "the witness")
 
 
 def segments(node):

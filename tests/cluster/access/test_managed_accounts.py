@@ -184,7 +184,7 @@ def test_a_revoked_account_gets_nothing_more_on_open_connections(secured):
     client.heartbeat("leaver", "live", {"live": "*"})
     pulling = client.start_pull("live", group="live", wait_ms=20_000)
     popping = start_pop(client, "live", "popping", wait_ms=20_000)
-    client.min_offset("live")
+    client.min_offset("live")  # The two are waiting by now.
     account(secured, "revoke", "leaver", "Topic:live")
     node.client.send("live", "after")
     assert client.finish(pulling).code == Response.NO_PERMISSION

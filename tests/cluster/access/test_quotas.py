@@ -244,7 +244,7 @@ def test_one_way_sends_lose_nothing_on_network_loops_and_a_stop_stores_those_tha
     cluster.cli("quota", "set", "topic", "Waiting", "sendMessages=10")
     client = node.connect()
     started = [client.start_send("Waiting", body) for body in numbered(30)]
-    client.runtime_info()
+    client.wait_until_taken()
     node.stop()
     assert [client.finish(opaque).code for opaque in started] == [0] * 30
     assert bodies(node.start(), "Waiting") == numbered(30)
@@ -257,13 +257,13 @@ def test_a_groups_pulls_take_turns_and_are_never_told_that_nothing_is_left(group
     for queue in range(4):
         client.send_batch("Pulled", numbered(40), queue)
     group.limit("group", "slow", receiveMessages=100)
-    client.pull("Pulled", group="slow", count=32)
     offsets = [0] * 4
 
     def start(queue):
         return client.start_pull("Pulled", queue, offsets[queue], "slow", count=10, wait_ms=20_000)
 
     with takes_at_least(0.8):
+        client.pull("Pulled", group="slow", count=32)
         waiting = [start(queue) for queue in range(4)]
         for _ in range(4):
             for queue in range(4):

@@ -51,6 +51,7 @@ def test_an_unknown_group_is_refused_when_groups_are_not_created(cluster):
 def test_a_long_poll_waits_for_a_message_that_matches(node, client):
     client.create_topic(TOPIC)
     waiting = client.start_pull(TOPIC, wait_ms=60_000, tags="red")
+    client.wait_until_taken()
     node.client.send(TOPIC, "another queue", 1, {"TAGS": "red"})
     assert not client.is_answered(waiting, within=0.2)
     send_tagged(node.client, ["red"])
@@ -68,8 +69,9 @@ def test_one_message_wakes_every_poller_that_is_still_there(node):
     node.client.create_topic(TOPIC)
     clients = [node.connect() for _ in range(20)]
     polls = [(client, client.start_pull(TOPIC, wait_ms=60_000)) for client in clients]
-    for client, _ in polls[::2]:
-        client.max_offset(TOPIC)  # Its pull has been read by now.
+    for client in clients:
+        client.wait_until_taken()
+    for client in clients[::2]:
         client.close()
     node.client.send(TOPIC, "news")
     for client, opaque in polls[1::2]:
@@ -79,7 +81,7 @@ def test_one_message_wakes_every_poller_that_is_still_there(node):
 def test_one_message_wakes_more_pollers_than_one_step_serves(node, client):
     client.create_topic(TOPIC)
     polls = [client.start_pull(TOPIC, wait_ms=60_000) for _ in range(1600)]
-    client.max_offset(TOPIC)
+    client.wait_until_taken()
     node.client.send(TOPIC, "news")
     assert all(Pulled.of(client.finish(poll, timeout=30)).bodies == [b"news"] for poll in polls)
 
@@ -192,6 +194,7 @@ def test_a_slave_serves_pulls_and_long_polls_also_without_its_master(cluster):
     master.client.commit(GROUP, TOPIC, 0, 1)
     wait_until(lambda: slave.client.committed(GROUP, TOPIC) == 1, "the offset to arrive")
     waiting = slave.client.start_pull(TOPIC, offset=1, wait_ms=60_000)
+    slave.client.wait_until_taken()
     master.client.send(TOPIC, "second")
     assert Pulled.of(slave.client.finish(waiting)).bodies == [b"second"]
 

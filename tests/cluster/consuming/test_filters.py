@@ -51,6 +51,7 @@ def test_a_long_poll_sleeps_through_messages_that_do_not_match(node, client):
     client.create_topic(TOPIC, 1)
     waiting = node.connect()
     pull = waiting.start_pull(TOPIC, wait_ms=20_000, tags="amount > 100", expressionType="SQL92")
+    waiting.wait_until_taken()
     client.send(TOPIC, b"small", properties={"amount": "9"})
     assert not waiting.is_answered(pull, within=0.2)
     client.send(TOPIC, b"large", properties={"amount": "120"})

@@ -44,6 +44,7 @@ def test_each_group_gets_each_message_once_from_all_queues(client):
 
 def test_a_waiting_pop_wakes_for_a_matching_message_in_any_queue(node, client):
     waiting = start_pop(client, TOPIC, wait_ms=WAIT_MS, expType="TAG", exp="red")
+    client.wait_until_taken()
     node.client.send(TOPIC, "blue", 1, {"TAGS": "blue"})
     assert not client.is_answered(waiting, 0.1)
     node.client.send(TOPIC, "red", 3, {"TAGS": "red"})
@@ -74,12 +75,14 @@ def test_changing_the_invisible_time_replaces_the_handle(node, client):
     client.send(TOPIC, "a")
     (old,) = pop(client, TOPIC)
     waiting = start_pop(client, TOPIC, wait_ms=WAIT_MS)
-    new = hide(node.client, old, 200)
+    client.wait_until_taken()
+    before = now_ms()  # The new handle's time may be ahead of the clock.
+    hide(node.client, old, 200)
     ack(node.client, old)
     with pytest.raises(Refused, match="newer receipt handle"):
         hide(node.client, old, 1000)
     (again,) = finish_pop(client, waiting)
-    assert again.pop_ms >= new.pop_ms + 200
+    assert again.pop_ms >= before + 200
 
 
 def test_a_message_that_keeps_failing_becomes_a_dead_letter(node, client):

@@ -17,6 +17,7 @@ def consumed(client):
 def test_a_waiting_consumer_is_moved_and_cannot_undo_it(node, client):
     consumed(client)
     waiting = client.start_pull(TOPIC, 0, 3, wait_ms=20_000)
+    client.wait_until_taken()
     assert not client.is_answered(waiting, 0.05)
     reset_offsets(node.client, TOPIC, 0).ok()
     moved = Pulled.of(client.finish(waiting))

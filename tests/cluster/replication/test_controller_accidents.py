@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 from harness import holds_for, wait_until
-from harness.codes import Request
 from harness.damage import fill, small_file_system
 from harness.etcd import endpoints, start_etcd
 from harness.faults import Disk
@@ -17,6 +16,7 @@ from harness.groups import (
     quarantined,
     status,
     wait_settled,
+    wait_witnessed,
 )
 
 TOPIC = "Orders"
@@ -83,20 +83,14 @@ def test_a_restored_snapshot_waits_for_a_member_and_then_follows(cluster, of):
     assert bodies(master, TOPIC) == [b"old", b"new"]
 
 
-def witnessed_end(nameserver):
-    answer = nameserver.client.call(
-        Request.GET_BROKER_CLUSTER_INFO, {"gantryWitnessOf": "broker-a"}
-    )
-    return int(answer.fields["gantryWitness"].split()[9])
-
-
 def test_a_group_whose_every_store_was_restored_waits_and_says_what_recover_loses(cluster):
     master, *_ = nodes = controlled_group(cluster)
     master.client.send(TOPIC, "old")
     wait_settled(cluster, nodes)
     copies = [snapshot(node) for node in nodes]
-    sent = wait_settled(cluster, nodes).client.send(TOPIC, "new")
-    wait_until(lambda: witnessed_end(cluster.nameservers[0]) > sent.log_offset, "the witness")
+    leader = wait_settled(cluster, nodes)
+    leader.client.send(TOPIC, "new")
+    wait_witnessed(cluster, leader)
     kill_at_once(nodes)
     for node, copy in zip(nodes, copies, strict=True):
         put_back(copy, node.store)

@@ -6,7 +6,6 @@ import shutil
 import pytest
 from harness import Response, holds_for, wait_until
 from harness.cluster import wait_writable
-from harness.codes import Request
 from harness.groups import (
     assert_identical,
     bodies,
@@ -14,6 +13,7 @@ from harness.groups import (
     quarantined,
     status,
     wait_settled,
+    wait_witnessed,
 )
 
 OLD = [b"old %d" % number for number in range(5)]
@@ -48,12 +48,6 @@ def restore(node, backup):
 
 def epoch(cluster, node):
     return status(cluster, node)["nodes"][node.address]["epoch"]
-
-
-def witnessed_end(cluster):
-    asked = {"gantryWitnessOf": "broker-a"}
-    answer = cluster.nameservers[0].connect().call(Request.GET_BROKER_CLUSTER_INFO, asked)
-    return int(answer.ok().fields["gantryWitness"].split()[9])
 
 
 def follow_hint(cluster, node):
@@ -107,11 +101,6 @@ def test_with_a_tried_backup_in_the_masters_place_the_hints_name_a_sound_node(cl
     follow_hint(cluster, master)
     assert_identical(cluster, nodes)
     assert bodies(master, "T") == [*OLD, *NEW]
-
-
-def wait_witnessed(cluster, master):
-    end = status(cluster, master)["nodes"][master.address]["end"]
-    wait_until(lambda: witnessed_end(cluster) >= end)
 
 
 @pytest.mark.parametrize("size", [1, 2])
@@ -196,7 +185,7 @@ def test_a_stranger_affects_nobody(cluster, nameserver, role):
     named = re.compile(rf"mismatch.*{stranger.address}.*turns it away", re.DOTALL)
     wait_until(lambda: named.search(cluster.cli("doctor", check=False).stdout))
     master.kill()
-    holds_for(0.5, lambda: 0 not in nameserver.members() or nameserver.members() == members)
+    holds_for(0.5, lambda: 0 not in (now := nameserver.members()) or now == members)
     master.start()
     wait_writable(master)
     assert assert_identical(cluster, nodes) is master
@@ -291,10 +280,12 @@ def test_a_group_goes_back_to_a_backup_as_the_manual_says(cluster):
     master, slave = nodes = group_with_messages(cluster)
     backup = back_up(cluster, slave)
     master.client.send_many("T", NEW)
+    wait_witnessed(cluster, master)
     restore(master, backup)
     slave.wipe()
     slave.start()
-    master.start()
+    master.start(wait=False).wait_for_log("that no replica holds")
+    cluster.cli("promote", "--force", master.address)
     assert assert_identical(cluster, nodes) is master
     assert bodies(slave, "T") == OLD
 

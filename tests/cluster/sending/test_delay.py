@@ -84,10 +84,15 @@ def test_a_level_delays_a_message_and_keeps_all_of_it(cluster):
 
 
 def test_timers_arrive_in_order_of_their_millisecond(node):
+    node.client.create_topic(TOPIC)
     start = now_ms()
     times = [start + 1500 + step for step in random.Random(1).sample(range(60), 60)]
-    for due in times:
-        send_at(node, str(due), due)
+    # All must be stored before the first is due, so they do not wait for a sync each.
+    for opaque in [
+        node.client.start_send(TOPIC, str(due), properties={"TIMER_DELIVER_MS": due})
+        for due in times
+    ]:
+        node.client.finish(opaque).ok()
     node.client.send(TOPIC, "seconds", 1, {"TIMER_DELAY_SEC": 1, "TIMER_DELAY_MS": YEAR_MS})
     node.client.send(TOPIC, "millis", 1, {"TIMER_DELAY_MS": 300})
     past = node.client.send(TOPIC, "past", 1, {"TIMER_DELIVER_MS": 5})
@@ -117,7 +122,7 @@ def test_a_bad_delay_is_refused_with_its_cause(node, properties, cause):
 
 
 def test_a_recall_takes_back_only_its_message_also_across_a_kill(node):
-    due = now_ms() + 3000
+    due, disk = now_ms() + 600_000, Disk(node)
     kept, *recalled = (send_at(node, body, due) for body in ("kept", "before", "after"))
     answer = recall(node, recalled[0]).ok()
     key = node.client.view(recalled[0].log_offset).properties["UNIQ_KEY"]
@@ -135,6 +140,7 @@ def test_a_recall_takes_back_only_its_message_also_across_a_kill(node):
         (recall(node, "A" * 5000), "invalid"),
     ]:
         assert answer.code == ILLEGAL_OPERATION and cause in answer.remark
+    disk.shift_clock(600)
     assert_each_arrives_once(node, {b"kept": due})
     assert "too late" in recall(node, kept).remark
 
@@ -176,7 +182,7 @@ def test_a_start_takes_timers_from_their_saved_times_only_if_those_fit(cluster, 
 
 def test_timers_outlive_retention_without_holding_the_log(cluster):
     node = cluster.node(mappedFileSizeCommitLog=65536, **EXPIRE_AT_ONCE | LEVELS)
-    due = now_ms() + 4000
+    due = now_ms() + 600_000
     next_year = send_at(node, "next year", now_ms() + YEAR_MS)
     recall(node, send_at(node, "recalled", due)).ok()
     send_at(node, "timer", due)
@@ -188,6 +194,7 @@ def test_timers_outlive_retention_without_holding_the_log(cluster):
         )
         node.restart(kill=True)
 
+    Disk(node).shift_clock(600)
     node.restart(fileReservedTime=72)
     assert [record.body for record in arrived(node, 1)] == [b"timer"]
     wait_until(lambda: pending(node) == 1, "next year's timer alone to be pending")

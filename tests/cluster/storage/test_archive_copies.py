@@ -77,7 +77,8 @@ def test_a_node_without_the_archive_is_elected_last_and_hides_nothing(cluster):
     assert lacking.client.try_pull(TOPIC).code not in (Response.SUCCESS, Response.PULL_OFFSET_MOVED)
     (lacking.store / "archive").unlink()
     wait_until(lambda: get(lacking, "/health").status == 200, "the new master to fetch them")
-    assert bodies(lacking, TOPIC) == messages
+    # A failed read is remembered for half a second.
+    assert wait_until(lambda: bodies(lacking, TOPIC), "the archive to be read") == messages
 
 
 def test_sizes_purges_and_limits_reach_the_archive(cluster):

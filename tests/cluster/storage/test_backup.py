@@ -5,7 +5,13 @@ import shutil
 from harness import wait_until
 from harness.cluster import wait_writable
 from harness.damage import damage_log, segment_path
-from harness.groups import EXPIRE_AT_ONCE, assert_identical, bodies, controlled_group
+from harness.groups import (
+    EXPIRE_AT_ONCE,
+    assert_identical,
+    bodies,
+    controlled_group,
+    wait_witnessed,
+)
 from harness.load import Load
 
 TOPIC = "Orders"
@@ -69,10 +75,13 @@ def test_on_fixed_roles_a_restored_node_catches_up_and_a_restored_group_goes_bac
         node.start()
         assert bodies(assert_identical(cluster, nodes), TOPIC) == [b"before", b"after"]
 
+    wait_witnessed(cluster, master)
     slave.wipe()
     restore(master, cluster.folder / "backup")
-    master.start()
+    master.start(wait=False)
     slave.start()
+    master.wait_for_log("that no replica holds")
+    cluster.cli("promote", "--force", master.address)
     wait_writable(master)
     assert bodies(assert_identical(cluster, nodes), TOPIC) == [b"before"]
 

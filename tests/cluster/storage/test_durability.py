@@ -157,7 +157,7 @@ def test_sends_that_arrive_during_a_sync_share_the_next(cluster):
     disk.hold_syncs()
     started = [client.start_send(TOPIC, f"m{i}") for i in range(200)]
     disk.wait_for_held_sync()
-    client.runtime_info()  # A connection's requests are taken in order.
+    client.wait_until_taken()
     syncs_before = disk.syncs
     disk.heal()
     assert [Sent.of(client.finish(opaque)).queue_offset for opaque in started] == list(range(200))
