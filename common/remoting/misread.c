@@ -43,10 +43,16 @@ bool refusal_restyle(enum refusal_style style, struct frame *response)
     return style == REFUSE_WITH_NO_OFFSET;
 }
 
-/* Go sets no flag on a one-way send, so any of its sends may be one. */
+/* Go never sets the flag, and C++ sets it only after it has encoded the header. */
+bool request_may_be_one_way(const struct frame *request)
+{
+    return request->flags & FRAME_ONEWAY || request->language == LANGUAGE_GO ||
+           request->language == LANGUAGE_CPP;
+}
+
 bool refusal_may_go_unread(const struct frame *request)
 {
     bool is_send = request->code == REQ_SEND_MESSAGE || request->code == REQ_SEND_MESSAGE_V2 ||
                    request->code == REQ_SEND_BATCH_MESSAGE;
-    return request->flags & FRAME_ONEWAY || (is_send && request->language == LANGUAGE_GO);
+    return request->flags & FRAME_ONEWAY || (is_send && request_may_be_one_way(request));
 }

@@ -13,5 +13,7 @@ enum refusal_style {
 enum refusal_style refusal_style_for(const struct frame *request);
 /* Rewrites a refusal for its client, and leaves other responses alone. False: send nothing. */
 bool refusal_restyle(enum refusal_style style, struct frame *response);
+/* For a kind of request that clients send one-way. Not every client says so. */
+bool request_may_be_one_way(const struct frame *request);
 /* Whether its sender may never look at the answer, so that a refusal would lose it unnoticed. */
 bool refusal_may_go_unread(const struct frame *request);

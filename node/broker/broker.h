@@ -96,7 +96,6 @@ struct pull_request {
     bool commits;     /* That offset. */
     bool is_managed;  /* A library keeps the offset, and asks for the bounds before a seek. */
     bool is_look_up;  /* A read at an offset of its choice, and no step of a consumer. */
-    bool is_one_way;
 };
 
 enum pull_outcome {
@@ -142,6 +141,7 @@ struct offset_commit {
     /* Nobody reads the answer. It comes once the commit is staged, and may be lost in a failover.
      */
     bool is_one_way;
+    bool is_deliberate; /* A tool sets the offset. Otherwise a consumer reports its own. */
 };
 void broker_commit_offset(struct broker *broker, const struct caller *caller,
                           const struct offset_commit *commit, done_callback done, void *arg);

@@ -1,6 +1,7 @@
 /* The requests of consumers that keep their own place: pulls, offsets, send-backs and locks. */
 #include "common/memory.h"
 #include "common/remoting/auditor.h"
+#include "common/remoting/misread.h"
 #include "node/broker/state/offsets.h"
 #include "node/remoting/handlers.h"
 
@@ -88,7 +89,6 @@ void handle_pull(void *module, struct request *request)
     /* Stock consumers name a time to wait even for a pull that may not. */
     pull.is_look_up = (flags == PULL_HAS_SUBSCRIPTION && pull.wait_ms == 0) ||
                       bytes_equal(pull.position.group, BYTES("TOOLS_CONSUMER"));
-    pull.is_one_way = request->to.oneway;
     struct caller caller = caller_of(remoting, request);
     broker_pull(remoting->broker, &caller, &pull,
                 (struct pull_listener){answer_pull, keep_pull, request});
@@ -101,7 +101,8 @@ void handle_commit_offset(void *module, struct request *request)
     request_audit_if_marked(request);
     struct field_reader reader = {&request->frame};
     struct offset_commit commit = {.position = need_position(&reader),
-                                   .is_one_way = request->to.oneway};
+                                   .is_one_way = request->to.oneway,
+                                   .is_deliberate = !request_may_be_one_way(&request->frame)};
     commit.offset = need_int(&reader, "commitOffset", 0, INT64_MAX);
     if (reply_if_bad_fields(request, &reader))
         return;

@@ -156,6 +156,14 @@ struct cold_commit {
     void *arg;
 };
 
+/* A query may overtake a commit that waits for the disk, and must not hear that there is none. */
+static void start_at_oldest(struct progress *progress, struct position position)
+{
+    struct queue *queue =
+        store_find_queue(progress->journal->store, position.topic, position.queue_id);
+    progress_commit(progress, position, (int64_t)queue_min_offset(queue));
+}
+
 static void resume_commit(void *arg)
 {
     struct cold_commit cold = *(struct cold_commit *)arg;
@@ -181,15 +189,18 @@ void progress_serve_commit(struct progress *progress, const struct caller *calle
     uint64_t safe = 0;
     enum offset_verdict verdict =
         rewinds_check_commit(progress->rewinds, caller, commit, is_push, &safe, &miss);
+    int64_t committed = offsets_get(progress->metadata->offsets, commit->position);
     if (verdict == OFFSET_COLD) {
+        if (committed == NO_OFFSET)
+            start_at_oldest(progress, commit->position);
         struct cold_commit *cold = NEW(struct cold_commit);
         *cold = (struct cold_commit){progress, *caller, *commit, done, arg};
         store_load(progress->journal->store, &miss, resume_commit, cold);
         return;
     }
     if (verdict == OFFSET_STALE) {
-        /* With no offset, the group's next member might start at the queue's end. */
-        if (offsets_get(progress->metadata->offsets, commit->position) == NO_OFFSET)
+        /* It has come at least this far. A group with no offset might start at the queue's end. */
+        if ((int64_t)safe > committed)
             progress_commit(progress, commit->position, (int64_t)safe);
         refuse(&refusal, REASON_STALE_OFFSET,
                "offset %lld may date from before this queue's offsets were used again; pull from "

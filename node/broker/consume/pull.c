@@ -26,7 +26,6 @@ struct pull {
     bool commits; /* Until that is done. */
     bool is_before_start;
     bool is_look_up;
-    bool is_one_way;
     bool has_filter;
     bool is_managed;
     bool by_tags;
@@ -230,7 +229,7 @@ static void commit(struct pull *pull, int64_t offset)
     struct pulls *pulls = pull->pulls;
     struct read_miss unused; /* The next pull commits again. */
     uint64_t safe = 0;
-    struct offset_commit wanted = {pull->position, offset, pull->is_one_way};
+    struct offset_commit wanted = {pull->position, offset};
     if (pull->commits && journal_is_master(pulls->uses.journal) &&
         rewinds_check_commit(progress_rewinds(pulls->uses.progress), &pull->caller, &wanted, true,
                              &safe, &unused) == OFFSET_GOOD)
@@ -387,7 +386,6 @@ void pulls_serve(struct pulls *pulls, const struct caller *caller,
                         .commits = request->commits,
                         .is_before_start = request->is_before_start,
                         .is_look_up = request->is_look_up,
-                        .is_one_way = request->is_one_way,
                         .has_filter = request->has_filter,
                         .is_managed = request->is_managed,
                         .by_tags = filter_type_is_tags(request->filter.type),

@@ -302,9 +302,9 @@ enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct c
     struct checked_reader *reader =
         checked_readers_find(&rewinds->checked, session, position, doubt);
     doubt = doubt_for(reader, doubt);
-    /* Consumers commit one-way, and tools wait for the answer. Forwarding hides the difference. */
+    /* A forwarded commit looks like a tool's, whoever made it. */
     bool is_forwarded = caller->is_forwarded;
-    bool is_deliberate = !commit->is_one_way && !is_forwarded;
+    bool is_deliberate = commit->is_deliberate && !is_forwarded;
     *safe = reader ? reader->sent_to : 0;
     /* Consumers go on committing their old offset for a while after they were sent back. */
     if (reader && reader->state == READER_SAFE) {

@@ -209,10 +209,11 @@ def test_a_flood_through_a_slave_fills_only_its_own_share_there(cluster):
     assert slave.client.finish(waiting).code != Response.SERVICE_NOT_AVAILABLE
 
 
-def test_one_way_sends_outlast_a_long_debt_also_those_that_go_does_not_mark(group):
+def test_one_way_sends_outlast_a_long_debt_also_those_that_are_not_marked(group):
     ways = {
         "Flagged": (group.slave, "JAVA"),
         "Go": (group.master, "GO"),
+        "Cpp": (group.master, "CPP"),
         "GoForwarded": (group.slave, "GO"),
     }
     for topic, (node, language) in ways.items():
@@ -220,7 +221,7 @@ def test_one_way_sends_outlast_a_long_debt_also_those_that_go_does_not_mark(grou
         group.master.client.send_batch(topic, ["debt"] * 1000)
         client = node.connect(language=language)
         for body in numbered(3):
-            client.start_send(topic, body, oneway=language != "GO")
+            client.start_send(topic, body, oneway=language == "JAVA")
     wait_until(lambda: group.metric("gantry_quota_exceeded_total", subject="GoForwarded") >= 2)
     for topic in ways:
         assert group.master.client.max_offset(topic) == 1000

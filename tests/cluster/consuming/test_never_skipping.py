@@ -62,13 +62,16 @@ def test_a_promotion_sends_a_consumer_back_to_the_first_new_message(cluster, pus
     assert consumer.drain(master.client).bodies[15:] == later
 
 
-def test_a_commit_from_before_the_promotion_hides_nothing_from_the_next_member(cluster):
+@pytest.mark.parametrize("language", ["JAVA", "GO", "CPP"])
+def test_a_commit_from_before_the_promotion_hides_nothing_from_the_next_member(cluster, language):
     master = promote_behind(cluster, lambda node: None)
     send(master, "later", 20)
     fields = {"consumerGroup": GROUP, "topic": TOPIC, "queueId": 0, "commitOffset": 15}
-    with master.connect() as client:
-        client.start(Request.UPDATE_CONSUMER_OFFSET, fields, oneway=True)
-        assert client.committed(GROUP, TOPIC) is None
+    with master.connect(language=language) as client:
+        # Only Java flags the requests whose answers it does not read.
+        client.start(Request.UPDATE_CONSUMER_OFFSET, fields, oneway=language == "JAVA")
+        assert client.committed(GROUP, TOPIC) in (0, 10)
+        wait_until(lambda: client.committed(GROUP, TOPIC) == 10, "the last safe offset")
 
 
 def test_a_reader_that_was_sent_back_can_commit_what_it_has_read_again(cluster):
