@@ -1,6 +1,8 @@
 """What a drain must not take for empty, and what an interrupted one leaves."""
 
 from harness import wait_until
+from harness.faults import Disk
+from harness.groups import wait_settled
 from harness.growing import QUICK, send_far, start, timers
 
 MOVE = 9421
@@ -11,16 +13,21 @@ def drain(cluster, name, *words):
 
 
 def test_a_delivered_timer_counts_while_its_replica_is_slow(cluster):
-    master, slave = cluster.group()
-    master.wait_for_log("now writes record format")
+    master, _ = nodes = cluster.group()
+    disks = [Disk(node) for node in nodes]
+    for node in nodes:
+        node.restart()
+    wait_settled(cluster, nodes)
     for node in master, start(cluster, "b"):
         node.client.create_topic("Orders", 1)
-    master.client.send("Orders", "due", properties={"TIMER_DELAY_MS": 1000})
+    master.client.send("Orders", "due", properties={"TIMER_DELAY_SEC": 600})
     cluster.cli("config", "set", "brokerDrain=closed", "--only", "broker-a")
-    slave.freeze()
+    disks[1].hold_syncs()
+    for disk in disks:
+        disk.shift_clock(600)
     wait_until(lambda: timers(master) == 0)
     done = drain(cluster, "broker-a", "--abandon", "Probe")
-    slave.thaw()
+    disks[1].heal()
     assert done.returncode == 1 and "wait for its replicas" in done.stderr, done
     wait_until(lambda: master.client.max_offset("Orders") == 1)
 

@@ -55,7 +55,8 @@ def test_a_time_search_finds_the_first_of_one_millisecond_across_two_queue_files
 
 
 def test_a_last_record_with_a_whole_body_and_torn_properties_is_dropped(cluster):
-    node = cluster.node(checkpointInterval=3_600_000)
+    # A nameserver might hear that the record was acknowledged, which a torn one never is.
+    node = cluster.node(checkpointInterval=3_600_000, namesrvAddr=None)
     node.client.send(TOPIC, "whole")
     sent = node.client.send(TOPIC, "torn", properties={"note": "n" * 100})
     record = node.client.view(sent.log_offset)

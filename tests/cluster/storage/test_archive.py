@@ -117,6 +117,19 @@ def test_a_missing_object_fails_its_reads_in_a_way_that_clients_retry(cluster):
         node.client.view(sent[0].log_offset)
 
 
+def send_until_refused(node):
+    """Yields each body that is stored, until none has been for half a second."""
+    refused_since = None
+    while not refused_since or time.monotonic() < refused_since + 0.5:
+        body = os.urandom(8000)
+        if node.client.try_send(TOPIC, body).code:
+            refused_since = refused_since or time.monotonic()
+            time.sleep(0.02)
+        else:
+            yield body
+            refused_since = None
+
+
 def test_an_archive_that_fills_the_disk_refuses_sends_until_a_purge_and_loses_nothing(
     cluster, tmp_path
 ):
@@ -124,16 +137,14 @@ def test_an_archive_that_fills_the_disk_refuses_sends_until_a_purge_and_loses_no
         node = cluster.node(storePathRootDir=disk / "store", **EXPIRING)
         try:
             keep(node.client)
-            stored, refused_since = [], None
-            while not refused_since or time.monotonic() < refused_since + 0.5:
-                body = os.urandom(8000)
-                if node.client.try_send(TOPIC, body).code:
-                    refused_since = refused_since or time.monotonic()
-                    time.sleep(0.02)
-                else:
-                    stored.append(body)
-                    refused_since = None
-            assert sum(path.stat().st_size for path in (disk / "store/archive").iterdir()) > 1 << 20
+            stored, archive = [], disk / "store/archive"
+
+            def is_filled_by_the_archive():
+                """The log alone fills the disk too, while the archiver is behind."""
+                stored.extend(send_until_refused(node))
+                return sum(path.stat().st_size for path in archive.iterdir()) > 1 << 20
+
+            wait_until(is_filled_by_the_archive)
             assert [record.body for record in node.client.read_queue(TOPIC)] == stored
 
             half = len(stored) // 2
