@@ -27,6 +27,8 @@ static void drop(struct halves *halves, struct half *half)
 {
     if (!half)
         return;
+    if (halves->next_to_check == half)
+        halves->next_to_check = TAILQ_NEXT(half, link);
     table_remove(&halves->by_queue_offset, key_of(&half->queue_offset));
     table_remove(&halves->by_queue_offset, key_of(&half->first_queue_offset));
     TAILQ_REMOVE(&halves->in_order, half, link);

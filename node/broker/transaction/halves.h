@@ -29,6 +29,7 @@ struct halves {
     struct half_list in_order;
     struct table by_queue_offset;
     size_t count;
+    struct half *next_to_check; /* Where a master's sweep goes on. NULL for the first. */
 };
 
 /* Between store_open and store_recover. halves must stay in place. */

@@ -10,6 +10,7 @@
 
 #define SWEEP_MS 100
 #define CHECKS_A_SWEEP 256
+#define VISITS_A_SWEEP 16384
 /* Producers find a new master within 30 s, and send it a heartbeat within 30 more. */
 #define PRODUCERS_BACK_MS 60000
 /* A half pins the log, so it cannot wait for a producer for ever. */
@@ -332,43 +333,54 @@ static void wait_for_next_sweep(void *arg)
     (void)arg;
 }
 
+static void read_and_check(struct transactions *transactions, struct half *half)
+{
+    struct store *store = transactions->journal->store;
+    struct record parked;
+    struct slice slice;
+    struct read_miss miss;
+    struct refusal refusal;
+    enum read_status status = store_read_record(store, half->offset, 0, &parked, &slice, &miss);
+    if (status == READ_COLD) {
+        store_load(store, &miss, wait_for_next_sweep, NULL);
+        return;
+    }
+    half->checked_ms = steady_ms();
+    if (status == READ_OK) {
+        check(transactions, half, &parked);
+        slice_release(&slice);
+    } else if (read_has_failed(status)) {
+        log_error("cannot check a transaction: %s", miss.why.text);
+    } else {
+        log_error("the half message at offset %llu was deleted undecided",
+                  (unsigned long long)half->offset);
+        (void)decide(transactions, half, NULL, &refusal);
+    }
+}
+
+/* It goes on where the last one stopped. From the start, the halves of a producer group that has
+ * left would use up every sweep, and those behind them would never be checked. */
 static void sweep(void *arg)
 {
     struct transactions *transactions = arg;
+    struct halves *halves = &transactions->halves;
     struct refusal refusal;
-    halves_share_progress(&transactions->halves);
-    if (transactions->halves.count == 0 || !journal_admits(transactions->journal, &refusal))
+    halves_share_progress(halves);
+    if (halves->count == 0 || !journal_admits(transactions->journal, &refusal))
         return;
     int64_t wall_now_ms = wall_ms();
     int64_t steady_now_ms = steady_ms();
-    size_t budget = CHECKS_A_SWEEP;
-    for (struct half *half = TAILQ_FIRST(&transactions->halves.in_order); half && budget;
-         half = TAILQ_NEXT(half, link)) {
+    size_t visits_left = MIN_OF(halves->count, VISITS_A_SWEEP);
+    for (size_t checks = 0; visits_left > 0 && checks < CHECKS_A_SWEEP; visits_left--) {
+        struct half *half =
+            halves->next_to_check ? halves->next_to_check : TAILQ_FIRST(&halves->in_order);
+        halves->next_to_check = TAILQ_NEXT(half, link);
         /* A store time that is still to come was taken from a wrong clock. */
         half->store_ms = MIN_OF(half->store_ms, wall_now_ms);
         if (!is_due(transactions->settings, half, wall_now_ms, steady_now_ms))
             continue;
-        struct record parked;
-        struct slice slice;
-        struct read_miss miss;
-        enum read_status status = store_read_record(transactions->journal->store, half->offset, 0,
-                                                    &parked, &slice, &miss);
-        budget--;
-        if (status == READ_COLD) {
-            store_load(transactions->journal->store, &miss, wait_for_next_sweep, NULL);
-            continue;
-        }
-        half->checked_ms = steady_now_ms;
-        if (status == READ_OK) {
-            check(transactions, half, &parked);
-            slice_release(&slice);
-        } else if (status == READ_DAMAGED) {
-            log_error("cannot check a transaction: %s", miss.why.text);
-        } else {
-            log_error("the half message at offset %llu was deleted undecided",
-                      (unsigned long long)half->offset);
-            (void)decide(transactions, half, NULL, &refusal);
-        }
+        read_and_check(transactions, half);
+        checks++;
     }
 }
 

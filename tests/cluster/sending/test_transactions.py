@@ -123,3 +123,12 @@ def test_an_undecided_message_outlasts_retention(cluster):
 def test_a_transaction_cannot_be_delayed(client):
     with pytest.raises(Refused, match="cannot be delayed"):
         send_half(client, TOPIC, "late", {"DELAY": 2})
+
+
+def test_a_departed_producers_transactions_do_not_keep_others_from_being_checked(cluster):
+    node = cluster.node(transactionTimeOut=0, transactionCheckInterval=1)
+    departed = {"TRAN_MSG": "true", "PGROUP": "departed"}
+    node.client.send_many(TOPIC, ["left"] * 1000, properties=departed, sysFlag=4)
+    producer = producer_of(node)
+    send_half(producer, TOPIC, "open")
+    assert decode_records(next_check(producer).body)[0].body == b"open"
