@@ -88,6 +88,31 @@ static void digest_of(struct duplicates *duplicates, const struct topic *topic,
     INVARIANT(EVP_DigestFinal_ex(duplicates->hasher, digest, NULL));
 }
 
+static bool is_recall(const struct record *record)
+{
+    return bytes_equal(record->topic, BYTES(TIMER_TOPIC)) &&
+           properties_get(record->properties, BYTES("TIMER_DEL_UNIQKEY")).data;
+}
+
+/* A recall lacks its message's body, so it is remembered by the key alone. The inverted id keeps it
+ * apart from every message. */
+static void digest_of_recall(struct duplicates *duplicates, const struct topic *topic,
+                             const struct record *record, uint8_t digest[EVP_MAX_MD_SIZE])
+{
+    struct topic apart = {.name = topic->name, .duplicate_window_id = ~topic->duplicate_window_id};
+    digest_of(duplicates, &apart, &(struct record){.properties = record->properties}, digest);
+}
+
+/* A recalled message is never delivered, so answering a new send with it would lose that one. */
+static bool was_recalled(struct duplicates *duplicates, const struct topic *topic,
+                         const struct record *record, const struct remembered *known)
+{
+    uint8_t digest[EVP_MAX_MD_SIZE];
+    digest_of_recall(duplicates, topic, record, digest);
+    const struct remembered *recall = digest_index_find(&duplicates->by_digest, digest);
+    return recall && load_be64(recall->memory.offset) > load_be64(known->memory.offset);
+}
+
 static void forget(struct duplicates *duplicates, struct remembered *remembered)
 {
     if (duplicates->unapplied == remembered)
@@ -132,7 +157,7 @@ static struct memory memory_of(struct duplicates *duplicates, const struct topic
 {
     uint8_t digest[EVP_MAX_MD_SIZE];
     struct memory memory = {.store_ipv6 = record->store_host.ipv6};
-    digest_of(duplicates, topic, record, digest);
+    (is_recall(record) ? digest_of_recall : digest_of)(duplicates, topic, record, digest);
     memcpy(memory.digest, digest, DIGEST_BYTES);
     store_be64(memory.offset, record->offset);
     store_be64(memory.queue_offset, record->queue_offset);
@@ -143,14 +168,15 @@ static struct memory memory_of(struct duplicates *duplicates, const struct topic
     return memory;
 }
 
-static void remember(struct duplicates *duplicates, const struct memory *memory,
-                     const struct record *record)
+/* A second half is stored only once the first is decided, and so takes its place. So does a later
+ * recall, and a message that follows its recall. */
+static void remember(struct duplicates *duplicates, const struct topic *topic,
+                     const struct memory *memory, const struct record *record)
 {
-    /* A second half is stored only once the first is decided, and so takes its place. */
-    struct remembered *known = bytes_equal(record->topic, BYTES(HALF_TOPIC))
-                                   ? digest_index_find(&duplicates->by_digest, memory->digest)
-                                   : NULL;
-    if (known && load_be64(known->memory.offset) < record->offset)
+    struct remembered *known = digest_index_find(&duplicates->by_digest, memory->digest);
+    if (known && load_be64(known->memory.offset) < record->offset &&
+        (bytes_equal(record->topic, BYTES(HALF_TOPIC)) || is_recall(record) ||
+         was_recalled(duplicates, topic, record, known)))
         forget(duplicates, known);
     add(duplicates, memory, record->store_ms);
 }
@@ -182,7 +208,7 @@ static void remember_appended(struct duplicates *duplicates, const struct topic 
         oldest = prefetch_forgetting(duplicates, oldest);
     }
     for (size_t i = 0; i < count; i++) {
-        remember(duplicates, &memories[i], &records[i]);
+        remember(duplicates, topic, &memories[i], &records[i]);
         struct remembered *newest = TAILQ_LAST(&duplicates->in_log_order, remembered_list);
         if (!duplicates->unapplied && newest &&
             load_be64(newest->memory.offset) == records[i].offset)
@@ -255,7 +281,7 @@ bool duplicates_recall(struct duplicates *duplicates, const struct topic *topic,
         uint8_t digest[EVP_MAX_MD_SIZE];
         digest_of(duplicates, topic, record, digest);
         const struct remembered *known = digest_index_find(&duplicates->by_digest, digest);
-        if (!known || has_expired(known, now_ms))
+        if (!known || has_expired(known, now_ms) || was_recalled(duplicates, topic, record, known))
             return false;
         const struct memory *memory = &known->memory;
         record->offset = load_be64(memory->offset);
@@ -299,7 +325,7 @@ static void apply(void *module, const struct record *record)
     if (!topic || !topic->duplicate_window_ms)
         return;
     struct memory memory = memory_of(duplicates, topic, (int32_t)queue_id, record);
-    remember(duplicates, &memory, record);
+    remember(duplicates, topic, &memory, record);
 }
 
 static void forget_from(struct duplicates *duplicates, uint64_t offset)

@@ -2,7 +2,7 @@
 
 import pytest
 from harness import wait_until
-from harness.codes import Response
+from harness.codes import Request, Response
 from harness.features import COMMIT, ROLLBACK, decide, fail_over, send_half
 from harness.groups import bodies, controlled_group
 from harness.remoting import Refused
@@ -155,3 +155,23 @@ def test_a_topic_made_again_knows_no_earlier_message(node, client):
 def test_an_attribute_that_is_not_honoured_is_refused(client, attributes):
     with pytest.raises(Refused, match="attribute"):
         client.create_topic(TOPIC, attributes=attributes)
+
+
+def test_a_recalled_message_can_be_sent_again_for_another_time(node, client):
+    def send_in(delay_ms):
+        return node.client.send(TOPIC, "body", 0, {"UNIQ_KEY": "k", "TIMER_DELAY_MS": delay_ms})
+
+    def recall(sent):
+        fields = {"topic": TOPIC, "recallHandle": sent.frame.fields["recallHandle"]}
+        node.client.call(Request.RECALL_MESSAGE, fields).ok()
+
+    opt_in(client)
+    recall(send_in(3_600_000))
+    second = send_in(7_200_000)
+    assert send_in(7_200_000).msg_id == second.msg_id
+    recall(second)
+    node.restart(kill=True)
+    third = send_in(1)
+    node.restart(kill=True)
+    assert send_in(1).msg_id == third.msg_id != second.msg_id
+    assert wait_until(lambda: bodies(node, TOPIC), "its delivery") == [b"body"]
