@@ -23,6 +23,11 @@ bool refuse_reordering(struct error *err);
 /* Gives the topic to the target as its model has it, and prints that. */
 bool spread_topic(struct session *session, const struct inventories *all, struct inventory *target,
                   const char *topic, struct error *err);
+/* Gives the source's retention time to the target's topics that have none of their own and would
+ * keep less, and prints that. It deletes no message. Sets *has_changed if it gave any. */
+bool spread_retention(struct session *session, const struct inventories *all,
+                      const struct inventory *source, struct inventory *target, bool *has_changed,
+                      struct error *err);
 bool spread_consumer_groups(struct session *session, const struct inventories *all,
                             const struct inventory *target, struct error *err);
 /* Takes a group to that stage. Apache's has only open and read-only. */

@@ -135,7 +135,7 @@ static bool rehome(struct draining *draining, const struct inventory *source,
     return true;
 }
 
-/* Once the group is gone, nothing shows that a topic had another retention there. */
+/* Once the group is gone, nothing shows that a topic had other settings there. */
 static void tell_of_drift(void *arg, const struct drift *drift)
 {
     const char *name = ((const struct draining *)arg)->name;
@@ -145,7 +145,7 @@ static void tell_of_drift(void *arg, const struct drift *drift)
             drift->name, drift->model, drift->other, name, BYTES_ARG(drift->difference));
 }
 
-static bool begin(struct draining *draining, struct error *err)
+static bool plan(struct draining *draining, struct error *err)
 {
     struct session *session = draining->session;
     struct inventories *all = &draining->all;
@@ -161,11 +161,37 @@ static bool begin(struct draining *draining, struct error *err)
     if (source->is.intake == INTAKE_OPEN && tell_of_ordered_topics(all, source) &&
         !draining->options->reorder)
         return refuse_reordering(err);
-    drift_find(all, tell_of_drift, draining);
-    for (size_t i = 0; i < all->count; i++)
-        if (is_successor(&all->items[i], source) &&
-            !spread_consumer_groups(session, all, &all->items[i], err))
+    return true;
+}
+
+/* They get the messages that the group would have had, and must not let those expire sooner. */
+static bool prepare_successors(struct draining *draining, struct error *err)
+{
+    struct session *session = draining->session;
+    struct inventories *all = &draining->all;
+    const struct inventory *source = inventories_find(all, draining->name);
+    bool has_changed = false;
+    for (size_t i = 0; i < all->count; i++) {
+        struct inventory *other = &all->items[i];
+        if (is_successor(other, source) &&
+            (!spread_consumer_groups(session, all, other, err) ||
+             !spread_retention(session, all, source, other, &has_changed, err)))
             return false;
+    }
+    return !has_changed || survey_inventories(session, all, err);
+}
+
+static bool begin(struct draining *draining, struct error *err)
+{
+    struct session *session = draining->session;
+    struct inventories *all = &draining->all;
+    if (!plan(draining, err) || !prepare_successors(draining, err))
+        return false;
+    const struct inventory *source = need_inventory(session, all, draining->name, err);
+    struct inventory *target = source ? need_inventory(session, all, draining->target, err) : NULL;
+    if (!target)
+        return false;
+    drift_find(all, tell_of_drift, draining);
     bool has_changed = false;
     if (!rehome(draining, source, target, &has_changed, err))
         return false;
@@ -312,8 +338,7 @@ static bool has_own_retention(const struct inventory *source, const char *topic)
 {
     struct sorted_map traits = {0};
     inventory_topic(source, topic, &traits);
-    bool has = traits_number(&traits, TRAIT_ATTRIBUTES "reserve.time", 0) > 0 ||
-               traits_number(&traits, TRAIT_ATTRIBUTES "reserve.ms", 0) > 0;
+    bool has = traits_keep_ms(&traits) > 0;
     sorted_clear(&traits);
     return has;
 }

@@ -2,7 +2,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "admin/client/keeping.h"
 #include "cli/brokers/brokers.h"
+#include "cli/shared/amounts.h"
 #include "cli/shared/text_table.h"
 
 bool survey_inventories(struct session *session, struct inventories *all, struct error *err)
@@ -66,6 +68,42 @@ bool spread_topic(struct session *session, const struct inventories *all, struct
         printf("Created %s with %" PRId64 " queue%s in %s, as it is in %s\n", topic, queues,
                plural(queues), target->group->broker_name, model->group->broker_name);
     sorted_clear(&traits);
+    return ok;
+}
+
+static bool lengthen(struct session *session, const struct inventories *all,
+                     struct inventory *target, const char *topic, const struct sorted_map *model,
+                     bool *has_changed, struct error *err)
+{
+    struct sorted_map traits = {0};
+    struct topic_usage usage = {.keep_ms = INT64_MAX};
+    bool lacks_time = inventory_topic(target, topic, &traits) && traits_keep_ms(&traits) == 0;
+    bool ok = !lacks_time || inquire_topic_usage(session->asker, target->group, topic, &usage, err);
+    if (ok && usage.keep_ms < traits_keep_ms(model)) {
+        traits_copy_keep_time(model, &traits);
+        ok = inventory_put_topic(session->asker, all, target, topic, &traits, err);
+        if (ok)
+            printf("Gave %s in %s its retention: %s\n", topic, target->group->broker_name,
+                   format_span(traits_keep_ms(model)).text);
+        *has_changed = true;
+    }
+    sorted_clear(&traits);
+    return ok;
+}
+
+bool spread_retention(struct session *session, const struct inventories *all,
+                      const struct inventory *source, struct inventory *target, bool *has_changed,
+                      struct error *err)
+{
+    bool ok = true;
+    TABLE_FOREACH (at, &source->topics) {
+        const char *topic = (const char *)at.key.data;
+        struct sorted_map model = {0};
+        inventory_topic(source, topic, &model);
+        if (ok && target->is.has_drain && traits_keep_ms(&model) > 0)
+            ok = lengthen(session, all, target, topic, &model, has_changed, err);
+        sorted_clear(&model);
+    }
     return ok;
 }
 

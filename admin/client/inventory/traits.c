@@ -5,6 +5,7 @@
 
 #define QUEUES_MAX 65536
 #define INHERITS 1
+#define HOUR_MS INT64_C(3600000)
 #define RETRY_POLICY "groupRetryPolicy"
 #define BACKOFF "backoff."
 
@@ -257,6 +258,27 @@ bool traits_are_ordered(const struct sorted_map *topic)
 int64_t traits_write_queues(const struct sorted_map *topic)
 {
     return traits_number(topic, "writeQueues", traits_number(topic, "queues", 0));
+}
+
+int64_t traits_keep_ms(const struct sorted_map *topic)
+{
+    int64_t hours = traits_number(topic, TRAIT_ATTRIBUTES "reserve.time", 0);
+    if (hours > 0)
+        return hours > INT64_MAX / HOUR_MS ? INT64_MAX : hours * HOUR_MS;
+    return MAX_OF(traits_number(topic, TRAIT_ATTRIBUTES "reserve.ms", 0), 0);
+}
+
+void traits_copy_keep_time(const struct sorted_map *from, struct sorted_map *to)
+{
+    static const char *const keys[] = {TRAIT_ATTRIBUTES "reserve.time",
+                                       TRAIT_ATTRIBUTES "reserve.ms", TRAIT_ENFORCED};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        struct bytes value = traits_get(from, bytes_of(keys[i]));
+        if (value.data)
+            traits_put(to, keys[i], NO_BYTES, value);
+        else
+            sorted_remove(to, bytes_of(keys[i]));
+    }
 }
 
 int traits_permission(const struct sorted_map *topic)

@@ -57,6 +57,10 @@ void traits_change_topic(struct sorted_map *traits, int queues, int permissions)
 /* Whether it is marked as ordered, or takes FIFO messages. */
 bool traits_are_ordered(const struct sorted_map *topic);
 int64_t traits_write_queues(const struct sorted_map *topic);
+/* The topic's own retention time, or 0. */
+int64_t traits_keep_ms(const struct sorted_map *topic);
+/* Gives one topic the other's retention time, and not its limit in bytes. */
+void traits_copy_keep_time(const struct sorted_map *from, struct sorted_map *to);
 int traits_permission(const struct sorted_map *topic);
 /* Adds the changes of attributes, as in "+key=value,-key", for a broker of ours or Apache's. */
 void traits_add_attribute_changes(const struct sorted_map *before, const struct sorted_map *after,

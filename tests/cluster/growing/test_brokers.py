@@ -1,11 +1,15 @@
 """gantry broker add, list and drain."""
 
+import json
+import re
+
 import pytest
 from harness import Request, Response, decode_records, holds_for, wait_until
 from harness.faults import Disk
 from harness.features import COMMIT, ack, decide, fail_over, pop, send_back, send_half
 from harness.groups import controlled_group
 from harness.growing import (
+    HOUR_MS,
     QUICK,
     listed,
     modes,
@@ -99,7 +103,7 @@ def test_a_drain_gives_up_kept_history_only_when_told_to(cluster):
     a, b = start(cluster, "a"), start(cluster, "b")
     for topic in ("Ledger", "Unused"):
         cluster.cli("topic", "create", topic, "--keep", "forever")
-    b.client.create_topic("Unused", 8, attributes="-reserve.time")
+    b.client.create_topic("Unused", 8, attributes="+reserve.time=1")
     for topic in ("Ledger", "Orders"):
         a.client.send(topic, "read")
         a.client.commit("billing", topic, 0, 1)
@@ -122,6 +126,23 @@ def test_the_retention_of_dead_letters_reaches_later_groups_and_the_file(cluster
     cluster.cli("apply", "-", "--delete-messages", stdin=cluster.cli("export").stdout)
     cluster.cli("broker", "add", "d")
     assert all(policy(node, letters) == policy(a, letters) for node in (b, c, d))
+
+
+def test_a_drain_hands_on_a_longer_retention_and_shortens_none(cluster):
+    nodes = [start(cluster, name) for name in "abc"]
+    given = {"Long": "30d", "%DLQ%billing": "forever", "Brief": "90m", "Chosen": "30d"}
+    for topic, keep in given.items():
+        cluster.cli("topic", "create", topic)
+        cluster.cli("topic", "create", topic, "--keep", keep, "--broker", "a")
+    nodes[2].client.create_topic("Chosen", 8, attributes="+reserve.time=1")
+    done = cluster.cli("broker", "drain", "a", "--to", "b", *QUICK)
+
+    def hours(topic):
+        storage = json.loads(cluster.cli("topic", "show", topic, "--json").stdout)["storage"]
+        return [storage[name]["keepMs"] // HOUR_MS for name in "bc"]
+
+    assert [hours(topic) for topic in given] == [[720, 720], [-1, -1], [72, 72], [720, 1]]
+    assert re.findall(r"(\S+) differs", done.stderr) == ["Brief", "Chosen"]
 
 
 def test_a_drain_ends_only_when_nothing_is_left(cluster):
