@@ -22,9 +22,10 @@ bool check_topic_wish(struct asker asker, const struct topic_wish *wish,
         const struct listed_group *old = group_list_find(route, group->broker_name);
         if (!topic_wish_covers(wish, group))
             continue;
-        if (old && wish->queues && wish->queues < old->read_queues)
+        int had = old ? MAX_OF(old->read_queues, old->write_queues) : 0;
+        if (wish->queues && wish->queues < had)
             return error_set(err, "%s has %d queues in %s, and fewer would hide their messages",
-                             wish->topic, old->read_queues, group->broker_name);
+                             wish->topic, had, group->broker_name);
     }
     return check_masters(asker, cluster, wish->broker_name, err);
 }
@@ -43,6 +44,13 @@ int wished_queues(const struct topic_wish *wish, const struct listed_group *grou
     if (old || most)
         return old ? old->read_queues : most;
     return is_dead_letters ? 1 : DEFAULT_QUEUES;
+}
+
+int wished_write_queues(const struct topic_wish *wish, const struct listed_group *group,
+                        const struct group_list *route)
+{
+    const struct listed_group *old = group_list_find(route, group->broker_name);
+    return old && !wish->queues ? old->write_queues : wished_queues(wish, group, route);
 }
 
 /* The route will not do: it lacks the order flag, and brokerPermission masks its permissions. */
@@ -101,7 +109,7 @@ bool put_topic(struct asker asker, const struct topic_wish *wish, const struct l
     fields_add(&fields, "topic", bytes_of(wish->topic));
     fields_add(&fields, "defaultTopic", BYTES(TEMPLATE_TOPIC));
     fields_add_int(&fields, "readQueueNums", wished_queues(wish, group, route));
-    fields_add_int(&fields, "writeQueueNums", wished_queues(wish, group, route));
+    fields_add_int(&fields, "writeQueueNums", wished_write_queues(wish, group, route));
     fields_add_int(&fields, "perm",
                    wish->permissions ? wish->permissions : json_int_field(config, "perm", routed));
     fields_add(&fields, "topicFilterType", filter_type.size ? filter_type : BYTES("SINGLE_TAG"));

@@ -26,6 +26,9 @@ bool check_topic_wish(struct asker asker, const struct topic_wish *wish,
 /* The queues that the topic is to have in that group. */
 int wished_queues(const struct topic_wish *wish, const struct listed_group *group,
                   const struct group_list *route);
+/* Those of them that producers are to write to, which may be fewer while a topic shrinks. */
+int wished_write_queues(const struct topic_wish *wish, const struct listed_group *group,
+                        const struct group_list *route);
 /* Carries the wish out in one group of the cluster, and keeps what it does not mention. A group
  * that lacks the topic takes that from one that has it. */
 bool put_topic(struct asker asker, const struct topic_wish *wish, const struct listed_group *group,
