@@ -4,11 +4,14 @@
 #include <inttypes.h>
 
 #include "admin/client/consumers.h"
+#include "admin/client/inventory/inventory.h"
 #include "cli/commands.h"
 #include "cli/shared/question.h"
 #include "cli/shared/text_table.h"
 #include "cli/shared/times.h"
 #include "common/clock.h"
+#include "common/memory.h"
+#include "store/record.h"
 
 struct purge_options {
     struct session_options session;
@@ -34,6 +37,40 @@ static const struct option_row rows[] = {
     {NULL},
 };
 
+static bool tell_of_copies_in(struct session *session, const char *prefix, const char *group,
+                              struct error *err)
+{
+    char *topic = text_format("%s%s", prefix, group);
+    struct group_list route = {0};
+    struct queue_list queues = {0};
+    bool ok =
+        remote_route(session->remote, topic, &route, err) || err->system_code == CAUSE_NO_ROUTE;
+    struct error why;
+    if (!inquire_topic(session->asker, &route, topic, &queues, &why))
+        print_problem("%s may have copies, but %s", topic, why.text);
+    int64_t count = queue_list_messages(&queues);
+    if (count)
+        print_problem("%s has %" PRId64 " message%s. To delete all of those: gantry topic purge "
+                      "%s --all",
+                      topic, count, plural(count), topic);
+    queue_list_free(&queues);
+    group_list_free(&route);
+    free(topic);
+    return ok;
+}
+
+/* A group's own topics also hold the copies of other topics' messages, so a purge leaves them. */
+static bool tell_of_copies(struct session *session, const struct name_list *readers,
+                           struct error *err)
+{
+    print_problem("Their retries and dead letters stay, and retries that wait are delivered.");
+    bool ok = true;
+    for (size_t i = 0; ok && i < readers->count; i++)
+        ok = tell_of_copies_in(session, RETRY_PREFIX, readers->names[i], err) &&
+             tell_of_copies_in(session, DEAD_LETTER_PREFIX, readers->names[i], err);
+    return ok;
+}
+
 static bool tell_of_readers(struct session *session, const char *topic,
                             const struct purge_plan *plan, struct error *err)
 {
@@ -47,6 +84,8 @@ static bool tell_of_readers(struct session *session, const char *topic,
             print_problem("%s has not read %" PRId64 " of them.", readers.names[i], unread);
         queue_list_free(&lag);
     }
+    if (ok && readers.count && !is_failure_topic(bytes_of(topic)))
+        ok = tell_of_copies(session, &readers, err);
     name_list_free(&readers);
     return ok;
 }
@@ -116,8 +155,8 @@ const struct command topic_purge_command = {
     .summary = "Delete a topic's oldest messages",
     .details =
         "It says first how many would go, and who has not read them. Offsets go on counting.\n"
-        "Retries, dead letters and messages that wait for their time stay. A TIME is one "
-        "of\n" TIME_FORMS ".\n",
+        "Messages that wait for their time stay. So do retries and dead letters, until you\n"
+        "purge %RETRY%GROUP and %DLQ%GROUP too. A TIME is one of\n" TIME_FORMS ".\n",
     .examples = "gantry topic purge orders --before 7d\n"
                 "gantry topic purge orders --queue 3 --offset 1200 --yes\n",
     .min_arguments = 1,

@@ -1,6 +1,7 @@
 """A topic's own retention where it is shorter than the log's, its limit in bytes, and purges."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -227,3 +228,18 @@ def test_retries_and_dead_letters_are_kept_at_least_as_long_as_their_topic(clust
     assert {topic: storage(cluster, topic)["keepMs"] / HOUR_MS for topic in hours} == hours
     assert "forever" in cluster.cli("topic", "show", "%DLQ%audit").stdout
     assert node.client.topics()["%DLQ%audit"]["writeQueueNums"] == 1
+
+
+def test_a_purge_names_the_copies_that_stay_and_the_commands_that_delete_them(cluster, node):
+    client, copies = node.client, [f"%RETRY%{GROUP}", f"%DLQ%{GROUP}"]
+    failed = client.view(client.send(TOPIC, "secret").log_offset)
+    client.commit(GROUP, TOPIC, 0, 1)
+    client.send(copies[0], "secret", properties={"RETRY_TOPIC": TOPIC})
+    send_back(client, failed, level=-1)
+    wait_until(lambda: all(map(cluster.nameservers[0].route, [TOPIC, *copies])))
+    said = cluster.cli("topic", "purge", TOPIC, "--all", "--yes").stderr
+    assert "retries and dead letters stay" in said
+    assert [bodies(node, topic) for topic in copies] == [[b"secret"]] * 2
+    for command in re.findall(r"gantry (topic purge .*)", said):
+        cluster.cli(*command.split(), "--yes")
+    assert [client.min_offset(topic) for topic in copies] == [1, 1]
