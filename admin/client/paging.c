@@ -100,9 +100,15 @@ bool read_page_by_key(struct asker asker, const struct group_list *route,
                             .until_ms = INT64_MAX, .limit = SEARCH_MAX_MESSAGES};
     if (wish->after && wish->newest_first)
         search.until_ms = wish->after->record.store_ms;
-    struct message_list found = {0};
-    bool ok = search_messages(asker, route, &search, &found, err);
-    *is_whole = wish->newest_first || found.count < search.limit;
-    take(wish, &found, page);
-    return ok;
+    /* A batch is stored in one millisecond, so what was shown already can fill a whole search. */
+    for (;; search.limit *= 2) {
+        struct message_list found = {0};
+        bool ok = search_messages(asker, route, &search, &found, err);
+        bool has_all = found.count < search.limit;
+        *is_whole = wish->newest_first || has_all;
+        message_list_free(page);
+        take(wish, &found, page);
+        if (!ok || has_all || !wish->newest_first || page->count == wish->size)
+            return ok;
+    }
 }

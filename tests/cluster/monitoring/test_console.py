@@ -127,6 +127,18 @@ def test_pages_give_each_message_once_also_within_one_millisecond(cluster, names
         assert sorted(found) == sorted(sent), query
 
 
+def test_pages_by_key_go_on_past_a_batch_that_is_longer_than_one_search(nameserver, node):
+    bodies = [str(n) for n in range(1100)]
+    node.client.send_batch("Orders", [(body, {"KEYS": "k"}) for body in bodies])
+    wait_until(lambda: nameserver.route("Orders"))
+    found, after = [], ""
+    while after is not None:
+        page = get(nameserver, f"/api/messages?topic=Orders&key=k&after={after}").json()
+        found += [message["body"] for message in page["messages"]]
+        after = page.get("next")
+    assert sorted(found, key=int) == bodies
+
+
 def test_bad_requests_name_their_cause(cluster, nameserver, node):
     node.client.create_topic("Orders")
     with socket.create_server(("127.0.0.1", cluster.port())) as stranger:
