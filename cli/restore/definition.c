@@ -58,8 +58,10 @@ static void take_changes(struct topic_definitions *definitions, change_taker tak
     msgpack_unpacked_destroy(&map);
 }
 
-static void note(void *definitions, const struct record *record)
+static void note(void *arg, const struct record *record)
 {
+    struct topic_definitions *definitions = arg;
+    definitions->noted_end = record->offset + record->size;
     if (bytes_equal(record->topic, BYTES("rmq_sys_gantry_topics")))
         take_changes(definitions, take_config, record->body);
     else if (bytes_equal(record->topic, BYTES("rmq_sys_gantry_offsets")))
@@ -79,6 +81,7 @@ static void deleted(void *arg)
     struct topic_definitions *definitions = arg;
     definition_free(&definitions->when_deleted);
     definitions->when_deleted = definitions->current;
+    definitions->deletion_end = definitions->noted_end;
     definitions->current = (struct topic_definition){0};
 }
 

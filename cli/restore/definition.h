@@ -13,6 +13,8 @@ struct topic_definitions {
     struct bytes topic;
     struct topic_definition current;
     struct topic_definition when_deleted;
+    uint64_t noted_end;    /* In the log. */
+    uint64_t deletion_end; /* Of the record that deleted it last. */
 };
 
 /* Has them follow topic_past_find, which comes next. */

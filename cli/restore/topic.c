@@ -107,33 +107,44 @@ static bool was_closed(const struct topic_definition *definition)
     return is_closed;
 }
 
-static bool read_source(struct restoring *job, struct error *err)
+/* Up to the log offset end. */
+static bool read_source(struct restoring *job, uint64_t end, struct error *err)
 {
     struct topic_definitions *definitions = &job->definitions;
     struct topic_past *past = &job->past;
-    if (!store_history_find_end(past->history, past->topic, past->until_ms, &past->end, err))
-        return false;
+    past->end = end;
     topic_definitions_follow(definitions, past);
     bool ok = topic_past_find(past, err);
-    job->definition = job->past.is_deleted ? &definitions->when_deleted : &definitions->current;
+    job->definition = past->is_deleted ? &definitions->when_deleted : &definitions->current;
     return ok;
+}
+
+/* By its place in the log, as messages of both topics may share the deletion's millisecond. */
+static bool read_deleted_topic(struct restoring *job, struct error *err)
+{
+    struct topic_past *past = &job->past;
+    uint64_t end = job->definitions.deletion_end;
+    topic_past_free(past);
+    topic_definitions_free(&job->definitions);
+    *past = (struct topic_past){past->history, past->topic, .until_ms = past->deleted_ms};
+    return read_source(job, end, err);
 }
 
 /* A node's own folder has what an interrupted restore sent, too, and that is not the source. */
 static bool find_past(struct restoring *job, struct error *err)
 {
     struct topic_past *past = &job->past;
-    if (!read_source(job, err))
+    uint64_t end;
+    if (!store_history_find_end(past->history, past->topic, past->until_ms, &end, err) ||
+        !read_source(job, end, err))
         return false;
-    if (job->held_messages == 0 || job->wish->new_name || past->is_deleted ||
-        !was_closed(job->definition))
+    if (past->is_deleted)
         return true;
-    if (!past->deleted_ms)
-        return refuse_used(job, err);
-    topic_past_free(past);
-    topic_definitions_free(&job->definitions);
-    *past = (struct topic_past){past->history, past->topic, .until_ms = past->deleted_ms};
-    return read_source(job, err);
+    if (past->deleted_ms && past->deleted_ms == past->until_ms)
+        return read_deleted_topic(job, err);
+    if (job->held_messages == 0 || job->wish->new_name || !was_closed(job->definition))
+        return true;
+    return past->deleted_ms ? read_deleted_topic(job, err) : refuse_used(job, err);
 }
 
 static bool check_held(const struct restoring *job, struct error *err)
@@ -154,7 +165,7 @@ static bool tell_what_was_found(const struct restoring *job, struct error *err)
                       format_time(past->deleted_ms).text);
     else if (past->deleted_ms)
         print_problem("An earlier %s was deleted at %s. For that one, add --until %" PRId64 ".",
-                      topic, format_time(past->deleted_ms).text, past->deleted_ms - 1);
+                      topic, format_time(past->deleted_ms).text, past->deleted_ms);
     if (past->is_deleted && was_closed(job->definition))
         print_problem("It was closed, as after an interrupted restore. If so, give "
                       "--until a time before that restore.");

@@ -110,6 +110,14 @@ bool send_add(struct send *send, const struct record *message, struct refusal *r
     return true;
 }
 
+/* A restored message has had what the room was left for. */
+static size_t properties_limit(const struct send *send)
+{
+    if (send->is_restored)
+        return PROPERTIES_MAX_BYTES;
+    return send->traits & SEND_RETRY ? SENT_RETRY_PROPERTIES_MAX_BYTES : SENT_PROPERTIES_MAX_BYTES;
+}
+
 static bool prepare_record(struct send *send, struct record *record, const struct caller *caller,
                            const struct node_settings *settings, struct refusal *refusal)
 {
@@ -119,10 +127,7 @@ static bool prepare_record(struct send *send, struct record *record, const struc
     record->topic = send->topic;
     record->sys_flag &= SENDER_SYS_FLAGS;
     record->born_host = caller->origin;
-    return check_size(record->properties,
-                      send->traits & SEND_RETRY ? SENT_RETRY_PROPERTIES_MAX_BYTES
-                                                : SENT_PROPERTIES_MAX_BYTES,
-                      refusal);
+    return check_size(record->properties, properties_limit(send), refusal);
 }
 
 static bool prepare_batch(struct send *send, const struct caller *caller,

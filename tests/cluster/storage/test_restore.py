@@ -5,11 +5,11 @@ import re
 import shlex
 import shutil
 
-from harness import wait_until
-from harness.client import now_ms
+from harness import Request, wait_until
+from harness.client import GROUP, now_ms
 from harness.damage import count
 from harness.faults import Disk
-from harness.features import COMMIT, decide, send_half
+from harness.features import COMMIT, decide, send_back, send_half
 from harness.groups import EVERY_HOUR, assert_identical, bodies, controlled_group
 from harness.paths import ROOT
 
@@ -95,6 +95,33 @@ def test_a_topic_comes_back_as_it_was_before_an_accident(cluster, node):
     assert bodies(node, "Now") == [b"made again by a producer"]
     assert bodies(node, "Deleted") == [b"c", b"d"]
     assert bodies(node, "Purged") == [b"a", b"b", b"c"]
+
+
+def test_a_deleted_topic_comes_back_whole_although_its_producer_never_paused(cluster, node):
+    """The last message, the deletion and the next message mostly share a millisecond."""
+    client = node.client
+    client.send(TOPIC, "first")
+    node.freeze()
+    started = [
+        client.start_send(TOPIC, "last"),
+        client.start(Request.DELETE_TOPIC_IN_BROKER, {"topic": TOPIC}),
+        client.start_send(TOPIC, "made again"),
+    ]
+    node.thaw()
+    for opaque in started:
+        client.finish(opaque).ok()
+    restore = ("restore", node.store, "--topic", TOPIC, "--yes", "--as")
+    hint = re.search(r"--until (\d+)", cluster.cli(*restore, "Now").stderr)
+    cluster.cli(*restore, "Deleted", "--until", hint[1])
+    assert bodies(node, "Deleted") == [b"first", b"last"]
+
+
+def test_a_dead_letter_with_the_largest_properties_comes_back(cluster, node):
+    letters = f"%DLQ%{GROUP}"
+    sent = node.client.send(TOPIC, "large", properties={"filler": "x" * 30_550})
+    send_back(node.client, node.client.view(sent.log_offset), level=-1)
+    cluster.cli("restore", node.store, "--topic", letters, "--as", "Letters", "--yes")
+    assert bodies(node, "Letters") == [b"large"]
 
 
 def test_a_restore_from_the_running_nodes_folder_does_not_read_what_it_has_sent(cluster, node):
