@@ -38,6 +38,11 @@ static bool read_half(struct asker asker, const struct listed_group *group, cons
     struct fields fields = {0};
     fields_add_int(&fields, "offset", json_int_field(half, "offset", 0));
     struct frame *response = ask_group(asker, group, REQ_VIEW_MESSAGE_BY_ID, &fields, err);
+    /* A deleted topic's half is counted until its next check, and cannot be read. */
+    if (response && response->code == RES_SYSTEM_ERROR) {
+        free(response);
+        return true;
+    }
     struct record record;
     bool ok =
         response &&

@@ -21,6 +21,7 @@ struct deletions {
     struct table unfinished;
     struct table closed;
     struct timer *prune_timer;
+    uint64_t changes;
 };
 
 struct deletion_key {
@@ -50,6 +51,7 @@ static void index_unfinished(void *module, struct bytes key)
 {
     struct deletions *deletions = module;
     const struct deletion *deletion = key.size ? replicated_map_latest(deletions->map, key) : NULL;
+    deletions->changes += deletion != NULL;
     if (key.size == 0)
         table_clear(&deletions->unfinished, NULL);
     else if (deletion && !deletion->finished && key.size <= sizeof(struct deletion_key))
@@ -158,6 +160,11 @@ bool deletions_cover(const struct deletions *deletions, const struct record *rec
            (bytes_start_with(topic, BYTES(RETRY_PREFIX)) &&
             was_deleted_after(deletions, properties_get(properties, BYTES("RETRY_TOPIC")),
                               record->offset));
+}
+
+uint64_t deletions_changes(const struct deletions *deletions)
+{
+    return deletions->changes;
 }
 
 static void prune(void *arg)

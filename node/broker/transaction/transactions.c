@@ -4,7 +4,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "node/broker/state/record_lookup.h"
-#include "node/broker/transaction/resumed.h"
+#include "node/broker/transaction/orphans.h"
 #include "store/properties.h"
 #include "store/read.h"
 
@@ -25,6 +25,7 @@ struct transactions {
     const struct clients *clients;
     struct halves halves;
     struct resumed resumed;
+    struct orphans orphans;
     struct timer *sweep_timer;
     struct buffer properties;
     int64_t leading_since_ms;
@@ -328,11 +329,6 @@ static bool is_due(const struct node_settings *settings, const struct half *half
     return !half->decided && wall_now_ms - half->store_ms >= immune_ms;
 }
 
-static void wait_for_next_sweep(void *arg)
-{
-    (void)arg;
-}
-
 static void read_and_check(struct transactions *transactions, struct half *half)
 {
     struct store *store = transactions->journal->store;
@@ -342,7 +338,7 @@ static void read_and_check(struct transactions *transactions, struct half *half)
     struct refusal refusal;
     enum read_status status = store_read_record(store, half->offset, 0, &parked, &slice, &miss);
     if (status == READ_COLD) {
-        store_load(store, &miss, wait_for_next_sweep, NULL);
+        store_load(store, &miss, do_nothing, NULL);
         return;
     }
     half->checked_ms = steady_ms();
@@ -366,6 +362,8 @@ static void sweep(void *arg)
     struct halves *halves = &transactions->halves;
     struct refusal refusal;
     halves_share_progress(halves);
+    if (journal_is_master(transactions->journal))
+        orphans_find_some(&transactions->orphans);
     if (halves->count == 0 || !journal_admits(transactions->journal, &refusal))
         return;
     int64_t wall_now_ms = wall_ms();
@@ -397,6 +395,7 @@ static void step_down(void *arg)
     struct half *half = NULL;
     TAILQ_FOREACH (half, &transactions->halves.in_order, link)
         half->decided = false;
+    orphans_clear(&transactions->orphans);
 }
 
 static const struct leader_calls leader_calls = {lead, step_down};
@@ -410,6 +409,8 @@ struct transactions *transactions_new(const struct journal *journal, struct acce
     *transactions = (struct transactions){journal, access, settings, metadata, clients};
     halves_init(&transactions->halves, journal, metadata->offsets);
     resumed_init(&transactions->resumed, journal);
+    transactions->orphans =
+        (struct orphans){journal->store, metadata->deletions, &transactions->resumed};
     transactions->sweep_timer = timer_new(journal->loop, sweep, transactions);
     timer_every(transactions->sweep_timer, SWEEP_MS);
     leader_watch_add(journal->leader_watch, &leader_calls, transactions);
@@ -421,6 +422,7 @@ void transactions_free(struct transactions *transactions)
     timer_free(transactions->sweep_timer);
     halves_clear(&transactions->halves);
     resumed_clear(&transactions->resumed);
+    orphans_clear(&transactions->orphans);
     buffer_free(&transactions->properties);
     free(transactions);
 }
@@ -437,6 +439,24 @@ bool transactions_check_soon(struct transactions *transactions, struct half_id i
     return true;
 }
 
+void transactions_each_closed(const struct transactions *transactions,
+                              void (*visit)(void *arg, uint64_t offset), void *arg)
+{
+    const struct table *tables[] = {&transactions->resumed.applied, &transactions->orphans.offsets};
+    uint64_t first = store_ends(transactions->journal->store).first;
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        TABLE_FOREACH (at, tables[i])
+            if (load_be64(at.key.data) >= first)
+                visit(arg, load_be64(at.key.data));
+}
+
+static void uncount(void *arg, uint64_t offset)
+{
+    (void)offset;
+    struct transaction_counts *counts = arg;
+    counts->given_up -= counts->given_up > 0;
+}
+
 struct transaction_counts transactions_count(const struct transactions *transactions)
 {
     struct store *store = transactions->journal->store;
@@ -445,9 +465,7 @@ struct transaction_counts transactions_count(const struct transactions *transact
     struct transaction_counts counts = {transactions->halves.count,
                                         queue_max_offset(queue) - queue_min_offset(queue),
                                         oldest ? oldest->store_ms : 0};
-    uint64_t first = store_ends(store).first;
-    TABLE_FOREACH (at, &transactions->resumed.applied)
-        counts.given_up -= counts.given_up && load_be64(at.key.data) >= first;
+    transactions_each_closed(transactions, uncount, &counts);
     return counts;
 }
 
@@ -462,11 +480,6 @@ const struct half *transactions_first_from(const struct transactions *transactio
     while (half && half->queue_offset < queue_offset)
         half = TAILQ_NEXT(half, link);
     return half;
-}
-
-const struct table *transactions_resumed(const struct transactions *transactions)
-{
-    return &transactions->resumed.applied;
 }
 
 void transactions_note_progress(struct transactions *transactions)

@@ -33,15 +33,17 @@ bool transactions_check_soon(struct transactions *transactions, struct half_id i
 
 struct transaction_counts {
     uint64_t undecided;
-    uint64_t given_up; /* Retained, and not taken up again. */
+    uint64_t given_up; /* Retained, and still open. */
     int64_t oldest_ms; /* The store time of the first that is undecided, or 0. */
 };
 struct transaction_counts transactions_count(const struct transactions *transactions);
 /* The first undecided half at or past the queue offset, or NULL. The others follow by its link. */
 const struct half *transactions_first_from(const struct transactions *transactions,
                                            uint64_t queue_offset);
-/* The keys are the big-endian log offsets of the given-up records that were taken up again. */
-const struct table *transactions_resumed(const struct transactions *transactions);
+/* Visits the log offsets of the given-up records that are no longer open: they were taken up again,
+ * or their topic was deleted. Only a master knows the second kind. */
+void transactions_each_closed(const struct transactions *transactions,
+                              void (*visit)(void *arg, uint64_t offset), void *arg);
 
 /* Stages the offsets from which Apache RocketMQ could take the undecided over. */
 void transactions_note_progress(struct transactions *transactions);

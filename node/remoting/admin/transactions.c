@@ -10,6 +10,11 @@ static struct transactions *transactions_of(const struct admin *admin)
     return admin->remoting->broker->transactions;
 }
 
+static void put_offset(void *body, uint64_t offset)
+{
+    json_put_int(body, (int64_t)offset);
+}
+
 static void handle_list(void *module, struct request *request)
 {
     struct field_reader reader = {&request->frame};
@@ -33,8 +38,7 @@ static void handle_list(void *module, struct request *request)
     }
     json_close_array(&body);
     json_open_array_field(&body, "resumed");
-    TABLE_FOREACH (at, transactions_resumed(transactions_of(module)))
-        json_put_int(&body, (int64_t)load_be64(at.key.data));
+    transactions_each_closed(transactions_of(module), put_offset, &body);
     json_close_array(&body);
     json_close_object(&body);
     reply_document(request, &body);

@@ -1,5 +1,7 @@
 """Deleting a topic or a consumer group ends all that belongs to it, and a new one starts clean."""
 
+import json
+
 import pytest
 from harness import Request, wait_until
 from harness.client import GROUP
@@ -93,6 +95,20 @@ def test_no_producer_is_asked_about_a_deleted_topic(cluster):
     client.heartbeat("producer", producer_group=PRODUCERS)
     checks = [client.next_request(Request.CHECK_TRANSACTION_STATE) for _ in range(2)]
     assert [check.fields["topic"] for check in checks] == ["Other"] * 2
+
+
+def test_a_deleted_topics_transactions_are_no_longer_listed(cluster):
+    node = cluster.node(transactionTimeOut=0, transactionCheckMax=0)
+    for topic in (TOPIC, "Other"):
+        send_half(node.client, topic, "given up")
+        send_half(node.client, topic, "undecided", {"CHECK_IMMUNITY_TIME_IN_SECONDS": 3600})
+    wait_until(lambda: node.client.max_offset("TRANS_CHECK_MAX_TIME_TOPIC") == 2)
+    node.client.delete_topic(TOPIC)
+    for _ in range(2):
+        wait_until(lambda: "1 given up" in cluster.cli("transactions").stderr)
+        listed = cluster.cli("transactions", "--json").stdout.splitlines()
+        assert [json.loads(line)["topic"] for line in listed] == ["Other"] * 2
+        node.restart()
 
 
 def test_a_deleted_group_leaves_only_its_dead_letters(cluster):
