@@ -278,7 +278,7 @@ static bool run_startup_repair(struct node *node, bool *has_changed, struct erro
 }
 
 /* Says whether starting is worth another try. */
-static bool startup_repair_store(struct node *node, const struct error *damage)
+static bool repair_store(struct node *node, const struct error *damage)
 {
     log_warn("trying to repair the store: %s", damage->text);
     *node = (struct node){.config = node->config, .repaired = node->repaired};
@@ -296,11 +296,11 @@ static bool startup_repair_store(struct node *node, const struct error *damage)
     return ok && has_changed;
 }
 
-static bool serve_or_startup_repair(struct node *node, struct error *err)
+static bool serve_or_repair(struct node *node, struct error *err)
 {
-    for (int startup_repairs = 0; !serve(node, err); startup_repairs++)
+    for (int repairs = 0; !serve(node, err); repairs++)
         if (node->has_served || err->system_code != CAUSE_DAMAGED ||
-            startup_repairs == STARTUP_REPAIRS_MAX || !startup_repair_store(node, err))
+            repairs == STARTUP_REPAIRS_MAX || !repair_store(node, err))
             return false;
     return true;
 }
@@ -312,7 +312,7 @@ bool node_run(const char *config_path, char *const *overrides, size_t override_c
     memory_free_promptly();
     node_config_init(&node.config);
     bool ok = node_config_load(&node.config, config_path, overrides, override_count, err)
-                  ? tls_start(&node.config.server.tls, err) && serve_or_startup_repair(&node, err)
+                  ? tls_start(&node.config.server.tls, err) && serve_or_repair(&node, err)
                   : err->system_code == ECANCELED;
     tls_stop();
     node_config_free(&node.config);

@@ -22,12 +22,6 @@ struct split {
     bool by_circle;
 };
 
-static int compare_bytes(struct bytes a, struct bytes b)
-{
-    int order = a.size && b.size ? memcmp(a.data, b.data, MIN_OF(a.size, b.size)) : 0;
-    return order ? order : (a.size > b.size) - (a.size < b.size);
-}
-
 static size_t owner_of(const struct split *split, size_t queue)
 {
     if (split->by_circle)
@@ -59,7 +53,7 @@ static size_t queues_before(const struct json *queue_datas, const struct json *o
 {
     size_t count = 0;
     JSON_FOREACH (other, queue_datas)
-        if (!own || compare_bytes(json_text_field(other, "brokerName"),
+        if (!own || bytes_compare(json_text_field(other, "brokerName"),
                                   json_text_field(own, "brokerName")) < 0)
             count += readable_queues(other);
     return count;
@@ -96,7 +90,7 @@ static bool plan(const struct assignment_question *question, const struct consum
     if (mode->mode == MODE_POP)
         split->share = mode->share > 0 ? (size_t)mode->share : SIZE_MAX;
     TABLE_FOREACH (at, members)
-        split->rank += compare_bytes(at.key, client) < 0;
+        split->rank += bytes_compare(at.key, client) < 0;
     return table_get(members, client) != NULL;
 }
 

@@ -17,8 +17,8 @@
 struct keep_rule {
     int64_t ms;    /* 0 for no time of its own. */
     int64_t bytes; /* 0 for no limit. */
-    int64_t
-        copied_ms;    /* Of retries and dead letters: the longest time of a topic they came from. */
+    /* Of retries and dead letters: the longest time of a topic that they came from. */
+    int64_t copied_ms;
     bool is_ours;     /* This broker has checked the attributes. */
     bool is_enforced; /* Otherwise ms cannot shorten the log's time. */
 };

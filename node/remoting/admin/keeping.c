@@ -139,14 +139,6 @@ static void handle_plan(void *module, struct request *request)
         trim_make_plan(admin->journal->store, &wish, answer_plan, request_keep(request));
 }
 
-static void answer_purged(void *request, const struct refusal *refusal)
-{
-    if (refusal)
-        reply_refusal(request, refusal);
-    else
-        reply_ok(request);
-}
-
 static bool read_floors(const struct json *list, struct queue_floor *floors)
 {
     JSON_FOREACH (item, list) {
@@ -172,7 +164,7 @@ static void handle_purge(void *module, struct request *request)
                              json_count(list)};
     struct caller caller = caller_of(admin->remoting, request);
     if (as_of > 0 && plan.count <= TOPIC_MAX_QUEUES && read_floors(list, floors))
-        broker_purge_topic(admin->remoting->broker, &caller, &plan, answer_purged, request);
+        broker_purge_topic(admin->remoting->broker, &caller, &plan, reply_with_status, request);
     else
         reply_error(request, RES_INVALID_PARAMETER,
                     "a purge needs asOf, and a queueId and a floor for each queue");

@@ -26,7 +26,7 @@ static bool read_key(const struct admin *admin, struct bytes key, enum traffic_k
     names->topic = key;
     if (bytes_equal(key, BYTES(HALF_TOPIC)))
         *kind = TRAFFIC_TRANSACTIONS;
-    else if (bytes_equal(key, BYTES("SCHEDULE_TOPIC_XXXX")))
+    else if (bytes_equal(key, BYTES(SCHEDULE_TOPIC)))
         *kind = TRAFFIC_DELAYED;
     return *kind != TRAFFIC_IN || traffic_has_names(admin->traffic, *names);
 }

@@ -1,5 +1,4 @@
-/* node/remoting/admin/runtime.h: serves the requests for this node's settings and its running
- * figures. */
+/* node/remoting/admin/runtime.h: serves the request for this node's running figures. */
 #pragma once
 
 #include "node/bucket/publisher.h"
