@@ -161,6 +161,13 @@ static void carry_out(struct replica *replica, const struct ha_effect *effect)
     }
 }
 
+static enum store_peers peers_of(const struct replica *replica)
+{
+    if (TAILQ_EMPTY(&replica->links))
+        return PEERS_ARE_NONE;
+    return replica->status->following ? PEER_IS_MASTER : PEERS_ARE_SLAVES;
+}
+
 static void step(struct replica *replica, const struct ha_event *event)
 {
     if (!replica->running)
@@ -172,7 +179,7 @@ static void step(struct replica *replica, const struct ha_event *event)
     for (size_t i = 0; i < count; i++)
         carry_out(replica, &effects[i]);
     upgrade_consider(replica, now_ms);
-    store_tell_peers(replica->store, replica->status->following, TAILQ_EMPTY(&replica->links));
+    store_set_peers(replica->store, peers_of(replica));
     replica_refresh_standing(replica);
 }
 

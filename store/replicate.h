@@ -19,9 +19,14 @@ enum read_status store_read_range(struct store *store, uint64_t offset, size_t m
 enum read_status store_check_range(struct store *store, uint64_t offset, uint64_t *end,
                                    struct read_miss *miss);
 uint64_t store_segment_bytes(const struct store *store);
-/* A node that is either passes no bytes on. Under SYNC_FLUSH its written end may then wait for the
- * sync before it moves, and a lone node's write for the sync under way. Each saves a wake-up. */
-void store_tell_peers(struct store *store, bool is_following, bool is_alone);
+
+/* Under SYNC_FLUSH, the store saves its threads the wake-ups that no other node waits for. */
+enum store_peers {
+    PEERS_ARE_SLAVES, /* They copy bytes once written, so the written end moves with each write. */
+    PEER_IS_MASTER,   /* It hears only of syncs, so the written end may move with the synced. */
+    PEERS_ARE_NONE,   /* The same, and a write may also wait for the sync under way. */
+};
+void store_set_peers(struct store *store, enum store_peers peers);
 
 /* Takes the bytes that continue the log, cut anywhere. Whole records enter it once their CRC and
  * offset check, a batch once it is complete; the rest waits for the next call. A failure forgets

@@ -184,13 +184,15 @@ static enum append_rank rank_of(struct bytes topic, size_t count)
     return RANK_STATE;
 }
 
-void store_tell_peers(struct store *store, bool is_following, bool is_alone)
+void store_set_peers(struct store *store, enum store_peers peers)
 {
     struct intake *intake = store->intake;
-    if (intake->only_syncs_matter != (is_following || is_alone))
-        intake->only_syncs_matter = is_following || is_alone;
-    if (intake->writes_may_wait != is_alone)
-        intake->writes_may_wait = is_alone;
+    bool only_syncs_matter = peers != PEERS_ARE_SLAVES, writes_may_wait = peers == PEERS_ARE_NONE;
+    /* This runs at every step of replication, and a store would take the writer's cache line. */
+    if (intake->only_syncs_matter != only_syncs_matter)
+        intake->only_syncs_matter = only_syncs_matter;
+    if (intake->writes_may_wait != writes_may_wait)
+        intake->writes_may_wait = writes_may_wait;
 }
 
 struct durations store_sync_times(const struct store *store)

@@ -235,10 +235,10 @@ static bool wants_room(const struct log_writer *writer)
     return writer->status.reserved < current + (1 + SEGMENTS_AHEAD) * writer->segment_bytes;
 }
 
-static bool reserve_segment(struct log_writer *writer, uint64_t base, struct error *err)
+static bool reserve_segment(struct log_writer *writer, uint64_t base, struct disk_space space,
+                            struct error *err)
 {
     const char *folder = commitlog_folder(writer->log);
-    struct disk_space space = disk_measure(folder);
     uint64_t margin = base < writer->options.reserve_end ? 0 : disk_margin_bytes(space);
     if (base == commitlog_files_end(writer->log) && space.total_bytes > 0 &&
         space.free_bytes < writer->segment_bytes + margin) {
@@ -255,11 +255,11 @@ static void reserve_step(struct log_writer *writer)
     uint64_t base = writer->status.reserved;
     pthread_mutex_unlock(&writer->lock);
     struct error err;
-    bool ok = reserve_segment(writer, base, &err);
-    uint64_t free_bytes = ok ? 0 : disk_measure(commitlog_folder(writer->log)).free_bytes;
+    struct disk_space space = disk_measure(commitlog_folder(writer->log));
+    bool ok = reserve_segment(writer, base, space, &err);
     pthread_mutex_lock(&writer->lock);
     writer->status.stalled = !ok;
-    writer->status.free_bytes = free_bytes;
+    writer->status.free_bytes = space.free_bytes;
     if (ok)
         writer->status.reserved = base + writer->segment_bytes;
     else if (!writer->status.failed)

@@ -17,8 +17,8 @@ struct log_writer;
 
 struct writer_options {
     bool sync_every_write;
-    uint64_t
-        reserve_end; /* Up to here the log may take the margin that it leaves to other files. */
+    /* Up to here the log may take the margin that it leaves to other files. */
+    uint64_t reserve_end;
     struct wakeup *progress; /* Signalled when the status has changed. */
     /* While true, a write that a sync follows is only signalled with that sync. */
     const atomic_bool *only_syncs_matter;
@@ -31,7 +31,7 @@ struct writer_status {
     uint64_t synced;
     uint64_t reserved;   /* The disk has room for the log up to here. */
     bool stalled;        /* The last try to reserve more failed. Another follows soon. */
-    uint64_t free_bytes; /* Of the disk, as of that failure. */
+    uint64_t free_bytes; /* Of the disk, just before that try. */
     bool failed;
 };
 
