@@ -306,6 +306,12 @@ static bool keeps_something(struct archive *archive, uint64_t end)
     return keeps;
 }
 
+/* A stretch that seems to have expired ends its topics' histories, and so all that they hold. */
+static void note_newest_wanted(struct archive *archive, int64_t newest_ms)
+{
+    archive->wanted_newest_ms = MAX_OF(newest_ms, catalog_newest_before(archive, archive->end));
+}
+
 bool archive_lets_release(struct store *store, uint64_t end, int64_t newest_ms)
 {
     struct archive *archive = store->archive;
@@ -318,7 +324,7 @@ bool archive_lets_release(struct store *store, uint64_t end, int64_t newest_ms)
     }
     if (archive->wanted_end >= end && store_format(store) >= 2)
         return false;
-    archive->wanted_newest_ms = newest_ms;
+    note_newest_wanted(archive, newest_ms);
     if (!archive->shared && !keeps_something(archive, end))
         return true;
     if (store_format(store) < 2) {
@@ -343,6 +349,6 @@ void archive_work_ahead(struct store *store, uint64_t end, int64_t newest_ms)
     if (end <= archive->wanted_end)
         return;
     archive->wanted_end = end;
-    archive->wanted_newest_ms = newest_ms;
+    note_newest_wanted(archive, newest_ms);
     archive_look_soon(archive);
 }

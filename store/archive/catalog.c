@@ -147,6 +147,17 @@ size_t archive_seek(const struct store *store, uint64_t log_offset)
     return at;
 }
 
+int64_t catalog_newest_before(const struct archive *archive, uint64_t log_offset)
+{
+    int64_t now_ms = wall_ms(), newest_ms = -1;
+    for (size_t i = archive_seek(archive->store, log_offset); i-- > 0;) {
+        int64_t time_ms = archive->catalog->objects[i].summary.newest_ms;
+        if (time_ms <= now_ms)
+            newest_ms = MAX_OF(newest_ms, time_ms);
+    }
+    return newest_ms;
+}
+
 bool archive_may_hold(const struct store *store, uint64_t offset)
 {
     size_t at = archive_seek(store, offset);

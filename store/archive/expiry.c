@@ -12,6 +12,7 @@
 #define HOUR_MS INT64_C(3600000)
 #define ENTRIES_A_TICK 4096
 #define RETRY_MS 5000
+#define NOT_LOOKED_UP INT64_MIN
 /* How long later runs wait for an unreadable object, which another replica may yet supply. */
 #define FETCH_PATIENCE_MS HOUR_MS
 
@@ -220,6 +221,18 @@ static bool lets_earlier_go_first(struct archive *archive, struct catalog_entry 
     return waits;
 }
 
+/* A run takes its queue's earlier ones with it, so it must not count as older than they are. */
+static void date_after_earlier_runs(const struct archive *archive, struct queue_run *run,
+                                    int64_t keep_ms, int64_t *earlier_ms)
+{
+    if (run->first <= queue_named(archive, run->queue)->history->min ||
+        !archive_has_expired(archive, run->newest_ms, keep_ms))
+        return;
+    if (*earlier_ms == NOT_LOOKED_UP)
+        *earlier_ms = catalog_newest_before(archive, run->log_first);
+    run->newest_ms = MAX_OF(run->newest_ms, *earlier_ms);
+}
+
 static void review_runs(struct archive *archive, struct catalog_entry *entry, struct bytes runs)
 {
     struct object_review *review = &entry->review;
@@ -228,12 +241,15 @@ static void review_runs(struct archive *archive, struct catalog_entry *entry, st
                                      .awaited = review->awaited,
                                      .awaited_since_ms = review->awaited_since_ms};
     struct buffer expired = {0};
+    int64_t earlier_ms = NOT_LOOKED_UP;
     for (struct queue_run run; run_next(&runs, &run);) {
         enum run_state state = state_of(archive, &run);
         review->holds_deleted |= state == RUN_DELETED;
         if (state == RUN_DELETED || state == RUN_EXPIRED)
             continue;
         int64_t keep_ms = archive_keep_ms(archive, queue_name_topic(run.queue));
+        if (state == RUN_READABLE)
+            date_after_earlier_runs(archive, &run, keep_ms, &earlier_ms);
         if (state == RUN_BELOW_FLOOR ||
             (state == RUN_READABLE && archive_has_expired(archive, run.newest_ms, keep_ms)))
             run_add(&expired, &run);
@@ -258,8 +274,7 @@ static bool may_be_needed(struct review_job *job, const struct object_summary *o
     for (size_t i = 0; i < all->count; i++) {
         const struct queue *queue = all->items[i];
         const struct queue_history *history = queue->history;
-        if (!history_has_messages(history) || history->log_from >= object->id.log_end ||
-            history->oldest_ms > object->newest_ms)
+        if (!history_has_messages(history) || history->log_from >= object->id.log_end)
             continue;
         struct row_key key;
         struct queue_run run = {queue_name(&key, queue->topic->name, queue->id),

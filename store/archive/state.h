@@ -118,6 +118,9 @@ void catalog_reset(struct archive *archive, size_t capacity);
 void catalog_add_saved(struct archive *archive, const struct archive_entry *entry);
 void catalog_free(struct archive *archive);
 void catalog_mark_readable(struct archive *archive, const struct object_id *id);
+/* The newest store time, short of the future, of the stretches before this log offset, or -1. What
+ * follows them is no older, whatever a clock that was behind has dated it. */
+int64_t catalog_newest_before(const struct archive *archive, uint64_t log_offset);
 /* The caller releases it. */
 struct catalog_view *catalog_view_take(struct archive *archive);
 

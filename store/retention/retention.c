@@ -61,6 +61,23 @@ struct retention {
     struct error err;
 };
 
+/* A later segment's first record bounds this one's age. One that is damaged is passed over, and so
+ * is one of a clock that was behind, which would expire this segment's recent messages. */
+static int64_t time_after_segment(struct commitlog *log, uint64_t first, int64_t first_ms)
+{
+    uint64_t segment_bytes = commitlog_segment_bytes(log);
+    int64_t now_ms = wall_ms(), least_ms = first_ms <= now_ms ? first_ms : 0;
+    bool is_followed = false;
+    for (uint64_t base = first + segment_bytes; base < commitlog_written_end(log);
+         base += segment_bytes) {
+        int64_t time_ms = log_time_at(log, base);
+        if (time_ms >= MAX_OF(least_ms, 0))
+            return time_ms;
+        is_followed |= time_ms >= 0;
+    }
+    return is_followed ? now_ms : -1;
+}
+
 static void survey(void *arg)
 {
     struct retention *retention = arg;
@@ -72,15 +89,10 @@ static void survey(void *arg)
     time_t now = time(NULL);
     retention->hour = localtime_r(&now, &local) ? local.tm_hour : 0;
 
-    /* Where a segment's first record is damaged, a later segment's bounds its age. */
     uint64_t segment_bytes = commitlog_segment_bytes(log);
     retention->first = commitlog_first(log);
     retention->first_ms = log_time_at(log, retention->first);
-    retention->second_segment_ms = -1;
-    for (uint64_t base = retention->first + segment_bytes;
-         retention->second_segment_ms < 0 && base < commitlog_written_end(log);
-         base += segment_bytes)
-        retention->second_segment_ms = log_time_at(log, base);
+    retention->second_segment_ms = time_after_segment(log, retention->first, retention->first_ms);
     for (uint64_t i = 0; i < ARCHIVE_AHEAD_SEGMENTS; i++) {
         uint64_t end = retention->first + (i + 2) * segment_bytes;
         bool is_wanted = retention->looks_ahead && end < commitlog_written_end(log);

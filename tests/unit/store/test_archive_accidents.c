@@ -256,6 +256,69 @@ static void a_search_by_time_passes_over_nothing_that_is_archived_meanwhile(void
     assert_int_equal(found, 5);
 }
 
+/* What is appended in between is dated as by a clock that has lost its time. */
+static void send_with_clock_behind(struct rig *rig, int first, int count)
+{
+    int64_t right = machine_ms() - uptime_ms();
+    wall_clock_steer(right - 1000 * DAY_MS);
+    store_set_time_back(rig->store, wall_ms());
+    rig_send(rig, "kept", first, count);
+    rig_fill_segment(rig);
+    wall_clock_steer(right);
+}
+
+/* A restart or a failover forgets that the clock has jumped. */
+static void start_again_after_a_clock_behind(struct rig *rig)
+{
+    rig->tally.oldest_needed = 0;
+    rig_send(rig, "kept", 0, 10);
+    rig_fill_segment(rig);
+    rig_send(rig, "kept", 10, 10);
+    send_with_clock_behind(rig, 20, 100);
+    rig_send(rig, "kept", 120, 10);
+    rig_set(rig, "fileReservedTime", "72");
+    rig_close(rig);
+    rig_open(rig);
+}
+
+static void times_of_a_clock_that_was_behind_take_no_older_history_with_them(void **state)
+{
+    struct rig *rig = open_archiving(state, false);
+    start_again_after_a_clock_behind(rig);
+    rig_set(rig, "fileReservedTime", "0");
+    rig_release_all(rig);
+    await_reviews(rig);
+    rig_expect_queue(rig, "kept", 0, 130);
+    keep_for(rig, 'k', 1);
+    RUN_UNTIL(rig, archive_count(rig->store) == 0);
+}
+
+static void nor_do_they_in_a_bucket(void **state)
+{
+    struct rig *rig = open_archiving(state, true);
+    start_again_after_a_clock_behind(rig);
+    rig_set(rig, "fileReservedTime", "0");
+    rig_release_all(rig);
+    await_reviews(rig);
+    rig_expect_queue(rig, "kept", 0, 130);
+}
+
+/* Another replica may have it, and would delete it with the catalog's entry. */
+static void a_missing_object_is_needed_whatever_its_times(void **state)
+{
+    struct rig *rig = open_archiving(state, false);
+    log_set_level(LEVEL_ERROR + 1);
+    start_again_after_a_clock_behind(rig);
+    rig_set(rig, "fileReservedTime", "0");
+    rig_release_all(rig);
+    await_reviews(rig);
+    size_t count = archive_count(rig->store);
+    rig_remove(rig, "archive");
+    archive_policy_changed(rig->store);
+    await_reviews(rig);
+    assert_int_equal(archive_count(rig->store), count);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -267,6 +330,9 @@ int main(void)
         RIG_TEST(the_first_offset_of_some_topics_moves_as_they_expire),
         RIG_TEST(traces_are_kept_like_any_topic),
         RIG_TEST(a_search_by_time_passes_over_nothing_that_is_archived_meanwhile),
+        RIG_TEST(times_of_a_clock_that_was_behind_take_no_older_history_with_them),
+        RIG_TEST(nor_do_they_in_a_bucket),
+        RIG_TEST(a_missing_object_is_needed_whatever_its_times),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -106,6 +106,33 @@ static void a_reader_keeps_its_bytes_past_deletion(void **state)
     assert_int_equal(store_read_range(rig->store, 0, SIZE_MAX, &range, &miss), READ_GONE);
 }
 
+/* A restart or a failover forgets that the clock has jumped. */
+static void a_segment_does_not_expire_by_a_clock_that_was_behind_when_it_filled(void **state)
+{
+    struct rig *rig = *state;
+    int64_t right = machine_ms() - uptime_ms();
+    rig_set(rig, "cleanResourceInterval", "2");
+    rig_set(rig, "diskMaxUsedSpaceRatio", "0");
+    rig_open(rig);
+    rig_append(rig, "orders", 0, 30);
+    wall_clock_steer(right - 9000 * HOUR_MS);
+    store_set_time_back(rig->store, wall_ms());
+    rig_append(rig, "orders", 30, 30);
+    rig_settle(rig);
+    rig_close(rig);
+    wall_clock_steer(right);
+    rig_open(rig);
+    run_a_while(rig);
+    rig_expect_queue(rig, "orders", 0, 60);
+
+    rig_append(rig, "orders", 60, 30);
+    rig_settle(rig);
+    run_a_while(rig);
+    rig_expect_queue(rig, "orders", 0, 90);
+    rig_set(rig, "fileReservedTime", "0");
+    RUN_UNTIL(rig, store_ends(rig->store).first == 2 * RIG_SEGMENT_BYTES);
+}
+
 static void the_disk_decides_when_to_hurry_and_when_to_refuse(void **state)
 {
     struct rig *rig = *state;
@@ -141,6 +168,7 @@ int main(void)
         RIG_TEST(the_only_usable_checkpoint_has_a_twin),
         RIG_TEST(what_a_part_needs_or_is_unconfirmed_stays),
         RIG_TEST(a_reader_keeps_its_bytes_past_deletion),
+        RIG_TEST(a_segment_does_not_expire_by_a_clock_that_was_behind_when_it_filled),
         RIG_TEST(the_disk_decides_when_to_hurry_and_when_to_refuse),
         cmocka_unit_test(a_clock_that_jumps_forward_expires_nothing_early),
     };
