@@ -118,7 +118,9 @@ static void add_stretch(struct archive *archive, const struct manifest *manifest
     else if (stretch->id.log_first > archive->end)
         archive->shared_from = stretch->id.log_first;
     archive->end = stretch->id.log_end;
-    archive->end_ms = MAX_OF(archive->end_ms, stretch->newest_ms);
+    /* It may go back, or a clock that was once ahead would make every restore point look recent. */
+    if (stretch->newest_ms > 0)
+        archive->end_ms = stretch->newest_ms;
     for (size_t i = 0; i < manifest->object_count; i++)
         catalog_insert(archive, (struct archive_entry){manifest->objects[i], manifest->is_shared});
     struct queue_run run;

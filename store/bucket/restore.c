@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/memory.h"
 #include "store/archive/archive.h"
@@ -51,6 +52,27 @@ static bool extend_by(struct log_rebuild *rebuild, const struct point_name *name
     return ok;
 }
 
+/* A snapshot that is dated after its own upload is of a clock that was ahead. Unless the bucket's
+ * clock shows that it is from after that time, the next point may have more from before it. */
+static bool may_be_too_early(const struct point_name *name, const struct point_name *previous,
+                             int64_t until_ms)
+{
+    return name->written_ms >= 0 && name->from_ms > name->written_ms + CLOCK_TOLERANCE_MS &&
+           previous->written_ms <= until_ms;
+}
+
+static bool extend_to_time(struct log_rebuild *rebuild, const struct point_list *points,
+                           size_t after, struct error *err)
+{
+    for (size_t i = after; i < points->count; i++) {
+        if (!extend_by(rebuild, &points->names[i], err))
+            return false;
+        if (!may_be_too_early(&points->names[i], &points->names[i - 1], rebuild->restore->until_ms))
+            break;
+    }
+    return true;
+}
+
 static bool choose_point(struct log_rebuild *rebuild, const struct point_list *points,
                          struct error *err)
 {
@@ -60,7 +82,7 @@ static bool choose_point(struct log_rebuild *rebuild, const struct point_list *p
     if (after == 0)
         return error_set(err, "the bucket's restore points do not go back that far");
     return point_get(rebuild->bucket, &points->names[after - 1], &rebuild->point, err) &&
-           (after == points->count || extend_by(rebuild, &points->names[after], err)) &&
+           extend_to_time(rebuild, points, after, err) &&
            point_get_snapshot(&rebuild->point, &rebuild->snapshot, err) &&
            checkpoint_decode(buffer_bytes(&rebuild->snapshot), &rebuild->checkpoint, err);
 }

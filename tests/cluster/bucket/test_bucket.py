@@ -9,6 +9,7 @@ import pytest
 from harness import GANTRY, ROOT, Cluster, Response, holds_for, wait_until
 from harness.client import now_ms
 from harness.cluster import wait_writable
+from harness.faults import Disk
 from harness.groups import EXPIRE_AT_ONCE, bodies, controlled_group, status, wait_settled
 from harness.s3 import (
     ACCESS_KEY,
@@ -143,6 +144,35 @@ def test_a_restore_stops_at_the_chosen_time_and_never_guesses_between_histories(
     assert "choose one of 2 with --history: broker-a-" in choice
     place.restore("--into", node.store, "--history", choice.split("--history: ")[1].split()[0])
     assert bodies(node.start(), TOPIC) == [*early, b"instead"]
+
+
+def test_a_clock_that_was_ahead_neither_ends_a_restore_early_nor_dates_later_points(cluster, place):
+    node = place.node(namesrvAddr="", archiveInterval=3000, start=False)
+    disk = Disk(node)
+    node.start().client.send(TOPIC, "a")
+    place.catch_up()
+
+    def stored_ahead_ms():
+        return node.client.view(node.client.send(TOPIC, "b").log_offset).store_ms - now_ms()
+
+    def point_times():
+        return [[int(time) for time in key.split("-")[-2:]] for key in place.keys("points")]
+
+    disk.shift_clock(600)  # S3 refuses a clock that is 15 minutes off.
+    wait_until(lambda: sum(t > now_ms() + 60_000 for t, _ in point_times()) > 1, "two wrong points")
+    assert stored_ahead_ms() > 60_000
+    disk.shift_clock(0)
+    wait_until(lambda: stored_ahead_ms() < 60_000, "the right time")
+    wanted, chosen_ms = bodies(node, TOPIC), now_ms()
+    wait_until(lambda: now_ms() > chosen_ms, "the next millisecond")
+    node.client.send(TOPIC, "too late")
+    wait_until(
+        lambda: any(chosen_ms < first <= last <= now_ms() for first, last in point_times()),
+        "a point with the right times",
+    )
+    node.wipe()
+    place.restore("--into", node.store, "--until", chosen_ms)
+    assert bodies(node.start(), TOPIC) == wanted
 
 
 def test_a_deleted_topic_comes_back_from_the_bucket(cluster, place):
