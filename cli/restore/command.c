@@ -85,6 +85,13 @@ static bool restore_group(const char *source, const struct restore_options *opti
                           &bar,   until_ms == INT64_MAX ? 0 : MAX_OF(until_ms, 1)};
     bool ok = backup_store(&copy, err);
     progress_bar_clear(&bar);
+    if (ok && copy.unarchived_topics.size > 0)
+        print_problem(
+            "These topics were deleted later, so what has left the log since was not "
+            "archived: %.*s. The restored group may not reach their older messages, which "
+            "'gantry restore --topic' brings back.",
+            BYTES_ARG(buffer_bytes(&copy.unarchived_topics)));
+    buffer_free(&copy.unarchived_topics);
     if (!ok)
         return false;
     if (copy.objects_gone)

@@ -176,6 +176,11 @@ static bool tell_what_was_found(const struct restoring *job, struct error *err)
                              ? "; after a purge, give --until a time before it"
                              : " from before that time");
     }
+    if (past->missing > 0)
+        print_problem("The source lacks %" PRIu64
+                      " message%s that left its log unarchived, or that "
+                      "a repair gave up. An older backup may have them.",
+                      past->missing, plural((int64_t)past->missing));
     if (job->held_messages > 0)
         print_problem("An interrupted restore has sent the first %" PRId64 ".", job->held_messages);
     int64_t left = (int64_t)past->messages - job->held_messages;
@@ -226,14 +231,13 @@ static void restore_offsets(const struct restoring *job)
         int64_t offset = 0;
         if (!queue || !bytes_to_int(bytes_of(at.value), &offset))
             continue;
-        offset = MIN_OF(offset, (int64_t)queue->next);
         struct fields fields = {0};
         struct error why;
         fields_add(&fields, "consumerGroup", position.group);
         fields_add(&fields, "topic", position.topic);
         fields_add_int(&fields, "queueId", position.queue_id);
         fields_add_int(&fields, "commitOffset",
-                       MAX_OF(offset - (int64_t)(queue->first + queue->blanks), 0));
+                       (int64_t)past_queue_count_before(queue, (uint64_t)MAX_OF(offset, 0)));
         if (!tell_master(job->session->asker, job->group, REQ_UPDATE_CONSUMER_OFFSET, &fields,
                          NO_BYTES, &why))
             error_set(&job->session->gap, "the messages are back, but not the offsets of %.*s: %s",

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "store/archive/object.h"
+#include "store/queue/history.h"
 #include "store/trim.h"
 
 #define ARCHIVE_TOPIC "rmq_sys_gantry_archive"
@@ -52,7 +53,7 @@ struct archive_status {
     uint64_t origin;
     uint64_t shared_from; /* A shared backend has every record from here to the end. */
     uint64_t end;         /* The manifests cover the log up to here. */
-    int64_t end_ms;       /* The newest store time that they cover, or -1. */
+    int64_t end_ms;       /* The newest store time of the last stretch, or -1. */
     uint64_t objects;
     uint64_t stored_bytes;
     uint64_t objects_unreadable; /* Found damaged or missing, and not replaced yet. */
@@ -104,5 +105,10 @@ bool archive_saved_visit(struct bytes parts,
                          void *arg, struct error *err);
 /* Its origin, as in archive_status. */
 bool archive_saved_origin(struct bytes parts, uint64_t *origin, struct error *err);
+/* Visits those of its queues' histories that have messages. */
+typedef void (*history_visitor)(void *arg, struct bytes topic, int32_t queue_id,
+                                const struct queue_history *history);
+bool archive_saved_histories(struct bytes parts, history_visitor visit, void *arg,
+                             struct error *err);
 /* False unless it is a manifest that adds a stretch. */
 bool archive_record_stretch_end(const struct record *record, uint64_t *log_end);

@@ -48,14 +48,19 @@ void histories_cut_off(struct archive *archive)
     histories_end_all(archive);
 }
 
+struct queue_history history_of_run(const struct queue_run *run)
+{
+    return (struct queue_history){run->first, run->end,       run->log_first,
+                                  run->bytes, run->oldest_ms, run->newest_ms};
+}
+
 void history_begin(struct archive *archive, const struct queue_run *run)
 {
     struct queue *queue =
         queues_get(archive->store->queues, queue_name_topic(run->queue), queue_name_id(run->queue));
     if (!queue->history)
         queue->history = NEW(struct queue_history);
-    *queue->history = (struct queue_history){run->first, run->end,       run->log_first,
-                                             run->bytes, run->oldest_ms, run->newest_ms};
+    *queue->history = history_of_run(run);
 }
 
 static void add_run(struct archive *archive, const struct queue_run *run)

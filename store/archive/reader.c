@@ -324,16 +324,29 @@ static void read_ahead(struct store *store, struct queue *queue, struct queue_pl
         (void)start_load(reader, queue, from, window);
 }
 
+/* Of an offset between a queue's history and its part of the log. */
+static void explain_gap(const struct store *store, const struct queue *queue, uint64_t offset,
+                        struct error *why)
+{
+    if (store->archive->end < store->ends.first || store->ends.applied < store->parts_end) {
+        error_set(why,
+                  "this node has deleted queue offset %" PRIu64
+                  " for room, and does not know its place in the archive yet",
+                  offset);
+        return;
+    }
+    error_set(why, "the queue offsets from %" PRIu64 " to %" PRIu64 " left the log unarchived",
+              queue->history->end, queue->extent.min - 1);
+    error_hint(why, "to go on without them, reset the consumer group past them");
+}
+
 enum read_status archive_read_entries(struct store *store, struct queue *queue, uint64_t from,
                                       struct queue_entry *entries, size_t max, size_t *count,
                                       struct read_miss *miss)
 {
     struct archive_reader *reader = store->archive->reader;
     if (from >= queue->history->end) {
-        error_set(&miss->why,
-                  "this node has deleted queue offset %" PRIu64
-                  " for room, and does not know its place in the archive yet",
-                  from);
+        explain_gap(store, queue, from, &miss->why);
         return READ_UNAVAILABLE;
     }
     struct row_key key;

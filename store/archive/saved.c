@@ -183,29 +183,23 @@ bool archive_load(struct archive *archive, struct bytes saved, struct error *err
     return ok;
 }
 
-/* Leaves *saved empty where nothing was ever archived. */
-static bool find_saved(struct bytes parts, struct bytes *saved, struct error *err)
+/* Where nothing was ever archived, the map is left empty. The caller destroys it. */
+static bool unpack_saved(struct bytes parts, msgpack_unpacked *map, struct error *err)
 {
-    msgpack_unpacked map;
-    *saved = NO_BYTES;
+    msgpack_unpacked_init(map);
     if (parts.size == 0)
         return true;
-    if (!unpack(parts, &map, err))
+    if (!unpack(parts, map, err))
         return false;
-    *saved = packed_bytes_field(&map.data, archive_part.name);
-    msgpack_unpacked_destroy(&map);
-    return true;
+    struct bytes saved = packed_bytes_field(&map->data, archive_part.name);
+    msgpack_unpacked_destroy(map);
+    return saved.size == 0 || unpack_format(saved, SAVED_VERSION, map, err);
 }
 
 bool archive_saved_visit(struct bytes parts, entry_visitor visit, void *arg, struct error *err)
 {
     msgpack_unpacked map;
-    struct bytes saved;
-    if (!find_saved(parts, &saved, err))
-        return false;
-    if (saved.size == 0)
-        return true;
-    if (!unpack_format(saved, SAVED_VERSION, &map, err))
+    if (!unpack_saved(parts, &map, err))
         return false;
     bool ok = visit_objects(&map.data, visit, arg, err);
     msgpack_unpacked_destroy(&map);
@@ -215,15 +209,25 @@ bool archive_saved_visit(struct bytes parts, entry_visitor visit, void *arg, str
 bool archive_saved_origin(struct bytes parts, uint64_t *origin, struct error *err)
 {
     msgpack_unpacked map;
-    struct bytes saved;
-    *origin = NO_ORIGIN;
-    if (!find_saved(parts, &saved, err))
+    if (!unpack_saved(parts, &map, err))
         return false;
-    if (saved.size == 0)
-        return true;
-    if (!unpack_format(saved, SAVED_VERSION, &map, err))
+    *origin = (uint64_t)packed_int_field(&map.data, "origin", (int64_t)NO_ORIGIN);
+    msgpack_unpacked_destroy(&map);
+    return true;
+}
+
+bool archive_saved_histories(struct bytes parts, history_visitor visit, void *arg,
+                             struct error *err)
+{
+    msgpack_unpacked map;
+    if (!unpack_saved(parts, &map, err))
         return false;
-    *origin = (uint64_t)packed_int_field(&map.data, "origin", 0);
+    struct bytes rest = packed_bytes_field(&map.data, "histories");
+    for (struct queue_run run; run_next(&rest, &run);) {
+        struct queue_history history = history_of_run(&run);
+        if (history_has_messages(&history))
+            visit(arg, queue_name_topic(run.queue), queue_name_id(run.queue), &history);
+    }
     msgpack_unpacked_destroy(&map);
     return true;
 }

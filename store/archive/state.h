@@ -127,6 +127,7 @@ struct catalog_view *catalog_view_take(struct archive *archive);
 /* part.c */
 extern const struct store_part archive_part;
 struct queue *queue_named(const struct archive *archive, struct bytes name);
+struct queue_history history_of_run(const struct queue_run *run);
 void history_begin(struct archive *archive, const struct queue_run *run);
 /* Where the log after the last manifest is gone. The objects stay for their topics' times. */
 void histories_cut_off(struct archive *archive);

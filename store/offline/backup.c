@@ -112,7 +112,9 @@ static bool go_back(struct copy *copy, struct error *err)
     backup->last_ms = MIN_OF(backup->last_ms, backup->until_ms);
     return earlier_find(&copy->source, &copy->newest, backup->until_ms, &copy->earlier,
                         &backup->end, err) &&
-           count_objects_gone(&copy->earlier, &copy->newest, &backup->objects_gone, err);
+           count_objects_gone(&copy->earlier, &copy->newest, &backup->objects_gone, err) &&
+           earlier_list_unarchived(&copy->source, &copy->earlier, backup->end, copy->source_end,
+                                   &backup->unarchived_topics, err);
 }
 
 /* Checks the very bytes that it writes, which the node cannot change in between. */

@@ -19,10 +19,11 @@ struct backup {
     /* The part of the log that it holds: at least all that was written before it began. */
     uint64_t first;
     uint64_t end;
-    int64_t last_ms;         /* The last record's store time. */
-    uint64_t objects;        /* Of the archive. */
-    uint64_t shared_objects; /* In a bucket, and not copied. */
-    uint64_t objects_gone;   /* They were there at until_ms, and have been deleted since. */
+    int64_t last_ms;                 /* The last record's store time. */
+    uint64_t objects;                /* Of the archive. */
+    uint64_t shared_objects;         /* In a bucket, and not copied. */
+    uint64_t objects_gone;           /* They were there at until_ms, and have been deleted since. */
+    struct buffer unarchived_topics; /* See earlier_list_unarchived. The caller frees it. */
 };
 
 bool backup_store(struct backup *backup, struct error *err);

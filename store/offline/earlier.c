@@ -7,15 +7,15 @@
 
 #include "common/file.h"
 #include "common/memory.h"
+#include "common/table.h"
 #include "store/archive/archive.h"
 #include "store/commit/apply.h"
 #include "store/log/segment_file.h"
+#include "store/retention/released.h"
 
-#define END_MARKER_BYTES 8
-
-static bool find_checkpoint(const struct stopped_store *store,
-                            const struct loaded_checkpoint *newest, int64_t until_ms,
-                            struct loaded_checkpoint *out, struct error *err)
+bool earlier_find_checkpoint(const struct stopped_store *store,
+                             const struct loaded_checkpoint *newest, int64_t until_ms,
+                             struct loaded_checkpoint *out, struct error *err)
 {
     const struct checkpoint_place *place = &out->checkpoint.place;
     uint64_t first = commitlog_first(store->log);
@@ -58,7 +58,7 @@ bool earlier_find(const struct stopped_store *store, const struct loaded_checkpo
                   int64_t until_ms, struct loaded_checkpoint *checkpoint, uint64_t *end,
                   struct error *err)
 {
-    if (!find_checkpoint(store, newest, until_ms, checkpoint, err))
+    if (!earlier_find_checkpoint(store, newest, until_ms, checkpoint, err))
         return false;
     uint64_t offset = checkpoint->checkpoint.place.applied;
     struct time_cut cut = {until_ms, offset};
@@ -93,8 +93,8 @@ static bool write_at_end(const struct appending *log, struct bytes bytes, struct
 static bool append(struct appending *log, struct record record, struct error *err)
 {
     uint64_t left = commitlog_segment_end(log->store->log, log->end) - log->end;
-    if (record_encoded_size(&record) + END_MARKER_BYTES > left) {
-        uint8_t marker[END_MARKER_BYTES];
+    if (record_encoded_size(&record) + SEGMENT_END_BYTES > left) {
+        uint8_t marker[SEGMENT_END_BYTES];
         store_be32(marker, (uint32_t)left);
         store_be32(marker + 4, RECORD_BLANK_MAGIC);
         if (!write_at_end(log, (struct bytes){marker, sizeof marker}, err))
@@ -129,5 +129,57 @@ bool earlier_add_manifests(const struct stopped_store *store, uint64_t store_end
     bool ok = log_walk(store->log, &offset, store_end, append_if_needed, &log, err) &&
               folder_sync(target_commitlog, err);
     *end = log.end;
+    return ok;
+}
+
+struct deletion_search {
+    struct table archived; /* The topics that had history, until each is found deleted. */
+    struct buffer *names;
+    size_t released_size; /* Of the names, at the last release of a segment. */
+};
+
+static bool note_end(void *end, const struct archive_entry *entry, struct error *err)
+{
+    (void)err;
+    *(uint64_t *)end = entry->summary.id.log_end;
+    return true;
+}
+
+static void note_archived(void *search, struct bytes topic, int32_t queue_id,
+                          const struct queue_history *history)
+{
+    (void)queue_id, (void)history;
+    table_put(&((struct deletion_search *)search)->archived, topic, search);
+}
+
+static bool note_deletion(void *arg, const struct record *record, struct error *err)
+{
+    struct deletion_search *search = arg;
+    struct bytes topic;
+    if (bytes_equal(record->topic, BYTES(RELEASED_TOPIC)))
+        search->released_size = search->names->size;
+    if (!bytes_equal(record->topic, BYTES(TOPIC_DROP_TOPIC)) || record_is_forged(record) ||
+        !topic_drop_decode(record, &topic, err) || !table_remove(&search->archived, topic))
+        return true;
+    buffer_printf(search->names, "%s%.*s", search->names->size ? ", " : "", BYTES_ARG(topic));
+    return true;
+}
+
+bool earlier_list_unarchived(const struct stopped_store *store,
+                             const struct loaded_checkpoint *checkpoint, uint64_t end,
+                             uint64_t store_end, struct buffer *names, struct error *err)
+{
+    struct deletion_search search = {.names = names};
+    struct bytes parts = checkpoint->found ? checkpoint->checkpoint.parts : NO_BYTES;
+    uint64_t archived_end = 0;
+    if (!archive_saved_visit(parts, note_end, &archived_end, err))
+        return false;
+    /* A bucket has taken each record long before it leaves the log. */
+    if (archived_end == 0 || archived_end >= commitlog_first(store->log))
+        return true;
+    bool ok = archive_saved_histories(parts, note_archived, &search, err) &&
+              log_walk(store->log, &end, store_end, note_deletion, &search, err);
+    names->size = search.released_size;
+    table_clear(&search.archived, NULL);
     return ok;
 }

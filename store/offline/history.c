@@ -121,6 +121,19 @@ bool store_history_walk(const struct store_history *history, struct bytes topic,
     return walk_archive(&walk) && walk_log(&walk, 0);
 }
 
+/* The log offset of a record from before that time, at or after which the cut lies, or 0. */
+static uint64_t offset_before(const struct store_history *history, int64_t until_ms)
+{
+    struct loaded_checkpoint earlier = {0};
+    struct error the_whole_log_will_do;
+    bool is_found = !history->store.folder.apache_ran &&
+                    earlier_find_checkpoint(&history->store, &history->newest, until_ms, &earlier,
+                                            &the_whole_log_will_do);
+    buffer_free(&earlier.bytes);
+    uint64_t offset = earlier.checkpoint.place.last_offset;
+    return is_found && offset != NO_RECORD ? offset : 0;
+}
+
 bool store_history_find_end(const struct store_history *history, struct bytes topic,
                             int64_t until_ms, uint64_t *end, struct error *err)
 {
@@ -130,7 +143,7 @@ bool store_history_find_end(const struct store_history *history, struct bytes to
     if (until_ms == INT64_MAX)
         return true;
     /* Damage past that time is no reason to fail. */
-    if (!walk_log(&walk, 0) && !cut.is_past)
+    if (!walk_log(&walk, offset_before(history, until_ms)) && !cut.is_past)
         return false;
     bool ok = cut.end || walk_archive(&walk);
     *end = cut.end;

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 
+import pytest
 from harness import Request, wait_until
 from harness.client import GROUP, now_ms
 from harness.damage import count
@@ -35,6 +36,14 @@ def expire_log(cluster, nodes, last):
     for node in nodes:
         wait_until(lambda n=node: count(n, "commitLogMinOffset") > last.log_offset, "the log to go")
     cluster.cli("config", "set", "fileReservedTime=72")
+
+
+def await_checkpoint_after(node, last):
+    folder = node.store / "checkpoints"
+    wait_until(
+        lambda: any(int(p.name[:20]) > last.log_offset for p in folder.iterdir()),
+        "a checkpoint in the last segment",
+    )
 
 
 def essence(record):
@@ -77,6 +86,45 @@ def test_a_deleted_topic_comes_back_from_the_archive_and_the_log(cluster):
         "restore", "backup", "-t", TOPIC, "--as", "Holed", "-y", check=False
     ).returncode
     assert "Holed" not in client.topics()
+
+
+@pytest.mark.parametrize("newest", [[], [b"in the log"]], ids=["at the end", "in the middle"])
+def test_what_left_the_log_after_a_deletion_is_named_and_hides_no_older_message(cluster, newest):
+    node = cluster.node(**SETTINGS)
+    client = node.client
+    cluster.cli("topic", "create", TOPIC, "--keep", "30d")
+    archived = [b"a", b"b", b"c"]
+    last = client.send_many(TOPIC, archived)[-1]
+    client.send_many("Filler", [bytes(40_000)] * 2)
+    expire_log(cluster, [node], last)
+    lost = client.send_many(TOPIC, "de")[-1]
+    last = client.send_many("Filler", [bytes(40_000)] * 2)[-1]
+    await_checkpoint_after(node, last)
+    client.send_many(TOPIC, newest)
+    client.commit("billing", TOPIC, 0, 2)
+    client.commit("shipping", TOPIC, 0, 5)
+    until_ms = moment()
+    client.delete_topic(TOPIC)
+    expire_log(cluster, [node], lost)
+    cluster.cli("store", "backup", node.store, "backup")
+
+    told = cluster.cli("restore", "backup", "--topic", TOPIC, "--yes").stderr
+    assert bodies(node, TOPIC) == archived + newest
+    assert "lacks 2 messages" in told
+    assert [client.committed(group, TOPIC) for group in ("billing", "shipping")] == [2, 3]
+    told = cluster.cli("restore", "backup", "--into", "whole", "--until", until_ms).stderr
+    assert re.search(f"deleted later.*{TOPIC}", told)
+
+
+def test_a_drained_group_is_refused_as_a_target(cluster, node):
+    node.client.send(TOPIC, "a")
+    drained = cluster.node(brokerName="broker-b")
+    cluster.cli("broker", "drain", "broker-b", "--grace", 0)
+    words = ("restore", node.store, "--topic", TOPIC, "--as", "Copy", "--yes", "--broker")
+    assert "is drained or read-only" in cluster.cli(*words, "broker-b", check=False).stderr
+    assert "Copy" not in drained.client.topics()
+    cluster.cli(*words, "broker-a")
+    assert bodies(node, "Copy") == [b"a"]
 
 
 def test_a_topic_comes_back_as_it_was_before_an_accident(cluster, node):
@@ -189,12 +237,7 @@ def test_a_group_goes_back_to_a_time_with_what_was_archived_since(cluster):
     messages = [os.urandom(4000) for _ in range(40)]
     old = client.send_many(TOPIC, messages)
     last = client.send_many("Filler", [bytes(40_000)] * 2)[-1]
-    wait_until(
-        lambda: any(
-            int(p.name[:20]) > last.log_offset for p in (slave.store / "checkpoints").iterdir()
-        ),
-        "a checkpoint in the last segment",
-    )
+    await_checkpoint_after(slave, last)
     client.commit("billing", TOPIC, 0, 7)
     client.send(TOPIC, "before")
     until_ms = moment()
