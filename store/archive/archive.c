@@ -165,9 +165,7 @@ void archive_new(struct store *store)
     store->archive = archive;
     archive->store = store;
     STAILQ_INIT(&archive->recent);
-    char *path = text_format("%s/" ARCHIVE_FOLDER, store_root(store));
-    archive->folder = archive_folder_new(path);
-    free(path);
+    archive->folder = archive_folder_of_store(store_root(store));
     archive_forget_state(archive);
     archive->reader = archive_reader_new(archive);
     store_add_part(store, &archive_part, archive);

@@ -18,9 +18,6 @@ struct archive_upload {
     struct archive_backend *backend;
 };
 
-/* Returns false, with err set, to stop the listing. */
-typedef bool (*archive_name_visitor)(void *arg, const char *name, uint64_t size, struct error *err);
-
 struct archive_backend_calls {
     /* The size is not known beforehand. Several uploads may be open at once. */
     struct archive_upload *(*begin)(struct archive_backend *backend, const char *name,
@@ -39,11 +36,8 @@ struct archive_backend_calls {
     bool (*get_tail)(struct archive_backend *backend, const char *name, size_t size,
                      struct buffer *out, uint64_t *object_size, struct error *err);
 
-    /* These three are NULL together where the backend removes by itself what no catalog names. */
+    /* These two are NULL together where the backend removes by itself what no catalog names. */
 
-    /* In any order. The archive ignores names that are no object's. */
-    bool (*list)(struct archive_backend *backend, archive_name_visitor visit, void *arg,
-                 struct error *err);
     /* A missing object is no error. */
     bool (*remove)(struct archive_backend *backend, const char *name, struct error *err);
     /* Removes what dead uploads left. The archive has no upload open meanwhile. */
@@ -66,3 +60,5 @@ struct archive_backend {
 
 /* Touches no file. The first upload makes the folder. */
 struct archive_backend *archive_folder_new(const char *path);
+/* The same for the archive folder under a store's root. */
+struct archive_backend *archive_folder_of_store(const char *root);

@@ -38,13 +38,9 @@ static void copy(void *arg)
 {
     struct copy_job *job = arg;
     for (size_t i = 0; i < job->manifest.object_count; i++) {
-        if (!(job->to_check >> i & 1))
-            continue;
-        struct object *object =
-            object_open(job->plan.backend, &job->manifest.objects[i].id, &job->err);
-        if (!object || !object_verify(object, &job->err))
+        if ((job->to_check >> i & 1) &&
+            !object_check(job->plan.backend, &job->manifest.objects[i].id, &job->err))
             job->plan.copies |= 1U << i;
-        object_close(object);
     }
     if (!job->plan.copies) {
         job->ok = !job->to_check || folder_sync(job->plan.backend->location, &job->err);

@@ -9,6 +9,7 @@
 
 #include "common/file.h"
 #include "common/memory.h"
+#include "store/archive/archive.h"
 #include "store/log/disk.h"
 
 #define UNFINISHED_SUFFIX ".part"
@@ -171,22 +172,6 @@ static bool get_tail(struct archive_backend *backend, const char *name, size_t s
     return read_file(backend, name, 0, size, out, object_size, err);
 }
 
-static bool list(struct archive_backend *backend, archive_name_visitor visit, void *arg,
-                 struct error *err)
-{
-    struct name_list names = {0};
-    bool ok = folder_list(backend->location, &names, err);
-    for (size_t i = 0; ok && i < names.count; i++) {
-        char *path = text_format("%s/%s", backend->location, names.names[i]);
-        struct stat status;
-        if (stat(path, &status) == 0)
-            ok = visit(arg, names.names[i], (uint64_t)status.st_size, err);
-        free(path);
-    }
-    name_list_free(&names);
-    return ok;
-}
-
 static bool remove_file(struct archive_backend *backend, const char *name, struct error *err)
 {
     char *path = path_of(backend, name);
@@ -231,7 +216,6 @@ struct archive_backend *archive_folder_with_suffix(const char *path, const char 
                                                        .abort = abort_upload,
                                                        .get = get,
                                                        .get_tail = get_tail,
-                                                       .list = list,
                                                        .remove = remove_file,
                                                        .clean = clean,
                                                        .free = free_folder};
@@ -245,4 +229,12 @@ struct archive_backend *archive_folder_with_suffix(const char *path, const char 
 struct archive_backend *archive_folder_new(const char *path)
 {
     return archive_folder_with_suffix(path, "");
+}
+
+struct archive_backend *archive_folder_of_store(const char *root)
+{
+    char *path = text_format("%s/" ARCHIVE_FOLDER, root);
+    struct archive_backend *folder = archive_folder_new(path);
+    free(path);
+    return folder;
 }

@@ -16,6 +16,7 @@
 /* No zstd frame decodes to more than this many times its size. */
 #define MAX_EXPANSION 65536
 #define PAGES_A_READ 192
+#define COPY_STEP_BYTES ((size_t)8 << 20)
 
 struct object {
     struct archive_backend *backend;
@@ -355,4 +356,28 @@ bool object_each_row(struct object *object, struct bytes prefix, row_visitor vis
         }
     }
     return verdict != ROW_FAILED;
+}
+
+bool object_copy(struct archive_backend *from, struct archive_backend *to,
+                 const struct object_id *id, struct error *err)
+{
+    char name[OBJECT_NAME_BYTES];
+    object_name(id, name);
+    struct archive_upload *upload = to->calls->begin(to, name, err);
+    if (!upload)
+        return false;
+    struct buffer step = {0};
+    uint64_t offset = 0;
+    bool ok;
+    do {
+        step.size = 0;
+        ok = from->calls->get(from, name, offset, COPY_STEP_BYTES, &step, err) &&
+             to->calls->write(upload, buffer_bytes(&step), err);
+        offset += step.size;
+    } while (ok && step.size == COPY_STEP_BYTES);
+    buffer_free(&step);
+    if (ok)
+        return to->calls->commit(upload, err);
+    to->calls->abort(upload);
+    return false;
 }

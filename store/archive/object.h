@@ -69,3 +69,8 @@ bool object_each_record(struct object *object, struct bytes topic, record_visito
 struct bytes record_stored_bytes(const struct record *record);
 /* Reads and checks every byte. */
 bool object_verify(struct object *object, struct error *err);
+/* The same for one that is not open. */
+bool object_check(struct archive_backend *backend, const struct object_id *id, struct error *err);
+/* Streams it from one backend to another as it is, even if it is damaged. */
+bool object_copy(struct archive_backend *from, struct archive_backend *to,
+                 const struct object_id *id, struct error *err);

@@ -167,3 +167,11 @@ bool object_verify(struct object *object, struct error *err)
     return (found.records == summary->records && found.record_bytes == summary->record_bytes) ||
            object_damaged(object, "it lacks records that its footer counts", err);
 }
+
+bool object_check(struct archive_backend *backend, const struct object_id *id, struct error *err)
+{
+    struct object *object = object_open(backend, id, err);
+    bool ok = object && object_verify(object, err);
+    object_close(object);
+    return ok;
+}

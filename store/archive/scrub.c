@@ -77,10 +77,7 @@ static const struct archive_backend_calls paced_calls = {.get = get_slowly, .get
 static void verify(void *arg)
 {
     struct archive_scrub *scrub = arg;
-    struct object *object = object_open(&scrub->paced, &scrub->read, &scrub->err);
-    scrub->ok = object && object_verify(object, &scrub->err);
-    if (object)
-        object_close(object);
+    scrub->ok = object_check(&scrub->paced, &scrub->read, &scrub->err);
 }
 
 static void report(struct archive_scrub *scrub, const struct object_id *id, const struct error *why)

@@ -167,12 +167,10 @@ static void adopt(void *arg)
     object_name(&job->id, name);
     char *to = text_format("%s/%s", folder, name);
     char *from = text_format("%s" FETCHED_SUFFIX, to);
-    struct object *object = object_open(fetched, &job->id, &job->err);
     job->ok =
-        object && object_verify(object, &job->err) && put_in_place(folder, from, to, &job->err);
+        object_check(fetched, &job->id, &job->err) && put_in_place(folder, from, to, &job->err);
     if (!job->ok)
         (void)unlink(from);
-    object_close(object);
     fetched->calls->free(fetched);
     free(from);
     free(to);

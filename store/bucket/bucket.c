@@ -6,8 +6,6 @@
 
 #include "common/memory.h"
 
-#define COPY_STEP_BYTES (8U << 20)
-
 struct bucket {
     struct s3 *s3;
     char *url;
@@ -216,38 +214,4 @@ struct archive_backend *bucket_backend_new(struct bucket *bucket, const char *ki
     struct bucket_backend *self = NEW(struct bucket_backend);
     *self = (struct bucket_backend){{&calls, bucket->url}, bucket, kind};
     return &self->backend;
-}
-
-static bool verify(struct archive_backend *backend, const struct object_id *id, struct error *err)
-{
-    struct object *object = object_open(backend, id, err);
-    if (!object)
-        return false;
-    bool ok = object_verify(object, err);
-    object_close(object);
-    return ok;
-}
-
-bool backend_copy_object(struct archive_backend *from, struct archive_backend *to,
-                         const struct object_id *id, struct error *err)
-{
-    char name[OBJECT_NAME_BYTES];
-    object_name(id, name);
-    struct archive_upload *upload = verify(from, id, err) ? to->calls->begin(to, name, err) : NULL;
-    if (!upload)
-        return false;
-    struct buffer step = {0};
-    uint64_t offset = 0;
-    bool ok;
-    do {
-        step.size = 0;
-        ok = from->calls->get(from, name, offset, COPY_STEP_BYTES, &step, err) &&
-             to->calls->write(upload, buffer_bytes(&step), err);
-        offset += step.size;
-    } while (ok && step.size == COPY_STEP_BYTES);
-    buffer_free(&step);
-    if (ok)
-        return to->calls->commit(upload, err);
-    to->calls->abort(upload);
-    return false;
 }

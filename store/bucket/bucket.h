@@ -32,9 +32,6 @@ void bucket_hold_uploads(struct bucket *bucket, bool hold);
 /* Fails, with the cure, unless the group's folder has something in it. Waits for the network. */
 bool bucket_check_folder(struct bucket *bucket, struct error *err);
 
-/* On BUCKET_OBJECTS or BUCKET_LOCAL_OBJECTS. The bucket must outlive it. It neither lists nor
- * removes, as only store/bucket/sweep.h knows what may go. */
+/* On BUCKET_OBJECTS or BUCKET_LOCAL_OBJECTS. The bucket must outlive it. It removes
+ * nothing, as only store/bucket/sweep.h knows what may go. */
 struct archive_backend *bucket_backend_new(struct bucket *bucket, const char *kind);
-/* Verifies an object, and streams it from one backend to another. */
-bool backend_copy_object(struct archive_backend *from, struct archive_backend *to,
-                         const struct object_id *id, struct error *err);

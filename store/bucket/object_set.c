@@ -22,16 +22,7 @@ void object_sets_add_catalog(const struct catalog_view *catalog, size_t from,
 
 static int compare_ids(const void *left, const void *right)
 {
-    const struct object_id *a = left;
-    const struct object_id *b = right;
-    const uint64_t pairs[][2] = {{a->log_first, b->log_first},
-                                 {a->log_end, b->log_end},
-                                 {a->attempt, b->attempt},
-                                 {a->period_s, b->period_s}};
-    for (size_t i = 0; i < COUNT_OF(pairs); i++)
-        if (pairs[i][0] != pairs[i][1])
-            return pairs[i][0] < pairs[i][1] ? -1 : 1;
-    return 0;
+    return object_id_compare(left, right);
 }
 
 void object_set_sort(struct object_set *set)
@@ -46,16 +37,9 @@ void object_set_sort(struct object_set *set)
     set->count = kept;
 }
 
-size_t object_set_find(const struct object_set *set, const struct object_id *id)
-{
-    const struct object_id *found =
-        set->count > 0 ? bsearch(id, set->ids, set->count, sizeof *id, compare_ids) : NULL;
-    return found ? (size_t)(found - set->ids) : set->count;
-}
-
 bool object_set_has(const struct object_set *set, const struct object_id *id)
 {
-    return object_set_find(set, id) < set->count;
+    return set->count > 0 && bsearch(id, set->ids, set->count, sizeof *id, compare_ids);
 }
 
 void object_set_free(struct object_set *set)

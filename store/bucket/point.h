@@ -19,8 +19,6 @@ void object_sets_add_catalog(const struct catalog_view *catalog, size_t from,
                              struct object_set *shared, struct object_set *local);
 /* In the order of the log, without repeats. The calls below need that. */
 void object_set_sort(struct object_set *set);
-/* The index, or the count if it is not there. */
-size_t object_set_find(const struct object_set *set, const struct object_id *id);
 bool object_set_has(const struct object_set *set, const struct object_id *id);
 void object_set_free(struct object_set *set);
 

@@ -107,8 +107,7 @@ static bool visit_object(const struct log_rebuild *rebuild, const struct object_
     struct archive_backend *backend = bucket_backend_new(rebuild->bucket, BUCKET_OBJECTS);
     struct object *object = object_open(backend, id, err);
     bool ok = object && object_each_record(object, NO_BYTES, visit, arg, err);
-    if (object)
-        object_close(object);
+    object_close(object);
     backend->calls->free(backend);
     return ok;
 }
@@ -199,19 +198,17 @@ static bool write_log(struct log_rebuild *rebuild, struct error *err)
 static bool fetch_local_objects(struct log_rebuild *rebuild, struct error *err)
 {
     const struct object_set *wanted = &rebuild->point.local_objects;
-    char *path = text_format("%s/" ARCHIVE_FOLDER, rebuild->target->root);
     struct archive_backend *from = bucket_backend_new(rebuild->bucket, BUCKET_LOCAL_OBJECTS);
-    struct archive_backend *to = archive_folder_new(path);
+    struct archive_backend *to = archive_folder_of_store(rebuild->target->root);
     bool ok = true;
     for (size_t i = 0; ok && i < wanted->count; i++) {
-        if (backend_copy_object(from, to, &wanted->ids[i], err))
+        if (object_check(from, &wanted->ids[i], err) && object_copy(from, to, &wanted->ids[i], err))
             continue;
         ok = err->system_code == ENOENT;
         rebuild->restore->lost_objects += wanted->ids[i].log_first < rebuild->point.log_first;
     }
     to->calls->free(to);
     from->calls->free(from);
-    free(path);
     return ok;
 }
 

@@ -153,7 +153,8 @@ static bool copy_local_objects(struct sweep_pass *pass)
     for (size_t i = 0; ok && i < sweep->local_objects.count; i++) {
         const struct object_id *id = &sweep->local_objects.ids[i];
         ok = object_set_has(&pass->seen, id) ||
-             backend_copy_object(sweep->local, copies, id, pass->err) ||
+             (object_check(sweep->local, id, pass->err) &&
+              object_copy(sweep->local, copies, id, pass->err)) ||
              pass->err->system_code == ENOENT || pass->err->system_code == CAUSE_DAMAGED;
     }
     copies->calls->free(copies);

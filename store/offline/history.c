@@ -174,9 +174,7 @@ bool store_history_open(struct store_history *history, const char *root, const c
     if (!stopped_store_open(&history->store, root, commitlog, err))
         return false;
     root = history->store.folder.root;
-    char *path = text_format("%s/" ARCHIVE_FOLDER, root);
-    history->folder = archive_folder_new(path);
-    free(path);
+    history->folder = archive_folder_of_store(root);
     if (!checkpoints_find(root, UINT64_MAX, &history->newest, err) ||
         !checkpoints_visit(root, keep_if_oldest, history, err))
         return false;

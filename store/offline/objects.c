@@ -7,24 +7,13 @@
 #include "common/table.h"
 #include "store/archive/archive.h"
 
-#define CHUNK_BYTES ((size_t)4 << 20)
-
 struct object_walk {
     const struct stopped_store *store;
     struct archive_backend *folder;
     struct archive_backend *target;
     struct inspection *inspection;
-    struct buffer chunk;
     uint64_t count;
 };
-
-static struct archive_backend *folder_of(const char *root)
-{
-    char *path = text_format("%s/" ARCHIVE_FOLDER, root);
-    struct archive_backend *folder = archive_folder_new(path);
-    free(path);
-    return folder;
-}
 
 static bool visit_catalog(const struct loaded_checkpoint *loaded,
                           bool (*visit)(void *, const struct archive_entry *, struct error *),
@@ -80,17 +69,6 @@ static bool is_needed(const struct object_walk *walk, const struct archive_entry
     return !entry->is_shared && entry->summary.id.log_first < commitlog_first(walk->store->log);
 }
 
-static bool check_object(struct archive_backend *folder, const struct object_id *id,
-                         struct error *err)
-{
-    struct object *object = object_open(folder, id, err);
-    if (!object)
-        return false;
-    bool ok = object_verify(object, err);
-    object_close(object);
-    return ok;
-}
-
 /* A node deletes an object only once a checkpoint says that it has gone. */
 static bool has_expired(const struct stopped_store *store, const char *name)
 {
@@ -112,7 +90,7 @@ static bool inspect_object(void *arg, const struct archive_entry *entry, struct 
     struct error why;
     if (!is_needed(walk, entry))
         return true;
-    if (check_object(walk->folder, &entry->summary.id, &why))
+    if (object_check(walk->folder, &entry->summary.id, &why))
         walk->count++;
     else
         walk->inspection->problem(walk->inspection->arg, &why);
@@ -123,31 +101,14 @@ bool inspect_objects(const struct stopped_store *store, struct inspection *inspe
                      uint64_t *good, struct error *err)
 {
     struct loaded_checkpoint newest = {0};
-    struct object_walk walk = {store, folder_of(store->folder.root), .inspection = inspection};
+    struct object_walk walk = {store, archive_folder_of_store(store->folder.root),
+                               .inspection = inspection};
     bool ok = checkpoints_find(store->folder.root, UINT64_MAX, &newest, err) &&
               visit_catalog(&newest, inspect_object, &walk, err);
     *good = walk.count;
     walk.folder->calls->free(walk.folder);
     buffer_free(&newest.bytes);
     return ok;
-}
-
-static bool copy_bytes(struct object_walk *walk, const char *name, struct error *err)
-{
-    const struct archive_backend_calls *calls = walk->target->calls;
-    struct archive_upload *upload = calls->begin(walk->target, name, err);
-    if (!upload)
-        return false;
-    for (uint64_t offset = 0;; offset += CHUNK_BYTES) {
-        walk->chunk.size = 0;
-        if (!walk->folder->calls->get(walk->folder, name, offset, CHUNK_BYTES, &walk->chunk, err) ||
-            !calls->write(upload, buffer_bytes(&walk->chunk), err)) {
-            calls->abort(upload);
-            return false;
-        }
-        if (walk->chunk.size < CHUNK_BYTES)
-            return calls->commit(upload, err);
-    }
 }
 
 static bool copy_object(void *arg, const struct archive_entry *entry, struct error *err)
@@ -157,7 +118,8 @@ static bool copy_object(void *arg, const struct archive_entry *entry, struct err
     object_name(&entry->summary.id, name);
     if (!is_needed(walk, entry))
         return true;
-    if (copy_bytes(walk, name, err) && check_object(walk->target, &entry->summary.id, err)) {
+    if (object_copy(walk->folder, walk->target, &entry->summary.id, err) &&
+        object_check(walk->target, &entry->summary.id, err)) {
         walk->count++;
         return true;
     }
@@ -185,7 +147,7 @@ static bool copy_older_than_catalog(struct object_walk *walk,
         if (!object_name_parse(files.names[i], &entry.summary.id) ||
             entry.summary.id.log_end > origin || !is_needed(walk, &entry))
             continue;
-        ok = copy_bytes(walk, files.names[i], err);
+        ok = object_copy(walk->folder, walk->target, &entry.summary.id, err);
         walk->count += ok;
     }
     name_list_free(&files);
@@ -195,12 +157,12 @@ static bool copy_older_than_catalog(struct object_walk *walk,
 bool copy_objects(const struct stopped_store *store, const struct loaded_checkpoint *checkpoint,
                   const char *target_root, uint64_t *copied, struct error *err)
 {
-    struct object_walk walk = {store, folder_of(store->folder.root), folder_of(target_root)};
+    struct object_walk walk = {store, archive_folder_of_store(store->folder.root),
+                               archive_folder_of_store(target_root)};
     bool ok = visit_catalog(checkpoint, copy_object, &walk, err) &&
               copy_older_than_catalog(&walk, checkpoint, err);
     *copied = walk.count;
     walk.folder->calls->free(walk.folder);
     walk.target->calls->free(walk.target);
-    buffer_free(&walk.chunk);
     return ok;
 }
