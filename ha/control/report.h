@@ -12,8 +12,8 @@ enum replica_request {
     REQ_REPLICA_PROMOTE = 9103,   /* term, and address if there is a log to copy first */
     REQ_REPLICA_HAND_OVER = 9104, /* address */
     REQ_REPLICA_RECOVER = 9105,   /* term */
-    REQ_REPLICA_RETIRE =
-        9121, /* address, which a master soon takes off its replica list if absent */
+    /* address, which a master soon takes off its replica list if absent */
+    REQ_REPLICA_RETIRE = 9121,
 };
 
 /* "true" in a promotion that may give up acknowledged messages. */

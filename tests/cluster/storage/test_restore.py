@@ -92,7 +92,8 @@ def test_a_deleted_topic_comes_back_from_the_archive_and_the_log(cluster):
 def test_what_left_the_log_after_a_deletion_is_named_and_hides_no_older_message(cluster, newest):
     node = cluster.node(**SETTINGS)
     client = node.client
-    cluster.cli("topic", "create", TOPIC, "--keep", "30d")
+    for topic in (TOPIC, "Filler"):
+        cluster.cli("topic", "create", topic, "--keep", "30d")
     archived = [b"a", b"b", b"c"]
     last = client.send_many(TOPIC, archived)[-1]
     client.send_many("Filler", [bytes(40_000)] * 2)
@@ -114,6 +115,10 @@ def test_what_left_the_log_after_a_deletion_is_named_and_hides_no_older_message(
     assert [client.committed(group, TOPIC) for group in ("billing", "shipping")] == [2, 3]
     told = cluster.cli("restore", "backup", "--into", "whole", "--until", until_ms).stderr
     assert re.search(f"deleted later.*{TOPIC}", told)
+    node.wipe()
+    (cluster.folder / "whole").rename(node.store)
+    client = node.start(namesrvAddr="").client
+    assert "from 3 to 4 left the log unarchived" in client.try_pull(TOPIC, offset=3).remark
 
 
 def test_a_drained_group_is_refused_as_a_target(cluster, node):
