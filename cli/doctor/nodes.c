@@ -11,8 +11,8 @@
 #include "common/net/connection.h"
 
 #define DIAL_TIMEOUT_MS 3000
-/* A slave lags if this long is not enough to get what its master had. */
 #define CLOCK_DIFFERENCE_MS 5000
+/* A slave lags if this long is not enough to get what its master had. */
 #define CATCH_UP_MS 2000
 #define CATCH_UP_POLL_MS 50
 

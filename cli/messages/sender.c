@@ -29,7 +29,7 @@ struct send_queue {
     size_t sent_count;   /* Of the batch on the wire, or 0. */
     size_t sent_bytes;
     int64_t failing_since_ms;
-    bool maybe_stored; /* An attempt went out and got no answer. */
+    bool maybe_stored; /* An attempt went out, and was neither confirmed nor turned down. */
 };
 
 struct sender {
@@ -267,6 +267,7 @@ static void take_refusal(struct send_queue *queue, const struct frame *response)
             MIN_OF(queue->sender->batch_limit, MAX_OF(queue->sent_count / 2, 1));
     } else if (code == RES_SERVICE_NOT_AVAILABLE || code == RES_SYSTEM_BUSY ||
                code == RES_GO_AWAY) {
+        queue->maybe_stored |= frame_field(response, IN_DOUBT_FIELD).data != NULL;
         retry_later(queue, &why);
     } else if (code == RES_MESSAGE_ILLEGAL && queue->sent_count > 1) {
         /* The batch is too large for this broker, or one line is: halving finds out which. */

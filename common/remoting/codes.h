@@ -149,6 +149,8 @@ enum request_code {
 #define RESENT_FIELD "gantryResent"
 /* A field of REQ_SEND_MESSAGE from a restore: the queue offset that the message must get. */
 #define RESTORED_AT_FIELD "gantryRestoredAt"
+/* "true" in an answer of RES_SERVICE_NOT_AVAILABLE to a send that may be stored all the same. */
+#define IN_DOUBT_FIELD "gantryInDoubt"
 
 enum response_code {
     RES_SUCCESS = 0,

@@ -40,7 +40,9 @@ static void answer_send(struct send_waiter *waiter, const struct refusal *doubt)
     struct receipt *receipt = CONTAINER_OF(waiter, struct receipt, waiter);
     struct fields fields;
     fields.count = 0; /* Zeroing all of it would show in a profile. */
-    if (!doubt || doubt->reason != REASON_IN_DOUBT)
+    if (doubt && doubt->reason == REASON_IN_DOUBT)
+        fields_add(&fields, IN_DOUBT_FIELD, BYTES("true"));
+    else
         add_places(receipt, &fields);
     struct frame response = {.code = doubt ? code_of_reason(doubt->reason) : RES_SUCCESS,
                              .remark = doubt ? bytes_of(doubt->why.text) : NO_BYTES,

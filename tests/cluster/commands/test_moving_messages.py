@@ -9,6 +9,7 @@ import subprocess
 import pytest
 from harness import GANTRY, wait_until
 from harness.client import now_ms
+from harness.damage import log_bytes
 from harness.features import COMMIT, decide, send_half
 
 BINARY = b"\xef\xbb\xbf\r\n" + random.Random(1).randbytes(2994) + b"\n"
@@ -179,3 +180,18 @@ def test_deleting_a_topic_in_use_asks_at_a_terminal(cluster, client):
     assert "Deleted orders" in delete(b"y\n")
     cluster.cli("topic", "create", "orders")
     assert "Deleted orders" in delete(b"", "--yes")
+
+
+def test_produce_warns_of_a_line_that_a_stopping_master_left_in_doubt(cluster):
+    master, slave = cluster.group(slaveTimeout=600_000)
+    cluster.cli("topic", "create", "orders")
+    wait_until(lambda: cluster.nameservers[0].route("orders"))
+    lines = cluster.folder / "lines"
+    lines.write_text("stranded line\n")
+    slave.freeze()
+    words = ["produce", "orders", lines, "--retry", 0, "-n", cluster.namesrv]
+    producer = cluster.spawn("producer", [GANTRY, *words])
+    wait_until(lambda: b"stranded line" in log_bytes(master, 1 << 20))
+    master.stop()
+    assert producer.wait() != 0
+    assert "may be stored, unacknowledged" in producer.log()
