@@ -1,4 +1,5 @@
 /* Finds a queue's offset by store time, on a worker. */
+#include "common/clock.h"
 #include "common/memory.h"
 #include "store/archive/reader.h"
 #include "store/internal.h"
@@ -54,16 +55,28 @@ static bool store_time_at(struct time_search *search, uint64_t at, int64_t *stor
     return status != READ_DAMAGED;
 }
 
+/* A later record with an earlier time was dated by a clock that was behind. To take it for old
+ * would pass over the recent ones before it, and retention would delete them. */
+static int64_t least_true_time(struct time_search *search)
+{
+    int64_t now_ms = wall_ms(), first_ms = INT64_MIN;
+    bool is_known = search->min < search->next && search->time_ms <= now_ms &&
+                    store_time_at(search, search->min, &first_ms) && first_ms <= now_ms;
+    return is_known ? first_ms : INT64_MIN;
+}
+
 static void search_time(void *arg)
 {
     struct time_search *search = arg;
     uint64_t low = search->min, high = search->next;
+    int64_t least_ms = least_true_time(search);
     while (low < high) {
         uint64_t middle = low + (high - low) / 2;
         int64_t store_ms;
         if (!store_time_at(search, middle, &store_ms))
             return;
-        if (search->upper ? store_ms <= search->time_ms : store_ms < search->time_ms)
+        bool is_before = search->upper ? store_ms <= search->time_ms : store_ms < search->time_ms;
+        if (is_before && (store_ms >= least_ms || store_ms == INT64_MIN))
             low = middle + 1;
         else
             high = middle;

@@ -66,6 +66,25 @@ static void await_next_millisecond(struct rig *rig)
     RUN_UNTIL(rig, wall_ms() > now_ms);
 }
 
+static void a_time_search_passes_over_nothing_for_a_clock_that_was_behind(void **state)
+{
+    struct rig *rig = *state;
+    int64_t right = machine_ms() - uptime_ms();
+    rig_open(rig);
+    rig_send(rig, "T", 0, 5);
+    await_next_millisecond(rig);
+    rig_send(rig, "T", 5, 5);
+    wall_clock_steer(right - 1000000000);
+    store_set_time_back(rig->store, wall_ms());
+    rig_send(rig, "T", 10, 50);
+    wall_clock_steer(right);
+    int64_t time_ms = record_at(rig, 5).store_ms;
+    RUN_UNTIL(rig, wall_ms() >= time_ms);
+    assert_int_equal(find_time(rig, "T", time_ms, false), 5);
+    assert_int_equal(find_time(rig, "T", time_ms - 1000000, false), 0);
+    assert_int_equal(find_time(rig, "T", INT64_MAX, false), 60);
+}
+
 static void a_time_search_within_one_millisecond_across_two_files_finds_the_first(void **state)
 {
     struct rig *rig = *state;
@@ -326,6 +345,7 @@ static void missing_or_damaged_index_files_are_rebuilt(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        RIG_TEST(a_time_search_passes_over_nothing_for_a_clock_that_was_behind),
         RIG_TEST(a_time_search_within_one_millisecond_across_two_files_finds_the_first),
         RIG_TEST(wrong_entries_are_never_served_and_the_file_is_repaired),
         RIG_TEST(queue_files_deleted_under_a_running_store_are_made_again),
