@@ -108,6 +108,7 @@ def test_members_that_subscribe_differently_are_named(cluster, node):
 
     first.heartbeat("c1", "billing", {"orders": "red", "same": "*"})
     second.heartbeat("c2", "billing", {"orders": "blue", "same": "*", "refunds": "*"})
+    wait_until(lambda: "billing" in first.groups(), "the heartbeats to create the group")
     assert conflicts() == ["orders", "refunds"]
     shown = rows(cluster, "group", "show", "billing")
     assert {"orders c1 TAG red", "orders c2 TAG blue", "refunds c1 not subscribed"} < set(shown)

@@ -108,6 +108,8 @@ def grow_and_shrink(cluster, traffic, nodes):
     traffic.go_on()
     for name in "bc":
         nodes[name] = start(cluster, name)
+        # Before they arrive, the command would copy them itself, with every default spelt out.
+        wait_until(lambda n=name: {"billing", "paused"} <= set(nodes[n].client.groups()))
         with traffic.keeping_order():
             cluster.cli("broker", "add", name, "--all", "--reorder")
         traffic.go_on()

@@ -41,7 +41,8 @@ def test_a_backup_under_load_has_all_that_was_acknowledged_before_it(cluster):
 
 
 def test_a_backup_keeps_the_state_whose_records_have_expired(cluster):
-    node = cluster.node(**EXPIRE_AT_ONCE)
+    # Retention may write more after the backup, which a nameserver would then miss.
+    node = cluster.node(namesrvAddr=None, **EXPIRE_AT_ONCE)
     node.client.send_many("Idle", "abc")
     node.client.commit("billing", "Idle", 0, 2)
     node.client.send_many("Filler", [bytes(100_000)] * 30)
