@@ -3,6 +3,7 @@
 #include "common/base64.h"
 
 #define HANDLE_MAX_BYTES 2048
+#define MOVE_WORD " move="
 
 void recall_handle_write(const struct recall_handle *handle, struct buffer *out)
 {
@@ -10,6 +11,8 @@ void recall_handle_write(const struct recall_handle *handle, struct buffer *out)
     buffer_printf(&text, "v1 %.*s %.*s %lld %.*s", BYTES_ARG(handle->topic),
                   BYTES_ARG(handle->broker_name), (long long)handle->due_ms,
                   BYTES_ARG(handle->unique_key));
+    if (handle->last_move)
+        buffer_printf(&text, MOVE_WORD "%lld", (long long)handle->last_move);
     size_t start = out->size;
     base64_encode(buffer_bytes(&text), out);
     for (uint8_t *at = out->data + start; at < out->data + out->size; at++)
@@ -41,6 +44,12 @@ bool recall_handle_read(struct bytes encoded, struct buffer *room, struct recall
         !bytes_split(&text, ' ', &handle->topic) ||
         !bytes_split(&text, ' ', &handle->broker_name) || !bytes_split(&text, ' ', &due))
         return false;
+    const uint8_t *word = memmem(text.data, text.size, MOVE_WORD, sizeof MOVE_WORD - 1);
+    size_t key_size = word ? (size_t)(word - text.data) : text.size;
+    handle->last_move = 0;
+    if (word &&
+        bytes_to_int(bytes_after(text, key_size + sizeof MOVE_WORD - 1), &handle->last_move))
+        text.size = key_size;
     handle->unique_key = text;
     /* The key becomes a property's value, so it must not hold their separators. */
     return bytes_to_int(due, &handle->due_ms) && text.size > 0 &&

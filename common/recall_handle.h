@@ -8,6 +8,9 @@ struct recall_handle {
     struct bytes broker_name;
     int64_t due_ms;
     struct bytes unique_key;
+    /* The broker's mark of its last move of timers to another group, or 0. It is a further word,
+     * which Apache's clients pass over. */
+    int64_t last_move;
 };
 void recall_handle_write(const struct recall_handle *handle, struct buffer *out);
 /* The handle borrows from room. */

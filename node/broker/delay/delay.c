@@ -136,6 +136,7 @@ bool delay_park(struct delay *delay, struct send *send, struct refusal *refusal)
         return true;
     handle.broker_name = bytes_of(delay->recalls.broker_name);
     handle.unique_key = properties_get(record->properties, BYTES("UNIQ_KEY"));
+    handle.last_move = timer_moves_last(delay->moves);
     delay->handle.size = 0;
     recall_handle_write(&handle, &delay->handle);
     send->token_kind = TOKEN_RECALL_HANDLE;
@@ -175,8 +176,8 @@ struct delay *delay_new(const struct journal *journal, const struct metadata *me
     delay->levels = levels_new(journal, metadata->deletions, &delay->delays);
     delay->timers = timers_new(journal, metadata->deletions, settings->apache_precision_ms);
     delay->moves = timer_moves_new(delay->timers, metadata->topics);
-    delay->recalls =
-        (struct recalls){journal, metadata->topics, settings, broker_name, delay->timers};
+    delay->recalls = (struct recalls){journal,     metadata->topics, settings,
+                                      broker_name, delay->timers,    delay->moves};
     return delay;
 }
 

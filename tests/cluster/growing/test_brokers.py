@@ -236,6 +236,10 @@ def test_far_timers_move_once_although_each_step_is_interrupted(cluster):
 
     assert "Moved 398 timers to b" in cluster.cli("broker", "drain", "a", *QUICK).stdout
     assert (timers(a), timers(b)) == (0, 398)
+    cluster.cli("broker", "add", "a")
+    assert "may have moved" in recall(2).remark
+    sent.append(send_far(a.client, "Later", "after the drain"))
+    recall(-1).ok()
     b.client.call(TAKE, batch, body=offer.body).ok()
     for node in (a, b):
         Disk(node).shift_clock(2 * 3600)

@@ -121,6 +121,16 @@ def test_a_bad_delay_is_refused_with_its_cause(node, properties, cause):
     assert TOPIC not in node.client.topics() and pending(node) == 0
 
 
+def test_a_timer_that_a_clock_slightly_ahead_has_delivered_is_not_recalled(node):
+    disk = Disk(node)
+    node.restart()
+    sent = send_at(node, "delivered", now_ms() + 50_000)
+    disk.shift_clock(55)
+    arrived(node, 1)
+    disk.shift_clock(0)
+    assert "too late" in recall(node, sent).remark
+
+
 def test_a_recall_takes_back_only_its_message_also_across_a_kill(node):
     due, disk = now_ms() + 600_000, Disk(node)
     kept, *recalled = (send_at(node, body, due) for body in ("kept", "before", "after"))

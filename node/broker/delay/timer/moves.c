@@ -1,5 +1,6 @@
 /* The map's key "held" has three big-endian numbers: the series, the end, and the time after which
- * timers are far. The target's name follows. Any other key is a series, with the end taken. */
+ * timers are far. The target's name follows. The key "last" has the end of the last batch that was
+ * offered. Any other key is a series, with the end taken. */
 #include "node/broker/delay/timer/moves.h"
 
 #include "common/clock.h"
@@ -12,6 +13,7 @@
 
 #define SINCE_FORMAT 2
 #define HELD_KEY BYTES("held")
+#define LAST_KEY BYTES("last")
 #define NUMBER_BYTES sizeof(uint64_t)
 #define HOLD_BYTES (3 * NUMBER_BYTES)
 #define SCANNED_A_STEP 1024
@@ -154,6 +156,9 @@ static bool begin_batch(struct timer_moves *moves, const struct move_step *step,
     offer->starts_series = !moves->has_begun;
     moves->has_begun = true;
     buffer_add(&offer->target, step->target);
+    uint8_t last[NUMBER_BYTES];
+    store_be64(last, end);
+    replicated_map_put(moves->map, LAST_KEY, (struct bytes){last, sizeof last});
     struct buffer hold = {0};
     add_number(&hold, offer->batch.series);
     add_number(&hold, offer->batch.end);
@@ -187,6 +192,12 @@ bool timer_moves_step(struct timer_moves *moves, const struct move_step *step,
     const struct timer_hold *hold = replicated_map_latest(moves->map, HELD_KEY);
     return hold ? go_on_with(moves, hold, step, offer, refusal)
                 : begin_batch(moves, step, offer, refusal);
+}
+
+int64_t timer_moves_last(const struct timer_moves *moves)
+{
+    const struct timer_hold *last = replicated_map_latest(moves->map, LAST_KEY);
+    return last ? last->batch.end : 0;
 }
 
 static const struct timer_hold *taken_of(const struct timer_moves *moves, int64_t series)

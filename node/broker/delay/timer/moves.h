@@ -49,6 +49,8 @@ void timer_moves_free(struct timer_moves *moves);
  * the offer's buffers. */
 bool timer_moves_step(struct timer_moves *moves, const struct move_step *step,
                       struct move_offer *offer, struct refusal *refusal);
+/* A number that changes whenever timers may have left this group, and is 0 before that. */
+int64_t timer_moves_last(const struct timer_moves *moves);
 bool timer_moves_has_taken(const struct timer_moves *moves, struct moved_batch batch);
 /* Step 2. It appends even for a repeat, whose confirmation then covers the first. */
 bool timer_moves_take(struct timer_moves *moves, struct moved_batch batch, struct bytes records,

@@ -17,8 +17,14 @@ static bool check_handle(const struct recalls *recalls, struct bytes topic, stru
         return refuse(refusal, REASON_NOT_RECALLABLE, "the recall handle is for another topic");
     if (!bytes_equal(handle->broker_name, bytes_of(recalls->broker_name)))
         return refuse(refusal, REASON_NOT_RECALLABLE, "the recall handle is for another broker");
+    if (handle->last_move != timer_moves_last(recalls->moves))
+        return refuse(refusal, REASON_NOT_RECALLABLE,
+                      "this group was drained, and the timer may have moved to another");
+    /* The last master's clock may have been a little ahead, and have delivered it. */
     int64_t now_ms = wall_ms();
-    if (handle->due_ms <= now_ms)
+    int64_t newest_ms =
+        MIN_OF(store_newest_ms(recalls->journal->store), now_ms + CLOCK_TOLERANCE_MS);
+    if (handle->due_ms <= MAX_OF(now_ms, newest_ms))
         return refuse(refusal, REASON_NOT_RECALLABLE, "too late to recall: the message is due");
     return handle->due_ms - now_ms <= recalls->settings->max_delay_seconds * 1000 ||
            refuse(refusal, REASON_NOT_RECALLABLE,
