@@ -110,10 +110,10 @@ bool send_add(struct send *send, const struct record *message, struct refusal *r
     return true;
 }
 
-/* A restored message has had what the room was left for. */
+/* A restored message or a dead letter has had what the room was left for. */
 static size_t properties_limit(const struct send *send)
 {
-    if (send->is_restored)
+    if (send->is_restored || bytes_start_with(send->topic, BYTES(DEAD_LETTER_PREFIX)))
         return PROPERTIES_MAX_BYTES;
     return send->traits & SEND_RETRY ? SENT_RETRY_PROPERTIES_MAX_BYTES : SENT_PROPERTIES_MAX_BYTES;
 }

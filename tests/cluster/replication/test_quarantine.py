@@ -73,6 +73,17 @@ def test_what_a_promotion_gave_up_is_listed_and_sent_again_once(cluster):
     assert cluster.cli("quarantine", "resend", old.store).stdout == "Resent 0 messages\n"
 
 
+def test_a_dead_letter_with_the_largest_properties_is_sent_again(cluster):
+    old, new = nodes = cluster.group(role="ASYNC_MASTER")
+    old.client.create_topic("%DLQ%billing", queues=1)
+    wait_settled(cluster, nodes)
+    new.stop()
+    old.client.send("%DLQ%billing", b"dead", properties={"large": "x" * 32_500})
+    give_up_tail(cluster, old, new)
+    cluster.cli("quarantine", "resend", old.store)
+    assert bodies(new, "%DLQ%billing") == [b"dead"]
+
+
 def test_a_resend_that_stops_goes_on_where_it_was_and_passes_over_damage(cluster):
     old, new = nodes = cluster.group(role="ASYNC_MASTER")
     for topic in ("First", "Second"):
