@@ -194,8 +194,7 @@ static void read_queue(struct pull *pull, struct queue *queue, const struct grou
                           .max_bytes = pull->max_bytes,
                           .next = pull->next,
                           .slices = pulls->slices};
-    if (bytes_start_with(pull->position.topic, BYTES(RETRY_PREFIX)))
-        fetch.deletions = pulls->uses.metadata->deletions;
+    fetch.deletions = deletions_for_readers(pulls->uses.metadata->deletions, pull->position.topic);
     struct read_miss miss;
     enum read_status status = fetch_messages(pulls->store, &fetch, &miss);
     move_on(pull, fetch.next);

@@ -16,6 +16,18 @@ static struct store *store_of(const struct pop_batch *batch)
     return batch->sources->journal->store;
 }
 
+static const struct deletions *deletions_at(const struct pop_batch *batch, struct position position)
+{
+    return deletions_for_readers(batch->sources->metadata->deletions, position.topic);
+}
+
+static bool is_deleted(const struct pop_batch *batch, struct position position,
+                       const struct record *record)
+{
+    const struct deletions *deletions = deletions_at(batch, position);
+    return deletions && deletions_cover(deletions, record);
+}
+
 static bool has_room(const struct pop_batch *batch)
 {
     return batch->count < batch->max_messages && batch->body.size < FETCH_MAX_BYTES / 2;
@@ -96,7 +108,8 @@ static void redeliver(struct pop_batch *batch, struct position position, struct 
         *inflight_find(sources->inflight, position, record.queue_offset);
     /* A crash may have kept some in-flight messages of a pop, and cut off the others with the
      * cursor's move. That pop was never answered, so all its messages are still new. */
-    if (inflight_cursor(sources->inflight, position) <= (int64_t)record.queue_offset) {
+    bool was_cut_off = inflight_cursor(sources->inflight, position) <= (int64_t)record.queue_offset;
+    if (was_cut_off || is_deleted(batch, position, &record)) {
         inflight_remove(sources->inflight, position, record.queue_offset);
         batch->next_visible_ms = batch->now_ms;
         return;
@@ -168,6 +181,7 @@ static enum read_status take_new(struct pop_batch *batch, struct position positi
     struct slice slices[DUE_MAX];
     uint64_t offsets[DUE_MAX];
     struct fetch fetch = {.queue = queue,
+                          .deletions = deletions_at(batch, position),
                           .filter = batch->filter,
                           .max_messages = batch->max_messages - batch->count,
                           .max_bytes = FETCH_MAX_BYTES / 2,
@@ -224,6 +238,7 @@ static enum read_status take_in_order(struct pop_batch *batch, struct position p
     uint64_t offsets[DUE_MAX];
     size_t room = batch->max_messages - batch->count;
     struct fetch fetch = {.queue = queue,
+                          .deletions = deletions_at(batch, position),
                           .filter = batch->filter,
                           .max_messages = batch->only_again ? MIN_OF(room, due->count) : room,
                           .max_bytes = FETCH_MAX_BYTES / 2,
@@ -315,9 +330,11 @@ static enum read_status peek_at(struct pop_batch *batch, struct position positio
     struct slice slice;
     enum read_status status = store_read_at(store_of(batch), queue, offset, &record, &slice, miss);
     if (status == READ_OK) {
-        buffer_add(&batch->body, slice.bytes);
+        if (!is_deleted(batch, position, &record)) {
+            buffer_add(&batch->body, slice.bytes);
+            list_message(batch, position, offset);
+        }
         slice_release(&slice);
-        list_message(batch, position, offset);
     }
     return status == READ_COLD || read_has_failed(status) ? status : READ_OK;
 }
@@ -328,6 +345,7 @@ static enum read_status peek_new(struct pop_batch *batch, struct position positi
     struct slice slices[DUE_MAX];
     uint64_t offsets[DUE_MAX];
     struct fetch fetch = {.queue = queue,
+                          .deletions = deletions_at(batch, position),
                           .max_messages = batch->max_messages - batch->count,
                           .max_bytes = FETCH_MAX_BYTES / 2,
                           .next = cursor,

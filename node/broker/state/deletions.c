@@ -162,6 +162,13 @@ bool deletions_cover(const struct deletions *deletions, const struct record *rec
                               record->offset));
 }
 
+const struct deletions *deletions_for_readers(const struct deletions *deletions, struct bytes topic)
+{
+    bool is_shared =
+        bytes_start_with(topic, BYTES(RETRY_PREFIX)) || bytes_equal(topic, BYTES(GIVEN_UP_TOPIC));
+    return is_shared ? deletions : NULL;
+}
+
 uint64_t deletions_changes(const struct deletions *deletions)
 {
     return deletions->changes;

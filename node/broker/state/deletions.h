@@ -40,5 +40,8 @@ bool deletions_check_open(const struct deletions *deletions, struct position pos
 /* Whether this stored message's topic has been deleted since. That of a parked message is the one
  * that it waits for, and a retry also belongs to the topic where it failed. */
 bool deletions_cover(const struct deletions *deletions, const struct record *record);
+/* NULL, unless this topic holds other topics' messages that a reader must check so. */
+const struct deletions *deletions_for_readers(const struct deletions *deletions,
+                                              struct bytes topic);
 /* Rises whenever that may have become true of more messages. */
 uint64_t deletions_changes(const struct deletions *deletions);

@@ -87,6 +87,17 @@ def test_a_retry_that_is_due_is_not_served_once_its_topic_is_deleted(cluster):
     assert bodies(client, RETRIES) == [b"Other"]
 
 
+def test_nor_is_it_popped_for_the_first_time_or_again(cluster):
+    client = cluster.node(**LEVELS).client
+    client.create_topic(TOPIC, 1)
+    client.send(RETRIES, "in flight", properties={"RETRY_TOPIC": TOPIC})
+    assert len(pop(client, RETRIES, hide_ms=0)) == 1
+    for topic in (TOPIC, "Other"):
+        client.send(RETRIES, topic, properties={"RETRY_TOPIC": topic})
+    client.delete_topic(TOPIC)
+    assert [popped.record.body for popped in pop(client, RETRIES, wait_ms=20_000)] == [b"Other"]
+
+
 def test_no_producer_is_asked_about_a_deleted_topic(cluster):
     client = cluster.node(transactionTimeOut=200, transactionCheckInterval=100).client
     send_half(client, TOPIC, "deleted")
@@ -104,6 +115,8 @@ def test_a_deleted_topics_transactions_are_no_longer_listed(cluster):
         send_half(node.client, topic, "undecided", {"CHECK_IMMUNITY_TIME_IN_SECONDS": 3600})
     wait_until(lambda: node.client.max_offset("TRANS_CHECK_MAX_TIME_TOPIC") == 2)
     node.client.delete_topic(TOPIC)
+    given_up = node.client.read_queue("TRANS_CHECK_MAX_TIME_TOPIC", 0)
+    assert [record.properties["REAL_TOPIC"] for record in given_up] == ["Other"]
     for _ in range(2):
         wait_until(lambda: "1 given up" in cluster.cli("transactions").stderr)
         listed = cluster.cli("transactions", "--json").stdout.splitlines()
