@@ -39,7 +39,7 @@ static bool read_half(struct asker asker, const struct listed_group *group, cons
     fields_add_int(&fields, "offset", json_int_field(half, "offset", 0));
     struct frame *response = ask_group(asker, group, REQ_VIEW_MESSAGE_BY_ID, &fields, err);
     /* A deleted topic's half is counted until its next check, and cannot be read. */
-    if (response && response->code == RES_SYSTEM_ERROR) {
+    if (response && frame_bool(response, NO_MESSAGE_FIELD, false)) {
         free(response);
         return true;
     }

@@ -151,6 +151,8 @@ enum request_code {
 #define RESTORED_AT_FIELD "gantryRestoredAt"
 /* "true" in an answer of RES_SERVICE_NOT_AVAILABLE to a send that may be stored all the same. */
 #define IN_DOUBT_FIELD "gantryInDoubt"
+/* "true" where a look-up by id finds no message. Apache's code for that also means damage. */
+#define NO_MESSAGE_FIELD "gantryNoMessage"
 
 enum response_code {
     RES_SUCCESS = 0,

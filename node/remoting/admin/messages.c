@@ -94,6 +94,16 @@ static void handle_search_time(void *module, struct request *request)
         reply_number(request, "offset", 0);
 }
 
+static void answer_no_message(struct request *request, const struct refusal *refusal)
+{
+    struct field mark = {BYTES(NO_MESSAGE_FIELD), BYTES("true")};
+    struct frame response = {.code = RES_SYSTEM_ERROR,
+                             .remark = bytes_of(refusal->why.text),
+                             .fields = &mark,
+                             .field_count = 1};
+    reply_frame(request_defer(request), &response, NULL, 0);
+}
+
 static void answer_view(void *arg, const struct record *record, struct slice *slice,
                         const struct refusal *refusal)
 {
@@ -106,7 +116,9 @@ static void answer_view(void *arg, const struct record *record, struct slice *sl
         slice_release(slice);
         refusal = &denial;
     }
-    if (refusal)
+    if (refusal && refusal->reason == REASON_NO_SUCH_RECORD)
+        answer_no_message(request, refusal);
+    else if (refusal)
         reply_refusal(request, refusal);
     else
         reply_frame(request_defer(request), &(struct frame){.code = RES_SUCCESS}, slice, 1);

@@ -4,6 +4,7 @@ import pytest
 from harness import holds_for, wait_until
 from harness.client import now_ms
 from harness.codes import Request
+from harness.damage import damage_log
 from harness.features import COMMIT, PRODUCERS, ROLLBACK, UNKNOWN, decide, fail_over, send_half
 from harness.groups import EXPIRE_AT_ONCE, bodies, controlled_group
 from harness.records import decode_records
@@ -132,3 +133,11 @@ def test_a_departed_producers_transactions_do_not_keep_others_from_being_checked
     producer = producer_of(node)
     send_half(producer, TOPIC, "open")
     assert decode_records(next_check(producer).body)[0].body == b"open"
+
+
+def test_the_list_of_transactions_fails_rather_than_leave_out_a_damaged_one(cluster):
+    node = cluster.node(transactionTimeOut=3_600_000)
+    half = send_half(node.client, TOPIC, "x" * 1000)
+    damage_log(node, half.log_offset + 500)
+    listed = cluster.cli("transactions", check=False)
+    assert listed.returncode == 1 and "fails its CRC" in listed.stderr
