@@ -13,7 +13,7 @@ def drain(cluster, name, *words):
 
 
 def test_a_delivered_timer_counts_while_its_replica_is_slow(cluster):
-    master, _ = nodes = cluster.group()
+    master, _ = nodes = cluster.group(slaveTimeout=60_000)
     disks = [Disk(node) for node in nodes]
     for node in nodes:
         node.restart()

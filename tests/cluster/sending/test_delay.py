@@ -83,26 +83,26 @@ def test_a_level_delays_a_message_and_keeps_all_of_it(cluster):
     assert pending(node) == 1
 
 
-def test_timers_arrive_in_order_of_their_millisecond(node):
-    node.client.create_topic(TOPIC)
+def test_timers_arrive_in_order_of_their_millisecond(cluster):
+    node = cluster.node(start=False)
+    disk = Disk(node)
+    node.start()
     start = now_ms()
-    times = [start + 1500 + step for step in random.Random(1).sample(range(60), 60)]
-    # All must be stored before the first is due, so they do not wait for a sync each.
-    for opaque in [
-        node.client.start_send(TOPIC, str(due), properties={"TIMER_DELIVER_MS": due})
-        for due in times
-    ]:
-        node.client.finish(opaque).ok()
+    times = [start + 600_000 + step for step in random.Random(1).sample(range(60), 60)]
+    for due in times:
+        send_at(node, str(due), due)
     node.client.send(TOPIC, "seconds", 1, {"TIMER_DELAY_SEC": 1, "TIMER_DELAY_MS": YEAR_MS})
     node.client.send(TOPIC, "millis", 1, {"TIMER_DELAY_MS": 300})
     past = node.client.send(TOPIC, "past", 1, {"TIMER_DELIVER_MS": 5})
 
     assert node.client.view(past.log_offset).topic == TOPIC
+    waited = {record.body: record.store_ms - record.born_ms for record in arrived(node, 3, queue=1)}
+    assert waited[b"seconds"] >= 1000 and waited[b"millis"] >= 300
+
+    disk.shift_clock(597)  # The sixty then fall due as time passes, not by the jump.
     records = arrived(node, 60)
     assert [int(record.body) for record in records] == sorted(times)
     assert all(record.store_ms >= int(record.body) for record in records)
-    waited = {record.body: record.store_ms - record.born_ms for record in arrived(node, 3, queue=1)}
-    assert waited[b"seconds"] >= 1000 and waited[b"millis"] >= 300
 
 
 @pytest.mark.parametrize(
