@@ -9,10 +9,10 @@ static struct history history_of(const struct replica *replica)
     return history_of_log(&log);
 }
 
-void replica_note_topic_removal(struct replica *replica)
+void replica_note_deletion(struct replica *replica)
 {
     struct history ours = history_of(replica);
-    replica->freshness.last_removal = history_mark(&ours, store_ends(replica->store).applied);
+    replica->freshness.last_deletion = history_mark(&ours, ours.end);
 }
 
 uint64_t replica_fresh_end(const struct replica *replica)
@@ -20,10 +20,12 @@ uint64_t replica_fresh_end(const struct replica *replica)
     if (replica->status->role != HA_MASTER)
         return 0;
     struct history ours = history_of(replica);
-    bool is_in_epoch =
-        epoch_compare(replica->freshness.last_removal.epoch, history_last_epoch(&ours)) == 0;
-    return MAX_OF(replica->status->epoch_end,
-                  is_in_epoch ? replica->freshness.last_removal.end : 0);
+    struct log_mark deletion = replica->freshness.last_deletion;
+    if (epoch_compare(deletion.epoch, history_last_epoch(&ours)) != 0)
+        return replica->status->epoch_end;
+    /* What is not applied here may never reach a slave. */
+    uint64_t end = MIN_OF(deletion.end, store_ends(replica->store).applied);
+    return MAX_OF(replica->status->epoch_end, end);
 }
 
 void replica_hear_witness(struct replica *replica, const struct witness *witness)
@@ -39,6 +41,7 @@ void replica_take_witness(struct replica *replica, const struct witness *witness
 {
     struct freshness *freshness = &replica->freshness;
     struct history ours = history_of(replica);
+    freshness->has_heard = true;
     freshness->lacks_witness = !witness->log_id || witness_is_foreign(witness, &ours);
     if (!freshness->lacks_witness)
         freshness->needed = (struct log_mark){witness->epoch, witness->fresh_end};
@@ -50,16 +53,16 @@ bool replica_refresh_freshness(struct replica *replica)
 {
     struct freshness *freshness = &replica->freshness;
     const struct decider_status *status = replica->status;
-    freshness->has_met_master |=
-        status->role == HA_MASTER ||
-        (status->following && store_ends(replica->store).applied >= status->confirm);
-    bool is_cut_off = !status->following && status->is_slave && replica_is_stale(replica);
+    freshness->has_met_master |= status->role == HA_MASTER || status->has_caught_up;
+    /* Every start is stale for a moment, which should change no route. */
+    bool is_cut_off =
+        freshness->has_heard && !status->following && status->is_slave && replica_is_stale(replica);
     if (is_cut_off == freshness->is_cut_off)
         return false;
     freshness->is_cut_off = is_cut_off;
     if (is_cut_off && store_ends(replica->store).appended > 0)
-        log_info("this node may lack a topic's deletion or a master's start, so it serves no "
-                 "consumers until it has caught up or is promoted");
+        log_info("this node may lack a deletion or a master's start, so it serves no consumers "
+                 "until it has caught up or is promoted");
     return true;
 }
 
@@ -67,7 +70,9 @@ bool replica_is_stale(const struct replica *replica)
 {
     const struct freshness *freshness = &replica->freshness;
     struct log_mark needed = freshness->needed;
-    bool is_unproven = freshness->lacks_witness && !freshness->has_met_master;
+    bool lacks_witness =
+        freshness->has_heard ? freshness->lacks_witness : replica->decider_settings.has_nameservers;
+    bool is_unproven = lacks_witness && !freshness->has_met_master;
     if ((!needed.end && !is_unproven) || replica->status->role == HA_MASTER)
         return false;
     struct history ours = history_of(replica);

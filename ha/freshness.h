@@ -1,22 +1,25 @@
-/* ha/freshness.h: whether this node's queues may still hold what their offsets once meant.
+/* ha/freshness.h: whether this node's queues may still hold deleted messages, or what their offsets
+ * once meant.
  *
  * A master's witness says how far a replica must have applied to be past the start of its epoch and
- * its last deletion of a topic. A replica hears that from the nameservers that route to it, so it
- * knows even with no master in reach. The loop's thread only. */
+ * the last deletion that an operator asked for. A replica hears that from the nameservers that route
+ * to it, so it knows even with no master in reach. The loop's thread only. */
 #pragma once
 
 #include "ha/replica.h"
 
 struct freshness {
-    struct log_mark last_removal;
+    struct log_mark last_deletion;
     struct log_mark needed;
+    bool has_heard; /* A nameserver has answered in this run. */
     bool lacks_witness;
     bool has_met_master; /* In this run it has led, or has caught up with a master. */
     bool is_cut_off;
 };
 
-/* All that is applied now includes the removal of a topic. */
-void replica_note_topic_removal(struct replica *replica);
+/* What is appended by now deletes a topic or messages, so a replica that lacks it is stale. Routine
+ * expiry does not count, or no slave that had been down could serve without its master. */
+void replica_note_deletion(struct replica *replica);
 /* What a master puts in its witness as fresh_end. 0 on other nodes. */
 uint64_t replica_fresh_end(const struct replica *replica);
 /* One nameserver's word, which counts only if it is news. */

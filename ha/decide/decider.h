@@ -95,6 +95,7 @@ struct decider_status {
     bool is_apart;             /* It is a copy that runs as a group by itself. */
     struct log_mark confirmed; /* saved.confirmed, as it will next be saved. */
     bool following;            /* A master has accepted this node, and streams to it. */
+    bool has_caught_up;        /* It has applied all that this master had when they met. */
     bool under_apache;         /* The last master that it accepted is Apache RocketMQ's. */
     bool lost_tail; /* Its start showed that a fault, such as a power cut, may have cost bytes. */
     /* While it leads: it took over from a running group, with every record that consumers saw. */

@@ -69,6 +69,7 @@ void refresh_status(struct decider *d)
     bool was_master = d->shown_role == HA_MASTER;
     bool changed = following != status->following || status->role != d->shown_role;
     status->following = following;
+    status->has_caught_up = following && d->log->applied >= d->upstream.peer_end;
     status->is_slave = status->role == HA_FOLLOWER && (master || !may_be_about_to_lead(d));
     /* A master that steps down has no id until its successor gives it one. */
     if (following || status->role == HA_MASTER || was_master)

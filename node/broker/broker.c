@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
+#include "ha/freshness.h"
 #include "node/broker/audited.h"
 #include "node/broker/consume/pull.h"
 #include "node/broker/deleter.h"
@@ -422,6 +423,8 @@ void broker_purge_topic(struct broker *broker, const struct caller *caller,
     if (ok)
         audit_purge(caller->audit, broker->journal->store, plan);
     ok = ok && trim_append(broker->journal, &broker->metadata, plan, &refusal);
+    if (ok)
+        replica_note_deletion(broker->journal->replica);
     journal_finish(broker->journal, ok, &refusal, done, arg);
 }
 

@@ -207,7 +207,7 @@ static void advance(void *arg)
 {
     struct registration *registration = arg;
     if (registration->has_removal && registration->running)
-        replica_note_topic_removal(registration->journal->replica);
+        replica_note_deletion(registration->journal->replica);
     registration->has_removal = false;
     for (size_t i = 0; registration->running && i < registration->link_count; i++) {
         struct nameserver_link *link = registration->links[i];

@@ -44,7 +44,7 @@ target_link_libraries(sim_features gantry_node store_support)
 foreach(call wall_ms steady_ms timer_new timer_once timer_every timer_stop timer_free replica_role
              replica_term replica_knows_time replica_has_room replica_may_append replica_watch store_load
              store_look_up replica_is_under_apache replica_is_stale fsync fdatasync syncfs
-             forwarded_recall deletions_cover deletions_find_unfinished)
+             replica_note_deletion forwarded_recall deletions_cover deletions_find_unfinished)
   target_link_options(sim_features PRIVATE -Wl,--wrap=${call})
 endforeach()
 add_test(NAME sim_features COMMAND sim_features)

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "ha/freshness.h"
 #include "node/broker/state/attributes.h"
 #include "node/broker/state/names.h"
 #include "store/archive/archive.h"
@@ -62,17 +63,24 @@ static bool still_holds(const struct keeper *keeper, struct bytes name)
            topic->keep.is_enforced == rule->is_enforced;
 }
 
+static void trim(struct keeper *keeper, const struct trim_plan *plan)
+{
+    struct refusal refusal;
+    if (!trim_append(keeper->journal, keeper->metadata, plan, &refusal))
+        warn(keeper, &refusal);
+    else if (keeper->is_thorough) /* Such a round follows a change of retention. */
+        replica_note_deletion(keeper->journal->replica);
+}
+
 static void planned(void *arg, const struct trim_plan *plan, const struct refusal *failure)
 {
     struct keeper *keeper = arg;
-    struct refusal refusal;
     if (keeper->is_stopped)
         return;
     if (failure)
         warn(keeper, failure);
-    else if (plan->count && still_holds(keeper, plan->topic) &&
-             !trim_append(keeper->journal, keeper->metadata, plan, &refusal))
-        warn(keeper, &refusal);
+    else if (plan->count && still_holds(keeper, plan->topic))
+        trim(keeper, plan);
     timer_once(keeper->timer, 0);
 }
 

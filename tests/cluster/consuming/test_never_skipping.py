@@ -1,6 +1,8 @@
 """A consumer that keeps running gets every message, also where queue offsets are used again."""
 
+import select
 import shutil
+import socket
 import time
 
 import pytest
@@ -255,6 +257,53 @@ def test_a_slave_that_starts_with_no_master_and_no_witness_serves_no_consumer(cl
     wait_until(lambda: first_bodies(slave) == sent, "the slave to meet its master")
     master.kill()
     holds_for(0.5, lambda: first_bodies(slave) == sent, "reading from the slave")
+
+
+def test_a_slave_that_starts_with_no_master_and_no_nameserver_serves_no_consumer(cluster):
+    master, slave = nodes = cluster.group(role="ASYNC_MASTER")
+    master.client.create_topic(TOPIC, 1)
+    send(master, "first", 10)
+    wait_settled(cluster, nodes)
+    slave.stop()
+    later = make_again(master, 5)
+    master.kill()
+    cluster.nameservers[0].stop()
+    slave.start()
+    assert first_bodies(slave) == []
+    cluster.nameservers[0].start()
+    master.start()
+    wait_until(lambda: first_bodies(slave) == later, "the slave to catch up")
+
+
+def relay(one, other, until):
+    """Carries a connection both ways, until that many bytes have gone from `other` to `one`."""
+    while until > 0:
+        readable = select.select([one, other], [], [], 30)[0]
+        assert readable, "the link has stalled"
+        for source in readable:
+            data = source.recv(4096)
+            assert data, "the link has closed"
+            (other if source is one else one).sendall(data)
+            until -= len(data) if source is other else 0
+
+
+def test_a_slave_with_no_witness_serves_no_consumer_before_it_has_caught_up(cluster):
+    master, slave = nodes = cluster.group(role="ASYNC_MASTER")
+    master.client.create_topic(TOPIC, 1)
+    send(master, "first", 10)
+    wait_settled(cluster, nodes)
+    slave.stop()
+    master.client.send_many("Other", [bytes(10_000)] * 10)
+    make_again(master, 5)
+    cluster.nameservers[0].stop()
+    with socket.create_server(("127.0.0.1", 0)) as narrow:
+        narrow.settimeout(30)
+        slave.settings["haMasterAddress"] = f"127.0.0.1:{narrow.getsockname()[1]}"
+        slave.start(wait=False)
+        ha_port = ("127.0.0.1", master.port + 1)
+        with narrow.accept()[0] as link, socket.create_connection(ha_port) as upstream:
+            relay(link, upstream, until=30_000)
+            assert first_bodies(slave) == []
 
 
 def test_a_witness_that_is_gone_keeps_no_master_from_serving(cluster, node):

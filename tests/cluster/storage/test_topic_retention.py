@@ -9,7 +9,7 @@ from harness import Response, holds_for, wait_until
 from harness.client import GROUP, now_ms
 from harness.faults import Disk
 from harness.features import COMMIT, decide, fail_over, pop, send_back, send_half
-from harness.groups import assert_identical, bodies, controlled_group
+from harness.groups import assert_identical, bodies, controlled_group, wait_settled, wait_witnessed
 from harness.remoting import Refused
 from harness.web import Metrics
 
@@ -243,3 +243,55 @@ def test_a_purge_names_the_copies_that_stay_and_the_commands_that_delete_them(cl
     for command in re.findall(r"gantry (topic purge .*)", said):
         cluster.cli(*command.split(), "--yes")
     assert [client.min_offset(topic) for topic in copies] == [1, 1]
+
+
+PURGE = ("topic", "purge", TOPIC, "--queue", 0, "--offset", 2, "--yes")
+LIMIT = ("topic", "create", TOPIC, "--keep-bytes", 25_000, "--yes")
+
+
+def first_bodies(node):
+    return node.client.pull(TOPIC, 0, 0, GROUP, wait_ms=1).bodies
+
+
+def swap_master_for_slave(cluster, master, slave):
+    """Starts the slave alone, once the nameserver knows of all that the master has applied."""
+    master.client.send("Other", "last")
+    wait_witnessed(cluster, master)
+    master.kill()
+    slave.start()
+
+
+@pytest.mark.parametrize("command", [PURGE, LIMIT], ids=["purge", "shorter retention"])
+def test_a_slave_that_was_down_does_not_serve_what_an_operator_has_deleted(cluster, command):
+    master, slave = nodes = cluster.group(role="ASYNC_MASTER")
+    master.client.send_many(TOPIC, [bytes(10_000)] * 4)
+    wait_settled(cluster, nodes)
+    slave.stop()
+    cluster.cli(*command)
+    wait_until(lambda: master.client.min_offset(TOPIC) == 2, "the deletion")
+    swap_master_for_slave(cluster, master, slave)
+    wait_until(lambda: "serves no consumers" in slave.log(), "the slave to hear of it")
+    assert first_bodies(slave) == []
+    master.start()
+    wait_until(lambda: len(slave.client.pull(TOPIC, 0, 2, GROUP, wait_ms=1).bodies) == 2)
+    assert first_bodies(slave) == []
+
+
+def test_a_slave_that_has_only_missed_routine_expiry_serves_on(cluster):
+    master, slave = nodes = cluster.group(role="ASYNC_MASTER", **QUICK)
+    master.client.send_many(TOPIC, [bytes(10_000)] * 3)
+    cluster.cli(*LIMIT)
+    wait_until(lambda: slave.client.min_offset(TOPIC) == 1, "the limit to hold")
+    master.client.send(TOPIC, bytes(10_000))
+    wait_until(lambda: slave.client.min_offset(TOPIC) == 2, "a later round")
+    wait_settled(cluster, nodes)
+    slave.stop()
+    master.client.send(TOPIC, bytes(10_000))
+    wait_until(lambda: master.client.min_offset(TOPIC) == 3, "the oldest message to make way")
+    swap_master_for_slave(cluster, master, slave)
+
+    def serves():
+        return len(slave.client.pull(TOPIC, 0, 2, GROUP, wait_ms=1).bodies) == 2
+
+    wait_until(serves, "the slave to hear the witness")
+    holds_for(0.5, serves, "reading from the slave")

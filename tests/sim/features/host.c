@@ -65,6 +65,11 @@ REPLACE(bool, replica_is_stale, (const struct replica *replica))
     return store_ends(host->journal.store).applied < replica->fresh_end;
 }
 
+REPLACE(void, replica_note_deletion, (struct replica * replica))
+{
+    (void)replica;
+}
+
 static bool is_open(const struct client_session *session)
 {
     return CONTAINER_OF(session, struct sim_session, session)->host->is_up;
