@@ -38,10 +38,16 @@ struct frame outgoing_frame(int code, const struct fields *fields, struct bytes 
     };
 }
 
+static struct bytes key_of(const int32_t *opaque)
+{
+    return (struct bytes){(const uint8_t *)opaque, sizeof *opaque};
+}
+
 /* The callback may free the list's owner. */
 static void finish(struct call *call, const struct frame *response, const struct error *err)
 {
     TAILQ_REMOVE(&call->calls->waiting, call, link);
+    table_remove(&call->calls->by_opaque, key_of(&call->opaque));
     timer_free(call->timer);
     call->done(call->arg, response, err);
     free(call->failure);
@@ -104,6 +110,7 @@ void calls_send(struct calls *calls, struct connection *connection, const struct
                           .done = done,
                           .arg = arg};
     TAILQ_INSERT_TAIL(&calls->waiting, call, link);
+    table_put(&calls->by_opaque, key_of(&call->opaque), call);
     timer_once(call->timer, timeout_ms);
     if (code != 0) {
         struct error why;
@@ -114,13 +121,9 @@ void calls_send(struct calls *calls, struct connection *connection, const struct
 
 void calls_answer(struct calls *calls, const struct frame *response)
 {
-    struct call *call;
-    TAILQ_FOREACH (call, &calls->waiting, link) {
-        if (call->opaque == response->opaque && !call->failure) {
-            finish(call, response, NULL);
-            return;
-        }
-    }
+    struct call *call = table_get(&calls->by_opaque, key_of(&response->opaque));
+    if (call && !call->failure)
+        finish(call, response, NULL);
 }
 
 void calls_fail_soon(struct calls *calls, const struct error *why)
@@ -134,4 +137,5 @@ void calls_fail_now(struct calls *calls, const struct error *why)
 {
     while (!TAILQ_EMPTY(&calls->waiting))
         finish(TAILQ_FIRST(&calls->waiting), NULL, why);
+    table_clear(&calls->by_opaque, NULL);
 }
