@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libdeflate.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/checksum.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -14,7 +14,6 @@
 #include "ha/codec.h"
 
 #define MAX_FILE_BYTES 65536
-#define CRC_BYTES 4
 #define ID_BYTES 80
 #define PEERS_BYTES 4096
 
@@ -93,9 +92,7 @@ static bool write_content(const char *path, const struct state_content *content,
     pack_bool_field(&out, "lost_bytes", content->lost_bytes);
     pack_bool_field(&out, "doubts_tail", content->doubts_tail);
     pack_text_field(&out, "peers", bytes_of(content->peers));
-    uint32_t crc = libdeflate_crc32(0, out.data, out.size);
-    store_be32(buffer_reserve(&out, CRC_BYTES), crc);
-    out.size += CRC_BYTES;
+    checksum_append(&out, 0);
     char *twin = twin_path(path);
     bool ok =
         write_copy(path, buffer_bytes(&out), err) && write_copy(twin, buffer_bytes(&out), err);
@@ -106,9 +103,8 @@ static bool write_content(const char *path, const struct state_content *content,
 
 static bool decode(struct bytes input, struct state_content *content, struct error *err)
 {
-    struct bytes body = {input.data, input.size - MIN_OF(input.size, CRC_BYTES)};
-    if (body.size == 0 ||
-        libdeflate_crc32(0, body.data, body.size) != load_be32(input.data + body.size)) {
+    struct bytes body;
+    if (!checksum_strip(input, &body)) {
         error_set(err, "it is damaged");
         err->system_code = CAUSE_DAMAGED;
         return false;

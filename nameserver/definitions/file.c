@@ -1,21 +1,19 @@
 #include "nameserver/definitions/file.h"
 
 #include <errno.h>
-#include <libdeflate.h>
 #include <sys/stat.h>
 
+#include "common/checksum.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/memory.h"
 
 #define FILE_MAX_BYTES (1 << 30)
-#define CRC_BYTES 4
 
 static bool take(const char *path, struct bytes file, struct definitions *table, struct error *err)
 {
-    struct bytes batch = {file.data, file.size - MIN_OF(file.size, CRC_BYTES)};
-    if (batch.size &&
-        load_be32(file.data + batch.size) == libdeflate_crc32(0, batch.data, batch.size))
+    struct bytes batch;
+    if (checksum_strip(file, &batch))
         return definitions_merge_batch(table, batch, err) ||
                error_context(err, "cannot use %s", path);
     log_warn("%s is damaged; the nodes will tell their definitions again", path);
@@ -43,9 +41,7 @@ bool definitions_file_save(const char *folder, const struct sorted_view *snapsho
         return error_from_errno(err, errno, "cannot make %s private", folder);
     struct buffer file = {0};
     definitions_pack_snapshot(snapshot, &file);
-    uint32_t crc = libdeflate_crc32(0, file.data, file.size);
-    store_be32(buffer_reserve(&file, CRC_BYTES), crc);
-    file.size += CRC_BYTES;
+    checksum_append(&file, 0);
     char *path = text_format("%s/table", folder);
     bool ok = file_replace(path, buffer_bytes(&file), err);
     free(path);

@@ -2,9 +2,9 @@
  * thread, whose order of jobs is the order of the calls. */
 #include <errno.h>
 #include <inttypes.h>
-#include <libdeflate.h>
 #include <unistd.h>
 
+#include "common/checksum.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -16,7 +16,6 @@
 #define FILE_FORMAT 1
 #define RECORDS_FILE_MAX_BYTES (64 << 20)
 #define MAX_RECORDS 4096
-#define CRC_BYTES 4
 
 struct embedded {
     struct record_store store;
@@ -54,9 +53,7 @@ static bool save(const struct embedded *embedded, struct error *err)
         pack_text_field(&out, "name", entry.key);
         pack_binary_field(&out, "record", buffer_bytes(entry.value));
     }
-    uint32_t crc = libdeflate_crc32(0, out.data, out.size);
-    store_be32(buffer_reserve(&out, CRC_BYTES), crc);
-    out.size += CRC_BYTES;
+    checksum_append(&out, 0);
     bool ok = file_replace(embedded->path, buffer_bytes(&out), err);
     buffer_free(&out);
     return ok;
@@ -161,9 +158,8 @@ static bool adopt(struct embedded *embedded, const msgpack_object *root,
 static bool decode(struct embedded *embedded, struct bytes file, struct record_watcher watcher,
                    struct error *err)
 {
-    struct bytes content = {file.data, file.size - MIN_OF(file.size, CRC_BYTES)};
-    if (content.size == 0 ||
-        load_be32(file.data + content.size) != libdeflate_crc32(0, content.data, content.size))
+    struct bytes content;
+    if (!checksum_strip(file, &content))
         return error_set(err, "it is damaged: its checksum does not match");
     msgpack_unpacked root;
     if (!unpack(content, &root, err))

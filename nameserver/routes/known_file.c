@@ -3,10 +3,10 @@
 #include "nameserver/routes/known_file.h"
 
 #include <errno.h>
-#include <libdeflate.h>
 #include <libgen.h>
 #include <stdio.h>
 
+#include "common/checksum.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -15,7 +15,6 @@
 
 #define FILE_FORMAT 1
 #define FILE_MAX_BYTES (1 << 30)
-#define CRC_BYTES 4
 #define RETRY_MS 1000
 /* A save is followed by a rest that grows with the file, which bounds the disk's load. */
 #define REST_MS 10
@@ -112,9 +111,8 @@ enum load_result {
 
 static enum load_result decode(struct bytes file, struct known *known, struct error *err)
 {
-    struct bytes content = {file.data, file.size - MIN_OF(file.size, CRC_BYTES)};
-    if (content.size == 0 ||
-        load_be32(file.data + content.size) != libdeflate_crc32(0, content.data, content.size))
+    struct bytes content;
+    if (!checksum_strip(file, &content))
         return DAMAGED;
     msgpack_unpacked root;
     if (!unpack_format(content, FILE_FORMAT, &root, err))
@@ -176,9 +174,7 @@ static void write_file(void *arg)
     pack_array(&out, file->job.groups.count);
     TABLE_FOREACH (entry, &file->job.groups)
         buffer_add(&out, buffer_bytes(entry.value));
-    uint32_t crc = libdeflate_crc32(0, out.data, out.size);
-    store_be32(buffer_reserve(&out, CRC_BYTES), crc);
-    out.size += CRC_BYTES;
+    checksum_append(&out, 0);
 
     char *copy = text_duplicate(file->path);
     file->job.unsaved =

@@ -2,16 +2,15 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <libdeflate.h>
 #include <stdio.h>
 #include <zstd.h>
 
+#include "common/checksum.h"
 #include "common/memory.h"
 #include "common/pack.h"
 
 #define NAME_FORMAT "%010" PRIx64 "/%010" PRIu64 "-%" PRId64 "-%" PRId64
 #define NAME_BYTES 96
-#define CRC_BYTES 4
 #define ID_BYTES 28
 #define POINT_MAX_BYTES ((size_t)1 << 30)
 #define SNAPSHOT_MAX_BYTES (UINT64_C(4) << 30)
@@ -119,17 +118,14 @@ void point_encode(const struct restore_point *point, struct buffer *out)
     pack_set_field(out, "objects", &point->objects);
     pack_set_field(out, "local_objects", &point->local_objects);
     pack_binary_field(out, "snapshot", buffer_bytes(&point->snapshot));
-    uint32_t crc = libdeflate_crc32(0, out->data + start, out->size - start);
-    store_be32(buffer_reserve(out, CRC_BYTES), crc);
-    out->size += CRC_BYTES;
+    checksum_append(out, start);
     buffer_free(&lineage);
 }
 
 bool point_decode(struct bytes encoded, struct restore_point *point, struct error *err)
 {
-    struct bytes body = {encoded.data, encoded.size - CRC_BYTES};
-    if (encoded.size < CRC_BYTES ||
-        libdeflate_crc32(0, body.data, body.size) != load_be32(body.data + body.size)) {
+    struct bytes body;
+    if (!checksum_strip(encoded, &body)) {
         error_set(err, "it is damaged");
         return error_hint(err, "delete it, and the one before takes its place");
     }
