@@ -2,8 +2,8 @@
  * once meant.
  *
  * A master's witness says how far a replica must have applied to be past the start of its epoch and
- * the last deletion that an operator asked for. A replica hears that from the nameservers that route
- * to it, so it knows even with no master in reach. The loop's thread only. */
+ * the last deletion that an operator asked for. A replica hears that from the nameservers that
+ * route to it, so it knows even with no master in reach. The loop's thread only. */
 #pragma once
 
 #include "ha/replica.h"

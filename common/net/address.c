@@ -128,8 +128,8 @@ static bool is_link_local(const struct host *host)
     return host->ip[0] == 169 && host->ip[1] == 254;
 }
 
-/* Links for containers and guests have addresses that other machines cannot reach. */
-static bool is_local_io_thread_link(const char *interface)
+/* Bridges for containers and guests have addresses that other machines cannot reach. */
+static bool is_local_bridge(const char *interface)
 {
     static const char *const prefixes[] = {"docker", "br-", "virbr", "veth", "cni", "podman"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
@@ -148,7 +148,7 @@ static int rank_interface(const struct ifaddrs *interface)
     struct host host = host_from_socket(address);
     if (host_is_loopback(&host) || is_link_local(&host))
         return 0;
-    if (is_local_io_thread_link(interface->ifa_name))
+    if (is_local_bridge(interface->ifa_name))
         return 1;
     return host.ipv6 ? 2 : 3;
 }

@@ -10,7 +10,7 @@ struct apache_broker {
     char version[16]; /* Such as 5.5.0. */
     bool is_master;
     int64_t broker_id;
-    const char *unsupported; /* What keeps it from Apache replication, or NULL. */
+    const char *unsupported; /* What keeps it from classic replication, or NULL. */
 };
 
 /* From the answers to REQ_GET_BROKER_CONFIG and REQ_GET_BROKER_RUNTIME_INFO. */

@@ -32,9 +32,9 @@ static bool has_better_claim(const struct applicant *a, const struct applicant *
 {
     if (!a->log_end != !b->log_end)
         return a->log_end;
-    int command = epoch_compare(a->promised, b->promised);
-    if (command)
-        return command > 0;
+    int order = epoch_compare(a->promised, b->promised);
+    if (order)
+        return order > 0;
     if (a->led != b->led)
         return a->led;
     return a->log_end != b->log_end ? a->log_end > b->log_end

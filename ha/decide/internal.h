@@ -467,7 +467,7 @@ void marks_on_lead(struct decider *d);
 /* False until the saved state shows that this epoch may have acknowledged something. */
 bool marks_allow_confirm(struct decider *d);
 
-/* orders.c */
+/* commands.c */
 void commands_accept(struct decider *d, const struct ha_event *event);
 void commands_finish(struct decider *d, bool ok, const char *text);
 void commands_advance(struct decider *d);

@@ -1,4 +1,4 @@
-/* ha/stream/apache_wire.h: the bytes of Apache RocketMQ's Apache HA protocol. It does no I/O.
+/* ha/stream/apache_wire.h: the bytes of Apache RocketMQ's classic HA protocol. It does no I/O.
  *
  * There is no handshake. The slave sends reports, each an i64 with the end of its log: the first
  * says where to start, and every one acknowledges. The master sends frames, big-endian:

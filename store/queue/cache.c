@@ -139,7 +139,7 @@ void queue_cache(struct queues *queues, const struct queue_view *view, uint64_t 
     if (queue->generation != view->generation)
         return;
     if (repaired && from >= queue->extent.min)
-        queues_disk_repair(queues, queue, from, entries);
+        queues_rewrite_entries(queues, queue, from, entries);
     make_room(queues, queue);
     struct block *block = allocate(sizeof *block + entries.size);
     *block = (struct block){.queue = queue, .first = from, .count = entries.size / ENTRY_BYTES};

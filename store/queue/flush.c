@@ -379,7 +379,7 @@ void queues_schedule(struct queues *queues)
     run_on_writer(queues, write_out, finish_write, job);
 }
 
-struct disk_repair_job {
+struct rewrite_job {
     struct queues *queues;
     struct queue_files files;
     uint64_t from;
@@ -387,20 +387,20 @@ struct disk_repair_job {
     uint8_t entries[];
 };
 
-static void disk_repair_files(void *arg)
+static void rewrite_files(void *arg)
 {
-    struct disk_repair_job *job = arg;
+    struct rewrite_job *job = arg;
     struct error err;
     if (!queue_files_write(&job->files, job->from, (struct bytes){job->entries, job->size},
                            &job->queues->unsynced, &err))
         log_warn("cannot save repaired consume queue entries: %s", err.text);
 }
 
-void queues_disk_repair(struct queues *queues, struct queue *queue, uint64_t from,
-                        struct bytes entries)
+void queues_rewrite_entries(struct queues *queues, struct queue *queue, uint64_t from,
+                            struct bytes entries)
 {
-    struct disk_repair_job *job = allocate(sizeof *job + entries.size);
-    *job = (struct disk_repair_job){queues, queue_files_of(queues, queue), from, entries.size};
+    struct rewrite_job *job = allocate(sizeof *job + entries.size);
+    *job = (struct rewrite_job){queues, queue_files_of(queues, queue), from, entries.size};
     memcpy(job->entries, entries.data, entries.size);
-    run_on_writer(queues, disk_repair_files, free, job);
+    run_on_writer(queues, rewrite_files, free, job);
 }

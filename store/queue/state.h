@@ -168,5 +168,5 @@ void queues_schedule(struct queues *queues);
 /* Waits until the writer is idle. */
 void queues_settle(struct queues *queues);
 /* Overwrites entries in the files, in the background. */
-void queues_disk_repair(struct queues *queues, struct queue *queue, uint64_t from,
-                        struct bytes entries);
+void queues_rewrite_entries(struct queues *queues, struct queue *queue, uint64_t from,
+                            struct bytes entries);

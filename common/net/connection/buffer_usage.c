@@ -16,7 +16,7 @@ void connection_limit(struct connection *connection, struct budget *budget,
     connection->buffer_usage.framing = framing;
 }
 
-bool buffer_usage_are_tight(const struct connection *connection)
+bool buffer_usage_is_tight(const struct connection *connection)
 {
     const struct buffer_usage *buffer_usage = &connection->buffer_usage;
     return buffer_usage->budget &&
@@ -122,7 +122,7 @@ static size_t worth_a_read(const struct connection *connection, size_t missing)
 size_t buffer_usage_allowance(struct connection *connection)
 {
     struct buffer_usage *buffer_usage = &connection->buffer_usage;
-    if (!buffer_usage_are_tight(connection))
+    if (!buffer_usage_is_tight(connection))
         return SIZE_MAX;
     size_t carried = connection->input.size;
     if (!buffer_usage->claim && carried < BUDGET_FREE_BYTES)

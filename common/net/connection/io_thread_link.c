@@ -175,7 +175,7 @@ static size_t far_received(void *arg, uint8_t *data, size_t size)
     struct input_batch input_batch = {.io_thread_link = io_thread_link,
                                       .undecoded = size,
                                       .undelivered = io_thread_link->undelivered,
-                                      .tight = buffer_usage_are_tight(io_thread_link->far)};
+                                      .tight = buffer_usage_is_tight(io_thread_link->far)};
     size_t window = input_batch.tight ? BUDGET_FREE_BYTES : WINDOW_BYTES;
     bool full = false;
     while (input_batch.undecoded > 0 && !full) {

@@ -42,7 +42,7 @@ static void keep_remainder(struct connection *connection, struct bytes rest, boo
     if (moves)
         memmove(input->data, rest.data, rest.size);
     input->size = rest.size;
-    size_t slack = buffer_usage_are_tight(connection) ? 0 : 2 * READ_ROOM_BYTES;
+    size_t slack = buffer_usage_is_tight(connection) ? 0 : 2 * READ_ROOM_BYTES;
     if (moves && input->capacity > input->size + slack)
         resize(input, input->size);
 }

@@ -101,7 +101,7 @@ void reading_update(struct connection *connection);
 /* buffer_usage.c. These do nothing without a budget. */
 /* How much may be read now. At 0 the connection waits for a claim. */
 size_t buffer_usage_allowance(struct connection *connection);
-bool buffer_usage_are_tight(const struct connection *connection);
+bool buffer_usage_is_tight(const struct connection *connection);
 void buffer_usage_note_input(struct connection *connection, size_t used);
 bool buffer_usage_note_output(struct connection *connection);
 void buffer_usage_release(struct connection *connection);
