@@ -68,7 +68,7 @@ static void trim(struct keeper *keeper, const struct trim_plan *plan)
     struct refusal refusal;
     if (!trim_append(keeper->journal, keeper->metadata, plan, &refusal))
         warn(keeper, &refusal);
-    else if (keeper->is_thorough) /* Such a round follows a change of retention. */
+    else if (keeper->is_thorough || keeper->is_wanted) /* A retention may just have changed. */
         replica_note_deletion(keeper->journal->replica);
 }
 
@@ -192,8 +192,11 @@ void keeper_note_changes(struct keeper *keeper, const struct topic *topics, size
         has_rule |= topics[i].attributes.size &&
                     memmem(topics[i].attributes.data, topics[i].attributes.size,
                            KEEP_ATTRIBUTE_PREFIX, sizeof KEEP_ATTRIBUTE_PREFIX - 1);
-    if (has_rule && journal_is_master(keeper->journal))
-        journal_when_applied(keeper->journal, changes_applied, keeper);
+    if (!has_rule || !journal_is_master(keeper->journal))
+        return;
+    /* A round goes by the new rule before it is applied, and must not pass for routine. */
+    keeper->is_wanted = true;
+    journal_when_applied(keeper->journal, changes_applied, keeper);
 }
 
 static const struct leader_calls leader_calls = {.lead = look_soon};
