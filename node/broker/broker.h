@@ -193,6 +193,9 @@ struct pop_request {
     bool ordered;
     struct bytes attempt_id; /* An ordered pop that repeats it gets the same messages. */
     bool only_peeks;         /* The messages stay visible, and the group stays where it is. */
+    /* For a client that does not read its group's retry topic itself. What waits there comes first,
+     * unfiltered, whichever topic it failed in. */
+    bool with_retries;
 };
 
 struct popped_message {
@@ -201,7 +204,8 @@ struct popped_message {
 };
 
 struct pop_result {
-    struct bytes records; /* One after another, those of a queue together and in order. */
+    struct bytes retry_topic; /* Where they all are, or empty for the topic that was asked for. */
+    struct bytes records;     /* One after another, those of a queue together and in order. */
     const struct popped_message *messages;
     size_t count;
     int64_t pop_ms; /* For the messages' receipt handles. */

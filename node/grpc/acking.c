@@ -1,10 +1,11 @@
 /* The calls that name a received message by its handle. */
+#include "node/broker/state/names.h"
 #include "node/grpc/handlers.h"
 #include "node/grpc/tokens.h"
 
 #define ACK_MAX_ENTRIES 1024
 
-static bool read_token(const Pb__Resource *topic, const Pb__Resource *group,
+static bool read_token(struct grpc_call *call, const Pb__Resource *topic, const Pb__Resource *group,
                        ProtobufCBinaryData text, struct delivery_token *token,
                        struct refusal *refusal)
 {
@@ -12,6 +13,12 @@ static bool read_token(const Pb__Resource *topic, const Pb__Resource *group,
         return refuse(refusal, REASON_STALE_HANDLE, "no receive gave that receipt handle");
     token->handle.position.topic = resource_name(topic);
     token->handle.position.group = resource_name(group);
+    if (!token->is_retry)
+        return true;
+    if (!check_group_name(resource_name(group), refusal))
+        return false;
+    token->handle.position.topic =
+        group_topic(RETRY_PREFIX, resource_name(group), grpc_allocate(call, RETRY_TOPIC_MAX_BYTES));
     return true;
 }
 
@@ -75,7 +82,8 @@ static Pb__AckMessageResultEntry *start_ack(struct pending_acks *all,
     PB_SET(ack->entry, receipt_handle, grpc_text(job->call, bytes_of_pb(given->receipt_handle)));
     struct delivery_token token;
     struct refusal refusal;
-    if (read_token(request->topic, request->group, given->receipt_handle, &token, &refusal))
+    if (read_token(job->call, request->topic, request->group, given->receipt_handle, &token,
+                   &refusal))
         broker_ack(job->adapter->uses.broker, &job->caller, &token.handle, acked, ack);
     else
         acked(ack, &refusal);
@@ -112,7 +120,7 @@ static struct handle_job *need_handle(struct grpc_job *job, const Pb__Resource *
     struct handle_job *handled = grpc_allocate(job->call, sizeof *handled);
     struct refusal refusal;
     handled->job = job;
-    if (read_token(topic, group, text, &handled->token, &refusal))
+    if (read_token(job->call, topic, group, text, &handled->token, &refusal))
         return handled;
     job_refuse(job, &refusal);
     return NULL;

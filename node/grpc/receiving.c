@@ -2,9 +2,11 @@
  * queue ids in turn, and would otherwise wait on an empty one. */
 #include "common/clock.h"
 #include "common/grpc/relay.h"
+#include "node/broker/state/names.h"
 #include "node/grpc/filters.h"
 #include "node/grpc/handlers.h"
 #include "node/grpc/tokens.h"
+#include "store/properties.h"
 
 /* An empty answer must arrive before the client's deadline, which Rust's sets to the poll's end. */
 #define ANSWER_AHEAD_MS 500
@@ -15,6 +17,23 @@ static struct position position_of(const Pb__ReceiveMessageRequest *request)
 {
     return (struct position){resource_name(request->message_queue->topic),
                              resource_name(request->group), -1};
+}
+
+static struct position popped_position(const Pb__ReceiveMessageRequest *request,
+                                       const struct pop_result *result)
+{
+    struct position position = position_of(request);
+    if (result->retry_topic.size)
+        position.topic = result->retry_topic;
+    return position;
+}
+
+/* An application knows a retry by the topic where it failed, and its SDK acknowledges it there. */
+static struct bytes origin_of(const Pb__ReceiveMessageRequest *request, const struct record *retry)
+{
+    struct bytes origin = properties_get(retry->properties, BYTES("RETRY_TOPIC"));
+    struct refusal unused;
+    return check_topic_name(origin, &unused) ? origin : position_of(request).topic;
 }
 
 static bool add_message(struct grpc_job *job, const struct record *record,
@@ -36,8 +55,9 @@ static bool add_message(struct grpc_job *job, const struct record *record,
 
 static void add_messages(struct grpc_job *job, const struct pop_result *result)
 {
-    struct delivery_token token = {
-        {position_of(job->call->request), .pop_ms = result->pop_ms, .ordered = result->ordered}};
+    struct delivery_token token = {{popped_position(job->call->request, result),
+                                    .pop_ms = result->pop_ms, .ordered = result->ordered},
+                                   .is_retry = result->retry_topic.size > 0};
     struct bytes rest = result->records;
     bool has_room = true;
     for (size_t i = 0; i < result->count; i++) {
@@ -48,6 +68,8 @@ static void add_messages(struct grpc_job *job, const struct pop_result *result)
         token.handle.position.queue_id = result->messages[i].queue_id;
         token.handle.queue_offset = result->messages[i].queue_offset;
         token.log_offset = record.offset;
+        if (token.is_retry)
+            record.topic = origin_of(job->call->request, &record);
         has_room = has_room && add_message(job, &record, &token, i == 0);
         /* Inflated bodies have filled the answer, so the rest go to the next poll. */
         if (!has_room)
@@ -67,7 +89,7 @@ static void answer_pop(void *arg, const struct pop_result *result, const struct 
     /* A lease would hide for hours what never reached its consumer. */
     if (request->auto_renew && !grpc_is_cancelled(call))
         broker_lease(job->adapter->uses.broker, job_client_key(job), &call->origin,
-                     position_of(request), result);
+                     popped_position(request, result), result);
     buffer_reserve(&call->answer, result->records.size + (result->count + 1) * MESSAGE_EXTRA_BYTES);
     Pb__ReceiveMessageResponse response = PB__RECEIVE_MESSAGE_RESPONSE__INIT;
     response.status = pb_status_ok();
@@ -114,7 +136,8 @@ void grpc_handle_receive(struct grpc_job *job)
                               .invisible_ms = invisible_ms,
                               .wait_ms = wait_of(call, request),
                               .ordered = broker_group_is_fifo(broker, position.group),
-                              .attempt_id = bytes_of_pb(request->attempt_id)};
+                              .attempt_id = bytes_of_pb(request->attempt_id),
+                              .with_retries = true};
     broker_pop(broker, &job->caller, &pop,
                (struct pop_listener){.done = answer_pop, .charge = charge, .arg = job});
 }

@@ -1,5 +1,8 @@
 #include "node/grpc/tokens.h"
 
+#define FLAG_ORDERED 1
+#define FLAG_RETRY 2
+
 static struct bytes join(const int64_t *numbers, size_t count, char room[TOKEN_MAX_BYTES])
 {
     size_t size = 0;
@@ -23,8 +26,9 @@ static bool split(struct bytes text, int64_t *numbers, size_t count)
 struct bytes format_delivery_token(const struct delivery_token *token, char room[TOKEN_MAX_BYTES])
 {
     const struct receipt_handle *handle = &token->handle;
+    int64_t flags = (handle->ordered ? FLAG_ORDERED : 0) | (token->is_retry ? FLAG_RETRY : 0);
     const int64_t numbers[] = {handle->position.queue_id, (int64_t)handle->queue_offset,
-                               handle->pop_ms, handle->ordered, (int64_t)token->log_offset};
+                               handle->pop_ms, flags, (int64_t)token->log_offset};
     return join(numbers, COUNT_OF(numbers), room);
 }
 
@@ -36,8 +40,9 @@ bool parse_delivery_token(struct bytes text, struct delivery_token *token)
     *token = (struct delivery_token){{.position.queue_id = (int32_t)numbers[0],
                                       .queue_offset = (uint64_t)numbers[1],
                                       .pop_ms = numbers[2],
-                                      .ordered = numbers[3] != 0},
-                                     (uint64_t)numbers[4]};
+                                      .ordered = (numbers[3] & FLAG_ORDERED) != 0},
+                                     (uint64_t)numbers[4],
+                                     (numbers[3] & FLAG_RETRY) != 0};
     return true;
 }
 

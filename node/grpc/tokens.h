@@ -12,6 +12,7 @@
 struct delivery_token {
     struct receipt_handle handle; /* Without its topic and group, which each call names. */
     uint64_t log_offset;
+    bool is_retry; /* The message is in the group's retry topic, and not in the one it names. */
 };
 
 struct bytes format_delivery_token(const struct delivery_token *token, char room[TOKEN_MAX_BYTES]);

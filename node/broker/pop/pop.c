@@ -5,6 +5,7 @@
 #include "common/memory.h"
 #include "node/broker/consume/read_turns.h"
 #include "node/broker/pop/apache_pops.h"
+#include "node/broker/state/names.h"
 #include "store/properties.h"
 
 /* In place of a number of queues to watch: a quota holds the pop up. */
@@ -19,6 +20,8 @@ struct pop {
     struct pop_batch batch;
     int64_t deadline_ms;
     bool only_peeks;
+    bool with_retries;
+    bool has_retries; /* The batch is from the group's retry topic. */
     bool by_priority; /* Which is the queue's id, so the last queue goes first. */
     struct read_turn turn;
     struct long_poll poll;
@@ -41,6 +44,9 @@ static void finish(void *arg, const struct refusal *refusal)
                                 .visible_ms = batch->now_ms + batch->invisible_ms,
                                 .ordered = batch->ordered,
                                 .remaining = batch->remaining};
+    uint8_t room[RETRY_TOPIC_MAX_BYTES];
+    if (!refusal && pop->has_retries)
+        result.retry_topic = group_topic(RETRY_PREFIX, pop->position.group, room);
     if (!refusal) {
         result.records = buffer_bytes(&batch->body);
         result.messages = batch->messages;
@@ -87,6 +93,37 @@ static void park(struct pop *pop, int32_t queues)
     long_poll_park(waiting, &pop->poll, first, queues, wait_ms);
 }
 
+/* Resent dead letters wait there, and retries from before the group changed to this client. A pop
+ * does not watch these queues, and one that cannot be read must not hold up the topic. */
+static enum read_status gather_retries(struct pop *pop, struct read_miss *miss)
+{
+    const struct pop_sources *sources = &pop->pops->sources;
+    struct pop_batch *batch = &pop->batch;
+    uint8_t room[RETRY_TOPIC_MAX_BYTES];
+    struct bytes group = pop->position.group;
+    struct position position = {group_topic(RETRY_PREFIX, group, room), group};
+    const struct topic *topic = topics_find(sources->metadata->topics, position.topic);
+    struct refusal closed;
+    if (!topic || !(topic->permission & PERM_READ) ||
+        !deletions_check_open(sources->metadata->deletions, position, &closed))
+        return READ_OK;
+
+    bool from_start = batch->from_start;
+    batch->from_start = true;
+    batch->filter = NULL;
+    enum read_status status = READ_OK;
+    for (; position.queue_id < topic->read_queues && status != READ_COLD; position.queue_id++) {
+        struct queue *queue =
+            store_find_queue(sources->journal->store, position.topic, position.queue_id);
+        if (queue_max_offset(queue) > 0)
+            status = pop_batch_queue(batch, position, miss);
+    }
+    batch->from_start = from_start;
+    batch->filter = pop->filter;
+    pop->has_retries = batch->count > 0;
+    return status;
+}
+
 /* Starts at another queue each time, so that none is starved. Stops at a cold one. */
 static enum read_status gather(struct pop *pop, int32_t queues, struct read_miss *miss)
 {
@@ -97,6 +134,10 @@ static enum read_status gather(struct pop *pop, int32_t queues, struct read_miss
     batch->pop_ms = batch->now_ms = wall_ms();
     batch->next_visible_ms = INT64_MAX;
     batch->remaining = 0;
+    if (pop->with_retries && gather_retries(pop, miss) == READ_COLD)
+        return READ_COLD;
+    if (pop->has_retries)
+        return READ_OK;
     for (uint32_t i = 0; i < (uint32_t)queues && worst != READ_COLD; i++) {
         if (pop->position.queue_id < 0)
             position.queue_id = pop->by_priority ? queues - 1 - (int32_t)i
@@ -181,6 +222,9 @@ void pops_serve(struct pops *pops, const struct caller *caller, const struct pop
     struct pop *pop = NEW(struct pop);
     *pop = (struct pop){pops, *caller, listener, request->position};
     pop->only_peeks = request->only_peeks;
+    pop->with_retries = request->with_retries &&
+                        !bytes_start_with(pop->position.topic, BYTES(RETRY_PREFIX)) &&
+                        !bytes_start_with(pop->position.topic, BYTES(DEAD_LETTER_PREFIX));
     if (!pop->only_peeks)
         read_turn_begin(&pop->turn, pops->sources.quotas, caller->account, pop->position);
     pop->deadline_ms = steady_ms() + MAX_OF(0, MIN_OF(request->wait_ms, LONG_POLL_MAX_MS));
