@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "admin/client/search.h"
+#include "admin/client/transactions.h"
 #include "cli/messages/printer.h"
 #include "cli/quarantine/stranded.h"
 #include "cli/shared/session.h"
@@ -142,6 +143,36 @@ static bool is_stored(struct resending *job, const struct resend_route *route,
     return ok;
 }
 
+static bool is_committed(const struct record *message)
+{
+    return (message->sys_flag & SYS_TRANSACTION_MASK) == SYS_TRANSACTION_COMMIT;
+}
+
+/* The cluster may hold the half: from before the cut, or from its sender's retry. A second copy
+ * would be delivered beside it, so a commit that was cut goes to that half. */
+static bool join_open_half(struct resending *job, const struct resend_route *route,
+                           const struct record *message, bool *is_open, struct error *err)
+{
+    struct bytes id = properties_get(message->properties, BYTES("UNIQ_KEY"));
+    *is_open = false;
+    if (!route->exists || id.size == 0 || !(message->sys_flag & SYS_TRANSACTION_MASK))
+        return true;
+    char *text = bytes_duplicate(id);
+    struct asker asker = job->session->asker;
+    struct message_list open = {0};
+    bool ok = find_open_transactions(asker, &route->groups, text, &open, err);
+    for (size_t i = 0; ok && !*is_open && i < open.count; i++) {
+        const struct found_message *half = &open.messages[i];
+        *is_open = bytes_equal(transaction_facts(&half->record).topic, message->topic) &&
+                   bytes_equal(half->record.body, message->body);
+        if (*is_open && is_committed(message))
+            ok = settle_transaction(asker, &route->groups, half, SETTLE_COMMIT, err);
+    }
+    message_list_free(&open);
+    free(text);
+    return ok;
+}
+
 /* Its own group if that still has the topic, so that it joins the queue that it was in. */
 static const struct listed_group *choose_group(const struct resend_route *route,
                                                const struct record *message)
@@ -174,7 +205,7 @@ static bool send_again(struct resending *job, const struct resend_route *route,
     fields_add(&fields, "defaultTopic", BYTES(TEMPLATE_TOPIC));
     fields_add_int(&fields, "defaultTopicQueueNums", NEW_TOPIC_QUEUES);
     fields_add_int(&fields, "queueId", MAX_OF(message->queue_id, 0) % queues);
-    fields_add_int(&fields, "sysFlag", message->sys_flag);
+    fields_add_int(&fields, "sysFlag", message->sys_flag & ~SYS_TRANSACTION_COMMIT);
     fields_add_int(&fields, "bornTimestamp", message->born_ms);
     fields_add_int(&fields, "flag", message->flag);
     fields_add_int(&fields, "reconsumeTimes", message->reconsume_times);
@@ -186,11 +217,14 @@ static bool resend_one(void *arg, const struct record *message, struct error *er
 {
     struct resending *job = arg;
     const struct resend_route *route = find_route(job, message->topic, err);
-    bool stored;
-    if (!route || !is_stored(job, route, message, &stored, err) ||
-        (!stored && !send_again(job, route, message, err)))
+    bool stored = false, is_open = false;
+    bool ok = route && is_stored(job, route, message, &stored, err);
+    ok = ok && (stored || join_open_half(job, route, message, &is_open, err));
+    ok = ok && (stored || is_open || send_again(job, route, message, err));
+    if (!ok)
         return error_context(err, "stopped at the message from log offset %" PRIu64,
                              message->offset);
+    stored |= is_open && !is_committed(message);
     job->present += stored;
     job->sent += !stored;
     return true;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <libdeflate.h>
 #include <sys/stat.h>
 
 #include "common/file.h"
@@ -9,6 +10,7 @@
 #include "common/table.h"
 #include "node/broker/delay/timer/parked.h"
 #include "node/broker/state/names.h"
+#include "node/broker/transaction/halves.h"
 #include "store/offline/quarantine.h"
 #include "store/properties.h"
 
@@ -21,7 +23,9 @@ struct cut {
     char *mark_path;
     uint64_t resent_end;
     size_t unmarked;
-    struct table settled; /* The names of parked messages that need not be sent. */
+    struct table settled;     /* The names of parked messages that need not be sent. */
+    struct table rolled_back; /* The queue offsets of halves, in decimal. */
+    struct cancellations cancellations;
     struct buffer name;
     struct buffer properties;
 };
@@ -44,23 +48,50 @@ static struct bytes real_topic(const struct record *record)
                              : record->topic;
 }
 
-/* The same for a parked message and its delivery. Without an id, a repeat is safer than a guess. */
+/* The same for a parked message and its delivery. A sender may use an id again, for another body or
+ * time. Without an id, a repeat is safer than a guess. */
 static struct bytes name_of(struct cut *cut, const struct record *record)
 {
     struct bytes id = properties_get(record->properties, BYTES("UNIQ_KEY"));
     cut->name.size = 0;
+    struct bytes due = properties_get(record->properties, BYTES("TIMER_DELIVER_MS"));
     if (id.size > 0)
-        buffer_printf(&cut->name, "%d %.*s %.*s", record->reconsume_times,
-                      BYTES_ARG(real_topic(record)), BYTES_ARG(id));
+        buffer_printf(&cut->name, "%d %.*s %" PRIu32 " %.*s %.*s", record->reconsume_times,
+                      BYTES_ARG(real_topic(record)),
+                      (uint32_t)libdeflate_crc32(0, record->body.data, record->body.size),
+                      BYTES_ARG(due), BYTES_ARG(id));
     return buffer_bytes(&cut->name);
+}
+
+/* The decision of a commit, or of giving up, starts a batch with the message. So it holds the
+ * batch's end, even if that message is torn off or damaged. */
+static bool note_cancelled(void *arg, const struct record *record, struct error *err)
+{
+    struct cut *cut = arg;
+    (void)err;
+    if (bytes_equal(record->topic, BYTES(TIMER_TOPIC)))
+        cancellations_note(&cut->cancellations, record, parked_timer_of(record, 1000));
+    if (bytes_equal(record->topic, BYTES(DECISION_TOPIC)) && record->prepared_offset == 0)
+        table_put(&cut->rolled_back, record->body, cut);
+    return true;
+}
+
+static bool is_cancelled(struct cut *cut, const struct record *record)
+{
+    if (bytes_equal(record->topic, BYTES(TIMER_TOPIC)))
+        return has(record, "TIMER_DEL_UNIQKEY") || cancellations_cover(&cut->cancellations, record);
+    char digits[DECIMAL_MAX_BYTES];
+    struct bytes place = {(uint8_t *)digits, format_decimal(digits, (int64_t)record->queue_offset)};
+    return bytes_equal(record->topic, BYTES(HALF_TOPIC)) && table_get(&cut->rolled_back, place);
 }
 
 static bool note_settled(void *arg, const struct record *record, struct error *err)
 {
     struct cut *cut = arg;
     (void)err;
+    /* The rollback of a resumed half also ends the one that was given up. */
     bool settles = is_parked(record)
-                       ? has(record, "TIMER_DEL_UNIQKEY")
+                       ? has(record, RESUMED_FROM) && is_cancelled(cut, record)
                        : has(record, "REAL_TOPIC") || (record->sys_flag & SYS_TRANSACTION_MASK);
     if (settles && name_of(cut, record).size > 0)
         table_put(&cut->settled, buffer_bytes(&cut->name), cut);
@@ -86,6 +117,8 @@ static struct record as_sent(struct cut *cut, const struct record *record)
     properties_copy_without(properties, record->properties, left_out);
     message.topic = real_topic(record);
     message.sys_flag &= ~(SYS_TRANSACTION_MASK | SYS_BORN_IPV6 | SYS_STORE_IPV6);
+    if (!is_parked(record) && (record->sys_flag & SYS_TRANSACTION_MASK) == SYS_TRANSACTION_COMMIT)
+        message.sys_flag |= SYS_TRANSACTION_COMMIT;
     if (is_parked(record))
         message.queue_id = (int32_t)properties_get_int(record->properties, BYTES("REAL_QID"), 0);
     if (bytes_equal(record->topic, BYTES(SCHEDULE_TOPIC)))
@@ -103,8 +136,12 @@ static struct record as_sent(struct cut *cut, const struct record *record)
 
 static bool is_stranded(struct cut *cut, const struct record *record)
 {
+    /* One that was given up is still a half, here or in the cluster. */
     if (!is_parked(record))
-        return record_is_queued(record) && !topic_is_system(record->topic);
+        return record_is_queued(record) && !topic_is_system(record->topic) &&
+               !bytes_equal(record->topic, BYTES(GIVEN_UP_TOPIC));
+    if (is_cancelled(cut, record))
+        return false;
     struct bytes name = name_of(cut, record);
     /* A timer may have been parked again, and only its first copy counts. */
     return real_topic(record).size > 0 && (name.size == 0 || !table_put(&cut->settled, name, cut));
@@ -155,10 +192,13 @@ static bool walk_cut(const struct stranded_walk *walk, const struct stopped_stor
     struct cut cut = {walk, text_format("%s/resent", folder)};
     struct error second;
     bool ok = (walk->with_resent || read_mark(&cut, err)) &&
+              quarantine_visit(store, folder, note_cancelled, &cut, err) &&
               quarantine_visit(store, folder, note_settled, &cut, err) &&
               quarantine_visit(store, folder, offer, &cut, err);
     ok = write_mark(&cut, ok ? err : &second) && ok;
     table_clear(&cut.settled, NULL);
+    table_clear(&cut.rolled_back, NULL);
+    cancellations_clear(&cut.cancellations);
     buffer_free(&cut.name);
     buffer_free(&cut.properties);
     free(cut.mark_path);

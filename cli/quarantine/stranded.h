@@ -1,6 +1,6 @@
 /* cli/quarantine/stranded.h: the messages that a node's quarantine holds, each as its sender would
  * send it again. The broker's own records are left out, and so is a parked copy of a message whose
- * delivery or recall is there too. */
+ * delivery, recall or rollback is there too. A committed one keeps SYS_TRANSACTION_COMMIT. */
 #pragma once
 
 #include "store/log/scan.h"
