@@ -210,6 +210,9 @@ static bool send_again(struct resending *job, const struct resend_route *route,
     fields_add_int(&fields, "flag", message->flag);
     fields_add_int(&fields, "reconsumeTimes", message->reconsume_times);
     fields_add(&fields, "properties", message->properties);
+    /* If it has been recalled since, a refusal would hold up all that follow. */
+    if (properties_get(message->properties, BYTES("TIMER_DELIVER_MS")).data)
+        fields_add(&fields, RESENT_FIELD, BYTES("true"));
     return tell_master(job->session->asker, group, REQ_SEND_MESSAGE, &fields, message->body, err);
 }
 

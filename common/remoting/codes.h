@@ -145,7 +145,7 @@ enum request_code {
  * cluster is told of its own. The value is "*" for their names, or a name for that one's settings.
  */
 #define OWN_GROUPS_FIELD "gantryOwnGroups"
-/* A field of a send to a retry topic: it is a dead letter that an operator brings back. */
+/* A field of a send: an operator brings back a dead letter as a retry, or a timer that was cut. */
 #define RESENT_FIELD "gantryResent"
 /* A field of REQ_SEND_MESSAGE from a restore: the queue offset that the message must get. */
 #define RESTORED_AT_FIELD "gantryRestoredAt"

@@ -103,7 +103,8 @@ static void serve_send(struct remoting *remoting, struct request *request, enum 
     struct caller caller = caller_of(remoting, request);
     struct refusal refusal;
     bool is_read = send_read_frame(&remoting->send, &request->frame, &refusal);
-    if (is_read && remoting->send.is_resent)
+    if (is_read && remoting->send.is_resent &&
+        bytes_start_with(remoting->send.topic, BYTES(RETRY_PREFIX)))
         request_audit_if_marked(request);
     if (!is_read || !broker_send(remoting->broker, &caller, &remoting->send, &refusal)) {
         if (refusal.reason != REASON_OVER_QUOTA || !remoting->send.turn.is_granted)

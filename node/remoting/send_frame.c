@@ -123,8 +123,7 @@ bool send_read_frame(struct send *send, const struct frame *frame, struct refusa
         frame->version >= MAX_RECONSUMES_SINCE_VERSION ? numbers[MAX_RECONSUMES] : -1;
     send->batch = frame->code == REQ_SEND_BATCH_MESSAGE ||
                   bytes_equal_ignoring_case(values[BATCH], BYTES("true"));
-    send->is_resent = bytes_start_with(send->topic, BYTES(RETRY_PREFIX)) &&
-                      frame_bool(frame, RESENT_FIELD, false);
+    send->is_resent = frame->code == REQ_SEND_MESSAGE && frame_bool(frame, RESENT_FIELD, false);
     int64_t restored_at = send_restored_at(frame);
     send->is_restored = restored_at >= 0;
     send->restored_at = (uint64_t)restored_at;

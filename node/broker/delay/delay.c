@@ -134,6 +134,10 @@ bool delay_park(struct delay *delay, struct send *send, struct refusal *refusal)
         return false;
     if (handle.due_ms == 0 || bytes_start_with(handle.topic, BYTES(RETRY_PREFIX)))
         return true;
+    /* A recall cancels later copies too, so an acknowledgement would promise what never comes. */
+    if (!send->is_resent && timers_is_recalled(delay->timers, record))
+        return refuse(refusal, REASON_BAD_DELAY,
+                      "a message with this id and delivery time was recalled; change either");
     handle.broker_name = bytes_of(delay->recalls.broker_name);
     handle.unique_key = properties_get(record->properties, BYTES("UNIQ_KEY"));
     handle.last_move = timer_moves_last(delay->moves);

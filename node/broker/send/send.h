@@ -58,7 +58,7 @@ struct send {
     int32_t template_queues;
     int32_t queue_id;       /* Negative lets the broker choose. */
     int64_t max_reconsumes; /* Of a retry. Negative for the group's. */
-    bool is_resent;         /* A dead letter that an operator brings back as a retry. */
+    bool is_resent;         /* An operator brings it back: a dead letter, or a cut timer. */
     /* A restore's send passes a topic that is closed to all clients. It is stored at restored_at
      * in its queue or not at all, so one that is refused leaves no gap before those behind it. */
     bool is_restored;

@@ -179,3 +179,18 @@ def test_parked_messages_that_share_an_id_are_all_listed(cluster):
     give_up_tail(cluster, old, new)
     expected = ["first", "second", "reminder", "reminder", "put off"]
     assert [body for _, body in listed(cluster, old)] == expected
+
+
+def test_a_timer_that_was_recalled_after_the_cut_does_not_stop_a_resend(cluster):
+    old, new = nodes = cluster.group(role="ASYNC_MASTER")
+    old.client.create_topic("Orders", queues=1)
+    wait_settled(cluster, nodes)
+    new.stop()
+    timer = with_id(1, TIMER_DELIVER_MS=now_ms() + 3_600_000)
+    old.client.send("Orders", b"timer", properties=timer)
+    old.client.send("Orders", b"plain")
+    give_up_tail(cluster, old, new)
+    handle = new.client.try_send("Orders", b"timer", properties=timer).fields["recallHandle"]
+    new.client.call(Request.RECALL_MESSAGE, {"topic": "Orders", "recallHandle": handle}).ok()
+    cluster.cli("quarantine", "resend", old.store)
+    assert bodies(new, "Orders") == [b"plain"]

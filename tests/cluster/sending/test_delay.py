@@ -398,3 +398,19 @@ def test_the_java_client_defers_in_every_way_and_recalls(cluster, node):
     consumer.wait_for("received", 4, timeout=90)
     assert sorted(consumer.bodies()) == ["last", "level", "millis", "seconds"]
     assert all(record.store_ms >= record.born_ms + 1000 for record in arrived(node, 4))
+
+
+def test_a_timer_that_an_earlier_recall_would_cancel_is_refused(node):
+    """Java's client keeps the id of a Message object that is corrected and sent again."""
+    due, disk = now_ms() + 600_000, Disk(node)
+    node.restart()
+
+    def send(body, due_ms):
+        return node.client.try_send(TOPIC, body, 0, {"UNIQ_KEY": "k", "TIMER_DELIVER_MS": due_ms})
+
+    recall(node, send("wrong", due).ok().fields["recallHandle"]).ok()
+    refused = send("corrected", due)
+    assert refused.code == Response.MESSAGE_ILLEGAL and "was recalled" in refused.remark
+    send("corrected", due + 1).ok()
+    disk.shift_clock(601)
+    assert_each_arrives_once(node, {b"corrected": due + 1})

@@ -89,10 +89,21 @@ void cancellations_note(struct cancellations *all, const struct record *record,
         *known = (struct cancellation){timer.key, is_recall};
 }
 
-bool cancellations_cover(struct cancellations *all, const struct record *record)
+static const struct cancellation *find(struct cancellations *all, const struct record *record)
 {
     struct bytes name = all->by_message.count ? name_message(all, record) : NO_BYTES;
-    const struct cancellation *known = name.data ? table_get(&all->by_message, name) : NULL;
+    return name.data ? table_get(&all->by_message, name) : NULL;
+}
+
+bool cancellations_recall(struct cancellations *all, const struct record *record)
+{
+    const struct cancellation *known = find(all, record);
+    return known && known->is_recall;
+}
+
+bool cancellations_cover(struct cancellations *all, const struct record *record)
+{
+    const struct cancellation *known = find(all, record);
     return known && (known->is_recall || known->source.queue_offset > record->queue_offset);
 }
 

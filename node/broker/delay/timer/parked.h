@@ -33,6 +33,8 @@ struct cancellations {
 void cancellations_note(struct cancellations *all, const struct record *record,
                         struct parked_timer timer);
 bool cancellations_cover(struct cancellations *all, const struct record *record);
+/* The same for a record that has no place in the queue yet, which only a recall can cover. */
+bool cancellations_recall(struct cancellations *all, const struct record *record);
 /* Forgets those whose own record is done with. */
 void cancellations_sweep(struct cancellations *all, const struct timer_progress *progress);
 void cancellations_clear(struct cancellations *all);

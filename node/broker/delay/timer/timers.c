@@ -329,6 +329,11 @@ bool timers_recall(struct timers *timers, struct record *recall, struct refusal 
     return true;
 }
 
+bool timers_is_recalled(struct timers *timers, const struct record *parked)
+{
+    return cancellations_recall(&timers->cancellations, parked);
+}
+
 static int64_t round_down(const struct timers *timers, int64_t time_ms)
 {
     return time_ms - time_ms % timers->apache_precision_ms;

@@ -22,6 +22,10 @@ void timers_seed(struct timers *timers, const struct timer_progress *seed);
 /* That of the last seed in the applied log, or 0. */
 int64_t timers_seed_id(const struct timers *timers);
 
+/* Whether a recall would cancel this record if it were appended. It knows the recalls in the log
+ * only once the queue is loaded. */
+bool timers_is_recalled(struct timers *timers, const struct record *parked);
+
 /* Progress in the terms of Apache's broker: how far it has read the queue, and the time. */
 struct timer_place {
     uint64_t queue_offset;
