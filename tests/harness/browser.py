@@ -11,6 +11,7 @@ from .process import Process
 from .waiting import wait_until
 
 ANSWER_TIMEOUT = 120
+SERVER_ERROR = -32000
 FLAGS = [
     "--headless",
     "--disable-gpu",
@@ -81,6 +82,9 @@ class Browser(Process):
             blocked = message.get("params", {}).get("entry", {}).get("source") == "security"
             if blocked or message.get("method") == "Runtime.exceptionThrown":
                 self.faults.append(message["params"])
+        # A page that is being replaced runs no script. A wait takes this error for "not yet".
+        if method == "Runtime.evaluate" and message.get("error", {}).get("code") == SERVER_ERROR:
+            raise ConnectionResetError(message["error"]["message"])
         assert "error" not in message, message
         return message["result"]
 
