@@ -182,7 +182,8 @@ static bool follow_chain(struct key_search *search, const struct index_file *fil
         /* Apache's broker counts the first entry's seconds from the file before. */
         int64_t age_ms = number == 1 ? 0 : (int64_t)entry.seconds * 1000;
         int64_t second_ms = (int64_t)((uint64_t)file->header.first_ms + (uint64_t)age_ms);
-        if (second_ms < MAX_OF(query->begin_ms, 0) - CLOCK_SLACK_MS)
+        /* A clock that was behind the file's first time leaves 0, with recent entries before it. */
+        if (age_ms > 0 && second_ms < MAX_OF(query->begin_ms, 0) - CLOCK_SLACK_MS)
             break;
         bool may_be_in_range = second_ms > MAX_OF(query->begin_ms, 0) - 1000 &&
                                (age_ms == 0 || second_ms <= query->end_ms);
@@ -199,7 +200,8 @@ static bool search_file(struct key_search *search, struct index_file *file, stru
     if (before && file->header.first_offset >= before)
         return true;
     /* A late first time rules nothing out: it may have come from a clock that was ahead. */
-    if (file->header.last_ms < MAX_OF(search->query->begin_ms, 0) - CLOCK_SLACK_MS)
+    if (file->header.last_ms >= file->header.first_ms &&
+        file->header.last_ms < MAX_OF(search->query->begin_ms, 0) - CLOCK_SLACK_MS)
         return true;
     int fd = index_file_check(file, err) ? index_file_open(file, err) : -1;
     if (fd < 0)

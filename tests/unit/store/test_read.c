@@ -285,6 +285,25 @@ static void a_query_compares_real_topic_key_and_time(void **state)
     assert_memory_equal(find(rig, query).flags, ((int[]){5, 0}), 2 * sizeof(int));
 }
 
+static void a_query_goes_on_past_the_keys_of_a_clock_that_was_behind(void **state)
+{
+    struct rig *rig = *state;
+    int64_t right = machine_ms() - uptime_ms(), day_ms = 86400000;
+    wall_clock_steer(right - day_ms);
+    rig_open(rig);
+    append_with(rig, "T", 1, "KEYS\1k");
+    wall_clock_steer(right);
+    struct key_query query = query_for("T", "k");
+    query.begin_ms = wall_ms() - 1000;
+    append_with(rig, "T", 2, "KEYS\1k");
+    wall_clock_steer(right - 1000 * day_ms);
+    store_set_time_back(rig->store, wall_ms());
+    append_with(rig, "T", 3, "KEYS\1k");
+    wall_clock_steer(right);
+    rig_settle(rig);
+    assert_memory_equal(find(rig, query).flags, ((int[]){2, 0}), 2 * sizeof(int));
+}
+
 static void the_index_rolls_and_survives_kills_and_cuts(void **state)
 {
     struct rig *rig = *state;
@@ -351,6 +370,7 @@ int main(void)
         RIG_TEST(queue_files_deleted_under_a_running_store_are_made_again),
         RIG_TEST(a_damaged_record_is_named_and_its_neighbours_are_served),
         RIG_TEST(a_query_compares_real_topic_key_and_time),
+        RIG_TEST(a_query_goes_on_past_the_keys_of_a_clock_that_was_behind),
         RIG_TEST(the_index_rolls_and_survives_kills_and_cuts),
         RIG_TEST(missing_or_damaged_index_files_are_rebuilt),
     };
