@@ -111,8 +111,11 @@ def test_a_large_snapshot_replaces_every_offset_of_a_stale_slave(cluster):
     master.client.call(Request.DELETE_TOPIC_IN_BROKER, {"topic": "Gone"}).ok()
     group, queues = "g" * 200, 6000
     master.client.create_topic("Wide", queues=queues)
-    for queue in range(queues):
-        master.client.commit(group, "Wide", queue, queue)
+    where = {"consumerGroup": group, "topic": "Wide"}
+    for first in range(0, queues, 200):  # A sync for each would take minutes on a slow disk.
+        commits = [where | {"queueId": n, "commitOffset": n} for n in range(first, first + 200)]
+        for opaque in [master.client.start(Request.UPDATE_CONSUMER_OFFSET, c) for c in commits]:
+            master.client.finish(opaque).ok()
     master.client.send_many("T", random_bodies(20, 100_000))
     master.restart(**EXPIRE_AT_ONCE)
     wait_until(lambda: status(cluster, master)["nodes"][master.address]["first"] >= 2 << 20)

@@ -111,6 +111,7 @@ def test_a_filling_disk_is_announced_with_the_time_left(cluster, small_disk):
 
 def test_a_full_slave_that_sends_need_stops_them_until_the_master_deletes(cluster, pair):
     master, slave = pair()
+    master.client.send_many(TOPIC, [BODY] * 180)  # Over half of the slave's disk.
 
     def refused():
         time.sleep(0.02)  # A slave's reserve is small here, and its word takes a moment.
