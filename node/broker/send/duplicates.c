@@ -88,6 +88,12 @@ static void digest_of(struct duplicates *duplicates, const struct topic *topic,
     INVARIANT(EVP_DigestFinal_ex(duplicates->hasher, digest, NULL));
 }
 
+/* A half may never be delivered, so only another half can be its duplicate. */
+static void set_half_apart(uint8_t digest[EVP_MAX_MD_SIZE])
+{
+    digest[0] = (uint8_t)~digest[0];
+}
+
 static bool is_recall(const struct record *record)
 {
     return bytes_equal(record->topic, BYTES(TIMER_TOPIC)) &&
@@ -158,6 +164,9 @@ static struct memory memory_of(struct duplicates *duplicates, const struct topic
     uint8_t digest[EVP_MAX_MD_SIZE];
     struct memory memory = {.store_ipv6 = record->store_host.ipv6};
     (is_recall(record) ? digest_of_recall : digest_of)(duplicates, topic, record, digest);
+    if (bytes_equal(record->topic, BYTES(HALF_TOPIC)) ||
+        bytes_equal(record->topic, BYTES(GIVEN_UP_TOPIC)))
+        set_half_apart(digest);
     memcpy(memory.digest, digest, DIGEST_BYTES);
     store_be64(memory.offset, record->offset);
     store_be64(memory.queue_offset, record->queue_offset);
@@ -280,6 +289,8 @@ bool duplicates_recall(struct duplicates *duplicates, const struct topic *topic,
         struct record *record = &send->records[i];
         uint8_t digest[EVP_MAX_MD_SIZE];
         digest_of(duplicates, topic, record, digest);
+        if (send->traits & SEND_TRANSACTION)
+            set_half_apart(digest);
         const struct remembered *known = digest_index_find(&duplicates->by_digest, digest);
         if (!known || has_expired(known, now_ms) || was_recalled(duplicates, topic, record, known))
             return false;

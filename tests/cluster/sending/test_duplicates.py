@@ -64,6 +64,26 @@ def test_a_transaction_that_was_rolled_back_can_be_tried_again(node, client):
     assert bodies(node, TOPIC) == [b"half"]
 
 
+def test_a_plain_message_is_a_duplicate_only_of_a_transaction_that_was_committed(node, client):
+    opt_in(client)
+    halves = {key: send_half(client, TOPIC, key, {"UNIQ_KEY": key}) for key in "abc"}
+    decide(client, halves["a"], COMMIT).ok()
+    decide(client, halves["b"], ROLLBACK).ok()
+    for key in "abcabc":
+        send(client, key, key)
+    decide(client, halves["c"], ROLLBACK).ok()
+    assert bodies(node, TOPIC) == [b"a", b"b", b"c"]
+
+
+def test_nor_of_one_that_was_given_up(cluster):
+    node = cluster.node(transactionTimeOut=0, transactionCheckMax=0)
+    opt_in(node.client)
+    send_half(node.client, TOPIC, "body", {"UNIQ_KEY": "k"})
+    wait_until(lambda: node.client.max_offset("TRANS_CHECK_MAX_TIME_TOPIC") == 1)
+    send(node.client, "k")
+    assert bodies(node, TOPIC) == [b"body"]
+
+
 def test_the_window_ends(client):
     opt_in(client, 200)
     first = send(client, "k")
