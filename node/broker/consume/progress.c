@@ -220,8 +220,8 @@ void progress_serve_commit(struct progress *progress, const struct caller *calle
 
 /* A new group starts a young queue at 0, whatever its consumeFromWhere, so that it misses nothing
  * on a topic or queue that was just added. Young, as in Apache: it would fit 40% of memory. */
-enum read_status queue_is_young(struct store *store, struct queue *queue, bool *young,
-                                struct read_miss *miss)
+static enum read_status queue_is_young(struct store *store, struct queue *queue, bool *young,
+                                       struct read_miss *miss)
 {
     *young = queue_min_offset(queue) == 0 && !queue_is_archived(store, queue, 0);
     if (!*young || queue_max_offset(queue) == 0)
@@ -233,6 +233,25 @@ enum read_status queue_is_young(struct store *store, struct queue *queue, bool *
     if (status == READ_OK && count)
         *young = store_ends(store).applied - first.offset <= memory / 5 * 2;
     return status;
+}
+
+/* A running consumer's offset may just have gone, with its topic or with lost records. */
+bool progress_find_start(const struct progress *progress, struct position position, int64_t *start,
+                         struct read_miss *miss)
+{
+    struct store *store = progress->journal->store;
+    struct queue *queue = store_find_queue(store, position.topic, position.queue_id);
+    bool young = false;
+    if (queue_is_young(store, queue, &young, miss) == READ_COLD)
+        return false;
+    struct doubt doubt = doubt_about(progress->reuses, position.topic);
+    uint64_t first = 0;
+    if (!young && doubt.may_linger &&
+        !reuse_find_first(store, queue, doubt.recent_from, queue_min_offset(queue),
+                          queue_max_offset(queue), &first, miss))
+        return false;
+    *start = young || doubt.may_linger ? (int64_t)first : NO_OFFSET;
+    return true;
 }
 
 struct cold_query {
@@ -262,17 +281,16 @@ void progress_serve_query(struct progress *progress, struct position position, b
     struct store *store = progress->journal->store;
     struct queue *queue = store_find_queue(store, position.topic, position.queue_id);
     int64_t offset = offsets_get(progress->metadata->offsets, position);
-    bool young = false;
     struct read_miss miss;
     if (offset == NO_OFFSET && or_start &&
-        queue_is_young(store, queue, &young, &miss) == READ_COLD) {
+        !progress_find_start(progress, position, &offset, &miss)) {
         struct cold_query *cold = NEW(struct cold_query);
         *cold = (struct cold_query){progress, position, done, arg};
         store_load(store, &miss, resume_query, cold);
         return;
     }
-    if (offset != NO_OFFSET || young) {
-        done(arg, MAX_OF(offset, 0), NULL);
+    if (offset != NO_OFFSET) {
+        done(arg, offset, NULL);
         return;
     }
     if (journal_is_master(progress->journal)) {

@@ -40,8 +40,9 @@ bool progress_forget(struct progress *progress, struct progress_sweep *sweep, si
 /* Another replicated map, with keys that begin with a position, for progress_forget and
  * progress_flush. */
 void progress_add_replicated_map(struct progress *progress, struct replicated_map *map);
-/* Whether a new group starts this queue at 0 whatever it asks for. May answer READ_COLD. */
-enum read_status queue_is_young(struct store *store, struct queue *queue, bool *young,
-                                struct read_miss *miss);
+/* Where a group with no offset must start, whatever it asks for. NO_OFFSET leaves that to the
+ * group. False for READ_COLD. */
+bool progress_find_start(const struct progress *progress, struct position position, int64_t *start,
+                         struct read_miss *miss);
 /* Told after notices have been applied. */
 void progress_watch_resets(struct progress *progress, callback applied, void *arg);

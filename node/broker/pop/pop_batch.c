@@ -167,10 +167,11 @@ static enum read_status find_cursor(struct pop_batch *batch, struct position pos
             inflight_restart(inflight, position, *cursor = max);
         return READ_OK;
     }
-    bool young = batch->from_start;
-    if (!young && queue_is_young(store_of(batch), queue, &young, miss) == READ_COLD)
+    int64_t start = (int64_t)min;
+    if (!batch->from_start &&
+        !progress_find_start(batch->sources->progress, position, &start, miss))
         return READ_COLD;
-    *cursor = young ? min : max;
+    *cursor = start == NO_OFFSET ? max : (uint64_t)start;
     inflight_move_cursor(inflight, position, *cursor);
     return READ_OK;
 }

@@ -9,6 +9,7 @@ import pytest
 from harness import Request, Response, holds_for, wait_until
 from harness.cluster import wait_writable
 from harness.drivers import GO, JAVA_4, JAVA_5
+from harness.features import pop
 from harness.groups import controlled_group, wait_settled
 
 TOPIC, GROUP = "Orders", "billing"
@@ -198,6 +199,23 @@ def make_again(node, count):
     node.client.delete_topic(TOPIC)
     node.client.create_topic(TOPIC, 1)
     return send(node, "later", count)
+
+
+def test_a_group_starts_a_topic_that_is_made_again_at_its_oldest_message(cluster, node):
+    def make_and_purge():
+        node.client.create_topic(TOPIC, 1)
+        bodies = send(node, "message", 3)
+        cluster.cli("topic", "purge", TOPIC, "--queue", 0, "--offset", 1, "--yes")
+        return bodies[1:]
+
+    make_and_purge()
+    assert pop(node.client, TOPIC, initMode=1) == []
+    node.client.delete_topic(TOPIC)
+    kept = make_and_purge()
+    popped = pop(node.client, TOPIC, initMode=1, wait_ms=20_000)
+    assert [message.record.body for message in popped] == kept
+    fields = {"consumerGroup": "pulling", "topic": TOPIC, "queueId": 0}
+    assert node.client.call(Request.QUERY_CONSUMER_OFFSET, fields).ok().fields["offset"] == "1"
 
 
 def test_a_pull_consumer_that_has_read_on_in_the_deleted_topic_is_sent_back(node):
