@@ -45,12 +45,14 @@ def test_a_lagging_slave_first_catches_up_from_the_longest_replica(cluster):
     assert assert_identical(cluster, [lagging, ahead]) is lagging
 
 
-def test_promotion_is_refused_while_every_holder_of_a_message_may_be_silent(cluster):
+def test_promotion_is_refused_while_every_holder_of_a_message_may_be_silent(cluster, nameserver):
     master, lagging, ahead = settled_group(cluster, slaves=2)
+    nameserver.kill()  # If it heard of the message, the refusal would name it as the witness.
     lagging.stop()
     master.client.send("T", b"acknowledged")
     master.kill()
     ahead.kill()
+    nameserver.start()
     lagging.start()
     refusal = cluster.cli("promote", lagging.address, check=False)
     assert refusal.returncode == 1

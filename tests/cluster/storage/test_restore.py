@@ -8,7 +8,7 @@ import shutil
 import pytest
 from harness import Request, wait_until
 from harness.client import GROUP, now_ms
-from harness.damage import count
+from harness.damage import count, segment_path
 from harness.faults import Disk
 from harness.features import COMMIT, decide, send_back, send_half
 from harness.groups import EVERY_HOUR, assert_identical, bodies, controlled_group
@@ -35,6 +35,8 @@ def expire_log(cluster, nodes, last):
     cluster.cli("config", "set", "fileReservedTime=0")
     for node in nodes:
         wait_until(lambda n=node: count(n, "commitLogMinOffset") > last.log_offset, "the log to go")
+        # The file goes a little later, and a backup would still copy it.
+        wait_until(lambda n=node: not segment_path(n, last.log_offset).exists(), "its file to go")
     cluster.cli("config", "set", "fileReservedTime=72")
 
 
