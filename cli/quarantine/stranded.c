@@ -16,6 +16,9 @@
 
 #define MARK_EVERY_MESSAGES 32
 #define MARK_MAX_BYTES 32
+/* A mark rewrites the list of those that stay, so marks get rarer as that grows. */
+#define STAYING_PER_MESSAGE 64
+#define STAYING_MAX_BYTES ((size_t)1 << 30)
 
 /* What one cut or repair removed. */
 struct cut {
@@ -23,6 +26,10 @@ struct cut {
     char *mark_path;
     uint64_t resent_end;
     size_t unmarked;
+    char *staying_path;
+    struct table staying; /* The log offsets, in decimal, that resent_end does not speak for. */
+    bool staying_has_changed;
+    struct cut_topics topics;
     struct table settled;     /* The names of parked messages that need not be sent. */
     struct table rolled_back; /* The queue offsets of halves, in decimal. */
     struct cancellations cancellations;
@@ -76,10 +83,15 @@ static bool note_cancelled(void *arg, const struct record *record, struct error 
     return true;
 }
 
+static bool is_recall(const struct record *record)
+{
+    return bytes_equal(record->topic, BYTES(TIMER_TOPIC)) && has(record, "TIMER_DEL_UNIQKEY");
+}
+
 static bool is_cancelled(struct cut *cut, const struct record *record)
 {
     if (bytes_equal(record->topic, BYTES(TIMER_TOPIC)))
-        return has(record, "TIMER_DEL_UNIQKEY") || cancellations_cover(&cut->cancellations, record);
+        return is_recall(record) || cancellations_cover(&cut->cancellations, record);
     char digits[DECIMAL_MAX_BYTES];
     struct bytes place = {(uint8_t *)digits, format_decimal(digits, (int64_t)record->queue_offset)};
     return bytes_equal(record->topic, BYTES(HALF_TOPIC)) && table_get(&cut->rolled_back, place);
@@ -147,8 +159,34 @@ static bool is_stranded(struct cut *cut, const struct record *record)
     return real_topic(record).size > 0 && (name.size == 0 || !table_put(&cut->settled, name, cut));
 }
 
+static bool write_staying(struct cut *cut, struct error *err)
+{
+    struct buffer text = {0};
+    TABLE_FOREACH (at, &cut->staying)
+        buffer_printf(&text, "%.*s\n", BYTES_ARG(at.key));
+    bool ok = file_replace(cut->staying_path, buffer_bytes(&text), err);
+    buffer_free(&text);
+    cut->staying_has_changed = !ok;
+    return ok;
+}
+
+static bool read_staying(struct cut *cut, struct error *err)
+{
+    struct buffer text = {0};
+    bool ok =
+        file_read(cut->staying_path, STAYING_MAX_BYTES, &text, err) || err->system_code == ENOENT;
+    for (struct bytes rest = buffer_bytes(&text), line; bytes_split(&rest, '\n', &line);)
+        if (line.size > 0)
+            table_put(&cut->staying, line, cut);
+    buffer_free(&text);
+    return ok;
+}
+
+/* Those that stay are saved first, or a crash could leave the mark alone to speak for them. */
 static bool write_mark(struct cut *cut, struct error *err)
 {
+    if (cut->staying_has_changed && !write_staying(cut, err))
+        return false;
     if (cut->unmarked == 0)
         return true;
     char *text = text_format("%" PRIu64 "\n", cut->resent_end);
@@ -171,27 +209,61 @@ static bool read_mark(struct cut *cut, struct error *err)
     return ok;
 }
 
+static bool show_if_waiting(struct cut *cut, stranded_visitor visit, const struct record *record,
+                            struct error *err)
+{
+    char digits[DECIMAL_MAX_BYTES];
+    struct bytes key = {(uint8_t *)digits, format_decimal(digits, (int64_t)record->offset)};
+    bool stayed = table_get(&cut->staying, key);
+    if (record->offset < cut->resent_end && !stayed)
+        return true;
+    struct stranded stranded = {record, &cut->topics};
+    if (!visit(cut->walk->arg, &stranded, err))
+        return false;
+    if (!cut->walk->marks_resent)
+        return true;
+    if (stranded.stays)
+        table_put(&cut->staying, key, cut);
+    else
+        table_remove(&cut->staying, key);
+    cut->staying_has_changed |= stranded.stays != stayed;
+    cut->unmarked++;
+    return true;
+}
+
+static bool offer_recall(void *arg, const struct record *record, struct error *err)
+{
+    struct cut *cut = arg;
+    return !is_recall(record) || show_if_waiting(cut, cut->walk->visit_recall, record, err);
+}
+
 static bool offer(void *arg, const struct record *record, struct error *err)
 {
     struct cut *cut = arg;
-    const struct stranded_walk *walk = cut->walk;
-    if (!is_stranded(cut, record) || record->offset < cut->resent_end)
+    if (is_stranded(cut, record)) {
+        struct record message = as_sent(cut, record);
+        if (!show_if_waiting(cut, cut->walk->visit, &message, err))
+            return false;
+    } else if (!is_recall(record)) {
         return true;
-    struct record message = as_sent(cut, record);
-    if (!walk->visit(walk->arg, &message, err))
-        return false;
-    if (!walk->marks_resent)
+    }
+    if (!cut->walk->marks_resent || record->offset < cut->resent_end)
         return true;
     cut->resent_end = record->offset + record->size;
-    return ++cut->unmarked < MARK_EVERY_MESSAGES || write_mark(cut, err);
+    cut->unmarked += is_recall(record);
+    return cut->unmarked < MARK_EVERY_MESSAGES + cut->staying.count / STAYING_PER_MESSAGE ||
+           write_mark(cut, err);
 }
 
 static bool walk_cut(const struct stranded_walk *walk, const struct stopped_store *store,
                      const char *folder, struct error *err)
 {
-    struct cut cut = {walk, text_format("%s/resent", folder)};
+    struct cut cut = {walk, text_format("%s/resent", folder),
+                      .staying_path = text_format("%s/staying", folder)};
     struct error second;
-    bool ok = (walk->with_resent || read_mark(&cut, err)) &&
+    bool ok = (walk->with_resent || (read_mark(&cut, err) && read_staying(&cut, err))) &&
+              (!walk->marks_resent || cut_topics_read(&cut.topics, store, folder, err)) &&
+              quarantine_visit(store, folder, offer_recall, &cut, err) &&
               quarantine_visit(store, folder, note_cancelled, &cut, err) &&
               quarantine_visit(store, folder, note_settled, &cut, err) &&
               quarantine_visit(store, folder, offer, &cut, err);
@@ -201,6 +273,9 @@ static bool walk_cut(const struct stranded_walk *walk, const struct stopped_stor
     cancellations_clear(&cut.cancellations);
     buffer_free(&cut.name);
     buffer_free(&cut.properties);
+    table_clear(&cut.staying, NULL);
+    cut_topics_free(&cut.topics);
+    free(cut.staying_path);
     free(cut.mark_path);
     return ok;
 }

@@ -3,7 +3,15 @@
  * delivery, recall or rollback is there too. A committed one keeps SYS_TRANSACTION_COMMIT. */
 #pragma once
 
-#include "store/log/scan.h"
+#include "cli/quarantine/topics.h"
+
+struct stranded {
+    const struct record *record;
+    const struct cut_topics *topics; /* Empty unless the walk marks. */
+    bool stays; /* The visitor sets it for one that a later walk is to show again. */
+};
+
+typedef bool (*stranded_visitor)(void *arg, struct stranded *stranded, struct error *err);
 
 struct stranded_walk {
     const char *root;
@@ -11,7 +19,9 @@ struct stranded_walk {
     bool with_resent;
     /* Notes in the quarantine how far the visitor got, so that a later walk goes on from there. */
     bool marks_resent;
-    record_visitor visit;
+    stranded_visitor visit;
+    /* Gets a cut's recalls as they were stored, before its messages, as their timers run. */
+    stranded_visitor visit_recall;
     void *arg;
 };
 
