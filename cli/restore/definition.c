@@ -18,25 +18,31 @@ static void take_config(struct topic_definitions *definitions, struct bytes key,
 
 static void take_offset(struct topic_definitions *definitions, struct bytes key, struct bytes value)
 {
-    if (bytes_equal(position_of_key(key).topic, definitions->topic))
+    struct bytes topic = position_of_key(key).topic;
+    if (bytes_equal(topic, definitions->topic) || bytes_start_with(topic, BYTES(RETRY_PREFIX)))
         free(table_put(&definitions->current.offsets, key, bytes_duplicate(value)));
 }
 
-/* A later group of a deleted one's name would skip messages by its offsets. A retry topic goes with
- * its group, and comes back with them. */
+/* A later group of a deleted one's name would skip messages by its offsets, and so would a later
+ * retry topic. One that is restored goes with its group, and comes back with them. */
 static void take_deletion(struct topic_definitions *definitions, struct bytes key,
                           struct bytes value)
 {
     (void)value;
-    if (key.size == 0 || key.data[0] != DELETED_GROUP ||
-        bytes_start_with(definitions->topic, BYTES(RETRY_PREFIX)))
+    if (key.size == 0 || bytes_start_with(definitions->topic, BYTES(RETRY_PREFIX)))
+        return;
+    struct bytes name = bytes_after(key, 1);
+    bool is_group = key.data[0] == DELETED_GROUP;
+    if (!is_group && !bytes_start_with(name, BYTES(RETRY_PREFIX)))
         return;
     struct table kept = {0};
-    TABLE_FOREACH (at, &definitions->current.offsets)
-        if (bytes_equal(position_of_key(at.key).group, bytes_after(key, 1)))
+    TABLE_FOREACH (at, &definitions->current.offsets) {
+        struct position position = position_of_key(at.key);
+        if (bytes_equal(is_group ? position.group : position.topic, name))
             free(at.value);
         else
             table_put(&kept, at.key, at.value);
+    }
     table_clear(&definitions->current.offsets, NULL);
     definitions->current.offsets = kept;
 }

@@ -6,7 +6,8 @@
 
 struct topic_definition {
     struct buffer config; /* A TopicConfig document. Empty if unknown. */
-    struct table offsets; /* From a position's key to its offset as text. */
+    /* From a position's key to its offset as text, in the topic and in the retry topics. */
+    struct table offsets;
 };
 
 struct topic_definitions {

@@ -3,6 +3,7 @@
 #include "cli/restore/topic.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "admin/client/inventory/inventory.h"
 #include "admin/client/masters.h"
@@ -11,6 +12,7 @@
 #include "cli/restore/definition.h"
 #include "cli/restore/refill.h"
 #include "cli/restore/resume.h"
+#include "cli/restore/retried.h"
 #include "cli/shared/question.h"
 #include "cli/shared/text_table.h"
 #include "cli/shared/times.h"
@@ -28,6 +30,7 @@ struct restoring {
     struct topic_past past;
     struct topic_definitions definitions;
     const struct topic_definition *definition;
+    struct table retried; /* As find_retried fills it. */
 };
 
 static bool choose_group(struct restoring *job, struct error *err)
@@ -156,6 +159,13 @@ static bool check_held(const struct restoring *job, struct error *err)
             (is_resumable || refuse_used(job, err)));
 }
 
+static bool find_retries(struct restoring *job, struct error *err)
+{
+    uint64_t end = job->past.is_deleted ? job->definitions.deletion_end : job->past.end;
+    return job->wish->new_name ||
+           find_retried(&job->past, job->definition, end, &job->retried, err);
+}
+
 static bool tell_what_was_found(const struct restoring *job, struct error *err)
 {
     const struct topic_past *past = &job->past;
@@ -181,6 +191,9 @@ static bool tell_what_was_found(const struct restoring *job, struct error *err)
                       " message%s that left its log unarchived, or that "
                       "a repair gave up. An older backup may have them.",
                       past->missing, plural((int64_t)past->missing));
+    if (job->retried.count > 0)
+        print_problem("Retries were pending. Their groups go back to the first message that "
+                      "failed, and get those after it again.");
     if (job->held_messages > 0)
         print_problem("An interrupted restore has sent the first %" PRId64 ".", job->held_messages);
     int64_t left = (int64_t)past->messages - job->held_messages;
@@ -229,8 +242,12 @@ static void restore_offsets(const struct restoring *job)
         struct position position = position_of_key(at.key);
         const struct past_queue *queue = topic_past_queue(&job->past, position.queue_id);
         int64_t offset = 0;
-        if (!queue || !bytes_to_int(bytes_of(at.value), &offset))
+        if (!bytes_equal(position.topic, job->past.topic) || !queue ||
+            !bytes_to_int(bytes_of(at.value), &offset))
             continue;
+        const uint64_t *retried = table_get(&job->retried, at.key);
+        if (retried)
+            offset = MIN_OF(offset, (int64_t)*retried);
         struct fields fields = {0};
         struct error why;
         fields_add(&fields, "consumerGroup", position.group);
@@ -294,13 +311,14 @@ bool restore_topic(struct session *session, const struct store_history *history,
     if (topic_is_closed(job.past.topic))
         return error_set(err, "%s is the broker's own", wish->topic);
     bool ok = choose_group(&job, err) && check_group_open(&job, err) && look_at_target(&job, err) &&
-              find_past(&job, err) && check_held(&job, err) && tell_what_was_found(&job, err) &&
-              bring_back(&job, err);
+              find_past(&job, err) && check_held(&job, err) && find_retries(&job, err) &&
+              tell_what_was_found(&job, err) && bring_back(&job, err);
     if (ok)
         printf("Restored %" PRIu64 " message%s to %s\n", job.past.messages,
                plural((int64_t)job.past.messages), job.name);
     topic_past_free(&job.past);
     topic_definitions_free(&job.definitions);
     queue_list_free(&job.held);
+    table_clear(&job.retried, free);
     return ok;
 }

@@ -114,11 +114,25 @@ static bool walk_archive(struct history_walk *walk)
     return ok;
 }
 
+bool store_history_walk_archive(const struct store_history *history, struct bytes topic,
+                                uint64_t end, record_visitor visit, void *arg, struct error *err)
+{
+    struct history_walk walk = {history, topic, end, visit, arg, true, err};
+    return walk_archive(&walk);
+}
+
+bool store_history_walk_log(const struct store_history *history, uint64_t end, record_visitor visit,
+                            void *arg, struct error *err)
+{
+    struct history_walk walk = {history, NO_BYTES, end, visit, arg, true, err};
+    return walk_log(&walk, 0);
+}
+
 bool store_history_walk(const struct store_history *history, struct bytes topic, uint64_t end,
                         record_visitor visit, void *arg, struct error *err)
 {
-    struct history_walk walk = {history, topic, end, visit, arg, true, err};
-    return walk_archive(&walk) && walk_log(&walk, 0);
+    return store_history_walk_archive(history, topic, end, visit, arg, err) &&
+           store_history_walk_log(history, end, visit, arg, err);
 }
 
 /* The log offset of a record from before that time, at or after which the cut lies, or 0. */

@@ -23,6 +23,11 @@ void store_history_close(struct store_history *history);
  * stops at the log offset end, and fails at damage or a missing object. */
 bool store_history_walk(const struct store_history *history, struct bytes topic, uint64_t end,
                         record_visitor visit, void *arg, struct error *err);
+/* The two halves of that. */
+bool store_history_walk_archive(const struct store_history *history, struct bytes topic,
+                                uint64_t end, record_visitor visit, void *arg, struct error *err);
+bool store_history_walk_log(const struct store_history *history, uint64_t end, record_visitor visit,
+                            void *arg, struct error *err);
 /* The end for a walk up to that time, which is INT64_MAX for all. */
 bool store_history_find_end(const struct store_history *history, struct bytes topic,
                             int64_t until_ms, uint64_t *end, struct error *err);
