@@ -7,6 +7,7 @@
 #include "admin/client/leftovers.h"
 #include "cli/brokers/brokers.h"
 #include "cli/commands.h"
+#include "cli/live/clocks.h"
 #include "cli/shared/amounts.h"
 #include "cli/shared/text_table.h"
 #include "common/clock.h"
@@ -145,6 +146,31 @@ static void tell_of_drift(void *arg, const struct drift *drift)
             drift->name, drift->model, drift->other, name, BYTES_ARG(drift->difference));
 }
 
+/* A timer that moves keeps its time, and the target's clock then says when that has come. */
+static bool check_clocks(const struct draining *draining, struct error *err)
+{
+    const struct inventory *source = inventories_find(&draining->all, draining->name);
+    const struct inventory *target = inventories_find(&draining->all, draining->target);
+    struct asker asker = draining->session->asker;
+    struct group_clock from, to;
+    if (!source->is.has_drain || !target->is.has_drain)
+        return true;
+    if (!read_group_clock(asker, source->group, &from, err))
+        return false;
+    if (!from.has_timers)
+        return true;
+    if (!read_group_clock(asker, target->group, &to, err))
+        return false;
+    int64_t lead_ms = group_clock_lead_ms(to, from);
+    return lead_ms == 0 ||
+           error_set(err,
+                     "the clock of %s is %" PRId64 " s %s that of %s, so timers that moved there "
+                     "would fire %s; set the wrong clock, or name another group with --to",
+                     draining->target, (imaxabs(lead_ms) + 500) / 1000,
+                     lead_ms > 0 ? "ahead of" : "behind", draining->name,
+                     lead_ms > 0 ? "early" : "late");
+}
+
 static bool plan(struct draining *draining, struct error *err)
 {
     struct session *session = draining->session;
@@ -161,7 +187,7 @@ static bool plan(struct draining *draining, struct error *err)
     if (source->is.intake == INTAKE_OPEN && tell_of_ordered_topics(all, source) &&
         !draining->options->reorder)
         return refuse_reordering(err);
-    return true;
+    return check_clocks(draining, err);
 }
 
 /* They get the messages that the group would have had, and must not let those expire sooner. */
@@ -238,7 +264,8 @@ static bool move_far_timers(struct draining *draining, struct error *err)
     if (moving->passes > 1 && steady_ms() - draining->passed_ms < PASS_EVERY_MS)
         return true;
     int64_t before = moving->moved;
-    bool ok = move_timers(draining->session, &draining->all, moving, err);
+    bool ok =
+        check_clocks(draining, err) && move_timers(draining->session, &draining->all, moving, err);
     if (moving->moved > before)
         printf("Moved %" PRId64 " timer%s to %s\n", moving->moved - before,
                plural(moving->moved - before), draining->target);

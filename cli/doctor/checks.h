@@ -41,6 +41,9 @@ bool examine_topic(struct findings *findings, struct session *session, const cha
 /* In subscriptions.c. */
 void examine_subscriptions(struct findings *findings, struct session *session);
 
+/* In clocks.c. */
+void examine_clocks(struct findings *findings, struct session *session);
+
 /* In drift.c. */
 void examine_drift(struct findings *findings, struct session *session);
 

@@ -32,6 +32,7 @@ static bool examine_cluster(struct findings *findings, struct session *session, 
         *nodes += examine_group(findings, session, &session->cluster.groups[i]);
         examine_queue_counts(findings, session, &session->cluster.groups[i]);
     }
+    examine_clocks(findings, session);
     examine_subscriptions(findings, session);
     examine_drift(findings, session);
     return !options->topic || examine_topic(findings, session, options->topic, err);

@@ -5,13 +5,13 @@
 #include "admin/client/overview.h"
 #include "admin/client/promotion.h"
 #include "cli/doctor/checks.h"
+#include "cli/live/clocks.h"
 #include "cli/live/readings.h"
 #include "common/clock.h"
 #include "common/memory.h"
 #include "common/net/connection.h"
 
 #define DIAL_TIMEOUT_MS 3000
-#define CLOCK_DIFFERENCE_MS 5000
 /* A slave lags if this long is not enough to get what its master had. */
 #define CATCH_UP_MS 2000
 #define CATCH_UP_POLL_MS 50

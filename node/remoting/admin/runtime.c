@@ -244,6 +244,7 @@ static void handle_runtime_info(void *module, struct request *request)
     put_count(&body, "brokerVersion", REMOTING_VERSION);
     put_count(&body, "bootTimestamp", runtime->boot_ms);
     put_count(&body, "clockDifferenceMillis", replica_clock_difference_ms(journal->replica));
+    put_count(&body, "clockTimestamp", wall_ms());
     put_count(&body, "connections", (int64_t)server_peer_count(runtime->server));
     put_count(&body, "grpcConnections", (int64_t)server_guest_count(runtime->server));
     put_traffic(runtime, &body);
