@@ -303,3 +303,9 @@ bool stranded_walk(const struct stranded_walk *walk, struct error *err)
     stopped_store_close(&store);
     return ok;
 }
+
+int64_t recalled_time(const struct record *recall)
+{
+    int64_t out_ms = properties_get_int(recall->properties, BYTES("TIMER_OUT_MS"), 0);
+    return MIN_OF(out_ms, INT64_MAX - 1) + 1;
+}

@@ -26,3 +26,5 @@ struct stranded_walk {
 };
 
 bool stranded_walk(const struct stranded_walk *walk, struct error *err);
+/* When the timer that a recall names is due. */
+int64_t recalled_time(const struct record *recall);
