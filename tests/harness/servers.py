@@ -88,9 +88,10 @@ class Server(Process):
         """Returns a new connection, which is closed when the test ends. It signs as `account`,
         or else as the server itself; account=() leaves it unsigned."""
         options.setdefault("tls", self.tls)
-        self._connections.append(self.connection_type(self.address, **options))
-        self._connections[-1].account = self.account if account is None else account
-        return self._connections[-1]
+        connection = self.connection_type(self.address, **options)
+        connection.account = self.account if account is None else account
+        self._connections.append(connection)
+        return connection
 
     @property
     def client(self):
