@@ -264,6 +264,8 @@ def test_deliveries_that_a_failover_cuts_are_made_again_once(cluster):
     due = send_mixture(master, 1000, 3000)
     arrived(master, 1)
     with in_sync_set_unchanged(cluster):
+        due[b"last"] = now_ms() + 2000  # After slow sends, all the others have been delivered.
+        send_at(master, "last", due[b"last"])
         for slave in slaves:
             slave.freeze()
         wait_until(lambda: delivered(master) > max(map(delivered, slaves)), "a lone delivery")
