@@ -194,7 +194,7 @@ class Group:
         self.until(identical, "identical logs")
 
     def wait_repaired(self, node):
-        passes = count(node, "scrubPasses")
+        [passes] = self.until(lambda: self.revive(node) or [count(node, "scrubPasses")], "a count")
         self.until(lambda: self.revive(node) or count(node, "scrubPasses") != passes, "a scrub")
         self.until(lambda: self.revive(node) or not count(node, "damagesUnmended"), "repairs")
 
@@ -214,7 +214,9 @@ class Group:
         if ballast:
             fill(victim.store.parent)
             for queue in range(QUEUES):
-                self.check_pull(victim, queue, chance.randrange(len(self.records[queue])))
+                offset = chance.randrange(len(self.records[queue]))
+                with contextlib.suppress(OSError):  # The damage may have stopped it.
+                    self.check_pull(victim, queue, offset)
             ballast.unlink()
         if not victim.running:
             victim.start()
