@@ -163,15 +163,15 @@ static bool repeat_recall(void *arg, struct stranded *stranded, struct error *er
         resend_route_find(job->session, &job->routes, handle.topic, err);
     if (!route)
         return false;
-    const struct listed_group *own = NULL;
+    bool knows_own = false;
     for (size_t i = 0; i < route->groups.count; i++)
-        if (group_has_stored(&route->groups.groups[i], recall))
-            own = &route->groups.groups[i];
+        knows_own |= group_has_stored(&route->groups.groups[i], recall);
     bool is_recalled = false;
     for (size_t i = 0; route->exists && i < route->groups.count; i++) {
         const struct listed_group *group = &route->groups.groups[i];
         struct error why;
-        if ((own && group != own) || recall_in(job, group, handle, &is_recalled, &why))
+        if ((knows_own && !group_has_stored(group, recall)) ||
+            recall_in(job, group, handle, &is_recalled, &why))
             continue;
         print_problem("The recall of %.*s in %s stays: %s", BYTES_ARG(handle.unique_key),
                       route->topic, why.text);
