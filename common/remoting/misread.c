@@ -50,6 +50,12 @@ bool request_may_be_one_way(const struct frame *request)
            request->language == LANGUAGE_CPP;
 }
 
+/* Go's Poll and PullFrom send the same header. */
+bool pull_hides_its_maker(const struct frame *request)
+{
+    return request->language == LANGUAGE_GO;
+}
+
 bool refusal_may_go_unread(const struct frame *request)
 {
     bool is_send = request->code == REQ_SEND_MESSAGE || request->code == REQ_SEND_MESSAGE_V2 ||

@@ -15,5 +15,7 @@ enum refusal_style refusal_style_for(const struct frame *request);
 bool refusal_restyle(enum refusal_style style, struct frame *response);
 /* For a kind of request that clients send one-way. Not every client says so. */
 bool request_may_be_one_way(const struct frame *request);
+/* Whether a pull that its library makes looks the same as one that its application makes. */
+bool pull_hides_its_maker(const struct frame *request);
 /* Whether its sender may never look at the answer, so that a refusal would lose it unnoticed. */
 bool refusal_may_go_unread(const struct frame *request);

@@ -173,7 +173,6 @@ void broker_query_offset(struct broker *broker, const struct caller *caller,
         done(arg, NO_OFFSET, &refusal);
         return;
     }
-    rewinds_note_query(progress_rewinds(broker->progress), caller->session, position);
     progress_serve_query(broker->progress, position, or_start, done, arg);
 }
 

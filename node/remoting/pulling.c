@@ -79,6 +79,7 @@ void handle_pull(void *module, struct request *request)
     pull.may_wait = flags & PULL_MAY_WAIT;
     pull.has_filter = flags & PULL_HAS_SUBSCRIPTION;
     pull.is_managed = flags & PULL_IS_LITE;
+    pull.hides_maker = pull_hides_its_maker(frame);
     pull.filter.type = frame_field(frame, "expressionType");
     if (pull.has_filter)
         pull.filter.expression = frame_field(frame, "subscription");

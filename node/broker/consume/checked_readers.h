@@ -37,11 +37,10 @@ struct checked_reader {
     /* The offset at which it was believed, until a heartbeat tells whose it is. */
     uint64_t unproven;
     uint64_t unproven_next; /* Where it went on from then. */
-    /* It was believed as an application that chooses its own offset. Should a library turn out to
-     * have kept the offset, it goes back to here. */
+    /* It was believed as an application that chooses its own offset. Should its heartbeat show
+     * that a library has kept the offset, it goes back to here. */
     bool is_on_trust;
     uint64_t trusted_from;
-    int64_t trusted_ms; /* By the wall clock. */
 };
 
 /* Empty when zeroed. */

@@ -357,6 +357,18 @@ int64_t clients_pulled_to(const struct clients *clients, struct position positio
     return pulled ? *pulled : NO_OFFSET;
 }
 
+bool clients_have_member(const struct clients *clients, struct client_session *session,
+                         struct bytes group)
+{
+    /* A client has one id in all its groups. */
+    const struct group_member *any = client_registry_first_on(&clients->consumers, session);
+    const struct group_member *member =
+        any ? table_get(client_registry_members(&clients->consumers, group),
+                        bytes_of(any->client_id))
+            : NULL;
+    return member && member->session == session;
+}
+
 /* NULL unless a member on this connection subscribes to the topic. */
 static const struct own_subscription *find_own(const struct clients *clients,
                                                struct client_session *session,

@@ -34,6 +34,9 @@ const struct subscriptions *clients_subscriptions(const struct clients *clients,
 /* Whether the group's heartbeats say that it is not of push consumers. */
 bool clients_pull_by_themselves(const struct clients *clients, struct bytes group);
 
+/* Whether a heartbeat for the group has come on this connection. */
+bool clients_have_member(const struct clients *clients, struct client_session *session,
+                         struct bytes group);
 /* Whether a member on this connection subscribed before that time, by its own wall clock. */
 bool clients_subscribed_before(const struct clients *clients, struct client_session *session,
                                struct position position, int64_t time_ms);

@@ -1,5 +1,5 @@
 /* A key is a position, "@", and a broadcasting consumer's client id. A value is the three numbers
- * of struct known_reader, big-endian. */
+ * of struct known_reader, big-endian, and one more byte if it is unheard. */
 #include "node/broker/consume/known_readers.h"
 
 #include "common/memory.h"
@@ -25,8 +25,9 @@ static void parse(struct bytes key, struct bytes value, void *parsed)
 {
     (void)key;
     if (value.size >= VALUE_BYTES)
-        *(struct known_reader *)parsed = (struct known_reader){
-            load_be64(value.data), load_be64(value.data + 8), load_be64(value.data + 16)};
+        *(struct known_reader *)parsed =
+            (struct known_reader){load_be64(value.data), load_be64(value.data + 8),
+                                  load_be64(value.data + 16), value.size > VALUE_BYTES};
 }
 
 static const struct replicated_map_kind readers_kind = {
@@ -84,6 +85,12 @@ const struct known_reader *known_readers_find(const struct known_readers *reader
     return known || !name.client_id.size ? known : find(readers, name.position, NO_BYTES);
 }
 
+bool known_readers_vouch_for(const struct known_readers *readers, struct reader_name name)
+{
+    const struct known_reader *known = known_readers_find(readers, name);
+    return known && !known->is_unheard;
+}
+
 bool known_readers_have_client(const struct known_readers *readers, struct reader_name name)
 {
     return name.client_id.size && find(readers, name.position, name.client_id);
@@ -116,12 +123,12 @@ static void flush(struct known_readers *readers)
 static void stage(struct known_readers *readers, struct reader_name name, struct known_reader known)
 {
     struct reader_key room;
-    uint8_t value[VALUE_BYTES];
+    uint8_t value[VALUE_BYTES + 1] = {0};
     store_be64(value, known.cleared_at);
     store_be64(value + 8, known.stale_offset);
     store_be64(value + 16, known.stale_from);
     replicated_map_put(readers->map, key_of(name.position, name.client_id, &room),
-                       (struct bytes){value, sizeof value});
+                       (struct bytes){value, VALUE_BYTES + known.is_unheard});
     /* Nobody would renew the group's entry, and after a reuse it would send every member back. */
     if (name.client_id.size && find(readers, name.position, NO_BYTES))
         replicated_map_remove(readers->map, key_of(name.position, NO_BYTES, &room));
@@ -139,7 +146,9 @@ bool known_readers_note(struct known_readers *readers, struct reader_name name, 
         wanted = (struct known_reader){wanted.cleared_at, stale_offset, stale_from};
     else if (known && known->stale_offset > next)
         wanted = (struct known_reader){wanted.cleared_at, known->stale_offset, known->stale_from};
+    wanted.is_unheard = name.kind == READER_UNHEARD && (!known || known->is_unheard);
     if (known && known->stale_offset == wanted.stale_offset &&
+        known->is_unheard == wanted.is_unheard &&
         reuse_noted_since(readers->reuses, name.position.topic, known->cleared_at) == NO_REUSE)
         return true;
     stage(readers, name, wanted);
@@ -167,12 +176,12 @@ static bool has_left(const struct known_readers *readers, struct bytes key,
                      const struct known_reader *known)
 {
     (void)known;
-    struct bytes client_id = key;
-    struct bytes parts[3];
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        bytes_split(&client_id, '@', &parts[i]);
+    struct position position = position_of_key(key);
+    struct reader_key room;
+    struct bytes client_id = bytes_after(key, key_of(position, NO_BYTES, &room).size);
     const struct client_registry *consumers = clients_consumers(readers->clients);
-    return client_id.size && !table_get(client_registry_members(consumers, parts[1]), client_id);
+    return client_id.size &&
+           !table_get(client_registry_members(consumers, position.group), client_id);
 }
 
 static size_t remove_some(struct known_readers *readers, size_t most,

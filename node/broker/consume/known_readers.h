@@ -31,6 +31,8 @@ struct known_reader {
      * broadcasting consumer never lowers the offset in its file, and restarts from there. */
     uint64_t stale_offset;
     uint64_t stale_from;
+    /* It was noted before any heartbeat, so the next pull may be another broadcasting client's. */
+    bool is_unheard;
 };
 
 struct known_readers;
@@ -46,6 +48,8 @@ struct reader_name name_reader(const struct clients *clients, struct client_sess
 /* NULL for a newcomer. */
 const struct known_reader *known_readers_find(const struct known_readers *readers,
                                               struct reader_name name);
+/* Whether it is known, and by more than a pull that came before any heartbeat. */
+bool known_readers_vouch_for(const struct known_readers *readers, struct reader_name name);
 /* Whether it is known by its own client id, and not only by its group. */
 bool known_readers_have_client(const struct known_readers *readers, struct reader_name name);
 /* Then one that is not found may have been forgotten, or have found no room. */

@@ -62,6 +62,17 @@ void progress_commit(struct progress *progress, struct position position, int64_
         offsets_commit(progress->metadata->offsets, position, offset);
 }
 
+/* The next pull commits again, so one that cannot be checked now is left out. */
+void progress_commit_if_safe(struct progress *progress, const struct caller *caller,
+                             struct position position, int64_t offset)
+{
+    struct offset_commit commit = {position, offset};
+    struct read_miss miss;
+    uint64_t safe = 0;
+    if (rewinds_check_commit(progress->rewinds, caller, &commit, true, &safe, &miss) == OFFSET_GOOD)
+        progress_commit(progress, position, offset);
+}
+
 void progress_reset(struct progress *progress, struct position position, int64_t offset)
 {
     offsets_commit(progress->metadata->offsets, position, offset);
@@ -159,9 +170,9 @@ struct cold_commit {
 /* A query may overtake a commit that waits for the disk, and must not hear that there is none. */
 static void start_at_oldest(struct progress *progress, struct position position)
 {
-    struct queue *queue =
-        store_find_queue(progress->journal->store, position.topic, position.queue_id);
-    progress_commit(progress, position, (int64_t)queue_min_offset(queue));
+    if (offsets_get(progress->metadata->offsets, position) == NO_OFFSET)
+        progress_commit(progress, position,
+                        (int64_t)queue_min_offset(queue_at(progress->journal, position)));
 }
 
 static void resume_commit(void *arg)
@@ -189,10 +200,8 @@ void progress_serve_commit(struct progress *progress, const struct caller *calle
     uint64_t safe = 0;
     enum offset_verdict verdict =
         rewinds_check_commit(progress->rewinds, caller, commit, is_push, &safe, &miss);
-    int64_t committed = offsets_get(progress->metadata->offsets, commit->position);
     if (verdict == OFFSET_COLD) {
-        if (committed == NO_OFFSET)
-            start_at_oldest(progress, commit->position);
+        start_at_oldest(progress, commit->position);
         struct cold_commit *cold = NEW(struct cold_commit);
         *cold = (struct cold_commit){progress, *caller, *commit, done, arg};
         store_load(progress->journal->store, &miss, resume_commit, cold);
@@ -200,7 +209,7 @@ void progress_serve_commit(struct progress *progress, const struct caller *calle
     }
     if (verdict == OFFSET_STALE) {
         /* It has come at least this far. A group with no offset might start at the queue's end. */
-        if ((int64_t)safe > committed)
+        if ((int64_t)safe > offsets_get(progress->metadata->offsets, commit->position))
             progress_commit(progress, commit->position, (int64_t)safe);
         refuse(&refusal, REASON_STALE_OFFSET,
                "offset %lld may date from before this queue's offsets were used again; pull from "
@@ -240,7 +249,7 @@ bool progress_find_start(const struct progress *progress, struct position positi
                          struct read_miss *miss)
 {
     struct store *store = progress->journal->store;
-    struct queue *queue = store_find_queue(store, position.topic, position.queue_id);
+    struct queue *queue = queue_at(progress->journal, position);
     bool young = false;
     if (queue_is_young(store, queue, &young, miss) == READ_COLD)
         return false;
@@ -278,15 +287,13 @@ void progress_serve_query(struct progress *progress, struct position position, b
         done(arg, NO_OFFSET, &refusal);
         return;
     }
-    struct store *store = progress->journal->store;
-    struct queue *queue = store_find_queue(store, position.topic, position.queue_id);
     int64_t offset = offsets_get(progress->metadata->offsets, position);
     struct read_miss miss;
     if (offset == NO_OFFSET && or_start &&
         !progress_find_start(progress, position, &offset, &miss)) {
         struct cold_query *cold = NEW(struct cold_query);
         *cold = (struct cold_query){progress, position, done, arg};
-        store_load(store, &miss, resume_query, cold);
+        store_load(progress->journal->store, &miss, resume_query, cold);
         return;
     }
     if (offset != NO_OFFSET) {
@@ -294,7 +301,7 @@ void progress_serve_query(struct progress *progress, struct position position, b
         return;
     }
     if (journal_is_master(progress->journal)) {
-        if (queue)
+        if (queue_at(progress->journal, position))
             rewinds_note_new_group(progress->rewinds, position);
         refuse(&refusal, REASON_NO_OFFSET, "group %.*s has no offset for this queue",
                BYTES_ARG(position.group));

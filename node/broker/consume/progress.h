@@ -23,6 +23,9 @@ bool progress_check_room(const struct progress *progress, struct position positi
                          struct refusal *refusal);
 /* A consumer's commit, on a master and with checked names. It is dropped while a reset waits. */
 void progress_commit(struct progress *progress, struct position position, int64_t offset);
+/* For the offset that a push consumer's pull carries. */
+void progress_commit_if_safe(struct progress *progress, const struct caller *caller,
+                             struct position position, int64_t offset);
 /* Stages the offset, and a notice for the queue's next pull. */
 void progress_reset(struct progress *progress, struct position position, int64_t offset);
 bool progress_flush(struct progress *progress, struct refusal *refusal);

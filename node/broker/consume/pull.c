@@ -28,6 +28,7 @@ struct pull {
     bool is_look_up;
     bool has_filter;
     bool is_managed;
+    bool hides_maker;
     bool by_tags;
     int64_t subscription_version;
     struct filter *filter;
@@ -223,16 +224,11 @@ static void read_queue(struct pull *pull, struct queue *queue, const struct grou
     }
 }
 
-static void commit(struct pull *pull, int64_t offset)
+static void commit(struct pull *pull)
 {
-    struct pulls *pulls = pull->pulls;
-    struct read_miss unused; /* The next pull commits again. */
-    uint64_t safe = 0;
-    struct offset_commit wanted = {pull->position, offset};
-    if (pull->commits && journal_is_master(pulls->uses.journal) &&
-        rewinds_check_commit(progress_rewinds(pulls->uses.progress), &pull->caller, &wanted, true,
-                             &safe, &unused) == OFFSET_GOOD)
-        progress_commit(pulls->uses.progress, pull->position, offset);
+    if (pull->commits && journal_is_master(pull->pulls->uses.journal))
+        progress_commit_if_safe(pull->pulls->uses.progress, &pull->caller, pull->position,
+                                pull->consumed);
     pull->commits = false;
 }
 
@@ -241,11 +237,11 @@ static void commit(struct pull *pull, int64_t offset)
 static void send_back(struct pull *pull, uint64_t offset)
 {
     const struct pull_sources *uses = &pull->pulls->uses;
-    commit(pull, MIN_OF(pull->consumed, (int64_t)offset));
+    int64_t safe = pull->commits ? MIN_OF(pull->consumed, (int64_t)offset) : (int64_t)offset;
     /* It may have been believed until its heartbeat, and have committed meanwhile. */
     if (journal_is_master(uses->journal) &&
-        offsets_get(uses->metadata->offsets, pull->position) > (int64_t)offset)
-        progress_commit(uses->progress, pull->position, (int64_t)offset);
+        (pull->commits || offsets_get(uses->metadata->offsets, pull->position) > safe))
+        progress_commit(uses->progress, pull->position, safe);
     answer_moved(pull, offset, pull->consumed > 0 ? PULL_MOVED_BY_REWIND : PULL_REWOUND);
 }
 
@@ -267,14 +263,23 @@ static void refuse_reader(struct pull *pull)
     fail(pull, &refusal);
 }
 
+static void refuse_until_heartbeat(struct pull *pull)
+{
+    struct refusal refusal;
+    refuse(&refusal, REASON_SUBSCRIPTION_BEHIND,
+           "this offset may date from before a restore; pull again after the client's next "
+           "heartbeat");
+    fail(pull, &refusal);
+}
+
 /* False after it has taken the pull. */
 static bool need_fresh_offset(struct pull *pull)
 {
     struct pulls *pulls = pull->pulls;
     if (pull->is_look_up)
         return true;
-    struct pull_offsets offsets = {pull->next, pull->consumed, pull->deadline_ms != 0,
-                                   pull->has_filter, pull->is_managed};
+    struct pull_offsets offsets = {pull->next,       pull->consumed,   pull->deadline_ms != 0,
+                                   pull->has_filter, pull->is_managed, pull->hides_maker};
     uint64_t restart = 0;
     struct read_miss miss;
     enum offset_verdict verdict =
@@ -288,6 +293,8 @@ static bool need_fresh_offset(struct pull *pull)
         refer_to_master(pull);
     else if (verdict == OFFSET_NO_ROOM)
         refuse_reader(pull);
+    else if (verdict == OFFSET_UNHEARD)
+        refuse_until_heartbeat(pull);
     return verdict == OFFSET_GOOD;
 }
 
@@ -313,7 +320,7 @@ static void serve_allowed(struct pull *pull, const struct group *group, const st
     }
     if (!need_fresh_offset(pull))
         return;
-    commit(pull, pull->consumed);
+    commit(pull);
     if (pull->next >= min && pull->next < max && !pulls->waiting.stopped)
         read_queue(pull, queue, group, filter);
     else if (pull->next < min && may_move)
@@ -387,6 +394,7 @@ void pulls_serve(struct pulls *pulls, const struct caller *caller,
                         .is_look_up = request->is_look_up,
                         .has_filter = request->has_filter,
                         .is_managed = request->is_managed,
+                        .hides_maker = request->hides_maker,
                         .by_tags = filter_type_is_tags(request->filter.type),
                         .subscription_version = request->subscription_version,
                         .began_ns = steady_ns()};

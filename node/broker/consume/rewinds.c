@@ -31,7 +31,7 @@ static bool overshoots(const struct rewinds *rewinds, struct position position, 
     bool is_recent = doubt.recent_from != NO_REUSE;
     return journal_is_master(rewinds->uses.journal) && (is_recent || offsets.consumed > 0) &&
            (is_recent ? offsets.next : (uint64_t)offsets.consumed) >
-               queue_max_offset(queue_at(&rewinds->uses, position));
+               queue_max_offset(queue_at(rewinds->uses.journal, position));
 }
 
 /* It has sought, or has read elsewhere, maybe in a stale replica. */
@@ -132,20 +132,18 @@ static bool check_first_offset(const struct rewinds *rewinds, const struct pull_
     enum offset_verdict verdict = check_strangers_offset(&rewinds->uses, pull->name, offset,
                                                          &reader->trusted_from, pull->miss);
     reader->is_on_trust = verdict == OFFSET_STALE;
-    reader->trusted_ms = wall_ms();
     return verdict != OFFSET_COLD;
 }
 
 /* Whether the first offset was kept from earlier pulls, and not chosen. Go's pull consumer shows
  * that only by its age: one that was started after the reuse would have asked for its offset. In a
  * crowded map, any consumer may be one that was forgotten. */
-static bool kept_offset(const struct rewinds *rewinds, const struct pull_check *pull,
-                        const struct checked_reader *reader)
+static bool kept_offset(const struct rewinds *rewinds, const struct pull_check *pull)
 {
     return pull->offsets.is_managed || !may_seek(pull) || pull->name.kind == READER_BROADCASTING ||
            known_readers_are_crowded(rewinds->uses.readers) ||
            clients_subscribed_before(rewinds->uses.clients, pull->session, pull->name.position,
-                                     reader->trusted_ms - REUSE_RECENT_MS);
+                                     wall_ms() - REUSE_RECENT_MS);
 }
 
 /* A library moves on only by our answers, so its offset from before a start is no seek. This may
@@ -156,12 +154,18 @@ static enum offset_verdict check_trust(const struct rewinds *rewinds, const stru
     struct pull_offsets offsets = pull->offsets;
     if (!check_first_offset(rewinds, pull, reader))
         return OFFSET_COLD;
-    if (!reader->is_on_trust || !kept_offset(rewinds, pull, reader) ||
-        known_readers_await_heartbeat(rewinds->uses.readers, pull->name))
+    if (!reader->is_on_trust)
         return verdict;
-    reader->is_on_trust = false;
+    bool is_kept = kept_offset(rewinds, pull);
+    /* If it were served meanwhile, it would commit past the gap. */
+    if (!is_kept && offsets.hides_maker &&
+        !clients_have_member(rewinds->uses.clients, pull->session, pull->name.position.group))
+        return OFFSET_UNHEARD;
+    if (known_readers_await_heartbeat(rewinds->uses.readers, pull->name))
+        return verdict;
+    reader->is_on_trust = !is_kept && pull->name.kind == READER_UNHEARD;
     uint64_t next = verdict == OFFSET_STALE ? *pull->restart : offsets.next;
-    if (next <= reader->trusted_from ||
+    if (!is_kept || next <= reader->trusted_from ||
         known_readers_have_client(rewinds->uses.readers, pull->name) ||
         chose_offset(rewinds, pull->session, pull->name.position, offsets.next, may_seek(pull)))
         return verdict;
@@ -176,7 +180,7 @@ static bool note_safe(const struct rewinds *rewinds, const struct pull_check *pu
 {
     return pull->offsets.consumed <= 0 && pull->name.kind != READER_OF_PUSH_GROUP &&
            journal_is_master(rewinds->uses.journal) &&
-           queue_max_offset(queue_at(&rewinds->uses, pull->name.position)) > 0 &&
+           queue_max_offset(queue_at(rewinds->uses.journal, pull->name.position)) > 0 &&
            known_readers_note(rewinds->uses.readers, pull->name, pull->offsets.next, stale_offset,
                               stale_from);
 }
@@ -196,7 +200,7 @@ static bool forget_push_group(const struct rewinds *rewinds, struct reader_name 
 static bool may_be_deleted_queue(const struct rewinds *rewinds, struct position position)
 {
     struct reuse deletion = reuse_of_topic(rewinds->uses.reuses, position.topic);
-    struct queue *queue = queue_at(&rewinds->uses, position);
+    struct queue *queue = queue_at(rewinds->uses.journal, position);
     uint64_t max = queue_max_offset(queue);
     uint64_t first_new = 0;
     struct read_miss unused;
@@ -236,7 +240,8 @@ static enum offset_verdict check_reader(const struct rewinds *rewinds,
         verdict = check_trust(rewinds, pull, &checked, verdict);
     if (verdict == OFFSET_STALE && only_master_may_send_back(rewinds, pull))
         return OFFSET_FOR_MASTER;
-    *reader = checked;
+    if (verdict != OFFSET_UNHEARD)
+        *reader = checked;
     return verdict;
 }
 
@@ -335,21 +340,16 @@ enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct c
     return verdict;
 }
 
-void rewinds_note_query(struct rewinds *rewinds, struct client_session *session,
-                        struct position position)
-{
-    struct checked_reader *reader = checked_readers_find(
-        &rewinds->checked, session, position, doubt_about(rewinds->uses.reuses, position.topic));
-    if (reader)
-        reader->is_on_trust = false;
-}
-
 void rewinds_note_new_group(struct rewinds *rewinds, struct position position)
 {
+    struct known_readers *readers = rewinds->uses.readers;
     struct reader_name name = {READER_UNHEARD, position};
-    if (strangers_are_doubted(&rewinds->uses, position.topic) &&
-        !known_readers_find(rewinds->uses.readers, name))
-        known_readers_note(rewinds->uses.readers, name, 0, 0, 0);
+    if (!strangers_are_doubted(&rewinds->uses, position.topic) ||
+        known_readers_await_heartbeat(readers, name) || known_readers_vouch_for(readers, name))
+        return;
+    /* Only a clustering consumer asks. */
+    name.kind = READER_OF_PULL_GROUP;
+    known_readers_note(readers, name, 0, 0, 0);
 }
 
 void rewinds_note_served(struct rewinds *rewinds, struct client_session *session,
@@ -368,7 +368,7 @@ void rewinds_note_answer(struct rewinds *rewinds, const struct caller *caller,
 {
     struct position position = {queue.topic, .queue_id = queue.queue_id};
     struct doubt doubt = doubt_about(rewinds->uses.reuses, position.topic);
-    if (doubt_exists(doubt) && queue_at(&rewinds->uses, position) && !caller->is_forwarded)
+    if (doubt_exists(doubt) && queue_at(rewinds->uses.journal, position) && !caller->is_forwarded)
         told_offsets_note(rewinds->told, caller->session, position, offset, is_start);
 }
 

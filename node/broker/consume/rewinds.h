@@ -22,6 +22,7 @@ struct pull_offsets {
     bool waits;
     bool has_filter; /* Only push consumers leave it to their heartbeats. */
     bool is_managed;
+    bool hides_maker;
 };
 /* For OFFSET_STALE, *restart is where the consumer must go on. */
 enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_session *session,
@@ -32,9 +33,6 @@ enum offset_verdict rewinds_check_pull(struct rewinds *rewinds, struct client_se
 enum offset_verdict rewinds_check_commit(struct rewinds *rewinds, const struct caller *caller,
                                          const struct offset_commit *commit, bool is_push,
                                          uint64_t *safe, struct read_miss *miss);
-/* A consumer that asks for its group's offset has none of its own. */
-void rewinds_note_query(struct rewinds *rewinds, struct client_session *session,
-                        struct position position);
 /* On a master that tells a group that it has no offset. Whichever it then takes is a fresh one. */
 void rewinds_note_new_group(struct rewinds *rewinds, struct position position);
 void rewinds_note_served(struct rewinds *rewinds, struct client_session *session,

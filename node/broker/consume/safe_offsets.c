@@ -7,7 +7,7 @@ static enum offset_verdict check_offset(const struct rewind_sources *uses, struc
                                         uint64_t from, uint64_t offset, uint64_t *safe,
                                         struct read_miss *miss)
 {
-    struct queue *queue = queue_at(uses, position);
+    struct queue *queue = queue_at(uses->journal, position);
     uint64_t low = queue_min_offset(queue);
     uint64_t max = queue_max_offset(queue);
     int64_t committed = offsets_get(uses->offsets, position);
@@ -24,7 +24,7 @@ static enum offset_verdict check_offset(const struct rewind_sources *uses, struc
 static bool find_uncommitted(const struct rewind_sources *uses, struct position position,
                              uint64_t committed, uint64_t *from, struct read_miss *miss)
 {
-    struct queue *queue = queue_at(uses, position);
+    struct queue *queue = queue_at(uses->journal, position);
     struct queue_entry last;
     size_t count = 0;
     enum read_status status = READ_GONE;
@@ -88,7 +88,7 @@ enum offset_verdict check_held_offset(const struct rewind_sources *uses, struct 
 
 static bool is_stranger(const struct rewind_sources *uses, struct reader_name name)
 {
-    return !known_readers_find(uses->readers, name) &&
+    return !known_readers_vouch_for(uses->readers, name) &&
            !(name.kind == READER_OF_PUSH_GROUP &&
              offsets_get(uses->offsets, name.position) != NO_OFFSET) &&
            !CONSUME_WEAKENED(WEAK_TRUST_AFTER_STARTS);

@@ -15,17 +15,18 @@ struct rewind_sources {
     struct known_readers *readers;
 };
 
-static inline struct queue *queue_at(const struct rewind_sources *uses, struct position position)
+static inline struct queue *queue_at(const struct journal *journal, struct position position)
 {
-    return store_find_queue(uses->journal->store, position.topic, position.queue_id);
+    return store_find_queue(journal->store, position.topic, position.queue_id);
 }
 
 enum offset_verdict {
     OFFSET_GOOD,
     OFFSET_STALE,
     OFFSET_COLD, /* Load what it missed, and ask again. */
-    /* These two are for pulls only. */
+    /* These are for pulls only. */
     OFFSET_FOR_MASTER, /* Only the master can serve it safely. */
+    OFFSET_UNHEARD,    /* Only its heartbeat can tell. */
     OFFSET_NO_ROOM,    /* It is stale, and sending it back could not be remembered. */
 };
 

@@ -20,7 +20,9 @@ struct position position_of_key(struct bytes key)
     int64_t queue_id = 0;
     bytes_split(&key, '@', &position.topic);
     bytes_split(&key, '@', &position.group);
-    bytes_to_int(key, &queue_id);
+    struct bytes digits = NO_BYTES;
+    bytes_split(&key, '@', &digits);
+    bytes_to_int(digits, &queue_id);
     position.queue_id = (int32_t)queue_id;
     return position;
 }

@@ -22,7 +22,7 @@ struct position_key {
 
 /* Borrows room. Names too long to be valid give NO_BYTES, which no table holds. */
 struct bytes position_key(struct position position, struct position_key *room);
-/* Borrows key. */
+/* Borrows key, which may go on after another "@". */
 struct position position_of_key(struct bytes key);
 
 /* A walk over the keys of a topic, of a group, or of all, in a map whose keys begin with a

@@ -6,7 +6,7 @@ import socket
 import time
 
 import pytest
-from harness import Request, Response, holds_for, wait_until
+from harness import Refused, Request, Response, holds_for, wait_until
 from harness.cluster import wait_writable
 from harness.drivers import GO, JAVA_4, JAVA_5
 from harness.features import pop
@@ -116,6 +116,16 @@ def test_a_seek_that_asks_for_no_bounds_works_when_it_insists(cluster):
     later = send(master, "later", 20)
     tries = [master.client.pull(TOPIC, 0, 25, GROUP, wait_ms=1) for _ in range(3)]
     assert [pulled.bodies for pulled in tries] == [[], [], later[15:]]
+
+
+def test_an_unknown_go_consumer_is_not_served_before_its_heartbeat(cluster):
+    master = promote_behind(cluster, lambda node: None)
+    send(master, "later", 20)
+    with master.connect(language="GO") as client:
+        with pytest.raises(Refused, match="after the client's next heartbeat"):
+            client.pull(TOPIC, 0, 15, GROUP, wait_ms=1)
+        client.heartbeat("c1", GROUP, {TOPIC: "*"})
+        assert client.pull(TOPIC, 0, 15, GROUP, wait_ms=1).next_offset == 10
 
 
 def test_a_consumer_that_pulls_one_message_at_a_time_is_sent_back_too(cluster):

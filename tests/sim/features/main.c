@@ -116,6 +116,7 @@ int main(void)
         cmocka_unit_test(no_deletion_is_forgotten_however_many_follow),
         cmocka_unit_test(a_strangers_commit_hides_nothing_from_the_next_member),
         cmocka_unit_test(a_pull_consumer_that_ran_before_the_start_is_not_seeking),
+        cmocka_unit_test(a_pull_before_the_heartbeat_vouches_for_nobody),
         cmocka_unit_test(a_full_map_trusts_no_stranger_and_forgets_only_those_that_left),
         cmocka_unit_test(a_late_heartbeat_sends_nobody_back_a_second_time),
         cmocka_unit_test(a_commit_before_the_heartbeat_does_not_make_a_group_a_stranger),

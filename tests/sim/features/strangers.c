@@ -250,31 +250,114 @@ void a_commit_before_the_heartbeat_does_not_make_a_group_a_stranger(void **state
     pair_destroy(&pair);
 }
 
-/* As Go's pull consumer does, whose heartbeat may come after its pull and its commit. */
-static int64_t pull_with_age(int64_t age_ms, int64_t *group_offset)
+/* Go's pull consumer, which holds offset 7. */
+struct poller {
+    struct pair pair;
+    int64_t offset;
+    int64_t lowest_served;
+};
+
+static void poller_answered(struct pair *pair, int number, const struct sim_answer *answer)
 {
-    static struct pair pair;
-    create_with_old_start(&pair);
-    int64_t version = (wall_ms() - age_ms) * NS_PER_MS;
-    assert_int_equal(pull_one(&pair, &pair.master->usual, 7), 8);
-    commit_as(&pair, GROUP, 8);
-    time_leap(2 * REUSE_RECENT_MS);
-    introduce(&pair, &pair.master->usual, 0, (struct consumer_style){CONSUMER_PULLS, false, ""},
-              version);
-    pull_one(&pair, &pair.master->usual, 8);
-    *group_offset = committed(&pair, GROUP);
-    pair_destroy(&pair);
-    return next_offset;
+    (void)number;
+    struct poller *poller = CONTAINER_OF(pair, struct poller, pair);
+    if (!answer->ok) {
+        assert_int_equal(answer->refusal->reason, REASON_SUBSCRIPTION_BEHIND);
+        return;
+    }
+    if (answer->pulled->count)
+        poller->lowest_served = MIN_OF(poller->lowest_served, poller->offset);
+    poller->offset = (int64_t)answer->pulled->next_offset;
+}
+
+static void poller_pull(struct poller *poller)
+{
+    struct pull_request request = {.position = {BYTES(TOPIC), BYTES(GROUP)},
+                                   .offset = (uint64_t)poller->offset,
+                                   .max_messages = 1,
+                                   .has_filter = true,
+                                   .hides_maker = true};
+    struct pair *pair = &poller->pair;
+    ask_pull((struct sim_call){pair, 0, poller_answered}, &pair->master->usual, &request);
+}
+
+static void poller_commit(struct poller *poller)
+{
+    commit_as(&poller->pair, GROUP, poller->offset);
+}
+
+static void poller_reconnect(struct poller *poller)
+{
+    broker_session_closed(poller->pair.master->broker, &poller->pair.master->usual.session);
+}
+
+static void poller_rebalance(struct poller *poller)
+{
+    poller_commit(poller);
+    ask_query_offset((struct sim_call){&poller->pair},
+                     (struct position){BYTES(TOPIC), BYTES(GROUP)});
+    poller->offset = committed(&poller->pair, GROUP);
+}
+
+static void (*const poller_steps[])(struct poller *) = {poller_pull, poller_commit,
+                                                        poller_reconnect, poller_rebalance};
+
+/* The digits of order choose three steps that come before its heartbeat. */
+static int64_t first_polled(int64_t age_ms, size_t order)
+{
+    static struct poller poller;
+    poller.offset = 7;
+    poller.lowest_served = INT64_MAX;
+    create_with_old_start(&poller.pair);
+    for (int step = 0; step < 3; step++, order /= COUNT_OF(poller_steps))
+        poller_steps[order % COUNT_OF(poller_steps)](&poller);
+    introduce(&poller.pair, &poller.pair.master->usual, 0,
+              (struct consumer_style){CONSUMER_PULLS, false, ""}, (wall_ms() - age_ms) * NS_PER_MS);
+    poller_pull(&poller);
+    poller_pull(&poller);
+    pair_destroy(&poller.pair);
+    return poller.lowest_served;
 }
 
 void a_pull_consumer_that_ran_before_the_start_is_not_seeking(void **state)
 {
     (void)state;
-    int64_t group_offset = 0;
-    assert_int_equal(pull_with_age(REUSE_RECENT_MS + 10000, &group_offset), 5);
-    assert_int_equal(group_offset, 5);
-    assert_int_equal(pull_with_age(1000, &group_offset), 9);
-    assert_int_equal(group_offset, 8);
+    size_t steps = COUNT_OF(poller_steps);
+    for (size_t order = 0; order < steps * steps * steps; order++)
+        assert_int_equal(first_polled(REUSE_RECENT_MS + 10000, order), 5);
+    assert_int_equal(first_polled(1000, 0), 7);
+}
+
+static int64_t pull_unheard(struct pair *pair, uint64_t offset)
+{
+    struct sim_session session = sim_host_connect(pair->master);
+    struct pull_request request = {.position = {BYTES(TOPIC), BYTES(GROUP)},
+                                   .offset = offset,
+                                   .max_messages = 1,
+                                   .has_filter = true,
+                                   .is_managed = true};
+    ask_pull((struct sim_call){pair, 0, pulled}, &session, &request);
+    broker_session_closed(pair->master->broker, &session.session);
+    return next_offset;
+}
+
+void a_pull_before_the_heartbeat_vouches_for_nobody(void **state)
+{
+    (void)state;
+    static struct pair pair;
+    create_with_old_start(&pair);
+    assert_int_equal(pull_unheard(&pair, 5), 6);
+    assert_int_equal(pull_unheard(&pair, 8), 5);
+    assert_int_equal(pull_one(&pair, &pair.master->usual, 7), 8);
+    pull_as_broadcaster(&pair, 0, 8);
+    assert_int_equal(next_offset, 5);
+    pair_destroy(&pair);
+
+    create_with_old_start(&pair);
+    introduce(&pair, &pair.master->usual, 0, (struct consumer_style){CONSUMER_PULLS, false, ""}, 0);
+    assert_int_equal(pull_one(&pair, &pair.master->usual, 7), 8);
+    assert_int_equal(pull_unheard(&pair, 8), 9);
+    pair_destroy(&pair);
 }
 
 void a_full_map_trusts_no_stranger_and_forgets_only_those_that_left(void **state)
