@@ -1,5 +1,9 @@
 /* Scans a JSON header where it lies. An unescaped string is never longer than its escaped form, so
  * it is written over it. */
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include "common/json.h"
 #include "common/remoting/header.h"
 
@@ -23,9 +27,18 @@ static inline uint8_t *expect(uint8_t *at, const uint8_t *end, char wanted)
     return at < end && *at == (uint8_t)wanted ? at + 1 : NULL;
 }
 
-/* The next quote or backslash, or end. Looks at eight bytes at a time. */
+/* The next quote or backslash, or end. Looks at many bytes at a time. */
 static inline uint8_t *find_special(uint8_t *at, const uint8_t *end)
 {
+#ifdef __SSE2__
+    for (; end - at >= 16; at += 16) {
+        __m128i block = _mm_loadu_si128((const void *)at);
+        int hits = _mm_movemask_epi8(_mm_or_si128(_mm_cmpeq_epi8(block, _mm_set1_epi8('"')),
+                                                  _mm_cmpeq_epi8(block, _mm_set1_epi8('\\'))));
+        if (hits)
+            return at + __builtin_ctz((unsigned)hits);
+    }
+#endif
     for (; end - at >= 8; at += 8) {
         uint64_t word;
         memcpy(&word, at, sizeof word);

@@ -29,9 +29,25 @@ bool parse_origin(struct bytes text, struct host *host)
     return true;
 }
 
+bool frame_has_forwarding_fields(const struct frame *frame)
+{
+    for (size_t i = 0; i < frame->field_count; i++) {
+        struct bytes key = frame->fields[i].key;
+        if (bytes_equal(key, BYTES(FORWARDED_FOR)) || bytes_equal(key, BYTES(FORWARD_ID)))
+            return true;
+    }
+    return false;
+}
+
+struct bytes request_forward_id(const struct request *request)
+{
+    return request->has_forwarding_fields ? frame_field(&request->frame, FORWARD_ID) : NO_BYTES;
+}
+
 bool request_was_forwarded(const struct request *request)
 {
-    return frame_field(&request->frame, FORWARDED_FOR).data != NULL;
+    return request->has_forwarding_fields &&
+           frame_field(&request->frame, FORWARDED_FOR).data != NULL;
 }
 
 struct host request_origin(const struct request *request)

@@ -15,10 +15,14 @@
 #define FORWARDING_FIELDS 4
 struct bytes format_origin(const struct host *host, char room[FORWARDED_FOR_MAX_BYTES]);
 bool parse_origin(struct bytes text, struct host *host);
+/* Whether it has either of the two. */
+bool frame_has_forwarding_fields(const struct frame *frame);
 bool request_was_forwarded(const struct request *request);
 /* Where the client is, also when another node forwarded its request. */
 struct host request_origin(const struct request *request);
 
+/* NO_BYTES when absent. */
+struct bytes request_forward_id(const struct request *request);
 struct bytes format_forward_id(struct forward_id id, char room[FORWARD_ID_MAX_BYTES]);
 /* Text that is absent or malformed gives no id. */
 struct forward_id parse_forward_id(struct bytes text);

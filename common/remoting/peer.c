@@ -10,6 +10,7 @@
 #include "common/net/tls/tls.h"
 #include "common/remoting/auditor.h"
 #include "common/remoting/framing.h"
+#include "common/remoting/origin.h"
 #include "common/remoting/waiting.h"
 
 void peer_pin(struct peer *peer)
@@ -145,6 +146,7 @@ static void take_request(struct peer *peer, struct request *request)
     request->to = (struct reply_to){peer, frame->opaque, frame->binary,
                                     (frame->flags & FRAME_ONEWAY) != 0, refusal_style_for(frame)};
     request->is_authenticated = false;
+    request->has_forwarding_fields = frame_has_forwarding_fields(frame);
     request->kept = false;
     const struct route *route = server_route(server, &request->frame);
     if (!route && server->refusal) {

@@ -20,6 +20,7 @@ struct request *request_keep(struct request *request)
     kept->type = request->type;
     kept->module = request->module;
     kept->is_authenticated = request->is_authenticated;
+    kept->has_forwarding_fields = request->has_forwarding_fields;
     kept->kept = true;
     waiting_begin(kept);
     return kept;

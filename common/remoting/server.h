@@ -58,7 +58,8 @@ struct request {
     struct reply_to to;
     const struct request_type *type;
     void *module;
-    bool is_authenticated; /* The gate has checked the account that its AccessKey names. */
+    bool is_authenticated;      /* The gate has checked the account that its AccessKey names. */
+    bool has_forwarding_fields; /* False spares the usual request several searches. */
     bool kept;
     size_t charged_bytes; /* Set once kept. */
 };

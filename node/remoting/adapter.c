@@ -59,4 +59,5 @@ void remoting_serve(struct remoting *remoting, struct server *server)
 void remoting_release(struct remoting *remoting)
 {
     send_free(&remoting->send);
+    free_spare_receipts(remoting);
 }

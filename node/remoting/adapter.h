@@ -17,6 +17,8 @@ struct remoting {
     const struct registration *registration;
 
     struct send send; /* Used again by each one. */
+    struct receipt *spare_receipts;
+    size_t spare_count;
 };
 
 /* The adapter must stay in place until the server is freed. */

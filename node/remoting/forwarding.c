@@ -110,6 +110,7 @@ static void serve_here(struct waiting_call *call, struct forward_id id)
     char digits[FORWARD_ID_MAX_BYTES];
     struct request copy = *request;
     copy.frame = number_frame(request->frame, id, fields, digits);
+    copy.has_forwarding_fields = frame_has_forwarding_fields(&copy.frame);
     copy.kept = false;
     /* The copy is answered in its place, and each answer lets go of the peer. */
     peer_pin(copy.to.peer);
@@ -173,7 +174,7 @@ static bool gate(void *arg, struct request *request)
         return false;
     unsigned traits = traits_of(request->type) | (is_forwarded ? CALL_WAS_FORWARDED : 0);
     /* No client's signature covers the number, and made-up ones would push out the true ones. */
-    if (!is_forwarded && traits & CALL_APPENDS && frame_field(&request->frame, FORWARD_ID).data) {
+    if (!is_forwarded && traits & CALL_APPENDS && request_forward_id(request).data) {
         reply_error(request, RES_NO_PERMISSION,
                     "no permission: only a node that forwards a request may give it " FORWARD_ID);
         return false;

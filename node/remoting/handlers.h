@@ -6,6 +6,7 @@
 #include "node/remoting/replies.h"
 
 void handle_send(void *module, struct request *request);
+void free_spare_receipts(struct remoting *remoting);
 void handle_reply(void *module, struct request *request);
 void handle_end_transaction(void *module, struct request *request);
 void handle_resume_transaction(void *module, struct request *request);

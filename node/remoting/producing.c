@@ -5,11 +5,18 @@
 #include "node/remoting/send_frame.h"
 #include "node/remoting/throttling.h"
 
+/* Receipts are used again, since hundreds are freed at once and malloc caches only a few. One
+ * message's id and token fit the usual size. */
+#define USUAL_TEXT_BYTES 128
+#define SPARE_RECEIPTS_MAX 4096
+
 /* The answer to a send, while it waits for group commit. */
 struct receipt {
     struct send_waiter waiter;
     struct reply_to to;
-    const struct remoting *remoting;
+    struct remoting *remoting;
+    struct receipt *next_spare;
+    bool has_usual_size;
     int64_t began_ns;
     uint64_t queue_offset;
     int32_t queue_id;
@@ -19,6 +26,34 @@ struct receipt {
     size_t token_size;
     char text[]; /* The message ids, then the token. */
 };
+
+static struct receipt *new_receipt(struct remoting *remoting, size_t text_bytes)
+{
+    struct receipt *spare = remoting->spare_receipts;
+    if (!spare || text_bytes > USUAL_TEXT_BYTES)
+        return allocate(sizeof *spare + MAX_OF(text_bytes, USUAL_TEXT_BYTES));
+    remoting->spare_receipts = spare->next_spare;
+    remoting->spare_count--;
+    return spare;
+}
+
+static void free_receipt(struct receipt *receipt)
+{
+    struct remoting *remoting = receipt->remoting;
+    if (!receipt->has_usual_size || remoting->spare_count == SPARE_RECEIPTS_MAX) {
+        free(receipt);
+        return;
+    }
+    receipt->next_spare = remoting->spare_receipts;
+    remoting->spare_receipts = receipt;
+    remoting->spare_count++;
+}
+
+void free_spare_receipts(struct remoting *remoting)
+{
+    while (remoting->spare_receipts)
+        free(new_receipt(remoting, 0));
+}
 
 static void add_places(const struct receipt *receipt, struct fields *fields)
 {
@@ -52,16 +87,17 @@ static void answer_send(struct send_waiter *waiter, const struct refusal *doubt)
                         latency_labels_of(receipt->request_code, response.code, false),
                         receipt->began_ns);
     reply_frame(receipt->to, &response, NULL, 0);
-    free(receipt);
+    free_receipt(receipt);
 }
 
-static void await_commit(const struct remoting *remoting, struct request *request, int64_t began_ns)
+static void await_commit(struct remoting *remoting, struct request *request, int64_t began_ns)
 {
     const struct send *send = &remoting->send;
-    struct receipt *receipt =
-        allocate(sizeof *receipt + send->count * (MESSAGE_ID_MAX_BYTES + 1) + send->token.size);
+    size_t text_bytes = send->count * (MESSAGE_ID_MAX_BYTES + 1) + send->token.size;
+    struct receipt *receipt = new_receipt(remoting, text_bytes);
     *receipt = (struct receipt){.waiter.done = answer_send,
                                 .remoting = remoting,
+                                .has_usual_size = text_bytes <= USUAL_TEXT_BYTES,
                                 .began_ns = began_ns,
                                 .request_code = request->frame.code,
                                 .queue_offset = send->records[0].queue_offset,

@@ -126,23 +126,16 @@ static struct client_session *session_of(const struct remoting *remoting, struct
 
 struct caller caller_of(const struct remoting *remoting, const struct request *request)
 {
-    const struct frame *frame = &request->frame;
     struct client_session *session = session_of(remoting, request->to.peer);
-    struct caller caller = {.session = session,
-                            .origin = session->host,
-                            .request_name = request->type->name,
-                            .audit = request->to.audit};
-    /* One walk, and no more for the usual request, which has neither field. */
-    for (size_t i = 0; i < frame->field_count; i++) {
-        struct bytes key = frame->fields[i].key;
-        if (bytes_equal(key, BYTES(FORWARDED_FOR)))
-            caller.is_forwarded = true;
-        else if (bytes_equal(key, BYTES(FORWARD_ID)))
-            caller.forward_id = parse_forward_id(frame->fields[i].value);
-    }
-    if (caller.is_forwarded)
-        caller.origin = request_origin(request);
-    if (request->is_authenticated)
-        caller.account = frame_field(frame, ACCESS_KEY_FIELD);
-    return caller;
+    bool is_forwarded = request_was_forwarded(request);
+    struct bytes id = request_forward_id(request);
+    return (struct caller){.session = session,
+                           .origin = is_forwarded ? request_origin(request) : session->host,
+                           .account = request->is_authenticated
+                                          ? frame_field(&request->frame, ACCESS_KEY_FIELD)
+                                          : NO_BYTES,
+                           .request_name = request->type->name,
+                           .audit = request->to.audit,
+                           .is_forwarded = is_forwarded,
+                           .forward_id = id.data ? parse_forward_id(id) : (struct forward_id){0}};
 }
