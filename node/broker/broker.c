@@ -393,6 +393,22 @@ static bool may_put_topic(struct broker *broker, const struct caller *caller,
     return attributes_check(topic->attributes, refusal);
 }
 
+static bool put_topic(struct broker *broker, const struct caller *caller, const struct topic *topic,
+                      struct refusal *refusal)
+{
+    bool is_counted = counts_as_new(broker, caller, topic->name);
+    const struct topic *old = topics_find(broker->metadata.topics, topic->name);
+    bool existed = old != NULL;
+    struct keep_rule old_rule = existed ? old->keep : (struct keep_rule){0};
+    if (!audited_put_topic(caller->audit, broker->metadata.topics, topic, refusal))
+        return false;
+    if (is_counted)
+        topic_owners_note(broker->topic_owners, topic->name, caller->account);
+    if (existed)
+        keeper_note_rule(broker->keeper, topic->name, &old_rule);
+    return true;
+}
+
 void broker_put_topics(struct broker *broker, const struct caller *caller,
                        const struct topic *topics, size_t count, done_callback done, void *arg)
 {
@@ -404,12 +420,8 @@ void broker_put_topics(struct broker *broker, const struct caller *caller,
         new_count += ok && counts_as_new(broker, caller, topics[i].name);
     }
     ok = ok && topic_owners_check_room(broker->topic_owners, caller->account, new_count, &refusal);
-    for (size_t i = 0; ok && i < count; i++) {
-        bool is_new = counts_as_new(broker, caller, topics[i].name);
-        ok = audited_put_topic(caller->audit, broker->metadata.topics, &topics[i], &refusal);
-        if (ok && is_new)
-            topic_owners_note(broker->topic_owners, topics[i].name, caller->account);
-    }
+    for (size_t i = 0; ok && i < count; i++)
+        ok = put_topic(broker, caller, &topics[i], &refusal);
     keeper_note_changes(broker->keeper, topics, count);
     journal_finish(broker->journal, ok, &refusal, done, arg);
 }

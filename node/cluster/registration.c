@@ -23,10 +23,11 @@ struct nameserver_link {
     bool closing;
     bool calling;
     bool failing;
-    bool resting;           /* Between a failure and the next try. */
-    uint64_t sent_version;  /* What the call under way, or the last one, covers. */
-    uint64_t done_version;  /* What has been answered, or has failed. */
-    struct witness witness; /* From its last answer. */
+    bool resting;            /* Between a failure and the next try. */
+    uint64_t sent_version;   /* What the call under way, or the last one, covers. */
+    uint64_t done_version;   /* What has been answered, or has failed. */
+    uint64_t sent_fresh_end; /* In the witness of that same call. */
+    struct witness witness;  /* From its last answer. */
 };
 
 struct wait {
@@ -183,6 +184,7 @@ static void call(struct nameserver_link *link)
     link->wants_all = false;
     link->calling = true;
     link->sent_version = registration->version;
+    link->sent_fresh_end = testimony.fresh_end;
 }
 
 static void finish_waits(struct registration *registration)
@@ -386,9 +388,24 @@ struct client *registration_nameserver(const struct registration *registration)
     return NULL;
 }
 
+/* A purge changes no topic, so nothing else would bring about a call that carries the witness. */
+static void tell_of_deletions(struct registration *registration)
+{
+    uint64_t fresh_end = replica_fresh_end(registration->journal->replica);
+    bool is_news = false;
+    for (size_t i = 0; i < registration->link_count; i++)
+        is_news |= registration->links[i]->sent_fresh_end < fresh_end;
+    if (!is_news)
+        return;
+    registration->version++;
+    for (size_t i = 0; i < registration->link_count; i++)
+        registration->links[i]->wants_all |= registration->links[i]->changed_topics.count == 0;
+}
+
 void registration_when_told(struct registration *registration, void (*done)(void *arg, bool heard),
                             void *arg)
 {
+    tell_of_deletions(registration);
     struct wait *wait = NEW(struct wait);
     *wait = (struct wait){.version = registration->version, .done = done, .arg = arg};
     STAILQ_INSERT_TAIL(&registration->waits, wait, link);

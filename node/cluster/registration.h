@@ -23,7 +23,7 @@ void registration_free(struct registration *registration);
 void registration_refresh(struct registration *registration);
 /* A nameserver that has been answering, or NULL. */
 struct client *registration_nameserver(const struct registration *registration);
-/* Calls back once each nameserver has heard all that is applied by now, or has failed to answer.
- * heard is false if there are nameservers and none did. */
+/* Calls back once each nameserver has heard all that is applied by now, deletions of messages too,
+ * or has failed to answer. heard is false if there are nameservers and none did. */
 void registration_when_told(struct registration *registration, void (*done)(void *arg, bool heard),
                             void *arg);

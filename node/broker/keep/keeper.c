@@ -185,6 +185,14 @@ static void changes_applied(void *arg, const struct refusal *in_doubt)
     look_soon(keeper);
 }
 
+void keeper_note_rule(struct keeper *keeper, struct bytes name, const struct keep_rule *old)
+{
+    const struct topic *topic = topics_find(keeper->metadata->topics, name);
+    struct keep_cut cut = keep_rule_cut(old, &topic->keep, keeper_log_ms(keeper));
+    if (cut.is_shorter || cut.bytes)
+        replica_note_deletion(keeper->journal->replica);
+}
+
 void keeper_note_changes(struct keeper *keeper, const struct topic *topics, size_t count)
 {
     bool has_rule = false;

@@ -16,6 +16,9 @@ void keeper_free(struct keeper *keeper);
 
 /* fileReservedTime. */
 int64_t keeper_log_ms(const struct keeper *keeper);
+/* Right after a topic that had the old rule was put. If it now keeps less, a replica that lacks the
+ * change is stale, although the messages go only later. */
+void keeper_note_rule(struct keeper *keeper, struct bytes name, const struct keep_rule *old);
 /* After topics were put. Their attributes are the changes that were asked for. */
 void keeper_note_changes(struct keeper *keeper, const struct topic *topics, size_t count);
 /* The size as last measured. If that is stale, it is measured again in the background. */

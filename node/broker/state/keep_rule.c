@@ -54,6 +54,17 @@ int64_t keep_rule_ms(const struct keep_rule *rule, int64_t log_ms)
     return ms > log_ms ? ms : 0;
 }
 
+struct keep_cut keep_rule_cut(const struct keep_rule *old, const struct keep_rule *rule,
+                              int64_t log_ms)
+{
+    int64_t old_ms = keep_rule_ms(old, log_ms), new_ms = keep_rule_ms(rule, log_ms);
+    struct keep_cut cut = {.ms = new_ms ? new_ms : log_ms};
+    cut.is_shorter = cut.ms < (old_ms ? old_ms : log_ms);
+    if (!old->bytes || rule->bytes < old->bytes)
+        cut.bytes = rule->bytes;
+    return cut;
+}
+
 bool keep_rule_check_attribute(struct bytes key, struct bytes value, struct refusal *refusal)
 {
     static const struct {

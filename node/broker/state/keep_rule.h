@@ -30,5 +30,14 @@ void keep_rule_write(const struct keep_rule *rule, struct buffer *out);
 struct keep_rule keep_rule_changed(const struct keep_rule *old, struct bytes attributes);
 /* The time that applies, or 0 for the log's. */
 int64_t keep_rule_ms(const struct keep_rule *rule, int64_t log_ms);
+
+/* How one rule keeps less than another. */
+struct keep_cut {
+    bool is_shorter;
+    int64_t ms;    /* The new time, which may be the log's. */
+    int64_t bytes; /* The new limit if it is lower, and otherwise 0. */
+};
+struct keep_cut keep_rule_cut(const struct keep_rule *old, const struct keep_rule *rule,
+                              int64_t log_ms);
 /* For a key that starts with KEEP_ATTRIBUTE_PREFIX. */
 bool keep_rule_check_attribute(struct bytes key, struct bytes value, struct refusal *refusal);

@@ -31,6 +31,9 @@ struct admin {
 
 /* The one in the field "topic". NULL after it has answered. */
 const struct topic *need_named_topic(const struct admin *admin, struct request *request);
+/* A done_callback for a kept request that changes routes or deletes messages. It answers only once
+ * the nameservers know, as they tell a slave that was down what it must not serve. */
+void reply_once_registered(void *arg, const struct refusal *refusal);
 /* For a row with REQUEST_LISTS_GROUPS: whether the answer must leave out others' groups. */
 bool sees_only_own_groups(const struct admin *admin, const struct request *request);
 void reply_with_own_groups(const struct admin *admin, struct request *request);

@@ -96,11 +96,10 @@ static bool wish_of_changes(const struct admin *admin, const struct topic *topic
     if (!attributes_preview_keep(topic, changes, &rule, refusal))
         return false;
     int64_t log_ms = keeper_log_ms(keeper_of(admin));
-    int64_t old_ms = keep_rule_ms(&topic->keep, log_ms), new_ms = keep_rule_ms(&rule, log_ms);
-    if ((new_ms ? new_ms : log_ms) < (old_ms ? old_ms : log_ms))
-        wish->before_ms = wall_ms() - (new_ms ? new_ms : log_ms);
-    if (!topic->keep.bytes || rule.bytes < topic->keep.bytes)
-        wish->max_bytes = rule.bytes;
+    struct keep_cut cut = keep_rule_cut(&topic->keep, &rule, log_ms);
+    if (cut.is_shorter)
+        wish->before_ms = wall_ms() - cut.ms;
+    wish->max_bytes = cut.bytes;
     return true;
 }
 
@@ -164,7 +163,7 @@ static void handle_purge(void *module, struct request *request)
                              json_count(list)};
     struct caller caller = caller_of(admin->remoting, request);
     if (as_of > 0 && plan.count <= TOPIC_MAX_QUEUES && read_floors(list, floors))
-        broker_purge_topic(admin->remoting->broker, &caller, &plan, reply_with_status, request);
+        broker_purge_topic(admin->remoting->broker, &caller, &plan, reply_once_registered, request);
     else
         reply_error(request, RES_INVALID_PARAMETER,
                     "a purge needs asOf, and a queueId and a floor for each queue");

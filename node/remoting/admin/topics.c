@@ -2,24 +2,25 @@
 #include "common/memory.h"
 #include "node/remoting/admin/admin.h"
 
-static void answer_routed(void *arg, bool heard)
+static void answer_told(void *arg, bool heard)
 {
     if (heard)
         reply_ok(arg);
     else
-        reply_error(arg, RES_SYSTEM_ERROR,
-                    "the change is stored, but no nameserver has answered this node, so routes do "
-                    "not show it yet; check its namesrvAddr");
+        reply_error(
+            arg, RES_SYSTEM_ERROR,
+            "the change is stored, but no nameserver has answered this node, so clients and "
+            "absent slaves may not hear of it yet; check its namesrvAddr");
 }
 
-static void await_routes(void *arg, const struct refusal *refusal)
+void reply_once_registered(void *arg, const struct refusal *refusal)
 {
     struct request *request = arg;
     const struct admin *admin = request->module;
     if (refusal)
         reply_refusal(request, refusal);
     else
-        registration_when_told(admin->registration, answer_routed, request);
+        registration_when_told(admin->registration, answer_told, request);
 }
 
 static void handle_put(void *module, struct request *request)
@@ -40,7 +41,7 @@ static void handle_put(void *module, struct request *request)
 
     struct caller caller = caller_of(admin->remoting, request);
     topic.attributes = frame_field(frame, "attributes");
-    broker_put_topics(admin->remoting->broker, &caller, &topic, 1, await_routes, request);
+    broker_put_topics(admin->remoting->broker, &caller, &topic, 1, reply_once_registered, request);
 }
 
 /* A key has its sign, as in a single change, or none, as in an exported topic. */
@@ -108,7 +109,8 @@ static void handle_put_list(void *module, struct request *request)
     } else {
         request = request_keep(request);
         struct caller caller = caller_of(admin->remoting, request);
-        broker_put_topics(admin->remoting->broker, &caller, topics, count, await_routes, request);
+        broker_put_topics(admin->remoting->broker, &caller, topics, count, reply_once_registered,
+                          request);
     }
     for (size_t i = 0; i < count; i++)
         buffer_free(&changes[i]);
@@ -147,7 +149,7 @@ static void handle_delete(void *module, struct request *request)
     request = request_keep(request);
     struct caller caller = caller_of(admin->remoting, request);
     broker_delete_topic(admin->remoting->broker, &caller, frame_field(&request->frame, "topic"),
-                        await_routes, request);
+                        reply_once_registered, request);
 }
 
 const struct topic *need_named_topic(const struct admin *admin, struct request *request)

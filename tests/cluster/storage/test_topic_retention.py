@@ -15,6 +15,7 @@ from harness.web import Metrics
 
 TOPIC = "Orders"
 HOUR_MS = 3_600_000
+PLAN_PURGE, PURGE_TOPIC = 9471, 9472
 QUICK = {"cleanResourceInterval": 20}
 
 
@@ -275,6 +276,54 @@ def test_a_slave_that_was_down_does_not_serve_what_an_operator_has_deleted(clust
     master.start()
     wait_until(lambda: len(slave.client.pull(TOPIC, 0, 2, GROUP, wait_ms=1).bodies) == 2)
     assert first_bodies(slave) == []
+
+
+def shorten_by_attribute(cluster, master):
+    """As mqadmin does. Nothing is old enough to go yet, so only the rule's record can count."""
+    master.client.create_topic(TOPIC, 4, attributes="+reserve.time=100")
+
+
+@pytest.mark.parametrize(
+    "delete",
+    [
+        lambda cluster, _: cluster.cli(*PURGE),
+        lambda cluster, _: cluster.cli(*LIMIT),
+        shorten_by_attribute,
+    ],
+    ids=["purge", "lower limit", "shorter time"],
+)
+def test_the_witness_knows_of_a_deletion_once_that_is_answered(cluster, delete):
+    master, slave = nodes = cluster.group(role="ASYNC_MASTER")
+    cluster.cli("topic", "create", TOPIC, "--queues", 4, "--keep", "30d")
+    master.client.send_many(TOPIC, [bytes(10_000)] * 4)
+    wait_settled(cluster, nodes)
+    slave.stop()
+    delete(cluster, master)
+    master.kill()
+    slave.start()
+    wait_until(lambda: "serves no consumers" in slave.log(), "the slave to hear of it")
+    assert first_bodies(slave) == []
+
+
+def test_a_purge_fails_if_no_nameserver_hears_of_it(cluster, node):
+    node.client.send_many(TOPIC, "abc")
+    fields = {"topic": TOPIC, "queueId": 0, "beforeOffset": 2}
+    plan = node.client.call(PLAN_PURGE, fields).ok().json()
+    cluster.nameservers[0].kill()
+    assert "no nameserver has answered" in node.client.call(PURGE_TOPIC, fields, body=plan).remark
+    assert node.client.min_offset(TOPIC) == 2
+
+
+def test_a_slave_that_has_only_missed_a_longer_retention_serves_on(cluster):
+    master, slave = nodes = cluster.group(role="ASYNC_MASTER")
+    master.client.send(TOPIC, "a")
+    wait_settled(cluster, nodes)
+    slave.stop()
+    cluster.cli("topic", "create", TOPIC, "--keep", "30d")
+    cluster.cli("topic", "create", "Brief", "--keep", "1h")
+    master.kill()
+    slave.start()
+    wait_until(lambda: first_bodies(slave) == [b"a"], "the slave to hear the witness")
 
 
 def test_a_slave_that_has_only_missed_routine_expiry_serves_on(cluster):
