@@ -126,6 +126,17 @@ static bool park(struct delay *delay, struct record *record, int64_t *due_ms,
            (*due_ms == 0 || park_until(delay, record, *due_ms, refusal));
 }
 
+/* A recall cancels later copies too, so an acknowledgement would promise what never comes. A
+ * one-way send gets no promise, and nobody would repeat it after a refusal. */
+static bool check_not_recalled(struct delay *delay, const struct send *send,
+                               struct refusal *refusal)
+{
+    if (timers_is_recalled(delay->timers, &send->records[0]))
+        return refuse(refusal, REASON_BAD_DELAY,
+                      "a message with this id and delivery time was recalled; change either");
+    return send->pace == PACE_ONE_WAY || timers_check_loaded(delay->timers, refusal);
+}
+
 bool delay_park(struct delay *delay, struct send *send, struct refusal *refusal)
 {
     struct record *record = &send->records[0];
@@ -134,10 +145,8 @@ bool delay_park(struct delay *delay, struct send *send, struct refusal *refusal)
         return false;
     if (handle.due_ms == 0 || bytes_start_with(handle.topic, BYTES(RETRY_PREFIX)))
         return true;
-    /* A recall cancels later copies too, so an acknowledgement would promise what never comes. */
-    if (!send->is_resent && timers_is_recalled(delay->timers, record))
-        return refuse(refusal, REASON_BAD_DELAY,
-                      "a message with this id and delivery time was recalled; change either");
+    if (!send->is_resent && !check_not_recalled(delay, send, refusal))
+        return false;
     handle.broker_name = bytes_of(delay->recalls.broker_name);
     handle.unique_key = properties_get(record->properties, BYTES("UNIQ_KEY"));
     handle.last_move = timer_moves_last(delay->moves);

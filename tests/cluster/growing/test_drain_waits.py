@@ -1,8 +1,10 @@
 """What a drain must not take for empty, and what an interrupted one leaves."""
 
 from harness import wait_until
+from harness.client import now_ms
+from harness.codes import Request
 from harness.faults import Disk
-from harness.groups import wait_settled
+from harness.groups import bodies, wait_settled
 from harness.growing import QUICK, send_far, start, timers
 
 MOVE = 9421
@@ -55,3 +57,18 @@ def test_doctor_names_timers_that_a_killed_drain_holds(cluster):
     assert "delivers no timer" in findings()
     cluster.cli("broker", "add", "a")
     assert "delivers no timer" not in findings()
+
+
+def test_a_timer_that_moves_is_not_cancelled_by_a_recall_in_its_new_group(cluster):
+    """The producer recalled it in one group, and its second send went to the other."""
+    a, b = start(cluster, "a"), cluster.node(brokerName="b", start=False)
+    disk = Disk(b)
+    b.start().wait_for_log("now writes record format")
+    cluster.cli("topic", "create", "Later", "--queues", 1)
+    same = {"UNIQ_KEY": "k", "TIMER_DELIVER_MS": now_ms() + 600_000}
+    handle = b.client.send("Later", "wrong", properties=same).frame.fields["recallHandle"]
+    b.client.call(Request.RECALL_MESSAGE, {"topic": "Later", "recallHandle": handle}).ok()
+    a.client.send("Later", "corrected", properties=same)
+    cluster.cli("broker", "drain", "a", *QUICK)
+    disk.shift_clock(602)
+    wait_until(lambda: bodies(b, "Later") == [b"corrected"], "the timer")

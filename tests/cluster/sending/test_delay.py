@@ -416,3 +416,24 @@ def test_a_timer_that_an_earlier_recall_would_cancel_is_refused(node):
     send("corrected", due + 1).ok()
     disk.shift_clock(601)
     assert_each_arrives_once(node, {b"corrected": due + 1})
+
+
+def test_a_node_that_still_loads_its_timers_takes_no_recalled_one(cluster):
+    """A damaged record keeps the node from loading the recall behind it."""
+    node = cluster.node(mappedFileSizeCommitLog=65536)
+    again = {"UNIQ_KEY": "k", "TIMER_DELIVER_MS": now_ms() + 600_000}
+    send_at(node, "in the way", now_ms() + 600_000)
+    node.client.send_many("Filler", ["x" * 4000] * 60)
+    recall(node, node.client.send(TOPIC, "wrong", properties=again)).ok()
+    node.stop()
+    segment = node.store / "commitlog" / ("0" * 20)
+    whole = segment.read_bytes()
+    segment.write_bytes(whole.replace(b"in the way", b"in the bay"))
+
+    refused = node.start().client.try_send(TOPIC, "corrected", 0, again)
+    assert refused.code == Response.SERVICE_NOT_AVAILABLE and "loading" in refused.remark
+    node.client.send(TOPIC, "at a level", properties={"DELAY": 1})
+    node.stop()
+    segment.write_bytes(whole)
+    node.start()
+    wait_until(lambda: "was recalled" in node.client.try_send(TOPIC, "corrected", 0, again).remark)

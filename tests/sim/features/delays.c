@@ -1,4 +1,6 @@
 /* A delayed message arrives once and never early, unless it was recalled. */
+#include "tests/sim/features/delays.h"
+
 #include <stdio.h>
 
 #include "tests/sim/features/model.h"
@@ -79,3 +81,42 @@ static int finish(struct pair *pair)
 }
 
 const struct model delay_model = {TOPIC, "", reset, act, finish};
+
+static enum reason last_reason;
+
+static void refused(struct pair *pair, int number, const struct sim_answer *answer)
+{
+    (void)number;
+    EXPECT(pair, answer->refusal, "a timer was acknowledged that its recall cancels");
+    last_reason = answer->refusal->reason;
+}
+
+static void expect_refusal(struct pair *pair, const char *properties, enum reason reason)
+{
+    send_numbered(pair, TOPIC, 0, properties, refused);
+    pair_replicate(pair, true);
+    assert_int_equal(last_reason, reason);
+}
+
+/* No pass of the loop lies between the new term and the send. */
+void a_recalled_timer_is_not_taken_while_the_timers_load(void **state)
+{
+    (void)state;
+    static struct pair pair;
+    char properties[64];
+    pair_create(&pair, 1);
+    reset();
+    (void)snprintf(properties, sizeof properties, "TIMER_DELIVER_MS\001%lld\002",
+                   (long long)wall_ms() + 600000);
+    send_numbered(&pair, TOPIC, 0, properties, sent);
+    pair_replicate(&pair, true);
+    recall(&pair, 0);
+    pair_replicate(&pair, true);
+    assert_true(messages[0].recalled);
+
+    sim_host_set_role(pair.master, false, pair.term);
+    sim_host_set_role(pair.master, true, ++pair.term);
+    expect_refusal(&pair, properties, REASON_OVERLOADED);
+    expect_refusal(&pair, properties, REASON_BAD_DELAY);
+    pair_destroy(&pair);
+}

@@ -2,6 +2,7 @@
  * SIM_SEED the first. SIM_TEST is a pattern for the tests' names. */
 #include <stdio.h>
 
+#include "tests/sim/features/delays.h"
 #include "tests/sim/features/model.h"
 #include "tests/sim/features/strangers.h"
 
@@ -110,6 +111,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(guarantees_hold_through_crashes_and_failovers),
+        cmocka_unit_test(a_recalled_timer_is_not_taken_while_the_timers_load),
         cmocka_unit_test(running_consumers_skip_nothing),
         cmocka_unit_test(a_connection_past_the_limit_is_served_only_at_a_safe_offset),
         cmocka_unit_test(a_consumer_that_found_no_room_is_still_sent_back),

@@ -69,15 +69,24 @@ static bool is_to_move(struct timers *timers, const struct record *record, int64
            !deletions_cover(timers->deliveries.deletions, record);
 }
 
-/* The target may round differently, and has never seen an earlier copy. */
-static void add_offered(const struct timers *timers, struct record record, struct buffer *out)
+/* The record's properties then live in room, which may have held them before. */
+static void set_due(struct record *record, int64_t due_ms, struct buffer *room)
 {
     static const char *const replaced[] = {"TIMER_DELIVER_MS", "TIMER_OUT_MS", "TIMER_ROLL_TIMES",
                                            NULL};
     struct buffer properties = {0};
-    properties_copy_without(&properties, record.properties, replaced);
-    timer_add_due(&properties, parked_timer_of(&record, timers->apache_precision_ms).key.due_ms);
-    record.properties = buffer_bytes(&properties);
+    properties_copy_without(&properties, record->properties, replaced);
+    timer_add_due(&properties, due_ms);
+    buffer_free(room);
+    *room = properties;
+    record->properties = buffer_bytes(room);
+}
+
+/* The target may round differently, and has never seen an earlier copy. */
+static void add_offered(const struct timers *timers, struct record record, struct buffer *out)
+{
+    struct buffer properties = {0};
+    set_due(&record, parked_timer_of(&record, timers->apache_precision_ms).key.due_ms, &properties);
     record_add_encoded(out, &record);
     buffer_free(&properties);
 }
@@ -213,6 +222,15 @@ bool timer_moves_has_taken(const struct timer_moves *moves, struct moved_batch b
     return taken && taken->batch.end >= batch.end;
 }
 
+/* A recall in this group was for another send of that id and time. A millisecond later, the timer
+ * is out of its reach. */
+static void avoid_recalls(struct timers *timers, struct record *record, struct buffer *properties)
+{
+    int64_t due_ms = parked_timer_of(record, timers->apache_precision_ms).key.due_ms;
+    while (timers_is_recalled(timers, record))
+        set_due(record, ++due_ms, properties);
+}
+
 /* The topic may have fewer queues here. */
 static bool readdress(const struct timer_moves *moves, struct record *record,
                       struct buffer *properties, struct refusal *refusal)
@@ -230,6 +248,7 @@ static bool readdress(const struct timer_moves *moves, struct record *record,
     properties_add_int(properties, BYTES("REAL_QID"),
                        MAX_OF(queue_id, 0) % MAX_OF(topic->read_queues, 1));
     record->properties = buffer_bytes(properties);
+    avoid_recalls(moves->timers, record, properties);
     record->queue_id = 0;
     record->prepared_offset = 0;
     return delivery_batch_check_size(moves->timers->journal->store, record, refusal);
@@ -240,7 +259,7 @@ bool timer_moves_take(struct timer_moves *moves, struct moved_batch batch, struc
 {
     struct record parked[DELIVERY_BATCH_MAX_MESSAGES + 1];
     struct buffer properties[DELIVERY_BATCH_MAX_MESSAGES] = {0};
-    bool ok = check_writable(moves, refusal);
+    bool ok = check_writable(moves, refusal) && timers_check_loaded(moves->timers, refusal);
     if (timer_moves_has_taken(moves, batch)) {
         batch.end = taken_of(moves, batch.series)->batch.end;
         records = NO_BYTES;

@@ -37,6 +37,7 @@ struct timers {
 
     /* The pending timers before this queue offset are in the schedule, the lookup or ready. */
     uint64_t loaded;
+    bool is_loaded;    /* Loading has reached the queue's end, so every recall is known. */
     uint64_t seen_min; /* The queue's min offset when loading last looked. */
     struct stretches *stretches;
     size_t stretch_place; /* In the saved stretch at loaded, how many timers have been looked at. */

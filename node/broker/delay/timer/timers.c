@@ -27,6 +27,7 @@ static void reload(struct timers *timers)
     cancellations_clear(&timers->cancellations);
     timers->lookup.count = 0;
     timers->loaded = 0;
+    timers->is_loaded = false;
     timers->stretch_place = 0;
     stretches_reset(timers->stretches);
     timers->roll_before = 0;
@@ -85,7 +86,8 @@ static int64_t work(struct timers *timers, int64_t now_ms)
 {
     /* Nothing is delivered before all is loaded, as any later record may be a recall. */
     int64_t load_ms = load_some(timers, now_ms);
-    if (load_ms != TIMER_NEVER)
+    timers->is_loaded = load_ms == TIMER_NEVER;
+    if (!timers->is_loaded)
         return load_ms;
     bool may_append =
         timers->leads && delivery_batch_may_start(&timers->deliveries) && append_seed(timers);
@@ -327,6 +329,14 @@ bool timers_recall(struct timers *timers, struct record *recall, struct refusal 
     cancellations_note(&timers->cancellations, recall,
                        parked_timer_of(recall, timers->apache_precision_ms));
     return true;
+}
+
+bool timers_check_loaded(const struct timers *timers, struct refusal *refusal)
+{
+    return timers->is_loaded ||
+           refuse(refusal, REASON_OVERLOADED,
+                  "this node is still loading its timers, and cannot tell which were recalled; "
+                  "try again shortly");
 }
 
 bool timers_is_recalled(struct timers *timers, const struct record *parked)

@@ -22,6 +22,8 @@ void timers_seed(struct timers *timers, const struct timer_progress *seed);
 /* That of the last seed in the applied log, or 0. */
 int64_t timers_seed_id(const struct timers *timers);
 
+/* Refuses until the queue is loaded, after a start or a step down. */
+bool timers_check_loaded(const struct timers *timers, struct refusal *refusal);
 /* Whether a recall would cancel this record if it were appended. It knows the recalls in the log
  * only once the queue is loaded. */
 bool timers_is_recalled(struct timers *timers, const struct record *parked);
