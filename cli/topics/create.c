@@ -71,22 +71,6 @@ static bool await_route(struct remote *remote, const char *topic, const char *br
     return error_set(err, "%s made the topic, but the nameserver does not list it", broker_name);
 }
 
-/* An account that may change the topic need not have the right to see its consumers. */
-static void start_added_queues(struct session *session, const char *topic,
-                               const struct listed_group *group, int queues)
-{
-    struct listed_group copy = *group;
-    struct group_list one = {&copy, 1};
-    struct inventories all;
-    struct error why;
-    if (!inquire_inventories(session->asker, &one, &all, &why) ||
-        !inventory_start_added_queues(session->asker, all.items, topic, queues, &why))
-        print_problem("warning: a consumer group that is slow to find the new queues in %s may "
-                      "skip their first messages: %s",
-                      group->broker_name, why.text);
-    inventories_free(&all);
-}
-
 static bool create_in_group(struct session *session, const struct topic_wish *wish,
                             const struct listed_group *group, struct error *err)
 {
@@ -98,8 +82,6 @@ static bool create_in_group(struct session *session, const struct topic_wish *wi
         printf("%s already has %d queues in %s\n", wish->topic, queues, group->broker_name);
         return true;
     }
-    if (old && old->read_queues < queues)
-        start_added_queues(session, wish->topic, group, queues);
     if (!put_topic(session->asker, wish, group, &session->route, err) ||
         !await_route(session->remote, wish->topic, group->broker_name, write_queues, err))
         return false;

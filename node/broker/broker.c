@@ -8,7 +8,7 @@
 #include "node/broker/audited.h"
 #include "node/broker/consume/pull.h"
 #include "node/broker/deleter.h"
-#include "node/broker/keep/keeper.h"
+#include "node/broker/keep/trim.h"
 #include "node/broker/modules.h"
 #include "node/broker/pop/leases.h"
 #include "node/broker/pop/modes.h"
@@ -17,6 +17,7 @@
 #include "node/broker/quota/send_turns.h"
 #include "node/broker/quota/topic_owners.h"
 #include "node/broker/state/attributes.h"
+#include "node/broker/topic_changes.h"
 #include "store/properties.h"
 
 static bool may_consume(struct broker *broker, const struct caller *caller,
@@ -36,12 +37,6 @@ static bool accept_send(struct broker *broker, const struct caller *caller, stru
            send_prepare(send, caller, limits, refusal);
 }
 
-static bool counts_as_new(const struct broker *broker, const struct caller *caller,
-                          struct bytes topic)
-{
-    return caller->account.size && topic_would_count(broker->metadata.topics, topic);
-}
-
 bool broker_send(struct broker *broker, const struct caller *caller, struct send *send,
                  struct refusal *refusal)
 {
@@ -49,7 +44,7 @@ bool broker_send(struct broker *broker, const struct caller *caller, struct send
         !send_turns_take(broker->send_turns, caller->account, send, refusal))
         return false;
     struct bytes topic = send->topic;
-    if (!counts_as_new(broker, caller, topic))
+    if (!topic_counts_as_new(broker, caller, topic))
         return produce_store(broker->produce, send, refusal);
     if (!topic_owners_check_room(broker->topic_owners, caller->account, 1, refusal) ||
         !produce_store(broker->produce, send, refusal))
@@ -393,37 +388,17 @@ static bool may_put_topic(struct broker *broker, const struct caller *caller,
     return attributes_check(topic->attributes, refusal);
 }
 
-static bool put_topic(struct broker *broker, const struct caller *caller, const struct topic *topic,
-                      struct refusal *refusal)
-{
-    bool is_counted = counts_as_new(broker, caller, topic->name);
-    const struct topic *old = topics_find(broker->metadata.topics, topic->name);
-    bool existed = old != NULL;
-    struct keep_rule old_rule = existed ? old->keep : (struct keep_rule){0};
-    if (!audited_put_topic(caller->audit, broker->metadata.topics, topic, refusal))
-        return false;
-    if (is_counted)
-        topic_owners_note(broker->topic_owners, topic->name, caller->account);
-    if (existed)
-        keeper_note_rule(broker->keeper, topic->name, &old_rule);
-    return true;
-}
-
 void broker_put_topics(struct broker *broker, const struct caller *caller,
                        const struct topic *topics, size_t count, done_callback done, void *arg)
 {
     struct refusal refusal;
     bool ok = true;
-    size_t new_count = 0;
-    for (size_t i = 0; ok && i < count; i++) {
-        ok = may_put_topic(broker, caller, &topics[i], &refusal);
-        new_count += ok && counts_as_new(broker, caller, topics[i].name);
-    }
-    ok = ok && topic_owners_check_room(broker->topic_owners, caller->account, new_count, &refusal);
     for (size_t i = 0; ok && i < count; i++)
-        ok = put_topic(broker, caller, &topics[i], &refusal);
-    keeper_note_changes(broker->keeper, topics, count);
-    journal_finish(broker->journal, ok, &refusal, done, arg);
+        ok = may_put_topic(broker, caller, &topics[i], &refusal);
+    if (ok)
+        topic_changes_put(broker, caller, topics, count, done, arg);
+    else
+        done(arg, &refusal);
 }
 
 void broker_purge_topic(struct broker *broker, const struct caller *caller,

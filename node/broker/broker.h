@@ -354,10 +354,11 @@ struct consume_mode {
 bool broker_consume_mode(struct broker *broker, const struct caller *caller, struct bytes group,
                          struct bytes topic, struct consume_mode *mode, struct refusal *refusal);
 
-/* Administration. These borrow nothing past their return. */
+/* Administration. Past their return these borrow only the caller's audit entry. */
 
 /* In place of its attributes, each has changes to them: "+key=value" and "-key", with commas. If
- * one topic is bad, none is put. */
+ * one topic is bad, none is put. A topic's consumer groups start at the beginning of added queues.
+ */
 void broker_put_topics(struct broker *broker, const struct caller *caller,
                        const struct topic *topics, size_t count, done_callback done, void *arg);
 void broker_delete_topic(struct broker *broker, const struct caller *caller, struct bytes name,

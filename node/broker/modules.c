@@ -2,6 +2,7 @@
 #include "node/broker/modules.h"
 
 #include "common/memory.h"
+#include "node/broker/consume/added_queues.h"
 #include "node/broker/consume/pull.h"
 #include "node/broker/deleter.h"
 #include "node/broker/keep/keeper.h"
@@ -18,6 +19,7 @@ static void add_consuming(struct broker *broker)
     const struct metadata *metadata = &broker->metadata;
     broker->clients = clients_new(journal, broker->settings, metadata, broker->access);
     broker->progress = progress_new(journal, broker->settings, metadata, broker->clients);
+    broker->added_queues = added_queues_new(journal, broker->settings, metadata);
     broker->pulls = pulls_new(&(struct pull_sources){
         journal, broker->settings, metadata, broker->clients, broker->progress, broker->traffic,
         broker->quotas, .access = broker->access});
@@ -92,6 +94,7 @@ void broker_flush(struct broker *broker)
 void broker_stop(struct broker *broker)
 {
     keeper_stop(broker->keeper);
+    added_queues_stop(broker->added_queues);
     send_turns_stop(broker->send_turns);
     pops_stop(broker->pops);
     pulls_stop(broker->pulls);
@@ -109,6 +112,7 @@ void broker_free(struct broker *broker)
     retries_free(broker->retries);
     locks_free(broker->locks);
     pulls_free(broker->pulls);
+    added_queues_free(broker->added_queues);
     progress_free(broker->progress);
     clients_free(broker->clients);
     delay_free(broker->delay);

@@ -30,6 +30,7 @@ struct broker {
     struct delay *delay;
     struct clients *clients;
     struct progress *progress;
+    struct added_queues *added_queues;
     struct pulls *pulls;
     struct locks *locks;
     struct retries *retries;

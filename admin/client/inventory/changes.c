@@ -49,19 +49,13 @@ static bool need_offsets(struct asker asker, struct inventory *inventory, struct
     return inventory->has_offsets;
 }
 
-/* The ids from first to before end. */
-struct queue_range {
-    int64_t first;
-    int64_t end;
-};
-
 /* A consumer that has no offset may start at a queue's end, and skip what came before it looked. */
 static bool start_reader(struct asker asker, struct inventory *target, struct bytes reader,
-                         const char *topic, struct queue_range queues, struct error *err)
+                         const char *topic, int64_t queues, struct error *err)
 {
     struct bytes group = bytes_after(reader, strlen(topic) + 1);
     bool ok = true;
-    for (int64_t id = queues.first; ok && id < queues.end; id++) {
+    for (int64_t id = 0; ok && id < queues; id++) {
         if (!note_offset(target, reader, id))
             continue;
         struct fields fields = {0};
@@ -88,9 +82,8 @@ static void list_readers(const struct inventory *inventory, const char *topic,
     free(text);
 }
 
-/* The source may be the target. */
 static bool bring_readers(struct asker asker, struct inventory *source, struct inventory *target,
-                          const char *topic, struct queue_range queues, struct error *err)
+                          const char *topic, int64_t queues, struct error *err)
 {
     if (!need_offsets(asker, source, err) || !need_offsets(asker, target, err))
         return false;
@@ -101,15 +94,6 @@ static bool bring_readers(struct asker asker, struct inventory *source, struct i
         ok = start_reader(asker, target, bytes_of(readers.names[i]), topic, queues, err);
     name_list_free(&readers);
     return ok;
-}
-
-bool inventory_start_added_queues(struct asker asker, struct inventory *inventory,
-                                  const char *topic, int64_t queues, struct error *err)
-{
-    const struct json *config = table_get(&inventory->topics, bytes_of(topic));
-    struct queue_range added = {json_int_field(config, "readQueueNums", queues), queues};
-    return added.first >= added.end ||
-           bring_readers(asker, inventory, inventory, topic, added, err);
 }
 
 static bool bring_pops(struct asker asker, const struct inventory *source,
@@ -135,7 +119,7 @@ static bool bring_consumers(struct asker asker, const struct inventories *all,
         struct inventory *source = &all->items[i];
         if (source != target && table_get(&source->topics, bytes_of(topic)))
             ok = bring_pops(asker, source, target, topic, err) &&
-                 bring_readers(asker, source, target, topic, (struct queue_range){0, queues}, err);
+                 bring_readers(asker, source, target, topic, queues, err);
     }
     return ok;
 }
@@ -173,11 +157,13 @@ bool inventory_put_topic(struct asker asker, const struct inventories *all,
     if (changes.size)
         fields_add(&fields, "attributes", buffer_bytes(&changes));
     bool ok =
-        inventory_start_added_queues(asker, target, topic, queues, err) &&
         tell_master(asker, target->group, REQ_UPDATE_AND_CREATE_TOPIC, &fields, NO_BYTES, err);
     buffer_free(&changes);
     sorted_clear(&old);
-    ok = ok && (!is_new || bring_consumers(asker, all, target, topic, queues, err));
+    if (ok && is_new && !bring_consumers(asker, all, target, topic, queues, err))
+        ok = error_hint(
+            err, "its consumers may skip messages there until you run 'gantry broker add %s %s'",
+            target->group->broker_name, topic);
     return ok || error_context(err, "topic %s", topic);
 }
 

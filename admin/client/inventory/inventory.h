@@ -78,10 +78,6 @@ bool inventory_put_topic(struct asker asker, const struct inventories *all,
  * an interrupted inventory_put_topic. */
 bool inventory_finish_topic(struct asker asker, const struct inventories *all,
                             struct inventory *target, const char *topic, struct error *err);
-/* Before a topic grows to that many queues: the consumer groups that read it there start at the
- * beginning of the added ones, however late they find them. */
-bool inventory_start_added_queues(struct asker asker, struct inventory *inventory,
-                                  const char *topic, int64_t queues, struct error *err);
 /* Leaves out how it reads the topics that the target lacks. */
 bool inventory_put_consumer_group(struct asker asker, const struct inventory *target,
                                   const char *name, const struct sorted_map *traits,

@@ -100,21 +100,6 @@ def test_changing_a_topic_keeps_its_own_number_of_queues_to_write(cluster, clien
     fails(cluster, FAILED, "would hide", "topic", "create", "orders", "--queues", fewer)
 
 
-@pytest.mark.parametrize("command", ["topic create", "apply"])
-def test_a_topics_readers_start_at_the_beginning_of_added_queues(cluster, client, command):
-    """Without an offset, a consumer that came late would start at their ends."""
-    client.create_topic("orders", 3)
-    client.send("orders", "read", queue=2)
-    client.commit("billing", "orders", 2, 1)
-    client.create_topic("orders", 2)
-    if command == "apply":
-        cluster.cli("apply", "-", stdin="topics: {orders: {queues: 5}}")
-    else:
-        cluster.cli("topic", "create", "orders", "--queues", 5)
-    offsets = [client.committed("billing", "orders", queue) for queue in range(5)]
-    assert offsets == [None, None, 1, 0, 0]
-
-
 def test_lag_sums_over_replica_groups(cluster, two_groups):
     a, b = two_groups
     a.send_many("orders", "abc")
