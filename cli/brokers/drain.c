@@ -162,13 +162,15 @@ static bool check_clocks(const struct draining *draining, struct error *err)
     if (!read_group_clock(asker, target->group, &to, err))
         return false;
     int64_t lead_ms = group_clock_lead_ms(to, from);
-    return lead_ms == 0 ||
-           error_set(err,
-                     "the clock of %s is %" PRId64 " s %s that of %s, so timers that moved there "
-                     "would fire %s; set the wrong clock, or name another group with --to",
-                     draining->target, (imaxabs(lead_ms) + 500) / 1000,
-                     lead_ms > 0 ? "ahead of" : "behind", draining->name,
-                     lead_ms > 0 ? "early" : "late");
+    if (lead_ms == 0)
+        return true;
+    char *lead = describe_clock_lead(lead_ms, draining->name);
+    error_set(err,
+              "the clock of %s is %s, so timers that moved there would fire %s; set the wrong "
+              "clock, or name another group with --to",
+              draining->target, lead, lead_ms > 0 ? "early" : "late");
+    free(lead);
+    return false;
 }
 
 static bool plan(struct draining *draining, struct error *err)

@@ -24,12 +24,10 @@ static bool summarize(struct session *session, const struct group_list *present,
                       const struct listed_group *group, struct group_summary *summary,
                       struct error *err)
 {
-    struct listed_group copy = *group;
-    struct group_list one = {&copy, 1};
     struct inventories all = {0};
     summary->state = group->node_count ? "unknown" : "missing";
     summary->is_known =
-        inquire_inventories(session->asker, &one, &all, err) &&
+        inquire_one_inventory(session->asker, group, &all, err) &&
         inquire_leftovers(session->asker, present, group, NULL, &summary->left, err);
     if (summary->is_known) {
         enum openness intake = all.items[0].is.intake;

@@ -1,7 +1,7 @@
 /* Clocks that differ between replica groups, which never compare them by themselves. */
 #include "cli/live/clocks.h"
 
-#include <inttypes.h>
+#include <stdlib.h>
 
 #include "cli/doctor/checks.h"
 
@@ -24,8 +24,9 @@ void examine_clocks(struct findings *findings, struct session *session)
         int64_t lead_ms = group_clock_lead_ms(own, first);
         if (lead_ms == 0)
             continue;
-        note_cause(findings, TROUBLE_CLOCK, name, "its clock is %" PRId64 " s %s that of %s",
-                   (imaxabs(lead_ms) + 500) / 1000, lead_ms > 0 ? "ahead of" : "behind", model);
+        char *lead = describe_clock_lead(lead_ms, model);
+        note_cause(findings, TROUBLE_CLOCK, name, "its clock is %s", lead);
+        free(lead);
         note_cure(findings, "set the wrong clock, and keep all of them in step with NTP");
     }
 }

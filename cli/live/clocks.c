@@ -37,3 +37,9 @@ int64_t group_clock_lead_ms(struct group_clock first, struct group_clock second)
         return first.most_ms - second.least_ms;
     return 0;
 }
+
+char *describe_clock_lead(int64_t lead_ms, const char *other_group)
+{
+    return text_format("%lld s %s that of %s", (llabs(lead_ms) + 500) / 1000,
+                       lead_ms > 0 ? "ahead of" : "behind", other_group);
+}

@@ -18,3 +18,5 @@ bool read_group_clock(struct asker asker, const struct listed_group *group, stru
                       struct error *err);
 /* How far the first is certainly ahead, or behind if negative. 0 up to CLOCK_DIFFERENCE_MS. */
 int64_t group_clock_lead_ms(struct group_clock first, struct group_clock second);
+/* "7 s ahead of that of broker-a", which the caller frees. */
+char *describe_clock_lead(int64_t lead_ms, const char *other_group);

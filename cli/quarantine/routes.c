@@ -65,10 +65,8 @@ static bool put_definition(struct session *session, const struct listed_group *g
         return false;
     struct sorted_map traits = {0};
     traits_of_topic(config, &traits);
-    struct listed_group only = *group;
-    struct group_list one = {&only, 1};
     struct inventories all;
-    bool ok = inquire_inventories(session->asker, &one, &all, err);
+    bool ok = inquire_one_inventory(session->asker, group, &all, err);
     /* The nameservers may not know yet that somebody else has created it. */
     if (ok && !table_get(&all.items->topics, bytes_of(topic)))
         ok = inventory_put_topic(session->asker, &all, all.items, topic, &traits, err);

@@ -112,6 +112,15 @@ bool inquire_inventories(struct asker asker, const struct group_list *cluster,
     return true;
 }
 
+bool inquire_one_inventory(struct asker asker, const struct listed_group *group,
+                           struct inventories *out, struct error *err)
+{
+    *out = (struct inventories){
+        &out->lone_cluster, NEW(struct inventory), 1, {&out->lone_group, 1}, *group};
+    out->items->group = &out->lone_group;
+    return inquire_inventory(asker, out->items, err);
+}
+
 void inventories_free(struct inventories *all)
 {
     for (size_t i = 0; i < all->count; i++) {

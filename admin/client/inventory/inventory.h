@@ -39,6 +39,9 @@ struct inventories {
     const struct group_list *cluster;
     struct inventory *items; /* In the order of the cluster. */
     size_t count;
+    /* The cluster that inquire_one_inventory makes up. */
+    struct group_list lone_cluster;
+    struct listed_group lone_group;
 };
 
 bool inquire_group_traits(struct asker asker, const struct listed_group *group,
@@ -46,6 +49,9 @@ bool inquire_group_traits(struct asker asker, const struct listed_group *group,
 /* Borrows the cluster. The caller frees out even after a failure. */
 bool inquire_inventories(struct asker asker, const struct group_list *cluster,
                          struct inventories *out, struct error *err);
+/* The same for a cluster of one group. out must then not be moved. */
+bool inquire_one_inventory(struct asker asker, const struct listed_group *group,
+                           struct inventories *out, struct error *err);
 void inventories_free(struct inventories *all);
 struct inventory *inventories_find(const struct inventories *all, const char *broker_name);
 /* Sorted. Neither has what brokers create and define for themselves. */
