@@ -31,7 +31,7 @@ static enum clock_trust trust_of(const struct replica *replica, size_t reporting
 {
     const struct clock_verdict *verdict = &replica->clock.verdict;
     if (replica_trusts_clock(replica))
-        return CLOCK_TRUSTED;
+        return verdict->was_agreed ? CLOCK_TRUSTED : CLOCK_ALONE;
     if (reporting_peers > 0 || verdict->differs_since_ms)
         return CLOCK_DISPUTED;
     /* The time that it goes by is steered, so a jump since the others agreed does not reach it. */

@@ -91,17 +91,14 @@ static bool create_in_group(struct session *session, const struct topic_wish *wi
 }
 
 static bool confirm_keeping(struct session *session, const struct topic_wish *wish,
-                            struct error *err)
+                            struct purge_plan *plan, struct error *err)
 {
     const struct create_options *options = session->options;
     if (!wish->attributes || !strstr(wish->attributes, KEEP_ATTRIBUTE_PREFIX))
         return true;
     struct purge_wish shorter = {wish->topic, wish->broker_name, wish->attributes};
-    struct purge_plan plan;
-    bool ok = plan_purge(session->asker, &session->route, &shorter, &plan, err) &&
-              confirm_purge(session, wish->topic, &plan, options->yes, err);
-    purge_plan_free(&plan);
-    return ok;
+    return plan_purge(session->asker, &session->route, &shorter, plan, err) &&
+           confirm_purge(session, wish->topic, plan, options->yes, err);
 }
 
 /* A change of retention or permission must not move an ordered topic's keys on the side. */
@@ -150,12 +147,17 @@ static bool create_with(struct session *session, const char *attributes, struct 
         return session_misused(session);
     if (!session_need_route(session, wish.topic, err) && err->system_code != CAUSE_NO_ROUTE)
         return false;
+    struct purge_plan plan = {0};
     bool ok = session_need_cluster(session, err) &&
               check_topic_wish(session->asker, &wish, &session->cluster, &session->route, err) &&
-              check_order_kept(session, &wish, err) && confirm_keeping(session, &wish, err);
+              check_order_kept(session, &wish, err) && confirm_keeping(session, &wish, &plan, err);
     for (size_t i = 0; ok && i < session->cluster.count; i++)
         if (topic_wish_covers(&wish, &session->cluster.groups[i]))
             ok = create_in_group(session, &wish, &session->cluster.groups[i], err);
+    /* What was confirmed goes now. By the new rule alone, it would wait for a trusted clock. */
+    ok = ok &&
+         (plan.messages == 0 || purge(session->asker, &session->route, wish.topic, &plan, err));
+    purge_plan_free(&plan);
     if (ok && wish.broker_name)
         warn_if_drained(session, wish.broker_name);
     return ok;

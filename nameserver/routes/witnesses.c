@@ -82,7 +82,8 @@ static void keep(struct witnesses *witnesses, struct bytes name, struct bytes te
         return;
     buffer_free(&group->witness);
     buffer_add(&group->witness, testimony);
-    if (same_epoch && known.copies == told.copies && strcmp(known.replicas, told.replicas) == 0)
+    if (same_epoch && known.fresh_end == told.fresh_end && known.copies == told.copies &&
+        strcmp(known.replicas, told.replicas) == 0)
         table_put(&witnesses->unsaved, name, witnesses);
     else
         known_mark_changed(all, group);

@@ -1,30 +1,13 @@
 #include "store/retention/policy.h"
 
 #define HOUR_MS INT64_C(3600000)
-#define JUMP_MIN_MS 60000
 /* A log that holds less of the disk than one part in this many is not what filled it. */
 #define LOG_SHARE_WORTH_DELETING 20
 #define BEHIND_PERCENT 2
 
-int64_t expiry_clock_now(struct expiry_clock *clock, int64_t wall_now_ms, int64_t steady_now_ms,
-                         int64_t reserved_ms)
-{
-    int64_t believed_ms = steady_now_ms + clock->wall_minus_steady_ms;
-    if (clock->is_set && wall_now_ms - believed_ms > JUMP_MIN_MS) {
-        if (!clock->doubts_jump)
-            clock->jumped_at_ms = steady_now_ms;
-        clock->doubts_jump = true;
-        if (steady_now_ms - clock->jumped_at_ms < reserved_ms)
-            return believed_ms;
-    }
-    *clock =
-        (struct expiry_clock){.is_set = true, .wall_minus_steady_ms = wall_now_ms - steady_now_ms};
-    return wall_now_ms;
-}
-
 bool may_go_by_clock(const struct group_view *group, int64_t keep_ms)
 {
-    return group->clock == CLOCK_TRUSTED ||
+    return group->clock == CLOCK_TRUSTED || group->clock == CLOCK_ALONE ||
            (group->clock == CLOCK_UNCHECKED && group->clock_held_ms >= keep_ms);
 }
 

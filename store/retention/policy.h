@@ -4,18 +4,6 @@
 #include "store/log/disk.h"
 #include "store/settings.h"
 
-/* The time by which data expires. A zeroed one is ready. */
-struct expiry_clock {
-    bool is_set;
-    int64_t wall_minus_steady_ms;
-    bool doubts_jump;
-    int64_t jumped_at_ms; /* On the steady clock. */
-};
-/* Follows the wall clock, but believes a jump forward only after reserved_ms, by when all that was
- * stored before the jump has truly expired. */
-int64_t expiry_clock_now(struct expiry_clock *clock, int64_t wall_now_ms, int64_t steady_now_ms,
-                         int64_t reserved_ms);
-
 #define GROUP_VIEW_MAX_SLAVES 32
 
 enum retention_role {
@@ -26,6 +14,7 @@ enum retention_role {
 
 enum clock_trust {
     CLOCK_TRUSTED,
+    CLOCK_ALONE,     /* It has no replica that could confirm its clock. */
     CLOCK_UNCHECKED, /* It has replicas, and none has answered. */
     CLOCK_DISPUTED,
 };

@@ -35,7 +35,6 @@ struct retention {
     struct store *store;
     struct timer *timer;
     struct reclaimer *reclaimer;
-    struct expiry_clock clock;
     struct disk_warning warning;
     bool is_resting; /* The timer is set, and the worker has no job of ours. */
     bool is_wanted;  /* Without waiting for cleanResourceInterval. */
@@ -319,8 +318,7 @@ static void survey_done(void *arg)
 
     int64_t now_ms = steady_ms();
     int64_t reserved_ms = store->settings->reserved_hours * HOUR_MS;
-    int64_t expired_ms =
-        expiry_clock_now(&retention->clock, wall_ms(), now_ms, reserved_ms) - reserved_ms;
+    int64_t expired_ms = trims_expired_ms(store, reserved_ms);
     disk_warning_update(
         &retention->warning, store,
         retention->second_segment_ms < 0 ? reserved_ms : retention->second_segment_ms - expired_ms);
@@ -370,6 +368,7 @@ void retention_start(struct store *store)
     retention->timer = timer_new(store->loop, start_survey, retention);
     retention->reclaimer = reclaimer_new(store->loop, store->log);
     retention->cleaned_ms = steady_ms();
+    trims_note_start(store);
     survey(retention);
     publish_survey(retention);
     store->stats.disk_seconds_left = -1;

@@ -187,6 +187,16 @@ def test_a_full_slave_deletes_no_kept_message_before_it_has_the_manifest(cluster
     assert bodies(slave, "Kept") == [b"precious"]
 
 
+def test_a_lone_node_that_starts_with_a_wrong_clock_expires_nothing(cluster):
+    node = cluster.node(**EXPIRE_AT_ONCE | WATCHFUL | {"fileReservedTime": 1})
+    node.client.send_many(TOPIC, [BODY] * 60)
+    node.stop()
+    Disk(node).shift_clock(30 * 86_400)
+    node.start()
+    give_retention_time(node)
+    assert len(bodies(node, TOPIC)) == 60
+
+
 @pytest.mark.parametrize("slave_runs", [True, False])
 def test_a_master_that_starts_with_a_wrong_clock_expires_nothing(cluster, slave_runs):
     master, slave = cluster.group(**EXPIRE_AT_ONCE | WATCHFUL | {"fileReservedTime": 1})

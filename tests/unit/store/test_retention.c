@@ -144,23 +144,6 @@ static void the_disk_decides_when_to_hurry_and_when_to_refuse(void **state)
     assert_false(disk_is_full(settings, (struct disk_space){0}));
 }
 
-static void a_clock_that_jumps_forward_expires_nothing_early(void **state)
-{
-    (void)state;
-    struct expiry_clock clock = {0};
-    int64_t start = 1000 * HOUR_MS;
-    int64_t jump = 9000 * HOUR_MS;
-    int64_t kept = 72 * HOUR_MS;
-    assert_int_equal(expiry_clock_now(&clock, start, 0, kept), start);
-    assert_int_equal(expiry_clock_now(&clock, start + jump + 10, 10, kept), start + 10);
-    assert_int_equal(expiry_clock_now(&clock, start + 25, 20, kept), start + 25);
-
-    assert_int_equal(expiry_clock_now(&clock, start + jump + 30, 30, kept), start + 35);
-    assert_int_equal(expiry_clock_now(&clock, start + jump + kept, kept, kept), start + kept + 5);
-    assert_int_equal(expiry_clock_now(&clock, start + jump + kept, kept + 30, kept),
-                     start + jump + kept);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -170,7 +153,6 @@ int main(void)
         RIG_TEST(a_reader_keeps_its_bytes_past_deletion),
         RIG_TEST(a_segment_does_not_expire_by_a_clock_that_was_behind_when_it_filled),
         RIG_TEST(the_disk_decides_when_to_hurry_and_when_to_refuse),
-        cmocka_unit_test(a_clock_that_jumps_forward_expires_nothing_early),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
