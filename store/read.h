@@ -140,7 +140,7 @@ struct key_matches {
     struct slice *records; /* The newest matches, in log order. found releases each. */
     size_t count;
     bool may_have_older; /* A limit ended the search. */
-    int64_t indexed_ms;  /* The last record that the index holds. */
+    int64_t indexed_ms;  /* The latest record that the index holds. */
     uint64_t indexed_offset;
 };
 /* Copies the query. Sees every record that was applied before the call. */

@@ -103,7 +103,7 @@ static inline void link_key(struct index_file *file, struct index_key key, uint8
     file->slot_sum += (int64_t)header->next_entry - previous;
     header->slots_used += previous == 0;
     header->next_entry++;
-    header->last_ms = key.store_ms;
+    header->last_ms = MAX_OF(header->last_ms, key.store_ms);
     header->last_offset = key.offset;
 }
 

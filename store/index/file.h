@@ -15,7 +15,7 @@
 
 struct index_header {
     int64_t first_ms;
-    int64_t last_ms;
+    int64_t last_ms; /* The latest, even if a clock was set back since. */
     uint64_t first_offset;
     uint64_t last_offset;
     uint32_t slots_used;

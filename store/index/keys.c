@@ -11,8 +11,6 @@
 
 #define BATCH_KEYS 1024
 #define WINDOW_ENTRIES 64
-/* Store times mostly rise along the log, but the clock may have been set back by this much. */
-#define CLOCK_SLACK_MS INT64_C(3600000)
 
 static int32_t topic_hash(struct bytes topic)
 {
@@ -182,9 +180,7 @@ static bool follow_chain(struct key_search *search, const struct index_file *fil
         /* Apache's broker counts the first entry's seconds from the file before. */
         int64_t age_ms = number == 1 ? 0 : (int64_t)entry.seconds * 1000;
         int64_t second_ms = (int64_t)((uint64_t)file->header.first_ms + (uint64_t)age_ms);
-        /* A clock that was behind the file's first time leaves 0, with recent entries before it. */
-        if (age_ms > 0 && second_ms < MAX_OF(query->begin_ms, 0) - CLOCK_SLACK_MS)
-            break;
+        /* An early time ends nothing: it may have come from a clock that was behind. */
         bool may_be_in_range = second_ms > MAX_OF(query->begin_ms, 0) - 1000 &&
                                (age_ms == 0 || second_ms <= query->end_ms);
         if (entry.hash == search->hash && may_be_in_range &&
@@ -201,7 +197,7 @@ static bool search_file(struct key_search *search, struct index_file *file, stru
         return true;
     /* A late first time rules nothing out: it may have come from a clock that was ahead. */
     if (file->header.last_ms >= file->header.first_ms &&
-        file->header.last_ms < MAX_OF(search->query->begin_ms, 0) - CLOCK_SLACK_MS)
+        file->header.last_ms < search->query->begin_ms)
         return true;
     int fd = index_file_check(file, err) ? index_file_open(file, err) : -1;
     if (fd < 0)

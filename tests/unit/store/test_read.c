@@ -299,6 +299,8 @@ static void a_query_goes_on_past_the_keys_of_a_clock_that_was_behind(void **stat
     wall_clock_steer(right - 1000 * day_ms);
     store_set_time_back(rig->store, wall_ms());
     append_with(rig, "T", 3, "KEYS\1k");
+    wall_clock_steer(right - day_ms / 2);
+    append_with(rig, "T", 4, "KEYS\1k");
     wall_clock_steer(right);
     rig_settle(rig);
     assert_memory_equal(find(rig, query).flags, ((int[]){2, 0}), 2 * sizeof(int));
