@@ -52,6 +52,7 @@ extern const struct command broker_list_command;
 extern const struct command broker_add_command;
 extern const struct command broker_drain_command;
 extern const struct command broker_forget_command;
+extern const struct command broker_admit_command;
 extern const struct command bench_command;
 extern const struct command settings_command;
 extern const struct command quarantine_list_command;

@@ -159,9 +159,9 @@ const struct command broker_forget_command = {
     .arguments = "GROUP | NODE",
     .summary = "Stop counting on a replica group or a node that is gone for good",
     .details = "Until then it is reported as missing. NODE is HOST:PORT. It is refused for what\n"
-               "runs, and deletes no messages. A group's name can then be used again: its record\n"
-               "of controller mode goes too, so its old nodes would need 'gantry recover'.\n"
-               "With several nameservers, name them all.\n",
+               "runs, and deletes no messages. A group's name can then be used again, and its\n"
+               "old nodes serve no clients until 'gantry broker admit'. Its record of controller\n"
+               "mode goes too. With several nameservers, name them all.\n",
     .examples = "gantry broker forget broker-b\ngantry broker forget 10.0.0.2:10911\n",
     .min_arguments = 1,
     .max_arguments = 1,

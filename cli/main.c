@@ -55,6 +55,7 @@ static const struct command *const commands[] = {
     &broker_add_command,
     &broker_drain_command,
     &broker_forget_command,
+    &broker_admit_command,
     &quarantine_list_command,
     &quarantine_resend_command,
     &store_verify_command,

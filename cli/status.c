@@ -214,6 +214,23 @@ static bool show_all(struct remote *remote, const struct status_options *options
     return true;
 }
 
+static void tell_of_returned(struct remote *remote)
+{
+    struct group_list returned = remote_returned(remote), cluster = {0};
+    struct error cure;
+    if (returned.count)
+        remote_cluster(remote, &cluster, &cure);
+    (void)fflush(stdout);
+    for (size_t i = 0; i < returned.count; i++) {
+        const struct listed_group *group = &returned.groups[i];
+        error_returned_cure(&cure, group, &cluster);
+        print_problem("%s was forgotten, and runs again at %s. It serves no clients: %s.",
+                      group->broker_name, group->missing.names[0], cure.text);
+    }
+    group_list_free(&returned);
+    group_list_free(&cluster);
+}
+
 static enum exit_code run(const void *values, struct arguments arguments, struct error *err)
 {
     const struct status_options *options = values;
@@ -227,6 +244,7 @@ static enum exit_code run(const void *values, struct arguments arguments, struct
     } else {
         ok = show_all(remote, options, &passes, err);
     }
+    tell_of_returned(remote);
     remote_free(remote);
     if (!ok)
         return exit_code_of(err);

@@ -84,6 +84,27 @@ void definitions_each(const struct definitions *table, enum definition_kind kind
             visit(arg, &held_in(entry)->definition);
 }
 
+const struct definition *definitions_search(const struct definitions *table,
+                                            enum definition_kind kind, struct bytes prefix,
+                                            bool (*fits)(const void *arg, struct bytes value),
+                                            const void *arg)
+{
+    struct buffer start = {0};
+    buffer_add_byte(&start, (uint8_t)kind);
+    buffer_add(&start, prefix);
+    struct sorted_cursor at = sorted_seek(&table->entries.view, buffer_bytes(&start));
+    const struct definition *found = NULL;
+    const struct sorted_entry *entry;
+    while (!found && (entry = sorted_next(&table->entries.view, &at)) &&
+           bytes_start_with(sorted_key(entry), buffer_bytes(&start))) {
+        const struct definition *definition = &held_in(entry)->definition;
+        if (definition->value.data && fits(arg, definition->value))
+            found = definition;
+    }
+    buffer_free(&start);
+    return found;
+}
+
 void definitions_watch(struct definitions *table, enum definition_kind kind,
                        definition_callback changed, void *arg)
 {

@@ -1,5 +1,5 @@
-/* common/definitions.h: what holds in the whole cluster: consumer groups' settings, accounts and
- * quotas. Every node and nameserver has this table, and they merge each other's entries.
+/* common/definitions.h: what holds in the whole cluster: consumer groups' settings, accounts,
+ * quotas and forgotten groups. Every node and nameserver has this table, and they merge entries.
  *
  * Order:     of two versions of one entry every server keeps the same one, whichever came first.
  *            A deletion stays as an entry, and outranks every edit of what it deleted. A change
@@ -23,6 +23,7 @@
 /* On disk and on the wire. A server carries the kinds that it does not know. */
 enum definition_kind {
     DEFINED_ACCOUNT = 'A',
+    DEFINED_FORGOTTEN = 'F', /* Made by a nameserver: see nameserver/routes/forgotten.h. */
     DEFINED_GROUP = 'G',
     DEFINED_POLICY = 'P',
     DEFINED_QUOTA = 'Q',
@@ -52,6 +53,11 @@ const struct definition *definitions_find(const struct definitions *table,
 /* Those of one kind that are not deleted, by name. */
 void definitions_each(const struct definitions *table, enum definition_kind kind,
                       definition_callback visit, void *arg);
+/* The first of one kind that is not deleted, whose name starts so, and that fits. Or NULL. */
+const struct definition *definitions_search(const struct definitions *table,
+                                            enum definition_kind kind, struct bytes prefix,
+                                            bool (*fits)(const void *arg, struct bytes value),
+                                            const void *arg);
 /* Tells of each one that there is, at once, and then of every change and deletion. The watcher
  * must not change the table, and arg must last as long as the table can change. */
 void definitions_watch(struct definitions *table, enum definition_kind kind,

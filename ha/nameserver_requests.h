@@ -25,6 +25,8 @@
 /* What the node says of its log (ha/decide/witness.h). Another group's log, or a master of an older
  * epoch, is answered RES_ILLEGAL_OPERATION. */
 #define FIELD_WITNESS "gantryWitness"
+/* "true" in the refusal of a node whose group was forgotten. It then serves no clients. */
+#define FIELD_FORGOTTEN "gantryForgotten"
 /* In the answer to REQ_BROKER_HEARTBEAT: "false" asks for a registration. */
 #define FIELD_REGISTERED "gantryRegistered"
 
@@ -37,6 +39,8 @@
 #define KEY_TROUBLE "trouble"
 /* In such a group: the address of a node that is being turned away for having another log. */
 #define KEY_STRANGER "strangerAddr"
+/* In such a cluster: the running nodes of forgotten groups, each as a group that misses only it. */
+#define KEY_RETURNED "returnedNodes"
 /* Such an answer has inside addresses. For a caller who is outside, each group also has this
  * object, from inside addresses to those that it must dial. */
 #define KEY_OUTSIDE "outsideAddrs"
@@ -53,6 +57,9 @@
 #define REQ_FORGET_BROKER 9021
 #define FIELD_DRY_RUN "dryRun"
 #define FIELD_FOUND "found"
+/* Takes back the forgotten group brokerName, whose nodes are being turned away. The answer has
+ * FIELD_FOUND. With FIELD_DRY_RUN it is a topic list of what the group had, and nothing changes. */
+#define REQ_ADMIT_BROKER 9022
 
 /* Both requests take the fields brokerName and, once the node has pinned one, FIELD_STORE_ID.
  *

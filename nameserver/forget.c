@@ -4,6 +4,10 @@
 #include "common/log.h"
 #include "ha/nameserver_requests.h"
 
+#define CANNOT_SAVE                                                                                \
+    "it cannot save the cluster's definitions; the folder of kvConfigPath must be writable and "   \
+    "have room"
+
 static void reply_with_outcome(struct request *request, bool found)
 {
     struct fields fields = {0};
@@ -36,9 +40,33 @@ static bool refuse_if_registered(struct request *request, const struct registry 
     return broker != NULL;
 }
 
+static struct routes *routes_of(const struct request *request)
+{
+    return ((const struct forgetting *)request->module)->routes;
+}
+
+static void forget_group(struct request *request, bool cannot_save)
+{
+    struct routes *routes = routes_of(request);
+    struct known *known = &routes->registry.known;
+    struct known_group *group = known_group(known, frame_field(&request->frame, "brokerName"));
+    if (cannot_save) {
+        reply_error(request, RES_SYSTEM_ERROR, CANNOT_SAVE);
+        return;
+    }
+    /* A new group may have taken the name meanwhile. */
+    if (refuse_if_registered(request, &routes->registry))
+        return;
+    if (group) {
+        log_info("%s is forgotten", group->name);
+        known_forget_group(known, group);
+    }
+    known_file_when_saved(routes->known_file, on_saved, request);
+}
+
 static void forget(struct request *request, bool had_record)
 {
-    struct routes *routes = ((const struct forgetting *)request->module)->routes;
+    struct routes *routes = routes_of(request);
     struct known *known = &routes->registry.known;
     struct bytes name = frame_field(&request->frame, "brokerName");
     struct bytes address = frame_field(&request->frame, "brokerAddr");
@@ -58,11 +86,15 @@ static void forget(struct request *request, bool had_record)
     if (node) {
         log_info("%s: %s is forgotten", group->name, node->address);
         known_forget_node(known, group, node);
-    } else {
-        log_info("%s is forgotten", group->name);
-        known_forget_group(known, group);
+        known_file_when_saved(routes->known_file, on_saved, request);
+        return;
     }
-    known_file_when_saved(routes->known_file, on_saved, request);
+    /* The group counts as missing, which stops deletions, until it is kept out. */
+    struct exchange *exchange = forgotten_add(&routes->forgotten, group);
+    if (exchange)
+        exchange_when_spread(exchange, request, forget_group);
+    else
+        forget_group(request, false);
 }
 
 static void on_record_erased(void *arg, bool found, const struct error *err)
@@ -96,7 +128,37 @@ static void handle_forget(void *module, struct request *request)
                       on_record_erased, request);
 }
 
+static void on_taken_back(struct request *request, bool cannot_save)
+{
+    if (cannot_save)
+        reply_error(request, RES_SYSTEM_ERROR, CANNOT_SAVE);
+    else
+        reply_with_outcome(request, true);
+}
+
+static void handle_admit(void *module, struct request *request)
+{
+    const struct forgetting *forgetting = module;
+    struct bytes name = frame_field(&request->frame, "brokerName");
+    if (frame_bool(&request->frame, FIELD_DRY_RUN, false)) {
+        struct buffer body = {0};
+        audit_cancel(request->to.audit);
+        forgotten_put_topics(&forgetting->routes->forgotten, name, &body);
+        reply_with_body(request, NULL, &body);
+        return;
+    }
+    struct exchange *exchange = forgotten_take_back(&forgetting->routes->forgotten, name);
+    if (!exchange) {
+        reply_with_outcome(request, false);
+        return;
+    }
+    log_info("%.*s is taken back", BYTES_ARG(name));
+    audit_change(request->to.audit, "replica group", name, BYTES("forgotten"), BYTES("known"));
+    exchange_when_spread(exchange, request_keep(request), on_taken_back);
+}
+
 const struct request_type forget_requests[] = {
     {REQ_FORGET_BROKER, "forget_broker", NEEDS_ADMIN, 0, handle_forget},
+    {REQ_ADMIT_BROKER, "admit_broker", NEEDS_ADMIN, 0, handle_admit},
     {0},
 };

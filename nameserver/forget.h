@@ -1,5 +1,5 @@
-/* nameserver/forget.h: an operator's request to forget a node or a replica group that is gone for
- * good. The loop's thread only. */
+/* nameserver/forget.h: an operator's requests to forget a node or a replica group that is gone for
+ * good, and to take a group back. The loop's thread only. */
 #pragma once
 
 #include "nameserver/records/records.h"

@@ -89,7 +89,9 @@ static bool open_exchange(struct nameserver *nameserver, struct error *err)
                                    nameserver->definitions,
                                    nameserver->settings.accounts_cluster,
                                    folder,
-                                   access_is_on(nameserver->access)};
+                                   access_is_on(nameserver->access),
+                                   forgotten_hear,
+                                   &nameserver->routes.forgotten};
     nameserver->clusters = clusters_open(&setup, err);
     free(folder);
     return nameserver->clusters != NULL;
@@ -133,7 +135,8 @@ static bool start(struct nameserver *nameserver, struct error *err)
         return false;
     server_add_handlers(server, kv_requests, nameserver->kv);
 
-    routes_start(&nameserver->routes, nameserver->loop, server, nameserver->kv, settings);
+    routes_start(&nameserver->routes, nameserver->loop, server, nameserver->kv,
+                 nameserver->clusters, settings);
     if (!open_known_file(nameserver, err))
         return false;
     nameserver->records =
@@ -183,10 +186,10 @@ static bool serve(struct nameserver *nameserver, struct error *err)
     controller_stop(&nameserver->controller);
     auditor_free(nameserver->auditor);
     records_close(nameserver->records);
+    clusters_close(nameserver->clusters);
     witnesses_stop(&nameserver->routes.witnesses);
     known_file_close(nameserver->routes.known_file);
     routes_stop(&nameserver->routes);
-    clusters_close(nameserver->clusters);
     kv_close(nameserver->kv);
     server_free(nameserver->server);
     access_close(nameserver->access);

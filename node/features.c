@@ -61,6 +61,13 @@ static void add_administration(struct features *features, struct node_config *co
     features->group_settings = group_settings_new(&features->admin, config->table, server);
 }
 
+/* The group that was forgotten may be this one, which a nameserver's answer shows. */
+static void register_again(void *registration, const struct definition *forgotten)
+{
+    (void)forgotten;
+    registration_refresh(registration);
+}
+
 struct features *features_new(const struct journal *journal, struct admission *admission,
                               const struct publisher *publisher, struct node_config *config,
                               struct server *server)
@@ -74,7 +81,9 @@ struct features *features_new(const struct journal *journal, struct admission *a
     features->spreading = spreading_new(journal->loop, broker->metadata.shared,
                                         config->node.cluster_name, access_is_on(broker->access));
     features->registration = registration_new(journal, &config->node, broker->metadata.topics,
-                                              &config->identity, features->spreading);
+                                              &config->identity, features->spreading, admission);
+    definitions_watch(shared_table(broker->metadata.shared), DEFINED_FORGOTTEN, register_again,
+                      features->registration);
     /* With fixed roles, a master may outlast both slaves that an assignment would list. */
     if (config->ha.controller_mode)
         registration_offer_spread_polls(features->registration);

@@ -117,6 +117,17 @@ struct group_list group_list_of_route(const struct json *body)
     return route;
 }
 
+struct group_list group_list_of_returned(const struct json *body)
+{
+    struct group_list list = {0};
+    JSON_FOREACH (data, json_field(body, KEY_RETURNED)) {
+        struct group_list one = {NEW(struct listed_group), 1};
+        one.groups[0] = read_group(data);
+        group_list_merge(&list, &one);
+    }
+    return list;
+}
+
 const struct listed_group *group_list_find(const struct group_list *list, const char *broker_name)
 {
     for (size_t i = 0; i < list->count; i++)
@@ -188,6 +199,25 @@ bool error_missing_group(struct error *err, const char *broker_name)
               broker_name, broker_name);
     err->system_code = CAUSE_GROUP_MISSING;
     return false;
+}
+
+bool is_name_taken(const struct listed_group *returned, const struct group_list *cluster)
+{
+    const struct listed_group *holder = group_list_find(cluster, returned->broker_name);
+    return holder && holder->witness.log_id && returned->witness.log_id &&
+           holder->witness.log_id != returned->witness.log_id;
+}
+
+bool error_returned_cure(struct error *err, const struct listed_group *returned,
+                         const struct group_list *cluster)
+{
+    if (is_name_taken(returned, cluster))
+        return error_set(err,
+                         "a new group has its name, so stop its nodes; to bring a topic back from "
+                         "one, run 'gantry restore STORE --topic TOPIC --as NAME --broker %s'",
+                         returned->broker_name);
+    return error_set(err, "stop its nodes, or take it back with 'gantry broker admit %s'",
+                     returned->broker_name);
 }
 
 bool group_list_drop_missing(struct group_list *list, struct error *why)

@@ -41,6 +41,8 @@ struct group_list {
 /* From the body of a cluster listing (106) or a route (105). For group_list_free. */
 struct group_list group_list_of_cluster(const struct json *body);
 struct group_list group_list_of_route(const struct json *body);
+/* The forgotten groups that run, from a cluster listing. Their nodes are all in missing. */
+struct group_list group_list_of_returned(const struct json *body);
 const struct listed_group *group_list_find(const struct group_list *list, const char *broker_name);
 /* Adds what another nameserver knows, and frees other. */
 void group_list_merge(struct group_list *list, struct group_list *other);
@@ -48,6 +50,11 @@ void group_list_merge(struct group_list *list, struct group_list *other);
 bool group_list_drop_missing(struct group_list *list, struct error *why);
 /* Says that the group is missing, and what to do. Returns false. */
 bool error_missing_group(struct error *err, const char *broker_name);
+/* Whether a forgotten group's name now stands for another log. */
+bool is_name_taken(const struct listed_group *returned, const struct group_list *cluster);
+/* Says what an operator can do with a forgotten group that runs. Returns false. */
+bool error_returned_cure(struct error *err, const struct listed_group *returned,
+                         const struct group_list *cluster);
 void group_list_free(struct group_list *list);
 /* The address with id 0, or NULL. */
 const char *listed_master(const struct listed_group *group);

@@ -220,6 +220,7 @@ static bool query_all(struct remote *remote, int code, struct fields *fields,
             continue;
         note_outside_addresses(remote, json_field(body, "brokerAddrTable"));
         note_outside_addresses(remote, json_field(body, "brokerDatas"));
+        note_outside_addresses(remote, json_field(body, KEY_RETURNED));
         take(out, body);
         json_free(body);
         answered = true;
@@ -267,6 +268,22 @@ bool remote_cluster(struct remote *remote, struct group_list *out, struct error 
               nameserver, nameserver);
     err->system_code = CAUSE_NO_ROUTE;
     return false;
+}
+
+static void take_returned(void *list, const struct json *body)
+{
+    struct group_list more = group_list_of_returned(body);
+    group_list_merge(list, &more);
+}
+
+struct group_list remote_returned(struct remote *remote)
+{
+    struct fields fields = {0};
+    struct group_list list = {0};
+    struct error ignored;
+    if (remote->silent.count < remote->nameserver_count)
+        query_all(remote, REQ_GET_BROKER_CLUSTER_INFO, &fields, take_returned, &list, &ignored);
+    return list;
 }
 
 bool remote_route(struct remote *remote, const char *topic, struct group_list *out,

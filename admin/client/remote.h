@@ -43,7 +43,7 @@ struct frame *remote_ask_nameserver(struct remote *remote, int code, const struc
 const struct json *remote_query(struct remote *remote, int code, const struct fields *fields,
                                 struct error *err);
 
-/* The next three put together what all the nameservers that answer know, missing groups included:
+/* The next four put together what all the nameservers that answer know, missing groups included:
  * one that was down or is new may know less than another. */
 
 /* Every group. Fails with system_code CAUSE_NO_ROUTE where there is none. */
@@ -51,6 +51,8 @@ bool remote_cluster(struct remote *remote, struct group_list *out, struct error 
 /* The groups that hold the topic. An unknown topic fails with system_code CAUSE_NO_ROUTE. */
 bool remote_route(struct remote *remote, const char *topic, struct group_list *out,
                   struct error *err);
+/* The forgotten groups that run and are turned away. Empty if no nameserver answers. */
+struct group_list remote_returned(struct remote *remote);
 /* Every topic, sorted. */
 bool remote_topics(struct remote *remote, struct name_list *out, struct error *err);
 /* Keeps the old route where no new one is to be had. */

@@ -75,11 +75,27 @@ static void check_memory(struct findings *findings, const char *address, const s
     note_cure(findings, "do that on its machine; it needs no restart");
 }
 
+static void check_returned(struct findings *findings, const struct group_list *returned,
+                           const struct group_list *cluster)
+{
+    for (size_t i = 0; i < returned->count; i++) {
+        const struct listed_group *group = &returned->groups[i];
+        struct error cure;
+        error_returned_cure(&cure, group, cluster);
+        note_cause(findings, TROUBLE_NO_ROUTE, group->broker_name,
+                   "it was forgotten and runs again at %s, but serves no clients, since it may "
+                   "hold messages that were deleted meanwhile",
+                   group->missing.names[0]);
+        note_cure(findings, "%s", cure.text);
+    }
+}
+
 bool examine_nameservers(struct findings *findings, struct session *session, struct error *err)
 {
     struct remote *remote = session->remote;
     size_t count = remote_nameserver_count(remote);
     struct view *views = allocate_zeroed(count, sizeof *views), *fullest = NULL;
+    struct group_list returned = {0};
     struct fields fields = {0};
     fields_add(&fields, FIELD_WITH_MISSING, BYTES("true"));
     for (size_t i = 0; i < count; i++) {
@@ -94,6 +110,8 @@ bool examine_nameservers(struct findings *findings, struct session *session, str
             continue;
         *view = (struct view){true, group_list_of_cluster(body)};
         check_memory(findings, address, body);
+        struct group_list more = group_list_of_returned(body);
+        group_list_merge(&returned, &more);
         json_free(body);
         if (!fullest || nodes_in(&view->cluster) > nodes_in(&fullest->cluster))
             fullest = view;
@@ -118,6 +136,8 @@ bool examine_nameservers(struct findings *findings, struct session *session, str
                   "cannot register",
                   address);
     }
+    check_returned(findings, &returned, &session->cluster);
+    group_list_free(&returned);
     free(views);
     return fullest != NULL;
 }

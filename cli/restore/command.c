@@ -71,7 +71,8 @@ static void tell_next_steps(int64_t last_ms, const char *target)
     printf("Restored the group as of %s in %s\n"
            "Stop its nodes, make that one node's storePathRootDir, empty the others' stores, and "
            "start\n"
-           "them. Then run 'gantry promote --force', or in controller mode 'gantry recover'.\n",
+           "them. Then run 'gantry promote --force', or in controller mode 'gantry recover'.\n"
+           "A group that was forgotten first needs 'gantry broker admit'.\n",
            format_time(last_ms).text, target);
 }
 

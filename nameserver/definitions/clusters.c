@@ -8,7 +8,6 @@
 #include "common/memory.h"
 #include "common/table.h"
 #include "ha/definition_requests.h"
-#include "nameserver/definitions/exchange.h"
 #include "nameserver/definitions/file.h"
 
 #define CLUSTERS_MAX 64
@@ -73,6 +72,20 @@ static struct served_cluster *need_cluster(struct clusters *clusters, struct byt
     return cluster;
 }
 
+struct exchange *clusters_find(const struct clusters *clusters, struct bytes name)
+{
+    char *folder = folder_name_of(name);
+    const struct served_cluster *cluster = table_get(&clusters->by_folder, bytes_of(folder));
+    free(folder);
+    return cluster ? cluster->exchange : NULL;
+}
+
+struct exchange *clusters_need(struct clusters *clusters, struct bytes name)
+{
+    const struct served_cluster *cluster = need_cluster(clusters, name);
+    return cluster ? cluster->exchange : NULL;
+}
+
 /* NULL after it has answered. */
 static struct exchange *exchange_for(struct clusters *clusters, struct request *request)
 {
@@ -112,9 +125,15 @@ static void handle_fetch(void *module, struct request *request)
 
 static void handle_offer(void *module, struct request *request)
 {
-    struct exchange *exchange = exchange_for(module, request);
-    if (exchange)
-        exchange_offer(exchange, request);
+    struct clusters *clusters = module;
+    struct exchange *exchange = exchange_for(clusters, request);
+    if (!exchange)
+        return;
+    const struct definitions *table = exchange_table(exchange);
+    int64_t sequence = definitions_sequence(table);
+    exchange_offer(exchange, request);
+    for (const struct definition *change; (change = definitions_next(table, &sequence));)
+        clusters->setup.offered(clusters->setup.offered_arg, change);
 }
 
 static const struct request_type requests[] = {

@@ -3,8 +3,7 @@
  * cluster. */
 #pragma once
 
-#include "common/definitions.h"
-#include "common/remoting/server.h"
+#include "nameserver/definitions/exchange.h"
 
 struct clusters;
 
@@ -15,9 +14,16 @@ struct clusters_setup {
     const char *home;               /* Empty for the first that ever came. */
     const char *folder;
     bool is_guarded;
+    definition_callback offered; /* Hears of each change that a node brings. */
+    void *offered_arg;
 };
 
 /* Loads every table that is in the folder. */
 struct clusters *clusters_open(const struct clusters_setup *setup, struct error *err);
 /* After server_close. Takes NULL. */
 void clusters_close(struct clusters *clusters);
+
+/* NULL if that cluster has none. */
+struct exchange *clusters_find(const struct clusters *clusters, struct bytes name);
+/* Adds one if need be. NULL if there is no room. */
+struct exchange *clusters_need(struct clusters *clusters, struct bytes name);

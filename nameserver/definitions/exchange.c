@@ -23,6 +23,7 @@ struct follower {
 struct offer {
     struct exchange *exchange;
     struct request *request;
+    spread_callback done; /* NULL for a node's offer. */
     int64_t sequence;
     struct timer *timer;
     LIST_ENTRY(offer) link;
@@ -119,7 +120,10 @@ static void answer_offer(void *arg)
     struct fields fields = {0};
     fields_add_int(&fields, FIELD_TABLE_ID, offer->exchange->table_id);
     LIST_REMOVE(offer, link);
-    reply(offer->request, RES_SUCCESS, &fields, NO_BYTES);
+    if (offer->done)
+        offer->done(offer->request, offer->exchange->is_failing);
+    else
+        reply(offer->request, RES_SUCCESS, &fields, NO_BYTES);
     timer_free(offer->timer);
     free(offer);
 }
@@ -200,19 +204,28 @@ void exchange_fetch(struct exchange *exchange, struct request *request)
         schedule(exchange);
 }
 
-void exchange_offer(struct exchange *exchange, struct request *request)
+void exchange_when_spread(struct exchange *exchange, struct request *request, spread_callback done)
 {
-    struct error err;
-    if (!definitions_merge_batch(exchange->table, request->frame.body, &err)) {
-        reply_error(request, RES_SYSTEM_ERROR, "bad definitions: %s", err.text);
-        return;
-    }
     struct offer *offer = NEW(struct offer);
-    *offer = (struct offer){exchange, request_keep(request), definitions_sequence(exchange->table),
+    *offer = (struct offer){exchange, request, done, definitions_sequence(exchange->table),
                             timer_new(exchange->loop, answer_offer, offer)};
     LIST_INSERT_HEAD(&exchange->offers, offer, link);
     timer_once(offer->timer, OFFER_HOLD_MS);
     schedule(exchange);
+}
+
+void exchange_offer(struct exchange *exchange, struct request *request)
+{
+    struct error err;
+    if (definitions_merge_batch(exchange->table, request->frame.body, &err))
+        exchange_when_spread(exchange, request_keep(request), NULL);
+    else
+        reply_error(request, RES_SYSTEM_ERROR, "bad definitions: %s", err.text);
+}
+
+struct definitions *exchange_table(const struct exchange *exchange)
+{
+    return exchange->table;
 }
 
 struct exchange *exchange_new(struct loop *loop, struct definitions *table, const char *folder,

@@ -22,3 +22,10 @@ void exchange_close(struct exchange *exchange);
 void exchange_fetch(struct exchange *exchange, struct request *request);
 void exchange_offer(struct exchange *exchange, struct request *request);
 void exchange_drop_peer(struct exchange *exchange, const struct peer *peer);
+
+/* For the nameserver's own changes. What is merged into the table is saved and spreads. */
+struct definitions *exchange_table(const struct exchange *exchange);
+typedef void (*spread_callback)(struct request *request, bool cannot_save);
+/* Calls back, with that kept request, when an offer of all that the table holds would be answered.
+ */
+void exchange_when_spread(struct exchange *exchange, struct request *request, spread_callback done);

@@ -16,6 +16,18 @@ struct broker_job {
     struct error err;
 };
 
+static void refuse(struct request *request, int code, struct fields *fields,
+                   const struct error *why)
+{
+    struct frame refusal = {
+        .code = code,
+        .remark = bytes_of(why->text),
+        .field_count = fields->count,
+        .fields = fields->items,
+    };
+    reply_frame(request_defer(request), &refusal, NULL, 0);
+}
+
 static void admit(struct routes *routes, struct request *request,
                   struct register_request *registration)
 {
@@ -23,11 +35,16 @@ static void admit(struct routes *routes, struct request *request,
     struct error why;
     struct bytes testimony = frame_field(&request->frame, FIELD_WITNESS);
     registration->machine = *peer_host(request->to.peer);
+    struct fields fields = {0};
+    if (!forgotten_admits(&routes->forgotten, registration, testimony, request->to.peer, &why)) {
+        fields_add(&fields, FIELD_FORGOTTEN, BYTES("true"));
+        refuse(request, RES_ILLEGAL_OPERATION, &fields, &why);
+        return;
+    }
     enum register_outcome admission =
         witnesses_admit(&routes->witnesses, registration, testimony, &why)
             ? registry_register(&routes->registry, registration, request->to.peer, now_ms, &why)
             : REFUSED_OLD_TERM;
-    struct fields fields = {0};
     add_leadership_fields(&fields,
                           registry_leadership(&routes->registry, registration->group, now_ms),
                           registration->address);
@@ -43,13 +60,8 @@ static void admit(struct routes *routes, struct request *request,
         return;
     }
     log_warn("%s", why.text);
-    struct frame refusal = {
-        .code = admission == REFUSED_OLD_TERM ? RES_ILLEGAL_OPERATION : RES_SYSTEM_ERROR,
-        .remark = bytes_of(why.text),
-        .field_count = fields.count,
-        .fields = fields.items,
-    };
-    reply_frame(request_defer(request), &refusal, NULL, 0);
+    refuse(request, admission == REFUSED_OLD_TERM ? RES_ILLEGAL_OPERATION : RES_SYSTEM_ERROR,
+           &fields, &why);
 }
 
 static void decode(void *arg)

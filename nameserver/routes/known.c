@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/pack.h"
 
 static void free_group(void *value)
 {
@@ -89,6 +90,17 @@ void known_put_node(struct known *known, struct known_group *group, struct bytes
         remove_node(group, old);
     INVARIANT(group->node_count < MAX_GROUP_BROKERS);
     group->nodes[group->node_count++] = (struct known_node){bytes_duplicate(address), node_id};
+}
+
+void known_pack_nodes(const struct known_group *group, struct buffer *out)
+{
+    pack_text(out, BYTES("nodes"));
+    pack_array(out, group->node_count);
+    for (size_t i = 0; i < group->node_count; i++) {
+        pack_map(out, 2);
+        pack_text_field(out, "address", bytes_of(group->nodes[i].address));
+        pack_int_field(out, "nodeId", (int64_t)group->nodes[i].node_id);
+    }
 }
 
 void known_put_topic(struct known *known, struct known_group *group, struct listed_topic topic)

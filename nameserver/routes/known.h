@@ -49,6 +49,8 @@ const struct known_node *known_node(const struct known_group *group, struct byte
 /* The group must have that address, or room for it. */
 void known_put_node(struct known *known, struct known_group *group, struct bytes address,
                     uint64_t node_id);
+/* Adds the member "nodes" to a msgpack map. */
+void known_pack_nodes(const struct known_group *group, struct buffer *out);
 void known_put_topic(struct known *known, struct known_group *group, struct listed_topic topic);
 
 void known_forget_topic(struct known *known, struct known_group *group, struct bytes name);

@@ -61,13 +61,7 @@ static void encode_group(const struct known_group *group, struct buffer *out)
     pack_text_field(out, "name", bytes_of(group->name));
     pack_text_field(out, "cluster", bytes_of(group->cluster));
     pack_binary_field(out, "witness", buffer_bytes(&group->witness));
-    pack_text(out, BYTES("nodes"));
-    pack_array(out, group->node_count);
-    for (size_t i = 0; i < group->node_count; i++) {
-        pack_map(out, 2);
-        pack_text_field(out, "address", bytes_of(group->nodes[i].address));
-        pack_int_field(out, "nodeId", (int64_t)group->nodes[i].node_id);
-    }
+    known_pack_nodes(group, out);
     pack_text(out, BYTES("topics"));
     pack_array(out, group->topics.count);
     TABLE_FOREACH (entry, &group->topics) {

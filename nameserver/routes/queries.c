@@ -239,6 +239,8 @@ static void put_cluster(struct buffer *out, const struct routes *routes, struct 
         }
     }
     json_close_object(out);
+    if (style.with_missing)
+        forgotten_put_returned(&routes->forgotten, style.is_outside, out);
     if (style.with_missing && known_file_trouble(routes->known_file))
         json_put_text_field(out, KEY_TROUBLE, bytes_of(known_file_trouble(routes->known_file)));
     json_open_object_field(out, "clusterAddrTable");

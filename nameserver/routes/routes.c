@@ -3,28 +3,34 @@
 #include "common/clock.h"
 #include "ha/nameserver_requests.h"
 
-static void on_scan(void *registry)
+static void on_scan(void *arg)
 {
-    registry_drop_silent(registry, steady_ms());
+    struct routes *routes = arg;
+    registry_drop_silent(&routes->registry, steady_ms());
+    forgotten_sweep(&routes->forgotten, NULL);
 }
 
-static void on_close(void *registry, struct peer *peer)
+static void on_close(void *arg, struct peer *peer)
 {
-    registry_drop_connection(registry, peer, steady_ms());
+    struct routes *routes = arg;
+    registry_drop_connection(&routes->registry, peer, steady_ms());
+    forgotten_sweep(&routes->forgotten, peer);
 }
 
 void routes_start(struct routes *routes, struct loop *loop, struct server *server,
-                  const struct kv *kv, const struct nameserver_settings *settings)
+                  const struct kv *kv, struct clusters *clusters,
+                  const struct nameserver_settings *settings)
 {
-    *routes = (struct routes){.kv = kv, .settings = settings};
+    *routes =
+        (struct routes){.forgotten = {&routes->registry, clusters}, .kv = kv, .settings = settings};
     struct error checked_before;
     INVARIANT(address_list_add(&routes->registry.inside_networks,
                                bytes_of(settings->inside_networks), &checked_before));
     routes->decoder = workers_new(loop, "registrations", 1);
-    routes->scan = timer_new(loop, on_scan, &routes->registry);
+    routes->scan = timer_new(loop, on_scan, routes);
     timer_every(routes->scan, settings->scan_interval_ms);
     witnesses_start(&routes->witnesses, loop, server, &routes->registry);
-    server_watch_closes(server, on_close, &routes->registry);
+    server_watch_closes(server, on_close, routes);
     server_add_handlers(server, registration_requests, routes);
     server_add_handlers(server, route_requests, routes);
     server_add_handlers(server, route_admin_requests, routes);
@@ -35,6 +41,7 @@ void routes_stop(struct routes *routes)
     workers_free(routes->decoder);
     if (routes->scan)
         timer_free(routes->scan);
+    forgotten_free(&routes->forgotten);
     registry_free(&routes->registry);
 }
 

@@ -5,6 +5,7 @@
 #include "common/net/workers.h"
 #include "common/remoting/server.h"
 #include "nameserver/kv/kv.h"
+#include "nameserver/routes/forgotten.h"
 #include "nameserver/routes/known_file.h"
 #include "nameserver/routes/registry.h"
 #include "nameserver/routes/witnesses.h"
@@ -13,6 +14,7 @@
 struct routes {
     struct registry registry;
     struct witnesses witnesses;
+    struct forgotten forgotten;
     const struct kv *kv;
     const struct nameserver_settings *settings;
     struct timer *scan;
@@ -21,7 +23,8 @@ struct routes {
 };
 
 void routes_start(struct routes *routes, struct loop *loop, struct server *server,
-                  const struct kv *kv, const struct nameserver_settings *settings);
+                  const struct kv *kv, struct clusters *clusters,
+                  const struct nameserver_settings *settings);
 /* After server_close. Takes a zeroed one too. */
 void routes_stop(struct routes *routes);
 

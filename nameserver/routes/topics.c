@@ -1,5 +1,6 @@
 /* Listing topics, and operators' changes to routes. */
 #include "common/audit.h"
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/remoting/gate.h"
@@ -107,6 +108,25 @@ static void audit_route(struct request *request, struct bytes topic,
     buffer_free(&texts[1]);
 }
 
+static bool has_master(const struct registry *registry, struct bytes group)
+{
+    return registry_group(registry, group) &&
+           registry_leadership(registry, group, steady_ms()).address;
+}
+
+/* Apache's tools tell only the masters that are registered, and then the nameservers. */
+static const struct known_group *find_untold_holder(const struct registry *registry,
+                                                    struct bytes cluster, struct bytes topic)
+{
+    TABLE_FOREACH (entry, &registry->known.groups) {
+        const struct known_group *group = entry.value;
+        if ((cluster.size == 0 || bytes_equal(bytes_of(group->cluster), cluster)) &&
+            table_get(&group->topics, topic) && !has_master(registry, entry.key))
+            return group;
+    }
+    return NULL;
+}
+
 static void handle_delete_topic(void *module, struct request *request)
 {
     struct routes *routes = module;
@@ -118,19 +138,27 @@ static void handle_delete_topic(void *module, struct request *request)
     if (reply_if_bad_fields(request, &reader) ||
         reply_unless_allowed(request, resource, RIGHT_DELETE))
         return;
+    struct bytes cluster = frame_field(&request->frame, "clusterName");
+    const struct known_group *holder = find_untold_holder(&routes->registry, cluster, topic);
     TABLE_FOREACH (entry, &routes->registry.groups) {
         struct registered_group *group = entry.value;
-        if (!is_in_cluster(group, frame_field(&request->frame, "clusterName")))
+        if (!is_in_cluster(group, cluster))
             continue;
         audit_route(request, topic, group, table_get(&group->topics, topic), NULL);
         free(table_remove(&group->topics, topic));
-        /* A group that is missing still has the topic, so it stays known there. */
+        /* A group without a master still has the topic, so it stays known there. */
         struct known_group *known = known_group(&routes->registry.known, entry.key);
-        if (known)
+        if (known && has_master(&routes->registry, entry.key))
             known_forget_topic(&routes->registry.known, known, topic);
     }
     log_info("the route of %.*s is deleted", BYTES_ARG(topic));
-    reply_ok(request);
+    if (holder)
+        reply_error(request, RES_SYSTEM_ERROR,
+                    "%s has no master, and still holds %.*s; see 'gantry doctor', then delete the "
+                    "topic again",
+                    holder->name, BYTES_ARG(topic));
+    else
+        reply_ok(request);
 }
 
 /* All of the route's groups must be known, or nothing changes. */

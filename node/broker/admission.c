@@ -20,6 +20,7 @@ struct admission {
     bool has_taken_sends;
     bool has_master; /* Another node, to forward to. */
     bool stopped;
+    enum route_standing standing;
     struct admission_watcher watchers[WATCHERS_MAX];
     size_t watcher_count;
 
@@ -66,11 +67,29 @@ static bool may_forward(const struct admission *admission, unsigned traits)
            admission_courtesy_left_ms(admission) > 0;
 }
 
+void admission_set_standing(struct admission *admission, enum route_standing standing)
+{
+    admission->standing = standing;
+}
+
+static bool check_standing(const struct admission *admission, struct refusal *refusal)
+{
+    if (admission->standing == STANDING_FORGOTTEN)
+        return refuse(refusal, REASON_NOT_MASTER,
+                      "this node's replica group was forgotten; see 'gantry doctor'");
+    if (admission->standing == STANDING_UNASKED &&
+        replica_role(admission->journal->replica) != ROLE_SLAVE)
+        return refuse(refusal, REASON_NOT_MASTER, "this node has yet to register");
+    return true;
+}
+
 enum admission_verdict admission_check(struct admission *admission, unsigned traits,
                                        struct refusal *refusal)
 {
     if (admission->stopped)
         return turn_away(admission, refusal);
+    if (traits & CALL_FROM_CLIENT && !check_standing(admission, refusal))
+        return ADMISSION_REFUSE;
     bool prefers_master =
         traits & CALL_MASTER_FIRST && admission->has_master && may_forward(admission, traits);
     if (!(traits & CALL_MASTER_ONLY) && !prefers_master)

@@ -24,6 +24,7 @@ enum call_trait {
     CALL_APPENDS = 8,
     CALL_FROM_PRODUCER = 16,
     CALL_WAS_FORWARDED = 32, /* By another node, to this one. */
+    CALL_FROM_CLIENT = 64,   /* A producer's or a consumer's. */
 };
 
 struct admission;
@@ -32,6 +33,16 @@ struct admission *admission_new(const struct journal *journal, bool forwards, in
 /* Refuses what is held, and every call from now on. */
 void admission_stop(struct admission *admission);
 void admission_free(struct admission *admission);
+
+/* What the nameservers say of this node's group. Clients keep a deleted topic's last route, so
+ * leaving the routes is not enough to keep them from a group that was forgotten. */
+enum route_standing {
+    STANDING_GOOD,
+    STANDING_UNASKED, /* Only a slave serves clients yet. */
+    STANDING_FORGOTTEN,
+};
+/* It starts as good. */
+void admission_set_standing(struct admission *admission, enum route_standing standing);
 
 enum admission_verdict {
     ADMISSION_SERVE,

@@ -43,6 +43,8 @@ struct registration {
     struct topics *topics;
     const struct identity *identity;
     struct spreading *spreading;
+    struct admission *admission;
+    enum route_standing standing;
     char *nameservers; /* The list that the links were made for. */
     struct nameserver_link **links;
     size_t link_count;
@@ -107,6 +109,12 @@ static void take_witness(struct nameserver_link *answering, const struct frame *
     replica_take_witness(registration->journal->replica, newest);
 }
 
+static void set_standing(struct registration *registration, enum route_standing standing)
+{
+    registration->standing = standing;
+    admission_set_standing(registration->admission, standing);
+}
+
 static void registered(void *arg, const struct frame *response, const struct error *err)
 {
     struct nameserver_link *link = arg;
@@ -114,11 +122,15 @@ static void registered(void *arg, const struct frame *response, const struct err
         return;
     bool failed = !response || response->code != RES_SUCCESS;
     const char *address = client_address(link->client);
-    if (failed && !link->failing)
+    bool is_forgotten = response && frame_bool(response, FIELD_FORGOTTEN, false);
+    if (failed &&
+        (!link->failing || (is_forgotten && link->registration->standing != STANDING_FORGOTTEN)))
         log_warn("cannot register with the nameserver %s, and will keep trying: %.*s", address,
                  BYTES_ARG(response ? response->remark : bytes_of(err->text)));
     if (!failed && link->failing)
         log_info("registered with the nameserver %s", address);
+    if (is_forgotten || !failed)
+        set_standing(link->registration, is_forgotten ? STANDING_FORGOTTEN : STANDING_GOOD);
     if (response)
         take_witness(link, response);
     link->calling = false;
@@ -205,12 +217,23 @@ static void finish_waits(struct registration *registration)
     }
 }
 
+static bool have_all_failed(const struct registration *registration)
+{
+    for (size_t i = 0; i < registration->link_count; i++)
+        if (!registration->links[i]->failing)
+            return false;
+    return registration->running;
+}
+
 static void advance(void *arg)
 {
     struct registration *registration = arg;
     if (registration->has_removal && registration->running)
         replica_note_deletion(registration->journal->replica);
     registration->has_removal = false;
+    /* An outage of the nameservers must not stop a healthy group. */
+    if (registration->standing == STANDING_UNASKED && have_all_failed(registration))
+        set_standing(registration, STANDING_GOOD);
     for (size_t i = 0; registration->running && i < registration->link_count; i++) {
         struct nameserver_link *link = registration->links[i];
         if (!link->calling && !link->resting && spreading_link_is_settled(link->spreading) &&
@@ -328,13 +351,16 @@ static void role_changed(void *arg)
 
 struct registration *registration_new(const struct journal *journal,
                                       const struct node_settings *settings, struct topics *topics,
-                                      const struct identity *identity, struct spreading *spreading)
+                                      const struct identity *identity, struct spreading *spreading,
+                                      struct admission *admission)
 {
     struct registration *registration = NEW(struct registration);
     *registration =
         (struct registration){.journal = journal, .settings = settings, .topics = topics};
     registration->identity = identity;
     registration->spreading = spreading;
+    registration->admission = admission;
+    set_standing(registration, *identity->nameservers ? STANDING_UNASKED : STANDING_GOOD);
     registration->started_ms = wall_ms();
     registration->told_id = -1;
     registration->task = (struct task){.run = advance, .arg = registration};

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "common/remoting/client.h"
+#include "node/broker/admission.h"
 #include "node/broker/state/topics.h"
 #include "node/cluster/spreading.h"
 
@@ -11,7 +12,8 @@ struct registration;
 
 struct registration *registration_new(const struct journal *journal,
                                       const struct node_settings *settings, struct topics *topics,
-                                      const struct identity *identity, struct spreading *spreading);
+                                      const struct identity *identity, struct spreading *spreading,
+                                      struct admission *admission);
 void registration_set_grpc_port(struct registration *registration, uint16_t port);
 void registration_offer_spread_polls(struct registration *registration);
 /* Nothing is sent before this. */

@@ -5,7 +5,7 @@
 
 /* For the properties and names beside the largest body. */
 #define SEND_EXTRA_BYTES (256u << 10)
-#define NEEDS_MASTER (CALL_MASTER_ONLY | CALL_ALWAYS_FORWARDED)
+#define NEEDS_MASTER (CALL_MASTER_ONLY | CALL_ALWAYS_FORWARDED | CALL_FROM_CLIENT)
 
 static void relayed(void *call, const struct frame *response, const struct error *err)
 {

@@ -163,7 +163,8 @@ static unsigned traits_of(const struct request_type *type)
            (type->flags & REQUEST_MASTER_FIRST ? CALL_MASTER_FIRST : 0) |
            (type->flags & REQUEST_ALWAYS_FORWARDED ? CALL_ALWAYS_FORWARDED : 0) |
            (type->flags & REQUEST_APPENDS ? CALL_APPENDS : 0) |
-           (type->needs == NEEDS_PUB ? CALL_FROM_PRODUCER : 0);
+           (type->needs == NEEDS_PUB ? CALL_FROM_PRODUCER | CALL_FROM_CLIENT : 0) |
+           (type->needs == NEEDS_SUB ? CALL_FROM_CLIENT : 0);
 }
 
 static bool gate(void *arg, struct request *request)

@@ -22,6 +22,7 @@ from harness.access import (
 )
 from harness.features import fail_over, reset_offsets, send_half
 from harness.groups import EXPIRE_AT_ONCE, controlled_group, status, wait_settled
+from harness.nameserving import PlayedBroker
 from harness.paths import ROOT
 from harness.web import get, post
 
@@ -282,6 +283,17 @@ def forget_a_node(site):
     node.stop()
     wait_until(lambda: site.cluster.cli("broker", "forget", node.address), "it to be forgotten")
     return "known", None
+
+
+@case("ADMIT_BROKER")
+def take_a_group_back(site):
+    broker = PlayedBroker(site.cluster.nameservers[0], 1, name="broker-b")
+    broker.register().ok()
+    broker.call(Request.UNREGISTER_BROKER).ok()
+    site.call("FORGET_BROKER", {"brokerName": "broker-b"})
+    broker.register()
+    site.call("ADMIT_BROKER", {"brokerName": "broker-b"})
+    return "forgotten", "known"
 
 
 @case("REPLICA_FENCE", "REPLICA_PROMOTE")

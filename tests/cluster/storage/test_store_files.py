@@ -121,7 +121,8 @@ def test_any_one_file_beside_the_log_may_be_lost(cluster, harm):
         client.send(TOPIC, "it leads")
         node.wipe()
         # The nameserver would know the next copy for an old one.
-        wait_until(lambda: not cluster.cli("broker", "forget", "broker-a", check=False).returncode)
+        cluster.nameservers[0].wipe()
+        cluster.nameservers[0].start()
 
 
 def test_the_scrub_rebuilds_an_index_file_that_is_damaged_while_in_use(cluster):

@@ -13,6 +13,8 @@ static bool rewrite(struct bytes text, struct buffer *out)
     json_put_value(out, root);
     struct group_list list = group_list_of_route(root);
     group_list_free(&list);
+    list = group_list_of_returned(root);
+    group_list_free(&list);
     list = group_list_of_cluster(root);
     group_list_free(&list);
     json_free(root);
