@@ -136,7 +136,8 @@ static bool refuse_for_space(const struct store *store, struct error *why)
     return false;
 }
 
-/* While allocation is merely behind, the writer waits for it. */
+/* While allocation is merely behind, the writer waits for it. An append that it cannot catch up
+ * with would block those behind it, even the deletion that makes room. */
 static bool may_grow_to(const struct store *store, uint64_t end, enum append_rank rank,
                         struct error *why)
 {
@@ -151,8 +152,10 @@ static bool may_grow_to(const struct store *store, uint64_t end, enum append_ran
         return error_set(why, "the log is being cut");
     if (intake->disk_is_full && rank == RANK_SEND)
         return refuse_for_space(store, why);
-    if (!intake->status.stalled || end + kept_from(store, rank) <= intake->status.reserved)
+    if (end + kept_from(store, rank) <= intake->status.room_end)
         return true;
+    if (!intake->status.stalled)
+        return refuse_for_space(store, why);
     log_writer_explain(intake->writer, why);
     return why->system_code == ENOSPC || why->system_code == EDQUOT ? refuse_for_space(store, why)
                                                                     : false;

@@ -235,13 +235,23 @@ static bool wants_room(const struct log_writer *writer)
     return writer->status.reserved < current + (1 + SEGMENTS_AHEAD) * writer->segment_bytes;
 }
 
-static bool reserve_segment(struct log_writer *writer, uint64_t base, struct disk_space space,
+/* Up to where this free space has room for segments. */
+static uint64_t room_end_of(const struct log_writer *writer, struct disk_space space)
+{
+    if (space.total_bytes == 0)
+        return UINT64_MAX;
+    uint64_t size = writer->segment_bytes, files_end = commitlog_files_end(writer->log);
+    uint64_t beyond_margin = space.free_bytes - MIN_OF(space.free_bytes, disk_margin_bytes(space));
+    uint64_t reserve_end = (writer->options.reserve_end + size - 1) / size * size;
+    return MAX_OF(files_end + beyond_margin / size * size,
+                  MIN_OF(files_end + space.free_bytes / size * size, reserve_end));
+}
+
+static bool reserve_segment(struct log_writer *writer, uint64_t base, uint64_t room_end,
                             struct error *err)
 {
     const char *folder = commitlog_folder(writer->log);
-    uint64_t margin = base < writer->options.reserve_end ? 0 : disk_margin_bytes(space);
-    if (base == commitlog_files_end(writer->log) && space.total_bytes > 0 &&
-        space.free_bytes < writer->segment_bytes + margin) {
+    if (base >= room_end) {
         error_set(err, "%s has no room for another segment of %" PRIu64 " bytes", folder,
                   writer->segment_bytes);
         err->system_code = ENOSPC;
@@ -256,10 +266,12 @@ static void reserve_step(struct log_writer *writer)
     pthread_mutex_unlock(&writer->lock);
     struct error err;
     struct disk_space space = disk_measure(commitlog_folder(writer->log));
-    bool ok = reserve_segment(writer, base, space, &err);
+    uint64_t room_end = room_end_of(writer, space);
+    bool ok = reserve_segment(writer, base, room_end, &err);
     pthread_mutex_lock(&writer->lock);
     writer->status.stalled = !ok;
     writer->status.free_bytes = space.free_bytes;
+    writer->status.room_end = ok ? room_end : base;
     if (ok)
         writer->status.reserved = base + writer->segment_bytes;
     else if (!writer->status.failed)
@@ -305,6 +317,7 @@ struct log_writer *log_writer_new(struct commitlog *log, struct writer_options o
     writer->syncs = (struct syncs){.begun_end = end, .may_overlap = options.sync_every_write};
     writer->status = (struct writer_status){
         .written = end, .synced = end, .reserved = end - end % writer->segment_bytes};
+    writer->status.room_end = room_end_of(writer, disk_measure(commitlog_folder(log)));
     STAILQ_INIT(&writer->queued);
     STAILQ_INIT(&writer->spare);
 

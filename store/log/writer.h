@@ -30,6 +30,7 @@ struct writer_status {
     uint64_t written;
     uint64_t synced;
     uint64_t reserved;   /* The disk has room for the log up to here. */
+    uint64_t room_end;   /* Its free space, as last measured, lets it be reserved up to here. */
     bool stalled;        /* The last try to reserve more failed. Another follows soon. */
     uint64_t free_bytes; /* Of the disk, just before that try. */
     bool failed;

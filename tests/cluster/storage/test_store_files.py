@@ -57,6 +57,24 @@ def test_a_full_disk_refuses_sends_serves_reads_and_resumes(cluster, small_disk)
     node.stop()
 
 
+def test_sends_that_outrun_the_allocation_of_segments_leave_the_reserve_free(cluster, small_disk):
+    store = small_disk / "store"
+    node = cluster.node(False, storePathRootDir=store, flushDiskType="ASYNC_FLUSH")
+    node.store = store
+    disk = Disk(node)
+    client = node.start().client
+    client.create_topic(TOPIC)
+    disk.hold_syncs()  # A new segment needs one.
+    count = shutil.disk_usage(small_disk).total // 50_000
+    sends = [client.start_send(TOPIC, bytes(50_000)) for _ in range(count)]
+    assert client.finish(sends.pop()).code == Response.SERVICE_NOT_AVAILABLE
+    disk.heal()
+    codes = {client.finish(opaque).code for opaque in sends}
+    assert codes == {Response.SUCCESS, Response.SERVICE_NOT_AVAILABLE}
+    client.commit("billing", TOPIC, 0, 1)
+    assert client.committed("billing", TOPIC) == 1
+
+
 def test_a_disk_short_of_space_loses_its_oldest_segments_and_says_so(cluster, small_disk):
     node = cluster.node(
         storePathRootDir=small_disk / "store",
