@@ -155,8 +155,10 @@ static bool create_with(struct session *session, const char *attributes, struct 
         if (topic_wish_covers(&wish, &session->cluster.groups[i]))
             ok = create_in_group(session, &wish, &session->cluster.groups[i], err);
     /* What was confirmed goes now. By the new rule alone, it would wait for a trusted clock. */
-    ok = ok &&
-         (plan.messages == 0 || purge(session->asker, &session->route, wish.topic, &plan, err));
+    struct error why;
+    if (ok && !purge(session->asker, &session->route, wish.topic, &plan, &why))
+        print_problem("warning: the messages may stay until the new rule deletes them: %s",
+                      why.text);
     purge_plan_free(&plan);
     if (ok && wish.broker_name)
         warn_if_drained(session, wish.broker_name);

@@ -105,6 +105,15 @@ def test_a_consumer_leaves_only_the_groups_that_it_has_lost_a_right_for(secured)
     assert members() == [[], [], ["one", "two"]]
 
 
+def test_an_account_that_may_not_purge_a_topic_can_still_keep_less_of_it(secured):
+    rights = entry("Topic:tuned", "Create,Sub,Get"), entry("Cluster:*", "Get")
+    tuner = create_account(secured.admin, "tuner", *rights)
+    secured.admin.create_topic("tuned", 1)
+    secured.admin.send_many("tuned", [bytes(10_000)] * 3)
+    secured.cli("topic", "create", "tuned", "--keep-bytes", "15K", "-y", env=environment(tuner))
+    wait_until(lambda: secured.admin.min_offset("tuned") == 2)
+
+
 def test_no_command_lifts_a_denial_that_it_does_not_name(secured):
     create_account(secured.admin, "shop", entry("Topic:*", "All"))
 
