@@ -104,17 +104,17 @@ static bool tell_of_topics(struct session *session, const struct group_list *ret
     return ok;
 }
 
-/* One nameserver is enough, since the nodes tell the others. */
+/* One that is down hears of it from the nodes, unless they are all Apache's or of 0.1. */
 static bool tell_nameservers(struct session *session, const char *name, struct error *err)
 {
     struct fields fields = {0};
     fields_add(&fields, "brokerName", bytes_of(name));
     bool found = false;
     error_set(err, "the nodes of %s have stopped, so nothing was changed", name);
-    for (size_t i = 0; !found && i < remote_nameserver_count(session->remote); i++) {
+    for (size_t i = 0; i < remote_nameserver_count(session->remote); i++) {
         struct frame *response = ask(session->asker, remote_nameserver(session->remote, i),
                                      REQ_ADMIT_BROKER, &fields, NO_BYTES, err);
-        found = response && frame_bool(response, FIELD_FOUND, false);
+        found |= response && frame_bool(response, FIELD_FOUND, false);
         free(response);
     }
     return found;

@@ -124,11 +124,10 @@ static const struct definition *find_entry(const struct exchange *exchange, stru
 }
 
 /* NO_BYTES deletes. */
-static bool put_entry(struct definitions *table, const char *name, struct bytes value,
+static bool put_entry(struct definitions *table, struct bytes name, struct bytes value,
                       struct error *err)
 {
-    struct definition next = {DEFINED_FORGOTTEN, bytes_of(name), value, .generation = 1,
-                              .revision = 1};
+    struct definition next = {DEFINED_FORGOTTEN, name, value, .generation = 1, .revision = 1};
     const struct definition *old = definitions_find(table, next.kind, next.name);
     if (old) {
         next.generation = old->generation + !old->value.data;
@@ -148,8 +147,9 @@ struct exchange *forgotten_add(struct forgotten *forgotten, const struct known_g
     struct buffer value = {0};
     encode(group, log_id, &value);
     struct error err;
-    bool ok = exchange ? put_entry(exchange_table(exchange), name, buffer_bytes(&value), &err)
-                       : error_set(&err, "the nameserver has its limit of clusters");
+    bool ok = exchange
+                  ? put_entry(exchange_table(exchange), bytes_of(name), buffer_bytes(&value), &err)
+                  : error_set(&err, "the nameserver has its limit of clusters");
     if (!ok)
         log_error("nothing will keep %s out if it returns, so empty its stores: %s", group->name,
                   err.text);
@@ -182,12 +182,9 @@ static const struct definition *find_returned(const struct forgotten *forgotten,
 struct exchange *forgotten_take_back(struct forgotten *forgotten, struct bytes name)
 {
     struct exchange *exchange = NULL;
-    for (const struct definition *entry; (entry = find_returned(forgotten, name, &exchange));) {
-        char *entry_name = bytes_duplicate(entry->name);
-        struct error needs_no_room;
-        put_entry(exchange_table(exchange), entry_name, NO_BYTES, &needs_no_room);
-        free(entry_name);
-    }
+    struct error needs_no_room;
+    for (const struct definition *entry; (entry = find_returned(forgotten, name, &exchange));)
+        put_entry(exchange_table(exchange), entry->name, NO_BYTES, &needs_no_room);
     return exchange;
 }
 
@@ -209,12 +206,14 @@ void forgotten_put_topics(const struct forgotten *forgotten, struct bytes name, 
     json_close_object(out);
 }
 
-static bool covers_group(struct bytes value, const struct known_group *group)
+/* Only an entry of its own cluster counts, since another may have had a group of that name. */
+static bool is_forgotten(const struct forgotten *forgotten, const struct known_group *group)
 {
+    const struct exchange *own = clusters_find(forgotten->clusters, bytes_of(group->cluster));
     for (size_t i = 0; i < group->node_count; i++) {
         struct node_identity node = {log_id_of(buffer_bytes(&group->witness)),
                                      group->nodes[i].node_id, bytes_of(group->nodes[i].address)};
-        if (covers(&node, value))
+        if (find_entry(own, bytes_of(group->name), &node))
             return true;
     }
     return false;
@@ -227,7 +226,7 @@ void forgotten_hear(void *arg, const struct definition *change)
     if (change->kind != DEFINED_FORGOTTEN || !change->value.data || !bytes_split(&rest, ',', &name))
         return;
     struct known_group *group = known_group(&registry->known, name);
-    if (!group || !covers_group(change->value, group))
+    if (!group || !is_forgotten(arg, group))
         return;
     log_info("%s is forgotten, as another nameserver was told", group->name);
     for (size_t i = 0; i < group->node_count; i++)

@@ -8,6 +8,7 @@ from harness.outages import kill_and_await, two_groups
 from harness.released import released_binary
 
 MODES = pytest.mark.parametrize("controlled", [False, True], ids=["fixed", "controller"])
+FETCH, OFFER = 9061, 9062
 TURNED_AWAY = "broker-b was forgotten"
 
 
@@ -223,6 +224,34 @@ def test_a_broker_without_an_identity_is_kept_out_by_its_name(cluster, nameserve
     assert TURNED_AWAY in moved.register().remark
     nameserver.client.call(Request.ADMIT_BROKER, forgetting).ok()
     moved.register().ok()
+
+
+def test_every_nameserver_is_told_to_admit_a_group_that_cannot_tell_them(cluster):
+    nameservers = cluster.nameserver(), cluster.nameserver()
+    node = cluster.node(start=False, brokerName="broker-b")
+    node.binary = released_binary()
+    node.start().client.send("orders", b"old")
+    wait_until(lambda: all(holders(each) for each in nameservers))
+    forget(cluster, [node])
+    node.start()
+    for each in nameservers:
+        each.wait_for_log(TURNED_AWAY)
+    cluster.cli("broker", "admit", "broker-b", "--yes")
+    wait_until(lambda: all(holders(each) for each in nameservers))
+
+
+def test_a_group_keeps_its_routes_if_another_cluster_has_forgotten_its_name(cluster):
+    first, second = cluster.nameserver(), cluster.nameserver()
+    old = PlayedBroker(first, 1, name="broker-b")
+    old.register().ok()
+    old.call(Request.UNREGISTER_BROKER).ok()
+    first.client.call(Request.FORGET_BROKER, {"brokerName": "broker-b"}).ok()
+    new = PlayedBroker(second, 2, name="broker-b", cluster="Other")
+    new.register().ok()
+    fields = {"clusterName": "DefaultCluster"}
+    second.client.call(OFFER, fields, first.client.call(FETCH, fields).ok().body).ok()
+    assert second.members("broker-b") == {0: new.address}
+    assert TURNED_AWAY in PlayedBroker(second, 1, name="broker-b").register().remark
 
 
 @pytest.mark.parametrize("down", [1, 2], ids=["master", "group"])
