@@ -12,7 +12,7 @@ struct promote_options {
 static const struct option_row option_rows[] = {
     NAMESERVER_OPTION(struct promote_options, nameservers),
     {"force", 'f', OPTION_FLAG, offsetof(struct promote_options, force), NULL,
-     "Go on even if acknowledged messages may be lost"},
+     "Go on even if acknowledged messages may be lost, or deleted ones return"},
     {NULL},
 };
 

@@ -136,6 +136,9 @@ static void describe_loss(struct survey *survey)
                    " in epoch %" PRIu64 ".",
                    survey->broker_name, longest->address, kept->end, history_last_epoch(kept).term);
     describe_risk(&lines, survey, kept);
+    if (witness_has_later_deletion(&survey->witness, kept))
+        text_table_row(&lines, "  That log lacks a deletion or purge, so deleted messages would be "
+                               "served again.");
     for (size_t i = 0; i < survey->count; i++)
         if (&survey->nodes[i] != longest)
             describe_other(&lines, &survey->nodes[i], kept);

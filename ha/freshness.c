@@ -28,6 +28,16 @@ uint64_t replica_fresh_end(const struct replica *replica)
     return MAX_OF(replica->status->epoch_end, end);
 }
 
+struct log_mark replica_last_deletion(const struct replica *replica)
+{
+    struct history ours = history_of(replica);
+    struct log_mark own = replica->freshness.last_deletion;
+    struct log_mark heard = replica->freshness.heard_deletion;
+    uint64_t end = MAX_OF(history_holds(&ours, own) ? own.end : 0,
+                          history_holds(&ours, heard) ? heard.end : 0);
+    return history_mark(&ours, MIN_OF(end, store_ends(replica->store).applied));
+}
+
 void replica_hear_witness(struct replica *replica, const struct witness *witness)
 {
     struct log_mark needed = replica->freshness.needed;
@@ -43,10 +53,12 @@ void replica_take_witness(struct replica *replica, const struct witness *witness
     struct history ours = history_of(replica);
     freshness->has_heard = true;
     freshness->lacks_witness = !witness->log_id || witness_is_foreign(witness, &ours);
-    if (!freshness->lacks_witness)
+    if (!freshness->lacks_witness) {
         freshness->needed = (struct log_mark){witness->epoch, witness->fresh_end};
-    else if (replica->status->following)
+        freshness->heard_deletion = witness->deletion;
+    } else if (replica->status->following) {
         freshness->needed = (struct log_mark){0};
+    }
 }
 
 bool replica_refresh_freshness(struct replica *replica)

@@ -10,6 +10,7 @@
 
 struct freshness {
     struct log_mark last_deletion;
+    struct log_mark heard_deletion;
     struct log_mark needed;
     bool has_heard; /* A nameserver has answered in this run. */
     bool lacks_witness;
@@ -22,6 +23,8 @@ struct freshness {
 void replica_note_deletion(struct replica *replica);
 /* What a master puts in its witness as fresh_end. 0 on other nodes. */
 uint64_t replica_fresh_end(const struct replica *replica);
+/* What it puts there as deletion. That outlasts its epoch, as a master takes the witness's over. */
+struct log_mark replica_last_deletion(const struct replica *replica);
 /* One nameserver's word, which counts only if it is news. */
 void replica_hear_witness(struct replica *replica, const struct witness *witness);
 /* The newest word of all the nameservers that answer, in place of anything heard before. */

@@ -53,6 +53,7 @@ void replica_testify(const struct replica *replica, struct witness *out)
     struct log_view log = driver_log_view(replica);
     decider_testify(replica->decider, &log, out);
     out->fresh_end = replica_fresh_end(replica);
+    out->deletion = replica_last_deletion(replica);
 }
 
 void replica_set_checks(struct replica *replica, node_check sends, node_check archive, void *arg)

@@ -143,8 +143,9 @@ static bool lacks_witnessed(const struct decider *d)
 {
     const struct witness *witness = &d->fixed.witness;
     struct history ours = own_history(d);
-    if (!witness->log_id || history_holds(&ours, witness->confirmed) ||
-        WEAKENED(WEAK_WITNESS_EPOCH_ONLY))
+    bool holds_all =
+        history_holds(&ours, witness->confirmed) && !witness_has_later_deletion(witness, &ours);
+    if (!witness->log_id || holds_all || WEAKENED(WEAK_WITNESS_EPOCH_ONLY))
         return false;
     /* The nameserver has yet to hear of a forced promotion. */
     for (size_t i = 0; i < ours.count && witness_is_of(witness, &ours); i++)
@@ -171,6 +172,9 @@ static bool has_heard_enough(struct decider *d, const struct group_seen *group)
             d,
             step_text(d, "%s is silent, and may hold acknowledged messages that it lacks", silent),
             "start that replica");
+    else if (history_holds(&ours, witness->confirmed))
+        wait_for(d, "the nameserver knows of a deletion or purge that no answering replica holds",
+                 "mount or put back the newest store");
     else
         wait_for(d,
                  step_text(d,
@@ -284,7 +288,7 @@ static void consider_promotion(struct decider *d, const struct group_seen *group
     else if (plan.doubt == DOUBT_NONE || (plan.doubt == DOUBT_SILENCE && !find_silent(d, group)))
         lead(d, group);
     else
-        wait_for(d, "it cannot be sure that it holds every acknowledged message",
+        wait_for(d, "it cannot be sure that it holds every acknowledged message and deletion",
                  "start the other replicas");
 }
 

@@ -260,6 +260,21 @@ static bool check_silence(const struct survey_of_logs *logs)
     return is_sure;
 }
 
+/* A master that is short of copies still deletes, or a full group could never make room. */
+static void check_deletions(const struct survey_of_logs *logs)
+{
+    struct succession *plan = logs->plan;
+    if (!witness_has_later_deletion(logs->witness, &hello_of(logs, plan->source)->history))
+        return;
+    const char *text = "the nameserver knows of a deletion or purge that no answering replica "
+                       "holds, so deleted messages would be served again";
+    if (plan->doubt == DOUBT_NONE)
+        error_set(&plan->why, "%s", text);
+    else
+        error_hint(&plan->why, "%s", text);
+    plan->doubt = DOUBT_WITNESS;
+}
+
 void succession_plan(const struct peer_seen *nodes, size_t count, const struct witness *witness,
                      struct succession *plan)
 {
@@ -276,4 +291,5 @@ void succession_plan(const struct peer_seen *nodes, size_t count, const struct w
         plan->doubt = DOUBT_WITNESS;
     else if (!check_silence(&logs))
         plan->doubt = DOUBT_SILENCE;
+    check_deletions(&logs);
 }

@@ -21,7 +21,19 @@ void witness_encode(const struct witness *witness, struct buffer *out)
     for (size_t i = 0; i < NUMBER_COUNT; i++)
         buffer_printf(out, "%" PRIu64 " ", numbers[i]);
     buffer_add(out, bytes_of(witness->replicas));
-    buffer_printf(out, " %" PRIu64, witness->fresh_end);
+    const struct log_mark *deletion = &witness->deletion;
+    const uint64_t later[] = {witness->fresh_end, deletion->epoch.term, deletion->epoch.starts,
+                              deletion->epoch.id, deletion->end};
+    for (size_t i = 0; i < COUNT_OF(later); i++)
+        buffer_printf(out, " %" PRIu64, later[i]);
+}
+
+static uint64_t take_optional(struct bytes *text)
+{
+    struct bytes word;
+    int64_t number = 0;
+    bool has = bytes_split(text, ' ', &word) && bytes_to_int(word, &number);
+    return has ? (uint64_t)MAX_OF(number, 0) : 0;
 }
 
 bool witness_decode(struct bytes text, struct witness *witness)
@@ -49,9 +61,11 @@ bool witness_decode(struct bytes text, struct witness *witness)
         .copies = (uint32_t)MIN_OF(numbers[10], UINT32_MAX),
     };
     snprintf(witness->replicas, sizeof witness->replicas, "%.*s", BYTES_ARG(word));
-    int64_t fresh_end = 0;
-    if (bytes_split(&text, ' ', &word) && bytes_to_int(word, &fresh_end))
-        witness->fresh_end = (uint64_t)MAX_OF(fresh_end, 0);
+    witness->fresh_end = take_optional(&text);
+    witness->deletion.epoch.term = take_optional(&text);
+    witness->deletion.epoch.starts = take_optional(&text);
+    witness->deletion.epoch.id = take_optional(&text);
+    witness->deletion.end = take_optional(&text);
     return true;
 }
 
@@ -89,7 +103,11 @@ bool witness_is_by(const struct witness *witness, const char *address)
 bool witness_is_newer(const struct witness *a, const struct witness *b)
 {
     int order = epoch_compare(a->epoch, b->epoch);
-    return order ? order > 0 : a->confirmed.end > b->confirmed.end;
+    if (order)
+        return order > 0;
+    if (a->confirmed.end != b->confirmed.end)
+        return a->confirmed.end > b->confirmed.end;
+    return a->fresh_end > b->fresh_end;
 }
 
 /* A table of epochs that was rebuilt after damage may lack its first entries. */
@@ -103,6 +121,15 @@ bool witness_is_of(const struct witness *witness, const struct history *history)
 bool witness_is_foreign(const struct witness *witness, const struct history *history)
 {
     return witness->log_id && history_log_id(history) && !witness_is_of(witness, history);
+}
+
+bool witness_has_later_deletion(const struct witness *witness, const struct history *history)
+{
+    /* An old deletion's epoch may be missing from a table that was rebuilt. */
+    bool is_passed = witness->deletion.end <= witness->confirmed.end &&
+                     history_holds(history, witness->confirmed);
+    return witness_is_of(witness, history) && !is_passed &&
+           !history_holds(history, witness->deletion);
 }
 
 enum testimony_verdict witness_judge(const struct witness *known, const struct witness *told,

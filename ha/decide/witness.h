@@ -17,6 +17,8 @@ struct witness {
     uint32_t copies;
     char replicas[WITNESS_REPLICAS_BYTES]; /* Addresses for clients, each followed by ";". */
     uint64_t fresh_end;                    /* In that epoch; see ha/freshness.h. */
+    /* The last deletion of a topic or of messages. On fixed roles it may be past confirmed. */
+    struct log_mark deletion;
 };
 
 /* As text, which fits a field of a request. */
@@ -35,6 +37,8 @@ bool witness_is_newer(const struct witness *a, const struct witness *b);
 bool witness_is_of(const struct witness *witness, const struct history *history);
 /* Whether it speaks of a log, and this is another one that has had a master. */
 bool witness_is_foreign(const struct witness *witness, const struct history *history);
+/* Whether it knows of a deletion in this log that a master with that history would undo. */
+bool witness_has_later_deletion(const struct witness *witness, const struct history *history);
 
 enum testimony_verdict {
     TESTIMONY_ACCEPTED,

@@ -78,7 +78,7 @@ static void keep(struct witnesses *witnesses, struct bytes name, struct bytes te
     witness_decode(testimony, &told);
     bool same_epoch = epoch_compare(known.epoch, told.epoch) == 0;
     /* Registrations and reports come by two connections, and may overtake each other. */
-    if (same_epoch && told.confirmed.end < known.confirmed.end)
+    if (same_epoch && witness_is_newer(&known, &told))
         return;
     buffer_free(&group->witness);
     buffer_add(&group->witness, testimony);
