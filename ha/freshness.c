@@ -38,22 +38,28 @@ struct log_mark replica_last_deletion(const struct replica *replica)
     return history_mark(&ours, MIN_OF(end, store_ends(replica->store).applied));
 }
 
+static bool is_news(const struct freshness *freshness, const struct witness *witness)
+{
+    int order = epoch_compare(witness->epoch, freshness->needed.epoch);
+    return order > 0 || (order == 0 && witness->fresh_end > freshness->needed.end);
+}
+
 void replica_hear_witness(struct replica *replica, const struct witness *witness)
 {
-    struct log_mark needed = replica->freshness.needed;
-    int order = epoch_compare(witness->epoch, needed.epoch);
-    if (order > 0 || (order == 0 && witness->fresh_end > needed.end))
+    if (is_news(&replica->freshness, witness))
         replica_take_witness(replica, witness);
 }
 
-/* A nameserver that has lost its files does not undo what it said, but a live master does. */
+/* A nameserver that has lost its files or was restored does not undo what it said, but a live
+ * master does. */
 void replica_take_witness(struct replica *replica, const struct witness *witness)
 {
     struct freshness *freshness = &replica->freshness;
     struct history ours = history_of(replica);
     freshness->has_heard = true;
     freshness->lacks_witness = !witness->log_id || witness_is_foreign(witness, &ours);
-    if (!freshness->lacks_witness) {
+    bool has_master = replica->status->following || replica->status->role == HA_MASTER;
+    if (!freshness->lacks_witness && (has_master || is_news(freshness, witness))) {
         freshness->needed = (struct log_mark){witness->epoch, witness->fresh_end};
         freshness->heard_deletion = witness->deletion;
     } else if (replica->status->following) {

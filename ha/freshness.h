@@ -27,7 +27,7 @@ uint64_t replica_fresh_end(const struct replica *replica);
 struct log_mark replica_last_deletion(const struct replica *replica);
 /* One nameserver's word, which counts only if it is news. */
 void replica_hear_witness(struct replica *replica, const struct witness *witness);
-/* The newest word of all the nameservers that answer, in place of anything heard before. */
+/* The newest word of all the nameservers that answer. Under a master it replaces what was heard. */
 void replica_take_witness(struct replica *replica, const struct witness *witness);
 /* After each step. True if replica_is_cut_off has changed. */
 bool replica_refresh_freshness(struct replica *replica);

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "ha/freshness.h"
 #include "node/broker/consume/fetch.h"
 #include "node/broker/consume/long_poll.h"
 #include "node/broker/consume/read_turns.h"
@@ -26,6 +27,7 @@ struct pull {
     bool commits; /* Until that is done. */
     bool is_before_start;
     bool is_look_up;
+    bool is_fresh_only;
     bool has_filter;
     bool is_managed;
     bool hides_maker;
@@ -272,10 +274,23 @@ static void refuse_until_heartbeat(struct pull *pull)
     fail(pull, &refusal);
 }
 
+static void refuse_as_stale(struct pull *pull)
+{
+    struct refusal refusal;
+    refuse(&refusal, REASON_NOT_MASTER,
+           "this node may hold messages that its group has deleted, so it serves none until it "
+           "has caught up with a master or is promoted; see 'gantry status'");
+    fail(pull, &refusal);
+}
+
 /* False after it has taken the pull. */
 static bool need_fresh_offset(struct pull *pull)
 {
     struct pulls *pulls = pull->pulls;
+    if (pull->is_fresh_only && replica_is_stale(pulls->uses.journal->replica)) {
+        refuse_as_stale(pull);
+        return false;
+    }
     if (pull->is_look_up)
         return true;
     struct pull_offsets offsets = {pull->next,       pull->consumed,   pull->deadline_ms != 0,
@@ -392,6 +407,7 @@ void pulls_serve(struct pulls *pulls, const struct caller *caller,
                         .commits = request->commits,
                         .is_before_start = request->is_before_start,
                         .is_look_up = request->is_look_up,
+                        .is_fresh_only = request->is_fresh_only,
                         .has_filter = request->has_filter,
                         .is_managed = request->is_managed,
                         .hides_maker = request->hides_maker,

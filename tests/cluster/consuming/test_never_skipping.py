@@ -261,6 +261,8 @@ def test_a_lone_slave_serves_consumers_unless_it_missed_a_deletion(cluster, cont
 
     if not misses_it:
         holds_for(0.5, lambda: first_bodies(slave) == later, "reading from the slave")
+        wait_until(lambda: slave.address in routed(cluster), "a route to the slave")
+        assert cluster.cli("consume", TOPIC).stdout.encode().splitlines() == later
         return
     wait_until(lambda: first_bodies(slave) == [], "the slave to hear that it is stale")
     assert slave.client.pull(TOPIC, 0, 0, "TOOLS_CONSUMER").bodies == first
@@ -285,6 +287,45 @@ def test_a_slave_that_starts_with_no_master_and_no_witness_serves_no_consumer(cl
     wait_until(lambda: first_bodies(slave) == sent, "the slave to meet its master")
     master.kill()
     holds_for(0.5, lambda: first_bodies(slave) == sent, "reading from the slave")
+
+
+@pytest.mark.parametrize("controlled", [False, True])
+def test_gantry_consume_reads_no_deleted_topic_from_a_slave_with_no_witness(cluster, controlled):
+    master, other, slave = nodes = controlled_group(cluster) if controlled else cluster.group(2)
+    master.client.create_topic(TOPIC, 1)
+    send(master, "first", 3)
+    wait_settled(cluster, nodes)
+    slave.stop()
+    wait_writable(master)
+    cluster.cli("topic", "delete", TOPIC)
+    other.kill()
+    master.kill()
+    replace_nameserver(cluster)
+    slave.start()
+    wait_until(lambda: routed(cluster) == {slave.address}, "a route to the slave")
+    done = cluster.cli("consume", TOPIC, check=False)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "messages that its group has deleted" in done.stderr
+
+
+def test_a_restored_nameserver_does_not_make_a_stale_slave_fresh(cluster, nameserver):
+    master, slave = nodes = cluster.group()
+    master.client.create_topic(TOPIC, 1)
+    send(master, "first", 3)
+    wait_settled(cluster, nodes)
+    slave.stop()
+    nameserver.stop()
+    shutil.copytree(nameserver.store, cluster.folder / "backup")
+    nameserver.start()
+    wait_until(lambda: 0 in nameserver.members("broker-a"), "the master to register")
+    master.client.delete_topic(TOPIC)
+    master.kill()
+    slave.start().wait_for_log("serves no consumers")
+    nameserver.wipe()
+    shutil.copytree(cluster.folder / "backup", nameserver.store)
+    nameserver.start()
+    wait_until(lambda: nameserver.members("broker-a"), "the slave to register")
+    holds_for(0.5, lambda: first_bodies(slave) == [], "the slave to stay stale")
 
 
 def test_a_slave_that_starts_with_no_master_and_no_nameserver_serves_no_consumer(cluster):
