@@ -35,7 +35,7 @@ static const struct option_row list_rows[] = {
 };
 
 static const struct option_row resend_rows[] = {
-    {"deleted", 0, OPTION_FLAG, AT(deleted), NULL, "Those whose topic was deleted since, too"},
+    {"deleted", 0, OPTION_FLAG, AT(deleted), NULL, "Those that were deleted or purged since, too"},
     COMMITLOG_OPTION,
     SESSION_OPTION,
     {NULL},
@@ -123,7 +123,8 @@ const struct command quarantine_resend_command = {
         "Each keeps its id, topic and queue, and leaves the list. One that the cluster has\n"
         "under its id is left out. If the command is interrupted, the next run goes on.\n"
         "A topic that was created in the cut comes back as it was, and recalls are repeated.\n"
-        "The messages of a topic that was deleted since stay listed, and it exits with 1.\n",
+        "Messages that were purged since, or whose topic was deleted, stay listed, and it\n"
+        "exits with 1.\n",
     .examples = "gantry quarantine resend ~/store\n",
     .options = resend_rows,
     .run = run_resend,

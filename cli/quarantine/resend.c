@@ -188,10 +188,13 @@ static bool resend_one(void *arg, struct stranded *stranded, struct error *err)
     const struct record *message = stranded->record;
     struct resend_route *route = resend_route_find(job->session, &job->routes, message->topic, err);
     struct bytes deleted = route ? deleted_topic_of(route, stranded) : NO_BYTES;
+    const char *fate = deleted.size > 0 ? "deleted" : "purged";
+    if (route && deleted.size == 0 && stranded->was_purged)
+        deleted = message->topic;
     if (deleted.size > 0 && !job->wish->with_deleted) {
         if (!table_put(&job->deleted, deleted, job))
-            print_problem("%.*s was deleted after its messages were stored, so they stay listed.",
-                          BYTES_ARG(deleted));
+            print_problem("%.*s was %s after its messages were stored, so they stay listed.",
+                          BYTES_ARG(deleted), fate);
         job->messages_left++;
         stranded->stays = true;
         return true;
@@ -233,8 +236,8 @@ bool quarantine_resend(struct session *session, const struct resend_wish *wish, 
                          job.recalls_left, plural(job.recalls_left));
     if (ok && job.messages_left)
         return error_set(err,
-                         "left %" PRId64 " message%s of deleted topics; to send them anyway, which "
-                         "creates a missing topic again, add --deleted",
+                         "left %" PRId64 " deleted or purged message%s; to send them anyway, "
+                         "which creates a missing topic again, add --deleted",
                          job.messages_left, plural(job.messages_left));
     return ok;
 }

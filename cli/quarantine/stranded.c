@@ -210,14 +210,14 @@ static bool read_mark(struct cut *cut, struct error *err)
 }
 
 static bool show_if_waiting(struct cut *cut, stranded_visitor visit, const struct record *record,
-                            struct error *err)
+                            bool was_purged, struct error *err)
 {
     char digits[DECIMAL_MAX_BYTES];
     struct bytes key = {(uint8_t *)digits, format_decimal(digits, (int64_t)record->offset)};
     bool stayed = table_get(&cut->staying, key);
     if (record->offset < cut->resent_end && !stayed)
         return true;
-    struct stranded stranded = {record, &cut->topics};
+    struct stranded stranded = {record, &cut->topics, was_purged};
     if (!visit(cut->walk->arg, &stranded, err))
         return false;
     if (!cut->walk->marks_resent)
@@ -234,7 +234,7 @@ static bool show_if_waiting(struct cut *cut, stranded_visitor visit, const struc
 static bool offer_recall(void *arg, const struct record *record, struct error *err)
 {
     struct cut *cut = arg;
-    return !is_recall(record) || show_if_waiting(cut, cut->walk->visit_recall, record, err);
+    return !is_recall(record) || show_if_waiting(cut, cut->walk->visit_recall, record, false, err);
 }
 
 static bool offer(void *arg, const struct record *record, struct error *err)
@@ -242,7 +242,8 @@ static bool offer(void *arg, const struct record *record, struct error *err)
     struct cut *cut = arg;
     if (is_stranded(cut, record)) {
         struct record message = as_sent(cut, record);
-        if (!show_if_waiting(cut, cut->walk->visit, &message, err))
+        bool was_purged = cut_message_was_purged(&cut->topics, record);
+        if (!show_if_waiting(cut, cut->walk->visit, &message, was_purged, err))
             return false;
     } else if (!is_recall(record)) {
         return true;

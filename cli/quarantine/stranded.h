@@ -8,6 +8,7 @@
 struct stranded {
     const struct record *record;
     const struct cut_topics *topics; /* Empty unless the walk marks. */
+    bool was_purged;                 /* Known only if the walk marks. */
     bool stays; /* The visitor sets it for one that a later walk is to show again. */
 };
 

@@ -77,6 +77,40 @@ def test_the_messages_of_a_deleted_topic_stay_until_they_are_asked_for(cluster, 
     assert listed(cluster, old) == []
 
 
+@pytest.mark.parametrize("checkpointed", [False, True])
+def test_purged_messages_stay_until_they_are_asked_for(cluster, checkpointed):
+    topics = ["Before", "InCut", "Since", "SinceInPart"]
+    old, new = start_group(cluster, *topics)
+    for topic in topics:
+        old.client.send_many(topic, "ab")
+
+    def purge(topic, *words):
+        cluster.cli("topic", "purge", topic, *words, "--yes")
+
+    purge("Before", "--all")
+    begin_tail(cluster, old, new)
+    for topic in topics:
+        old.client.send(topic, topic)
+    old.client.send("InCut", "timer", properties={"TIMER_DELAY_SEC": 3600})
+    purge("InCut", "--all")
+    old.client.send("InCut", "after")
+    give_up_tail(cluster, old, new)
+    purge("Since", "--all")
+    purge("SinceInPart", "--queue", 0, "--offset", 1)
+    wait_settled(cluster, [new, old])
+    if checkpointed:
+        old.stop()
+
+    for said in ("Resent 4 messages\n", "Resent 0 messages\n"):
+        done = resend(cluster, old)
+        assert (done.returncode, done.stdout) == (1, said)
+        assert "InCut was purged" in done.stderr
+        assert "add --deleted" in done.stderr
+        assert listed(cluster, old) == ["InCut", "Since"]
+    assert resend(cluster, old, "--deleted").stdout == "Resent 2 messages\n"
+    assert listed(cluster, old) == []
+
+
 def test_a_topic_that_was_created_in_the_cut_comes_back_as_it_was(cluster):
     old, new = start_group(cluster)
     begin_tail(cluster, old, new)
