@@ -5,6 +5,7 @@
 #include "cli/brokers/brokers.h"
 #include "common/clock.h"
 #include "common/remoting/moving.h"
+#include "ha/control/report.h"
 #include "store/properties.h"
 #include "store/record.h"
 
@@ -18,6 +19,62 @@ static struct frame *ask_master(struct session *session, const struct inventory 
     if (!master)
         error_set(err, "%s has no master", inventory->group->broker_name);
     return master ? ask(session->asker, master, code, fields, body, err) : NULL;
+}
+
+static struct replica_report *ask_report(struct session *session, const struct inventory *inventory,
+                                         struct error *err)
+{
+    struct frame *response =
+        ask_master(session, inventory, REQ_REPLICA_REPORT, NULL, NO_BYTES, err);
+    struct replica_report *report =
+        response ? report_of_response(listed_master(inventory->group), response, err) : NULL;
+    free(response);
+    return report;
+}
+
+/* Whether the master confirms by itself, although the group has a slave that could succeed it. */
+static bool runs_ahead_of_slaves(const struct listed_group *group,
+                                 const struct replica_report *report)
+{
+    bool has_slave = group->node_count + group->missing.count > 1 || report->follower_count > 0 ||
+                     (!report->hello.controller_mode && report->replica_list_count > 1);
+    return has_slave && report->hello.copies <= 1;
+}
+
+static bool has_slave_at(const struct replica_report *report, uint64_t end)
+{
+    for (size_t i = 0; i < report->follower_count; i++)
+        if (report->followers[i].streaming && report->followers[i].acked >= end)
+            return true;
+    return false;
+}
+
+/* A successor that lacks a batch's hold would deliver its timers too, or offer them under a new
+ * name. A group that is being opened again must not wait, since the hold stops its far timers. */
+static bool await_source_slave(struct session *session, const struct inventories *all,
+                               const struct timer_moving *moving, struct error *err)
+{
+    const struct inventory *source = inventories_find(all, moving->source);
+    if (!moving->target || !source)
+        return true;
+    int64_t deadline_ms = steady_ms() + REMOTE_TIMEOUT_MS;
+    for (uint64_t end = 0;; remote_pause(session->remote, AGAIN_MS)) {
+        struct replica_report *report = ask_report(session, source, err);
+        if (!report)
+            return false;
+        end = end ? end : report->hello.history.end;
+        bool is_safe = !runs_ahead_of_slaves(source->group, report) || has_slave_at(report, end);
+        bool may_come = has_slave_at(report, 0) && steady_ms() < deadline_ms;
+        report_free(report);
+        if (is_safe)
+            return true;
+        if (!may_come)
+            return error_set(err,
+                             "no slave of %s keeps up, so timers that moved now could come twice "
+                             "after a failover; start one, or if it is gone for good, run 'gantry "
+                             "broker forget HOST:PORT'",
+                             moving->source);
+    }
 }
 
 /* Stops at the first topic that it has to create, since that outdates the inventories. */
@@ -117,7 +174,8 @@ static bool take_step(struct session *session, struct inventories *all, struct t
     *is_over = is_in_state(offer, "over");
     *queue_end = frame_int(offer, "queueEnd", 0);
     bool is_held = is_in_state(offer, "offered");
-    bool ok = !is_held || carry(session, all, moving, offer, err);
+    bool ok = !is_held || (await_source_slave(session, all, moving, err) &&
+                           carry(session, all, moving, offer, err));
     for (int64_t deadline_ms = steady_ms() + REMOTE_TIMEOUT_MS; ok && is_held;) {
         struct frame *answer = ask_source(session, all, moving, offer, 0, err);
         ok = answer && (steady_ms() < deadline_ms ||
@@ -156,7 +214,8 @@ bool move_timers(struct session *session, struct inventories *all, struct timer_
                  struct error *err)
 {
     int64_t until, ignored;
-    bool ok = move_before(session, all, moving, 0, &until, err) &&
+    bool ok = await_source_slave(session, all, moving, err) &&
+              move_before(session, all, moving, 0, &until, err) &&
               (!moving->target || move_before(session, all, moving, until, &ignored, err));
     moving->passes += ok;
     return ok;

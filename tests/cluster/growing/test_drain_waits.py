@@ -1,11 +1,12 @@
 """What a drain must not take for empty, and what an interrupted one leaves."""
 
-from harness import wait_until
+import pytest
+from harness import holds_for, wait_until
 from harness.client import now_ms
 from harness.codes import Request
 from harness.faults import Disk
-from harness.groups import bodies, wait_settled
-from harness.growing import QUICK, send_far, start, timers
+from harness.groups import bodies, controlled_group, wait_settled
+from harness.growing import QUICK, send_far, start, start_drain, timers
 
 MOVE = 9421
 
@@ -32,6 +33,63 @@ def test_a_delivered_timer_counts_while_its_replica_is_slow(cluster):
     disks[1].heal()
     assert done.returncode == 1 and "wait for its replicas" in done.stderr, done
     wait_until(lambda: master.client.max_offset("Orders") == 1)
+
+
+def one_copy_group(cluster, controlled=False):
+    """Returns a master with a far timer, its slave, and the master of another group."""
+    master, slave = nodes = (
+        controlled_group(cluster, 2, minInSyncReplicas=1)
+        if controlled
+        else cluster.group(role="ASYNC_MASTER")
+    )
+    master.wait_for_log("now writes record format")
+    target = start(cluster, "b")
+    cluster.cli("topic", "create", "Later", "--queues", 1)
+    send_far(master.client, "Later", "far")
+    wait_settled(cluster, nodes)
+    return master, slave, target
+
+
+def test_timers_stay_while_a_successor_would_move_them_again(cluster):
+    master, slave, target = one_copy_group(cluster)
+    slave.stop()
+    assert (
+        "no slave of broker-a keeps up" in drain(cluster, "broker-a", "--abandon", "Probe").stderr
+    )
+    assert timers(target) == 0
+    master.kill()
+    cluster.cli("promote", "--force", slave.start().address)
+    wait_settled(cluster, [slave, master.start()])
+    cluster.cli("broker", "drain", "broker-a", *QUICK, "--abandon", "Probe")
+    assert (timers(slave), timers(target)) == (0, 1)
+
+
+@pytest.mark.parametrize("controlled", [False, True])
+def test_timers_move_once_the_missing_slave_is_forgotten(cluster, controlled):
+    _, slave, target = one_copy_group(cluster, controlled)
+    slave.stop()
+    draining = start_drain(cluster, "broker-a", *QUICK, "--abandon", "Probe")
+    draining.wait_for_log("gantry broker forget HOST:PORT")
+    assert timers(target) == 0
+    wait_until(lambda: cluster.cli("broker", "forget", slave.address, check=False).returncode == 0)
+    assert draining.wait() == 0
+    assert timers(target) == 1
+
+
+def test_a_batch_is_carried_only_once_a_slave_has_its_hold(cluster):
+    master, slave, target = one_copy_group(cluster)
+    disk = Disk(slave)
+    slave.restart()
+    cluster.cli("config", "set", "brokerDrain=closed", "--only", "broker-a")
+    wait_settled(cluster, [master, slave])
+    disk.hold_syncs()
+    draining = start_drain(cluster, "broker-a", *QUICK, "--abandon", "Probe")
+    question = {"farMs": 0, "until": 0}
+    wait_until(lambda: master.client.call(MOVE, question).ok().body, "the hold")
+    holds_for(0.5, lambda: timers(target) == 0, "the batch to wait")
+    disk.heal()
+    assert draining.wait() == 0
+    assert timers(target) == 1
 
 
 def test_a_broadcasting_group_must_be_given_up_by_name(cluster):
