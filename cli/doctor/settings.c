@@ -126,8 +126,12 @@ void check_disk_use(struct findings *findings, const char *subject,
         findings, TROUBLE_DISK, subject,
         "the commitlog's disk is %" PRId64 "%% full, and at %" PRId64 "%% %s", used_percent, limit,
         deletes ? "messages are deleted before their time, consumed or not" : "sends are refused");
-    note_cure(findings,
-              "free or add disk space, purge a kept topic, or lower fileReservedTime from %" PRId64
-              " hours",
-              settings->reserved_hours);
+    if (settings->reserved_hours == 0)
+        note_cure(findings, "free or add disk space, or purge a kept topic");
+    else
+        note_cure(
+            findings,
+            "free or add disk space, purge a kept topic, or lower fileReservedTime from %" PRId64
+            " hours",
+            settings->reserved_hours);
 }

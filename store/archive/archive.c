@@ -1,6 +1,8 @@
 /* The archive's life, its one worker for chores, and the small questions that it answers. */
 #include "store/archive/state.h"
 
+#include <errno.h>
+
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
@@ -151,6 +153,13 @@ bool archive_lets_delete(struct store *store, uint64_t end)
     archive->retention_waits = true;
     archive_look_soon(archive);
     return false;
+}
+
+bool archive_needs_room(const struct store *store)
+{
+    const struct archive *archive = store->archive;
+    return archive->status.write_failure.system_code == ENOSPC || archive->retention_waits ||
+           (archive->sweep_is_due && checkpointer_durable_end(store) < archive->removed_until);
 }
 
 bool archive_has_everything(const struct store *store, uint64_t end)

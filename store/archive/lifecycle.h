@@ -19,6 +19,9 @@ bool archive_lets_release(struct store *store, uint64_t end, int64_t newest_ms);
 /* The same for this node's deleting it: it has its copies, and a crash cannot lose the manifests.
  */
 bool archive_lets_delete(struct store *store, uint64_t end);
+/* Whether a segment or an object cannot go until this node has written an object or a checkpoint.
+ */
+bool archive_needs_room(const struct store *store);
 /* Where checkpoints are slow, one for each segment would not keep up with the log. So while a
  * folder waits for one, retention names the expired segments that come next. */
 bool archive_waits_for_checkpoint(const struct store *store);

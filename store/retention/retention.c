@@ -19,6 +19,7 @@
 #include "store/log/segment_file.h"
 #include "store/queue/queues.h"
 #include "store/repair/layout.h"
+#include "store/retention/headroom.h"
 #include "store/retention/released.h"
 #include "store/retention/trim.h"
 #include "store/retention/warning.h"
@@ -39,6 +40,8 @@ struct retention {
     bool is_resting; /* The timer is set, and the worker has no job of ours. */
     bool is_wanted;  /* Without waiting for cleanResourceInterval. */
     bool is_asked;   /* By an operator, until a segment is to be kept. */
+    bool is_held_up; /* A deletion that is due waits for a checkpoint, or has failed. */
+    bool needs_headroom;
     int64_t cleaned_ms;
     int64_t surveyed_ms;
 
@@ -98,6 +101,18 @@ static void survey(void *arg)
         retention->ahead_ms[i] = is_wanted ? log_time_at(log, end) : -1;
     }
     commitlog_shed_pages(log);
+}
+
+/* The headroom goes only while a deletion waits, as whatever filled the disk may take it too. */
+static void tend_and_survey(void *arg)
+{
+    const struct retention *retention = arg;
+    const struct store *store = retention->store;
+    if (retention->needs_headroom)
+        headroom_give_up(store_root(store));
+    else
+        headroom_take(store_root(store), commitlog_segment_bytes(store->log));
+    survey(arg);
 }
 
 static void publish_survey(struct retention *retention)
@@ -196,6 +211,7 @@ static void deletion_done(void *arg)
     }
     log_error("cannot delete the oldest segment: %s", retention->err.text);
     store_checkpoint_soon(retention->store);
+    retention->is_held_up = true;
     retention->cleaned_ms = steady_ms();
     survey_later(retention);
 }
@@ -241,13 +257,15 @@ static enum retention_verdict decide(const struct retention *retention, int64_t 
 }
 
 /* Whether the state that derives from the log can do without it before end. */
-static bool can_spare(struct store *store, uint64_t end)
+static bool can_spare(struct retention *retention, uint64_t end)
 {
+    struct store *store = retention->store;
     if (end > store->ends.applied || is_needed_before(store, end))
         return false;
     if (end <= checkpointer_durable_end(store))
         return true;
     store_checkpoint_soon(store);
+    retention->is_held_up = true;
     return false;
 }
 
@@ -283,7 +301,7 @@ static void give_up_oldest_segment_if_due(struct retention *retention, int64_t e
     uint64_t new_first = store->ends.first + commitlog_segment_bytes(store->log);
     if (new_first <= store_released(store)) {
         /* The segment that is being written stays. */
-        if (new_first < store->ends.written && can_spare(store, new_first) &&
+        if (new_first < store->ends.written && can_spare(retention, new_first) &&
             archive_lets_delete(store, new_first))
             move_first(store, new_first, new_first <= store->released.early_end);
         return;
@@ -293,7 +311,7 @@ static void give_up_oldest_segment_if_due(struct retention *retention, int64_t e
     if (verdict == RETENTION_EXPIRED)
         archive_ahead(retention, expired_ms);
     if (verdict == RETENTION_KEEP || store->ends.applied < store->release_pending_until ||
-        !can_spare(store, new_first) ||
+        !can_spare(retention, new_first) ||
         !archive_lets_release(store, new_first, retention->second_segment_ms) ||
         !archive_lets_delete(store, new_first))
         return;
@@ -305,6 +323,11 @@ static void give_up_oldest_segment_if_due(struct retention *retention, int64_t e
     } else if (!released_append(store, new_first, is_early, &err)) {
         log_error("cannot tell the group to delete its oldest segment: %s", err.text);
     }
+}
+
+static bool is_short_of_room(const struct store *store)
+{
+    return store->intake->status.stalled || store->intake->disk_is_full;
 }
 
 static void survey_done(void *arg)
@@ -322,18 +345,18 @@ static void survey_done(void *arg)
     disk_warning_update(
         &retention->warning, store,
         retention->second_segment_ms < 0 ? reserved_ms : retention->second_segment_ms - expired_ms);
-    bool is_short_of_room = store->intake->status.stalled || store->intake->disk_is_full;
     bool is_time = retention->is_wanted ||
                    now_ms - retention->cleaned_ms >= store->settings->clean_interval_ms;
     reclaimer_set_urgent(retention->reclaimer,
-                         is_short_of_room ||
+                         is_short_of_room(store) ||
                              deleting_falls_behind(store->settings, retention->log_disk));
     if (retention->was_freeing) {
         timer_once(retention->timer, FREEING_POLL_MS);
         return;
     }
     retention->is_wanted = false;
-    if ((is_time || is_short_of_room) && !store->rewind && !store->failed) {
+    retention->is_held_up = false;
+    if ((is_time || is_short_of_room(store)) && !store->rewind && !store->failed) {
         give_up_oldest_segment_if_due(retention, expired_ms);
         if (commitlog_first(store->log) < store->ends.first) {
             retention->new_first = store->ends.first;
@@ -357,7 +380,9 @@ static void start_survey(void *arg)
     }
     retention->surveyed_ms = steady_ms();
     retention->looks_ahead = archive_waits_for_checkpoint(retention->store);
-    workers_run(retention->store->chores, survey, survey_done, retention);
+    retention->needs_headroom = is_short_of_room(retention->store) &&
+                                (retention->is_held_up || archive_needs_room(retention->store));
+    workers_run(retention->store->chores, tend_and_survey, survey_done, retention);
 }
 
 void retention_start(struct store *store)

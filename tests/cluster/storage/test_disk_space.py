@@ -7,7 +7,7 @@ import time
 import pytest
 from harness import Response, holds_for, wait_until
 from harness.codes import Request
-from harness.damage import count, small_file_system
+from harness.damage import count, fill, small_file_system
 from harness.faults import Disk
 from harness.features import COMMIT, decide, send_back, send_half
 from harness.groups import EXPIRE_AT_ONCE, bodies, controlled_group, wait_settled
@@ -80,6 +80,54 @@ def test_a_full_node_keeps_its_messages_and_its_own_work_goes_on(cluster, small_
     node.restart(fileReservedTime=0)
     wait_until(lambda: node.client.send(TOPIC, BODY), "expiry to make room")
     assert count(node, "segmentsDeletedEarly") == 0
+
+
+def fill_from_outside(node, disk):
+    """Another file takes the last free byte, and no checkpoint can be written."""
+    give_retention_time(node)
+    fill(disk)
+    send_until_refused(node)
+    node.client.commit("billing", "Kept", 0, 1)
+    node.wait_for_log("cannot write a checkpoint")
+    give_retention_time(node)
+    fill(disk)  # What fills a disk seldom stops there.
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_expiry_archives_kept_messages_on_a_disk_with_no_free_byte(cluster, small_disk, restart):
+    node = cluster.node(storePathRootDir=small_disk / "store", **WATCHFUL)
+    cluster.cli("topic", "create", "Kept", "--keep", "forever")
+    kept = [os.urandom(10_000) for _ in range(40)]
+    for body in kept:
+        node.client.send("Kept", body)
+        node.client.send_many(TOPIC, [BODY] * 4)
+    fill_from_outside(node, small_disk)
+    if restart:
+        node.restart(kill=True)
+        fill(small_disk)
+    cluster.cli("config", "set", "fileReservedTime=0")
+    wait_until(lambda: first(node) > 0 and node.client.send(TOPIC, BODY), "room")
+    assert bodies(node, "Kept") == kept
+    wait_until((small_disk / "store/headroom").exists, "room to be set aside for the next time")
+
+
+@pytest.mark.parametrize("is_archived", [False, True])
+def test_a_purge_makes_room_on_a_disk_with_no_free_byte(cluster, small_disk, is_archived):
+    node = cluster.node(storePathRootDir=small_disk / "store", **WATCHFUL)
+    cluster.cli("topic", "create", "Kept", "--keep", "forever")
+    node.client.send_many("Kept", [os.urandom(50_000) for _ in range(100)])
+    if is_archived:
+        node.restart(**EXPIRE_AT_ONCE)
+        wait_until(lambda: first(node) == 4 << 20, "the archive")
+        cluster.cli("config", "set", "fileReservedTime=1")
+    fill_from_outside(node, small_disk)
+    if not is_archived:
+        cluster.cli("config", "set", "fileReservedTime=0")
+        node.wait_for_log("cannot archive")
+        assert "fileReservedTime from 0" not in cluster.cli("doctor", check=False).stdout
+    assert len(bodies(node, "Kept")) == 100
+    cluster.cli("topic", "purge", "Kept", "--all", "--yes")
+    wait_until(lambda: node.client.send(TOPIC, BODY), "room")
 
 
 def test_retries_leave_some_of_the_reserve_to_decisions_offsets_and_settings(cluster, small_disk):
