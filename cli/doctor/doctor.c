@@ -35,7 +35,9 @@ static bool examine_cluster(struct findings *findings, struct session *session, 
     examine_clocks(findings, session);
     examine_subscriptions(findings, session);
     examine_drift(findings, session);
-    return !options->topic || examine_topic(findings, session, options->topic, err);
+    bool ok = !options->topic || examine_topic(findings, session, options->topic, err);
+    table_clear(&findings->closed_topics, NULL);
+    return ok;
 }
 
 static bool check_options(const struct session *session, struct findings *findings,

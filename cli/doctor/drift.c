@@ -5,13 +5,16 @@
 #include "cli/doctor/checks.h"
 #include "common/memory.h"
 
-static void note_drift(void *findings, const struct drift *drift)
+static void note_drift(void *arg, const struct drift *drift)
 {
+    struct findings *findings = arg;
     note_cause(findings, TROUBLE_DRIFT, drift->name,
                "this %s differs between %s and %s, so what clients get depends on the queue: %.*s",
                drift->is_topic ? "topic" : "consumer group", drift->model, drift->other,
                BYTES_ARG(drift->difference));
-    note_cure(findings, "run 'gantry export', correct the file, and give it to 'gantry apply'");
+    bool is_closed = drift->is_topic && table_get(&findings->closed_topics, bytes_of(drift->name));
+    note_cure(findings, "%srun 'gantry export', correct the file, and give it to 'gantry apply'",
+              is_closed ? "finish its restore, if it has one; else " : "");
 }
 
 /* Only a node of ours is asked, so no document has a secret. */

@@ -20,6 +20,7 @@ static const char *const names[TROUBLE_COUNT] = {
     [TROUBLE_SLAVE_LAG] = "slave-lag",
     [TROUBLE_NO_ELECTIONS] = "no-elections",
     [TROUBLE_HIDDEN_QUEUES] = "hidden-queues",
+    [TROUBLE_CLOSED] = "closed",
     [TROUBLE_SUBSCRIPTIONS] = "subscriptions",
     [TROUBLE_DRIFT] = "drift",
     [TROUBLE_HELD_TIMERS] = "held-timers",

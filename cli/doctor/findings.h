@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "common/error.h"
+#include "common/table.h"
 
 enum trouble {
     TROUBLE_SETTINGS,
@@ -20,6 +21,7 @@ enum trouble {
     TROUBLE_SLAVE_LAG,
     TROUBLE_NO_ELECTIONS,
     TROUBLE_HIDDEN_QUEUES,
+    TROUBLE_CLOSED,
     TROUBLE_SUBSCRIPTIONS,
     TROUBLE_DRIFT,
     TROUBLE_HELD_TIMERS,
@@ -37,7 +39,8 @@ struct findings {
     bool ignored[TROUBLE_COUNT];
     size_t count;
     size_t ignored_count;
-    int64_t grpc_connections; /* To the nodes examined so far. */
+    int64_t grpc_connections;   /* To the nodes examined so far. */
+    struct table closed_topics; /* A set. No cure may open one before its restore is done. */
 
     /* The finding that waits for its cure. */
     enum trouble trouble;

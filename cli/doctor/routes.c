@@ -142,6 +142,20 @@ bool examine_nameservers(struct findings *findings, struct session *session, str
     return fullest != NULL;
 }
 
+/* A restore keeps its topic closed until it is done, and leaves no other mark. */
+static void note_closed(struct findings *findings, const char *topic, const char *broker_name)
+{
+    table_put(&findings->closed_topics, bytes_of(topic), findings);
+    note_cause(
+        findings, TROUBLE_CLOSED, topic,
+        "in %s it is closed to all clients, as during an unfinished 'gantry restore --topic'",
+        broker_name);
+    note_cure(findings,
+              "repeat that restore if it has stopped; it cannot go on after a send. Only if there "
+              "was none, run 'gantry topic create %s --broker %s --allow both'",
+              topic, broker_name);
+}
+
 /* A node that does not answer has a finding of its own. */
 void examine_queue_counts(struct findings *findings, struct session *session,
                           const struct listed_group *group)
@@ -153,6 +167,8 @@ void examine_queue_counts(struct findings *findings, struct session *session,
         const char *topic = (const char *)json_text(config->key).data;
         int64_t read = json_int_field(config, "readQueueNums", 0);
         int64_t written = json_int_field(config, "writeQueueNums", 0);
+        if (topic && json_int_field(config, "perm", -1) == 0)
+            note_closed(findings, topic, group->broker_name);
         if (!topic || written <= read)
             continue;
         note_cause(findings, TROUBLE_HIDDEN_QUEUES, topic,
@@ -217,10 +233,13 @@ bool examine_topic(struct findings *findings, struct session *session, const cha
         note_cause(findings, TROUBLE_NO_ROUTE, topic, "its route has no queue to %s",
                    writable ? "read, so consumers get nothing"
                             : "write to, so producers get \"No route info\"");
-        note_cure(findings,
-                  "run 'gantry topic create %s --allow both'; that also undoes mqadmin's "
-                  "wipeWritePerm",
-                  topic);
+        if (table_get(&findings->closed_topics, bytes_of(topic)))
+            note_cure(findings, "finish its restore or open it, as the finding 'closed' says");
+        else
+            note_cure(findings,
+                      "run 'gantry topic create %s --allow both'; that also undoes mqadmin's "
+                      "wipeWritePerm",
+                      topic);
     } else if (!led) {
         note_cause(findings, TROUBLE_NO_ROUTE, topic,
                    "none of its groups has a master, so producers get \"No route info\"");

@@ -1,5 +1,6 @@
 """A restore of a topic that is stopped half-way, and run again."""
 
+import json
 import os
 import pty
 import subprocess
@@ -47,6 +48,21 @@ def test_a_restore_goes_on_where_it_was_stopped(cluster, from_backup):
     assert [bodies(node, TOPIC, queue) for queue in range(3)] == QUEUES
     assert node.client.committed("billing", TOPIC, 1) == 800
     assert node.client.topics()[TOPIC]["attributes"] == {"reserve.time": "720"}
+
+
+def test_the_doctor_advises_repeating_it(cluster):
+    _, words = interrupt_restore(cluster, from_backup=True)
+
+    def cures(*more):
+        lines = cluster.cli("doctor", "--json", *more, check=False).stdout.splitlines()
+        return {f["trouble"]: f["cure"] for f in map(json.loads, lines) if f["subject"] == TOPIC}
+
+    assert cures()["closed"].startswith("repeat that restore")
+    assert cures("--topic", TOPIC)["no-route"].startswith("finish its restore")
+    cluster.node(brokerName="broker-b").client.create_topic(TOPIC, 3)
+    wait_until(lambda: cures().get("drift", "").startswith("finish its restore"))
+    cluster.cli(*words, "--broker", "broker-a")
+    assert "closed" not in cures()
 
 
 def test_it_does_not_take_a_producers_message_for_one_of_its_own(cluster):
