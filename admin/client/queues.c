@@ -83,14 +83,52 @@ bool inquire_topic(struct asker asker, const struct group_list *route, const cha
     return gather(asker, route, REQ_GET_TOPIC_STATS_INFO, &fields, out, err);
 }
 
-bool inquire_lag(struct asker asker, const struct group_list *cluster, const char *group,
-                 const char *topic, struct queue_list *out, struct error *err)
+static bool gather_lag(struct asker asker, const struct group_list *cluster, const char *group,
+                       const char *topic, struct queue_list *out, struct error *err)
 {
     struct fields fields = {0};
     fields_add(&fields, "consumerGroup", bytes_of(group));
     if (topic)
         fields_add(&fields, "topic", bytes_of(topic));
     return gather(asker, cluster, REQ_GET_CONSUME_STATS, &fields, out, err);
+}
+
+/* For a topic whose queues are those from first to end. */
+static bool add_unvisited(struct asker asker, const struct group_list *cluster, const char *group,
+                          const struct queue_state *first, const struct queue_state *end,
+                          struct queue_list *out, struct error *err)
+{
+    for (size_t i = 0; i < cluster->count; i++) {
+        struct group_list one = {&cluster->groups[i], 1};
+        const struct queue_state *queue = first;
+        while (queue < end && strcmp(queue->broker_name, one.groups->broker_name) != 0)
+            queue++;
+        if (queue == end && !gather_lag(asker, &one, group, first->topic, out, err))
+            return false;
+    }
+    return true;
+}
+
+bool inquire_lag(struct asker asker, const struct group_list *cluster, const char *group,
+                 const char *topic, struct queue_list *out, struct error *err)
+{
+    bool ok = gather_lag(asker, cluster, group, topic, out, err);
+    /* A node names only the topics that it has seen the consumer group read. */
+    struct queue_list more = {0};
+    for (size_t first = 0, end = 0; ok && !topic && first < out->count; first = end) {
+        while (end < out->count && strcmp(out->queues[end].topic, out->queues[first].topic) == 0)
+            end++;
+        ok = add_unvisited(asker, cluster, group, &out->queues[first], &out->queues[end], &more,
+                           err);
+    }
+    if (more.count) {
+        out->queues = reallocate(out->queues, out->count + more.count, sizeof *out->queues);
+        memcpy(out->queues + out->count, more.queues, more.count * sizeof *more.queues);
+        out->count += more.count;
+        sort_queues(out);
+    }
+    free(more.queues);
+    return ok;
 }
 
 int64_t queue_list_messages(const struct queue_list *list)

@@ -35,7 +35,7 @@ int64_t queue_list_messages(const struct queue_list *list);
 /* A JSON array. */
 void queue_list_put_bounds(const struct queue_list *list, struct buffer *out);
 
-/* With topic NULL, for all that the consumer group reads. */
+/* With topic NULL, for every queue of the topics that the consumer group reads anywhere. */
 bool inquire_lag(struct asker asker, const struct group_list *cluster, const char *group,
                  const char *topic, struct queue_list *out, struct error *err);
 int64_t queue_list_lag(const struct queue_list *list);

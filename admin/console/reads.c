@@ -122,16 +122,22 @@ static bool list_progress(struct console_job *job, struct buffer *out, struct er
     const char *group;
     struct queue_list queues = {0};
     group_list_drop_missing(&job->cluster, &job->gap);
+    const char *topic = console_job_text(job, "topic"), *broker = console_job_text(job, "broker");
+    struct group_list asked = job->cluster;
+    if (broker) {
+        asked.groups = (struct listed_group *)group_list_find(&job->cluster, broker);
+        asked.count = asked.groups != NULL;
+    }
     bool ok = console_job_need_text(job, "group", &group, err) &&
-              inquire_lag(remote_asker(job->remote), &job->cluster, group, NULL, &queues, err);
-    if (ok && queues.count == 0 && !*job->gap.text)
+              inquire_lag(remote_asker(job->remote), &asked, group, topic, &queues, err);
+    if (ok && queues.count == 0 && !topic && !*job->gap.text)
         ok = check_known(job, group, err);
     queue_list_put_lag(&queues, out);
     queue_list_free(&queues);
     return ok;
 }
 
-const struct console_job_type progress_console_job = {{"group"}, list_progress};
+const struct console_job_type progress_console_job = {{"group", "topic", "broker"}, list_progress};
 
 static bool list_clients(struct console_job *job, struct buffer *out, struct error *err)
 {

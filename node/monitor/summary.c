@@ -71,6 +71,10 @@ static void answer(void *arg, const struct table *lags)
         json_close_array(&body);
     }
     json_close_array(&body);
+    json_open_array_field(&body, "topics");
+    SORTED_FOREACH (entry, replicated_map_view(topics_replicated_map(monitor->metadata->topics)))
+        json_put_text(&body, sorted_key(entry));
+    json_close_array(&body);
     json_open_array_field(&body, "consumers");
     TABLE_FOREACH (at, &clients_consumers(monitor->clients)->groups) {
         json_open_array(&body);

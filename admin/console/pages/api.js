@@ -29,6 +29,7 @@
  * @property {[topic: string, messages: number, bytes: number][]} in
  * @property {[topic: string, group: string, messages: number][]} out
  * @property {[topic: string, group: string, messages: number, ageMs: number][]} lag
+ * @property {string[]} [topics] all that it has
  * @property {[group: string, clients: number][]} consumers
  * @property {string[]} [broadcasting] groups whose consumers keep their own offsets
  *

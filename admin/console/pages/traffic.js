@@ -105,11 +105,50 @@ function consumersOf(summaries) {
   return [...consumers.values()];
 }
 
+/**
+ * A master reports no lag for a group that has read a topic only in other replica groups.
+ * @param {Summary[]} masters
+ */
+async function addUnvisited(masters) {
+  const rows = masters.flatMap(({ lag }) => lag);
+  for (const master of masters) {
+    const topics = new Set(master.topics);
+    const counted = new Set(master.lag.map(([topic, group]) => `${topic} ${group}`));
+    /** @type {Map<string, [number, number]>} By topic, as it is the same for every such group. */
+    const unread = new Map();
+    for (const [topic, group] of rows) {
+      if (!topics.has(topic) || counted.has(`${topic} ${group}`)) continue;
+      counted.add(`${topic} ${group}`);
+      const figures = unread.get(topic) ?? (await lagIn(master.group, topic, group));
+      unread.set(topic, figures);
+      master.lag.push([topic, group, ...figures]);
+    }
+  }
+}
+
+/**
+ * @param {string} broker
+ * @param {string} topic
+ * @param {string} group
+ * @returns {Promise<[messages: number, ageMs: number]>}
+ */
+async function lagIn(broker, topic, group) {
+  let messages = 0;
+  let ageMs = 0;
+  for (const queue of await get("progress", { group, topic, broker })) {
+    messages += queue.lag;
+    if (queue.waitingSinceMs) ageMs = Math.max(ageMs, Date.now() - queue.waitingSinceMs);
+  }
+  return [messages, ageMs];
+}
+
 async function ask() {
   const nodes = Object.entries(await get("traffic"));
   if (previous.size) recordRates(nodes);
   for (const [address, summary] of nodes) previous.set(address, summary);
-  return consumersOf(nodes.map(([, summary]) => summary));
+  const summaries = nodes.map(([, summary]) => summary);
+  await addUnvisited(summaries.filter(({ master }) => master));
+  return consumersOf(summaries);
 }
 
 export const consumers = new Feed(ask, 2000);

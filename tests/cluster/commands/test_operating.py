@@ -100,6 +100,16 @@ def test_changing_a_topic_keeps_its_own_number_of_queues_to_write(cluster, clien
     fails(cluster, FAILED, "would hide", "topic", "create", "orders", "--queues", fewer)
 
 
+def test_lag_counts_a_replica_group_where_the_group_has_no_offset(cluster, two_groups):
+    a, b = two_groups
+    a.send_many("orders", "abc")
+    a.send("unread", "is not the group's")
+    b.send("orders", "d")
+    b.commit("billing", "orders", 0, 1)
+    assert [r["LAG"] for r in table(cluster, "group", "show", "billing")] == ["3", "0", "0", "0"]
+    fails(cluster, FAILED, "billing lags by 3", "group", "list", "--max-lag", 0)
+
+
 def test_lag_sums_over_replica_groups(cluster, two_groups):
     a, b = two_groups
     a.send_many("orders", "abc")

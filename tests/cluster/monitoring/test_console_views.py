@@ -205,6 +205,21 @@ def test_consumer_groups(cluster, nameserver, node, client):
     assert not browser.faults
 
 
+def test_lag_counts_a_replica_group_where_the_group_has_no_offset(cluster, nameserver):
+    a, b = (cluster.node(brokerName=name).client for name in ("broker-a", "broker-b"))
+    cluster.cli("topic", "create", "Orders", "--queues", 1)
+    a.send_many("Orders", "abc")
+    b.send_many("Orders", "de")
+    b.commit("billing", "Orders", 0, 1)
+    b.commit("shipping", "Orders", 0, 2)
+    browser, console = open_console(cluster, nameserver)
+    browser.visit(console + "consumers")
+    wait_column(browser, "Lag", ["4", "3"])
+    browser.click("td a", "billing")
+    wait_until(lambda: sorted(column(browser, "Lag")) == ["1", "3"], "both queues")
+    assert not browser.faults
+
+
 def test_a_transaction_is_committed_and_traced(cluster, nameserver, client):
     for name in ("first", "second"):
         send_half(client, "orders", name, {"UNIQ_KEY": name})
