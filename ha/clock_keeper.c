@@ -48,7 +48,8 @@ void clock_keeper_update(struct replica *replica)
     struct clock_readings readings = {
         .uptime_ms = uptime_ms(), .count = 1, .silent = count_silent(replica)};
     readings.clocks[0] = machine_ms() - readings.uptime_ms;
-    readings.log_clock = store_newest_ms(replica->store) - readings.uptime_ms;
+    readings.log_clock =
+        store_time_reached_ms(replica->store, CLOCK_PROVEN_MS) - readings.uptime_ms;
     struct replica_peer peers[REPLICA_PEERS_MAX];
     const struct replica_peer *odd = NULL;
     for (size_t i = 0, count = replica_peers(replica, peers); i < count; i++) {

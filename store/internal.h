@@ -71,6 +71,7 @@ struct store {
     struct checkpointer *checkpointer;
     struct retention *retention;
     struct trims *trims;
+    struct expiry_clock *expiry_clock;
     struct archive *archive;
     struct repairer *repairer;
     struct scrub *scrub;

@@ -19,6 +19,7 @@
 #include "store/repair/repairer.h"
 #include "store/repair/scrub.h"
 #include "store/replicate.h"
+#include "store/retention/expiry_clock.h"
 #include "store/retention/released.h"
 #include "store/retention/retention.h"
 #include "store/retention/trim.h"
@@ -87,6 +88,7 @@ struct store *store_open(struct loop *loop, const struct store_settings *setting
     record_format_attach(store);
     released_attach(store);
     trims_attach(store);
+    expiry_clock_attach(store);
     archive_new(store);
     return store;
 }
@@ -159,6 +161,7 @@ bool store_close(struct store *store, struct error *err)
     repairer_free(store->repairer);
     retention_free(store);
     trims_free(store);
+    expiry_clock_free(store);
     archive_free(store);
     checkpointer_free(store);
     committer_free(store);

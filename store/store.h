@@ -151,6 +151,8 @@ enum append_result store_raise_format(struct store *store, struct error *err);
  * to a time that is known to be right, if they are far ahead of it. */
 void store_set_time_back(struct store *store, int64_t now_ms);
 int64_t store_newest_ms(const struct store *store);
+/* The same, but it leaves out the clock's jumps and the stops of the last proven_ms of running. */
+int64_t store_time_reached_ms(const struct store *store, int64_t proven_ms);
 
 enum commit_outcome {
     COMMIT_CONFIRMED,

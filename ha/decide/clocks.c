@@ -4,8 +4,6 @@
 
 /* A node with no replica believes a jump of its clock once it has lasted this long. */
 #define JUMP_BELIEVED_MS 1000
-/* A clock that is wrong at boot is usually corrected well within this. */
-#define PROVEN_MS (3600 * 1000)
 
 static bool agree(int64_t one, int64_t other)
 {
@@ -110,5 +108,5 @@ void clocks_judge(struct clock_verdict *verdict, const struct clock_readings *re
 
     bool is_back = verdict->has_jumped && agree(chosen, verdict->first_clock);
     verdict->is_certain =
-        verdict->was_agreed || is_back || now_ms - verdict->held_since_ms >= PROVEN_MS;
+        verdict->was_agreed || is_back || now_ms - verdict->held_since_ms >= CLOCK_PROVEN_MS;
 }

@@ -12,6 +12,8 @@
 #include "common/clock.h"
 
 #define CLOCKS_MAX 33
+/* A clock that is wrong at boot is usually corrected well within this. */
+#define CLOCK_PROVEN_MS (3600 * INT64_C(1000))
 
 struct clock_readings {
     int64_t uptime_ms;
@@ -19,7 +21,7 @@ struct clock_readings {
     int64_t clocks[CLOCKS_MAX];
     size_t count;
     size_t silent;     /* Nodes of the group that could report, and have not. */
-    int64_t log_clock; /* The one that would now show the log's newest store time. */
+    int64_t log_clock; /* The one that would now show a time that has surely come. */
     /* On a slave, the time that its master goes by, if other clocks agree with that. */
     bool is_told;
     int64_t told;

@@ -6,7 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define CLOCK_JUMPS_MAX 16
+#include "common/buffer.h"
+
+#define CLOCK_JUMPS_MAX 32
 
 /* Zeroed at first. The settings that the clock has had, oldest and lowest first. */
 struct clock_jumps {
@@ -21,3 +23,8 @@ void clock_jumps_note(struct clock_jumps *jumps, int64_t wall_now_ms, int64_t st
 /* The time of day by the lowest setting of the last keep_ms. Something must have been noted. */
 int64_t clock_jumps_safe_now(const struct clock_jumps *jumps, int64_t steady_now_ms,
                              int64_t keep_ms);
+
+/* For each setting, two big-endian numbers: the time by it, and how long ago it was last seen. */
+void clock_jumps_save(const struct clock_jumps *jumps, int64_t steady_now_ms, struct buffer *out);
+/* As if no time had passed since the save. */
+void clock_jumps_load(struct clock_jumps *jumps, struct bytes saved, int64_t steady_now_ms);

@@ -19,9 +19,9 @@
 #include "store/log/segment_file.h"
 #include "store/queue/queues.h"
 #include "store/repair/layout.h"
+#include "store/retention/expiry_clock.h"
 #include "store/retention/headroom.h"
 #include "store/retention/released.h"
-#include "store/retention/trim.h"
 #include "store/retention/warning.h"
 #include "store/space.h"
 
@@ -128,7 +128,7 @@ static void publish_survey(struct retention *retention)
         store->stats.disk_measured_first = retention->first;
     if (retention->first_ms >= 0 && retention->first == store->ends.first && !store->rewind)
         store->stats.earliest_store_ms = retention->first_ms;
-    trims_watch_clock(store);
+    expiry_clock_watch(store);
     intake_tick(store, root_is_full || disk_is_full(store->settings, retention->log_disk));
 }
 
@@ -341,7 +341,7 @@ static void survey_done(void *arg)
 
     int64_t now_ms = steady_ms();
     int64_t reserved_ms = store->settings->reserved_hours * HOUR_MS;
-    int64_t expired_ms = trims_expired_ms(store, reserved_ms);
+    int64_t expired_ms = expiry_clock_before_ms(store, reserved_ms);
     disk_warning_update(
         &retention->warning, store,
         retention->second_segment_ms < 0 ? reserved_ms : retention->second_segment_ms - expired_ms);
@@ -393,7 +393,7 @@ void retention_start(struct store *store)
     retention->timer = timer_new(store->loop, start_survey, retention);
     retention->reclaimer = reclaimer_new(store->loop, store->log);
     retention->cleaned_ms = steady_ms();
-    trims_note_start(store);
+    expiry_clock_start(store);
     survey(retention);
     publish_survey(retention);
     store->stats.disk_seconds_left = -1;

@@ -6,7 +6,6 @@
 #include "common/memory.h"
 #include "common/pack.h"
 #include "store/queue/queues.h"
-#include "store/retention/jumps.h"
 #include "store/trim.h"
 
 #define TRIM_VERSION 1
@@ -16,8 +15,6 @@
 struct trims {
     keep_viewer view_keep; /* May be NULL. */
     void *view_keep_arg;
-    struct clock_jumps jumps;
-    struct clock_jumps jumps_since_log; /* The same, but the time spent stopped is the first. */
 };
 
 static void apply(void *module, const struct record *record)
@@ -128,43 +125,4 @@ int64_t store_topic_keep_ms(const struct store *store, struct bytes topic)
 {
     const struct trims *trims = store->trims;
     return trims->view_keep ? trims->view_keep(trims->view_keep_arg, topic) : 0;
-}
-
-void trims_note_start(struct store *store)
-{
-    if (store->last_appended_ms > 0)
-        clock_jumps_note(&store->trims->jumps_since_log, store->last_appended_ms, steady_ms());
-}
-
-void trims_watch_clock(struct store *store)
-{
-    int64_t wall_now_ms = wall_ms(), steady_now_ms = steady_ms();
-    clock_jumps_note(&store->trims->jumps, wall_now_ms, steady_now_ms);
-    clock_jumps_note(&store->trims->jumps_since_log, wall_now_ms, steady_now_ms);
-}
-
-static struct group_view view_group(const struct store *store)
-{
-    struct group_view group = {.role = RETENTION_DECIDES, .clock = CLOCK_TRUSTED};
-    if (store->view_group)
-        store->view_group(store->view_group_arg, &group);
-    return group;
-}
-
-/* A node with no replica cannot tell time spent stopped from a clock that was set ahead. */
-int64_t trims_expired_ms(struct store *store, int64_t keep_ms)
-{
-    const struct trims *trims = store->trims;
-    bool is_alone = view_group(store).clock == CLOCK_ALONE;
-    trims_watch_clock(store);
-    int64_t now_ms = clock_jumps_safe_now(is_alone ? &trims->jumps_since_log : &trims->jumps,
-                                          steady_ms(), keep_ms);
-    return MAX_OF(now_ms, 0) - keep_ms;
-}
-
-bool store_expiry_time(struct store *store, int64_t keep_ms, int64_t *before_ms)
-{
-    struct group_view group = view_group(store);
-    *before_ms = trims_expired_ms(store, keep_ms);
-    return group.role == RETENTION_DECIDES && may_go_by_clock(&group, keep_ms);
 }

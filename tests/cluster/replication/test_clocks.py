@@ -75,13 +75,16 @@ def test_a_master_that_boots_with_a_wrong_clock_takes_its_slaves_time(cluster):
     assert abs(stamp_of_a_send(master) - now_ms()) < 30_000
 
 
-def test_a_master_that_boots_first_with_a_wrong_clock_fires_no_timer(cluster):
+@pytest.mark.parametrize("boots_twice", [False, True])
+def test_a_master_that_boots_first_with_a_wrong_clock_fires_no_timer(cluster, boots_twice):
     master, slave = nodes = cluster.group(**QUICK)
     master.client.send("Later", b"timer", properties={"TIMER_DELAY_SEC": "3600"})
     wait_settled(cluster, nodes)
     slave.stop()
     Disk(master).shift_clock(DAY_S)
     master.stop()
+    if boots_twice:
+        master.start().stop()
     master.start(wait=False)
     holds_for(4, lambda: master.running)  # Longer than it waits for running slaves' clocks.
     slave.start()

@@ -175,14 +175,16 @@ def test_a_master_that_starts_with_a_wrong_clock_deletes_nothing(cluster, slave_
     holds_for(0.3, lambda: master.client.min_offset(TOPIC) == 0)
 
 
-def test_a_lone_node_that_starts_with_a_wrong_clock_deletes_only_what_has_aged_since(cluster):
+@pytest.mark.parametrize("kill", [False, True])
+def test_a_lone_node_that_starts_with_a_wrong_clock_deletes_only_what_has_aged_since(cluster, kill):
     node = cluster.node(**QUICK)
     for topic, keep in (("Brief", "1s"), ("Hourly", "1h")):
         cluster.cli("topic", "create", topic, "--keep", keep)
     node.client.send("Hourly", "a")
     node.stop()
     Disk(node).shift_clock(86_400)
-    client = node.start().client
+    node.start().client.send("Plain", "a")
+    client = node.restart(kill=kill).client
     client.send("Brief", "a")
     wait_until(lambda: client.min_offset("Brief") == 1, "the message to expire")
     assert bodies(node, "Hourly") == [b"a"]

@@ -39,11 +39,33 @@ static void more_jumps_than_it_remembers_expire_nothing_early(void **state)
     }
 }
 
+/* It runs for an hour a day, and each stop is a jump. */
+static void jumps_outlive_restarts_and_are_believed_in_the_end(void **state)
+{
+    (void)state;
+    struct clock_jumps jumps = {0};
+    struct buffer saved = {0};
+    for (int64_t day = 0; day < 1000; day++) {
+        int64_t booted = day % 7 * 1000, stopped = booted + HOUR_MS;
+        clock_jumps_load(&jumps, buffer_bytes(&saved), booted);
+        clock_jumps_note(&jumps, START_MS + day * 24 * HOUR_MS, booted);
+        clock_jumps_note(&jumps, START_MS + (day * 24 + 1) * HOUR_MS, stopped);
+        int64_t before = clock_jumps_safe_now(&jumps, stopped, 72 * HOUR_MS) - 72 * HOUR_MS;
+        int64_t expired_days = (before - START_MS) / (24 * HOUR_MS);
+        if (day >= 200)
+            assert_in_range(day - expired_days, 71, 110);
+        saved.size = 0;
+        clock_jumps_save(&jumps, stopped, &saved);
+    }
+    buffer_free(&saved);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_time_believes_a_jump_once_it_has_passed),
         cmocka_unit_test(more_jumps_than_it_remembers_expire_nothing_early),
+        cmocka_unit_test(jumps_outlive_restarts_and_are_believed_in_the_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
