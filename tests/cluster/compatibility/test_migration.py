@@ -181,7 +181,7 @@ def migrate_and_return(cluster, version, mqadmin=None):
     stranger.client.send_many("Other", history)
     stranger.restart(namesrvAddr=cluster.namesrv, wait=False)
     stranger.wait_for_log("its log has parted from this node's")
-    assert bodies(stranger, "Other") == history
+    assert bodies(stranger.restart(namesrvAddr=None), "Other") == history
     stranger.stop()
     newcomer = cluster.node(brokerRole="SLAVE", brokerId=3, **SHARED)
     for node in (ours.start(), newcomer):

@@ -218,6 +218,7 @@ def test_apaches_cluster_is_exported_and_applied_to_ours(cluster, tmp_path, vers
                 f"org.apache.rocketmq.auth.{kind}.provider.{provider}"
             )
     client = cluster.apache_broker(version, **settings).client
+    wait_until(lambda: cluster.nameservers[0].route("TBW102"), "it to register", 60)
     client.create_topic("Orders", 2, perm=4, order=True)
     client.create_group("billing", consumeEnable=False, retryMaxTimes=3)
     if settings:
