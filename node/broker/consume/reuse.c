@@ -18,6 +18,7 @@
 enum {
     FLAG_RECENT = 1,
     FLAG_LOSS = 2,
+    FLAG_NEW_LOG = 4,
 };
 
 struct known_reuse {
@@ -43,8 +44,8 @@ static void parse(struct bytes key, struct bytes value, void *parsed)
         return;
     uint64_t flags = load_be64(value.data + 16);
     *(struct reuse *)parsed =
-        (struct reuse){load_be64(value.data), load_be64(value.data + 8), flags & FLAG_RECENT,
-                       load_be64(value.data + 24), flags & FLAG_LOSS};
+        (struct reuse){load_be64(value.data),      load_be64(value.data + 8), flags & FLAG_RECENT,
+                       load_be64(value.data + 24), flags & FLAG_LOSS,         flags & FLAG_NEW_LOG};
 }
 
 static struct reuse find(const struct table *table, struct bytes key)
@@ -85,7 +86,8 @@ static void stage(struct reuses *reuses, struct bytes key, struct reuse reuse)
     uint8_t value[VALUE_BYTES];
     store_be64(value, reuse.from);
     store_be64(value + 8, reuse.id);
-    store_be64(value + 16, (reuse.is_recent ? FLAG_RECENT : 0) | (reuse.is_loss ? FLAG_LOSS : 0));
+    store_be64(value + 16, (reuse.is_recent ? FLAG_RECENT : 0) | (reuse.is_loss ? FLAG_LOSS : 0) |
+                               (reuse.is_new_log ? FLAG_NEW_LOG : 0));
     store_be64(value + 24, reuse.noted_at);
     replicated_map_put(reuses->map, key, (struct bytes){value, sizeof value});
 }
@@ -138,7 +140,7 @@ static void keep_earlier(struct reuses *reuses, struct reuse reuse)
 static void begin(struct reuses *reuses, uint64_t from, enum continuity continuity)
 {
     struct reuse before = reuses->newest;
-    if (before.id && !CONSUME_WEAKENED(WEAK_LAST_REUSE_ONLY))
+    if (before.id && !before.is_new_log && !CONSUME_WEAKENED(WEAK_LAST_REUSE_ONLY))
         keep_earlier(reuses, before);
     if (before.is_recent && !CONSUME_WEAKENED(WEAK_LAST_REUSE_ONLY))
         from = MIN_OF(from, before.from);
@@ -167,12 +169,24 @@ void reuses_note_deletion(struct reuses *reuses, struct bytes topic)
         replicated_map_remove(reuses->map, topic);
 }
 
+static bool has_topics(const struct reuses *reuses)
+{
+    return replicated_map_count(topics_replicated_map(reuses->topics)) > 0;
+}
+
+/* A new log may stand in for an earlier one of that name, whose consumers are still running. They
+ * are all unknown here, so it need not be recent, which would disturb every new cluster. */
 static void note_creation(void *arg, struct bytes topic)
 {
     struct reuses *reuses = arg;
-    if (reuses->of_topics.count < REUSE_TOPICS_MAX)
+    uint64_t end = store_ends(reuses->journal->store).appended;
+    if (!reuses->newest.id && !has_topics(reuses))
+        stage(reuses, WHOLE_LOG,
+              (struct reuse){end, random_id() | 1, false, end, .is_new_log = true});
+    else if (reuses->of_topics.count >= REUSE_TOPICS_MAX)
+        stage_topic(reuses, topic);
+    else
         return;
-    stage_topic(reuses, topic);
     flush(reuses);
 }
 
@@ -220,8 +234,7 @@ static void lead(void *arg)
     uint64_t since =
         CONSUME_WEAKENED(WEAK_FORGET_RECOVERIES) ? UINT64_MAX : reuses->newest.noted_at;
     enum continuity continuity = replica_continuity(reuses->journal->replica, since, &from);
-    if (continuity == LOG_WHOLE ||
-        replicated_map_count(topics_replicated_map(reuses->topics)) == 0 ||
+    if (continuity == LOG_WHOLE || (continuity == LOG_UNPROVEN && !has_topics(reuses)) ||
         CONSUME_WEAKENED(WEAK_NO_LOG_REUSE))
         return;
     begin(reuses, from, continuity);

@@ -26,6 +26,7 @@ struct reuse {
     bool is_recent;
     uint64_t noted_at; /* The log's end then, or when a loss or deletion stopped being recent. */
     bool is_loss;      /* Records are known to have been given up. */
+    bool is_new_log;   /* The log's beginning, which counts only until the next reuse. */
 };
 
 struct reuses;

@@ -179,6 +179,7 @@ def test_offsets_are_kept_for_each_group_and_queue(node):
     client.commit(GROUP, TOPIC, 0, 7)
     client.commit("audit", TOPIC, 0, 9)
     client.commit("audit", TOPIC, 0, 2)
+    assert client.committed(GROUP, TOPIC, 1) is None
     client.pull(TOPIC, 1, 4, GROUP, commitOffset=4)
     wait_until(lambda: client.committed(GROUP, TOPIC, 1) == 4, "the pull's commit")
 

@@ -20,11 +20,11 @@ CLIENTS = [pytest.param(name, marks=pytest.mark.jvm) for name in (JAVA_4, JAVA_5
 class Consumer:
     """Goes on from each answer's offset, as stock consumers do. A push consumer commits too."""
 
-    def __init__(self, pushes=True):
-        self.pushes, self.offset, self.bodies = pushes, 0, []
+    def __init__(self, pushes=True, **style):
+        self.pushes, self.style, self.offset, self.bodies = pushes, style, 0, []
 
     def drain(self, client):
-        client.heartbeat("c1", GROUP, {TOPIC: "*"})
+        client.heartbeat("c1", GROUP, {TOPIC: "*"}, **self.style)
         while True:
             commit = {"commitOffset": self.offset} if self.pushes else {}
             pulled = client.pull(TOPIC, 0, self.offset, GROUP, wait_ms=1, tags=None, **commit)
@@ -143,6 +143,21 @@ def test_a_push_consumer_that_has_read_on_in_a_stale_replica_is_sent_back(cluste
     assert consumer.drain(master.client).bodies[10:] == later
 
 
+@pytest.mark.parametrize("pushes", [True, False])
+def test_a_new_log_under_the_same_name_sends_a_consumer_back(cluster, node, pushes):
+    node.client.create_topic(TOPIC, 1)
+    send(node, "first", 10)
+    consumer = Consumer(pushes).drain(node.client)
+    servers = [*cluster.nameservers, node]
+    for server in servers:
+        server.wipe()
+    for server in servers:
+        server.start()
+    node.client.create_topic(TOPIC, 1)
+    later = send(node, "later", 20)
+    assert consumer.drain(node.client).bodies[10:] == later
+
+
 def test_recover_sends_a_consumer_back(cluster):
     master, slave = controlled_group(cluster, size=2, minInSyncReplicas=1)
     master.client.create_topic(TOPIC, 1)
@@ -166,7 +181,7 @@ def test_a_handover_that_loses_nothing_repeats_nothing(cluster, controlled):
     wait_settled(cluster, nodes)
     nodes[0].client.create_topic(TOPIC, 1)
     sent = send(nodes[0], "first", 10)
-    consumer = Consumer(pushes=False).drain(nodes[0].client)
+    consumer = Consumer(False, consumeType="CONSUME_ACTIVELY").drain(nodes[0].client)
     cluster.cli("promote", nodes[1].address)
     assert wait_settled(cluster, nodes) is nodes[1]
     sent += send(nodes[1], "later", 10)

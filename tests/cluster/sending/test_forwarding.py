@@ -13,6 +13,7 @@ def test_a_slave_passes_sends_on_in_order_with_the_client_s_address(cluster):
     client = slave.connect()
     sent = client.send_many(TOPIC, map(str, range(300)))
     assert [each.queue_offset for each in sent] == list(range(300))
+    assert master.client.committed(GROUP, TOPIC) is None
     client.commit(GROUP, TOPIC, 0, 7)
     assert master.client.committed(GROUP, TOPIC) == 7
     records = master.client.read_queue(TOPIC)

@@ -110,8 +110,8 @@ void a_consumer_that_found_no_room_is_still_sent_back(void **state)
     for (int number = 0; number < KNOWN_READERS_MAX; number++)
         pull_as_broadcaster(&pair, number, 0);
     pair_replicate(&pair, true);
-    pull_as_broadcaster(&pair, KNOWN_READERS_MAX, 2);
-    assert_int_equal(next_offset, 3);
+    pull_as_broadcaster(&pair, KNOWN_READERS_MAX, 0);
+    assert_int_equal(next_offset, 1);
     make_again(&pair);
     time_leap(REUSE_RECENT_MS);
     pair_pass_time(&pair, 6000);
