@@ -254,6 +254,13 @@ static void refer_to_master(struct pull *pull)
     wait_for_more(pull);
 }
 
+static void turn_down(struct pull *pull, enum reason reason, const char *why)
+{
+    struct refusal refusal;
+    refuse(&refusal, reason, "%s", why);
+    fail(pull, &refusal);
+}
+
 static void refuse_reader(struct pull *pull)
 {
     struct refusal refusal;
@@ -265,30 +272,15 @@ static void refuse_reader(struct pull *pull)
     fail(pull, &refusal);
 }
 
-static void refuse_until_heartbeat(struct pull *pull)
-{
-    struct refusal refusal;
-    refuse(&refusal, REASON_SUBSCRIPTION_BEHIND,
-           "this offset may date from before a restore; pull again after the client's next "
-           "heartbeat");
-    fail(pull, &refusal);
-}
-
-static void refuse_as_stale(struct pull *pull)
-{
-    struct refusal refusal;
-    refuse(&refusal, REASON_NOT_MASTER,
-           "this node may hold messages that its group has deleted, so it serves none until it "
-           "has caught up with a master or is promoted; see 'gantry status'");
-    fail(pull, &refusal);
-}
-
 /* False after it has taken the pull. */
 static bool need_fresh_offset(struct pull *pull)
 {
     struct pulls *pulls = pull->pulls;
     if (pull->is_fresh_only && replica_is_stale(pulls->uses.journal->replica)) {
-        refuse_as_stale(pull);
+        turn_down(
+            pull, REASON_NOT_MASTER,
+            "this node may hold messages that its group has deleted, so it serves none until it "
+            "has caught up with a master or is promoted; see 'gantry status'");
         return false;
     }
     if (pull->is_look_up)
@@ -309,7 +301,9 @@ static bool need_fresh_offset(struct pull *pull)
     else if (verdict == OFFSET_NO_ROOM)
         refuse_reader(pull);
     else if (verdict == OFFSET_UNHEARD)
-        refuse_until_heartbeat(pull);
+        turn_down(pull, REASON_SUBSCRIPTION_BEHIND,
+                  "this offset may date from before a restore; pull again after the client's next "
+                  "heartbeat");
     return verdict == OFFSET_GOOD;
 }
 
