@@ -133,6 +133,8 @@ static void registered(void *arg, const struct frame *response, const struct err
         set_standing(link->registration, is_forgotten ? STANDING_FORGOTTEN : STANDING_GOOD);
     if (response)
         take_witness(link, response);
+    if (!failed)
+        spreading_link_set_foreign(link->spreading, !frame_field(response, FIELD_WITNESS).data);
     link->calling = false;
     link->failing = link->resting = failed;
     link->done_version = link->sent_version;

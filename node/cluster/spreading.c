@@ -31,6 +31,7 @@ struct spreading_link {
     bool is_offering;
     bool is_resting;
     bool is_closing;
+    bool is_foreign; /* By its last answer to a registration. */
     callback settled;
     void *settled_arg;
     LIST_ENTRY(spreading_link) entry;
@@ -83,7 +84,8 @@ static bool take_answer(struct spreading_link *link, const struct frame *respons
     schedule(link->spreading);
     int64_t table_id = response ? frame_int(response, FIELD_TABLE_ID, 0) : 0;
     if (!table_id || response->code != RES_SUCCESS) {
-        bool is_unknown = response && response->code == RES_REQUEST_CODE_NOT_SUPPORTED;
+        bool is_unknown =
+            response ? response->code == RES_REQUEST_CODE_NOT_SUPPORTED : link->is_foreign;
         bool is_barred = response && response->code == RES_ILLEGAL_OPERATION;
         if (is_barred && link->state != LINK_UNSUPPORTED)
             log_warn("consumer groups, accounts and quotas do not spread through the nameserver "
@@ -200,7 +202,7 @@ static void advance(void *arg)
     struct spreading *spreading = arg;
     struct spreading_link *link;
     LIST_FOREACH (link, &spreading->links, entry) {
-        if (link->is_resting)
+        if (link->is_resting || (link->is_foreign && link->state == LINK_UNSUPPORTED))
             continue;
         if (!link->is_fetching)
             fetch(link);
@@ -258,6 +260,14 @@ void spreading_link_free(struct spreading_link *link)
     timer_free(link->rest_timer);
     free(link);
     finish_waits(spreading);
+}
+
+void spreading_link_set_foreign(struct spreading_link *link, bool is_foreign)
+{
+    link->is_foreign = is_foreign;
+    if (is_foreign && link->state == LINK_FAILING)
+        enter(link, LINK_UNSUPPORTED);
+    schedule(link->spreading);
 }
 
 bool spreading_link_is_settled(const struct spreading_link *link)

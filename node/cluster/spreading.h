@@ -20,4 +20,7 @@ struct spreading_link *spreading_link_new(struct spreading *spreading, struct cl
                                           callback settled, void *arg);
 /* Frees the client too. */
 void spreading_link_free(struct spreading_link *link);
+/* Whether the nameserver is one that has no definitions. Apache's 4.x does not answer a request
+ * that it does not know, and would look like one that is down. */
+void spreading_link_set_foreign(struct spreading_link *link, bool is_foreign);
 bool spreading_link_is_settled(const struct spreading_link *link);

@@ -283,3 +283,12 @@ def test_apaches_broker_registers_compressed(cluster, nameserver, version):
     assert nameserver.members() == {0: broker.address}
     broker.kill()
     wait_until(lambda: not nameserver.members())
+
+
+@pytest.mark.jvm
+@pytest.mark.long
+def test_a_group_can_be_created_under_a_nameserver_that_ignores_unknown_requests(cluster):
+    cluster.apache_nameserver("4.9.7")
+    client = cluster.node().client
+    client.create_group("billing", retryMaxTimes=3)
+    assert client.groups()["billing"]["retryMaxTimes"] == 3
