@@ -43,6 +43,23 @@ struct task {
 void loop_defer(struct loop *loop, struct task *task);
 void loop_cancel(struct loop *loop, struct task *task);
 
+/* Reads a clock once a pass, for work that comes in batches. Zero it, and cancel its task at the
+ * end. */
+struct pass_clock {
+    int64_t now;
+    struct task task;
+};
+static inline int64_t pass_clock_read(struct loop *loop, struct pass_clock *clock,
+                                      int64_t (*read_now)(void))
+{
+    if (!clock->task.waiting) {
+        clock->now = read_now();
+        clock->task.run = do_nothing;
+        loop_defer(loop, &clock->task);
+    }
+    return clock->now;
+}
+
 /* Lets other threads ask for one callback; signals sent before it runs merge into one. */
 struct wakeup;
 struct wakeup *wakeup_new(struct loop *loop, callback run, void *arg);

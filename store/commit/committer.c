@@ -42,9 +42,7 @@ struct committer {
     struct timer *queue_poll;
     struct timer *flush_deadline;
     bool deadline_is_set;
-    /* Waiters come in batches, so the clock is read once while this task waits. */
-    struct task same_pass;
-    int64_t pass_ms;
+    struct pass_clock clock;
     struct timer *async_flush;
     int64_t flush_asked_ms;
 
@@ -148,10 +146,7 @@ void store_wait(struct store *store, struct commit_waiter *waiter)
 {
     struct committer *committer = store->committer;
     waiter->end = store->ends.appended;
-    if (!committer->same_pass.waiting)
-        committer->pass_ms = steady_ms();
-    loop_defer(store->loop, &committer->same_pass);
-    waiter->since_ms = committer->pass_ms;
+    waiter->since_ms = pass_clock_read(store->loop, &committer->clock, steady_ms);
     STAILQ_INSERT_TAIL(&committer->undecided, waiter, link);
     if (store->failed || store->rewind || store->phase == STORE_CLOSING) {
         store_abandon_waiters(store);
@@ -350,7 +345,6 @@ void committer_new(struct store *store)
     STAILQ_INIT(&committer->syncs);
     committer->progress = wakeup_new(store->loop, step, store);
     committer->step = (struct task){.run = step, .arg = store};
-    committer->same_pass.run = do_nothing;
     committer->later_pass = timer_new(store->loop, resume_applying, store);
     committer->queue_poll = timer_new(store->loop, step, store);
     committer->flush_deadline = timer_new(store->loop, time_out_flushes, store);
@@ -388,7 +382,7 @@ void committer_free(struct store *store)
 {
     struct committer *committer = store->committer;
     loop_cancel(store->loop, &committer->step);
-    loop_cancel(store->loop, &committer->same_pass);
+    loop_cancel(store->loop, &committer->clock.task);
     wakeup_free(committer->progress);
     timer_free(committer->later_pass);
     timer_free(committer->queue_poll);

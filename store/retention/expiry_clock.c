@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/memory.h"
 #include "store/retention/jumps.h"
+#include "store/retention/retention.h"
 #include "store/trim.h"
 
 struct expiry_clock {
@@ -62,19 +63,11 @@ int64_t store_time_reached_ms(const struct store *store, int64_t proven_ms)
                   clock_jumps_safe_now(&store->expiry_clock->over_starts, steady_ms(), proven_ms));
 }
 
-static struct group_view view_group(const struct store *store)
-{
-    struct group_view group = {.role = RETENTION_DECIDES, .clock = CLOCK_TRUSTED};
-    if (store->view_group)
-        store->view_group(store->view_group_arg, &group);
-    return group;
-}
-
 /* A node with no replica cannot tell time spent stopped from a clock that was set ahead. */
 int64_t expiry_clock_before_ms(struct store *store, int64_t keep_ms)
 {
     const struct expiry_clock *clock = store->expiry_clock;
-    bool is_alone = view_group(store).clock == CLOCK_ALONE;
+    bool is_alone = retention_view_group(store).clock == CLOCK_ALONE;
     expiry_clock_watch(store);
     int64_t now_ms = clock_jumps_safe_now(is_alone ? &clock->over_starts : &clock->since_start,
                                           steady_ms(), keep_ms);
@@ -83,7 +76,7 @@ int64_t expiry_clock_before_ms(struct store *store, int64_t keep_ms)
 
 bool store_expiry_time(struct store *store, int64_t keep_ms, int64_t *before_ms)
 {
-    struct group_view group = view_group(store);
+    struct group_view group = retention_view_group(store);
     *before_ms = expiry_clock_before_ms(store, keep_ms);
     return group.role == RETENTION_DECIDES && may_go_by_clock(&group, keep_ms);
 }

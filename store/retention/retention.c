@@ -236,13 +236,21 @@ static void move_first(struct store *store, uint64_t new_first, bool is_early)
     key_index_expire(store->index, new_first, store->retention->reclaimer);
 }
 
+struct group_view retention_view_group(const struct store *store)
+{
+    struct group_view group = {.role = RETENTION_DECIDES, .clock = CLOCK_TRUSTED};
+    if (store->view_group)
+        store->view_group(store->view_group_arg, &group);
+    return group;
+}
+
 static enum retention_verdict decide(const struct retention *retention, int64_t expired_ms)
 {
     const struct store *store = retention->store;
     if (retention->first != store->ends.first || retention->second_segment_ms < 0)
         return RETENTION_KEEP;
     struct retention_facts facts = {
-        .group = {.role = RETENTION_DECIDES, .clock = CLOCK_TRUSTED},
+        .group = retention_view_group(store),
         .disk = retention->log_disk,
         .log_bytes = store->ends.written - store->ends.first,
         .hour = retention->hour,
@@ -251,8 +259,6 @@ static enum retention_verdict decide(const struct retention *retention, int64_t 
         .is_archived =
             archive_has_everything(store, store->ends.first + commitlog_segment_bytes(store->log)),
     };
-    if (store->view_group)
-        store->view_group(store->view_group_arg, &facts.group);
     return retention_decide(store->settings, &facts);
 }
 
@@ -271,11 +277,8 @@ static bool can_spare(struct retention *retention, uint64_t end)
 
 static bool decides_by_record(const struct store *store)
 {
-    struct group_view group;
-    if (!store->view_group || store_format(store) < 2)
-        return false;
-    store->view_group(store->view_group_arg, &group);
-    return group.role == RETENTION_DECIDES;
+    return store->view_group && store_format(store) >= 2 &&
+           retention_view_group(store).role == RETENTION_DECIDES;
 }
 
 /* Only with room to spare, as these objects and their segments lie side by side for a while. */

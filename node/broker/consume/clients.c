@@ -357,15 +357,20 @@ int64_t clients_pulled_to(const struct clients *clients, struct position positio
     return pulled ? *pulled : NO_OFFSET;
 }
 
-bool clients_have_member(const struct clients *clients, struct client_session *session,
-                         struct bytes group)
+const struct group_member *clients_find_member(const struct clients *clients,
+                                               struct client_session *session, struct bytes group)
 {
     /* A client has one id in all its groups. */
     const struct group_member *any = client_registry_first_on(&clients->consumers, session);
-    const struct group_member *member =
-        any ? table_get(client_registry_members(&clients->consumers, group),
-                        bytes_of(any->client_id))
-            : NULL;
+    return any ? table_get(client_registry_members(&clients->consumers, group),
+                           bytes_of(any->client_id))
+               : NULL;
+}
+
+bool clients_have_member(const struct clients *clients, struct client_session *session,
+                         struct bytes group)
+{
+    const struct group_member *member = clients_find_member(clients, session, group);
     return member && member->session == session;
 }
 

@@ -34,6 +34,9 @@ const struct subscriptions *clients_subscriptions(const struct clients *clients,
 /* Whether the group's heartbeats say that it is not of push consumers. */
 bool clients_pull_by_themselves(const struct clients *clients, struct bytes group);
 
+/* The group's member that has this connection's client id, or NULL. */
+const struct group_member *clients_find_member(const struct clients *clients,
+                                               struct client_session *session, struct bytes group);
 /* Whether a heartbeat for the group has come on this connection. */
 bool clients_have_member(const struct clients *clients, struct client_session *session,
                          struct bytes group);

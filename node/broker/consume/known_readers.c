@@ -67,12 +67,9 @@ struct reader_name name_reader(const struct clients *clients, struct client_sess
         return (struct reader_name){READER_OF_PULL_GROUP, position};
     if (!subscriptions->style.broadcast)
         return (struct reader_name){READER_OF_PUSH_GROUP, position, .is_pushed = true};
-    /* A client has one id in all its groups. */
-    const struct client_registry *consumers = clients_consumers(clients);
-    const struct group_member *any = client_registry_first_on(consumers, session);
-    struct bytes client_id = any ? bytes_of(any->client_id) : NO_BYTES;
-    if (any && table_get(client_registry_members(consumers, position.group), client_id))
-        return (struct reader_name){READER_BROADCASTING, position, client_id,
+    const struct group_member *member = clients_find_member(clients, session, position.group);
+    if (member)
+        return (struct reader_name){READER_BROADCASTING, position, bytes_of(member->client_id),
                                     subscriptions->style.kind == CONSUMER_PUSHED};
     return (struct reader_name){READER_UNHEARD, position};
 }

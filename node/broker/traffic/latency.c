@@ -13,11 +13,6 @@ static const struct {
     {"10s~", INT64_MAX},
 };
 
-struct pass_clock {
-    int64_t now_ns;
-    struct task until_end_of_pass;
-};
-
 struct timing {
     struct latency_labels labels;
     struct durations durations;
@@ -35,27 +30,16 @@ struct latencies {
 struct latencies *latencies_new(struct loop *loop)
 {
     struct latencies *latencies = NEW(struct latencies);
-    *latencies = (struct latencies){.loop = loop,
-                                    .begin_clock.until_end_of_pass.run = do_nothing,
-                                    .end_clock.until_end_of_pass.run = do_nothing};
+    latencies->loop = loop;
     return latencies;
 }
 
 void latencies_free(struct latencies *latencies)
 {
-    loop_cancel(latencies->loop, &latencies->begin_clock.until_end_of_pass);
-    loop_cancel(latencies->loop, &latencies->end_clock.until_end_of_pass);
+    loop_cancel(latencies->loop, &latencies->begin_clock.task);
+    loop_cancel(latencies->loop, &latencies->end_clock.task);
     free(latencies->timings);
     free(latencies);
-}
-
-static int64_t read_clock(struct latencies *latencies, struct pass_clock *clock)
-{
-    if (!clock->until_end_of_pass.waiting) {
-        clock->now_ns = steady_ns();
-        loop_defer(latencies->loop, &clock->until_end_of_pass);
-    }
-    return clock->now_ns;
 }
 
 static struct durations *durations_of(struct latencies *latencies, struct latency_labels labels)
@@ -74,14 +58,15 @@ static struct durations *durations_of(struct latencies *latencies, struct latenc
 
 int64_t latencies_send_begins(struct latencies *latencies)
 {
-    return read_clock(latencies, &latencies->begin_clock);
+    return pass_clock_read(latencies->loop, &latencies->begin_clock, steady_ns);
 }
 
 void latencies_send_ends(struct latencies *latencies, struct latency_labels labels,
                          int64_t began_ns)
 {
     struct latency_summary *summary = &latencies->summary;
-    int64_t elapsed_ns = read_clock(latencies, &latencies->end_clock) - began_ns;
+    int64_t elapsed_ns =
+        pass_clock_read(latencies->loop, &latencies->end_clock, steady_ns) - began_ns;
     int64_t elapsed_ms = elapsed_ns / 1000000;
     durations_add(durations_of(latencies, labels), elapsed_ns);
     size_t range = 0;
