@@ -269,6 +269,7 @@ static void do_chores(struct replica *replica)
     keep_replica_list(replica, now_ms);
     note_peers(replica);
     clock_keeper_update(replica);
+    read_lease_review(replica);
     peers_send_vitals(replica, now_ms);
     warn_if_fragile(replica);
     peers_note_own_condition(replica);

@@ -7,6 +7,7 @@
 #include "ha/control/report.h"
 #include "ha/decide/clocks.h"
 #include "ha/freshness.h"
+#include "ha/read_lease.h"
 #include "ha/replica.h"
 #include "ha/state/epochs.h"
 #include "ha/state/state_file.h"
@@ -65,6 +66,7 @@ struct replica {
     struct upgrade upgrade;
     struct clock_keeper clock;
     struct freshness freshness;
+    struct read_lease read_lease;
 
     /* A job that waits for answers on a link: a comparison, or else a reseed. */
     struct link *job_link;

@@ -67,24 +67,7 @@ void replica_take_witness(struct replica *replica, const struct witness *witness
     }
 }
 
-bool replica_refresh_freshness(struct replica *replica)
-{
-    struct freshness *freshness = &replica->freshness;
-    const struct decider_status *status = replica->status;
-    freshness->has_met_master |= status->role == HA_MASTER || status->has_caught_up;
-    /* Every start is stale for a moment, which should change no route. */
-    bool is_cut_off =
-        freshness->has_heard && !status->following && status->is_slave && replica_is_stale(replica);
-    if (is_cut_off == freshness->is_cut_off)
-        return false;
-    freshness->is_cut_off = is_cut_off;
-    if (is_cut_off && store_ends(replica->store).appended > 0)
-        log_info("this node may lack a deletion or a master's start, so it serves no consumers "
-                 "until it has caught up or is promoted");
-    return true;
-}
-
-bool replica_is_stale(const struct replica *replica)
+static bool may_lack_records(const struct replica *replica)
 {
     const struct freshness *freshness = &replica->freshness;
     struct log_mark needed = freshness->needed;
@@ -103,6 +86,28 @@ bool replica_is_stale(const struct replica *replica)
     /* A log whose epochs were lost with its checkpoints can only be judged by its length. */
     bool lacks_place = history_log_id(&ours) && !history_holds(&ours, needed);
     return lacks_place || store_ends(replica->store).applied < needed.end;
+}
+
+bool replica_refresh_freshness(struct replica *replica)
+{
+    struct freshness *freshness = &replica->freshness;
+    const struct decider_status *status = replica->status;
+    freshness->has_met_master |= status->role == HA_MASTER || status->has_caught_up;
+    /* Every start is stale for a moment, which should change no route. */
+    bool is_cut_off = freshness->has_heard && !status->following && status->is_slave &&
+                      (replica->read_lease.is_lost || may_lack_records(replica));
+    if (is_cut_off == freshness->is_cut_off)
+        return false;
+    freshness->is_cut_off = is_cut_off;
+    if (is_cut_off && store_ends(replica->store).appended > 0)
+        log_info("this node may lack a deletion or a master's start, so it serves no consumers "
+                 "until it has caught up or is promoted");
+    return true;
+}
+
+bool replica_is_stale(const struct replica *replica)
+{
+    return !read_lease_holds(replica) || may_lack_records(replica);
 }
 
 bool replica_is_cut_off(const struct replica *replica)

@@ -3,7 +3,8 @@
  *
  * A master's witness says how far a replica must have applied to be past the start of its epoch and
  * the last deletion that an operator asked for. A replica hears that from the nameservers that
- * route to it, so it knows even with no master in reach. The loop's thread only. */
+ * route to it, so it knows even with no master in reach. One that hears too little is stale too:
+ * see ha/read_lease.h. The loop's thread only. */
 #pragma once
 
 #include "ha/replica.h"

@@ -24,6 +24,8 @@ static struct vitals own_vitals(const struct replica *replica)
         .released = store_released(replica->store),
         .archived = archive_status(replica->store).end,
         .has_room = store_is_writable(replica->store, &why),
+        .has_lease = read_lease_holds(replica),
+        .fresh_end = replica_fresh_end(replica),
         .first = store_ends(replica->store).first,
         .unrepaired_damages =
             stats.repair.damages_unrepaired + archive_objects_lacking(replica->store),
@@ -55,6 +57,7 @@ static void send_vitals(struct replica *replica, struct link *link)
     buffer_add(link_output(link), buffer_bytes(&payload));
     buffer_free(&payload);
     link->peer.told_of_room = vitals.has_room;
+    link->peer.told_of_lease = vitals.has_lease;
     link->peer.vitals_due_ms = steady_ms() + VITALS_EVERY_MS;
 }
 
@@ -82,6 +85,7 @@ bool peers_take_vitals(struct replica *replica, struct link *link, struct bytes 
         return false;
     link->peer.vitals_at_ms = uptime_ms();
     clock_keeper_update(replica);
+    read_lease_review(replica);
     feed_condition(replica, link->id, &link->peer.vitals);
     return true;
 }
@@ -90,10 +94,12 @@ void peers_send_vitals(struct replica *replica, int64_t now_ms)
 {
     struct error why;
     bool has_room = store_is_writable(replica->store, &why);
+    bool has_lease = read_lease_holds(replica);
     struct link *link;
     TAILQ_FOREACH (link, &replica->links, entry)
         if (link->peer.vitals_due_ms &&
-            (now_ms >= link->peer.vitals_due_ms || has_room != link->peer.told_of_room))
+            (now_ms >= link->peer.vitals_due_ms || has_room != link->peer.told_of_room ||
+             has_lease != link->peer.told_of_lease))
             send_vitals(replica, link);
 }
 

@@ -231,6 +231,7 @@ void replica_refresh_standing(struct replica *replica)
         .term = (int64_t)status->saved.promised.term,
     };
     struct standing *told = &replica->standing;
+    read_lease_note_role(replica);
     bool has_turned = replica_refresh_freshness(replica);
     if (has_turned || now.role != told->role || now.broker_id != told->broker_id ||
         now.term != told->term)
@@ -256,6 +257,13 @@ const char *replica_master_address(const struct replica *replica)
 int64_t replica_term(const struct replica *replica)
 {
     return replica->standing.term;
+}
+
+bool replica_has_others(const struct replica *replica)
+{
+    /* A record does not list the nodes that are out of sync. */
+    return replica->settings->controller_mode || replica->replica_list.count > 1 ||
+           replica->status->copies > 1;
 }
 
 bool replica_may_append(const struct replica *replica, struct error *why)

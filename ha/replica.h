@@ -58,6 +58,8 @@ uint64_t replica_node_id(const struct replica *replica);
 void replica_testify(const struct replica *replica, struct witness *out);
 /* Rises with each change of master. Registrations carry it. */
 int64_t replica_term(const struct replica *replica);
+/* Whether its group has, or may have, another replica. */
+bool replica_has_others(const struct replica *replica);
 /* Whether store_append may be called now. Says why not. */
 bool replica_may_append(const struct replica *replica, struct error *why);
 /* Whether this node, and as many slaves as a send needs, have room for sends. Says why not. */

@@ -29,13 +29,19 @@ struct frame *ask_group(struct asker asker, const struct listed_group *group, in
                         const struct fields *fields, struct error *err)
 {
     error_missing_group(err, group->broker_name);
+    struct frame *answer = NULL;
     for (size_t i = 0; i < group->node_count; i++) {
         struct frame *response =
             asker.call(asker.arg, group->nodes[i].address, code, fields, NO_BYTES, err);
-        if (response)
-            return response;
+        if (!response)
+            continue;
+        free(answer);
+        answer = response;
+        if (answer->code != RES_SERVICE_NOT_AVAILABLE ||
+            group->nodes[i].address == listed_master(group))
+            break;
     }
-    return NULL;
+    return answer;
 }
 
 const struct json *json_of_answer(const char *name, struct frame *response, struct error *err)

@@ -24,7 +24,8 @@ struct frame *ask(struct asker asker, const char *address, int code, const struc
 /* Frees the response, which may be NULL, and gives the parsed body of a RES_SUCCESS. */
 const struct json *json_of_answer(const char *name, struct frame *response, struct error *err);
 
-/* The answer, whatever its code, of the master, or else of the first slave that gives one. */
+/* The answer, whatever its code, of the master, or else of the first slave that gives one. A stale
+ * slave's refusal is the last choice. */
 struct frame *ask_group(struct asker asker, const struct listed_group *group, int code,
                         const struct fields *fields, struct error *err);
 const struct json *ask_group_json(struct asker asker, const struct listed_group *group, int code,

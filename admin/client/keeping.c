@@ -113,7 +113,8 @@ bool purge(struct asker asker, const struct group_list *route, const char *topic
         json_put_value(&body, plan->groups[i]);
         ok = tell_master(asker, &route->groups[i], REQ_PURGE_TOPIC, &fields, buffer_bytes(&body),
                          err) ||
-             (i > 0 && error_hint(err, "the groups before it are purged, so run this again"));
+             (plan->count > 1 &&
+              error_hint(err, "other groups may not be purged, so run this again"));
         buffer_free(&body);
     }
     return ok;

@@ -334,7 +334,6 @@ static void start_pull(struct read_queue *queue)
     name_queue(queue, &fields);
     add_pull_fields(&fields, queue->next, PULL_MESSAGES, waits ? SUSPEND_MS : 0,
                     reader->options->expression, reader->options->sql);
-    fields_add(&fields, FRESH_ONLY_FIELD, BYTES("true"));
     queue->pulling = true;
     client_call(remote_client(reader->remote, address), REQ_PULL_MESSAGE, &fields, NO_BYTES,
                 SUSPEND_MS + REMOTE_TIMEOUT_MS, pulled, queue);

@@ -36,9 +36,8 @@ bool remove_topic(struct session *session, const char *topic, bool may_be_absent
     for (size_t i = 0; i < route->count; i++)
         if (!tell_master(session->asker, &route->groups[i], REQ_DELETE_TOPIC_IN_BROKER, &fields,
                          NO_BYTES, err))
-            return i > 0 &&
-                   error_hint(err, "the groups before it have deleted %s, so run this again",
-                              topic);
+            return route->count > 1 &&
+                   error_hint(err, "other groups may still have %s, so run this again", topic);
 
     bool ok = true;
     for (size_t i = 0; i < remote_nameserver_count(session->remote); i++) {

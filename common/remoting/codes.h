@@ -147,8 +147,6 @@ enum request_code {
 #define OWN_GROUPS_FIELD "gantryOwnGroups"
 /* A field of a send: an operator brings back a dead letter as a retry, or a timer that was cut. */
 #define RESENT_FIELD "gantryResent"
-/* A field of a tool's pull: it passes the messages on, so a stale slave must not answer. */
-#define FRESH_ONLY_FIELD "gantryFreshOnly"
 /* A field of REQ_SEND_MESSAGE from a restore: the queue offset that the message must get. */
 #define RESTORED_AT_FIELD "gantryRestoredAt"
 /* "true" in an answer of RES_SERVICE_NOT_AVAILABLE to a send that may be stored all the same. */

@@ -33,6 +33,7 @@ struct link_peer {
     int64_t vitals_at_ms;  /* By uptime_ms. 0 until some have come. */
     int64_t vitals_due_ms; /* When to send ours next. 0 for never. */
     bool told_of_room;     /* What ours last said. */
+    bool told_of_lease;
 };
 
 /* What has passed on a link, for operators. Times are by steady_ms. */

@@ -7,7 +7,7 @@
 
 void vitals_encode(const struct vitals *vitals, struct buffer *out)
 {
-    pack_map(out, 13);
+    pack_map(out, 15);
     pack_format_version(out);
     pack_int_field(out, "machine_ms", vitals->machine_ms);
     pack_int_field(out, "group_ms", vitals->group_ms);
@@ -19,6 +19,8 @@ void vitals_encode(const struct vitals *vitals, struct buffer *out)
     pack_unsigned_field(out, "released", vitals->released);
     pack_unsigned_field(out, "archived", vitals->archived);
     pack_bool_field(out, "has_room", vitals->has_room);
+    pack_bool_field(out, "has_lease", vitals->has_lease);
+    pack_unsigned_field(out, "fresh_end", vitals->fresh_end);
     pack_unsigned_field(out, "first", vitals->first);
     pack_unsigned_field(out, "damages", vitals->unrepaired_damages);
 }
@@ -45,6 +47,8 @@ bool vitals_decode(struct bytes input, struct vitals *vitals, struct error *err)
         .released = packed_unsigned_field(map, "released"),
         .archived = packed_unsigned_field(map, "archived"),
         .has_room = packed_bool_field(map, "has_room", true),
+        .has_lease = packed_bool_field(map, "has_lease", true),
+        .fresh_end = packed_unsigned_field(map, "fresh_end"),
         .first = packed_unsigned_field(map, "first"),
         .unrepaired_damages = packed_unsigned_field(map, "damages"),
     };

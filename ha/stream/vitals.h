@@ -15,6 +15,8 @@ struct vitals {
     uint64_t released;            /* The group has given up its log before this. */
     uint64_t archived;            /* Its manifests cover the log up to here. */
     bool has_room;                /* For messages. */
+    bool has_lease;               /* See ha/read_lease.h. */
+    uint64_t fresh_end;           /* See ha/freshness.h. */
     uint64_t first;
     uint64_t unrepaired_damages;
 };

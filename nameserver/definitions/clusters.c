@@ -80,6 +80,13 @@ struct exchange *clusters_find(const struct clusters *clusters, struct bytes nam
     return cluster ? cluster->exchange : NULL;
 }
 
+struct exchange *clusters_next(const struct clusters *clusters, struct table_cursor *cursor)
+{
+    return table_next(&clusters->by_folder, cursor)
+               ? ((const struct served_cluster *)cursor->value)->exchange
+               : NULL;
+}
+
 struct exchange *clusters_need(struct clusters *clusters, struct bytes name)
 {
     const struct served_cluster *cluster = need_cluster(clusters, name);

@@ -3,6 +3,7 @@
  * cluster. */
 #pragma once
 
+#include "common/table.h"
 #include "nameserver/definitions/exchange.h"
 
 struct clusters;
@@ -25,5 +26,7 @@ void clusters_close(struct clusters *clusters);
 
 /* NULL if that cluster has none. */
 struct exchange *clusters_find(const struct clusters *clusters, struct bytes name);
+/* Each in turn, from a zeroed cursor. NULL after the last. */
+struct exchange *clusters_next(const struct clusters *clusters, struct table_cursor *cursor);
 /* Adds one if need be. NULL if there is no room. */
 struct exchange *clusters_need(struct clusters *clusters, struct bytes name);

@@ -51,7 +51,7 @@ static void admit(struct routes *routes, struct request *request,
     if (admission == ADMITTED)
         witnesses_note(&routes->witnesses, registration, testimony);
     if (testimony.size)
-        fields_add(&fields, FIELD_WITNESS, witnesses_text(&routes->registry, registration->group));
+        witnesses_add_fields(&routes->registry, registration->group, &fields);
     if (admission == ADMITTED) {
         struct buffer body = {0};
         if (routes->settings->order_to_brokers)

@@ -110,17 +110,44 @@ static bool covers(const void *node, struct bytes value)
     return belongs;
 }
 
-/* The exchange may be NULL. */
-static const struct definition *find_entry(const struct exchange *exchange, struct bytes group,
-                                           const struct node_identity *node)
+static char *entry_name(struct bytes group, uint64_t log_id)
 {
-    if (!exchange)
-        return NULL;
+    return text_format("%.*s,%" PRIu64, BYTES_ARG(group), log_id);
+}
+
+struct found_entry {
+    const struct definition *entry; /* NULL if there is none. */
+    struct exchange *exchange;
+};
+
+/* Another cluster may have had another group of that name, so there only the log's id counts. */
+static struct found_entry find_in_any_cluster(const struct clusters *clusters, struct bytes group,
+                                              uint64_t log_id)
+{
+    char *name = entry_name(group, log_id);
+    struct found_entry found = {0};
+    for (struct table_cursor at = {0};
+         !found.entry && (found.exchange = clusters_next(clusters, &at));) {
+        const struct definition *entry =
+            definitions_find(exchange_table(found.exchange), DEFINED_FORGOTTEN, bytes_of(name));
+        found.entry = entry && entry->value.data ? entry : NULL;
+    }
+    free(name);
+    return found;
+}
+
+static struct found_entry find_entry(const struct forgotten *forgotten, struct bytes cluster,
+                                     struct bytes group, const struct node_identity *node)
+{
+    struct found_entry found = {.exchange = clusters_find(forgotten->clusters, cluster)};
     char *prefix = text_format("%.*s,", BYTES_ARG(group));
-    const struct definition *entry = definitions_search(exchange_table(exchange), DEFINED_FORGOTTEN,
-                                                        bytes_of(prefix), covers, node);
+    if (found.exchange)
+        found.entry = definitions_search(exchange_table(found.exchange), DEFINED_FORGOTTEN,
+                                         bytes_of(prefix), covers, node);
     free(prefix);
-    return entry;
+    if (found.entry || !node->log_id)
+        return found;
+    return find_in_any_cluster(forgotten->clusters, group, node->log_id);
 }
 
 /* NO_BYTES deletes. */
@@ -143,7 +170,7 @@ struct exchange *forgotten_add(struct forgotten *forgotten, const struct known_g
 {
     struct exchange *exchange = clusters_need(forgotten->clusters, bytes_of(group->cluster));
     uint64_t log_id = log_id_of(buffer_bytes(&group->witness));
-    char *name = text_format("%s,%" PRIu64, group->name, log_id);
+    char *name = entry_name(bytes_of(group->name), log_id);
     struct buffer value = {0};
     encode(group, log_id, &value);
     struct error err;
@@ -158,24 +185,20 @@ struct exchange *forgotten_add(struct forgotten *forgotten, const struct known_g
     return ok ? exchange : NULL;
 }
 
-/* An entry that covers a returned node of that group, and the exchange that has it. Or NULL. */
-static const struct definition *find_returned(const struct forgotten *forgotten, struct bytes name,
-                                              struct exchange **exchange)
+/* An entry that covers a returned node of that group. */
+static struct found_entry find_returned(const struct forgotten *forgotten, struct bytes name)
 {
     TABLE_FOREACH (at, &forgotten->returned) {
         const struct returned_node *returned = at.value;
         if (!bytes_equal(bytes_of(returned->group), name))
             continue;
-        struct exchange *own = clusters_find(forgotten->clusters, bytes_of(returned->cluster));
         struct node_identity node = {log_id_of(bytes_of(returned->testimony)), returned->node_id,
                                      at.key};
-        const struct definition *entry = find_entry(own, name, &node);
-        if (entry) {
-            *exchange = own;
-            return entry;
-        }
+        struct found_entry found = find_entry(forgotten, bytes_of(returned->cluster), name, &node);
+        if (found.entry)
+            return found;
     }
-    return NULL;
+    return (struct found_entry){0};
 }
 
 /* Two nameservers may each have made an entry, from what each knew of the group. */
@@ -183,15 +206,16 @@ struct exchange *forgotten_take_back(struct forgotten *forgotten, struct bytes n
 {
     struct exchange *exchange = NULL;
     struct error needs_no_room;
-    for (const struct definition *entry; (entry = find_returned(forgotten, name, &exchange));)
-        put_entry(exchange_table(exchange), entry->name, NO_BYTES, &needs_no_room);
+    for (struct found_entry found; (found = find_returned(forgotten, name)).entry;) {
+        exchange = found.exchange;
+        put_entry(exchange_table(exchange), found.entry->name, NO_BYTES, &needs_no_room);
+    }
     return exchange;
 }
 
 void forgotten_put_topics(const struct forgotten *forgotten, struct bytes name, struct buffer *out)
 {
-    struct exchange *exchange;
-    const struct definition *entry = find_returned(forgotten, name, &exchange);
+    const struct definition *entry = find_returned(forgotten, name).entry;
     msgpack_unpacked root;
     struct error ignored;
     json_open_object(out);
@@ -206,14 +230,12 @@ void forgotten_put_topics(const struct forgotten *forgotten, struct bytes name, 
     json_close_object(out);
 }
 
-/* Only an entry of its own cluster counts, since another may have had a group of that name. */
 static bool is_forgotten(const struct forgotten *forgotten, const struct known_group *group)
 {
-    const struct exchange *own = clusters_find(forgotten->clusters, bytes_of(group->cluster));
     for (size_t i = 0; i < group->node_count; i++) {
         struct node_identity node = {log_id_of(buffer_bytes(&group->witness)),
                                      group->nodes[i].node_id, bytes_of(group->nodes[i].address)};
-        if (find_entry(own, bytes_of(group->name), &node))
+        if (find_entry(forgotten, bytes_of(group->cluster), bytes_of(group->name), &node).entry)
             return true;
     }
     return false;
@@ -241,7 +263,7 @@ bool forgotten_admits(struct forgotten *forgotten, const struct register_request
     bool was_returned = table_get(&forgotten->returned, address) != NULL;
     free_returned(table_remove(&forgotten->returned, address));
     struct node_identity node = {log_id_of(testimony), registration->node_id, address};
-    if (!find_entry(clusters_find(forgotten->clusters, registration->cluster), name, &node))
+    if (!find_entry(forgotten, registration->cluster, name, &node).entry)
         return true;
     error_set(why,
               "%.*s was forgotten, so %.*s may hold messages that were deleted since; it keeps "

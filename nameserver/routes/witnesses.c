@@ -92,11 +92,22 @@ static void keep(struct witnesses *witnesses, struct bytes name, struct bytes te
 void witnesses_note(struct witnesses *witnesses, const struct register_request *registration,
                     struct bytes testimony)
 {
+    struct known_group *group = known_group(&witnesses->registry->known, registration->group);
+    if (!group || registration->id != MASTER_ID)
+        return;
+    group->has_heard_master = true;
     struct witness told;
     /* Under a master that does not testify, what is known would soon be wrong. */
-    if (registration->id == MASTER_ID)
-        keep(witnesses, registration->group,
-             witness_decode(testimony, &told) ? testimony : BYTES(""));
+    keep(witnesses, registration->group, witness_decode(testimony, &told) ? testimony : BYTES(""));
+}
+
+void witnesses_add_fields(const struct registry *registry, struct bytes group,
+                          struct fields *fields)
+{
+    const struct known_group *known = known_group(&registry->known, group);
+    fields_add(fields, FIELD_WITNESS, witnesses_text(registry, group));
+    if (!known || !known->has_heard_master)
+        fields_add(fields, FIELD_SECOND_HAND, BYTES("true"));
 }
 
 bool witnesses_disown_record(const struct registry *registry, struct bytes group,

@@ -79,7 +79,8 @@ static bool check_standing(const struct admission *admission, struct refusal *re
                       "this node's replica group was forgotten; see 'gantry doctor'");
     if (admission->standing == STANDING_UNASKED &&
         replica_role(admission->journal->replica) != ROLE_SLAVE)
-        return refuse(refusal, REASON_NOT_MASTER, "this node has yet to register");
+        return refuse(refusal, REASON_NOT_MASTER,
+                      "this node has yet to register with a nameserver");
     return true;
 }
 

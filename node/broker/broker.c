@@ -225,7 +225,8 @@ void broker_pop(struct broker *broker, const struct caller *caller,
                 const struct pop_request *request, struct pop_listener listener)
 {
     struct refusal refusal;
-    if (may_consume(broker, caller, request->position, &refusal))
+    if (may_consume(broker, caller, request->position, &refusal) &&
+        journal_admits_reads(broker->journal, &refusal))
         pops_serve(broker->pops, caller, request, listener);
     else
         listener.done(listener.arg, &(struct pop_result){0}, &refusal);

@@ -92,12 +92,11 @@ struct pull_request {
     bool has_filter;
     struct filter_text filter;
     int64_t subscription_version;
-    int64_t consumed;   /* How far the consumer has come, or NO_OFFSET. */
-    bool commits;       /* That offset. */
-    bool is_managed;    /* A library keeps the offset, and asks for the bounds before a seek. */
-    bool hides_maker;   /* Only its heartbeat tells whether a library keeps the offset. */
-    bool is_look_up;    /* A read at an offset of its choice, and no step of a consumer. */
-    bool is_fresh_only; /* A look-up that a stale slave refuses. */
+    int64_t consumed; /* How far the consumer has come, or NO_OFFSET. */
+    bool commits;     /* That offset. */
+    bool is_managed;  /* A library keeps the offset, and asks for the bounds before a seek. */
+    bool hides_maker; /* Only its heartbeat tells whether a library keeps the offset. */
+    bool is_look_up;  /* A read at an offset of its choice, and no step of a consumer. */
 };
 
 enum pull_outcome {

@@ -2,10 +2,19 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
+#include "ha/freshness.h"
 
 bool journal_is_master(const struct journal *journal)
 {
     return replica_role(journal->replica) == ROLE_MASTER;
+}
+
+bool journal_admits_reads(const struct journal *journal, struct refusal *refusal)
+{
+    return !replica_is_stale(journal->replica) ||
+           refuse(refusal, REASON_NOT_MASTER,
+                  "this node may hold messages that its group has deleted, so it serves none until "
+                  "it has caught up with a master or is promoted; see 'gantry status'");
 }
 
 bool journal_admits(const struct journal *journal, struct refusal *refusal)

@@ -15,6 +15,8 @@ struct journal {
 };
 
 bool journal_is_master(const struct journal *journal);
+/* Whether this node may show messages to anyone; see ha/freshness.h. */
+bool journal_admits_reads(const struct journal *journal, struct refusal *refusal);
 /* The broker's own records, which go on when the group is full. */
 bool journal_admits(const struct journal *journal, struct refusal *refusal);
 /* A client's new messages. journal_append does not ask this. */

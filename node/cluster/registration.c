@@ -8,10 +8,12 @@
 #include "common/remoting/codes.h"
 #include "ha/freshness.h"
 #include "ha/nameserver_requests.h"
+#include "ha/read_lease.h"
 
 /* Within the 3 s that a tool gives us to create a topic. */
 #define CALL_TIMEOUT_MS 2000
 #define RETRY_MS 200
+#define LEASE_CHECK_MS 500
 
 struct nameserver_link {
     struct registration *registration;
@@ -19,6 +21,7 @@ struct nameserver_link {
     struct spreading_link *spreading;
     struct timer *timer;
     bool wants_all;
+    bool wants_answer; /* Though there may be nothing to tell. */
     struct table changed_topics;
     bool closing;
     bool calling;
@@ -28,11 +31,14 @@ struct nameserver_link {
     uint64_t done_version;   /* What has been answered, or has failed. */
     uint64_t sent_fresh_end; /* In the witness of that same call. */
     struct witness witness;  /* From its last answer. */
+    int64_t sent_ms;         /* By uptime_ms. */
+    int64_t assured_ms;      /* When the last call that got a first-hand answer was sent. */
+    bool is_foreign;         /* It is no witness, so there is nothing to ask it. */
 };
 
 struct wait {
     uint64_t version;
-    void (*done)(void *arg, bool heard);
+    told_callback done;
     void *arg;
     STAILQ_ENTRY(wait) link;
 };
@@ -58,6 +64,7 @@ struct registration {
     int64_t told_term;
     bool told_cut_off;
     struct timer *grace_timer;
+    struct timer *lease_timer;
     struct task task;
     STAILQ_HEAD(, wait) waits;
 };
@@ -113,6 +120,51 @@ static void set_standing(struct registration *registration, enum route_standing 
 {
     registration->standing = standing;
     admission_set_standing(registration->admission, standing);
+    read_lease_set_registered(registration->journal->replica, standing == STANDING_GOOD);
+}
+
+static size_t count_assuring(const struct registration *registration, int64_t since_ms)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < registration->link_count; i++)
+        count +=
+            registration->links[i]->is_foreign || registration->links[i]->assured_ms >= since_ms;
+    return count;
+}
+
+static void renew_lease_from(const struct registration *registration, int64_t since_ms)
+{
+    if (2 * count_assuring(registration, since_ms) >= registration->link_count)
+        read_lease_renew(registration->journal->replica, since_ms);
+}
+
+static void renew_lease(const struct registration *registration)
+{
+    renew_lease_from(registration, uptime_ms());
+    for (size_t i = 0; i < registration->link_count; i++)
+        renew_lease_from(registration, registration->links[i]->assured_ms);
+}
+
+static void check_lease(void *arg)
+{
+    struct registration *registration = arg;
+    if (!registration->running)
+        return;
+    renew_lease(registration);
+    if (!read_lease_is_due(registration->journal->replica))
+        return;
+    for (size_t i = 0; i < registration->link_count; i++)
+        registration->links[i]->wants_answer |= !registration->links[i]->is_foreign;
+    schedule(registration);
+}
+
+static void take_acceptance(struct nameserver_link *link, const struct frame *response)
+{
+    link->is_foreign = !frame_field(response, FIELD_WITNESS).data;
+    spreading_link_set_foreign(link->spreading, link->is_foreign);
+    if (!frame_bool(response, FIELD_SECOND_HAND, false))
+        link->assured_ms = link->sent_ms;
+    renew_lease(link->registration);
 }
 
 static void registered(void *arg, const struct frame *response, const struct error *err)
@@ -134,7 +186,7 @@ static void registered(void *arg, const struct frame *response, const struct err
     if (response)
         take_witness(link, response);
     if (!failed)
-        spreading_link_set_foreign(link->spreading, !frame_field(response, FIELD_WITNESS).data);
+        take_acceptance(link, response);
     link->calling = false;
     link->failing = link->resting = failed;
     link->done_version = link->sent_version;
@@ -195,36 +247,36 @@ static void call(struct nameserver_link *link)
     buffer_free(&body);
     buffer_free(&testimony_text);
     table_clear(&link->changed_topics, NULL);
-    link->wants_all = false;
+    link->wants_all = link->wants_answer = false;
+    link->sent_ms = uptime_ms();
     link->calling = true;
     link->sent_version = registration->version;
     link->sent_fresh_end = testimony.fresh_end;
 }
 
+static enum hearing hearing_of(size_t heard, size_t link_count)
+{
+    if (link_count == 0 || 2 * heard > link_count)
+        return HEARD_BY_MOST;
+    return heard ? HEARD_BY_FEW : HEARD_BY_NONE;
+}
+
 static void finish_waits(struct registration *registration)
 {
     uint64_t told = UINT64_MAX;
-    bool heard = registration->link_count == 0;
+    size_t heard = 0;
     for (size_t i = 0; registration->running && i < registration->link_count; i++) {
         const struct nameserver_link *link = registration->links[i];
-        heard |= !link->failing;
+        heard += !link->failing;
         if (!link->failing)
             told = MIN_OF(told, link->done_version);
     }
     struct wait *wait;
     while ((wait = STAILQ_FIRST(&registration->waits)) && wait->version <= told) {
         STAILQ_REMOVE_HEAD(&registration->waits, link);
-        wait->done(wait->arg, heard);
+        wait->done(wait->arg, hearing_of(heard, registration->link_count));
         free(wait);
     }
-}
-
-static bool have_all_failed(const struct registration *registration)
-{
-    for (size_t i = 0; i < registration->link_count; i++)
-        if (!registration->links[i]->failing)
-            return false;
-    return registration->running;
 }
 
 static void advance(void *arg)
@@ -233,13 +285,10 @@ static void advance(void *arg)
     if (registration->has_removal && registration->running)
         replica_note_deletion(registration->journal->replica);
     registration->has_removal = false;
-    /* An outage of the nameservers must not stop a healthy group. */
-    if (registration->standing == STANDING_UNASKED && have_all_failed(registration))
-        set_standing(registration, STANDING_GOOD);
     for (size_t i = 0; registration->running && i < registration->link_count; i++) {
         struct nameserver_link *link = registration->links[i];
         if (!link->calling && !link->resting && spreading_link_is_settled(link->spreading) &&
-            (link->wants_all || link->changed_topics.count))
+            (link->wants_all || link->wants_answer || link->changed_topics.count))
             call(link);
     }
     finish_waits(registration);
@@ -311,6 +360,8 @@ void registration_refresh(struct registration *registration)
     const char *nameservers = registration->identity->nameservers;
     if (!bytes_equal(bytes_of(nameservers), bytes_of(registration->nameservers)))
         link_to(registration, nameservers);
+    if (registration->link_count == 0 && registration->standing == STANDING_UNASKED)
+        set_standing(registration, STANDING_GOOD);
     registration->version++;
     for (size_t i = 0; i < registration->link_count; i++)
         resend_all(registration->links[i]);
@@ -367,6 +418,7 @@ struct registration *registration_new(const struct journal *journal,
     registration->told_id = -1;
     registration->task = (struct task){.run = advance, .arg = registration};
     registration->grace_timer = timer_new(registration->journal->loop, role_changed, registration);
+    registration->lease_timer = timer_new(registration->journal->loop, check_lease, registration);
     STAILQ_INIT(&registration->waits);
     topics_watch(registration->topics, topic_changed, registration);
     replica_watch(registration->journal->replica, role_changed, registration);
@@ -386,6 +438,7 @@ void registration_offer_spread_polls(struct registration *registration)
 void registration_start(struct registration *registration)
 {
     registration->running = true;
+    timer_every(registration->lease_timer, LEASE_CHECK_MS);
     registration_refresh(registration);
 }
 
@@ -403,6 +456,7 @@ void registration_free(struct registration *registration)
     registration_stop(registration);
     loop_cancel(registration->journal->loop, &registration->task);
     timer_free(registration->grace_timer);
+    timer_free(registration->lease_timer);
     free(registration->links);
     free(registration->nameservers);
     free(registration);
@@ -430,8 +484,7 @@ static void tell_of_deletions(struct registration *registration)
         registration->links[i]->wants_all |= registration->links[i]->changed_topics.count == 0;
 }
 
-void registration_when_told(struct registration *registration, void (*done)(void *arg, bool heard),
-                            void *arg)
+void registration_when_told(struct registration *registration, told_callback done, void *arg)
 {
     tell_of_deletions(registration);
     struct wait *wait = NEW(struct wait);

@@ -90,7 +90,6 @@ void handle_pull(void *module, struct request *request)
     /* Stock consumers name a time to wait even for a pull that may not. */
     pull.is_look_up = (flags == PULL_HAS_SUBSCRIPTION && pull.wait_ms == 0) ||
                       bytes_equal(pull.position.group, BYTES("TOOLS_CONSUMER"));
-    pull.is_fresh_only = pull.is_look_up && frame_bool(frame, FRESH_ONLY_FIELD, false);
     struct caller caller = caller_of(remoting, request);
     broker_pull(remoting->broker, &caller, &pull,
                 (struct pull_listener){answer_pull, keep_pull, request});

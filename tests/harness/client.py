@@ -19,6 +19,15 @@ PULL_RESULTS = (
     Response.PULL_OFFSET_MOVED,
 )
 GROUP = "test_group"
+STALE, STALE_AT_MOST_S = "may hold messages that its group has deleted", 5
+
+
+def once_fresh(ask):
+    """A slave is stale for a moment after each deletion and each start of a master."""
+    deadline = time.monotonic() + STALE_AT_MOST_S
+    while STALE in ((answer := ask()).remark or "") and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return answer
 
 
 def now_ms():
@@ -131,7 +140,7 @@ class Broker(Connection):
         return self.finish(self.start_pull(*args, **options))
 
     def pull(self, *args, **options):
-        return Pulled.of(self.try_pull(*args, **options))
+        return Pulled.of(once_fresh(lambda: self.try_pull(*args, **options)))
 
     def read_queue(self, topic, queue=0, offset=0, **options):
         """Returns every record that the queue has from `offset` on."""
@@ -169,13 +178,13 @@ class Broker(Connection):
         return None if answer.code else int(answer.fields["offset"])
 
     def view(self, log_offset):
-        answer = self.call(Request.VIEW_MESSAGE_BY_ID, {"offset": log_offset})
+        answer = once_fresh(lambda: self.call(Request.VIEW_MESSAGE_BY_ID, {"offset": log_offset}))
         return decode_records(answer.ok().body)[0]
 
     def query(self, topic, key, begin_ms=0, end_ms=2**63 - 1, count=64, unique=False):
         fields = {"topic": topic, "key": key, "maxNum": count, "_UNIQUE_KEY_QUERY": unique}
         fields |= {"beginTimestamp": begin_ms, "endTimestamp": end_ms}
-        answer = self.call(Request.QUERY_MESSAGE, fields)
+        answer = once_fresh(lambda: self.call(Request.QUERY_MESSAGE, fields))
         return decode_records(answer.ok(Response.QUERY_NOT_FOUND).body)
 
     def create_topic(self, topic, queues=4, perm=6, **given):

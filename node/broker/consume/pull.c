@@ -3,7 +3,6 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
-#include "ha/freshness.h"
 #include "node/broker/consume/fetch.h"
 #include "node/broker/consume/long_poll.h"
 #include "node/broker/consume/read_turns.h"
@@ -27,7 +26,6 @@ struct pull {
     bool commits; /* Until that is done. */
     bool is_before_start;
     bool is_look_up;
-    bool is_fresh_only;
     bool has_filter;
     bool is_managed;
     bool hides_maker;
@@ -276,15 +274,13 @@ static void refuse_reader(struct pull *pull)
 static bool need_fresh_offset(struct pull *pull)
 {
     struct pulls *pulls = pull->pulls;
-    if (pull->is_fresh_only && replica_is_stale(pulls->uses.journal->replica)) {
-        turn_down(
-            pull, REASON_NOT_MASTER,
-            "this node may hold messages that its group has deleted, so it serves none until it "
-            "has caught up with a master or is promoted; see 'gantry status'");
-        return false;
+    if (pull->is_look_up) {
+        struct refusal refusal;
+        bool ok = journal_admits_reads(pulls->uses.journal, &refusal);
+        if (!ok)
+            fail(pull, &refusal);
+        return ok;
     }
-    if (pull->is_look_up)
-        return true;
     struct pull_offsets offsets = {pull->next,       pull->consumed,   pull->deadline_ms != 0,
                                    pull->has_filter, pull->is_managed, pull->hides_maker};
     uint64_t restart = 0;
@@ -401,7 +397,6 @@ void pulls_serve(struct pulls *pulls, const struct caller *caller,
                         .commits = request->commits,
                         .is_before_start = request->is_before_start,
                         .is_look_up = request->is_look_up,
-                        .is_fresh_only = request->is_fresh_only,
                         .has_filter = request->has_filter,
                         .is_managed = request->is_managed,
                         .hides_maker = request->hides_maker,

@@ -178,7 +178,7 @@ static void handle_consume_directly(void *module, struct request *request)
 {
     const struct admin *admin = module;
     uint64_t offset = 0;
-    if (need_offset_of_id(request, &offset))
+    if (need_offset_of_id(request, &offset) && need_fresh_node(admin, request))
         message_look_up(admin->journal->store, admin->metadata, offset, consume_found,
                         request_keep(request));
 }

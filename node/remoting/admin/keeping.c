@@ -163,7 +163,8 @@ static void handle_purge(void *module, struct request *request)
                              json_count(list)};
     struct caller caller = caller_of(admin->remoting, request);
     if (as_of > 0 && plan.count <= TOPIC_MAX_QUEUES && read_floors(list, floors))
-        broker_purge_topic(admin->remoting->broker, &caller, &plan, reply_once_registered, request);
+        broker_purge_topic(admin->remoting->broker, &caller, &plan, reply_once_registered,
+                           topic_change_begin(request));
     else
         reply_error(request, RES_INVALID_PARAMETER,
                     "a purge needs asOf, and a queueId and a floor for each queue");

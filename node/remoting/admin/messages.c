@@ -124,11 +124,20 @@ static void answer_view(void *arg, const struct record *record, struct slice *sl
         reply_frame(request_defer(request), &(struct frame){.code = RES_SUCCESS}, slice, 1);
 }
 
+bool need_fresh_node(const struct admin *admin, struct request *request)
+{
+    struct refusal refusal;
+    bool ok = journal_admits_reads(admin->journal, &refusal);
+    if (!ok)
+        reply_refusal(request, &refusal);
+    return ok;
+}
+
 static void handle_view(void *module, struct request *request)
 {
     struct field_reader reader = {&request->frame};
     int64_t offset = need_int(&reader, "offset", 0, INT64_MAX);
-    if (!reply_if_bad_fields(request, &reader))
+    if (!reply_if_bad_fields(request, &reader) && need_fresh_node(module, request))
         message_look_up(store_of(module), ((const struct admin *)module)->metadata,
                         (uint64_t)offset, answer_view, request_keep(request));
 }
@@ -215,7 +224,7 @@ static void handle_query(void *module, struct request *request)
     if (frame_bool(&request->frame, "_UNIQUE_KEY_QUERY", false))
         wanted = 32;
     query.max_records = (size_t)MIN_OF(wanted, FETCH_MAX_MESSAGES);
-    if (reply_if_bad_fields(request, &reader))
+    if (reply_if_bad_fields(request, &reader) || !need_fresh_node(module, request))
         return;
     const struct admin *admin = module;
     struct caller caller = caller_of(admin->remoting, request);

@@ -1,26 +1,52 @@
 /* Creating, showing and deleting topics. */
 #include "common/memory.h"
+#include "ha/freshness.h"
 #include "node/remoting/admin/admin.h"
 
-static void answer_told(void *arg, bool heard)
+struct topic_change {
+    struct request *request;
+    uint64_t deletion_end; /* Before the change. */
+};
+
+struct topic_change *topic_change_begin(struct request *request)
 {
-    if (heard)
-        reply_ok(arg);
-    else
+    const struct admin *admin = request->module;
+    struct topic_change *change = NEW(struct topic_change);
+    *change = (struct topic_change){request, replica_last_deletion(admin->journal->replica).end};
+    return change;
+}
+
+static void answer_told(void *arg, enum hearing hearing)
+{
+    struct topic_change *change = arg;
+    const struct admin *admin = change->request->module;
+    const struct replica *replica = admin->journal->replica;
+    bool has_deleted = replica_last_deletion(replica).end > change->deletion_end;
+    if (hearing == HEARD_BY_NONE)
         reply_error(
-            arg, RES_SYSTEM_ERROR,
+            change->request, RES_SYSTEM_ERROR,
             "the change is stored, but no nameserver has answered this node, so clients and "
             "absent slaves may not hear of it yet; check its namesrvAddr");
+    else if (hearing == HEARD_BY_FEW && has_deleted && replica_has_others(replica))
+        reply_error(change->request, RES_SYSTEM_ERROR,
+                    "the change is stored, but half of the nameservers or more have not heard of "
+                    "it, so a slave that reaches only those may serve the deleted messages until "
+                    "they have");
+    else
+        reply_ok(change->request);
+    free(change);
 }
 
 void reply_once_registered(void *arg, const struct refusal *refusal)
 {
-    struct request *request = arg;
-    const struct admin *admin = request->module;
-    if (refusal)
-        reply_refusal(request, refusal);
-    else
-        registration_when_told(admin->registration, answer_told, request);
+    struct topic_change *change = arg;
+    const struct admin *admin = change->request->module;
+    if (!refusal) {
+        registration_when_told(admin->registration, answer_told, change);
+        return;
+    }
+    reply_refusal(change->request, refusal);
+    free(change);
 }
 
 static void handle_put(void *module, struct request *request)
@@ -41,7 +67,8 @@ static void handle_put(void *module, struct request *request)
 
     struct caller caller = caller_of(admin->remoting, request);
     topic.attributes = frame_field(frame, "attributes");
-    broker_put_topics(admin->remoting->broker, &caller, &topic, 1, reply_once_registered, request);
+    broker_put_topics(admin->remoting->broker, &caller, &topic, 1, reply_once_registered,
+                      topic_change_begin(request));
 }
 
 /* A key has its sign, as in a single change, or none, as in an exported topic. */
@@ -110,7 +137,7 @@ static void handle_put_list(void *module, struct request *request)
         request = request_keep(request);
         struct caller caller = caller_of(admin->remoting, request);
         broker_put_topics(admin->remoting->broker, &caller, topics, count, reply_once_registered,
-                          request);
+                          topic_change_begin(request));
     }
     for (size_t i = 0; i < count; i++)
         buffer_free(&changes[i]);
@@ -149,7 +176,7 @@ static void handle_delete(void *module, struct request *request)
     request = request_keep(request);
     struct caller caller = caller_of(admin->remoting, request);
     broker_delete_topic(admin->remoting->broker, &caller, frame_field(&request->frame, "topic"),
-                        reply_once_registered, request);
+                        reply_once_registered, topic_change_begin(request));
 }
 
 const struct topic *need_named_topic(const struct admin *admin, struct request *request)

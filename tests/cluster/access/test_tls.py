@@ -161,7 +161,8 @@ def test_certificates_reload_and_a_broken_file_leaves_the_old_ones(cluster):
         shutil.copy(identity.certificate, live.certificate)
 
     install(authority.issue("first"))
-    node = cluster.node(**authority.settings(identity=live) | {"tls.server.trustCertPath": trust})
+    settings = authority.settings(identity=live) | {"tls.server.trustCertPath": trust}
+    node = cluster.node(namesrvAddr=None, **settings)
     early = node.connect()
     second, expired = authority.issue("second"), authority.issue("old", days=-1)
     cut_short = live.certificate.read_bytes() + authority.certificate.read_bytes()[:200]

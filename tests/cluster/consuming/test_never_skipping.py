@@ -280,7 +280,7 @@ def test_a_lone_slave_serves_consumers_unless_it_missed_a_deletion(cluster, cont
         assert cluster.cli("consume", TOPIC).stdout.encode().splitlines() == later
         return
     wait_until(lambda: first_bodies(slave) == [], "the slave to hear that it is stale")
-    assert slave.client.pull(TOPIC, 0, 0, "TOOLS_CONSUMER").bodies == first
+    assert first[0] not in slave.client.try_pull(TOPIC, 0, 0, "TOOLS_CONSUMER").body
     fields = {"consumerGroup": GROUP, "topic": TOPIC, "queueId": 0}
     asked = slave.client.start(Request.QUERY_CONSUMER_OFFSET, fields)
     master.start()

@@ -1,7 +1,7 @@
 """A replica group that returns after it was forgotten has missed deletions, so it is kept out."""
 
 import pytest
-from harness import Request, Response, wait_until
+from harness import Request, Response, holds_for, wait_until
 from harness.groups import bodies, wait_witnessed
 from harness.nameserving import PlayedBroker
 from harness.outages import kill_and_await, two_groups
@@ -138,6 +138,32 @@ def test_a_master_serves_nobody_before_a_nameserver_has_answered(cluster):
     wait_until(is_held_back)
     nameserver.thaw()
     assert_kept_out(cluster, [node])
+
+
+def test_a_group_that_reaches_no_nameserver_serves_nobody(cluster):
+    nodes = cluster.group(brokerName="broker-b")
+    master, slave = nodes
+    master.client.create_topic("orders", 1)
+    master.client.send("orders", b"old")
+    forget(cluster, nodes)
+    cluster.nameservers[0].stop()
+    slave.settings["haMasterAddress"] = f"127.0.0.1:{master.port + 1}"
+    for node in nodes:
+        node.start()
+
+    def is_closed():
+        return refuses_clients(master) and b"old" not in slave.client.try_pull("orders").body
+
+    holds_for(1, is_closed, "the group to serve nobody")
+
+
+def test_another_cluster_name_does_not_let_it_in(cluster):
+    _, node = two_nodes(cluster)
+    forget(cluster, [node])
+    node.start(brokerClusterName="Other")
+    assert_kept_out(cluster, [node])
+    cluster.cli("broker", "admit", "broker-b", "--yes")
+    wait_until(lambda: bodies(node, "orders") == [b"old"], "the group to serve")
 
 
 def test_the_name_is_free_even_at_the_same_address(cluster):

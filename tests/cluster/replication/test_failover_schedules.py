@@ -42,7 +42,7 @@ def test_zombie_master(cluster):
     sending, popping = sender.start_send(TOPIC, "late"), start_pop(popper, TOPIC, queue=0)
     cluster.nameservers[0].freeze()
     zombie.thaw()
-    holds_for(1, lambda: bodies(zombie, TOPIC) in ([b"first"], [b"first", b"second"]))
+    holds_for(1, lambda: b"late" not in zombie.client.try_pull(TOPIC).body)
     cluster.nameservers[0].thaw()
     answer = sender.finish(sending)
     assert b"first" not in popper.finish(popping).body

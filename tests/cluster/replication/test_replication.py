@@ -253,6 +253,8 @@ def test_a_slave_with_another_history_refuses_to_follow_and_keeps_its_data(clust
     other.start(brokerId=1, brokerRole="SLAVE", namesrvAddr=cluster.namesrv)
     other.wait_for_log("no history in common")
     master.wait_for_log("no history in common")
+    assert b"its own" not in other.client.try_pull("T").body
+    other.restart(brokerId=0, brokerRole="MASTER", namesrvAddr=None)
     assert bodies(other, "T") == [b"its own"]
     assert bodies(master, "T") == [b"the group's"]
 
