@@ -5,7 +5,7 @@ import time
 
 from harness import wait_until
 
-from . import deferred, popped, streamed, transacted
+from . import deferred, popped, purged, streamed, transacted
 from .workload import QUEUES, TOPIC
 from .world import PATIENCE
 
@@ -16,7 +16,7 @@ SETTINGS = {
     "cleanResourceInterval": 100,
     "checkpointInterval": 200,
 }
-KEPT = {TOPIC: QUEUES} | {each.TOPIC: 1 for each in (deferred, popped, streamed)}
+KEPT = {TOPIC: QUEUES} | {each.TOPIC: 1 for each in (deferred, popped, purged, streamed)}
 
 
 def read_history(workload, client):
@@ -36,7 +36,9 @@ class Folders:
         for host in world.hosts:
             host.node.settings |= SETTINGS
         let_log_go(workload)
-        workload.features.append(self)
+        self.purged = purged.Purged()
+        workload.features += [self, self.purged]
+        workload.watchers.append(self.purged.watch)
 
     @staticmethod
     def keep_topics(client):

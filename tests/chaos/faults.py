@@ -7,6 +7,8 @@ import time
 from .network import CLIENT_IP
 from .world import HA_PORT, NAMESERVER_PORT
 
+STRANDED_S = 17
+
 
 def kill_master(world, master, _):
     world.kill(master.node)
@@ -71,6 +73,16 @@ def part_masters_host_from_its_peers(world, master, chance):
     """Clients still reach the old master, which must acknowledge nothing more."""
     mute_masters_host(world, master, chance)
     deafen_masters_host(world, master, chance)
+
+
+def strand_masters_host(world, master, chance):
+    """For so long that the others' purges must be obeyed there too."""
+    part_masters_host_from_its_peers(world, master, chance)
+    time.sleep(STRANDED_S)
+
+
+def strand_slaves_host(world, master, chance):
+    strand_masters_host(world, chance.choice(world.others(master)), chance)
 
 
 def unplug_masters_host(world, master, chance):
@@ -146,4 +158,6 @@ FAULTS = [
     kill_master_while_etcd_stalls,
     kill_masters_in_a_row,
     kill_everything,
+    strand_masters_host,
+    strand_slaves_host,
 ]

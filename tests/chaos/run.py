@@ -123,10 +123,11 @@ def run(cluster, failovers, seed, faults=FAULTS, archives=False, with_bucket=Fal
     workload = Workload(world)
     bucket = Bucket(world, workload) if with_bucket else None
     folders = Folders(world, workload) if archives and not bucket else None
+    archive = folders or bucket
     world.heal()
     world.wait_until_whole()
     world.on_master(create_topic, "the topic")
-    if folders or bucket:
+    if archive:
         world.on_master(Folders.keep_topics, "the topics' retention")
     streamed = Streamed(world)
     done = 0
@@ -143,10 +144,14 @@ def run(cluster, failovers, seed, faults=FAULTS, archives=False, with_bucket=Fal
     repeats = check(world, workload, bucket)
     for host in world.hosts:
         streamed.check(host.node)
+        if archive:
+            archive.purged.check(host.node)
     world.check_processes()
     archived = f"; each node has the same {folders.check()} objects" if folders else ""
     if bucket:
         archived = f"; after {bucket.outages} outages, a restore from the bucket has them all too"
+    if archive:
+        archived += f"; no node served what {len(archive.purged.purges) - 1} purges had deleted"
     return (
         f"{done} failovers from {rounds} faults, in {epochs} epochs: {len(workload.acknowledged)} "
         f"acknowledged and {len(workload.consumed)} consumed messages are in place on all three "

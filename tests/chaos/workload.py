@@ -30,6 +30,7 @@ class Workload:
         self.deferred = Deferred()
         self.locked = Locked()
         self.features = [Transacted(), self.locked, Popped()]
+        self.watchers = [self.locked.step]  # Steps that stay with each node.
         self.hurried = False  # Senders then do not pause, so that a fault finds sends in flight.
         self.newest_routed_send = 0  # When the latest acknowledged one began.
         self._group_read_to = [0] * QUEUES
@@ -41,7 +42,7 @@ class Workload:
         jobs += [(feature.step, None) for feature in self.features]
         for host in self.world.hosts:
             jobs += [(self._send, host.node.address), (self._reader(), host.node.address)]
-            jobs.append((self.locked.step, host.node.address))
+            jobs += [(step, host.node.address) for step in self.watchers]
         return jobs
 
     @contextlib.contextmanager

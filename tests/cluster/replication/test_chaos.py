@@ -35,13 +35,14 @@ def test_nothing_is_lost_or_moved_in_failovers_between_network_namespaces(tmp_pa
 def test_nothing_is_lost_or_left_over_when_failovers_interrupt_archiving(tmp_path):
     faults = ["kill_masters_host", "freeze_master", "part_masters_host_from_its_peers"]
     faults += ["wipe_master", "kill_and_restart_master", "hand_over", "kill_everything"]
+    faults += ["strand_masters_host", "strand_slaves_host"]
     chosen = (f"--fault={fault}" for fault in faults)
     assert "passed: 14 failovers" in run_chaos(tmp_path, "--failovers=14", "--archive", *chosen)
 
 
 @pytest.mark.long
 def test_nothing_is_lost_when_failovers_meet_outages_of_the_bucket(tmp_path):
-    assert "a restore from the bucket has" in run_chaos(tmp_path, "--failovers=19", "--bucket")
+    assert "a restore from the bucket has" in run_chaos(tmp_path, "--failovers=21", "--bucket")
 
 
 @pytest.mark.parametrize("mode", MODES)
