@@ -1,4 +1,4 @@
-"""A kept topic whose older messages are purged again and again, and that every node is asked for."""
+"""A kept topic whose older messages are purged again and again, and asked of every node."""
 
 import time
 import uuid
