@@ -95,7 +95,7 @@ bool replica_refresh_freshness(struct replica *replica)
     freshness->has_met_master |= status->role == HA_MASTER || status->has_caught_up;
     /* Every start is stale for a moment, which should change no route. */
     bool is_cut_off = freshness->has_heard && !status->following && status->is_slave &&
-                      (replica->read_lease.is_lost || may_lack_records(replica));
+                      (read_lease_is_lost(replica) || may_lack_records(replica));
     if (is_cut_off == freshness->is_cut_off)
         return false;
     freshness->is_cut_off = is_cut_off;

@@ -31,6 +31,11 @@ bool read_lease_holds(const struct replica *replica)
     return replica->read_lease.is_registered && was_assured_within(replica, READ_LEASE_MS);
 }
 
+bool read_lease_is_lost(const struct replica *replica)
+{
+    return replica->read_lease.is_lost;
+}
+
 bool read_lease_is_due(const struct replica *replica)
 {
     return !was_assured_within(replica, DUE_AFTER_MS);
@@ -78,8 +83,7 @@ static void note_loss(struct replica *replica, int64_t now_ms)
         lease->held_ms = now_ms;
     bool is_lost = now_ms - lease->held_ms >= LOST_AFTER_MS;
     if (is_lost && !lease->is_lost)
-        log_warn("neither its group nor half of the nameservers can tell this node what was "
-                 "deleted, so it serves no messages until they can or it is promoted");
+        log_warn("this node serves no messages: %s; start them, or promote it", READ_LEASE_LOST);
     lease->is_lost = is_lost;
 }
 

@@ -15,12 +15,13 @@
 #include "ha/replica.h"
 
 #define READ_LEASE_MS 5000
+#define READ_LEASE_LOST "neither its group nor half of the nameservers can tell it what was deleted"
 
 /* Times are by uptime_ms, which also runs while the machine is suspended. */
 struct read_lease {
     bool is_registered;
     bool was_master;
-    bool is_lost; /* For longer than a start or a change of master explains. */
+    bool is_lost;
     int64_t assured_ms;
     int64_t held_ms;
     int64_t reviewed_ms;
@@ -28,6 +29,8 @@ struct read_lease {
 };
 
 bool read_lease_holds(const struct replica *replica);
+/* It has had none for longer than a start or a change of master explains. */
+bool read_lease_is_lost(const struct replica *replica);
 /* Whether the group has not renewed it lately, so that the nameservers should be asked. */
 bool read_lease_is_due(const struct replica *replica);
 void read_lease_set_registered(struct replica *replica, bool is_registered);

@@ -103,6 +103,7 @@ struct features *features_new(const struct journal *journal, struct admission *a
 
     features->monitor = (struct monitor){.broker = broker,
                                          .journal = journal,
+                                         .admission = admission,
                                          .settings = &config->node,
                                          .metadata = &broker->metadata,
                                          .traffic = broker->traffic,

@@ -99,6 +99,9 @@ static bool check_writable(const struct overview *group, struct error *why)
     if (!group->longest)
         return error_set(why, "no node gives a report");
     const struct replica_report *report = (group->master ? group->master : group->longest)->report;
+    if (!group->master && report->claims &&
+        bytes_start_with(bytes_of(report->why), BYTES(NO_NAMESERVER)))
+        return error_set(why, "its master waits; start a nameserver, or correct namesrvAddr");
     if (!group->master && !report->hello.controller_mode)
         return error_no_master(why, promotion_hint(group->survey));
     if (!group->master && report->following)

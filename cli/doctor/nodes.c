@@ -358,7 +358,7 @@ static void check_master(const struct ward *ward)
         note_cause(ward->findings, TROUBLE_NO_WRITES, name, "its master %s takes no sends: %s",
                    ward->master->address, report->refusal);
         note_cure(ward->findings,
-                  "give its disk room, or set brokerPermission=6, as the cause says");
+                  "give its disk room, set brokerPermission=6 or see its log, as the cause says");
     } else if (!group.writable) {
         note_cause(ward->findings, TROUBLE_NO_WRITES, name, "the group cannot write: %s",
                    group.why.text);

@@ -84,6 +84,9 @@ struct follower_status {
     bool in_sync;
 };
 
+/* How status.why begins on fixed roles while no nameserver answers. */
+#define NO_NAMESERVER "cannot ask a nameserver who is master"
+
 /* Kept current by every step. */
 struct decider_status {
     enum ha_role role;

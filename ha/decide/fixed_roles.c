@@ -180,7 +180,7 @@ static void seek_master(struct decider *d, const struct ha_event *event, bool fo
         claim_consider(d, event->group);
     } else {
         emit_trouble(d, answered ? NO_MASTER
-                                 : step_text(d, "cannot ask a nameserver who is master: %s",
+                                 : step_text(d, NO_NAMESERVER ": %s",
                                              event->text ? event->text : "no answer"));
         following_retry_later(d);
     }

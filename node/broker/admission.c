@@ -72,7 +72,7 @@ void admission_set_standing(struct admission *admission, enum route_standing sta
     admission->standing = standing;
 }
 
-static bool check_standing(const struct admission *admission, struct refusal *refusal)
+bool admission_check_standing(const struct admission *admission, struct refusal *refusal)
 {
     if (admission->standing == STANDING_FORGOTTEN)
         return refuse(refusal, REASON_NOT_MASTER,
@@ -89,7 +89,7 @@ enum admission_verdict admission_check(struct admission *admission, unsigned tra
 {
     if (admission->stopped)
         return turn_away(admission, refusal);
-    if (traits & CALL_FROM_CLIENT && !check_standing(admission, refusal))
+    if (traits & CALL_FROM_CLIENT && !admission_check_standing(admission, refusal))
         return ADMISSION_REFUSE;
     bool prefers_master =
         traits & CALL_MASTER_FIRST && admission->has_master && may_forward(admission, traits);

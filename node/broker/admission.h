@@ -43,6 +43,8 @@ enum route_standing {
 };
 /* It starts as good. */
 void admission_set_standing(struct admission *admission, enum route_standing standing);
+/* Whether that lets it serve producers and consumers. */
+bool admission_check_standing(const struct admission *admission, struct refusal *refusal);
 
 enum admission_verdict {
     ADMISSION_SERVE,

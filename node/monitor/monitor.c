@@ -3,6 +3,7 @@
 #include "common/auth/http_guard.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "node/broker/admission.h"
 #include "node/monitor/health.h"
 #include "node/monitor/metrics.h"
 #include "node/monitor/summary.h"
@@ -18,6 +19,9 @@ static const struct leader_calls leader_calls = {.lead = lead};
 static bool permits_sends(void *arg, struct error *why)
 {
     const struct monitor *monitor = arg;
+    struct refusal refusal;
+    if (!admission_check_standing(monitor->admission, &refusal))
+        return error_set(why, "%s", refusal.why.text);
     return (monitor->settings->permission & PERM_WRITE) ||
            error_set(why, "its brokerPermission forbids writing");
 }

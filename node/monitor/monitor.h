@@ -9,6 +9,7 @@
 #include "node/bucket/publisher.h"
 #include "node/monitor/backlog.h"
 
+struct admission;
 struct clients;
 struct delay;
 
@@ -16,6 +17,7 @@ struct delay;
 struct monitor {
     const struct broker *broker;
     const struct journal *journal;
+    const struct admission *admission;
     const struct node_settings *settings;
     const struct metadata *metadata;
     struct traffic *traffic;

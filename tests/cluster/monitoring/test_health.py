@@ -33,6 +33,18 @@ def test_only_the_master_passes_the_master_check(cluster):
     assert [check(node, "/health/master")[0] for node in (master, slave)] == [503, 200]
 
 
+def test_a_master_that_no_nameserver_has_registered_says_so(cluster, nameserver, node):
+    nameserver.stop()
+    node.restart()
+    assert "start a nameserver" in cluster.cli("status", node.address).stdout
+    cluster.cli("promote", "--force", node.address)
+    status, text = check(node, "/health")
+    assert status == 503 and "has yet to register" in text
+    assert "has yet to register" in cluster.cli("status", node.address).stdout
+    nameserver.start()
+    wait_until(lambda: check(node, "/health") == (200, "ok\n"), "the node to be healthy")
+
+
 def test_other_requests_are_refused_and_harm_nothing(node):
     port = node.port + 2
     status, text = get(port, "/<b>")

@@ -7,6 +7,7 @@ import pytest
 from harness import Request, Response, holds_for, wait_until
 from harness.features import start_pop
 from harness.groups import controlled_group, wait_settled
+from harness.web import request
 
 MODES = pytest.mark.parametrize("controlled", [False, True], ids=["fixed", "controller"])
 TOPIC, BODY = "orders", b"a secret"
@@ -74,7 +75,8 @@ def test_a_slave_that_missed_a_deletion_does_not_believe_a_restored_nameserver(c
     for command in ["consume", TOPIC], ["find", TOPIC, "--key", "k"], ["find", TOPIC, "-s", "1h"]:
         done = cluster.cli(*command, check=False)
         assert done.returncode == 1 and BODY.decode() not in done.stdout, command
-    slave.wait_for_log("so it serves no messages")
+    slave.wait_for_log("this node serves no messages")
+    assert "it serves no messages" in request(slave.port + 2, "/health")[1]
     assert_shows_nothing(slave, offset)
 
 
