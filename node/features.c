@@ -3,6 +3,7 @@
 #include "common/auth/managed.h"
 #include "common/memory.h"
 #include "node/apache/mirror.h"
+#include "node/broker/new_routes.h"
 #include "node/broker/state/shared.h"
 #include "node/grpc/adapter.h"
 #include "node/monitor/monitor.h"
@@ -68,6 +69,17 @@ static void register_again(void *registration, const struct definition *forgotte
     registration_refresh(registration);
 }
 
+static void route_told(void *route, enum hearing hearing)
+{
+    (void)hearing;
+    new_route_announced(route);
+}
+
+static void announce_route(void *registration, struct new_route *route)
+{
+    registration_when_told(registration, route_told, route);
+}
+
 struct features *features_new(const struct journal *journal, struct admission *admission,
                               const struct publisher *publisher, struct node_config *config,
                               struct server *server)
@@ -84,6 +96,7 @@ struct features *features_new(const struct journal *journal, struct admission *a
                                               &config->identity, features->spreading, admission);
     definitions_watch(shared_table(broker->metadata.shared), DEFINED_FORGOTTEN, register_again,
                       features->registration);
+    new_routes_announce_by(broker->new_routes, announce_route, features->registration);
     /* With fixed roles, a master may outlast both slaves that an assignment would list. */
     if (config->ha.controller_mode)
         registration_offer_spread_polls(features->registration);

@@ -53,7 +53,7 @@ bool broker_send(struct broker *broker, const struct caller *caller, struct send
     return true;
 }
 
-static void send_settled(struct commit_waiter *commit, enum commit_outcome outcome)
+static void answer_send(void *arg)
 {
     static const struct refusal doubts[] = {
         [COMMIT_NO_SLAVE] = {REASON_NO_SLAVE, {.text = "stored, but too few slaves are connected"}},
@@ -65,13 +65,26 @@ static void send_settled(struct commit_waiter *commit, enum commit_outcome outco
                               {.text = "this node stopped leading before it confirmed the message, "
                                        "which may or may not be kept; send it again"}},
     };
-    struct send_waiter *waiter = CONTAINER_OF(commit, struct send_waiter, commit);
+    struct send_waiter *waiter = arg;
+    enum commit_outcome outcome = waiter->commit.outcome;
     waiter->done(waiter, outcome == COMMIT_CONFIRMED ? NULL : &doubts[outcome]);
+}
+
+static void send_settled(struct commit_waiter *commit, enum commit_outcome outcome)
+{
+    (void)outcome;
+    struct send_waiter *waiter = CONTAINER_OF(commit, struct send_waiter, commit);
+    if (waiter->new_route)
+        new_route_when_known(waiter->new_route, answer_send, waiter);
+    else
+        answer_send(waiter);
 }
 
 void broker_confirm_send(struct broker *broker, struct send_waiter *waiter)
 {
     waiter->commit.done = send_settled;
+    if (waiter->new_route)
+        new_route_pin(waiter->new_route);
     store_wait(broker->journal->store, &waiter->commit);
 }
 

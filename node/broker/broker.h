@@ -35,9 +35,10 @@ struct sent_kind {
 /* The same, if the topic takes that kind, and to the queue that the kind calls for. */
 bool broker_send_typed(struct broker *broker, const struct caller *caller, struct send *send,
                        struct sent_kind kind, struct refusal *refusal);
-/* Embed it, and set done. doubt is NULL if the messages are safe. */
+/* Embed it, and set done and the send's new_route. doubt is NULL if the messages are safe. */
 struct send_waiter {
     void (*done)(struct send_waiter *waiter, const struct refusal *doubt);
+    struct new_route *new_route;
     struct commit_waiter commit;
 };
 /* No send may be acknowledged before this calls back, which is never before it returns. It is a

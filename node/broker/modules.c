@@ -24,9 +24,9 @@ static void add_consuming(struct broker *broker)
         journal, broker->settings, metadata, broker->clients, broker->progress, broker->traffic,
         broker->quotas, .access = broker->access});
     broker->locks = locks_new(journal, broker->settings, metadata->offsets);
-    broker->retries = retries_new(&(struct retry_sources){journal, broker->access, broker->settings,
-                                                          metadata, broker->locks, broker->delay,
-                                                          broker->forwarded, broker->traffic});
+    broker->retries = retries_new(&(struct retry_sources){
+        journal, broker->access, broker->settings, metadata, broker->locks, broker->delay,
+        broker->forwarded, broker->traffic, broker->new_routes});
     broker->modes = modes_new(journal, broker->settings, metadata);
     broker->pops = pops_new(&(struct pop_sources){
         journal, broker->settings, metadata, broker->progress, broker->retries, broker->traffic,
@@ -56,6 +56,7 @@ struct broker *broker_new(const struct broker_setup *setup)
     broker->send_turns = send_turns_new(journal->loop, broker->quotas);
     broker->topic_owners = topic_owners_new(journal, broker->quotas);
     broker->forwarded = forwarded_new(journal);
+    broker->new_routes = new_routes_new(journal);
     broker->delay = delay_new(journal, metadata, setup->delay_settings, setup->store_settings,
                               settings->broker_name);
     add_consuming(broker);
@@ -63,7 +64,7 @@ struct broker *broker_new(const struct broker_setup *setup)
         transactions_new(journal, setup->access, settings, metadata, broker->clients);
     broker->produce = produce_new(&(struct produce_sources){
         journal, settings, metadata->topics, broker->retries, broker->transactions, broker->delay,
-        broker->forwarded, broker->traffic});
+        broker->forwarded, broker->traffic, broker->new_routes});
     broker->deleter = deleter_new(journal, metadata, broker->progress);
     broker->keeper = keeper_new(journal, metadata, setup->store_settings);
     return broker;
@@ -96,6 +97,7 @@ void broker_stop(struct broker *broker)
     keeper_stop(broker->keeper);
     added_queues_stop(broker->added_queues);
     send_turns_stop(broker->send_turns);
+    new_routes_stop(broker->new_routes);
     pops_stop(broker->pops);
     pulls_stop(broker->pulls);
 }
@@ -116,6 +118,7 @@ void broker_free(struct broker *broker)
     progress_free(broker->progress);
     clients_free(broker->clients);
     delay_free(broker->delay);
+    new_routes_free(broker->new_routes);
     forwarded_free(broker->forwarded);
     topic_owners_free(broker->topic_owners);
     send_turns_free(broker->send_turns);

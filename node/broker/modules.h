@@ -27,6 +27,7 @@ struct broker {
     struct send_turns *send_turns;
     struct topic_owners *topic_owners;
     struct forwarded *forwarded;
+    struct new_routes *new_routes;
     struct delay *delay;
     struct clients *clients;
     struct progress *progress;

@@ -38,6 +38,15 @@ static bool plan_topic(const struct produce *produce, const struct send *send, s
     return true;
 }
 
+static bool create_topic(struct produce *produce, const struct topic *topic,
+                         struct refusal *refusal)
+{
+    if (!topics_put(produce->uses.topics, topic, refusal))
+        return false;
+    new_routes_add(produce->uses.new_routes, topic->name);
+    return true;
+}
+
 static bool choose_queue(struct produce *produce, struct send *send, const struct topic *topic,
                          struct refusal *refusal)
 {
@@ -168,7 +177,7 @@ static bool store_send(struct produce *produce, struct send *send, struct refusa
     if (topic && topic->duplicate_window_ms && !send->is_restored)
         return store_once(produce, send, topic, refusal);
     return check_open(produce, send, refusal) && redirect(produce, send, refusal) &&
-           (topic || topics_put(produce->uses.topics, &planned, refusal)) &&
+           (topic || create_topic(produce, &planned, refusal)) &&
            forwarded_append(produce->uses.forwarded, send, refusal);
 }
 
@@ -178,6 +187,10 @@ bool produce_store(struct produce *produce, struct send *send, struct refusal *r
         return false;
     if (send->count >= LONG_BATCH_MESSAGES)
         store_apply_in_later_pass(produce->uses.journal->store);
+    /* A retry may have become a dead letter, and a delayed message is parked elsewhere. */
+    send->new_route = new_routes_find(produce->uses.new_routes, send->records[0].topic);
+    if (!send->new_route && send->traits)
+        send->new_route = new_routes_find(produce->uses.new_routes, send->topic);
     traffic_note_in(produce->uses.traffic, send->topic, send->records, send->count);
     return true;
 }

@@ -15,6 +15,7 @@ struct produce_sources {
     struct delay *delay;
     struct forwarded *forwarded;
     struct traffic *traffic;
+    struct new_routes *new_routes;
 };
 
 struct produce;

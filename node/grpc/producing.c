@@ -156,7 +156,7 @@ static void serve_send(struct grpc_job *job, enum send_pace pace)
         refuse_send(job, &refusal, began_ns);
     } else {
         struct unconfirmed_send *send = grpc_allocate_lasting(job->call, sizeof *send);
-        *send = (struct unconfirmed_send){{answer_send}, job, began_ns};
+        *send = (struct unconfirmed_send){{answer_send, adapter->send.new_route}, job, began_ns};
         write_results(job, &adapter->send);
         grpc_drop_request(job->call);
         broker_confirm_send(adapter->uses.broker, &send->waiter);

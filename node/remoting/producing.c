@@ -95,7 +95,7 @@ static void await_commit(struct remoting *remoting, struct request *request, int
     const struct send *send = &remoting->send;
     size_t text_bytes = send->count * (MESSAGE_ID_MAX_BYTES + 1) + send->token.size;
     struct receipt *receipt = new_receipt(remoting, text_bytes);
-    *receipt = (struct receipt){.waiter.done = answer_send,
+    *receipt = (struct receipt){.waiter = {answer_send, send->new_route},
                                 .remoting = remoting,
                                 .has_usual_size = text_bytes <= USUAL_TEXT_BYTES,
                                 .began_ns = began_ns,

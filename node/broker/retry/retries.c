@@ -14,6 +14,7 @@ struct retries {
     struct retry_sources uses;
     uint32_t next_queue;
     uint8_t topic[RETRY_TOPIC_MAX_BYTES];
+    struct new_route *new_route; /* Of that topic. */
     struct buffer properties;
 };
 
@@ -39,8 +40,13 @@ static bool address(struct retries *retries, const char *prefix, struct bytes gr
     struct topics *topics = retries->uses.metadata->topics;
     struct bytes origin = record->topic;
     record->topic = group_topic(prefix, group, retries->topic);
-    if (!topics_ensure(topics, record->topic, queues, refusal) ||
-        !topics_keep_copies(topics, record->topic, origin, refusal))
+    bool is_new = !topics_find(topics, record->topic);
+    if (!topics_ensure(topics, record->topic, queues, refusal))
+        return false;
+    if (is_new)
+        new_routes_add(retries->uses.new_routes, record->topic);
+    retries->new_route = new_routes_find(retries->uses.new_routes, record->topic);
+    if (!topics_keep_copies(topics, record->topic, origin, refusal))
         return false;
     const struct topic *topic = topics_find(topics, record->topic);
     if (!(topic->permission & PERM_WRITE) || topic->write_queues == 0)
@@ -152,6 +158,7 @@ struct send_back {
     struct failed_message asked;
     done_callback done;
     void *arg;
+    struct new_route *new_route;
 };
 
 static bool retry_or_bury(const struct send_back *back, const struct record *failed,
@@ -184,23 +191,46 @@ static bool retry_or_bury(const struct send_back *back, const struct record *fai
            (was_too_large(refusal) && bury(retries, failure, refusal));
 }
 
+static void answer_send_back(void *arg)
+{
+    struct send_back *back = arg;
+    back->done(back->arg, NULL);
+    free(back);
+}
+
+static void copy_applied(void *arg, const struct refusal *doubt)
+{
+    struct send_back *back = arg;
+    if (doubt)
+        back->done(back->arg, doubt);
+    new_route_when_known(back->new_route, doubt ? free : answer_send_back, back);
+}
+
 static void send_back_found(void *arg, const struct record *failed, struct slice *slice,
                             const struct refusal *unread)
 {
-    struct send_back back = *(struct send_back *)arg;
-    const struct retry_sources *uses = &back.retries->uses;
-    free(arg);
+    struct send_back *back = arg;
+    const struct retry_sources *uses = &back->retries->uses;
     if (unread) {
-        back.done(back.arg, unread);
+        back->done(back->arg, unread);
+        free(back);
         return;
     }
     struct refusal refusal;
-    bool ok = authorize_topic(uses->access, &back.caller, failed->topic, RIGHT_SUB, &refusal) &&
-              retry_or_bury(&back, failed, &refusal);
+    back->retries->new_route = NULL;
+    bool ok = authorize_topic(uses->access, &back->caller, failed->topic, RIGHT_SUB, &refusal) &&
+              retry_or_bury(back, failed, &refusal);
     if (ok)
-        traffic_note_sent_back(uses->traffic, back.asked.group, failed);
+        traffic_note_sent_back(uses->traffic, back->asked.group, failed);
     slice_release(slice);
-    journal_finish(uses->journal, ok, &refusal, back.done, back.arg);
+    back->new_route = back->retries->new_route;
+    if (ok && back->new_route) {
+        new_route_pin(back->new_route);
+        journal_when_applied(uses->journal, copy_applied, back);
+    } else {
+        journal_finish(uses->journal, ok, &refusal, back->done, back->arg);
+        free(back);
+    }
 }
 
 void retries_send_back(struct retries *retries, const struct caller *caller,

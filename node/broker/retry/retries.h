@@ -4,6 +4,7 @@
 
 #include "node/broker/consume/locks.h"
 #include "node/broker/delay/delay.h"
+#include "node/broker/new_routes.h"
 #include "node/broker/send/forwarded.h"
 #include "node/broker/traffic/traffic.h"
 
@@ -16,6 +17,7 @@ struct retry_sources {
     struct delay *delay;
     struct forwarded *forwarded;
     struct traffic *traffic;
+    struct new_routes *new_routes;
 };
 
 struct retries;

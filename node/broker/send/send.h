@@ -73,7 +73,8 @@ struct send {
     struct record *records;
     enum send_token_kind token_kind;
     struct bytes token;
-    struct send_turn turn; /* Beside REASON_OVER_QUOTA, and after a one-way send. */
+    struct send_turn turn;       /* Beside REASON_OVER_QUOTA, and after a one-way send. */
+    struct new_route *new_route; /* For the send's waiter. */
 
     struct forward_id forward_id;
     unsigned traits;
