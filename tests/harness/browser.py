@@ -28,13 +28,26 @@ FLAGS = [
     "--remote-debugging-pipe",
 ]
 # Gives the middle of the first element that matches and holds the text, once it can be clicked.
+# The page may still move as its parts load, so a click that lands elsewhere is swallowed and noted.
 FIND = """(selector, text) => {
   const found = [...document.querySelectorAll(selector)].find((e) => e.innerText.includes(text));
   found?.scrollIntoView({ block: "nearest" });
   const box = found?.getBoundingClientRect();
   const at = box && { x: box.x + box.width / 2, y: box.y + box.height / 2 };
-  return at && found.contains(document.elementFromPoint(at.x, at.y)) && at;
+  if (!at || !found.contains(document.elementFromPoint(at.x, at.y))) return false;
+  const aim = (window.aim = new AbortController());
+  const guard = (event) => {
+    aim.missed ||= !found.contains(event.target);
+    if (event.type === "click") aim.abort();
+    if (!aim.missed) return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  for (const type of ["mousedown", "mouseup", "click"])
+    addEventListener(type, guard, { capture: true, signal: aim.signal });
+  return at;
 }"""
+LANDED = "() => (window.aim?.abort(), !window.aim?.missed)"
 
 
 class Browser(Process):
@@ -126,9 +139,14 @@ class Browser(Process):
             raise AssertionError(f"{error}\nThe page says: {self.texts('body')}") from None
 
     def click(self, selector, text=""):
-        at = wait_until(lambda: self.run(FIND, selector, text), f"{selector} {text}", interval=0.1)
-        for kind in ("mousePressed", "mouseReleased"):
-            self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **at)
+        def landed():
+            if not (at := self.run(FIND, selector, text)):
+                return False
+            for kind in ("mousePressed", "mouseReleased"):
+                self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **at)
+            return self.run(LANDED)
+
+        wait_until(landed, f"a click on {selector} {text}", interval=0.1)
 
     def fill(self, name, text):
         self.click(f"input[name={name}]")

@@ -9,7 +9,7 @@ from .paths import GANTRY
 from .process import Process
 from .records import read_commitlog
 from .remoting import Connection, as_text
-from .waiting import TIMEOUT
+from .waiting import TIMEOUT, wait_until
 
 SMALL_STORE = {
     "mappedFileSizeCommitLog": 1 << 20,
@@ -125,6 +125,17 @@ class Nameserver(Server):
         """Maps a group's broker ids to addresses; 0 is the master."""
         group = self.cluster_info()["brokerAddrTable"].get(broker_name, {})
         return {int(key): address for key, address in group.get("brokerAddrs", {}).items()}
+
+    def wait_dropped(self, *nodes):
+        """Waits until it has noticed that these nodes have ended, which may be after we do."""
+
+        def dropped():
+            with self.connect() as client:
+                groups = client.call(Request.GET_BROKER_CLUSTER_INFO).ok().json()["brokerAddrTable"]
+            listed = {at for group in groups.values() for at in group["brokerAddrs"].values()}
+            return listed.isdisjoint(node.address for node in nodes)
+
+        wait_until(dropped, f"{self} to drop {nodes}")
 
 
 class Node(Server):

@@ -49,6 +49,7 @@ def _visit(site, visitor, chance):
     visitor.start(wait=False)
     time.sleep(chance.uniform(0.5, 3))
     visitor.wipe()
+    site.nameserver.wait_dropped(visitor)
     site.cluster.cli("broker", "forget", visitor.address, check=False)
 
 

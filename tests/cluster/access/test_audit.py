@@ -281,7 +281,8 @@ def forget_a_node(site):
     node = site.cluster.node(brokerId=2, brokerRole="SLAVE")
     wait_settled(site.cluster, [site.master, site.slave, node])
     node.stop()
-    wait_until(lambda: site.cluster.cli("broker", "forget", node.address), "it to be forgotten")
+    site.cluster.nameservers[0].wait_dropped(node)
+    site.cluster.cli("broker", "forget", node.address)
     return "known", None
 
 

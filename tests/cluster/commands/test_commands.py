@@ -211,7 +211,7 @@ def test_consume_reads_from_a_slave_while_there_is_no_master(cluster, nameserver
     cluster.cli("produce", "orders", stdin=lines(range(3)))
     wait_until(lambda: len(bodies(slave, "orders")) == 3, "the slave to apply the lines")
     master.kill()
-    wait_until(lambda: 0 not in nameserver.members(), "the nameserver to drop the master")
+    nameserver.wait_dropped(master)
     assert cluster.cli("consume", "orders").stdout == lines(range(3))
 
     done = cluster.cli("produce", "orders", "--retry", 0, stdin="x\n", check=False)

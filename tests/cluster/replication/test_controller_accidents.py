@@ -115,6 +115,7 @@ def test_doctor_names_forget_only_for_a_node_that_can_be_forgotten(cluster):
     dropped.stop()
     wait_until(lambda: not status(cluster, master)["nodes"][dropped.address]["in_sync"])
     member.stop()
+    cluster.nameservers[0].wait_dropped(dropped, member)
     said = cluster.cli("doctor", check=False).stdout
     assert "start a new node in its place" in said
     assert f"forget {member.address}" not in said

@@ -202,6 +202,7 @@ def test_a_node_that_lacks_bytes_is_not_elected_until_it_has_them(cluster):
     for node in nodes:
         node.kill()
     cluster.nameservers[0].thaw()
+    cluster.nameservers[0].wait_dropped(*nodes)
     segment_path(damaged, SEGMENT).unlink()
     damaged.start(wait=False).wait_for_log("waiting for a replica")
     assert not cluster.nameservers[0].members()
