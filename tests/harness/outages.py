@@ -27,8 +27,5 @@ def kill_and_await(cluster, nodes):
     """Returns once no nameserver lists the nodes."""
     for node in nodes:
         node.kill()
-    for node in nodes:
-        name = node.settings["brokerName"]
-        wait_until(
-            lambda: all(node.address not in ns.members(name).values() for ns in cluster.nameservers)  # noqa: B023
-        )
+    for nameserver in cluster.nameservers:
+        nameserver.wait_dropped(*nodes)

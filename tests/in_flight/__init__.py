@@ -147,6 +147,7 @@ def check(cluster, mode, folder):
     disk.shift_clock(then_s)
     node.start()
     wait_until(lambda: node.client.send("Probe", "x"), "the node to lead")
+    wait_until(lambda: all(map(nameserver.route, notes["topics"])), "the routes")
     for topic, known in notes["topics"].items():
         check_waiting(node.client, topic, known)
 

@@ -16,6 +16,9 @@ struct change {
     struct group_settings *group;
     bool unsets;
     bool lasts;
+    int64_t old_permission;
+    int old_drain;
+    struct request *request; /* Once it is kept. */
 };
 
 /* A mark precedes the text, so that no value in the map is empty. */
@@ -52,7 +55,8 @@ static void follow(void *module, struct bytes key)
 
 static void announce(void *arg)
 {
-    const struct group_settings *group = arg;
+    struct group_settings *group = arg;
+    loop_cancel(group->admin->journal->loop, &group->announce);
     registration_refresh(group->admin->registration);
 }
 
@@ -86,14 +90,34 @@ static bool change_key(void *arg, struct bytes key, struct bytes value, size_t l
     return true;
 }
 
-static void reply_lasting(void *request, const struct refusal *refusal)
+/* The change holds whether or not a nameserver has heard of it. */
+static void answer(void *arg, enum hearing hearing)
 {
+    (void)hearing;
+    struct change *change = arg;
     struct fields fields = {0};
-    fields_add(&fields, "lasts", BYTES("true"));
-    if (refusal)
-        reply_refusal(request, refusal);
+    if (change->lasts)
+        fields_add(&fields, "lasts", BYTES("true"));
+    reply(change->request, RES_SUCCESS, &fields, NO_BYTES);
+    free(change);
+}
+
+/* The next command may go by the routes, so a change to those waits for the nameservers. */
+static void finish_change(void *arg, const struct refusal *refusal)
+{
+    struct change *change = arg;
+    const struct admin *admin = change->group->admin;
+    if (refusal) {
+        reply_refusal(change->request, refusal);
+        free(change);
+        return;
+    }
+    announce(change->group);
+    if (admin->settings->permission != change->old_permission ||
+        admin->settings->drain != change->old_drain)
+        registration_when_told(admin->registration, answer, change);
     else
-        reply(request, RES_SUCCESS, &fields, NO_BYTES);
+        answer(change, HEARD_BY_NONE);
 }
 
 /* The keys to unset come in a field and the body is empty, so an older release changes nothing. */
@@ -106,6 +130,8 @@ static void handle_update(void *module, struct request *request)
     struct change change = {group, .unsets = unset.size > 0,
                             .lasts =
                                 journal_is_master(journal) && store_format(journal->store) >= 2};
+    change.old_permission = group->admin->settings->permission;
+    change.old_drain = group->admin->settings->drain;
     struct refusal refusal = {REASON_FORBIDDEN};
     bool may_change = settings_check_live(group->settings, text, &refusal.why) &&
                       (!change.lasts || journal_admits(journal, &refusal));
@@ -119,11 +145,13 @@ static void handle_update(void *module, struct request *request)
     log_info("settings %s %s: %.*s", change.unsets ? "unset" : "changed",
              change.lasts ? "for the group" : "on this node, until its next start",
              BYTES_ARG(bytes_trim(text)));
-    announce(group);
+    struct change *kept = NEW(struct change);
+    *kept = change;
+    kept->request = request_keep(request);
     if (change.lasts)
-        journal_when_applied(journal, reply_lasting, request_keep(request));
+        journal_when_applied(journal, finish_change, kept);
     else
-        reply_ok(request);
+        finish_change(kept, NULL);
 }
 
 static void handle_get(void *module, struct request *request)

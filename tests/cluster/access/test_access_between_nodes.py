@@ -87,7 +87,7 @@ def test_only_an_admin_has_the_nameserver_elect_a_master(cluster):
     nameserver = cluster.nameserver(start=False, enableControllerInNamesrv=True, **settings)
     nameserver.start(controllerStorePath=nameserver.store / "controller")
     nodes = controlled_group(cluster, **settings)
-    wait_until(lambda: len(nameserver.members()) == 3)
+    wait_until(lambda: set(nameserver.members()) == {0, 1, 2}, "the ids that the master gave")
     broker_id, address = max(nameserver.members().items())
     fields = {"clusterName": "DefaultCluster", "brokerName": "broker-a", "brokerId": broker_id}
     refused = nameserver.connect(SHOP).call(Request.CONTROLLER_ELECT_MASTER, fields)

@@ -59,3 +59,14 @@ def test_a_setting_holds_over_a_failover_and_a_reload(cluster):
     cluster.cli("config", "unset", KEY)
     wait_until(lambda: shown(cluster, master) == ("5", "file"), "the file's value")
     assert cluster.cli("config", "unset", "listenPort", check=False).returncode != 0
+
+
+@pytest.mark.parametrize(
+    "closed, opened",
+    [("brokerPermission=4", "brokerPermission=6"), ("brokerDrain=unrouted", "brokerDrain=off")],
+)
+def test_routes_show_a_change_by_the_time_it_is_answered(nameserver, node, closed, opened):
+    node.client.create_topic("Orders")
+    for text, permission in [(closed, 4), (opened, 6)] * 50:
+        node.client.call(Request.UPDATE_BROKER_CONFIG, body=text.encode()).ok()
+        assert nameserver.route("Orders")["queueDatas"][0]["perm"] == permission
