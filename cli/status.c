@@ -90,6 +90,8 @@ static void print_table(const struct overview *group, const char *store_trouble)
         add_node_row(&table, group, node);
         if (*overview_problem(node))
             text_table_row(&notes, "  %s: %s", node->address, overview_problem(node));
+        if (node->report && *node->report->read_trouble)
+            text_table_row(&notes, "  %s: %s", node->address, node->report->read_trouble);
         if (node->grpc_connections > 0)
             text_table_row(&notes, "  %s: %" PRId64 " gRPC connection%s", node->address,
                            node->grpc_connections, plural(node->grpc_connections));

@@ -25,9 +25,11 @@
 /* What the node says of its log (ha/decide/witness.h). Another group's log, or a master of an older
  * epoch, is answered RES_ILLEGAL_OPERATION. */
 #define FIELD_WITNESS "gantryWitness"
-/* "true" in an answer whose witness comes from a file, which may be a restored one: the group's
- * master has not registered since the nameserver started. */
-#define FIELD_SECOND_HAND "gantrySecondHand"
+/* Whether the node holds a read lease (ha/read_lease.h). A master that leaves it out does. */
+#define FIELD_HAS_LEASE "gantryHasLease"
+/* "true" in an answer whose witness may come from a restored file: no node with a lease has agreed
+ * with it since the nameserver started. */
+#define FIELD_UNVERIFIED "gantryUnverified"
 /* "true" in the refusal of a node whose group was forgotten. It then serves no clients. */
 #define FIELD_FORGOTTEN "gantryForgotten"
 /* In the answer to REQ_BROKER_HEARTBEAT: "false" asks for a registration. */

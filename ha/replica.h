@@ -72,7 +72,8 @@ void replica_hand_over(struct replica *replica);
 int64_t replica_handed_over_ms(const struct replica *replica);
 /* How much longer the nameservers should not be told that it has made way. */
 int64_t replica_route_grace_ms(const struct replica *replica);
-/* Runs after the role, the master, replica_may_append or replica_is_cut_off changed. */
+/* Runs after the role, the master, replica_may_append or replica_is_cut_off changed, and when a
+ * read lease begins. */
 void replica_watch(struct replica *replica, callback changed, void *arg);
 /* Whether the master that it follows, or last followed, is Apache RocketMQ's. */
 bool replica_is_under_apache(const struct replica *replica);

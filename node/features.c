@@ -69,9 +69,9 @@ static void register_again(void *registration, const struct definition *forgotte
     registration_refresh(registration);
 }
 
-static void route_told(void *route, enum hearing hearing)
+static void route_told(void *route, bool heard)
 {
-    (void)hearing;
+    (void)heard;
     new_route_announced(route);
 }
 

@@ -42,7 +42,7 @@ struct node {
     bool stopping;
 };
 
-static void report_ready(void *arg, enum hearing hearing)
+static void report_ready(void *arg, bool heard)
 {
     struct node *node = arg;
     if (node->stopping)
@@ -54,10 +54,9 @@ static void report_ready(void *arg, enum hearing hearing)
     if (!*identity->nameservers)
         log_warn("namesrvAddr is not set, so clients will not find this node");
     char *guarantee = replica_describe_guarantee(node->journal.replica);
-    char *line =
-        text_format("GantryMQ node of %s ready on %s, %s%s", identity->broker_name,
-                    identity->address, roles[replica_role(node->journal.replica)],
-                    hearing == HEARD_BY_NONE ? ", but no nameserver has answered yet" : "");
+    char *line = text_format("GantryMQ node of %s ready on %s, %s%s", identity->broker_name,
+                             identity->address, roles[replica_role(node->journal.replica)],
+                             heard ? "" : ", but no nameserver has answered yet");
     printf("%s\n%s\n", line, guarantee);
     fflush(stdout);
     service_notify(SERVICE_READY);

@@ -106,15 +106,18 @@ bool purge(struct asker asker, const struct group_list *route, const char *topic
     struct fields fields = {0};
     fields_add(&fields, "topic", bytes_of(topic));
     bool ok = true;
-    for (size_t i = 0; ok && i < plan->count; i++) {
-        if (!json_first(json_field(plan->groups[i], "floors")))
+    for (size_t i = 0; i < plan->count; i++) {
+        /* A group with nothing left is asked too, as an earlier try may not have finished. */
+        if (!plan->groups[i])
             continue;
         struct buffer body = {0};
         json_put_value(&body, plan->groups[i]);
-        ok = tell_master(asker, &route->groups[i], REQ_PURGE_TOPIC, &fields, buffer_bytes(&body),
-                         err) ||
-             (plan->count > 1 &&
-              error_hint(err, "other groups may not be purged, so run this again"));
+        struct error why;
+        if (!tell_master(asker, &route->groups[i], REQ_PURGE_TOPIC, &fields, buffer_bytes(&body),
+                         &why)) {
+            *err = why;
+            ok = plan->count > 1 && error_hint(err, "other groups may be purged; run this again");
+        }
         buffer_free(&body);
     }
     return ok;

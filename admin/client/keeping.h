@@ -30,7 +30,7 @@ struct purge_wish {
 
 /* What would go. The caller frees it, after a failure too. */
 struct purge_plan {
-    const struct json **groups; /* By their place in the route. NULL where nothing goes. */
+    const struct json **groups; /* By their place in the route. NULL for one that was not asked. */
     size_t count;
     int64_t messages;
 };

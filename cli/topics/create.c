@@ -156,7 +156,7 @@ static bool create_with(struct session *session, const char *attributes, struct 
             ok = create_in_group(session, &wish, &session->cluster.groups[i], err);
     /* What was confirmed goes now. By the new rule alone, it would wait for a trusted clock. */
     struct error why;
-    if (ok && !purge(session->asker, &session->route, wish.topic, &plan, &why))
+    if (ok && plan.messages && !purge(session->asker, &session->route, wish.topic, &plan, &why))
         print_problem("warning: the messages may stay until the new rule deletes them: %s",
                       why.text);
     purge_plan_free(&plan);

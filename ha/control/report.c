@@ -45,7 +45,7 @@ static void pack_record_field(struct buffer *out, const struct group_record *rec
 
 void report_encode(const struct replica_report *report, struct buffer *out)
 {
-    pack_map(out, 22);
+    pack_map(out, 23);
     pack_format_version(out);
     pack_hello_field(out, "hello", &report->hello);
     pack_text_field(out, "role", bytes_of(role_names[report->role]));
@@ -62,6 +62,7 @@ void report_encode(const struct replica_report *report, struct buffer *out)
     pack_text_field(out, "master_address", bytes_of(report->master_address));
     pack_text_field(out, "why", bytes_of(report->why));
     pack_text_field(out, "refusal", bytes_of(report->refusal));
+    pack_text_field(out, "read_trouble", bytes_of(report->read_trouble));
     pack_text_field(out, "archive_trouble", bytes_of(report->archive_trouble));
     pack_text_field(out, "apache_master", bytes_of(report->apache_master));
     pack_unsigned_field(out, "apache_copies", report->apache_copies);
@@ -98,6 +99,7 @@ static bool read_report(const msgpack_object *map, struct replica_report *report
     packed_copy_text(map, "master_address", report->master_address, HA_ADDRESS_BYTES);
     packed_copy_text(map, "why", report->why, sizeof report->why);
     packed_copy_text(map, "refusal", report->refusal, sizeof report->refusal);
+    packed_copy_text(map, "read_trouble", report->read_trouble, sizeof report->read_trouble);
     packed_copy_text(map, "archive_trouble", report->archive_trouble,
                      sizeof report->archive_trouble);
     packed_copy_text(map, "apache_master", report->apache_master, HA_ADDRESS_BYTES);

@@ -38,6 +38,7 @@ struct replica_report {
     char why[320];
     char
         refusal[320]; /* Why it would refuse a send even as master, as for a full disk, or empty. */
+    char read_trouble[256];    /* Why it has no read lease, or empty. */
     char archive_trouble[544]; /* Empty while its archive works. */
     /* The Apache master that it follows or last followed, or empty. If set, the replica list has
      * only the addresses of the others that may hold what that master acknowledged and this node

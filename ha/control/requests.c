@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/audit.h"
+#include "common/clock.h"
 #include "common/memory.h"
 #include "ha/codec.h"
 #include "ha/driver.h"
@@ -96,6 +97,8 @@ struct replica_report *replica_report_now(const struct replica *replica)
     if (replica->check_archive && !replica->check_archive(replica->check_arg, &why))
         snprintf(report->archive_trouble, sizeof report->archive_trouble, "its archive: %s",
                  why.text);
+    snprintf(report->read_trouble, sizeof report->read_trouble, "%s",
+             read_lease_trouble(replica) ?: "");
     report->follower_count = decider_followers(replica->decider, report->followers);
     report->replica_list_count = replica->replica_list.count;
     memcpy(report->replica_list, replica->replica_list.members, sizeof report->replica_list);
@@ -142,6 +145,9 @@ void requests_finish_command(struct replica *replica, bool ok, const char *text)
 {
     struct request *request = replica->command;
     replica->command = NULL;
+    /* The operator who promotes a node declares its log to be the group's. */
+    if (ok && replica->status->role == HA_MASTER)
+        read_lease_renew(replica, uptime_ms());
     if (request && ok)
         reply_with_report(replica, request);
     else if (request)

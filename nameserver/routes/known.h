@@ -25,7 +25,7 @@ struct known_group {
     /* What the nameserver has witnessed of the group's epochs. It is saved and forgotten with the
      * group. Call known_mark_changed after a change. */
     struct buffer witness;
-    bool has_heard_master; /* Since this nameserver started. */
+    bool is_verified; /* See FIELD_UNVERIFIED. It is not saved. */
     /* The last node that was turned away for having another log, or NULL. It is not saved. */
     char *stranger;
     int64_t stranger_ms;

@@ -146,6 +146,7 @@ static bool read_fields(const struct frame *frame, struct register_request *out,
     out->timeout_ms =
         optional_int(&reader, "heartbeatTimeoutMillis", 1, MAX_TIMEOUT_MS, DEFAULT_TIMEOUT_MS);
     out->is_stale = frame_bool(frame, FIELD_STALE, false);
+    out->has_lease = frame_bool(frame, FIELD_HAS_LEASE, out->id == 0);
     out->grpc_port = (uint16_t)optional_int(&reader, FIELD_GRPC_PORT, 0, UINT16_MAX, 0);
     out->outside_grpc_port =
         (uint16_t)optional_int(&reader, FIELD_OUTSIDE_GRPC_PORT, 0, UINT16_MAX, 0);

@@ -46,6 +46,7 @@ struct register_request {
     bool takes_spread_polls;
     bool full;
     bool is_stale;
+    bool has_lease;
     bool has_static_topics;
     struct data_version version;
     struct listed_topic *topics;

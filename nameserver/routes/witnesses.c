@@ -93,12 +93,17 @@ void witnesses_note(struct witnesses *witnesses, const struct register_request *
                     struct bytes testimony)
 {
     struct known_group *group = known_group(&witnesses->registry->known, registration->group);
-    if (!group || registration->id != MASTER_ID)
-        return;
-    group->has_heard_master = true;
-    struct witness told;
+    struct witness known, told;
+    bool testifies = witness_decode(testimony, &told);
+    bool is_master = registration->id == MASTER_ID;
     /* Under a master that does not testify, what is known would soon be wrong. */
-    keep(witnesses, registration->group, witness_decode(testimony, &told) ? testimony : BYTES(""));
+    if (is_master)
+        keep(witnesses, registration->group, testifies ? testimony : BYTES(""));
+    if (!group || !registration->has_lease)
+        return;
+    witness_decode(buffer_bytes(&group->witness), &known);
+    group->is_verified |= is_master || (epoch_compare(known.epoch, told.epoch) == 0 &&
+                                        known.deletion.end >= told.deletion.end);
 }
 
 void witnesses_add_fields(const struct registry *registry, struct bytes group,
@@ -106,8 +111,8 @@ void witnesses_add_fields(const struct registry *registry, struct bytes group,
 {
     const struct known_group *known = known_group(&registry->known, group);
     fields_add(fields, FIELD_WITNESS, witnesses_text(registry, group));
-    if (!known || !known->has_heard_master)
-        fields_add(fields, FIELD_SECOND_HAND, BYTES("true"));
+    if (!known || !known->is_verified)
+        fields_add(fields, FIELD_UNVERIFIED, BYTES("true"));
 }
 
 bool witnesses_disown_record(const struct registry *registry, struct bytes group,

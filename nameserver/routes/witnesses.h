@@ -28,7 +28,7 @@ void witnesses_note(struct witnesses *witnesses, const struct register_request *
                     struct bytes testimony);
 /* The group's witness as text, which is "-" if there is none. Valid until the registry changes. */
 struct bytes witnesses_text(const struct registry *registry, struct bytes group);
-/* For the answer to a registration: that text, and whether it is second-hand. */
+/* For the answer to a registration: that text, and whether it is unverified. */
 void witnesses_add_fields(const struct registry *registry, struct bytes group,
                           struct fields *fields);
 /* The address of a node with another log that keeps trying to register, or NULL. Takes NULL. */

@@ -420,11 +420,13 @@ void broker_purge_topic(struct broker *broker, const struct caller *caller,
 {
     struct refusal refusal;
     bool ok = may_change_topic(broker, caller, plan->topic, RIGHT_DELETE, &refusal);
-    if (ok)
+    /* One that is repeated has nothing left to delete, and still waits for the nameservers. */
+    if (ok && plan->count) {
         audit_purge(caller->audit, broker->journal->store, plan);
-    ok = ok && trim_append(broker->journal, &broker->metadata, plan, &refusal);
-    if (ok)
-        replica_note_deletion(broker->journal->replica);
+        ok = trim_append(broker->journal, &broker->metadata, plan, &refusal);
+        if (ok)
+            replica_note_deletion(broker->journal->replica);
+    }
     journal_finish(broker->journal, ok, &refusal, done, arg);
 }
 

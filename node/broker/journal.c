@@ -13,8 +13,8 @@ bool journal_admits_reads(const struct journal *journal, struct refusal *refusal
 {
     return !replica_is_stale(journal->replica) ||
            refuse(refusal, REASON_NOT_MASTER,
-                  "this node may hold messages that its group has deleted, so it serves none until "
-                  "it has caught up with a master or is promoted; see 'gantry status'");
+                  "this node may hold messages that its group has deleted, so it serves none for "
+                  "now; see 'gantry status'");
 }
 
 bool journal_admits(const struct journal *journal, struct refusal *refusal)

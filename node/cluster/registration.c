@@ -26,19 +26,22 @@ struct nameserver_link {
     bool closing;
     bool calling;
     bool failing;
+    bool is_refusing;        /* It fails by answering. */
     bool resting;            /* Between a failure and the next try. */
     uint64_t sent_version;   /* What the call under way, or the last one, covers. */
     uint64_t done_version;   /* What has been answered, or has failed. */
     uint64_t sent_fresh_end; /* In the witness of that same call. */
     struct witness witness;  /* From its last answer. */
     int64_t sent_ms;         /* By uptime_ms. */
-    int64_t assured_ms;      /* When the last call that got a first-hand answer was sent. */
-    bool is_foreign;         /* It is no witness, so there is nothing to ask it. */
+    int64_t verified_ms;     /* When the last call that got a verified witness was sent. */
+    bool sent_lease;         /* That same call said that this node has one. */
+    bool is_unverified;
+    bool is_foreign; /* It is no witness, so there is nothing to ask it. */
 };
 
 struct wait {
     uint64_t version;
-    told_callback done;
+    void (*done)(void *arg, bool heard);
     void *arg;
     STAILQ_ENTRY(wait) link;
 };
@@ -123,18 +126,18 @@ static void set_standing(struct registration *registration, enum route_standing 
     read_lease_set_registered(registration->journal->replica, standing == STANDING_GOOD);
 }
 
-static size_t count_assuring(const struct registration *registration, int64_t since_ms)
+static size_t count_verified(const struct registration *registration, int64_t since_ms)
 {
     size_t count = 0;
     for (size_t i = 0; i < registration->link_count; i++)
         count +=
-            registration->links[i]->is_foreign || registration->links[i]->assured_ms >= since_ms;
+            registration->links[i]->is_foreign || registration->links[i]->verified_ms >= since_ms;
     return count;
 }
 
 static void renew_lease_from(const struct registration *registration, int64_t since_ms)
 {
-    if (2 * count_assuring(registration, since_ms) >= registration->link_count)
+    if (2 * count_verified(registration, since_ms) >= registration->link_count)
         read_lease_renew(registration->journal->replica, since_ms);
 }
 
@@ -142,7 +145,14 @@ static void renew_lease(const struct registration *registration)
 {
     renew_lease_from(registration, uptime_ms());
     for (size_t i = 0; i < registration->link_count; i++)
-        renew_lease_from(registration, registration->links[i]->assured_ms);
+        renew_lease_from(registration, registration->links[i]->verified_ms);
+}
+
+/* A nameserver that has restarted should be verified while some node can still do that. */
+static void offer_lease(struct nameserver_link *link)
+{
+    link->wants_answer |= link->is_unverified && !link->sent_lease &&
+                          read_lease_is_renewed(link->registration->journal->replica);
 }
 
 static void check_lease(void *arg)
@@ -151,10 +161,12 @@ static void check_lease(void *arg)
     if (!registration->running)
         return;
     renew_lease(registration);
-    if (!read_lease_is_due(registration->journal->replica))
-        return;
-    for (size_t i = 0; i < registration->link_count; i++)
-        registration->links[i]->wants_answer |= !registration->links[i]->is_foreign;
+    const struct replica *replica = registration->journal->replica;
+    for (size_t i = 0; i < registration->link_count; i++) {
+        struct nameserver_link *link = registration->links[i];
+        link->wants_answer |= !link->is_foreign && read_lease_is_due(replica);
+        offer_lease(link);
+    }
     schedule(registration);
 }
 
@@ -162,9 +174,11 @@ static void take_acceptance(struct nameserver_link *link, const struct frame *re
 {
     link->is_foreign = !frame_field(response, FIELD_WITNESS).data;
     spreading_link_set_foreign(link->spreading, link->is_foreign);
-    if (!frame_bool(response, FIELD_SECOND_HAND, false))
-        link->assured_ms = link->sent_ms;
+    link->is_unverified = frame_bool(response, FIELD_UNVERIFIED, false);
+    if (!link->is_unverified)
+        link->verified_ms = link->sent_ms;
     renew_lease(link->registration);
+    offer_lease(link);
 }
 
 static void registered(void *arg, const struct frame *response, const struct error *err)
@@ -175,8 +189,9 @@ static void registered(void *arg, const struct frame *response, const struct err
     bool failed = !response || response->code != RES_SUCCESS;
     const char *address = client_address(link->client);
     bool is_forgotten = response && frame_bool(response, FIELD_FORGOTTEN, false);
-    if (failed &&
-        (!link->failing || (is_forgotten && link->registration->standing != STANDING_FORGOTTEN)))
+    bool is_refusing = failed && response;
+    if (failed && (!link->failing || is_refusing != link->is_refusing ||
+                   (is_forgotten && link->registration->standing != STANDING_FORGOTTEN)))
         log_warn("cannot register with the nameserver %s, and will keep trying: %.*s", address,
                  BYTES_ARG(response ? response->remark : bytes_of(err->text)));
     if (!failed && link->failing)
@@ -188,6 +203,7 @@ static void registered(void *arg, const struct frame *response, const struct err
     if (!failed)
         take_acceptance(link, response);
     link->calling = false;
+    link->is_refusing = is_refusing;
     link->failing = link->resting = failed;
     link->done_version = link->sent_version;
     if (failed)
@@ -233,6 +249,8 @@ static void call(struct nameserver_link *link)
     fields_add_int(&fields, FIELD_NODE_ID, (int64_t)replica_node_id(replica));
     if (replica_is_cut_off(replica))
         fields_add(&fields, FIELD_STALE, BYTES("true"));
+    link->sent_lease = read_lease_is_renewed(replica);
+    fields_add(&fields, FIELD_HAS_LEASE, bytes_of(link->sent_lease ? "true" : "false"));
     struct witness testimony;
     struct buffer testimony_text = {0};
     replica_testify(replica, &testimony);
@@ -254,27 +272,20 @@ static void call(struct nameserver_link *link)
     link->sent_fresh_end = testimony.fresh_end;
 }
 
-static enum hearing hearing_of(size_t heard, size_t link_count)
-{
-    if (link_count == 0 || 2 * heard > link_count)
-        return HEARD_BY_MOST;
-    return heard ? HEARD_BY_FEW : HEARD_BY_NONE;
-}
-
 static void finish_waits(struct registration *registration)
 {
     uint64_t told = UINT64_MAX;
-    size_t heard = 0;
+    bool heard = registration->link_count == 0;
     for (size_t i = 0; registration->running && i < registration->link_count; i++) {
         const struct nameserver_link *link = registration->links[i];
-        heard += !link->failing;
+        heard |= !link->failing;
         if (!link->failing)
             told = MIN_OF(told, link->done_version);
     }
     struct wait *wait;
     while ((wait = STAILQ_FIRST(&registration->waits)) && wait->version <= told) {
         STAILQ_REMOVE_HEAD(&registration->waits, link);
-        wait->done(wait->arg, hearing_of(heard, registration->link_count));
+        wait->done(wait->arg, heard);
         free(wait);
     }
 }
@@ -387,6 +398,7 @@ static void role_changed(void *arg)
 {
     struct registration *registration = arg;
     const struct replica *replica = registration->journal->replica;
+    check_lease(registration);
     if (replica_broker_id(replica) == registration->told_id &&
         replica_term(replica) == registration->told_term &&
         replica_is_cut_off(replica) == registration->told_cut_off)
@@ -470,6 +482,23 @@ struct client *registration_nameserver(const struct registration *registration)
     return NULL;
 }
 
+const char *registration_missing_witness(const struct registration *registration)
+{
+    struct log_mark deletion = replica_last_deletion(registration->journal->replica);
+    const char *missing = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < registration->link_count; i++) {
+        const struct nameserver_link *link = registration->links[i];
+        if (link->is_foreign)
+            return NULL;
+        if (!link->failing || link->witness.deletion.end >= deletion.end)
+            continue;
+        missing = client_address(link->client);
+        count++;
+    }
+    return 2 * count >= registration->link_count ? missing : NULL;
+}
+
 /* A purge changes no topic, so nothing else would bring about a call that carries the witness. */
 static void tell_of_deletions(struct registration *registration)
 {
@@ -484,7 +513,8 @@ static void tell_of_deletions(struct registration *registration)
         registration->links[i]->wants_all |= registration->links[i]->changed_topics.count == 0;
 }
 
-void registration_when_told(struct registration *registration, told_callback done, void *arg)
+void registration_when_told(struct registration *registration, void (*done)(void *arg, bool heard),
+                            void *arg)
 {
     tell_of_deletions(registration);
     struct wait *wait = NEW(struct wait);

@@ -25,14 +25,10 @@ void registration_free(struct registration *registration);
 void registration_refresh(struct registration *registration);
 /* A nameserver that has been answering, or NULL. */
 struct client *registration_nameserver(const struct registration *registration);
-
-/* How many of the nameservers have heard. With none to tell, it is most. */
-enum hearing {
-    HEARD_BY_NONE,
-    HEARD_BY_FEW, /* Half at most. */
-    HEARD_BY_MOST,
-};
-typedef void (*told_callback)(void *arg, enum hearing hearing);
 /* Calls back once each nameserver has heard all that is applied by now, deletions of messages too,
- * or has failed to answer. */
-void registration_when_told(struct registration *registration, told_callback done, void *arg);
+ * or has failed to answer. heard is false if there are nameservers and none did. */
+void registration_when_told(struct registration *registration, void (*done)(void *arg, bool heard),
+                            void *arg);
+/* For that callback: if half of the nameservers or more have missed the last deletion, the address
+ * of one of them. Otherwise NULL. */
+const char *registration_missing_witness(const struct registration *registration);

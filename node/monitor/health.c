@@ -3,8 +3,6 @@
 #include <inttypes.h>
 
 #include "common/memory.h"
-#include "ha/read_lease.h"
-#include "node/broker/admission.h"
 
 void health_list_causes(const struct monitor *monitor, const struct replica_report *report,
                         struct buffer *out)
@@ -21,11 +19,8 @@ void health_list_causes(const struct monitor *monitor, const struct replica_repo
         buffer_printf(out, "it follows no master: %s\n", report->why);
     if (report_leads(report) && !report_can_acknowledge(report, &why))
         buffer_printf(out, "the master acknowledges no sends: %s\n", why.text);
-    struct refusal refusal;
-    if (!admission_check_standing(monitor->admission, &refusal))
-        buffer_printf(out, "it serves no clients: %s\n", refusal.why.text);
-    if (read_lease_is_lost(journal->replica))
-        buffer_printf(out, "it serves no messages: %s\n", READ_LEASE_LOST);
+    if (*report->read_trouble)
+        buffer_printf(out, "%s\n", report->read_trouble);
     if (report->hello.controller_mode && !report->reaches_record)
         buffer_printf(out, "%s\n", RECORD_UNREACHABLE);
     if (report->objects_lacking)

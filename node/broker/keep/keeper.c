@@ -197,9 +197,7 @@ void keeper_note_changes(struct keeper *keeper, const struct topic *topics, size
 {
     bool has_rule = false;
     for (size_t i = 0; i < count; i++)
-        has_rule |= topics[i].attributes.size &&
-                    memmem(topics[i].attributes.data, topics[i].attributes.size,
-                           KEEP_ATTRIBUTE_PREFIX, sizeof KEEP_ATTRIBUTE_PREFIX - 1);
+        has_rule |= keep_rule_is_named(topics[i].attributes);
     if (!has_rule || !journal_is_master(keeper->journal))
         return;
     /* A round goes by the new rule before it is applied, and must not pass for routine. */

@@ -65,6 +65,12 @@ struct keep_cut keep_rule_cut(const struct keep_rule *old, const struct keep_rul
     return cut;
 }
 
+bool keep_rule_is_named(struct bytes changes)
+{
+    return changes.size && memmem(changes.data, changes.size, KEEP_ATTRIBUTE_PREFIX,
+                                  sizeof KEEP_ATTRIBUTE_PREFIX - 1);
+}
+
 bool keep_rule_check_attribute(struct bytes key, struct bytes value, struct refusal *refusal)
 {
     static const struct {

@@ -39,5 +39,7 @@ struct keep_cut {
 };
 struct keep_cut keep_rule_cut(const struct keep_rule *old, const struct keep_rule *rule,
                               int64_t log_ms);
+/* Whether a list of changes to attributes may touch the rule. */
+bool keep_rule_is_named(struct bytes changes);
 /* For a key that starts with KEEP_ATTRIBUTE_PREFIX. */
 bool keep_rule_check_attribute(struct bytes key, struct bytes value, struct refusal *refusal);

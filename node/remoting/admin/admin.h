@@ -33,11 +33,9 @@ struct admin {
 const struct topic *need_named_topic(const struct admin *admin, struct request *request);
 /* For a request that shows messages. False after it has answered. */
 bool need_fresh_node(const struct admin *admin, struct request *request);
-/* For a kept request that changes routes or deletes messages, before it does. */
-struct topic_change *topic_change_begin(struct request *request);
-/* A done_callback that takes such a change. It answers only once the nameservers know, as they tell
- * a slave that was down what it must not serve. */
-void reply_once_registered(void *arg, const struct refusal *refusal);
+/* A done_callback for a kept request that deletes messages. It answers only once the nameservers
+ * know, as they tell a slave that was down or cut off what it must not serve. */
+void reply_once_deleted(void *arg, const struct refusal *refusal);
 /* For a row with REQUEST_LISTS_GROUPS: whether the answer must leave out others' groups. */
 bool sees_only_own_groups(const struct admin *admin, const struct request *request);
 void reply_with_own_groups(const struct admin *admin, struct request *request);

@@ -91,9 +91,9 @@ static bool change_key(void *arg, struct bytes key, struct bytes value, size_t l
 }
 
 /* The change holds whether or not a nameserver has heard of it. */
-static void answer(void *arg, enum hearing hearing)
+static void answer(void *arg, bool heard)
 {
-    (void)hearing;
+    (void)heard;
     struct change *change = arg;
     struct fields fields = {0};
     if (change->lasts)
@@ -117,7 +117,7 @@ static void finish_change(void *arg, const struct refusal *refusal)
         admin->settings->drain != change->old_drain)
         registration_when_told(admin->registration, answer, change);
     else
-        answer(change, HEARD_BY_NONE);
+        answer(change, false);
 }
 
 /* The keys to unset come in a field and the body is empty, so an older release changes nothing. */

@@ -152,19 +152,19 @@ static bool read_floors(const struct json *list, struct queue_floor *floors)
 static void handle_purge(void *module, struct request *request)
 {
     const struct admin *admin = module;
-    const struct json *list = NULL;
-    const struct json *body = need_json_list(request, "floors", &list);
+    const struct json *body = need_json_body(request);
     if (!body)
         return;
+    const struct json *list = json_field(body, "floors");
     request = request_keep(request);
     struct queue_floor *floors = allocate_zeroed(json_count(list) + 1, sizeof *floors);
     int64_t as_of = json_int_field(body, "asOf", 0);
     struct trim_plan plan = {frame_field(&request->frame, "topic"), (uint64_t)as_of, floors,
                              json_count(list)};
     struct caller caller = caller_of(admin->remoting, request);
-    if (as_of > 0 && plan.count <= TOPIC_MAX_QUEUES && read_floors(list, floors))
-        broker_purge_topic(admin->remoting->broker, &caller, &plan, reply_once_registered,
-                           topic_change_begin(request));
+    if (as_of > 0 && list && list->type == JSON_ARRAY && plan.count <= TOPIC_MAX_QUEUES &&
+        read_floors(list, floors))
+        broker_purge_topic(admin->remoting->broker, &caller, &plan, reply_once_deleted, request);
     else
         reply_error(request, RES_INVALID_PARAMETER,
                     "a purge needs asOf, and a queueId and a floor for each queue");

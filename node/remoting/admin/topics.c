@@ -1,52 +1,63 @@
 /* Creating, showing and deleting topics. */
 #include "common/memory.h"
-#include "ha/freshness.h"
 #include "node/remoting/admin/admin.h"
 
-struct topic_change {
-    struct request *request;
-    uint64_t deletion_end; /* Before the change. */
-};
-
-struct topic_change *topic_change_begin(struct request *request)
+static void answer_told(void *arg, bool heard)
 {
-    const struct admin *admin = request->module;
-    struct topic_change *change = NEW(struct topic_change);
-    *change = (struct topic_change){request, replica_last_deletion(admin->journal->replica).end};
-    return change;
-}
-
-static void answer_told(void *arg, enum hearing hearing)
-{
-    struct topic_change *change = arg;
-    const struct admin *admin = change->request->module;
-    const struct replica *replica = admin->journal->replica;
-    bool has_deleted = replica_last_deletion(replica).end > change->deletion_end;
-    if (hearing == HEARD_BY_NONE)
+    if (heard)
+        reply_ok(arg);
+    else
         reply_error(
-            change->request, RES_SYSTEM_ERROR,
+            arg, RES_SYSTEM_ERROR,
             "the change is stored, but no nameserver has answered this node, so clients and "
             "absent slaves may not hear of it yet; check its namesrvAddr");
-    else if (hearing == HEARD_BY_FEW && has_deleted && replica_has_others(replica))
-        reply_error(change->request, RES_SYSTEM_ERROR,
-                    "the change is stored, but half of the nameservers or more have not heard of "
-                    "it, so a slave that reaches only those may serve the deleted messages until "
-                    "they have");
-    else
-        reply_ok(change->request);
-    free(change);
 }
 
-void reply_once_registered(void *arg, const struct refusal *refusal)
+static void answer_deleted(void *arg, bool heard)
 {
-    struct topic_change *change = arg;
-    const struct admin *admin = change->request->module;
-    if (!refusal) {
-        registration_when_told(admin->registration, answer_told, change);
-        return;
-    }
-    reply_refusal(change->request, refusal);
-    free(change);
+    struct request *request = arg;
+    const struct admin *admin = request->module;
+    const char *missing = registration_missing_witness(admin->registration);
+    if (!heard || !missing || !replica_has_others(admin->journal->replica))
+        answer_told(request, heard);
+    else
+        reply_error(request, RES_SYSTEM_ERROR,
+                    "the change is stored, but half of the nameservers or more have missed it, so "
+                    "a slave that is cut off may still serve the messages; start %s",
+                    missing);
+}
+
+static void reply_when_told(struct request *request, const struct refusal *refusal,
+                            void (*answer)(void *request, bool heard))
+{
+    const struct admin *admin = request->module;
+    if (refusal)
+        reply_refusal(request, refusal);
+    else
+        registration_when_told(admin->registration, answer, request);
+}
+
+static void reply_once_registered(void *arg, const struct refusal *refusal)
+{
+    reply_when_told(arg, refusal, answer_told);
+}
+
+void reply_once_deleted(void *arg, const struct refusal *refusal)
+{
+    reply_when_told(arg, refusal, answer_deleted);
+}
+
+/* Another retention for a topic that exists may delete messages. */
+static void put_topics(const struct admin *admin, struct request *request,
+                       const struct topic *topics, size_t count)
+{
+    bool may_delete = false;
+    for (size_t i = 0; i < count; i++)
+        may_delete |= keep_rule_is_named(topics[i].attributes) &&
+                      topics_find(admin->metadata->topics, topics[i].name);
+    struct caller caller = caller_of(admin->remoting, request);
+    broker_put_topics(admin->remoting->broker, &caller, topics, count,
+                      may_delete ? reply_once_deleted : reply_once_registered, request);
 }
 
 static void handle_put(void *module, struct request *request)
@@ -65,10 +76,8 @@ static void handle_put(void *module, struct request *request)
     if (reply_if_bad_fields(request, &reader))
         return;
 
-    struct caller caller = caller_of(admin->remoting, request);
     topic.attributes = frame_field(frame, "attributes");
-    broker_put_topics(admin->remoting->broker, &caller, &topic, 1, reply_once_registered,
-                      topic_change_begin(request));
+    put_topics(admin, request, &topic, 1);
 }
 
 /* A key has its sign, as in a single change, or none, as in an exported topic. */
@@ -134,10 +143,7 @@ static void handle_put_list(void *module, struct request *request)
                     "commas",
                     BYTES_ARG(topics[good].name), TOPIC_MAX_QUEUES, PERM_ALL);
     } else {
-        request = request_keep(request);
-        struct caller caller = caller_of(admin->remoting, request);
-        broker_put_topics(admin->remoting->broker, &caller, topics, count, reply_once_registered,
-                          topic_change_begin(request));
+        put_topics(admin, request_keep(request), topics, count);
     }
     for (size_t i = 0; i < count; i++)
         buffer_free(&changes[i]);
@@ -176,7 +182,7 @@ static void handle_delete(void *module, struct request *request)
     request = request_keep(request);
     struct caller caller = caller_of(admin->remoting, request);
     broker_delete_topic(admin->remoting->broker, &caller, frame_field(&request->frame, "topic"),
-                        reply_once_registered, topic_change_begin(request));
+                        reply_once_deleted, request);
 }
 
 const struct topic *need_named_topic(const struct admin *admin, struct request *request)

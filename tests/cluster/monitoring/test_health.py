@@ -39,7 +39,7 @@ def test_a_master_that_no_nameserver_has_registered_says_so(cluster, nameserver,
     assert "start a nameserver" in cluster.cli("status", node.address).stdout
     cluster.cli("promote", "--force", node.address)
     status, text = check(node, "/health")
-    assert status == 503 and "has yet to register" in text
+    assert status == 503 and "no nameserver has registered it" in text
     assert "has yet to register" in cluster.cli("status", node.address).stdout
     nameserver.start()
     wait_until(lambda: check(node, "/health") == (200, "ok\n"), "the node to be healthy")

@@ -6,11 +6,12 @@ import time
 import pytest
 from harness import Request, Response, holds_for, wait_until
 from harness.features import start_pop
-from harness.groups import controlled_group, wait_settled
+from harness.groups import CONTROLLER_MODE, controlled_group, wait_settled, wait_witnessed
 from harness.web import request
 
 MODES = pytest.mark.parametrize("controlled", [False, True], ids=["fixed", "controller"])
 TOPIC, BODY = "orders", b"a secret"
+REPLICA_LIST = "rmq_sys_gantry_roster"
 PAST_LEASE_S = 6
 
 
@@ -22,6 +23,8 @@ def filled_group(cluster, controlled=False, slaves=2, nameservers=1):
     nodes[0].client.create_topic(TOPIC, 1)
     nodes[0].client.send(TOPIC, BODY, properties={"KEYS": "k"})
     wait_settled(cluster, nodes)
+    if not controlled:
+        wait_until(lambda: nodes[0].client.max_offset(REPLICA_LIST), "a list of the replicas")
     wait_until(lambda: all(map(serves, nodes)), "every node to serve")
     return nodes
 
@@ -49,6 +52,19 @@ def assert_shows_nothing(node, log_offset):
     assert not serves(node)
 
 
+def back_up(nameserver):
+    nameserver.stop()
+    shutil.copytree(nameserver.store, nameserver.folder / "backup")
+    nameserver.start()
+    wait_until(lambda: 0 in nameserver.members("broker-a"), "the master to register")
+
+
+def restore(nameserver):
+    nameserver.wipe()
+    shutil.copytree(nameserver.folder / "backup", nameserver.store)
+    nameserver.start()
+
+
 def offset_in(node):
     return node.client.read_queue(TOPIC)[0].log_offset
 
@@ -57,25 +73,21 @@ def offset_in(node):
 def test_a_slave_that_missed_a_deletion_does_not_believe_a_restored_nameserver(cluster, controlled):
     master, other, slave = filled_group(cluster, controlled)
     nameserver, offset = cluster.nameservers[0], offset_in(master)
-    nameserver.stop()
-    shutil.copytree(nameserver.store, cluster.folder / "backup")
-    nameserver.start()
-    wait_until(lambda: 0 in nameserver.members("broker-a"), "the master to register")
+    back_up(nameserver)
     slave.stop()
     wait_settled(cluster, [master, other])
     master.client.delete_topic(TOPIC)
     for server in nameserver, other, master:
         server.kill()
-    nameserver.wipe()
-    shutil.copytree(cluster.folder / "backup", nameserver.store)
-    nameserver.start()
+    restore(nameserver)
     slave.start()
 
     assert_shows_nothing(slave, offset)
     for command in ["consume", TOPIC], ["find", TOPIC, "--key", "k"], ["find", TOPIC, "-s", "1h"]:
         done = cluster.cli(*command, check=False)
         assert done.returncode == 1 and BODY.decode() not in done.stdout, command
-    slave.wait_for_log("this node serves no messages")
+    slave.wait_for_log("has lost its read lease")
+    assert "it serves no messages" in cluster.cli("status", check=False).stdout
     assert "it serves no messages" in request(slave.port + 2, "/health")[1]
     assert_shows_nothing(slave, offset)
 
@@ -158,16 +170,76 @@ def test_a_master_that_wakes_up_replaced_serves_nothing_that_was_deleted(cluster
     holds_for(0.5, lambda: not serves(old), "the old master to serve nothing")
 
 
+@MODES
+def test_a_replaced_master_cannot_vouch_for_itself_to_a_restored_nameserver(cluster, controlled):
+    old, new, other = nodes = filled_group(cluster, controlled)
+    nameserver, offset = cluster.nameservers[0], offset_in(old)
+    back_up(nameserver)
+    lease_end = time.monotonic() + PAST_LEASE_S
+    if controlled:
+        old.freeze()  # After a restart it would apply nothing until it was elected.
+    else:
+        old.kill()
+        cluster.cli("promote", "--force", new.address)
+    wait_settled(cluster, nodes[1:]).client.delete_topic(TOPIC)
+    for server in nameserver, new, other:
+        server.kill()
+    restore(nameserver)
+    if controlled:
+        wait_until(lambda: time.monotonic() > lease_end, "its lease to end")
+        old.thaw()
+    else:
+        old.start()
+    old.wait_for_log("has lost its read lease")
+    assert_shows_nothing(old, offset)
+
+
+@MODES
+def test_the_hint_lets_a_master_serve_whose_slaves_are_gone_for_good(cluster, controlled):
+    master, *slaves = filled_group(cluster, controlled)
+    nameserver = cluster.nameservers[0]
+    for server in nameserver, *slaves:
+        server.kill()
+    master.wait_for_log("start a new node" if controlled else "gantry broker forget for its slaves")
+    nameserver.start()
+    wait_until(lambda: nameserver.members("broker-a"), "the master to register")
+    assert not serves(master)
+    if controlled:
+        cluster.node(**CONTROLLER_MODE)
+    else:
+        for slave in slaves:
+            cluster.cli("broker", "forget", slave.address)
+    wait_until(lambda: serves(master), "the master to serve")
+
+
+def test_reads_go_on_while_the_nameservers_restart_one_by_one_with_no_master(cluster):
+    master, slave = filled_group(cluster, slaves=1, nameservers=3)
+    wait_witnessed(cluster, master)
+    master.kill()
+    for nameserver in cluster.nameservers:
+        nameserver.restart()
+        wait_until(lambda each=nameserver: each.members("broker-a"), "the slave to register")
+    holds_for(PAST_LEASE_S, lambda: serves(slave), "reading from the slave", 0.1)
+
+
 def test_a_deletion_that_half_of_the_nameservers_missed_is_not_called_done(cluster):
     master, _ = filled_group(cluster, slaves=1, nameservers=2)
     cluster.nameservers[1].kill()
     master.client.create_topic(TOPIC, 2)
     shorter = ["topic", "create", TOPIC, "--keep", "1h", "--yes"]
-    for command in shorter, ["topic", "purge", TOPIC, "--all", "--yes"], ["topic", "delete", TOPIC]:
+    purge = ["topic", "purge", TOPIC, "--all", "--yes"]
+    for command in shorter, shorter, purge, purge:
         done = cluster.cli(*command, check=False)
         assert done.returncode == 1 and "half of the nameservers" in done.stderr, command
+        assert cluster.nameservers[1].address in done.stderr
+    assert not serves(master)
+    master.client.create_topic("other", 1, attributes="+reserve.time=1")
+
+    cluster.nameservers[1].start()
+    wait_until(lambda: cluster.cli(*purge, check=False).returncode == 0, "the purge to succeed")
+    cluster.nameservers[1].kill()
+    assert "half of the nameservers" in cluster.cli("topic", "delete", TOPIC, check=False).stderr
     assert TOPIC not in master.client.topics()
-    master.client.create_topic(TOPIC, 1)
 
 
 @pytest.mark.parametrize(("slaves", "nameservers"), [(0, 2), (1, 3)])
