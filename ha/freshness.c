@@ -110,6 +110,11 @@ bool replica_is_stale(const struct replica *replica)
     return !read_lease_holds(replica) || may_lack_records(replica);
 }
 
+bool replica_can_verify_witness(const struct replica *replica)
+{
+    return read_lease_is_renewed(replica) && !may_lack_records(replica);
+}
+
 bool replica_is_cut_off(const struct replica *replica)
 {
     return replica->freshness.is_cut_off;

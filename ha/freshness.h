@@ -34,5 +34,7 @@ void replica_take_witness(struct replica *replica, const struct witness *witness
 bool replica_refresh_freshness(struct replica *replica);
 
 bool replica_is_stale(const struct replica *replica);
+/* It is not stale, or will not be once it is registered. */
+bool replica_can_verify_witness(const struct replica *replica);
 /* It is stale, and has no master to catch up with. */
 bool replica_is_cut_off(const struct replica *replica);

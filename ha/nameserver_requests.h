@@ -25,7 +25,8 @@
 /* What the node says of its log (ha/decide/witness.h). Another group's log, or a master of an older
  * epoch, is answered RES_ILLEGAL_OPERATION. */
 #define FIELD_WITNESS "gantryWitness"
-/* Whether the node holds a read lease (ha/read_lease.h). A master that leaves it out does. */
+/* Whether the node holds a read lease (ha/read_lease.h) and lacks no deletion that it has heard of.
+ * A master that leaves it out does. */
 #define FIELD_HAS_LEASE "gantryHasLease"
 /* "true" in an answer whose witness may come from a restored file: no node with a lease has agreed
  * with it since the nameserver started. */

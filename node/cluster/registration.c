@@ -152,16 +152,17 @@ static void renew_lease(const struct registration *registration)
 static void offer_lease(struct nameserver_link *link)
 {
     link->wants_answer |= link->is_unverified && !link->sent_lease &&
-                          read_lease_is_renewed(link->registration->journal->replica);
+                          replica_can_verify_witness(link->registration->journal->replica);
 }
 
 static void check_lease(void *arg)
 {
     struct registration *registration = arg;
-    if (!registration->running)
+    const struct replica *replica = registration->journal->replica;
+    /* During that grace, any call would take the master out of the routes. */
+    if (!registration->running || replica_route_grace_ms(replica) > 0)
         return;
     renew_lease(registration);
-    const struct replica *replica = registration->journal->replica;
     for (size_t i = 0; i < registration->link_count; i++) {
         struct nameserver_link *link = registration->links[i];
         link->wants_answer |= !link->is_foreign && read_lease_is_due(replica);
@@ -249,7 +250,7 @@ static void call(struct nameserver_link *link)
     fields_add_int(&fields, FIELD_NODE_ID, (int64_t)replica_node_id(replica));
     if (replica_is_cut_off(replica))
         fields_add(&fields, FIELD_STALE, BYTES("true"));
-    link->sent_lease = read_lease_is_renewed(replica);
+    link->sent_lease = replica_can_verify_witness(replica);
     fields_add(&fields, FIELD_HAS_LEASE, bytes_of(link->sent_lease ? "true" : "false"));
     struct witness testimony;
     struct buffer testimony_text = {0};

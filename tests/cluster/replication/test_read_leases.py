@@ -92,6 +92,22 @@ def test_a_slave_that_missed_a_deletion_does_not_believe_a_restored_nameserver(c
     assert_shows_nothing(slave, offset)
 
 
+def test_a_stale_slave_does_not_verify_a_restored_nameserver(cluster):
+    master, slave = filled_group(cluster, slaves=1, nameservers=2)
+    intact, restored = cluster.nameservers
+    offset = offset_in(master)
+    back_up(restored)
+    slave.stop()
+    master.client.delete_topic(TOPIC)
+    for server in master, restored:
+        server.kill()
+    slave.start()
+    restore(restored)
+    wait_until(lambda: restored.members("broker-a"), "the slave to register")
+    intact.kill()
+    assert_shows_nothing(slave.restart(), offset)
+
+
 def test_a_promotion_lets_a_slave_serve_after_a_whole_site_has_restarted(cluster):
     master, slave = filled_group(cluster, slaves=1)
     for server in cluster.nameservers[0], slave, master:
