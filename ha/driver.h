@@ -18,6 +18,7 @@ struct standing {
     enum role role;
     int64_t broker_id;
     int64_t term;
+    bool has_started;
 };
 
 /* The nodes that must read the newest record format before this one, as master, writes it. */

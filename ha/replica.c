@@ -229,12 +229,13 @@ void replica_refresh_standing(struct replica *replica)
         .role = current_role(replica),
         .broker_id = status->owns_broker_id ? status->broker_id : replica->spare_broker_id,
         .term = (int64_t)status->saved.promised.term,
+        .has_started = status->role != HA_STARTING,
     };
     struct standing *told = &replica->standing;
     read_lease_note_role(replica);
     bool has_turned = replica_refresh_freshness(replica);
     if (has_turned || now.role != told->role || now.broker_id != told->broker_id ||
-        now.term != told->term)
+        now.term != told->term || now.has_started != told->has_started)
         loop_defer(replica->loop, &replica->notify);
     *told = now;
 }
@@ -242,6 +243,11 @@ void replica_refresh_standing(struct replica *replica)
 enum role replica_role(const struct replica *replica)
 {
     return replica->standing.role;
+}
+
+bool replica_has_started(const struct replica *replica)
+{
+    return replica->standing.has_started;
 }
 
 int64_t replica_broker_id(const struct replica *replica)

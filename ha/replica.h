@@ -48,6 +48,8 @@ enum role {
     ROLE_MASTER,
 };
 enum role replica_role(const struct replica *replica);
+/* It refuses operators' commands until it has saved the state that it starts with. */
+bool replica_has_started(const struct replica *replica);
 /* 0 for a master only. Seven digits while neither the settings nor a master give it one. */
 int64_t replica_broker_id(const struct replica *replica);
 /* The master's address for clients, or NULL while unknown. */

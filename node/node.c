@@ -77,10 +77,13 @@ static void announce(void *arg)
     registration_when_told(registration, report_ready, node);
 }
 
-static void announce_if_decided(void *arg)
+/* In controller mode a role may have to wait for other nodes, or for an operator. */
+static void announce_if_ready(void *arg)
 {
     struct node *node = arg;
-    if (replica_role(node->journal.replica) != ROLE_UNDECIDED)
+    const struct replica *replica = node->journal.replica;
+    if (node->config.ha.controller_mode ? replica_has_started(replica)
+                                        : replica_role(replica) != ROLE_UNDECIDED)
         announce(node);
 }
 
@@ -184,7 +187,7 @@ static bool start(struct node *node, struct error *err)
     node->admission = admission_new(journal, config->ha.controller_mode, config->ha.drain_ms);
     node->publisher = publisher_new(journal, &config->bucket, &config->identity);
     node->features = features_new(journal, node->admission, node->publisher, config, node->server);
-    replica_watch(journal->replica, announce_if_decided, node);
+    replica_watch(journal->replica, announce_if_ready, node);
     replica_watch(journal->replica, stop_if_failed, node);
     /* Ports open last: peers take a refused connection as the sign that this node is down. */
     if (!publisher_open(node->publisher, err) ||
@@ -192,8 +195,8 @@ static bool start(struct node *node, struct error *err)
         !features_start(node->features, err) || !listen_for_clients(node, err) ||
         !replica_start(journal->replica, err) || !features_listen(node->features, err))
         return false;
-    timer_once(node->role_timer, config->ha.controller_mode ? 0 : ROLE_WAIT_MS);
-    announce_if_decided(node);
+    timer_once(node->role_timer, ROLE_WAIT_MS);
+    announce_if_ready(node);
     return true;
 }
 

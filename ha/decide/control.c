@@ -41,8 +41,9 @@ static bool repairs_rollback(const struct decider *d, const struct group_record 
 
 static enum record_health health_of(const struct decider *d, const struct group_record *record)
 {
+    /* A group that founded itself under a fence would get ahead of the recovery's choice of log. */
     if (!d->state.group_id)
-        return RECORD_GOOD;
+        return !record && d->control.health == RECORD_FENCED ? RECORD_FENCED : RECORD_GOOD;
     if (!record)
         return RECORD_MISSING;
     if (record->group_id != d->state.group_id)

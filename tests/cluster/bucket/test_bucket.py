@@ -105,7 +105,7 @@ def test_a_group_that_has_lost_every_disk_comes_back_from_the_bucket(cluster, pl
     for node in nodes:
         if node is not master:
             node.start()
-    cluster.cli("recover", "--yes", "broker-a", check=False)
+    cluster.cli("recover", "--yes", "broker-a")
     client = wait_settled(cluster, nodes).client
     assert all(bodies(node, TOPIC) == [*history, b"newest"] for node in nodes)
     assert client.topics()["Wide"]["readQueueNums"] == 7

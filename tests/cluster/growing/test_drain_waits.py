@@ -80,7 +80,8 @@ def test_a_batch_is_carried_only_once_a_slave_has_its_hold(cluster):
     master, slave, target = one_copy_group(cluster)
     disk = Disk(slave)
     slave.restart()
-    cluster.cli("config", "set", "brokerDrain=closed", "--only", "broker-a")
+    # A slave that was told too would have its audit entry appended at some later time.
+    cluster.cli("config", "set", "brokerDrain=closed", "--only", master.address)
     wait_settled(cluster, [master, slave])
     disk.hold_syncs()
     draining = start_drain(cluster, "broker-a", *QUICK, "--abandon", "Probe")

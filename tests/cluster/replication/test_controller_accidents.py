@@ -20,6 +20,7 @@ from harness.groups import (
 )
 
 TOPIC = "Orders"
+REPLICA_FENCE = 9102
 
 
 def snapshot(process, folder=None):
@@ -293,3 +294,32 @@ def test_a_master_whose_syncs_take_seconds_hands_over(cluster):
     disk.heal()
     stored = bodies(assert_identical(cluster, nodes), TOPIC)
     assert (stored[0], stored[-1]) == (b"before", b"after")
+
+
+def former_slave(cluster):
+    """Returns it stopped, and set to lead a group of one in controller mode."""
+    nameserver = cluster.nameserver(start=False, enableControllerInNamesrv=True)
+    nameserver.start(controllerStorePath=nameserver.store / "controller")
+    master, slave = nodes = cluster.group()
+    master.client.send(TOPIC, "kept")
+    wait_settled(cluster, nodes)
+    slave.stop()
+    master.kill()
+    slave.settings |= CONTROLLER_MODE | {"minInSyncReplicas": 1}
+    return slave
+
+
+def test_a_node_that_is_ready_can_be_recovered_at_once(cluster):
+    node = former_slave(cluster)
+    Disk(node, only="replica.state").slow_syncs(0.3)
+    cluster.cli("recover", "--yes", node.start().address)
+    assert bodies(wait_settled(cluster, [node]), TOPIC) == [b"kept"]
+
+
+def test_a_fenced_node_founds_no_group_ahead_of_the_recovery(cluster):
+    node = former_slave(cluster).start()
+    node.wait_for_log("waits for its former master")
+    node.client.call(REPLICA_FENCE, {"brokerName": "broker-a", "term": 5}).ok()
+    node.wait_for_log("fenced until gantry recover completes")
+    cluster.cli("recover", "--yes", node.address)
+    assert bodies(wait_settled(cluster, [node]), TOPIC) == [b"kept"]

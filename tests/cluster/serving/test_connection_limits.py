@@ -157,6 +157,8 @@ def test_a_crowd_leaves_descriptors_for_the_store_and_the_slave(cluster):
     wait_until(lambda: is_closed(crowd[-1]) or is_closed(crowd[0]), "a refusal")
     master.wait_for_log(r"ulimit -n")
     slave.restart()
+    # A send that finds no slave is stored all the same, and large ones would fill many segments.
+    wait_until(lambda: client.send(TOPIC, "small"), "the slave to return")
     for number in range(8):  # New queue files and segments.
         wait_until(lambda number=number: client.send(f"Topic{number}", bytes(400_000)))
     wait_until(lambda: is_served(master), "a silent connection to give way", interval=0.05)
