@@ -166,8 +166,9 @@ def test_a_slave_with_a_strangers_log(cluster, nameserver, trouble):
     wait_until(lambda: stranger.address in nameserver.members().values())
     if trouble == "not-copying":
         master.start()
-    also = [] if master.running else ["node-down"]
-    assert stranger.address in wait_for_findings(cluster, trouble, *also)[trouble]
+    # Once the master has registered, the stranger's next registration is turned away.
+    also = "mismatch" if master.running else "node-down"
+    assert stranger.address in wait_for_findings(cluster, trouble, also)[trouble]
 
 
 def test_nodes_that_are_down(cluster):

@@ -138,7 +138,7 @@ def test_a_follower_saves_its_offsets_after_a_reset(cluster, client):
     client.send_many("orders", "abc")
     words = ["consume", "orders", "--follow", "--group", "g", "-n", cluster.namesrv]
     follower = cluster.spawn("follower", [GANTRY, *words])
-    wait_until(lambda: client.committed("g", "orders") == 3)
+    wait_until(lambda: client.committed("g", "orders") == 3 and "g" in client.groups())
     cluster.cli("group", "reset", "g", "orders", "--to", "start")
     wait_until(lambda: follower.log().count("a\nb\nc\n") == 2)
     wait_until(lambda: client.committed("g", "orders") == 3)

@@ -53,9 +53,9 @@ def one_copy_group(cluster, controlled=False):
 def test_timers_stay_while_a_successor_would_move_them_again(cluster):
     master, slave, target = one_copy_group(cluster)
     slave.stop()
-    assert (
-        "no slave of broker-a keeps up" in drain(cluster, "broker-a", "--abandon", "Probe").stderr
-    )
+    draining = start_drain(cluster, "broker-a", *QUICK, "--abandon", "Probe")
+    draining.wait_for_log("no slave of broker-a keeps up")
+    draining.kill()
     assert timers(target) == 0
     master.kill()
     cluster.cli("promote", "--force", slave.start().address)
@@ -100,7 +100,7 @@ def test_a_broadcasting_group_must_be_given_up_by_name(cluster):
     a.client.heartbeat("slow", "caches", {"Prices": "*"}, messageModel="BROADCASTING")
     done = drain(cluster, "a")
     assert done.returncode == 1 and "caches on Prices, which broadcasts" in done.stderr, done
-    assert drain(cluster, "a", "--abandon", "caches").returncode == 0
+    cluster.cli("broker", "drain", "a", *QUICK, "--abandon", "caches")
 
 
 def test_doctor_names_timers_that_a_killed_drain_holds(cluster):
