@@ -12,6 +12,12 @@ struct queue_floor {
     uint64_t offset;
 };
 
+/* As records and checkpoints store it: an i32 and a u64. */
+static inline struct queue_floor queue_floor_decode(struct bytes entry)
+{
+    return (struct queue_floor){(int32_t)load_be32(entry.data), load_be64(entry.data + 4)};
+}
+
 /* For a master, from format 2 on. Floors never fall, and a topic's drop ends them. */
 enum append_result store_append_floors(struct store *store, struct bytes topic,
                                        const struct queue_floor *floors, size_t count,

@@ -5,11 +5,6 @@
 #include "store/queue/queues.h"
 #include "store/retention/trim.h"
 
-static struct queue_floor floor_at(struct bytes entry)
-{
-    return (struct queue_floor){(int32_t)load_be32(entry.data), load_be64(entry.data + 4)};
-}
-
 void visit_floors_of_record(const struct record *record, floor_visitor visit, void *arg)
 {
     msgpack_unpacked map;
@@ -19,7 +14,8 @@ void visit_floors_of_record(const struct record *record, floor_visitor visit, vo
         return;
     struct bytes rest = packed_bytes_field(&map.data, "floors");
     for (; rest.size >= FLOOR_BYTES; rest = bytes_after(rest, FLOOR_BYTES))
-        visit(arg, packed_bytes_field(&map.data, "topic"), floor_at(rest), record->offset);
+        visit(arg, packed_bytes_field(&map.data, "topic"), queue_floor_decode(rest),
+              record->offset);
     msgpack_unpacked_destroy(&map);
 }
 
@@ -35,7 +31,7 @@ void visit_floors_of_checkpoint(const struct loaded_checkpoint *loaded, floor_vi
     for (size_t i = 0; i + 1 < packed_count(topics); i += 2) {
         struct bytes rest = packed_bytes(packed_item(topics, i + 1));
         for (; rest.size >= SAVED_FLOOR_BYTES; rest = bytes_after(rest, SAVED_FLOOR_BYTES))
-            visit(arg, packed_bytes(packed_item(topics, i)), floor_at(rest),
+            visit(arg, packed_bytes(packed_item(topics, i)), queue_floor_decode(rest),
                   load_be64(rest.data + FLOOR_BYTES));
     }
     msgpack_unpacked_destroy(&map);

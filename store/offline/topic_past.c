@@ -5,6 +5,7 @@
 #include "store/commit/apply.h"
 #include "store/queue/queues.h"
 #include "store/retention/trim.h"
+#include "store/trim.h"
 
 struct gap {
     uint64_t first;
@@ -103,8 +104,10 @@ static bool note_own_record(struct topic_past *past, const struct record *record
         return false;
     bool is_ours = bytes_equal(packed_bytes_field(&map.data, "topic"), past->topic);
     struct bytes rest = packed_bytes_field(&map.data, "floors");
-    for (; is_ours && rest.size >= FLOOR_BYTES; rest = bytes_after(rest, FLOOR_BYTES))
-        raise_first(past, (int32_t)load_be32(rest.data), load_be64(rest.data + 4));
+    for (; is_ours && rest.size >= FLOOR_BYTES; rest = bytes_after(rest, FLOOR_BYTES)) {
+        struct queue_floor floor = queue_floor_decode(rest);
+        raise_first(past, floor.queue_id, floor.offset);
+    }
     if (is_ours && is_drop && !past->is_deleted) {
         past->is_deleted = true;
         past->deleted_ms = record->store_ms;
@@ -179,9 +182,10 @@ static void apply_checkpoint(struct topic_past *past)
         return;
     struct bytes rest = saved_of_topic(checkpoint_part(oldest, TRIM_PART), past->topic);
     for (; rest.size >= SAVED_FLOOR_BYTES; rest = bytes_after(rest, SAVED_FLOOR_BYTES)) {
-        const struct past_queue *queue = topic_past_queue(past, (int32_t)load_be32(rest.data));
-        if (queue && queue->log_first < load_be64(rest.data + 12))
-            raise_first(past, queue->id, load_be64(rest.data + 4));
+        struct queue_floor floor = queue_floor_decode(rest);
+        const struct past_queue *queue = topic_past_queue(past, floor.queue_id);
+        if (queue && queue->log_first < load_be64(rest.data + FLOOR_BYTES))
+            raise_first(past, queue->id, floor.offset);
     }
     TABLE_FOREACH (at, &past->queues) {
         struct past_queue *queue = at.value;

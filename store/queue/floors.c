@@ -94,8 +94,9 @@ bool queues_load_floors(struct queues *queues, struct bytes saved, struct error 
         struct bytes name = packed_bytes(packed_item(topics, i));
         struct bytes rest = packed_bytes(packed_item(topics, i + 1));
         for (; rest.size >= SAVED_FLOOR_BYTES; rest = bytes_after(rest, SAVED_FLOOR_BYTES)) {
-            struct queue *queue = queues_get(queues, name, (int32_t)load_be32(rest.data));
-            queue->floor = load_be64(rest.data + 4);
+            struct queue_floor floor = queue_floor_decode(rest);
+            struct queue *queue = queues_get(queues, name, floor.queue_id);
+            queue->floor = floor.offset;
             queue->floor_raised_at = load_be64(rest.data + 12);
         }
     }

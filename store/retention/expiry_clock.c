@@ -64,10 +64,10 @@ int64_t store_time_reached_ms(const struct store *store, int64_t proven_ms)
 }
 
 /* A node with no replica cannot tell time spent stopped from a clock that was set ahead. */
-int64_t expiry_clock_before_ms(struct store *store, int64_t keep_ms)
+int64_t expiry_clock_before_ms(struct store *store, enum clock_trust trust, int64_t keep_ms)
 {
     const struct expiry_clock *clock = store->expiry_clock;
-    bool is_alone = retention_view_group(store).clock == CLOCK_ALONE;
+    bool is_alone = trust == CLOCK_ALONE;
     expiry_clock_watch(store);
     int64_t now_ms = clock_jumps_safe_now(is_alone ? &clock->over_starts : &clock->since_start,
                                           steady_ms(), keep_ms);
@@ -77,6 +77,6 @@ int64_t expiry_clock_before_ms(struct store *store, int64_t keep_ms)
 bool store_expiry_time(struct store *store, int64_t keep_ms, int64_t *before_ms)
 {
     struct group_view group = retention_view_group(store);
-    *before_ms = expiry_clock_before_ms(store, keep_ms);
+    *before_ms = expiry_clock_before_ms(store, group.clock, keep_ms);
     return group.role == RETENTION_DECIDES && may_go_by_clock(&group, keep_ms);
 }

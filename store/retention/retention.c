@@ -344,7 +344,8 @@ static void survey_done(void *arg)
 
     int64_t now_ms = steady_ms();
     int64_t reserved_ms = store->settings->reserved_hours * HOUR_MS;
-    int64_t expired_ms = expiry_clock_before_ms(store, reserved_ms);
+    int64_t expired_ms =
+        expiry_clock_before_ms(store, retention_view_group(store).clock, reserved_ms);
     disk_warning_update(
         &retention->warning, store,
         retention->second_segment_ms < 0 ? reserved_ms : retention->second_segment_ms - expired_ms);

@@ -31,9 +31,10 @@ static void apply(void *module, const struct record *record)
     struct bytes topic = packed_bytes_field(&map.data, "topic");
     struct bytes rest = packed_bytes_field(&map.data, "floors");
     for (; rest.size >= FLOOR_BYTES; rest = bytes_after(rest, FLOOR_BYTES)) {
-        struct queue *queue = queues_find(store->queues, topic, (int32_t)load_be32(rest.data));
+        struct queue_floor floor = queue_floor_decode(rest);
+        struct queue *queue = queues_find(store->queues, topic, floor.queue_id);
         if (queue)
-            queue_raise_floor(queue, load_be64(rest.data + 4), record->offset);
+            queue_raise_floor(queue, floor.offset, record->offset);
     }
     msgpack_unpacked_destroy(&map);
 }
