@@ -1,7 +1,9 @@
 /* Reading, writing and deleting objects, in one request or in parts. */
 #include <errno.h>
 #include <inttypes.h>
+#include <libdeflate.h>
 
+#include "common/base64.h"
 #include "common/memory.h"
 #include "common/s3/request.h"
 #include "common/s3/transfer.h"
@@ -10,11 +12,13 @@
 /* S3 wants at least 5 MiB in every part but the last, and some servers want them equal. */
 #define PART_BYTES (8U << 20)
 #define MAX_PARTS 10000
+#define CRC_HEADER "x-amz-checksum-crc32: "
 
 struct s3_upload {
     struct s3 *s3;
     char *key;
     char *id; /* NULL before the first part, and once it is complete. */
+    bool uses_crc;
     int part_count;
     uint64_t size;
     struct buffer part;
@@ -108,19 +112,89 @@ struct s3_upload *s3_upload_new(struct s3 *s3, const char *key)
     return upload;
 }
 
-static bool begin_parts(struct s3_upload *upload, struct error *err)
+/* Such an answer may be to the CRC itself, and would then stop every later upload too. */
+static void distrust_crc(const struct s3_upload *upload, const struct s3_request *failed)
+{
+    if (upload->uses_crc &&
+        (failed->status == 200 || failed->status == 400 || failed->status == 501))
+        s3_set_needs_md5(upload->s3);
+}
+
+static bool create_upload(struct s3_upload *upload, struct error *err)
 {
     struct buffer answer = {0};
     struct s3_request request = {"POST",
                                  upload->key,
                                  "uploads=",
                                  .body = BYTES(""),
+                                 .checksum =
+                                     upload->uses_crc ? "x-amz-checksum-algorithm: CRC32" : NULL,
                                  .answer_root = "InitiateMultipartUploadResult/UploadId",
                                  .out = &answer};
     if (s3_request(upload->s3, &request, err))
         upload->id = xml_find(buffer_bytes(&answer), request.answer_root);
+    else
+        distrust_crc(upload, &request);
     buffer_free(&answer);
     return upload->id != NULL;
+}
+
+static void abort_upload(struct s3_upload *upload)
+{
+    struct error left_for_the_sweep;
+    if (upload->id)
+        (void)s3_abort(upload->s3, upload->key, upload->id, &left_for_the_sweep);
+    free(upload->id);
+    upload->id = NULL;
+}
+
+static bool refuses_wrong_crc(const struct s3_upload *upload, struct error *err)
+{
+    struct s3_request request = {"PUT", upload->key, .body = BYTES("probe"),
+                                 .checksum = CRC_HEADER "AAAAAA==", .has_wrong_checksum = true};
+    if (request_of_upload(upload->s3, &request, 1, upload->id, err) && request.status == 400)
+        return true;
+    distrust_crc(upload, &request);
+    return false;
+}
+
+/* MD5 would take almost a third of the archiver's time, but some servers ignore a CRC. Each upload
+ * asks for its own proof, as another server may have taken over the address. */
+static bool begin_parts(struct s3_upload *upload, struct error *err)
+{
+    upload->uses_crc = !s3_needs_md5(upload->s3);
+    if (upload->uses_crc && create_upload(upload, err) && refuses_wrong_crc(upload, err))
+        return true;
+    abort_upload(upload);
+    upload->uses_crc = false;
+    return create_upload(upload, err);
+}
+
+static void add_crc_header(struct buffer *header, struct bytes body)
+{
+    uint8_t crc[4];
+    store_be32(crc, libdeflate_crc32(0, body.data, body.size));
+    buffer_add(header, BYTES(CRC_HEADER));
+    base64_encode((struct bytes){crc, sizeof crc}, header);
+    buffer_add_byte(header, 0);
+}
+
+static bool put_part(struct s3_upload *upload, struct s3_request *request, struct error *err)
+{
+    if (!request_of_upload(upload->s3, request, upload->part_count + 1, upload->id, err))
+        return false;
+    if (!*request->etag || strpbrk(request->etag, "<&"))
+        return s3_refuse_answer(upload->s3, request, "the answer has no proper ETag", err);
+    /* Behind a load balancer, a part may reach another server than the probe did. */
+    if (upload->uses_crc && strcmp(request->crc, request->checksum + strlen(CRC_HEADER)) != 0)
+        return s3_refuse_answer(upload->s3, request, "the answer does not confirm the CRC", err);
+    buffer_printf(&upload->completion, "<Part><PartNumber>%d</PartNumber><ETag>%s</ETag>",
+                  ++upload->part_count, request->etag);
+    if (upload->uses_crc)
+        buffer_printf(&upload->completion, "<ChecksumCRC32>%s</ChecksumCRC32>", request->crc);
+    buffer_add(&upload->completion, BYTES("</Part>"));
+    upload->part.size = 0;
+    return true;
 }
 
 static bool send_part(struct s3_upload *upload, struct error *err)
@@ -129,15 +203,16 @@ static bool send_part(struct s3_upload *upload, struct error *err)
         return error_from_errno(err, EFBIG, "cannot upload %s", upload->key);
     if (!upload->id && !begin_parts(upload, err))
         return false;
-    struct s3_request request = {"PUT", upload->key, .body = buffer_bytes(&upload->part)};
-    if (!request_of_upload(upload->s3, &request, upload->part_count + 1, upload->id, err))
-        return false;
-    if (!*request.etag || strpbrk(request.etag, "<&"))
-        return s3_refuse_answer(upload->s3, &request, "the answer has no proper ETag", err);
-    buffer_printf(&upload->completion, "<Part><PartNumber>%d</PartNumber><ETag>%s</ETag></Part>",
-                  ++upload->part_count, request.etag);
-    upload->part.size = 0;
-    return true;
+    struct buffer header = {0};
+    if (upload->uses_crc)
+        add_crc_header(&header, buffer_bytes(&upload->part));
+    struct s3_request request = {"PUT", upload->key, .body = buffer_bytes(&upload->part),
+                                 .checksum = (const char *)header.data};
+    bool ok = put_part(upload, &request, err);
+    if (!ok)
+        distrust_crc(upload, &request);
+    buffer_free(&header);
+    return ok;
 }
 
 bool s3_upload_add(struct s3_upload *upload, struct bytes bytes, struct error *err)
@@ -161,8 +236,10 @@ static bool complete_parts(struct s3_upload *upload, struct error *err)
     buffer_add(&upload->completion, BYTES("</CompleteMultipartUpload>"));
     struct s3_request request = {"POST", upload->key, .body = buffer_bytes(&upload->completion),
                                  .answer_root = "CompleteMultipartUploadResult", .is_slow = true};
-    if (!request_of_upload(upload->s3, &request, 0, upload->id, err) && request.status != 404)
+    if (!request_of_upload(upload->s3, &request, 0, upload->id, err) && request.status != 404) {
+        distrust_crc(upload, &request);
         return false;
+    }
     free(upload->id);
     upload->id = NULL;
     return true;
@@ -183,12 +260,9 @@ void s3_upload_free(struct s3_upload *upload)
 {
     if (!upload)
         return;
-    struct error left_for_the_sweep;
-    if (upload->id)
-        (void)s3_abort(upload->s3, upload->key, upload->id, &left_for_the_sweep);
+    abort_upload(upload);
     buffer_free(&upload->part);
     buffer_free(&upload->completion);
-    free(upload->id);
     free(upload->key);
     free(upload);
 }

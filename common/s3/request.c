@@ -28,6 +28,7 @@ struct s3 {
     struct s3_endpoint endpoint;
     char *signing_scope;
     struct transfer_pool *pool;
+    atomic_bool needs_md5;
 
     pthread_mutex_t lock;
     struct aws_credentials credentials;
@@ -77,6 +78,16 @@ void s3_close(struct s3 *s3)
 const char *s3_prefix(const struct s3 *s3)
 {
     return s3->endpoint.prefix;
+}
+
+bool s3_needs_md5(const struct s3 *s3)
+{
+    return s3->needs_md5;
+}
+
+void s3_set_needs_md5(struct s3 *s3)
+{
+    s3->needs_md5 = true;
 }
 
 /* While the source fails, the old credentials serve until the server refuses them. */
@@ -132,13 +143,19 @@ static bool is_one_of(const char *code, const char *const *codes)
     return code && *codes;
 }
 
+/* The second is MinIO's name for a wrong CRC. */
+static bool is_checksum_mismatch(const char *code)
+{
+    return is_one_of(code, (const char *const[]){"BadDigest", "XAmzContentChecksumMismatch", NULL});
+}
+
 static enum attempt_outcome outcome_of_error(const struct s3 *s3, const struct transfer *transfer,
                                              const char *code, struct error *err)
 {
     static const char *const throttling[] = {"SlowDown", "Throttling", "ThrottlingException",
                                              "RequestLimitExceeded", NULL};
     static const char *const passing[] = {"RequestTimeout", "OperationAborted", "IncompleteBody",
-                                          "BadDigest", NULL};
+                                          NULL};
     long status = transfer->status;
     if (*transfer->bucket_region && strcmp(transfer->bucket_region, s3->endpoint.region) != 0)
         error_hint(err, "set AWS_REGION=%s", transfer->bucket_region);
@@ -149,7 +166,7 @@ static enum attempt_outcome outcome_of_error(const struct s3 *s3, const struct t
     if (status == 429 || is_one_of(code, throttling))
         return THROTTLED;
     return status == 200 || status == 408 || (status >= 500 && status != 501) ||
-                   is_one_of(code, passing)
+                   is_one_of(code, passing) || is_checksum_mismatch(code)
                ? MAY_PASS
                : FAILED;
 }
@@ -173,6 +190,8 @@ static enum attempt_outcome outcome_of(const struct s3 *s3, const struct s3_requ
     else
         error_set(err, "HTTP %ld, and no answer of S3's", transfer->status);
     enum attempt_outcome verdict = outcome_of_error(s3, transfer, code, err);
+    if (request->has_wrong_checksum && is_checksum_mismatch(code))
+        verdict = SUCCEEDED;
     free(message);
     free(code);
     return verdict;
@@ -203,6 +222,7 @@ static enum attempt_outcome attempt(struct s3 *s3, struct s3_request *request,
     request->content_length = transfer.content_length;
     request->whole_size = transfer.whole_size;
     memcpy(request->etag, transfer.etag, sizeof request->etag);
+    memcpy(request->crc, transfer.crc, sizeof request->crc);
     free(token);
     aws_credentials_free(&credentials);
     return verdict;
@@ -247,7 +267,7 @@ bool s3_refuse_answer(const struct s3 *s3, const struct s3_request *request, con
 }
 
 /* Every server checks this header, which the signature covers. SeaweedFS stores a part whose
- * x-amz-content-sha256 is wrong. */
+ * x-amz-content-sha256 or CRC is wrong. */
 static bool add_md5_header(struct buffer *header, struct bytes body)
 {
     uint8_t digest[EVP_MAX_MD_SIZE];
@@ -263,15 +283,15 @@ static bool add_md5_header(struct buffer *header, struct bytes body)
 bool s3_request(struct s3 *s3, struct s3_request *request, struct error *err)
 {
     struct buffer md5 = {0};
-    if (request->body.size > 0 && !add_md5_header(&md5, request->body))
+    if (!request->checksum && request->body.size > 0 && !add_md5_header(&md5, request->body))
         return s3_refuse_answer(s3, request, "OpenSSL is set up without MD5", err);
     struct buffer unwanted = {0};
     char *url = url_of(s3, request, request->query);
     struct transfer transfer = {
         .method = request->method,
         .url = url,
-        .headers = {"x-amz-content-sha256: UNSIGNED-PAYLOAD", (const char *)md5.data,
-                    request->range,
+        .headers = {"x-amz-content-sha256: UNSIGNED-PAYLOAD",
+                    request->checksum ? request->checksum : (const char *)md5.data, request->range,
                     request->body.data ? "Content-Type: application/octet-stream" : NULL},
         .body = request->body,
         .signing_scope = s3->signing_scope,

@@ -5,7 +5,8 @@
  * Errors:  what may pass is tried again a few times. Then system_code is ENOENT for a key that the
  *          bucket does not have, and EAGAIN for all else, as even a refusal ends when an operator
  *          has seen to it. No text holds a secret.
- * Crash:   an object appears whole or not at all. The server checks each upload's MD5. */
+ * Crash:   an object appears whole or not at all. The server checks each upload's MD5, or its
+ *          CRC-32 if it has just refused a wrong one. */
 #pragma once
 
 #include "common/buffer.h"

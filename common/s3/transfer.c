@@ -156,6 +156,8 @@ static size_t take_header(char *data, size_t one, size_t size, void *arg)
         (void)bytes_to_int(value, &transfer->whole_size);
     else if (bytes_equal_ignoring_case(name, BYTES("ETag")))
         (void)snprintf(transfer->etag, sizeof transfer->etag, "%.*s", BYTES_ARG(value));
+    else if (bytes_equal_ignoring_case(name, BYTES("x-amz-checksum-crc32")))
+        (void)snprintf(transfer->crc, sizeof transfer->crc, "%.*s", BYTES_ARG(value));
     else if (bytes_equal_ignoring_case(name, BYTES("x-amz-bucket-region")))
         (void)snprintf(transfer->bucket_region, sizeof transfer->bucket_region, "%.*s",
                        BYTES_ARG(value));
@@ -219,7 +221,7 @@ bool transfer_run(struct transfer_pool *pool, struct transfer *transfer, struct 
             headers = curl.slist_append(headers, transfer->headers[i]);
     char detail[CURL_ERROR_SIZE] = "";
     struct answer_room answer = {transfer, transfer->max_answer_bytes};
-    *transfer->etag = *transfer->bucket_region = '\0';
+    *transfer->etag = *transfer->crc = *transfer->bucket_region = '\0';
     transfer->whole_size = -1;
     set_connection(handle, pool, transfer);
     set_request(handle, transfer);

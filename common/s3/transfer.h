@@ -28,6 +28,7 @@ struct transfer {
     int64_t content_length; /* -1 if it gave none. */
     int64_t whole_size;     /* Of what a range is from. Likewise. */
     char etag[128];
+    char crc[16]; /* In base64. */
     char bucket_region[64];
 };
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 """What an archive in S3 costs a durable pair, and how fast history is read. Pairs with no bucket,
-with a stand-in that discards, and with MinIO take turns. Needs build/gantry (or GANTRY), disk for
+with stand-ins that discard, and with MinIO take turns. Needs build/gantry (or GANTRY), disk for
 twice the size for each pair, memory for the size, and a quiet machine."""
 
 import argparse
@@ -26,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from harness import Cluster, wait_until
 from harness.groups import EVERY_HOUR
 from harness.paths import GANTRY
-from harness.s3 import BUCKET, DiscardingServer, Minio, PlayedServer, start_s3
+from harness.s3 import BUCKET, DiscardingCrcServer, DiscardingServer, Minio, PlayedServer, start_s3
 from harness.servers import SMALL_STORE
 from harness.usage import usage
 from harness.web import Metrics
@@ -35,7 +35,8 @@ TOPIC, BODY, MIB = "History", 1024, 1 << 20
 RECORD = BODY + 230
 TURN_SECONDS = 0.25
 CATALOGS, STARTS = [10, 10_000, 100_000, 1_000_000], 9
-BUCKETS = ["stand-in", "minio"]
+STAND_INS = {"stand-in": DiscardingServer, "crc-stand-in": DiscardingCrcServer}
+BUCKETS = [*STAND_INS, "minio"]
 USUAL_SIZES = dict.fromkeys(SMALL_STORE)
 FIRST_OBJECTS = f"/objects/{0:020}-"
 RELEASE = {"fileReservedTime": 0, "deleteWhen": EVERY_HOUR, "cleanResourceInterval": 100}
@@ -198,9 +199,10 @@ def measure_rates(rounds, segment, options):
             return stack.enter_context(Cluster(new_folder(options.folder)))
 
         pairs = [Pair("Without a bucket", new_cluster(), segment)]
-        if "stand-in" in options.buckets:
-            s3 = stack.enter_context(DiscardingServer())
-            pairs.append(Pair("With the stand-in", new_cluster(), segment, s3))
+        for name, kind in STAND_INS.items():
+            if name in options.buckets:
+                s3 = stack.enter_context(kind())
+                pairs.append(Pair(f"With the {name}", new_cluster(), segment, s3))
         if "minio" in options.buckets:
             data, cluster = new_folder(options.bucket_folder), new_cluster()
             pairs.append(Pair("With MinIO", cluster, segment, start_s3(cluster, Minio, data)))
@@ -287,7 +289,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gib", type=float, default=10, help="of log; 0 for none (10)")
     parser.add_argument("--segment", type=int, default=1024, help="MiB (1024)")
-    parser.add_argument("--buckets", nargs="+", choices=BUCKETS, default=BUCKETS, help="(both)")
+    parser.add_argument("--buckets", nargs="+", choices=BUCKETS, default=BUCKETS, help="(all)")
     parser.add_argument("--queues", type=int, nargs="*", default=[100, 80_000], help="to compare")
     parser.add_argument("--objects", type=int, nargs="*", default=CATALOGS, help="to start with")
     parser.add_argument("--folder", default="/var/tmp", help="for the stores (/var/tmp)")

@@ -2,6 +2,7 @@
 stand-in for benchmarks."""
 
 import asyncio
+import base64
 import hashlib
 import hmac
 import http.client
@@ -13,6 +14,7 @@ import socket
 import threading
 import time
 import urllib.parse
+import zlib
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
@@ -27,6 +29,7 @@ MINIO = "minio-server==2025.01.20.14.49.07"
 SEAWEEDFS = "seaweedfs==4.18"
 ACCESS_KEY, SECRET_KEY = "gantry-tests", "s3cret/of+the-tests"
 REGION, BUCKET = "us-east-1", "history"
+CRC_HEADER = "x-amz-checksum-crc32"
 
 
 def conda_programs(package):
@@ -283,6 +286,8 @@ class DiscardingServer(PlayedServer):
             return 200, self.listing(asked.query)
         if asked.method in ("PUT", "POST"):
             return 200, self.write(key, asked), {"ETag": '"unchecked"'}
+        if asked.method == "DELETE" and self.uploads.pop(key, None):
+            return 204, ""
         if key not in self.stored:
             return s3_error(404, "NoSuchKey")
         size, end = self.stored[key]
@@ -316,3 +321,18 @@ class DiscardingServer(PlayedServer):
             for key, size in sorted(self.objects(query.get("prefix", "")).items())
         )
         return f"<ListBucketResult>{entries}</ListBucketResult>"
+
+
+class DiscardingCrcServer(DiscardingServer):
+    """Answers as a server that checks CRCs does, such as AWS's or MinIO. It really checks only a
+    body that it has kept whole."""
+
+    def take(self, asked):
+        crc = asked.headers.get(CRC_HEADER)
+        if not crc:
+            return super().take(asked)
+        is_whole = len(asked.body) == int(asked.headers["content-length"])
+        if is_whole and base64.b64decode(crc) != zlib.crc32(asked.body).to_bytes(4, "big"):
+            return s3_error(400, "BadDigest")
+        status, content, headers = super().take(asked)
+        return status, content, headers | {CRC_HEADER: crc}

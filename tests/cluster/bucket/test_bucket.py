@@ -1,5 +1,6 @@
 """An archive in a real S3 server: history, outages, cleaning up, and restoring."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -14,11 +15,13 @@ from harness.groups import EXPIRE_AT_ONCE, bodies, controlled_group, status, wai
 from harness.s3 import (
     ACCESS_KEY,
     BUCKET,
+    CRC_HEADER,
     SECRET_KEY,
     Minio,
     PlayedServer,
     SeaweedFs,
     s3_error,
+    signed_headers,
     start_s3,
 )
 from harness.web import Metrics
@@ -285,13 +288,41 @@ def test_a_filling_disk_releases_what_the_bucket_has(place, small_disk):
     node.stop()
 
 
+@contextlib.contextmanager
+def large_upload(place, answer):
+    """A node uploads an object of two parts through a gate. Afterwards a restore must have it."""
+    node = place.node(archiveUrl=None, mappedFileSizeCommitLog=16 << 20, namesrvAddr="")
+    node.client.send_many(TOPIC, sent := [os.urandom(1 << 20) for _ in range(10)], window=2)
+    with PlayedServer(answer) as gate:
+        node.env = gate.client_env
+        node.restart(archiveUrl=place.url)
+        yield node, gate
+        place.catch_up()
+        node.wipe()
+    place.restore("--into", node.store)
+    assert bodies(node.start(archiveUrl=None), TOPIC) == sent
+
+
+def is_full_part(asked):
+    return len(asked.body) == 8 << 20
+
+
+def change_a_bit(asked):
+    asked.body = asked.body[:-1] + bytes([asked.body[-1] ^ 1])
+
+
+def checksums_of_full_parts(gate):
+    parts = filter(is_full_part, gate.asked)
+    return [name for a in parts for name in (CRC_HEADER, "content-md5") if name in a.headers]
+
+
 def test_a_large_object_survives_changed_bytes_and_lost_answers(place, s3):
     faults = ["changed part", "error in a 200", "lost answer"]
 
     def spoil(asked):
         is_last = asked.method == "POST" and "uploadId" in asked.query
         if asked.query.get("partNumber") == "2" and faults[:1] == ["changed part"]:
-            asked.body = bytes([asked.body[0] ^ 1]) + asked.body[1:]
+            change_a_bit(asked)
         elif is_last and faults[:1] == ["error in a 200"]:
             return faults.pop(0) and s3_error(200, "InternalError")
         elif not (is_last and faults):
@@ -299,16 +330,51 @@ def test_a_large_object_survives_changed_bytes_and_lost_answers(place, s3):
         answer = asked.pass_to(s3)
         return answer if faults.pop(0) == "changed part" else None
 
-    node = place.node(archiveUrl=None, mappedFileSizeCommitLog=16 << 20, namesrvAddr="")
-    node.client.send_many(TOPIC, sent := [os.urandom(1 << 20) for _ in range(10)], window=2)
-    with PlayedServer(spoil) as gate:
-        node.env = gate.client_env
-        node.restart(archiveUrl=place.url)
-        place.catch_up()
-        node.wipe()
+    with large_upload(place, spoil) as (_, gate):
+        pass
     assert not faults
-    place.restore("--into", node.store)
-    assert bodies(node.start(archiveUrl=None), TOPIC) == sent
+    assert checksums_of_full_parts(gate) == [CRC_HEADER if isinstance(s3, Minio) else "content-md5"]
+
+
+def test_an_upload_that_is_changed_on_its_way_never_counts_as_archived(place, s3):
+    def spoil(asked):
+        if is_full_part(asked):
+            change_a_bit(asked)
+        return asked.pass_to(s3)
+
+    with large_upload(place, spoil) as (node, gate):
+        wait_until(lambda: re.search("BadDigest|ChecksumMismatch", node.log()), "the refusal")
+        assert Metrics(node)("gantry_bucket_behind_bytes") > 10 << 20
+        assert not place.keys("objects") and not place.keys("points")
+        gate.answer = lambda asked: asked.pass_to(s3)
+
+
+@pytest.mark.parametrize(
+    "flaw", ["only echoes", "checks only the probe", "unknown", "refuses all", "cannot complete"]
+)
+def test_a_server_whose_crcs_do_not_work_gets_md5(place, s3, flaw):
+    def play(asked):
+        crc = asked.headers.get(CRC_HEADER)
+        if flaw == "cannot complete" and b"<ChecksumCRC32>" in asked.body:
+            return s3_error(400, "InvalidPart")
+        if not crc and "x-amz-checksum-algorithm" not in asked.headers:
+            return asked.pass_to(s3)
+        if flaw == "unknown":
+            return s3_error(501, "NotImplemented")
+        if crc and (flaw == "refuses all" or (flaw != "only echoes" and len(asked.body) < 100)):
+            return s3_error(400, "BadDigest")
+        if is_full_part(asked):
+            change_a_bit(asked)
+        # The real server is told nothing of the CRC, so it stores what it gets.
+        asked.headers = signed_headers(asked.method, s3.address, *asked.path.split("?"))
+        status, content, headers = asked.pass_to(s3)
+        echo = {CRC_HEADER: crc} if crc and flaw != "checks only the probe" else {}
+        return status, content, headers | echo
+
+    with large_upload(place, play) as (_, gate):
+        pass
+    assert checksums_of_full_parts(gate)[-1] == "content-md5"
+    assert not s3.unfinished(place.prefix)
 
 
 def test_a_missing_object_is_never_skipped_and_is_uploaded_again_while_the_log_has_it(
