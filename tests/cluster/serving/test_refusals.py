@@ -165,8 +165,9 @@ def bytes_in_transit(port):
 
 def test_overload_that_comes_too_suddenly_to_be_slowed_down(cluster):
     large = {"mappedFileSizeCommitLog": 64 << 20, "maxMessageSize": 15 << 20}
-    # The usual budget would not let so many frames be read at once.
-    node, disk = node_with_held_syncs(cluster, maxBufferedBytes=4 << 30, **large)
+    # The usual budget would not let so many frames be read at once, and network loops might hand
+    # them over in several passes, between which the node would push back.
+    node, disk = node_with_held_syncs(cluster, maxBufferedBytes=4 << 30, networkLoops=0, **large)
     senders = [node.connect(timeout=120) for _ in range(19)]
     frame = Frame(Request.SEND_MESSAGE_V2, {"b": TOPIC, "e": 0}, bytes(15 << 20), opaque=1).encode()
     for sender in senders:
