@@ -5,7 +5,7 @@ import json
 import pytest
 from harness import wait_until
 from harness.damage import fill
-from harness.groups import controlled_group
+from harness.groups import controlled_group, status
 from harness.outages import kill_and_await, two_groups
 from harness.web import Metrics, get, post
 
@@ -30,6 +30,7 @@ def test_a_dead_node_is_missing_until_it_is_forgotten(cluster, controlled):
     wait_until(lambda: len(nameserver.members()) == 3)
     assert "is running" in failure(cluster, "broker", "forget", dead.address)
     kill_and_await(cluster, [dead])
+    wait_until(lambda: not status(cluster, nodes[0])["nodes"][dead.address]["in_sync"])
 
     assert "1 of 3 nodes missing" in cluster.cli("status").stdout
     assert f"gantry broker forget {dead.address}" in failure(cluster, "doctor")
