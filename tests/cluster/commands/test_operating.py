@@ -357,6 +357,7 @@ def test_a_stock_consumer_gets_a_resent_letter_under_its_topic(cluster, client):
 def test_live_settings_and_figures(cluster):
     master, slave = cluster.group()
     cluster.cli("config", "set", "fileReservedTime=24", "deleteWhen=01;13")
+    wait_settled(cluster, [master, slave])
     cluster.cli("config", "set", "fileReservedTime=48", "--only", slave.address)
     assert master.client.settings()["deleteWhen"] == "01;13"
     rows = table(cluster, "config", "show", "reserved")
