@@ -4,8 +4,7 @@
 
 #include "common/log.h"
 #include "common/memory.h"
-
-#define PREFETCHED_TOPICS 8
+#include "nameserver/routes/group_topics.h"
 
 struct master_choice {
     uint64_t group_id;
@@ -37,7 +36,7 @@ bool registry_misses(const struct registry *registry, const struct known_group *
     return !group_broker(registry_group(registry, bytes_of(group->name)), bytes_of(node->address));
 }
 
-static struct registered_broker *broker_with_id(const struct registered_group *group, int64_t id)
+struct registered_broker *broker_with_id(const struct registered_group *group, int64_t id)
 {
     if (!group)
         return NULL;
@@ -51,6 +50,7 @@ static struct registered_broker *broker_with_id(const struct registered_group *g
 static void remove_broker(struct registered_broker *broker)
 {
     LIST_REMOVE(broker, link);
+    table_clear(&broker->early_topics, free);
     free(broker->address);
     free(broker->outside_address);
     free(broker->ha_address);
@@ -92,6 +92,8 @@ static void drop(struct registry *registry, struct registered_group *group,
     remove_broker(broker);
     if (LIST_EMPTY(&group->brokers))
         free_group(table_remove(&registry->groups, bytes_of(group->name)));
+    else
+        group_topics_fill_in(registry, group);
 }
 
 void registry_unregister(struct registry *registry, struct bytes group_name, struct bytes address,
@@ -253,35 +255,6 @@ static bool has_room(const struct registry *registry, const struct register_requ
     return others < MAX_GROUP_BROKERS;
 }
 
-bool registry_has_room_for(const struct registry *registry, size_t topics, struct error *why)
-{
-    if (topics == 0)
-        return true;
-    TABLE_FOREACH (entry, &registry->groups)
-        topics += ((const struct registered_group *)entry.value)->topics.count;
-    return topics <= MAX_ROUTED_TOPICS ||
-           error_set(why, "a nameserver holds at most %d topics over all groups",
-                     MAX_ROUTED_TOPICS);
-}
-
-static size_t count_new_topics(const struct registry *registry,
-                               const struct register_request *registration)
-{
-    const struct registered_group *group = registry_group(registry, registration->group);
-    size_t count = 0;
-    for (size_t i = 0; i < registration->topic_count; i++)
-        count += !group || !table_get(&group->topics, registration->topics[i].name);
-    return count;
-}
-
-/* Far from the limit, it need not look which of the topics are new. */
-static bool has_room_for_topics(const struct registry *registry,
-                                const struct register_request *registration, struct error *why)
-{
-    return registry_has_room_for(registry, registration->topic_count, why) ||
-           registry_has_room_for(registry, count_new_topics(registry, registration), why);
-}
-
 static void set_text(char **slot, struct bytes text)
 {
     free(*slot);
@@ -335,61 +308,6 @@ static struct registered_broker *take_id(struct registry *registry, struct regis
     return broker;
 }
 
-struct registered_topic *group_put_topic(struct registered_group *group, struct listed_topic listed,
-                                         bool reset)
-{
-    struct registered_topic *topic = table_get(&group->topics, listed.name);
-    if (!topic) {
-        topic = NEW(struct registered_topic);
-        table_put(&group->topics, listed.name, topic);
-    }
-    if (reset || memcmp(&topic->registered, &listed.queues, sizeof listed.queues) != 0) {
-        topic->registered = listed.queues;
-        topic->perm = listed.queues.perm;
-    }
-    return topic;
-}
-
-static void prefetch_ahead(const struct table *topics, const struct register_request *registration,
-                           size_t at)
-{
-    if (at + PREFETCHED_TOPICS < registration->topic_count)
-        table_prefetch(topics, registration->topics[at + PREFETCHED_TOPICS].name);
-}
-
-static void take_master_topics(struct registry *registry, struct registered_group *group,
-                               const struct register_request *registration, bool changed)
-{
-    uint64_t mark = ++registry->registration_count;
-    size_t listed = 0;
-    for (size_t i = 0; i < registration->topic_count; i++) {
-        prefetch_ahead(&group->topics, registration, i);
-        struct registered_topic *topic = group_put_topic(group, registration->topics[i], changed);
-        listed += topic->listed_in != mark;
-        topic->listed_in = mark;
-    }
-    struct known_group *known = known_group(&registry->known, registration->group);
-    for (struct table_cursor entry = {0}; registration->full && group->topics.count > listed &&
-                                          table_next(&group->topics, &entry);) {
-        if (((const struct registered_topic *)entry.value)->listed_in == mark)
-            continue;
-        if (known)
-            known_forget_topic(&registry->known, known, entry.key);
-        free(table_remove(&group->topics, entry.key));
-    }
-}
-
-/* A slave may lag, so it only fills gaps, and only while no master speaks for the group. */
-static void take_slave_topics(struct registered_group *group,
-                              const struct register_request *registration)
-{
-    if (broker_with_id(group, MASTER_ID))
-        return;
-    for (size_t i = 0; i < registration->topic_count; i++)
-        if (!table_get(&group->topics, registration->topics[i].name))
-            group_put_topic(group, registration->topics[i], true);
-}
-
 static void remember_node(struct registry *registry, struct known_group *group,
                           const struct register_request *registration)
 {
@@ -413,26 +331,6 @@ static void remember_node(struct registry *registry, struct known_group *group,
     known_put_node(&registry->known, group, registration->address, registration->node_id);
 }
 
-static void remember_topics(struct known *known, struct known_group *group,
-                            const struct registered_group *live,
-                            const struct register_request *registration)
-{
-    for (size_t i = 0; i < registration->topic_count; i++) {
-        struct listed_topic listed = registration->topics[i];
-        prefetch_ahead(&group->topics, registration, i);
-        if (registration->id != MASTER_ID) {
-            prefetch_ahead(&live->topics, registration, i);
-            const struct registered_topic *topic = table_get(&live->topics, listed.name);
-            if (!topic)
-                continue;
-            listed.queues = topic->registered;
-        }
-        known_put_topic(known, group, listed);
-    }
-}
-
-/* Only a master's whole list removes topics: a slave that comes back first may have an empty store.
- */
 static void remember(struct registry *registry, const struct registered_group *live,
                      const struct register_request *registration)
 {
@@ -442,15 +340,7 @@ static void remember(struct registry *registry, const struct registered_group *l
     if (!group)
         return;
     remember_node(registry, group, registration);
-    remember_topics(known, group, live, registration);
-    if (registration->id != MASTER_ID || (!registration->full && registration->topic_count <= 1))
-        return;
-    /* It has just taken the whole list, so if it knows no more than that, none is stale. */
-    if (registration->full && !known->overflowed && group->topics.count == live->topics.count)
-        return;
-    TABLE_FOREACH (entry, &group->topics)
-        if (!table_get(&live->topics, entry.key))
-            known_forget_topic(known, group, entry.key);
+    group_topics_remember(known, group, live, registration);
 }
 
 enum register_outcome registry_register(struct registry *registry,
@@ -467,16 +357,13 @@ enum register_outcome registry_register(struct registry *registry,
                   MAX_GROUP_BROKERS);
         return REFUSED_TOO_MANY;
     }
-    if (!has_room_for_topics(registry, registration, why))
+    if (!group_topics_fit(registry, registration, why))
         return REFUSED_TOO_MANY;
     struct registered_group *group = join_group(registry, registration, now_ms);
     struct registered_broker *broker = take_id(registry, group, registration, now_ms);
     bool changed =
         !broker->has_version || !data_version_equal(broker->version, registration->version);
-    if (broker->id == MASTER_ID)
-        take_master_topics(registry, group, registration, changed);
-    else
-        take_slave_topics(group, registration);
+    group_topics_take(registry, group, broker, registration, changed);
     remember(registry, group, registration);
 
     set_text(&broker->ha_address, registration->ha_address);

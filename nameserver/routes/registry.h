@@ -31,6 +31,7 @@ struct registered_broker {
     bool is_stale;
     bool has_version;
     struct data_version version;
+    struct table early_topics; /* Of registered_queues: what a slave told before its master. */
     LIST_ENTRY(registered_broker) link;
 };
 
@@ -61,8 +62,9 @@ struct registry {
 
 void registry_free(struct registry *registry);
 struct registered_group *registry_group(const struct registry *registry, struct bytes name);
-/* NULL unless that address is registered in that group, which may be NULL. */
+/* These give NULL unless such a broker is registered in that group, which may be NULL. */
 struct registered_broker *group_broker(const struct registered_group *group, struct bytes address);
+struct registered_broker *broker_with_id(const struct registered_group *group, int64_t id);
 /* Whether a node of that group is not registered. */
 bool registry_misses(const struct registry *registry, const struct known_group *group,
                      const struct known_node *node);

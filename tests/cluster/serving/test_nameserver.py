@@ -123,6 +123,32 @@ def test_a_slave_keeps_topics_routable_without_its_master(nameserver):
     assert nameserver.cluster_info() == {"brokerAddrTable": {}, "clusterAddrTable": {}}
 
 
+@pytest.mark.parametrize("leaving", ["closes", "steps down"])
+def test_what_a_slave_told_first_is_routed_once_its_master_has_gone(nameserver, leaving):
+    master, slave = PlayedBroker(nameserver, 1), PlayedBroker(nameserver, 2)
+    ours = {"gantryTerm": 1}
+    master.register(["A", "Shrunk"], gantryFull=True, **ours).ok()
+    slave.register(["A", "Deleted"], brokerId=1, gantryFull=True, **ours).ok()
+    slave.register(["A"], brokerId=1, gantryFull=True, **ours).ok()
+    slave.register(["A", "New"], 8, brokerId=1, **ours).ok()
+    slave.register(["Shrunk"], 8, brokerId=1, **ours).ok()
+    slave.register(["Shrunk"], 2, brokerId=1, **ours).ok()
+    apache = PlayedBroker(nameserver, 3)
+    apache.register(["A", "Lagging"], brokerId=2).ok()
+    assert topics(nameserver) == ["A", "Shrunk"]
+    assert queues(nameserver, "A", "readQueueNums") == {"broker-a": 4}
+
+    if leaving == "closes":
+        master.connection.close()
+    else:
+        master.register([], brokerId=3, **ours).ok()
+    wait_until(lambda: 0 not in nameserver.members())
+    assert topics(nameserver) == ["A", "New", "Shrunk"]
+    readable = [queues(nameserver, each, "readQueueNums") for each in ("A", "New", "Shrunk")]
+    assert readable == [{"broker-a": count} for count in (8, 8, 4)]
+    assert queues(nameserver, "A") == {"broker-a": 4}
+
+
 def test_an_old_term_cannot_take_id_0_back(nameserver):
     old, new, other = (PlayedBroker(nameserver, number) for number in (1, 2, 3))
     old.register(gantryTerm=1).ok()
