@@ -3,6 +3,7 @@
 #include "node/broker/consume/known_readers.h"
 
 #include "common/memory.h"
+#include "node/broker/consume/weaken.h"
 
 #define VALUE_BYTES 24
 #define SWEEP_MS 5000
@@ -85,7 +86,7 @@ const struct known_reader *known_readers_find(const struct known_readers *reader
 bool known_readers_vouch_for(const struct known_readers *readers, struct reader_name name)
 {
     const struct known_reader *known = known_readers_find(readers, name);
-    return known && !known->is_unheard;
+    return known && (!known->is_unheard || CONSUME_WEAKENED(WEAK_UNHEARD_VOUCHES));
 }
 
 bool known_readers_have_client(const struct known_readers *readers, struct reader_name name)

@@ -180,7 +180,7 @@ static void note_creation(void *arg, struct bytes topic)
 {
     struct reuses *reuses = arg;
     uint64_t end = store_ends(reuses->journal->store).appended;
-    if (!reuses->newest.id && !has_topics(reuses))
+    if (!reuses->newest.id && !has_topics(reuses) && !CONSUME_WEAKENED(WEAK_TRUST_NEW_LOG))
         stage(reuses, WHOLE_LOG,
               (struct reuse){end, random_id() | 1, false, end, .is_new_log = true});
     else if (reuses->of_topics.count >= REUSE_TOPICS_MAX)

@@ -158,7 +158,7 @@ static enum offset_verdict check_trust(const struct rewinds *rewinds, const stru
         return verdict;
     bool is_kept = kept_offset(rewinds, pull);
     /* If it were served meanwhile, it would commit past the gap. */
-    if (!is_kept && offsets.hides_maker &&
+    if (!is_kept && offsets.hides_maker && !CONSUME_WEAKENED(WEAK_SERVE_BEFORE_HEARTBEAT) &&
         !clients_have_member(rewinds->uses.clients, pull->session, pull->name.position.group))
         return OFFSET_UNHEARD;
     if (known_readers_await_heartbeat(rewinds->uses.readers, pull->name))

@@ -121,6 +121,7 @@ int main(void)
         cmocka_unit_test(a_pull_before_the_heartbeat_vouches_for_nobody),
         cmocka_unit_test(a_full_map_trusts_no_stranger_and_forgets_only_those_that_left),
         cmocka_unit_test(a_late_heartbeat_sends_nobody_back_a_second_time),
+        cmocka_unit_test(a_new_log_sends_back_the_consumers_of_an_earlier_one),
         cmocka_unit_test(a_commit_before_the_heartbeat_does_not_make_a_group_a_stranger),
         cmocka_unit_test(a_start_sends_back_late_strangers_and_undoes_no_seek)};
     if (getenv("SIM_TEST"))

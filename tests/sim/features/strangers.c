@@ -191,6 +191,20 @@ void a_start_sends_back_late_strangers_and_undoes_no_seek(void **state)
     pair_destroy(&pair);
 }
 
+void a_new_log_sends_back_the_consumers_of_an_earlier_one(void **state)
+{
+    (void)state;
+    static struct pair pair;
+    pair_create(&pair, 1);
+    make_topic(&pair);
+    make_topic(&pair);
+    assert_int_equal(
+        pull_as(&pair, "pushed", (struct pull_request){.has_filter = true, .consumed = 8}), 0);
+    assert_int_equal(
+        pull_as(&pair, "lite", (struct pull_request){.has_filter = true, .is_managed = true}), 0);
+    pair_destroy(&pair);
+}
+
 static int64_t committed(const struct pair *pair, const char *group)
 {
     struct position position = {BYTES(TOPIC), bytes_of(group)};

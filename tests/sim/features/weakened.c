@@ -40,6 +40,9 @@ __attribute__((constructor)) static void weaken_consume_rule(void)
         [WEAK_CLEAR_EARLY] = "readers_checked_again",
         [WEAK_FORGET_LINGERING] = "late_jumps_checked",
         [WEAK_TRUST_AFTER_STARTS] = "strangers_checked",
+        [WEAK_SERVE_BEFORE_HEARTBEAT] = "heartbeat_awaited",
+        [WEAK_UNHEARD_VOUCHES] = "unheard_vouches_for_nobody",
+        [WEAK_TRUST_NEW_LOG] = "new_log_distrusted",
         [WEAK_NO_SEEKS] = "seeks",
         [WEAK_TRUST_DELETED_QUEUE] = "deleted_queue_distrusted"};
     for (enum consume_weakness rule = CONSUME_SOUND + 1; rule < CONSUME_WEAKNESSES; rule++)
