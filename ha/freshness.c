@@ -15,6 +15,12 @@ void replica_note_deletion(struct replica *replica)
     replica->freshness.last_deletion = history_mark(&ours, ours.end);
 }
 
+void replica_note_applied_deletion(struct replica *replica)
+{
+    struct history ours = history_of(replica);
+    replica->freshness.last_deletion = history_mark(&ours, store_ends(replica->store).applied);
+}
+
 uint64_t replica_fresh_end(const struct replica *replica)
 {
     if (replica->status->role != HA_MASTER)

@@ -22,6 +22,9 @@ struct freshness {
 /* What is appended by now deletes a topic or messages, so a replica that lacks it is stale. Routine
  * expiry does not count, or no slave that had been down could serve without its master. */
 void replica_note_deletion(struct replica *replica);
+/* For a slave, while it applies such a record. A later place than its master noted would pass for
+ * a deletion that the witness lacks. */
+void replica_note_applied_deletion(struct replica *replica);
 /* What a master puts in its witness as fresh_end. 0 on other nodes. */
 uint64_t replica_fresh_end(const struct replica *replica);
 /* What it puts there as deletion. That outlasts its epoch, as a master takes the witness's over. */

@@ -385,7 +385,10 @@ static void topic_changed(void *arg, struct bytes name)
     if (!registration->running)
         return;
     if (!name.data || !topics_find_applied(registration->topics, name)) {
-        registration->has_removal = true;
+        if (journal_is_master(registration->journal))
+            registration->has_removal = true;
+        else if (name.data)
+            replica_note_applied_deletion(registration->journal->replica);
         registration_refresh(registration);
         return;
     }

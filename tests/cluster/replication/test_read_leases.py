@@ -228,8 +228,14 @@ def test_the_hint_lets_a_master_serve_whose_slaves_are_gone_for_good(cluster, co
     wait_until(lambda: serves(master), "the master to serve")
 
 
-def test_reads_go_on_while_the_nameservers_restart_one_by_one_with_no_master(cluster):
+@pytest.mark.parametrize("was_away", [False, True], ids=["always up", "away for a deletion"])
+def test_reads_go_on_while_the_nameservers_restart_one_by_one_with_no_master(cluster, was_away):
     master, slave = filled_group(cluster, slaves=1, nameservers=3)
+    if was_away:
+        slave.stop()
+        master.client.delete_topic("Probe")
+        master.client.try_send(TOPIC, b"later")
+        wait_settled(cluster, [master, slave.start()])
     wait_witnessed(cluster, master)
     master.kill()
     for nameserver in cluster.nameservers:
