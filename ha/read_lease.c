@@ -64,9 +64,12 @@ const char *read_lease_trouble(const struct replica *replica)
         return "it serves no messages, as no nameserver has registered it; its log says why";
     if (!read_lease_is_lost(replica))
         return NULL;
-    bool is_master = replica->status->role == HA_MASTER;
+    const struct decider_status *status = replica->status;
+    bool is_master = status->role == HA_MASTER;
+    /* So it is after a recovery, and another would change nothing. */
+    bool lacks_only_slaves = status->role == HA_ESTABLISHING && !status->doubts_log;
     if (replica->settings->controller_mode)
-        return is_master ? LOST "start a new node" : LOST "run gantry recover";
+        return is_master || lacks_only_slaves ? LOST "start a new node" : LOST "run gantry recover";
     return is_master ? LOST "run gantry broker forget for its slaves" : LOST "run gantry promote";
 }
 

@@ -228,6 +228,24 @@ def test_the_hint_lets_a_master_serve_whose_slaves_are_gone_for_good(cluster, co
     wait_until(lambda: serves(master), "the master to serve")
 
 
+def test_the_hints_let_a_lone_node_serve_after_a_whole_site_has_restarted(cluster):
+    _, last, _ = nodes = filled_group(cluster, controlled=True)
+    for server in cluster.nameservers[0], *nodes:
+        server.kill()
+    cluster.nameservers[0].start()
+    last.start()
+
+    def wait_for_hint(cure):
+        hint = f"gone for good, {cure}"
+        wait_until(lambda: hint in cluster.cli("status", check=False).stdout, hint)
+
+    wait_for_hint("run gantry recover")
+    cluster.cli("recover", "--yes", "broker-a")
+    wait_for_hint("start a new node")
+    cluster.node(**CONTROLLER_MODE)
+    wait_until(lambda: serves(last), "the node to serve")
+
+
 @pytest.mark.parametrize("was_away", [False, True], ids=["always up", "away for a deletion"])
 def test_reads_go_on_while_the_nameservers_restart_one_by_one_with_no_master(cluster, was_away):
     master, slave = filled_group(cluster, slaves=1, nameservers=3)
