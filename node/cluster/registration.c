@@ -35,6 +35,7 @@ struct nameserver_link {
     int64_t sent_ms;         /* By uptime_ms. */
     int64_t verified_ms;     /* When the last call that got a verified witness was sent. */
     bool sent_lease;         /* That same call said that this node has one. */
+    bool sent_early;         /* The nameserver may not have known that this group is forgotten. */
     bool is_unverified;
     bool is_foreign; /* It is no witness, so there is nothing to ask it. */
 };
@@ -197,7 +198,9 @@ static void registered(void *arg, const struct frame *response, const struct err
                  BYTES_ARG(response ? response->remark : bytes_of(err->text)));
     if (!failed && link->failing)
         log_info("registered with the nameserver %s", address);
-    if (is_forgotten || !failed)
+    /* A restored nameserver accepts a forgotten group until it has been told, so ask it again. */
+    bool stays_out = link->sent_early && link->registration->standing == STANDING_FORGOTTEN;
+    if (is_forgotten || (!failed && !stays_out))
         set_standing(link->registration, is_forgotten ? STANDING_FORGOTTEN : STANDING_GOOD);
     if (response)
         take_witness(link, response);
@@ -207,7 +210,7 @@ static void registered(void *arg, const struct frame *response, const struct err
     link->is_refusing = is_refusing;
     link->failing = link->resting = failed;
     link->done_version = link->sent_version;
-    if (failed)
+    if (failed || link->sent_early)
         timer_once(link->timer, RETRY_MS);
     schedule(link->registration);
 }
@@ -268,6 +271,7 @@ static void call(struct nameserver_link *link)
     table_clear(&link->changed_topics, NULL);
     link->wants_all = link->wants_answer = false;
     link->sent_ms = uptime_ms();
+    link->sent_early = spreading_link_may_lack_forgotten(link->spreading, identity->broker_name);
     link->calling = true;
     link->sent_version = registration->version;
     link->sent_fresh_end = testimony.fresh_end;

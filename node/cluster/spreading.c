@@ -274,3 +274,22 @@ bool spreading_link_is_settled(const struct spreading_link *link)
 {
     return link->state != LINK_STARTING;
 }
+
+static bool fits_any(const void *arg, struct bytes value)
+{
+    (void)arg;
+    (void)value;
+    return true;
+}
+
+bool spreading_link_may_lack_forgotten(const struct spreading_link *link, const char *group)
+{
+    const struct definitions *table = link->spreading->table;
+    if (link->state == LINK_UNSUPPORTED ||
+        (link->state == LINK_CURRENT && link->offered >= definitions_sequence(table)))
+        return false;
+    char *prefix = text_format("%s,", group);
+    bool is_known = definitions_search(table, DEFINED_FORGOTTEN, bytes_of(prefix), fits_any, NULL);
+    free(prefix);
+    return is_known;
+}

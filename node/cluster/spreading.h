@@ -24,3 +24,6 @@ void spreading_link_free(struct spreading_link *link);
  * that it does not know, and would look like one that is down. */
 void spreading_link_set_foreign(struct spreading_link *link, bool is_foreign);
 bool spreading_link_is_settled(const struct spreading_link *link);
+/* Whether this node knows that a replica group of that name was forgotten, and the nameserver may
+ * not know yet. */
+bool spreading_link_may_lack_forgotten(const struct spreading_link *link, const char *group);

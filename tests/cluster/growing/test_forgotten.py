@@ -123,6 +123,24 @@ def test_a_nameserver_that_was_down_learns_it_too(cluster):
     wait_until(lambda: first.members("broker-b") and not refuses_clients(node))
 
 
+def test_a_group_that_was_turned_away_does_not_believe_a_new_nameserver(cluster):
+    kept, gone = two_nodes(cluster)
+    nameserver = cluster.nameservers[0]
+    forget(cluster, [gone])
+    kept.stop()
+    assert_kept_out(cluster, [gone.start()])
+
+    def is_listed_as_returned():
+        assert refuses_clients(gone)
+        return "gantry broker admit broker-b" in said(cluster, "status")
+
+    # Its registration races with its offer of the entry.
+    for _ in range(5):
+        nameserver.wipe()
+        nameserver.start()
+        wait_until(is_listed_as_returned, timeout=20)
+
+
 def test_a_master_serves_nobody_before_a_nameserver_has_answered(cluster):
     _, node = two_nodes(cluster)
     forget(cluster, [node])
