@@ -37,7 +37,7 @@ static void handle_delete(void *module, struct request *request)
     request = request_keep(request);
     struct caller caller = caller_of(admin->remoting, request);
     broker_delete_group(admin->remoting->broker, &caller, frame_field(&request->frame, "groupName"),
-                        reply_with_status, request);
+                        reply_once_deleted, request);
 }
 
 static void handle_get(void *module, struct request *request)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 from harness import Request, Response, holds_for, wait_until
-from harness.features import start_pop
+from harness.features import send_back, start_pop
 from harness.groups import CONTROLLER_MODE, controlled_group, wait_settled, wait_witnessed
 from harness.web import request
 
@@ -280,6 +280,16 @@ def test_a_deletion_that_half_of_the_nameservers_missed_is_not_called_done(clust
     cluster.nameservers[1].kill()
     assert "half of the nameservers" in cluster.cli("topic", "delete", TOPIC, check=False).stderr
     assert TOPIC not in master.client.topics()
+
+
+def test_a_repeat_does_not_call_the_deletion_of_dead_letters_done_either(cluster):
+    master, _ = filled_group(cluster, slaves=1, nameservers=2)
+    master.client.create_group("billing")
+    send_back(master.client, master.client.read_queue(TOPIC)[0], "billing", level=-1)
+    cluster.nameservers[1].kill()
+    for _ in range(2):
+        done = cluster.cli("group", "delete", "billing", check=False)
+        assert done.returncode == 1 and "half of the nameservers" in done.stderr
 
 
 @pytest.mark.parametrize(("slaves", "nameservers"), [(0, 2), (1, 3)])
