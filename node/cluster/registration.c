@@ -280,7 +280,8 @@ static void call(struct nameserver_link *link)
 static void finish_waits(struct registration *registration)
 {
     uint64_t told = UINT64_MAX;
-    bool heard = registration->link_count == 0;
+    bool heard = registration->running ? registration->link_count == 0
+                                       : !*registration->identity->nameservers;
     for (size_t i = 0; registration->running && i < registration->link_count; i++) {
         const struct nameserver_link *link = registration->links[i];
         heard |= !link->failing;
@@ -465,10 +466,10 @@ void registration_start(struct registration *registration)
 void registration_stop(struct registration *registration)
 {
     registration->running = false;
-    for (size_t i = 0; i < registration->link_count; i++)
-        link_free(registration->links[i]);
+    /* Freeing a link ends waits, whose callbacks look at the links that are left. */
+    while (registration->link_count > 0)
+        link_free(registration->links[--registration->link_count]);
     finish_waits(registration);
-    registration->link_count = 0;
 }
 
 void registration_free(struct registration *registration)

@@ -168,3 +168,16 @@ def test_a_deletion_of_many_steps_removes_all_of_its_own_and_nothing_else(cluste
     client.call(Request.DELETE_SUBSCRIPTIONGROUP, {"groupName": "b", "cleanOffset": True}).ok()
     node.restart()
     assert pairs() == {"Orders2@a": 10, "Orders2@b2": 10}
+
+
+def test_a_node_that_stops_does_not_call_a_deletion_done_that_no_nameserver_has_heard_of(cluster):
+    nameservers = cluster.nameserver(), cluster.nameserver()
+    node = cluster.node()
+    node.client.create_topic("Doomed", 1)
+    for nameserver in nameservers:
+        nameserver.freeze()
+    waiting = node.client.start(Request.DELETE_TOPIC_IN_BROKER, {"topic": "Doomed"})
+    other = node.connect()
+    wait_until(lambda: "Doomed" not in other.topics(), "the deletion to be applied")
+    node.stop()
+    assert "no nameserver has answered" in node.client.finish(waiting).remark
