@@ -191,11 +191,12 @@ void group_list_merge(struct group_list *list, struct group_list *other)
     *other = (struct group_list){0};
 }
 
+/* In a topic's route, a group is missing too if only nodes that lack the topic are up. */
 bool error_missing_group(struct error *err, const char *broker_name)
 {
     error_set(err,
-              "no node of %s is up; start one, or if the group is gone for good, run 'gantry "
-              "broker forget %s'",
+              "no node of %s is up that can answer; start its missing nodes, or if the group is "
+              "gone for good, run 'gantry broker forget %s'",
               broker_name, broker_name);
     err->system_code = CAUSE_GROUP_MISSING;
     return false;

@@ -286,6 +286,26 @@ struct group_list remote_returned(struct remote *remote)
     return list;
 }
 
+/* A master that has died may have been the only node to apply the topic's creation. */
+static void explain_no_route(struct remote *remote, const char *topic, struct error *err)
+{
+    struct group_list cluster;
+    struct error ignored;
+    (void)remote_cluster(remote, &cluster, &ignored);
+    size_t at = 0;
+    while (at < cluster.count && listed_master(&cluster.groups[at]))
+        at++;
+    if (at < cluster.count)
+        error_set(err,
+                  "no node that is up serves the topic '%s', but %s has no master, and may hold "
+                  "it; see 'gantry status'",
+                  topic, cluster.groups[at].broker_name);
+    else
+        error_set(err, "there is no topic '%s'; 'gantry topic list' shows those that exist", topic);
+    err->system_code = CAUSE_NO_ROUTE;
+    group_list_free(&cluster);
+}
+
 bool remote_route(struct remote *remote, const char *topic, struct group_list *out,
                   struct error *err)
 {
@@ -294,10 +314,8 @@ bool remote_route(struct remote *remote, const char *topic, struct group_list *o
     *out = (struct group_list){0};
     if (query_all(remote, REQ_GET_ROUTEINFO_BY_TOPIC, &fields, take_route, out, err))
         return true;
-    if (err->system_code == CAUSE_NO_ROUTE) {
-        error_set(err, "there is no topic '%s'; 'gantry topic list' shows those that exist", topic);
-        err->system_code = CAUSE_NO_ROUTE;
-    }
+    if (err->system_code == CAUSE_NO_ROUTE)
+        explain_no_route(remote, topic, err);
     return false;
 }
 

@@ -200,8 +200,14 @@ static bool add_first_queues(struct reader *reader, struct error *err)
 {
     for (size_t i = 0; i < reader->route.count; i++) {
         const struct listed_group *group = &reader->route.groups[i];
-        if (group->node_count == 0 && is_wanted_group(reader, group))
+        if (!is_wanted_group(reader, group))
+            continue;
+        if (group->node_count == 0)
             name_list_add(&reader->late, bytes_of(group->broker_name));
+        else if (!listed_master(group))
+            print_problem("warning: %s has no master, so its newest messages may come only once it "
+                          "has one; see 'gantry status'",
+                          group->broker_name);
     }
     if (!add_new_queues(reader, reader->options->from_end, err))
         return false;

@@ -212,7 +212,10 @@ def test_consume_reads_from_a_slave_while_there_is_no_master(cluster, nameserver
     wait_until(lambda: len(bodies(slave, "orders")) == 3, "the slave to apply the lines")
     master.kill()
     nameserver.wait_dropped(master)
-    assert cluster.cli("consume", "orders").stdout == lines(range(3))
+    done = cluster.cli("consume", "orders")
+    assert done.stdout == lines(range(3)) and "newest messages may come only" in done.stderr
+    done = cluster.cli("consume", "unheard", check=False)
+    assert done.returncode == 1 and "broker-a has no master, and may hold it" in done.stderr
 
     done = cluster.cli("produce", "orders", "--retry", 0, stdin="x\n", check=False)
     assert done.returncode == UNREACHABLE and "broker-a has no master" in done.stderr
