@@ -99,8 +99,10 @@ bool replica_refresh_freshness(struct replica *replica)
     struct freshness *freshness = &replica->freshness;
     const struct decider_status *status = replica->status;
     freshness->has_met_master |= status->role == HA_MASTER || status->has_caught_up;
-    /* Every start is stale for a moment, which should change no route. */
-    bool is_cut_off = freshness->has_heard && !status->following && status->is_slave &&
+    /* Every start is stale for a moment, which should change no route. Nor should each try of a
+     * slave that connects and cannot copy. */
+    bool is_cut_off = freshness->has_heard && (!status->following || freshness->is_cut_off) &&
+                      status->is_slave &&
                       (read_lease_is_lost(replica) || may_lack_records(replica));
     if (is_cut_off == freshness->is_cut_off)
         return false;

@@ -39,5 +39,5 @@ bool replica_refresh_freshness(struct replica *replica);
 bool replica_is_stale(const struct replica *replica);
 /* It is not stale, or will not be once it is registered. */
 bool replica_can_verify_witness(const struct replica *replica);
-/* It is stale, and has no master to catch up with. */
+/* It is stale, and has been without a master meanwhile. */
 bool replica_is_cut_off(const struct replica *replica);

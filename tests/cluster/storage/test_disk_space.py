@@ -227,7 +227,9 @@ def test_a_full_slave_deletes_no_kept_message_before_it_has_the_manifest(cluster
     master.restart(**EXPIRE_AT_ONCE)
     wait_until(lambda: first(master) > 0, "the master to archive and delete")
     holds_for(3, lambda: first(slave) == 0)
-    assert bodies(slave, "Kept") == [b"precious"]
+    # It lacks the master's start, and says so once, however often it tries to copy.
+    assert slave.client.try_pull("Kept").code == Response.SERVICE_NOT_AVAILABLE
+    assert slave.log().count("may lack a deletion") == 1
 
     ballast.unlink()
     wait_settled(cluster, [master, slave])
