@@ -276,6 +276,8 @@ def test_a_group_of_apaches_is_drained(cluster, dledger):
     half = send_half(client, "Orders", "half")
     client.send("Orders", "level", properties={"DELAY": 2})
     client.send("Orders", "timer", properties={"TIMER_DELAY_SEC": 12})
+    # Apache's broker fails to give its figures until it has sampled them once.
+    wait_until(lambda: cluster.cli("broker", "list", check=False).returncode == 0)
     _, in_flight, delayed, undecided = left(cluster, "old")
     # Its notes of pops wait as timers first.
     assert in_flight + delayed >= 3 and undecided >= 1
