@@ -170,6 +170,7 @@ static bool take_over(const struct promotion *promotion, int64_t term, struct er
     const char *source = NULL;
     if (promotion->plan.must_copy) {
         source = longest->report->hello.member.ha_address;
+        survey->source_end = longest->report->hello.history.end;
         survey_tell(survey, NOTICE_PROGRESS, "%s first catches up from %s.", target->address,
                     longest->address);
     }

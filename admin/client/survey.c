@@ -304,11 +304,12 @@ struct surveyed_node *survey_master(struct survey *survey)
     return master;
 }
 
-static bool is_longer(const struct replica_report *a, const struct replica_report *b)
+static bool is_longer(const struct witness *witness, const struct replica_report *a,
+                      const struct replica_report *b)
 {
     if (!a->hello.controller_mode)
         return history_compare(&a->hello.history, &b->hello.history) > 0;
-    return history_is_better(&a->hello.history, a->confirm, &b->hello.history, b->confirm);
+    return witness_prefers(witness, &a->hello.history, a->confirm, &b->hello.history, b->confirm);
 }
 
 struct surveyed_node *survey_longest(struct survey *survey)
@@ -317,7 +318,7 @@ struct surveyed_node *survey_longest(struct survey *survey)
     for (size_t i = 0; i < survey->count; i++) {
         const struct replica_report *report = survey->nodes[i].report;
         if (report && !survey->nodes[i].unrelated &&
-            (!longest || is_longer(report, longest->report)))
+            (!longest || is_longer(&survey->witness, report, longest->report)))
             longest = &survey->nodes[i];
     }
     return longest;
@@ -369,6 +370,8 @@ bool survey_command(struct survey *survey, struct surveyed_node *node, int code,
         fields_add(&fields, "address", bytes_of(address));
     if (survey->accepts_loss)
         fields_add(&fields, FIELD_LOSSY, BYTES("true"));
+    if (survey->source_end)
+        fields_add_int(&fields, FIELD_SOURCE_END, (int64_t)survey->source_end);
     size_t open = 1;
     struct question question = {node, &open};
     client_call(client, code, &fields, NO_BYTES, timeout_ms, on_report, &question);

@@ -31,6 +31,7 @@ struct survey {
     size_t count;
     bool is_around;         /* nodes[0] was named, and others are judged by its log. */
     bool accepts_loss;      /* Set it to force a promotion. */
+    uint64_t source_end;    /* Set it for a promotion that must copy a log to there. */
     bool listed;            /* A nameserver answered. */
     struct error unlisted;  /* Why none did. */
     struct witness witness; /* All zero if no nameserver knows one. */

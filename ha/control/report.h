@@ -18,6 +18,8 @@ enum replica_request {
 
 /* "true" in a promotion that may give up acknowledged messages. */
 #define FIELD_LOSSY "lossy"
+/* In a promotion that must copy: where the source's log ended once it was fenced. */
+#define FIELD_SOURCE_END "sourceEnd"
 /* In any of them: the oldest version that may serve it. 1 if absent. */
 #define FIELD_OLDEST_VERSION "oldestVersion"
 

@@ -181,6 +181,7 @@ static void run_command(struct replica *replica, struct request *request, enum h
     struct bytes address = frame_field(&request->frame, "address");
     struct ha_event event = {.kind = kind,
                              .lossy = frame_bool(&request->frame, FIELD_LOSSY, false)};
+    event.offset = (uint64_t)MAX_OF(frame_int(&request->frame, FIELD_SOURCE_END, 0), 0);
     if (kind == EV_HAND_OVER)
         address = need_text(&reader, "address");
     else

@@ -106,7 +106,8 @@ void commands_accept(struct decider *d, const struct ha_event *event)
     if (d->status.role == HA_MASTER)
         d->status.handed_over_ms = d->now_ms;
     struct operator_command *command = &d->command;
-    *command = (struct operator_command){.term = (uint64_t)event->term, .lossy = event->lossy};
+    *command = (struct operator_command){
+        .term = (uint64_t)event->term, .lossy = event->lossy, .source_end = event->offset};
     copy_address(command->address, event->address);
     if (event->kind == EV_FENCE) {
         command->kind = COMMAND_FENCE;
@@ -173,6 +174,9 @@ static void advance_promotion(struct decider *d)
     } else if (command->address[0] && !up->link) {
         if (is_settled(d))
             following_connect(d, command->address, PURPOSE_COPY);
+    } else if (following_has_copied(d) && d->log->appended < command->source_end) {
+        following_close(d);
+        commands_finish(d, false, "the log to copy has become shorter meanwhile; try again");
     } else if (!command->address[0] || following_has_copied(d)) {
         command->begun = true;
         bool copied_master = command->address[0] && d->master_boot_nonce &&

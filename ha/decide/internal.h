@@ -206,6 +206,7 @@ struct operator_command {
     bool hurried; /* The successor is invited even if this node's disk cannot drain. */
     uint64_t term;
     uint64_t successor;
+    uint64_t source_end; /* What a promotion must have copied. */
     int64_t deadline_ms;
     char address[HA_ADDRESS_BYTES];
 };

@@ -61,7 +61,8 @@ enum ha_event_kind {
      * appears. */
     EV_FENCE,
     /* Fixed roles. term, as fenced; address: the HA address of a fenced node whose log to take
-     * first, or NULL; lossy, if it is forced. Reported once this node is master. */
+     * first, or NULL; offset, where that log ended; lossy, if it is forced. Reported once this node
+     * is master. */
     EV_PROMOTE,
     EV_HAND_OVER, /* Controller mode, on the master. address: the successor's, client or HA.
                    * With none, the fittest member, if the set can spare this node. */

@@ -132,6 +132,21 @@ bool witness_has_later_deletion(const struct witness *witness, const struct hist
            !history_holds(history, witness->deletion);
 }
 
+/* Without the witness, it looks like a group that was moved to fixed roles on purpose. */
+static bool was_tried_out(const struct witness *witness, const struct history *log,
+                          const struct history *group)
+{
+    return witness->group_id && history_has_epoch(group, witness->epoch) &&
+           history_ran_apart(log, group) && history_in_common(log, group).end < group->end;
+}
+
+bool witness_prefers(const struct witness *witness, const struct history *a, uint64_t a_confirm,
+                     const struct history *b, uint64_t b_confirm)
+{
+    bool a_is_apart = was_tried_out(witness, a, b), b_is_apart = was_tried_out(witness, b, a);
+    return a_is_apart != b_is_apart ? b_is_apart : history_is_better(a, a_confirm, b, b_confirm);
+}
+
 enum testimony_verdict witness_judge(const struct witness *known, const struct witness *told,
                                      struct bytes address, bool as_master)
 {

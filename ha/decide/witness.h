@@ -39,6 +39,10 @@ bool witness_is_of(const struct witness *witness, const struct history *history)
 bool witness_is_foreign(const struct witness *witness, const struct history *history);
 /* Whether it knows of a deletion in this log that a master with that history would undo. */
 bool witness_has_later_deletion(const struct witness *witness, const struct history *history);
+/* Whether a recovery should keep a rather than b. Like history_is_better, but a backup that was
+ * tried out never cuts the log of the epoch that the witness knows. */
+bool witness_prefers(const struct witness *witness, const struct history *a, uint64_t a_confirm,
+                     const struct history *b, uint64_t b_confirm);
 
 enum testimony_verdict {
     TESTIMONY_ACCEPTED,

@@ -18,6 +18,10 @@ else()
   add_test(NAME sim_seeds COMMAND sim --seeds 10000)
   # A winner that was tried out alone announces what only it had applied.
   add_test(NAME sim_seed_92274 COMMAND sim --from 92274 --seeds 1)
+  # The source of a promotion is restored before it is copied.
+  add_test(NAME sim_seed_115325 COMMAND sim --from 115325 --seeds 1)
+  # A recovery chooses between a backup that was tried out and nodes that have restarted.
+  add_test(NAME sim_seed_126639 COMMAND sim --from 126639 --seeds 1)
   add_test(NAME sim_weakened COMMAND sim_weakened)
 endif()
 add_dependencies(unit_tests sim sim_weakened)

@@ -212,6 +212,20 @@ static void a_recovery_keeps_the_confirmed_one_of_two_epochs_with_one_number(voi
     assert_true(history_is_better(&b, 50, &a, 10));
 }
 
+static void a_recovery_tells_a_tried_backup_from_a_move_to_fixed_roles(void **state)
+{
+    (void)state;
+    const struct epoch_start epochs[] = {{{1, 0, 5}, 0}, {{1, 1, 9}, 10}};
+    struct history apart = {epochs, 2, 0, 30}, controlled = {epochs, 1, 0, 20};
+    struct witness before = {.log_id = 5, .group_id = 3, .epoch = epochs[0].epoch};
+    struct witness moved = {.log_id = 5, .epoch = epochs[1].epoch};
+    struct witness moved_back = {.log_id = 5, .group_id = 3, .epoch = {2, 0, 4}};
+    assert_true(witness_prefers(&before, &controlled, 0, &apart, 0));
+    assert_false(witness_prefers(&before, &apart, 0, &controlled, 0));
+    assert_true(witness_prefers(&moved, &apart, 0, &controlled, 0));
+    assert_true(witness_prefers(&moved_back, &apart, 0, &controlled, 0));
+}
+
 static void a_seed_replays_exactly(void **state)
 {
     (void)state;
@@ -242,6 +256,7 @@ int main(void)
         cmocka_unit_test(a_node_that_saw_the_record_go_back_rejoins_after_an_election),
         cmocka_unit_test(two_restarted_members_go_on_though_the_shorter_stood_first),
         cmocka_unit_test(a_recovery_keeps_the_confirmed_one_of_two_epochs_with_one_number),
+        cmocka_unit_test(a_recovery_tells_a_tried_backup_from_a_move_to_fixed_roles),
         cmocka_unit_test(a_seed_replays_exactly),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

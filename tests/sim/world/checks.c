@@ -208,6 +208,7 @@ void check_converges(struct world *world)
                 world_violate(world, "I2: the final log lacks confirmed records");
             return;
         }
+        world_run(world, 1000); /* A slow sync from before the healing may still be under way. */
     }
     world_violate(world, "after healing, a send is not confirmed or the logs differ");
 }

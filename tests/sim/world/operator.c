@@ -25,9 +25,11 @@ static bool command(struct world *world, int index, struct ha_event event)
 static int64_t next_term(const struct world *world)
 {
     uint64_t term = 0;
-    for (int i = 0; i < world->settings.nodes; i++)
+    for (int i = 0; i < world->settings.nodes; i++) {
+        const struct decider_status *status = world->nodes[i].status;
         if (answers(&world->nodes[i]))
-            term = MAX_OF(term, world->nodes[i].status->saved.promised.term);
+            term = MAX_OF(term, MAX_OF(status->saved.promised.term, status->record.epoch));
+    }
     return (int64_t)term + 1;
 }
 
@@ -43,7 +45,8 @@ static int fence(struct world *world, int64_t term)
             continue;
         struct history history = disk_history(&world->nodes[i].disk);
         uint64_t confirm = world->nodes[i].status->confirm;
-        if (best == NOBODY || history_is_better(&history, confirm, &kept, kept_confirm)) {
+        if (best == NOBODY ||
+            witness_prefers(&world->nameservers.witness, &history, confirm, &kept, kept_confirm)) {
             best = i;
             kept = history;
             kept_confirm = confirm;
@@ -125,8 +128,10 @@ static bool promote(struct world *world, int node, bool force, void (*meddle)(st
         meddle(world);
     const struct hello *source = promotion.seen[promotion.plan.source].hello;
     struct ha_event order = {.kind = EV_PROMOTE, .term = term, .lossy = force};
-    if (promotion.plan.must_copy)
+    if (promotion.plan.must_copy) {
         order.address = source->member.ha_address;
+        order.offset = source->history.end;
+    }
     return command(world, node, order);
 }
 

@@ -12,6 +12,7 @@ struct storm {
     bool torn;
     bool cloned; /* A clone runs, or the group has not got over one yet. */
     bool had_clone;
+    bool tried_out;
     bool apache_ran;
     bool may_need_recovery;
     const struct snapshot *snapshots[MAX_NODES]; /* The last of each node, or NULL. */

@@ -50,8 +50,10 @@ static void restore(struct storm *storm, int victim)
     if (!snapshot)
         return;
     accident_restore(storm->world, victim, snapshot, world_chance(storm->world, 80));
-    if (world_chance(storm->world, 25))
+    if (world_chance(storm->world, 25)) {
         accident_try_out(storm->world, victim);
+        storm->tried_out = true;
+    }
     node_start(storm->world, victim);
 }
 
@@ -158,8 +160,8 @@ static bool is_settled(const struct world *world)
 }
 
 /* Within its promise a group repairs itself. The exceptions are a node that doubts its log and
- * whose only witness is gone, and an old record. Those take a recovery, which must then lose
- * nothing. */
+ * whose only witness is gone, an old record, and a backup whose trial has been torn off its log.
+ * Those take a recovery, which must then lose nothing. */
 void repair_controlled(struct storm *storm)
 {
     struct world *world = storm->world;
@@ -169,7 +171,7 @@ void repair_controlled(struct storm *storm)
     for (int i = 0; i < world->settings.nodes; i++)
         damaged |= world->nodes[i].damaged;
     bool may_be_stuck = storm->overdone || (storm->torn && damaged);
-    if (storm->may_need_recovery) {
+    if (storm->may_need_recovery || (storm->tried_out && storm->torn)) {
         world_run(world, 3100); /* Swaps that were on their way have landed by then. */
         may_be_stuck = !world_run_until(world, is_settled, 20000);
         /* An election may come between the fences, and the command then says to try again. */

@@ -37,15 +37,16 @@ static bool is_intact(struct storm *storm)
     return intact || has_recovered;
 }
 
-/* A restored store is a lost copy, and so is a silent one. A log cannot name a replica that joined
- * after its end. */
+/* A restored store is a lost copy, and so is a node that is silent or takes no fence yet. A log
+ * cannot name a replica that joined after its end. */
 bool may_promote(struct storm *storm)
 {
     const struct world *world = storm->world;
     bool all_answer = true, all_listed = true;
     for (int i = 0; i < world->settings.nodes; i++) {
         const struct node *node = &world->nodes[i];
-        all_answer &= node->decider && !node->paused && !node->disk.stalled && !node->disk.slow_ms;
+        all_answer &= node->decider && !node->paused && !node->disk.stalled &&
+                      !node->disk.slow_ms && node->status->role != HA_STARTING;
         all_listed &= lists_every_node(world, i);
     }
     return all_answer || (is_intact(storm) && all_listed);
