@@ -110,7 +110,10 @@ def change_masters(cluster, browser, nodes):
 
 def test_an_operator_runs_a_cluster_from_the_console(cluster, browser):
     nameserver = cluster.nameserver(start=False, enableControllerInNamesrv=True)
-    nameserver.start(controllerStorePath=nameserver.store / "controller")
+    # Once it has stopped, another test's nameserver would take the default port and answer.
+    nameserver.start(
+        controllerStorePath=nameserver.store / "controller", httpListenPort=cluster.port()
+    )
     console = f"http://127.0.0.1:{http_port(nameserver)}/"
     browser.visit(console)
     browser.wait_for(".empty", "No node has registered")
